@@ -1,0 +1,69 @@
+"""A durable workflow engine for AI agents, on Celery."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ripstop.errors import (
+    AlreadyDecided,
+    Conflict,
+    DatabaseUnavailable,
+    Expired,
+    InvalidValue,
+    KeyConflict,
+    NotDone,
+    NotFound,
+    OutcomeUnknown,
+    Rejected,
+    RipstopError,
+    RunFailed,
+    StepFailed,
+    TurnLimitReached,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from ripstop.app import App
+    from ripstop.client import Client, Run
+    from ripstop.kernel.approvals import Approval
+    from ripstop.kernel.context import Context
+    from ripstop.kernel.current import current_step
+
+__all__ = [
+    "AlreadyDecided",
+    "App",
+    "Approval",
+    "Client",
+    "Conflict",
+    "Context",
+    "DatabaseUnavailable",
+    "Expired",
+    "InvalidValue",
+    "KeyConflict",
+    "NotDone",
+    "NotFound",
+    "OutcomeUnknown",
+    "Rejected",
+    "RipstopError",
+    "Run",
+    "RunFailed",
+    "StepFailed",
+    "TurnLimitReached",
+    "UsageError",
+    "current_step",
+]
+
+# Imported on first use, so that the command line starts without pydantic and SQLAlchemy.
+_LAZY = {
+    "App": "ripstop.app",
+    "Approval": "ripstop.kernel.approvals",
+    "Client": "ripstop.client",
+    "Context": "ripstop.kernel.context",
+    "Run": "ripstop.client",
+    "current_step": "ripstop.kernel.current",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ripstop' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

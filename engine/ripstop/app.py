@@ -1,0 +1,83 @@
+"""The app: a user's definitions, and the settings under which they run."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
+
+from ripstop.kernel.steps import Step, StepOptions
+from ripstop.kernel.workflows import Registry, Workflow
+from ripstop.settings import Settings
+
+if TYPE_CHECKING:
+    from ripstop.client import Client
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class App:
+    """Holds steps, workflows and agents. Keywords are settings; those left out come from the environment."""
+
+    def __init__(self, database_url: str | None = None, broker_url: str | None = None, **settings: Any) -> None:
+        self.registry = Registry()
+        self._given = {"database_url": database_url, "broker_url": broker_url, **settings}
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.load(**self._given)
+
+    @overload
+    def step(self, function: Callable[P, R], /) -> Step[P, R]: ...
+    @overload
+    def step(
+        self, *, name: str | None = None, **options: Unpack[StepOptions]
+    ) -> Callable[[Callable[P, R]], Step[P, R]]: ...
+    def step(self, function: Any = None, /, *, name: str | None = None, **options: Unpack[StepOptions]) -> Any:
+        """Declare a step: a function whose result is recorded, so that it is not run again."""
+
+        def declare(function: Callable[P, R]) -> Step[P, R]:
+            self.registry.add_step(step := Step(function, name, **options))
+            return step
+
+        return declare if function is None else declare(function)
+
+    @overload
+    def workflow(self, function: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
+    @overload
+    def workflow(
+        self, *, name: str | None = None, version: int = 1
+    ) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
+    def workflow(self, function: Any = None, /, *, name: str | None = None, version: int = 1) -> Any:
+        """Declare a workflow. A new run takes the newest `version` of its name, and keeps it."""
+
+        def declare(function: Callable[..., Awaitable[R]]) -> Workflow[R]:
+            self.registry.add_workflow(workflow := Workflow(function, name, version))
+            return workflow
+
+        return declare if function is None else declare(function)
+
+    def client(self) -> "Client":
+        """A client of this app's journal."""
+        from ripstop.client import Client
+
+        return Client.from_settings(self.settings)
+
+    @contextmanager
+    def worker(self, *, concurrency: int = 32, queues: Sequence[str] | None = None) -> Iterator[None]:
+        """Keep a worker going in this process. It serves `queues`, or the default and all that the steps name."""
+        from ripstop_workers import background_worker
+
+        with background_worker(self.registry, self.settings, concurrency, queues or self.registry.queues()):
+            yield
+
+    @overload
+    def run(self, workflow: Workflow[R], inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> R: ...
+    @overload
+    def run(self, workflow: str, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Any: ...
+    def run(self, workflow: Any, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Any:
+        """Start a run, or go on with that `id`, work in this process, and return the result."""
+        definition = self.registry.workflow(workflow) if isinstance(workflow, str) else workflow
+        definition.signature.check(inputs or {})
+        with self.worker():
+            return self.client().start(definition, inputs, id=id).result()

@@ -1,0 +1,62 @@
+"""Durations as people write them."""
+
+import re
+from datetime import timedelta
+
+from ripstop.errors import InvalidValue
+
+Duration = float | timedelta | str
+
+_LONGEST = 100 * 365 * 86400
+_UNITS = {
+    spelling: length
+    for length, spellings in {
+        0.001: "ms msec millisecond milliseconds",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w wk week weeks",
+    }.items()
+    for spelling in spellings.split()
+}
+_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_PART = re.compile(rf"{_NUMBER}\s*([a-z]+)(?:\s*,|\s+and\b)?\s*")
+
+
+def seconds(duration: Duration, what: str = "duration") -> float:
+    """The length of `duration`; `what` names it in the error."""
+    length: float | None = None
+    if isinstance(duration, timedelta):
+        length = duration.total_seconds()
+    elif isinstance(duration, str):
+        length = _parse(duration.strip().lower())
+    elif isinstance(duration, int | float) and not isinstance(duration, bool):
+        length = duration
+    if length is None or not 0 <= length <= _LONGEST:
+        raise InvalidValue(
+            f"{what} is {duration!r}, which is not a duration from 0 to 100 years. "
+            'Write seconds, a timedelta, or text such as "90s", "1h30m" or "3 days".'
+        )
+    return float(length)
+
+
+def describe(length: float) -> str:
+    """`length` seconds as short text, to its two largest units."""
+    if length < 60:
+        return f"{length:.3g}s"
+    minutes, secs = divmod(round(length), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [f"{count}{unit}" for count, unit in zip((days, hours, minutes, secs), "dhms", strict=True) if count]
+    return "".join(parts[:2])
+
+
+def _parse(text: str) -> float | None:
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    total, position = 0.0, 0
+    while (part := _PART.match(text, position)) and part[2] in _UNITS:
+        total += float(part[1]) * _UNITS[part[2]]
+        position = part.end()
+    return total if text and position == len(text) else None

@@ -1,0 +1,127 @@
+"""Every error that ripstop raises or asks a step to raise."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+
+class RipstopError(Exception):
+    """The base of all of ripstop's errors."""
+
+
+# Raised by a step, to say what happened.
+
+
+class NotDone(RipstopError):
+    """Raised by a step or its reconcile function: the effect certainly did not happen."""
+
+
+class OutcomeUnknown(RipstopError):
+    """Raised by a step: the effect may or may not have happened."""
+
+
+class DetailedError(RipstopError):
+    """Raised by a step to pass facts, as JSON values, to the workflow in `StepFailed.details`."""
+
+    def __init__(self, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+# Caught by a workflow.
+
+
+class StepFailed(RipstopError):
+    """A step raised, and its retries are used up. `message` is the text of what it raised."""
+
+    def __init__(self, step: str, type: str, message: str, details: Mapping[str, Any] | None = None) -> None:
+        super().__init__(step, type, message, details)
+        self.step, self.type, self.message, self.details = step, type, message, dict(details or {})
+
+    @property
+    def happened(self) -> bool:
+        """Whether the step did its work, and only its result is unusable."""
+        return bool(self.details.get("happened"))
+
+    def __str__(self) -> str:
+        return f"Step {self.step} failed with {self.type}: {self.message}"
+
+
+class KeyConflict(RipstopError):
+    """A business key was already used with other arguments."""
+
+
+class Rejected(RipstopError):
+    """A person said no."""
+
+    def __init__(self, step: str, by: str, comment: str | None = None) -> None:
+        super().__init__(step, by, comment)
+        self.step, self.by, self.comment = step, by, comment
+
+    def __str__(self) -> str:
+        return f"{self.by} rejected {self.step}" + (f": {self.comment}" if self.comment else "")
+
+
+class Expired(RipstopError):
+    """Nobody decided an approval or answered a question in time."""
+
+
+class TurnLimitReached(RipstopError):
+    """An agent used all its turns without an answer."""
+
+
+# Met by a caller.
+
+
+class UsageError(RipstopError):
+    """A definition, a setting or a call is wrong."""
+
+
+class InvalidValue(UsageError, ValueError):
+    """A value does not fit its type, its schema or a limit."""
+
+
+class NotFound(RipstopError, LookupError):
+    """No run, step, approval or workflow has that name."""
+
+
+class Conflict(RipstopError):
+    """The journal's state forbids the request."""
+
+
+class AlreadyDecided(Conflict):
+    """Another decision came first. `by` made it."""
+
+    def __init__(self, approval: str, decision: str, by: str) -> None:
+        super().__init__(approval, decision, by)
+        self.approval, self.decision, self.by = approval, decision, by
+
+    def __str__(self) -> str:
+        return f"Approval {self.approval} is already decided: {self.by} chose to {self.decision}."
+
+
+class DatabaseUnavailable(RipstopError):
+    """The journal's database cannot be reached."""
+
+
+class SchemaMismatch(RipstopError):
+    """The journal's schema is older or newer than this release's."""
+
+
+class RunFailed(RipstopError):
+    """A run ended without a result. `error` is the run's error as text."""
+
+    def __init__(self, run: str, status: str, error: str | None) -> None:
+        super().__init__(run, status, error)
+        self.run, self.status, self.error = run, status, error
+
+    def __str__(self) -> str:
+        return f"Run {self.run} {self.status}" + (f": {self.error}" if self.error else ".")
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """A sentence to follow "there is no such name"."""
+    names = sorted(known)
+    if close := get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Known: {', '.join(names[:20])}." if names else "None is defined."

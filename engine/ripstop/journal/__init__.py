@@ -1,0 +1,1 @@
+"""The SQL journal: the only truth. One function is one transaction."""

@@ -1,0 +1,1 @@
+"""Definitions and deterministic replay. Pure: no I/O, clock or threads."""

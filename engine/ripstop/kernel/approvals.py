@@ -1,0 +1,66 @@
+"""The rule that puts a person in front of a step."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ripstop.durations import Duration, seconds
+from ripstop.errors import UsageError
+from ripstop.kernel.names import check_label
+from ripstop.kernel.records import Request
+from ripstop.kernel.signatures import Arguments, Signature
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """Holds a step until a person decides.
+
+    `when` takes any of the step's parameters by name; without it, every call is held. `role` is what the
+    decider's token must have. `editable` names the arguments that the decider may change.
+    """
+
+    when: Callable[..., Any] | None = None
+    role: str | None = None
+    expires: Duration | None = None
+    editable: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.editable, str):
+            object.__setattr__(self, "editable", (self.editable,))
+        if self.when is not None and (not callable(self.when) or inspect.iscoroutinefunction(self.when)):
+            raise UsageError("when= takes a plain function, such as lambda amount: amount > 200.")
+        make_request(self.role, self.expires)
+
+    def _needs(self) -> list[str]:
+        """The step's parameters that this rule cannot do without."""
+        asked = inspect.signature(self.when).parameters.values() if self.when else ()
+        required = [each.name for each in asked if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+        return [*required, *self.editable]
+
+    def _request(self, arguments: Arguments, signature: Signature) -> Request | None:
+        """What to ask about a call with these checked arguments, if anything."""
+        if not self._applies(arguments):
+            return None
+        return make_request(self.role, self.expires, schema=signature.schema(self.editable) if self.editable else None)
+
+    def _applies(self, arguments: Arguments) -> bool:
+        if self.when is None:
+            return True
+        asked = inspect.signature(self.when).parameters
+        takes_all = any(each.kind is each.VAR_KEYWORD for each in asked.values())
+        try:
+            return bool(self.when(**{name: value for name, value in arguments.items() if takes_all or name in asked}))
+        except Exception:
+            return True  # a broken rule must not wave a call through
+
+
+def make_request(
+    role: str | None, expires: Duration | None, *, question: str | None = None, schema: dict[str, Any] | None = None
+) -> Request:
+    return Request(
+        role=None if role is None else check_label(role, "role"),
+        expires=None if expires is None else seconds(expires, "expires"),
+        question=question,
+        schema=schema,
+    )

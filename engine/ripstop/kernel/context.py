@@ -1,0 +1,140 @@
+"""`ctx`: all that a workflow may ask of the world."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from random import Random
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from uuid import UUID
+
+from ripstop.durations import Duration, seconds
+from ripstop.errors import InvalidValue, UsageError
+from ripstop.kernel import codec
+from ripstop.kernel.approvals import make_request
+from ripstop.kernel.execution import SCOPE, Execution
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.names import check_name
+from ripstop.kernel.records import Command, Kind
+from ripstop.kernel.shapes import Shape
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Conversant(Protocol):
+    """An agent, as far as the kernel knows it: workflow code with a name."""
+
+    name: str
+
+    async def converse(self, ctx: "Context", prompt: str, *, output: Any = None) -> Any: ...
+
+
+class Context:
+    """The first argument of every workflow."""
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self.run_id = execution.start.run
+
+    @overload
+    def step(self, step: Step[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]: ...
+    @overload
+    def step(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]: ...
+    def step(self, step: Step[..., Any], /, *args: Any, **kwargs: Any) -> asyncio.Future[Any]:
+        """Run a step on some worker. It starts at once; await the future for its result."""
+        if not isinstance(step, Step):
+            raise UsageError(f"ctx.step takes a function decorated with @app.step, and {step!r:.80} is not one.")
+        given = step.code.signature.name_arguments(args, kwargs)
+        return self._issue(step, step.code.signature.check(given), given)
+
+    def _call(self, step: Step[..., Any], plain: Mapping[str, Any]) -> StepFuture:
+        """`step` for ripstop's own layers: the arguments and the result are JSON values."""
+        return self._execution.issue(self._command(step, step.code.signature.load(plain), plain))
+
+    def _issue(self, step: Step[..., Any], checked: Arguments, given: Mapping[str, Any]) -> StepFuture:
+        return self._execution.issue(self._command(step, checked, given), step.code.signature.result)
+
+    def _command(self, step: Step[..., Any], checked: Arguments, given: Mapping[str, Any]) -> Command:
+        return step.command(checked, given, self._execution.start.max_payload)
+
+    async def agent(self, agent: Conversant, prompt: str, *, output: Any = None) -> Any:
+        """Run an agent's ReAct loop to its answer: text, or the validated `output`."""
+        if not hasattr(agent, "converse"):
+            raise UsageError(f"ctx.agent takes what app.agent(...) returns, and {agent!r:.80} is not that.")
+        with self.scope(agent.name):
+            return await agent.converse(self, prompt, output=output)
+
+    @overload
+    def ask(self, question: str, *, role: str | None = ..., expires: Duration | None = ...) -> asyncio.Future[str]: ...
+    @overload
+    def ask(
+        self, question: str, *, schema: type[T], role: str | None = ..., expires: Duration | None = ...
+    ) -> asyncio.Future[T]: ...
+    @overload
+    def ask(
+        self, question: str, *, schema: Any, role: str | None = ..., expires: Duration | None = ...
+    ) -> asyncio.Future[Any]: ...
+    def ask(
+        self, question: str, *, schema: Any = str, role: str | None = None, expires: Duration | None = None
+    ) -> asyncio.Future[Any]:
+        """Wait for a person's answer. `schema` is a type or a JSON Schema. Raises Rejected or Expired."""
+        if not isinstance(question, str):
+            raise InvalidValue(f"A question is text, not {question!r:.80}.")
+        shape = None if isinstance(schema, dict) else Shape(schema)
+        request = make_request(role, expires, question=question, schema=shape.schema() if shape else schema)
+        asked = {"question": question}
+        text = codec.dumps_within(asked, self._execution.start.max_payload)
+        return self._execution.issue(Command(Kind.QUESTION, "ask", text, codec.digest(asked), request=request), shape)
+
+    def sleep(self, duration: Duration) -> asyncio.Future[None]:
+        """A durable timer. The run holds no worker while it waits."""
+        return self._execution.timer(seconds(duration))
+
+    def now(self) -> datetime:
+        """When the run last heard from a step, or started. The same on every replay."""
+        return datetime.fromtimestamp(self._execution.loop.now, UTC)
+
+    def random(self) -> float:
+        """A number from 0 to 1 that is the same on every replay."""
+        return self._random.random()
+
+    def uuid(self) -> UUID:
+        """A random UUID that is the same on every replay."""
+        return UUID(int=self._random.getrandbits(128), version=4)
+
+    def patched(self, id: str) -> bool:
+        """True, unless this run passed this point before the change called `id` was deployed."""
+        return self._execution.patched(check_name(id, "A patch's id"))
+
+    @contextmanager
+    def scope(self, name: str) -> Iterator[str]:
+        """Number the steps inside apart from those outside. Gives the prefix of their keys."""
+        outer = SCOPE.get()
+        SCOPE.set(prefix := self._execution.next_key(check_name(name, "A scope's name")) + "/")
+        try:
+            yield prefix
+        finally:
+            SCOPE.set(outer)
+
+    @cached_property
+    def log(self) -> logging.LoggerAdapter[logging.Logger]:
+        """A logger that is silent during replay."""
+        return _ReplayAwareLog(self._execution)
+
+    @cached_property
+    def _random(self) -> Random:
+        return Random(self._execution.start.seed)
+
+
+class _ReplayAwareLog(logging.LoggerAdapter[logging.Logger]):
+    def __init__(self, execution: Execution) -> None:
+        super().__init__(logging.getLogger("ripstop.workflow"), {"run": execution.start.run})
+        self._execution = execution
+
+    def isEnabledFor(self, level: int) -> bool:
+        return not self._execution.replaying and super().isEnabledFor(level)

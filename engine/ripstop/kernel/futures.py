@@ -1,0 +1,76 @@
+"""The future of one step, and what its settlement means to the workflow."""
+
+import asyncio
+from collections.abc import Callable
+from contextvars import Context
+from typing import Any
+
+from ripstop.errors import Expired, InvalidValue, KeyConflict, Rejected, StepFailed
+from ripstop.kernel import codec
+from ripstop.kernel.loop import Future, WorkflowLoop
+from ripstop.kernel.records import Command, Settlement, StepStatus
+from ripstop.kernel.shapes import Shape
+
+
+class StepFuture(Future):
+    """Cancelling it withdraws the step. If the step has an effect, the future still waits for the true outcome."""
+
+    def __init__(
+        self, loop: WorkflowLoop, command: Command, shape: Shape | None, withdraw: Callable[["StepFuture"], None]
+    ) -> None:
+        super().__init__(loop)
+        self.key = command.key
+        self.has_effect = command.policy is not None and command.policy.effect != "read"
+        self.works = command.handler is not None
+        self.withdrawn = False
+        self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit
+        self.waiters: list[asyncio.Task[Any]] = []
+        self._shape, self._withdraw = shape, withdraw
+
+    def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:
+        if isinstance(task := getattr(callback, "__self__", None), asyncio.Task):
+            self.waiters.append(task)
+        super().add_done_callback(callback, context=context)
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self.done():
+            return False
+        if not self.withdrawn:
+            self.withdrawn = True
+            self._withdraw(self)
+        return True if self.has_effect else super().cancel(msg)
+
+    def settle(self, settlement: Settlement) -> None:
+        """Raises InvalidValue if the recorded result no longer fits the step's type."""
+        if self.done():
+            return
+        self.decision = codec.loads(settlement.decision)
+        if settlement.status == StepStatus.CANCELLED:
+            super().cancel()
+        elif settlement.status == StepStatus.SUCCEEDED:
+            self._succeed(codec.loads(settlement.result))
+        else:
+            self.set_exception(self._refusal(settlement))
+
+    def _succeed(self, plain: Any) -> None:
+        from_person = self.decision is not None and (self.decision.get("resolved") or not self.works)
+        try:
+            self.set_result(self._shape.load(plain) if self._shape else plain)
+        except InvalidValue as error:
+            if not from_person:
+                raise
+            if plain is None:  # "it happened", with no result to give
+                self.set_result(None)
+            else:
+                message = f"the value that a person gave does not fit its type: {error}"
+                self.set_exception(StepFailed(self.key, "UnusableResult", message, {"happened": self.works}))
+
+    def _refusal(self, settlement: Settlement) -> Exception:
+        if settlement.status == StepStatus.EXPIRED:
+            return Expired(f"Nobody decided {self.key} in time.")
+        if settlement.status == StepStatus.REJECTED and self.decision:
+            return Rejected(self.key, self.decision["by"], self.decision.get("comment"))
+        error = codec.loads(settlement.error)
+        if error["type"] == KeyConflict.__name__:
+            return KeyConflict(error["message"])
+        return StepFailed(self.key, error["type"], error["message"], error["details"])

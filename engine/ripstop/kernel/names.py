@@ -1,0 +1,22 @@
+"""The rules for names and ids, which end up in keys, queues, URLs and terminals."""
+
+import re
+
+from ripstop.errors import InvalidValue
+
+LONGEST = 200
+_NAME = re.compile(r"\w[\w.:-]*")
+
+
+def check_name(name: str, what: str) -> str:
+    """`name`, if it can name a definition, a queue or a scope."""
+    if not isinstance(name, str) or len(name) > LONGEST or not _NAME.fullmatch(name):
+        raise InvalidValue(f"{what} is {name!r:.80}. Use up to {LONGEST} letters, digits and . _ : - with no spaces.")
+    return name
+
+
+def check_label(text: str, what: str) -> str:
+    """`text` without surrounding space, if it can be an id, a role or a person's name."""
+    if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST or not text.strip().isprintable():
+        raise InvalidValue(f"{what} is {text!r:.80}. Use text of 1 to {LONGEST} printable characters.")
+    return text.strip()

@@ -1,0 +1,152 @@
+"""What the kernel and the journal say to each other. Every payload here is JSON text."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NamedTuple
+
+from ripstop.errors import DetailedError, StepFailed
+from ripstop.kernel import codec
+from ripstop.redaction import redact
+
+FORMAT = 1  # the replay rules that a run was started under
+DEFAULT_QUEUE = "default"
+_LONGEST_ERROR = 256 * 1024
+
+Effect = Literal["read", "idempotent", "once"]
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SLEEPING = "sleeping"
+    PAUSED = "paused"
+    IN_DOUBT = "in_doubt"
+    STUCK = "stuck"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    HALTED = "halted"
+    CANCELLED = "cancelled"
+
+
+ENDED = frozenset({RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.HALTED, RunStatus.CANCELLED})
+NEEDS_PERSON = frozenset({RunStatus.PAUSED, RunStatus.IN_DOUBT, RunStatus.STUCK})
+
+
+class StepStatus(StrEnum):
+    WAITING = "waiting"  # for a time, a business key or a child
+    HELD = "held"  # for a person's decision
+    READY = "ready"
+    RUNNING = "running"
+    IN_DOUBT = "in_doubt"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+class Kind(StrEnum):
+    STEP = "step"
+    TOOL = "tool"  # a step that a model asked for
+    MODEL = "model"
+    AGENT = "agent"  # pins an agent's model, instructions and tools
+    TIMER = "timer"
+    QUESTION = "question"
+    PATCH = "patch"
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """How a step is run. It is stored with the step, so it binds whichever worker takes it."""
+
+    effect: Effect = "once"
+    retries: int = 0
+    backoff: float = 1.0
+    timeout: float | None = None
+    reconciles: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What a person is asked. `schema` describes the edit of an approval, or the answer to a question."""
+
+    role: str | None = None
+    expires: float | None = None
+    question: str | None = None
+    schema: dict[str, Any] | None = None
+
+
+@dataclass(slots=True)
+class Command:
+    """A step that a workflow asks for. One with a `handler` is performed by a worker that has it."""
+
+    kind: Kind
+    name: str
+    input: str = "{}"
+    digest: str = ""
+    handler: str | None = None
+    policy: Policy | None = None
+    request: Request | None = None
+    business_key: str | None = None
+    queue: str | None = None
+    delay: float | None = None
+    key: str = ""
+    cause: int = 0  # the seq that the workflow had reached
+
+
+class Issued(NamedTuple):
+    """What replay compares of a stored step."""
+
+    key: str
+    kind: str
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """How a step ended. `seq` is its place in the run's one order."""
+
+    seq: int
+    key: str
+    kind: str
+    status: str
+    at: float
+    result: str | None = None
+    error: str | None = None
+    decision: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How a workflow ended."""
+
+    status: RunStatus
+    result: str | None = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Advance:
+    """All that an execution asks of the journal after being fed through `applied`."""
+
+    applied: int
+    status: RunStatus
+    commands: list[Command] = field(default_factory=list)
+    withdrawals: list[str] = field(default_factory=list)
+    ending: Ending | None = None
+
+
+def error_text(type: str, message: str, **details: Any) -> str:
+    """An error in its stored form."""
+    if len(message) > _LONGEST_ERROR:
+        message = f"{message[:_LONGEST_ERROR]}... ({len(message):,} characters in all)"
+    return codec.dumps({"type": type, "message": redact(message), "details": details})
+
+
+def exception_text(error: BaseException) -> str:
+    """An exception in its stored form. It never raises: the exception is the user's and may be anything."""
+    try:
+        details = error.details if isinstance(error, DetailedError | StepFailed) else {}
+        return error_text(type(error).__name__, str(error), **details)
+    except Exception:
+        return error_text(type(error).__name__, "(its text or details cannot be stored)")

@@ -1,0 +1,69 @@
+"""Compares what a workflow asks for now with what its journal says it asked for then."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ripstop.kernel import codec
+from ripstop.kernel.records import Command, Issued, Kind
+
+
+class Mismatch(Exception):
+    """The code no longer matches the journal at step `key`. `input` is set if only the arguments differ."""
+
+    def __init__(self, key: str, difference: str, input: str | None = None) -> None:
+        super().__init__(f"{key}: {difference}")
+        self.key, self.difference, self.input = key, difference, input
+
+    def explain(self, run: str, recorded_input: str | None) -> str:
+        difference = self.difference
+        if self.input is not None and recorded_input is not None:
+            difference = _argument_difference(codec.loads(self.input), codec.loads(recorded_input))
+        return (
+            f"Run {run} is stuck at step {self.key}: {difference}. "
+            f"Deploy the earlier code or guard the change with ctx.patched(), then: ripstop resume {run}"
+        )
+
+
+class Unmatched:
+    """The stored steps that the workflow has not asked for yet."""
+
+    def __init__(self) -> None:
+        self._steps: dict[str, Issued] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._steps
+
+    def add(self, steps: Iterable[Issued]) -> None:
+        self._steps.update((step.key, step) for step in steps)
+
+    def match(self, command: Command) -> None:
+        stored = self._steps.pop(command.key, None)
+        if stored is None:
+            instead = f"has {first}" if (first := self._first()) else "has no such step"
+            raise Mismatch(command.key, f"the code now asks for {command.key}, the journal {instead}")
+        if stored.kind != command.kind:
+            raise Mismatch(command.key, f"the code now asks for a {command.kind}, the journal has a {stored.kind}")
+        if stored.digest != command.digest:
+            raise Mismatch(command.key, "the code now passes other arguments", command.input)
+
+    def expect_none(self, instead: str) -> None:
+        """`instead` says what the code does in place of asking for a stored step."""
+        if key := self._first():
+            raise Mismatch(key, f"the journal has {key}, the code now {instead}")
+        self._steps.clear()
+
+    def _first(self) -> str | None:
+        # A patch's marker outlives the ctx.patched() call that made it.
+        return next((step.key for step in self._steps.values() if step.kind != Kind.PATCH), None)
+
+
+def _argument_difference(now: dict[str, Any], then: dict[str, Any]) -> str:
+    changed = [name for name in now | then if name not in now or name not in then or now[name] != then[name]]
+    if not changed:
+        return "the code now spells out an argument that it left to the default, or the reverse"
+
+    def show(arguments: dict[str, Any]) -> str:
+        shown = [f"{name}={codec.preview(arguments[name])}" if name in arguments else f"no {name}" for name in changed]
+        return ", ".join(shown[:5])
+
+    return f"the code now passes {show(now)}, the journal has {show(then)}"

@@ -1,0 +1,129 @@
+"""A function's parameters as one JSON object of named arguments."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from inspect import Parameter
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import TypeAdapter
+from pydantic.fields import FieldInfo
+
+from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.kernel.shapes import Shape
+
+Arguments = dict[str, Any]
+
+
+class Signature:
+    """Validates, stores and restores the arguments of one function. `skip` leaves out leading parameters."""
+
+    def __init__(self, function: Callable[..., Any], name: str, skip: int = 0) -> None:
+        self._name = name
+        self._shapes: dict[str, Shape] = {}
+        self._defaults: dict[str, FieldInfo] = {}
+        self._others: Shape | None = None  # **kwargs
+        self._parameters = list(inspect.signature(function).parameters.values())[skip:]
+        try:
+            hints = get_type_hints(function, include_extras=True)
+            self.result = Shape(hints.get("return", Any))
+            for parameter in self._parameters:
+                self._declare(parameter, hints.get(parameter.name, Any))
+        except NameError as error:
+            raise UsageError(f"{name} has a type that cannot be found: {error}. Define it at module level.") from None
+        except InvalidValue as error:
+            raise UsageError(f"{name} cannot be recorded: {error}.") from None
+
+    def _declare(self, parameter: Parameter, annotation: Any) -> None:
+        if parameter.kind is Parameter.VAR_KEYWORD:
+            self._others = Shape(annotation)
+            return
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            annotation = list[annotation]
+            self._defaults[parameter.name] = FieldInfo(default=[])
+        elif isinstance(parameter.default, FieldInfo):
+            annotation = Annotated[annotation, parameter.default]
+            if not parameter.default.is_required():
+                self._defaults[parameter.name] = parameter.default
+        elif parameter.default is not Parameter.empty:
+            self._defaults[parameter.name] = FieldInfo(default=parameter.default)
+        self._shapes[parameter.name] = Shape(annotation)
+
+    def name_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
+        """The arguments of a Python call, by name."""
+        named, rest = dict(kwargs), list(args)
+        for parameter in self._parameters:
+            if not rest or parameter.kind in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD):
+                break
+            if parameter.name in named:
+                raise InvalidValue(f"{self._name} got two values for {parameter.name}.")
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                named[parameter.name], rest = rest, []
+            else:
+                named[parameter.name] = rest.pop(0)
+        if rest:
+            raise InvalidValue(f"{self._name} got {len(args)} positional arguments, which is {len(rest)} too many.")
+        return named
+
+    def check(self, given: Mapping[str, Any]) -> Arguments:
+        """Python values, validated, with the defaults filled in."""
+        return self._complete(self._each(given, Shape.check))
+
+    def load(self, plain: Mapping[str, Any]) -> Arguments:
+        """Python values from JSON values, with the defaults filled in."""
+        return self._complete(self._each(plain, Shape.load))
+
+    def dump(self, checked: Mapping[str, Any]) -> Arguments:
+        """JSON values from checked Python values."""
+        return self._each(checked, Shape.dump)
+
+    def call(self, function: Callable[..., Any], checked: Arguments, *leading: Any) -> Any:
+        """Call `function`, which has this signature."""
+        args, kwargs = list(leading), dict(checked)
+        for parameter in self._parameters:
+            if parameter.kind is Parameter.VAR_POSITIONAL:
+                args.extend(kwargs.pop(parameter.name))
+            elif parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD):
+                args.append(kwargs.pop(parameter.name))
+        return function(*args, **kwargs)
+
+    def schema(self, only: Iterable[str] | None = None) -> dict[str, Any]:
+        """The JSON Schema of the arguments, or of `only` some of them."""
+        names = list(self._shapes if only is None else only)
+        schemas, definitions = TypeAdapter.json_schemas(
+            [(name, "validation", self._shape(name).adapter) for name in names]
+        )
+        return {
+            "type": "object",
+            "properties": {name: schemas[name, "validation"] for name in names},
+            "required": [name for name in names if name not in self._defaults],
+            "additionalProperties": only is None and self._others is not None,
+            **definitions,
+        }
+
+    def _shape(self, name: str) -> Shape:
+        if (shape := self._shapes.get(name, self._others)) is None:
+            raise InvalidValue(f"there is no such parameter. {suggestion(name, self._shapes)}")
+        return shape
+
+    def _each(self, values: Mapping[str, Any], convert: Callable[[Shape, Any], Any]) -> Arguments:
+        converted, problems = {}, []
+        for name, value in values.items():
+            try:
+                converted[name] = convert(self._shape(name), value)
+            except InvalidValue as error:
+                problems.append(f"{name}: {error}")
+        if problems:
+            raise self._invalid(problems)
+        return converted
+
+    def _complete(self, values: Arguments) -> Arguments:
+        if missing := [name for name in self._shapes if name not in values and name not in self._defaults]:
+            raise self._invalid([f"{name}: it is required" for name in missing])
+        declared = {
+            name: values[name] if name in values else self._defaults[name].get_default(call_default_factory=True)
+            for name in self._shapes
+        }
+        return declared | values
+
+    def _invalid(self, problems: list[str]) -> InvalidValue:
+        return InvalidValue(f"Invalid arguments for {self._name}: {'; '.join(problems[:10])}")

@@ -1,0 +1,84 @@
+"""A workflow, and the registry of the definitions that one process has."""
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+from ripstop.errors import NotFound, UsageError, suggestion
+from ripstop.kernel.names import check_name
+from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.signatures import Signature
+from ripstop.kernel.steps import Step
+
+R = TypeVar("R", covariant=True)
+
+
+class Workflow(Generic[R]):
+    """A deterministic `async def` whose first parameter is the context."""
+
+    def __init__(self, function: Callable[..., Awaitable[R]], name: str | None = None, version: int = 1) -> None:
+        if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
+            found = getattr(function, "__name__", repr(function))
+            raise UsageError(f"A workflow is written `async def name(ctx: Context, ...)`, and {found} is not.")
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.name = check_name(name or function.__name__, "A workflow's name")
+        if type(version) is not int or not 0 < version < 2**31:
+            raise UsageError(f"version= of {self.name} is {version!r}. Write a whole number, 1 or more.")
+        self.version = version
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self.function, self.name, skip=1)
+
+    def __call__(self, ctx: Any, /, *args: Any, **kwargs: Any) -> Awaitable[R]:
+        """Run this workflow's code as part of the calling workflow."""
+        return self.function(ctx, *args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<workflow {self.name} version {self.version}>"
+
+
+class Registry:
+    """Steps by handler name, and workflows by name and version."""
+
+    def __init__(self) -> None:
+        self.steps: dict[str, Step[..., Any]] = {}
+        self.workflows: dict[str, dict[int, Workflow[Any]]] = {}
+
+    def add_step(self, step: Step[..., Any]) -> None:
+        if self.steps.setdefault(step.code.name, step).code is not step.code:
+            raise UsageError(f"Two steps are called {step.code.name}. Give one another name=.")
+
+    def add_workflow(self, workflow: Workflow[Any]) -> None:
+        if self.workflows.setdefault(workflow.name, {}).setdefault(workflow.version, workflow) is not workflow:
+            raise UsageError(f"Two workflows or agents are called {workflow.name}. Give one another name= or version=.")
+
+    def include(self, other: "Registry") -> None:
+        for step in other.steps.values():
+            self.add_step(step)
+        for workflow in other.all_workflows():
+            self.add_workflow(workflow)
+
+    def all_workflows(self) -> list[Workflow[Any]]:
+        return [workflow for versions in self.workflows.values() for workflow in versions.values()]
+
+    def find(self, name: str, version: int | None = None) -> Workflow[Any] | None:
+        """That version of a workflow, or its newest."""
+        versions = self.workflows.get(name, {})
+        return versions.get(version or max(versions, default=0))
+
+    def workflow(self, name: str) -> Workflow[Any]:
+        """The newest version of a workflow that must exist."""
+        if (workflow := self.find(name)) is None:
+            raise NotFound(f"There is no workflow or agent {name!r}. {suggestion(name, self.workflows)}")
+        return workflow
+
+    def queues(self) -> list[str]:
+        """The default queue, and those that steps name."""
+        return sorted({DEFAULT_QUEUE} | {step.queue for step in self.steps.values() if step.queue})
+
+    def check(self) -> list[Signature]:
+        """Every signature, so that a type that cannot be recorded is refused before any run meets it."""
+        return [step.code.signature for step in self.steps.values()] + [each.signature for each in self.all_workflows()]

@@ -1,0 +1,59 @@
+"""What the runtime and the client ask of Celery. `ripstop_workers` provides it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ripstop.journal.records import Claim, Hint, Notice
+
+__all__ = ["Broker", "Hint", "Job", "Notice", "Pool", "Report"]
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One Celery task: a hint from the broker or the sweeper, or a step that is handed over already claimed."""
+
+    hint: Hint
+    claim: Claim | None = None
+    streak_began: float | None = None  # when this slot took the first of its chain of hand-overs
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """How a job went. `outcome` is a few words for Flower and holds no payload.
+
+    A `successor` is already claimed: run it at once, in the same slot, as a Celery task of its own.
+    """
+
+    outcome: str
+    failed: bool = False
+    successor: Job | None = None
+
+
+class Broker(Protocol):
+    """Carries hints and notices between processes. Either may be lost or doubled, and no method raises."""
+
+    def publish(self, hints: Sequence[Hint]) -> bool:
+        """Send each hint to its queue. False, within about a second, if they may not have arrived."""
+
+    def announce(self, notice: Notice) -> None:
+        """Tell Flower and waiting clients that a run changed. Never blocks."""
+
+    def listen(self, callback: Callable[[str], None]) -> None:
+        """From now on, call back, from any thread, with the id of each announced run that ended or needs a person."""
+
+
+class Pool(Protocol):
+    """The slots of this process's Celery worker."""
+
+    @property
+    def slots(self) -> int: ...
+
+    def free_slots(self) -> int:
+        """Slots less the jobs that are running or waiting for one: negative when jobs wait."""
+
+    def deliver(self, job: Job) -> None:
+        """Run an unclaimed job here as a Celery task, without the broker, even while the broker is down."""
+
+    def abandon(self, reason: str) -> None:
+        """Too many slots are stuck in calls that cannot be killed. A worker process exits so as to be restarted."""

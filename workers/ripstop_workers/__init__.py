@@ -1,0 +1,1 @@
+"""Celery: the only user of celery, kombu, redis and flower."""
