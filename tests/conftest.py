@@ -1,0 +1,65 @@
+"""Fixtures for every test: a clean environment, throwaway servers and real processes."""
+
+import os
+
+import pytest
+
+from tests.support.processes import Processes
+from tests.support.services import MissingProgram, Postgres, Redis
+
+PROVIDER_SUFFIXES = ("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """No test may reach the developer's own journal, broker or model provider."""
+    for name in list(os.environ):
+        if not name.startswith("RIPSTOP_TEST_") and (name.startswith("RIPSTOP_") or name.endswith(PROVIDER_SUFFIXES)):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+
+
+def installed(server_class):
+    try:
+        return server_class()
+    except MissingProgram as missing:
+        give_up = pytest.fail if os.environ.get("RIPSTOP_TEST_REQUIRE_SERVICES") == "1" else pytest.skip
+        give_up(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with installed(Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with installed(Redis) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.start().new_database()  # an earlier test may have stopped it
+
+
+@pytest.fixture
+def redis_url(redis):
+    redis.start().flush()
+    return redis.url
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'journal.db'}"
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def processes(tmp_path_factory):
+    with Processes(tmp_path_factory.mktemp("processes")) as started:
+        yield started
+        for process in started.started:  # pytest shows this when the test fails
+            print(f"--- {process.popen.args}\n{process.output()}")

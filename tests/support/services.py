@@ -1,0 +1,180 @@
+"""Throwaway PostgreSQL and Redis servers, each on a free loopback port with its files in a temporary folder."""
+
+import itertools
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Self
+
+import psycopg
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from tests.support.waiting import wait_until
+
+
+class MissingProgram(Exception):
+    """A server's program is not installed. The message says what to install."""
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Server(ABC):
+    """`with` starts the server and removes it afterwards. Its port and files outlast `stop` and `restart`."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self) -> None:
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix=f"ripstop-{type(self).__name__.lower()}-"))
+        self.process: subprocess.Popen[bytes] | None = None
+        self._account: dict[str, Any] = {}
+
+    def __enter__(self) -> Self:
+        try:
+            return self.start()
+        except BaseException:
+            self.close()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> Self:
+        """Start the server unless it is running, and wait until it answers."""
+        if self.process is None or self.process.poll() is not None:
+            log = self.folder / "server.log"
+            with log.open("ab") as output:
+                process = self.process = subprocess.Popen(
+                    self._command(), stdout=output, stderr=output, cwd=self.folder, **self._account
+                )
+            wait_until(lambda: process.poll() is not None or self._answers(), timeout=60)
+            if process.poll() is not None:
+                raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()}")
+        return self
+
+    def stop(self) -> None:
+        if self.process is not None:
+            self.process.send_signal(signal.SIGCONT)  # a test may have frozen it
+            self.process.send_signal(self.stop_signal)
+            self.process.wait(60)
+            self.process = None
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def close(self) -> None:
+        """Stop the server and remove its files."""
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    @abstractmethod
+    def _command(self) -> list[str]: ...
+
+    @abstractmethod
+    def _answers(self) -> bool: ...
+
+
+class Postgres(Server):
+    """With `durable=False` nothing is synced to disk: faster, and as good unless the machine itself crashes."""
+
+    stop_signal = signal.SIGINT  # does not wait for clients to leave
+
+    def __init__(self, durable: bool = False) -> None:
+        self._programs = _postgres_programs()
+        super().__init__()
+        self.durable = durable
+        self.url = self._url("postgres")
+        self._numbers = itertools.count(1)
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            users = {user.pw_name: user for user in pwd.getpwall()}
+            user = users.get("postgres") or users["nobody"]
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
+            self._account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
+    def start(self) -> Self:
+        if not (self.folder / "data").exists():
+            options = ["--pgdata=data", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-locale"]
+            command = [self._programs / "initdb", *options, "--no-sync"]
+            subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._account)
+        return super().start()
+
+    def new_database(self) -> str:
+        """The URL of a new, empty database."""
+        name = f"test_{next(self._numbers)}"
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, database: str) -> str:
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def _command(self) -> list[str]:
+        settings = [
+            f"port={self.port}",
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            "max_connections=300",
+        ]
+        if not self.durable:
+            settings += ["fsync=off", "full_page_writes=off"]
+        return [str(self._programs / "postgres"), "-D", "data", *(f"--{setting}" for setting in settings)]
+
+    def _answers(self) -> bool:
+        try:
+            psycopg.connect(self.url, connect_timeout=2).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+class Redis(Server):
+    """Saves nothing, so a restart loses every message."""
+
+    def __init__(self) -> None:
+        if not (program := shutil.which("redis-server")):
+            raise MissingProgram("Redis is not installed: apt install redis-server, or brew install redis.")
+        super().__init__()
+        self._program = program
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+
+    def client(self) -> redis.Redis:
+        return redis.Redis.from_url(self.url, socket_timeout=5, retry=Retry(NoBackoff(), 0))
+
+    def flush(self) -> None:
+        with self.client() as client:
+            client.flushall()
+
+    def _command(self) -> list[str]:
+        return [self._program, "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--appendonly", "no"]
+
+    def _answers(self) -> bool:
+        try:
+            with self.client() as client:
+                return bool(client.ping())
+        except redis.RedisError:
+            return False
+
+
+def _postgres_programs() -> Path:
+    """The folder that holds both initdb and postgres. Debian keeps it off the PATH."""
+    folders = [Path(found).resolve().parent for name in ("initdb", "postgres") if (found := shutil.which(name))]
+    folders += sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    if pg_config := shutil.which("pg_config"):
+        folders.append(Path(subprocess.run([pg_config, "--bindir"], capture_output=True, text=True).stdout.strip()))
+    for folder in folders:
+        if (folder / "initdb").exists() and (folder / "postgres").exists():
+            return folder
+    raise MissingProgram("PostgreSQL is not installed: apt install postgresql, or brew install postgresql.")
