@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
+from ripstop.agents.agent import Agent, AgentOptions
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.settings import Settings
@@ -56,6 +57,12 @@ class App:
             return workflow
 
         return declare if function is None else declare(function)
+
+    def agent(self, name: str, **options: Unpack[AgentOptions]) -> Agent:
+        """Declare an agent: a model that calls `tools` in a loop until it has an answer."""
+        agent = Agent(name, **options)
+        agent.register(self.registry)
+        return agent
 
     def client(self) -> "Client":
         """A client of this app's journal."""

@@ -1,0 +1,86 @@
+"""An agent's tools: finding them, judging a model's calls, and turning the good ones into steps."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.kernel import codec
+from ripstop.kernel.records import Command
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+from ripstop.models.completion import Completion
+from ripstop.tools.source import Tool, ToolSource
+from ripstop.tools.step_tool import StepTool
+
+_MOST_CALLS = 1000  # in one reply
+_LONGEST_REFUSAL = 2000
+
+
+class Toolbox:
+    def __init__(self, agent: str, tools: Iterable[Step[..., Any] | ToolSource]) -> None:
+        self._agent = agent
+        self.sources: dict[str, ToolSource] = {}
+        for given in tools:
+            source = StepTool(given) if isinstance(given, Step) else given
+            if not isinstance(source, ToolSource):
+                found = getattr(given, "__name__", None) or f"{given!r:.80}"
+                raise UsageError(
+                    f"tools= of {agent} has {found}. Use a function decorated with @app.step, or a server."
+                )
+            if self.sources.setdefault(source.id, source) is not source:
+                raise UsageError(f"tools= of {agent} has {source.id} twice.")
+
+    def discover(self) -> list[Tool]:
+        found: dict[str, Tool] = {}
+        for source in self.sources.values():
+            for tool in source.discover():
+                if (first := found.setdefault(tool["name"], tool)) is not tool:
+                    raise UsageError(
+                        f"Agent {self._agent} has two tools called {tool['name']}, from {first['source']} and "
+                        f"{tool['source']}. Rename the step, or leave one out with the server's only=[...]."
+                    )
+        return list(found.values())
+
+    def refusals(self, completion: Completion, tools: list[Tool]) -> list[str | None]:
+        """For each call in a reply, why it cannot be made, or None."""
+        calls = completion["message"].get("tool_calls", [])
+        if completion["finish_reason"] == "length":
+            return ["Your reply was cut off at the token limit. Make fewer or shorter calls." for _ in calls]
+        if len(calls) > _MOST_CALLS:
+            return [f"Make at most {_MOST_CALLS} calls at once." for _ in calls]
+        by_name = {tool["name"]: tool for tool in tools}
+        return [self._refusal(call.get("function", {}), by_name) for call in calls]
+
+    def command(self, tool: Tool, arguments: Arguments, max_payload: int) -> Command:
+        return self._source(tool).command(tool, arguments, max_payload)
+
+    def _refusal(self, function: Mapping[str, Any], tools: Mapping[str, Tool]) -> str | None:
+        name = function.get("name") or ""
+        if (tool := tools.get(name)) is None:
+            return f"There is no tool {name!r:.80}. {suggestion(name[:80], tools)}"
+        try:
+            self._source(tool).check(tool, parse_arguments(function))
+        except InvalidValue as error:
+            return str(error)[:_LONGEST_REFUSAL]
+        except Exception as error:  # a validator is the user's code, and a schema the server's
+            return f"The arguments for {name} could not be checked: {error!r}"[:_LONGEST_REFUSAL]
+        return None
+
+    def _source(self, tool: Tool) -> ToolSource:
+        if (source := self.sources.get(tool["source"])) is None:
+            raise InvalidValue(f"{tool['name']} is no longer available.")
+        return source
+
+
+def parse_arguments(function: Mapping[str, Any]) -> Arguments:
+    """The arguments of a call, which a model writes as JSON text. Some write nothing when there are none."""
+    try:
+        arguments = json.loads((function.get("arguments") or "").strip() or "{}")
+        codec.dumps(arguments)  # refuses NaN and infinity
+        json.dumps(arguments, ensure_ascii=False).encode()  # refuses half a surrogate pair
+    except (ValueError, RecursionError) as error:
+        raise InvalidValue(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(arguments, dict):
+        raise InvalidValue("The arguments must be a JSON object.")
+    return arguments

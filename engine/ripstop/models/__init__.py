@@ -1,0 +1,1 @@
+"""Calls to language models, through LiteLLM. Used inside steps only."""

@@ -1,0 +1,83 @@
+"""What a user declares about a server's tools: effects, approvals and keys."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypedDict, Unpack
+
+from ripstop.errors import UsageError, suggestion
+from ripstop.kernel.approvals import Approval
+from ripstop.kernel.records import Effect
+
+ALL = "*"
+
+
+class RuleOptions(TypedDict, total=False):
+    """Options that every kind of server takes. Tools are named as the server names them."""
+
+    only: Sequence[str] | None
+    effects: Mapping[str, Effect]
+    approve: Sequence[str] | Mapping[str, Approval]
+    unattended: Sequence[str]
+    keys: Mapping[str, str]
+    idempotency_argument: str | Mapping[str, str] | None
+
+
+class Rules:
+    """A rule that names a tool beats one for "*"."""
+
+    def __init__(self, server: str, **options: Unpack[RuleOptions]) -> None:
+        self._server = server
+        if unknown := sorted(options.keys() - RuleOptions.__annotations__):
+            hint = suggestion(unknown[0], RuleOptions.__annotations__)
+            raise UsageError(f"Server {server} has no option {unknown[0]!r}. {hint}")
+        only, approve = options.get("only"), options.get("approve", ())
+        argument = options.get("idempotency_argument") or {}
+        self._only = [ALL] if only is None else _names(only)
+        self._unattended = _names(options.get("unattended", ()))
+        self.approvals = dict(approve) if isinstance(approve, Mapping) else dict.fromkeys(_names(approve), Approval())
+        self.effects = dict(options.get("effects", {}))
+        self.keys = dict(options.get("keys", {}))
+        self.idempotency_arguments = {ALL: argument} if isinstance(argument, str) else dict(argument)
+        if both := self.approvals.keys() & self._unattended:
+            raise UsageError(f"Server {server} has {min(both)!r} in both approve= and unattended=. Keep one.")
+        if ALL in self.keys:
+            raise UsageError(f'keys= of {server} cannot use "*": a key names the effect of one tool.')
+        if wrong := [tool for tool, rule in self.approvals.items() if not isinstance(rule, Approval)]:
+            raise UsageError(f"approve= of {server} must map {wrong[0]!r} to Approval(...), or be a list of tools.")
+
+    def offers(self, tool: str) -> bool:
+        return tool in self._only or ALL in self._only
+
+    def effect(self, tool: str, otherwise: Effect) -> Effect:
+        return self.effects.get(tool, self.effects.get(ALL, otherwise))
+
+    def approval(self, tool: str, effect: Effect) -> Approval | None:
+        for name in (tool, ALL):
+            if name in self.approvals:
+                return self.approvals[name]
+            if name in self._unattended:
+                return None
+        return None if effect == "read" else Approval()
+
+    def idempotency_argument(self, tool: str) -> str | None:
+        return self.idempotency_arguments.get(tool, self.idempotency_arguments.get(ALL))
+
+    def check_tools(self, known: Collection[str]) -> None:
+        """A misspelt name would quietly leave a tool without its approval or its key."""
+        named = {
+            "only": self._only,
+            "effects": self.effects,
+            "approve": self.approvals,
+            "unattended": self._unattended,
+            "keys": self.keys,
+            "idempotency_argument": self.idempotency_arguments,
+        }
+        for option, tools in named.items():
+            for tool in tools:
+                if tool != ALL and tool not in known:
+                    raise UsageError(
+                        f"{option}= of {self._server} names {tool!r}, but it has no such tool. {suggestion(tool, known)}"
+                    )
+
+
+def _names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

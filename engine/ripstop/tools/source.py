@@ -1,0 +1,45 @@
+"""What an agent needs from anything that offers tools."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any, TypedDict
+
+from ripstop.kernel.records import Command, Effect
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+
+
+class Tool(TypedDict):
+    """A tool as a run pins it in its journal."""
+
+    name: str  # what the model calls it
+    description: str
+    parameters: dict[str, Any]
+    effect: Effect
+    source: str  # the `id` of its source
+    origin: str  # what its source calls it
+    step: str  # the name of its steps
+
+
+class ToolSource(ABC):
+    """`step` is what workers register to perform the calls. `id` stays the same across deploys."""
+
+    id: str
+    step: Step[..., Any]
+
+    @abstractmethod
+    def discover(self) -> list[Tool]:
+        """The tools on offer now. Runs in a step."""
+
+    @abstractmethod
+    def check(self, tool: Tool, arguments: Arguments) -> None:
+        """Raise InvalidValue, in words for the model, if the call cannot be made. Runs in a step."""
+
+    @abstractmethod
+    def command(self, tool: Tool, arguments: Arguments, max_payload: int) -> Command:
+        """The step for a call, with its effect, key and approval. Runs in the workflow, so it does no I/O."""
+
+
+def wire_name(name: str) -> str:
+    """`name` in the letters and the length that every provider accepts for a tool."""
+    return re.sub(r"^-|[^A-Za-z0-9_-]", "_", name)[:64] or "_"
