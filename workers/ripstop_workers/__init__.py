@@ -1,1 +1,5 @@
-"""Celery: the only user of celery, kombu, redis and flower."""
+"""Celery for ripstop: the broker that carries hints, the workers that consume them, and Flower."""
+
+from ripstop_workers.launch import background_worker, connect, run_flower, run_worker
+
+__all__ = ["background_worker", "connect", "run_flower", "run_worker"]

@@ -1,0 +1,174 @@
+"""The broker as the runtime and the client see it: on Redis, or inside the process."""
+
+import atexit
+import json
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from celery.events import get_exchange
+
+from ripstop.kernel.records import ENDED, NEEDS_PERSON
+from ripstop.runtime.dispatch import Hint, Notice
+from ripstop.settings import Settings
+from ripstop_workers import events, messages
+from ripstop_workers.celery_app import CeleryApp
+from ripstop_workers.line import Line
+from ripstop_workers.local_transport import forget_switchboards
+from ripstop_workers.outbox import Outbox
+
+log = logging.getLogger("ripstop.broker")
+
+CLIENTS = "clients"  # Flower files every event under a worker; processes without one share this name
+_WAKING = ENDED | NEEDS_PERSON
+_RESUBSCRIBE_AFTER = 0.5
+
+
+class CeleryBroker:
+    """What both brokers do. Hints and events have a connection each, so that monitoring never holds up work."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.reset()
+
+    def reset(self) -> None:
+        """Start afresh, with no connection, thread or listener. A forked child must."""
+        self.hostname = CLIENTS
+        self._app = CeleryApp(self.settings)
+        self._hints: Line[Hint] = Line(self._app, self._write_hints)
+        self._outbox: Outbox[events.Event] = Outbox(Line(self._app, self._write_events).send)
+        self._listeners: list[Callable[[str], None]] = []
+
+    def publish(self, hints: Sequence[Hint]) -> bool:
+        return not hints or self._hints.send(hints)
+
+    def announce(self, notice: Notice) -> None:
+        event = events.run_changed(self.hostname, notice)
+        if notice.status in _WAKING:
+            event["wakes"] = notice.run
+            self._wake(notice.run)
+        self.emit([event], urgent=True)  # a late one could overwrite what another process has announced since
+
+    def listen(self, callback: Callable[[str], None]) -> None:
+        self._listeners.append(callback)
+
+    def emit(self, batch: Iterable[events.Event], urgent: bool = False) -> None:
+        """Send events to Flower, soon."""
+        self._outbox.add(batch, urgent)
+
+    def flush(self) -> None:
+        self._outbox.flush()
+
+    def _wake(self, run: str) -> None:
+        for callback in self._listeners:
+            try:
+                callback(run)
+            except Exception:
+                log.exception("A listener failed on run %r", run)
+
+    def _write_hints(self, producer: Any, hints: list[Hint]) -> None:
+        for hint in hints:
+            messages.send(producer, hint)
+
+    def _write_events(self, producer: Any, batch: list[events.Event]) -> None:
+        exchange = get_exchange(producer.connection)
+        producer.publish(batch, exchange=exchange, routing_key="task.multi", declare=[exchange], serializer="json")
+
+
+class LocalBroker(CeleryBroker):
+    """Joins the clients and workers of one journal in this process. Other processes poll the journal."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._board = self._app.connection_for_write().transport.board
+
+    def publish(self, hints: Sequence[Hint]) -> bool:
+        served = [hint for hint in hints if self._board.is_consumed(messages.queue_name(hint.queue))]
+        return super().publish(served) and len(served) == len(hints)
+
+    def emit(self, batch: Iterable[events.Event], urgent: bool = False) -> None:
+        if self._board.is_bound("celeryev"):  # by a monitor in this process
+            super().emit(batch, urgent)
+
+
+class RedisBroker(CeleryBroker):
+    """Wakes the clients of other processes through pub/sub."""
+
+    def reset(self) -> None:
+        super().reset()
+        self._origin = uuid.uuid4().hex
+        self._subscriber = threading.Lock()
+        self._tried_to_subscribe = threading.Event()
+
+    def listen(self, callback: Callable[[str], None]) -> None:
+        super().listen(callback)
+        if self._subscriber.acquire(blocking=False):
+            threading.Thread(target=self._keep_listening, name="ripstop-listener", daemon=True).start()
+        self._tried_to_subscribe.wait(1)
+
+    def _write_hints(self, producer: Any, hints: list[Hint]) -> None:
+        with producer.batch():  # one pipeline
+            super()._write_hints(producer, hints)
+
+    def _write_events(self, producer: Any, batch: list[events.Event]) -> None:
+        if runs := [event.pop("wakes") for event in batch if "wakes" in event]:
+            redis = producer.channel.client
+            redis.publish(_topic(redis), json.dumps([self._origin, runs]))
+        super()._write_events(producer, batch)
+
+    def _keep_listening(self) -> None:
+        while True:
+            try:
+                self._listen()
+            except Exception as error:
+                log.debug("Not listening to the broker: %r", error)
+            self._tried_to_subscribe.set()
+            time.sleep(_RESUBSCRIBE_AFTER)
+
+    def _listen(self) -> None:
+        with self._app.connection_for_read() as connection:
+            redis = connection.ensure_connection(max_retries=0).default_channel.client
+            with redis.pubsub() as subscription:
+                subscription.subscribe(_topic(redis))
+                while True:
+                    message = subscription.get_message(timeout=5)  # returning lets it check the connection's health
+                    self._tried_to_subscribe.set()
+                    if message and message["type"] == "message":
+                        origin, runs = json.loads(message["data"])
+                        for run in runs if origin != self._origin else ():
+                            self._wake(run)
+
+
+def _topic(redis: Any) -> str:
+    """Pub/sub ignores database numbers, so the name carries it."""
+    return f"ripstop.runs.{redis.connection_pool.connection_kwargs['db']}"
+
+
+_brokers: dict[str, CeleryBroker] = {}
+
+
+def broker_for(settings: Settings) -> CeleryBroker:
+    """One broker a process for each Redis or, without one, for each journal."""
+    key = settings.broker_url or settings.database_url
+    return _brokers.get(key) or _brokers.setdefault(
+        key, (RedisBroker if settings.broker_url else LocalBroker)(settings)
+    )
+
+
+def _flush_all() -> None:
+    for broker in list(_brokers.values()):
+        broker.flush()
+
+
+def _reset_all() -> None:
+    forget_switchboards()
+    for broker in _brokers.values():
+        broker.reset()
+
+
+atexit.register(_flush_all)
+os.register_at_fork(after_in_child=_reset_all)

@@ -1,0 +1,73 @@
+"""A Celery app that shares nothing with one that the user may have: no broker, backend, settings or tasks."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import celery
+import kombu
+from celery.backends.base import DisabledBackend
+from celery.loaders.base import BaseLoader
+
+from ripstop.settings import Settings
+from ripstop_workers.local_transport import LocalTransport
+from ripstop_workers.messages import queue_name
+
+_REDIS_OPTIONS = {
+    # The journal redelivers. With emulated acks, a worker dies if Redis drops while it holds a message.
+    "ack_emulation": False,
+    "socket_timeout": 5,
+    "socket_connect_timeout": 1,
+    "socket_keepalive": True,
+    "health_check_interval": 5,
+}
+
+
+class CeleryApp(celery.Celery):  # type: ignore[misc]
+    """Connects to the broker of `settings`, whatever CELERY_* variables say. A worker of it consumes `queues`."""
+
+    def __init__(self, settings: Settings, queues: Sequence[str] = ()) -> None:
+        super().__init__("ripstop", loader=_Loader, set_as_current=False, fixups=[])
+        self.url = _url(settings)
+        self.finalized = True  # finalizing would adopt the tasks of every other app in the process
+        self.conf.update(
+            broker_transport_options=_REDIS_OPTIONS if settings.broker_url else {},
+            broker_connection_retry_on_startup=True,
+            broker_channel_error_retry=True,  # else a full or read-only Redis ends the worker
+            task_ignore_result=True,
+            task_queues=[kombu.Queue(name, routing_key=name, no_ack=True) for name in map(queue_name, queues)],
+            task_default_queue=queue_name(queues[0] if queues else "default"),
+            worker_detect_quorum_queues=False,
+        )
+
+    def _connection(self, url: str | None, *_: Any, transport_options: Any = None, **__: Any) -> kombu.Connection:
+        options = {**self.conf.broker_transport_options, **(transport_options or {})}
+        return _Connection(self.url, transport_options=options)
+
+    def _get_backend(self) -> DisabledBackend:
+        return DisabledBackend(self)
+
+
+class _Loader(BaseLoader):  # type: ignore[misc]
+    def read_configuration(self, env: str = "") -> None:
+        """CELERY_CONFIG_MODULE is for the user's own app."""
+
+    def import_default_modules(self) -> None:
+        """So are the modules that it discovers."""
+
+
+class _Connection(kombu.Connection):  # type: ignore[misc]
+    def get_transport_cls(self) -> type:
+        if self.transport_cls == "memory":
+            return LocalTransport
+        from ripstop_workers.redis_transport import RedisTransport  # redis-py is slow to import
+
+        return RedisTransport
+
+
+def _url(settings: Settings) -> str:
+    if (url := settings.broker_url) is None:
+        return f"memory://journal-{hashlib.sha256(ascii(settings.database_url).encode()).hexdigest()[:16]}"
+    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:  # kombu would trust any certificate
+        return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
+    return url

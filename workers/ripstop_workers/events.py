@@ -1,0 +1,70 @@
+"""Celery's monitoring events, made by hand: a row in Flower for each step, and one for its run.
+
+Names hold no ids, since Flower turns them into Prometheus labels. Nothing here holds a payload.
+"""
+
+import time
+import uuid
+from functools import lru_cache
+from typing import Any
+
+from celery.utils.time import utcoffset
+
+from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
+from ripstop.redaction import redact
+from ripstop.runtime.dispatch import Hint, Notice, Report
+
+Event = dict[str, Any]
+
+_RUN_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, "ripstop.run")
+_LONGEST_REASON = 200
+
+# Flower shows an unknown type as a state of that name, and lets any such state replace another.
+_RUN_EVENT_TYPES: dict[str, str] = {
+    **dict.fromkeys(NEEDS_PERSON, "task-waiting"),
+    **dict.fromkeys(ENDED, "task-failed"),
+    RunStatus.SUCCEEDED: "task-succeeded",
+    RunStatus.QUEUED: "task-sent",
+    RunStatus.SLEEPING: "task-sleeping",
+}
+
+
+@lru_cache(maxsize=1024)
+def run_row_id(run: str) -> str:
+    return str(uuid.uuid5(_RUN_NAMESPACE, ascii(run)))
+
+
+def event(type: str, hostname: str, **fields: Any) -> Event:
+    return {"type": type, "hostname": hostname, "timestamp": time.time(), "utcoffset": utcoffset(), **fields}
+
+
+def job_began(hostname: str, task_id: str, hint: Hint) -> tuple[Event, Event]:
+    started = event("task-started", hostname, uuid=task_id)
+    row = run_row_id(hint.run)
+    received = started | {
+        "type": "task-received",
+        "name": f"{'advance' if hint.step is None else hint.kind} {hint.name}",
+        "args": "()",
+        "kwargs": repr({"run": hint.run} if hint.step is None else {"run": hint.run, "step": hint.step}),
+        "root_id": row,
+        "parent_id": row,
+    }
+    return received, started
+
+
+def job_ended(hostname: str, task_id: str, report: Report, runtime: float) -> Event:
+    if report.failed:
+        return event("task-failed", hostname, uuid=task_id, exception=report.outcome)
+    return event("task-succeeded", hostname, uuid=task_id, result=report.outcome, runtime=runtime)
+
+
+def run_changed(hostname: str, notice: Notice) -> Event:
+    """The run's whole row, since Flower may have missed every earlier event. It is dated by its last change."""
+    type = _RUN_EVENT_TYPES.get(notice.status, "task-running")
+    words = f"{notice.status}: {redact(notice.reason)[:_LONGEST_REASON]}" if notice.reason else f"{notice.status}"
+    row = run_row_id(notice.run)
+    fields = {"name": f"run {notice.workflow}", "args": "()", "kwargs": repr({"run": notice.run}), "root_id": row}
+    if type == "task-sent":  # Flower keeps the fields of a late event, so this one must not describe the state
+        return event(type, hostname, uuid=row, received=time.time(), **fields)
+    exception = words if type == "task-failed" else None
+    return event(type, hostname, uuid=row, started=time.time(), result=words, exception=exception, **fields)

@@ -1,0 +1,104 @@
+"""The package's entry points. Each imports Celery only when it is called."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import TYPE_CHECKING
+
+from ripstop.errors import RipstopError, UsageError
+from ripstop.settings import Settings
+
+if TYPE_CHECKING:
+    from ripstop.kernel.workflows import Registry
+    from ripstop.runtime.dispatch import Broker
+    from ripstop_workers.node import Node
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_EXIT_GRACE = 5.0
+
+
+def connect(settings: Settings) -> "Broker":
+    """This process's broker for `settings`. It reaches Redis only when it is first used."""
+    from ripstop_workers.brokers import broker_for
+
+    return broker_for(settings)
+
+
+@contextmanager
+def background_worker(
+    registry: "Registry", settings: Settings, concurrency: int, queues: Sequence[str]
+) -> Iterator[None]:
+    """Keep a worker going in background threads, and drain it at the end."""
+    node = _node(registry, settings, concurrency, queues)
+    try:
+        node.start()
+        yield
+    finally:
+        node.stop(settings.drain)
+
+
+def run_worker(
+    registry: "Registry", settings: Settings, concurrency: int, queues: Sequence[str], on_ready: Callable[[str], None]
+) -> None:
+    """Work until SIGTERM or SIGINT, then drain. A second signal exits at once.
+
+    This is meant to be the process's last call: if steps outlast the drain, the process is ended soon after.
+    Raises RipstopError, after the drain, if the worker gave up and should be restarted.
+    """
+    faults: SimpleQueue[str | None] = SimpleQueue()  # unlike an Event, safe in a signal handler
+
+    def on_signal(*_: object) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda second, _: os._exit(128 + second))
+        faults.put(None)
+
+    node = _node(registry, settings, concurrency, queues, on_end=faults.put)
+    handlers = {number: signal.signal(number, on_signal) for number in _STOP_SIGNALS}
+    fault = None
+    try:
+        node.start()
+        on_ready(node.name)
+        fault = faults.get()
+    finally:
+        if not node.stop(settings.drain):
+            # Slots are daemon threads, but a stuck step may have started others, which Python would wait for.
+            last_resort = threading.Timer(_EXIT_GRACE, os._exit, [1 if fault else 0])
+            last_resort.daemon = True
+            last_resort.start()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if fault:
+        raise RipstopError(f"The worker stopped so that it can be restarted: {fault}")
+
+
+def run_flower(settings: Settings, host: str = "127.0.0.1", port: int = 5555, extra_args: Sequence[str] = ()) -> None:
+    """Serve Flower until SIGTERM or SIGINT. `extra_args` are Flower's own options, such as "--read_only"."""
+    if settings.broker_url is None:
+        raise UsageError(
+            "Flower watches workers through their broker, and none is set. "
+            "Set RIPSTOP_BROKER_URL to redis://host:6379/0, here and for the workers."
+        )
+    from ripstop_workers.celery_app import CeleryApp
+    from ripstop_workers.dashboard import serve
+
+    serve(CeleryApp(settings), host, port, extra_args)
+
+
+def _node(
+    registry: "Registry",
+    settings: Settings,
+    concurrency: int,
+    queues: Sequence[str],
+    on_end: Callable[[str | None], None] = lambda fault: None,
+) -> "Node":
+    from ripstop.runtime.worker import Worker
+    from ripstop_workers.brokers import broker_for
+    from ripstop_workers.node import Node
+
+    if concurrency < 1:
+        raise UsageError(f"The concurrency is {concurrency}. A worker needs at least one slot.")
+    broker = broker_for(settings)
+    return Node(Worker(registry, settings, broker, queues=queues), broker, concurrency, queues, on_end)

@@ -1,0 +1,129 @@
+"""A kombu transport inside one process. Unlike kombu's own it never polls, and holds nothing that nobody consumes."""
+
+import threading
+import time
+from collections import Counter, deque
+from contextlib import suppress
+from queue import Empty
+from typing import Any
+
+from kombu.transport import virtual
+
+
+class Switchboard:
+    """The queues that the connections to one address share."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.queues: dict[str, deque[Any]] = {}
+        self.consumers: Counter[str] = Counter()
+        self.bindings = virtual.BrokerState()
+
+    def is_consumed(self, queue: str) -> bool:
+        return queue in self.consumers
+
+    def is_bound(self, exchange: str) -> bool:
+        return bool(self.bindings.exchanges.get(exchange, {}).get("table"))
+
+
+_switchboards: dict[str, Switchboard] = {}
+
+
+def forget_switchboards() -> None:
+    """For a forked child, which has none of the threads that consumed from them."""
+    _switchboards.clear()
+
+
+class LocalChannel(virtual.Channel):  # type: ignore[misc]
+    do_restore = False
+    supports_fanout = True
+
+    def __init__(self, connection: "LocalTransport", **options: Any) -> None:
+        self.board = connection.board
+        super().__init__(connection, **options)
+
+    def has_message(self) -> bool:
+        return any(self.board.queues.get(queue) for queue in self._active_queues) and self.qos.can_consume()
+
+    def basic_consume(self, queue: str, *arguments: Any, **options: Any) -> None:
+        with self.board.changed:
+            self._new_queue(queue)
+            self.board.consumers[queue] += 1
+        super().basic_consume(queue, *arguments, **options)
+
+    def basic_cancel(self, consumer_tag: str) -> None:
+        queue = self._tag_to_queue.get(consumer_tag)
+        super().basic_cancel(consumer_tag)
+        if queue is not None:
+            with self.board.changed:
+                self.board.consumers -= Counter([queue])
+                if not self.board.is_consumed(queue):
+                    self.queue_delete(queue)
+                    self._delete(queue)
+
+    def _new_queue(self, queue: str, **_: Any) -> None:
+        self.board.queues.setdefault(queue, deque())
+
+    def _has_queue(self, queue: str, **_: Any) -> bool:
+        return queue in self.board.queues
+
+    def _queue_bind(self, *_: Any) -> None:
+        """The base class keeps the bindings."""
+
+    def _delete(self, queue: str, *_: Any, **__: Any) -> None:
+        self.board.queues.pop(queue, None)
+
+    def _size(self, queue: str) -> int:
+        return len(self.board.queues.get(queue, ()))
+
+    def _put(self, queue: str, message: Any, **_: Any) -> None:
+        with self.board.changed:
+            if (messages := self.board.queues.get(queue)) is not None:
+                messages.append(message)
+                self.board.changed.notify_all()
+
+    def _put_fanout(self, exchange: str, message: Any, routing_key: str | None = None, **_: Any) -> None:
+        for queue in self._lookup(exchange, routing_key):
+            self._put(queue, message)
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        try:
+            return self.board.queues[queue].popleft()
+        except LookupError:
+            raise Empty from None
+
+
+class LocalTransport(virtual.Transport):  # type: ignore[misc]
+    Channel = LocalChannel
+    driver_type = driver_name = "memory"
+    implements = virtual.Transport.implements.extend(exchange_type=frozenset(["direct", "topic", "fanout"]))
+
+    def __init__(self, client: Any, **options: Any) -> None:
+        super().__init__(client, **options)
+        self.board = _switchboards.setdefault(client.hostname, Switchboard())
+        self.state = self.board.bindings
+        self._interrupted = False
+
+    def poll(self, timeout: float | None = None) -> bool:
+        """Deliver one message. False if `interrupt` or the timeout came first."""
+        with self.board.changed:
+            self.board.changed.wait_for(
+                lambda: self._interrupted or any(channel.has_message() for channel in self.channels), timeout
+            )
+            self._interrupted = False
+        with suppress(Empty):
+            self.cycle.get(self._deliver)
+            return True
+        return False
+
+    def interrupt(self) -> None:
+        """Make `poll` return, from any thread."""
+        with self.board.changed:
+            self._interrupted = True
+            self.board.changed.notify_all()
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        began = time.monotonic()
+        while not self.poll(timeout):
+            if timeout is not None and time.monotonic() - began >= timeout:
+                raise TimeoutError

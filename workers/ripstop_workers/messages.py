@@ -1,0 +1,37 @@
+"""Hints as Celery task messages (protocol 2)."""
+
+import uuid
+from typing import Any
+
+from ripstop.runtime.dispatch import Hint
+
+TASK_NAME = "ripstop.work"  # a worker discards names that it does not know, so this one never changes
+_NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
+
+
+def queue_name(queue: str) -> str:
+    return f"ripstop.{queue}"
+
+
+def new_task_id() -> str:
+    return str(uuid.uuid4())
+
+
+def send(producer: Any, hint: Hint) -> None:
+    """Publish straight to the hint's queue: that needs no binding, which Redis forgets when it restarts."""
+    task_id = new_task_id()
+    producer.publish(
+        ((), hint._asdict(), _NO_CANVAS),
+        routing_key=queue_name(hint.queue),
+        headers={"lang": "py", "task": TASK_NAME, "id": task_id},
+        correlation_id=task_id,
+        serializer="json",
+    )
+
+
+def read(message: Any) -> tuple[str, Hint]:
+    """A message's task id and hint. Fields that a later release may add are ignored."""
+    if message.headers["task"] != TASK_NAME:
+        raise ValueError(f"its task is not {TASK_NAME}")
+    _, fields, _ = message.decode()
+    return message.headers["id"], Hint._make(fields[name] for name in Hint._fields)

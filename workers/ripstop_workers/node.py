@@ -1,0 +1,140 @@
+"""One worker: ripstop's runtime joined to a Celery worker."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+from celery.utils.sysinfo import load_average
+from celery.worker.state import SOFTWARE_INFO
+
+from ripstop.runtime.dispatch import Hint, Job, Notice, Pool, Report
+from ripstop_workers import events
+from ripstop_workers.brokers import CLIENTS, CeleryBroker
+from ripstop_workers.celery_app import CeleryApp
+from ripstop_workers.consumer import Controller
+from ripstop_workers.tasks import Runner
+
+log = logging.getLogger("ripstop.worker")
+
+_HEARTBEAT_EVERY = 1.0
+_SILENCE_ALLOWED = 5.0  # Flower calls a worker offline after twice this
+_TIME_TO_SUBSCRIBE = 0.25  # Flower asks for a heartbeat just before it listens
+_WAIT_FOR_BROKER = 2.0
+
+
+class Runtime(Protocol):
+    """What a node needs of `ripstop.runtime.worker.Worker`."""
+
+    @property
+    def name(self) -> str: ...
+    def start(self, pool: Pool, /) -> None: ...
+    def work(self, job: Job, /) -> Report: ...
+    def begin_drain(self) -> None: ...
+    def stop(self) -> None: ...
+    def waiting_notices(self) -> Iterable[Notice]: ...
+
+
+class Node:
+    """The runtime's `Pool`. It calls `on_end` when it should be stopped, with the fault if there is one."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        broker: CeleryBroker,
+        concurrency: int,
+        queues: Sequence[str],
+        on_end: Callable[[str | None], None],
+    ) -> None:
+        app = CeleryApp(broker.settings, list(queues))
+        self.name = runtime.name
+        self.slots = concurrency
+        self._runtime = runtime
+        self._broker = broker
+        self._on_end = on_end
+        self._celery = Controller(app, f"ripstop@{self.name}", concurrency)
+        self._celery.consumer.on_hint = self._accept
+        self._celery.consumer.on_audience = self._plan_announcement
+        self._runner = Runner(app, self._celery.hostname, runtime.work, broker)
+        self._consuming = threading.Thread(target=self._consume, name="ripstop-consumer", daemon=True)
+        self._beating = threading.Thread(target=self._beat, name="ripstop-monitor", daemon=True)
+        self._stopped = threading.Event()
+        self._announce_at: float | None = None
+
+    def start(self) -> None:
+        """Returns once the worker consumes or, if the broker is away, works from the journal alone."""
+        self._broker.hostname = self._celery.hostname
+        self._report("worker-online")
+        self._runtime.start(self)
+        self._consuming.start()
+        self._beating.start()
+        self._celery.consumer.has_tried.wait(_WAIT_FOR_BROKER)
+
+    def stop(self, drain: float) -> bool:
+        """Take no more work, and give running steps `drain` seconds. False if some outlasted that."""
+        self._celery.consumer.request_stop()
+        self._runtime.begin_drain()
+        deadline = time.monotonic() + drain
+        try:
+            if self._consuming.is_alive():
+                self._consuming.join(_WAIT_FOR_BROKER)
+            if not (drained := self._celery.pool.drain(max(deadline - time.monotonic(), 0))):
+                log.warning("Stopping with %d steps unfinished. Another worker will recover them.", self._active())
+        finally:
+            self._stopped.set()
+            self._runtime.stop()
+        if self._broker.hostname == self._celery.hostname:
+            self._broker.hostname = CLIENTS
+        self._report("worker-offline")
+        self._broker.flush()
+        return drained
+
+    def free_slots(self) -> int:
+        return self.slots - self._celery.pool.load
+
+    def deliver(self, job: Job) -> None:
+        self._celery.pool.on_apply(self._runner.run, (job,))
+
+    def abandon(self, reason: str) -> None:
+        log.error("This worker should be restarted: %s", reason)
+        self._on_end(reason)
+
+    def _accept(self, task_id: str, hint: Hint) -> None:
+        self._celery.pool.on_apply(self._runner.run, (Job(hint), task_id))
+
+    def _consume(self) -> None:
+        self._celery.start()  # returns on `stop`, on Celery's remote shutdown, or on a fault
+        if self._celery.exitcode:
+            self.abandon("its Celery consumer failed; the logger celery.worker has the cause.")
+        else:
+            self._on_end(None)
+
+    def _plan_announcement(self) -> None:
+        self._announce_at = time.monotonic() + _TIME_TO_SUBSCRIBE
+
+    def _beat(self) -> None:
+        while not self._stopped.wait(_HEARTBEAT_EVERY):
+            self._report("worker-heartbeat")
+            if self._announce_at is not None and time.monotonic() >= self._announce_at:
+                self._announce_at = None
+                self._announce_waiting_runs()
+
+    def _announce_waiting_runs(self) -> None:
+        """Events are not stored, so a Flower that came later, or lost Redis, knows nothing of these runs."""
+        try:
+            notices = self._runtime.waiting_notices()
+            self._broker.emit([events.run_changed(self._celery.hostname, notice) for notice in notices], urgent=True)
+        except Exception as error:
+            log.debug("Could not read the waiting runs: %r", error)
+            self._plan_announcement()
+
+    def _active(self) -> int:
+        return min(self._celery.pool.load, self.slots)
+
+    def _report(self, type: str) -> None:
+        load = {"active": self._active(), "processed": self._runner.processed, "loadavg": load_average()}
+        self._broker.emit(
+            [events.event(type, self._celery.hostname, freq=_SILENCE_ALLOWED, pid=os.getpid(), **load, **SOFTWARE_INFO)]
+        )
