@@ -59,9 +59,10 @@ class Agent(Workflow[Any]):
     def register(self, registry: Registry) -> None:
         """Add this agent, and every step that it may ask for."""
         registry.add_workflow(self)
-        tools = (source.step for source in self._toolbox.sources.values())
-        for step in (self._steps.setup, self._steps.model, self._steps.refuse, *tools):
+        for step in self._steps.all:
             registry.add_step(step)
+        for source in self._toolbox.sources.values():
+            registry.add_step(source.step)
 
     def check_ready(self) -> None:
         """Raise UsageError if this process has no model for the agent, or no key for the model."""

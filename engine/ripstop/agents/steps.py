@@ -35,6 +35,7 @@ class AgentSteps:
             Kind.MODEL, "model", effect="read", timeout=_IMPORT_ALLOWANCE + REQUEST_TIMEOUT
         )
         self.refuse = Step(refuse, f"{agent}:refuse")
+        self.all: list[Step[..., Any]] = [self.setup, self.model, self.refuse]
 
 
 def _ask(turn: Turn, toolbox: Toolbox) -> Reply:

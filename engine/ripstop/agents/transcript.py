@@ -49,7 +49,7 @@ def _opening(task: Task, spec: Spec) -> list[Message]:
 
 def _history(turn: Turn, journal: Mapping[str, Recorded]) -> Iterator[tuple[Reply, Turn]]:
     """Each earlier reply with what followed it, oldest first."""
-    history = []
+    history: list[tuple[Reply, Turn]] = []
     while turn["after"] is not None:
         earlier, reply = journal[turn["after"]]
         history.append((reply, turn))

@@ -74,9 +74,8 @@ class Rules:
         for option, tools in named.items():
             for tool in tools:
                 if tool != ALL and tool not in known:
-                    raise UsageError(
-                        f"{option}= of {self._server} names {tool!r}, but it has no such tool. {suggestion(tool, known)}"
-                    )
+                    hint = suggestion(tool, known)
+                    raise UsageError(f"{option}= of {self._server} names {tool!r}, but it has no such tool. {hint}")
 
 
 def _names(names: Sequence[str]) -> list[str]:
