@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ripstop.kernel.records import Policy
+from ripstop.kernel.records import Policy, Settlement
 
 
 class Hint(NamedTuple):
@@ -14,6 +14,8 @@ class Hint(NamedTuple):
     kind: str  # the step's, or "workflow"
     name: str  # the step's, or the workflow's
     queue: str
+    handler: str | None = None  # the code that the step needs
+    suspect: bool = False  # it was running in two crashes, and may be what caused them
 
 
 class Notice(NamedTuple):
@@ -39,14 +41,63 @@ class Claim:
 
     run: str
     key: str
+    kind: str
     name: str
+    queue: str
     handler: str
     attempt: int
     input: str
     policy: Policy
     idempotency_key: str
-    edit: str | None = None  # what the approver changed
+    decision: str | None = None  # the approver's, with any edit
     business_key: str | None = None
     failures: int = 0
     crashes: int = 0
     unsure: bool = False  # an earlier attempt may have had its effect, so reconcile is asked first
+    withdrawn: bool = False
+
+    @property
+    def hint(self) -> Hint:
+        return Hint(self.run, self.key, self.kind, self.name, self.queue, self.handler)
+
+
+@dataclass(frozen=True, slots=True)
+class Succeeded:
+    result: str
+    usage: str | None = None
+    reconciled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    error: str
+    final: bool = False  # trying again would not help
+    happened: bool = False  # the work was done, and its result is unusable
+    unsure: bool = False  # it may have had its effect; only a step that is safe to repeat fails so
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
+class NotStarted:
+    """The step's function was not called."""
+
+    bad_edit: str | None = None  # the approver's edit does not validate, so the approval is asked again
+    misfit: str | None = None  # this worker's code does not take the stored arguments, so they wait for code that does
+    still_unsure: bool = False
+
+
+Outcome = Succeeded | Failed | Unknown | NotStarted
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """A step has just settled, when its run stood like this. An execution that is up to date needs no more."""
+
+    settlement: Settlement
+    seed: str
+    applied: int
+    status: str

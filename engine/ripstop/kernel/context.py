@@ -19,7 +19,6 @@ from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape
-from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 
 P = ParamSpec("P")
@@ -42,7 +41,9 @@ class Context:
         self.run_id = execution.start.run
 
     @overload
-    def step(self, step: Step[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]: ...
+    def step(
+        self, step: Step[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]: ...
     @overload
     def step(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]: ...
     def step(self, step: Step[..., Any], /, *args: Any, **kwargs: Any) -> asyncio.Future[Any]:
@@ -50,17 +51,14 @@ class Context:
         if not isinstance(step, Step):
             raise UsageError(f"ctx.step takes a function decorated with @app.step, and {step!r:.80} is not one.")
         given = step.code.signature.name_arguments(args, kwargs)
-        return self._issue(step, step.code.signature.check(given), given)
+        command = step.command(step.code.signature.check(given), given, self._execution.start.max_payload)
+        return self._execution.issue(command, step.code.signature.result)
 
     def _call(self, step: Step[..., Any], plain: Mapping[str, Any]) -> StepFuture:
         """`step` for ripstop's own layers: the arguments and the result are JSON values."""
-        return self._execution.issue(self._command(step, step.code.signature.load(plain), plain))
-
-    def _issue(self, step: Step[..., Any], checked: Arguments, given: Mapping[str, Any]) -> StepFuture:
-        return self._execution.issue(self._command(step, checked, given), step.code.signature.result)
-
-    def _command(self, step: Step[..., Any], checked: Arguments, given: Mapping[str, Any]) -> Command:
-        return step.command(checked, given, self._execution.start.max_payload)
+        command = step.command(step.code.signature.load(plain), (), self._execution.start.max_payload)
+        command.digest = codec.digest(dict(plain))  # as given: validation may fill in a random default
+        return self._execution.issue(command)
 
     async def agent(self, agent: Conversant, prompt: str, *, output: Any = None) -> Any:
         """Run an agent's ReAct loop to its answer: text, or the validated `output`."""
@@ -86,7 +84,9 @@ class Context:
         if not isinstance(question, str):
             raise InvalidValue(f"A question is text, not {question!r:.80}.")
         shape = None if isinstance(schema, dict) else Shape(schema)
-        request = make_request(role, expires, question=question, schema=shape.schema() if shape else schema)
+        request = make_request(
+            role, expires, question=question, schema=shape.schema(for_person=True) if shape else schema
+        )
         asked = {"question": question}
         text = codec.dumps_within(asked, self._execution.start.max_payload)
         return self._execution.issue(Command(Kind.QUESTION, "ask", text, codec.digest(asked), request=request), shape)

@@ -4,12 +4,20 @@ import json
 from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema, to_jsonable_python
 
 from ripstop.errors import InvalidValue
 
 # Without "constants", pydantic would quietly turn NaN into null.
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+
+
+class SchemaForPerson(GenerateJsonSchema):
+    """Marks Decimals, so that a client without the code can tell "12.50" from other text and check its bounds."""
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> dict[str, Any]:
+        return super().decimal_schema(schema) | {"format": "decimal"}
 
 
 class Shape:
@@ -56,10 +64,10 @@ class Shape:
         except ValidationError as error:
             raise InvalidValue(_explain(error)) from None
 
-    def schema(self) -> dict[str, Any]:
+    def schema(self, *, for_person: bool = False) -> dict[str, Any]:
         """The type's JSON Schema; one that allows anything if it has none."""
         try:
-            return self.adapter.json_schema()
+            return self.adapter.json_schema(schema_generator=SchemaForPerson if for_person else GenerateJsonSchema)
         except PydanticUserError:
             return {}
 

@@ -7,9 +7,10 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import SchemaForPerson, Shape
 
 Arguments = dict[str, Any]
 
@@ -87,10 +88,11 @@ class Signature:
         return function(*args, **kwargs)
 
     def schema(self, only: Iterable[str] | None = None) -> dict[str, Any]:
-        """The JSON Schema of the arguments, or of `only` some of them."""
+        """The JSON Schema of the arguments for a model, or of `only` those that a person may edit."""
         names = list(self._shapes if only is None else only)
         schemas, definitions = TypeAdapter.json_schemas(
-            [(name, "validation", self._shape(name).adapter) for name in names]
+            [(name, "validation", self._shape(name).adapter) for name in names],
+            schema_generator=GenerateJsonSchema if only is None else SchemaForPerson,
         )
         return {
             "type": "object",

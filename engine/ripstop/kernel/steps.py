@@ -94,7 +94,9 @@ class Step(Generic[P, R]):
         It takes the step's arguments, and returns the step's result or raises NotDone.
         """
         if self.policy.effect != "once":
-            raise UsageError(f'{self.name} has effect="{self.policy.effect}" and just runs again; it needs no reconcile.')
+            raise UsageError(
+                f'{self.name} has effect="{self.policy.effect}" and just runs again; it needs no reconcile.'
+            )
         own, theirs = (list(inspect.signature(each).parameters) for each in (self.code.function, function))
         if own != theirs and not any(each.kind is each.VAR_POSITIONAL for each in _parameters(function)):
             raise UsageError(f"The reconcile function of {self.name} must take ({', '.join(own)}), as the step does.")
@@ -110,9 +112,13 @@ class Step(Generic[P, R]):
 
     def command(self, checked: Arguments, given: Iterable[str], max_payload: int) -> Command:
         """The command for a call. Replay compares only the arguments `given`, so a new default breaks no run."""
-        plain = self.code.signature.dump(checked)
+        signature = self.code.signature
+        plain = signature.dump(checked)
         try:
             text = codec.dumps_within(plain, max_payload)
+            # The worker validates what is stored. It must arrive at the very values that an approver saw.
+            if signature.dump(signature.load(plain)) != plain:
+                raise InvalidValue("it changes each time that it is validated. Make its validators idempotent")
         except InvalidValue as error:
             raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
         return Command(
@@ -122,7 +128,7 @@ class Step(Generic[P, R]):
             digest=codec.digest({name: plain[name] for name in given}),
             handler=self.code.name,
             policy=replace(self.policy, reconciles=True) if self.code.reconciler else self.policy,
-            request=self.approval._request(checked, self.code.signature) if self.approval else None,
+            request=self.approval._request(checked, signature) if self.approval else None,
             business_key=self._business_key(checked),
             queue=self.queue,
         )

@@ -15,6 +15,7 @@ class Job:
 
     hint: Hint
     claim: Claim | None = None
+    claimed_at: float = 0.0  # by the worker's monotonic clock
     streak_began: float | None = None  # when this slot took the first of its chain of hand-overs
 
 

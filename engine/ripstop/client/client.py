@@ -1,0 +1,164 @@
+"""The client."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypeVar, overload
+
+from ripstop.client.connection import Connection, check_comment, person
+from ripstop.client.fitting import fit
+from ripstop.client.info import ApprovalInfo, RunInfo, Usage
+from ripstop.client.run import Run
+from ripstop.errors import InvalidValue, NotFound, suggestion
+from ripstop.journal import decisions, runs, views
+from ripstop.journal.decisions import Decision
+from ripstop.kernel import codec
+from ripstop.kernel.names import check_label, check_name
+from ripstop.kernel.records import DEFAULT_QUEUE, RunStatus
+from ripstop.kernel.workflows import Workflow
+from ripstop.settings import Settings
+
+R = TypeVar("R")
+_LONGEST_PAGE = 10_000
+
+
+class Client:
+    """Whoever has the database's URL is an operator: a client records `by`, and checks no role.
+
+    With a `tenant`, it starts runs for that tenant and sees no others.
+    """
+
+    def __init__(
+        self, database_url: str | None = None, broker_url: str | None = None, *, tenant: str | None = None
+    ) -> None:
+        self._connection = Connection(Settings.load(database_url=database_url, broker_url=broker_url), tenant)
+
+    @classmethod
+    def from_settings(cls, settings: Settings, *, tenant: str | None = None) -> Self:
+        client = cls.__new__(cls)
+        client._connection = Connection(settings, tenant)
+        return client
+
+    @overload
+    def start(
+        self,
+        workflow: Workflow[R],
+        inputs: Mapping[str, Any] | None = ...,
+        *,
+        id: str | None = ...,
+        queue: str | None = ...,
+    ) -> Run[R]: ...
+    @overload
+    def start(
+        self, workflow: str, inputs: Mapping[str, Any] | None = ..., *, id: str | None = ..., queue: str | None = ...
+    ) -> Run[Any]: ...
+    def start(
+        self,
+        workflow: Workflow[Any] | str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        queue: str | None = None,
+    ) -> Run[Any]:
+        """Queue a run. The same `id` again gives the same run; with other inputs, it raises Conflict.
+
+        A name starts the newest version that the worker has. A definition starts that version, and types the result.
+        """
+        if inputs is not None and not (isinstance(inputs, Mapping) and all(type(name) is str for name in inputs)):
+            raise InvalidValue(f"Inputs map the workflow's parameters to values, and {inputs!r:.80} does not.")
+        name, version = (workflow.name, workflow.version) if isinstance(workflow, Workflow) else (workflow, 0)
+        check_name(name, "A workflow's name")
+        id = f"{name[:100]}-{secrets.token_hex(8)}" if id is None else check_label(id, "A run's id")
+        runs.create(
+            self._connection.journal,
+            id,
+            name,
+            version,
+            codec.dumps(self._connection.plain(inputs or {}, f"The input of {name}")),
+            tenant=self._connection.tenant or "",
+            queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
+        )
+        return Run(self._connection, id, workflow.signature.result if isinstance(workflow, Workflow) else None)
+
+    def get(self, id: str) -> Run[Any]:
+        """Raises NotFound."""
+        return Run(self._connection, self._connection.run(id).id)
+
+    def runs(
+        self,
+        status: str | Sequence[str] | None = None,
+        *,
+        workflow: str | None = None,
+        after: str | None = None,
+        limit: int = 100,
+    ) -> list[RunInfo]:
+        """Newest first. For the next page, pass the last run's id as `after`."""
+        journal = self._connection.journal
+        rows = views.runs(
+            journal,
+            tenant=self._connection.tenant,
+            statuses=[_status(each) for each in ([status] if isinstance(status, str) else status or ())],
+            workflow=None if workflow is None else check_name(workflow, "workflow"),
+            before=None if after is None else self._connection.run(after),
+            limit=_page(limit),
+        )
+        usages = defaultdict(list)
+        for run, usage in views.usages(journal, [row.id for row in rows]):
+            usages[run].append(usage)
+        return [RunInfo.of(row, Usage.total(usages[row.id])) for row in rows]
+
+    def approvals(
+        self, run: str | None = None, *, roles: Sequence[str] | None = None, limit: int = 1000
+    ) -> list[ApprovalInfo]:
+        """Open approvals and questions, oldest first. With `roles`, only those that such a person may decide."""
+        rows = views.open_approvals(
+            self._connection.journal,
+            tenant=self._connection.tenant,
+            run=None if run is None else check_label(run, "A run's id"),
+            roles=[roles] if isinstance(roles, str) else roles,
+            limit=_page(limit),
+        )
+        return [ApprovalInfo.of(row) for row in rows]
+
+    def approval(self, id: str) -> ApprovalInfo:
+        """An approval or question, open or not. Raises NotFound."""
+        id = check_label(id, "An approval's id").lower()
+        if (row := views.approval(self._connection.journal, id, self._connection.tenant)) is None:
+            raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
+        return ApprovalInfo.of(row)
+
+    def approve(self, id: str, *, by: str, edit: Mapping[str, Any] | None = None, comment: str | None = None) -> None:
+        """Let a held step run, with `edit` in place of some of its editable arguments.
+
+        Like `reject` and `answer`, it raises AlreadyDecided, Expired, InvalidValue or NotFound, and then changes nothing.
+        """
+        if edit is not None and not isinstance(edit, Mapping):
+            raise InvalidValue(f"An edit maps arguments to new values, and {edit!r:.80} does not.")
+        plain = self._connection.plain(edit, "The edit")
+        self._decide(id, Decision("approve", person(by), check_comment(comment), edit=plain))
+
+    def reject(self, id: str, *, by: str, comment: str | None = None) -> None:
+        """Refuse a held step or a question. The workflow gets Rejected; an agent is told, with the comment."""
+        self._decide(id, Decision("reject", person(by), check_comment(comment)))
+
+    def answer(self, id: str, value: Any, *, by: str, comment: str | None = None) -> None:
+        """Answer a question."""
+        plain = self._connection.plain(value, "The answer")
+        self._decide(id, Decision("answer", person(by), check_comment(comment), value=plain))
+
+    def _decide(self, id: str, decision: Decision) -> None:
+        id = check_label(id, "An approval's id").lower()
+        decisions.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
+
+
+def _status(text: str) -> str:
+    status = str(text).strip().lower().replace("-", "_").replace(" ", "_").replace("canceled", "cancelled")
+    if status not in (known := [each.value for each in RunStatus]):
+        raise InvalidValue(f"There is no status {text!r}. {suggestion(status, known)}")
+    return status
+
+
+def _page(limit: int) -> int:
+    if not isinstance(limit, int) or not 0 < limit <= _LONGEST_PAGE:
+        raise InvalidValue(f"limit is {limit!r}. Give a number from 1 to {_LONGEST_PAGE:,}.")
+    return limit

@@ -1,0 +1,56 @@
+"""What a client and its runs share."""
+
+import getpass
+from collections.abc import Mapping
+from typing import Any
+
+from ripstop.errors import InvalidValue, NotFound
+from ripstop.journal import views
+from ripstop.journal.schema import open_database
+from ripstop.journal.tables import RunRow
+from ripstop.kernel import codec
+from ripstop.kernel.names import check_label
+from ripstop.kernel.shapes import Shape
+from ripstop.runtime.telling import journal_with_broker
+from ripstop.settings import Settings
+
+_LONGEST_COMMENT = 10_000
+_ANYTHING = Shape(Any)
+
+
+class Connection:
+    """With a `tenant`, no other tenant's run exists."""
+
+    def __init__(self, settings: Settings, tenant: str | None) -> None:
+        from ripstop_workers import connect
+
+        self.settings = settings
+        self.tenant = None if tenant is None else check_label(tenant, "tenant")
+        database = open_database(settings.database_url)
+        self.broker = connect(settings)
+        self.journal = journal_with_broker(database, settings, self.broker, patient=False)
+
+    def run(self, id: str) -> RunRow:
+        if (row := views.run(self.journal, check_label(id, "A run's id"), self.tenant)) is None:
+            raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
+        return row
+
+    def plain(self, value: Any, what: str) -> Any:
+        """Any value that pydantic can carry, as a JSON value within the size limit."""
+        try:
+            plain = _ANYTHING.dump(dict(value) if isinstance(value, Mapping) else value)
+            codec.dumps_within(plain, self.settings.max_payload)
+        except InvalidValue as error:
+            raise InvalidValue(f"{what} is refused: {error}.") from None
+        return plain
+
+
+def person(by: str | None) -> str:
+    """Who is acting: as given, or the system user."""
+    return check_label(getpass.getuser() if by is None else by, "by")
+
+
+def check_comment(comment: str | None) -> str | None:
+    if comment is not None and (not isinstance(comment, str) or len(comment) > _LONGEST_COMMENT):
+        raise InvalidValue(f"A comment is text of at most {_LONGEST_COMMENT:,} characters.")
+    return comment or None

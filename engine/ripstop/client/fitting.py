@@ -1,0 +1,79 @@
+"""Checks what a person gives against the JSON Schema that the journal holds, since a client has none of the code."""
+
+import json
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from ripstop.errors import InvalidValue
+
+_WORDS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
+
+
+def fit(value: Any, schema: dict[str, Any], what: str) -> Any:
+    """`value` if it fits. Text, as typed in a terminal or a form, is first read as the type that is wanted."""
+    from jsonschema import Draft202012Validator, FormatChecker, exceptions
+    from referencing import Registry
+
+    value, to_check = _read(value, schema, schema)
+    # An empty registry: a $ref must never make us fetch an address.
+    validator = Draft202012Validator(_numeric(schema), registry=Registry(), format_checker=FormatChecker())
+    if error := exceptions.best_match(validator.iter_errors(to_check)):
+        where = ".".join(map(str, error.absolute_path))
+        raise InvalidValue(f"{what} is refused: {where + ': ' if where else ''}{error.message:.300}.")
+    return value
+
+
+def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
+    """The value to store and the value to check. They differ for a Decimal: exact text, but bounded as a number."""
+    branches = _branches(schema, root)
+    types = {branch.get("type") for branch in branches if isinstance(branch.get("type"), str)}
+    if isinstance(value, str):
+        if any(map(_is_decimal, branches)):
+            with suppress(InvalidOperation):
+                if (number := Decimal(value)).is_finite():
+                    return value.strip(), float(number)
+            return value, value
+        choices = [choice for branch in branches for choice in branch.get("enum", ()) if isinstance(choice, str)]
+        if value not in choices and len(same := [c for c in choices if c.casefold() == value.strip().casefold()]) == 1:
+            value = same[0]
+        elif "boolean" in types and "string" not in types and value.strip().lower() in _WORDS:
+            value = _WORDS[value.strip().lower()]
+        elif types and "string" not in types:
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value, parse_constant=str)
+    if isinstance(value, dict):
+        properties = {name: part for branch in branches for name, part in branch.get("properties", {}).items()}
+        read = {name: _read(item, properties.get(name), root) for name, item in value.items()}
+        return {name: pair[0] for name, pair in read.items()}, {name: pair[1] for name, pair in read.items()}
+    if isinstance(value, list):
+        items = next((branch["items"] for branch in branches if "items" in branch), None)
+        pairs = [_read(item, items, root) for item in value]
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    return value, value
+
+
+def _branches(schema: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
+    """The alternatives of a schema."""
+    if not isinstance(schema, dict):
+        return []
+    if (reference := schema.get("$ref", "")).startswith("#/$defs/"):
+        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
+    if _is_decimal(schema) or not (alternatives := schema.get("anyOf") or schema.get("oneOf")):
+        return [schema]
+    return [branch for each in alternatives for branch in _branches(each, root)]
+
+
+def _is_decimal(schema: dict[str, Any]) -> bool:
+    return schema.get("format") == "decimal"
+
+
+def _numeric(schema: Any) -> Any:
+    """The schema with each Decimal as a number alone; its text branch would let any text through."""
+    if isinstance(schema, list):
+        return [_numeric(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if _is_decimal(schema):
+        return schema["anyOf"][0]
+    return {keyword: _numeric(part) for keyword, part in schema.items()}

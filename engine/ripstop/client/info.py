@@ -1,0 +1,194 @@
+"""What a client sees of runs, steps and approvals."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, Self, overload
+
+from ripstop.journal.entries import worker_of
+from ripstop.journal.tables import RunRow, StepRow
+from ripstop.kernel import codec
+from ripstop.kernel.records import Kind
+
+
+@dataclass(frozen=True)
+class _Info:
+    def as_json(self) -> dict[str, Any]:
+        """As JSON values: what `--json` and the web hook give."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+    def __getitem__(self, name: str) -> Any:
+        """Fields can be read as in the JSON form too."""
+        if name not in self.__dataclass_fields__:
+            raise KeyError(name)
+        return _plain(getattr(self, name))
+
+
+@dataclass(frozen=True)
+class Usage(_Info):
+    """Of model calls. `usd` leaves out those whose price is unknown."""
+
+    tokens: int = 0
+    calls: int = 0
+    usd: Decimal = Decimal(0)
+
+    @classmethod
+    def total(cls, stored: Iterable[str]) -> Self:
+        calls = [codec.loads(each) for each in stored]
+        usd = sum((Decimal(call["usd"] or 0) for call in calls), Decimal(0))
+        return cls(sum(call["tokens"] or 0 for call in calls), len(calls), usd)
+
+
+@dataclass(frozen=True)
+class RunInfo(_Info):
+    """`served` is false until a worker that has the workflow has started the run."""
+
+    id: str
+    workflow: str
+    version: int | None
+    status: str
+    inputs: dict[str, Any]
+    result: Any
+    error: str | None
+    usage: Usage
+    tenant: str | None
+    queue: str
+    served: bool
+    created_at: datetime
+    ended_at: datetime | None
+
+    @classmethod
+    def of(cls, row: RunRow, usage: Usage) -> Self:
+        return cls(
+            id=row.id,
+            workflow=row.workflow,
+            version=row.version or None,
+            status=row.status,
+            inputs=codec.loads(row.inputs),
+            result=codec.loads(row.result),
+            error=error_line(row.error),
+            usage=usage,
+            tenant=row.tenant or None,
+            queue=row.queue,
+            served=row.applied >= 0,
+            created_at=moment(row.created_at),
+            ended_at=moment(row.ended_at),
+        )
+
+
+@dataclass(frozen=True)
+class StepInfo(_Info):
+    """`input` is as the workflow asked. An approver's changes are in `decision`, with who decided and when."""
+
+    key: str
+    kind: str
+    name: str
+    status: str
+    attempts: int
+    input: dict[str, Any]
+    result: Any
+    error: str | None
+    effect: str | None
+    business_key: str | None
+    approval: str | None
+    decision: dict[str, Any] | None
+    usage: Usage | None
+    worker: str | None
+    created_at: datetime
+    started_at: datetime | None
+    settled_at: datetime | None
+
+    @classmethod
+    def of(cls, row: StepRow) -> Self:
+        return cls(
+            key=row.key,
+            kind=row.kind,
+            name=row.name,
+            status=row.status,
+            attempts=row.attempt,
+            input=codec.loads(row.input),
+            result=codec.loads(row.result),
+            error=error_line(row.error),
+            effect=row.policy and codec.loads(row.policy)["effect"],
+            business_key=row.business_key,
+            approval=row.approval_id,
+            decision=_decision(row),
+            usage=Usage.total([row.usage]) if row.usage else None,
+            worker=worker_of(row.holder),
+            created_at=moment(row.created_at),
+            started_at=moment(row.started_at),
+            settled_at=moment(row.settled_at),
+        )
+
+
+@dataclass(frozen=True)
+class ApprovalInfo(_Info):
+    """An approval or, if it has a `question`, a question. `schema` is the JSON Schema of an edit or an answer.
+
+    `problem` says why an earlier edit was sent back by the step's own validators.
+    """
+
+    id: str
+    run: str
+    step: str
+    name: str
+    arguments: dict[str, Any]
+    question: str | None
+    role: str | None
+    editable: list[str]
+    schema: dict[str, Any] | None
+    open: bool
+    problem: str | None
+    decision: dict[str, Any] | None
+    created_at: datetime
+    expires_at: datetime | None
+
+    @classmethod
+    def of(cls, row: StepRow) -> Self:
+        request, is_question = codec.loads(row.request), row.kind == Kind.QUESTION
+        return cls(
+            id=row.approval_id or "",
+            run=row.run_id,
+            step=row.key,
+            name=row.name,
+            arguments={} if is_question else codec.loads(row.input),
+            question=request["question"],
+            role=row.role,
+            editable=list(request["schema"]["properties"]) if request["schema"] and not is_question else [],
+            schema=request["schema"],
+            open=row.status == "held",
+            problem=error_line(row.error) if row.status == "held" else None,
+            decision=_decision(row),
+            created_at=moment(row.created_at),
+            expires_at=moment(row.expires_at),
+        )
+
+
+def error_line(stored: str | None) -> str | None:
+    if (error := codec.loads(stored)) is None:
+        return None
+    if error["type"] == "Stuck":
+        return str(error["message"])
+    return f"{error['type']}: {error['message']}" if error["message"] else str(error["type"])
+
+
+@overload
+def moment(epoch: float) -> datetime: ...
+@overload
+def moment(epoch: None) -> None: ...
+def moment(epoch: float | None) -> datetime | None:
+    return None if epoch is None else datetime.fromtimestamp(epoch, UTC)
+
+
+def _decision(row: StepRow) -> dict[str, Any] | None:
+    decision: dict[str, Any] | None = codec.loads(row.decision)
+    return decision | {"at": moment(decision["at"]).isoformat()} if decision and "at" in decision else decision
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, _Info):
+        return value.as_json()
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return format(value, "f") if isinstance(value, Decimal) else value

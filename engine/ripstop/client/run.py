@@ -1,0 +1,145 @@
+"""A handle on one run."""
+
+import logging
+import math
+import time
+from collections.abc import Collection
+from typing import Any, Generic, TypeVar
+
+from ripstop.client import watcher
+from ripstop.client.connection import Connection, check_comment, person
+from ripstop.client.fitting import fit
+from ripstop.client.info import RunInfo, StepInfo, Usage, error_line
+from ripstop.durations import Duration, seconds
+from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
+from ripstop.journal import decisions, runs, views
+from ripstop.kernel import codec
+from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus, StepStatus
+from ripstop.kernel.shapes import Shape
+
+R = TypeVar("R", covariant=True)
+
+_SETTLE_DOWN = 1.0  # seconds that wait() gives a run's other branches once one needs a person
+_UNSET: Any = object()
+log = logging.getLogger("ripstop.client")
+
+
+class Run(Generic[R]):
+    """It holds only the id: every call reads the journal."""
+
+    def __init__(self, connection: Connection, id: str, result_shape: Shape | None = None) -> None:
+        self.id = id
+        self._connection, self._journal, self._result_shape = connection, connection.journal, result_shape
+
+    def __repr__(self) -> str:
+        return f"<run {self.id}>"
+
+    def status(self) -> str:
+        return self._connection.run(self.id).status
+
+    def info(self) -> RunInfo:
+        """The run's status, inputs, result or error, and usage."""
+        row = self._connection.run(self.id)
+        return RunInfo.of(row, Usage.total(usage for _, usage in views.usages(self._journal, [self.id])))
+
+    def steps(self) -> list[StepInfo]:
+        """In the order that the workflow asked for them."""
+        return [StepInfo.of(row) for row in views.steps(self._journal, self.id)]
+
+    def wait(self, timeout: Duration | None = None) -> str:
+        """The status, once the run has ended or needs a person. Raises TimeoutError."""
+        deadline = _deadline(timeout)
+        while (status := self._await(ENDED | NEEDS_PERSON, deadline)) not in ENDED:
+            # Other branches may be about to finish or ask too, and another worker's code may free a stuck run.
+            patience = min(deadline, time.monotonic() + _SETTLE_DOWN)
+            while time.monotonic() < patience and (
+                status == RunStatus.STUCK or views.is_working(self._journal, self.id)
+            ):
+                time.sleep(0.01)
+            if (status := self.status()) in NEEDS_PERSON:
+                break
+        return status
+
+    def result(self, timeout: Duration | None = None) -> R:
+        """The workflow's result, waiting through pauses. Raises RunFailed or TimeoutError."""
+        deadline = _deadline(timeout)
+        if self._await(ENDED | NEEDS_PERSON, deadline) not in ENDED:
+            if need := self.needs():
+                log.warning("%s", need)
+            self._await(ENDED, deadline)
+        row = self._connection.run(self.id)
+        if row.status != RunStatus.SUCCEEDED:
+            raise RunFailed(self.id, row.status, error_line(row.error))
+        plain = codec.loads(row.result)
+        return self._result_shape.load(plain) if self._result_shape else plain  # type: ignore[no-any-return]
+
+    def needs(self) -> str | None:
+        """What the run needs of a person, with the command that gives it."""
+        if (row := self._connection.run(self.id)).status == RunStatus.STUCK:
+            return error_line(row.error)
+        steps = self.steps()
+        for step in steps:
+            if step.status == StepStatus.IN_DOUBT:
+                return (
+                    f"Run {self.id} is in doubt at step {step.key} ({step.error!r:.300}). Find out whether it happened, "
+                    f"then: ripstop resolve {self.id} {step.key} --happened, --retry or --fail"
+                )
+        for step in steps:
+            if step.status == StepStatus.HELD:
+                command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
+                return f"Run {self.id} waits for a decision on {step.key}: ripstop {command}"
+        return None
+
+    def resolve(
+        self,
+        step: str,
+        *,
+        happened: Any = _UNSET,
+        result: Any = _UNSET,
+        retry: bool = False,
+        fail: bool = False,
+        by: str | None = None,
+        comment: str | None = None,
+    ) -> None:
+        """Say what became of a step in doubt. `step` is its key, or its name if that is unambiguous.
+
+        `happened=True` (or `happened=the_result`, or `result=`): it took effect. `retry=True`: it did not, so run
+        it again. `fail=True`: it did not, and the workflow gets StepFailed.
+        """
+        took_effect = happened is not _UNSET or result is not _UNSET
+        if happened is False or took_effect + bool(retry) + bool(fail) != 1:
+            raise InvalidValue("Give one of happened=, retry=True and fail=True.")
+        if result is _UNSET:
+            result = None if happened is True or happened is _UNSET else happened
+        resolution: decisions.Resolution = "happened" if took_effect else "retry" if retry else "fail"
+        value = self._connection.plain(result, "The result")
+        key = self._key_in_doubt(step)
+        decisions.resolve(self._journal, self.id, key, resolution, value, person(by), check_comment(comment), fit)
+
+    def resume(self, *, by: str | None = None) -> None:
+        """Replay a stuck run again, now that its code is fixed."""
+        runs.resume(self._journal, self.id, person(by))
+
+    def _key_in_doubt(self, step: str) -> str:
+        steps = self.steps()
+        if any(each.key == step for each in steps):
+            return step
+        doubted = [each for each in steps if each.status == StepStatus.IN_DOUBT]
+        if len(keys := [each.key for each in doubted if step in (each.name, each.key.rpartition("/")[2])]) == 1:
+            return keys[0]
+        if keys:
+            raise InvalidValue(f"Several steps called {step} are in doubt. Give one of: {', '.join(keys)}.")
+        known = suggestion(step, [each.key for each in doubted]) if doubted else "None of its steps is."
+        raise NotFound(f"Run {self.id} has no step {step!r} in doubt. {known}")
+
+    def _await(self, wanted: Collection[str], deadline: float) -> str:
+        status = watcher.wait_for_status(self._journal, self._connection.broker, self.id, wanted, deadline)
+        if status is None:
+            row = self._connection.run(self.id)
+            unserved = f" No worker has served it: start one that has {row.workflow}." if row.applied < 0 else ""
+            raise TimeoutError(f"Run {self.id} is still {row.status}.{unserved}")
+        return status
+
+
+def _deadline(timeout: Duration | None) -> float:
+    return math.inf if timeout is None else time.monotonic() + seconds(timeout, "timeout")

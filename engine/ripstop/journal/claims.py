@@ -1,0 +1,57 @@
+"""Taking a ready step, and keeping it."""
+
+from collections.abc import Sequence
+
+from ripstop.journal import steps
+from ripstop.journal.records import Claim, Hint
+from ripstop.journal.transactions import Transaction, statement
+
+# A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
+_CLAIM = """
+    UPDATE ripstop_steps
+    SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
+        status = 'running', holder = :holder, started_at = {now}, due_at = {now} + :lease
+    WHERE run_id = :run AND key = :key
+      AND (status = 'ready' AND crashes <= :crashes OR status = 'running' AND holder = :holder)
+    RETURNING run_id AS run, key, kind, name, queue, handler, attempt, input, policy, idempotency_key, decision,
+              business_key, failures, crashes, unsure, withdrawn"""
+_RENEW = """
+    UPDATE ripstop_steps SET due_at = {now} + :lease
+    WHERE run_id = :run AND key = :key AND attempt = :attempt AND seq IS NULL
+      AND (status = 'running' OR status = 'in_doubt' AND due_at IS NOT NULL)"""
+
+
+@statement
+def claim(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
+    """The next attempt at a step, or None if the hint is stale."""
+    crashes = 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1
+    row = tx.first(_CLAIM, run=hint.run, key=hint.step, holder=holder, lease=tx.settings.lease, crashes=crashes)
+    if row is None:
+        return None
+    row.policy, row.unsure, row.withdrawn = steps.policy_of(row.policy), bool(row.unsure), bool(row.withdrawn)
+    return Claim(**vars(row))
+
+
+@statement
+def renew(tx: Transaction, claim: Claim) -> bool:
+    """Extend a lease. False if it was lost."""
+    return bool(tx.run(_RENEW, run=claim.run, key=claim.key, attempt=claim.attempt, lease=tx.settings.lease))
+
+
+@statement
+def leave_to_sweepers(tx: Transaction, hints: Sequence[Hint]) -> None:
+    """No message will bring this work to a worker that can do it, so sweepers need not wait for one."""
+    for hint in hints:
+        if hint.step is None:
+            tx.run(
+                "UPDATE ripstop_runs SET due_at = {now} WHERE id = :run AND due_at BETWEEN {now} AND {now} + :grace",
+                run=hint.run,
+                grace=tx.grace,
+            )
+        else:
+            tx.run(
+                """UPDATE ripstop_steps SET due_at = {now}
+                   WHERE run_id = :run AND key = :key AND status = 'ready' AND due_at - {now} > 0""",
+                run=hint.run,
+                key=hint.step,
+            )

@@ -1,0 +1,144 @@
+"""Connections to PostgreSQL or SQLite, and all that differs between the two."""
+
+import os
+import re
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy.pool import QueuePool
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
+
+from ripstop.errors import DatabaseUnavailable
+from ripstop.redaction import redact
+
+_CONNECTIONS = 12
+_POSTGRES_SESSION = (
+    # A frozen worker must not keep a run locked.
+    "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
+    # Every query here has an index. A plan prepared while a table was small would keep scanning it as it grew.
+    "SET enable_seqscan = off; SET jit = off"
+)
+_POSTGRES_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30000}
+
+
+class Database:
+    """A pool of driver connections in autocommit mode. `clock` is SQLite's; PostgreSQL has its own."""
+
+    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
+        self.url = url
+        self.is_sqlite = url.startswith("sqlite:")
+        self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
+        self._reset_lock()
+        self.engine = sqlalchemy.create_engine(
+            "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
+            creator=lambda: _connect_sqlite(url, clock) if url.startswith("sqlite:") else _connect_postgres(url),
+            poolclass=QueuePool,
+            pool_size=_CONNECTIONS,
+            max_overflow=0,
+            pool_use_lifo=True,
+            pool_reset_on_return=None,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+        )
+        weakref.finalize(self, self.engine.dispose)
+        _DATABASES.add(self)
+
+    def _reset_lock(self) -> None:
+        # SQLite has one writer. Queueing on a lock is faster and fairer than its own sleep-and-retry.
+        self.write_lock: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+
+    @contextmanager
+    def connection(self) -> Iterator[Any]:
+        """A driver connection. Whatever goes wrong, it returns to the pool outside any transaction, or not at all."""
+        pooled = self.engine.raw_connection()
+        driver: Any = pooled.driver_connection
+        try:
+            yield driver
+        except BaseException:
+            try:
+                driver.rollback()
+            except Exception:
+                pooled.invalidate()
+            raise
+        finally:
+            pooled.close()
+
+    def translate(self, sql: str) -> str:
+        return _translate(sql, self.is_sqlite)
+
+    def unavailable(self, error: BaseException) -> DatabaseUnavailable:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        return DatabaseUnavailable(
+            redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. Start it, or check RIPSTOP_DATABASE_URL.")
+        )
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether trying again may help: a lost connection, a restart, a failover, a lock or a full disk."""
+    error = getattr(error, "orig", error)
+    if isinstance(error, sqlite3.Error):
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+    if type(error).__module__.startswith("psycopg"):
+        state = getattr(error, "sqlstate", None)
+        if state is None:
+            return type(error).__name__ in ("OperationalError", "InterfaceError", "ConnectionTimeout")
+        return bool(state.startswith(("08", "25P03", "25006", "40", "53", "55P03", "57")))
+    return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)
+
+
+@cache
+def _translate(sql: str, is_sqlite: bool) -> str:
+    """Our SQL has :named parameters, `IN :list`, `{now}`, `{locked}` and `{unless_locked}`."""
+    if is_sqlite:
+        sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
+        return sql.format(now="ripstop_now()", locked="", unless_locked="")
+    sql = re.sub(r"\bNOT IN :(\w+)", r"<> ALL(:\1)", sql)
+    sql = re.sub(r":(\w+)", r"%(\1)s", re.sub(r"\bIN :(\w+)", r"= ANY(:\1)", sql))
+    now = "date_part('epoch', statement_timestamp())"
+    return sql.format(now=now, locked="FOR UPDATE", unless_locked="FOR UPDATE SKIP LOCKED")
+
+
+def _connect_postgres(url: str) -> Any:
+    import psycopg
+
+    given = psycopg.conninfo.conninfo_to_dict(url)
+    options: dict[str, Any] = {"application_name": "ripstop", **_POSTGRES_DEFAULTS, **given, "client_encoding": "utf8"}
+    connection = psycopg.connect(autocommit=True, prepare_threshold=2, **options)
+    connection.execute(_POSTGRES_SESSION)
+    return connection
+
+
+def _connect_sqlite(url: str, clock: Callable[[], float]) -> sqlite3.Connection:
+    path = Path(url.removeprefix("sqlite:///"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+    connection.create_function("ripstop_now", 0, clock)
+    # The switch to WAL ignores the busy timeout.
+    patiently = Retrying(
+        retry=retry_if_exception(is_transient), wait=wait_random(0, 0.02), stop=stop_after_delay(10), reraise=True
+    )
+    patiently(connection.execute, "PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")  # a claim must be on disk before its effect
+    return connection
+
+
+_DATABASES: "weakref.WeakSet[Database]" = weakref.WeakSet()
+
+
+def _forget_parent_connections() -> None:
+    for database in list(_DATABASES):
+        database.engine.dispose(close=False)
+        database._reset_lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent_connections)

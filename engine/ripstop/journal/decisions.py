@@ -1,0 +1,105 @@
+"""What people decide: approvals, answers, and the outcomes of steps in doubt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
+from ripstop.journal import entries, runs, steps
+from ripstop.journal.transactions import Row, Transaction, transaction
+from ripstop.kernel import codec
+from ripstop.kernel.records import Kind, StepStatus, error_text
+
+Verdict = Literal["approve", "reject", "answer"]
+Resolution = Literal["happened", "retry", "fail"]
+# Checks a JSON value against a JSON Schema, and gives it in the form to store. Its last argument names the value.
+Fit = Callable[[Any, dict[str, Any], str], Any]
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    by: str
+    comment: str | None = None
+    edit: dict[str, Any] | None = None
+    value: Any = None
+
+
+@transaction
+def decide(tx: Transaction, id: str, tenant: str | None, decision: Decision, fit: Fit) -> None:
+    """Store the first decision, and wake the run, as one. The same person may repeat the same decision."""
+    found = tx.first("SELECT run_id, key FROM ripstop_steps WHERE approval_id = :id", id=id)
+    run = found and runs.lock(tx, found.run_id)
+    if found is None or run is None or tenant not in (None, run.tenant):
+        raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
+    step = steps.lock(tx, run, found.key)
+    if (first := codec.loads(step.decision)) and "decision" in first:
+        if not _repeats(first, step, decision, fit):
+            raise AlreadyDecided(id, first["decision"], first["by"])
+        return
+    if step.status == StepStatus.EXPIRED or (step.status == StepStatus.HELD and (step.expires_at or 1e99) <= run.now):
+        raise Expired(f"Approval {id} expired before this decision. Nothing was done.")
+    if step.status != StepStatus.HELD:
+        raise Conflict(f"Approval {id} is not open: its step is {step.status}.")
+
+    made = _checked(step, decision, fit) | {"comment": decision.comment, "at": run.now}
+    seen = {"name": step.name, "arguments": codec.loads(step.input), "role": step.role}
+    entries.append(tx, run.id, step.key, "decision", approval=id, seen=seen, **made)
+    if decision.verdict == "approve":
+        steps.make_ready(tx, run, step, decision=codec.dumps(made), error=None)
+    elif decision.verdict == "reject":
+        steps.settle_and_wake(tx, run, step, StepStatus.REJECTED, decision=codec.dumps(made))
+    else:
+        result = codec.dumps(made["value"])
+        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
+
+
+def _checked(step: Row, decision: Decision, fit: Fit) -> dict[str, Any]:
+    """The parts of a decision that make it the same as another."""
+    made: dict[str, Any] = {"decision": decision.verdict, "by": decision.by}
+    schema, is_question = codec.loads(step.request)["schema"], step.kind == Kind.QUESTION
+    if decision.verdict == "approve" and is_question:
+        raise InvalidValue(f"{step.approval_id} is a question. Answer it or reject it.")
+    if decision.verdict == "answer" and not is_question:
+        raise InvalidValue(f"{step.approval_id} is an approval, not a question. Approve it or reject it.")
+    if decision.verdict == "answer":
+        made["value"] = fit(decision.value, schema, "The answer")
+    elif decision.edit:
+        editable = schema["properties"] if schema else {}
+        if forbidden := [name for name in decision.edit if name not in editable]:
+            allowed = f"Only {', '.join(editable)} can be." if editable else "No argument of this step can be."
+            raise InvalidValue(f"{forbidden[0]!r:.80} cannot be edited. {allowed}")
+        made["edit"] = fit(decision.edit, schema | {"required": []}, "The edit")
+    return made
+
+
+def _repeats(first: dict[str, Any], step: Row, decision: Decision, fit: Fit) -> bool:
+    try:
+        again = _checked(step, decision, fit)
+    except InvalidValue:
+        return False
+    return all(first.get(part) == again.get(part) for part in ("decision", "by", "edit", "value"))
+
+
+@transaction
+def resolve(
+    tx: Transaction, id: str, key: str, resolution: Resolution, result: Any, by: str, comment: str | None, fit: Fit
+) -> None:
+    """Take a person's word for what became of a step in doubt."""
+    run = runs.lock(tx, id)
+    step = steps.lock(tx, run, key)
+    if step.status != StepStatus.IN_DOUBT:
+        raise Conflict(f"Step {key} of run {id} is {step.status}, not in doubt, so there is nothing to resolve.")
+    if result is not None:
+        result = fit(result, codec.loads(step.error)["details"].get("result_schema", {}), f"The result of {step.name}")
+    entries.append(tx, id, key, "resolution", resolution=resolution, result=result, by=by, comment=comment)
+    decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
+    if resolution == "happened":
+        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, result=codec.dumps(result), decision=decision)
+    elif resolution == "fail":
+        error = error_text("NotDone", f"{by} found that it did not happen" + (f": {comment}" if comment else ""))
+        steps.settle_and_wake(tx, run, step, StepStatus.FAILED, error=error, decision=decision, unsure=False)
+    elif step.withdrawn:
+        steps.settle_and_wake(tx, run, step, StepStatus.CANCELLED, decision=decision, unsure=False)
+    else:
+        steps.make_ready(tx, run, step, unsure=False, crashes=0, error=None)

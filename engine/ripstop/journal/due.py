@@ -1,0 +1,127 @@
+"""What the sweeper finds and does. Every write is conditional, so any number of sweepers may run at once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ripstop.journal import outcomes, runs, steps
+from ripstop.journal.records import Hint, Notice
+from ripstop.journal.transactions import Row, Transaction, query, statement, transaction
+from ripstop.kernel.records import Kind, RunStatus, StepStatus
+
+_RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
+_SERVED = "workflow || '@' || version IN :workflows"
+
+
+def _earliest(status: str) -> str:
+    return f"(SELECT min(due_at) FROM ripstop_steps WHERE status = '{status}' AND due_at IS NOT NULL) AS {status}"
+
+
+_HORIZON = f"""
+    SELECT {{now}} AS now, {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
+           (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs"""
+_TAKE_STEPS = """
+    UPDATE ripstop_steps SET due_at = {now} + :retake
+    WHERE (run_id, key) IN (
+        SELECT run_id, key FROM ripstop_steps
+        WHERE status = 'ready' AND due_at <= {now} AND handler IN :handlers AND queue IN :queues
+        ORDER BY due_at LIMIT :limit {unless_locked})
+    RETURNING run_id, key, kind, name, queue, handler, crashes"""
+_TAKE_RUNS = f"""
+    UPDATE ripstop_runs SET due_at = {{now}} + :retake
+    WHERE id IN (
+        SELECT id FROM ripstop_runs WHERE due_at <= {{now}} AND {_SERVED} AND queue IN :queues
+        ORDER BY due_at LIMIT :limit {{unless_locked}})
+    RETURNING id, workflow, queue"""
+_NEWLY_STUCK = f"""
+    SELECT id, workflow, queue, stuck_at AS at FROM ripstop_runs
+    WHERE status = 'stuck' AND stuck_at > :after AND {_SERVED} ORDER BY stuck_at LIMIT 1000"""
+_UNSERVED = f"""
+    SELECT id, workflow, runs.queue, steps.due_at AS at
+    FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
+    WHERE steps.status = 'ready' AND steps.due_at > :after AND steps.due_at <= {{now}} - 1
+      AND handler NOT IN :handlers AND {_SERVED}
+    ORDER BY steps.due_at LIMIT 1000"""
+
+
+@dataclass(frozen=True)
+class Served:
+    """What one worker can do. A workflow is `name@version`; version 0 is for runs that have not started."""
+
+    handlers: list[str]
+    workflows: list[str]
+    queues: list[str]
+
+
+@query
+def horizon(tx: Transaction) -> Row:
+    """The time, and the earliest due time among runs and among steps of each status."""
+    return tx.one(_HORIZON)
+
+
+@query
+def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Row]:
+    return tx.all(
+        """SELECT run_id, key, handler FROM ripstop_steps
+           WHERE status = :status AND due_at <= {now} ORDER BY due_at LIMIT :limit""",
+        status=status,
+        limit=limit,
+    )
+
+
+@transaction
+def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schema: dict[str, Any]) -> None:
+    """Do what a step's due time stands for, if it is still due and still has that status."""
+    run = runs.lock(tx, id)
+    step = steps.lock(tx, run, key)
+    if step.status != status or step.due_at is None or step.due_at > run.now:
+        return
+    if status in (StepStatus.RUNNING, StepStatus.IN_DOUBT):
+        outcomes.reap(tx, run, step, result_schema)
+    elif status == StepStatus.HELD:
+        steps.settle_and_wake(tx, run, step, StepStatus.EXPIRED)
+    elif step.kind == Kind.TIMER:
+        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED)
+    elif step.attempt == 0 and step.business_key is not None:
+        steps.admit(tx, run, step)
+    else:
+        steps.make_ready(tx, run, step)
+
+
+@statement
+def take_ready_steps(tx: Transaction, served: Served, limit: int) -> list[Hint]:
+    """The oldest ready steps that no message brought in time."""
+    rows = tx.all(_TAKE_STEPS, handlers=served.handlers, queues=served.queues, limit=limit, retake=_RETAKE_AFTER)
+    return [steps.hint(row) for row in rows]
+
+
+@statement
+def take_runs(tx: Transaction, served: Served, limit: int) -> list[Hint]:
+    """The runs that have waited longest to be advanced."""
+    rows = tx.all(_TAKE_RUNS, workflows=served.workflows, queues=served.queues, limit=limit, retake=_RETAKE_AFTER)
+    return [runs.hint(row) for row in rows]
+
+
+@query
+def newly_stuck(tx: Transaction, served: Served, after: float) -> list[Row]:
+    """Runs that got stuck after a time. Another worker's code did not match them; this one's may."""
+    return tx.all(_NEWLY_STUCK, workflows=served.workflows, after=after)
+
+
+@query
+def with_unserved_step(tx: Transaction, served: Served, after: float) -> list[Row]:
+    """Runs of this worker's workflows that wait on a step that it lacks. If the step was renamed, they are stuck."""
+    return tx.all(_UNSERVED, workflows=served.workflows, handlers=served.handlers, after=after)
+
+
+@query
+def waiting_notices(tx: Transaction, limit: int) -> list[Notice]:
+    """The newest runs that wait for a person."""
+    rows = tx.all(
+        """SELECT id, workflow, steps.status, kind, name
+           FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
+           WHERE steps.status IN ('held', 'in_doubt') ORDER BY steps.created_at DESC LIMIT :limit""",
+        limit=limit,
+    )
+    stuck = tx.all("SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
+    notices = {row.id: Notice(row.id, row.workflow, *runs.waits_for(row.status, row.kind, row.name)) for row in rows}
+    return list((notices | {row.id: Notice(row.id, row.workflow, RunStatus.STUCK) for row in stuck}).values())

@@ -1,0 +1,33 @@
+"""The append-only record of what a step's own row does not keep."""
+
+from typing import Any, Literal
+
+from ripstop.journal.transactions import Row, Transaction
+from ripstop.kernel import codec
+
+EntryKind = Literal["attempt", "decision", "resolution", "reconciled", "reused", "late_result", "bad_edit", "operation"]
+
+_APPEND = "INSERT INTO ripstop_entries (run_id, step, kind, data, at) VALUES (:run, :step, :kind, :data, {now})"
+
+
+def append(tx: Transaction, run: str, step: str | None, kind: EntryKind, /, **data: Any) -> None:
+    tx.run(_APPEND, run=run, step=step, kind=kind, data=codec.dumps(data))
+
+
+def append_attempt(tx: Transaction, step: Row, outcome: str, error: str | None) -> None:
+    """An attempt that did not settle its step. The one that does is told by the step's row."""
+    append(
+        tx,
+        step.run_id,
+        step.key,
+        "attempt",
+        attempt=step.attempt,
+        worker=worker_of(step.holder),
+        started_at=step.started_at,
+        outcome=outcome,
+        error=codec.loads(error),
+    )
+
+
+def worker_of(holder: str | None) -> str | None:
+    return holder and holder.rpartition("/")[0]

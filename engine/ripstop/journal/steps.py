@@ -1,0 +1,103 @@
+"""The moves between a step's states. Each is part of a transaction that holds the run's lock."""
+
+from dataclasses import asdict
+from functools import lru_cache
+from typing import Any
+
+from ripstop.errors import NotFound
+from ripstop.journal import entries, keys, runs
+from ripstop.journal.records import Hint, Settled
+from ripstop.journal.transactions import Row, Transaction
+from ripstop.kernel import codec
+from ripstop.kernel.records import Policy, Settlement, StepStatus
+
+SUSPECT_AFTER = 2  # crashes
+_NEEDS_PERSON = (StepStatus.HELD, StepStatus.IN_DOUBT)
+_NEXT_SEQ = """
+    UPDATE ripstop_runs SET settled = settled + 1, due_at = CASE WHEN ended_at IS NULL THEN {now} + :grace END
+    WHERE id = :id RETURNING settled"""
+
+
+@lru_cache(maxsize=1024)
+def policy_text(policy: Policy) -> str:
+    return codec.dumps(asdict(policy))
+
+
+@lru_cache(maxsize=1024)
+def policy_of(text: str) -> Policy:
+    return Policy(**codec.loads(text))
+
+
+def lock(tx: Transaction, run: Row, key: str) -> Row:
+    """Claims and heartbeats do not take the run's lock, so the step needs its own."""
+    step = tx.first("SELECT * FROM ripstop_steps WHERE run_id = :run AND key = :key {locked}", run=run.id, key=key)
+    if step is None:
+        raise NotFound(f"Run {run.id} has no step {key!r}. See its steps with: ripstop show {run.id}")
+    return step
+
+
+def hint(step: Row) -> Hint:
+    return Hint(step.run_id, step.key, step.kind, step.name, step.queue, step.handler, step.crashes >= SUSPECT_AFTER)
+
+
+def change(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
+    """Set columns of a step, and keep its run's status true."""
+    before = step.status
+    vars(step).update(columns)
+    assignments = ", ".join(f"{name} = :{name}" for name in columns)
+    sql = f"UPDATE ripstop_steps SET {assignments} WHERE run_id = :run_id AND key = :key"
+    tx.run(sql, run_id=run.id, key=step.key, **columns)
+    if before != step.status and (before in _NEEDS_PERSON or step.status in _NEEDS_PERSON):
+        runs.refresh_status(tx, run)
+
+
+def make_ready(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
+    change(tx, run, step, status="ready", due_at=run.now + tx.grace, **columns)
+    tx.news.hints.append(hint(step))
+
+
+def settle(tx: Transaction, run: Row, step: Row, status: StepStatus, **columns: Any) -> Settled:
+    """End a step for good. The caller sees to it that the run is advanced; failing that, the sweeper does."""
+    run.settled = tx.one(_NEXT_SEQ, id=run.id, grace=tx.grace).settled
+    columns = {"error": None, **columns}
+    change(tx, run, step, status=status.value, seq=run.settled, settled_at=run.now, due_at=None, **columns)
+    if step.business_key is not None:
+        keys.release(tx, run, step)
+    settlement = Settlement(
+        run.settled, step.key, step.kind, step.status, run.now, step.result, step.error, step.decision
+    )
+    return Settled(settlement, run.seed, run.applied, run.status)
+
+
+def settle_and_wake(tx: Transaction, run: Row, step: Row, status: StepStatus, **columns: Any) -> None:
+    """`settle`, for a caller that will not advance the run itself."""
+    settle(tx, run, step, status, **columns)
+    tx.news.hints.append(runs.hint(run))
+
+
+def admit(tx: Transaction, run: Row, step: Row) -> None:
+    """Let a step with a business key go on if the key is free, share its outcome if it has one, or else wait."""
+    verdict = keys.acquire(tx, run, step)
+    if isinstance(verdict, keys.Taken):
+        change(tx, run, step, due_at=None)  # woken when the key is released
+    elif isinstance(verdict, keys.Answered):
+        entries.append(tx, run.id, step.key, "reused", run=verdict.run, step=verdict.step, conflict=verdict.conflict)
+        status = StepStatus.FAILED if verdict.error else StepStatus.SUCCEEDED
+        settle_and_wake(tx, run, step, status, result=verdict.result, error=verdict.error, decision=verdict.decision)
+    elif step.request is None:
+        make_ready(tx, run, step, idempotency_key=verdict.idempotency_key)
+    else:
+        lasts = codec.loads(step.request)["expires"]
+        ends = None if lasts is None else run.now + lasts
+        change(tx, run, step, status="held", idempotency_key=verdict.idempotency_key, expires_at=ends, due_at=ends)
+
+
+def withdraw(tx: Transaction, run: Row, step: Row) -> None:
+    """Cancel a step, unless it may be having an effect: then its true outcome is awaited."""
+    if step.seq is not None:
+        return
+    has_effect = step.policy is not None and policy_of(step.policy).effect != "read"
+    if has_effect and (step.unsure or step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT)):
+        change(tx, run, step, withdrawn=True)
+    else:
+        settle(tx, run, step, StepStatus.CANCELLED)

@@ -1,0 +1,151 @@
+"""How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
+
+Locks are taken in one order: a run, then its steps, then business keys. No transaction locks two runs.
+"""
+
+import functools
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from tenacity import Retrying, retry_if_exception, wait_exponential_jitter
+
+from ripstop.journal.database import Database, is_transient
+from ripstop.journal.records import News
+from ripstop.settings import Settings
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Row = SimpleNamespace
+
+_MESSAGE_GRACE = 3.0
+log = logging.getLogger("ripstop.journal")
+
+
+class Journal:
+    """A database, with the settings to use it under and someone to `tell` the news.
+
+    `patience` is how many seconds a transaction waits for a database that is away.
+    """
+
+    def __init__(
+        self, database: Database, settings: Settings, tell: Callable[[News], None], patience: float = 3.0
+    ) -> None:
+        self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
+        # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
+        self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
+        self.failed_at = -math.inf  # by time.monotonic()
+
+    def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:
+        """Run `work` once."""
+        database = self.database
+        with database.connection() as connection:
+            tx = Transaction(self, connection.cursor())
+            if not writes:
+                return work(tx)
+            with database.write_lock:
+                if atomic:
+                    tx.cursor.execute(database.begin)
+                result = work(tx)
+                if atomic:
+                    connection.commit()
+        if tx.news.hints or tx.news.notices:
+            self.tell(tx.news)
+        return result
+
+    def persist(self, attempt: Callable[[], R]) -> R:
+        """`attempt`, again and again while the database is away and patience lasts."""
+        try:
+            return attempt()
+        except Exception as error:
+            if not self._is_outage(error):
+                raise
+            log.log(logging.WARNING if self.patience == math.inf else logging.DEBUG, self.database.unavailable(error))
+        retrying = Retrying(
+            retry=retry_if_exception(self._is_outage),
+            wait=wait_exponential_jitter(0.005, max=0.5, jitter=0.02),
+            stop=lambda state: (state.seconds_since_start or 0) > self.patience,
+            reraise=True,
+        )
+        try:
+            return retrying(attempt)
+        except Exception as error:
+            if is_transient(error):
+                raise self.database.unavailable(error) from None
+            raise
+
+    def _is_outage(self, error: BaseException) -> bool:
+        if transient := is_transient(error):
+            self.failed_at = time.monotonic()
+        return transient
+
+
+class Transaction:
+    """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step."""
+
+    def __init__(self, journal: Journal, cursor: Any) -> None:
+        self.journal, self.settings, self.grace, self.cursor = journal, journal.settings, journal.grace, cursor
+        self.news = News()
+
+    def run(self, sql: str, /, **values: Any) -> int:
+        """Gives the number of rows changed."""
+        database = self.journal.database
+        if database.is_sqlite:
+            values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
+        return int(self.cursor.execute(database.translate(sql), values).rowcount)
+
+    def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.cursor.executemany(self.journal.database.translate(sql), rows)
+
+    def all(self, sql: str, /, **values: Any) -> list[Row]:
+        self.run(sql, **values)
+        if not (rows := self.cursor.fetchall()):
+            return []
+        names = _column_names(sql, self.cursor)
+        return [Row(**dict(zip(names, row, strict=True))) for row in rows]
+
+    def first(self, sql: str, /, **values: Any) -> Row | None:
+        return next(iter(self.all(sql, **values)), None)
+
+    def one(self, sql: str, /, **values: Any) -> Row:
+        (row,) = self.all(sql, **values)
+        return row
+
+
+_COLUMNS: dict[str, list[str]] = {}
+
+
+def _column_names(sql: str, cursor: Any) -> list[str]:
+    if "*" in sql or sql not in _COLUMNS:  # the order behind a * is each database's own
+        _COLUMNS[sql] = names = [column[0] for column in cursor.description]
+        return names
+    return _COLUMNS[sql]
+
+
+def _wrap(
+    body: Callable[Concatenate[Transaction, P], R], atomic: bool, writes: bool
+) -> Callable[Concatenate[Journal, P], R]:
+    @functools.wraps(body)
+    def run(journal: Journal, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return journal.persist(lambda: journal.attempt(lambda tx: body(tx, *args, **kwargs), atomic, writes))
+
+    return run
+
+
+def transaction(body: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Journal, P], R]:
+    """All or nothing. The reply to a commit can be lost, so running `body` twice must be harmless."""
+    return _wrap(body, atomic=True, writes=True)
+
+
+def statement(body: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Journal, P], R]:
+    """Like `transaction`, for writes that each stand alone: it saves the trips for BEGIN and COMMIT."""
+    return _wrap(body, atomic=False, writes=True)
+
+
+def query(body: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Journal, P], R]:
+    """Reads only, and takes no lock."""
+    return _wrap(body, atomic=False, writes=False)

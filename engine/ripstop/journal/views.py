@@ -1,0 +1,109 @@
+"""Reads for people and clients, through SQLModel."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy import and_, or_
+from sqlmodel import Session, col, select
+
+from ripstop.journal.tables import EntryRow, RunRow, StepRow
+from ripstop.journal.transactions import Journal, Transaction, query
+
+T = TypeVar("T")
+
+
+def read(journal: Journal, body: Callable[[Session], T]) -> T:
+    def attempt() -> T:
+        with Session(journal.database.engine) as session:
+            return body(session)
+
+    return journal.persist(attempt)
+
+
+def _all(journal: Journal, selection: Any) -> list[Any]:
+    return read(journal, lambda session: list(session.exec(selection)))
+
+
+def _of_tenant(selection: T, tenant: str | None) -> T:
+    return selection if tenant is None else selection.where(RunRow.tenant == tenant)  # type: ignore[attr-defined,no-any-return]
+
+
+def run(journal: Journal, id: str, tenant: str | None) -> RunRow | None:
+    return next(iter(_all(journal, _of_tenant(select(RunRow).where(RunRow.id == id), tenant))), None)
+
+
+def runs(
+    journal: Journal,
+    *,
+    tenant: str | None,
+    statuses: Sequence[str],
+    workflow: str | None,
+    before: RunRow | None,
+    limit: int,
+) -> list[RunRow]:
+    """Newest first, from just after `before`."""
+    created, id = col(RunRow.created_at), col(RunRow.id)
+    selection = _of_tenant(select(RunRow), tenant).order_by(created.desc(), id.desc()).limit(limit)
+    if statuses:
+        selection = selection.where(col(RunRow.status).in_(statuses))
+    if workflow is not None:
+        selection = selection.where(RunRow.workflow == workflow)
+    if before is not None:
+        selection = selection.where(
+            and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
+        )
+    return _all(journal, selection)
+
+
+def steps(journal: Journal, run: str) -> list[StepRow]:
+    order = col(StepRow.created_at), col(StepRow.position)
+    return _all(journal, select(StepRow).where(StepRow.run_id == run).order_by(*order))
+
+
+def entries(journal: Journal, run: str) -> list[EntryRow]:
+    return _all(journal, select(EntryRow).where(EntryRow.run_id == run).order_by(col(EntryRow.id)))
+
+
+def usages(journal: Journal, runs: Sequence[str]) -> list[tuple[str, str]]:
+    """The run and the usage of each model call."""
+    chosen = col(StepRow.run_id).in_(runs), col(StepRow.usage).is_not(None)
+    return _all(journal, select(StepRow.run_id, StepRow.usage).where(*chosen))
+
+
+def approval(journal: Journal, id: str, tenant: str | None) -> StepRow | None:
+    return next(iter(_all(journal, _steps_of(tenant).where(StepRow.approval_id == id))), None)
+
+
+def open_approvals(
+    journal: Journal, *, tenant: str | None, run: str | None, roles: Sequence[str] | None, limit: int
+) -> list[StepRow]:
+    """Oldest first. With `roles`, only those that someone with these roles may decide."""
+    selection = _steps_of(tenant).where(StepRow.status == "held")
+    if run is not None:
+        selection = selection.where(StepRow.run_id == run)
+    if roles is not None:
+        selection = selection.where(or_(col(StepRow.role).is_(None), col(StepRow.role).in_(roles)))
+    return _all(journal, selection.order_by(col(StepRow.created_at), col(StepRow.position)).limit(limit))
+
+
+def _steps_of(tenant: str | None) -> Any:
+    if tenant is None:
+        return select(StepRow)
+    return _of_tenant(select(StepRow).join(RunRow, col(RunRow.id) == StepRow.run_id), tenant)
+
+
+@query
+def statuses(tx: Transaction, runs: list[str]) -> dict[str, str]:
+    return {row.id: row.status for row in tx.all("SELECT id, status FROM ripstop_runs WHERE id IN :runs", runs=runs)}
+
+
+@query
+def is_working(tx: Transaction, run: str) -> bool:
+    """Whether a worker has, or soon will have, something to do for the run."""
+    return bool(
+        tx.first(
+            """SELECT 1 AS found FROM ripstop_runs WHERE id = :run AND (due_at IS NOT NULL OR EXISTS (
+                   SELECT 1 FROM ripstop_steps WHERE run_id = :run AND status IN ('ready', 'running')))""",
+            run=run,
+        )
+    )

@@ -1,0 +1,129 @@
+"""Runs one attempt at a step, outside any transaction, and says how it ended."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ripstop.errors import InvalidValue, NotDone
+from ripstop.journal import advances
+from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
+from ripstop.journal.transactions import Journal
+from ripstop.kernel import codec
+from ripstop.kernel.current import CURRENT_STEP, CurrentStep
+from ripstop.kernel.records import Kind, error_text, exception_text
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+from ripstop.redaction import redact
+from ripstop.runtime import awaiting
+from ripstop.runtime.ambiguity import leaves_outcome_unknown
+
+_CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
+log = logging.getLogger("ripstop.step")
+
+
+def perform(journal: Journal, step: Step[..., Any], claim: Claim, lease_holds: Callable[[], bool]) -> Outcome:
+    """Never raises for anything that the step's code does."""
+    recorded = partial(advances.read_recorded, journal, claim.run)
+    current = CurrentStep(
+        claim.run, claim.key, claim.name, claim.attempt, claim.idempotency_key, claim.policy.timeout, recorded
+    )
+    token = CURRENT_STEP.set(current)
+    try:
+        return _Attempt(step, claim, journal.settings.max_payload).run(lease_holds)
+    finally:
+        CURRENT_STEP.reset(token)
+
+
+class _Attempt:
+    def __init__(self, step: Step[..., Any], claim: Claim, max_payload: int) -> None:
+        self.code, self.claim, self.max_payload = step.code, claim, max_payload
+        self.once = claim.policy.effect == "once"
+        self.edit = (codec.loads(claim.decision) or {}).get("edit") or {}
+
+    def run(self, lease_holds: Callable[[], bool]) -> Outcome:
+        claim = self.claim
+        try:
+            arguments = self._arguments()
+        except Exception as problem:  # validators are the user's code
+            return self._refusal(problem)
+        if self.once and claim.unsure:
+            if outcome := self._reconcile("an earlier attempt was interrupted"):
+                return outcome
+            if claim.withdrawn:
+                return NotStarted()
+        if not lease_holds():
+            return NotStarted(still_unsure=claim.unsure)
+        try:
+            result = self._call(self.code.function, arguments)
+        except BaseException as error:
+            return self._after(error)
+        return self._keep(result)
+
+    def _refusal(self, problem: Exception) -> NotStarted:
+        """Whether the approver's edit or a change of code is why the arguments do not validate."""
+        if self.edit and not self.claim.unsure:
+            with suppress(Exception):
+                self.code.signature.load(codec.loads(self.claim.input))
+                return NotStarted(bad_edit=str(problem))
+        return NotStarted(misfit=str(problem), still_unsure=self.claim.unsure)
+
+    def _arguments(self) -> Arguments:
+        return self.code.signature.load(codec.loads(self.claim.input) | self.edit)
+
+    def _call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
+        result = self.code.signature.call(function, arguments)
+        if not inspect.isawaitable(result):
+            return result
+        timeout = self.claim.policy.timeout
+        return awaiting.wait_for(result, None if self.once or timeout is None else timeout + _CANCEL_MARGIN)
+
+    def _after(self, error: BaseException) -> Outcome:
+        """What an exception from the step means."""
+        text = exception_text(error)
+        raised = "{type}: {message}".format_map(codec.loads(text))
+        log.info("Step %r of run %r raised %.500r", self.claim.key, self.claim.run, raised)
+        if isinstance(error, NotDone):
+            return Failed(text)
+        if not self.once:
+            return Failed(text, unsure=leaves_outcome_unknown(error))
+        if self.code.reconciler:
+            return self._reconcile(f"it raised {raised}") or Failed(text)
+        if leaves_outcome_unknown(error):
+            return self._unknown(type(error).__name__, codec.loads(text)["message"])
+        return Failed(text, final=True)
+
+    def _reconcile(self, why: str) -> Outcome | None:
+        """The outcome that the reconcile function finds, or None if it finds that nothing happened."""
+        if self.code.reconciler is None:
+            return self._unknown("OutcomeUnknown", f"{why}, and this worker's code has no reconcile function")
+        try:
+            # Its own copy of the arguments: the step may have changed the ones that it was given.
+            outcome = self._keep(self._call(self.code.reconciler, self._arguments()))
+        except NotDone:
+            return None
+        except BaseException as error:
+            raised = codec.loads(exception_text(error))
+            return self._unknown(raised["type"], f"{why}, and its reconcile function raised: {raised['message']}")
+        if not isinstance(outcome, Succeeded):  # such as a lookup that returned None: that proves nothing
+            problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
+            return self._unknown("UnusableResult", f"{why}, and {problem}")
+        return replace(outcome, reconciled=True)
+
+    def _keep(self, result: Any) -> Succeeded | Failed:
+        shape = self.code.signature.result
+        try:
+            plain = shape.dump(shape.check(result))
+            text = codec.dumps_within(plain, self.max_payload)
+            shape.load(plain)  # as the workflow will, on every replay
+        except Exception as error:
+            cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
+            message = f"it finished, and will not be run again, but its result is refused: {cause}"
+            return Failed(error_text("UnusableResult", message, happened=True), final=True, happened=True)
+        return Succeeded(text, usage=codec.dumps(plain["usage"]) if self.claim.kind == Kind.MODEL else None)
+
+    def _unknown(self, type: str, message: str) -> Unknown:
+        return Unknown(error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True)))

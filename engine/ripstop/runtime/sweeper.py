@@ -1,0 +1,80 @@
+"""Finishes what no message will: timers, expiries, dead workers' steps and lost hints. Every worker has one."""
+
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ripstop.journal import due, runs
+from ripstop.journal.due import Served
+from ripstop.journal.transactions import Journal, Row
+from ripstop.runtime.dispatch import Job, Pool
+
+_TICK = 0.1
+_BUSY_TICK = 0.005
+_REVIEW_EVERY = 0.5
+_BATCH = 200
+
+
+class Sweeper:
+    def __init__(
+        self, journal: Journal, served: Served, pool: Pool, result_schema: Callable[[str], dict[str, Any]]
+    ) -> None:
+        self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
+        self._random = random.Random()
+        self._reviewed_at = self._stuck_seen = self._unserved_seen = 0.0
+
+    def sweep(self) -> float:
+        """Do all that is due. Gives the seconds until the next sweep."""
+        horizon = due.horizon(self._journal)
+        overdue = {name for name, at in vars(horizon).items() if at is not None and at <= horizon.now}
+        statuses = ["waiting", "held"]
+        # After an outage every lease looks expired, though its worker may be well: give them time to renew.
+        if time.monotonic() - self._journal.failed_at > self._journal.settings.lease:
+            statuses += ["running", "in_doubt"]
+        done = sum(self._handle(status) for status in statuses if status in overdue)
+        done += self._adopt(overdue)
+        if horizon.now - self._reviewed_at >= _REVIEW_EVERY:
+            self._reviewed_at = horizon.now
+            self._review()
+        if done:
+            return _BUSY_TICK
+        coming = [at - horizon.now for at in (horizon.waiting, horizon.held) if at is not None and at > horizon.now]
+        return float(min([_TICK, *coming]))
+
+    def _handle(self, status: str) -> int:
+        rows = due.overdue_steps(self._journal, status, _BATCH)
+        self._random.shuffle(rows)  # so that sweepers do not queue for the same locks
+        for row in rows:
+            schema = self._result_schema(row.handler) if status in ("running", "in_doubt") else {}
+            due.handle_overdue(self._journal, row.run_id, row.key, status, schema)
+        return len(rows)
+
+    def _adopt(self, overdue: set[str]) -> int:
+        """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.
+
+        A full worker still takes one at a time: the oldest is next in line anyway, and so cannot starve.
+        """
+        adopted = 0
+        for name, take in (("runs", due.take_runs), ("ready", due.take_ready_steps)):
+            if name in overdue and (room := self._pool.free_slots() + 1) > 0:
+                for hint in take(self._journal, self._served, min(room, _BATCH)):
+                    self._pool.deliver(Job(hint))
+                    adopted += 1
+            elif name in overdue:
+                adopted += not self._journal.settings.broker_url  # polling is the only source: look again soon
+        return adopted
+
+    def _review(self) -> None:
+        """Replay, once each, the runs that this worker's code might free or might show to be stuck."""
+        if self._pool.free_slots() < 0:
+            return
+        stuck = due.newly_stuck(self._journal, self._served, self._stuck_seen)
+        self._stuck_seen = self._replay(stuck, self._stuck_seen)
+        unserved = due.with_unserved_step(self._journal, self._served, self._unserved_seen)
+        self._unserved_seen = self._replay(unserved, self._unserved_seen)
+
+    def _replay(self, rows: list[Row], seen: float) -> float:
+        for hint in dict.fromkeys(runs.hint(row) for row in rows):
+            self._pool.deliver(Job(hint))
+        return float(rows[-1].at) if rows else seen

@@ -1,0 +1,175 @@
+"""The path of a step through one worker: claim, perform, record, advance."""
+
+import itertools
+import logging
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from ripstop.journal import claims, due, outcomes
+from ripstop.journal.advances import HandOver
+from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
+from ripstop.journal.schema import open_database
+from ripstop.journal.transactions import Journal
+from ripstop.kernel.records import Advance
+from ripstop.kernel.workflows import Registry
+from ripstop.redaction import redact
+from ripstop.runtime.advancer import Advancer
+from ripstop.runtime.cache import Cache
+from ripstop.runtime.dispatch import Broker, Job, Notice, Pool, Report
+from ripstop.runtime.heartbeat import Heartbeat
+from ripstop.runtime.performer import perform
+from ripstop.runtime.sweeper import Sweeper
+from ripstop.runtime.telling import journal_with_broker
+from ripstop.settings import Settings
+
+_LONGEST_STREAK = 0.5  # seconds that one run keeps a slot through hand-overs while no other slot is free
+_MOST_NOTICES = 10_000
+_OUTCOME_WORDS = {Succeeded: "succeeded", Failed: "failed", Unknown: "in doubt", NotStarted: "not started"}
+log = logging.getLogger("ripstop.worker")
+
+
+class Worker:
+    """`journal` and `clock` are for simulations, which call `attach` and then drive each part by hand."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        settings: Settings,
+        broker: Broker,
+        *,
+        queues: Sequence[str],
+        journal: Journal | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        registry.check()
+        self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+        self.registry, self.settings, self.queues, self._clock = registry, settings, list(queues), clock
+        self.journal = journal or journal_with_broker(
+            open_database(settings.database_url), settings, broker, patient=True
+        )
+        self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
+        self.advancer = Advancer(self.journal, registry, Cache())
+        self._claims = itertools.count()
+        self._suspect_running = threading.Lock()
+        self._draining, self._stopped = threading.Event(), threading.Event()
+
+    def work(self, job: Job) -> Report:
+        """The body of the Celery task. It never raises: the journal still has the work, and a sweeper finds it."""
+        try:
+            if job.hint.suspect:
+                return self._work_on_suspect(job)
+            return self._work(job)
+        except Exception as error:
+            log.error("Could not finish %r of run %r: %s", job.hint.step, job.hint.run, redact(repr(error)))
+            log.debug("The failure in full", exc_info=True)
+            return Report(f"interrupted by {type(error).__name__}", failed=True)
+
+    def _work(self, job: Job) -> Report:
+        hint = job.hint
+        if job.claim is None and not self._takes(job):
+            claims.leave_to_sweepers(self.journal, [hint])
+            return Report("left for another worker")
+        if hint.step is None:
+            return Report("advanced", successor=self._advance(job, None))
+
+        claimed_at = job.claimed_at if job.claim else self._clock()
+        if (claim := job.claim or claims.claim(self.journal, hint, self._new_holder())) is None:
+            return Report("already taken")
+        with self.heartbeat.holding(claim, claimed_at) as lease:
+            step = self.registry.steps[claim.handler]
+            outcome: Outcome = perform(self.journal, step, claim, partial(self.heartbeat.confirm, lease))
+            settled = outcomes.record(self.journal, claim, outcome)
+        successor = self._advance(job, settled) if settled else None
+        return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)
+
+    def _work_on_suspect(self, job: Job) -> Report:
+        """Only one suspect at a time, so that the next crash is blamed on the right step."""
+        if not self._suspect_running.acquire(blocking=False):
+            return Report("waits to run apart")  # it is still due, so a sweeper brings it back
+        try:
+            return self._work(job)
+        finally:
+            self._suspect_running.release()
+
+    def _takes(self, job: Job) -> bool:
+        return not self._draining.is_set() and (job.hint.step is None or job.hint.handler in self.registry.steps)
+
+    def _advance(self, job: Job, settled: Settled | None) -> Job | None:
+        now = self._clock()
+        began = now if job.streak_began is None else job.streak_began
+        may_go_on = now - began < _LONGEST_STREAK or self._pool.free_slots() > 0
+        choose = self._hand_over if self.settings.hand_over and may_go_on else _no_hand_over
+        claim: Claim | None = self.advancer.advance(job.hint.run, settled, choose)
+        return claim and Job(claim.hint, claim, claimed_at=now, streak_began=began)
+
+    def _hand_over(self, advance: Advance, queue: str) -> HandOver | None:
+        """The first new step that can start at once on this worker."""
+        if self._draining.is_set() or advance.ending:
+            return None
+        for command in advance.commands:
+            unhindered = not command.request and command.business_key is None and command.key not in advance.withdrawals
+            if unhindered and command.handler in self.registry.steps and (command.queue or queue) in self.queues:
+                return HandOver(command.key, self._new_holder())
+        return None
+
+    def _new_holder(self) -> str:
+        return f"{self.name}/{next(self._claims)}"
+
+    def _result_schema(self, handler: str) -> dict[str, Any]:
+        step = self.registry.steps.get(handler)
+        return step.code.signature.result.schema(for_person=True) if step else {}
+
+    def attach(self, pool: Pool) -> None:
+        workflows = [f"{name}@{n}" for name, versions in self.registry.workflows.items() for n in (0, *versions)]
+        served = due.Served(list(self.registry.steps), workflows, self.queues)
+        self._pool = pool
+        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema)
+
+    def start(self, pool: Pool) -> None:
+        self.attach(pool)
+        for name, turn, until in (
+            ("heartbeat", self._beat, self._stopped),
+            ("sweeper", self.sweeper.sweep, self._draining),
+        ):
+            threading.Thread(target=_repeat, args=(turn, until), name=f"ripstop-{name}", daemon=True).start()
+
+    def _beat(self) -> float:
+        self.heartbeat.beat()
+        if not self._draining.is_set() and (stuck := self.heartbeat.stuck_slots()) * 2 > self._pool.slots:
+            self._pool.abandon(f"{stuck} of {self._pool.slots} slots are stuck in calls long past their deadlines")
+        return self.heartbeat.interval
+
+    def waiting_notices(self) -> Iterable[Notice]:
+        return due.waiting_notices(self.journal, _MOST_NOTICES)
+
+    def begin_drain(self) -> None:
+        """Start nothing more. Leases are renewed until `stop`."""
+        self._draining.set()
+
+    def stop(self) -> None:
+        self._draining.set()
+        self._stopped.set()
+        self.journal.patience = 0
+        self.advancer.cache.clear()
+
+
+def _no_hand_over(advance: Advance, queue: str) -> None:
+    return None
+
+
+def _repeat(turn: Callable[[], float], until: threading.Event) -> None:
+    """Call `turn`, which gives the pause before the next call."""
+    pause = 0.0
+    while not until.wait(pause):
+        try:
+            pause = turn()
+        except Exception as error:
+            pause = 1.0
+            if not until.is_set():
+                log.error("%s failed and will try again: %s", threading.current_thread().name, redact(repr(error)))
