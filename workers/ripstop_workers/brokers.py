@@ -39,6 +39,8 @@ class CeleryBroker:
         """Start afresh, with no connection, thread or listener. A forked child must."""
         self.hostname = CLIENTS
         self._app = CeleryApp(self.settings)
+        # Loaded now: a fork while a background thread imports it would leave the child half a module.
+        self._transport = self._app.connection_for_write().transport
         self._hints: Line[Hint] = Line(self._app, self._write_hints)
         self._outbox: Outbox[events.Event] = Outbox(Line(self._app, self._write_events).send)
         self._listeners: list[Callable[[str], None]] = []
@@ -82,16 +84,12 @@ class CeleryBroker:
 class LocalBroker(CeleryBroker):
     """Joins the clients and workers of one journal in this process. Other processes poll the journal."""
 
-    def reset(self) -> None:
-        super().reset()
-        self._board = self._app.connection_for_write().transport.board
-
     def publish(self, hints: Sequence[Hint]) -> bool:
-        served = [hint for hint in hints if self._board.is_consumed(messages.queue_name(hint.queue))]
+        served = [hint for hint in hints if self._transport.board.is_consumed(messages.queue_name(hint.queue))]
         return super().publish(served) and len(served) == len(hints)
 
     def emit(self, batch: Iterable[events.Event], urgent: bool = False) -> None:
-        if self._board.is_bound("celeryev"):  # by a monitor in this process
+        if self._transport.board.is_bound("celeryev"):  # by a monitor in this process
             super().emit(batch, urgent)
 
 

@@ -10,7 +10,6 @@ from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
 
 from ripstop.settings import Settings
-from ripstop_workers.local_transport import LocalTransport
 from ripstop_workers.messages import queue_name
 
 _REDIS_OPTIONS = {
@@ -28,10 +27,9 @@ class CeleryApp(celery.Celery):  # type: ignore[misc]
 
     def __init__(self, settings: Settings, queues: Sequence[str] = ()) -> None:
         super().__init__("ripstop", loader=_Loader, set_as_current=False, fixups=[])
-        self.url = _url(settings)
+        self.settings = settings
         self.finalized = True  # finalizing would adopt the tasks of every other app in the process
         self.conf.update(
-            broker_transport_options=_REDIS_OPTIONS if settings.broker_url else {},
             broker_connection_retry_on_startup=True,
             broker_channel_error_retry=True,  # else a full or read-only Redis ends the worker
             task_ignore_result=True,
@@ -41,8 +39,11 @@ class CeleryApp(celery.Celery):  # type: ignore[misc]
         )
 
     def _connection(self, url: str | None, *_: Any, transport_options: Any = None, **__: Any) -> kombu.Connection:
-        options = {**self.conf.broker_transport_options, **(transport_options or {})}
-        return _Connection(self.url, transport_options=options)
+        if self.settings.broker_url is None:
+            address = hashlib.sha256(ascii(self.settings.database_url).encode()).hexdigest()[:16]
+            return kombu.Connection(address, transport="ripstop_workers.local_transport:LocalTransport")
+        options = {**_REDIS_OPTIONS, **(transport_options or {})}
+        return _RedisConnection(_verified(self.settings.broker_url), transport_options=options)
 
     def _get_backend(self) -> DisabledBackend:
         return DisabledBackend(self)
@@ -56,18 +57,15 @@ class _Loader(BaseLoader):  # type: ignore[misc]
         """So are the modules that it discovers."""
 
 
-class _Connection(kombu.Connection):  # type: ignore[misc]
+class _RedisConnection(kombu.Connection):  # type: ignore[misc]
     def get_transport_cls(self) -> type:
-        if self.transport_cls == "memory":
-            return LocalTransport
         from ripstop_workers.redis_transport import RedisTransport  # redis-py is slow to import
 
         return RedisTransport
 
 
-def _url(settings: Settings) -> str:
-    if (url := settings.broker_url) is None:
-        return f"memory://journal-{hashlib.sha256(ascii(settings.database_url).encode()).hexdigest()[:16]}"
-    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:  # kombu would trust any certificate
+def _verified(url: str) -> str:
+    """kombu would trust any certificate."""
+    if url.startswith("rediss:") and "ssl_cert_reqs=" not in url:
         return f"{url}{'&' if '?' in url else '?'}ssl_cert_reqs=required"
     return url

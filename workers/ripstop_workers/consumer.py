@@ -24,6 +24,7 @@ _RECONNECT_AFTER = 0.5
 class Consumer(consumer.Consumer):  # type: ignore[misc]
     """Takes a message only when a slot is free. Messages need no ack: the journal finds the work of a lost one."""
 
+    connection: Any
     on_hint: Callable[[str, Hint], None]
     on_audience: Callable[[], None]  # a monitor may be listening that has missed earlier events
 

@@ -1,5 +1,6 @@
 """The package's entry points. Each imports Celery only when it is called."""
 
+import logging
 import os
 import signal
 import threading
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from ripstop.kernel.workflows import Registry
     from ripstop.runtime.dispatch import Broker
     from ripstop_workers.node import Node
+
+log = logging.getLogger("ripstop.worker")
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _EXIT_GRACE = 5.0
@@ -62,6 +65,8 @@ def run_worker(
         node.start()
         on_ready(node.name)
         fault = faults.get()
+        if node.free_slots() < node.slots:
+            log.warning("Stopping once the running steps end, in %g s at most.", settings.drain)
     finally:
         if not node.stop(settings.drain):
             # Slots are daemon threads, but a stuck step may have started others, which Python would wait for.

@@ -81,7 +81,7 @@ class Node:
             if self._consuming.is_alive():
                 self._consuming.join(_WAIT_FOR_BROKER)
             if not (drained := self._celery.pool.drain(max(deadline - time.monotonic(), 0))):
-                log.warning("Stopping with %d steps unfinished. Another worker will recover them.", self._active())
+                log.warning("Steps left unfinished, for another worker to recover: %d.", self._active())
         finally:
             self._stopped.set()
             self._runtime.stop()
