@@ -146,12 +146,12 @@ def _topic(redis: Any) -> str:
     return f"ripstop.runs.{redis.connection_pool.connection_kwargs['db']}"
 
 
-_brokers: dict[str, CeleryBroker] = {}
+_brokers: dict[tuple[str, str | None], CeleryBroker] = {}
 
 
 def broker_for(settings: Settings) -> CeleryBroker:
-    """One broker a process for each Redis or, without one, for each journal."""
-    key = settings.broker_url or settings.database_url
+    """One broker a process for each journal and broker URL."""
+    key = (settings.database_url, settings.broker_url)
     return _brokers.get(key) or _brokers.setdefault(
         key, (RedisBroker if settings.broker_url else LocalBroker)(settings)
     )
@@ -169,4 +169,5 @@ def _reset_all() -> None:
 
 
 atexit.register(_flush_all)
-os.register_at_fork(after_in_child=_reset_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_all)

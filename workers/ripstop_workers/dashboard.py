@@ -13,7 +13,7 @@ from tornado.options import options
 from ripstop.errors import UsageError
 from ripstop_workers.celery_app import CeleryApp
 
-_COLUMNS = "name,uuid,state,kwargs,result,started,runtime,worker"
+_COLUMNS = "name,state,kwargs,result,received,runtime,worker"
 
 
 def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str]) -> None:

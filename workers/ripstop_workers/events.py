@@ -54,7 +54,7 @@ def job_began(hostname: str, task_id: str, hint: Hint) -> tuple[Event, Event]:
 
 def job_ended(hostname: str, task_id: str, report: Report, runtime: float) -> Event:
     if report.failed:
-        return event("task-failed", hostname, uuid=task_id, exception=report.outcome)
+        return event("task-failed", hostname, uuid=task_id, result=report.outcome, exception=report.outcome)
     return event("task-succeeded", hostname, uuid=task_id, result=report.outcome, runtime=runtime)
 
 
@@ -67,4 +67,4 @@ def run_changed(hostname: str, notice: Notice) -> Event:
     if type == "task-sent":  # Flower keeps the fields of a late event, so this one must not describe the state
         return event(type, hostname, uuid=row, received=time.time(), **fields)
     exception = words if type == "task-failed" else None
-    return event(type, hostname, uuid=row, started=time.time(), result=words, exception=exception, **fields)
+    return event(type, hostname, uuid=row, received=time.time(), result=words, exception=exception, **fields)

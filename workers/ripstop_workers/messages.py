@@ -34,4 +34,4 @@ def read(message: Any) -> tuple[str, Hint]:
     if message.headers["task"] != TASK_NAME:
         raise ValueError(f"its task is not {TASK_NAME}")
     _, fields, _ = message.decode()
-    return message.headers["id"], Hint._make(fields[name] for name in Hint._fields)
+    return message.headers["id"], Hint(**{name: fields[name] for name in Hint._fields if name in fields})
