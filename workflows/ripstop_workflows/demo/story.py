@@ -1,0 +1,149 @@
+"""Runs the refund desk and says what happens. Every fact comes from the journal, the ledger or a process's exit."""
+
+import json
+import re
+import signal
+import time
+from contextlib import closing, nullcontext
+from http.client import HTTPConnection
+from typing import Any
+
+from ripstop import Client
+from ripstop.client.info import StepInfo
+from ripstop.kernel.records import Kind, RunStatus, StepStatus
+from ripstop.models.providers import check_access
+from ripstop.testing import ScriptedModel
+from ripstop_workflows import bank
+from ripstop_workflows.demo.script import COMPLAINT, ORDER, clerk
+from ripstop_workflows.demo.stage import PATIENCE, POLL, DemoFailed, Stage, set_stage
+
+_LEASE = "2s"
+_WORKER_SOURCE = "ripstop_workflows.demo.sabotage"
+_UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.SLEEPING, RunStatus.PAUSED)
+
+
+def tell(model: str | None = None) -> None:
+    """Raises DemoFailed unless the run succeeds, despite a SIGKILL, with one payment in the ledger."""
+    if model:
+        check_access(model)
+    _say("A refund desk, on two worker processes and a web hook, in a temporary folder.")
+    _say(
+        f"The model is {model}."
+        if model
+        else "The model is scripted, behind the real LiteLLM. --model M uses a real one."
+    )
+    with (
+        nullcontext() if model else ScriptedModel(clerk),
+        set_stage({"RIPSTOP_MODEL": model or ScriptedModel.model, "RIPSTOP_LEASE": _LEASE}) as stage,
+    ):
+        story = Story(stage)
+        story.follow()
+        story.conclude()
+
+
+class Story:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._workers = [stage.start("worker", _WORKER_SOURCE) for _ in range(2)]
+        server = stage.start("serve", "--port", "0")
+        self._token = stage.run("token", "create", "duty-manager", "--role", "manager")
+        if not (address := re.search(r"http://([^/\s]+:\d+)", server.ready())):
+            raise server.failure("gave no address")
+        self._address = address[1]
+        for worker in self._workers:
+            worker.ready()
+        self._run = Client(stage.database_url).start("ticket", {"text": COMPLAINT}, id=f"ticket-{ORDER}")
+        self._began = time.monotonic()
+        self._told: set[tuple[str, str]] = set()
+        self._killed = False
+
+    def follow(self) -> None:
+        """Narrate, and play the manager, until the run can go no further."""
+        _say()
+        self._narrate("customer", _quoted(COMPLAINT))
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            status, steps = self._run.status(), self._run.steps()
+            self._notice_deaths()
+            for step in steps:
+                if (step.key, step.status) not in self._told:
+                    self._told.add((step.key, step.status))
+                    self._tell_step(step)
+                    deadline = time.monotonic() + PATIENCE
+            if status not in _UNDER_WAY:
+                return
+            time.sleep(POLL)
+        raise DemoFailed(f"Nothing has happened for {PATIENCE:.0f} s, and the run is still {self._run.status()}.")
+
+    def conclude(self) -> None:
+        """Show the timeline and the ledger, and judge the run by them."""
+        info, payments = self._run.info(), bank.payments(self._stage.folder)
+        if info.status == RunStatus.SUCCEEDED:
+            self._narrate("agent", _quoted(info.result))
+        _say(f"\n$ ripstop show {info.id}")
+        self._stage.run("show", info.id, shown=True)
+        _say(f"\nThe bank's ledger, which deduplicates nothing, shows {_count(payments)}.")
+        for payment in payments:
+            _say(f"  ${payment.amount} for order {payment.order_id}, reference {payment.reference}")
+        if info.status != RunStatus.SUCCEEDED:
+            raise DemoFailed(
+                f"The run did not succeed. It is {info.status}: {_quoted(info.error or self._run.needs())}"
+            )
+        if not any(step.name == "refund" for step in self._run.steps()):
+            raise DemoFailed("The model never asked for a valid refund, so nothing was paid. Try a stronger model.")
+        if len(payments) != 1:
+            raise DemoFailed(f"The ledger should show 1 payment, and shows {_count(payments)}.")
+        if not self._killed:
+            raise DemoFailed("No worker died of SIGKILL, so no recovery was shown.")
+
+    def _tell_step(self, step: StepInfo) -> None:
+        asked = f"{step.name}({', '.join(f'{name}={_quoted(value)}' for name, value in step.input.items())})"
+        if step.status == StepStatus.FAILED:
+            self._narrate("failed", f"{step.key}: {_quoted(step.error)}")
+        elif step.status == StepStatus.HELD:
+            self._narrate(
+                "paused", f"{asked} waits for a manager. The run is a row in the journal, and holds no thread."
+            )
+            self._approve(step)
+        elif step.status == StepStatus.SUCCEEDED and step.name == "refund" and step.attempts > 1:
+            self._narrate("recovered", f"Worker {step.worker} took over, and found the payment by asking the bank.")
+        elif step.status == StepStatus.SUCCEEDED and step.kind not in (Kind.AGENT, Kind.MODEL, Kind.TIMER):
+            self._narrate("tool", f"{asked} gave {_quoted(step.result)}")
+
+    def _approve(self, step: StepInfo) -> None:
+        path = f"/api/approvals/{step.approval}"
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        with closing(HTTPConnection(self._address, timeout=PATIENCE)) as connection:
+            connection.request("POST", path, json.dumps({"decision": "approve"}), headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                raise DemoFailed(f"The web hook answered {response.status}: {response.read().decode()}")
+        self._narrate("approved", f"POST http://{self._address}{path} with a manager's token: {response.status}")
+
+    def _notice_deaths(self) -> None:
+        for worker in [worker for worker in self._workers if worker.popen.poll() is not None]:
+            self._workers.remove(worker)
+            payments = bank.payments(self._stage.folder)
+            if worker.popen.returncode != -signal.SIGKILL or self._killed or not payments:
+                raise worker.failure(f"ended unexpectedly, with code {worker.popen.returncode}")
+            self._killed = True
+            refund = [step for step in self._run.steps() if step.name == "refund" and step.attempts][-1]
+            self._narrate("SIGKILL", f"Worker process {worker.popen.pid} paid, and died of signal 9.")
+            self._narrate("", f"The bank shows {_count(payments)}. In the journal, the refund is {refund.status}.")
+
+    def _narrate(self, label: str, text: str) -> None:
+        clock = f"{time.monotonic() - self._began:.1f}s" if label else ""
+        _say(f"{clock:>6}  {label:<9}  {text}")
+
+
+def _count(payments: list[bank.Payment]) -> str:
+    return "1 payment" if len(payments) == 1 else f"{len(payments)} payments"
+
+
+def _quoted(value: Any) -> str:
+    """As JSON, so that a model's text cannot steer the terminal."""
+    return json.dumps(value)
+
+
+def _say(line: str = "") -> None:
+    print(line, flush=True)
