@@ -1,0 +1,22 @@
+"""The `ripstop` command. Its modules import the engine inside their functions, so that `--help` is quick."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+from ripstop.cli.commands import cli
+from ripstop.cli.output import ExitCode, complain
+from ripstop.errors import RipstopError, UsageError
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, and exit. One of ripstop's own errors is told in one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        cli(arguments, prog_name="ripstop")
+    except RipstopError as error:
+        complain(str(error))
+        sys.exit(ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.FAILED)

@@ -1,0 +1,36 @@
+"""The table of commands. Each group is a module with a `commands` of its own, and one line here."""
+
+from typing import Annotated
+
+import typer
+
+from ripstop.cli import deciding, looking, operating, running, serving
+from ripstop.cli.demo import demo
+
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+cli.command()(demo)
+cli.add_typer(running.commands)
+cli.add_typer(serving.commands)
+cli.add_typer(looking.commands)
+cli.add_typer(deciding.commands)
+cli.add_typer(operating.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"ripstop {version('ripstop')}")
+        raise typer.Exit
+
+
+@cli.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+def _ripstop(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A durable workflow engine for AI agents, on Celery.
+
+    The journal is at RIPSTOP_DATABASE_URL, or else in .ripstop/journal.db.
+    """

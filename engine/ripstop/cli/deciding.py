@@ -1,0 +1,123 @@
+"""The commands that decide: approve, reject, answer and resolve."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ripstop.cli.options import AsJson, By, Comment, RunId
+from ripstop.cli.output import print_json, say
+from ripstop.cli.text import named
+from ripstop.errors import UsageError
+from ripstop.settings import Settings
+
+if TYPE_CHECKING:
+    from ripstop.client import ApprovalInfo
+
+commands = typer.Typer()
+
+ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="From `ripstop approvals`.")]
+_VALUES_MAY_BE_NEGATIVE = {"ignore_unknown_options": True}
+
+
+@commands.command()
+def approve(
+    id: ApprovalId,
+    edit: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change an editable argument; repeatable.")
+    ] = None,
+    comment: Comment = None,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Let a held step run."""
+    from ripstop.cli import values
+    from ripstop.client import Client
+    from ripstop.client.connection import person
+
+    texts, client = values.pairs(edit or (), "--edit"), Client()
+    changes = values.read_members(texts, client.approval(id).schema)
+    client.approve(id, by=person(by), edit=changes, comment=comment)
+    _confirm("Approved", client.approval(id), as_json)
+
+
+@commands.command()
+def reject(id: ApprovalId, comment: Comment = None, by: By = None, as_json: AsJson = False) -> None:
+    """Refuse a held step or a question."""
+    from ripstop.client import Client
+    from ripstop.client.connection import person
+
+    client = Client()
+    client.reject(id, by=person(by), comment=comment)
+    _confirm("Rejected", client.approval(id), as_json)
+
+
+@commands.command(context_settings=_VALUES_MAY_BE_NEGATIVE)
+def answer(
+    id: ApprovalId,
+    value: Annotated[str, typer.Argument(metavar="VALUE", help="Text, or JSON if the question wants another type.")],
+    comment: Comment = None,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a question."""
+    from ripstop.cli import values
+    from ripstop.client import Client
+    from ripstop.client.connection import person
+
+    client = Client()
+    given = values.read(_not_an_option(value), client.approval(id).schema, "The answer")
+    client.answer(id, given, by=person(by), comment=comment)
+    _confirm("Answered", client.approval(id), as_json)
+
+
+@commands.command(context_settings=_VALUES_MAY_BE_NEGATIVE)
+def resolve(
+    run: RunId,
+    step: Annotated[str, typer.Argument(metavar="STEP", help="The step's key, or its name.")],
+    result: Annotated[str | None, typer.Argument(metavar="[JSON]", help="With --happened, the step's result.")] = None,
+    happened: Annotated[bool, typer.Option("--happened", help="It took effect.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="It did not happen: run it again.")] = False,
+    fail: Annotated[bool, typer.Option("--fail", help="It did not happen: fail the step.")] = False,
+    comment: Comment = None,
+    by: By = None,
+) -> None:
+    """Say what became of a step in doubt."""
+    from ripstop.cli import values
+    from ripstop.client import Client
+
+    if happened + retry + fail != 1 or (result is not None and not happened):
+        raise UsageError("Give one of --happened [JSON], --retry and --fail.")
+    handle = Client().get(run)
+    if happened:
+        value = None if result is None else values.read_result(_not_an_option(result), _result_schema(handle.id, step))
+        handle.resolve(step, result=value, by=by, comment=comment)
+    else:
+        handle.resolve(step, retry=retry, fail=fail, by=by, comment=comment)
+    say(f"Step {step} of run {run} {'happened' if happened else 'will run again' if retry else 'has failed'}.")
+
+
+def _not_an_option(value: str) -> str:
+    """Unknown options pass as values, for the sake of -5. A misspelt one must not become an answer."""
+    if value.startswith("--"):
+        raise UsageError(f"There is no option {value}. See --help.")
+    return value
+
+
+def _result_schema(run: str, step: str) -> dict[str, Any] | None:
+    from ripstop.client.connection import Connection
+    from ripstop.journal import views
+    from ripstop.kernel import codec
+
+    for row in views.steps(Connection(Settings.load(), None).journal, run):
+        if row.status == "in_doubt" and step in (row.key, row.name, row.key.rpartition("/")[2]):
+            schema: dict[str, Any] | None = codec.loads(row.error)["details"].get("result_schema")
+            return schema
+    return None
+
+
+def _confirm(verb: str, approval: "ApprovalInfo", as_json: bool) -> None:
+    if as_json:
+        print_json(approval.as_json())
+    else:
+        edit = (approval.decision or {}).get("edit")
+        say(f"{verb} {approval.step} of run {approval.run}{f', with {named(edit)}' if edit else ''}.")

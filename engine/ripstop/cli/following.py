@@ -1,0 +1,119 @@
+"""Works on a run in this process until it ends or needs someone who is not here, then says how it stands."""
+
+import json
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TextIO
+
+from ripstop.app import App
+from ripstop.cli import prompts, wording
+from ripstop.cli.output import ExitCode, print_json, tell
+from ripstop.cli.progress import Progress
+from ripstop.cli.text import command, visible
+from ripstop.client import Client, Run
+from ripstop.errors import DatabaseUnavailable
+from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus, StepStatus
+from ripstop.redaction import redact
+from ripstop.settings import Settings
+
+_SHORTEST_PAUSE = 0.05
+_SETTLE_DOWN = 2.0
+
+
+def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None, json_stream: TextIO | None) -> int:
+    """Gives the exit code."""
+    client = app.client()
+    finished = run.status() in ENDED or _work(app, _Follower(client, run, by))
+    info, steps = run.info(), run.steps()
+    if json_stream:
+        print_json(wording.run_as_json(info, steps), json_stream)
+    if info.usage.calls:
+        tell(f"Used {wording.spent(info.usage)}.")
+    if info.status == RunStatus.SUCCEEDED:
+        if not json_stream and info.result is not None:
+            _print_result(info.result)
+        return ExitCode.DONE
+    if info.status in ENDED:
+        tell(f"Run {run.id} {info.status}" + (f": {info.error}" if info.error else "."))
+        return ExitCode.HALTED if info.status == RunStatus.HALTED else ExitCode.FAILED
+    for line in wording.needs(info, steps, client.approvals(run.id)) if finished else ():
+        tell(line)
+    if app.settings.database_url != Settings.load().database_url:
+        tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(redact(app.settings.database_url))}")
+    tell(f"The run is saved. Go on with: {command('run', *sources, options=f'--id {shlex.quote(run.id)}')}")
+    return ExitCode.NEEDS_PERSON if finished else ExitCode.INTERRUPTED
+
+
+def _work(app: App, follower: "_Follower") -> bool:
+    """False if it was interrupted."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    queues = sorted({*app.registry.queues(), follower.run.info().queue})
+    with suppress(KeyboardInterrupt), app.worker(queues=queues):
+        try:
+            follower.follow()
+        except KeyboardInterrupt:
+            tell("")
+            tell(f"Stopping once the running steps end, in {app.settings.drain:g} s at most. Ctrl-C again stops now.")
+        else:
+            return True
+    return False
+
+
+def _print_result(result: Any) -> None:
+    text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, indent=2)
+    print(visible(text, keep="\n\t"), flush=True)
+
+
+class _Follower:
+    def __init__(self, client: Client, run: Run[Any], by: str | None) -> None:
+        self.run = run
+        self._client, self._by = client, by
+        self._can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+        self._progress = Progress()
+        self._look_took = 0.0
+
+    def follow(self) -> None:
+        tell(f"Run {self.run.id}")
+        with self._progress:
+            while True:
+                with suppress(DatabaseUnavailable):  # the worker says so, and waits for it too
+                    if self._is_over():
+                        return
+                time.sleep(max(_SHORTEST_PAUSE, 4 * self._look_took))  # a long run is looked at less often
+
+    def _is_over(self) -> bool:
+        status, _ = self._look()
+        if status not in NEEDS_PERSON:
+            return status in ENDED
+        if self._ask():
+            return False
+        try:
+            self.run.wait(_SETTLE_DOWN)
+        except TimeoutError:
+            return False
+        status, is_busy = self._look()
+        # Leaving would cut short a step that another branch is running.
+        return status in ENDED or (status in NEEDS_PERSON and not is_busy and not self._ask())
+
+    def _look(self) -> tuple[str, bool]:
+        """Show the progress. Gives the run's status, and whether a step is running."""
+        began = time.monotonic()
+        status, steps = self.run.status(), self.run.steps()
+        self._look_took = time.monotonic() - began
+        self._progress.update(steps)
+        return status, any(step.status == StepStatus.RUNNING for step in steps)
+
+    def _ask(self) -> bool:
+        """Ask for the oldest open decision. False if there is none, or nobody to ask."""
+        if not self._can_ask or not (approvals := self._client.approvals(self.run.id, limit=1)):
+            return False
+        with self._progress.paused():
+            try:
+                prompts.ask(self._client, approvals[0], self._by)
+            except EOFError:
+                self._can_ask = False
+        return True

@@ -1,0 +1,107 @@
+"""Where a command's words go: results to standard output, all else to standard error."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from ripstop.cli.text import visible
+from ripstop.redaction import redact
+
+_STATUS_STYLES = {
+    "succeeded": "green",
+    "running": "cyan",
+    **dict.fromkeys(["paused", "held", "halted"], "yellow"),
+    **dict.fromkeys(["in_doubt", "stuck"], "bold magenta"),
+    **dict.fromkeys(["failed", "rejected", "expired"], "red"),
+}
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    NEEDS_PERSON = 4
+    HALTED = 6
+    INTERRUPTED = 130
+
+
+def console(*, stderr: bool = False) -> Console:
+    """It reads no markup, and leaves wrapping to the terminal, so that a command can be copied."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(line: str) -> None:
+    print(visible(line), flush=True)
+
+
+def tell(line: str) -> None:
+    print(visible(line), file=sys.stderr, flush=True)
+
+
+def complain(cause: str) -> None:
+    tell("Error: " + " ".join(part.strip() for part in redact(cause).splitlines()))
+
+
+def print_json(value: Any, file: TextIO | None = None) -> None:
+    print(json.dumps(value, indent=2), file=file, flush=True)
+
+
+def styled_status(status: str) -> Text:
+    return Text.assemble((status, _STATUS_STYLES.get(status, "")))
+
+
+def aligned(rows: Sequence[Sequence[str | Text]]) -> list[Text]:
+    """Rows as lines with their cells in columns. Nothing is cut or wrapped, since cells hold ids."""
+    cells = [[cell if isinstance(cell, Text) else Text(visible(cell)) for cell in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    lines = [
+        Text("  ").join(cell + " " * (width - cell.cell_len) for cell, width in zip(row, widths, strict=True))
+        for row in cells
+    ]
+    for line in lines:
+        line.rstrip()
+    return lines
+
+
+def print_lines(lines: Iterable[str | Text]) -> None:
+    out = console()
+    for line in lines:
+        out.print(line if isinstance(line, Text) else visible(line))
+
+
+def reserve_stdout() -> TextIO:
+    """The real standard output. From now on, what user code or its child processes print goes to standard error."""
+    sys.stdout.flush()
+    reserved = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return reserved
+
+
+class _LogHandler(logging.Handler):
+    def __init__(self, brief: bool) -> None:
+        super().__init__()
+        self._brief = brief
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = record.getMessage() if self._brief else self.format(record)
+            # Indented, so that a line break in a run's text cannot pass for a record of its own.
+            sys.stderr.write(visible(redact(text), keep="\n").replace("\n", "\n  ") + "\n")
+        except Exception:
+            self.handleError(record)
+
+
+def log_to_stderr(*verbose: str, brief: bool = False) -> None:
+    """Log warnings, and all news from the loggers in `verbose`, unless the user's code has set up logging."""
+    logging.basicConfig(level=logging.WARNING, handlers=[_LogHandler(brief)])
+    for logger in map(logging.getLogger, verbose):
+        logger.setLevel(logger.level or logging.INFO)

@@ -1,0 +1,38 @@
+"""The run command."""
+
+from typing import Annotated
+
+import typer
+
+from ripstop.cli.options import AsJson, By, Sources
+from ripstop.cli.output import log_to_stderr, reserve_stdout
+
+commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    sources: Sources,
+    workflow: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A workflow or agent. Default: the only one, or main.")
+    ] = None,
+    input: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An input; repeatable.")] = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The run's id. If it exists, go on with that run.")
+    ] = None,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run, or go on with one, and follow it.
+
+    The work is done in this process. On a terminal it asks for approvals and answers; without one it exits with 4.
+    """
+    from ripstop.cli import following, starting, values
+    from ripstop.cli.sources import load
+
+    json_stream = reserve_stdout() if as_json else None
+    texts = values.pairs(input or (), "--input")
+    app = load(sources)
+    log_to_stderr("ripstop.workflow", brief=True)
+    handle = starting.start_or_find(app, workflow, texts, id)
+    raise typer.Exit(following.see_through(app, handle, sources, by, json_stream))

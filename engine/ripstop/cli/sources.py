@@ -1,0 +1,82 @@
+"""Finds the Apps in the files and modules that a command is given."""
+
+import importlib.machinery
+import importlib.util
+import sys
+import sysconfig
+import traceback
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from types import ModuleType
+
+import ripstop
+from ripstop.app import App
+from ripstop.errors import UsageError
+
+_LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *ripstop.__path__, "<")
+
+
+def load(sources: Sequence[str]) -> App:
+    """One App with the definitions of all the Apps in `sources`."""
+    found = [(source, app) for source in sources for app in _apps_in(source)]
+    first_source, first = found[0]
+    merged = App()
+    merged.settings = first.settings
+    for source, app in found:
+        for setting in (field.name for field in fields(app.settings)):
+            if getattr(app.settings, setting) != getattr(first.settings, setting):
+                where = source if source == first_source else f"{first_source} and {source}"
+                raise UsageError(f"The Apps in {where} disagree on {setting}. Give them the same, or run them apart.")
+        merged.registry.include(app.registry)
+    merged.registry.check()
+    return merged
+
+
+def _apps_in(source: str) -> list[App]:
+    is_file = source.lower().endswith(".py") or not all(part.isidentifier() for part in source.split("."))
+    if (is_file or Path(source).is_file()) and not (source.lower().endswith(".py") and Path(source).is_file()):
+        problem = "is not a .py file or a module's name" if Path(source).exists() else "does not exist"
+        raise UsageError(f"{source} {problem}. Give a file such as shop.py, or a module such as shop.flows.")
+    try:
+        module = _import_file(Path(source).resolve()) if is_file else _import_module(source)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Cannot import {source}: {_explain(error)}") from None
+    if not (apps := [value for value in vars(module).values() if isinstance(value, App)]):
+        raise UsageError(f"{source} has no App. Write `app = ripstop.App()` at its top level.")
+    return apps
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_first(Path.cwd())
+    return importlib.import_module(name)
+
+
+def _import_file(path: Path) -> ModuleType:
+    _search_first(path.parent)
+    # Under its own name where that is free, so that a sibling that imports it gets the same App.
+    name = path.stem
+    while (taken := sys.modules.get(name)) is not None:
+        if Path(getattr(taken, "__file__", None) or "").resolve() == path:
+            return taken
+        name += "_"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None  # it is None only without a loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _search_first(folder: Path) -> None:
+    if sys.path[:1] != [str(folder)]:
+        sys.path.insert(0, str(folder))
+
+
+def _explain(error: BaseException) -> str:
+    """The error, at the last line of the user's own code that led to it."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}, line {error.lineno}: {type(error).__name__}: {error.msg}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_LIBRARIES)]
+    where = f"{frames[-1].filename}, line {frames[-1].lineno}: " if frames else ""
+    return f"{where}{type(error).__name__}: {error}"

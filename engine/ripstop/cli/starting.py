@@ -1,0 +1,66 @@
+"""Turns the arguments of `ripstop run` into a run. What is wrong with them is refused before anything is stored."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ripstop.agents.agent import Agent
+from ripstop.app import App
+from ripstop.cli import values
+from ripstop.client import Run, RunInfo
+from ripstop.errors import NotFound, UsageError
+from ripstop.kernel import codec
+from ripstop.kernel.records import ENDED
+from ripstop.kernel.workflows import Registry, Workflow
+
+
+def start_or_find(app: App, name: str | None, texts: Mapping[str, str], id: str | None) -> Run[Any]:
+    if (run := _existing(app, id)) is not None:
+        _check_same(app.registry, run.info(), name, texts)
+        return run
+    workflow = choose(app.registry, name)
+    inputs = values.read_inputs(texts, workflow.signature)
+    _check_ready(workflow)
+    return app.client().start(workflow, inputs, id=id)
+
+
+def choose(registry: Registry, name: str | None) -> Workflow[Any]:
+    """The one named; else the only one, the one called main, or the only one that is not an agent."""
+    if name is not None:
+        try:
+            return registry.workflow(name.strip())
+        except NotFound as error:
+            raise UsageError(str(error)) from None
+    every = [registry.workflow(each) for each in registry.workflows]
+    mains = [each for each in every if each.name.lower() == "main"]
+    for candidates in (every, mains, [each for each in every if not isinstance(each, Agent)]):
+        if len(candidates) == 1:
+            return candidates[0]
+    if not every:
+        raise UsageError("The App has no workflow or agent. Declare one with @app.workflow or app.agent().")
+    raise UsageError(f"Say which to run with --workflow: {', '.join(sorted(registry.workflows))}.")
+
+
+def _existing(app: App, id: str | None) -> Run[Any] | None:
+    with suppress(NotFound):
+        return None if id is None else app.client().get(id)
+    return None
+
+
+def _check_same(registry: Registry, run: RunInfo, name: str | None, texts: Mapping[str, str]) -> None:
+    if name is not None and name.strip() != run.workflow:
+        raise UsageError(f"Run {run.id} exists, as a run of {run.workflow}. Choose another --id.")
+    if (workflow := registry.find(run.workflow, run.version)) is None:
+        wanted = f"version {run.version} of {run.workflow}" if run.version else run.workflow
+        raise UsageError(f"Run {run.id} needs {wanted}, which is not in this code. Give its source, or another --id.")
+    if texts:
+        given, stored = values.read_inputs(texts, workflow.signature), values.normalised(run.inputs, workflow.signature)
+        if codec.digest(given) != codec.digest(stored):
+            raise UsageError(f"Run {run.id} exists with other inputs. Leave --input out, or choose another --id.")
+    if run.status not in ENDED:
+        _check_ready(workflow)
+
+
+def _check_ready(workflow: Workflow[Any]) -> None:
+    if check_ready := getattr(workflow, "check_ready", None):
+        check_ready()

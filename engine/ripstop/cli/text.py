@@ -1,0 +1,54 @@
+"""Values from runs, models and tools as text that a terminal shows and does not obey."""
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+_UNUSUAL = re.compile(r"[^ -~]")
+# Python calls these printable, yet they draw nothing: joiners, fillers, variation selectors and the braille blank.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+
+
+def visible(text: str, keep: str = "") -> str:
+    """`text` with control, bidirectional and hidden characters, except those in `keep`, as JSON escapes."""
+
+    def show(found: re.Match[str]) -> str:
+        character = found[0]
+        if character in keep or (character.isprintable() and not _BLANK.match(character)):
+            return character
+        return json.dumps(character)[1:-1]
+
+    return _UNUSUAL.sub(show, text)
+
+
+def shorten(text: str, width: int) -> str:
+    """Visible text of at most `width` characters."""
+    shown = visible(text[: width + 1])
+    return shown if len(shown) <= width else f"{shown[: width - 3]}..."
+
+
+def literal(value: Any) -> str:
+    """A JSON value, whole, on one line."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def named(arguments: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={literal(value)}" for name, value in arguments.items())
+
+
+def length_of_time(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f}s"
+    minutes, second = divmod(int(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    return f"{days}d{hour:02}h" if days else f"{hour}h{minute:02}m" if hour else f"{minute}m{second:02}s"
+
+
+def command(name: str, *arguments: str, options: str = "") -> str:
+    """A ripstop command that can be pasted into a shell. `options` are written as they are."""
+    quoted = shlex.join(arguments)
+    dashed = any(argument.startswith("-") for argument in arguments)
+    return " ".join(filter(None, ["ripstop", name, *([options, "--", quoted] if dashed else [quoted, options])]))

@@ -1,0 +1,117 @@
+"""A run's journal as a timeline for a person."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.text import Text
+
+from ripstop.cli.output import aligned, styled_status
+from ripstop.cli.text import length_of_time, literal, named, shorten, visible
+from ripstop.cli.wording import local_time, spent
+from ripstop.client import RunInfo, StepInfo
+from ripstop.journal.tables import EntryRow
+from ripstop.kernel import codec
+from ripstop.kernel.records import Kind, RunStatus, StepStatus
+
+_WIDTH = 100  # of a value; --json has them whole
+_INDENT = " " * 10
+_VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
+_RESOLUTIONS = {"happened": "it happened", "retry": "run it again", "fail": "it did not happen"}
+_ATTEMPTS = {"unknown": "has an unknown outcome", "not_started": "was not started"}
+
+
+def lines(run: RunInfo, steps: Sequence[StepInfo], entries: Sequence[EntryRow]) -> Iterator[Text]:
+    start = run.created_at.timestamp()
+    events: dict[str | None, list[Text]] = defaultdict(list)
+    for entry in entries:
+        event = f"{_offset(entry.at - start)} {_event(entry.kind, codec.loads(entry.data))}"
+        events[entry.step].append(Text(visible(event), "yellow"))
+
+    yield Text.assemble((f"Run {visible(run.id)}", "bold"), f" of {run.workflow}: ", styled_status(run.status))
+    took = f", took {length_of_time(run.ended_at.timestamp() - start)}" if run.ended_at else ""
+    yield Text(f"Started  {local_time(run.created_at)}{took}")
+    if run.inputs:
+        yield Text(f"Inputs   {shorten(named(run.inputs), _WIDTH)}")
+    if steps:
+        header = ("AT".ljust(len(_INDENT) - 2), "KIND", "STEP", "STATUS", "ATTEMPTS", "TOOK")
+        heading, *rows = aligned([header, *(_row(step, start) for step in steps)])
+        yield from (Text(), Text(heading.plain, "bold"))
+        for row, step in zip(rows, steps, strict=True):
+            yield row
+            yield from (Text.assemble(_INDENT, line) for line in [*_asked(step), *events[step.key], *_outcome(step)])
+    if ending := [*events[None], *_ending(run)]:
+        yield from (Text(), *ending)
+
+
+def _row(step: StepInfo, start: float) -> tuple[str | Text, ...]:
+    at, took = _offset(step.created_at.timestamp() - start), ""
+    if step.settled_at:
+        took = length_of_time((step.settled_at - (step.started_at or step.created_at)).total_seconds())
+    return at, step.kind, step.key, styled_status(step.status), str(step.attempts or ""), took
+
+
+def _offset(seconds: float) -> str:
+    return f"+{length_of_time(max(seconds, 0))}"
+
+
+def _detail(label: str, text: str, style: str = "dim") -> Text:
+    return Text(f"{label:<7}{shorten(text, _WIDTH)}", style)
+
+
+def _asked(step: StepInfo) -> Iterator[Text]:
+    if step.kind == Kind.AGENT:
+        yield _detail("prompt", literal(step.input.get("prompt")))
+    elif step.kind != Kind.MODEL and step.input:  # a model's input only points at earlier steps
+        yield _detail("in", named(step.input))
+
+
+def _outcome(step: StepInfo) -> Iterator[Text]:
+    if step.status != StepStatus.SUCCEEDED:
+        if step.error:
+            yield _detail("error", step.error, "red")
+    elif step.kind == Kind.AGENT:
+        tools = ", ".join(tool["name"] for tool in step.result["tools"]) or "no tools"
+        yield _detail("uses", f"{step.result['model']} with {tools}")
+    elif step.kind == Kind.MODEL:
+        message = step.result["message"]
+        if message.get("content"):
+            yield _detail("says", literal(message["content"]))
+        for call in message.get("tool_calls") or ():
+            yield _detail("calls", f"{call['function']['name']} {call['function']['arguments']}")
+    elif step.result is not None:
+        yield _detail("out", literal(step.result))
+
+
+def _event(kind: str, data: dict[str, Any]) -> str:
+    comment = f": {shorten(literal(data['comment']), _WIDTH)}" if data.get("comment") else ""
+    match kind:
+        case "decision":
+            edit = f", with {shorten(named(data['edit']), _WIDTH)}" if data.get("edit") else ""
+            return f"{_VERBS[data['decision']]} by {data['by']}{edit}{comment}"
+        case "resolution":
+            return f"resolved by {data['by']} ({_RESOLUTIONS[data['resolution']]}){comment}"
+        case "attempt":
+            error = data["error"]
+            cause = ": " + shorten(f"{error['type']}: {error['message']}", _WIDTH) if error else ""
+            return f"attempt {data['attempt']} {_ATTEMPTS.get(data['outcome'], data['outcome'])}{cause}"
+        case "reconciled":
+            return "reconciled: it had happened, so it was not run again"
+        case "reused":
+            return f"its key was already used by step {data['step']} of run {data['run']}"
+        case "late_result":
+            return f"attempt {data['attempt']} reported late: {shorten(literal(data['result']), _WIDTH)}"
+        case "bad_edit":
+            return f"the edit was refused: {shorten(data['problem'], _WIDTH)}"
+        case "operation":
+            return f"{data['operation']} by {data['by']}"
+    return f"{kind}: {shorten(named(data), _WIDTH)}"
+
+
+def _ending(run: RunInfo) -> Iterator[Text]:
+    if run.status == RunStatus.SUCCEEDED:
+        yield Text(f"Result   {shorten(literal(run.result), 10 * _WIDTH)}")
+    elif run.error and run.status != RunStatus.STUCK:
+        yield Text(f"Error    {shorten(run.error, 10 * _WIDTH)}", "red")
+    if run.usage.calls:
+        yield Text(f"Usage    {spent(run.usage)}")

@@ -1,0 +1,70 @@
+"""Reads what is typed in a terminal as the type that is wanted."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import PydanticUserError
+
+from ripstop.errors import InvalidValue, UsageError
+from ripstop.kernel.signatures import Signature
+from ripstop.web import exact_json
+
+Schema = dict[str, Any]
+
+
+def pairs(written: Iterable[str], option: str) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for pair in written:
+        name, equals, text = pair.partition("=")
+        if not equals or not (name := name.strip()):
+            raise UsageError(f"{option} takes NAME=VALUE, and got {pair!r:.80}.")
+        if texts.setdefault(name, text) != text:
+            raise UsageError(f"{option} gives two values for {name}. Keep one.")
+    return texts
+
+
+def read(text: str, schema: Schema | None, what: str, root: Schema | None = None) -> Any:
+    """The text as typed where `schema` takes text. Otherwise its JSON value, or the text for a validator to coerce."""
+    root = root or schema or {}
+    branches = exact_json.alternatives(schema, root)
+    strings = [branch for branch in branches if branch.get("type") == "string"]
+    if strings and (text != "null" or any("format" not in each and "enum" not in each for each in strings)):
+        return text
+    try:
+        value = exact_json.loads(text, what)
+    except InvalidValue:
+        if text.lstrip().startswith(("{", "[")) and any(each.get("type") in ("object", "array") for each in branches):
+            raise
+        return text
+    return exact_json.typed(value, schema, root)
+
+
+def read_members(texts: Mapping[str, str], schema: Schema | None) -> dict[str, Any]:
+    """Members of the object that `schema` describes."""
+    properties = (schema or {}).get("properties", {})
+    return {name: read(text, properties.get(name), name, schema) for name, text in texts.items()}
+
+
+def read_inputs(texts: Mapping[str, str], signature: Signature) -> dict[str, Any]:
+    """A workflow's inputs as JSON values, validated."""
+    plain: dict[str, Any] = {}
+    for name, text in texts.items():
+        try:
+            schema = signature.schema([name])
+        except (InvalidValue, PydanticUserError):  # an unknown name, which is refused below, or a type with no schema
+            schema = None
+        plain |= read_members({name: text}, schema)
+    return normalised(plain, signature)
+
+
+def normalised(inputs: Mapping[str, Any], signature: Signature) -> dict[str, Any]:
+    """Valid inputs in their one stored form, without the defaults."""
+    checked = signature.load(inputs)
+    return signature.dump({name: checked[name] for name in inputs})
+
+
+def read_result(text: str, schema: Schema | None) -> Any:
+    """A step's result. It is JSON, in which a text or a Decimal may go without quotes."""
+    if text.lstrip().startswith(("{", "[", '"')):
+        return exact_json.typed(exact_json.loads(text, "The result"), schema)
+    return read(text, schema, "The result")

@@ -1,0 +1,77 @@
+"""What several commands say of runs and approvals. The lines are raw: printing makes them safe."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from ripstop.cli.text import command, literal, shorten
+from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
+from ripstop.kernel.records import ENDED, RunStatus, StepStatus
+
+
+def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:
+    return run.as_json() | {"steps": [step.as_json() for step in steps]}
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def spent(usage: Usage) -> str:
+    if not usage.calls:
+        return ""
+    cost = f", ${usage.usd:.4f}" if usage.usd else ""
+    return f"{usage.calls:,} model call{'s' * (usage.calls != 1)}, {usage.tokens:,} tokens{cost}"
+
+
+def request(approval: ApprovalInfo) -> list[str]:
+    """All that a person decides on, with nothing cut short."""
+    terms = [f"step {approval.step}"]
+    if approval.role:
+        terms.append(f"role {approval.role}")
+    if approval.expires_at:
+        terms.append(f"expires {local_time(approval.expires_at)}")
+    if approval.question is None:
+        lines = [f"Run {approval.run} needs approval of {approval.name} ({', '.join(terms)})"]
+        lines += [f"    {name} = {literal(value)}" for name, value in approval.arguments.items()]
+    else:
+        lines = [f"Run {approval.run} needs an answer ({', '.join(terms)})"]
+        lines += [f"    {line}" for line in approval.question.split("\n")]
+        if (schema := approval.schema or {}) and schema != {"type": "string"}:
+            lines.append(f"  The answer must fit: {literal(schema)}")
+    if approval.problem:
+        lines.append(f"  An earlier edit was refused: {approval.problem}")
+    return lines
+
+
+def how_to_decide(approval: ApprovalInfo) -> list[str]:
+    if approval.question is not None:
+        lines = [f"  Answer:   {command('answer', approval.id, 'VALUE')}"]
+    else:
+        lines = [f"  Approve:  {command('approve', approval.id)}"]
+    if approval.editable:
+        edits = " ".join(f"--edit {name}=VALUE" for name in approval.editable)
+        lines.append(f"  Edit:     {command('approve', approval.id, options=edits)}")
+    return [*lines, f"  Reject:   {command('reject', approval.id)}"]
+
+
+def needs(run: RunInfo, steps: Sequence[StepInfo], approvals: Sequence[ApprovalInfo]) -> list[str]:
+    """What the run waits for that will not come by itself, with the commands that give it."""
+    lines = []
+    if run.status == RunStatus.STUCK:
+        lines += (run.error or f"Run {run.id} is stuck.").split("\n")
+        lines.append(f"  Once the code is fixed:  {command('resume', run.id)}")
+    elif not run.served and run.status not in ENDED:
+        lines.append(f"No worker has served this run. Start one that has {run.workflow} and the queue {run.queue}:")
+        lines.append(f"  ripstop worker SOURCE --queue {run.queue}")
+    for step in steps:
+        if step.status == StepStatus.IN_DOUBT:
+            lines += [
+                f"Run {run.id} is in doubt at step {step.key}: {shorten(step.error or 'no cause is known', 300)}",
+                f"  If it happened:     {command('resolve', run.id, step.key, options='--happened')} [JSON]",
+                f"  If not, run again:  {command('resolve', run.id, step.key, options='--retry')}",
+                f"  If not, give up:    {command('resolve', run.id, step.key, options='--fail')}",
+            ]
+    for approval in approvals:
+        lines += [*request(approval), *how_to_decide(approval)]
+    return lines

@@ -1,0 +1,37 @@
+"""Who is calling, and the part of the journal that they may see."""
+
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from ripstop.client import Client
+from ripstop.client.connection import Connection
+from ripstop.journal import tokens
+from ripstop.journal.transactions import Journal
+
+Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+def journal_of(request: Request) -> Journal:
+    return Connection(request.app.state.settings, None).journal
+
+
+def authenticate(request: Request, credentials: Credentials) -> tokens.Bearer:
+    if credentials is None:
+        detail = "Send the header Authorization: Bearer TOKEN. Make a token with: ripstop token create NAME"
+        raise HTTPException(401, detail, {"WWW-Authenticate": 'Bearer realm="ripstop"'})
+    if (bearer := tokens.find(journal_of(request), credentials.credentials.strip())) is None:
+        challenge = 'Bearer realm="ripstop", error="invalid_token"'
+        raise HTTPException(401, "This token is unknown or revoked.", {"WWW-Authenticate": challenge})
+    return bearer
+
+
+Caller = Annotated[tokens.Bearer, Depends(authenticate)]
+
+
+def _client(request: Request, caller: Caller) -> Client:
+    return Client.from_settings(request.app.state.settings, tenant=caller.tenant)
+
+
+CallersClient = Annotated[Client, Depends(_client)]

@@ -1,0 +1,23 @@
+"""Puts the routes together."""
+
+from fastapi import Depends, FastAPI, Request
+
+from ripstop.journal import views
+from ripstop.settings import Settings
+from ripstop.web import approvals
+from ripstop.web.access import authenticate, journal_of
+from ripstop.web.responses import ERROR_HANDLERS, Json
+
+
+def build(settings: Settings) -> FastAPI:
+    app = FastAPI(title="ripstop", openapi_url=None, exception_handlers=ERROR_HANDLERS)
+    app.state.settings = settings
+    app.add_api_route("/healthz", health, methods=["GET", "HEAD"])
+    app.include_router(approvals.router, prefix="/api", dependencies=[Depends(authenticate)])
+    return app
+
+
+def health(request: Request) -> Json:
+    """Healthy means that the journal answers a query."""
+    views.statuses(journal_of(request), [])
+    return Json({"status": "ok"})

@@ -1,0 +1,68 @@
+"""JSON responses, and errors as the problem details of RFC 9457."""
+
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request, Response
+from starlette.exceptions import HTTPException
+
+from ripstop import errors
+
+log = logging.getLogger("ripstop.web")
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+
+class Json(Response):
+    """ASCII, so that it can carry text that is not valid Unicode."""
+
+    media_type = "application/json"
+
+    def __init__(self, content: Any, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(json.dumps(content), status_code, {**_HEADERS, **(headers or {})})
+
+
+class Problem(Json):
+    media_type = "application/problem+json"
+
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None, **members: Any) -> None:
+        standard = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
+        super().__init__(standard | members, status, headers)
+
+
+async def _as_problem(request: Request, error: Exception) -> Problem:
+    match error:
+        case HTTPException():
+            return Problem(error.status_code, error.detail, error.headers)
+        case errors.NotFound():
+            return Problem(404, str(error))
+        case errors.AlreadyDecided():
+            return Problem(409, str(error), by=error.by, decision=error.decision)
+        case errors.Conflict():
+            return Problem(409, str(error))
+        case errors.Expired():
+            return Problem(410, str(error))
+        case errors.InvalidValue():
+            return Problem(422, str(error))
+        case errors.DatabaseUnavailable() | errors.SchemaMismatch():
+            log.warning("%s", error)  # it names the database, which is not the caller's business
+            return Problem(503, "The journal's database is not available. Try again.", {"Retry-After": "5"})
+    return Problem(500, "The server failed. Its log has the cause.")
+
+
+ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys(
+    [
+        HTTPException,
+        errors.NotFound,
+        errors.Conflict,
+        errors.Expired,
+        errors.InvalidValue,
+        errors.DatabaseUnavailable,
+        errors.SchemaMismatch,
+        Exception,  # Starlette answers with this handler, then logs the traceback
+    ],
+    _as_problem,
+)
