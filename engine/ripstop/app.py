@@ -32,7 +32,7 @@ class App:
     def step(self, function: Callable[P, R], /) -> Step[P, R]: ...
     @overload
     def step(
-        self, *, name: str | None = None, **options: Unpack[StepOptions]
+        self, /, *, name: str | None = None, **options: Unpack[StepOptions]
     ) -> Callable[[Callable[P, R]], Step[P, R]]: ...
     def step(self, function: Any = None, /, *, name: str | None = None, **options: Unpack[StepOptions]) -> Any:
         """Declare a step: a function whose result is recorded, so that it is not run again."""
@@ -47,7 +47,7 @@ class App:
     def workflow(self, function: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
     @overload
     def workflow(
-        self, *, name: str | None = None, version: int = 1
+        self, /, *, name: str | None = None, version: int = 1
     ) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
     def workflow(self, function: Any = None, /, *, name: str | None = None, version: int = 1) -> Any:
         """Declare a workflow. A new run takes the newest `version` of its name, and keeps it."""

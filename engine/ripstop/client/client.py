@@ -130,7 +130,7 @@ class Client:
     def approve(self, id: str, *, by: str, edit: Mapping[str, Any] | None = None, comment: str | None = None) -> None:
         """Let a held step run, with `edit` in place of some of its editable arguments.
 
-        Like `reject` and `answer`, it raises AlreadyDecided, Expired, InvalidValue or NotFound, and then changes nothing.
+        Like `reject` and `answer`, it may raise AlreadyDecided, Expired, InvalidValue or NotFound, changing nothing.
         """
         if edit is not None and not isinstance(edit, Mapping):
             raise InvalidValue(f"An edit maps arguments to new values, and {edit!r:.80} does not.")

@@ -28,12 +28,11 @@ def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
     """The value to store and the value to check. They differ for a Decimal: exact text, but bounded as a number."""
     branches = _branches(schema, root)
     types = {branch.get("type") for branch in branches if isinstance(branch.get("type"), str)}
-    if isinstance(value, str):
-        if any(map(_is_decimal, branches)):
-            with suppress(InvalidOperation):
-                if (number := Decimal(value)).is_finite():
-                    return value.strip(), float(number)
-            return value, value
+    if type(value) in (str, int, float) and any(map(_is_decimal, branches)):
+        with suppress(InvalidOperation):
+            if (number := Decimal(str(value))).is_finite():
+                return str(number), float(number)
+    elif isinstance(value, str):
         choices = [choice for branch in branches for choice in branch.get("enum", ()) if isinstance(choice, str)]
         if value not in choices and len(same := [c for c in choices if c.casefold() == value.strip().casefold()]) == 1:
             value = same[0]

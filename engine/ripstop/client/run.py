@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 import time
 from collections.abc import Collection
 from typing import Any, Generic, TypeVar
@@ -81,8 +82,9 @@ class Run(Generic[R]):
         for step in steps:
             if step.status == StepStatus.IN_DOUBT:
                 return (
-                    f"Run {self.id} is in doubt at step {step.key} ({step.error!r:.300}). Find out whether it happened, "
-                    f"then: ripstop resolve {self.id} {step.key} --happened, --retry or --fail"
+                    f"Run {self.id} is in doubt at step {step.key} ({step.error!r:.300}). "
+                    f"Find out whether it happened, then: "
+                    f"ripstop resolve {shlex.quote(self.id)} {shlex.quote(step.key)} --happened, --retry or --fail"
                 )
         for step in steps:
             if step.status == StepStatus.HELD:

@@ -165,7 +165,11 @@ def _row(tx: Transaction, run: Row, command: Command, position: int, hand_over: 
         "approval_id": request and f"ap-{identity[32:48]}",
         "role": request and request.role,
         "created_at": run.now,
-        "attempt": 0, "holder": None, "started_at": None, "due_at": None, "expires_at": None,
+        "attempt": 0,
+        "holder": None,
+        "started_at": None,
+        "due_at": None,
+        "expires_at": None,
     }
     if command.kind == Kind.PATCH:
         return row | {"status": "succeeded"}

@@ -6,7 +6,7 @@ from typing import Any
 from ripstop.journal import outcomes, runs, steps
 from ripstop.journal.records import Hint, Notice
 from ripstop.journal.transactions import Row, Transaction, query, statement, transaction
-from ripstop.kernel.records import Kind, RunStatus, StepStatus
+from ripstop.kernel.records import Kind, StepStatus
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
 _SERVED = "workflow || '@' || version IN :workflows"
@@ -124,4 +124,4 @@ def waiting_notices(tx: Transaction, limit: int) -> list[Notice]:
     )
     stuck = tx.all("SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
     notices = {row.id: Notice(row.id, row.workflow, *runs.waits_for(row.status, row.kind, row.name)) for row in rows}
-    return list((notices | {row.id: Notice(row.id, row.workflow, RunStatus.STUCK) for row in stuck}).values())
+    return list((notices | {row.id: runs.stuck_notice(row) for row in stuck}).values())

@@ -62,7 +62,10 @@ def _fail(tx: Transaction, run: Row, step: Row, failure: Failed, may_retry: bool
     policy = steps.policy_of(step.policy)
     unsure = policy.effect == "idempotent" and bool(failure.unsure or step.unsure)
     if failure.final or not may_retry or (step.withdrawn and not unsure):
-        return steps.settle(tx, run, step, StepStatus.FAILED, error=failure.error, unsure=unsure)
+        error = codec.loads(failure.error)
+        if unsure:  # so that the workflow, or a model, does not take the failure to mean that nothing happened
+            error["details"]["unsure"] = True
+        return steps.settle(tx, run, step, StepStatus.FAILED, error=codec.dumps(error), unsure=unsure)
     entries.append_attempt(tx, step, "failed", failure.error)
     columns = {"error": failure.error, "failures": step.failures + 1, "unsure": unsure}
     if pause := _backoff(policy.backoff, step):
@@ -130,8 +133,9 @@ def reap(tx: Transaction, run: Row, step: Row, result_schema: dict[str, Any]) ->
     if policy.effect == "once" and (poisoned or not policy.reconciles):
         _doubt(tx, run, step, error_text("WorkerLost", message, result_schema=result_schema), crashes=crashes)
     elif poisoned:
-        error = error_text("Poisoned", message)
-        steps.settle_and_wake(tx, run, step, StepStatus.FAILED, error=error, crashes=crashes, unsure=True)
+        steps.change(tx, run, step, crashes=crashes)
+        _fail(tx, run, step, Failed(error_text("Poisoned", message), unsure=True), may_retry=False)
+        tx.news.hints.append(runs.hint(run))
     else:
         entries.append_attempt(tx, step, "crashed", error_text("WorkerLost", message))
         steps.make_ready(tx, run, step, crashes=crashes, unsure=True)

@@ -69,6 +69,10 @@ def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
     return RunStatus.PAUSED, "an answer" if kind == Kind.QUESTION else f"approval of {name}"
 
 
+def stuck_notice(run: Row) -> Notice:
+    return Notice(run.id, run.workflow, RunStatus.STUCK.value, "code that matches its journal")
+
+
 @transaction
 def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> None:
     """Park a run that did not replay up to `applied`, unless other code has taken it further meanwhile."""
@@ -83,7 +87,7 @@ def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> None
         error=error_text("Stuck", explanation),
     )
     if run.status != RunStatus.STUCK:
-        tx.news.notices.append(Notice(id, run.workflow, RunStatus.STUCK.value, "code that matches its journal"))
+        tx.news.notices.append(stuck_notice(run))
 
 
 @transaction

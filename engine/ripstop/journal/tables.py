@@ -116,7 +116,7 @@ class EntryRow(Table, table=True):
     __tablename__ = "ripstop_entries"
     __table_args__ = (_index("entries_by_run", "run_id", "id"),)
 
-    id: int = Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))  # type: ignore[call-overload]
+    id: int = Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
     run_id: str = _text()
     step: str | None = _text()
     kind: str = _text()

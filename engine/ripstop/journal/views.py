@@ -25,7 +25,7 @@ def _all(journal: Journal, selection: Any) -> list[Any]:
 
 
 def _of_tenant(selection: T, tenant: str | None) -> T:
-    return selection if tenant is None else selection.where(RunRow.tenant == tenant)  # type: ignore[attr-defined,no-any-return]
+    return selection if tenant is None else selection.where(RunRow.tenant == tenant)  # type: ignore[attr-defined]
 
 
 def run(journal: Journal, id: str, tenant: str | None) -> RunRow | None:

@@ -37,7 +37,7 @@ class Execution:
 
     def __init__(self, workflow: Workflow[Any], start: Start, make_context: Callable[["Execution"], Any]) -> None:
         self.workflow, self.start = workflow, start
-        self.loop = WorkflowLoop(self.timer)
+        self.loop = WorkflowLoop(self.timer)  # type: ignore[abstract]
         self.fed = NOT_STARTED  # the seq of the last settlement that the workflow has seen
         self._applied = NOT_STARTED  # the journal already has all that was asked for up to this seq
         self._make_context = make_context

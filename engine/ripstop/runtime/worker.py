@@ -13,7 +13,7 @@ from typing import Any
 
 from ripstop.journal import claims, due, outcomes
 from ripstop.journal.advances import HandOver
-from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
+from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.schema import open_database
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance
@@ -105,8 +105,8 @@ class Worker:
         began = now if job.streak_began is None else job.streak_began
         may_go_on = now - began < _LONGEST_STREAK or self._pool.free_slots() > 0
         choose = self._hand_over if self.settings.hand_over and may_go_on else _no_hand_over
-        claim: Claim | None = self.advancer.advance(job.hint.run, settled, choose)
-        return claim and Job(claim.hint, claim, claimed_at=now, streak_began=began)
+        claim = self.advancer.advance(job.hint.run, settled, choose)
+        return Job(claim.hint, claim, claimed_at=now, streak_began=began) if claim else None
 
     def _hand_over(self, advance: Advance, queue: str) -> HandOver | None:
         """The first new step that can start at once on this worker."""

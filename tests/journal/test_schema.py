@@ -1,0 +1,44 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlmodel import SQLModel
+
+import ripstop_migrations
+from ripstop import Client, DatabaseUnavailable
+from ripstop.errors import SchemaMismatch
+from ripstop.journal.database import Database
+from ripstop.journal.schema import migrate
+from ripstop.journal.tables import Table
+from tests.support.services import free_port
+
+
+def test_processes_that_start_together_make_the_declared_schema_once(database_url):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: migrate(Database(database_url), upgrade=False), range(4)))
+    assert {after for _, after in results} == {ripstop_migrations.HEAD}
+    with Database(database_url).engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": ripstop_migrations.VERSION_TABLE})
+        assert compare_metadata(context, Table.metadata) == []
+        assert int(context.get_current_revision()) == ripstop_migrations.HEAD
+    assert not SQLModel.metadata.tables
+
+
+def test_a_newer_schema_is_refused_and_an_older_one_names_the_upgrade(database_url, monkeypatch):
+    database = Database(database_url)
+    migrate(database, upgrade=False)
+    monkeypatch.setattr(ripstop_migrations, "HEAD", 99)
+    with pytest.raises(SchemaMismatch, match="Run: ripstop db upgrade"):
+        migrate(database, upgrade=False)
+    monkeypatch.setattr(ripstop_migrations, "HEAD", 0)
+    with pytest.raises(SchemaMismatch, match="Upgrade ripstop"):
+        migrate(database, upgrade=True)
+
+
+def test_an_unusable_database_is_one_line_without_its_password(tmp_path):
+    (tmp_path / "notes.db").write_text("These are notes, and not a database at all. " * 20)
+    for url in (f"postgresql://shop:hunter2@127.0.0.1:{free_port()}/shop", f"sqlite:///{tmp_path}/notes.db"):
+        with pytest.raises(DatabaseUnavailable, match="Cannot use the database") as raised:
+            Client(url)
+        assert "hunter2" not in str(raised.value) and "\n" not in str(raised.value)
