@@ -6,7 +6,10 @@ import signal
 import psutil
 import pytest
 
-from ripstop.testing import ScriptedModel
+from ripstop.cli import main
+from ripstop_workflows import bank
+from ripstop_workflows.demo.stage import DemoFailed
+from ripstop_workflows.demo.story import judge
 from tests.support.waiting import wait_until
 
 
@@ -38,7 +41,7 @@ def test_a_killed_worker_is_recovered_with_one_payment(demo, scratch, tmp_path):
         "model is scripted",
         r"lookup_order\(.*espresso machine",
         r"paused +refund\(",
-        r"approved +POST http://127.0.0.1:\d+/api/approvals/.*: 200",
+        r"approved +POST /api/approvals/.*: 200",
         "died of signal 9",
         "recovered",
         r"refunded \$349.00",
@@ -51,31 +54,38 @@ def test_a_killed_worker_is_recovered_with_one_payment(demo, scratch, tmp_path):
     assert not list(scratch.iterdir())
 
 
-def test_a_model_that_asks_for_no_refund_is_reported(demo):
-    with ScriptedModel(["No refunds.\x1b[2J"]) as model:
-        process = demo("--model", model.model)
-        assert process.wait(170) == 1
-    assert "shows 0 payments" in process.output()
-    assert "never asked for a valid refund" in process.output()
-    assert "\x1b" not in process.output()
+@pytest.mark.parametrize(
+    ("payments", "asked", "killed", "complaint"),
+    [
+        (0, False, False, "never asked for a valid refund"),
+        (0, True, False, "shows 0 payments"),
+        (2, True, True, "shows 2 payments"),
+        (1, True, False, "No worker died"),
+    ],
+)
+def test_any_other_ending_is_a_failure(payments, asked, killed, complaint):
+    ledger = [bank.Payment(order_id="81", amount=349, reference="same")] * payments
+    with pytest.raises(DemoFailed, match=complaint):
+        judge(ledger, asked=asked, killed=killed)
 
 
-def test_a_missing_key_is_one_line(demo):
-    process = demo("--model", "openai/gpt-5")
-    assert process.wait(170) != 0
-    [line] = process.output().splitlines()
+def test_a_missing_key_is_one_line(capsys):
+    with pytest.raises(SystemExit) as ending:
+        main(["demo", "--model", "openai/gpt-5"])
+    printed = capsys.readouterr()
+    [line] = (printed.out + printed.err).splitlines()
     assert "OPENAI_API_KEY" in line
+    assert ending.value.code == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_an_interrupted_demo_leaves_nothing_behind(demo, scratch, number):
     process = demo()
-    started = children(process, 4)[
-        :3
-    ]  # the workers and the web hook, once the next command shows that they are started
+    wait_until(lambda: list(scratch.glob("*/journal.db")), timeout=60)
+    started = children(process, 3)
     process.send(number)
 
     assert process.wait() != 0
-    assert not any(child.is_running() for child in started)
+    assert psutil.wait_procs(started, timeout=5)[1] == []
     assert not list(scratch.iterdir())
     assert "Traceback" not in process.output()

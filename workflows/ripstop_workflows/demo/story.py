@@ -9,9 +9,12 @@ from http.client import HTTPConnection
 from typing import Any
 
 from ripstop import Client
+from ripstop.client.connection import Connection
 from ripstop.client.info import StepInfo
+from ripstop.journal import views
 from ripstop.kernel.records import Kind, RunStatus, StepStatus
 from ripstop.models.providers import check_access
+from ripstop.settings import Settings
 from ripstop.testing import ScriptedModel
 from ripstop_workflows import bank
 from ripstop_workflows.demo.script import COMPLAINT, ORDER, clerk
@@ -26,12 +29,12 @@ def tell(model: str | None = None) -> None:
     """Raises DemoFailed unless the run succeeds, despite a SIGKILL, with one payment in the ledger."""
     if model:
         check_access(model)
-    _say("A refund desk, on two worker processes and a web hook, in a temporary folder.")
     _say(
         f"The model is {model}."
         if model
         else "The model is scripted, behind the real LiteLLM. --model M uses a real one."
     )
+    _say("Starting a refund desk in a temporary folder: two worker processes and a web hook ...")
     with (
         nullcontext() if model else ScriptedModel(clerk),
         set_stage({"RIPSTOP_MODEL": model or ScriptedModel.model, "RIPSTOP_LEASE": _LEASE}) as stage,
@@ -41,18 +44,32 @@ def tell(model: str | None = None) -> None:
         story.conclude()
 
 
+def judge(payments: list[bank.Payment], *, asked: bool, killed: bool) -> None:
+    """Raises DemoFailed unless a refund was asked for, its worker was killed, and the bank paid once."""
+    if not asked and not payments:
+        raise DemoFailed("The model never asked for a valid refund, so nothing was paid. Try a stronger model.")
+    if len(payments) != 1:
+        raise DemoFailed(f"The ledger should show 1 payment, and shows {_count(payments)}.")
+    if not killed:
+        raise DemoFailed("No worker died of SIGKILL, so no recovery was shown.")
+
+
 class Story:
+    """Starts the processes, then the run."""
+
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
         self._workers = [stage.start("worker", _WORKER_SOURCE) for _ in range(2)]
         server = stage.start("serve", "--port", "0")
         self._token = stage.run("token", "create", "duty-manager", "--role", "manager")
+        client = Client(stage.database_url)
+        self._journal = Connection(Settings.load(database_url=stage.database_url), None).journal
         if not (address := re.search(r"http://([^/\s]+:\d+)", server.ready())):
             raise server.failure("gave no address")
         self._address = address[1]
         for worker in self._workers:
             worker.ready()
-        self._run = Client(stage.database_url).start("ticket", {"text": COMPLAINT}, id=f"ticket-{ORDER}")
+        self._run = client.start("ticket", {"text": COMPLAINT}, id=f"ticket-{ORDER}")
         self._began = time.monotonic()
         self._told: set[tuple[str, str]] = set()
         self._killed = False
@@ -86,29 +103,24 @@ class Story:
         for payment in payments:
             _say(f"  ${payment.amount} for order {payment.order_id}, reference {payment.reference}")
         if info.status != RunStatus.SUCCEEDED:
-            raise DemoFailed(
-                f"The run did not succeed. It is {info.status}: {_quoted(info.error or self._run.needs())}"
-            )
-        if not any(step.name == "refund" for step in self._run.steps()):
-            raise DemoFailed("The model never asked for a valid refund, so nothing was paid. Try a stronger model.")
-        if len(payments) != 1:
-            raise DemoFailed(f"The ledger should show 1 payment, and shows {_count(payments)}.")
-        if not self._killed:
-            raise DemoFailed("No worker died of SIGKILL, so no recovery was shown.")
+            raise DemoFailed(f"The run ended as {info.status}: {_quoted(info.error or self._run.needs())}")
+        judge(payments, asked=any(step.name == "refund" for step in self._run.steps()), killed=self._killed)
 
     def _tell_step(self, step: StepInfo) -> None:
         asked = f"{step.name}({', '.join(f'{name}={_quoted(value)}' for name, value in step.input.items())})"
         if step.status == StepStatus.FAILED:
             self._narrate("failed", f"{step.key}: {_quoted(step.error)}")
         elif step.status == StepStatus.HELD:
-            self._narrate(
-                "paused", f"{asked} waits for a manager. The run is a row in the journal, and holds no thread."
-            )
+            self._narrate("paused", f"{asked} waits for a manager.")
             self._approve(step)
-        elif step.status == StepStatus.SUCCEEDED and step.name == "refund" and step.attempts > 1:
+        elif step.status == StepStatus.SUCCEEDED and self._was_reconciled(step):
             self._narrate("recovered", f"Worker {step.worker} took over, and found the payment by asking the bank.")
         elif step.status == StepStatus.SUCCEEDED and step.kind not in (Kind.AGENT, Kind.MODEL, Kind.TIMER):
             self._narrate("tool", f"{asked} gave {_quoted(step.result)}")
+
+    def _was_reconciled(self, step: StepInfo) -> bool:
+        entries = views.entries(self._journal, self._run.id)
+        return any(entry.step == step.key and entry.kind == "reconciled" for entry in entries)
 
     def _approve(self, step: StepInfo) -> None:
         path = f"/api/approvals/{step.approval}"
@@ -118,7 +130,7 @@ class Story:
             response = connection.getresponse()
             if response.status != 200:
                 raise DemoFailed(f"The web hook answered {response.status}: {response.read().decode()}")
-        self._narrate("approved", f"POST http://{self._address}{path} with a manager's token: {response.status}")
+        self._narrate("approved", f"POST {path} to the web hook, with a manager's token: {response.status}")
 
     def _notice_deaths(self) -> None:
         for worker in [worker for worker in self._workers if worker.popen.poll() is not None]:
