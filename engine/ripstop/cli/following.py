@@ -77,7 +77,7 @@ class _Follower:
         self._look_took = 0.0
 
     def follow(self) -> None:
-        tell(f"Run {self.run.id}")
+        tell(f"Following run {self.run.id}")
         with self._progress:
             while True:
                 with suppress(DatabaseUnavailable):  # the worker says so, and waits for it too
