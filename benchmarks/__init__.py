@@ -1,0 +1,1 @@
+"""Measurements on real processes: `make bench` and `make chaos`."""

@@ -1,0 +1,1 @@
+"""ripstop beside DBOS, LangGraph and plain Celery. docs/performance.md gives the method."""

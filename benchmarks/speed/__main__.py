@@ -1,0 +1,74 @@
+"""python -m benchmarks.speed"""
+
+import argparse
+import json
+import signal
+import sys
+import time
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import Any
+
+from benchmarks.speed import comparisons, limits
+from benchmarks.speed.bench import PEERS, Bench
+from tests.support.services import MissingProgram, Postgres
+
+COMPARED = (comparisons.throughput, comparisons.chain, comparisons.fan, comparisons.slow, comparisons.agent)
+ALONE = (limits.latency, limits.long, limits.journal, limits.soak, limits.scaling, limits.embedded)
+WORKLOADS: dict[str, Callable[[Bench], None]] = {workload.__name__: workload for workload in (*COMPARED, *ALONE)}
+
+
+def main() -> None:
+    given = _parser().parse_args()
+    overrides: dict[str, dict[str, Any]] = {}
+    for peer, option, value in given.set:
+        overrides.setdefault(peer, {})[option] = value
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that frozen workers are never left behind
+    began = time.monotonic()
+    with Postgres(durable=True) as postgres, ExitStack() as stack:
+        repeats = given.repeats or (1 if given.quick else 5)
+        bench = Bench(postgres, stack, given.peers, repeats, given.quick, overrides)
+        for bench.workload in given.workloads:
+            if WORKLOADS[bench.workload] in COMPARED or "ripstop" in given.peers:
+                WORKLOADS[bench.workload](bench)
+                print(f"{bench.workload} is done, {time.monotonic() - began:.0f} s in.", flush=True)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=__doc__, description="Measure ripstop beside its peers.")
+    for option, known in (("--peers", PEERS), ("--workloads", WORKLOADS)):
+        parser.add_argument(option, type=partial(_some_of, known), default=list(known), help=",".join(known))
+    parser.add_argument("--repeats", type=int, choices=range(1, 101), metavar="N", help="default: 5")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the work, once, with no report")
+    parser.add_argument("--no-report", action="store_true", help="print the figures, and write no file")
+    parser.add_argument(
+        "--set", type=_override, action="append", default=[], metavar="PEER.OPTION=VALUE", help="such as dbos.poll=0.1"
+    )
+    return parser
+
+
+def _some_of(known: Collection[str], text: str) -> list[str]:
+    names = list(dict.fromkeys(name.strip().lower() for name in text.split(",")))
+    if unknown := [name for name in names if name not in known]:
+        raise argparse.ArgumentTypeError(f"there is no {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return names
+
+
+def _override(text: str) -> tuple[str, str, Any]:
+    name, _, value = text.partition("=")
+    peer, _, option = name.partition(".")
+    if peer not in PEERS or not option or not value:
+        raise argparse.ArgumentTypeError(f"write PEER.OPTION=VALUE, where PEER is one of {', '.join(PEERS)}.")
+    with suppress(ValueError):
+        return peer, option, json.loads(value)
+    return peer, option, value
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except MissingProgram as error:
+        sys.exit(str(error))
+    except ModuleNotFoundError as error:
+        sys.exit(f"{error}. Install the peers: pip install -e '.[bench]'")

@@ -1,0 +1,99 @@
+"""What one load cost: time, CPU, database work and memory."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+import psutil
+import psycopg
+
+from benchmarks.speed.deployment import Deployment
+from benchmarks.speed.work import Load, Stamps
+
+Sample = dict[str, float]
+MB = 1024 * 1024
+
+# Unlike the statistics views, which lag, these two move at each commit.
+_DATABASE_WORK = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint, pg_current_wal_insert_lsn() - '0/0'"
+_TABLES = """SELECT format('%I.%I', schemaname, tablename) FROM pg_tables
+             WHERE schemaname NOT IN ('pg_catalog', 'information_schema')"""
+
+
+def measure(deployment: Deployment, load: Load) -> Sample:
+    """Run a load on workers that are awake."""
+    steps = load.runs * load.steps
+    commits, wal = query(deployment.postgres.url, _DATABASE_WORK)[0]
+    parts = {
+        "workers": [worker.pid for worker in deployment.workers],
+        "postgres": [deployment.postgres.process.pid] if deployment.postgres.process else [],
+        "redis": [deployment.redis.process.pid] if deployment.redis.process else [],
+    }
+    sample = timed(deployment.run, load, parts)
+    commits_after, wal_after = query(deployment.postgres.url, _DATABASE_WORK)[0]
+    return sample | {
+        "commits_per_step": (commits_after - commits) / steps,
+        "wal_bytes_per_step": float(wal_after - wal) / steps,
+        "worker_mb": worker_mb(deployment),
+    }
+
+
+def timed(run: Callable[[Load], list[Stamps]], load: Load, parts: dict[str, list[int]]) -> Sample:
+    """`parts` names the processes whose CPU counts as the engine's, besides this one's. The rest is noise."""
+    steps = load.runs * load.steps
+    before, began = _cpu_seconds(parts), time.time()
+    stamps = run(load)
+    elapsed = time.time() - began
+    used = {part: seconds - before[part] for part, seconds in _cpu_seconds(parts).items()}
+    if len(stamps) != load.runs:
+        raise RuntimeError(f"{len(stamps)} of {load.runs} runs came back.")
+    noise = used.pop("machine") - sum(used.values())
+    seconds, (first, last) = max(last for _, last in stamps) - began, stamps[0]
+    return {
+        "seconds": seconds,
+        "steps_per_second": steps / seconds,
+        "run_seconds": last - first,
+        "ms_per_step": 1000 * (last - first) / max(load.steps - 1, 1),
+        **{f"cpu_ms_{part}": 1000 * cpu / steps for part, cpu in used.items()},
+        "noise_cores": max(noise, 0) / elapsed,
+    }
+
+
+def worker_mb(deployment: Deployment) -> float:
+    """The resident memory of the largest worker, with its children."""
+    return max(_total([worker.pid], lambda process: process.memory_info().rss) for worker in deployment.workers) / MB
+
+
+def connections(deployment: Deployment, application: str) -> int:
+    sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = %s"
+    return int(query(deployment.database_url, sql, [application])[0][0])
+
+
+def stored_bytes(deployment: Deployment) -> int:
+    """The size of every row in the engine's database, without indexes."""
+    sizes = [
+        f"(SELECT coalesce(sum(pg_column_size(each.*)), 0) FROM {table} AS each)"
+        for (table,) in query(deployment.database_url, _TABLES)
+    ]
+    return int(query(deployment.database_url, f"SELECT {' + '.join(sizes)}")[0][0])
+
+
+def query(url: str, sql: str, parameters: list[Any] | None = None) -> list[tuple[Any, ...]]:
+    with psycopg.connect(url, autocommit=True) as connection:
+        return connection.execute(sql, parameters).fetchall()
+
+
+def _cpu_seconds(parts: dict[str, list[int]]) -> Sample:
+    used = {part: _total(pids, lambda process: sum(process.cpu_times()[:4])) for part, pids in parts.items()}
+    machine = psutil.cpu_times()
+    busy = machine.user + machine.nice + machine.system + getattr(machine, "steal", 0)
+    return used | {"client": time.process_time(), "machine": busy}
+
+
+def _total(pids: Iterable[int], read: Callable[[psutil.Process], float]) -> float:
+    total = 0.0
+    for parent in map(psutil.Process, pids):
+        for process in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += read(process)
+    return total

@@ -1,0 +1,1 @@
+"""One module for each engine: its workflows, its worker and its client."""
