@@ -74,7 +74,7 @@ def answer(
 def resolve(
     run: RunId,
     step: Annotated[str, typer.Argument(metavar="STEP", help="The step's key, or its name.")],
-    result: Annotated[str | None, typer.Argument(metavar="[JSON]", help="With --happened, the step's result.")] = None,
+    result: Annotated[str | None, typer.Argument(metavar="JSON", help="With --happened, the step's result.")] = None,
     happened: Annotated[bool, typer.Option("--happened", help="It took effect.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="It did not happen: run it again.")] = False,
     fail: Annotated[bool, typer.Option("--fail", help="It did not happen: fail the step.")] = False,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-Sources = Annotated[list[str], typer.Argument(metavar="SOURCE...", help="A .py file or a module that has an App.")]
+Sources = Annotated[list[str], typer.Argument(metavar="SOURCE", help="A .py file or a module that has an App.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, from `ripstop runs`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who is acting. Default: the system user.")]

@@ -42,7 +42,7 @@ def worker(
 @commands.command()
 def serve(
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="[SOURCE]...", help="Take the settings from this App.")
+        list[str] | None, typer.Argument(metavar="SOURCE", help="Take the settings from this App.")
     ] = None,
     host: Host = LOOPBACK,
     port: Port = 8000,
