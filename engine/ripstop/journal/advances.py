@@ -1,15 +1,15 @@
 """Reading what an execution has missed, and storing what it asks for next."""
 
-import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import runs, steps
-from ripstop.journal.records import Claim, Hint, Notice
-from ripstop.journal.transactions import Row, Transaction, query, transaction
+from ripstop.journal import issuing, runs, steps
+from ripstop.journal.issuing import COLUMNS, HandOver
+from ripstop.journal.records import Claim, Notice, Position
+from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
-from ripstop.kernel.records import Advance, Command, Ending, Issued, Kind, RunStatus, Settlement
+from ripstop.kernel.records import Advance, Ending, Issued, RunStatus, Settlement
 
 _HEAD = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, issued, settled, applied, due_at, ended_at
@@ -28,38 +28,16 @@ _APPLY = """
         due_at = CASE WHEN settled > :applied THEN {now} + :grace END
     WHERE id = :id AND seed = :seed AND applied = :expected AND ended_at IS NULL
     RETURNING id, workflow, tenant, queue, seed, status, settled, applied, ended_at, {now} AS now"""
-_INSERT = """
-    INSERT INTO ripstop_steps (run_id, key, position, cause, kind, name, handler, queue, status, input, digest, policy,
-                               idempotency_key, business_key, request, approval_id, role, attempt, holder, due_at,
-                               expires_at, created_at, started_at)
-    VALUES (:run_id, :key, :position, :cause, :kind, :name, :handler, :queue, :status, :input, :digest, :policy,
-            :idempotency_key, :business_key, :request, :approval_id, :role, :attempt, :holder, :due_at,
-            :expires_at, :created_at, :started_at)"""
+_APPLY_AND_INSERT = f"""
+    WITH run AS ({_APPLY}), inserted AS (
+        INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, created_at, started_at, due_at)
+        SELECT new.{", new.".join(COLUMNS)}, id, now, CASE WHEN attempt = 1 THEN now END, now + due_in
+        FROM run, json_to_recordset(:steps) AS new({", ".join(map(" ".join, COLUMNS.items()))}, due_in float8))
+    SELECT id, workflow, status, settled FROM run"""
 _END = """
     UPDATE ripstop_runs SET status = :status, result = :result, error = :error, applied = settled, due_at = NULL,
                             ended_at = {now}
     WHERE id = :id"""
-
-
-@dataclass(slots=True)
-class Position:
-    """Where a run stood in the journal when its execution last looked."""
-
-    id: str
-    seed: str
-    version: int
-    queue: str
-    status: str = RunStatus.QUEUED
-    applied: int = -1
-    issued: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class HandOver:
-    """The step that the advancing worker will run itself, so it is stored already claimed."""
-
-    key: str
-    holder: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,92 +83,67 @@ def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
     return {row.key: Recorded(codec.loads(row.input), codec.loads(row.result)) for row in rows}
 
 
-@transaction
-def store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
+def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
     """Store an advance. None if the run has moved on from `at`."""
-    run = tx.first(
-        _APPLY,
-        id=at.id,
-        seed=at.seed,
-        version=at.version,
-        expected=at.applied,
-        applied=advance.applied,
-        count=len(advance.commands),
-        status=RunStatus.RUNNING.value if advance.ending else advance.status.value,
-        grace=tx.grace,
+    plain = not (advance.withdrawals or advance.ending or _may_be_unstuck(at, advance)) and all(
+        command.request is None and command.business_key is None for command in advance.commands
     )
-    if run is None:
+    return (_store_in_one_trip if plain and not journal.database.is_sqlite else _store)(journal, at, advance, hand_over)
+
+
+@transaction
+def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
+    if (run := tx.first(_APPLY, **_applying(tx, at, advance))) is None:
         return None
-    rows = [_row(tx, run, each, at.issued + n, hand_over) for n, each in enumerate(advance.commands, start=1)]
-    if len(rows) == 1:
-        tx.run(_INSERT, **rows[0])
-    elif rows:
-        tx.run_many(_INSERT, rows)
+    new = issuing.new_steps(tx, at, advance.commands, hand_over)
+    issuing.insert(tx, run.id, run.now, new)
     for key in advance.withdrawals:
         steps.withdraw(tx, run, steps.lock(tx, run, key))
     withdrawn = set(advance.withdrawals)
-    live = [Row(**row) for row in rows if row["key"] not in withdrawn]
+    live = [step for step in new if step["key"] not in withdrawn]
     # In the order of their keys, so that two runs that want the same two keys do not each get one.
-    for row in sorted((row for row in live if row.business_key is not None), key=lambda row: row.business_key):
-        steps.admit(tx, run, steps.lock(tx, run, row.key))
-    tx.news.hints += [Hint(run.id, r.key, r.kind, r.name, r.queue, r.handler) for r in live if r.status == "ready"]
-
+    for _, key in sorted((step["business_key"], step["key"]) for step in live if "business_key" in step):
+        steps.admit(tx, run, steps.lock(tx, run, key))
     if advance.ending:
         _end(tx, run, advance.ending)
-    elif advance.applied == at.applied or at.status == RunStatus.STUCK or any(r.status == "held" for r in live):
+    elif _may_be_unstuck(at, advance) or any(step["status"] == "held" for step in live):
         runs.refresh_status(tx, run, advance.status)
-    elif run.status != at.status:
-        tx.news.notices.append(Notice(run.id, run.workflow, run.status))
-    return Stored(run.status, run.settled, next((_claim(row) for row in live if row.status == "running"), None))
+    else:
+        _notice_change(tx, at, run)
+    return Stored(run.status, run.settled, issuing.send_off(tx, run.id, live))
 
 
-def _row(tx: Transaction, run: Row, command: Command, position: int, hand_over: HandOver | None) -> dict[str, Any]:
-    identity = hashlib.sha256(f"{run.seed}/{command.key}".encode()).hexdigest()
-    request = command.request
-    row = {
-        "run_id": run.id,
-        "key": command.key,
-        "position": position,
-        "cause": command.cause,
-        "kind": command.kind.value,
-        "name": command.name,
-        "handler": command.handler,
-        "queue": command.queue or run.queue,
-        "input": command.input,
-        "digest": command.digest,
-        "policy": command.policy and steps.policy_text(command.policy),
-        "idempotency_key": identity[:32],
-        "business_key": command.business_key,
-        "request": request and codec.dumps(asdict(request)),
-        "approval_id": request and f"ap-{identity[32:48]}",
-        "role": request and request.role,
-        "created_at": run.now,
-        "attempt": 0,
-        "holder": None,
-        "started_at": None,
-        "due_at": None,
-        "expires_at": None,
+@statement
+def _store_in_one_trip(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
+    """What `_store` does when there are only plain steps to add, as one PostgreSQL statement."""
+    new = issuing.new_steps(tx, at, advance.commands, hand_over)
+    if (run := tx.first(_APPLY_AND_INSERT, **_applying(tx, at, advance), steps=codec.dumps(new))) is None:
+        return None
+    _notice_change(tx, at, run)
+    return Stored(run.status, run.settled, issuing.send_off(tx, run.id, new))
+
+
+def _applying(tx: Transaction, at: Position, advance: Advance) -> dict[str, Any]:
+    return {
+        "id": at.id,
+        "seed": at.seed,
+        "version": at.version,
+        "expected": at.applied,
+        "applied": advance.applied,
+        "count": len(advance.commands),
+        "status": RunStatus.RUNNING.value if advance.ending else advance.status.value,
+        "grace": tx.grace,
     }
-    if command.kind == Kind.PATCH:
-        return row | {"status": "succeeded"}
-    if command.business_key is not None:
-        return row | {"status": "waiting"}
-    if request:
-        ends = None if request.expires is None else run.now + request.expires
-        return row | {"status": "held", "due_at": ends, "expires_at": ends}
-    if command.handler is None:
-        return row | {"status": "waiting", "due_at": None if command.delay is None else run.now + command.delay}
-    if hand_over and hand_over.key == command.key:
-        lease = {"holder": hand_over.holder, "started_at": run.now, "due_at": run.now + tx.settings.lease}
-        return row | {"status": "running", "attempt": 1, **lease}
-    return row | {"status": "ready", "due_at": run.now + tx.grace}
 
 
-def _claim(row: Row) -> Claim:
-    policy = steps.policy_of(row.policy)
-    return Claim(
-        row.run_id, row.key, row.kind, row.name, row.queue, row.handler, 1, row.input, policy, row.idempotency_key
-    )
+def _may_be_unstuck(at: Position, advance: Advance) -> bool:
+    """Being stuck, or resumed, hides whether the run also waits for a person."""
+    return at.status == RunStatus.STUCK or advance.applied == at.applied
+
+
+def _notice_change(tx: Transaction, at: Position, run: Row) -> None:
+    if run.status != at.status:
+        tx.news.notices.append(Notice(run.id, run.workflow, run.status))
 
 
 def _end(tx: Transaction, run: Row, ending: Ending) -> None:

@@ -51,7 +51,7 @@ def leave_to_sweepers(tx: Transaction, hints: Sequence[Hint]) -> None:
         else:
             tx.run(
                 """UPDATE ripstop_steps SET due_at = {now}
-                   WHERE run_id = :run AND key = :key AND status = 'ready' AND due_at - {now} > 0""",
+                   WHERE run_id = :run AND key = :key AND status = 'ready' AND coalesce(due_at, 0) > {now}""",
                 run=hint.run,
                 key=hint.step,
             )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ripstop.kernel.records import Policy, Settlement
+from ripstop.kernel.records import Policy, RunStatus, Settlement
 
 
 class Hint(NamedTuple):
@@ -101,3 +101,16 @@ class Settled:
     seed: str
     applied: int
     status: str
+
+
+@dataclass(slots=True)
+class Position:
+    """Where a run stood in the journal when its execution last looked."""
+
+    id: str
+    seed: str
+    version: int
+    queue: str
+    status: str = RunStatus.QUEUED
+    applied: int = -1
+    issued: int = 0

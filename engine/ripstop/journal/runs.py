@@ -102,5 +102,7 @@ def resume(tx: Transaction, id: str, by: str) -> None:
         id=id,
         grace=tx.grace,
     )
+    run.status = RunStatus.RUNNING
+    refresh_status(tx, run)
     entries.append(tx, id, None, "operation", operation="resume", by=by)
     tx.news.hints.append(hint(run))

@@ -67,7 +67,8 @@ class StepRow(Table, table=True):
     __tablename__ = "ripstop_steps"
     __table_args__ = (
         _index("steps_settled", "run_id", "seq", where="seq IS NOT NULL", unique=True),
-        _index("steps_issued", "run_id", "position"),
+        # Partial like the rest, or a planner without statistics may take it to look up one step by its key.
+        _index("steps_issued", "run_id", "position", where="position IS NOT NULL"),
         _index("steps_due", "status", "due_at", where="due_at IS NOT NULL"),
         _index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
         _index("steps_held", "created_at", where="status = 'held'"),

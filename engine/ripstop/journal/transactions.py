@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from tenacity import Retrying, retry_if_exception, wait_exponential_jitter
+from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
 from ripstop.journal.database import Database, is_transient
 from ripstop.journal.records import News
@@ -67,7 +67,7 @@ class Journal:
             log.log(logging.WARNING if self.patience == math.inf else logging.DEBUG, self.database.unavailable(error))
         retrying = Retrying(
             retry=retry_if_exception(self._is_outage),
-            wait=wait_exponential_jitter(0.005, max=0.5, jitter=0.02),
+            wait=wait_random_exponential(0.005, max=0.5),
             stop=lambda state: (state.seconds_since_start or 0) > self.patience,
             reraise=True,
         )

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from ripstop.journal import advances, claims, runs
-from ripstop.journal.advances import HandOver
+from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Claim, Hint, News, Settled
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import Advance, RunStatus

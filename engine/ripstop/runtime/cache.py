@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from ripstop.journal.advances import Position
+from ripstop.journal.records import Position
 from ripstop.kernel.execution import Execution
 
 _CAPACITY = 1000

@@ -1,7 +1,7 @@
 """Brings a run's execution up to date with the journal. It only reads."""
 
 from ripstop.journal import advances
-from ripstop.journal.advances import Position
+from ripstop.journal.records import Position
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Execution, Start

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from ripstop.journal import claims, due, outcomes
-from ripstop.journal.advances import HandOver
+from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.schema import open_database
 from ripstop.journal.transactions import Journal

@@ -125,7 +125,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("status = 'held'"),
         sqlite_where=sa.text("status = 'held'"),
     )
-    op.create_index("ripstop_steps_issued", "ripstop_steps", ["run_id", "position"])
+    op.create_index(
+        "ripstop_steps_issued",
+        "ripstop_steps",
+        ["run_id", "position"],
+        postgresql_where=sa.text("position IS NOT NULL"),
+        sqlite_where=sa.text("position IS NOT NULL"),
+    )
     op.create_index(
         "ripstop_steps_keyed",
         "ripstop_steps",

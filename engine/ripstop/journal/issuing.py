@@ -1,0 +1,87 @@
+"""A workflow's commands as new rows of steps."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ripstop.journal import steps
+from ripstop.journal.records import Claim, Hint, Position
+from ripstop.journal.transactions import Transaction
+from ripstop.kernel import codec
+from ripstop.kernel.records import Command, Kind
+
+NewStep = dict[str, Any]  # by column, but `due_in` and `expires_in` are seconds from now
+
+# The columns that a command fixes, with their PostgreSQL types.
+COLUMNS = dict.fromkeys(("position", "cause", "attempt"), "int") | dict.fromkeys(
+    ("key", "kind", "name", "handler", "queue", "status", "input", "digest", "policy", "idempotency_key", "holder"),
+    "text",
+)
+_RARE = ("business_key", "request", "approval_id", "role", "expires_in")
+_INSERT = f"""
+    INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, business_key, request, approval_id, role,
+                               created_at, started_at, due_at, expires_at)
+    VALUES (:{", :".join(COLUMNS)}, :run, :business_key, :request, :approval_id, :role,
+            :now, CASE WHEN :attempt = 1 THEN :now END, :now + :due_in, :now + :expires_in)"""
+
+
+@dataclass(frozen=True, slots=True)
+class HandOver:
+    """The step that the advancing worker will run itself, so it is stored already claimed."""
+
+    key: str
+    holder: str
+
+
+def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
+    return [_new_step(tx, at, command, at.issued + n, hand_over) for n, command in enumerate(commands, start=1)]
+
+
+def _new_step(tx: Transaction, at: Position, command: Command, position: int, hand_over: HandOver | None) -> NewStep:
+    identity = hashlib.sha256(f"{at.seed}/{command.key}".encode()).hexdigest()
+    step = {
+        "key": command.key,
+        "position": position,
+        "cause": command.cause,
+        "kind": command.kind.value,
+        "name": command.name,
+        "handler": command.handler,
+        "queue": command.queue or at.queue,
+        "input": command.input,
+        "digest": command.digest,
+        "policy": command.policy and steps.policy_text(command.policy),
+        "idempotency_key": identity[:32],
+        "attempt": 0,
+        "holder": None,
+        "due_in": None,
+    }
+    if request := command.request:
+        step |= {"request": codec.dumps(asdict(request)), "approval_id": f"ap-{identity[32:48]}", "role": request.role}
+    if command.kind == Kind.PATCH:
+        return step | {"status": "succeeded"}
+    if command.business_key is not None:
+        return step | {"status": "waiting", "business_key": command.business_key}
+    if request:
+        return step | {"status": "held", "due_in": request.expires, "expires_in": request.expires}
+    if command.handler is None:
+        return step | {"status": "waiting", "due_in": command.delay}
+    if hand_over and hand_over.key == command.key:
+        return step | {"status": "running", "attempt": 1, "holder": hand_over.holder, "due_in": tx.settings.lease}
+    return step | {"status": "ready", "due_in": tx.grace}
+
+
+def insert(tx: Transaction, run: str, now: float, new: list[NewStep]) -> None:
+    if new:
+        tx.run_many(_INSERT, [dict.fromkeys(_RARE) | step | {"run": run, "now": now} for step in new])
+
+
+def send_off(tx: Transaction, run: str, new: list[NewStep]) -> Claim | None:
+    """Tell of the steps that are ready. Gives the claim on the one that was handed over."""
+    claim = None
+    for step in new:
+        named = run, step["key"], step["kind"], step["name"], step["queue"], step["handler"]
+        if step["status"] == "ready":
+            tx.news.hints.append(Hint(*named))
+        elif step["status"] == "running":
+            claim = Claim(*named, 1, step["input"], steps.policy_of(step["policy"]), step["idempotency_key"])
+    return claim
