@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
 from ripstop.journal import entries, runs, steps
-from ripstop.journal.transactions import Row, Transaction, transaction
+from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, StepStatus, error_text
 
@@ -14,6 +14,8 @@ Verdict = Literal["approve", "reject", "answer"]
 Resolution = Literal["happened", "retry", "fail"]
 # Checks a JSON value against a JSON Schema, and gives it in the form to store. Its last argument names the value.
 Fit = Callable[[Any, dict[str, Any], str], Any]
+
+_RESOLUTIONS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'resolution'"
 
 
 @dataclass(frozen=True)
@@ -81,18 +83,46 @@ def _repeats(first: dict[str, Any], step: Row, decision: Decision, fit: Fit) -> 
     return all(first.get(part) == again.get(part) for part in ("decision", "by", "edit", "value"))
 
 
-@transaction
 def resolve(
-    tx: Transaction, id: str, key: str, resolution: Resolution, result: Any, by: str, comment: str | None, fit: Fit
+    journal: Journal, id: str, key: str, resolution: Resolution, result: Any, by: str, comment: str | None, fit: Fit
 ) -> None:
-    """Take a person's word for what became of a step in doubt."""
-    run = runs.lock(tx, id)
-    step = steps.lock(tx, run, key)
+    """Take a person's word for what became of a step in doubt.
+
+    The word is about one attempt. Repeated after a lost reply, a "retry" must not answer for the attempt that it began.
+    """
+    _resolve(journal, id, key, _attempt_in_doubt(journal, id, key), resolution, result, by, comment, fit)
+
+
+@transaction
+def _attempt_in_doubt(tx: Transaction, id: str, key: str) -> int:
+    step = steps.lock(tx, runs.lock(tx, id), key)
     if step.status != StepStatus.IN_DOUBT:
         raise Conflict(f"Step {key} of run {id} is {step.status}, not in doubt, so there is nothing to resolve.")
+    return int(step.attempt)
+
+
+@transaction
+def _resolve(
+    tx: Transaction,
+    id: str,
+    key: str,
+    attempt: int,
+    resolution: Resolution,
+    result: Any,
+    by: str,
+    comment: str | None,
+    fit: Fit,
+) -> None:
+    run = runs.lock(tx, id)
+    step = steps.lock(tx, run, key)
+    word = {"attempt": attempt, "resolution": resolution, "by": by}
+    if step.status != StepStatus.IN_DOUBT or step.attempt != attempt:
+        if any(word.items() <= codec.loads(row.data).items() for row in tx.all(_RESOLUTIONS, run=id, step=key)):
+            return
+        raise Conflict(f"Attempt {attempt} at step {key} of run {id} is no longer in doubt. See: ripstop show {id}")
     if result is not None:
         result = fit(result, codec.loads(step.error)["details"].get("result_schema", {}), f"The result of {step.name}")
-    entries.append(tx, id, key, "resolution", resolution=resolution, result=result, by=by, comment=comment)
+    entries.append(tx, id, key, "resolution", **word, result=result, comment=comment)
     decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
     if resolution == "happened":
         steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, result=codec.dumps(result), decision=decision)

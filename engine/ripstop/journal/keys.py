@@ -22,6 +22,10 @@ _KEEP = f"""
     UPDATE ripstop_keys SET state = :state, approved = :approved, result = :result, error = :error,
                             decision = :decision, expires_at = :expires_at
     WHERE {_MINE}"""
+_FREE = f"UPDATE ripstop_keys SET state = 'freed', expires_at = :expires_at WHERE {_MINE}"
+# A key that was taken over within its retention has an earlier call's idempotency key, and hands it on.
+_FREE_INHERITED = f"UPDATE ripstop_keys SET state = 'freed' WHERE {_MINE} AND expires_at > {{now}}"
+_ATTEMPTS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'attempt'"
 _WAKE_WAITERS = """
     UPDATE ripstop_steps SET due_at = {now}
     WHERE business_key = :key AND business_key IS NOT NULL AND status = 'waiting' AND due_at IS NULL"""
@@ -58,13 +62,13 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
     if key.expires_at <= run.now:
         tx.run(_TAKE_OVER, **mine, idempotency_key=step.idempotency_key)
         return Acquired(step.idempotency_key)
-    if asked not in (key.asked, key.approved):
+    if key.state != "freed" and asked not in (key.asked, key.approved):
         message = (
             f"The key {step.business_key} was already used with other arguments, by step {key.step} "
             f"of run {key.run_id}. Nothing was done this time."
         )
         return Answered(key.run_id, key.step, error=error_text(KeyConflict.__name__, message), conflict=True)
-    if key.state == "unsure":  # go on under the same idempotency key, so that the receiver can tell
+    if key.state in ("unsure", "freed"):  # go on under the same idempotency key, so that the receiver can tell
         tx.run(_TAKE_OVER, **mine, idempotency_key=key.idempotency_key)
         return Acquired(key.idempotency_key)
     return Answered(key.run_id, key.step, key.result, key.error, key.decision)
@@ -87,10 +91,18 @@ def release(tx: Transaction, run: Row, step: Row) -> None:
             decision=step.decision,
             expires_at=run.now + tx.settings.key_retention,
         )
+    elif _may_yet_arrive(tx, step):
+        held = tx.run(_FREE, **mine, expires_at=run.now + tx.settings.key_retention)
     else:
-        held = tx.run(f"DELETE FROM ripstop_keys WHERE {_MINE}", **mine)
+        held = tx.run(_FREE_INHERITED, **mine) or tx.run(f"DELETE FROM ripstop_keys WHERE {_MINE}", **mine)
     if held:
         tx.run(_WAKE_WAITERS, key=step.business_key)
+
+
+def _may_yet_arrive(tx: Transaction, step: Row) -> bool:
+    """Whether an attempt was lost sight of. Its worker may be only frozen, and then only the receiver can stop it."""
+    attempts = tx.all(_ATTEMPTS, run=step.run_id, step=step.key) if step.attempt else []
+    return any(codec.loads(row.data)["outcome"] in ("crashed", "unknown") for row in attempts)
 
 
 def _call_digest(step: Row, *, edited: bool) -> str:
