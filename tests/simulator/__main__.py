@@ -1,0 +1,50 @@
+"""Long runs: python -m tests.simulator --seeds 10000 --jobs 2"""
+
+import argparse
+import multiprocessing
+import sys
+import time
+from collections import Counter
+
+from tests.simulator.simulation import simulate
+
+
+def positive(text):
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("give 1 or more")
+    return number
+
+
+def play(seed):
+    began = time.process_time()
+    try:
+        return simulate(seed), time.process_time() - began
+    except Exception as error:
+        raise RuntimeError(f"Seed {seed} raised {error!r}") from error
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.simulator", description="Run the seeded fault simulator.")
+    parser.add_argument("--seeds", type=positive, default=1000, help="how many seeds to run")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--jobs", type=positive, default=1, help="processes to run them in")
+    parser.add_argument("--trace", action="store_true", help="print every trace, not only that of the first failure")
+    options = parser.parse_args()
+
+    seen, failed, cpu = Counter(), 0, 0.0
+    with multiprocessing.Pool(options.jobs) as pool:
+        for history, spent in pool.imap(play, range(options.first, options.first + options.seeds), chunksize=20):
+            seen.update(history.seen)
+            cpu += spent
+            if options.trace or (history.violations and not failed):
+                print(history, flush=True)
+            elif history.violations:
+                print("Seed {} breaks {}: {}".format(history.seed, *history.violations[0]), flush=True)
+            failed += bool(history.violations)
+    print(", ".join(f"{name} {count:,}" for name, count in sorted(seen.items())))
+    print(f"{options.seeds:,} seeds, {failed:,} failed, {cpu:.0f} s of CPU")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,109 @@
+"""Each guard in the engine, as the edit of its source that removes it, and the invariants that should then break."""
+
+import importlib
+import inspect
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Guard:
+    module: str
+    text: str
+    without: str
+    protects: str
+
+    def remove(self, monkeypatch):
+        """Compile the module with the edit, and put the functions and SQL that differ into the real one."""
+        module = importlib.import_module(f"ripstop.{self.module}")
+        source = inspect.getsource(module)
+        assert self.text in source, f"{self.module} no longer has {self.text!r}. Update this guard."
+        edited = {"__name__": module.__name__}
+        exec(compile(source.replace(self.text, self.without), module.__file__, "exec"), edited)
+        changes = list(_changes(module, edited, module.__name__))
+        assert changes, f"The edit of {self.text!r} changes nothing in {self.module}."
+        for change in changes:
+            monkeypatch.setattr(*change)
+
+
+def _changes(owner, edited, module):
+    for name, new in edited.items():
+        old = vars(owner).get(name)
+        if isinstance(new, str) and not name.startswith("__") and new != old:
+            yield owner, name, new
+        elif inspect.isclass(new) and new.__module__ == module:
+            yield from _changes(old, vars(new), module)
+        elif inspect.isfunction(new) and new.__module__ == module:
+            old, new = inspect.unwrap(old), inspect.unwrap(new)
+            if old.__code__ != new.__code__:
+                yield old, "__code__", new.__code__
+
+
+TWICE = "nothing_is_paid_twice"
+LEASE = "a_call_starts_only_under_its_lease"
+ENDS = "every_run_ends_once_faults_stop"
+APPROVED = "only_what_was_approved_is_paid"
+TRUTH = "the_journal_tells_the_truth_about_payments"
+
+GUARDS = {
+    "attempt fencing": Guard(
+        "journal.outcomes",
+        "if step.attempt == claim.attempt and step.status in",
+        "if step.status in",
+        "only_the_last_attempt_settles_a_repeatable_step",
+    ),
+    "a step settles once": Guard(
+        "journal.outcomes", "if not _counts(step, claim, outcome):", "if False:", "settled_rows_never_change"
+    ),
+    "conditional claim": Guard("journal.claims", " AND holder = :holder)", ")", TWICE),
+    "compare-and-set on applied": Guard("journal.advances", " AND applied = :expected", "", "the_engine_logs_no_error"),
+    "lease check before the call": Guard("runtime.performer", "if not lease_holds():", "if False:", LEASE),
+    "renewing leases": Guard(
+        "runtime.heartbeat", "if not lease.lost and self._clock()", "if False and self._clock()", TWICE
+    ),
+    "asking reconcile after a crash": Guard("runtime.performer", "if self.once and claim.unsure:", "if False:", TWICE),
+    "asking reconcile after an error": Guard(
+        "runtime.performer", 'self._reconcile(f"it raised {raised}") or Failed(text)', "Failed(text)", TWICE
+    ),
+    "doubt after a crash": Guard(
+        "journal.outcomes",
+        '_doubt(tx, run, step, error_text("WorkerLost", message, result_schema=result_schema), crashes=crashes)',
+        "steps.make_ready(tx, run, step)",
+        TWICE,
+    ),
+    "doubt after a timeout": Guard("runtime.performer", "if leaves_outcome_unknown(error):", "if False:", TRUTH),
+    "doubt at the deadline": Guard("journal.outcomes", 'if claim.policy.effect == "once":', "if False:", TWICE),
+    "due while behind": Guard(
+        "journal.steps",
+        "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
+        "due_at",
+        "a_run_that_is_behind_is_due",
+    ),
+    "still due after a partial advance": Guard(
+        "journal.advances",
+        "CASE WHEN settled > :applied THEN {now} + :grace END",
+        "NULL",
+        "a_run_that_is_behind_is_due",
+    ),
+    "sweeping up lost messages": Guard("runtime.sweeper", "self._adopt(overdue)", "0", ENDS),
+    "settlements in order": Guard(
+        "journal.advances",
+        "seq <= :last ORDER BY seq",
+        "seq <= :last ORDER BY position",
+        "the_engine_logs_no_error",
+    ),
+    "a withdrawn effect is awaited": Guard("journal.steps", "if has_effect and (", "if False and (", TRUTH),
+    "first decision wins": Guard(
+        "journal.decisions", "if not _repeats(first, step, decision, fit):", "if False:", "one_decision_wins_and_binds"
+    ),
+    "no decision after expiry": Guard(
+        "journal.decisions", "(step.expires_at or 1e99) <= run.now", "False", "no_decision_is_taken_after_expiry"
+    ),
+    "the held state": Guard("journal.issuing", '"status": "held"', '"status": "ready"', APPROVED),
+    "the held state behind a key": Guard("journal.steps", "elif step.request is None:", "elif True:", APPROVED),
+    "the approver's edit": Guard("runtime.performer", " | self.edit)", ")", APPROVED),
+    "a business key under way": Guard("journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE),
+    "a business key that is done": Guard("journal.keys", "if happened or step.unsure:", "if False:", TWICE),
+    "a freed key's idempotency key": Guard("journal.keys", "elif _may_yet_arrive(tx, step):", "elif False:", TWICE),
+    "a resolution names its attempt": Guard("journal.decisions", " or step.attempt != attempt", "", TWICE),
+    "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS),
+}

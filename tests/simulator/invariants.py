@@ -1,0 +1,172 @@
+"""What the engine promises. Each function yields a sentence for every breach that it finds.
+
+Two more are triggers in storage.py, and world.py checks that a call starts only under its lease.
+"""
+
+import json
+from collections import Counter, defaultdict
+
+from ripstop.journal import advances
+from ripstop.journal.transactions import Journal
+from ripstop.kernel.replay import Mismatch
+from ripstop.runtime import replayer
+from tests.simulator.workloads import APPROVAL_ABOVE
+
+AFTER_EACH_COMMIT, AT_THE_END = [], []
+
+
+def always(invariant):
+    AFTER_EACH_COMMIT.append(invariant)
+    return invariant
+
+
+def at_the_end(invariant):
+    AT_THE_END.append(invariant)
+    return invariant
+
+
+@always
+def a_run_that_is_behind_is_due(sim):
+    sql = "SELECT id FROM ripstop_runs WHERE settled > applied AND due_at IS NULL AND ended_at IS NULL"
+    for run in sim.database.rows(sql):
+        yield f"{run.id} has settlements to apply, and no sweeper will look"
+
+
+@always
+def a_status_says_when_a_person_is_needed(sim):
+    sql = """SELECT id, status FROM ripstop_runs WHERE (status IN ('paused', 'in_doubt', 'stuck')) != EXISTS (
+                 SELECT 1 FROM ripstop_steps WHERE run_id = id AND ripstop_steps.status IN ('held', 'in_doubt'))"""
+    for run in sim.database.rows(sql):
+        yield f"{run.id} is {run.status}, which its steps do not bear out"
+
+
+@at_the_end
+def every_run_ends_once_faults_stop(sim):
+    for run in sim.runs:
+        if run.status != "succeeded":
+            yield f"{run.id} is {run.status}: {run.error}"
+
+
+@at_the_end
+def nothing_is_left_open(sim):
+    ended = {run.id for run in sim.runs if run.ended_at is not None}
+    for step in sim.steps:
+        if step.run_id in ended and step.seq is None and step.kind != "patch":
+            yield f"{step.run_id} has ended, and {step.key} is {step.status}"
+    for key in sim.database.rows("SELECT key, run_id FROM ripstop_keys WHERE state = 'open'"):
+        if key.run_id in ended:
+            yield f"{key.run_id} has ended, and still holds {key.key}"
+
+
+@at_the_end
+def seq_has_no_gaps(sim):
+    for run in sim.runs:
+        seqs = sorted(step.seq for step in sim.steps if step.run_id == run.id and step.seq is not None)
+        if seqs != list(range(1, run.settled + 1)):
+            yield f"{run.id} counts {run.settled} settlements, and has {seqs}"
+
+
+@at_the_end
+def an_attempt_is_called_at_most_once(sim):
+    for attempt, calls in Counter((call.run, call.key, call.attempt) for call in sim.world.calls).items():
+        if calls > 1:
+            yield f"{attempt} was called {calls} times"
+
+
+@at_the_end
+def a_step_keeps_its_idempotency_key(sim):
+    keys = defaultdict(set)
+    for call in sim.world.calls:
+        keys[call.run, call.key].add(call.idempotency_key)
+    yield from (f"{step} used {len(used)} keys" for step, used in keys.items() if len(used) > 1)
+
+
+@at_the_end
+def only_the_last_attempt_settles_a_repeatable_step(sim):
+    for step in sim.steps:
+        if step.name in ("look", "put") and step.status == "succeeded" and json.loads(step.result) != step.attempt:
+            yield f"{step.run_id} {step.key} has the result of attempt {step.result}, not {step.attempt}"
+
+
+@at_the_end
+def nothing_is_paid_twice(sim):
+    """Calls that share a business key share a `ref`, so this holds across runs too."""
+    promised = [payment.ref for payment in sim.world.payments if payment.honours_key or not payment.excused]
+    for ref, count in Counter(promised).items():
+        if count > 1:
+            yield f"{ref} was paid {count} times"
+
+
+@at_the_end
+def the_journal_tells_the_truth_about_payments(sim):
+    for step in sim.steps:
+        if step.seq is None or step.policy is None or json.loads(step.policy)["effect"] != "once":
+            continue
+        paid = sim.world.paid(json.loads(step.input)["ref"])
+        if step.status == "succeeded":
+            if json.loads(step.result) not in [payment.amount for payment in paid]:
+                yield f"{step.run_id} {step.key} records a payment of {step.result} that was never made"
+        elif any((each.run, each.key) == (step.run_id, step.key) and not each.excused for each in paid):
+            yield f"{step.run_id} {step.key} paid, and is {step.status}"
+
+
+@at_the_end
+def only_what_was_approved_is_paid(sim):
+    steps = {(step.run_id, step.key): step for step in sim.steps}
+    for payment in sim.world.payments:
+        step = steps[payment.run, payment.key]
+        asked, decisions = json.loads(step.input)["amount"], sim.people.decisions[payment.run, payment.key]
+        if sim.registry.steps[step.handler].approval and asked > APPROVAL_ABOVE:
+            if decisions[:1] != [("approve", payment.amount)]:
+                yield f"{payment.run} {payment.key} paid {payment.amount}, and people decided {decisions}"
+        elif payment.amount != asked:
+            yield f"{payment.run} {payment.key} paid {payment.amount}, and was asked for {asked}"
+
+
+@at_the_end
+def one_decision_wins_and_binds(sim):
+    for step in sim.steps:
+        decisions = sim.people.decisions[step.run_id, step.key]
+        if len(decisions) > 1:
+            yield f"{step.run_id} {step.key} accepted {decisions}"
+        for verdict, value in decisions:
+            if (verdict == "reject") != (step.status == "rejected") or step.status == "expired":
+                yield f"{step.run_id} {step.key} is {step.status}, though a person chose to {verdict}"
+            elif verdict == "answer" and json.loads(step.result) != value:
+                yield f"{step.run_id} {step.key} has {step.result}, though a person answered {value}"
+
+
+@at_the_end
+def no_decision_is_taken_after_expiry(sim):
+    for step in sim.steps:
+        decided_at = json.loads(step.decision or "{}").get("at")
+        if decided_at and step.expires_at and decided_at >= step.expires_at:
+            yield f"{step.run_id} {step.key} was decided {decided_at - step.expires_at:.3f}s late"
+
+
+@at_the_end
+def no_timer_fires_early(sim):
+    for step in sim.steps:
+        if step.kind == "timer" and step.status == "succeeded":
+            early = step.created_at + json.loads(step.input)["seconds"] - step.settled_at
+            if early > 0:
+                yield f"{step.run_id} {step.key} fired {early:.3f}s early"
+
+
+@at_the_end
+def a_cold_replay_gives_the_same_run(sim):
+    journal = Journal(sim.database, sim.settings, tell=print)  # it only reads, so it has no news
+    for run in sim.runs:
+        if run.ended_at is None:
+            continue
+        head = advances.read_head(journal, run.id)
+        warm = replayer.begin(journal, sim.registry, head)
+        try:
+            replayer.catch_up(journal, warm, head)
+            replayed = warm.execution.pending()
+            if replayed.commands or replayed.ending is None or replayed.ending.result != run.result:
+                yield f"{run.id} gave {run.result}, and replays as {replayed}"
+        except Mismatch as mismatch:
+            yield f"{run.id} does not replay: {mismatch}"
+        finally:
+            warm.execution.close()

@@ -1,0 +1,91 @@
+"""People, acting through the real client. They see the journal as it was a moment ago, and never lie."""
+
+import json
+from collections import defaultdict
+from functools import partial
+
+from ripstop import Client
+from ripstop.client.connection import Connection
+from ripstop.client.run import Run
+from ripstop.errors import Conflict, Expired
+from tests.simulator.scheduler import Process
+from tests.simulator.workloads import BAD_AMOUNT
+
+
+class _Connection(Connection):
+    def __init__(self, sim):
+        self.settings, self.tenant, self.broker, self.journal = sim.settings, None, sim.cluster, sim.cluster.journal()
+
+
+class People:
+    def __init__(self, sim):
+        self._sim, self._process, self._noticed = sim, Process("people"), set()
+        self._connection = _Connection(sim)
+        self.client = Client.__new__(Client)
+        self.client._connection = self._connection
+        self.decisions = defaultdict(list)  # by run and step: each verdict and amount that the client accepted
+        self.busy = 0
+
+    def soon(self, name, action, within):
+        def act():
+            action()
+            self.busy -= 1
+
+        self.busy += 1
+        self._sim.scheduler.spawn(
+            self._process, name, act, self._sim.random.choice((0, within)) * self._sim.random.random()
+        )
+
+    def start(self, workflow, id):
+        self.soon("starter", partial(self.client.start, workflow, id=id), within=1)
+
+    def notice(self):
+        """Send someone to each step that has come to need a person."""
+        sql = """SELECT run_id, key, kind, status, attempt, approval_id, input FROM ripstop_steps
+                 WHERE status IN ('held', 'in_doubt')"""
+        for step in self._sim.database.rows(sql):
+            if (need := (step.run_id, step.key, step.status, step.attempt)) in self._noticed:
+                continue
+            self._noticed.add(need)
+            self._sim.seen[step.status] += 1
+            if step.status == "in_doubt":
+                self.soon("operator", partial(self._resolve, step), within=2)
+            else:
+                for name in ("manager", "deputy")[: self._sim.random.randint(1, 2)]:
+                    self.soon(name, partial(self._decide, step, name), within=2)
+
+    def _decide(self, step, by):
+        random, id = self._sim.random, step.approval_id
+        verdict = "reject" if random.random() < 0.25 else "answer" if step.kind == "question" else "approve"
+        edits = (None, None, random.randint(101, 499), BAD_AMOUNT)
+        amount = random.choice(edits) if verdict == "approve" else random.randint(1, 99)
+        try:
+            if verdict == "reject":
+                self.client.reject(id, by=by)
+            elif verdict == "answer":
+                self.client.answer(id, amount, by=by)
+            else:
+                self.client.approve(id, by=by, edit=amount and {"amount": amount})
+        except (Conflict, Expired) as refusal:
+            self._sim.seen[type(refusal).__name__] += 1
+            self._sim.note(f"is refused: {refusal}")
+        else:
+            self._sim.note(f"chose to {verdict} {step.run_id} {step.key}, amount {amount}")
+            if amount != BAD_AMOUNT:  # that one is sent back, and the approval is open again
+                self.decisions[step.run_id, step.key].append((verdict, amount or json.loads(step.input)["amount"]))
+
+    def _resolve(self, step):
+        """Waits until no call is under way, as only then can anyone know what happened."""
+        sim, ref = self._sim, json.loads(step.input)["ref"]
+        while sim.world.under_way(ref):
+            sim.scheduler.pause(0.5)
+        sql = "SELECT 1 FROM ripstop_steps WHERE run_id = ? AND key = ? AND status = 'in_doubt' AND attempt = ?"
+        if not sim.database.rows(sql, step.run_id, step.key, step.attempt):
+            return
+        paid = sim.world.paid(ref)
+        finding = {"result": paid[0].amount} if paid else {sim.random.choice(("retry", "retry", "fail")): True}
+        sim.note(f"resolves {step.run_id} {step.key}: {finding}")
+        try:
+            Run(self._connection, step.run_id).resolve(step.key, by="operator", **finding)
+        except Conflict as refusal:  # a late result came first
+            sim.note(f"is refused: {refusal}")

@@ -1,0 +1,121 @@
+"""One seed: draws a deployment, its runs and its weather, plays them out, and checks every invariant."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass
+from random import Random
+from unittest.mock import patch
+
+from greenlet import getcurrent
+
+from ripstop.settings import Settings
+from tests.simulator import invariants, workloads
+from tests.simulator.cluster import Cluster
+from tests.simulator.faults import STORM, Faults
+from tests.simulator.people import People
+from tests.simulator.scheduler import Scheduler
+from tests.simulator.storage import empty_database
+from tests.simulator.world import World
+
+_EPOCH = 1_000_000.0
+_TIME_LIMIT = STORM + 90
+
+
+@dataclass(frozen=True)
+class History:
+    seed: int
+    trace: list[tuple[float, str, str]]
+    violations: list[tuple[str, str]]
+    seen: Counter  # how often each fault and each notable event occurred
+
+    def __str__(self):
+        lines = [f"{at:8.3f}  {actor:<16} {text}" for at, actor, text in self.trace]
+        lines += [f"Seed {self.seed} breaks {name}: {text}" for name, text in self.violations]
+        return "\n".join([*lines, f"To see it again: python -m tests.simulator --first {self.seed} --seeds 1 --trace"])
+
+
+def simulate(seed):
+    return Simulation(seed).play()
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.seed, self.random = seed, Random(seed)
+        self.trace, self.violations, self.seen = [], [], Counter()
+        self.registry = workloads.app.registry
+        self.scheduler = Scheduler(self.random)
+        self.database = empty_database(self)
+        self.settings = Settings(
+            self.database.url,
+            broker_url=self.random.choice(("simulated", "simulated", None)),
+            lease=2.0,
+            hand_over=self.random.random() < 0.6,
+        )
+        self.faults, self.cluster, self.world = Faults(self), Cluster(self), World(self)
+        self.people = People(self)
+        self._all_ended = False
+
+    def play(self):
+        World.current = self.world
+        errors = _ErrorLog(self)
+        logging.getLogger("ripstop").addHandler(errors)
+        try:
+            with patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()):
+                self._populate()
+                self.scheduler.run(self._finished)
+        finally:
+            logging.getLogger("ripstop").removeHandler(errors)
+            self.cluster.stop()
+        if not self.violations:
+            self.runs = self.database.rows("SELECT * FROM ripstop_runs")
+            self.steps = self.database.rows("SELECT * FROM ripstop_steps")
+            self.seen.update(f"step_{step.status}" for step in self.steps)
+            self._check(invariants.AT_THE_END)
+        return History(self.seed, self.trace, self.violations, self.seen)
+
+    def database_time(self):
+        return _EPOCH + self.scheduler.now + self.faults.skew
+
+    def committed(self):
+        self._check(invariants.AFTER_EACH_COMMIT)
+        self.people.notice()
+        self._all_ended = not self.database.rows("SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL LIMIT 1")
+
+    def note(self, text):
+        self.trace.append((self.scheduler.now, getattr(getcurrent(), "name", ""), text))
+
+    def violate(self, invariant, text):
+        """Noted, not raised: the engine would take an exception for the step's own."""
+        self.violations.append((invariant, text))
+
+    def _populate(self):
+        self.note(f"hand-over {self.settings.hand_over}, broker {self.settings.broker_url}, {self.faults.weather}")
+        for _ in range(self.random.randint(2, 3)):
+            self.cluster.add_node()
+        # Runs of one workflow come together, so that those that share a business key contend for it.
+        names = list(self.registry.workflows)
+        for number, name in enumerate([self.random.choice(names)] * 2 + self.random.sample(names, self.seed % 2)):
+            self.seen[name] += 1
+            self.people.start(name, f"{name}-{number}")
+
+    def _finished(self):
+        if self.violations or self.scheduler.now > _TIME_LIMIT:
+            return True
+        # A worker that wakes after the last run has ended can still do harm.
+        return self._all_ended and not self.people.busy and all(node.idle() for node in self.cluster.nodes)
+
+    def _check(self, checks):
+        for invariant in checks:
+            for breach in invariant(self):
+                self.violate(invariant.__name__, breach)
+
+
+class _ErrorLog(logging.Handler):
+    """A worker logs and survives its own bugs, and no simulated fault should make it do so."""
+
+    def __init__(self, sim):
+        super().__init__(logging.WARNING)
+        self._sim = sim
+
+    def emit(self, record):
+        self._sim.violate("the_engine_logs_no_error", record.getMessage())

@@ -1,0 +1,116 @@
+"""The real schema and the real transactions, on one SQLite connection in memory."""
+
+import sqlite3
+from contextlib import contextmanager
+from functools import cache
+from types import SimpleNamespace
+
+import sqlalchemy
+
+from ripstop.journal.database import Database
+from ripstop.journal.schema import migrate
+from ripstop.journal.tables import Table
+from ripstop.journal.transactions import Journal
+
+# The trace comes from the database, so it shows what was written, whichever code wrote it.
+_STEP = "'step ' || new.run_id || ' ' || new.key || ': ' || new.status || ', attempt ' || new.attempt"
+_TRIGGERS = f"""
+    CREATE TRIGGER step_issued AFTER INSERT ON ripstop_steps BEGIN SELECT note({_STEP}); END;
+    CREATE TRIGGER step_moved AFTER UPDATE ON ripstop_steps WHEN old.status != new.status OR old.attempt != new.attempt
+    BEGIN SELECT note({_STEP} || coalesce(', seq ' || new.seq, '')); END;
+    CREATE TRIGGER run_moved AFTER UPDATE ON ripstop_runs WHEN old.status != new.status OR old.applied != new.applied
+    BEGIN SELECT note('run ' || new.id || ': ' || new.status || ', applied ' || new.applied); END;
+    CREATE TRIGGER settled_rows_never_change AFTER UPDATE ON ripstop_steps WHEN old.seq IS NOT NULL
+    BEGIN SELECT violate('settled_rows_never_change', {_STEP}); END;
+    CREATE TRIGGER applied_never_goes_back AFTER UPDATE ON ripstop_runs WHEN new.applied < old.applied
+    BEGIN SELECT violate('applied_never_goes_back', new.id); END"""
+
+
+class MemoryDatabase(Database):
+    """No actor pauses inside a transaction, so all of them can share one connection."""
+
+    def __init__(self):
+        super().__init__("sqlite:///simulated")
+        self.sim = None
+        self.driver = driver = sqlite3.connect(":memory:", isolation_level=None, cached_statements=512)
+        driver.create_function("ripstop_now", 0, lambda: self.sim.database_time())
+        driver.create_function("note", 1, lambda text: self.sim.note(text))
+        driver.create_function("violate", 2, lambda name, text: self.sim.violate(name, text))
+        self.engine = sqlalchemy.create_engine(
+            "sqlite://", creator=lambda: driver, poolclass=sqlalchemy.StaticPool, isolation_level="AUTOCOMMIT"
+        )
+        migrate(self, upgrade=True)
+        driver.executescript(_TRIGGERS)
+
+    @contextmanager
+    def connection(self):
+        try:
+            yield self.driver
+        except BaseException:
+            self.driver.rollback()
+            raise
+
+    def rows(self, sql, *values):
+        cursor = self.driver.execute(sql, values)
+        return [
+            SimpleNamespace(**{column[0]: value for column, value in zip(cursor.description, row, strict=True)})
+            for row in cursor.fetchall()
+        ]
+
+
+_database = cache(MemoryDatabase)
+
+
+def empty_database(sim):
+    """This process's one database, emptied: migrating takes longer than a seed."""
+    database = _database()
+    database.sim = sim
+    for table in Table.metadata.tables:
+        database.driver.execute(f"DELETE FROM {table}")
+    return database
+
+
+class _ConnectionLost(Exception):
+    pass
+
+
+class FaultyJournal(Journal):
+    """Others may run, and faults strike, before each transaction and between its commit and its news."""
+
+    def __init__(self, sim, tell):
+        super().__init__(sim.database, sim.settings, self._tell)
+        self._sim, self._pass_on, self._untold = sim, tell, None
+
+    def _tell(self, news):
+        if self._untold is None:
+            self._pass_on(news)
+        else:
+            self._untold.append(news)
+
+    def attempt(self, *args, **kwargs):
+        sim, driver = self._sim, self.database.driver
+        sim.faults.pause()
+        if sim.faults.strikes("lost_request"):
+            raise _ConnectionLost
+        changes, untold = driver.total_changes, []
+        self._untold = untold
+        try:
+            result = super().attempt(*args, **kwargs)
+        finally:
+            self._untold = None
+        if driver.total_changes != changes:
+            sim.committed()
+            if sim.faults.strikes("lost_reply"):
+                raise _ConnectionLost
+        sim.faults.pause()
+        for news in untold:
+            self._pass_on(news)
+        return result
+
+    def persist(self, attempt):
+        """Retries as the real one does, in simulated time."""
+        while True:
+            try:
+                return attempt()
+            except _ConnectionLost:
+                self._sim.faults.reconnect()

@@ -1,0 +1,45 @@
+"""The engine keeps its promises under simulated faults, and the simulator notices when it does not."""
+
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import asdict
+
+import pytest
+
+from tests.simulator.guards import GUARDS
+from tests.simulator.simulation import simulate
+from tests.simulator.weather import Weather
+from tests.simulator.workloads import app
+
+QUICK_SEEDS = 400
+NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done", "AlreadyDecided", "Expired"]
+ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
+
+
+def test_every_invariant_holds_under_every_fault():
+    seen = Counter()
+    for seed in range(QUICK_SEEDS):
+        history = simulate(seed)
+        if history.violations:
+            pytest.fail(str(history), pytrace=False)
+        seen.update(history.seen)
+    expected = [*asdict(Weather()), *app.registry.workflows, *NOTABLE, *ENDINGS]
+    assert [name for name in expected if not seen[name]] == []
+
+
+def test_a_seed_gives_the_same_history_in_any_process(pytestconfig):
+    command = [sys.executable, "-m", "tests.simulator", "--seeds", "20", "--trace"]
+    elsewhere = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True).stdout
+    backwards = [str(simulate(seed)) for seed in reversed(range(20))]
+    assert elsewhere.splitlines()[:-2] == "\n".join(reversed(backwards)).splitlines()
+
+
+@pytest.mark.parametrize("name", GUARDS)
+def test_the_simulator_fails_without(name, monkeypatch):
+    guard = GUARDS[name]
+    guard.remove(monkeypatch)
+    seed = next((seed for seed in range(3000) if guard.protects in dict(simulate(seed).violations)), None)
+    assert seed is not None, f"Without {name}, no seed breaks {guard.protects}."
+    monkeypatch.undo()
+    assert simulate(seed).violations == []

@@ -1,0 +1,148 @@
+"""The steps and workflows that are simulated. Every workflow here is drawn by some seeds, and must succeed.
+
+A step's `ref` names its effect: the world expects at most one payment for each.
+"""
+
+import asyncio
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from ripstop import App, Approval, Context
+from ripstop.errors import Expired, KeyConflict, Rejected, StepFailed
+from tests.simulator.world import World
+
+APPROVAL_ABOVE = 100
+BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
+app = App()
+
+
+@app.step(effect="read", retries=2, backoff=0.2, timeout=1)
+def look(ref: str, amount: int) -> int:
+    return World.current.repeatable(ref)
+
+
+@app.step(effect="idempotent", retries=1, backoff=0)
+def put(ref: str, amount: int) -> int:
+    return World.current.repeatable(ref)
+
+
+def payable(amount):
+    if amount == BAD_AMOUNT:
+        raise ValueError("too much")
+    return amount
+
+
+def payment(name, *, reconciled=False, honours_key=False, **options):
+    @app.step(name=name, **options)
+    def pay(ref: str, amount: Annotated[int, AfterValidator(payable)]) -> int:
+        return World.current.pay(ref, amount, reconciled=reconciled, honours_key=honours_key)
+
+    if reconciled:
+        pay.reconcile(lambda ref, amount: World.current.find_payment(ref))
+    return pay
+
+
+def manager(**options):
+    return Approval(when=lambda amount: amount > APPROVAL_ABOVE, editable=["amount"], **options)
+
+
+PLAIN = [
+    look,
+    look.options(timeout=None),
+    put,
+    put.options(timeout=1),
+    payment("pay"),
+    payment("pay_in_time", timeout=1, retries=1, backoff=0.2),
+    payment("pay_reconciled", reconciled=True, retries=1, backoff=0),
+    payment("pay_reconciled_in_time", reconciled=True, timeout=1),
+    payment("pay_deduplicated", reconciled=True, honours_key=True, retries=2, backoff=0.2),
+]
+APPROVED = [
+    payment("refund", approval=manager()),
+    payment("refund_soon", approval=manager(expires=1.5), reconciled=True, retries=1),
+]
+KEYED = [
+    payment("settle", key="order:{ref}", approval=manager(expires=3)),
+    payment("settle_deduplicated", key="order:{ref}", reconciled=True, honours_key=True),
+]
+
+
+def pick(ctx, choices):
+    return choices[int(ctx.random() * len(choices))]
+
+
+def start(ctx, steps=PLAIN, amount=10):
+    return ctx.step(pick(ctx, steps), ctx.uuid().hex[:6], amount)
+
+
+async def outcome(awaitable):
+    """The result, or the name of an error that a workflow has to expect."""
+    try:
+        return await awaitable
+    except (StepFailed, Rejected, Expired, KeyConflict, TimeoutError) as error:
+        return type(error).__name__
+
+
+@app.workflow
+async def chain(ctx: Context) -> list:
+    return [await outcome(start(ctx)) for _ in range(3)]
+
+
+@app.workflow
+async def fan_out(ctx: Context) -> list:
+    return [await asyncio.gather(*(outcome(start(ctx)) for _ in range(3))), await outcome(start(ctx))]
+
+
+@app.workflow
+async def branches(ctx: Context) -> list:
+    """The later steps, their arguments and the result all depend on the order in which the earlier ones settle."""
+    order = []
+
+    async def branch(name):
+        for _ in range(2):
+            order.append([name, await outcome(start(ctx, amount=len(order)))])
+
+    async with asyncio.TaskGroup() as group:
+        for name in "ab":
+            group.create_task(branch(name))
+    return order
+
+
+@app.workflow
+async def impatient(ctx: Context) -> list:
+    patience = pick(ctx, (0.01, 0.5, 2))
+    return [await outcome(asyncio.wait_for(start(ctx, PLAIN + APPROVED, 500), patience)) for _ in range(2)]
+
+
+@app.workflow
+async def first_wins(ctx: Context) -> list:
+    """It returns with steps still open, and the run must outlast those that have an effect."""
+    racers = [start(ctx), start(ctx), ctx.sleep(0.5)]
+    await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+    return [racer.done() for racer in racers]
+
+
+@app.workflow
+async def timers(ctx: Context) -> list:
+    await asyncio.gather(ctx.sleep(0.3), asyncio.sleep(1))
+    return [await outcome(start(ctx)), ctx.now().isoformat()]
+
+
+@app.workflow
+async def approvals(ctx: Context) -> list:
+    return await asyncio.gather(*(outcome(start(ctx, APPROVED, pick(ctx, (50, 500, 500)))) for _ in range(2)))
+
+
+@app.workflow
+async def question(ctx: Context) -> list:
+    answer = await outcome(ctx.ask("How much?", schema=int, expires=pick(ctx, (None, 1))))
+    return [answer, await outcome(start(ctx, amount=answer if isinstance(answer, int) else 1))]
+
+
+@app.workflow
+async def business_key(ctx: Context) -> list:
+    """Runs of it contend for one key a step, and each asks twice, as a model that plans again would."""
+    step = pick(ctx, KEYED)
+    calls = [(pick(ctx, (500, 500, 500, 60)), pick(ctx, (None, None, 1))) for _ in range(2)]
+    return [await outcome(asyncio.wait_for(ctx.step(step, step.name, amount), wait)) for amount, wait in calls]
