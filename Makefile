@@ -7,7 +7,7 @@ IS_RECENT := import sys; sys.exit(sys.version_info < (3, 11))
 CANDIDATES := python3 python3.13 python3.12 python3.11 python3.14 python
 PYTHON ?= $(shell for each in $(CANDIDATES); do $$each -c '$(IS_RECENT)' 2>/dev/null && echo $$each && break; done)
 
-.PHONY: demo test lint
+.PHONY: demo test lint chaos bench
 
 demo: $(VENV)/.installed
 	@$(BIN)/ripstop demo
@@ -20,6 +20,13 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Both need PostgreSQL and Redis installed, and take options: make chaos ARGS="--hand-over both"
+chaos: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 # pip is the last thing that venv makes, so a half-made environment is made again.
 $(BIN)/pip:
@@ -41,4 +48,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	@echo "Installing ripstop and its development tools into $(VENV)."
 	@$(INSTALL) '.[dev]'
+	@touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-bench: pyproject.toml | $(BIN)/pip
+	@echo "Installing ripstop and the engines that it is measured against into $(VENV)."
+	@$(INSTALL) '.[bench]'
 	@touch $@ $(VENV)/.installed

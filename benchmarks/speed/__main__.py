@@ -8,9 +8,10 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from benchmarks.speed import comparisons, limits
+from benchmarks.speed import comparisons, limits, report, tables
 from benchmarks.speed.bench import PEERS, Bench
 from tests.support.services import MissingProgram, Postgres
 
@@ -33,6 +34,14 @@ def main() -> None:
             if WORKLOADS[bench.workload] in COMPARED or "ripstop" in given.peers:
                 WORKLOADS[bench.workload](bench)
                 print(f"{bench.workload} is done, {time.monotonic() - began:.0f} s in.", flush=True)
+        results = report.gather(bench, time.monotonic() - began)
+    print(f"\n{tables.render(results)}")
+    if given.no_report or given.quick:
+        return
+    if set(given.peers) != set(PEERS) or set(given.workloads) != set(WORKLOADS):
+        print("No file was written: the report comes from one run of every peer and workload.")
+    else:
+        report.write(results, Path(__file__).parents[2])
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -9,12 +9,13 @@ from typing import Any, cast
 
 from benchmarks.speed import flows, seeding
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.meters import connections, measure, timed, worker_mb
+from benchmarks.speed.meters import connections, cpu_meter, measure, parts_of, timed, worker_mb
 from benchmarks.speed.peers.ripstop_peer import PATIENCE, Ripstop, run_through
 from benchmarks.speed.work import Load
 from ripstop import App, Client
 
 SCALING_WORKERS = (1, 2, 4, 8)
+_REQUESTS = 7
 _IDLE = 0.05  # seconds of quiet before each timed request
 
 
@@ -47,14 +48,15 @@ def latency(bench: Bench) -> None:
     deployment = cast(Ripstop, bench.kept("ripstop"))
     with deployment.awake():
         for _ in bench.rounds():
-            submits = [_submit_to_step(deployment.client) for _ in range(7)]
-            approvals = [_approval_to_step(deployment.client) for _ in range(7)]
+            with cpu_meter(parts_of(deployment), steps=2 * _REQUESTS) as cpu:
+                submits = [_submit_to_step(deployment.client) for _ in range(_REQUESTS)]
+                approvals = [_approval_to_step(deployment.client) for _ in range(_REQUESTS)]
             medians = {"submit_ms": statistics.median(submits), "approval_ms": statistics.median(approvals)}
-            bench.record("ripstop", medians)
+            bench.record("ripstop", medians | cpu)
 
 
 def soak(bench: Bench) -> None:
-    """One worker with all its slots busy, through ten batches."""
+    """One worker, through ten batches of as many runs as it has slots."""
     load = Load(runs=250, steps=bench.size(40))
     with _ripstop(bench, workers=1) as deployment, deployment.awake(), ThreadPoolExecutor(1) as thread:
         deployment.client = Client(f"{deployment.database_url}?application_name=client", deployment.redis.url)

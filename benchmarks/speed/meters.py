@@ -1,8 +1,8 @@
 """What one load cost: time, CPU, database work and memory."""
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psutil
@@ -12,6 +12,7 @@ from benchmarks.speed.deployment import Deployment
 from benchmarks.speed.work import Load, Stamps
 
 Sample = dict[str, float]
+Parts = dict[str, list[int]]  # the ids of each part's processes
 MB = 1024 * 1024
 
 # Unlike the statistics views, which lag, these two move at each commit.
@@ -24,12 +25,7 @@ def measure(deployment: Deployment, load: Load) -> Sample:
     """Run a load on workers that are awake."""
     steps = load.runs * load.steps
     commits, wal = query(deployment.postgres.url, _DATABASE_WORK)[0]
-    parts = {
-        "workers": [worker.pid for worker in deployment.workers],
-        "postgres": [deployment.postgres.process.pid] if deployment.postgres.process else [],
-        "redis": [deployment.redis.process.pid] if deployment.redis.process else [],
-    }
-    sample = timed(deployment.run, load, parts)
+    sample = timed(deployment.run, load, parts_of(deployment))
     commits_after, wal_after = query(deployment.postgres.url, _DATABASE_WORK)[0]
     return sample | {
         "commits_per_step": (commits_after - commits) / steps,
@@ -38,25 +34,38 @@ def measure(deployment: Deployment, load: Load) -> Sample:
     }
 
 
-def timed(run: Callable[[Load], list[Stamps]], load: Load, parts: dict[str, list[int]]) -> Sample:
-    """`parts` names the processes whose CPU counts as the engine's, besides this one's. The rest is noise."""
+def timed(run: Callable[[Load], list[Stamps]], load: Load, parts: Parts) -> Sample:
     steps = load.runs * load.steps
-    before, began = _cpu_seconds(parts), time.time()
-    stamps = run(load)
-    elapsed = time.time() - began
-    used = {part: seconds - before[part] for part, seconds in _cpu_seconds(parts).items()}
+    with cpu_meter(parts, steps) as cpu:
+        began = time.time()
+        stamps = run(load)
     if len(stamps) != load.runs:
         raise RuntimeError(f"{len(stamps)} of {load.runs} runs came back.")
-    noise = used.pop("machine") - sum(used.values())
     seconds, (first, last) = max(last for _, last in stamps) - began, stamps[0]
     return {
         "seconds": seconds,
         "steps_per_second": steps / seconds,
-        "run_seconds": last - first,
         "ms_per_step": 1000 * (last - first) / max(load.steps - 1, 1),
-        **{f"cpu_ms_{part}": 1000 * cpu / steps for part, cpu in used.items()},
-        "noise_cores": max(noise, 0) / elapsed,
+        **cpu,
     }
+
+
+@contextmanager
+def cpu_meter(parts: Parts, steps: int) -> Iterator[Sample]:
+    """Fills the sample on leaving. CPU that neither `parts` nor this process used is noise."""
+    sample: Sample = {}
+    before, began = _cpu_seconds(parts), time.monotonic()
+    yield sample
+    used = {part: seconds - before[part] for part, seconds in _cpu_seconds(parts).items()}
+    noise = used.pop("machine") - sum(used.values())
+    sample |= {f"cpu_ms_{part}": 1000 * seconds / steps for part, seconds in used.items()}
+    sample["noise_cores"] = max(noise, 0) / (time.monotonic() - began)
+
+
+def parts_of(deployment: Deployment) -> Parts:
+    servers = {"postgres": deployment.postgres.process, "redis": deployment.redis.process}
+    workers = [worker.pid for worker in deployment.workers]
+    return {"workers": workers, **{name: [process.pid] for name, process in servers.items() if process}}
 
 
 def worker_mb(deployment: Deployment) -> float:
@@ -83,7 +92,7 @@ def query(url: str, sql: str, parameters: list[Any] | None = None) -> list[tuple
         return connection.execute(sql, parameters).fetchall()
 
 
-def _cpu_seconds(parts: dict[str, list[int]]) -> Sample:
+def _cpu_seconds(parts: Parts) -> Sample:
     used = {part: _total(pids, lambda process: sum(process.cpu_times()[:4])) for part, pids in parts.items()}
     machine = psutil.cpu_times()
     busy = machine.user + machine.nice + machine.system + getattr(machine, "steal", 0)

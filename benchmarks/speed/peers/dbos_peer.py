@@ -62,7 +62,6 @@ def serve(index: int, database_url: str, poll: float, limit: int | None, **_: An
             "executor_id": f"worker-{index}",
             "application_version": "1",
             "enable_otlp": False,
-            "run_admin_server": False,
             "log_level": "ERROR",
         }
     )

@@ -1,12 +1,12 @@
 """The workloads as LangGraph graphs."""
 
 import json
-import operator
 import time
 from collections.abc import Callable
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.channels.delta import DeltaChannel
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 
@@ -24,7 +24,8 @@ class State(TypedDict):
 
 
 class AgentState(State):
-    messages: Annotated[list[dict[str, Any]], operator.add]
+    # LangGraph's most frugal channel: a plain list would be stored whole at every step.
+    messages: Annotated[list[dict[str, Any]], DeltaChannel(lambda old, writes: sum(writes, old))]
 
 
 def compile_graphs(saver: Any, sync: bool) -> dict[str, Any]:

@@ -77,5 +77,5 @@ async def serve(index: int, database_url: str, folder: str, mode: str, **_: Any)
 
 
 if __name__ == "__main__":
-    os.environ["LANGSMITH_TRACING"] = "false"
+    os.environ["LANGSMITH_TRACING"] = "false"  # never send a trace anywhere
     asyncio.run(serve(**json.loads(sys.argv[1])))

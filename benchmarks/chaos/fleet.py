@@ -1,0 +1,62 @@
+"""The worker processes, each replaced when it is killed."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping
+
+from tests.support.processes import Process, Processes
+from tests.support.waiting import wait_until
+
+_WORKERS = 4
+_SLOTS = 8
+_LEAST_AWAKE = 2  # one to strike, and one to take over
+
+
+class Fleet:
+    def __init__(self, processes: Processes, env: Mapping[str, str], lease: float) -> None:
+        self._processes, self._env, self._lease = processes, env, lease
+        self._workers: dict[int, Process] = {}
+        self._ready: set[int] = set()
+        self._thawed_at: dict[int, float] = {}  # infinite while frozen
+        for _ in range(_WORKERS):
+            self._start()
+
+    def awake(self) -> set[int]:
+        """The workers that are ready and not frozen."""
+        for pid, worker in list(self._workers.items()):
+            if pid not in self._ready and " is ready" in worker.output():
+                self._ready.add(pid)
+            if worker.alive():
+                continue
+            if pid in self._ready or "Error: Cannot use the database" not in worker.output():
+                raise RuntimeError(f"Worker {pid} exited by itself, with {worker.wait()}:\n{worker.output()[-3000:]}")
+            self.kill(pid)  # it started during an outage, and a supervisor would start it again
+        return {pid for pid in self._ready & self._workers.keys() if self._thawed_at.get(pid) != math.inf}
+
+    def wait_for_spare(self) -> None:
+        wait_until(lambda: len(self.awake()) >= _LEAST_AWAKE, 120)
+
+    def kill(self, pid: int) -> None:
+        self._workers[pid].kill()
+        del self._workers[pid]
+        self._start()
+
+    def freeze(self, pid: int, seconds: float) -> None:
+        worker = self._workers[pid]
+
+        def thaw() -> None:
+            worker.resume()
+            self._thawed_at[pid] = time.monotonic()
+
+        self._thawed_at[pid] = math.inf
+        worker.stop()
+        threading.Timer(seconds, thaw).start()
+
+    def may_still_act(self, pid: int) -> bool:
+        """Whether the worker is frozen, or woke so lately that a call from before may be unfinished."""
+        return pid in self._workers and time.monotonic() < self._thawed_at.get(pid, -math.inf) + self._lease
+
+    def _start(self) -> None:
+        worker = self._processes.worker("benchmarks.chaos.flows", "--concurrency", _SLOTS, env=self._env, ready=False)
+        self._workers[worker.pid] = worker

@@ -1,0 +1,142 @@
+"""One trial: two phases of runs and faults, then the audit."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import TypeVar
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from benchmarks.chaos import audit
+from benchmarks.chaos.bank import Attempt, Note, open_bank
+from benchmarks.chaos.faults import Fault, Kind, Saboteur, deal
+from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.operator import Operator
+from benchmarks.chaos.plans import Plan, Style, make_plans
+from ripstop import Client, DatabaseUnavailable
+from ripstop.client import RunInfo
+from ripstop.kernel.records import ENDED, RunStatus
+from tests.support.processes import Processes
+from tests.support.services import Postgres, Redis
+from tests.support.waiting import wait_until
+
+T = TypeVar("T")
+
+_TIME_TO_FINISH = 60  # seconds after a phase's last fault; a run that is still open then is hanging
+_SERVER_FAULTS = {Kind.FLUSH: 3, Kind.REDIS_RESTART: 3, Kind.POSTGRES_RESTART: 2, Kind.POSTGRES_CRASH: 2}
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    styles: Sequence[Style]
+    shares: Mapping[Kind, int]
+
+
+PHASES = (
+    # The bank deduplicates nothing.
+    Phase("crash", ("reconciled", "blind"), {Kind.KILL: 10, **_SERVER_FAULTS}),
+    # A frozen worker can pay after reconcile has found nothing, and only the receiver can stop that.
+    Phase("freeze", ("honoured", "blind"), {Kind.FREEZE: 8, Kind.KILL: 2, **_SERVER_FAULTS}),
+)
+
+
+@dataclass(frozen=True)
+class Trial:
+    runs: int
+    faults: int
+    seed: int
+    hand_over: bool
+    lease: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    faults: list[Fault]
+    notes: list[Note]
+    interrupted: set[Attempt]
+    resolved: Counter[str]
+    effects: int
+    violations: dict[str, list[str]]
+    seconds: float
+
+
+def conduct(trial: Trial, folder: Path) -> Outcome:
+    """`folder` gets the ledger, the diary and the workers' logs."""
+    began, random = time.monotonic(), Random(trial.seed)
+    ledger, diary = open_bank(folder)
+    plans = [
+        make_plans(phase.name, _share(trial.runs, index), phase.styles, random) for index, phase in enumerate(PHASES)
+    ]
+    every_plan = [plan for some in plans for plan in some]
+    with ExitStack() as stack:
+        postgres, redis = stack.enter_context(Postgres(durable=True)), stack.enter_context(Redis())
+        database_url = postgres.new_database()
+        client = Client(database_url, redis.url)
+        env = {
+            "CHAOS_BANK": str(folder),
+            "RIPSTOP_DATABASE_URL": database_url,
+            "RIPSTOP_BROKER_URL": redis.url,
+            "RIPSTOP_LEASE": str(trial.lease),
+            "RIPSTOP_HAND_OVER": str(trial.hand_over),
+        }
+        fleet = Fleet(stack.enter_context(Processes(folder)), env, trial.lease)
+        saboteur = Saboteur(fleet, postgres, redis, diary, trial.lease, random)
+        operator = Operator(client, ledger, fleet, every_plan)
+        operating = stack.enter_context(ThreadPoolExecutor(1)).submit(operator.work)
+        stack.callback(operator.leave.set)
+
+        faults: list[Fault] = []
+        for index, phase in enumerate(PHASES):
+            kinds = deal(phase.shares, _share(trial.faults, index), random)
+            faults += _run_phase(phase, plans[index], kinds, client, saboteur)
+            with suppress(TimeoutError):
+                wait_until(lambda: operating.done() or _patiently(partial(_all_ended, client)), _TIME_TO_FINISH)
+            if operating.done():
+                operating.result()
+        wait_until(lambda: not any(fleet.may_still_act(fault.victim) for fault in faults if fault.victim), 60)
+        paid, runs = ledger.everything(), _patiently(partial(_all_runs, client))
+        found = audit.violations(every_plan, paid, runs, faults)
+        for run in [run for run in runs.values() if run.status != RunStatus.SUCCEEDED][:10]:
+            (folder / f"{run.id}.txt").write_text("\n".join(map(repr, [run, *client.get(run.id).steps()])))
+    effects = sum(map(len, paid.values()))
+    return Outcome(faults, diary.notes(), diary.unfinished(), operator.done, effects, found, time.monotonic() - began)
+
+
+def _run_phase(phase: Phase, plans: list[Plan], kinds: list[Kind], client: Client, saboteur: Saboteur) -> list[Fault]:
+    """Each fault is preceded by its share of the runs, so that the work lasts as long as the faults do."""
+    faults = []
+    for index, kind in enumerate(kinds):
+        saboteur.fleet.wait_for_spare()
+        for plan in plans[index * len(plans) // len(kinds) : (index + 1) * len(plans) // len(kinds)]:
+            _patiently(partial(client.start, "payout", {"stages": plan.stages}, id=plan.run))
+        faults.append(saboteur.strike(kind))
+        if len(faults) % 20 == 0:
+            print(f"Phase {phase.name}: {len(faults)} of {len(kinds)} faults.", flush=True)
+    return faults
+
+
+def _share(total: int, phase: int) -> int:
+    return len(range(phase, total, len(PHASES)))
+
+
+def _all_ended(client: Client) -> bool:
+    return not client.runs([status for status in RunStatus if status not in ENDED], limit=1)
+
+
+def _all_runs(client: Client) -> dict[str, RunInfo]:
+    runs: dict[str, RunInfo] = {}
+    while page := client.runs(after=next(reversed(runs), None), limit=1000):
+        runs |= {run.id: run for run in page}
+    return runs
+
+
+def _patiently(call: Callable[[], T]) -> T:
+    unavailable = retry_if_exception_type(DatabaseUnavailable)
+    return Retrying(retry=unavailable, wait=wait_fixed(0.05), stop=stop_after_delay(30), reraise=True)(call)

@@ -1,0 +1,67 @@
+"""The chaos harness sees each violation that it claims to look for."""
+
+import re
+from pathlib import Path
+from random import Random
+from types import SimpleNamespace
+
+import pytest
+
+from benchmarks.chaos.audit import takeovers, violations
+from benchmarks.chaos.bank import Attempt, Note, open_bank
+from benchmarks.chaos.faults import Fault, Kind, deal
+from benchmarks.chaos.plans import Payment, Plan, make_plans
+from benchmarks.chaos.trial import PHASES
+
+PLANS = [Plan("run", [[Payment("edited", 500, "blind", "edit")], [Payment("refused", 300, "blind", "reject")]])]
+SOUND = {
+    "paid": {"edited": [250]},
+    "runs": {"run": SimpleNamespace(status="succeeded", result=250, error=None)},
+    "faults": [Fault(Kind.FLUSH, 0, 1, in_flight=3)],
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, []),
+        ({"paid": {"edited": [250, 250]}}, ["Duplicate effects"]),
+        ({"paid": {}}, ["Missing effects"]),
+        ({"paid": {"edited": [500]}}, ["Effects that were not approved"]),
+        ({"paid": {"edited": [250], "refused": [300]}}, ["Effects that were not approved"]),
+        ({"runs": {}}, ["Lost runs"]),
+        ({"runs": {"run": SimpleNamespace(status="in_doubt")}}, ["Hanging runs"]),
+        ({"runs": {"run": SimpleNamespace(status="failed", result=None, error="x")}}, ["Runs that ended wrongly"]),
+        ({"faults": [Fault(Kind.FLUSH, 0, 1, in_flight=0)]}, ["Faults with no payment in flight"]),
+    ],
+)
+def test_the_audit_names_each_violation(change, expected):
+    assert [name for name, cases in violations(PLANS, **SOUND | change).items() if cases] == expected
+
+
+def test_the_ledger_deduplicates_only_by_an_idempotency_key(tmp_path):
+    ledger, _ = open_bank(tmp_path)
+    assert [ledger.pay("plain", 5), ledger.pay("plain", 5)] == [True, True]
+    assert [ledger.pay("keyed", 5, key) for key in ("one", "one", "two")] == [True, False, True]
+    assert ledger.everything() == {"plain": [5, 5], "keyed": [5, 5]}
+
+
+def test_each_phase_has_all_its_faults_and_only_freezing_needs_a_key():
+    for phase in PHASES:
+        assert set(deal(phase.shares, len(phase.shares), Random(1))) == set(phase.shares)
+        styles = {each.style for plan in make_plans("run", 20, phase.styles, Random(1)) for each in plan.payments}
+        assert styles == {"blind", "honoured" if Kind.FREEZE in phase.shares else "reconciled"}
+
+
+def test_takeover_is_timed_from_the_kill():
+    notes = [Note(9, "began", Attempt("run", "pay#1", 1, 7)), Note(12, "found", Attempt("run", "pay#1", 2, 8))]
+    kill = Fault(Kind.KILL, 10, 10, 1, victim=7)
+    assert takeovers(notes, [kill], lease=2) == ([2], [2])
+    assert takeovers(notes, [kill, Fault(Kind.POSTGRES_CRASH, 11, 11.5, 1)], lease=2) == ([2], [])
+
+
+@pytest.mark.usefixtures("postgres", "redis")  # to be skipped or failed like any test that needs the servers
+def test_a_small_trial_passes(processes):
+    trial = processes.python("-m", "benchmarks.chaos", "--runs", 40, "--faults", 4, cwd=Path(__file__).parents[2])
+    assert trial.wait(170) == 0, trial.output()
+    assert re.search(r"\| Effects in the ledger \| 12\d \|", trial.output())

@@ -1,0 +1,43 @@
+"""The speed benchmark's arithmetic and seeding. No test here is timed."""
+
+import pytest
+
+from benchmarks.speed import flows, seeding, tables
+from benchmarks.speed.report import BEGIN, END, between_markers
+from benchmarks.speed.results import Results
+from ripstop import App
+
+
+def results(workload, measure, **by_peer):
+    samples = {peer: [{measure: value, "noise_cores": 0} for value in values] for peer, values in by_peer.items()}
+    return Results("a machine", 1, {}, {workload: samples})
+
+
+@pytest.mark.parametrize(("dbos", "verdict"), [(4, "| 0.50x | met |"), (1, "| 2x | **missed** |")])
+def test_a_target_is_judged_on_medians_and_a_loss_is_shown(dbos, verdict):
+    page = tables.render(results("chain", "ms_per_step", ripstop=[9, 1, 2], dbos=[dbos]))
+    assert f"| at most 1x {verdict}" in page
+    assert "| 2 (1 to 9) |" in page
+
+
+def test_a_target_whose_peer_was_left_out_is_not_judged():
+    assert "Targets" not in tables.render(results("chain", "ms_per_step", ripstop=[1]))
+
+
+def test_only_the_text_between_the_markers_is_rewritten():
+    assert between_markers(f"a{BEGIN}old{END}z", "new") == f"a{BEGIN}\n\nnew\n\n{END}z"
+    with pytest.raises(ValueError, match="needs the lines"):
+        between_markers(f"a{BEGIN}analysis", "new")
+
+
+def test_a_seeded_run_is_as_good_as_a_real_one(postgres_url):
+    app = App(postgres_url)
+    app.registry.include(flows.app.registry)
+    client = app.client()
+    with app.worker():
+        assert client.start("paused", id="model").wait(60) == "paused"
+        seeding.copy_run(postgres_url, "model", 3)
+        assert len(client.approvals()) == 4
+        (approval,) = client.approvals("model-2")
+        client.approve(approval.id, by="manager")
+        assert client.get("model-2").result(60) > 0
