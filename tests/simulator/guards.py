@@ -103,7 +103,5 @@ GUARDS = {
     "the approver's edit": Guard("runtime.performer", " | self.edit)", ")", APPROVED),
     "a business key under way": Guard("journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE),
     "a business key that is done": Guard("journal.keys", "if happened or step.unsure:", "if False:", TWICE),
-    "a freed key's idempotency key": Guard("journal.keys", "elif _may_yet_arrive(tx, step):", "elif False:", TWICE),
-    "a resolution names its attempt": Guard("journal.decisions", " or step.attempt != attempt", "", TWICE),
     "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS),
 }

@@ -1,6 +1,13 @@
 """Histories that the simulator found, told without it, so that they stay tested as the seeds shift."""
 
-from ripstop import App, OutcomeUnknown, RipstopError, current_step
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from ripstop import App, Approval, OutcomeUnknown, RipstopError, current_step
+from ripstop.journal import claims
+from ripstop.journal.records import Hint
+from tests.simulator.workloads import BAD_AMOUNT, payable
 from tests.support.waiting import wait_until
 
 
@@ -64,3 +71,33 @@ def test_a_resolution_whose_reply_is_lost_does_not_also_resolve_the_next_attempt
         run.resolve("pay", retry=True)
         assert state() == [("in_doubt", 2)]
     assert attempts == [1, 2]
+
+
+def test_a_bad_edit_whose_worker_crashed_asks_a_person_and_does_not_hang(database_url):
+    app = App(database_url, lease=1)
+
+    @app.step(approval=Approval(editable=["amount"]))
+    def refund(amount: Annotated[int, AfterValidator(payable)]) -> int:
+        return amount
+
+    refund.reconcile(lambda amount: amount)
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(refund, 500)
+
+    client = app.client()
+    with app.worker():
+        run = client.start(main)
+        assert run.wait(10) == "paused"
+    (approval,) = client.approvals()
+    client.approve(approval.id, by="manager", edit={"amount": BAD_AMOUNT})
+    hint = Hint(run.id, approval.step, "step", "refund", "default")
+    assert claims.claim(client._connection.journal, hint, "crashed/1")
+
+    with app.worker():
+        assert run.wait(10) == "in_doubt"
+        run.resolve("refund", retry=True)
+        assert run.wait(10) == "paused"
+        client.approve(approval.id, by="manager", edit={"amount": 400})
+        assert run.result(10) == 400

@@ -63,11 +63,14 @@ class _Attempt:
             return self._after(error)
         return self._keep(result)
 
-    def _refusal(self, problem: Exception) -> NotStarted:
+    def _refusal(self, problem: Exception) -> NotStarted | Unknown:
         """Whether the approver's edit or a change of code is why the arguments do not validate."""
-        if self.edit and not self.claim.unsure:
+        if self.edit:
             with suppress(Exception):
                 self.code.signature.load(codec.loads(self.claim.input))
+                if self.claim.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
+                    why = f"an earlier attempt was interrupted, and the approver's edit does not validate: {problem}"
+                    return self._unknown("InvalidEdit", why)
                 return NotStarted(bad_edit=str(problem))
         return NotStarted(misfit=str(problem), still_unsure=self.claim.unsure)
 
