@@ -24,6 +24,7 @@ class People:
         self.client = Client.__new__(Client)
         self.client._connection = self._connection
         self.decisions = defaultdict(list)  # by run and step: each verdict and amount that the client accepted
+        self._made = set()
         self.busy = 0
 
     def soon(self, name, action, within):
@@ -70,9 +71,15 @@ class People:
             self._sim.seen[type(refusal).__name__] += 1
             self._sim.note(f"is refused: {refusal}")
         else:
-            self._sim.note(f"chose to {verdict} {step.run_id} {step.key}, amount {amount}")
-            if amount != BAD_AMOUNT:  # that one is sent back, and the approval is open again
-                self.decisions[step.run_id, step.key].append((verdict, amount or json.loads(step.input)["amount"]))
+            self._sim.note(
+                f"chose to {verdict} {step.run_id} {step.key}"
+                + (f" with {amount}" if amount and verdict != "reject" else "")
+            )
+            value = None if verdict == "reject" else amount or json.loads(step.input)["amount"]
+            # A bad edit is sent back, which opens the approval again. And a person may repeat a decision.
+            if value != BAD_AMOUNT and (made := (id, by, verdict, value)) not in self._made:
+                self._made.add(made)
+                self.decisions[step.run_id, step.key].append((verdict, value))
 
     def _resolve(self, step):
         """Waits until no call is under way, as only then can anyone know what happened."""
