@@ -2,15 +2,17 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar, overload
 
+from ripstop.client import trail
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo, Usage
 from ripstop.client.run import Run
 from ripstop.errors import InvalidValue, NotFound, suggestion
-from ripstop.journal import decisions, runs, views
+from ripstop.journal import audit, decisions, runs, views
 from ripstop.journal.decisions import Decision
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
@@ -35,8 +37,12 @@ class Client:
 
     @classmethod
     def from_settings(cls, settings: Settings, *, tenant: str | None = None) -> Self:
+        return cls._from_connection(Connection(settings, tenant))
+
+    @classmethod
+    def _from_connection(cls, connection: Connection) -> Self:
         client = cls.__new__(cls)
-        client._connection = Connection(settings, tenant)
+        client._connection = connection
         return client
 
     @overload
@@ -97,7 +103,7 @@ class Client:
         rows = views.runs(
             journal,
             tenant=self._connection.tenant,
-            statuses=[_status(each) for each in ([status] if isinstance(status, str) else status or ())],
+            statuses=[_status(each) for each in _several(status)],
             workflow=None if workflow is None else check_name(workflow, "workflow"),
             before=None if after is None else self._connection.run(after),
             limit=_page(limit),
@@ -106,6 +112,28 @@ class Client:
         for run, usage in views.usages(journal, [row.id for row in rows]):
             usages[run].append(usage)
         return [RunInfo.of(row, Usage.total(usages[row.id])) for row in rows]
+
+    def export(
+        self,
+        runs: str | Sequence[str] | None = None,
+        *,
+        since: datetime | timedelta | str | None = None,
+        status: str | Sequence[str] | None = None,
+        workflow: str | None = None,
+    ) -> Iterator[dict[str, Any]]:
+        """The audit trail as flat records of JSON values, oldest run first, read as it is iterated.
+
+        `since` is a time, or a duration before now. It keeps the runs that were open or had news then or later.
+        """
+        rows = audit.runs(
+            self._connection.journal,
+            ids=None if runs is None else [self._connection.run(id).id for id in _several(runs)],
+            tenant=self._connection.tenant,
+            statuses=[_status(each) for each in _several(status)] or None,
+            workflows=None if workflow is None else [check_name(workflow, "workflow")],
+            since=None if since is None else trail.epoch_of(since, self._connection.journal),
+        )
+        return (record for row in rows for record in trail.records(self._connection.journal, row))
 
     def approvals(
         self, run: str | None = None, *, roles: Sequence[str] | None = None, limit: int = 1000
@@ -149,6 +177,10 @@ class Client:
     def _decide(self, id: str, decision: Decision) -> None:
         id = check_label(id, "An approval's id").lower()
         decisions.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
+
+
+def _several(given: str | Sequence[str] | None) -> Sequence[str]:
+    return [given] if isinstance(given, str) else given or ()
 
 
 def _status(text: str) -> str:

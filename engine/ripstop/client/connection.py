@@ -1,9 +1,10 @@
 """What a client and its runs share."""
 
 import getpass
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from ripstop.client import watcher
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
 from ripstop.journal.schema import open_database
@@ -34,6 +35,10 @@ class Connection:
         if (row := views.run(self.journal, check_label(id, "A run's id"), self.tenant)) is None:
             raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
         return row
+
+    def wait_for_status(self, run: str, wanted: Collection[str], deadline: float) -> str | None:
+        """The run's status once it is one of `wanted`, or None at `deadline`. The test harness works instead."""
+        return watcher.wait_for_status(self.journal, self.broker, run, wanted, deadline)
 
     def plain(self, value: Any, what: str) -> Any:
         """Any value that pydantic can carry, as a JSON value within the size limit."""

@@ -7,7 +7,6 @@ import time
 from collections.abc import Collection
 from typing import Any, Generic, TypeVar
 
-from ripstop.client import watcher
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import RunInfo, StepInfo, Usage, error_line
@@ -135,7 +134,7 @@ class Run(Generic[R]):
         raise NotFound(f"Run {self.id} has no step {step!r} in doubt. {known}")
 
     def _await(self, wanted: Collection[str], deadline: float) -> str:
-        status = watcher.wait_for_status(self._journal, self._connection.broker, self.id, wanted, deadline)
+        status = self._connection.wait_for_status(self.id, wanted, deadline)
         if status is None:
             row = self._connection.run(self.id)
             unserved = f" No worker has served it: start one that has {row.workflow}." if row.applied < 0 else ""

@@ -1,0 +1,123 @@
+"""Finds the open runs that some code would break, by replaying each. It only reads, and performs no step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from ripstop.journal import advances, audit
+from ripstop.journal.transactions import Journal, Row
+from ripstop.kernel import codec
+from ripstop.kernel.execution import NOT_STARTED, Execution
+from ripstop.kernel.records import FORMAT, Issued, Settlement
+from ripstop.kernel.replay import Mismatch, _argument_difference
+from ripstop.kernel.signatures import Signature
+from ripstop.kernel.workflows import Registry
+from ripstop.redaction import redact
+from ripstop.runtime import replayer
+
+_BATCH = 1000  # runs and steps that are read together
+
+
+class Problem(NamedTuple):
+    code: str
+    step: str | None
+    message: str
+
+
+def check_open_runs(
+    journal: Journal, registry: Registry, workflows: Sequence[str] = ()
+) -> Iterator[tuple[Row, Problem | None]]:
+    """Each open run's head, oldest first, with the first thing that would break it."""
+    for heads in _batches(audit.open_runs(journal, workflows)):
+        histories = audit.histories(journal, [head.id for head in heads])
+        for head in heads:
+            yield head, _check(journal, registry, head, histories.pop(head.id))
+
+
+def _batches(heads: Iterable[Row]) -> Iterator[list[Row]]:
+    """By their number of steps, so that long runs are not all in memory together."""
+    batch: list[Row] = []
+    size = 0
+    for head in heads:
+        batch.append(head)
+        if (size := size + 1 + head.issued) >= _BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) -> Problem | None:
+    if (warm := replayer.begin(journal, registry, head)) is None:
+        return _missing_workflow(registry, head)
+    with closing(warm.execution) as execution:
+        if refusal := _refusal(execution.workflow.signature, execution.start.inputs):
+            return Problem("invalid_inputs", None, f"its inputs no longer validate. {refusal}")
+        try:
+            problem = _replay(execution, head, steps)
+        except Mismatch as mismatch:
+            problem = Problem("mismatch", mismatch.key, redact(_difference(journal, head.id, mismatch)))
+    unperformable = (_unperformable(registry, step) for step in steps if step.seq is None and step.handler)
+    return problem or next(filter(None, unperformable), None)
+
+
+def _difference(journal: Journal, run: str, mismatch: Mismatch) -> str:
+    if mismatch.input is None or (recorded := advances.read_input(journal, run, mismatch.key)) is None:
+        return mismatch.difference
+    return _argument_difference(codec.loads(mismatch.input), codec.loads(recorded))
+
+
+def _missing_workflow(registry: Registry, head: Row) -> Problem:
+    if head.format > FORMAT:
+        return Problem("newer_format", None, "it was started by a newer release of ripstop")
+    if versions := registry.workflows.get(head.workflow):
+        has = ", ".join(map(str, sorted(versions)))
+        return Problem("missing_version", None, f"it needs version {head.version}, and the code has only {has}")
+    return Problem("missing_workflow", None, f"the code has no workflow or agent called {head.workflow}")
+
+
+def _replay(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
+    """Raises Mismatch. Workers may have gone on since `head` was read, so its counters bound the steps."""
+    issued = [Issued(step.key, step.kind, step.digest) for step in steps if 0 < (step.position or 0) <= head.issued]
+    settled = sorted((step for step in steps if 0 < (step.seq or 0) <= head.settled), key=lambda step: step.seq)
+    settlements = [
+        Settlement(step.seq, step.key, step.kind, step.status, step.settled_at, step.result, step.error, step.decision)
+        for step in settled
+    ]
+    seen = max(head.applied, 0)
+    execution.feed(head.applied, issued, settlements[:seen])
+    if problem := _leaves_early(execution, head, steps):
+        return problem
+    # The old code has not met these yet, and might have failed by them too. Only a mismatch says anything.
+    execution.feed(head.applied, (), settlements[seen:])
+    return None
+
+
+def _leaves_early(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
+    """Whether the code raises, returns or gives up a step at the point where the run waits."""
+    advance, ending = execution.pending(), execution._ending
+    awaited = {step.key for step in steps if step.seq is None and not step.withdrawn}
+    dropped = next((key for key in advance.withdrawals if key in awaited), None)
+    error = codec.loads(ending.error) if ending else None
+    if error and (advance.ending or dropped):
+        where = "at its start" if head.applied == NOT_STARTED else "where the run waits"
+        return Problem("raises", dropped, f"the code now raises {error['type']} {where} ({error['message']:.300})")
+    if dropped or (advance.ending and head.applied != NOT_STARTED):
+        return Problem("mismatch", dropped, f"the code now {'ends' if ending else 'cancels it'} where the run waits")
+    return None
+
+
+def _unperformable(registry: Registry, step: Row) -> Problem | None:
+    if (definition := registry.steps.get(step.handler)) is None:
+        return Problem("missing_step", step.key, f"the code has no step called {step.handler}")
+    if refusal := _refusal(definition.code.signature, step.input):
+        return Problem("invalid_arguments", step.key, f"its stored arguments no longer validate. {refusal}")
+    return None
+
+
+def _refusal(signature: Signature, arguments: str) -> str | None:
+    try:
+        signature.load(codec.loads(arguments))
+    except Exception as error:  # validators are the user's code
+        return redact(f"{str(error) or type(error).__name__:.500}")
+    return None

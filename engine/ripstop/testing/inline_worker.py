@@ -1,0 +1,64 @@
+"""The real worker with no threads and no Celery: the caller turns it, one job at a time."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ripstop.journal.transactions import Journal
+from ripstop.kernel.workflows import Registry
+from ripstop.runtime.dispatch import Hint, Job, Notice
+from ripstop.runtime.worker import Worker
+
+_SLOTS = 1000
+
+
+class JobQueue:
+    """The broker and the pool in one: first in, first out."""
+
+    slots = _SLOTS
+
+    def __init__(self) -> None:
+        self.jobs: deque[Job] = deque()
+
+    def publish(self, hints: Sequence[Hint]) -> bool:
+        self.jobs.extend(map(Job, hints))
+        return True
+
+    def deliver(self, job: Job) -> None:
+        self.jobs.append(job)
+
+    def free_slots(self) -> int:
+        return self.slots - len(self.jobs)
+
+    def announce(self, notice: Notice) -> None:
+        """Nobody waits in another thread."""
+
+    def listen(self, callback: Callable[[str], None]) -> None:
+        """Nobody waits in another thread."""
+
+    def abandon(self, reason: str) -> None:
+        """No slot can be stuck while the caller is here to ask."""
+
+
+def inline_worker(registry: Registry, journal: Journal, queue: JobQueue, clock: Callable[[], float]) -> Worker:
+    worker = Worker(registry, journal.settings, queue, queues=registry.queues(), journal=journal, clock=clock)
+    worker.attach(queue)
+    worker.sweeper._random.seed(0)  # timers that are due together fire in the same order every time
+    return worker
+
+
+@contextmanager
+def outside_event_loop() -> Iterator[None]:
+    """Set an async test's loop aside: a worker's thread has none, and a step may call asyncio.run."""
+    loop = asyncio._get_running_loop()
+    task = asyncio.current_task() if loop else None
+    if loop and task:
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        if loop and task:
+            asyncio._enter_task(loop, task)
