@@ -6,7 +6,7 @@ import signal
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -37,11 +37,8 @@ class Deployment(ABC):
             self.redis = stack.enter_context(Redis())
             self.processes = stack.enter_context(Processes(self.folder))
             self.prepare()
-            self.workers = [self.start_worker(index) for index in range(self.worker_count)]
-            for worker in self.workers:
-                worker.wait_for("ready", 120)
+            self.renew_workers()
             self.connect(stack)
-            self._signal(signal.SIGSTOP)
             self._stack = stack.pop_all()
         return self
 
@@ -54,6 +51,14 @@ class Deployment(ABC):
         self._signal(signal.SIGCONT)
         self.run(Load(runs=4 * self.worker_count, steps=3))
         yield
+        self._signal(signal.SIGSTOP)
+
+    def renew_workers(self) -> None:
+        for worker in self.workers:
+            worker.close()
+        self.workers = [self.start_worker(index) for index in range(self.worker_count)]
+        for worker in self.workers:
+            worker.wait_for("ready", 120)
         self._signal(signal.SIGSTOP)
 
     def prepare(self) -> None:  # noqa: B027
@@ -77,5 +82,6 @@ class Deployment(ABC):
             os.killpg(worker.pid, number)
 
     def _drop_database(self) -> None:
-        with psycopg.connect(self.postgres.url, autocommit=True) as connection:
+        # Ctrl-C reaches the server too, which may be gone by now.
+        with suppress(psycopg.OperationalError), psycopg.connect(self.postgres.url, autocommit=True) as connection:
             connection.execute(f"DROP DATABASE {self.database_url.rpartition('/')[2]} WITH (FORCE)")

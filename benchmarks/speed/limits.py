@@ -38,10 +38,12 @@ def journal(bench: Bench) -> None:
             copy = partial(seeding.copy_run, full.database_url)
             list(threads.map(copy, (finished.id, paused.id), (bench.size(10_000), bench.size(100_000))))
         seeding.settle(full.database_url)
-        for _ in bench.rounds(most=3):
-            for label, deployment in (("empty", empty), ("full", full)):
-                with deployment.awake():
-                    bench.record(label, measure(deployment, load))
+        full.renew_workers()  # so that their memory shows whatever a worker reads as it starts
+        # Neither is frozen between rounds, so that no background work is put off until a measurement.
+        with full.awake(), empty.awake():
+            for _ in bench.rounds(most=3):
+                bench.record("empty", measure(empty, load))
+                bench.record("full", measure(full, load))
 
 
 def latency(bench: Bench) -> None:

@@ -5,7 +5,6 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any, ClassVar
 
@@ -39,7 +38,6 @@ class Dbos(Deployment):
     """`mode` is sync or async, `poll` the queue's polling interval, and `limit` the most runs in one worker."""
 
     defaults: ClassVar[Options] = {"mode": "sync", "poll": 0.05, "limit": None}
-    by_workload: ClassVar[Mapping[str, Options]] = {}
 
     def connect(self, stack: ExitStack) -> None:
         self.client = DBOSClient(system_database_url=self.database_url)
