@@ -42,7 +42,10 @@ class Deployment(ABC):
             self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, *__: object) -> None:
+        if isinstance(error, Exception):
+            for worker in self.workers:
+                error.add_note(f"A worker of {type(self).__name__} said:\n{worker.output()[-3000:]}")
         self._stack.close()
 
     @contextmanager

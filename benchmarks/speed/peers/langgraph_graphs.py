@@ -25,7 +25,8 @@ class State(TypedDict):
 
 class AgentState(State):
     # LangGraph's most frugal channel: a plain list would be stored whole at every step.
-    messages: Annotated[list[dict[str, Any]], DeltaChannel(lambda old, writes: sum(writes, old))]
+    # Messages are JSON text, as it would turn dictionaries into larger objects.
+    messages: Annotated[list[str], DeltaChannel(lambda old, writes: sum(writes, old))]
 
 
 def compile_graphs(saver: Any, sync: bool) -> dict[str, Any]:
@@ -52,22 +53,27 @@ def compile_graphs(saver: Any, sync: bool) -> dict[str, Any]:
 
     agent = StateGraph(AgentState).add_node("open", _open).add_node("model", _ask).add_node("tool", _use_tool)
     agent.add_edge(START, "open").add_edge("open", "model").add_edge("tool", "model")
-    agent.add_conditional_edges("model", lambda state: "tool" if state["messages"][-1].get("tool_calls") else END)
+    agent.add_conditional_edges("model", lambda state: "tool" if _calls(state) else END)
     return {"chain": chain.compile(saver), "fan": fan.compile(saver), "agent": agent.compile(saver)}
 
 
 def _open(state: AgentState) -> Update:
     messages = [{"role": "system", "content": work.AGENT_INSTRUCTIONS}, {"role": "user", "content": work.AGENT_PROMPT}]
-    return {"messages": messages, "first": time.time()}
+    return {"messages": [json.dumps(message) for message in messages], "first": time.time()}
 
 
 def _ask(state: AgentState) -> Update:
     from ripstop.models.completion import complete  # the same model client on both sides, so only the engines differ
 
-    return {"messages": [complete(work.AGENT_MODEL, state["messages"], tools=_TOOLS)["message"]], "last": time.time()}
+    reply = complete(work.AGENT_MODEL, [json.loads(message) for message in state["messages"]], tools=_TOOLS)
+    return {"messages": [json.dumps(reply["message"])], "last": time.time()}
+
+
+def _calls(state: AgentState) -> Any:
+    return json.loads(state["messages"][-1]).get("tool_calls")
 
 
 def _use_tool(state: AgentState) -> Update:
-    (call,) = state["messages"][-1]["tool_calls"]
+    (call,) = _calls(state)
     page = work.read_page(**json.loads(call["function"]["arguments"]))
-    return {"messages": [{"role": "tool", "tool_call_id": call["id"], "content": page}]}
+    return {"messages": [json.dumps({"role": "tool", "tool_call_id": call["id"], "content": page})]}

@@ -7,6 +7,7 @@ import asyncio
 import json
 import os
 import sys
+import traceback
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -48,7 +49,11 @@ class LangGraph(Deployment):
     def run(self, load: Load) -> list[Stamps]:
         for index, line in enumerate(self.lines):
             line.send(replace(load, runs=len(range(index, load.runs, len(self.lines)))))
-        return [stamps for line in self.lines for stamps in line.recv()]
+        replies = [line.recv() for line in self.lines]
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return [stamps for reply in replies for stamps in reply]
 
 
 async def serve(index: int, database_url: str, folder: str, mode: str, **_: Any) -> None:
@@ -73,7 +78,10 @@ async def serve(index: int, database_url: str, folder: str, mode: str, **_: Any)
         print("ready")
         line = listener.accept()
         while load := await asyncio.to_thread(line.recv):
-            line.send(await asyncio.gather(*(run(load) for _ in range(load.runs))))
+            try:
+                line.send(await asyncio.gather(*(run(load) for _ in range(load.runs))))
+            except Exception:
+                line.send(RuntimeError(traceback.format_exc()))
 
 
 if __name__ == "__main__":
