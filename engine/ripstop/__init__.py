@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ripstop.errors import (
     AlreadyDecided,
+    ChildFailed,
     Conflict,
     DatabaseUnavailable,
     Expired,
@@ -19,6 +20,7 @@ from ripstop.errors import (
     StepFailed,
     TurnLimitReached,
     UsageError,
+    WouldRepeat,
 )
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ __all__ = [
     "AlreadyDecided",
     "App",
     "Approval",
+    "ChildFailed",
     "Client",
     "Conflict",
     "Context",
@@ -49,6 +52,7 @@ __all__ = [
     "StepFailed",
     "TurnLimitReached",
     "UsageError",
+    "WouldRepeat",
     "current_step",
 ]
 

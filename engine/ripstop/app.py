@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from ripstop.agents.agent import Agent, AgentOptions
+from ripstop.durations import Duration
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.settings import Settings
@@ -47,13 +48,15 @@ class App:
     def workflow(self, function: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
     @overload
     def workflow(
-        self, /, *, name: str | None = None, version: int = 1
+        self, /, *, name: str | None = None, version: int = 1, deadline: Duration | None = None
     ) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
-    def workflow(self, function: Any = None, /, *, name: str | None = None, version: int = 1) -> Any:
+    def workflow(
+        self, function: Any = None, /, *, name: str | None = None, version: int = 1, deadline: Duration | None = None
+    ) -> Any:
         """Declare a workflow. A new run takes the newest `version` of its name, and keeps it."""
 
         def declare(function: Callable[..., Awaitable[R]]) -> Workflow[R]:
-            self.registry.add_workflow(workflow := Workflow(function, name, version))
+            self.registry.add_workflow(workflow := Workflow(function, name, version, deadline))
             return workflow
 
         return declare if function is None else declare(function)

@@ -41,6 +41,16 @@ def seconds(duration: Duration, what: str = "duration") -> float:
     return float(length)
 
 
+def rate(text: str, what: str = "rate") -> tuple[int, float]:
+    """The count and the seconds in text such as "10/s", "100 per minute" or "5/10s"."""
+    found = re.fullmatch(r"([1-9]\d{0,5})\s*(?:/|per\s)\s*(.*[a-z])", str(text).strip().lower())
+    if found and (window := _UNITS.get(found[2]) or _parse(found[2])):
+        return int(found[1]), float(window)
+    raise InvalidValue(
+        f'{what} is {text!r}. Write a count below a million and a time, such as "10/s" or "5 per 2 minutes".'
+    )
+
+
 def describe(length: float) -> str:
     """`length` seconds as short text, to its two largest units."""
     if length < 60:

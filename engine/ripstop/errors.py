@@ -66,6 +66,17 @@ class Expired(RipstopError):
     """Nobody decided an approval or answered a question in time."""
 
 
+class ChildFailed(RipstopError):
+    """A child run ended without a result. `error` is its error as text."""
+
+    def __init__(self, run: str, status: str, error: str | None) -> None:
+        super().__init__(run, status, error)
+        self.run, self.status, self.error = run, status, error
+
+    def __str__(self) -> str:
+        return f"Child run {self.run} {self.status}" + (f": {self.error}" if self.error else ".")
+
+
 class TurnLimitReached(RipstopError):
     """An agent used all its turns without an answer."""
 
@@ -98,6 +109,18 @@ class AlreadyDecided(Conflict):
 
     def __str__(self) -> str:
         return f"Approval {self.approval} is already decided: {self.by} chose to {self.decision}."
+
+
+class WouldRepeat(Conflict):
+    """A fork would have again the effects of the steps in `effects`, which have no business key in force."""
+
+    def __init__(self, run: str, effects: list[str]) -> None:
+        super().__init__(run, effects)
+        self.run, self.effects = run, effects
+
+    def __str__(self) -> str:
+        listed = ", ".join(self.effects[:20]) + (f" and {len(self.effects) - 20} more" if self.effects[20:] else "")
+        return f"A fork of {self.run} would repeat the effects of {listed}. To allow that, pass repeat_effects=True."
 
 
 class DatabaseUnavailable(RipstopError):

@@ -5,8 +5,8 @@ import gc
 import random
 
 from ripstop import App, Context
-from ripstop.kernel.execution import Execution, Start
-from ripstop.kernel.records import Issued, Settlement
+from ripstop.kernel.execution import Execution
+from ripstop.kernel.records import Issued, Settlement, Start
 
 app = App()
 

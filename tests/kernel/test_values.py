@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr
 from ripstop import App, Approval, InvalidValue, UsageError
 from ripstop.durations import seconds
 from ripstop.kernel import codec
+from ripstop.kernel.records import Start
 from ripstop.kernel.shapes import Shape
 from ripstop.settings import Settings
 
@@ -49,7 +50,7 @@ def test_a_secret_is_refused_rather_than_stored_or_masked():
 def command(function, *args, **kwargs):
     step = App().step(function)
     given = step.code.signature.name_arguments(args, kwargs)
-    return step.command(step.code.signature.check(given), given, 1000)
+    return step.command(step.code.signature.check(given), given, Start("r", "entropy", "{}", 0.0, 1000))
 
 
 def test_defaults_are_stored_but_a_new_one_does_not_change_the_digest():

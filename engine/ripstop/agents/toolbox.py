@@ -6,7 +6,7 @@ from typing import Any
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel import codec
-from ripstop.kernel.records import Command
+from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.models.completion import Completion
@@ -52,8 +52,8 @@ class Toolbox:
         by_name = {tool["name"]: tool for tool in tools}
         return [self._refusal(call.get("function", {}), by_name) for call in calls]
 
-    def command(self, tool: Tool, arguments: Arguments, max_payload: int) -> Command:
-        return self._source(tool).command(tool, arguments, max_payload)
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
+        return self._source(tool).command(tool, arguments, start)
 
     def _refusal(self, function: Mapping[str, Any], tools: Mapping[str, Tool]) -> str | None:
         name = function.get("name") or ""

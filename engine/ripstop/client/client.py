@@ -1,22 +1,21 @@
 """The client."""
 
-import secrets
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.client import trail
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo, Usage
 from ripstop.client.run import Run
+from ripstop.client.starting import StartOptions, new_run
 from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import audit, decisions, runs, views
 from ripstop.journal.decisions import Decision
-from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
-from ripstop.kernel.records import DEFAULT_QUEUE, RunStatus
+from ripstop.kernel.records import RunStatus
 from ripstop.kernel.workflows import Workflow
 from ripstop.settings import Settings
 
@@ -47,44 +46,22 @@ class Client:
 
     @overload
     def start(
-        self,
-        workflow: Workflow[R],
-        inputs: Mapping[str, Any] | None = ...,
-        *,
-        id: str | None = ...,
-        queue: str | None = ...,
+        self, workflow: Workflow[R], inputs: Mapping[str, Any] | None = ..., **options: Unpack[StartOptions]
     ) -> Run[R]: ...
     @overload
     def start(
-        self, workflow: str, inputs: Mapping[str, Any] | None = ..., *, id: str | None = ..., queue: str | None = ...
+        self, workflow: str, inputs: Mapping[str, Any] | None = ..., **options: Unpack[StartOptions]
     ) -> Run[Any]: ...
     def start(
-        self,
-        workflow: Workflow[Any] | str,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-        queue: str | None = None,
+        self, workflow: Workflow[Any] | str, inputs: Mapping[str, Any] | None = None, **options: Unpack[StartOptions]
     ) -> Run[Any]:
         """Queue a run. The same `id` again gives the same run; with other inputs, it raises Conflict.
 
         A name starts the newest version that the worker has. A definition starts that version, and types the result.
         """
-        if inputs is not None and not (isinstance(inputs, Mapping) and all(type(name) is str for name in inputs)):
-            raise InvalidValue(f"Inputs map the workflow's parameters to values, and {inputs!r:.80} does not.")
-        name, version = (workflow.name, workflow.version) if isinstance(workflow, Workflow) else (workflow, 0)
-        check_name(name, "A workflow's name")
-        id = f"{name[:100]}-{secrets.token_hex(8)}" if id is None else check_label(id, "A run's id")
-        runs.create(
-            self._connection.journal,
-            id,
-            name,
-            version,
-            codec.dumps(self._connection.plain(inputs or {}, f"The input of {name}")),
-            tenant=self._connection.tenant or "",
-            queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
-        )
-        return Run(self._connection, id, workflow.signature.result if isinstance(workflow, Workflow) else None)
+        new = new_run(self._connection, workflow, inputs, options)
+        runs.create(self._connection.journal, new)
+        return Run(self._connection, new.id, workflow.signature.result if isinstance(workflow, Workflow) else None)
 
     def get(self, id: str) -> Run[Any]:
         """Raises NotFound."""

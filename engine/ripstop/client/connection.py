@@ -9,14 +9,12 @@ from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
 from ripstop.journal.schema import open_database
 from ripstop.journal.tables import RunRow
-from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import storable
 from ripstop.runtime.telling import journal_with_broker
 from ripstop.settings import Settings
 
 _LONGEST_COMMENT = 10_000
-_ANYTHING = Shape(Any)
 
 
 class Connection:
@@ -42,12 +40,7 @@ class Connection:
 
     def plain(self, value: Any, what: str) -> Any:
         """Any value that pydantic can carry, as a JSON value within the size limit."""
-        try:
-            plain = _ANYTHING.dump(dict(value) if isinstance(value, Mapping) else value)
-            codec.dumps_within(plain, self.settings.max_payload)
-        except InvalidValue as error:
-            raise InvalidValue(f"{what} is refused: {error}.") from None
-        return plain
+        return storable(dict(value) if isinstance(value, Mapping) else value, what, self.settings.max_payload)
 
 
 def person(by: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Self, overload
 from ripstop.journal.entries import worker_of
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind
+from ripstop.kernel.records import Kind, error_line
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class RunInfo(_Info):
     tenant: str | None
     queue: str
     served: bool
+    parent: str | None
+    forked_from: str | None
     created_at: datetime
     ended_at: datetime | None
 
@@ -71,7 +73,9 @@ class RunInfo(_Info):
             usage=usage,
             tenant=row.tenant or None,
             queue=row.queue,
-            served=row.applied >= 0,
+            served=row.applied >= 0 or row.generation > 1,
+            parent=row.parent_id,
+            forked_from=row.forked_from,
             created_at=moment(row.created_at),
             ended_at=moment(row.ended_at),
         )
@@ -85,12 +89,14 @@ class StepInfo(_Info):
     kind: str
     name: str
     status: str
+    waits_for: str | None
     attempts: int
     input: dict[str, Any]
     result: Any
     error: str | None
     effect: str | None
     business_key: str | None
+    child: str | None
     approval: str | None
     decision: dict[str, Any] | None
     usage: Usage | None
@@ -106,12 +112,14 @@ class StepInfo(_Info):
             kind=row.kind,
             name=row.name,
             status=row.status,
+            waits_for=row.waits_for,
             attempts=row.attempt,
             input=codec.loads(row.input),
             result=codec.loads(row.result),
             error=error_line(row.error),
             effect=row.policy and codec.loads(row.policy)["effect"],
             business_key=row.business_key,
+            child=row.child_id,
             approval=row.approval_id,
             decision=_decision(row),
             usage=Usage.total([row.usage]) if row.usage else None,
@@ -163,14 +171,6 @@ class ApprovalInfo(_Info):
             created_at=moment(row.created_at),
             expires_at=moment(row.expires_at),
         )
-
-
-def error_line(stored: str | None) -> str | None:
-    if (error := codec.loads(stored)) is None:
-        return None
-    if error["type"] == "Stuck":
-        return str(error["message"])
-    return f"{error['type']}: {error['message']}" if error["message"] else str(error["type"])
 
 
 @overload

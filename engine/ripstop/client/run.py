@@ -2,6 +2,7 @@
 
 import logging
 import math
+import secrets
 import shlex
 import time
 from collections.abc import Collection
@@ -9,12 +10,14 @@ from typing import Any, Generic, TypeVar
 
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
-from ripstop.client.info import RunInfo, StepInfo, Usage, error_line
+from ripstop.client.info import RunInfo, StepInfo, Usage
+from ripstop.client.starting import run_id
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
-from ripstop.journal import decisions, runs, views
+from ripstop.journal import decisions, forks, runs, signals, stops, views
 from ripstop.kernel import codec
-from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus, StepStatus
+from ripstop.kernel.names import check_label, check_name
+from ripstop.kernel.records import ENDED, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
 from ripstop.kernel.shapes import Shape
 
 R = TypeVar("R", covariant=True)
@@ -121,17 +124,53 @@ class Run(Generic[R]):
         """Replay a stuck run again, now that its code is fixed."""
         runs.resume(self._journal, self.id, person(by))
 
+    def signal(self, name: str, value: Any = None, *, id: str | None = None) -> bool:
+        """Send a value to `ctx.receive(name)`. False if a signal of this name with this `id` was already sent."""
+        text = codec.dumps(self._connection.plain(value, f"The value of signal {name}"))
+        dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
+        return signals.send(self._journal, self.id, check_name(name, "A signal's name"), text, dedup) or id is None
+
+    def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
+        """Stop what has not started, wait for effects that are under way, then let the workflow's `finally` run."""
+        stops.cancel(self._journal, self.id, person(by), check_comment(reason))
+
+    def terminate(self, *, by: str | None = None, reason: str | None = None) -> None:
+        """End the run and its children now, with no `finally`. For a run that cannot go on."""
+        stops.terminate(self._journal, self.id, person(by), check_comment(reason))
+
+    def fork(
+        self, step: str | None = None, *, id: str | None = None, repeat_effects: bool = False, by: str | None = None
+    ) -> "Run[R]":
+        """A new run that reuses what this ended one recorded before `step`: by default, its last failed step.
+
+        Raises WouldRepeat if effects without a business key would happen again, unless `repeat_effects` allows it.
+        """
+        steps = [each for each in self.steps() if each.kind not in (Kind.PATCH, Kind.CANCEL)]
+        if step is None:
+            failed = [each for each in steps if each.status not in (StepStatus.SUCCEEDED, StepStatus.CANCELLED)]
+            if not failed:
+                raise InvalidValue(f"No step of run {self.id} failed. Name the step to fork it from.")
+            step = failed[-1].key
+        id = run_id(id, f"{self.id:.90}-fork")
+        forks.fork(self._journal, self.id, self._key(step, steps, ""), id, repeat_effects, person(by))
+        return Run(self._connection, id, self._result_shape)
+
     def _key_in_doubt(self, step: str) -> str:
         steps = self.steps()
         if any(each.key == step for each in steps):
             return step
-        doubted = [each for each in steps if each.status == StepStatus.IN_DOUBT]
-        if len(keys := [each.key for each in doubted if step in (each.name, each.key.rpartition("/")[2])]) == 1:
-            return keys[0]
-        if keys:
-            raise InvalidValue(f"Several steps called {step} are in doubt. Give one of: {', '.join(keys)}.")
-        known = suggestion(step, [each.key for each in doubted]) if doubted else "None of its steps is."
-        raise NotFound(f"Run {self.id} has no step {step!r} in doubt. {known}")
+        return self._key(step, [each for each in steps if each.status == StepStatus.IN_DOUBT], " in doubt")
+
+    def _key(self, step: str, among: list[StepInfo], which: str) -> str:
+        """The key of the one step that has `step` as its key, its name or the end of its key."""
+        keys = [each.key for each in among if each.key == step]
+        keys = keys or [each.key for each in among if step in (each.name, each.key.rpartition("/")[2])]
+        if len(keys) > 1:
+            raise InvalidValue(f"Run {self.id} has several steps {step}{which}. Give one of: {', '.join(keys[:20])}.")
+        if not keys:
+            known = suggestion(step, [each.key for each in among]) if among else f"It has no step{which} at all."
+            raise NotFound(f"Run {self.id} has no step {step!r}{which}. {known}")
+        return keys[0]
 
     def _await(self, wanted: Collection[str], deadline: float) -> str:
         status = self._connection.wait_for_status(self.id, wanted, deadline)

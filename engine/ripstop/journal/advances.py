@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import issuing, runs, steps
-from ripstop.journal.issuing import COLUMNS, HandOver
+from ripstop.journal import children, issuing, runs, signals, steps
+from ripstop.journal.issuing import COLUMNS, HandOver, NewStep
 from ripstop.journal.records import Claim, Notice, Position
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
-from ripstop.kernel.records import Advance, Ending, Issued, RunStatus, Settlement
+from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
 
 _HEAD = """
-    SELECT id, workflow, version, format, tenant, queue, seed, status, issued, settled, applied, due_at, ended_at
+    SELECT id, workflow, version, format, tenant, queue, seed, status, issued, settled, applied, due_at, ended_at,
+           start_seq, start_position
     FROM ripstop_runs WHERE id = :id"""
 _ISSUED = """
     SELECT key, kind, digest FROM ripstop_steps
@@ -21,23 +22,22 @@ _SETTLED = """
     SELECT seq, key, kind, status, settled_at AS at, result, error, decision FROM ripstop_steps
     WHERE run_id = :id AND seq > :after AND seq <= :last ORDER BY seq"""
 # The compare-and-set that makes two workers advancing one run harmless.
-_APPLY = """
+# A cancellation must be seen first, so that nothing starts after it.
+_APPLY = f"""
     UPDATE ripstop_runs
     SET applied = :applied, issued = issued + :count, version = :version, error = NULL, stuck_at = NULL,
         status = CASE WHEN status IN ('paused', 'in_doubt') THEN status ELSE :status END,
-        due_at = CASE WHEN settled > :applied THEN {now} + :grace END
+        due_at = CASE WHEN settled > :applied THEN {{now}} + :grace END
     WHERE id = :id AND seed = :seed AND applied = :expected AND ended_at IS NULL
-    RETURNING id, workflow, tenant, queue, seed, status, settled, applied, ended_at, {now} AS now"""
+      AND coalesce(cancel_seq, 0) <= :seen
+    RETURNING {runs.COLUMNS}"""
 _APPLY_AND_INSERT = f"""
     WITH run AS ({_APPLY}), inserted AS (
         INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, created_at, started_at, due_at)
         SELECT new.{", new.".join(COLUMNS)}, id, now, CASE WHEN attempt = 1 THEN now END, now + due_in
         FROM run, json_to_recordset(:steps) AS new({", ".join(map(" ".join, COLUMNS.items()))}, due_in float8))
     SELECT id, workflow, status, settled FROM run"""
-_END = """
-    UPDATE ripstop_runs SET status = :status, result = :result, error = :error, applied = settled, due_at = NULL,
-                            ended_at = {now}
-    WHERE id = :id"""
+_SET_DEADLINE = "UPDATE ripstop_runs SET deadline_at = coalesce(deadline_at, {now} + :deadline) WHERE id = :id"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +54,19 @@ def read_head(tx: Transaction, id: str) -> Row | None:
 
 @query
 def read_start(tx: Transaction, id: str) -> Row:
-    return tx.one("SELECT inputs, created_at FROM ripstop_runs WHERE id = :id", id=id)
+    return tx.one(
+        """SELECT coalesce(next_inputs, inputs) AS inputs, entropy, began_at, depth, generation
+           FROM ripstop_runs WHERE id = :id""",
+        id=id,
+    )
 
 
 @query
 def read_history(tx: Transaction, head: Row, issued: int, fed: int) -> tuple[list[Issued], list[Settlement]]:
     """The steps after position `issued` and the settlements after seq `fed`. The counters in `head` bound both."""
     asked = tx.all(_ISSUED, id=head.id, after=issued, last=head.issued) if head.issued > issued else []
-    settled = tx.all(_SETTLED, id=head.id, after=fed, last=head.settled) if head.settled > max(fed, 0) else []
+    fed = max(fed, head.start_seq)
+    settled = tx.all(_SETTLED, id=head.id, after=fed, last=head.settled) if head.settled > fed else []
     return [Issued(**vars(row)) for row in asked], [Settlement(**vars(row)) for row in settled]
 
 
@@ -85,9 +90,8 @@ def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
 
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
     """Store an advance. None if the run has moved on from `at`."""
-    plain = not (advance.withdrawals or advance.ending or _may_be_unstuck(at, advance)) and all(
-        command.request is None and command.business_key is None for command in advance.commands
-    )
+    special = advance.withdrawals or advance.ending or advance.deadline is not None or _may_be_unstuck(at, advance)
+    plain = not special and all(map(issuing.is_plain, advance.commands))
     return (_store_in_one_trip if plain and not journal.database.is_sqlite else _store)(journal, at, advance, hand_over)
 
 
@@ -96,16 +100,24 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     if (run := tx.first(_APPLY, **_applying(tx, at, advance))) is None:
         return None
     new = issuing.new_steps(tx, at, advance.commands, hand_over)
+    withdrawn = set(advance.withdrawals)
+    for step in new:
+        if step["key"] in withdrawn:
+            step.pop("child_id", None)  # it is never started
     issuing.insert(tx, run.id, run.now, new)
+    if advance.deadline is not None:
+        tx.run(_SET_DEADLINE, id=run.id, deadline=advance.deadline)
+    live = [step for step in new if step["key"] not in withdrawn]
     for key in advance.withdrawals:
         steps.withdraw(tx, run, steps.lock(tx, run, key))
-    withdrawn = set(advance.withdrawals)
-    live = [step for step in new if step["key"] not in withdrawn]
-    # In the order of their keys, so that two runs that want the same two keys do not each get one.
-    for _, key in sorted((step["business_key"], step["key"]) for step in live if "business_key" in step):
-        steps.admit(tx, run, steps.lock(tx, run, key))
-    if advance.ending:
-        _end(tx, run, advance.ending)
+    # In the order of their keys and lanes, so that two runs that want the same two do not each get one.
+    for step in sorted(live, key=lambda step: (step.get("business_key", ""), step.get("seat_lane", ""))):
+        _end_wait_if_possible(tx, run, step)
+    if advance.ending and advance.status == RunStatus.QUEUED:
+        signals.put_back(tx, run, advance.ending.at)
+        runs.continue_as_new(tx, run, advance.ending.result)
+    elif advance.ending:
+        runs.end(tx, run, advance.ending)
     elif _may_be_unstuck(at, advance) or any(step["status"] == "held" for step in live):
         runs.refresh_status(tx, run, advance.status)
     else:
@@ -130,6 +142,8 @@ def _applying(tx: Transaction, at: Position, advance: Advance) -> dict[str, Any]
         "version": at.version,
         "expected": at.applied,
         "applied": advance.applied,
+        # A workflow that is over asks for nothing more, so it need not see one that came too late.
+        "seen": 2**30 if advance.ending and advance.status != RunStatus.QUEUED else advance.applied,
         "count": len(advance.commands),
         "status": RunStatus.RUNNING.value if advance.ending else advance.status.value,
         "grace": tx.grace,
@@ -146,7 +160,14 @@ def _notice_change(tx: Transaction, at: Position, run: Row) -> None:
         tx.news.notices.append(Notice(run.id, run.workflow, run.status))
 
 
-def _end(tx: Transaction, run: Row, ending: Ending) -> None:
-    run.status = ending.status.value
-    tx.run(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
-    tx.news.notices.append(Notice(run.id, run.workflow, run.status))
+def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
+    """Let a new step go on, if what it waits for is already there."""
+    match new["waits_for"]:
+        case "key":
+            steps.admit(tx, run, steps.lock(tx, run, new["key"]))
+        case "seat":
+            steps.make_ready(tx, run, steps.lock(tx, run, new["key"]))
+        case "signal":
+            signals.deliver(tx, run, steps.lock(tx, run, new["key"]))
+        case "child":
+            children.start(tx, run, new)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ripstop.journal import steps
+from ripstop.journal import limits, runs, steps
 from ripstop.journal.records import Claim, Hint
-from ripstop.journal.transactions import Transaction, statement
+from ripstop.journal.transactions import Journal, Transaction, query, statement, transaction
 
 # A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
 _CLAIM = """
@@ -12,7 +12,8 @@ _CLAIM = """
     SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
         status = 'running', holder = :holder, started_at = {now}, due_at = {now} + :lease
     WHERE run_id = :run AND key = :key
-      AND (status = 'ready' AND crashes <= :crashes OR status = 'running' AND holder = :holder)
+      AND (status = 'ready' AND crashes <= :crashes AND (rate_lane IS NULL OR :in_turn)
+           OR status = 'running' AND holder = :holder)
     RETURNING run_id AS run, key, kind, name, queue, handler, attempt, input, policy, idempotency_key, decision,
               business_key, failures, crashes, unsure, withdrawn"""
 _RENEW = """
@@ -21,11 +22,39 @@ _RENEW = """
       AND (status = 'running' OR status = 'in_doubt' AND due_at IS NOT NULL)"""
 
 
+def claim(journal: Journal, hint: Hint, holder: str) -> Claim | None:
+    """The next attempt at a step, or None if the hint is stale or the step must wait for its rate limit."""
+    if claimed := _claim_at_once(journal, hint, holder):
+        return claimed
+    return _claim_in_turn(journal, hint, holder) if _awaits_turn(journal, hint) else None
+
+
 @statement
-def claim(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
-    """The next attempt at a step, or None if the hint is stale."""
-    crashes = 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1
-    row = tx.first(_CLAIM, run=hint.run, key=hint.step, holder=holder, lease=tx.settings.lease, crashes=crashes)
+def _claim_at_once(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
+    return _claim(tx, hint, holder, in_turn=False)
+
+
+@query
+def _awaits_turn(tx: Transaction, hint: Hint) -> bool:
+    step = tx.first(
+        "SELECT status, rate_lane FROM ripstop_steps WHERE run_id = :run AND key = :key", run=hint.run, key=hint.step
+    )
+    return step is not None and step.status == "ready" and step.rate_lane is not None
+
+
+@transaction
+def _claim_in_turn(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
+    run = runs.lock(tx, hint.run)
+    step = steps.lock(tx, run, hint.step or "")
+    if step.status == "ready" and (later := limits.take_turn(tx, step, steps.policy_of(step.policy))) is not None:
+        steps.wait(tx, run, step, "rate", later)
+        return None
+    return _claim(tx, hint, holder, in_turn=True)
+
+
+def _claim(tx: Transaction, hint: Hint, holder: str, in_turn: bool) -> Claim | None:
+    allowed = {"crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1, "in_turn": in_turn}
+    row = tx.first(_CLAIM, run=hint.run, key=hint.step, holder=holder, lease=tx.settings.lease, **allowed)
     if row is None:
         return None
     row.policy, row.unsure, row.withdrawn = steps.policy_of(row.policy), bool(row.unsure), bool(row.withdrawn)

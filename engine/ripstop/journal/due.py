@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import outcomes, runs, steps
+from ripstop.journal import children, outcomes, runs, steps
 from ripstop.journal.records import Hint, Notice
-from ripstop.journal.transactions import Row, Transaction, query, statement, transaction
-from ripstop.kernel.records import Kind, StepStatus
+from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.kernel.records import StepStatus
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
 _SERVED = "workflow || '@' || version IN :workflows"
@@ -18,7 +18,8 @@ def _earliest(status: str) -> str:
 
 _HORIZON = f"""
     SELECT {{now}} AS now, {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
-           (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs"""
+           (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs,
+           (SELECT min(deadline_at) FROM ripstop_runs WHERE deadline_at IS NOT NULL) AS deadlines"""
 _TAKE_STEPS = """
     UPDATE ripstop_steps SET due_at = {now} + :retake
     WHERE (run_id, key) IN (
@@ -61,11 +62,24 @@ def horizon(tx: Transaction) -> Row:
 @query
 def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Row]:
     return tx.all(
-        """SELECT run_id, key, handler FROM ripstop_steps
+        """SELECT run_id, key, kind, handler FROM ripstop_steps
            WHERE status = :status AND due_at <= {now} ORDER BY due_at LIMIT :limit""",
         status=status,
         limit=limit,
     )
+
+
+@query
+def overdue_runs(tx: Transaction, limit: int) -> list[str]:
+    """Runs that are past their deadlines."""
+    return [
+        row.id for row in tx.all("SELECT id FROM ripstop_runs WHERE deadline_at <= {now} LIMIT :limit", limit=limit)
+    ]
+
+
+def check_on_child(journal: Journal, id: str, key: str) -> None:
+    children.pass_on_stop(journal, id, key)
+    handle_overdue(journal, id, key, StepStatus.WAITING, {})
 
 
 @transaction
@@ -77,11 +91,13 @@ def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schem
         return
     if status in (StepStatus.RUNNING, StepStatus.IN_DOUBT):
         outcomes.reap(tx, run, step, result_schema)
-    elif status == StepStatus.HELD:
+    elif status == StepStatus.HELD or step.waits_for == "signal":
         steps.settle_and_wake(tx, run, step, StepStatus.EXPIRED)
-    elif step.kind == Kind.TIMER:
+    elif step.waits_for == "time":
         steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED)
-    elif step.attempt == 0 and step.business_key is not None:
+    elif step.waits_for == "child":
+        children.look_at(tx, run, step)
+    elif step.waits_for == "key":
         steps.admit(tx, run, step)
     else:
         steps.make_ready(tx, run, step)

@@ -13,16 +13,17 @@ from ripstop.kernel.records import Command, Kind
 NewStep = dict[str, Any]  # by column, but `due_in` and `expires_in` are seconds from now
 
 # The columns that a command fixes, with their PostgreSQL types.
-COLUMNS = dict.fromkeys(("position", "cause", "attempt"), "int") | dict.fromkeys(
-    ("key", "kind", "name", "handler", "queue", "status", "input", "digest", "policy", "idempotency_key", "holder"),
-    "text",
-)
-_RARE = ("business_key", "request", "approval_id", "role", "expires_in")
+COLUMNS = {
+    **dict.fromkeys(("key", "kind", "name", "handler", "queue", "status", "waits_for", "input", "digest"), "text"),
+    **dict.fromkeys(("policy", "idempotency_key", "holder", "rate_lane"), "text"),
+    **dict.fromkeys(("position", "cause", "attempt"), "int"),
+    "shielded": "boolean",
+}
+_RARE = ("business_key", "seat_lane", "child_id", "request", "approval_id", "role")  # see `is_plain`
 _INSERT = f"""
-    INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, business_key, request, approval_id, role,
-                               created_at, started_at, due_at, expires_at)
-    VALUES (:{", :".join(COLUMNS)}, :run, :business_key, :request, :approval_id, :role,
-            :now, CASE WHEN :attempt = 1 THEN :now END, :now + :due_in, :now + :expires_in)"""
+    INSERT INTO ripstop_steps ({", ".join([*COLUMNS, *_RARE])}, run_id, created_at, started_at, due_at, expires_at)
+    VALUES (:{", :".join([*COLUMNS, *_RARE])}, :run, :now, CASE WHEN :attempt = 1 THEN :now END, :now + :due_in,
+            :now + :expires_in)"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +32,12 @@ class HandOver:
 
     key: str
     holder: str
+
+
+def is_plain(command: Command) -> bool:
+    """Whether inserting its row is all there is to do."""
+    shares = command.business_key is not None or command.seat_lane is not None
+    return not (shares or command.request or command.kind in (Kind.RECEIVE, Kind.CHILD))
 
 
 def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
@@ -53,18 +60,28 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
         "idempotency_key": identity[:32],
         "attempt": 0,
         "holder": None,
+        "rate_lane": command.rate_lane,
+        "shielded": command.shielded,
+        "waits_for": None,
         "due_in": None,
     }
     if request := command.request:
         step |= {"request": codec.dumps(asdict(request)), "approval_id": f"ap-{identity[32:48]}", "role": request.role}
+    if command.seat_lane is not None:
+        step["seat_lane"] = command.seat_lane
     if command.kind == Kind.PATCH:
         return step | {"status": "succeeded"}
     if command.business_key is not None:
-        return step | {"status": "waiting", "business_key": command.business_key}
+        return step | {"status": "waiting", "waits_for": "key", "business_key": command.business_key}
     if request:
         return step | {"status": "held", "due_in": request.expires, "expires_in": request.expires}
+    if command.seat_lane is not None:
+        return step | {"status": "waiting", "waits_for": "seat"}
+    if command.kind == Kind.CHILD:
+        return step | {"status": "waiting", "waits_for": "child", "child_id": f"{command.name:.100}-{identity[32:52]}"}
     if command.handler is None:
-        return step | {"status": "waiting", "due_in": command.delay}
+        waits_for = "signal" if command.kind == Kind.RECEIVE else "time"
+        return step | {"status": "waiting", "waits_for": waits_for, "due_in": command.delay}
     if hand_over and hand_over.key == command.key:
         return step | {"status": "running", "attempt": 1, "holder": hand_over.holder, "due_in": tx.settings.lease}
     return step | {"status": "ready", "due_in": tx.grace}
@@ -72,7 +89,7 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
 
 def insert(tx: Transaction, run: str, now: float, new: list[NewStep]) -> None:
     if new:
-        tx.run_many(_INSERT, [dict.fromkeys(_RARE) | step | {"run": run, "now": now} for step in new])
+        tx.run_many(_INSERT, [dict.fromkeys([*_RARE, "expires_in"]) | step | {"run": run, "now": now} for step in new])
 
 
 def send_off(tx: Transaction, run: str, new: list[NewStep]) -> Claim | None:

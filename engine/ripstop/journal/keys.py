@@ -28,7 +28,7 @@ _FREE_INHERITED = f"UPDATE ripstop_keys SET state = 'freed' WHERE {_MINE} AND ex
 _ATTEMPTS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'attempt'"
 _WAKE_WAITERS = """
     UPDATE ripstop_steps SET due_at = {now}
-    WHERE business_key = :key AND business_key IS NOT NULL AND status = 'waiting' AND due_at IS NULL"""
+    WHERE business_key = :key AND waits_for = 'key'"""
 
 
 @dataclass(frozen=True)

@@ -26,9 +26,8 @@ _SUCCEED = """
 
 def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
     """Store an attempt's outcome, if the attempt still counts. Gives the settlement, if there is one."""
-    if isinstance(outcome, Succeeded) and not (
-        outcome.reconciled or claim.business_key is not None or journal.database.is_sqlite
-    ):
+    shares_nothing = claim.business_key is None and claim.policy.concurrency is None
+    if isinstance(outcome, Succeeded) and not outcome.reconciled and shares_nothing and not journal.database.is_sqlite:
         return _succeed_in_one_trip(journal, claim, outcome) or _record(journal, claim, outcome)
     return _record(journal, claim, outcome)
 
@@ -99,7 +98,7 @@ def _fail(tx: Transaction, run: Row, step: Row, failure: Failed, may_retry: bool
     entries.append_attempt(tx, step, "failed", failure.error)
     columns = {"error": failure.error, "failures": step.failures + 1, "unsure": unsure}
     if pause := _backoff(policy.backoff, step):
-        steps.change(tx, run, step, status="waiting", due_at=run.now + pause, **columns)
+        steps.wait(tx, run, step, "retry", run.now + pause, **columns)
     else:
         steps.make_ready(tx, run, step, **columns)
     return None
@@ -122,8 +121,7 @@ def _give_back(tx: Transaction, run: Row, step: Row, outcome: NotStarted) -> Set
         return steps.settle(tx, run, step, StepStatus.CANCELLED, unsure=False)
     if outcome.misfit is not None:
         # It was no attempt, and may recur for as long as this code is deployed. A replay will show the run as stuck.
-        waits = {"due_at": run.now + _MISFIT_PAUSE, "error": error_text("CodeChanged", outcome.misfit)}
-        steps.change(tx, run, step, status="waiting", **waits)
+        steps.wait(tx, run, step, "code", run.now + _MISFIT_PAUSE, error=error_text("CodeChanged", outcome.misfit))
         tx.news.hints.append(runs.hint(run))
         return None
     entries.append_attempt(tx, step, "not_started", None)

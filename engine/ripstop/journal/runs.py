@@ -1,41 +1,109 @@
 """A run's row: its creation, its lock and its status."""
 
 import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal import entries
 from ripstop.journal.records import Hint, Notice
-from ripstop.journal.transactions import Row, Transaction, statement, transaction
+from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import FORMAT, Kind, RunStatus, StepStatus, error_text
+from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatus, StepStatus, error_text
 
-_CREATE = """
-    INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, status, inputs, applied, due_at,
-                              created_at)
-    VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, 'queued', :inputs, -1, {now} + :grace, {now})
+# What the moves of a step need to know of its run.
+COLUMNS = """id, workflow, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq, parent_id, parent_step,
+             depth, trace, deadline_at, ended_at, {now} AS now"""
+_INSERT = """
+    INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
+                              parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
+                              deadline_at)
+    VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
+            :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
+            {now} + :delay + :deadline)
     ON CONFLICT (id) DO NOTHING"""
-_LOCK = """
-    SELECT id, workflow, tenant, queue, seed, status, settled, applied, ended_at, {now} AS now
-    FROM ripstop_runs WHERE id = :id {locked}"""
+_LOCK = f"SELECT {COLUMNS} FROM ripstop_runs WHERE id = :id {{locked}}"
+_END = """
+    UPDATE ripstop_runs SET status = :status, result = :result, error = :error, due_at = NULL, deadline_at = NULL,
+                            stuck_at = NULL, ended_at = {now}
+    WHERE id = :id"""
+_CONTINUE = """
+    UPDATE ripstop_runs
+    SET generation = generation + 1, next_inputs = :inputs, version = 0, seed = :seed, entropy = :entropy,
+        start_seq = applied, applied = applied - 1, start_position = issued, status = 'running', began_at = {now},
+        due_at = {now} + :grace
+    WHERE id = :id"""
 _FIRST_NEED = """
     SELECT status, kind, name FROM ripstop_steps
     WHERE run_id = :id AND status IN ('held', 'in_doubt') ORDER BY status DESC LIMIT 1"""
 
 
-@statement
-def create(tx: Transaction, id: str, workflow: str, version: int, inputs: str, *, tenant: str, queue: str) -> None:
+@dataclass(frozen=True)
+class NewRun:
+    id: str
+    workflow: str
+    inputs: str
+    version: int = 0
+    tenant: str = ""
+    queue: str = DEFAULT_QUEUE
+    delay: float = 0.0
+    deadline: float | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    trace: str | None = None
+
+
+def create(journal: Journal, new: NewRun) -> None:
     """Queue a run, unless the same one exists."""
-    row = {"id": id, "workflow": workflow, "version": version, "tenant": tenant, "queue": queue, "inputs": inputs}
-    if tx.run(_CREATE, **row, format=FORMAT, seed=secrets.token_hex(16), grace=tx.grace):
-        tx.news.hints.append(Hint(id, None, "workflow", workflow, queue))
+    (transaction if new.labels else statement)(_create)(journal, new)
+
+
+def _create(tx: Transaction, new: NewRun) -> None:
+    if insert(tx, new):
         return
+    id = new.id
     other = tx.one("SELECT workflow, tenant, inputs FROM ripstop_runs WHERE id = :id", id=id)
-    if other.tenant != tenant:
+    if other.tenant != new.tenant:
         raise Conflict(f"The id {id} is taken. Choose another.")
-    if other.workflow != workflow:
+    if other.workflow != new.workflow:
         raise Conflict(f"Run {id} exists, as a run of {other.workflow}. Choose another id.")
-    if codec.digest(codec.loads(other.inputs)) != codec.digest(codec.loads(inputs)):
+    if codec.digest(codec.loads(other.inputs)) != codec.digest(codec.loads(new.inputs)):
         raise Conflict(f"Run {id} exists with other inputs. Pass the same inputs, or choose another id.")
+
+
+def insert(tx: Transaction, new: NewRun, **origin: Any) -> bool:
+    """False if the id is taken. `origin` has the columns that only a child or a fork sets."""
+    columns = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None} | vars(new) | origin
+    if not tx.run(_INSERT, **columns, **_secrets(), format=FORMAT, due_in=new.delay or tx.grace):
+        return False
+    for name, value in new.labels.items():
+        label = {"id": new.id, "name": name, "value": value}
+        tx.run("INSERT INTO ripstop_labels (run_id, name, value) VALUES (:id, :name, :value)", **label)
+    if not new.delay:
+        tx.news.hints.append(Hint(new.id, None, "workflow", new.workflow, new.queue))
+    return True
+
+
+def _secrets() -> dict[str, str]:
+    return {"seed": secrets.token_hex(16), "entropy": secrets.token_hex(16)}
+
+
+def end(tx: Transaction, run: Row, ending: Ending) -> None:
+    run.status, run.ended_at = ending.status.value, run.now
+    tx.run(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
+    tx.news.notices.append(Notice(run.id, run.workflow, run.status))
+    if run.parent_id is not None:  # this locks the parent's step, but not the parent
+        tx.run(
+            "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL",
+            run=run.parent_id,
+            key=run.parent_step,
+        )
+        tx.news.hints.append(Hint(run.parent_id, run.parent_step, Kind.CHILD.value, run.workflow, run.queue))
+
+
+def continue_as_new(tx: Transaction, run: Row, inputs: str | None) -> None:
+    tx.run(_CONTINUE, id=run.id, inputs=inputs, grace=tx.grace, **_secrets())
+    tx.news.hints.append(hint(run))
 
 
 def lock(tx: Transaction, id: str) -> Row:
@@ -74,11 +142,11 @@ def stuck_notice(run: Row) -> Notice:
 
 
 @transaction
-def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> None:
-    """Park a run that did not replay up to `applied`, unless other code has taken it further meanwhile."""
+def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool:
+    """Park a run that did not replay up to `applied`, unless other code has taken it further. Whether that is news."""
     run = lock(tx, id)
     if run.ended_at is not None or run.applied != applied:
-        return
+        return False
     tx.run(
         """UPDATE ripstop_runs SET status = 'stuck', error = :error, due_at = NULL,
                                    stuck_at = CASE WHEN due_at IS NULL THEN coalesce(stuck_at, {now}) ELSE {now} END
@@ -88,6 +156,7 @@ def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> None
     )
     if run.status != RunStatus.STUCK:
         tx.news.notices.append(stuck_notice(run))
+    return bool(run.status != RunStatus.STUCK)
 
 
 @transaction

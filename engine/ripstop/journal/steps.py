@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ripstop.errors import NotFound
-from ripstop.journal import entries, keys, runs
+from ripstop.journal import entries, keys, limits, runs
 from ripstop.journal.records import Hint, Settled
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
@@ -41,18 +41,34 @@ def hint(step: Row) -> Hint:
 
 
 def change(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
-    """Set columns of a step, and keep its run's status true."""
+    """Set columns of a step. Keep its run's status true, and pass on its seat once it has stopped running."""
     before = step.status
     vars(step).update(columns)
+    if step.status != StepStatus.WAITING:
+        columns["waits_for"] = None
+    still_going = step.status in ("ready", "running") or (step.status == "in_doubt" and step.due_at is not None)
+    if leaves_seat := step.seated and not still_going:
+        columns["seated"] = step.seated = False
     assignments = ", ".join(f"{name} = :{name}" for name in columns)
     sql = f"UPDATE ripstop_steps SET {assignments} WHERE run_id = :run_id AND key = :key"
     tx.run(sql, run_id=run.id, key=step.key, **columns)
+    if leaves_seat:
+        tx.news.hints += map(hint, limits.pass_seat_on(tx, step, policy_of(step.policy)))
     if before != step.status and (before in _NEEDS_PERSON or step.status in _NEEDS_PERSON):
         runs.refresh_status(tx, run)
 
 
+def wait(tx: Transaction, run: Row, step: Row, waits_for: str, until: float | None, **columns: Any) -> None:
+    change(tx, run, step, status="waiting", waits_for=waits_for, due_at=until, **columns)
+
+
 def make_ready(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
-    change(tx, run, step, status="ready", due_at=run.now + tx.grace, **columns)
+    """Let a step be claimed, as soon as its concurrency limit allows."""
+    limited = step.seat_lane is not None
+    if limited and not step.seated and not limits.take_seat(tx, step, policy_of(step.policy)):
+        wait(tx, run, step, "seat", None, **columns)
+        return
+    change(tx, run, step, status="ready", seated=limited, due_at=run.now + tx.grace, **columns)
     tx.news.hints.append(hint(step))
 
 
@@ -93,11 +109,14 @@ def admit(tx: Transaction, run: Row, step: Row) -> None:
 
 
 def withdraw(tx: Transaction, run: Row, step: Row) -> None:
-    """Cancel a step, unless it may be having an effect: then its true outcome is awaited."""
+    """Cancel a step, unless it is a child or may be having an effect: then its true outcome is awaited."""
     if step.seq is not None:
         return
     has_effect = step.policy is not None and policy_of(step.policy).effect != "read"
-    if has_effect and (step.unsure or step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT)):
+    if step.child_id is not None:
+        change(tx, run, step, withdrawn=True, due_at=run.now)
+        tx.news.hints.append(hint(step))
+    elif has_effect and (step.unsure or step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT)):
         change(tx, run, step, withdrawn=True)
     else:
         settle(tx, run, step, StepStatus.CANCELLED)

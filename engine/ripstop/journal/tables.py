@@ -30,6 +30,10 @@ def _flag() -> Any:
     return Field(sa_column_kwargs={"server_default": text("false")})
 
 
+def _serial() -> Any:
+    return Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
+
+
 def _index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> Index:
     condition = None if where is None else text(where)
     return Index(f"ripstop_{name}", *columns, unique=unique, postgresql_where=condition, sqlite_where=condition)
@@ -39,6 +43,7 @@ class RunRow(Table, table=True):
     __tablename__ = "ripstop_runs"
     __table_args__ = (
         _index("runs_due", "due_at", where="due_at IS NOT NULL"),
+        _index("runs_deadline", "deadline_at", where="deadline_at IS NOT NULL"),
         _index("runs_newest", "created_at", "id"),
         _index("runs_by_status", "status", "created_at", "id"),
     )
@@ -49,7 +54,8 @@ class RunRow(Table, table=True):
     format: int
     tenant: str = _text()
     queue: str = _text()
-    seed: str = _text()
+    seed: str = _text()  # makes idempotency keys; new for each generation
+    entropy: str = _text()  # makes ctx.random(); a fork keeps it
     status: str = _text()
     inputs: str = _text()
     result: str | None = _text()
@@ -58,7 +64,19 @@ class RunRow(Table, table=True):
     settled: int = _count()  # the last seq given out
     applied: int  # the last seq that the workflow's stored steps account for; -1 before it starts
     due_at: float | None = _time()  # when the sweeper looks; always set while settled > applied
+    generation: int = Field(sa_column_kwargs={"server_default": text("1")})  # continue_as_new adds one
+    next_inputs: str | None = _text()  # those of a later generation
+    start_seq: int = _count()  # where this generation's replay begins
+    start_position: int = _count()
+    cancel_seq: int | None
+    parent_id: str | None = _text()
+    parent_step: str | None = _text()
+    depth: int = _count()
+    forked_from: str | None = _text()
+    trace: str | None = _text()  # a W3C traceparent
     created_at: float = _time()
+    began_at: float = _time()  # when this generation was due to start
+    deadline_at: float | None = _time()
     stuck_at: float | None = _time()
     ended_at: float | None = _time()
 
@@ -73,7 +91,10 @@ class StepRow(Table, table=True):
         _index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
         _index("steps_held", "created_at", where="status = 'held'"),
         _index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
-        _index("steps_keyed", "business_key", where="business_key IS NOT NULL AND status = 'waiting'"),
+        _index("steps_keyed", "business_key", where="waits_for = 'key'"),
+        _index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),
+        _index("steps_seated", "seat_lane", where="seated"),
+        _index("steps_unseated", "seat_lane", "created_at", "position", where="waits_for = 'seat'"),
     )
 
     run_id: str = _text(primary_key=True)
@@ -86,11 +107,16 @@ class StepRow(Table, table=True):
     handler: str | None = _text()
     queue: str = _text()
     status: str = _text()
+    waits_for: str | None = _text()  # while waiting: time, signal, child, key, seat, rate, retry or code
     input: str = _text()
     digest: str = _text()
     policy: str | None = _text()
     idempotency_key: str | None = _text()
     business_key: str | None = _text()
+    seat_lane: str | None = _text()
+    rate_lane: str | None = _text()
+    seated: bool = _flag()
+    child_id: str | None = _text()
     request: str | None = _text()
     approval_id: str | None = _text()
     role: str | None = _text()
@@ -103,6 +129,7 @@ class StepRow(Table, table=True):
     crashes: int = _count()
     unsure: bool = _flag()  # an attempt was interrupted, and may have had its effect
     withdrawn: bool = _flag()  # the workflow gave up on it, and waits only for the true outcome
+    shielded: bool = _flag()  # part of a `finally`, so cancelling the run does not withdraw it
     holder: str | None = _text()  # the worker and claim of the last attempt
     due_at: float | None = _time()  # when the sweeper looks: a lease's end, a timer, an expiry or a lost message
     expires_at: float | None = _time()
@@ -117,7 +144,7 @@ class EntryRow(Table, table=True):
     __tablename__ = "ripstop_entries"
     __table_args__ = (_index("entries_by_run", "run_id", "id"),)
 
-    id: int = Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
+    id: int = _serial()
     run_id: str = _text()
     step: str | None = _text()
     kind: str = _text()
@@ -142,6 +169,52 @@ class KeyRow(Table, table=True):
     error: str | None = _text()
     decision: str | None = _text()
     expires_at: float | None = _time()
+
+
+class SignalRow(Table, table=True):
+    __tablename__ = "ripstop_signals"
+    __table_args__ = (
+        _index("signals_sent", "run_id", "name", "dedup", unique=True),
+        _index("signals_kept", "run_id", "name", "id", where="seq IS NULL"),
+    )
+
+    id: int = _serial()
+    run_id: str = _text()
+    name: str = _text()
+    dedup: str = _text()
+    value: str = _text()
+    seq: int | None  # of the step that received it
+    sent_at: float = _time()
+
+
+class LaneRow(Table, table=True):
+    """The steps that share a limit. Its row is their lock."""
+
+    __tablename__ = "ripstop_lanes"
+
+    name: str = _text(primary_key=True)
+    booked_until: float = _time()  # the latest turn given to a step that waits for the rate
+    used_at: float = _time()
+
+
+class StartRow(Table, table=True):
+    """A start that still counts against a rate limit."""
+
+    __tablename__ = "ripstop_starts"
+    __table_args__ = (_index("starts_by_lane", "lane", "at"),)
+
+    id: int = _serial()
+    lane: str = _text()
+    at: float = _time()
+
+
+class LabelRow(Table, table=True):
+    __tablename__ = "ripstop_labels"
+    __table_args__ = (_index("labels_by_value", "name", "value"),)
+
+    run_id: str = _text(primary_key=True)
+    name: str = _text(primary_key=True)
+    value: str = _text()
 
 
 class TokenRow(Table, table=True):

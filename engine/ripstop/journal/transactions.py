@@ -1,6 +1,6 @@
 """How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
 
-Locks are taken in one order: a run, then its steps, then business keys. No transaction locks two runs.
+Locks are taken in one order: a run, then its steps, then business keys and lanes. No transaction locks two runs.
 """
 
 import functools

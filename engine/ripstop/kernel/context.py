@@ -7,22 +7,25 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, overload
 from uuid import UUID
 
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import make_request
-from ripstop.kernel.execution import SCOPE, Execution
+from ripstop.kernel.execution import SCOPE, ContinueAsNew, Execution
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Kind
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import Shape, storable
 from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Workflow, check_inputs
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+MOST_NESTING = 50
 
 
 class Conversant(Protocol):
@@ -38,7 +41,8 @@ class Context:
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
-        self.run_id = execution.start.run
+        self._start = execution.start
+        self.run_id, self.tenant = self._start.run, self._start.tenant or None
 
     @overload
     def step(
@@ -51,12 +55,12 @@ class Context:
         if not isinstance(step, Step):
             raise UsageError(f"ctx.step takes a function decorated with @app.step, and {step!r:.80} is not one.")
         given = step.code.signature.name_arguments(args, kwargs)
-        command = step.command(step.code.signature.check(given), given, self._execution.start.max_payload)
+        command = step.command(step.code.signature.check(given), given, self._start)
         return self._execution.issue(command, step.code.signature.result)
 
     def _call(self, step: Step[..., Any], plain: Mapping[str, Any]) -> StepFuture:
         """`step` for ripstop's own layers: the arguments and the result are JSON values."""
-        command = step.command(step.code.signature.load(plain), (), self._execution.start.max_payload)
+        command = step.command(step.code.signature.load(plain), (), self._start)
         command.digest = codec.digest(dict(plain))  # as given: validation may fill in a random default
         return self._execution.issue(command)
 
@@ -87,9 +91,51 @@ class Context:
         request = make_request(
             role, expires, question=question, schema=shape.schema(for_person=True) if shape else schema
         )
-        asked = {"question": question}
-        text = codec.dumps_within(asked, self._execution.start.max_payload)
-        return self._execution.issue(Command(Kind.QUESTION, "ask", text, codec.digest(asked), request=request), shape)
+        text, digest = self._payload({"question": question}, "The question")
+        return self._execution.issue(Command(Kind.QUESTION, "ask", text, digest, request=request), shape)
+
+    def receive(self, name: str, *, timeout: Duration | None = None, schema: Any = None) -> asyncio.Future[Any]:
+        """The value of the next signal of that name, even one that came earlier. Raises TimeoutError.
+
+        With a type as `schema`, the value is validated, and one that does not fit raises StepFailed.
+        """
+        delay = None if timeout is None else seconds(timeout, "timeout")
+        command = Command(Kind.RECEIVE, check_name(name, "A signal's name"), delay=delay)
+        return self._execution.issue(command, None if schema is None else Shape(schema))
+
+    @overload
+    def child(
+        self, workflow: Workflow[T], inputs: Mapping[str, Any] | None = ..., *, queue: str | None = ...
+    ) -> asyncio.Future[T]: ...
+    @overload
+    def child(
+        self, workflow: str, inputs: Mapping[str, Any] | None = ..., *, queue: str | None = ...
+    ) -> asyncio.Future[Any]: ...
+    def child(
+        self, workflow: Workflow[Any] | str, inputs: Mapping[str, Any] | None = None, *, queue: str | None = None
+    ) -> asyncio.Future[Any]:
+        """Run a workflow as a run of its own. Raises ChildFailed. Cancelling this run cancels it too."""
+        if self._start.depth >= MOST_NESTING:
+            raise UsageError(f"Child runs nest at most {MOST_NESTING} deep, and run {self.run_id} is that deep.")
+        definition = workflow if isinstance(workflow, Workflow) else None
+        name = definition.name if definition else check_name(str(workflow), "A workflow's name")
+        text, digest = self._inputs(definition, inputs)
+        command = Command(Kind.CHILD, name, text, digest, queue=None if queue is None else check_name(queue, "queue"))
+        return self._execution.issue(command, definition.signature.result if definition else None)
+
+    def continue_as_new(self, inputs: Mapping[str, Any] | None = None) -> NoReturn:
+        """Start this workflow afresh under the same id, in its newest version. Signals not yet received are kept."""
+        raise ContinueAsNew(self._inputs(self._execution.workflow, inputs)[0])
+
+    def _inputs(self, workflow: Workflow[Any] | None, inputs: Mapping[str, Any] | None) -> tuple[str, str]:
+        given = check_inputs(inputs)
+        if workflow:
+            workflow.signature.check(given)
+        return self._payload(given, "The input")
+
+    def _payload(self, value: dict[str, Any], what: str) -> tuple[str, str]:
+        plain = storable(value, what, self._start.max_payload)
+        return codec.dumps(plain), codec.digest(plain)
 
     def sleep(self, duration: Duration) -> asyncio.Future[None]:
         """A durable timer. The run holds no worker while it waits."""
@@ -128,7 +174,7 @@ class Context:
 
     @cached_property
     def _random(self) -> Random:
-        return Random(self._execution.start.seed)
+        return Random(self._start.entropy)
 
 
 class _ReplayAwareLog(logging.LoggerAdapter[logging.Logger]):

@@ -3,33 +3,39 @@
 import asyncio
 import math
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
+from ripstop.kernel.cleanup import in_finally
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
-from ripstop.kernel.records import Advance, Command, Ending, Issued, Kind, RunStatus, Settlement, exception_text
+from ripstop.kernel.records import (
+    Advance,
+    Command,
+    Ending,
+    Issued,
+    Kind,
+    RunStatus,
+    Settlement,
+    Start,
+    error_line,
+    exception_text,
+)
 from ripstop.kernel.replay import Mismatch, Unmatched
 from ripstop.kernel.shapes import Shape
+from ripstop.kernel.stopping import Stop, cancel_again
 from ripstop.kernel.workflows import Workflow
 
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
-NOT_STARTED = -1
+MOST_STEPS = 100_000
+MOST_CHILDREN = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
-    """What a run begins with. `seed` is random, and makes its idempotency keys and random numbers its own."""
-
-    run: str
-    seed: str
-    inputs: str
-    at: float
-    max_payload: int
+class ContinueAsNew(BaseException):
+    """Not an Exception, so that a workflow's own handlers let it through."""
 
 
 class Execution:
@@ -38,26 +44,30 @@ class Execution:
     def __init__(self, workflow: Workflow[Any], start: Start, make_context: Callable[["Execution"], Any]) -> None:
         self.workflow, self.start = workflow, start
         self.loop = WorkflowLoop(self.timer)  # type: ignore[abstract]
-        self.fed = NOT_STARTED  # the seq of the last settlement that the workflow has seen
-        self._applied = NOT_STARTED  # the journal already has all that was asked for up to this seq
+        self.fed = start.seq - 1  # the seq of the last settlement that the workflow has seen
+        self._applied = self.fed  # the journal already has all that was asked for up to this seq
         self._make_context = make_context
+        self._root = "" if start.generation == 1 else f"generation#{start.generation}/"
         self._counts: Counter[str] = Counter()
+        self._kinds: Counter[Kind] = Counter()
         self._open: dict[str, StepFuture] = {}
         self._working = 0  # open steps that a worker performs
         self._commands: deque[Command] = deque()
         self._withdrawals: list[str] = []
         self._unmatched = Unmatched()
         self._patches: dict[str, bool] = {}
-        self._ending: Ending | None = None
-        self._closed = False
+        self._stop = Stop(self.loop, self._open)
+        self.ending: Ending | None = None  # known once the workflow's own coroutine is done
+        self._forked = self._closed = False
 
     # What the runtime calls.
 
-    def feed(self, applied: int, issued: Iterable[Issued], settlements: Sequence[Settlement]) -> None:
+    def feed(self, applied: int, issued: Sequence[Issued], settlements: Sequence[Settlement]) -> None:
         """Catch up with the journal: the steps that others stored, then the next settlements, one at a time."""
         self._applied = applied
         self._unmatched.add(issued)
-        if self.fed == NOT_STARTED:
+        self._forked = applied < 0 and bool(issued)
+        if self.fed < self.start.seq:
             self._begin()
         self._match_stored()
         for settlement in settlements:
@@ -70,10 +80,11 @@ class Execution:
 
     def pending(self) -> Advance:
         """What the journal has yet to store."""
-        ending = self._ending if self._finished() else None
+        ending = self._stop.instead_of_continuing(self.ending) if self.ending and self._finished() else None
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
         withdrawals = [key for key in self._withdrawals if key in self._open]
-        return Advance(self.fed, status, list(self._commands), withdrawals, ending)
+        deadline = self.workflow.deadline if self._applied < 0 else None
+        return Advance(self.fed, status, list(self._commands), withdrawals, ending, deadline)
 
     def stored(self) -> None:
         """The journal now has what `pending` gave."""
@@ -89,7 +100,7 @@ class Execution:
 
     @property
     def replaying(self) -> bool:
-        return self._closed or self.fed <= self._applied
+        return self._closed or self.fed <= self._applied or (self._forked and bool(self._unmatched))
 
     def next_key(self, name: str) -> str:
         """`scope/name#n`, counted per scope and name, so that unrelated changes do not renumber a step."""
@@ -102,10 +113,13 @@ class Execution:
             raise asyncio.CancelledError
         if asyncio._get_running_loop() is not self.loop:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
+        command.shielded = in_finally(WorkflowLoop.drain.__code__)
+        self._count(command)
         command.key, command.cause = self.next_key(command.name), self.fed
         self._commands.append(command)
         self._open[command.key] = future = StepFuture(self.loop, command, shape, self._withdraw)
         self._working += future.works
+        self._stop.hold_back(future)
         return future
 
     def timer(self, delay: float) -> StepFuture:
@@ -115,21 +129,29 @@ class Execution:
 
     def patched(self, name: str) -> bool:
         if name not in self._patches:
-            key = f"patch:{name}"
+            key = f"{self._root}patch:{name}"
             self._patches[name] = not self.replaying or key in self._unmatched
             if self._patches[name]:
                 self._commands.append(Command(Kind.PATCH, name, key=key, cause=self.fed))
         return self._patches[name]
 
+    def _count(self, command: Command) -> None:
+        if self._kinds.total() >= MOST_STEPS + MOST_STEPS // 10 * command.shielded:  # room is left to clean up
+            raise UsageError(f"A run has at most {MOST_STEPS:,} steps. Use ctx.continue_as_new or child runs.")
+        if command.kind == Kind.CHILD and self._kinds[Kind.CHILD] >= MOST_CHILDREN:
+            raise UsageError(f"A run has at most {MOST_CHILDREN:,} children. Use ctx.continue_as_new, or nest them.")
+        self._kinds[command.kind] += 1
+
     # Running the workflow.
 
     def _begin(self) -> None:
-        self.fed, self.loop.now = 0, self.start.at
+        self.fed, self.loop.now = self.start.seq, self.start.at
         # An empty context: nothing of the thread that happens to replay may leak in.
         self._main = self.loop.create_task(self._run(), context=Context())
         self._drain()
 
     async def _run(self) -> str:
+        SCOPE.set(self._root)
         signature = self.workflow.signature
         inputs = signature.load(codec.loads(self.start.inputs))
         result = await signature.call(self.workflow.function, inputs, self._make_context(self))
@@ -139,71 +161,76 @@ class Execution:
             raise InvalidValue(f"The result of {self.workflow.name} is refused: {error}.") from None
 
     def _deliver(self, settlement: Settlement) -> None:
-        if (future := self._open.pop(settlement.key, None)) is None:
+        future = self._open.pop(settlement.key, None)
+        if future is None and settlement.kind != Kind.CANCEL:
             raise Mismatch(settlement.key, f"the journal has {settlement.key}, the code now {self._instead()}")
         self.fed, self.loop.now = settlement.seq, max(self.loop.now, settlement.at)
+        if future is None:
+            self._stop.request(settlement.error, workflow_is_over=self.ending is not None)
+            self._drain()
+            return
         self._working -= future.works
         try:
-            future.settle(settlement)
+            self._stop.settle(future, settlement)
         except InvalidValue as error:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
         self._drain()
-        if future.withdrawn and not future.cancelled():
-            self._cancel_again(future.waiters)
-
-    def _cancel_again(self, tasks: list[asyncio.Task[Any]]) -> None:
-        """These tasks were given an effect's true outcome in place of their cancellation, which is still owed."""
-        for task in tasks:
-            if not task.done() and task.cancelling():
-                task.cancel()
-                task.uncancel()  # it is the same request, not a second one
-        self._drain()
+        if future.cancel_asked and not future.cancelled():
+            cancel_again(future.waiters)
+            self._drain()
 
     def _withdraw(self, future: StepFuture) -> None:
         self._withdrawals.append(future.key)
 
     def _drain(self) -> None:
-        if self._ending:
-            return
-        try:
-            self.loop.drain()
-            if not self._main.done() and not self._open:
-                raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
-        except UsageError as error:
-            self._end(Ending(RunStatus.FAILED, error=exception_text(error)))
-        else:
+        """Run the workflow until it waits. Once it is over, stop whatever it left behind."""
+        while not self._closed:
+            try:
+                self.loop.drain()
+                if not self._open and not self._stop.under_way and not self._main.done():
+                    raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
+            except UsageError as error:
+                self.ending = self.ending or Ending(RunStatus.FAILED, error=exception_text(error))
+                self.close()
+                self._stop.begin()
+                return
             if self._main.done():
-                self._end(_ending_of(self._main))
-
-    def _end(self, ending: Ending) -> None:
-        self._ending = ending
-        for future in self._open.values():
-            future.cancel()
+                self.ending = self.ending or self._stop.explain(_ending_of(self._main, self.fed))
+                self._stop.clear_up()
+            if not self._stop.interrupt_if_quiet():
+                return
 
     def _finished(self) -> bool:
-        """A run outlasts its workflow until every effect that it started has a known outcome."""
-        return self._ending is not None and not any(future.has_effect for future in self._open.values())
+        """A run outlasts its workflow until every step that it started has settled."""
+        return self.ending is not None and not self._open
 
     def _match_stored(self) -> None:
+        if self._forked:  # a fork keeps only some of another run's steps
+            kept = [command for command in self._commands if command.key in self._unmatched]
+            self._commands = deque(command for command in self._commands if command.key not in self._unmatched)
+            for command in kept:
+                self._unmatched.match(command)
         while self._commands and self._commands[0].cause <= self._applied:
             self._unmatched.match(self._commands.popleft())
-        if self.fed >= self._applied:
+        if self.fed >= self._applied >= self.start.seq:
             self._unmatched.expect_none(self._instead())
 
     def _instead(self) -> str:
-        if self._ending is None:
+        if self.ending is None:
             return "does not ask for it"
-        if error := codec.loads(self._ending.error):
-            return f"raises {error['type']} before it ({error['message']:.300})"
+        if self.ending.error:
+            return f"raises {error_line(self.ending.error):.300} before it"
         return "returns before it"
 
 
-def _ending_of(main: asyncio.Task[Any]) -> Ending:
+def _ending_of(main: asyncio.Task[Any], at: int) -> Ending:
     if main.cancelled():
         return Ending(RunStatus.CANCELLED)
     error = main.exception()
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:  # a TaskGroup's wrapper says nothing
         error = error.exceptions[0]
+    if isinstance(error, ContinueAsNew):
+        return Ending(RunStatus.QUEUED, result=error.args[0], at=at)
     if error is not None:
         return Ending(RunStatus.FAILED, error=exception_text(error))
     return Ending(RunStatus.SUCCEEDED, result=main.result())

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
-from ripstop.errors import Expired, InvalidValue, KeyConflict, Rejected, StepFailed
+from ripstop.errors import ChildFailed, Expired, InvalidValue, KeyConflict, Rejected, StepFailed
 from ripstop.kernel import codec
 from ripstop.kernel.loop import Future, WorkflowLoop
-from ripstop.kernel.records import Command, Settlement, StepStatus
+from ripstop.kernel.records import Command, Kind, Settlement, StepStatus
 from ripstop.kernel.shapes import Shape
 
 
@@ -20,9 +20,11 @@ class StepFuture(Future):
     ) -> None:
         super().__init__(loop)
         self.key = command.key
-        self.has_effect = command.policy is not None and command.policy.effect != "read"
+        self.kind, self.name, self.shielded = command.kind, command.name, command.shielded
+        # A signal that was taken, or a child that has started, cannot be taken back either.
+        self.has_effect = command.policy.effect != "read" if command.policy else self.kind in (Kind.RECEIVE, Kind.CHILD)
         self.works = command.handler is not None
-        self.withdrawn = False
+        self.withdrawn = self.cancel_asked = False
         self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit
         self.waiters: list[asyncio.Task[Any]] = []
         self._shape, self._withdraw = shape, withdraw
@@ -32,12 +34,17 @@ class StepFuture(Future):
             self.waiters.append(task)
         super().add_done_callback(callback, context=context)
 
-    def cancel(self, msg: Any = None) -> bool:
-        if self.done():
-            return False
+    def withdraw(self) -> None:
+        """Have the journal cancel the step, if it still can."""
         if not self.withdrawn:
             self.withdrawn = True
             self._withdraw(self)
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self.done():
+            return False
+        self.cancel_asked = True
+        self.withdraw()
         return True if self.has_effect else super().cancel(msg)
 
     def settle(self, settlement: Settlement) -> None:
@@ -53,24 +60,29 @@ class StepFuture(Future):
             self.set_exception(self._refusal(settlement))
 
     def _succeed(self, plain: Any) -> None:
-        from_person = self.decision is not None and (self.decision.get("resolved") or not self.works)
+        # Such a value was never checked by the code, so a misfit is no sign that the code has changed.
+        from_outside = not self.works or (self.decision is not None and "resolved" in self.decision)
         try:
             self.set_result(self._shape.load(plain) if self._shape else plain)
         except InvalidValue as error:
-            if not from_person:
+            if not from_outside:
                 raise
-            if plain is None:  # "it happened", with no result to give
+            if plain is None and self.works:  # "it happened", with no result to give
                 self.set_result(None)
             else:
-                message = f"the value that a person gave does not fit its type: {error}"
+                message = f"the value that was given does not fit its type: {error}"
                 self.set_exception(StepFailed(self.key, "UnusableResult", message, {"happened": self.works}))
 
     def _refusal(self, settlement: Settlement) -> Exception:
+        if settlement.status == StepStatus.EXPIRED and self.kind == Kind.RECEIVE:
+            return TimeoutError(f"No signal {self.name} came in time.")
         if settlement.status == StepStatus.EXPIRED:
             return Expired(f"Nobody decided {self.key} in time.")
         if settlement.status == StepStatus.REJECTED and self.decision:
             return Rejected(self.key, self.decision["by"], self.decision.get("comment"))
         error = codec.loads(settlement.error)
+        if self.kind == Kind.CHILD:
+            return ChildFailed(**error["details"])
         if error["type"] == KeyConflict.__name__:
             return KeyConflict(error["message"])
         return StepFailed(self.key, error["type"], error["message"], error["details"])

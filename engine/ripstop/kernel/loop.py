@@ -68,7 +68,7 @@ class _Loop:
 
         def fire(timer: asyncio.Future[Any]) -> None:
             del self._timers[id(handle)]
-            if not handle.cancelled():
+            if not (handle.cancelled() or timer.cancelled()):
                 handle._run()
 
         self._timers[id(handle)] = timer = self._start_timer(max(delay, 0))

@@ -33,7 +33,7 @@ NEEDS_PERSON = frozenset({RunStatus.PAUSED, RunStatus.IN_DOUBT, RunStatus.STUCK}
 
 
 class StepStatus(StrEnum):
-    WAITING = "waiting"  # for a time, a business key or a child
+    WAITING = "waiting"  # for a time, a signal, a child, a business key or a limit
     HELD = "held"  # for a person's decision
     READY = "ready"
     RUNNING = "running"
@@ -53,6 +53,24 @@ class Kind(StrEnum):
     TIMER = "timer"
     QUESTION = "question"
     PATCH = "patch"
+    RECEIVE = "receive"
+    CHILD = "child"
+    CANCEL = "cancel"  # not asked for by the workflow: a request to stop, or the run's deadline
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """What an execution begins with. Each `continue_as_new` begins a new `generation`, after seq `seq`."""
+
+    run: str
+    entropy: str
+    inputs: str
+    at: float
+    max_payload: int
+    tenant: str = ""
+    depth: int = 0
+    generation: int = 1
+    seq: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +82,9 @@ class Policy:
     backoff: float = 1.0
     timeout: float | None = None
     reconciles: bool = False
+    concurrency: int | None = None
+    rate: int | None = None  # starts in any `rate_window` seconds
+    rate_window: float = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +111,9 @@ class Command:
     business_key: str | None = None
     queue: str | None = None
     delay: float | None = None
+    seat_lane: str | None = None  # the steps that share its concurrency limit
+    rate_lane: str | None = None  # and its rate limit
+    shielded: bool = False  # asked for in a `finally`, so cancelling the run does not stop it
     key: str = ""
     cause: int = 0  # the seq that the workflow had reached
 
@@ -118,11 +142,12 @@ class Settlement:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
-    """How a workflow ended."""
+    """How a workflow ended. With the status QUEUED it continues as new, and `result` holds the next inputs."""
 
     status: RunStatus
     result: str | None = None
     error: str | None = None
+    at: int = 0  # the seq that the workflow had reached
 
 
 @dataclass(slots=True)
@@ -134,6 +159,7 @@ class Advance:
     commands: list[Command] = field(default_factory=list)
     withdrawals: list[str] = field(default_factory=list)
     ending: Ending | None = None
+    deadline: float | None = None  # the workflow's own, in a run's first advance
 
 
 def error_text(type: str, message: str, **details: Any) -> str:
@@ -150,3 +176,12 @@ def exception_text(error: BaseException) -> str:
         return error_text(type(error).__name__, str(error), **details)
     except Exception:
         return error_text(type(error).__name__, "(its text or details cannot be stored)")
+
+
+def error_line(stored: str | None) -> str | None:
+    """A stored error as text."""
+    if (error := codec.loads(stored)) is None:
+        return None
+    if error["type"] == "Stuck":
+        return str(error["message"])
+    return f"{error['type']}: {error['message']}" if error["message"] else str(error["type"])

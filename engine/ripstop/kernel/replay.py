@@ -1,5 +1,6 @@
 """Compares what a workflow asks for now with what its journal says it asked for then."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,7 +21,7 @@ class Mismatch(Exception):
             difference = _argument_difference(codec.loads(self.input), codec.loads(recorded_input))
         return (
             f"Run {run} is stuck at step {self.key}: {difference}. "
-            f"Deploy the earlier code or guard the change with ctx.patched(), then: ripstop resume {run}"
+            f"Deploy the earlier code or guard the change with ctx.patched(), then: ripstop resume {shlex.quote(run)}"
         )
 
 
@@ -32,6 +33,9 @@ class Unmatched:
 
     def __contains__(self, key: str) -> bool:
         return key in self._steps
+
+    def __bool__(self) -> bool:
+        return self._first() is not None
 
     def add(self, steps: Iterable[Issued]) -> None:
         self._steps.update((step.key, step) for step in steps)

@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema, to_jsonable_python
 
 from ripstop.errors import InvalidValue
+from ripstop.kernel import codec
 
 # Without "constants", pydantic would quietly turn NaN into null.
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
@@ -70,6 +71,19 @@ class Shape:
             return self.adapter.json_schema(schema_generator=SchemaForPerson if for_person else GenerateJsonSchema)
         except PydanticUserError:
             return {}
+
+
+ANYTHING = Shape(Any)
+
+
+def storable(value: Any, what: str, limit: int) -> Any:
+    """Any value that pydantic can carry, as a JSON value of at most `limit` bytes. `what` names it in the error."""
+    try:
+        plain = ANYTHING.dump(value)
+        codec.dumps_within(plain, limit)
+    except InvalidValue as error:
+        raise InvalidValue(f"{what} is refused: {error}.") from None
+    return plain
 
 
 def _explain(error: ValidationError) -> str:

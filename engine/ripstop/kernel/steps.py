@@ -4,26 +4,23 @@ import asyncio
 import copy
 import functools
 import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from string import Formatter
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args
 
-from ripstop.durations import Duration, seconds
+from ripstop.durations import Duration, rate, seconds
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import Approval
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
-from ripstop.kernel.records import Command, Effect, Kind, Policy
+from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
 from ripstop.kernel.signatures import Arguments, Signature
+from ripstop.kernel.templates import Template
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 F = TypeVar("F", bound=Callable[..., Any])
-
-_LONGEST_BUSINESS_KEY = 1000
 
 
 class CallOptions(TypedDict, total=False):
@@ -41,6 +38,10 @@ class StepOptions(CallOptions, total=False):
 
     effect: Effect
     key: str | None
+    concurrency: int
+    concurrency_key: str
+    rate: str
+    rate_key: str
 
 
 class _Code:
@@ -67,7 +68,7 @@ class Step(Generic[P, R]):
         self.code = _Code(function, self.name)
         self.policy = Policy()
         self.approval: Approval | None = None
-        self.key: str | None = None
+        self.templates: dict[str, Template] = {}  # by option: key, concurrency_key, rate_key
         self.queue: str | None = None
         self._configure(options, StepOptions.__annotations__)
 
@@ -110,12 +111,12 @@ class Step(Generic[P, R]):
         variant._configure(options, StepOptions.__annotations__)
         return variant
 
-    def command(self, checked: Arguments, given: Iterable[str], max_payload: int) -> Command:
+    def command(self, checked: Arguments, given: Iterable[str], start: Start) -> Command:
         """The command for a call. Replay compares only the arguments `given`, so a new default breaks no run."""
         signature = self.code.signature
         plain = signature.dump(checked)
         try:
-            text = codec.dumps_within(plain, max_payload)
+            text = codec.dumps_within(plain, start.max_payload)
             # The worker validates what is stored. It must arrive at the very values that an approver saw.
             if signature.dump(signature.load(plain)) != plain:
                 raise InvalidValue("it changes each time that it is validated. Make its validators idempotent")
@@ -129,20 +130,15 @@ class Step(Generic[P, R]):
             handler=self.code.name,
             policy=replace(self.policy, reconciles=True) if self.code.reconciler else self.policy,
             request=self.approval._request(checked, signature) if self.approval else None,
-            business_key=self._business_key(checked),
+            business_key=self.templates["key"].fill(checked) if "key" in self.templates else None,
+            seat_lane=self._lane("concurrency_key", checked, start.tenant) if self.policy.concurrency else None,
+            rate_lane=self._lane("rate_key", checked, start.tenant) if self.policy.rate else None,
             queue=self.queue,
         )
 
-    def _business_key(self, checked: Arguments) -> str | None:
-        if self.key is None:
-            return None
-        try:
-            key = codec.dumps(self.key.format_map(checked))[1:-1]  # escaped, so that any text can be stored
-        except (LookupError, AttributeError, TypeError, ValueError) as error:
-            raise InvalidValue(f"The key {self.key!r} of {self.name} cannot be filled in: {error!r}.") from None
-        if (size := len(key.encode())) > _LONGEST_BUSINESS_KEY:
-            raise InvalidValue(f"The key of {self.name} takes {size} bytes; the limit is {_LONGEST_BUSINESS_KEY}.")
-        return key
+    def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
+        template = self.templates.get(option)
+        return f"{self.name}/{template.fill({'tenant': tenant} | checked)}" if template else self.name
 
     def _configure(self, options: Mapping[str, Any], allowed: Iterable[str]) -> None:
         for option, value in options.items():
@@ -170,32 +166,37 @@ class Step(Generic[P, R]):
                     self.approval = Approval() if value is True else value or None
                 case "queue":
                     self.queue = None if value is None else check_name(value, what)
-                case "key":
-                    self.key = value
-        if self.approval or self.key is not None:
+                case "concurrency":
+                    if type(value) is not int or not 0 < value < 2**31:
+                        raise UsageError(f"{what} is {value!r}. Write how many may run at once, 1 or more.")
+                    self.policy = replace(self.policy, concurrency=value)
+                case "rate":
+                    count, window = rate(value, what)
+                    self.policy = replace(self.policy, rate=count, rate_window=window)
+                case _ if value is not None:
+                    self.templates = self.templates | {option: Template(value, what)}
+        if self.approval or self.templates:
             self._check_named_parameters()
 
     def _check_named_parameters(self) -> None:
-        in_key = self._key_fields()
-        if self.approval and (both := set(in_key) & set(self.approval.editable)):
-            raise UsageError(f"{min(both)} is part of the key of {self.name}, so it cannot be editable.")
+        for limit in ("concurrency", "rate"):
+            if f"{limit}_key" in self.templates and not getattr(self.policy, limit):
+                raise UsageError(f"{self.name} has {limit}_key= but no {limit}=, so nothing would be limited.")
+        uses = {option: template.fields for option, template in self.templates.items()}
+        if self.approval:
+            if both := set(uses.get("key", ())) & set(self.approval.editable):
+                raise UsageError(f"{min(both)} is part of the key of {self.name}, so it cannot be editable.")
+            uses["approval"] = self.approval._needs()
         parameters = _parameters(self.code.function)
         if any(each.kind is each.VAR_KEYWORD for each in parameters):
             return
         names = [each.name for each in parameters]
-        for option, used in (("key", in_key), ("approval", self.approval._needs() if self.approval else [])):
+        for option, used in uses.items():
             for name in used:
-                if name not in names:
+                if name not in names and not (name == "tenant" and option.endswith("_key")):
                     raise UsageError(
                         f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
                     )
-
-    def _key_fields(self) -> list[str]:
-        try:
-            fields = [field for _, field, _, _ in Formatter().parse(self.key or "") if field is not None]
-        except (TypeError, ValueError):
-            raise UsageError(f'key= of {self.name} is {self.key!r}. Write a template like "refund:{{id}}".') from None
-        return [re.split(r"[.\[]", field)[0] for field in fields]
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -2,10 +2,11 @@
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from ripstop.errors import NotFound, UsageError, suggestion
+from ripstop.durations import Duration, seconds
+from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.signatures import Signature
@@ -17,7 +18,13 @@ R = TypeVar("R", covariant=True)
 class Workflow(Generic[R]):
     """A deterministic `async def` whose first parameter is the context."""
 
-    def __init__(self, function: Callable[..., Awaitable[R]], name: str | None = None, version: int = 1) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Awaitable[R]],
+        name: str | None = None,
+        version: int = 1,
+        deadline: Duration | None = None,
+    ) -> None:
         if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
             found = getattr(function, "__name__", repr(function))
             raise UsageError(f"A workflow is written `async def name(ctx: Context, ...)`, and {found} is not.")
@@ -27,6 +34,7 @@ class Workflow(Generic[R]):
         if type(version) is not int or not 0 < version < 2**31:
             raise UsageError(f"version= of {self.name} is {version!r}. Write a whole number, 1 or more.")
         self.version = version
+        self.deadline = None if deadline is None else seconds(deadline, f"deadline= of {self.name}")
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -38,6 +46,12 @@ class Workflow(Generic[R]):
 
     def __repr__(self) -> str:
         return f"<workflow {self.name} version {self.version}>"
+
+
+def check_inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
+    if inputs is not None and not (isinstance(inputs, Mapping) and all(type(name) is str for name in inputs)):
+        raise InvalidValue(f"Inputs map the workflow's parameters to values, and {inputs!r:.80} does not.")
+    return dict(inputs or {})
 
 
 class Registry:

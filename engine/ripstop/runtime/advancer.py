@@ -95,8 +95,8 @@ class _Turn:
 
     def _park(self, head: Row, mismatch: Mismatch) -> None:
         explanation = replayer.explain(self.journal, self.run, mismatch)
-        log.warning("%s", explanation)
-        runs.mark_stuck(self.journal, self.run, head.applied, explanation)
+        if runs.mark_stuck(self.journal, self.run, head.applied, explanation):
+            log.warning("%s", explanation)
 
     def _store(self, warm: Warm, choose: ChooseHandOver) -> None:
         execution, position = warm.execution, warm.position

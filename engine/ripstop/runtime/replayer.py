@@ -4,8 +4,8 @@ from ripstop.journal import advances
 from ripstop.journal.records import Position
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.context import Context
-from ripstop.kernel.execution import Execution, Start
-from ripstop.kernel.records import FORMAT
+from ripstop.kernel.execution import Execution
+from ripstop.kernel.records import FORMAT, Start
 from ripstop.kernel.replay import Mismatch
 from ripstop.kernel.workflows import Registry
 from ripstop.runtime.cache import Warm
@@ -16,8 +16,19 @@ def begin(journal: Journal, registry: Registry, head: Row) -> Warm | None:
     if head.format > FORMAT or (workflow := registry.find(head.workflow, head.version)) is None:
         return None
     row = advances.read_start(journal, head.id)
-    start = Start(head.id, head.seed, row.inputs, row.created_at, journal.settings.max_payload)
-    return Warm(Execution(workflow, start, Context), Position(head.id, head.seed, workflow.version, head.queue))
+    start = Start(
+        run=head.id,
+        entropy=row.entropy,
+        inputs=row.inputs,
+        at=row.began_at,
+        max_payload=journal.settings.max_payload,
+        tenant=head.tenant,
+        depth=row.depth,
+        generation=row.generation,
+        seq=head.start_seq,
+    )
+    position = Position(head.id, head.seed, workflow.version, head.queue, issued=head.start_position)
+    return Warm(Execution(workflow, start, Context), position)
 
 
 def catch_up(journal: Journal, warm: Warm, head: Row) -> None:

@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ripstop.journal import due, runs
+from ripstop.journal import due, runs, stops
 from ripstop.journal.due import Served
 from ripstop.journal.transactions import Journal, Row
+from ripstop.kernel.records import Kind
 from ripstop.runtime.dispatch import Job, Pool
 
 _TICK = 0.1
@@ -33,6 +34,9 @@ class Sweeper:
         if time.monotonic() - self._journal.failed_at > self._journal.settings.lease:
             statuses += ["running", "in_doubt"]
         done = sum(self._handle(status) for status in statuses if status in overdue)
+        if "deadlines" in overdue:
+            for run in due.overdue_runs(self._journal, _BATCH):
+                stops.enforce_deadline(self._journal, run)
         done += self._adopt(overdue)
         if horizon.now - self._reviewed_at >= _REVIEW_EVERY:
             self._reviewed_at = horizon.now
@@ -46,6 +50,9 @@ class Sweeper:
         rows = due.overdue_steps(self._journal, status, _BATCH)
         self._random.shuffle(rows)  # so that sweepers do not queue for the same locks
         for row in rows:
+            if row.kind == Kind.CHILD:
+                due.check_on_child(self._journal, row.run_id, row.key)
+                continue
             schema = self._result_schema(row.handler) if status in ("running", "in_doubt") else {}
             due.handle_overdue(self._journal, row.run_id, row.key, status, schema)
         return len(rows)

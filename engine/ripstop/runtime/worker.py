@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from ripstop.journal import claims, due, outcomes
+from ripstop.journal import claims, due, issuing, outcomes
 from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.schema import open_database
 from ripstop.journal.transactions import Journal
-from ripstop.kernel.records import Advance
+from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
 from ripstop.runtime.advancer import Advancer
@@ -72,6 +72,9 @@ class Worker:
 
     def _work(self, job: Job) -> Report:
         hint = job.hint
+        if hint.kind == Kind.CHILD and hint.step is not None:
+            due.check_on_child(self.journal, hint.run, hint.step)
+            return Report("checked")
         if job.claim is None and not self._takes(job):
             claims.leave_to_sweepers(self.journal, [hint])
             return Report("left for another worker")
@@ -112,8 +115,9 @@ class Worker:
         """The first new step that can start at once on this worker."""
         if self._draining.is_set() or advance.ending:
             return None
+        withdrawn = set(advance.withdrawals)
         for command in advance.commands:
-            unhindered = not command.request and command.business_key is None and command.key not in advance.withdrawals
+            unhindered = issuing.is_plain(command) and command.rate_lane is None and command.key not in withdrawn
             if unhindered and command.handler in self.registry.steps and (command.queue or queue) in self.queues:
                 return HandOver(command.key, self._new_holder())
         return None

@@ -8,7 +8,7 @@ from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, RipstopError, UsageError, suggestion
 from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_name
-from ripstop.kernel.records import Command, Effect, Kind
+from ripstop.kernel.records import Command, Effect, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.tools import schemas
@@ -76,11 +76,11 @@ class RemoteSource(ToolSource):
             raise InvalidValue(f"Invalid arguments for {tool['name']}: {error}") from None
         self._check_offered(tool)
 
-    def command(self, tool: Tool, arguments: Arguments, max_payload: int) -> Command:
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         self._check_offered(tool)
         step = self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"]))
         visible = self._visible(tool, arguments)
-        command = step.command(visible, visible, max_payload)
+        command = step.command(visible, visible, start)
         if command.request and step.approval and step.approval.editable:
             command.request = replace(command.request, schema=schemas.just(tool["parameters"], step.approval.editable))
         return command

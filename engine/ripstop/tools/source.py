@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from typing import Any, TypedDict
 
-from ripstop.kernel.records import Command, Effect
+from ripstop.kernel.records import Command, Effect, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 
@@ -36,7 +36,7 @@ class ToolSource(ABC):
         """Raise InvalidValue, in words for the model, if the call cannot be made. Runs in a step."""
 
     @abstractmethod
-    def command(self, tool: Tool, arguments: Arguments, max_payload: int) -> Command:
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         """The step for a call, with its effect, key and approval. Runs in the workflow, so it does no I/O."""
 
 

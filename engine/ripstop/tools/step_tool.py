@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from ripstop.kernel.records import Command, Kind
+from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.tools.source import Tool, ToolSource, wire_name
@@ -29,5 +29,5 @@ class StepTool(ToolSource):
     def check(self, tool: Tool, arguments: Arguments) -> None:
         self.step.code.signature.load(arguments)
 
-    def command(self, tool: Tool, arguments: Arguments, max_payload: int) -> Command:
-        return self.step.variant(Kind.TOOL).command(self.step.code.signature.load(arguments), arguments, max_payload)
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
+        return self.step.variant(Kind.TOOL).command(self.step.code.signature.load(arguments), arguments, start)

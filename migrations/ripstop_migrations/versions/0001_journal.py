@@ -36,6 +36,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant", "key"),
     )
     op.create_table(
+        "ripstop_labels",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "name"),
+    )
+    op.create_index("ripstop_labels_by_value", "ripstop_labels", ["name", "value"])
+    op.create_table(
+        "ripstop_lanes",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("booked_until", sa.Double(), nullable=False),
+        sa.Column("used_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "ripstop_runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("workflow", sa.Text(), nullable=False),
@@ -44,6 +59,7 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("seed", sa.Text(), nullable=False),
+        sa.Column("entropy", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("inputs", sa.Text(), nullable=False),
         sa.Column("result", sa.Text(), nullable=True),
@@ -52,12 +68,31 @@ def upgrade() -> None:
         sa.Column("settled", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("applied", sa.Integer(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("generation", sa.Integer(), server_default=sa.text("1"), nullable=False),
+        sa.Column("next_inputs", sa.Text(), nullable=True),
+        sa.Column("start_seq", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("start_position", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("cancel_seq", sa.Integer(), nullable=True),
+        sa.Column("parent_id", sa.Text(), nullable=True),
+        sa.Column("parent_step", sa.Text(), nullable=True),
+        sa.Column("depth", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("forked_from", sa.Text(), nullable=True),
+        sa.Column("trace", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("began_at", sa.Double(), nullable=False),
+        sa.Column("deadline_at", sa.Double(), nullable=True),
         sa.Column("stuck_at", sa.Double(), nullable=True),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ripstop_runs_by_status", "ripstop_runs", ["status", "created_at", "id"])
+    op.create_index(
+        "ripstop_runs_deadline",
+        "ripstop_runs",
+        ["deadline_at"],
+        postgresql_where=sa.text("deadline_at IS NOT NULL"),
+        sqlite_where=sa.text("deadline_at IS NOT NULL"),
+    )
     op.create_index(
         "ripstop_runs_due",
         "ripstop_runs",
@@ -66,6 +101,33 @@ def upgrade() -> None:
         sqlite_where=sa.text("due_at IS NOT NULL"),
     )
     op.create_index("ripstop_runs_newest", "ripstop_runs", ["created_at", "id"])
+    op.create_table(
+        "ripstop_signals",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("dedup", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=True),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "ripstop_signals_kept",
+        "ripstop_signals",
+        ["run_id", "name", "id"],
+        postgresql_where=sa.text("seq IS NULL"),
+        sqlite_where=sa.text("seq IS NULL"),
+    )
+    op.create_index("ripstop_signals_sent", "ripstop_signals", ["run_id", "name", "dedup"], unique=True)
+    op.create_table(
+        "ripstop_starts",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ripstop_starts_by_lane", "ripstop_starts", ["lane", "at"])
     op.create_table(
         "ripstop_steps",
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -78,11 +140,16 @@ def upgrade() -> None:
         sa.Column("handler", sa.Text(), nullable=True),
         sa.Column("queue", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("waits_for", sa.Text(), nullable=True),
         sa.Column("input", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("policy", sa.Text(), nullable=True),
         sa.Column("idempotency_key", sa.Text(), nullable=True),
         sa.Column("business_key", sa.Text(), nullable=True),
+        sa.Column("seat_lane", sa.Text(), nullable=True),
+        sa.Column("rate_lane", sa.Text(), nullable=True),
+        sa.Column("seated", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("child_id", sa.Text(), nullable=True),
         sa.Column("request", sa.Text(), nullable=True),
         sa.Column("approval_id", sa.Text(), nullable=True),
         sa.Column("role", sa.Text(), nullable=True),
@@ -95,6 +162,7 @@ def upgrade() -> None:
         sa.Column("crashes", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("unsure", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("withdrawn", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("shielded", sa.Boolean(), server_default=sa.text("false"), nullable=False),
         sa.Column("holder", sa.Text(), nullable=True),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("expires_at", sa.Double(), nullable=True),
@@ -136,8 +204,8 @@ def upgrade() -> None:
         "ripstop_steps_keyed",
         "ripstop_steps",
         ["business_key"],
-        postgresql_where=sa.text("business_key IS NOT NULL AND status = 'waiting'"),
-        sqlite_where=sa.text("business_key IS NOT NULL AND status = 'waiting'"),
+        postgresql_where=sa.text("waits_for = 'key'"),
+        sqlite_where=sa.text("waits_for = 'key'"),
     )
     op.create_index(
         "ripstop_steps_needing",
@@ -147,12 +215,33 @@ def upgrade() -> None:
         sqlite_where=sa.text("status IN ('held', 'in_doubt')"),
     )
     op.create_index(
+        "ripstop_steps_receiving",
+        "ripstop_steps",
+        ["run_id", "name", "position"],
+        postgresql_where=sa.text("waits_for = 'signal'"),
+        sqlite_where=sa.text("waits_for = 'signal'"),
+    )
+    op.create_index(
+        "ripstop_steps_seated",
+        "ripstop_steps",
+        ["seat_lane"],
+        postgresql_where=sa.text("seated"),
+        sqlite_where=sa.text("seated"),
+    )
+    op.create_index(
         "ripstop_steps_settled",
         "ripstop_steps",
         ["run_id", "seq"],
         unique=True,
         postgresql_where=sa.text("seq IS NOT NULL"),
         sqlite_where=sa.text("seq IS NOT NULL"),
+    )
+    op.create_index(
+        "ripstop_steps_unseated",
+        "ripstop_steps",
+        ["seat_lane", "created_at", "position"],
+        postgresql_where=sa.text("waits_for = 'seat'"),
+        sqlite_where=sa.text("waits_for = 'seat'"),
     )
     op.create_table(
         "ripstop_tokens",

@@ -1,0 +1,58 @@
+"""Checks a request to start a run."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from ripstop.client.connection import Connection
+from ripstop.durations import Duration, seconds
+from ripstop.errors import InvalidValue, suggestion
+from ripstop.journal.runs import NewRun
+from ripstop.kernel import codec
+from ripstop.kernel.names import check_label, check_name
+from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.workflows import Workflow, check_inputs
+
+_MOST_LABELS = 50
+
+
+class StartOptions(TypedDict, total=False):
+    id: str | None
+    queue: str | None  # of the run, and of its steps that name none
+    delay: Duration | None
+    deadline: Duration | None  # counted from the end of the delay
+    labels: Mapping[str, str] | None
+
+
+def new_run(
+    connection: Connection, workflow: Workflow[Any] | str, inputs: Mapping[str, Any] | None, options: StartOptions
+) -> NewRun:
+    if unknown := options.keys() - StartOptions.__annotations__.keys():
+        raise InvalidValue(
+            f"start has no option {min(unknown)!r}. {suggestion(min(unknown), StartOptions.__annotations__)}"
+        )
+    name, version = (workflow.name, workflow.version) if isinstance(workflow, Workflow) else (workflow, 0)
+    queue, deadline = options.get("queue"), options.get("deadline")
+    return NewRun(
+        workflow=check_name(name, "A workflow's name"),
+        id=run_id(options.get("id"), name),
+        inputs=codec.dumps(connection.plain(check_inputs(inputs), f"The input of {name}")),
+        version=version,
+        tenant=connection.tenant or "",
+        queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
+        delay=seconds(options.get("delay") or 0, "delay"),
+        deadline=None if deadline is None else seconds(deadline, "deadline"),
+        labels=check_labels(options.get("labels") or {}),
+    )
+
+
+def run_id(given: str | None, stem: str) -> str:
+    return f"{stem:.100}-{secrets.token_hex(8)}" if given is None else check_label(given, "A run's id")
+
+
+def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(labels, Mapping) or len(labels) > _MOST_LABELS:
+        raise InvalidValue(f"labels maps at most {_MOST_LABELS} names to text, and {labels!r:.80} does not.")
+    return {
+        check_name(name, "A label's name"): check_label(str(value), f"Label {name}") for name, value in labels.items()
+    }

@@ -1,0 +1,84 @@
+"""A new run that reuses what an ended one recorded before some step."""
+
+from ripstop.errors import Conflict, WouldRepeat
+from ripstop.journal import entries, runs, steps
+from ripstop.journal.transactions import Row, Transaction, transaction
+from ripstop.kernel import codec
+from ripstop.kernel.records import Kind, StepStatus
+
+_SOURCE = """
+    SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,
+           cancel_seq, began_at
+    FROM ripstop_runs WHERE id = :id"""
+_STEPS = """
+    SELECT key, position, cause, seq, kind, status, policy, business_key, unsure,
+           CASE WHEN status = 'failed' THEN error END AS error
+    FROM ripstop_steps WHERE run_id = :id AND position > :after ORDER BY position"""
+_KEPT = """key, kind, name, handler, queue, status, input, digest, policy, idempotency_key, business_key, decision,
+           result, error, child_id, created_at, started_at, settled_at"""
+_COPY = f"""
+    INSERT INTO ripstop_steps (run_id, position, seq, cause, {_KEPT})
+    SELECT :fork, :position, :seq, :cause, {_KEPT} FROM ripstop_steps WHERE run_id = :id AND key = :key"""
+_RESUME_FROM = """
+    UPDATE ripstop_runs SET entropy = :entropy, generation = :generation, began_at = :began_at, issued = :issued,
+                            settled = :settled
+    WHERE id = :fork"""
+
+
+@transaction
+def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool, by: str) -> None:
+    """Queue run `fork_id`, in which step `key` and all that was asked for after it are run afresh."""
+    run = runs.lock(tx, id)
+    if existing := tx.first("SELECT forked_from FROM ripstop_runs WHERE id = :id", id=fork_id):
+        if existing.forked_from != id:
+            raise Conflict(f"The id {fork_id} is taken. Choose another.")
+        return
+    source = tx.one(_SOURCE, id=id)
+    history = tx.all(_STEPS, id=id, after=source.start_position)
+    point = _fork_point(run, source, history, key)
+    kept = [step for step in history if _is_kept(step, point)]
+    kept_keys = {step.key for step in kept}
+    again = [step.key for step in history if step.key not in kept_keys and _would_repeat(tx, run, step)]
+    if again and not repeat_effects:
+        raise WouldRepeat(id, again)
+
+    new = runs.NewRun(fork_id, source.workflow, source.inputs, tenant=source.tenant, queue=source.queue)
+    runs.insert(tx, new, forked_from=id)
+    seqs = {seq: n for n, seq in enumerate(sorted(step.seq for step in kept if step.seq), start=1)}
+    for n, step in enumerate(kept, start=1):
+        place = {"position": n, "seq": seqs.get(step.seq), "cause": seqs.get(step.cause, 0)}
+        tx.run(_COPY, id=id, key=step.key, fork=fork_id, **place)
+    replay = {"entropy": source.entropy, "generation": source.generation, "began_at": source.began_at}
+    tx.run(_RESUME_FROM, fork=fork_id, issued=len(kept), settled=len(seqs), **replay)
+    entries.append(tx, fork_id, None, "operation", operation="fork", by=by, run=id, step=key, repeats=again)
+
+
+def _fork_point(run: Row, source: Row, history: list[Row], key: str) -> Row:
+    if run.ended_at is None:
+        raise Conflict(f"Run {run.id} is {run.status}. Only a run that has ended can be forked: cancel it first.")
+    if unsettled := [step.key for step in history if step.seq is None and step.kind != Kind.PATCH]:
+        raise Conflict(f"The outcome of step {unsettled[0]} of run {run.id} is not known yet. Wait, or resolve it.")
+    point = next((step for step in history if step.key == key), None)
+    if point is None or (source.cancel_seq is not None and point.cause >= source.cancel_seq):
+        raise Conflict(
+            f"Step {key} is from before the run continued as new, or after it was cancelled. Choose another."
+        )
+    return point
+
+
+def _is_kept(step: Row, point: Row) -> bool:
+    """A step that was only cut short by the run's end is asked for again."""
+    cut_short = step.status == StepStatus.CANCELLED and step.seq > point.cause
+    return bool(step.position < point.position and not cut_short)
+
+
+def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
+    if step.kind == Kind.CHILD:
+        return True
+    if step.policy is None or steps.policy_of(step.policy).effect == "read":
+        return False
+    happened = step.status == StepStatus.SUCCEEDED or (
+        step.error and codec.loads(step.error)["details"].get("happened")
+    )
+    in_force = "SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key = :key AND expires_at > {now}"
+    return bool(happened or step.unsure) and not tx.first(in_force, tenant=run.tenant, key=step.business_key)

@@ -1,0 +1,47 @@
+"""Concurrency and rate limits that hold across workers. A step that must wait is only a row.
+
+A lane is the set of steps that share a limit. A step takes a seat in its lane when it becomes ready, and keeps it
+through a crash until it stops running. A rate is checked as the step is claimed, so a backlog cannot bunch starts.
+"""
+
+from ripstop.journal.transactions import Row, Transaction
+from ripstop.kernel.records import Policy
+
+_LOCK_LANE = """
+    INSERT INTO ripstop_lanes (name, booked_until, used_at) VALUES (:lane, 0, {now})
+    ON CONFLICT (name) DO UPDATE SET used_at = {now} RETURNING booked_until"""
+_SEATED = "SELECT count(*) AS n FROM ripstop_steps WHERE seat_lane = :lane AND seated"
+_SEAT_NEXT = """
+    UPDATE ripstop_steps SET status = 'ready', seated = TRUE, waits_for = NULL, due_at = {now} + :grace
+    WHERE (run_id, key) IN (
+        SELECT run_id, key FROM ripstop_steps WHERE seat_lane = :lane AND waits_for = 'seat'
+        ORDER BY created_at, position LIMIT :free {locked})
+    RETURNING run_id, key, kind, name, queue, handler, crashes"""
+
+
+def take_seat(tx: Transaction, step: Row, policy: Policy) -> bool:
+    tx.one(_LOCK_LANE, lane=step.seat_lane)
+    return bool(tx.one(_SEATED, lane=step.seat_lane).n < policy.concurrency)
+
+
+def pass_seat_on(tx: Transaction, step: Row, policy: Policy) -> list[Row]:
+    """`step` has left its seat. Gives the steps, those that have waited longest, that are now ready."""
+    tx.one(_LOCK_LANE, lane=step.seat_lane)
+    free = policy.concurrency - tx.one(_SEATED, lane=step.seat_lane).n
+    return tx.all(_SEAT_NEXT, lane=step.seat_lane, free=free, grace=tx.grace) if free > 0 else []
+
+
+def take_turn(tx: Transaction, step: Row, policy: Policy) -> float | None:
+    """Count a start now and give None or, if the rate forbids that, give the time to try again."""
+    lane, rate = step.rate_lane, policy.rate or 1
+    booked_until = tx.one(_LOCK_LANE, lane=lane).booked_until
+    now = tx.one("SELECT {now} AS now").now  # read with the lock held, so starts are counted in order
+    tx.run("DELETE FROM ripstop_starts WHERE lane = :lane AND at <= :since", lane=lane, since=now - policy.rate_window)
+    recent = tx.one("SELECT count(*) AS n, min(at) AS oldest FROM ripstop_starts WHERE lane = :lane", lane=lane)
+    if recent.n < rate:
+        tx.run("INSERT INTO ripstop_starts (lane, at) VALUES (:lane, :now)", lane=lane, now=now)
+        return None
+    # Each waiter gets a time of its own, or they would all come back together and all but one be sent away again.
+    turn = max(recent.oldest + policy.rate_window, booked_until + policy.rate_window / rate)
+    tx.run("UPDATE ripstop_lanes SET booked_until = :turn WHERE name = :lane", lane=lane, turn=turn)
+    return float(turn)

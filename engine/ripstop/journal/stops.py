@@ -1,0 +1,72 @@
+"""Stopping a run: by cancelling it, at its deadline, or by terminating it."""
+
+from ripstop.errors import Conflict
+from ripstop.journal import entries, runs, steps
+from ripstop.journal.transactions import Row, Transaction, transaction
+from ripstop.kernel.records import Ending, RunStatus, StepStatus, error_text
+from ripstop.kernel.stopping import DEADLINE_EXCEEDED
+
+_REQUEST = """
+    INSERT INTO ripstop_steps (run_id, key, kind, name, queue, status, input, digest, created_at)
+    VALUES (:run, 'cancel', 'cancel', 'cancel', :queue, 'waiting', '{{}}', '', {now})"""
+_OPEN = """
+    SELECT key, shielded FROM ripstop_steps
+    WHERE run_id = :run AND status IN ('waiting', 'held', 'ready', 'running', 'in_doubt') ORDER BY position"""
+
+
+@transaction
+def cancel(tx: Transaction, id: str, by: str, reason: str | None) -> None:
+    """Ask a run to stop. Asking again changes nothing."""
+    run = _lock_unless_finished(tx, id)
+    if run.ended_at is None and run.cancel_seq is None:
+        entries.append(tx, id, None, "operation", operation="cancel", by=by, reason=reason)
+        _request(tx, run, RunStatus.CANCELLED, error_text("Cancelled", _by(by, reason)))
+
+
+@transaction
+def terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
+    """End a run now, with no more of its workflow's code. Effects under way are still recorded."""
+    run = _lock_unless_finished(tx, id)
+    if run.ended_at is None:
+        entries.append(tx, id, None, "operation", operation="terminate", by=by, reason=reason)
+        _end_now(tx, run, Ending(RunStatus.CANCELLED, error=error_text("Terminated", _by(by, reason))))
+
+
+@transaction
+def enforce_deadline(tx: Transaction, id: str) -> None:
+    run = runs.lock(tx, id)
+    if run.deadline_at is not None and run.deadline_at <= run.now:
+        _request(tx, run, RunStatus.FAILED, error_text(DEADLINE_EXCEEDED, "the run did not end by its deadline"))
+
+
+def _lock_unless_finished(tx: Transaction, id: str) -> Row:
+    run = runs.lock(tx, id)
+    if run.ended_at is not None and run.status != RunStatus.CANCELLED:
+        raise Conflict(f"Run {id} has ended ({run.status}), so there is nothing to stop.")
+    return run
+
+
+def _by(by: str, reason: str | None) -> str:
+    return f"by {by}: {reason}" if reason else f"by {by}"
+
+
+def _request(tx: Transaction, run: Row, status: RunStatus, error: str) -> None:
+    """Tell the workflow, by a settled step. What has not started is stopped here, whether or not a worker is up."""
+    if run.applied < run.start_seq:
+        _end_now(tx, run, Ending(status, error=error))
+        return
+    tx.run(_REQUEST, run=run.id, queue=run.queue)
+    steps.settle_and_wake(tx, run, steps.lock(tx, run, "cancel"), StepStatus.SUCCEEDED, error=error)
+    tx.run("UPDATE ripstop_runs SET cancel_seq = settled, deadline_at = NULL WHERE id = :id", id=run.id)
+    _withdraw(tx, run, spare_shielded=True)
+
+
+def _end_now(tx: Transaction, run: Row, ending: Ending) -> None:
+    runs.end(tx, run, ending)
+    _withdraw(tx, run, spare_shielded=False)
+
+
+def _withdraw(tx: Transaction, run: Row, spare_shielded: bool) -> None:
+    for step in tx.all(_OPEN, run=run.id):
+        if not (spare_shielded and step.shielded):
+            steps.withdraw(tx, run, steps.lock(tx, run, step.key))

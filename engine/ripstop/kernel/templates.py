@@ -1,0 +1,32 @@
+"""Keys made from a step's arguments, such as "refund:{order_id}"."""
+
+import re
+from collections.abc import Mapping
+from string import Formatter
+from typing import Any
+
+from ripstop.errors import InvalidValue, UsageError
+from ripstop.kernel import codec
+
+_LONGEST = 1000  # bytes
+
+
+class Template:
+    """`what` names it in errors. `fields` are the arguments that it uses."""
+
+    def __init__(self, text: str, what: str) -> None:
+        self.text, self._what = text, what
+        try:
+            fields = [field for _, field, _, _ in Formatter().parse(text) if field is not None]
+        except (TypeError, ValueError):
+            raise UsageError(f'{what} is {text!r}. Write a template such as "refund:{{order_id}}".') from None
+        self.fields = [re.split(r"[.\[]", field)[0] for field in fields]
+
+    def fill(self, arguments: Mapping[str, Any]) -> str:
+        try:
+            key = codec.dumps(self.text.format_map(arguments))[1:-1]  # escaped, so that any text can be stored
+        except (LookupError, AttributeError, TypeError, ValueError) as error:
+            raise InvalidValue(f"{self._what} cannot be filled in: {error!r}.") from None
+        if (size := len(key.encode())) > _LONGEST:
+            raise InvalidValue(f"{self._what} comes to {size} bytes; the limit is {_LONGEST}.")
+        return key
