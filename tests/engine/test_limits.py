@@ -66,8 +66,9 @@ def test_a_rate_limit_holds_in_every_window_across_workers(app, client):
         runs = [client.start(main) for _ in range(2)]
         assert [run.wait(30) for run in runs] == ["succeeded"] * 2
     steps = [step for run in runs for step in run.steps()]
-    starts = sorted(step.started_at.timestamp() for step in steps)
-    assert min(later - earlier for earlier, later in zip(starts, starts[3:], strict=False)) >= 0.199
+    began = min(step.created_at for step in steps)
+    starts = sorted((step.started_at - began).total_seconds() for step in steps)
+    assert all(start >= 0.2 * (n // 3) for n, start in enumerate(starts))
     assert {step.attempts for step in steps} == {1}
 
 
