@@ -11,9 +11,12 @@ from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
 from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
 
-_HEAD = """
-    SELECT id, workflow, version, format, tenant, queue, seed, status, issued, settled, applied, due_at, ended_at,
-           start_seq, start_position
+# What a replay needs of its run, but for the inputs.
+HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
+                  generation, start_seq, start_position, depth, began_at, due_at, ended_at"""
+_INPUTS = "coalesce(next_inputs, inputs)"
+_HEAD = f"""
+    SELECT {HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS first_inputs
     FROM ripstop_runs WHERE id = :id"""
 _ISSUED = """
     SELECT key, kind, digest FROM ripstop_steps
@@ -49,16 +52,13 @@ class Stored:
 
 @query
 def read_head(tx: Transaction, id: str) -> Row | None:
+    """It has `first_inputs` if the run has yet to start, which saves its first advance a trip."""
     return tx.first(_HEAD, id=id)
 
 
 @query
-def read_start(tx: Transaction, id: str) -> Row:
-    return tx.one(
-        """SELECT coalesce(next_inputs, inputs) AS inputs, entropy, began_at, depth, generation
-           FROM ripstop_runs WHERE id = :id""",
-        id=id,
-    )
+def read_inputs(tx: Transaction, id: str) -> str:
+    return str(tx.one(f"SELECT {_INPUTS} AS inputs FROM ripstop_runs WHERE id = :id", id=id).inputs)
 
 
 @query

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ripstop.journal.advances import HEAD_COLUMNS
 from ripstop.journal.transactions import Journal, Row, Transaction, query
 
 _PAGE = 200
-_RUNS = """
-    SELECT id, workflow, version, format, tenant, queue, seed, status, issued, settled, applied, due_at, created_at,
-           ended_at {payloads}
-    FROM ripstop_runs WHERE (created_at, id) > (:created_at, :id) {conditions} ORDER BY created_at, id LIMIT :limit"""
+_RUNS = f"""
+    SELECT {HEAD_COLUMNS}, created_at {{payloads}}
+    FROM ripstop_runs WHERE (created_at, id) > (:created_at, :id) {{conditions}} ORDER BY created_at, id LIMIT :limit"""
 _CONDITIONS = {
     "ids": "id IN :ids",
     "tenant": "tenant = :tenant",

@@ -29,7 +29,7 @@ def open_read_only(settings: Settings) -> Journal | None:
         sqlalchemy.event.listen(database.engine, "connect", _refuse_writes)
     try:
         with database.engine.connect() as connection:
-            found = schema._revision(connection)
+            found = schema.revision(connection)
     except sqlalchemy.exc.DBAPIError as error:
         raise database.unavailable(error) from None
     if found not in (0, head := ripstop_migrations.HEAD):

@@ -34,7 +34,7 @@ def migrate(database: Database, *, upgrade: bool) -> tuple[int, int]:
     try:
         with database.engine.connect() as connection:
             _check_encoding(connection, database)
-            found = _revision(connection)
+            found = revision(connection)
             if found > head:
                 raise SchemaMismatch(
                     f"The database has schema {found}, and this ripstop knows only up to {head}. Upgrade ripstop."
@@ -59,7 +59,7 @@ def _check_encoding(connection: sqlalchemy.Connection, database: Database) -> No
         )
 
 
-def _revision(connection: sqlalchemy.Connection) -> int:
+def revision(connection: sqlalchemy.Connection) -> int:
     if not sqlalchemy.inspect(connection).has_table(ripstop_migrations.VERSION_TABLE):
         return 0
     return int(connection.exec_driver_sql(f"SELECT version_num FROM {ripstop_migrations.VERSION_TABLE}").scalar() or 0)

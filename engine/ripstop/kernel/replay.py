@@ -1,6 +1,5 @@
 """Compares what a workflow asks for now with what its journal says it asked for then."""
 
-import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,14 +14,10 @@ class Mismatch(Exception):
         super().__init__(f"{key}: {difference}")
         self.key, self.difference, self.input = key, difference, input
 
-    def explain(self, run: str, recorded_input: str | None) -> str:
-        difference = self.difference
-        if self.input is not None and recorded_input is not None:
-            difference = _argument_difference(codec.loads(self.input), codec.loads(recorded_input))
-        return (
-            f"Run {run} is stuck at step {self.key}: {difference}. "
-            f"Deploy the earlier code or guard the change with ctx.patched(), then: ripstop resume {shlex.quote(run)}"
-        )
+    def describe(self, recorded_input: str | None) -> str:
+        if self.input is None or recorded_input is None:
+            return self.difference
+        return _argument_difference(codec.loads(self.input), codec.loads(recorded_input))
 
 
 class Unmatched:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from ripstop.journal import advances, audit
+from ripstop.journal import audit
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
-from ripstop.kernel.execution import NOT_STARTED, Execution
-from ripstop.kernel.records import FORMAT, Issued, Settlement
-from ripstop.kernel.replay import Mismatch, _argument_difference
+from ripstop.kernel.execution import Execution
+from ripstop.kernel.records import FORMAT, Issued, RunStatus, Settlement
+from ripstop.kernel.replay import Mismatch
 from ripstop.kernel.signatures import Signature
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
@@ -56,15 +56,9 @@ def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) ->
         try:
             problem = _replay(execution, head, steps)
         except Mismatch as mismatch:
-            problem = Problem("mismatch", mismatch.key, redact(_difference(journal, head.id, mismatch)))
+            problem = Problem("mismatch", mismatch.key, replayer.difference(journal, head.id, mismatch))
     unperformable = (_unperformable(registry, step) for step in steps if step.seq is None and step.handler)
     return problem or next(filter(None, unperformable), None)
-
-
-def _difference(journal: Journal, run: str, mismatch: Mismatch) -> str:
-    if mismatch.input is None or (recorded := advances.read_input(journal, run, mismatch.key)) is None:
-        return mismatch.difference
-    return _argument_difference(codec.loads(mismatch.input), codec.loads(recorded))
 
 
 def _missing_workflow(registry: Registry, head: Row) -> Problem:
@@ -78,13 +72,19 @@ def _missing_workflow(registry: Registry, head: Row) -> Problem:
 
 def _replay(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
     """Raises Mismatch. Workers may have gone on since `head` was read, so its counters bound the steps."""
-    issued = [Issued(step.key, step.kind, step.digest) for step in steps if 0 < (step.position or 0) <= head.issued]
-    settled = sorted((step for step in steps if 0 < (step.seq or 0) <= head.settled), key=lambda step: step.seq)
+    issued = [
+        Issued(step.key, step.kind, step.digest)
+        for step in steps
+        if head.start_position < (step.position or 0) <= head.issued
+    ]
+    settled = sorted(
+        (step for step in steps if head.start_seq < (step.seq or 0) <= head.settled), key=lambda step: step.seq
+    )
     settlements = [
         Settlement(step.seq, step.key, step.kind, step.status, step.settled_at, step.result, step.error, step.decision)
         for step in settled
     ]
-    seen = max(head.applied, 0)
+    seen = max(head.applied - head.start_seq, 0)
     execution.feed(head.applied, issued, settlements[:seen])
     if problem := _leaves_early(execution, head, steps):
         return problem
@@ -95,14 +95,14 @@ def _replay(execution: Execution, head: Row, steps: list[Row]) -> Problem | None
 
 def _leaves_early(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
     """Whether the code raises, returns or gives up a step at the point where the run waits."""
-    advance, ending = execution.pending(), execution._ending
+    advance, ending = execution.pending(), execution.ending
     awaited = {step.key for step in steps if step.seq is None and not step.withdrawn}
     dropped = next((key for key in advance.withdrawals if key in awaited), None)
-    error = codec.loads(ending.error) if ending else None
+    error = codec.loads(ending.error) if ending and ending.status == RunStatus.FAILED else None
     if error and (advance.ending or dropped):
-        where = "at its start" if head.applied == NOT_STARTED else "where the run waits"
+        where = "at its start" if head.applied < head.start_seq else "where the run waits"
         return Problem("raises", dropped, f"the code now raises {error['type']} {where} ({error['message']:.300})")
-    if dropped or (advance.ending and head.applied != NOT_STARTED):
+    if dropped or (advance.ending and head.applied >= head.start_seq):
         return Problem("mismatch", dropped, f"the code now {'ends' if ending else 'cancels it'} where the run waits")
     return None
 

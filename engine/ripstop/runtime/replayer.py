@@ -1,5 +1,7 @@
 """Brings a run's execution up to date with the journal. It only reads."""
 
+import shlex
+
 from ripstop.journal import advances
 from ripstop.journal.records import Position
 from ripstop.journal.transactions import Journal, Row
@@ -8,6 +10,7 @@ from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import FORMAT, Start
 from ripstop.kernel.replay import Mismatch
 from ripstop.kernel.workflows import Registry
+from ripstop.redaction import redact
 from ripstop.runtime.cache import Warm
 
 
@@ -15,16 +18,15 @@ def begin(journal: Journal, registry: Registry, head: Row) -> Warm | None:
     """A new execution of the run, or None if this code lacks its workflow."""
     if head.format > FORMAT or (workflow := registry.find(head.workflow, head.version)) is None:
         return None
-    row = advances.read_start(journal, head.id)
     start = Start(
         run=head.id,
-        entropy=row.entropy,
-        inputs=row.inputs,
-        at=row.began_at,
+        entropy=head.entropy,
+        inputs=getattr(head, "first_inputs", None) or advances.read_inputs(journal, head.id),
+        at=head.began_at,
         max_payload=journal.settings.max_payload,
         tenant=head.tenant,
-        depth=row.depth,
-        generation=row.generation,
+        depth=head.depth,
+        generation=head.generation,
         seq=head.start_seq,
     )
     position = Position(head.id, head.seed, workflow.version, head.queue, issued=head.start_position)
@@ -39,5 +41,12 @@ def catch_up(journal: Journal, warm: Warm, head: Row) -> None:
     warm.execution.feed(head.applied, issued, settlements)
 
 
+def difference(journal: Journal, run: str, mismatch: Mismatch) -> str:
+    return redact(mismatch.describe(advances.read_input(journal, run, mismatch.key)))
+
+
 def explain(journal: Journal, run: str, mismatch: Mismatch) -> str:
-    return mismatch.explain(run, advances.read_input(journal, run, mismatch.key))
+    return (
+        f"Run {run} is stuck at step {mismatch.key}: {difference(journal, run, mismatch)}. "
+        f"Deploy the earlier code or guard the change with ctx.patched(), then: ripstop resume {shlex.quote(run)}"
+    )

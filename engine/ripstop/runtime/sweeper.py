@@ -22,7 +22,7 @@ class Sweeper:
         self, journal: Journal, served: Served, pool: Pool, result_schema: Callable[[str], dict[str, Any]]
     ) -> None:
         self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
-        self._random = random.Random()
+        self.random = random.Random()
         self._reviewed_at = self._stuck_seen = self._unserved_seen = 0.0
 
     def sweep(self) -> float:
@@ -48,7 +48,7 @@ class Sweeper:
 
     def _handle(self, status: str) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
-        self._random.shuffle(rows)  # so that sweepers do not queue for the same locks
+        self.random.shuffle(rows)  # so that sweepers do not queue for the same locks
         for row in rows:
             if row.kind == Kind.CHILD:
                 due.check_on_child(self._journal, row.run_id, row.key)

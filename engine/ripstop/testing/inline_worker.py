@@ -44,7 +44,7 @@ class JobQueue:
 def inline_worker(registry: Registry, journal: Journal, queue: JobQueue, clock: Callable[[], float]) -> Worker:
     worker = Worker(registry, journal.settings, queue, queues=registry.queues(), journal=journal, clock=clock)
     worker.attach(queue)
-    worker.sweeper._random.seed(0)  # timers that are due together fire in the same order every time
+    worker.sweeper.random.seed(0)  # timers that are due together fire in the same order every time
     return worker
 
 
