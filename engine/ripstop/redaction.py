@@ -5,7 +5,7 @@ import re
 
 _SECRET_NAME = re.compile(r"(^|_)(KEY|KEYS|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD)($|_)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s]{1,500}@")
-_QUERY_PASSWORD = re.compile(r"([?&]password=)[^&\s]+")
+_QUERY_PASSWORD = re.compile(r"(\bpassword=)[^&\s'\"]+")
 _SHORTEST_SECRET = 8  # shorter values would match ordinary words
 MASK = "***"
 

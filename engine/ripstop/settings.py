@@ -45,7 +45,7 @@ class Settings:
 def _database_url(url: str, what: str) -> str:
     scheme, _, rest = url.strip().partition("://")
     scheme = scheme.lower().partition("+")[0]
-    if scheme in ("postgres", "postgresql"):
+    if scheme in ("postgres", "postgresql") and "://" in url:
         return f"postgresql://{rest}"
     if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
         # Absolute, so that a later chdir cannot switch journals.

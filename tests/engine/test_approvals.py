@@ -1,6 +1,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -24,6 +25,7 @@ Amount = Annotated[Decimal, Field(gt=0), AfterValidator(not_thirteen)]
 class Verdict(BaseModel):
     choice: Literal["keep", "close"]
     days: int
+    at: datetime | None = None
 
 
 @pytest.fixture
@@ -170,7 +172,12 @@ def test_answering_one_question_repeats_no_work_and_leaves_the_other_open(app, c
     with app.worker():
         run = client.start(main)
         questions = {each.question: each.id for each in open_approvals(client, 2)}
-        for malformed in ({"choice": "burn", "days": 1}, {"choice": "keep"}, "keep"):
+        for malformed in (
+            {"choice": "burn", "days": 1},
+            {"choice": "keep"},
+            "keep",
+            {"choice": "keep", "days": 1, "at": "soon"},
+        ):
             with pytest.raises(InvalidValue, match="The answer is refused"):
                 client.answer(questions["account"], malformed, by="manager")
         with pytest.raises(InvalidValue, match="is a question"):

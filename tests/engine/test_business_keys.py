@@ -94,3 +94,35 @@ def test_keys_are_per_tenant(app, database_url):
         for tenant in "aba":
             Client(database_url, tenant=tenant).start("main").result(30)
     assert len(calls) == 2
+
+
+def test_a_call_that_may_still_be_in_flight_passes_its_idempotency_key_on(app):
+    calls = desk(app, [TimeoutError()])
+
+    @app.registry.steps["refund"].reconcile
+    def find(order, amount):
+        raise NotDone
+
+    assert [app.run("main"), app.run("main")] == ["StepFailed", "receipt 2"]
+    assert calls[0] == calls[1]
+
+
+def test_a_late_success_takes_back_a_freed_key_however_its_amount_is_spelt(app, client, gate):
+    calls = []
+
+    @app.step(key="refund:{amount}", timeout=0.1)
+    def refund(amount: Decimal) -> str:
+        calls.append(amount)
+        gate.wait()
+        return "receipt"
+
+    @app.workflow
+    async def main(ctx, amount: Decimal):
+        return await ctx.step(refund, amount)
+
+    with app.worker():
+        first = client.start(main, {"amount": "500"})
+        assert first.wait(30) == "in_doubt"
+        first.resolve("refund", fail=True)
+        gate.set()
+    assert (app.run(main, {"amount": "500.00"}), calls) == ("receipt", [500])

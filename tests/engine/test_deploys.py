@@ -1,4 +1,7 @@
+from typing import Annotated
+
 import pytest
+from pydantic import AfterValidator
 
 from ripstop import Approval, Conflict, RunFailed
 from tests.support.runs import step_named, wait_for_status
@@ -128,3 +131,25 @@ def test_arguments_that_new_code_does_not_take_wait_for_code_that_does(deploy, n
     with changed.worker():
         wait_for_status(run, "stuck")
     assert (step_named(run, "refund#1").status, paid) == ("waiting", [])
+
+
+@pytest.mark.parametrize("edit", [None, {"amount": 400}])
+def test_a_new_validator_cannot_change_an_approved_amount(new_app, client, paid, edit):
+    def deploy(fee):
+        app = new_app()
+
+        @app.step(approval=Approval(editable=["amount"]))
+        def refund(amount: Annotated[int, AfterValidator(lambda amount: amount + fee)]):
+            paid.append(amount)
+
+        @app.workflow
+        async def main(ctx):
+            await ctx.step(refund, 500)
+
+        return app
+
+    run, approval = pause(deploy(0))
+    client.approve(approval, by="manager", edit=edit)
+    with deploy(75).worker():
+        wait_for_status(run, "stuck")
+    assert paid == []

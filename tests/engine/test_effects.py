@@ -1,3 +1,5 @@
+import errno
+import math
 import time
 from urllib.error import HTTPError
 
@@ -195,3 +197,28 @@ def test_a_secret_in_an_error_never_reaches_the_journal(app, monkeypatch):
 
     with pytest.raises(RunFailed, match=r"bad key \*\*\* for https://shop:\*\*\*@bank"):
         app.run(calling(app, pay))
+
+
+def test_reconcile_is_asked_again_before_a_timed_out_call_is_retried(app):
+    class Limits(BaseModel):
+        most: float = math.inf  # JSON Schema cannot hold this default
+
+    asked, calls = [], []
+
+    @app.step(retries=1, backoff=0, timeout=0.3)
+    def pay() -> Limits:
+        calls.append(1)
+        raise OSError(errno.EHOSTUNREACH, "no route")
+
+    @pay.reconcile
+    def find() -> Limits:
+        asked.append(1)
+        if len(asked) == 1:
+            raise NotDone
+        time.sleep(0.5)  # slower than the step's own deadline
+        raise ConnectionError
+
+    main = calling(app, pay)
+    with app.worker():
+        assert app.client().start(main).wait(30) == "in_doubt"
+    assert (len(calls), len(asked)) == (1, 2)

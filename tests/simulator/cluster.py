@@ -39,7 +39,7 @@ class Node(Process):
         )
         worker.name = name
         worker.attach(self)
-        worker.sweeper._random = Random(sim.random.random())
+        worker.sweeper.random = Random(sim.random.random())
         worker.heartbeat._leases = _OrderedSet()
         sim.scheduler.spawn(self, "heartbeat", self._beat)
         sim.scheduler.spawn(self, "sweeper", self._sweep, after=sim.random.random())

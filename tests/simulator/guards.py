@@ -62,7 +62,7 @@ GUARDS = {
     ),
     "asking reconcile after a crash": Guard("runtime.performer", "if self.once and claim.unsure:", "if False:", TWICE),
     "asking reconcile after an error": Guard(
-        "runtime.performer", 'self._reconcile(f"it raised {raised}") or Failed(text)', "Failed(text)", TWICE
+        "runtime.performer", 'self._reconcile(f"it raised {raised}") or Failed(', "Failed(", TWICE
     ),
     "doubt after a crash": Guard(
         "journal.outcomes",
@@ -80,7 +80,7 @@ GUARDS = {
     ),
     "still due after a partial advance": Guard(
         "journal.advances",
-        "CASE WHEN settled > :applied THEN {now} + :grace END",
+        "CASE WHEN settled > :applied THEN {{now}} + :grace END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),

@@ -8,10 +8,13 @@ import psutil
 import pytest
 
 from ripstop import Approval, InvalidValue, NotDone, OutcomeUnknown, UsageError
+from ripstop.kernel.records import Start
 from ripstop.tools import McpServer, schemas
 from ripstop.tools.remote import ToolError
 from tests.support.mcp_servers import bank_server
 from tests.support.waiting import wait_until
+
+START = Start("run", "entropy", "{}", 0.0, max_payload=1000)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +59,7 @@ def ended(pid):
 )
 def test_effects_and_approvals(declared, options, tool, effect, held):
     server, tools = declared(**options)
-    command = server.command(tools[tool], {}, 1000)
+    command = server.command(tools[tool], {}, START)
     assert (command.policy.effect, command.request is not None) == (effect, held)
 
 
@@ -83,8 +86,8 @@ def test_arguments_are_checked_and_an_edit_has_the_tools_own_schema(declared):
     assert list(tools) == ["pay"]
     with pytest.raises(InvalidValue, match="amount: 'lots' is not of type 'integer'"):
         server.check(tools["pay"], {"order": "1", "amount": "lots"})
-    assert server.command(tools["pay"], {"order": "1", "amount": 5}, 1000).request is None
-    request = server.command(tools["pay"], {"order": "1", "amount": 500}, 1000).request
+    assert server.command(tools["pay"], {"order": "1", "amount": 5}, START).request is None
+    request = server.command(tools["pay"], {"order": "1", "amount": 500}, START).request
     assert {name: each["type"] for name, each in request.schema["properties"].items()} == {"amount": "integer"}
 
 

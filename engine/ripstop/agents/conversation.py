@@ -30,7 +30,7 @@ class Conversation:
 
     def __init__(self, ctx: Context, agent: str, steps: AgentSteps, toolbox: Toolbox, output: Output) -> None:
         self._ctx, self._agent, self._steps, self._toolbox, self._output = ctx, agent, steps, toolbox, output
-        self._start = ctx._execution.start
+        self._run = ctx._execution.start
 
     async def answer(self, prompt: str) -> Any:
         task = Task(prompt=prompt, output=self._output.schema)
@@ -76,12 +76,12 @@ class Conversation:
 
     def _start(self, tool: Tool, arguments: Arguments) -> StepFuture:
         try:
-            command = self._toolbox.command(tool, arguments, self._start)
+            command = self._toolbox.command(tool, arguments, self._run)
         except InvalidValue as error:
             # A deploy may have removed or changed the tool since. On replay this stands in for the stored
             # step, whose outcome is used; otherwise it fails, and the model is told why.
             stand_in = self._steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
-            command = stand_in.command({"reason": str(error)}, (), self._start)
+            command = stand_in.command({"reason": str(error)}, (), self._run)
         return self._issue(command, compared=arguments)
 
     async def _persist(
@@ -90,7 +90,7 @@ class Conversation:
         """The first try at `step` that succeeds. Each try is a step of its own, and a pause holds no worker."""
         remaining = iter(pauses)
         while True:
-            future = self._issue(step.command(dict(arguments), (), self._start), compared)
+            future = self._issue(step.command(dict(arguments), (), self._run), compared)
             try:
                 await future
             except StepFailed as failure:

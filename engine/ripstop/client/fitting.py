@@ -2,11 +2,18 @@
 
 import json
 from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from typing import Any
+from uuid import UUID
+
+from pydantic import AnyUrl
 
 from ripstop.errors import InvalidValue
+from ripstop.kernel.shapes import Shape
 
+_FORMATS = {"date-time": datetime, "date": date, "time": time, "duration": timedelta, "uuid": UUID, "uri": AnyUrl}
 _WORDS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 
 
@@ -16,12 +23,22 @@ def fit(value: Any, schema: dict[str, Any], what: str) -> Any:
     from referencing import Registry
 
     value, to_check = _read(value, schema, schema)
+    formats = FormatChecker(())
+    for name, type in _FORMATS.items():
+        formats.checks(name, raises=InvalidValue)(partial(_has_format, type))
     # An empty registry: a $ref must never make us fetch an address.
-    validator = Draft202012Validator(_numeric(schema), registry=Registry(), format_checker=FormatChecker())
+    validator = Draft202012Validator(_numeric(schema), registry=Registry(), format_checker=formats)
     if error := exceptions.best_match(validator.iter_errors(to_check)):
         where = ".".join(map(str, error.absolute_path))
         raise InvalidValue(f"{what} is refused: {where + ': ' if where else ''}{error.message:.300}.")
     return value
+
+
+def _has_format(type: Any, value: object) -> bool:
+    """By pydantic's rules, since it is pydantic that will read the value."""
+    if isinstance(value, str):
+        Shape(type).load(value)
+    return True
 
 
 def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:

@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any
 
-from ripstop.client.info import error_line, moment
+from ripstop.client.info import moment
 from ripstop.durations import seconds
 from ripstop.errors import InvalidValue
 from ripstop.journal import audit, due
 from ripstop.journal.entries import worker_of
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus
+from ripstop.kernel.records import StepStatus, error_line
 
 Record = dict[str, Any]
 

@@ -17,14 +17,16 @@ from sqlalchemy.pool import QueuePool
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from ripstop.errors import DatabaseUnavailable
-from ripstop.redaction import redact
+from ripstop.redaction import MASK, redact
 
 _CONNECTIONS = 12
 _POSTGRES_SESSION = (
     # A frozen worker must not keep a run locked.
     "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
     # Every query here has an index. A plan prepared while a table was small would keep scanning it as it grew.
-    "SET enable_seqscan = off; SET jit = off"
+    "SET enable_seqscan = off; SET jit = off;"
+    # A claim must be on disk before its effect, whatever the database's default.
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
 _POSTGRES_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30000}
 
@@ -76,6 +78,8 @@ class Database:
 
     def unavailable(self, error: BaseException) -> DatabaseUnavailable:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        if password := re.search(r"://[^:/]*:(.+)@", self.url):  # libpq quotes a password that it cannot parse
+            cause = cause.replace(f'"{password[1]}"', MASK)
         return DatabaseUnavailable(
             redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. Start it, or check RIPSTOP_DATABASE_URL.")
         )
@@ -97,14 +101,19 @@ def is_transient(error: BaseException) -> bool:
 
 @cache
 def _translate(sql: str, is_sqlite: bool) -> str:
-    """Our SQL has :named parameters, `IN :list`, `{now}`, `{locked}` and `{unless_locked}`."""
+    """Our SQL has :named parameters, `IN :list`, `{now}`, `{started}`, `{locked}` and `{unless_locked}`."""
     if is_sqlite:
         sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
-        return sql.format(now="ripstop_now()", locked="", unless_locked="")
+        return sql.format(now="ripstop_now()", started="0", locked="", unless_locked="")
     sql = re.sub(r"\bNOT IN :(\w+)", r"<> ALL(:\1)", sql)
     sql = re.sub(r":(\w+)", r"%(\1)s", re.sub(r"\bIN :(\w+)", r"= ANY(:\1)", sql))
     now = "date_part('epoch', statement_timestamp())"
-    return sql.format(now=now, locked="FOR UPDATE", unless_locked="FOR UPDATE SKIP LOCKED")
+    return sql.format(
+        now=now,
+        started="date_part('epoch', pg_postmaster_start_time())",
+        locked="FOR UPDATE",
+        unless_locked="FOR UPDATE SKIP LOCKED",
+    )
 
 
 def _connect_postgres(url: str) -> Any:

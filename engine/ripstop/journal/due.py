@@ -17,7 +17,8 @@ def _earliest(status: str) -> str:
 
 
 _HORIZON = f"""
-    SELECT {{now}} AS now, {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
+    SELECT {{now}} AS now, {{started}} AS database_started,
+           {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
            (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs,
            (SELECT min(deadline_at) FROM ripstop_runs WHERE deadline_at IS NOT NULL) AS deadlines"""
 _TAKE_STEPS = """

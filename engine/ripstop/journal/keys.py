@@ -25,6 +25,9 @@ _KEEP = f"""
 _FREE = f"UPDATE ripstop_keys SET state = 'freed', expires_at = :expires_at WHERE {_MINE}"
 # A key that was taken over within its retention has an earlier call's idempotency key, and hands it on.
 _FREE_INHERITED = f"UPDATE ripstop_keys SET state = 'freed' WHERE {_MINE} AND expires_at > {{now}}"
+_DONE_LATE = """
+    UPDATE ripstop_keys SET state = 'done', asked = :asked, approved = :approved, result = :result, decision = :decision
+    WHERE tenant = :tenant AND key = :key AND state = 'freed'"""
 _ATTEMPTS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'attempt'"
 _WAKE_WAITERS = """
     UPDATE ripstop_steps SET due_at = {now}
@@ -99,10 +102,21 @@ def release(tx: Transaction, run: Row, step: Row) -> None:
         tx.run(_WAKE_WAITERS, key=step.business_key)
 
 
+def note_late_effect(tx: Transaction, run: Row, step: Row, result: str) -> None:
+    """A step that was taken not to have happened did happen. If its key is still free, it no longer is."""
+    if step.business_key is not None:
+        key = {"tenant": run.tenant, "key": step.business_key, "approved": _call_digest(step, edited=True)}
+        tx.run(_DONE_LATE, **key, asked=_call_digest(step, edited=False), result=result, decision=step.decision)
+
+
 def _may_yet_arrive(tx: Transaction, step: Row) -> bool:
-    """Whether an attempt was lost sight of. Its worker may be only frozen, and then only the receiver can stop it."""
-    attempts = tx.all(_ATTEMPTS, run=step.run_id, step=step.key) if step.attempt else []
-    return any(codec.loads(row.data)["outcome"] in ("crashed", "unknown") for row in attempts)
+    """Whether a frozen worker or a slow request may still have the effect. Then only the receiver can stop a second."""
+    if not step.attempt:
+        return False
+    attempts = [codec.loads(row.data) for row in tx.all(_ATTEMPTS, run=step.run_id, step=step.key)]
+    errors = [codec.loads(step.error), *(attempt["error"] for attempt in attempts)]
+    lost = any(attempt["outcome"] in ("crashed", "unknown") for attempt in attempts)
+    return lost or any(error and error["details"].get("in_flight") for error in errors)
 
 
 def _call_digest(step: Row, *, edited: bool) -> str:

@@ -1,9 +1,10 @@
 """Recording how an attempt ended: by its own report, by its deadline, or by its worker's silence."""
 
+from dataclasses import replace
 from typing import Any
 
 from ripstop.durations import describe
-from ripstop.journal import entries, runs, steps
+from ripstop.journal import entries, keys, runs, steps
 from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.kernel import codec
@@ -49,7 +50,7 @@ def _record(tx: Transaction, claim: Claim, outcome: Outcome) -> Settled | None:
     run = runs.lock(tx, claim.run)
     step = steps.lock(tx, run, claim.key)
     if not _counts(step, claim, outcome):
-        _note_if_late(tx, step, claim, outcome)
+        _note_if_late(tx, run, step, claim, outcome)
         if run.settled > run.applied and run.ended_at is None:  # perhaps by this very call, whose reply was lost
             tx.news.hints.append(runs.hint(run))
         return None
@@ -70,33 +71,36 @@ def _record(tx: Transaction, claim: Claim, outcome: Outcome) -> Settled | None:
 def _counts(step: Row, claim: Claim, outcome: Outcome) -> bool:
     if step.attempt == claim.attempt and step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT):
         return True
-    # That a `once` effect happened is news from any attempt, as long as no other is under way.
-    return claim.policy.effect == "once" and _happened(outcome) and step.status in ("ready", "waiting", "in_doubt")
+    # That a `once` effect happened is news from any attempt. A later one that has not yet called finds its lease gone.
+    return claim.policy.effect == "once" and _happened(outcome) and step.seq is None
 
 
 def _happened(outcome: Outcome) -> bool:
     return isinstance(outcome, Succeeded) or (isinstance(outcome, Failed) and outcome.happened)
 
 
-def _note_if_late(tx: Transaction, step: Row, claim: Claim, outcome: Outcome) -> None:
+def _note_if_late(tx: Transaction, run: Row, step: Row, claim: Claim, outcome: Outcome) -> None:
     """An effect that the step's row does not show must still reach the audit."""
     if claim.policy.effect == "once" and isinstance(outcome, Succeeded):
         repeated = step.attempt == claim.attempt and step.result == outcome.result
         if not repeated:
             result = codec.loads(outcome.result)
             entries.append(tx, claim.run, claim.key, "late_result", attempt=claim.attempt, result=result)
+            keys.note_late_effect(tx, run, step, outcome.result)
 
 
 def _fail(tx: Transaction, run: Row, step: Row, failure: Failed, may_retry: bool) -> Settled | None:
     policy = steps.policy_of(step.policy)
+    # A `once` step fails only if it, or its reconcile, said that nothing happened. An idempotent one cannot tell.
     unsure = policy.effect == "idempotent" and bool(failure.unsure or step.unsure)
+    in_flight = policy.effect == "once" and failure.unsure
+    error = codec.loads(failure.error)
+    error["details"] |= {flag: True for flag, holds in (("unsure", unsure), ("in_flight", in_flight)) if holds}
+    failure = replace(failure, error=codec.dumps(error))
     if failure.final or not may_retry or (step.withdrawn and not unsure):
-        error = codec.loads(failure.error)
-        if unsure:  # so that the workflow, or a model, does not take the failure to mean that nothing happened
-            error["details"]["unsure"] = True
-        return steps.settle(tx, run, step, StepStatus.FAILED, error=codec.dumps(error), unsure=unsure)
+        return steps.settle(tx, run, step, StepStatus.FAILED, error=failure.error, unsure=unsure)
     entries.append_attempt(tx, step, "failed", failure.error)
-    columns = {"error": failure.error, "failures": step.failures + 1, "unsure": unsure}
+    columns = {"error": failure.error, "failures": step.failures + 1, "unsure": unsure or in_flight}
     if pause := _backoff(policy.backoff, step):
         steps.wait(tx, run, step, "retry", run.now + pause, **columns)
     else:

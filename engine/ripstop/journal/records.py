@@ -73,7 +73,7 @@ class Failed:
     error: str
     final: bool = False  # trying again would not help
     happened: bool = False  # the work was done, and its result is unusable
-    unsure: bool = False  # it may have had its effect; only a step that is safe to repeat fails so
+    unsure: bool = False  # it may have had its effect, or may yet
 
 
 @dataclass(frozen=True, slots=True)

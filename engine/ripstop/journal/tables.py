@@ -159,7 +159,7 @@ class KeyRow(Table, table=True):
 
     tenant: str = _text(primary_key=True)
     key: str = _text(primary_key=True)
-    state: str = _text()  # open, done or unsure
+    state: str = _text()  # open, done, unsure, or freed: the next call inherits the idempotency key
     run_id: str = _text()
     step: str = _text()
     idempotency_key: str = _text()

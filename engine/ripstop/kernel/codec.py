@@ -10,6 +10,7 @@ from ripstop.errors import InvalidValue
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\\\|\\u(d[89a-f][0-9a-f]{2})")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
@@ -60,7 +61,12 @@ def _without_trailing_zeros(value: Any) -> Any:
     return value
 
 
+def is_number(value: Any) -> bool:
+    """Whether a JSON value is a number, or a Decimal's text."""
+    return type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value) is not None)
+
+
 def preview(value: Any, width: int = 80) -> str:
     """A short, printable form of a JSON value, for messages."""
-    text = value if isinstance(value, str) and re.fullmatch(r"-?[0-9.]+", value) else repr(value)
+    text = str(value) if is_number(value) else repr(value)
     return text if len(text) <= width else f"{text[: width - 3]}..."

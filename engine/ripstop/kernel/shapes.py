@@ -1,6 +1,7 @@
 """Carries values of a declared type to JSON values and back, through pydantic."""
 
 import json
+import math
 from typing import Any
 
 from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
@@ -14,7 +15,14 @@ from ripstop.kernel import codec
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class SchemaForPerson(GenerateJsonSchema):
+class StorableSchema(GenerateJsonSchema):
+    """Leaves out a default or a bound that is infinite, which JSON cannot hold."""
+
+    def sort(self, value: dict[str, Any], parent_key: str | None = None) -> dict[str, Any]:
+        return dict(_finite(super().sort(value, parent_key)))
+
+
+class SchemaForPerson(StorableSchema):
     """Marks Decimals, so that a client without the code can tell "12.50" from other text and check its bounds."""
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> dict[str, Any]:
@@ -68,7 +76,7 @@ class Shape:
     def schema(self, *, for_person: bool = False) -> dict[str, Any]:
         """The type's JSON Schema; one that allows anything if it has none."""
         try:
-            return self.adapter.json_schema(schema_generator=SchemaForPerson if for_person else GenerateJsonSchema)
+            return self.adapter.json_schema(schema_generator=SchemaForPerson if for_person else StorableSchema)
         except PydanticUserError:
             return {}
 
@@ -84,6 +92,15 @@ def storable(value: Any, what: str, limit: int) -> Any:
     except InvalidValue as error:
         raise InvalidValue(f"{what} is refused: {error}.") from None
     return plain
+
+
+def _finite(value: Any) -> Any:
+    def is_finite(item: Any) -> bool:
+        return not isinstance(item, float) or math.isfinite(item)
+
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items() if is_finite(item)}
+    return [_finite(item) for item in value if is_finite(item)] if isinstance(value, list) else value
 
 
 def _explain(error: ValidationError) -> str:

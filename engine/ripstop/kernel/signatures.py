@@ -7,10 +7,9 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.shapes import SchemaForPerson, Shape
+from ripstop.kernel.shapes import SchemaForPerson, Shape, StorableSchema
 
 Arguments = dict[str, Any]
 
@@ -92,7 +91,7 @@ class Signature:
         names = list(self._shapes if only is None else only)
         schemas, definitions = TypeAdapter.json_schemas(
             [(name, "validation", self._shape(name).adapter) for name in names],
-            schema_generator=GenerateJsonSchema if only is None else SchemaForPerson,
+            schema_generator=StorableSchema if only is None else SchemaForPerson,
         )
         return {
             "type": "object",

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from string import Formatter
 from typing import Any
 
@@ -9,6 +10,15 @@ from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 
 _LONGEST = 1000  # bytes
+
+
+class _Filler(Formatter):
+    def format_field(self, value: Any, format_spec: str) -> Any:
+        """500, 500.0 and 500.00 are one amount, so they give one key."""
+        if isinstance(value, Decimal | float) and not format_spec:
+            text = format(Decimal(str(value)), "f")
+            return text.rstrip("0").rstrip(".") if "." in text else text
+        return super().format_field(value, format_spec)
 
 
 class Template:
@@ -24,7 +34,9 @@ class Template:
 
     def fill(self, arguments: Mapping[str, Any]) -> str:
         try:
-            key = codec.dumps(self.text.format_map(arguments))[1:-1]  # escaped, so that any text can be stored
+            key = codec.dumps(_Filler().vformat(self.text, (), arguments))[
+                1:-1
+            ]  # escaped, so that any text can be stored
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise InvalidValue(f"{self._what} cannot be filled in: {error!r}.") from None
         if (size := len(key.encode())) > _LONGEST:

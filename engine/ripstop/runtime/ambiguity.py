@@ -1,5 +1,6 @@
 """Tells an exception that leaves a call's outcome unknown from one that says it failed."""
 
+import errno
 import re
 from collections.abc import Iterator
 
@@ -9,7 +10,9 @@ from ripstop.errors import OutcomeUnknown
 _LOST = re.compile(
     r"Timeout|TimedOut|DeadlineExceeded|Connection(Error|Closed|Lost|Reset|Failure)|Disconnect|NetworkError"
     r"|TransportError|ProtocolError|IncompleteRead|ChunkedEncoding|PayloadError|EOFError|SSLError|OperationalError"
+    r"|BadStatusLine|RpcError"
 )
+_UNREACHABLE = (errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETDOWN, errno.ENETRESET)
 _STATUS_ATTRIBUTES = ("status_code", "status", "http_status", "code")
 
 
@@ -19,6 +22,7 @@ def leaves_outcome_unknown(error: BaseException) -> bool:
         isinstance(cause, OutcomeUnknown)
         or not isinstance(cause, Exception)  # an exit or a cancellation cut the call short
         or any(_LOST.search(kind.__name__) for kind in type(cause).__mro__)
+        or (isinstance(cause, OSError) and cause.errno in _UNREACHABLE)
         or _is_server_error(cause)
         for cause in _causes(error)
     )

@@ -10,6 +10,7 @@ from ripstop.journal import claims, outcomes
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal
 
+_TIME_TO_RECONCILE = 60.0  # at least
 _STUCK_AFTER = 60.0  # seconds past its deadline
 
 
@@ -33,7 +34,8 @@ class Heartbeat:
 
     @contextmanager
     def holding(self, claim: Claim, claimed_at: float) -> Iterator[Lease]:
-        lease = Lease(claim, claimed_at, self._clock() + (claim.policy.timeout or math.inf))
+        timeout = claim.policy.timeout or math.inf
+        lease = Lease(claim, claimed_at, self._clock() + max(timeout, _TIME_TO_RECONCILE * claim.unsure))
         self._leases.add(lease)
         try:
             yield lease
@@ -41,9 +43,12 @@ class Heartbeat:
             self._leases.discard(lease)
 
     def confirm(self, lease: Lease) -> bool:
-        """Whether the lease holds and has most of its length to run. It asks the journal only if in doubt."""
+        """Whether the step may be called now: its lease holds, with most of its length to run. Starts its deadline."""
+        if lease.claim.unsure:  # the interrupted attempt may have reported while reconcile was looking
+            self._renew(lease)
         while not lease.lost and self._clock() - lease.renewed_at > 2 * self._renew_after:
             self._renew(lease)
+        lease.deadline = self._clock() + (lease.claim.policy.timeout or math.inf)
         return not (lease.lost or lease.overrun)
 
     def beat(self) -> None:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -48,6 +49,8 @@ class _Attempt:
         claim = self.claim
         try:
             arguments = self._arguments()
+            if claim.decision is not None:
+                self._check_as_approved(arguments)
         except Exception as problem:  # validators are the user's code
             return self._refusal(problem)
         if self.once and claim.unsure:
@@ -67,7 +70,8 @@ class _Attempt:
         """Whether the approver's edit or a change of code is why the arguments do not validate."""
         if self.edit:
             with suppress(Exception):
-                self.code.signature.load(codec.loads(self.claim.input))
+                asked = codec.loads(self.claim.input)
+                _check_unchanged(asked, self.code.signature.dump(self.code.signature.load(asked)))
                 if self.claim.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
                     why = f"an earlier attempt was interrupted, and the approver's edit does not validate: {problem}"
                     return self._unknown("InvalidEdit", why)
@@ -76,6 +80,13 @@ class _Attempt:
 
     def _arguments(self) -> Arguments:
         return self.code.signature.load(codec.loads(self.claim.input) | self.edit)
+
+    def _check_as_approved(self, arguments: Arguments) -> None:
+        """A validator, perhaps a newly deployed one, must not turn what a person saw or typed into something else."""
+        asked = {name: value for name, value in codec.loads(self.claim.input).items() if name not in self.edit}
+        # Text in an edit may come back in another spelling, as a time does. An amount must come back as it is.
+        amounts = {name: value for name, value in self.edit.items() if codec.is_number(value)}
+        _check_unchanged(asked | amounts, self.code.signature.dump(arguments))
 
     def _call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         result = self.code.signature.call(function, arguments)
@@ -94,7 +105,8 @@ class _Attempt:
         if not self.once:
             return Failed(text, unsure=leaves_outcome_unknown(error))
         if self.code.reconciler:
-            return self._reconcile(f"it raised {raised}") or Failed(text)
+            # After a timeout the request may still be on its way, though reconcile finds no trace of it yet.
+            return self._reconcile(f"it raised {raised}") or Failed(text, unsure=leaves_outcome_unknown(error))
         if leaves_outcome_unknown(error):
             return self._unknown(type(error).__name__, codec.loads(text)["message"])
         return Failed(text, final=True)
@@ -130,3 +142,22 @@ class _Attempt:
 
     def _unknown(self, type: str, message: str) -> Unknown:
         return Unknown(error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True)))
+
+
+def _check_unchanged(stored: Arguments, validated: Arguments) -> None:
+    for name, value in stored.items():
+        if not _contains(validated.get(name), value):
+            raise InvalidValue(
+                f"the code turns {name}={codec.preview(value)} into {codec.preview(validated.get(name))}"
+            )
+
+
+def _contains(validated: Any, stored: Any) -> bool:
+    """Equal, but for fields with defaults that were added since."""
+    if isinstance(stored, dict) and isinstance(validated, dict):
+        return all(name in validated and _contains(validated[name], value) for name, value in stored.items())
+    if isinstance(stored, list) and isinstance(validated, list):
+        return len(stored) == len(validated) and all(map(_contains, validated, stored))
+    if codec.is_number(stored) and codec.is_number(validated):
+        return Decimal(str(stored)) == Decimal(str(validated))
+    return bool(stored == validated)

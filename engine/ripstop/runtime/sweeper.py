@@ -1,20 +1,24 @@
 """Finishes what no message will: timers, expiries, dead workers' steps and lost hints. Every worker has one."""
 
+import logging
 import random
 import time
 from collections.abc import Callable
 from typing import Any
 
+from ripstop.errors import DatabaseUnavailable
 from ripstop.journal import due, runs, stops
 from ripstop.journal.due import Served
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import Kind
+from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Job, Pool
 
 _TICK = 0.1
 _BUSY_TICK = 0.005
 _REVIEW_EVERY = 0.5
 _BATCH = 200
+log = logging.getLogger("ripstop.worker")
 
 
 class Sweeper:
@@ -31,7 +35,8 @@ class Sweeper:
         overdue = {name for name, at in vars(horizon).items() if at is not None and at <= horizon.now}
         statuses = ["waiting", "held"]
         # After an outage every lease looks expired, though its worker may be well: give them time to renew.
-        if time.monotonic() - self._journal.failed_at > self._journal.settings.lease:
+        calm_for = min(time.monotonic() - self._journal.failed_at, horizon.now - horizon.database_started)
+        if calm_for > self._journal.settings.lease:
             statuses += ["running", "in_doubt"]
         done = sum(self._handle(status) for status in statuses if status in overdue)
         if "deadlines" in overdue:
@@ -49,13 +54,24 @@ class Sweeper:
     def _handle(self, status: str) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
         self.random.shuffle(rows)  # so that sweepers do not queue for the same locks
+        handled = 0
         for row in rows:
-            if row.kind == Kind.CHILD:
-                due.check_on_child(self._journal, row.run_id, row.key)
-                continue
+            try:
+                self._handle_step(row, status)
+            except DatabaseUnavailable:
+                raise
+            except Exception as error:  # one bad row must not hold up the others
+                log.error("Could not sweep step %r of run %r: %s", row.key, row.run_id, redact(repr(error)))
+            else:
+                handled += 1
+        return handled
+
+    def _handle_step(self, row: Row, status: str) -> None:
+        if row.kind == Kind.CHILD:
+            due.check_on_child(self._journal, row.run_id, row.key)
+        else:
             schema = self._result_schema(row.handler) if status in ("running", "in_doubt") else {}
             due.handle_overdue(self._journal, row.run_id, row.key, status, schema)
-        return len(rows)
 
     def _adopt(self, overdue: set[str]) -> int:
         """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.

@@ -29,7 +29,7 @@ from ripstop.runtime.telling import journal_with_broker
 from ripstop.settings import Settings
 
 _LONGEST_STREAK = 0.5  # seconds that one run keeps a slot through hand-overs while no other slot is free
-_MOST_NOTICES = 10_000
+_MOST_NOTICES = 1000
 _OUTCOME_WORDS = {Succeeded: "succeeded", Failed: "failed", Unknown: "in doubt", NotStarted: "not started"}
 log = logging.getLogger("ripstop.worker")
 

@@ -114,7 +114,7 @@ class RemoteSource(ToolSource):
 
     def _check_named_arguments(self, listed: Listed, effect: Effect) -> None:
         known = listed.parameters.get("properties", {})
-        used = self._step_for(listed.name, effect)._key_fields()
+        used = [name for key in self._step_for(listed.name, effect).templates.values() for name in key.fields]
         if approval := self._rules.approvals.get(listed.name):
             used += approval._needs()
         if argument := self._rules.idempotency_arguments.get(listed.name):
