@@ -1,12 +1,11 @@
 """Reading what an execution has missed, and storing what it asks for next."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import children, issuing, runs, signals, steps
-from ripstop.journal.issuing import COLUMNS, HandOver, NewStep
-from ripstop.journal.records import Claim, Notice, Position
-from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.journal import children, group_commit, issuing, runs, signals, steps
+from ripstop.journal.issuing import HandOver, NewStep
+from ripstop.journal.records import Notice, Position, Stored
+from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
 from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
@@ -34,20 +33,7 @@ _APPLY = f"""
     WHERE id = :id AND seed = :seed AND applied = :expected AND ended_at IS NULL
       AND coalesce(cancel_seq, 0) <= :seen
     RETURNING {runs.COLUMNS}"""
-_APPLY_AND_INSERT = f"""
-    WITH run AS ({_APPLY}), inserted AS (
-        INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, created_at, started_at, due_at)
-        SELECT new.{", new.".join(COLUMNS)}, id, now, CASE WHEN attempt = 1 THEN now END, now + due_in
-        FROM run, json_to_recordset(:steps) AS new({", ".join(map(" ".join, COLUMNS.items()))}, due_in float8))
-    SELECT id, workflow, status, settled FROM run"""
 _SET_DEADLINE = "UPDATE ripstop_runs SET deadline_at = coalesce(deadline_at, {now} + :deadline) WHERE id = :id"
-
-
-@dataclass(frozen=True, slots=True)
-class Stored:
-    status: str
-    settled: int
-    claim: Claim | None
 
 
 @query
@@ -90,9 +76,10 @@ def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
 
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
     """Store an advance. None if the run has moved on from `at`."""
-    special = advance.withdrawals or advance.ending or advance.deadline is not None or _may_be_unstuck(at, advance)
-    plain = not special and all(map(issuing.is_plain, advance.commands))
-    return (_store_in_one_trip if plain and not journal.database.is_sqlite else _store)(journal, at, advance, hand_over)
+    special = advance.withdrawals or advance.deadline is not None or advance.status == RunStatus.QUEUED
+    if special or _may_be_unstuck(at, advance) or not all(map(issuing.is_plain, advance.commands)):
+        return _store(journal, at, advance, hand_over)
+    return group_commit.store(journal, (at, advance, hand_over)) or _store(journal, at, advance, hand_over)
 
 
 @transaction
@@ -120,19 +107,9 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
         runs.end(tx, run, advance.ending)
     elif _may_be_unstuck(at, advance) or any(step["status"] == "held" for step in live):
         runs.refresh_status(tx, run, advance.status)
-    else:
-        _notice_change(tx, at, run)
+    elif run.status != at.status:
+        tx.news.notices.append(Notice(run.id, run.workflow, run.status))
     return Stored(run.status, run.settled, issuing.send_off(tx, run.id, live))
-
-
-@statement
-def _store_in_one_trip(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
-    """What `_store` does when there are only plain steps to add, as one PostgreSQL statement."""
-    new = issuing.new_steps(tx, at, advance.commands, hand_over)
-    if (run := tx.first(_APPLY_AND_INSERT, **_applying(tx, at, advance), steps=codec.dumps(new))) is None:
-        return None
-    _notice_change(tx, at, run)
-    return Stored(run.status, run.settled, issuing.send_off(tx, run.id, new))
 
 
 def _applying(tx: Transaction, at: Position, advance: Advance) -> dict[str, Any]:
@@ -153,11 +130,6 @@ def _applying(tx: Transaction, at: Position, advance: Advance) -> dict[str, Any]
 def _may_be_unstuck(at: Position, advance: Advance) -> bool:
     """Being stuck, or resumed, hides whether the run also waits for a person."""
     return at.status == RunStatus.STUCK or advance.applied == at.applied
-
-
-def _notice_change(tx: Transaction, at: Position, run: Row) -> None:
-    if run.status != at.status:
-        tx.news.notices.append(Notice(run.id, run.workflow, run.status))
 
 
 def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:

@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 
-from ripstop.journal import limits, runs, steps
+from ripstop.journal import group_commit, limits, runs, steps
 from ripstop.journal.records import Claim, Hint
 from ripstop.journal.transactions import Journal, Transaction, query, statement, transaction
 
 # A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
-_CLAIM = """
+_CLAIM = (
+    """
     UPDATE ripstop_steps
     SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
         status = 'running', holder = :holder, started_at = {now}, due_at = {now} + :lease
     WHERE run_id = :run AND key = :key
       AND (status = 'ready' AND crashes <= :crashes AND (rate_lane IS NULL OR :in_turn)
            OR status = 'running' AND holder = :holder)
-    RETURNING run_id AS run, key, kind, name, queue, handler, attempt, input, policy, idempotency_key, decision,
-              business_key, failures, crashes, unsure, withdrawn"""
+    RETURNING """
+    + steps.CLAIM_COLUMNS
+)
 _RENEW = """
     UPDATE ripstop_steps SET due_at = {now} + :lease
     WHERE run_id = :run AND key = :key AND attempt = :attempt AND seq IS NULL
@@ -24,7 +26,7 @@ _RENEW = """
 
 def claim(journal: Journal, hint: Hint, holder: str) -> Claim | None:
     """The next attempt at a step, or None if the hint is stale or the step must wait for its rate limit."""
-    if claimed := _claim_at_once(journal, hint, holder):
+    if claimed := group_commit.claim(journal, (hint, holder)) or _claim_at_once(journal, hint, holder):
         return claimed
     return _claim_in_turn(journal, hint, holder) if _awaits_turn(journal, hint) else None
 
@@ -55,10 +57,7 @@ def _claim_in_turn(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
 def _claim(tx: Transaction, hint: Hint, holder: str, in_turn: bool) -> Claim | None:
     allowed = {"crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1, "in_turn": in_turn}
     row = tx.first(_CLAIM, run=hint.run, key=hint.step, holder=holder, lease=tx.settings.lease, **allowed)
-    if row is None:
-        return None
-    row.policy, row.unsure, row.withdrawn = steps.policy_of(row.policy), bool(row.unsure), bool(row.withdrawn)
-    return Claim(**vars(row))
+    return steps.claim_of(row) if row else None
 
 
 @statement

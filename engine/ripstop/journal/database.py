@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +39,12 @@ class Database:
         self.is_sqlite = url.startswith("sqlite:")
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
+        self.connect: Callable[[], Any] = (
+            partial(_connect_sqlite, url, clock) if self.is_sqlite else partial(_connect_postgres, url)
+        )
         self.engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
-            creator=lambda: _connect_sqlite(url, clock) if url.startswith("sqlite:") else _connect_postgres(url),
+            creator=self.connect,
             poolclass=QueuePool,
             pool_size=_CONNECTIONS,
             max_overflow=0,

@@ -4,45 +4,23 @@ from dataclasses import replace
 from typing import Any
 
 from ripstop.durations import describe
-from ripstop.journal import entries, keys, runs, steps
+from ripstop.journal import entries, group_commit, keys, runs, steps
 from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
-from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
+from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import Settlement, StepStatus, error_text
+from ripstop.kernel.records import StepStatus, error_text
 
 POISONED_AFTER = 3  # crashes
 _LONGEST_BACKOFF = 300.0
 _MISFIT_PAUSE = 5.0
-_SUCCEED = """
-    WITH run AS (SELECT settled + 1 AS next FROM ripstop_runs WHERE id = :run AND ended_at IS NULL FOR UPDATE),
-    step AS (
-        UPDATE ripstop_steps
-        SET status = 'succeeded', seq = next, result = :result, usage = :usage, error = NULL, due_at = NULL,
-            settled_at = {now}
-        FROM run WHERE run_id = :run AND key = :key AND attempt = :attempt AND status = 'running'
-        RETURNING seq, settled_at)
-    UPDATE ripstop_runs SET settled = seq, due_at = {now} + :grace FROM step WHERE id = :run
-    RETURNING settled, settled_at AS at, seed, applied, status"""
 
 
 def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
     """Store an attempt's outcome, if the attempt still counts. Gives the settlement, if there is one."""
     shares_nothing = claim.business_key is None and claim.policy.concurrency is None
-    if isinstance(outcome, Succeeded) and not outcome.reconciled and shares_nothing and not journal.database.is_sqlite:
-        return _succeed_in_one_trip(journal, claim, outcome) or _record(journal, claim, outcome)
+    if isinstance(outcome, Succeeded) and shares_nothing and not outcome.reconciled:
+        return group_commit.succeed(journal, (claim, outcome)) or _record(journal, claim, outcome)
     return _record(journal, claim, outcome)
-
-
-@statement
-def _succeed_in_one_trip(tx: Transaction, claim: Claim, success: Succeeded) -> Settled | None:
-    """What `_record` does for the plain success of a step that is still running, as one PostgreSQL statement."""
-    mine = {"run": claim.run, "key": claim.key, "attempt": claim.attempt}
-    if (row := tx.first(_SUCCEED, **mine, result=success.result, usage=success.usage, grace=tx.grace)) is None:
-        return None
-    settlement = Settlement(
-        row.settled, claim.key, claim.kind, "succeeded", row.at, success.result, None, claim.decision
-    )
-    return Settled(settlement, row.seed, row.applied, row.status)
 
 
 @transaction

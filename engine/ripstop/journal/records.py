@@ -114,3 +114,12 @@ class Position:
     status: str = RunStatus.QUEUED
     applied: int = -1
     issued: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """An advance was stored, and its run then stood like this."""
+
+    status: str
+    settled: int
+    claim: Claim | None

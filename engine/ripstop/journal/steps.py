@@ -6,12 +6,14 @@ from typing import Any
 
 from ripstop.errors import NotFound
 from ripstop.journal import entries, keys, limits, runs
-from ripstop.journal.records import Hint, Settled
+from ripstop.journal.records import Claim, Hint, Settled
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Policy, Settlement, StepStatus
 
 SUSPECT_AFTER = 2  # crashes
+CLAIM_COLUMNS = """run_id AS run, key, kind, name, queue, handler, attempt, input, policy, idempotency_key, decision,
+                   business_key, failures, crashes, unsure, withdrawn"""
 _NEEDS_PERSON = (StepStatus.HELD, StepStatus.IN_DOUBT)
 _NEXT_SEQ = """
     UPDATE ripstop_runs SET settled = settled + 1, due_at = CASE WHEN ended_at IS NULL THEN {now} + :grace END
@@ -26,6 +28,11 @@ def policy_text(policy: Policy) -> str:
 @lru_cache(maxsize=1024)
 def policy_of(text: str) -> Policy:
     return Policy(**codec.loads(text))
+
+
+def claim_of(row: Row) -> Claim:
+    row.policy, row.unsure, row.withdrawn = policy_of(row.policy), bool(row.unsure), bool(row.withdrawn)
+    return Claim(**vars(row))
 
 
 def lock(tx: Transaction, run: Row, key: str) -> Row:

@@ -1,6 +1,6 @@
 """How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
 
-Locks are taken in one order: a run, then its steps, then business keys and lanes. No transaction locks two runs.
+Locks are taken in one order: a run, then its steps, then business keys and lanes. Only `group_commit` locks two runs.
 """
 
 import functools
@@ -38,6 +38,7 @@ class Journal:
         self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
         # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
         self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
+        self.trips: dict[object, Any] = {}  # see `sharing`
         self.failed_at = -math.inf  # by time.monotonic()
 
     def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:
@@ -62,11 +63,11 @@ class Journal:
         try:
             return attempt()
         except Exception as error:
-            if not self._is_outage(error):
+            if not self.is_outage(error):
                 raise
             log.log(logging.WARNING if self.patience == math.inf else logging.DEBUG, self.database.unavailable(error))
         retrying = Retrying(
-            retry=retry_if_exception(self._is_outage),
+            retry=retry_if_exception(self.is_outage),
             wait=wait_random_exponential(0.005, max=0.5),
             stop=lambda state: (state.seconds_since_start or 0) > self.patience,
             reraise=True,
@@ -78,9 +79,10 @@ class Journal:
                 raise self.database.unavailable(error) from None
             raise
 
-    def _is_outage(self, error: BaseException) -> bool:
+    def is_outage(self, error: BaseException) -> bool:
         if transient := is_transient(error):
-            self.failed_at = time.monotonic()
+            self.trips: dict[object, Any] = {}  # see `sharing`
+        self.failed_at = time.monotonic()
         return transient
 
 

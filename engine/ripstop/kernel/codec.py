@@ -12,6 +12,7 @@ _ESCAPED_SURROGATE = re.compile(r"\\\\|\\u(d[89a-f][0-9a-f]{2})")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+_encode_sorted = json.JSONEncoder(sort_keys=True).encode
 
 
 def dumps(value: Any) -> str:
@@ -46,7 +47,7 @@ def dumps_within(value: Any, limit: int) -> str:
 
 def digest(value: Any) -> str:
     """A fingerprint of a JSON value that ignores key order and trailing zeros, so 500 matches 500.00."""
-    return hashlib.sha256(json.dumps(_without_trailing_zeros(value), sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_encode_sorted(_without_trailing_zeros(value)).encode()).hexdigest()[:32]
 
 
 def _without_trailing_zeros(value: Any) -> Any:

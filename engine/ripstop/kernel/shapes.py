@@ -13,6 +13,7 @@ from ripstop.kernel import codec
 
 # Without "constants", pydantic would quietly turn NaN into null.
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class StorableSchema(GenerateJsonSchema):
@@ -66,7 +67,7 @@ class Shape:
         """The Python value of a JSON value."""
         try:
             try:
-                text = json.dumps(plain, ensure_ascii=False).encode()
+                text = _encode(plain).encode()
             except UnicodeEncodeError:  # pydantic's JSON parser refuses lone surrogates
                 return self.adapter.validate_python(plain, strict=False)
             return self.adapter.validate_json(text)

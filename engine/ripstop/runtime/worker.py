@@ -160,6 +160,7 @@ class Worker:
         self._draining.set()
         self._stopped.set()
         self.journal.patience = 0
+        self.journal.trips.clear()
         self.advancer.cache.clear()
 
 
