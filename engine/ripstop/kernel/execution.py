@@ -9,7 +9,6 @@ from typing import Any
 
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.cleanup import in_finally
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import (
@@ -26,7 +25,7 @@ from ripstop.kernel.records import (
 )
 from ripstop.kernel.replay import Mismatch, Unmatched
 from ripstop.kernel.shapes import Shape
-from ripstop.kernel.stopping import Stop, cancel_again
+from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
 
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
@@ -113,7 +112,7 @@ class Execution:
             raise asyncio.CancelledError
         if asyncio._get_running_loop() is not self.loop:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
-        command.shielded = in_finally(WorkflowLoop.drain.__code__)
+        command.shielded = self.loop.cleaning_up()
         self._count(command)
         command.key, command.cause = self.next_key(command.name), self.fed
         self._commands.append(command)
@@ -176,7 +175,8 @@ class Execution:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
         self._drain()
         if future.cancel_asked and not future.cancelled():
-            cancel_again(future.waiters)
+            for task in future.waiters:  # each was given the true outcome in place of its cancellation
+                task.cancel_again()
             self._drain()
 
     def _withdraw(self, future: StepFuture) -> None:

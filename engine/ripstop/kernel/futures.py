@@ -1,13 +1,12 @@
 """The future of one step, and what its settlement means to the workflow."""
 
-import asyncio
 from collections.abc import Callable
 from contextvars import Context
 from typing import Any
 
 from ripstop.errors import ChildFailed, Expired, InvalidValue, KeyConflict, Rejected, StepFailed
 from ripstop.kernel import codec
-from ripstop.kernel.loop import Future, WorkflowLoop
+from ripstop.kernel.loop import Future, Task, WorkflowLoop
 from ripstop.kernel.records import Command, Kind, Settlement, StepStatus
 from ripstop.kernel.shapes import Shape
 
@@ -26,11 +25,11 @@ class StepFuture(Future):
         self.works = command.handler is not None
         self.withdrawn = self.cancel_asked = False
         self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit
-        self.waiters: list[asyncio.Task[Any]] = []
+        self.waiters: list[Task] = []
         self._shape, self._withdraw = shape, withdraw
 
     def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:
-        if isinstance(task := getattr(callback, "__self__", None), asyncio.Task):
+        if isinstance(task := getattr(callback, "__self__", None), Task):
             self.waiters.append(task)
         super().add_done_callback(callback, context=context)
 

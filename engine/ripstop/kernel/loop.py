@@ -9,6 +9,7 @@ from contextvars import Context
 from typing import Any, NoReturn
 
 from ripstop.errors import UsageError
+from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 
 _MOST_CALLBACKS = 5_000_000  # between two settlements
 
@@ -25,14 +26,51 @@ class Future(asyncio.Future[Any]):
 
 
 class Task(asyncio.Task[Any]):
-    """Hashed by creation order, like Future."""
+    """Hashed by creation order, like Future. While it cleans up, a cancellation is held back until it has done so."""
 
     def __init__(self, coroutine: Any, loop: "WorkflowLoop", **options: Any) -> None:
         self._number = next(loop.numbers)
+        self._home = loop
+        self.shielded = loop.cleaning_up()  # started by a cleanup, and so part of it
+        self.interrupted = False  # by the stopping of its run
+        self.owed = False  # a cancellation
+        self._held_back = 0  # requests that asyncio's own count lacks
         super().__init__(coroutine, loop=loop, **options)
 
     def __hash__(self) -> int:
         return self._number
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self.done() or not self._is_spared():
+            return super().cancel(msg)
+        self._held_back += 1
+        self.owed = True
+        return True
+
+    def cancelling(self) -> int:
+        return super().cancelling() + self._held_back
+
+    def uncancel(self) -> int:
+        if self._held_back:
+            self._held_back -= 1
+        else:
+            super().uncancel()
+        return self.cancelling()
+
+    def cancel_again(self) -> None:
+        """Deliver a cancellation that an effect's true outcome, or a cleanup, has put off."""
+        still_wanted = not self.done() and self.cancelling() > 0
+        self.owed = still_wanted and self._is_spared()
+        if still_wanted and not self.owed:
+            super().cancel()
+            self.uncancel()  # it is the same request, not a second one
+
+    def _is_spared(self) -> bool:
+        """A cleanup's own timeouts still apply."""
+        timer = self._home.firing
+        if self.interrupted and self.cancelling():  # a TaskGroup or wait_for passes on what the task has had already
+            return timer is None
+        return not (timer is not None and timer.shielded) and suspended_in_cleanup(self.get_coro())
 
 
 class _Loop:
@@ -42,6 +80,7 @@ class _Loop:
         self.now = 0.0
         self.numbers = itertools.count()
         self.tasks: dict[Task, None] = {}  # unfinished, in creation order
+        self.firing: Any = None  # the timer whose callback is running
         self._start_timer = start_timer
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: dict[int, asyncio.Future[Any]] = {}
@@ -69,7 +108,11 @@ class _Loop:
         def fire(timer: asyncio.Future[Any]) -> None:
             del self._timers[id(handle)]
             if not (handle.cancelled() or timer.cancelled()):
-                handle._run()
+                self.firing = timer
+                try:
+                    handle._run()
+                finally:
+                    self.firing = None
 
         self._timers[id(handle)] = timer = self._start_timer(max(delay, 0))
         timer.add_done_callback(fire)
@@ -116,14 +159,22 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                     return
                 handle = self._ready.popleft()
                 if not handle.cancelled():
+                    task = getattr(handle._callback, "__self__", None)  # type: ignore[attr-defined]
                     with suppress(SystemExit):  # the task that raised it keeps it as its exception
                         handle._run()
+                    if isinstance(task, Task) and task.owed:
+                        task.cancel_again()
         raise UsageError("The workflow loops without waiting for anything. Await a step or ctx.sleep in the loop.")
+
+    def cleaning_up(self) -> bool:
+        """Whether the code that is running now is part of a cleanup."""
+        task = asyncio.current_task(self) if asyncio._get_running_loop() is self else None
+        return isinstance(task, Task) and (task.shielded or called_from_cleanup(WorkflowLoop.drain.__code__))
 
     def close(self) -> None:
         """Unwind every task now. Left to the garbage collector, a `finally` could run inside another workflow."""
         with self._current():
-            for task in list(self.tasks):
+            for task in self._each_task():
                 coroutine: Any = task.get_coro()
                 for _ in range(100):  # each await in a `finally` survives one close()
                     with suppress(Exception, asyncio.CancelledError, BaseExceptionGroup):
@@ -132,6 +183,12 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                         break
         self.tasks.clear()
         self._ready.clear()
+
+    def _each_task(self) -> Iterator[Task]:
+        """Those there are now, then those that their `finally` blocks have started meanwhile."""
+        first = dict(self.tasks)
+        yield from first
+        yield from [task for task in self.tasks if task not in first]
 
     @contextmanager
     def _current(self) -> Iterator[None]:

@@ -4,15 +4,13 @@ It goes in two phases. First every open step is withdrawn, and those that are un
 Only then are the tasks cancelled, so a `finally` knows all that has happened.
 """
 
-import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ripstop.kernel import codec
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
-from ripstop.kernel.records import Ending, RunStatus, Settlement, StepStatus
+from ripstop.kernel.records import Ending, Kind, RunStatus, Settlement, StepStatus
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 
@@ -21,7 +19,7 @@ class Stop:
     def __init__(self, loop: WorkflowLoop, open_steps: Mapping[str, StepFuture]) -> None:
         self._loop, self._open = loop, open_steps
         self.under_way = False  # in the first phase
-        self._interrupted = False
+        self._interrupted = self._deserted = False
         self._asked: Ending | None = None
         self._cancelled: list[tuple[StepFuture, Settlement]] = []
 
@@ -37,6 +35,11 @@ class Stop:
         left_behind = self._open if not self._loop.tasks else not self._interrupted
         if left_behind and not self.under_way:
             self.begin()
+        if not self._loop.tasks and not self._deserted:  # nobody is left to hear even what a cleanup waited for
+            self._deserted = True
+            for future in self._open.values():
+                if future.kind in (Kind.TIMER, Kind.RECEIVE, Kind.QUESTION):
+                    future.withdraw()
 
     def begin(self) -> None:
         self.under_way = True
@@ -61,6 +64,7 @@ class Stop:
         self.under_way, self._interrupted = False, True
         for task in list(self._loop.tasks):
             task.cancel()
+            task.interrupted = True
         for future, settlement in self._cancelled:
             future.settle(settlement)
         self._cancelled.clear()
@@ -76,11 +80,3 @@ class Stop:
 
     def instead_of_continuing(self, ending: Ending) -> Ending:
         return self._asked if self._asked and ending.status == RunStatus.QUEUED else ending
-
-
-def cancel_again(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """These tasks were given an effect's true outcome in place of their cancellation, which is still owed."""
-    for task in tasks:
-        if not task.done() and task.cancelling():
-            task.cancel()
-            task.uncancel()  # it is the same request, not a second one
