@@ -11,6 +11,7 @@ from ripstop.errors import (
     Expired,
     InvalidValue,
     KeyConflict,
+    MissingKey,
     NotDone,
     NotFound,
     OutcomeUnknown,
@@ -25,7 +26,7 @@ from ripstop.errors import (
 
 if TYPE_CHECKING:
     from ripstop.app import App
-    from ripstop.client import Client, Run
+    from ripstop.client import AsyncClient, Client, Run
     from ripstop.kernel.approvals import Approval
     from ripstop.kernel.context import Context
     from ripstop.kernel.current import current_step
@@ -34,6 +35,7 @@ __all__ = [
     "AlreadyDecided",
     "App",
     "Approval",
+    "AsyncClient",
     "ChildFailed",
     "Client",
     "Conflict",
@@ -42,6 +44,7 @@ __all__ = [
     "Expired",
     "InvalidValue",
     "KeyConflict",
+    "MissingKey",
     "NotDone",
     "NotFound",
     "OutcomeUnknown",
@@ -60,6 +63,7 @@ __all__ = [
 _LAZY = {
     "App": "ripstop.app",
     "Approval": "ripstop.kernel.approvals",
+    "AsyncClient": "ripstop.client",
     "Client": "ripstop.client",
     "Context": "ripstop.kernel.context",
     "Run": "ripstop.client",

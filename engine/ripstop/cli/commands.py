@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli import deciding, deploying, exporting, looking, operating, running, serving
+from ripstop.cli import deciding, deploying, exporting, looking, operating, running, scheduling, serving, steering
 from ripstop.cli.demo import demo
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -13,7 +13,9 @@ cli.add_typer(running.commands)
 cli.add_typer(serving.commands)
 cli.add_typer(looking.commands)
 cli.add_typer(deciding.commands)
+cli.add_typer(steering.commands)
 cli.add_typer(operating.commands)
+cli.add_typer(scheduling.commands, name="schedules")
 cli.add_typer(exporting.commands)
 cli.add_typer(deploying.commands)
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, By, Comment, RunId
+from ripstop.cli.options import VALUES_MAY_BE_NEGATIVE, AsJson, By, Comment, RunId, not_an_option
 from ripstop.cli.output import print_json, say
 from ripstop.cli.text import named
 from ripstop.errors import UsageError
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="From `ripstop approvals`.")]
-_VALUES_MAY_BE_NEGATIVE = {"ignore_unknown_options": True}
 
 
 @commands.command()
@@ -51,7 +50,7 @@ def reject(id: ApprovalId, comment: Comment = None, by: By = None, as_json: AsJs
     _confirm("Rejected", client.approval(id), as_json)
 
 
-@commands.command(context_settings=_VALUES_MAY_BE_NEGATIVE)
+@commands.command(context_settings=VALUES_MAY_BE_NEGATIVE)
 def answer(
     id: ApprovalId,
     value: Annotated[str, typer.Argument(metavar="VALUE", help="Text, or JSON if the question wants another type.")],
@@ -65,12 +64,12 @@ def answer(
     from ripstop.client.connection import person
 
     client = Client()
-    given = values.read(_not_an_option(value), client.approval(id).schema, "The answer")
+    given = values.read(not_an_option(value), client.approval(id).schema, "The answer")
     client.answer(id, given, by=person(by), comment=comment)
     _confirm("Answered", client.approval(id), as_json)
 
 
-@commands.command(context_settings=_VALUES_MAY_BE_NEGATIVE)
+@commands.command(context_settings=VALUES_MAY_BE_NEGATIVE)
 def resolve(
     run: RunId,
     step: Annotated[str, typer.Argument(metavar="STEP", help="The step's key, or its name.")],
@@ -78,6 +77,9 @@ def resolve(
     happened: Annotated[bool, typer.Option("--happened", help="It took effect.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="It did not happen: run it again.")] = False,
     fail: Annotated[bool, typer.Option("--fail", help="It did not happen: fail the step.")] = False,
+    attempt: Annotated[
+        int | None, typer.Option(metavar="N", help="Refuse unless this attempt is the one in doubt.")
+    ] = None,
     comment: Comment = None,
     by: By = None,
 ) -> None:
@@ -89,18 +91,11 @@ def resolve(
         raise UsageError("Give one of --happened [JSON], --retry and --fail.")
     handle = Client().get(run)
     if happened:
-        value = None if result is None else values.read_result(_not_an_option(result), _result_schema(handle.id, step))
-        handle.resolve(step, result=value, by=by, comment=comment)
+        value = None if result is None else values.read_result(not_an_option(result), _result_schema(handle.id, step))
+        handle.resolve(step, result=value, attempt=attempt, by=by, comment=comment)
     else:
-        handle.resolve(step, retry=retry, fail=fail, by=by, comment=comment)
+        handle.resolve(step, retry=retry, fail=fail, attempt=attempt, by=by, comment=comment)
     say(f"Step {step} of run {run} {'happened' if happened else 'will run again' if retry else 'has failed'}.")
-
-
-def _not_an_option(value: str) -> str:
-    """Unknown options pass as values, for the sake of -5. A misspelt one must not become an answer."""
-    if value.startswith("--"):
-        raise UsageError(f"There is no option {value}. See --help.")
-    return value
 
 
 def _result_schema(run: str, step: str) -> dict[str, Any] | None:

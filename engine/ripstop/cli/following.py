@@ -5,8 +5,8 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any, TextIO
 
 from ripstop.app import App
@@ -16,11 +16,11 @@ from ripstop.cli.progress import Progress
 from ripstop.cli.text import command, visible
 from ripstop.client import Client, Run
 from ripstop.errors import DatabaseUnavailable
-from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus, StepStatus
+from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
 from ripstop.settings import Settings
 
-_SHORTEST_PAUSE = 0.05
+_PAUSE = 0.05
 _SETTLE_DOWN = 2.0
 
 
@@ -51,10 +51,17 @@ def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None,
 def _work(app: App, follower: "_Follower") -> bool:
     """False if it was interrupted."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    queues = sorted({*app.registry.queues(), follower.run.info().queue})
-    with suppress(KeyboardInterrupt), app.worker(queues=queues):
+    served: set[str] = set()
+    with suppress(KeyboardInterrupt), ExitStack() as workers:
+
+        def serve(queues: set[str]) -> None:
+            if new := queues - served:
+                served.update(new)
+                workers.enter_context(app.worker(queues=sorted(new)))
+
+        serve({*app.registry.queues(), follower.run.info().queue})
         try:
-            follower.follow()
+            follower.follow(serve)
         except KeyboardInterrupt:
             tell("")
             tell(f"Stopping once the running steps end, in {app.settings.drain:g} s at most. Ctrl-C again stops now.")
@@ -74,16 +81,19 @@ class _Follower:
         self._client, self._by = client, by
         self._can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         self._progress = Progress()
-        self._look_took = 0.0
+        self._cursor: str | None = None
+        self._queues: set[str] = set()
 
-    def follow(self) -> None:
+    def follow(self, serve: Callable[[set[str]], None]) -> None:
+        """`serve` is told the queues that the run's steps have named so far."""
         tell(f"Following run {self.run.id}")
         with self._progress:
             while True:
                 with suppress(DatabaseUnavailable):  # the worker says so, and waits for it too
                     if self._is_over():
                         return
-                time.sleep(max(_SHORTEST_PAUSE, 4 * self._look_took))  # a long run is looked at less often
+                serve(self._queues)
+                time.sleep(_PAUSE)
 
     def _is_over(self) -> bool:
         status, _ = self._look()
@@ -101,11 +111,11 @@ class _Follower:
 
     def _look(self) -> tuple[str, bool]:
         """Show the progress. Gives the run's status, and whether a step is running."""
-        began = time.monotonic()
-        status, steps = self.run.status(), self.run.steps()
-        self._look_took = time.monotonic() - began
-        self._progress.update(steps)
-        return status, any(step.status == StepStatus.RUNNING for step in steps)
+        status, events = self.run.status(), list(self.run.events(self._cursor, follow=False))
+        self._cursor = events[-1].cursor if events else self._cursor
+        self._queues.update(event.data["queue"] for event in events if event.type == "step_issued")
+        self._progress.update(events)
+        return status, self._progress.is_busy
 
     def _ask(self) -> bool:
         """Ask for the oldest open decision. False if there is none, or nobody to ask."""

@@ -1,12 +1,13 @@
-"""The commands that only read: runs, show and approvals."""
+"""The commands that only read: runs, show, events and approvals."""
 
+import json
 from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, RunId
+from ripstop.cli.options import AsJson, Labels, RunId
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell
-from ripstop.settings import Settings
+from ripstop.cli.text import named, shorten
 
 commands = typer.Typer()
 
@@ -19,26 +20,44 @@ def runs(
         list[str] | None, typer.Option("--status", metavar="STATUS", help="Only with this status; repeatable.")
     ] = None,
     workflow: Annotated[str | None, typer.Option(metavar="NAME", help="Only of this workflow.")] = None,
+    label: Labels = None,
+    parent: Annotated[str | None, typer.Option(metavar="RUN", help="Only this run's children.")] = None,
+    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only of this tenant.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help="Created since a time, or 7d ago.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="WHEN", help="Created before a time, or 7d ago.")] = None,
+    prefix: Annotated[str | None, typer.Option(metavar="TEXT", help="Only with an id that begins so.")] = None,
     after: Annotated[str | None, typer.Option(metavar="RUN", help="Start after this run: the next page.")] = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from ripstop.cli.wording import local_time, spent
+    from ripstop.cli.values import pairs
+    from ripstop.cli.wording import labels, local_time, spent
     from ripstop.client import Client
 
     statuses = [one for each in status or () for one in each.split(",")]
-    found = Client().runs(statuses, workflow=workflow, after=after, limit=limit)
+    found = Client().runs(
+        statuses,
+        workflow=workflow,
+        labels=pairs(label or (), "--label"),
+        parent=parent,
+        tenant=tenant,
+        since=since,
+        until=until,
+        prefix=prefix,
+        after=after,
+        limit=limit,
+    )
     if as_json:
         print_json([run.as_json() for run in found])
     elif not found:
         say("No runs.")
     else:
         rows = [
-            (run.id, run.workflow, styled_status(run.status), local_time(run.created_at), spent(run.usage))
+            (run.id, run.workflow, styled_status(run.status), local_time(run.created_at), spent(run.usage), labels(run))
             for run in found
         ]
-        print_lines(aligned([("RUN", "WORKFLOW", "STATUS", "STARTED", "USAGE"), *rows]))
+        print_lines(aligned([("RUN", "WORKFLOW", "STATUS", "STARTED", "USAGE", "LABELS"), *rows]))
     if len(found) == limit:
         tell(f"There may be more. Go on with --after {found[-1].id}")
 
@@ -48,19 +67,39 @@ def show(run: RunId, as_json: AsJson = False) -> None:
     """Show a run's timeline, and what it needs next."""
     from ripstop.cli import timeline, wording
     from ripstop.client import Client
-    from ripstop.client.connection import Connection
-    from ripstop.journal import views
 
-    settings = Settings.load()
-    client = Client.from_settings(settings)
+    client = Client()
     handle = client.get(run)
     info, steps = handle.info(), handle.steps()
     if as_json:
         print_json(wording.run_as_json(info, steps))
         return
-    print_lines(timeline.lines(info, steps, views.entries(Connection(settings, None).journal, info.id)))
+    print_lines(timeline.lines(info, steps, handle.events(follow=False)))
     if needs := wording.needs(info, steps, client.approvals(info.id)):
         print_lines(["", *needs])
+
+
+@commands.command()
+def events(
+    run: RunId,
+    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Start after the event with this cursor.")] = None,
+    follow: Annotated[bool, typer.Option(help="Wait for more, until the run ends.")] = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each, with its cursor.")] = False,
+) -> None:
+    """Print a run's events as they happen."""
+    from ripstop.cli.wording import local_time
+    from ripstop.client import Client
+
+    for event in Client().get(run).events(after, follow):
+        if as_json:
+            say(json.dumps(event.as_json()))
+        else:
+            told = {name: value for name, value in event.data.items() if value not in (None, {})}
+            if event.step:  # its key says as much
+                told = {name: value for name, value in told.items() if name not in ("kind", "name")}
+            say(
+                f"{local_time(event.time)}  {event.type:<18}  {event.step or '-'}  {shorten(named(told), 200)}".rstrip()
+            )
 
 
 @commands.command()

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ripstop.errors import UsageError
+
 Sources = Annotated[list[str], typer.Argument(metavar="SOURCE", help="A .py file or a module that has an App.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, from `ripstop runs`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
@@ -11,3 +13,19 @@ By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who is act
 Comment = Annotated[str | None, typer.Option("--comment", metavar="TEXT", help="Kept in the journal.")]
 Host = Annotated[str, typer.Option("--host", metavar="ADDRESS", help="The address to listen on.")]
 Port = Annotated[int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="0 picks a free one.")]
+Inputs = Annotated[list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="An input; repeatable.")]
+Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label; repeatable.")]
+Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="For the run, and steps that name none.")]
+Delay = Annotated[str | None, typer.Option("--delay", metavar="DURATION", help="Start after this long, such as 10m.")]
+Deadline = Annotated[
+    str | None, typer.Option("--deadline", metavar="DURATION", help="Fail the run this long after its start.")
+]
+
+VALUES_MAY_BE_NEGATIVE = {"ignore_unknown_options": True}
+
+
+def not_an_option(value: str) -> str:
+    """Unknown options pass as values, for the sake of -5. A misspelt one must not become a value."""
+    if value.startswith("--"):
+        raise UsageError(f"There is no option {value}. See --help.")
+    return value

@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Self
 
 from rich.console import Group
@@ -13,10 +15,20 @@ from rich.text import Text
 
 from ripstop.cli.output import console, styled_status
 from ripstop.cli.text import length_of_time, named, shorten, visible
-from ripstop.client import StepInfo
+from ripstop.client import Event
 from ripstop.kernel.records import Kind, StepStatus
 
 _MOST_OPEN = 10
+_WAITS_AT_ONCE = (Kind.TIMER, Kind.RECEIVE, Kind.CHILD)
+
+
+@dataclass
+class _Step:
+    key: str
+    arguments: str
+    status: str
+    began: datetime
+    ended: datetime | None = None
 
 
 class Progress:
@@ -24,7 +36,7 @@ class Progress:
         self._console = console(stderr=True)
         self._live: Live | None = None
         self._spinner = Spinner("dots")
-        self._told: dict[str, str] = {}  # the last status printed, by step
+        self._open: dict[str, _Step] = {}
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty() and self._console.is_interactive:
@@ -46,28 +58,57 @@ class Progress:
         yield
         self.__enter__()
 
-    def update(self, steps: Sequence[StepInfo]) -> None:
-        for step in steps:
-            is_news = step.settled_at or not (self._live or step.status == StepStatus.READY)
-            if is_news and self._told.get(step.key) != step.status:
-                self._told[step.key] = step.status
+    @property
+    def is_busy(self) -> bool:
+        return any(step.status == StepStatus.RUNNING for step in self._open.values())
+
+    def update(self, events: Sequence[Event]) -> None:
+        changed = {step.key: step for event in events if (step := self._apply(event))}
+        for step in changed.values():
+            if step.ended or not (self._live or step.status == StepStatus.READY):
                 self._console.print(Text.assemble("  ", _line(step)))
         if self._live:
             frame = self._spinner.render(self._console.get_time())
             assert isinstance(frame, Text)  # a spinner with no text of its own
-            lines = [Text.assemble(frame, " ", _line(step, timed=True)) for step in steps if not step.settled_at]
-            if len(lines) > _MOST_OPEN:
-                lines[_MOST_OPEN:] = [Text(f"  and {len(lines) - _MOST_OPEN:,} more")]
+            shown = islice(self._open.values(), _MOST_OPEN)
+            lines = [Text.assemble(frame, " ", _line(step, timed=True)) for step in shown]
+            if len(self._open) > _MOST_OPEN:
+                lines.append(Text(f"  and {len(self._open) - _MOST_OPEN:,} more"))
             self._live.update(Group(*lines), refresh=True)
 
+    def _apply(self, event: Event) -> _Step | None:
+        """The step whose status the event changes."""
+        key, data = event.step or "", event.data
+        if event.type == "step_issued" and data["kind"] != Kind.PATCH:
+            arguments = shorten(named(data["input"]), 60) if data["kind"] in (Kind.STEP, Kind.TOOL) else ""
+            status = StepStatus.WAITING if data["kind"] in _WAITS_AT_ONCE else StepStatus.READY
+            return self._open.setdefault(key, _Step(key, arguments, status, event.time))
+        if (step := self._open.get(key)) is None:
+            return None
+        match event.type:
+            case "step_started":
+                step.status, step.began = StepStatus.RUNNING, event.time
+            case "approval_requested" | "bad_edit":
+                step.status = StepStatus.HELD
+            case "decision" | "resolution":
+                step.status = StepStatus.READY
+            case "attempt":
+                step.status = StepStatus.IN_DOUBT if data["outcome"] == "unknown" else StepStatus.WAITING
+            case "step_settled":
+                step.status, step.ended = data["status"], event.time
+                del self._open[key]
+            case _:
+                return None
+        return step
 
-def _line(step: StepInfo, timed: bool = False) -> Text:
+
+def _line(step: _Step, timed: bool = False) -> Text:
     status = styled_status(step.status)
     status.align("left", len(StepStatus.SUCCEEDED))
     line = Text.assemble(status, " ", visible(step.key))
-    if step.kind in (Kind.STEP, Kind.TOOL) and step.input:
-        line.append(f"  {shorten(named(step.input), 60)}", "dim")
-    if step.settled_at or timed:
-        took = (step.settled_at or datetime.now(UTC)) - (step.started_at or step.created_at)
+    if step.arguments:
+        line.append(f"  {step.arguments}", "dim")
+    if step.ended or timed:
+        took = (step.ended or datetime.now(UTC)) - step.began
         line.append(f"  {length_of_time(max(took.total_seconds(), 0))}", "dim")
     return line

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, By, Sources
+from ripstop.cli.options import AsJson, By, Deadline, Delay, Inputs, Labels, Queue, Sources
 from ripstop.cli.output import log_to_stderr, reserve_stdout
 
 commands = typer.Typer()
@@ -16,10 +16,14 @@ def run(
     workflow: Annotated[
         str | None, typer.Option(metavar="NAME", help="A workflow or agent. Default: the only one, or main.")
     ] = None,
-    input: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An input; repeatable.")] = None,
+    input: Inputs = None,
     id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="The run's id. If it exists, go on with that run.")
     ] = None,
+    queue: Queue = None,
+    delay: Delay = None,
+    deadline: Deadline = None,
+    label: Labels = None,
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
@@ -32,7 +36,8 @@ def run(
 
     json_stream = reserve_stdout() if as_json else None
     texts = values.pairs(input or (), "--input")
+    options = values.start_options(id, queue, delay, deadline, label)
     app = load(sources)
     log_to_stderr("ripstop.workflow", brief=True)
-    handle = starting.start_or_find(app, workflow, texts, id)
+    handle = starting.start_or_find(app, workflow, texts, options)
     raise typer.Exit(following.see_through(app, handle, sources, by, json_stream))

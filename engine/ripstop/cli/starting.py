@@ -8,20 +8,21 @@ from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli import values
 from ripstop.client import Run, RunInfo
+from ripstop.client.starting import StartOptions
 from ripstop.errors import NotFound, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.records import ENDED
 from ripstop.kernel.workflows import Registry, Workflow
 
 
-def start_or_find(app: App, name: str | None, texts: Mapping[str, str], id: str | None) -> Run[Any]:
-    if (run := _existing(app, id)) is not None:
+def start_or_find(app: App, name: str | None, texts: Mapping[str, str], options: StartOptions) -> Run[Any]:
+    if (run := _existing(app, options.get("id"))) is not None:
         _check_same(app.registry, run.info(), name, texts)
         return run
     workflow = choose(app.registry, name)
     inputs = values.read_inputs(texts, workflow.signature)
     _check_ready(workflow)
-    return app.client().start(workflow, inputs, id=id)
+    return app.client().start(workflow, inputs, **options)
 
 
 def choose(registry: Registry, name: str | None) -> Workflow[Any]:

@@ -1,36 +1,38 @@
 """A run's journal as a timeline for a person."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.text import Text
 
 from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, named, shorten, visible
-from ripstop.cli.wording import local_time, spent
-from ripstop.client import RunInfo, StepInfo
-from ripstop.journal.tables import EntryRow
-from ripstop.kernel import codec
+from ripstop.cli.wording import awaited, labels, local_time, spent
+from ripstop.client import Event, RunInfo, StepInfo
 from ripstop.kernel.records import Kind, RunStatus, StepStatus
 
 _WIDTH = 100  # of a value; --json has them whole
 _INDENT = " " * 10
 _VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 _RESOLUTIONS = {"happened": "it happened", "retry": "run it again", "fail": "it did not happen"}
+_TOLD_BY_ROWS = ("run_", "step_", "status_", "approval_")
+_OPERATIONS = {"cancel": "asked to cancel", "terminate": "terminated", "resume": "resumed"}
 _ATTEMPTS = {"unknown": "has an unknown outcome", "not_started": "was not started"}
 
 
-def lines(run: RunInfo, steps: Sequence[StepInfo], entries: Sequence[EntryRow]) -> Iterator[Text]:
+def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> Iterator[Text]:
     start = run.created_at.timestamp()
     events: dict[str | None, list[Text]] = defaultdict(list)
-    for entry in entries:
-        event = f"{_offset(entry.at - start)} {_event(entry.kind, codec.loads(entry.data))}"
-        events[entry.step].append(Text(visible(event), "yellow"))
+    for event in history:
+        if not event.type.startswith(_TOLD_BY_ROWS):
+            line = f"{_offset(event.time.timestamp() - start)} {_event(event.type, event.data)}"
+            events[event.step].append(Text(visible(line), "yellow"))
 
     yield Text.assemble((f"Run {visible(run.id)}", "bold"), f" of {run.workflow}: ", styled_status(run.status))
     took = f", took {length_of_time(run.ended_at.timestamp() - start)}" if run.ended_at else ""
     yield Text(f"Started  {local_time(run.created_at)}{took}")
+    yield from (Text(visible(f"{label:<9}{value}")) for label, value in _facts(run).items() if value)
     if run.inputs:
         yield Text(f"Inputs   {shorten(named(run.inputs), _WIDTH)}")
     if steps:
@@ -42,6 +44,16 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], entries: Sequence[EntryRow]) 
             yield from (Text.assemble(_INDENT, line) for line in [*_asked(step), *events[step.key], *_outcome(step)])
     if ending := [*events[None], *_ending(run)]:
         yield from (Text(), *ending)
+
+
+def _facts(run: RunInfo) -> dict[str, str | None]:
+    return {
+        "Delayed": run.starts_at and f"until {local_time(run.starts_at)}",
+        "Deadline": run.deadline_at and local_time(run.deadline_at),
+        "Parent": run.parent,
+        "Fork of": run.forked_from,
+        "Labels": labels(run),
+    }
 
 
 def _row(step: StepInfo, start: float) -> tuple[str | Text, ...]:
@@ -67,7 +79,11 @@ def _asked(step: StepInfo) -> Iterator[Text]:
 
 
 def _outcome(step: StepInfo) -> Iterator[Text]:
-    if step.status != StepStatus.SUCCEEDED:
+    if step.waits_for:
+        yield Text(visible(f"waits  {awaited(step)}"), "yellow")
+    elif step.child:
+        yield Text(f"child  {step.child}", "dim")
+    if step.status != StepStatus.SUCCEEDED or step.kind == Kind.CANCEL:
         if step.error:
             yield _detail("error", step.error, "red")
     elif step.kind == Kind.AGENT:
@@ -92,8 +108,7 @@ def _event(kind: str, data: dict[str, Any]) -> str:
         case "resolution":
             return f"resolved by {data['by']} ({_RESOLUTIONS[data['resolution']]}){comment}"
         case "attempt":
-            error = data["error"]
-            cause = ": " + shorten(f"{error['type']}: {error['message']}", _WIDTH) if error else ""
+            cause = f": {shorten(data['error'], _WIDTH)}" if data["error"] else ""
             return f"attempt {data['attempt']} {_ATTEMPTS.get(data['outcome'], data['outcome'])}{cause}"
         case "reconciled":
             return "reconciled: it had happened, so it was not run again"
@@ -103,8 +118,14 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             return f"attempt {data['attempt']} reported late: {shorten(literal(data['result']), _WIDTH)}"
         case "bad_edit":
             return f"the edit was refused: {shorten(data['problem'], _WIDTH)}"
+        case "signal":
+            return f"signal {data['name']}: {shorten(literal(data['value']), _WIDTH)}"
+        case "operation" if data["operation"] == "fork":
+            repeats = f", repeating {shorten(', '.join(data['repeats']), _WIDTH)}" if data["repeats"] else ""
+            return f"forked by {data['by']} from step {data['step']} of run {data['run']}{repeats}"
         case "operation":
-            return f"{data['operation']} by {data['by']}"
+            reason = f": {shorten(literal(data['reason']), _WIDTH)}" if data.get("reason") else ""
+            return f"{_OPERATIONS.get(data['operation'], data['operation'])} by {data['by']}{reason}"
     return f"{kind}: {shorten(named(data), _WIDTH)}"
 
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from pydantic import PydanticUserError
 
+from ripstop.client import exact_json
+from ripstop.client.fitting import alternatives_of
+from ripstop.client.starting import StartOptions
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Signature
-from ripstop.web import exact_json
 
 Schema = dict[str, Any]
 
@@ -26,7 +28,7 @@ def pairs(written: Iterable[str], option: str) -> dict[str, str]:
 def read(text: str, schema: Schema | None, what: str, root: Schema | None = None) -> Any:
     """The text as typed where `schema` takes text. Otherwise its JSON value, or the text for a validator to coerce."""
     root = root or schema or {}
-    branches = exact_json.alternatives(schema, root)
+    branches = alternatives_of(schema, root)
     strings = [branch for branch in branches if branch.get("type") == "string"]
     if strings and (text != "null" or any("format" not in each and "enum" not in each for each in strings)):
         return text
@@ -68,3 +70,27 @@ def read_result(text: str, schema: Schema | None) -> Any:
     if text.lstrip().startswith(("{", "[", '"')):
         return exact_json.typed(exact_json.loads(text, "The result"), schema)
     return read(text, schema, "The result")
+
+
+def read_untyped(text: str, what: str) -> Any:
+    """JSON, or else the text as typed. What begins like an object must be one."""
+    try:
+        value = exact_json.loads(text, what)
+    except InvalidValue:
+        if text.lstrip().startswith("{"):
+            raise
+        return text
+    return exact_json.untyped(value)
+
+
+def read_input(text: str, name: str) -> Any:
+    """An input whose type only the worker knows. It stays text, for the worker to read, unless it is clearly JSON."""
+    is_json = text.lstrip().startswith(("{", "[", '"')) or text == "null"
+    return read_untyped(text, f"Input {name}") if is_json else text
+
+
+def start_options(
+    id: str | None, queue: str | None, delay: str | None, deadline: str | None, labels: Iterable[str] | None
+) -> StartOptions:
+    named_queue = None if queue is None else queue.strip()
+    return StartOptions(id=id, queue=named_queue, delay=delay, deadline=deadline, labels=pairs(labels or (), "--label"))

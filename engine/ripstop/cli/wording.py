@@ -1,7 +1,7 @@
 """What several commands say of runs and approvals. The lines are raw: printing makes them safe."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
@@ -22,6 +22,25 @@ def spent(usage: Usage) -> str:
         return ""
     cost = f", ${usage.usd:.4f}" if usage.usd else ""
     return f"{usage.calls:,} model call{'s' * (usage.calls != 1)}, {usage.tokens:,} tokens{cost}"
+
+
+def labels(run: RunInfo) -> str:
+    return ", ".join(f"{name}={value}" for name, value in run.labels.items())
+
+
+def awaited(step: StepInfo) -> str:
+    """What a waiting step waits for."""
+    what = {
+        "time": "its timer",
+        "signal": f"the signal {step.name}",
+        "child": f"its child run {step.child}",
+        "key": f"another call with the key {step.business_key}",
+        "seat": "a place under its concurrency limit",
+        "rate": "its turn under its rate limit",
+        "retry": "its next attempt",
+        "code": "a worker whose code takes its arguments",
+    }.get(step.waits_for or "", step.waits_for)
+    return f"for {what}" + (f", until {local_time(step.waits_until)}" if step.waits_until else "")
 
 
 def request(approval: ApprovalInfo) -> list[str]:
@@ -61,17 +80,20 @@ def needs(run: RunInfo, steps: Sequence[StepInfo], approvals: Sequence[ApprovalI
     if run.status == RunStatus.STUCK:
         lines += (run.error or f"Run {run.id} is stuck.").split("\n")
         lines.append(f"  Once the code is fixed:  {command('resume', run.id)}")
-    elif not run.served and run.status not in ENDED:
+    elif not run.served and run.status not in ENDED and not (run.starts_at and run.starts_at > datetime.now(UTC)):
         lines.append(f"No worker has served this run. Start one that has {run.workflow} and the queue {run.queue}:")
         lines.append(f"  ripstop worker SOURCE --queue {run.queue}")
     for step in steps:
         if step.status == StepStatus.IN_DOUBT:
+            which = f"--attempt {step.attempts}"
             lines += [
                 f"Run {run.id} is in doubt at step {step.key}: {shorten(step.error or 'no cause is known', 300)}",
-                f"  If it happened:     {command('resolve', run.id, step.key, options='--happened')} [JSON]",
-                f"  If not, run again:  {command('resolve', run.id, step.key, options='--retry')}",
-                f"  If not, give up:    {command('resolve', run.id, step.key, options='--fail')}",
+                f"  If it happened:     {command('resolve', run.id, step.key, options=f'{which} --happened')} [JSON]",
+                f"  If not, run again:  {command('resolve', run.id, step.key, options=f'{which} --retry')}",
+                f"  If not, give up:    {command('resolve', run.id, step.key, options=f'{which} --fail')}",
             ]
+    for name in dict.fromkeys(step.name for step in steps if step.waits_for == "signal"):
+        lines.append(f"Run {run.id} waits for a signal:  {command('signal', run.id, name)} [VALUE]")
     for approval in approvals:
         lines += [*request(approval), *how_to_decide(approval)]
     return lines

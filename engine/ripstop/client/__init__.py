@@ -1,7 +1,21 @@
 """Starts, follows and decides runs. It needs the database and the broker, and none of the workflows' code."""
 
+from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
-from ripstop.client.info import ApprovalInfo, RunInfo, StepInfo, Usage
+from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.run import Run
+from ripstop.client.upkeep import Pruned, ScheduleInfo
 
-__all__ = ["ApprovalInfo", "Client", "Run", "RunInfo", "StepInfo", "Usage"]
+__all__ = [
+    "ApprovalInfo",
+    "AsyncClient",
+    "AsyncRun",
+    "Client",
+    "Event",
+    "Pruned",
+    "Run",
+    "RunInfo",
+    "ScheduleInfo",
+    "StepInfo",
+    "Usage",
+]

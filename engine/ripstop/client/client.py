@@ -1,6 +1,7 @@
 """The client."""
 
-from collections import defaultdict
+import secrets
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar, Unpack, overload
@@ -8,15 +9,18 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from ripstop.client import trail
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
-from ripstop.client.info import ApprovalInfo, RunInfo, Usage
+from ripstop.client.info import ApprovalInfo, RunInfo
 from ripstop.client.run import Run
 from ripstop.client.starting import StartOptions, new_run
+from ripstop.client.upkeep import Pruned, ScheduleInfo
+from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
-from ripstop.journal import audit, decisions, runs, views
+from ripstop.journal import audit, decisions, pruning, runs, schedules, views
 from ripstop.journal.decisions import Decision
-from ripstop.kernel.names import check_label, check_name
+from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import RunStatus
-from ripstop.kernel.workflows import Workflow
+from ripstop.kernel.schedules import Schedule, ScheduleOptions
+from ripstop.kernel.workflows import Workflow, check_inputs
 from ripstop.settings import Settings
 
 R = TypeVar("R")
@@ -72,23 +76,37 @@ class Client:
         status: str | Sequence[str] | None = None,
         *,
         workflow: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        parent: str | None = None,
+        tenant: str | None = None,
+        since: datetime | timedelta | str | None = None,
+        until: datetime | timedelta | str | None = None,
+        prefix: str | None = None,
         after: str | None = None,
         limit: int = 100,
     ) -> list[RunInfo]:
-        """Newest first. For the next page, pass the last run's id as `after`."""
-        journal = self._connection.journal
+        """The runs that match every filter, newest first. For the next page, pass the last run's id as `after`.
+
+        `since` and `until` bound when a run was created: each is a time, or a duration before now.
+        """
+        journal, own = self._connection.journal, self._connection.tenant
+        tenant = own if tenant is None else check_label(tenant, "tenant")
+        if own not in (None, tenant):
+            return []
         rows = views.runs(
             journal,
-            tenant=self._connection.tenant,
+            tenant=tenant,
             statuses=[_status(each) for each in _several(status)],
             workflow=None if workflow is None else check_name(workflow, "workflow"),
+            labels=check_labels(labels or {}),
+            parent=None if parent is None else check_label(parent, "parent"),
+            since=None if since is None else trail.epoch_of(since, journal),
+            until=None if until is None else trail.epoch_of(until, journal, "until"),
+            prefix=check_label(prefix, "prefix") if prefix else None,
             before=None if after is None else self._connection.run(after),
             limit=_page(limit),
         )
-        usages = defaultdict(list)
-        for run, usage in views.usages(journal, [row.id for row in rows]):
-            usages[run].append(usage)
-        return [RunInfo.of(row, Usage.total(usages[row.id])) for row in rows]
+        return self._connection.describe(rows)
 
     def export(
         self,
@@ -150,6 +168,54 @@ class Client:
         """Answer a question."""
         plain = self._connection.plain(value, "The answer")
         self._decide(id, Decision("answer", person(by), check_comment(comment), value=plain))
+
+    def schedule(
+        self,
+        name: str,
+        workflow: Workflow[Any] | str,
+        inputs: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> ScheduleInfo:
+        """Create a schedule, or replace the one of that name. Raises Conflict if the workers' code declares it."""
+        made = Schedule.checked(name, workflow, check_inputs(inputs), options, self._connection.settings.max_payload)
+        schedules.store(self._connection.journal, self._connection.tenant or "", made)
+        return self._schedule(name)
+
+    def schedules(self) -> list[ScheduleInfo]:
+        return [ScheduleInfo.of(row) for row in schedules.listed(self._connection.journal, self._connection.tenant)]
+
+    def pause_schedule(self, name: str) -> ScheduleInfo:
+        """Start no more runs until it is resumed, whatever is restarted or deployed meanwhile."""
+        schedules.set_paused(self._connection.journal, *self._schedule_key(name), True)
+        return self._schedule(name)
+
+    def resume_schedule(self, name: str) -> ScheduleInfo:
+        """Go on from the next tick. Those of the pause are dropped."""
+        schedules.set_paused(self._connection.journal, *self._schedule_key(name), False)
+        return self._schedule(name)
+
+    def trigger_schedule(self, name: str) -> Run[Any]:
+        """Start a run now. Raises Conflict if the last one is open and the schedule allows no overlap."""
+        id = f"{name}-{secrets.token_hex(8)}"
+        schedules.trigger(self._connection.journal, *self._schedule_key(name), id)
+        return Run(self._connection, id)
+
+    def delete_schedule(self, name: str) -> ScheduleInfo:
+        """Remove a schedule, and give it as it was. Its runs go on."""
+        schedule = self._schedule(name)
+        schedules.delete(self._connection.journal, *self._schedule_key(name))
+        return schedule
+
+    def prune(self, older_than: Duration, *, dry_run: bool = False) -> Pruned:
+        """Remove the runs that ended this long ago or earlier and that nothing needs, and expired business keys."""
+        journal, tenant = self._connection.journal, self._connection.tenant
+        return Pruned(**sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter()))
+
+    def _schedule(self, name: str) -> ScheduleInfo:
+        return ScheduleInfo.of(schedules.find(self._connection.journal, *self._schedule_key(name)))
+
+    def _schedule_key(self, name: str) -> tuple[str, str]:
+        return self._connection.tenant or "", check_name(name, "A schedule's name")
 
     def _decide(self, id: str, decision: Decision) -> None:
         id = check_label(id, "An approval's id").lower()

@@ -1,10 +1,12 @@
 """What a client and its runs share."""
 
 import getpass
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ripstop.client import watcher
+from ripstop.client.info import RunInfo, Usage
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
 from ripstop.journal.schema import open_database
@@ -33,6 +35,16 @@ class Connection:
         if (row := views.run(self.journal, check_label(id, "A run's id"), self.tenant)) is None:
             raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
         return row
+
+    def describe(self, rows: Sequence[RunRow]) -> list[RunInfo]:
+        ids = [row.id for row in rows]
+        usages: dict[str, list[str]] = defaultdict(list)
+        labels: dict[str, dict[str, str]] = defaultdict(dict)
+        for run, usage in views.usages(self.journal, ids):
+            usages[run].append(usage)
+        for label in views.labels(self.journal, ids):
+            labels[label.run_id][label.name] = label.value
+        return [RunInfo.of(row, Usage.total(usages[row.id]), labels[row.id]) for row in rows]
 
     def wait_for_status(self, run: str, wanted: Collection[str], deadline: float) -> str | None:
         """The run's status once it is one of `wanted`, or None at `deadline`. The test harness works instead."""

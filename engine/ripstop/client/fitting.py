@@ -43,9 +43,9 @@ def _has_format(type: Any, value: object) -> bool:
 
 def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
     """The value to store and the value to check. They differ for a Decimal: exact text, but bounded as a number."""
-    branches = _branches(schema, root)
+    branches = alternatives_of(schema, root)
     types = {branch.get("type") for branch in branches if isinstance(branch.get("type"), str)}
-    if type(value) in (str, int, float) and any(map(_is_decimal, branches)):
+    if type(value) in (str, int, float) and any(map(is_decimal, branches)):
         with suppress(InvalidOperation):
             if (number := Decimal(str(value))).is_finite():
                 return str(number), float(number)
@@ -69,18 +69,18 @@ def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
     return value, value
 
 
-def _branches(schema: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
-    """The alternatives of a schema."""
+def alternatives_of(schema: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
+    """The plain schemas that `schema` offers, with unions and references resolved."""
     if not isinstance(schema, dict):
         return []
     if (reference := schema.get("$ref", "")).startswith("#/$defs/"):
         schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
-    if _is_decimal(schema) or not (alternatives := schema.get("anyOf") or schema.get("oneOf")):
+    if is_decimal(schema) or not (alternatives := schema.get("anyOf") or schema.get("oneOf")):
         return [schema]
-    return [branch for each in alternatives for branch in _branches(each, root)]
+    return [branch for each in alternatives for branch in alternatives_of(each, root)]
 
 
-def _is_decimal(schema: dict[str, Any]) -> bool:
+def is_decimal(schema: dict[str, Any]) -> bool:
     return schema.get("format") == "decimal"
 
 
@@ -90,6 +90,6 @@ def _numeric(schema: Any) -> Any:
         return [_numeric(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    if _is_decimal(schema):
+    if is_decimal(schema):
         return schema["anyOf"][0]
     return {keyword: _numeric(part) for keyword, part in schema.items()}

@@ -1,6 +1,6 @@
 """What a client sees of runs, steps and approvals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -10,6 +10,8 @@ from ripstop.journal.entries import worker_of
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
+
+_NO_DELAY = 0.01  # SQLite reads its clock anew for each column
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Usage(_Info):
 
 @dataclass(frozen=True)
 class RunInfo(_Info):
-    """`served` is false until a worker that has the workflow has started the run."""
+    """`served` is false until a worker that has the workflow has started the run. A delayed one has `starts_at`."""
 
     id: str
     workflow: str
@@ -57,11 +59,14 @@ class RunInfo(_Info):
     served: bool
     parent: str | None
     forked_from: str | None
+    labels: dict[str, str]
     created_at: datetime
+    starts_at: datetime | None
+    deadline_at: datetime | None
     ended_at: datetime | None
 
     @classmethod
-    def of(cls, row: RunRow, usage: Usage) -> Self:
+    def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str]) -> Self:
         return cls(
             id=row.id,
             workflow=row.workflow,
@@ -76,6 +81,11 @@ class RunInfo(_Info):
             served=row.applied >= 0 or row.generation > 1,
             parent=row.parent_id,
             forked_from=row.forked_from,
+            labels=dict(labels),
+            starts_at=moment(row.began_at)
+            if row.applied < 0 and row.generation == 1 and row.began_at > row.created_at + _NO_DELAY
+            else None,
+            deadline_at=moment(row.deadline_at),
             created_at=moment(row.created_at),
             ended_at=moment(row.ended_at),
         )
@@ -90,6 +100,7 @@ class StepInfo(_Info):
     name: str
     status: str
     waits_for: str | None
+    waits_until: datetime | None
     attempts: int
     input: dict[str, Any]
     result: Any
@@ -113,6 +124,7 @@ class StepInfo(_Info):
             name=row.name,
             status=row.status,
             waits_for=row.waits_for,
+            waits_until=moment(row.due_at) if row.waits_for in ("time", "signal", "retry", "rate") else None,
             attempts=row.attempt,
             input=codec.loads(row.input),
             result=codec.loads(row.result),
@@ -171,6 +183,17 @@ class ApprovalInfo(_Info):
             created_at=moment(row.created_at),
             expires_at=moment(row.expires_at),
         )
+
+
+@dataclass(frozen=True)
+class Event(_Info):
+    """Something that happened in a run. `data` holds JSON values. `events(after=cursor)` gives what follows it."""
+
+    type: str
+    time: datetime
+    step: str | None
+    data: dict[str, Any]
+    cursor: str
 
 
 @overload

@@ -1,18 +1,19 @@
 """A handle on one run."""
 
 import logging
-import math
 import secrets
 import shlex
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, Generic, TypeVar
 
 from ripstop.client.connection import Connection, check_comment, person
+from ripstop.client.feed import feed
 from ripstop.client.fitting import fit
-from ripstop.client.info import RunInfo, StepInfo, Usage
+from ripstop.client.info import Event, RunInfo, StepInfo
 from ripstop.client.starting import run_id
-from ripstop.durations import Duration, seconds
+from ripstop.client.waiting import Plan, Wait, deadline_after, resume
+from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
 from ripstop.journal import decisions, forks, runs, signals, stops, views
 from ripstop.kernel import codec
@@ -21,6 +22,7 @@ from ripstop.kernel.records import ENDED, NEEDS_PERSON, Kind, RunStatus, StepSta
 from ripstop.kernel.shapes import Shape
 
 R = TypeVar("R", covariant=True)
+T = TypeVar("T")
 
 _SETTLE_DOWN = 1.0  # seconds that wait() gives a run's other branches once one needs a person
 _UNSET: Any = object()
@@ -42,8 +44,7 @@ class Run(Generic[R]):
 
     def info(self) -> RunInfo:
         """The run's status, inputs, result or error, and usage."""
-        row = self._connection.run(self.id)
-        return RunInfo.of(row, Usage.total(usage for _, usage in views.usages(self._journal, [self.id])))
+        return self._connection.describe([self._connection.run(self.id)])[0]
 
     def steps(self) -> list[StepInfo]:
         """In the order that the workflow asked for them."""
@@ -51,25 +52,40 @@ class Run(Generic[R]):
 
     def wait(self, timeout: Duration | None = None) -> str:
         """The status, once the run has ended or needs a person. Raises TimeoutError."""
-        deadline = _deadline(timeout)
-        while (status := self._await(ENDED | NEEDS_PERSON, deadline)) not in ENDED:
+        return self._carry_out(self._plan_wait(deadline_after(timeout)))
+
+    def result(self, timeout: Duration | None = None) -> R:
+        """The workflow's result, waiting through pauses. Raises RunFailed or TimeoutError."""
+        return self._carry_out(self._plan_result(deadline_after(timeout)))
+
+    def events(self, after: str | None = None, follow: bool = True, timeout: Duration | None = None) -> Iterator[Event]:
+        """What has happened, from the start or `after` an event's cursor, and then what happens, to the run's end.
+
+        With `follow=False` it stops at the present. Raises TimeoutError if the run outlasts `timeout`.
+        """
+        for part in feed(self._connection, self.id, after, follow, deadline_after(timeout)):
+            if isinstance(part, Wait):
+                self._sit_out(part)
+            else:
+                yield from part
+
+    def _plan_wait(self, deadline: float) -> Plan[str]:
+        while (status := (yield from self._until(ENDED | NEEDS_PERSON, deadline))) not in ENDED:
             # Other branches may be about to finish or ask too, and another worker's code may free a stuck run.
             patience = min(deadline, time.monotonic() + _SETTLE_DOWN)
             while time.monotonic() < patience and (
                 status == RunStatus.STUCK or views.is_working(self._journal, self.id)
             ):
-                time.sleep(0.01)
+                yield Wait((), time.monotonic() + 0.01)
             if (status := self.status()) in NEEDS_PERSON:
                 break
         return status
 
-    def result(self, timeout: Duration | None = None) -> R:
-        """The workflow's result, waiting through pauses. Raises RunFailed or TimeoutError."""
-        deadline = _deadline(timeout)
-        if self._await(ENDED | NEEDS_PERSON, deadline) not in ENDED:
+    def _plan_result(self, deadline: float) -> Plan[R]:
+        if (yield from self._until(ENDED | NEEDS_PERSON, deadline)) not in ENDED:
             if need := self.needs():
                 log.warning("%s", need)
-            self._await(ENDED, deadline)
+            yield from self._until(ENDED, deadline)
         row = self._connection.run(self.id)
         if row.status != RunStatus.SUCCEEDED:
             raise RunFailed(self.id, row.status, error_line(row.error))
@@ -86,7 +102,8 @@ class Run(Generic[R]):
                 return (
                     f"Run {self.id} is in doubt at step {step.key} ({step.error!r:.300}). "
                     f"Find out whether it happened, then: "
-                    f"ripstop resolve {shlex.quote(self.id)} {shlex.quote(step.key)} --happened, --retry or --fail"
+                    f"ripstop resolve {shlex.quote(self.id)} {shlex.quote(step.key)} --attempt {step.attempts} "
+                    "--happened, --retry or --fail"
                 )
         for step in steps:
             if step.status == StepStatus.HELD:
@@ -102,6 +119,7 @@ class Run(Generic[R]):
         result: Any = _UNSET,
         retry: bool = False,
         fail: bool = False,
+        attempt: int | None = None,
         by: str | None = None,
         comment: str | None = None,
     ) -> None:
@@ -109,16 +127,22 @@ class Run(Generic[R]):
 
         `happened=True` (or `happened=the_result`, or `result=`): it took effect. `retry=True`: it did not, so run
         it again. `fail=True`: it did not, and the workflow gets StepFailed.
+
+        With `attempt`, it raises Conflict unless that attempt is the one in doubt.
         """
         took_effect = happened is not _UNSET or result is not _UNSET
         if happened is False or took_effect + bool(retry) + bool(fail) != 1:
             raise InvalidValue("Give one of happened=, retry=True and fail=True.")
+        if attempt is not None and (type(attempt) is not int or attempt < 1):
+            raise InvalidValue(f"attempt is {attempt!r:.80}. Give the number of the attempt that is in doubt.")
         if result is _UNSET:
             result = None if happened is True or happened is _UNSET else happened
         resolution: decisions.Resolution = "happened" if took_effect else "retry" if retry else "fail"
         value = self._connection.plain(result, "The result")
         key = self._key_in_doubt(step)
-        decisions.resolve(self._journal, self.id, key, resolution, value, person(by), check_comment(comment), fit)
+        decisions.resolve(
+            self._journal, self.id, key, resolution, value, person(by), check_comment(comment), fit, attempt
+        )
 
     def resume(self, *, by: str | None = None) -> None:
         """Replay a stuck run again, now that its code is fixed."""
@@ -172,14 +196,22 @@ class Run(Generic[R]):
             raise NotFound(f"Run {self.id} has no step {step!r}{which}. {known}")
         return keys[0]
 
-    def _await(self, wanted: Collection[str], deadline: float) -> str:
-        status = self._connection.wait_for_status(self.id, wanted, deadline)
+    def _until(self, wanted: Collection[str], deadline: float) -> Plan[str]:
+        status = yield Wait(wanted, deadline)
         if status is None:
             row = self._connection.run(self.id)
             unserved = f" No worker has served it: start one that has {row.workflow}." if row.applied < 0 else ""
             raise TimeoutError(f"Run {self.id} is still {row.status}.{unserved}")
         return status
 
+    def _carry_out(self, plan: Plan[T]) -> T:
+        status = None
+        while isinstance(next_up := resume(plan, status), Wait):
+            status = self._sit_out(next_up)
+        return next_up[0]
 
-def _deadline(timeout: Duration | None) -> float:
-    return math.inf if timeout is None else time.monotonic() + seconds(timeout, "timeout")
+    def _sit_out(self, wait: Wait) -> str | None:
+        if wait.statuses:
+            return self._connection.wait_for_status(self.id, wait.statuses, wait.deadline)
+        time.sleep(max(wait.deadline - time.monotonic(), 0))
+        return None

@@ -42,7 +42,7 @@ def records(journal: Journal, run: Row) -> Iterator[Record]:
             yield blank | record | {name: _time(record.get(name)) for name in ("at", "started_at")}
 
 
-def epoch_of(since: datetime | timedelta | str, journal: Journal) -> float:
+def epoch_of(since: datetime | timedelta | str, journal: Journal, what: str = "since") -> float:
     """A time with no zone is in UTC, as the trail's are."""
     if isinstance(since, str):
         with suppress(ValueError):
@@ -52,7 +52,7 @@ def epoch_of(since: datetime | timedelta | str, journal: Journal) -> float:
     if not str(since).strip().isdigit():  # a year, a timestamp or a number of seconds
         with suppress(InvalidValue):
             return float(due.horizon(journal).now - seconds(since))
-    raise InvalidValue(f'since is {since!r:.80}. Write a time such as "2030-01-31T09:00Z", a date, or "7 days".')
+    raise InvalidValue(f'{what} is {since!r:.80}. Write a time such as "2030-01-31T09:00Z", a date, or "7 days".')
 
 
 def _of_run(run: Row) -> Record:

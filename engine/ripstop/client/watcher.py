@@ -1,11 +1,11 @@
-"""Wakes the threads that wait for runs. They share one: hints from the broker, and batched polling behind them."""
+"""Wakes the threads and tasks that wait for runs: by hints from the broker, with one polling thread behind them."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal import views
@@ -20,46 +20,66 @@ _POLL_WITHOUT = 0.1
 class _Waiter:
     run: str
     wanted: Collection[str]
-    woken: threading.Event = field(default_factory=threading.Event)
+    wake: Callable[[], None]
 
 
 _waiters: dict[str, set[_Waiter]] = {}  # by database URL
 _listening: set[tuple[int, int]] = set()
-_lock = threading.Lock()
+_lock = threading.Lock()  # event loops take it, so nothing slow is done under it
+_listening_lock = threading.Lock()
 
 
 def wait_for_status(journal: Journal, broker: Broker, run: str, wanted: Collection[str], deadline: float) -> str | None:
     """The run's status once it is one of `wanted`, or None at `deadline`, by time.monotonic()."""
-    waiter, url = _Waiter(run, wanted), journal.database.url
-    with _lock:
+    listen(journal, broker)
+    woken = threading.Event()
+    with watching(journal, run, wanted, woken.set):
+        while not (status := look(journal, run, wanted)):
+            if (left := deadline - time.monotonic()) <= 0 or not woken.wait(min(left, threading.TIMEOUT_MAX)):
+                return None
+            woken.clear()
+    return status
+
+
+def listen(journal: Journal, broker: Broker) -> None:
+    """Have the broker's hints wake this process's waiters."""
+    with _listening_lock:
         if (os.getpid(), id(broker)) not in _listening:
             _listening.add((os.getpid(), id(broker)))
-            broker.listen(_waker(url))
+            broker.listen(_waker(journal.database.url))
+
+
+@contextmanager
+def watching(journal: Journal, run: str, wanted: Collection[str], wake: Callable[[], None]) -> Iterator[None]:
+    """Call `wake`, from another thread, whenever the run may have one of the `wanted` statuses."""
+    waiter, url = _Waiter(run, wanted, wake), journal.database.url
+    with _lock:
         if url not in _waiters:
             _waiters[url] = set()
             threading.Thread(target=_poll, args=(journal,), name="ripstop-watcher", daemon=True).start()
         _waiters[url].add(waiter)
     try:
-        while True:
-            waiter.woken.clear()
-            with suppress(DatabaseUnavailable):  # a wait outlasts a restart of the database
-                if (status := views.statuses(journal, [run]).get(run)) is None:
-                    raise NotFound(f"Run {run} is no longer in the journal.")
-                if status in wanted:
-                    return status
-            if (left := deadline - time.monotonic()) <= 0:
-                return None
-            waiter.woken.wait(min(left, threading.TIMEOUT_MAX))
+        yield
     finally:
         with _lock:
             _waiters[url].discard(waiter)
+
+
+def look(journal: Journal, run: str, wanted: Collection[str]) -> str | None:
+    """The run's status, if it is one of `wanted`."""
+    with suppress(DatabaseUnavailable):  # a wait outlasts a restart of the database
+        if (status := views.statuses(journal, [run]).get(run)) is None:
+            raise NotFound(f"Run {run} is no longer in the journal.")
+        if status in wanted:
+            return status
+    return None
 
 
 def _waker(url: str) -> Callable[[str], None]:
     def wake(run: str) -> None:
         for waiter in _waiters.get(url, set()).copy():
             if waiter.run == run:
-                waiter.woken.set()
+                waiter.wake()
 
     return wake
 
@@ -78,7 +98,7 @@ def _poll(journal: Journal) -> None:
             statuses = views.statuses(journal, list({waiter.run for waiter in waiters}))
         for waiter in waiters:
             if waiter.run not in statuses or statuses[waiter.run] in waiter.wanted:
-                waiter.woken.set()
+                waiter.wake()
 
 
 if hasattr(os, "register_at_fork"):

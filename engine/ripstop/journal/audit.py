@@ -52,28 +52,28 @@ def runs(
     given = {name: value for name, value in filters.items() if value is not None}
     conditions = "".join(f" AND {_CONDITIONS[name]}" for name in given)
     sql = _RUNS.format(payloads=", inputs, result, error", conditions=conditions)
-    return _paged(journal, sql, {"created_at": -1.0, "id": ""}, **given)
+    return paged(journal, sql, {"created_at": -1.0, "id": ""}, **given)
 
 
 def open_runs(journal: Journal, workflows: Sequence[str]) -> Iterator[Row]:
     """The heads of the runs that have not ended, oldest first. Not by status, which may change between pages."""
     conditions = "AND ended_at IS NULL" + (f" AND {_CONDITIONS['workflows']}" if workflows else "")
     sql = _RUNS.format(payloads="", conditions=conditions)
-    return _paged(journal, sql, {"created_at": -1.0, "id": ""}, workflows=list(workflows))
+    return paged(journal, sql, {"created_at": -1.0, "id": ""}, workflows=list(workflows))
 
 
 def settled_steps(journal: Journal, run: Row) -> Iterator[Row]:
     """In the order of settling, as far as `run` had got when it was read."""
-    return _paged(journal, _SETTLED, {"seq": 0}, run=run.id, last=run.settled)
+    return paged(journal, _SETTLED, {"seq": 0}, run=run.id, last=run.settled)
 
 
 def unsettled_steps(journal: Journal, run: Row) -> Iterator[Row]:
     """All the steps that `settled_steps` leaves out."""
-    return _paged(journal, _UNSETTLED, {"position": 0}, run=run.id, last=run.settled)
+    return paged(journal, _UNSETTLED, {"position": 0}, run=run.id, last=run.settled)
 
 
 def entries(journal: Journal, run: Row) -> Iterator[Row]:
-    return _paged(journal, _ENTRIES, {"id": 0}, run=run.id)
+    return paged(journal, _ENTRIES, {"id": 0}, run=run.id)
 
 
 @query
@@ -93,7 +93,7 @@ def every_status(tx: Transaction) -> dict[tuple[str, str], str]:
     return {(row.run_id, row.key): row.status for row in steps + runs}
 
 
-def _paged(journal: Journal, sql: str, after: dict[str, Any], /, **values: Any) -> Iterator[Row]:
+def paged(journal: Journal, sql: str, after: dict[str, Any], /, **values: Any) -> Iterator[Row]:
     """`after` has the columns that `sql` orders by, with values below any row's. It holds no connection meanwhile."""
     read: Callable[..., list[Row]] = query(Transaction.all)
     while True:

@@ -84,13 +84,23 @@ def _repeats(first: dict[str, Any], step: Row, decision: Decision, fit: Fit) -> 
 
 
 def resolve(
-    journal: Journal, id: str, key: str, resolution: Resolution, result: Any, by: str, comment: str | None, fit: Fit
+    journal: Journal,
+    id: str,
+    key: str,
+    resolution: Resolution,
+    result: Any,
+    by: str,
+    comment: str | None,
+    fit: Fit,
+    attempt: int | None = None,
 ) -> None:
     """Take a person's word for what became of a step in doubt.
 
-    The word is about one attempt. Repeated after a lost reply, a "retry" must not answer for the attempt that it began.
+    The word is about one `attempt`: by default, the one now in doubt. Repeated after a lost reply, or by a second
+    person, a "retry" must not answer for the attempt that it began.
     """
-    _resolve(journal, id, key, _attempt_in_doubt(journal, id, key), resolution, result, by, comment, fit)
+    attempt = _attempt_in_doubt(journal, id, key) if attempt is None else attempt
+    _resolve(journal, id, key, attempt, resolution, result, by, comment, fit)
 
 
 @transaction

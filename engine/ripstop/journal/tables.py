@@ -18,6 +18,11 @@ def _text(**options: Any) -> Any:
     return Field(sa_type=Text, **options)
 
 
+def _payload() -> Any:
+    """JSON from users, models or tools. It is encrypted if there are keys, so SQL may copy it but never look in it."""
+    return _text(sa_column_kwargs={"info": {"payload": True}})
+
+
 def _time() -> Any:
     return Field(sa_type=Double)
 
@@ -46,6 +51,9 @@ class RunRow(Table, table=True):
         _index("runs_deadline", "deadline_at", where="deadline_at IS NOT NULL"),
         _index("runs_newest", "created_at", "id"),
         _index("runs_by_status", "status", "created_at", "id"),
+        _index("runs_by_workflow", "workflow", "created_at", "id"),
+        _index("runs_by_tenant", "tenant", "created_at", "id", where="tenant <> ''"),
+        _index("runs_by_parent", "parent_id", "created_at", "id", where="parent_id IS NOT NULL"),
     )
 
     id: str = _text(primary_key=True)
@@ -57,15 +65,15 @@ class RunRow(Table, table=True):
     seed: str = _text()  # makes idempotency keys; new for each generation
     entropy: str = _text()  # makes ctx.random(); a fork keeps it
     status: str = _text()
-    inputs: str = _text()
-    result: str | None = _text()
-    error: str | None = _text()
+    inputs: str = _payload()
+    result: str | None = _payload()
+    error: str | None = _payload()
     issued: int = _count()  # steps asked for
     settled: int = _count()  # the last seq given out
     applied: int  # the last seq that the workflow's stored steps account for; -1 before it starts
     due_at: float | None = _time()  # when the sweeper looks; always set while settled > applied
     generation: int = Field(sa_column_kwargs={"server_default": text("1")})  # continue_as_new adds one
-    next_inputs: str | None = _text()  # those of a later generation
+    next_inputs: str | None = _payload()  # those of a later generation
     start_seq: int = _count()  # where this generation's replay begins
     start_position: int = _count()
     cancel_seq: int | None
@@ -108,7 +116,7 @@ class StepRow(Table, table=True):
     queue: str = _text()
     status: str = _text()
     waits_for: str | None = _text()  # while waiting: time, signal, child, key, seat, rate, retry or code
-    input: str = _text()
+    input: str = _payload()
     digest: str = _text()
     policy: str | None = _text()
     idempotency_key: str | None = _text()
@@ -117,12 +125,12 @@ class StepRow(Table, table=True):
     rate_lane: str | None = _text()
     seated: bool = _flag()
     child_id: str | None = _text()
-    request: str | None = _text()
+    request: str | None = _payload()
     approval_id: str | None = _text()
     role: str | None = _text()
-    decision: str | None = _text()
-    result: str | None = _text()
-    error: str | None = _text()
+    decision: str | None = _payload()
+    result: str | None = _payload()
+    error: str | None = _payload()
     usage: str | None = _text()
     attempt: int = _count()  # the fencing token
     failures: int = _count()
@@ -148,7 +156,7 @@ class EntryRow(Table, table=True):
     run_id: str = _text()
     step: str | None = _text()
     kind: str = _text()
-    data: str = _text()
+    data: str = _payload()
     at: float = _time()
 
 
@@ -156,6 +164,7 @@ class KeyRow(Table, table=True):
     """A business key. It carries its outcome, so it outlives the run that held it."""
 
     __tablename__ = "ripstop_keys"
+    __table_args__ = (_index("keys_expiring", "expires_at", where="state <> 'open'"),)
 
     tenant: str = _text(primary_key=True)
     key: str = _text(primary_key=True)
@@ -165,9 +174,9 @@ class KeyRow(Table, table=True):
     idempotency_key: str = _text()
     asked: str = _text()  # digests of the call, as first asked for and as approved
     approved: str = _text()
-    result: str | None = _text()
-    error: str | None = _text()
-    decision: str | None = _text()
+    result: str | None = _payload()
+    error: str | None = _payload()
+    decision: str | None = _payload()
     expires_at: float | None = _time()
 
 
@@ -175,6 +184,7 @@ class SignalRow(Table, table=True):
     __tablename__ = "ripstop_signals"
     __table_args__ = (
         _index("signals_sent", "run_id", "name", "dedup", unique=True),
+        _index("signals_by_run", "run_id", "id"),
         _index("signals_kept", "run_id", "name", "id", where="seq IS NULL"),
     )
 
@@ -182,7 +192,7 @@ class SignalRow(Table, table=True):
     run_id: str = _text()
     name: str = _text()
     dedup: str = _text()
-    value: str = _text()
+    value: str = _payload()
     seq: int | None  # of the step that received it
     sent_at: float = _time()
 
@@ -206,6 +216,7 @@ class StartRow(Table, table=True):
     id: int = _serial()
     lane: str = _text()
     at: float = _time()
+    counts_until: float = _time()
 
 
 class LabelRow(Table, table=True):
@@ -215,6 +226,40 @@ class LabelRow(Table, table=True):
     run_id: str = _text(primary_key=True)
     name: str = _text(primary_key=True)
     value: str = _text()
+
+
+class ScheduleRow(Table, table=True):
+    __tablename__ = "ripstop_schedules"
+    __table_args__ = (_index("schedules_due", "next_at", where="NOT paused"),)
+
+    tenant: str = _text(primary_key=True)
+    name: str = _text(primary_key=True)
+    workflow: str = _text()
+    inputs: str = _payload()
+    cron: str | None = _text()
+    every: int | None = Field(sa_type=BigInteger)
+    timezone: str = _text()
+    overlap: str = _text()
+    missed: str = _text()
+    queue: str = _text()
+    labels: str = _text()
+    digest: str = _text()  # of the definition, which is all of the above
+    declared_at: float | None = _time()  # when a worker last had this definition in its code; None if a client made it
+    paused: bool = _flag()
+    next_at: float = _time()  # the oldest tick that has been neither started nor skipped
+    last_tick: float | None = _time()
+    last_run: str | None = _text()
+    waits_for: str | None = _text()  # the run that must end before that tick
+
+
+class CipherRow(Table, table=True):
+    """An encryption key that payloads may need, by its fingerprint."""
+
+    __tablename__ = "ripstop_ciphers"
+
+    key_id: str = _text(primary_key=True)
+    added_at: float = _time()
+    used_at: float = _time()
 
 
 class TokenRow(Table, table=True):

@@ -1,23 +1,28 @@
 """Reads for people and clients, through SQLModel."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import and_, or_
+from sqlalchemy import and_, func, or_, text
 from sqlmodel import Session, col, select
 
-from ripstop.journal.tables import EntryRow, RunRow, StepRow
+from ripstop.journal import payloads
+from ripstop.journal.tables import EntryRow, LabelRow, RunRow, StepRow
 from ripstop.journal.transactions import Journal, Transaction, query
 
 T = TypeVar("T")
 
 
 def read(journal: Journal, body: Callable[[Session], T]) -> T:
+    """Select whole rows to read a payload: only those are decrypted."""
+
     def attempt() -> T:
         with Session(journal.database.engine) as session:
             return body(session)
 
-    return journal.persist(attempt)
+    payloads.decrypt_models(journal.keyring, found := journal.persist(attempt))
+    return found
 
 
 def _all(journal: Journal, selection: Any) -> list[Any]:
@@ -38,21 +43,46 @@ def runs(
     tenant: str | None,
     statuses: Sequence[str],
     workflow: str | None,
+    labels: Mapping[str, str],
+    parent: str | None,
+    since: float | None,
+    until: float | None,
+    prefix: str | None,
     before: RunRow | None,
     limit: int,
 ) -> list[RunRow]:
     """Newest first, from just after `before`."""
     created, id = col(RunRow.created_at), col(RunRow.id)
     selection = _of_tenant(select(RunRow), tenant).order_by(created.desc(), id.desc()).limit(limit)
+    if tenant:
+        selection = selection.where(text("tenant <> ''"))  # the condition of its index
     if statuses:
         selection = selection.where(col(RunRow.status).in_(statuses))
     if workflow is not None:
         selection = selection.where(RunRow.workflow == workflow)
+    for name, value in labels.items():
+        selection = selection.where(
+            id.in_(select(LabelRow.run_id).where(LabelRow.name == name, LabelRow.value == value))
+        )
+    if parent is not None:
+        selection = selection.where(RunRow.parent_id == parent)
+    if since is not None:
+        selection = selection.where(created >= since)
+    if until is not None:
+        selection = selection.where(created < until)
+    if prefix is not None:
+        selection = selection.where(func.substr(id, 1, len(prefix)) == prefix)
+        if journal.database.is_sqlite:  # PostgreSQL orders ids by its locale, in which a prefix is not a range
+            selection = selection.where(id >= prefix, id < prefix + chr(sys.maxunicode))
     if before is not None:
         selection = selection.where(
             and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
         )
     return _all(journal, selection)
+
+
+def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
+    return _all(journal, select(LabelRow).where(col(LabelRow.run_id).in_(runs)).order_by(col(LabelRow.name)))
 
 
 def steps(journal: Journal, run: str) -> list[StepRow]:

@@ -6,10 +6,10 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
 from ripstop.client import ApprovalInfo, Client
+from ripstop.client.exact_json import typed
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.web.access import Caller, CallersClient
 from ripstop.web.bodies import JsonBody
-from ripstop.web.exact_json import typed
 from ripstop.web.responses import Json
 
 router = APIRouter(prefix="/approvals")

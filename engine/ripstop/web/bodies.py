@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from ripstop.web import exact_json
+from ripstop.client import exact_json
 from ripstop.web.access import Caller
 
 

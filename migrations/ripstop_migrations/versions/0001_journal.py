@@ -9,6 +9,13 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "ripstop_ciphers",
+        sa.Column("key_id", sa.Text(), nullable=False),
+        sa.Column("added_at", sa.Double(), nullable=False),
+        sa.Column("used_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key_id"),
+    )
+    op.create_table(
         "ripstop_entries",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -34,6 +41,13 @@ def upgrade() -> None:
         sa.Column("decision", sa.Text(), nullable=True),
         sa.Column("expires_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("tenant", "key"),
+    )
+    op.create_index(
+        "ripstop_keys_expiring",
+        "ripstop_keys",
+        ["expires_at"],
+        postgresql_where=sa.text("state <> 'open'"),
+        sqlite_where=sa.text("state <> 'open'"),
     )
     op.create_table(
         "ripstop_labels",
@@ -85,7 +99,22 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index(
+        "ripstop_runs_by_parent",
+        "ripstop_runs",
+        ["parent_id", "created_at", "id"],
+        postgresql_where=sa.text("parent_id IS NOT NULL"),
+        sqlite_where=sa.text("parent_id IS NOT NULL"),
+    )
     op.create_index("ripstop_runs_by_status", "ripstop_runs", ["status", "created_at", "id"])
+    op.create_index(
+        "ripstop_runs_by_tenant",
+        "ripstop_runs",
+        ["tenant", "created_at", "id"],
+        postgresql_where=sa.text("tenant <> ''"),
+        sqlite_where=sa.text("tenant <> ''"),
+    )
+    op.create_index("ripstop_runs_by_workflow", "ripstop_runs", ["workflow", "created_at", "id"])
     op.create_index(
         "ripstop_runs_deadline",
         "ripstop_runs",
@@ -102,6 +131,35 @@ def upgrade() -> None:
     )
     op.create_index("ripstop_runs_newest", "ripstop_runs", ["created_at", "id"])
     op.create_table(
+        "ripstop_schedules",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("workflow", sa.Text(), nullable=False),
+        sa.Column("inputs", sa.Text(), nullable=False),
+        sa.Column("cron", sa.Text(), nullable=True),
+        sa.Column("every", sa.BigInteger(), nullable=True),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("overlap", sa.Text(), nullable=False),
+        sa.Column("missed", sa.Text(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("labels", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("declared_at", sa.Double(), nullable=True),
+        sa.Column("paused", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("next_at", sa.Double(), nullable=False),
+        sa.Column("last_tick", sa.Double(), nullable=True),
+        sa.Column("last_run", sa.Text(), nullable=True),
+        sa.Column("waits_for", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("tenant", "name"),
+    )
+    op.create_index(
+        "ripstop_schedules_due",
+        "ripstop_schedules",
+        ["next_at"],
+        postgresql_where=sa.text("NOT paused"),
+        sqlite_where=sa.text("NOT paused"),
+    )
+    op.create_table(
         "ripstop_signals",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -112,6 +170,7 @@ def upgrade() -> None:
         sa.Column("sent_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index("ripstop_signals_by_run", "ripstop_signals", ["run_id", "id"])
     op.create_index(
         "ripstop_signals_kept",
         "ripstop_signals",
@@ -125,6 +184,7 @@ def upgrade() -> None:
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("counts_until", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ripstop_starts_by_lane", "ripstop_starts", ["lane", "at"])

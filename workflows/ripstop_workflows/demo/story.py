@@ -9,12 +9,9 @@ from http.client import HTTPConnection
 from typing import Any
 
 from ripstop import Client
-from ripstop.client.connection import Connection
-from ripstop.client.info import StepInfo
-from ripstop.journal import views
+from ripstop.client import Event
 from ripstop.kernel.records import Kind, RunStatus, StepStatus
 from ripstop.models.providers import check_access
-from ripstop.settings import Settings
 from ripstop.testing import ScriptedModel
 from ripstop_workflows import bank
 from ripstop_workflows.demo.script import COMPLAINT, ORDER, clerk
@@ -63,7 +60,6 @@ class Story:
         server = stage.start("serve", "--port", "0")
         self._token = stage.run("token", "create", "duty-manager", "--role", "manager")
         client = Client(stage.database_url)
-        self._journal = Connection(Settings.load(database_url=stage.database_url), None).journal
         if not (address := re.search(r"http://([^/\s]+:\d+)", server.ready())):
             raise server.failure("gave no address")
         self._address = address[1]
@@ -71,22 +67,21 @@ class Story:
             worker.ready()
         self._run = client.start("ticket", {"text": COMPLAINT}, id=f"ticket-{ORDER}")
         self._began = time.monotonic()
-        self._told: set[tuple[str, str]] = set()
+        self._calls: dict[str | None, str] = {}  # by step
+        self._reconciled: set[str | None] = set()
         self._killed = False
 
     def follow(self) -> None:
         """Narrate, and play the manager, until the run can go no further."""
         _say()
         self._narrate("customer", _quoted(COMPLAINT))
-        deadline = time.monotonic() + PATIENCE
+        cursor, deadline = None, time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
-            status, steps = self._run.status(), self._run.steps()
+            status, events = self._run.status(), list(self._run.events(cursor, follow=False))
             self._notice_deaths()
-            for step in steps:
-                if (step.key, step.status) not in self._told:
-                    self._told.add((step.key, step.status))
-                    self._tell_step(step)
-                    deadline = time.monotonic() + PATIENCE
+            for event in events:
+                self._tell(event)
+                cursor, deadline = event.cursor, time.monotonic() + PATIENCE
             if status not in _UNDER_WAY:
                 return
             time.sleep(POLL)
@@ -106,24 +101,27 @@ class Story:
             raise DemoFailed(f"The run ended as {info.status}: {_quoted(info.error or self._run.needs())}")
         judge(payments, asked=any(step.name == "refund" for step in self._run.steps()), killed=self._killed)
 
-    def _tell_step(self, step: StepInfo) -> None:
-        asked = f"{step.name}({', '.join(f'{name}={_quoted(value)}' for name, value in step.input.items())})"
-        if step.status == StepStatus.FAILED:
-            self._narrate("failed", f"{step.key}: {_quoted(step.error)}")
-        elif step.status == StepStatus.HELD:
-            self._narrate("paused", f"{asked} waits for a manager.")
-            self._approve(step)
-        elif step.status == StepStatus.SUCCEEDED and self._was_reconciled(step):
-            self._narrate("recovered", f"Worker {step.worker} took over, and found the payment by asking the bank.")
-        elif step.status == StepStatus.SUCCEEDED and step.kind not in (Kind.AGENT, Kind.MODEL, Kind.TIMER):
-            self._narrate("tool", f"{asked} gave {_quoted(step.result)}")
+    def _tell(self, event: Event) -> None:
+        step, data = event.step, event.data
+        match event.type, data.get("status"):
+            case "step_issued", _:
+                arguments = ", ".join(f"{name}={_quoted(value)}" for name, value in data["input"].items())
+                self._calls[step] = f"{data['name']}({arguments})"
+            case "approval_requested", _:
+                self._narrate("paused", f"{self._calls[step]} waits for a manager.")
+                self._approve(data["approval"])
+            case "reconciled", _:
+                self._reconciled.add(step)
+            case "step_settled", StepStatus.FAILED:
+                self._narrate("failed", f"{step}: {_quoted(data['error'])}")
+            case "step_settled", StepStatus.SUCCEEDED if step in self._reconciled:
+                worker = data["worker"]
+                self._narrate("recovered", f"Worker {worker} took over, and found the payment by asking the bank.")
+            case "step_settled", StepStatus.SUCCEEDED if data["kind"] in (Kind.STEP, Kind.TOOL):
+                self._narrate("tool", f"{self._calls[step]} gave {_quoted(data['result'])}")
 
-    def _was_reconciled(self, step: StepInfo) -> bool:
-        entries = views.entries(self._journal, self._run.id)
-        return any(entry.step == step.key and entry.kind == "reconciled" for entry in entries)
-
-    def _approve(self, step: StepInfo) -> None:
-        path = f"/api/approvals/{step.approval}"
+    def _approve(self, approval: str) -> None:
+        path = f"/api/approvals/{approval}"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         with closing(HTTPConnection(self._address, timeout=PATIENCE)) as connection:
             connection.request("POST", path, json.dumps({"decision": "approve"}), headers)

@@ -1,10 +1,12 @@
 """JSON from a person, read so that a number meant for a Decimal never passes through a float."""
 
 import json
+import math
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NoReturn
 
-from ripstop.client.fitting import _branches, _is_decimal
+from ripstop.client.fitting import alternatives_of, is_decimal
 from ripstop.errors import InvalidValue
 
 _DEEPEST = 100
@@ -32,17 +34,24 @@ def typed(value: Any, schema: Any, root: dict[str, Any] | None = None, depth: in
     if depth > _DEEPEST:
         raise InvalidValue(f"The value is nested past the limit of {_DEEPEST} levels.")
     root = root or schema or {}
-    branches = alternatives(schema, root)
+    branches = alternatives_of(schema, root)
     if isinstance(value, _Number):
-        return value.digits if any(map(_is_decimal, branches)) else float(value.digits)
+        return value.digits if any(map(is_decimal, branches)) else float(value.digits)
     if isinstance(value, dict):
         return {name: typed(item, _member(branches, name), root, depth + 1) for name, item in value.items()}
     return [typed(item, _item(branches, index), root, depth + 1) for index, item in enumerate(value)]
 
 
-def alternatives(schema: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
-    """The plain schemas that `schema` offers, with unions and references resolved."""
-    return _branches(schema, root)
+def untyped(value: Any, depth: int = 0) -> Any:
+    """`value` where no schema is known: a fraction is a float, or exact text if a float would change it."""
+    if depth > _DEEPEST:
+        raise InvalidValue(f"The value is nested past the limit of {_DEEPEST} levels.")
+    if isinstance(value, _Number):
+        number = float(value.digits)
+        return number if math.isfinite(number) and Decimal(repr(number)) == Decimal(value.digits) else value.digits
+    if isinstance(value, dict):
+        return {name: untyped(item, depth + 1) for name, item in value.items()}
+    return [untyped(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 def _member(branches: list[dict[str, Any]], name: str) -> dict[str, Any]:

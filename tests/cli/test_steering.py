@@ -1,0 +1,126 @@
+"""The commands that act on a run without its code."""
+
+import asyncio
+import io
+import json
+import sys
+from decimal import Decimal
+
+import pytest
+
+from ripstop import App, OutcomeUnknown
+from tests.cli.test_run import pasted
+from tests.support.runs import wait_for_status
+from tests.support.waiting import wait_until
+
+ON_OTHER_QUEUES = """
+@app.workflow
+async def routed(ctx: Context) -> str:
+    await ctx.step(chatter.options(queue="gpu"))
+    return "done"
+"""
+
+
+@pytest.fixture
+def app():
+    return App()
+
+
+def test_a_run_is_started_signalled_listed_and_followed(app, inline):
+    @app.workflow
+    async def main(ctx, order: str, amount: Decimal, count: int, tags: list[str], rush: bool):
+        return [order, str(amount), count, tags, rush, *[await ctx.receive("go") for _ in range(4)]]
+
+    inputs = [f"--input={each}" for each in ("order=007", "amount=12.50", "count=3", 'tags=["a"]', "rush=true")]
+    assert inline("start", "main", *inputs, "--id", "r", "--label", "team=red", "--deadline", "1h").stdout == "r\n"
+    inline("start", "main", "--id", "later", "--delay", "2 days")
+    assert "Delayed  until" in (shown := inline("show", "later").stdout) and "No worker" not in shown
+    assert [run["id"] for run in json.loads(inline("runs", "--label", "team=red", "--json").stdout)] == ["r"]
+    assert "Sent" in inline("signal", "r", "go", "-5", "--id", "one").stdout
+    assert "already" in inline("signal", "r", "go", "9", "--id", "one").stdout
+    assert inline("signal", "r", "go", "{oops").returncode == inline("signal", "r", "go", "--idd").returncode == 2
+    for value in ("some text", '{"a": 0.5, "b": 0.12345678901234567890}'):
+        inline("signal", "r", "go", value)
+    run = app.client().get("r")
+    with app.worker():
+        wait_until(lambda: len(run.steps()) == 4)
+        shown = inline("show", "r").stdout
+        assert "waits  for the signal go" in shown and "team=red" in shown
+        inline(*pasted(shown, "signal")[:-1])
+        events = [json.loads(line) for line in inline("events", "r", "--json").stdout.splitlines()]
+    signals = [-5, "some text", {"a": 0.5, "b": "0.12345678901234567890"}, None]
+    assert events[-1]["data"]["result"] == ["007", "12.50", 3, ["a"], True, *signals]
+    (last,) = inline("events", "r", "--after", events[-2]["cursor"]).stdout.splitlines()
+    assert "run_ended" in last
+    assert inline("signal", "r", "go").returncode == inline("signal", "nobody", "go").returncode == 1
+
+
+@pytest.mark.parametrize("words", [["cancel"], ["cancel", "--terminate"], ["terminate"]])
+def test_stopping_is_shown_with_the_family(app, inline, words):
+    @app.workflow
+    async def nap(ctx):
+        await ctx.sleep("1h")
+
+    @app.workflow
+    async def main(ctx):
+        await asyncio.gather(ctx.child(nap), ctx.sleep("1h"))
+
+    with app.worker():
+        run = app.client().start(main, id="top")
+        wait_for_status(run, "sleeping")
+        (child,) = json.loads(inline("runs", "--parent", "top", "--json").stdout)
+        shown = inline("show", "top").stdout
+        assert f"for its child run {child['id']}" in shown and "for its timer, until" in shown
+        assert "Parent   top" in inline("show", child["id"]).stdout
+        assert inline(*words, "top", "--reason", "wrong order", "--by", "operator").returncode == 0
+        assert run.wait(30) == "cancelled"
+    verb = "asked to cancel" if words == ["cancel"] else "terminated"
+    assert f'{verb} by operator: "wrong order"' in inline("show", "top").stdout
+
+
+def test_a_fork_asks_before_it_repeats_an_effect(app, inline, monkeypatch):
+    @app.step
+    def pay(amount: int): ...
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(pay, 5)
+
+    app.run(main, id="paid")
+    refused = inline("fork", "paid", "pay")
+    assert refused.returncode == 1 and "pay#1  amount=5" in refused.stderr and "--yes" in refused.stderr
+    assert inline("fork", "paid", "pay", "--yes", "--id", "again").stdout == "again\n"
+    assert "from step pay#1 of run paid, repeating pay#1" in inline("show", "again").stdout
+    for typed, code in [("\n", 1), ("", 1), ("Y\n", 0)]:
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        for stream in (sys.stdin, sys.stderr):
+            monkeypatch.setattr(stream, "isatty", lambda: True)
+        assert inline("fork", "paid", "pay").returncode == code
+    assert len(app.client().runs()) == 3
+
+
+def test_a_stale_retry_does_not_land_on_a_later_attempt(app, inline):
+    @app.step
+    def wire():
+        raise OutcomeUnknown("no reply")
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(wire)
+
+    with app.worker():
+        run = app.client().start(main, id="w")
+        run.wait(30)
+        retry = [*pasted(inline("show", "w").stdout, "resolve")[:-2], "--retry"]
+        assert inline(*retry, "--by", "first").returncode == 0
+        wait_until(lambda: "--attempt 2" in (run.needs() or ""))
+        stale = inline(*retry, "--by", "second")
+    assert stale.returncode == 1 and "no longer in doubt" in stale.stderr
+    assert [(step.status, step.attempts) for step in run.steps()] == [("in_doubt", 2)]
+
+
+def test_run_serves_every_queue_that_its_run_names(app, ripstop, shop):
+    shop.write_text(shop.read_text() + ON_OTHER_QUEUES)
+    done = ripstop("run", "shop.py", "--workflow", "routed", "--queue", "eu", "--label", "a=b", "--delay", "10ms")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "done")
+    assert [(run.queue, run.labels) for run in app.client().runs()] == [("eu", {"a": "b"})]
