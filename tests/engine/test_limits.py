@@ -102,3 +102,18 @@ def test_steps_go_to_the_workers_of_their_queue(app, client):
 def test_a_bad_limit_is_refused_where_it_is_declared(options, message):
     with pytest.raises(UsageError, match=message):
         App().step(name="call", **options)(lambda n: n)
+
+
+def test_cancelled_steps_give_up_their_turns_at_a_rate(app, client):
+    @app.step(rate="1/500ms")
+    def call(): ...
+
+    @app.workflow
+    async def main(ctx, calls: int):
+        await asyncio.gather(*(ctx.step(call) for _ in range(calls)))
+
+    with app.worker():
+        crowd = client.start(main, {"calls": 80})
+        wait_until(lambda: {step.waits_for or step.status for step in crowd.steps()} == {"succeeded", "rate"})
+        crowd.cancel()
+        assert client.start(main, {"calls": 2}).wait(30) == "succeeded"

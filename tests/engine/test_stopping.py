@@ -143,8 +143,9 @@ def test_a_deadline_fails_the_run_after_its_finally(app, client, do, done, where
         with pytest.raises(RunFailed, match="failed: DeadlineExceeded"):
             run.result(30)
     assert done == ["undo"]
+    run.cancel()  # it was asked to stop already
     with pytest.raises(Conflict, match="nothing to stop"):
-        run.cancel()
+        run.terminate()
 
 
 def test_results_and_failures_pass_from_children_to_their_parent(app):

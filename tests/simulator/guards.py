@@ -42,6 +42,10 @@ TWICE = "nothing_is_paid_twice"
 LEASE = "a_call_starts_only_under_its_lease"
 ENDS = "every_run_ends_once_faults_stop"
 APPROVED = "only_what_was_approved_is_paid"
+SIGNALS = "each_signal_is_heard_once_and_in_order"
+STOPPED = "nothing_unshielded_starts_after_a_stop"
+UNDONE = "every_effect_is_compensated_once"
+SEATED = "a_concurrency_limit_is_never_exceeded"
 TRUTH = "the_journal_tells_the_truth_about_payments"
 
 GUARDS = {
@@ -91,7 +95,7 @@ GUARDS = {
         "seq <= :last ORDER BY position",
         "the_engine_logs_no_error",
     ),
-    "a withdrawn effect is awaited": Guard("journal.steps", "if has_effect and (", "if False and (", TRUTH),
+    "a withdrawn effect is awaited": Guard("journal.withdrawals", "(has_effect and (", "(False and (", TRUTH),
     "first decision wins": Guard(
         "journal.decisions", "if not _repeats(first, step, decision, fit):", "if False:", "one_decision_wins_and_binds"
     ),
@@ -104,4 +108,21 @@ GUARDS = {
     "a business key under way": Guard("journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE),
     "a business key that is done": Guard("journal.keys", "if happened or step.unsure:", "if False:", TWICE),
     "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS),
+    "a signal's id": Guard("journal.signals", '"dedup": dedup}', '"dedup": dedup + str(run.settled)}', SIGNALS),
+    "oldest signal first": Guard("journal.signals", "ORDER BY id LIMIT 1", "ORDER BY id DESC LIMIT 1", SIGNALS),
+    "putting signals back": Guard("journal.advances", "signals.put_back(tx, run, advance.ending.at)", "pass", ENDS),
+    "a cancel is seen first": Guard("journal.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED),
+    "a cancel withdraws at once": Guard("journal.stops", "_withdraw(tx, run, spare_shielded=True)", "pass", STOPPED),
+    "sparing a finally's steps": Guard("journal.stops", "spare_shielded and step.shielded", "False", UNDONE),
+    "a cleanup's tasks are shielded": Guard("kernel.loop", "(task.shielded or ", "(", UNDONE),
+    "awaiting a child": Guard(
+        "journal.withdrawals", "if step.child_id is not None:", "if False:", "children_end_before_their_parent"
+    ),
+    "telling the parent": Guard("journal.children", "if child.ended_at is None:", "if True:", ENDS),
+    "counting seats": Guard("journal.limits", ":lane AND seated", ":lane AND FALSE", SEATED),
+    "a withdrawn read keeps its seat": Guard("journal.withdrawals", " or (step.seated and under_way)", "", SEATED),
+    "leaving a seat": Guard("journal.steps", "step.seated and not still_going", "False", "no_seat_is_leaked"),
+    "counting starts": Guard("journal.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded"),
+    "a fork refuses to repeat": Guard("journal.forks", "if again and not repeat_effects:", "if False:", TWICE),
+    "a delayed start": Guard("journal.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
 }

@@ -1,5 +1,6 @@
 """What the engine promises. Each function yields a sentence for every breach that it finds.
 
+Those of signals, children, stops and limits are in control_invariants.py.
 Two more are triggers in storage.py, and world.py checks that a call starts only under its lease.
 """
 
@@ -12,6 +13,7 @@ from ripstop.kernel.replay import Mismatch
 from ripstop.runtime import replayer
 from tests.simulator.workloads import APPROVAL_ABOVE
 
+STOPS = ("Cancelled", "Terminated", "DeadlineExceeded")
 AFTER_EACH_COMMIT, AT_THE_END = [], []
 
 
@@ -25,6 +27,11 @@ def at_the_end(invariant):
     return invariant
 
 
+def ending_of(run):
+    """Its status or, if it has an error, that error's type."""
+    return json.loads(run.error)["type"] if run.error else run.status
+
+
 @always
 def a_run_that_is_behind_is_due(sim):
     sql = "SELECT id FROM ripstop_runs WHERE settled > applied AND due_at IS NULL AND ended_at IS NULL"
@@ -34,7 +41,8 @@ def a_run_that_is_behind_is_due(sim):
 
 @always
 def a_status_says_when_a_person_is_needed(sim):
-    sql = """SELECT id, status FROM ripstop_runs WHERE (status IN ('paused', 'in_doubt', 'stuck')) != EXISTS (
+    sql = """SELECT id, status FROM ripstop_runs
+             WHERE ended_at IS NULL AND (status IN ('paused', 'in_doubt', 'stuck')) != EXISTS (
                  SELECT 1 FROM ripstop_steps WHERE run_id = id AND ripstop_steps.status IN ('held', 'in_doubt'))"""
     for run in sim.database.rows(sql):
         yield f"{run.id} is {run.status}, which its steps do not bear out"
@@ -43,7 +51,8 @@ def a_status_says_when_a_person_is_needed(sim):
 @at_the_end
 def every_run_ends_once_faults_stop(sim):
     for run in sim.runs:
-        if run.status != "succeeded":
+        was_stopped = run.id in sim.stopped or run.parent_id is not None
+        if ending_of(run) not in ("succeeded", *(STOPS if was_stopped else ())):
             yield f"{run.id} is {run.status}: {run.error}"
 
 
@@ -84,7 +93,8 @@ def a_step_keeps_its_idempotency_key(sim):
 @at_the_end
 def only_the_last_attempt_settles_a_repeatable_step(sim):
     for step in sim.steps:
-        if step.name in ("look", "put") and step.status == "succeeded" and json.loads(step.result) != step.attempt:
+        performed = step.status == "succeeded" and step.attempt  # a fork's copy has no attempt
+        if step.name in ("look", "put") and performed and json.loads(step.result) != step.attempt:
             yield f"{step.run_id} {step.key} has the result of attempt {step.result}, not {step.attempt}"
 
 
@@ -157,14 +167,15 @@ def no_timer_fires_early(sim):
 def a_cold_replay_gives_the_same_run(sim):
     journal = Journal(sim.database, sim.settings, tell=print)  # it only reads, so it has no news
     for run in sim.runs:
-        if run.ended_at is None:
+        if run.ended_at is None or run.applied < run.start_seq or ending_of(run) == "Terminated":
             continue
         head = advances.read_head(journal, run.id)
         warm = replayer.begin(journal, sim.registry, head)
         try:
             replayer.catch_up(journal, warm, head)
             replayed = warm.execution.pending()
-            if replayed.commands or replayed.ending is None or replayed.ending.result != run.result:
+            ending = replayed.ending and (replayed.ending.status, replayed.ending.result)
+            if replayed.commands or ending != (run.status, run.result):
                 yield f"{run.id} gave {run.result}, and replays as {replayed}"
         except Mismatch as mismatch:
             yield f"{run.id} does not replay: {mismatch}"

@@ -8,6 +8,7 @@ from ripstop import Client
 from ripstop.client.connection import Connection
 from ripstop.client.run import Run
 from ripstop.errors import Conflict, Expired
+from tests.simulator import operators
 from tests.simulator.scheduler import Process
 from tests.simulator.workloads import BAD_AMOUNT
 
@@ -38,7 +39,7 @@ class People:
         )
 
     def start(self, workflow, id):
-        self.soon("starter", partial(self.client.start, workflow, id=id), within=1)
+        self.soon("starter", partial(operators.look_after, self._sim, workflow, id), within=1)
 
     def notice(self):
         """Send someone to each step that has come to need a person."""

@@ -9,7 +9,7 @@ from unittest.mock import patch
 from greenlet import getcurrent
 
 from ripstop.settings import Settings
-from tests.simulator import invariants, workloads
+from tests.simulator import control_invariants, invariants, workloads
 from tests.simulator.cluster import Cluster
 from tests.simulator.faults import STORM, Faults
 from tests.simulator.people import People
@@ -19,6 +19,9 @@ from tests.simulator.world import World
 
 _EPOCH = 1_000_000.0
 _TIME_LIMIT = STORM + 90
+# A terminated run ends before the steps that it had under way.
+_UNFINISHED = """SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL
+                 UNION ALL SELECT 1 FROM ripstop_steps WHERE seq IS NULL AND kind != 'patch' LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Simulation:
         )
         self.faults, self.cluster, self.world = Faults(self), Cluster(self), World(self)
         self.people = People(self)
+        self.stopped = set()  # runs that someone meant to stop
+        self.limits = control_invariants.LimitWatch(self)
         self._all_ended = False
 
     def play(self):
@@ -70,6 +75,7 @@ class Simulation:
             self.runs = self.database.rows("SELECT * FROM ripstop_runs")
             self.steps = self.database.rows("SELECT * FROM ripstop_steps")
             self.seen.update(f"step_{step.status}" for step in self.steps)
+            self.seen.update(f"run_{invariants.ending_of(run)}" for run in self.runs)
             self._check(invariants.AT_THE_END)
         return History(self.seed, self.trace, self.violations, self.seen)
 
@@ -78,8 +84,9 @@ class Simulation:
 
     def committed(self):
         self._check(invariants.AFTER_EACH_COMMIT)
+        self.limits.look()
         self.people.notice()
-        self._all_ended = not self.database.rows("SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL LIMIT 1")
+        self._all_ended = not self.database.rows(_UNFINISHED)
 
     def note(self, text):
         self.trace.append((self.scheduler.now, getattr(getcurrent(), "name", ""), text))

@@ -22,7 +22,8 @@ _TRIGGERS = f"""
     BEGIN SELECT note('run ' || new.id || ': ' || new.status || ', applied ' || new.applied); END;
     CREATE TRIGGER settled_rows_never_change AFTER UPDATE ON ripstop_steps WHEN old.seq IS NOT NULL
     BEGIN SELECT violate('settled_rows_never_change', {_STEP}); END;
-    CREATE TRIGGER applied_never_goes_back AFTER UPDATE ON ripstop_runs WHEN new.applied < old.applied
+    CREATE TRIGGER applied_never_goes_back AFTER UPDATE ON ripstop_runs
+    WHEN new.applied < old.applied AND new.generation = old.generation
     BEGIN SELECT violate('applied_never_goes_back', new.id); END"""
 
 

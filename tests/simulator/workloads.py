@@ -1,19 +1,21 @@
-"""The steps and workflows that are simulated. Every workflow here is drawn by some seeds, and must succeed.
+"""The steps and workflows that are simulated. Some seeds draw each workflow, and it must succeed unless stopped.
 
 A step's `ref` names its effect: the world expects at most one payment for each.
 """
 
 import asyncio
+from functools import partial
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from ripstop import App, Approval, Context
-from ripstop.errors import Expired, KeyConflict, Rejected, StepFailed
+from ripstop.errors import ChildFailed, Expired, KeyConflict, Rejected, StepFailed
 from tests.simulator.world import World
 
 APPROVAL_ABOVE = 100
 BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
+SEATS, RATE, SIGNALS = 2, 2, 4
 app = App()
 
 
@@ -24,6 +26,11 @@ def look(ref: str, amount: int) -> int:
 
 @app.step(effect="idempotent", retries=1, backoff=0)
 def put(ref: str, amount: int) -> int:
+    return World.current.repeatable(ref)
+
+
+@app.step(effect="read", concurrency=SEATS, retries=1, backoff=0.2)
+def look_seated(ref: str, amount: int) -> int:
     return World.current.repeatable(ref)
 
 
@@ -66,6 +73,13 @@ KEYED = [
     payment("settle", key="order:{ref}", approval=manager(expires=3)),
     payment("settle_deduplicated", key="order:{ref}", reconciled=True, honours_key=True),
 ]
+LIMITED = [
+    look_seated,
+    payment("pay_seated", concurrency=SEATS, reconciled=True, timeout=1, retries=1, backoff=0.2),
+    payment("pay_rated", rate=f"{RATE}/s", reconciled=True),
+    payment("settle_limited", key="order:{ref}", concurrency=SEATS, rate=f"{RATE}/s", approval=manager()),
+]
+undo = payment("undo", reconciled=True)
 
 
 def pick(ctx, choices):
@@ -80,7 +94,7 @@ async def outcome(awaitable):
     """The result, or the name of an error that a workflow has to expect."""
     try:
         return await awaitable
-    except (StepFailed, Rejected, Expired, KeyConflict, TimeoutError) as error:
+    except (StepFailed, Rejected, Expired, KeyConflict, ChildFailed, TimeoutError) as error:
         return type(error).__name__
 
 
@@ -146,3 +160,58 @@ async def business_key(ctx: Context) -> list:
     step = pick(ctx, KEYED)
     calls = [(pick(ctx, (500, 500, 500, 60)), pick(ctx, (None, None, 1))) for _ in range(2)]
     return [await outcome(asyncio.wait_for(ctx.step(step, step.name, amount), wait)) for amount, wait in calls]
+
+
+@app.workflow
+async def inbox(ctx: Context, heard: tuple[int, ...] = ()) -> list:
+    """It gives up on receiving in each way there is, and must hear every signal all the same."""
+    waiting = pick(ctx, (ctx.receive, partial(ctx.receive, timeout=0.5)))("number")
+    heard += (await outcome(asyncio.wait_for(waiting, pick(ctx, (None, 0.3)))),)
+    heard = tuple(number for number in heard if number != "TimeoutError")
+    if len(heard) == SIGNALS:
+        return list(heard)
+    racer = ctx.receive("number")
+    await outcome(start(ctx, [look]))
+    heard += (racer.result(),) if racer.done() else ()
+    return list(heard) if len(heard) == SIGNALS else ctx.continue_as_new({"heard": heard})
+
+
+@app.workflow
+async def saga(ctx: Context) -> None:
+    """Each payment is undone, whatever stops its branch."""
+
+    async def give_back(ref):
+        await outcome(ctx.step(undo, f"undo-{ref}", 10))
+
+    async def leg():
+        ref, paid = ctx.uuid().hex[:6], None
+        try:
+            paid = await outcome(ctx.step(pick(ctx, PLAIN[4:]), ref, 10))
+            await ctx.sleep(0.3)
+        finally:
+            if paid == 10:
+                await asyncio.gather(give_back(ref))
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(outcome(asyncio.wait_for(leg(), pick(ctx, (None, 0.1, 0.5)))))
+        await leg()
+
+
+@app.workflow
+async def family(ctx: Context) -> list:
+    children = [ctx.child(saga), asyncio.wait_for(ctx.child(chain), pick(ctx, (None, 0.2)))]
+    return await asyncio.gather(*map(outcome, children))
+
+
+@app.workflow
+async def limited(ctx: Context) -> list:
+    step = [pick(ctx, LIMITED)]
+    calls = [asyncio.wait_for(start(ctx, step), pick(ctx, (None, None, 0.1))) for _ in range(4)]
+    return await asyncio.gather(*map(outcome, calls))
+
+
+@app.workflow
+async def forked(ctx: Context) -> list:
+    """A fork draws the same refs, so a repeated effect shows as a second payment."""
+    steps = [look, PLAIN[4], *KEYED]
+    return [await asyncio.gather(*(outcome(start(ctx, steps)) for _ in range(2))), await outcome(start(ctx, KEYED))]

@@ -20,6 +20,7 @@ class Call:
     began: float
     process: object
     over: bool = False
+    leased: bool = False  # as it began
     amount: int | None = None
     # The limit of the promise: the worker lost its lease to a stall or a clock that it could not know of.
     excused: bool = False
@@ -91,7 +92,9 @@ class World:
         )
         self.calls.append(call)
         sim.note(f"call {step.run} {step.key}, attempt {step.attempt}")
-        if not self._holds_lease(call):
+        call.leased = self._holds_lease(call)
+        sim.limits.note_call(call, step.name)
+        if not call.leased:
             call.excused = self._skewed(call)
             if not call.excused and not self._given_up(call):
                 sim.violate("a_call_starts_only_under_its_lease", f"{step.run} {step.key}, attempt {step.attempt}")
@@ -105,8 +108,14 @@ class World:
         slow = ref[0] in "01" or (self._sim.faults.strikes("bad_receiver") and self._sim.random.random() < 0.3)
         self._sim.faults.pause(self._sim.random.uniform(0.2, 3) if slow else 0, danger=3)
 
+    def counts_against_limit(self, call):
+        """A call that has lost its lease, or run past its deadline, cannot be stopped and no longer counts."""
+        if call.over or call.process.dead:
+            return False
+        return self._holds_lease(call) or (self._given_up(call) and not self._row(call).withdrawn and call.leased)
+
     def _row(self, call):
-        sql = """SELECT status, attempt, due_at, policy ->> 'effect' AS effect FROM ripstop_steps
+        sql = """SELECT status, attempt, due_at, withdrawn, policy ->> 'effect' AS effect FROM ripstop_steps
                  WHERE run_id = ? AND key = ?"""
         return self._sim.database.rows(sql, call.run, call.key)[0]
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ripstop.journal import children, group_commit, issuing, runs, signals, steps
+from ripstop.journal import children, group_commit, issuing, limits, runs, signals, steps, withdrawals
 from ripstop.journal.issuing import HandOver, NewStep
 from ripstop.journal.records import Notice, Position, Stored
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
@@ -95,11 +95,12 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     if advance.deadline is not None:
         tx.run(_SET_DEADLINE, id=run.id, deadline=advance.deadline)
     live = [step for step in new if step["key"] not in withdrawn]
-    for key in advance.withdrawals:
-        steps.withdraw(tx, run, steps.lock(tx, run, key))
-    # In the order of their keys and lanes, so that two runs that want the same two do not each get one.
-    for step in sorted(live, key=lambda step: (step.get("business_key", ""), step.get("seat_lane", ""))):
+    withdrawals.withdraw(tx, run, advance.withdrawals, other_lanes=[step.get("seat_lane") for step in live])
+    # In the order of their keys, so that two runs that want the same two do not each get one.
+    for step in sorted(live, key=lambda step: step.get("business_key", "")):
         _end_wait_if_possible(tx, run, step)
+    for lane, policy in {step["seat_lane"]: step["policy"] for step in live if step["waits_for"] == "seat"}.items():
+        tx.news.hints += map(steps.hint, limits.fill_seats(tx, lane, steps.policy_of(policy)))
     if advance.ending and advance.status == RunStatus.QUEUED:
         signals.put_back(tx, run, advance.ending.at)
         runs.continue_as_new(tx, run, advance.ending.result)
@@ -137,8 +138,6 @@ def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
     match new["waits_for"]:
         case "key":
             steps.admit(tx, run, steps.lock(tx, run, new["key"]))
-        case "seat":
-            steps.make_ready(tx, run, steps.lock(tx, run, new["key"]))
         case "signal":
             signals.deliver(tx, run, steps.lock(tx, run, new["key"]))
         case "child":

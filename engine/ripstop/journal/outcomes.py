@@ -1,9 +1,11 @@
 """Recording how an attempt ended: by its own report, by its deadline, or by its worker's silence."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ripstop.durations import describe
+from ripstop.errors import NotFound
 from ripstop.journal import entries, group_commit, keys, runs, steps
 from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.transactions import Journal, Row, Transaction, transaction
@@ -25,8 +27,9 @@ def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
 
 @transaction
 def _record(tx: Transaction, claim: Claim, outcome: Outcome) -> Settled | None:
-    run = runs.lock(tx, claim.run)
-    step = steps.lock(tx, run, claim.key)
+    if (claimed := _lock_claimed(tx, claim)) is None:
+        return None
+    run, step = claimed
     if not _counts(step, claim, outcome):
         _note_if_late(tx, run, step, claim, outcome)
         if run.settled > run.applied and run.ended_at is None:  # perhaps by this very call, whose reply was lost
@@ -44,6 +47,15 @@ def _record(tx: Transaction, claim: Claim, outcome: Outcome) -> Settled | None:
             return None
         case NotStarted():
             return _give_back(tx, run, step, outcome)
+
+
+def _lock_claimed(tx: Transaction, claim: Claim) -> tuple[Row, Row] | None:
+    """The claim's run and step, or None if they were pruned. Another run may have their id and key by now."""
+    with suppress(NotFound):
+        run = runs.lock(tx, claim.run)
+        if (step := steps.lock(tx, run, claim.key)).idempotency_key == claim.idempotency_key:
+            return run, step
+    return None
 
 
 def _counts(step: Row, claim: Claim, outcome: Outcome) -> bool:
@@ -69,6 +81,8 @@ def _note_if_late(tx: Transaction, run: Row, step: Row, claim: Claim, outcome: O
 
 def _fail(tx: Transaction, run: Row, step: Row, failure: Failed, may_retry: bool) -> Settled | None:
     policy = steps.policy_of(step.policy)
+    if step.withdrawn and policy.effect == "read":  # it was awaited only for its seat
+        return steps.settle(tx, run, step, StepStatus.CANCELLED)
     # A `once` step fails only if it, or its reconcile, said that nothing happened. An idempotent one cannot tell.
     unsure = policy.effect == "idempotent" and bool(failure.unsure or step.unsure)
     in_flight = policy.effect == "once" and failure.unsure
@@ -119,8 +133,9 @@ def _give_back(tx: Transaction, run: Row, step: Row, outcome: NotStarted) -> Set
 @transaction
 def overrun(tx: Transaction, claim: Claim, result_schema: dict[str, Any]) -> None:
     """An attempt is still going at its deadline."""
-    run = runs.lock(tx, claim.run)
-    step = steps.lock(tx, run, claim.key)
+    if (claimed := _lock_claimed(tx, claim)) is None:
+        return
+    run, step = claimed
     if step.attempt != claim.attempt or step.status != StepStatus.RUNNING:
         return
     message = f"it was still running at its deadline of {describe(claim.policy.timeout or 0)}"
@@ -142,7 +157,7 @@ def reap(tx: Transaction, run: Row, step: Row, result_schema: dict[str, Any]) ->
         message = f"a worker stopped {crashes} times while running it"
     if policy.effect == "once" and (poisoned or not policy.reconciles):
         _doubt(tx, run, step, error_text("WorkerLost", message, result_schema=result_schema), crashes=crashes)
-    elif poisoned:
+    elif poisoned or (step.withdrawn and policy.effect == "read"):
         steps.change(tx, run, step, crashes=crashes)
         _fail(tx, run, step, Failed(error_text("Poisoned", message), unsure=True), may_retry=False)
         tx.news.hints.append(runs.hint(run))

@@ -159,12 +159,19 @@ def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool
     return bool(run.status != RunStatus.STUCK)
 
 
-@transaction
-def resume(tx: Transaction, id: str, by: str) -> None:
+def resume(journal: Journal, id: str, by: str) -> None:
     """Have a stuck run replayed again."""
+    if (status := transaction(lock)(journal, id).status) != RunStatus.STUCK:
+        raise Conflict(f"Run {id} is {status}, not stuck, so there is nothing to resume.")
+    _resume(journal, id, by)
+
+
+@transaction
+def _resume(tx: Transaction, id: str, by: str) -> None:
     run = lock(tx, id)
-    if run.status != RunStatus.STUCK:
-        raise Conflict(f"Run {id} is {run.status}, not stuck, so there is nothing to resume.")
+    if run.status != RunStatus.STUCK:  # perhaps by this very call, whose reply was lost
+        tx.news.hints.append(hint(run))
+        return
     tx.run(
         """UPDATE ripstop_runs SET status = 'running', error = NULL, stuck_at = NULL, due_at = {now} + :grace
            WHERE id = :id""",

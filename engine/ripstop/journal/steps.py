@@ -16,7 +16,7 @@ CLAIM_COLUMNS = """run_id AS run, key, kind, name, queue, handler, attempt, inpu
                    business_key, failures, crashes, unsure, withdrawn"""
 _NEEDS_PERSON = (StepStatus.HELD, StepStatus.IN_DOUBT)
 _NEXT_SEQ = """
-    UPDATE ripstop_runs SET settled = settled + 1, due_at = CASE WHEN ended_at IS NULL THEN {now} + :grace END
+    UPDATE ripstop_runs SET settled = settled + :count, due_at = CASE WHEN ended_at IS NULL THEN {now} + :grace END
     WHERE id = :id RETURNING settled"""
 
 
@@ -60,7 +60,7 @@ def change(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
     sql = f"UPDATE ripstop_steps SET {assignments} WHERE run_id = :run_id AND key = :key"
     tx.run(sql, run_id=run.id, key=step.key, **columns)
     if leaves_seat:
-        tx.news.hints += map(hint, limits.pass_seat_on(tx, step, policy_of(step.policy)))
+        tx.news.hints += map(hint, limits.fill_seats(tx, step.seat_lane, policy_of(step.policy)))
     if before != step.status and (before in _NEEDS_PERSON or step.status in _NEEDS_PERSON):
         runs.refresh_status(tx, run)
 
@@ -79,9 +79,15 @@ def make_ready(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
     tx.news.hints.append(hint(step))
 
 
+def take_seqs(tx: Transaction, run: Row, count: int) -> int:
+    """Gives the first of the run's next `count` seqs."""
+    run.settled = tx.one(_NEXT_SEQ, id=run.id, count=count, grace=tx.grace).settled
+    return int(run.settled - count + 1)
+
+
 def settle(tx: Transaction, run: Row, step: Row, status: StepStatus, **columns: Any) -> Settled:
     """End a step for good. The caller sees to it that the run is advanced; failing that, the sweeper does."""
-    run.settled = tx.one(_NEXT_SEQ, id=run.id, grace=tx.grace).settled
+    take_seqs(tx, run, 1)
     columns = {"error": None, **columns}
     change(tx, run, step, status=status.value, seq=run.settled, settled_at=run.now, due_at=None, **columns)
     if step.business_key is not None:
@@ -100,6 +106,7 @@ def settle_and_wake(tx: Transaction, run: Row, step: Row, status: StepStatus, **
 
 def admit(tx: Transaction, run: Row, step: Row) -> None:
     """Let a step with a business key go on if the key is free, share its outcome if it has one, or else wait."""
+    limits.lock(tx, [step.seat_lane])
     verdict = keys.acquire(tx, run, step)
     if isinstance(verdict, keys.Taken):
         change(tx, run, step, due_at=None)  # woken when the key is released
@@ -113,17 +120,3 @@ def admit(tx: Transaction, run: Row, step: Row) -> None:
         lasts = codec.loads(step.request)["expires"]
         ends = None if lasts is None else run.now + lasts
         change(tx, run, step, status="held", idempotency_key=verdict.idempotency_key, expires_at=ends, due_at=ends)
-
-
-def withdraw(tx: Transaction, run: Row, step: Row) -> None:
-    """Cancel a step, unless it is a child or may be having an effect: then its true outcome is awaited."""
-    if step.seq is not None:
-        return
-    has_effect = step.policy is not None and policy_of(step.policy).effect != "read"
-    if step.child_id is not None:
-        change(tx, run, step, withdrawn=True, due_at=run.now)
-        tx.news.hints.append(hint(step))
-    elif has_effect and (step.unsure or step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT)):
-        change(tx, run, step, withdrawn=True)
-    else:
-        settle(tx, run, step, StepStatus.CANCELLED)

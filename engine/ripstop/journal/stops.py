@@ -1,8 +1,10 @@
 """Stopping a run: by cancelling it, at its deadline, or by terminating it."""
 
-from ripstop.errors import Conflict
-from ripstop.journal import entries, runs, steps
-from ripstop.journal.transactions import Row, Transaction, transaction
+from contextlib import suppress
+
+from ripstop.errors import Conflict, NotFound
+from ripstop.journal import entries, runs, steps, withdrawals
+from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel.records import Ending, RunStatus, StepStatus, error_text
 from ripstop.kernel.stopping import DEADLINE_EXCEEDED
 
@@ -16,18 +18,23 @@ _OPEN = """
 
 @transaction
 def cancel(tx: Transaction, id: str, by: str, reason: str | None) -> None:
-    """Ask a run to stop. Asking again changes nothing."""
-    run = _lock_unless_finished(tx, id)
-    if run.ended_at is None and run.cancel_seq is None:
+    """Ask a run to stop. Asking again changes nothing, however it has ended since."""
+    run = runs.lock(tx, id)
+    if run.cancel_seq is None and _is_live(run):
         entries.append(tx, id, None, "operation", operation="cancel", by=by, reason=reason)
         _request(tx, run, RunStatus.CANCELLED, error_text("Cancelled", _by(by, reason)))
+
+
+def cancel_if_open(journal: Journal, id: str, by: str, reason: str | None) -> None:
+    with suppress(Conflict, NotFound):
+        cancel(journal, id, by, reason)
 
 
 @transaction
 def terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
     """End a run now, with no more of its workflow's code. Effects under way are still recorded."""
-    run = _lock_unless_finished(tx, id)
-    if run.ended_at is None:
+    run = runs.lock(tx, id)
+    if _is_live(run):
         entries.append(tx, id, None, "operation", operation="terminate", by=by, reason=reason)
         _end_now(tx, run, Ending(RunStatus.CANCELLED, error=error_text("Terminated", _by(by, reason))))
 
@@ -39,11 +46,10 @@ def enforce_deadline(tx: Transaction, id: str) -> None:
         _request(tx, run, RunStatus.FAILED, error_text(DEADLINE_EXCEEDED, "the run did not end by its deadline"))
 
 
-def _lock_unless_finished(tx: Transaction, id: str) -> Row:
-    run = runs.lock(tx, id)
+def _is_live(run: Row) -> bool:
     if run.ended_at is not None and run.status != RunStatus.CANCELLED:
-        raise Conflict(f"Run {id} has ended ({run.status}), so there is nothing to stop.")
-    return run
+        raise Conflict(f"Run {run.id} has ended ({run.status}), so there is nothing to stop.")
+    return run.ended_at is None
 
 
 def _by(by: str, reason: str | None) -> str:
@@ -62,11 +68,10 @@ def _request(tx: Transaction, run: Row, status: RunStatus, error: str) -> None:
 
 
 def _end_now(tx: Transaction, run: Row, ending: Ending) -> None:
-    runs.end(tx, run, ending)
     _withdraw(tx, run, spare_shielded=False)
+    runs.end(tx, run, ending)  # last, since it locks a step of the parent, which takes lanes before its steps
 
 
 def _withdraw(tx: Transaction, run: Row, spare_shielded: bool) -> None:
-    for step in tx.all(_OPEN, run=run.id):
-        if not (spare_shielded and step.shielded):
-            steps.withdraw(tx, run, steps.lock(tx, run, step.key))
+    keys = [step.key for step in tx.all(_OPEN, run=run.id) if not (spare_shielded and step.shielded)]
+    withdrawals.withdraw(tx, run, keys)

@@ -1,0 +1,103 @@
+"""What the engine promises of signals, children, stops, delayed starts and limits."""
+
+import json
+import math
+from collections import defaultdict
+
+from tests.simulator.invariants import always, at_the_end, ending_of
+from tests.simulator.workloads import LIMITED, RATE, SEATS, SIGNALS
+
+
+@at_the_end
+def each_signal_is_heard_once_and_in_order(sim):
+    for run in sim.runs:
+        if run.workflow == "inbox" and run.status == "succeeded" and json.loads(run.result) != list(range(SIGNALS)):
+            yield f"{run.id} heard {run.result}"
+
+
+@always
+def nothing_unshielded_starts_after_a_stop(sim):
+    """Only a step that was under way may go on, to find its true outcome."""
+    sql = """SELECT id, key FROM ripstop_runs JOIN ripstop_steps AS step ON run_id = id
+             WHERE seq IS NULL AND kind != 'patch' AND (ended_at IS NOT NULL OR cancel_seq IS NOT NULL AND NOT shielded)
+               AND NOT (withdrawn AND (attempt > 0 OR kind = 'child'))"""
+    for step in sim.database.rows(sql):
+        yield f"{step.id} was stopped, and {step.key} may still start"
+
+
+@at_the_end
+def every_effect_is_compensated_once(sim):
+    for run in sim.runs:
+        if run.workflow != "saga" or ending_of(run) == "Terminated":
+            continue
+        steps = [step for step in sim.steps if step.run_id == run.id and step.kind == "step"]
+        paid = [f"undo-{_ref(step)}" for step in steps if step.name != "undo" and step.status == "succeeded"]
+        undone = [_ref(step) for step in steps if step.name == "undo" and step.status != "cancelled"]
+        if sorted(paid) != sorted(undone):
+            yield f"{run.id} owes {paid}, and tried {undone}"
+
+
+@always
+def children_end_before_their_parent(sim):
+    sql = """SELECT child.id FROM ripstop_runs AS child JOIN ripstop_runs AS parent ON parent.id = child.parent_id
+             WHERE child.ended_at IS NULL AND parent.ended_at IS NOT NULL
+               AND coalesce(parent.error ->> 'type', '') != 'Terminated'"""
+    for child in sim.database.rows(sql):
+        yield f"{child.id} outlives its parent"
+
+
+@at_the_end
+def a_parent_hears_how_its_child_ended(sim):
+    steps = {(step.run_id, step.key): step for step in sim.steps}
+    for child in sim.runs:
+        if step := steps.get((child.parent_id, child.parent_step)):
+            result = child.result if child.status == "succeeded" else None
+            if step.result != result or (child.status != "succeeded" and not step.withdrawn):
+                yield f"{child.id} is {child.status} with {child.result}, and its step {step.status} with {step.result}"
+
+
+@at_the_end
+def no_run_starts_early(sim):
+    for run in sim.runs:
+        early = any(step.created_at < run.began_at for step in sim.steps if step.run_id == run.id and step.position)
+        if early and run.generation == 1 and run.forked_from is None and _clock_was_steady(sim):
+            yield f"{run.id} asked for a step before its delay was over"
+
+
+@always
+def no_seat_is_leaked(sim):
+    sql = (
+        "SELECT run_id, key, status FROM ripstop_steps WHERE seated AND status NOT IN ('ready', 'running', 'in_doubt')"
+    )
+    for step in sim.database.rows(sql):
+        yield f"{step.run_id} {step.key} is {step.status}, and still has its seat"
+
+
+class LimitWatch:
+    """Counts calls in the world against concurrency limits, and claims in the journal against rates."""
+
+    def __init__(self, sim):
+        self._sim, self._calls, self._starts = sim, defaultdict(list), defaultdict(dict)
+
+    def note_call(self, call, name):
+        if any(step.name == name and step.policy.concurrency for step in LIMITED):
+            self._calls[name].append(call)
+            if sum(map(self._sim.world.counts_against_limit, self._calls[name])) > SEATS:
+                self._sim.violate("a_concurrency_limit_is_never_exceeded", f"{call.run} {call.key} is one too many")
+
+    def look(self):
+        sql = """SELECT rate_lane, run_id, key, attempt, started_at FROM ripstop_steps
+                 WHERE rate_lane IS NOT NULL AND status = 'running'"""
+        for step in self._sim.database.rows(sql):
+            starts = self._starts[step.rate_lane]
+            at = starts.setdefault((step.run_id, step.key, step.attempt), step.started_at)
+            if _clock_was_steady(self._sim) and sum(at - 1 < other <= at for other in starts.values()) > RATE:
+                self._sim.violate("a_rate_is_never_exceeded", f"{step.run_id} {step.key} is one too many")
+
+
+def _ref(step):
+    return json.loads(step.input)["ref"]
+
+
+def _clock_was_steady(sim):
+    return sim.faults.skewed_at == -math.inf

@@ -1,0 +1,56 @@
+"""What a run's owner does through the real client: starts it, perhaps late, then signals, stops or forks it."""
+
+from contextlib import suppress
+from functools import partial
+
+from ripstop.errors import Conflict, WouldRepeat
+from tests.simulator.workloads import SIGNALS
+
+_OFTEN_STOPPED = ("saga", "family")
+
+
+def look_after(sim, workflow, id):
+    random = sim.random
+    stopped = random.random() < (0.7 if workflow in _OFTEN_STOPPED else 0.15)
+    stop = random.choice(("cancel", "cancel", "cancel", "terminate", "deadline")) if stopped else None
+    delay = random.uniform(0.1, 1) if random.random() < 0.1 else None
+    sim.seen["delayed"] += delay is not None
+    if stopped:
+        sim.stopped.add(id)
+    deadline = random.uniform(0.1, 2) if stop == "deadline" else None
+    run = sim.people.client.start(workflow, id=id, delay=delay, deadline=deadline)
+    if stop in ("cancel", "terminate"):
+        sim.people.soon("stopper", partial(_stop, sim, run, stop), within=1)
+    if workflow == "inbox":
+        _send_signals(sim, run)
+    if workflow == "forked":
+        _fork(sim, run)
+
+
+def _stop(sim, run, how):
+    for _ in range(sim.random.randint(1, 30)):  # so that it lands between any two transactions
+        sim.scheduler.pause(sim.random.choice((0, 0, 0.02)))
+    sim.note(f"chose to {how} {run.id}")
+    with suppress(Conflict):  # it has ended
+        getattr(run, how)(by="operator")
+
+
+def _send_signals(sim, run):
+    with suppress(Conflict):  # it was stopped
+        for number in range(SIGNALS):
+            for _ in range(sim.random.randint(1, 2)):  # a sender may repeat itself
+                sim.scheduler.pause(sim.random.choice((0, 0, 0.4)) * sim.random.random())
+                run.signal("number", number, id=str(number))
+
+
+def _fork(sim, run):
+    while sim.database.rows("SELECT 1 FROM ripstop_runs WHERE id = ? AND ended_at IS NULL", run.id):
+        sim.scheduler.pause(0.5)
+    steps = sim.database.rows("SELECT key FROM ripstop_steps WHERE run_id = ? AND kind = 'step' ORDER BY key", run.id)
+    if steps:
+        try:
+            run.fork(sim.random.choice(steps).key, id=f"{run.id}-fork", by="operator")
+            sim.seen["fork"] += 1
+        except (Conflict, WouldRepeat) as refusal:
+            sim.seen[type(refusal).__name__] += 1
+            sim.note(f"is refused: {refusal}")
