@@ -1,5 +1,6 @@
 """Lets threads share one trip to the database. Nobody waits for company: those who come during a trip take the next."""
 
+import functools
 import logging
 import threading
 import weakref
@@ -19,6 +20,7 @@ log = logging.getLogger("ripstop.journal")
 def shared(body: Body[T, R]) -> Callable[[Journal, T], R | None]:
     """One PostgreSQL statement for the items of many threads, tried once. An item that it misses gets None."""
 
+    @functools.wraps(body)
     def join(journal: Journal, item: T) -> R | None:
         if journal.database.is_sqlite:
             return None
