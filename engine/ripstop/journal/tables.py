@@ -98,6 +98,7 @@ class StepRow(Table, table=True):
         _index("steps_due", "status", "due_at", where="due_at IS NOT NULL"),
         _index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
         _index("steps_held", "created_at", where="status = 'held'"),
+        _index("steps_spending", "settled_at", where="usage IS NOT NULL"),
         _index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
         _index("steps_keyed", "business_key", where="waits_for = 'key'"),
         _index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),

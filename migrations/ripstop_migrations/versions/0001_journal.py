@@ -297,6 +297,13 @@ def upgrade() -> None:
         sqlite_where=sa.text("seq IS NOT NULL"),
     )
     op.create_index(
+        "ripstop_steps_spending",
+        "ripstop_steps",
+        ["settled_at"],
+        postgresql_where=sa.text("usage IS NOT NULL"),
+        sqlite_where=sa.text("usage IS NOT NULL"),
+    )
+    op.create_index(
         "ripstop_steps_unseated",
         "ripstop_steps",
         ["seat_lane", "created_at", "position"],
