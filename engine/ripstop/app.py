@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from ripstop.agents.agent import Agent, AgentOptions
 from ripstop.durations import Duration
+from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
-from ripstop.kernel.workflows import Registry, Workflow
+from ripstop.kernel.workflows import Registry, Workflow, check_inputs
 from ripstop.settings import Settings
 
 if TYPE_CHECKING:
@@ -67,6 +68,18 @@ class App:
         agent.register(self.registry)
         return agent
 
+    def schedule(
+        self,
+        name: str,
+        workflow: Workflow[Any] | str,
+        inputs: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> None:
+        """Declare that a workflow starts by a `cron` line or `every` so often. Workers store it as they start."""
+        self.registry.add_schedule(
+            Schedule.checked(name, workflow, check_inputs(inputs), options, Settings.max_payload)
+        )
+
     def client(self) -> "Client":
         """A client of this app's journal."""
         from ripstop.client import Client
@@ -80,6 +93,12 @@ class App:
 
         with background_worker(self.registry, self.settings, concurrency, queues or self.registry.queues()):
             yield
+
+    def attach(self, celery_app: Any, *, queues: Sequence[str] | None = None) -> None:
+        """Have the workers of your own Celery app serve this app too: `queues`, or all that the steps name."""
+        from ripstop_workers import attach
+
+        attach(celery_app, self.registry, lambda: self.settings, queues)
 
     @overload
     def run(self, workflow: Workflow[R], inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> R: ...

@@ -41,6 +41,13 @@ def seconds(duration: Duration, what: str = "duration") -> float:
     return float(length)
 
 
+def age(duration: Duration, what: str) -> float:
+    """`seconds`, for an age past which things are removed. Text needs its unit: "30" may well mean days."""
+    if isinstance(duration, str) and re.fullmatch(_NUMBER, duration.strip()) and float(duration):
+        raise InvalidValue(f'{what} is {duration!r}, with no unit. Write one, as in "{duration.strip()}d".')
+    return seconds(duration, what)
+
+
 def rate(text: str, what: str = "rate") -> tuple[int, float]:
     """The count and the seconds in text such as "10/s", "100 per minute" or "5/10s"."""
     found = re.fullmatch(r"([1-9]\d{0,5})\s*(?:/|per\s)\s*(.*[a-z])", str(text).strip().lower())

@@ -131,6 +131,10 @@ class SchemaMismatch(RipstopError):
     """The journal's schema is older or newer than this release's."""
 
 
+class MissingKey(UsageError):
+    """The journal holds payloads that this process's encryption keys cannot read."""
+
+
 class RunFailed(RipstopError):
     """A run ended without a result. `error` is the run's error as text."""
 

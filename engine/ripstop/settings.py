@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ripstop.durations import Duration, seconds
+from ripstop.durations import Duration, age, seconds
 from ripstop.errors import UsageError
 from ripstop.redaction import redact
 
@@ -25,6 +25,8 @@ class Settings:
     hand_over: bool = True
     max_payload: int = 4 * 1024 * 1024
     key_retention: float = 400 * 86400.0
+    retention: float | None = None
+    encryption_keys: tuple[str, ...] = field(default=(), repr=False)
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
@@ -84,6 +86,22 @@ def _size(value: int | str, what: str) -> int:
     return int(size[1]) * {None: 1, "k": 1024, "m": 1024 * 1024}[size[2]]
 
 
+def _retention(duration: Duration, what: str) -> float | None:
+    if str(duration).strip().lower() in ("off", "none", "never", "forever", "false"):
+        return None
+    if (length := age(duration, what)) == 0:
+        raise UsageError(f'{what} is zero. Write a length of time, such as "30d", or "off" to keep every run.')
+    return length
+
+
+def _encryption_keys(given: str | Sequence[str], what: str) -> tuple[str, ...]:
+    keys = [key.strip("'\"") for key in (re.findall(r"[^\s,]+", given) if isinstance(given, str) else given)]
+    for n, key in enumerate(keys, start=1):
+        if not re.fullmatch(r"[A-Za-z0-9_+/-]{43}=?", key):  # the message must not quote it
+            raise UsageError(f"Key {n} of {what} is not 32 bytes in base64. Make one with: ripstop db key")
+    return tuple(f"{key:=<44}" for key in keys)
+
+
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "database_url": _database_url,
     "broker_url": _broker_url,
@@ -92,4 +110,6 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "hand_over": _switch,
     "max_payload": _size,
     "key_retention": _positive_duration,
+    "retention": _retention,
+    "encryption_keys": _encryption_keys,
 }

@@ -1,15 +1,15 @@
-"""The commands of an operator: resume, db and token."""
+"""The commands of an operator: resume, prune, db and token."""
 
 from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import By, RunId
-from ripstop.cli.output import say
+from ripstop.cli.options import AsJson, By, RunId
+from ripstop.cli.output import ExitCode, print_json, say
 from ripstop.settings import Settings
 
 commands = typer.Typer()
-db = typer.Typer(no_args_is_help=True, help="Manage the journal's schema.")
+db = typer.Typer(no_args_is_help=True, help="Manage the journal's schema and encryption.")
 token = typer.Typer(no_args_is_help=True, help="Manage the web hook's tokens.")
 commands.add_typer(db, name="db")
 commands.add_typer(token, name="token")
@@ -22,6 +22,47 @@ def resume(run: RunId, by: By = None) -> None:
 
     Client().get(run).resume(by=by)
     say(f"Run {run} will be replayed by the next worker that has its workflow.")
+
+
+@commands.command()
+def prune(
+    older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long ago a run ended, such as 30d.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
+    tenant: Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Only this tenant's.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Remove ended runs that nothing needs, and expired business keys."""
+    from ripstop.client import Client
+
+    counts = vars(Client(tenant=tenant).prune(older_than, dry_run=dry_run))
+    if as_json:
+        print_json(counts | {"dry_run": dry_run})
+    else:
+        listed = ", ".join(f"{what}: {count:,}" for what, count in counts.items() if count)
+        say(f"{'Would remove' if dry_run else 'Removed'} {listed or 'nothing'}.")
+
+
+@db.command()
+def key() -> None:
+    """Print a new key for RIPSTOP_ENCRYPTION_KEYS. It is stored nowhere."""
+    from ripstop.journal.keyring import new_key
+
+    say(new_key())
+
+
+@db.command()
+def rotate() -> None:
+    """Encrypt every payload with the first of RIPSTOP_ENCRYPTION_KEYS. Workers may keep running."""
+    from ripstop.client.connection import Connection
+    from ripstop.journal import rotation
+
+    journal = Connection(Settings.load(), None).journal
+    outcome = rotation.rotate(journal)
+    say(f"Rows encrypted with key {journal.keyring.first}: {outcome.rewritten:,}.")
+    if not outcome.done:
+        say("Not finished: a step was running, or a process has another first key. Keep every key, and run this again.")
+        raise typer.Exit(ExitCode.FAILED)
+    say("The journal needs no other key.")
 
 
 @db.command()

@@ -130,6 +130,12 @@ class Client:
         )
         return (record for row in rows for record in trail.records(self._connection.journal, row))
 
+    def metrics(self) -> str:
+        """The journal's figures in Prometheus's text format."""
+        from ripstop.client.metrics import scrape
+
+        return scrape(self._connection.journal, self._connection.tenant)
+
     def approvals(
         self, run: str | None = None, *, roles: Sequence[str] | None = None, limit: int = 1000
     ) -> list[ApprovalInfo]:

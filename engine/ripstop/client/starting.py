@@ -9,11 +9,10 @@ from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, suggestion
 from ripstop.journal.runs import NewRun
 from ripstop.kernel import codec
-from ripstop.kernel.names import check_label, check_name
+from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.workflows import Workflow, check_inputs
-
-_MOST_LABELS = 50
+from ripstop.runtime.tracing import current_traceparent
 
 
 class StartOptions(TypedDict, total=False):
@@ -43,16 +42,9 @@ def new_run(
         delay=seconds(options.get("delay") or 0, "delay"),
         deadline=None if deadline is None else seconds(deadline, "deadline"),
         labels=check_labels(options.get("labels") or {}),
+        trace=current_traceparent(),
     )
 
 
 def run_id(given: str | None, stem: str) -> str:
     return f"{stem:.100}-{secrets.token_hex(8)}" if given is None else check_label(given, "A run's id")
-
-
-def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    if not isinstance(labels, Mapping) or len(labels) > _MOST_LABELS:
-        raise InvalidValue(f"labels maps at most {_MOST_LABELS} names to text, and {labels!r:.80} does not.")
-    return {
-        check_name(name, "A label's name"): check_label(str(value), f"Label {name}") for name, value in labels.items()
-    }

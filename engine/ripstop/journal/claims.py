@@ -3,24 +3,22 @@
 from collections.abc import Sequence
 
 from ripstop.journal import group_commit, limits, runs, steps
+from ripstop.journal.ciphers import HAS_EVERY_KEY
 from ripstop.journal.records import Claim, Hint
 from ripstop.journal.transactions import Journal, Transaction, query, statement, transaction
 
 # A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
-_CLAIM = (
-    """
+_CLAIM = f"""
     UPDATE ripstop_steps
     SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
-        status = 'running', holder = :holder, started_at = {now}, due_at = {now} + :lease
+        status = 'running', holder = :holder, started_at = {{now}}, due_at = {{now}} + :lease
     WHERE run_id = :run AND key = :key
-      AND (status = 'ready' AND crashes <= :crashes AND (rate_lane IS NULL OR :in_turn)
+      AND (status = 'ready' AND crashes <= :crashes AND (rate_lane IS NULL OR :in_turn) AND {HAS_EVERY_KEY}
            OR status = 'running' AND holder = :holder)
-    RETURNING """
-    + steps.CLAIM_COLUMNS
-)
+    RETURNING {steps.CLAIM_COLUMNS}"""
 _RENEW = """
     UPDATE ripstop_steps SET due_at = {now} + :lease
-    WHERE run_id = :run AND key = :key AND attempt = :attempt AND seq IS NULL
+    WHERE run_id = :run AND key = :key AND attempt = :attempt AND idempotency_key = :identity AND seq IS NULL
       AND (status = 'running' OR status = 'in_doubt' AND due_at IS NOT NULL)"""
 
 
@@ -56,14 +54,16 @@ def _claim_in_turn(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
 
 def _claim(tx: Transaction, hint: Hint, holder: str, in_turn: bool) -> Claim | None:
     allowed = {"crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1, "in_turn": in_turn}
-    row = tx.first(_CLAIM, run=hint.run, key=hint.step, holder=holder, lease=tx.settings.lease, **allowed)
+    mine = {"holder": holder, "lease": tx.settings.lease, "key_ids": tx.journal.keyring.ids}
+    row = tx.first(_CLAIM, run=hint.run, key=hint.step, **mine, **allowed)
     return steps.claim_of(row) if row else None
 
 
 @statement
 def renew(tx: Transaction, claim: Claim) -> bool:
     """Extend a lease. False if it was lost."""
-    return bool(tx.run(_RENEW, run=claim.run, key=claim.key, attempt=claim.attempt, lease=tx.settings.lease))
+    mine = {"run": claim.run, "key": claim.key, "attempt": claim.attempt, "identity": claim.idempotency_key}
+    return bool(tx.run(_RENEW, **mine, lease=tx.settings.lease))
 
 
 @statement

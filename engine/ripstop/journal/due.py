@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import children, outcomes, runs, steps
+from ripstop.journal import children, ciphers, outcomes, runs, steps, ticks
 from ripstop.journal.records import Hint, Notice
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 from ripstop.kernel.records import StepStatus
@@ -20,7 +20,8 @@ _HORIZON = f"""
     SELECT {{now}} AS now, {{started}} AS database_started,
            {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
            (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs,
-           (SELECT min(deadline_at) FROM ripstop_runs WHERE deadline_at IS NOT NULL) AS deadlines"""
+           (SELECT min(deadline_at) FROM ripstop_runs WHERE deadline_at IS NOT NULL) AS deadlines,
+           {ticks.HORIZON}, {ciphers.HORIZON}"""
 _TAKE_STEPS = """
     UPDATE ripstop_steps SET due_at = {now} + :retake
     WHERE (run_id, key) IN (
@@ -56,7 +57,7 @@ class Served:
 
 @query
 def horizon(tx: Transaction) -> Row:
-    """The time, and the earliest due time among runs and among steps of each status."""
+    """The time, and the earliest due time among runs, among schedules and among steps of each status."""
     return tx.one(_HORIZON)
 
 

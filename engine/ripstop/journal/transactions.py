@@ -1,6 +1,7 @@
 """How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
 
-Locks are taken in one order: a run, then its steps, then business keys and lanes. Only `group_commit` locks two runs.
+Locks are taken in one order: a schedule, a run, its steps, then lanes, then business keys.
+Only `group_commit` waits for the locks of two runs.
 """
 
 import functools
@@ -14,7 +15,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
+from ripstop.journal import payloads
+from ripstop.journal.ciphers import KeyWatch
 from ripstop.journal.database import Database, is_transient
+from ripstop.journal.keyring import Keyring
 from ripstop.journal.records import News
 from ripstop.settings import Settings
 
@@ -40,12 +44,16 @@ class Journal:
         self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
         self.trips: dict[object, Any] = {}  # see `sharing`
         self.failed_at = -math.inf  # by time.monotonic()
+        self.keyring = Keyring(settings.encryption_keys)
+        self._key_watch = KeyWatch(self.keyring)
 
     def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:
         """Run `work` once."""
         database = self.database
         with database.connection() as connection:
             tx = Transaction(self, connection.cursor())
+            if self._key_watch.needed:
+                self._key_watch.before(tx, writes)
             if not writes:
                 return work(tx)
             with database.write_lock:
@@ -81,13 +89,15 @@ class Journal:
 
     def is_outage(self, error: BaseException) -> bool:
         if transient := is_transient(error):
-            self.trips: dict[object, Any] = {}  # see `sharing`
-        self.failed_at = time.monotonic()
+            self.failed_at = time.monotonic()
         return transient
 
 
 class Transaction:
-    """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step."""
+    """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step.
+
+    Payloads are encrypted on their way in and decrypted on their way out, so no caller sees their stored form.
+    """
 
     def __init__(self, journal: Journal, cursor: Any) -> None:
         self.journal, self.settings, self.grace, self.cursor = journal, journal.settings, journal.grace, cursor
@@ -96,19 +106,26 @@ class Transaction:
     def run(self, sql: str, /, **values: Any) -> int:
         """Gives the number of rows changed."""
         database = self.journal.database
+        if self.journal.keyring.first:
+            values = payloads.encrypt_parameters(self.journal.keyring, sql, values)
         if database.is_sqlite:
             values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
         return int(self.cursor.execute(database.translate(sql), values).rowcount)
 
     def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        if self.journal.keyring.first:
+            rows = [payloads.encrypt_parameters(self.journal.keyring, sql, row) for row in rows]
         self.cursor.executemany(self.journal.database.translate(sql), rows)
 
     def all(self, sql: str, /, **values: Any) -> list[Row]:
         self.run(sql, **values)
         if not (rows := self.cursor.fetchall()):
             return []
-        names = _column_names(sql, self.cursor)
-        return [Row(**dict(zip(names, row, strict=True))) for row in rows]
+        names, with_payloads = _columns(sql, self.cursor)
+        found = [Row(**dict(zip(names, row, strict=True))) for row in rows]
+        if with_payloads:
+            payloads.decrypt_rows(self.journal.keyring, found, with_payloads)
+        return found
 
     def first(self, sql: str, /, **values: Any) -> Row | None:
         return next(iter(self.all(sql, **values)), None)
@@ -118,14 +135,16 @@ class Transaction:
         return row
 
 
-_COLUMNS: dict[str, list[str]] = {}
+_COLUMNS: dict[str, tuple[list[str], tuple[str, ...]]] = {}
 
 
-def _column_names(sql: str, cursor: Any) -> list[str]:
-    if "*" in sql or sql not in _COLUMNS:  # the order behind a * is each database's own
-        _COLUMNS[sql] = names = [column[0] for column in cursor.description]
-        return names
-    return _COLUMNS[sql]
+def _columns(sql: str, cursor: Any) -> tuple[list[str], tuple[str, ...]]:
+    """The names of a result's columns, and of those that hold payloads."""
+    if (known := _COLUMNS.get(sql)) and "*" not in sql:  # the order behind a * is each database's own
+        return known
+    names = [column[0] for column in cursor.description]
+    _COLUMNS[sql] = known = names, known[1] if known else payloads.in_result(sql, names)
+    return known
 
 
 def _wrap(

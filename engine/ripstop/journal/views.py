@@ -8,7 +8,7 @@ from sqlalchemy import and_, func, or_, text
 from sqlmodel import Session, col, select
 
 from ripstop.journal import payloads
-from ripstop.journal.tables import EntryRow, LabelRow, RunRow, StepRow
+from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.transactions import Journal, Transaction, query
 
 T = TypeVar("T")
@@ -88,10 +88,6 @@ def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
 def steps(journal: Journal, run: str) -> list[StepRow]:
     order = col(StepRow.created_at), col(StepRow.position)
     return _all(journal, select(StepRow).where(StepRow.run_id == run).order_by(*order))
-
-
-def entries(journal: Journal, run: str) -> list[EntryRow]:
-    return _all(journal, select(EntryRow).where(EntryRow.run_id == run).order_by(col(EntryRow.id)))
 
 
 def usages(journal: Journal, runs: Sequence[str]) -> list[tuple[str, str]]:

@@ -1,10 +1,12 @@
 """The rules for names and ids, which end up in keys, queues, URLs and terminals."""
 
 import re
+from collections.abc import Mapping
 
 from ripstop.errors import InvalidValue
 
 LONGEST = 200
+_MOST_LABELS = 50
 _NAME = re.compile(r"\w[\w.:-]*")
 
 
@@ -20,3 +22,11 @@ def check_label(text: str, what: str) -> str:
     if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST or not text.strip().isprintable():
         raise InvalidValue(f"{what} is {text!r:.80}. Use text of 1 to {LONGEST} printable characters.")
     return text.strip()
+
+
+def check_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(labels, Mapping) or len(labels) > _MOST_LABELS:
+        raise InvalidValue(f"labels maps at most {_MOST_LABELS} names to text, and {labels!r:.80} does not.")
+    return {
+        check_name(name, "A label's name"): check_label(str(value), f"Label {name}") for name, value in labels.items()
+    }

@@ -7,8 +7,10 @@ from typing import Any, Generic, TypeVar
 
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
+from ripstop.kernel import codec
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.schedules import Schedule
 from ripstop.kernel.signatures import Signature
 from ripstop.kernel.steps import Step
 
@@ -55,11 +57,12 @@ def check_inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 class Registry:
-    """Steps by handler name, and workflows by name and version."""
+    """Steps by handler name, workflows by name and version, and schedules by name."""
 
     def __init__(self) -> None:
         self.steps: dict[str, Step[..., Any]] = {}
         self.workflows: dict[str, dict[int, Workflow[Any]]] = {}
+        self.schedules: dict[str, Schedule] = {}
 
     def add_step(self, step: Step[..., Any]) -> None:
         if self.steps.setdefault(step.code.name, step).code is not step.code:
@@ -69,11 +72,17 @@ class Registry:
         if self.workflows.setdefault(workflow.name, {}).setdefault(workflow.version, workflow) is not workflow:
             raise UsageError(f"Two workflows or agents are called {workflow.name}. Give one another name= or version=.")
 
+    def add_schedule(self, schedule: Schedule) -> None:
+        if self.schedules.setdefault(schedule.name, schedule) != schedule:
+            raise UsageError(f"Two schedules are called {schedule.name}. Give one another name.")
+
     def include(self, other: "Registry") -> None:
         for step in other.steps.values():
             self.add_step(step)
         for workflow in other.all_workflows():
             self.add_workflow(workflow)
+        for schedule in other.schedules.values():
+            self.add_schedule(schedule)
 
     def all_workflows(self) -> list[Workflow[Any]]:
         return [workflow for versions in self.workflows.values() for workflow in versions.values()]
@@ -90,9 +99,12 @@ class Registry:
         return workflow
 
     def queues(self) -> list[str]:
-        """The default queue, and those that steps name."""
-        return sorted({DEFAULT_QUEUE} | {step.queue for step in self.steps.values() if step.queue})
+        """The default queue, and those that steps and schedules name."""
+        named = {step.queue for step in self.steps.values() if step.queue}
+        return sorted({DEFAULT_QUEUE} | named | {schedule.queue for schedule in self.schedules.values()})
 
     def check(self) -> list[Signature]:
         """Every signature, so that a type that cannot be recorded is refused before any run meets it."""
+        for schedule in self.schedules.values():
+            self.workflow(schedule.workflow).signature.load(codec.loads(schedule.inputs))
         return [step.code.signature for step in self.steps.values()] + [each.signature for each in self.all_workflows()]

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from ripstop.errors import InvalidValue, NotDone
+from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import advances
 from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.journal.transactions import Journal
@@ -19,7 +19,7 @@ from ripstop.kernel.records import Kind, error_text, exception_text
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.redaction import redact
-from ripstop.runtime import awaiting
+from ripstop.runtime import awaiting, tracing
 from ripstop.runtime.ambiguity import leaves_outcome_unknown
 
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
@@ -34,7 +34,8 @@ def perform(journal: Journal, step: Step[..., Any], claim: Claim, lease_holds: C
     )
     token = CURRENT_STEP.set(current)
     try:
-        return _Attempt(step, claim, journal.settings.max_payload).run(lease_holds)
+        attempt = _Attempt(step, claim, journal.settings.max_payload)
+        return tracing.traced(journal, claim, partial(attempt.run, lease_holds))
     finally:
         CURRENT_STEP.reset(token)
 
@@ -97,6 +98,8 @@ class _Attempt:
 
     def _after(self, error: BaseException) -> Outcome:
         """What an exception from the step means."""
+        if isinstance(error, MissingKey) and self.claim.kind == Kind.MODEL:  # from reading its transcript
+            return NotStarted()
         text = exception_text(error)
         raised = "{type}: {message}".format_map(codec.loads(text))
         log.info("Step %r of run %r raised %.500r", self.claim.key, self.claim.run, raised)

@@ -3,15 +3,17 @@
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ripstop.errors import DatabaseUnavailable
-from ripstop.journal import due, runs, stops
+from ripstop.journal import due, runs, stops, timers
 from ripstop.journal.due import Served
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import Kind
+from ripstop.kernel.schedules import Schedule
 from ripstop.redaction import redact
+from ripstop.runtime.chores import Lockout, Retention, Timekeeper
 from ripstop.runtime.dispatch import Job, Pool
 
 _TICK = 0.1
@@ -23,32 +25,50 @@ log = logging.getLogger("ripstop.worker")
 
 class Sweeper:
     def __init__(
-        self, journal: Journal, served: Served, pool: Pool, result_schema: Callable[[str], dict[str, Any]]
+        self,
+        journal: Journal,
+        served: Served,
+        pool: Pool,
+        result_schema: Callable[[str], dict[str, Any]],
+        schedules: Sequence[Schedule] = (),
     ) -> None:
         self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
+        self.timekeeper, self.lockout = Timekeeper(journal, schedules), Lockout(journal)
+        self._retention = Retention(journal)
         self.random = random.Random()
         self._reviewed_at = self._stuck_seen = self._unserved_seen = 0.0
 
     def sweep(self) -> float:
         """Do all that is due. Gives the seconds until the next sweep."""
+        self.timekeeper.declare()
         horizon = due.horizon(self._journal)
+        if self.lockout.look(horizon.key_added):
+            return _REVIEW_EVERY
+        self.timekeeper.vouch(horizon.now)
         overdue = {name for name, at in vars(horizon).items() if at is not None and at <= horizon.now}
         statuses = ["waiting", "held"]
         # After an outage every lease looks expired, though its worker may be well: give them time to renew.
         calm_for = min(time.monotonic() - self._journal.failed_at, horizon.now - horizon.database_started)
         if calm_for > self._journal.settings.lease:
             statuses += ["running", "in_doubt"]
-        done = sum(self._handle(status) for status in statuses if status in overdue)
+        done = timers.fire(self._journal, _BATCH) if "waiting" in overdue else 0
+        if done == _BATCH:  # there are more, which must not be taken one by one
+            statuses.remove("waiting")
+        done += sum(self._handle(status) for status in statuses if status in overdue)
         if "deadlines" in overdue:
             for run in due.overdue_runs(self._journal, _BATCH):
                 stops.enforce_deadline(self._journal, run)
+        if "schedules" in overdue:
+            done += self.timekeeper.fire()
         done += self._adopt(overdue)
+        self._retention.prune(horizon.now)
         if horizon.now - self._reviewed_at >= _REVIEW_EVERY:
             self._reviewed_at = horizon.now
             self._review()
         if done:
             return _BUSY_TICK
-        coming = [at - horizon.now for at in (horizon.waiting, horizon.held) if at is not None and at > horizon.now]
+        times = horizon.waiting, horizon.held, horizon.next_tick
+        coming = [at - horizon.now for at in times if at is not None and at > horizon.now]
         return float(min([_TICK, *coming]))
 
     def _handle(self, status: str) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from ripstop.errors import NotFound
 from ripstop.journal import claims, due, issuing, outcomes
 from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
@@ -19,8 +20,10 @@ from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
+from ripstop.runtime import log_context, tracing
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
+from ripstop.runtime.chores import check_keys
 from ripstop.runtime.dispatch import Broker, Job, Notice, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.performer import perform
@@ -53,6 +56,11 @@ class Worker:
         self.journal = journal or journal_with_broker(
             open_database(settings.database_url), settings, broker, patient=True
         )
+        if journal is None:
+            check_keys(self.journal)
+        if journal is None:
+            tracing.trace_endings(self.journal)
+        log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
         self._claims = itertools.count()
@@ -61,14 +69,19 @@ class Worker:
 
     def work(self, job: Job) -> Report:
         """The body of the Celery task. It never raises: the journal still has the work, and a sweeper finds it."""
+        log_context.working.run = job.hint.run
         try:
             if job.hint.suspect:
                 return self._work_on_suspect(job)
             return self._work(job)
+        except NotFound:
+            return Report("pruned")
         except Exception as error:
             log.error("Could not finish %r of run %r: %s", job.hint.step, job.hint.run, redact(repr(error)))
             log.debug("The failure in full", exc_info=True)
             return Report(f"interrupted by {type(error).__name__}", failed=True)
+        finally:
+            log_context.working.run = None
 
     def _work(self, job: Job) -> Report:
         hint = job.hint
@@ -101,7 +114,10 @@ class Worker:
             self._suspect_running.release()
 
     def _takes(self, job: Job) -> bool:
-        return not self._draining.is_set() and (job.hint.step is None or job.hint.handler in self.registry.steps)
+        return self._is_open() and (job.hint.step is None or job.hint.handler in self.registry.steps)
+
+    def _is_open(self) -> bool:
+        return not (self._draining.is_set() or self.sweeper.lockout.active)
 
     def _advance(self, job: Job, settled: Settled | None) -> Job | None:
         now = self._clock()
@@ -113,7 +129,7 @@ class Worker:
 
     def _hand_over(self, advance: Advance, queue: str) -> HandOver | None:
         """The first new step that can start at once on this worker."""
-        if self._draining.is_set() or advance.ending:
+        if not self._is_open() or advance.ending:
             return None
         withdrawn = set(advance.withdrawals)
         for command in advance.commands:
@@ -133,10 +149,11 @@ class Worker:
         workflows = [f"{name}@{n}" for name, versions in self.registry.workflows.items() for n in (0, *versions)]
         served = due.Served(list(self.registry.steps), workflows, self.queues)
         self._pool = pool
-        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema)
+        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, list(self.registry.schedules.values()))
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)
+        self.sweeper.timekeeper.declare()
         for name, turn, until in (
             ("heartbeat", self._beat, self._stopped),
             ("sweeper", self.sweeper.sweep, self._draining),

@@ -1,0 +1,113 @@
+"""The commands for schedules."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ripstop.cli.options import AsJson
+from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status
+from ripstop.durations import describe
+
+if TYPE_CHECKING:
+    from ripstop.client import Client, ScheduleInfo
+
+commands = typer.Typer(help="List and manage schedules.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose schedule it is.")]
+
+
+@commands.callback(invoke_without_command=True)
+def _alone(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_all(as_json=as_json)
+
+
+@commands.command("list")
+def list_all(tenant: Tenant = None, as_json: AsJson = False) -> None:
+    """List schedules, with their next ticks."""
+    found = _client(tenant).schedules()
+    if as_json:
+        print_json([each.as_json() for each in found])
+    elif not found:
+        say("No schedules.")
+    else:
+        rows = [
+            (_title(each), each.workflow, _when(each), styled_status(each.status), _next(each), each.last_run or "")
+            for each in found
+        ]
+        print_lines(aligned([("SCHEDULE", "WORKFLOW", "WHEN", "STATUS", "NEXT", "LAST RUN"), *rows]))
+
+
+@commands.command()
+def create(
+    name: Name,
+    workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow or agent to start.")],
+    cron: Annotated[str | None, typer.Option(metavar="LINE", help='Such as "0 9 * * mon-fri" or @daily.')] = None,
+    every: Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 15m.")] = None,
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="Of the cron line.")] = "UTC",
+    inputs: Annotated[str, typer.Option(metavar="JSON", help="The workflow's inputs, as an object.")] = "{}",
+    overlap: Annotated[str, typer.Option(metavar="RULE", help="skip, allow, wait or cancel.")] = "skip",
+    missed: Annotated[str, typer.Option(metavar="RULE", help="latest, skip or all.")] = "latest",
+    queue: Annotated[str | None, typer.Option("--queue", metavar="QUEUE", help="Of its runs.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Of its runs; repeatable.")] = None,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a schedule, or replace the one of that name."""
+    from ripstop.cli.values import pairs
+    from ripstop.client import exact_json
+
+    rules: dict[str, Any] = {"cron": cron, "every": every, "timezone": timezone, "overlap": overlap, "missed": missed}
+    values = exact_json.untyped(exact_json.loads(inputs, "--inputs"))
+    made = _client(tenant).schedule(name, workflow, values, **rules, queue=queue, labels=pairs(label or (), "--label"))
+    if as_json:
+        print_json(made.as_json())
+    else:
+        say(f"Schedule {name} is paused." if made.next_at is None else f"Schedule {name} next ticks at {_next(made)}.")
+
+
+@commands.command()
+def pause(name: Name, tenant: Tenant = None) -> None:
+    """Start no more runs until it is resumed."""
+    _client(tenant).pause_schedule(name)
+    say(f"Schedule {name} is paused.")
+
+
+@commands.command()
+def resume(name: Name, tenant: Tenant = None) -> None:
+    """Go on from the next tick."""
+    say(f"Schedule {name} next ticks at {_next(_client(tenant).resume_schedule(name))}.")
+
+
+@commands.command()
+def trigger(name: Name, tenant: Tenant = None) -> None:
+    """Start a run now, and print its id."""
+    say(_client(tenant).trigger_schedule(name).id)
+
+
+@commands.command()
+def delete(name: Name, tenant: Tenant = None) -> None:
+    """Remove a schedule. Its runs go on."""
+    in_code = _client(tenant).delete_schedule(name).in_code
+    say(f"Schedule {name} is deleted." + " It comes back if a worker starts whose code declares it." * in_code)
+
+
+def _client(tenant: str | None) -> "Client":
+    from ripstop.client import Client
+
+    return Client(tenant=tenant)
+
+
+def _title(schedule: "ScheduleInfo") -> str:
+    return f"{schedule.name} ({schedule.tenant})" if schedule.tenant else schedule.name
+
+
+def _when(schedule: "ScheduleInfo") -> str:
+    return f"every {describe(schedule.every)}" if schedule.every else f"{schedule.cron} {schedule.timezone}"
+
+
+def _next(schedule: "ScheduleInfo") -> str:
+    from ripstop.cli.wording import local_time
+
+    return local_time(schedule.next_at) if schedule.next_at else ""

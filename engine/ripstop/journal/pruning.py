@@ -1,0 +1,86 @@
+"""Removing ended runs, and the keys and limits that no longer bind, in batches that never wait for a lock."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
+
+_RUNS_A_BATCH = 50
+_ROWS_A_BATCH = 500
+_PARTS_OF_A_RUN = ("steps", "entries", "signals", "labels")
+
+# A freed key is one whose effect may yet be reported, and that report needs its step.
+_OLD_RUNS = """
+    SELECT id, created_at FROM ripstop_runs AS run
+    WHERE (created_at, id) > (:created_at, :id) AND created_at <= :before AND ended_at <= :before {of_tenant}
+      AND NOT EXISTS (
+          SELECT 1 FROM ripstop_steps WHERE run_id = run.id AND (seq IS NULL AND kind <> 'patch' OR EXISTS (
+              SELECT 1 FROM ripstop_keys WHERE tenant = run.tenant AND ripstop_keys.key = business_key
+                 AND ripstop_keys.run_id = run.id AND state = 'freed' AND ripstop_keys.expires_at > {{now}})))
+      AND NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run.parent_id AND ended_at IS NULL)
+      AND NOT EXISTS (
+          SELECT 1 FROM ripstop_steps WHERE run_id = run.parent_id AND key = run.parent_step AND seq IS NULL)
+    ORDER BY created_at, id LIMIT :limit {lock}"""
+# By table: its primary key, and which rows are spent. A lane is made again by the next step that needs it.
+_SPENT = {
+    "keys": ("tenant, key", "state <> 'open' AND expires_at <= {now}"),
+    "starts": ("id", "counts_until <= {now}"),
+    "lanes": ("name", "used_at <= :before AND booked_until <= {now}"),
+}
+
+
+def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool = False) -> Iterator[Counter[str]]:
+    """Each step removes one batch of what ended `age` seconds ago or earlier, and gives the rows by table."""
+    scope: dict[str, object] = {"before": _now(journal) - age, "tenant": tenant}
+    of_tenant = "" if tenant is None else " AND tenant = :tenant"
+    old_runs = _OLD_RUNS.format(of_tenant=of_tenant, lock="" if dry_run else "{unless_locked}")
+    after = Row(created_at=-1.0, id="")
+    while True:
+        found, counts = (_count_runs if dry_run else _remove_runs)(journal, old_runs, scope | vars(after))
+        yield counts
+        if len(found) < _RUNS_A_BATCH:
+            break
+        after = found[-1]
+    for table in _SPENT if tenant is None else ["keys"]:
+        while True:
+            count = (_count_spent if dry_run else _remove_spent)(journal, table, of_tenant, scope)
+            yield Counter({table: count})
+            if dry_run or count < _ROWS_A_BATCH:
+                break
+
+
+@query
+def _now(tx: Transaction) -> float:
+    return float(tx.one("SELECT {now} AS now").now)
+
+
+@query
+def _count_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[Row], Counter[str]]:
+    found = tx.all(sql, **values, limit=_RUNS_A_BATCH)
+    counts, ids = Counter(runs=len(found)), [run.id for run in found]
+    for table in _PARTS_OF_A_RUN:
+        counts[table] = tx.one(f"SELECT count(*) AS n FROM ripstop_{table} WHERE run_id IN :ids", ids=ids).n
+    return found, counts
+
+
+@transaction
+def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[Row], Counter[str]]:
+    counts: Counter[str] = Counter()
+    if found := tx.all(sql, **values, limit=_RUNS_A_BATCH):
+        ids = [run.id for run in found]
+        for table in _PARTS_OF_A_RUN:
+            counts[table] = tx.run(f"DELETE FROM ripstop_{table} WHERE run_id IN :ids", ids=ids)
+        counts["runs"] = tx.run("DELETE FROM ripstop_runs WHERE id IN :ids", ids=ids)
+    return found, counts
+
+
+@query
+def _count_spent(tx: Transaction, table: str, of_tenant: str, scope: dict[str, object]) -> int:
+    return int(tx.one(f"SELECT count(*) AS n FROM ripstop_{table} WHERE {_SPENT[table][1]}{of_tenant}", **scope).n)
+
+
+@statement
+def _remove_spent(tx: Transaction, table: str, of_tenant: str, scope: dict[str, object]) -> int:
+    key, spent = _SPENT[table]
+    chosen = f"SELECT {key} FROM ripstop_{table} WHERE {spent}{of_tenant} LIMIT :limit {{unless_locked}}"
+    return tx.run(f"DELETE FROM ripstop_{table} WHERE ({key}) IN ({chosen})", **scope, limit=_ROWS_A_BATCH)

@@ -1,0 +1,79 @@
+"""A schedule's definition."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import tzinfo
+from typing import Any, Literal, Protocol, TypedDict, get_args
+
+from ripstop.durations import Duration
+from ripstop.errors import InvalidValue, suggestion
+from ripstop.kernel import codec
+from ripstop.kernel.names import check_labels, check_name
+from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.shapes import storable
+from ripstop.kernel.timing import Timing
+
+Overlap = Literal["skip", "allow", "wait", "cancel"]
+Missed = Literal["latest", "skip", "all"]
+
+_LONGEST_NAME = 100  # it begins the ids of its runs
+
+
+class Named(Protocol):
+    """A workflow or an agent."""
+
+    name: str
+
+
+class ScheduleOptions(TypedDict, total=False):
+    cron: str | None
+    every: Duration | None
+    timezone: str | tzinfo
+    overlap: Overlap  # when a tick comes while the last run is open
+    missed: Missed  # when ticks have passed with no worker to start them
+    queue: str | None
+    labels: Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`inputs` and `labels` are JSON text."""
+
+    name: str
+    workflow: str
+    inputs: str
+    timing: Timing
+    overlap: str
+    missed: str
+    queue: str
+    labels: str
+
+    @classmethod
+    def checked(
+        cls, name: str, workflow: Named | str, inputs: dict[str, Any], options: ScheduleOptions, max_payload: int
+    ) -> "Schedule":
+        if unknown := options.keys() - (known := ScheduleOptions.__annotations__).keys():
+            raise InvalidValue(f"A schedule has no option {min(unknown)!r}. {suggestion(min(unknown), known)}")
+        if len(check_name(name, "A schedule's name")) > _LONGEST_NAME:
+            raise InvalidValue(f"A schedule's name has at most {_LONGEST_NAME} characters, and {name!r:.40} has more.")
+        queue = options.get("queue")
+        return cls(
+            name=name,
+            workflow=check_name(getattr(workflow, "name", workflow), "A workflow's name"),  # type: ignore[arg-type]
+            inputs=codec.dumps(storable(inputs, f"The input of schedule {name}", max_payload)),
+            timing=Timing.checked(options.get("cron"), options.get("every"), options.get("timezone", "UTC")),
+            overlap=_choice(options.get("overlap", "skip"), Overlap, "overlap"),
+            missed=_choice(options.get("missed", "latest"), Missed, "missed"),
+            queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
+            labels=codec.dumps(check_labels(options.get("labels") or {})),
+        )
+
+    @property
+    def digest(self) -> str:
+        return codec.digest(asdict(self))
+
+
+def _choice(given: str, choices: Any, what: str) -> str:
+    if (word := str(given).strip().lower()) not in get_args(choices):
+        raise InvalidValue(f"{what} is {given!r:.80}. Write one of: {', '.join(get_args(choices))}.")
+    return word

@@ -1,0 +1,169 @@
+import threading
+from contextlib import suppress
+
+import pytest
+
+from ripstop import App, Approval, MissingKey, StepFailed, UsageError
+from ripstop.journal import claims, payloads, rotation
+from ripstop.journal.keyring import MARK, new_key
+from ripstop.journal.records import Hint
+from ripstop.journal.schema import open_database
+from ripstop.journal.tables import Table
+from ripstop.testing import ScriptedModel, call
+from tests.support.waiting import wait_until
+
+SECRET = "hush hush"  # base64 has no space, so no ciphertext has this by chance
+OLD, NEW = new_key(), new_key()
+
+
+def stored_rows(url):
+    with open_database(url).engine.connect() as connection:
+        return {
+            name: connection.execute(table.select()).mappings().all() for name, table in Table.metadata.tables.items()
+        }
+
+
+def stored_payloads(url):
+    return {
+        (table, column): [row[column] for row in rows if row[column] is not None]
+        for table, rows in stored_rows(url).items()
+        for column in payloads.columns_of(table)
+    }
+
+
+def key_ids(url):
+    return {
+        text[:12] if text.startswith(MARK) else "plain" for texts in stored_payloads(url).values() for text in texts
+    }
+
+
+def echoing(url, *keys, effect=lambda: None):
+    app = App(url, encryption_keys=keys)
+
+    @app.step
+    def echo(text: str) -> str:
+        effect()
+        return text
+
+    @app.workflow
+    async def twice(ctx, text: str) -> str:
+        return await ctx.step(echo, await ctx.step(echo, text))
+
+    @app.workflow
+    async def patient(ctx, text: str) -> str:
+        return await ctx.step(echo, text) + await ctx.receive("more")
+
+    return app
+
+
+def test_no_payload_is_in_a_dump(database_url):
+    app = echoing(database_url, NEW)
+
+    @app.step(key="pay:{order}", approval=Approval(editable=["note"]))
+    def pay(order: int, note: str) -> str:
+        return note
+
+    @app.step(effect="read", retries=1, backoff=0)
+    def fail(note: str) -> None:
+        raise ValueError(note)
+
+    agent = app.agent("clerk", model=ScriptedModel.model, instructions=SECRET, tools=[app.registry.steps["echo"]])
+
+    @app.workflow
+    async def everything(ctx, text: str, again: bool = False) -> list[str]:
+        if not again:
+            await ctx.continue_as_new({"text": text, "again": True})
+        heard = [await ctx.step(pay, 1, text), await ctx.step(pay, 1, text), await ctx.ask(text)]
+        heard += [await ctx.receive("word"), await ctx.child("twice", {"text": text}), await ctx.agent(agent, text)]
+        with suppress(StepFailed):
+            await ctx.step(fail, text)
+        return heard
+
+    @app.workflow
+    async def broken(ctx) -> None:
+        await ctx.step(app.registry.steps["echo"], SECRET)
+        await ctx.step(fail, SECRET)
+
+    app.schedule("yearly", "twice", {"text": SECRET}, cron="@yearly")
+    client = app.client()
+    with ScriptedModel([call("echo", {"text": SECRET}), SECRET]), app.worker():
+        run = client.start("everything", {"text": SECRET})
+        run.signal("word", SECRET)
+        (approval,) = wait_until(client.approvals)
+        client.approve(approval.id, by="manager", edit={"note": f"{SECRET}!"}, comment=SECRET)
+        (question,) = wait_until(client.approvals)
+        client.answer(question.id, SECRET, by="manager")
+        assert run.result(50) == [f"{SECRET}!"] * 2 + [SECRET] * 4
+        assert (failed := client.start("broken")).wait(30) == failed.fork().wait(30) == "failed"
+        assert client.trigger_schedule("yearly").result(30) == SECRET
+
+    assert SECRET not in repr(stored_rows(database_url))
+    assert [column for column, texts in stored_payloads(database_url).items() if not texts] == [
+        ("ripstop_keys", "error")
+    ]
+    (only,) = key_ids(database_url)
+    assert only.startswith(MARK)
+    shown = repr(
+        [client.runs(), run.steps(), list(client.export()), client.schedules(), list(run.events(follow=False))]
+    )
+    assert SECRET in shown
+    assert MARK not in shown
+
+
+def test_a_plain_journal_is_encrypted_and_rotated_under_a_worker(database_url, command, monkeypatch):
+    monkeypatch.setattr(rotation, "_PAGE", 2)
+    assert echoing(database_url).run("twice", {"text": SECRET}, id="plain") == SECRET
+    assert command("db", "rotate")[0] == 2
+    echoing(database_url, OLD).client().start("patient", {"text": SECRET}, id="open")
+    assert len(key_ids(database_url)) == 2
+
+    new = command("db", "key")[1].strip()
+    monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", f" {new}, {OLD}\r\n")
+    with echoing(database_url, new, OLD).worker():
+        wait_until(lambda: command("db", "rotate")[0] == 0)
+    assert len(key_ids(database_url)) == 1
+    assert SECRET not in repr(stored_rows(database_url))
+    assert ": 0." in command("db", "rotate")[1]
+
+    app = echoing(database_url, new)
+    with app.worker():
+        app.client().get("open").signal("more", "!")
+        assert [app.client().get(id).result(30) for id in ("plain", "open")] == [SECRET, f"{SECRET}!"]
+
+
+@pytest.mark.parametrize("keys", [(), (OLD,)], ids=["missing", "wrong"])
+def test_a_process_without_the_key_is_refused_and_changes_nothing(database_url, keys):
+    echoing(database_url, NEW).client().start("twice", {"text": SECRET}, id="run")
+    before, app = stored_rows(database_url), echoing(database_url, *keys)
+    for attempt in (app.worker().__enter__, app.client().runs, lambda: app.client().start("twice", {"text": ""})):
+        with pytest.raises(MissingKey, match=r"encrypted with key \w{8}, and RIPSTOP_ENCRYPTION_KEYS"):
+            attempt()
+    assert stored_rows(database_url) == before
+
+
+def test_a_running_worker_that_lacks_a_new_key_finishes_its_step_and_claims_no_more(database_url, caplog):
+    gate, calls = threading.Event(), []
+    stale = echoing(database_url, effect=lambda: (calls.append("stale"), gate.wait(30)))
+    fresh = echoing(database_url, NEW, effect=lambda: calls.append("fresh"))
+    stale_client = stale.client()
+    with stale.worker():
+        stale_client.start("twice", {"text": SECRET}, id="run")
+        wait_until(lambda: calls)
+        assert not rotation.rotate(fresh.client()._connection.journal).done
+        wait_until(lambda: "takes no work" in caplog.text)
+        gate.set()
+        run = fresh.client().get("run")
+        wait_until(lambda: len(run.steps()) == 2)
+    second = Hint("run", "echo#2", "step", "echo", "default", "echo")
+    assert claims.claim(stale_client._connection.journal, second, "stale/0") is None
+    with fresh.worker():
+        assert run.result(30) == SECRET
+    assert (calls, [step.attempts for step in run.steps()]) == (["stale", "fresh"], [1, 1])
+    assert len(caplog.records) == 1
+
+
+def test_a_malformed_key_is_refused_without_being_shown():
+    with pytest.raises(UsageError, match="Key 2 of encryption_keys is not 32 bytes") as refusal:
+        App(encryption_keys=f"{NEW},{OLD[:30]}").client()
+    assert OLD[:30] not in str(refusal.value)
+    assert NEW not in repr(App(encryption_keys=NEW).settings)
