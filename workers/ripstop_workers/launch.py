@@ -7,9 +7,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from queue import SimpleQueue
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ripstop.errors import RipstopError, UsageError
+from ripstop.kernel.names import check_name
 from ripstop.settings import Settings
 
 if TYPE_CHECKING:
@@ -77,6 +78,20 @@ def run_worker(
             signal.signal(number, handler)
     if fault:
         raise RipstopError(f"The worker stopped so that it can be restarted: {fault}")
+
+
+def attach(
+    celery_app: Any, registry: "Registry", settings: Callable[[], Settings], queues: Sequence[str] | None
+) -> None:
+    """Add ripstop's task and queues to the workers of the user's own Celery app."""
+    from celery import Celery
+
+    from ripstop_workers.guest import join
+
+    if not isinstance(celery_app, Celery):
+        raise UsageError(f"attach takes your Celery app, and {celery_app!r:.80} is not one.")
+    names = [queues] if isinstance(queues, str) else queues or ()
+    join(celery_app, registry, settings, [check_name(name, "queue") for name in names])
 
 
 def run_flower(settings: Settings, host: str = "127.0.0.1", port: int = 5555, extra_args: Sequence[str] = ()) -> None:

@@ -1,9 +1,10 @@
-"""The commands that keep running: worker, serve and flower."""
+"""The commands that run a deployment and watch it: worker, serve, flower and metrics."""
 
 from typing import Annotated
 
 import typer
 
+from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
 from ripstop.cli.options import Host, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
 from ripstop.settings import Settings
@@ -21,16 +22,22 @@ def worker(
         list[str] | None,
         typer.Option(metavar="NAME", help="A queue to serve; repeatable. Default: all that the steps name."),
     ] = None,
+    log_format: Annotated[LogFormat | None, typer.Option(case_sensitive=False, help="Default: text.")] = None,
+    log_level: Annotated[
+        LogLevel | None, typer.Option(case_sensitive=False, help="Default: info for ripstop, warning for the rest.")
+    ] = None,
 ) -> None:
     """Run a Celery worker until SIGTERM or Ctrl-C."""
     from ripstop.cli.sources import load
     from ripstop.kernel.names import check_name
+    from ripstop.runtime.tracing import export_by_environment
     from ripstop_workers import run_worker
 
     app = load(sources)
     queues = sorted({check_name(name.strip(), "--queue") for each in queue or () for name in each.split(",")})
     queues = queues or app.registry.queues()
-    log_to_stderr("ripstop")
+    set_up_logging(log_format, log_level)
+    export_by_environment()
 
     def announce(name: str) -> None:
         workflows = ", ".join(app.registry.workflows) or "none"
@@ -54,6 +61,14 @@ def serve(
     settings = load(sources).settings if sources else Settings.load()
     log_to_stderr("ripstop", "uvicorn.access")
     server.serve(settings, host, port, lambda url: say(f"The web hook is ready at {url}"))
+
+
+@commands.command()
+def metrics() -> None:
+    """Print the journal's Prometheus metrics."""
+    from ripstop.client import Client
+
+    print(Client().metrics(), end="")
 
 
 @commands.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

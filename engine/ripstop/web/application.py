@@ -6,6 +6,7 @@ from ripstop.journal import views
 from ripstop.settings import Settings
 from ripstop.web import approvals
 from ripstop.web.access import authenticate, journal_of
+from ripstop.web.metrics import metrics
 from ripstop.web.responses import ERROR_HANDLERS, Json
 
 
@@ -13,6 +14,7 @@ def build(settings: Settings) -> FastAPI:
     app = FastAPI(title="ripstop", openapi_url=None, exception_handlers=ERROR_HANDLERS)
     app.state.settings = settings
     app.add_api_route("/healthz", health, methods=["GET", "HEAD"])
+    app.add_api_route("/metrics", metrics)
     app.include_router(approvals.router, prefix="/api", dependencies=[Depends(authenticate)])
     return app
 

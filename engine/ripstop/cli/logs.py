@@ -1,0 +1,62 @@
+"""A worker's log, as text or as JSON lines."""
+
+import json
+import logging
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+from ripstop.cli.text import literal, visible
+from ripstop.redaction import redact
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def _origin(record: logging.LogRecord) -> dict[str, Any]:
+    marks = {name: getattr(record, f"ripstop_{name}", None) for name in ("run", "step", "attempt")}
+    return {name: value for name, value in marks.items() if value is not None}
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        origin = "".join(f" {name}={literal(value)}" for name, value in _origin(record).items())
+        text = f"{self.formatTime(record)} {record.levelname} {record.name}{origin}: {super().format(record)}"
+        # Indented, so that a line break in a run's text cannot pass for a record of its own.
+        return visible(redact(text), keep="\n").replace("\n", "\n  ")
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **_origin(record),
+        }
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        return json.dumps({name: redact(value) if isinstance(value, str) else value for name, value in fields.items()})
+
+
+def set_up_logging(format: LogFormat | None, level: LogLevel | None) -> None:
+    """Log to standard error. A set-up in the user's code is kept, unless `format` is given."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if format == LogFormat.JSON else _Text())
+    logging.basicConfig(handlers=[handler], force=format is not None)
+    own = logging.getLogger("ripstop")
+    if level is None:
+        own.setLevel(own.level or logging.INFO)
+    else:
+        logging.getLogger().setLevel(level.upper())
+        own.setLevel(level.upper())
