@@ -125,4 +125,7 @@ GUARDS = {
     "counting starts": Guard("journal.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded"),
     "a fork refuses to repeat": Guard("journal.forks", "if again and not repeat_effects:", "if False:", TWICE),
     "a delayed start": Guard("journal.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
+    "a timer's due time": Guard("journal.timers", " AND steps.due_at <= :now", "", "no_timer_fires_early"),
+    "catching up on ticks": Guard("journal.ticks", "MOST_CAUGHT_UP if catches_up else 1", "1", "each_tick_fires_once"),
+    "pruning only what has ended": Guard("journal.pruning", " AND ended_at <= :before", "", "nothing_open_is_pruned"),
 }

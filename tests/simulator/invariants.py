@@ -169,7 +169,8 @@ def a_cold_replay_gives_the_same_run(sim):
     for run in sim.runs:
         if run.ended_at is None or run.applied < run.start_seq or ending_of(run) == "Terminated":
             continue
-        head = advances.read_head(journal, run.id)
+        if (head := advances.read_head(journal, run.id)) is None:  # pruned
+            continue
         warm = replayer.begin(journal, sim.registry, head)
         try:
             replayer.catch_up(journal, warm, head)

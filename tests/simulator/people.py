@@ -26,14 +26,14 @@ class People:
         self.client._connection = self._connection
         self.decisions = defaultdict(list)  # by run and step: each verdict and amount that the client accepted
         self._made = set()
-        self.busy = 0
+        self.busy = []  # the names of those who have something to do
 
     def soon(self, name, action, within):
         def act():
             action()
-            self.busy -= 1
+            self.busy.remove(name)
 
-        self.busy += 1
+        self.busy.append(name)
         self._sim.scheduler.spawn(
             self._process, name, act, self._sim.random.choice((0, within)) * self._sim.random.random()
         )

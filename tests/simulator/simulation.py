@@ -9,7 +9,7 @@ from unittest.mock import patch
 from greenlet import getcurrent
 
 from ripstop.settings import Settings
-from tests.simulator import control_invariants, invariants, workloads
+from tests.simulator import control_invariants, invariants, upkeep, workloads
 from tests.simulator.cluster import Cluster
 from tests.simulator.faults import STORM, Faults
 from tests.simulator.people import People
@@ -72,8 +72,8 @@ class Simulation:
             logging.getLogger("ripstop").removeHandler(errors)
             self.cluster.stop()
         if not self.violations:
-            self.runs = self.database.rows("SELECT * FROM ripstop_runs")
-            self.steps = self.database.rows("SELECT * FROM ripstop_steps")
+            self.runs = self.database.rows("SELECT * FROM every_run")
+            self.steps = self.database.rows("SELECT * FROM every_step")
             self.seen.update(f"step_{step.status}" for step in self.steps)
             self.seen.update(f"run_{invariants.ending_of(run)}" for run in self.runs)
             self._check(invariants.AT_THE_END)
@@ -104,6 +104,7 @@ class Simulation:
         for number, name in enumerate([self.random.choice(names)] * 2 + self.random.sample(names, self.seed % 2)):
             self.seen[name] += 1
             self.people.start(name, f"{name}-{number}")
+        upkeep.begin(self)
 
     def _finished(self):
         if self.violations or self.scheduler.now > _TIME_LIMIT:

@@ -25,6 +25,14 @@ _TRIGGERS = f"""
     CREATE TRIGGER applied_never_goes_back AFTER UPDATE ON ripstop_runs
     WHEN new.applied < old.applied AND new.generation = old.generation
     BEGIN SELECT violate('applied_never_goes_back', new.id); END"""
+# What is pruned is kept aside, so that the other invariants still see it.
+_PRUNED = """
+    CREATE TABLE pruned_{0}s AS SELECT * FROM ripstop_{0}s;
+    CREATE VIEW every_{0} AS SELECT * FROM ripstop_{0}s UNION ALL SELECT * FROM pruned_{0}s;
+    CREATE TRIGGER {0}_pruned BEFORE DELETE ON ripstop_{0}s BEGIN
+        INSERT INTO pruned_{0}s SELECT * FROM ripstop_{0}s WHERE rowid = old.rowid;
+        SELECT violate('nothing_open_is_pruned', {1}) WHERE {2};
+    END"""
 
 
 class MemoryDatabase(Database):
@@ -42,6 +50,8 @@ class MemoryDatabase(Database):
         )
         migrate(self, upgrade=True)
         driver.executescript(_TRIGGERS)
+        driver.executescript(_PRUNED.format("run", "old.id", "old.ended_at IS NULL"))
+        driver.executescript(_PRUNED.format("step", "old.run_id || ' ' || old.key", "old.seq IS NULL"))
 
     @contextmanager
     def connection(self):
@@ -65,9 +75,10 @@ _database = cache(MemoryDatabase)
 def empty_database(sim):
     """This process's one database, emptied: migrating takes longer than a seed."""
     database = _database()
-    database.sim = sim
-    for table in Table.metadata.tables:
+    database.sim = SimpleNamespace(violate=lambda name, text: None)  # emptying is not pruning
+    for table in (*Table.metadata.tables, "pruned_runs", "pruned_steps"):
         database.driver.execute(f"DELETE FROM {table}")
+    database.sim = sim
     return database
 
 

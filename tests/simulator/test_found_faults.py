@@ -1,11 +1,14 @@
 """Histories that the simulator found, told without it, so that they stay tested as the seeds shift."""
 
+import asyncio
+from contextlib import suppress
 from typing import Annotated
 
+import pytest
 from pydantic import AfterValidator
 
-from ripstop import App, Approval, OutcomeUnknown, RipstopError, current_step
-from ripstop.journal import claims
+from ripstop import App, Approval, NotFound, OutcomeUnknown, RipstopError, current_step
+from ripstop.journal import advances, claims, runs
 from ripstop.journal.records import Hint
 from tests.simulator.workloads import BAD_AMOUNT, payable
 from tests.support.waiting import wait_until
@@ -101,3 +104,33 @@ def test_a_bad_edit_whose_worker_crashed_asks_a_person_and_does_not_hang(databas
         assert run.wait(10) == "paused"
         client.approve(approval.id, by="manager", edit={"amount": 400})
         assert run.result(10) == 400
+
+
+def test_a_worker_that_finds_its_run_pruned_is_told_so(database_url):
+    with pytest.raises(NotFound):
+        advances.read_inputs(App(database_url).client()._connection.journal, "pruned")
+
+
+def test_a_resume_whose_reply_was_lost_is_not_refused(database_url, monkeypatch):
+    client = App(database_url).client()
+    journal, run = client._connection.journal, client.start("main")
+    runs.mark_stuck(journal, run.id, -1, "the code has changed")
+    monkeypatch.setattr(journal, "persist", lambda attempt: [attempt(), attempt()][1])
+    run.resume()
+    assert run.status() == "running"
+
+
+def test_a_cancel_may_be_repeated_though_the_workflow_caught_it(database_url):
+    app = App(database_url)
+
+    @app.workflow
+    async def main(ctx):
+        with suppress(asyncio.CancelledError):
+            await ctx.receive("never")
+
+    with app.worker():
+        run = app.client().start(main)
+        wait_until(run.steps)
+        run.cancel()
+        assert run.wait(10) == "succeeded"
+    run.cancel()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ripstop.errors import NotFound
 from ripstop.journal import children, group_commit, issuing, limits, runs, signals, steps, withdrawals
 from ripstop.journal.issuing import HandOver, NewStep
 from ripstop.journal.records import Notice, Position, Stored
@@ -44,7 +45,9 @@ def read_head(tx: Transaction, id: str) -> Row | None:
 
 @query
 def read_inputs(tx: Transaction, id: str) -> str:
-    return str(tx.one(f"SELECT {_INPUTS} AS inputs FROM ripstop_runs WHERE id = :id", id=id).inputs)
+    if (run := tx.first(f"SELECT {_INPUTS} AS inputs FROM ripstop_runs WHERE id = :id", id=id)) is None:
+        raise NotFound(f"Run {id} has just been pruned.")
+    return str(run.inputs)
 
 
 @query
