@@ -15,9 +15,14 @@ from tests.support.waiting import wait_until
 
 ON_OTHER_QUEUES = """
 @app.workflow
+async def inner(ctx: Context) -> str:
+    await ctx.step(chatter.options(queue="disk"))
+    return await ctx.ask("Well?")
+
+@app.workflow
 async def routed(ctx: Context) -> str:
     await ctx.step(chatter.options(queue="gpu"))
-    return "done"
+    return await ctx.child(inner)
 """
 
 
@@ -119,8 +124,12 @@ def test_a_stale_retry_does_not_land_on_a_later_attempt(app, inline):
     assert [(step.status, step.attempts) for step in run.steps()] == [("in_doubt", 2)]
 
 
-def test_run_serves_every_queue_that_its_run_names(app, ripstop, shop):
+def test_run_serves_every_queue_of_its_family_and_tells_what_a_child_needs(app, inline, processes, shop):
     shop.write_text(shop.read_text() + ON_OTHER_QUEUES)
-    done = ripstop("run", "shop.py", "--workflow", "routed", "--queue", "eu", "--label", "a=b", "--delay", "10ms")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "done")
-    assert [(run.queue, run.labels) for run in app.client().runs()] == [("eu", {"a": "b"})]
+    options = ["--queue", "eu", "--label", "a=b", "--delay", "10ms"]
+    process = processes.start("run", "shop.py", "--workflow", "routed", *options, ready=False)
+    process.wait_for("VALUE")
+    inline(*pasted(process.output(), "answer")[:-1], "done")
+    assert process.wait() == 0
+    (run,) = app.client().runs(workflow="routed")
+    assert (run.queue, run.labels, run.result) == ("eu", {"a": "b"}, "done")

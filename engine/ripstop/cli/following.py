@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, TextIO
@@ -14,14 +15,15 @@ from ripstop.cli import prompts, wording
 from ripstop.cli.output import ExitCode, print_json, tell
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command, visible
-from ripstop.client import Client, Run
-from ripstop.errors import DatabaseUnavailable
+from ripstop.client import Client, Event, Run
+from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
 from ripstop.settings import Settings
 
 _PAUSE = 0.05
 _SETTLE_DOWN = 2.0
+_DESCENDANTS_A_LOOK = 10
 
 
 def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None, json_stream: TextIO | None) -> int:
@@ -83,9 +85,10 @@ class _Follower:
         self._progress = Progress()
         self._cursor: str | None = None
         self._queues: set[str] = set()
+        self._descendants: deque[tuple[str, str | None]] = deque()  # the open ones, with their cursors
 
     def follow(self, serve: Callable[[set[str]], None]) -> None:
-        """`serve` is told the queues that the run's steps have named so far."""
+        """`serve` is told the queues that the steps of the run and its descendants have named so far."""
         tell(f"Following run {self.run.id}")
         with self._progress:
             while True:
@@ -113,9 +116,30 @@ class _Follower:
         """Show the progress. Gives the run's status, and whether a step is running."""
         status, events = self.run.status(), list(self.run.events(self._cursor, follow=False))
         self._cursor = events[-1].cursor if events else self._cursor
-        self._queues.update(event.data["queue"] for event in events if event.type == "step_issued")
+        self._note_issued(events)
         self._progress.update(events)
+        for _ in range(min(len(self._descendants), _DESCENDANTS_A_LOOK)):
+            with suppress(NotFound):  # pruned
+                self._look_at_descendant(*self._descendants[0])
+            self._descendants.popleft()
         return status, self._progress.is_busy
+
+    def _look_at_descendant(self, id: str, cursor: str | None) -> None:
+        run = self._client.get(id)
+        events = list(run.events(cursor, follow=False))
+        last = events[-1] if events else None
+        if last and last.type == "status_changed" and last.data["status"] in NEEDS_PERSON and (need := run.needs()):
+            with self._progress.paused():
+                tell(need)
+        self._note_issued(events)
+        if not (last and last.type == "run_ended"):
+            self._descendants.append((id, last.cursor if last else cursor))
+
+    def _note_issued(self, events: Sequence[Event]) -> None:
+        for step in (event.data for event in events if event.type == "step_issued"):
+            self._queues.add(step["queue"])
+            if step["child"]:
+                self._descendants.append((step["child"], None))
 
     def _ask(self) -> bool:
         """Ask for the oldest open decision. False if there is none, or nobody to ask."""

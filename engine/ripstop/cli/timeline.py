@@ -48,8 +48,8 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
 
 def _facts(run: RunInfo) -> dict[str, str | None]:
     return {
-        "Delayed": run.starts_at and f"until {local_time(run.starts_at)}",
-        "Deadline": run.deadline_at and local_time(run.deadline_at),
+        "Delayed": f"until {local_time(run.starts_at)}" if run.starts_at else None,
+        "Deadline": local_time(run.deadline_at) if run.deadline_at else None,
         "Parent": run.parent,
         "Fork of": run.forked_from,
         "Labels": labels(run),

@@ -13,11 +13,13 @@ _RUNNING = """
     SELECT position, key, kind, name, attempt, holder, started_at FROM running
     WHERE run_id = :run ORDER BY started_at"""
 # Entries and signals are added under the run's lock, so within a run their ids are in the order of commits.
-_HEAD = """
-    SELECT id, workflow, status, issued, settled, result, error, created_at, ended_at, {now} AS now,
+# With `=` or max(), PostgreSQL may walk back through every run's rows by id. The range keeps it to the run's index.
+_LAST = "WHERE run_id BETWEEN :run AND :run ORDER BY run_id DESC, id DESC LIMIT 1"
+_HEAD = f"""
+    SELECT id, workflow, status, issued, settled, result, error, created_at, ended_at, {{now}} AS now,
            CASE WHEN :with_inputs THEN inputs END AS inputs,
-           (SELECT coalesce(max(id), 0) FROM ripstop_entries WHERE run_id = :run) AS entry,
-           (SELECT coalesce(max(id), 0) FROM ripstop_signals WHERE run_id = :run) AS signal
+           coalesce((SELECT id FROM ripstop_entries {_LAST}), 0) AS entry,
+           coalesce((SELECT id FROM ripstop_signals {_LAST}), 0) AS signal
     FROM ripstop_runs WHERE id = :run"""
 # A step with a business key asks for approval only once it has the key, and not at all if it reuses an outcome.
 _ASKED = """
@@ -30,10 +32,12 @@ _ISSUED = _ASKED + "position > :position AND position <= :last ORDER BY position
 _SETTLED = """
     SELECT seq, position, key, kind, name, status, result, error, usage, attempt, holder, started_at, settled_at AS at
     FROM ripstop_steps WHERE run_id = :run AND seq > :seq AND seq <= :last ORDER BY seq LIMIT :limit"""
-_ENTRIES = """
-    SELECT id, step AS key, entries.kind AS type, data, at, position, steps.kind, name
-    FROM ripstop_entries AS entries LEFT JOIN ripstop_steps AS steps ON steps.run_id = :run AND key = step
-    WHERE entries.run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
+# Not a join, for which PostgreSQL may read all the run's steps.
+_ITS_STEP = "FROM ripstop_steps WHERE run_id = entries.run_id AND key = entries.step"
+_ENTRIES = f"""
+    SELECT id, step AS key, kind AS type, data, at, (SELECT position {_ITS_STEP}) AS position,
+           (SELECT kind {_ITS_STEP}) AS kind, (SELECT name {_ITS_STEP}) AS name
+    FROM ripstop_entries AS entries WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
 _SIGNALS = """
     SELECT id, name, value, sent_at AS at FROM ripstop_signals
     WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
