@@ -1,6 +1,7 @@
 """Fixtures for every test: a clean environment, throwaway servers and real processes."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +38,14 @@ def postgres():
 def redis():
     with installed(Redis) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public programs and data sets, which are not ours to distribute."""
+    if not (folder := os.environ.get("RIPSTOP_TEST_SHARED")):
+        pytest.skip("RIPSTOP_TEST_SHARED does not name the folder of public test files.")
+    return Path(folder)
 
 
 @pytest.fixture

@@ -81,6 +81,18 @@ class TurnLimitReached(RipstopError):
     """An agent used all its turns without an answer."""
 
 
+class BudgetExceeded(RipstopError):
+    """A model call was not made, because it might have taken a budget past its limit."""
+
+
+class GuardBlocked(RipstopError):
+    """A guard stopped a text. `findings` counts what it found, by kind, and never holds the values."""
+
+    def __init__(self, message: str, findings: Mapping[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.findings = dict(findings or {})
+
+
 # Met by a caller.
 
 

@@ -15,7 +15,8 @@ from tests.simulator.workloads import app
 QUICK_SEEDS = 280
 NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done", "AlreadyDecided", "Expired"]
 ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
-ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed", "tick", "pruned"]
+ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed"]
+ENDINGS += ["tick", "pruned"]
 
 
 def test_every_invariant_holds_under_every_fault():

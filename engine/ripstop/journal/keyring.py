@@ -5,7 +5,8 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ripstop.errors import MissingKey, UsageError
+from ripstop.errors import MissingKey
+from ripstop.extras import require
 
 MARK = "enc:"
 
@@ -49,8 +50,4 @@ def _id_of(key: str) -> str:
 
 
 def _fernet() -> Any:
-    try:
-        from cryptography import fernet
-    except ImportError:
-        raise UsageError("Encryption needs the cryptography package. Run: pip install 'ripstop[encryption]'") from None
-    return fernet
+    return require("cryptography.fernet", "encryption")

@@ -1,4 +1,4 @@
-"""Finds the payloads among a statement's parameters and rows, by the columns that tables.py marks.
+"""Finds the payloads among a statement's parameters and rows, by the columns that the tables mark.
 
 A parameter is a payload if it has the name of such a column of a table that the statement writes, or is assigned to
 one. A result column is one if it has such a name, or an alias that ends in it, as `first_inputs` does.

@@ -1,0 +1,45 @@
+"""What steps of different runs contend for: business keys and limits."""
+
+from ripstop.journal.tables.columns import Table, index, moment, payload, serial, string
+
+
+class KeyRow(Table, table=True):
+    """A business key. It carries its outcome, so it outlives the run that held it."""
+
+    __tablename__ = "ripstop_keys"
+    __table_args__ = (index("keys_expiring", "expires_at", where="state <> 'open'"),)
+
+    tenant: str = string(primary_key=True)
+    key: str = string(primary_key=True)
+    state: str = string()  # open, done, unsure, or freed: the next call inherits the idempotency key
+    run_id: str = string()
+    step: str = string()
+    idempotency_key: str = string()
+    asked: str = string()  # digests of the call, as first asked for and as approved
+    approved: str = string()
+    result: str | None = payload()
+    error: str | None = payload()
+    decision: str | None = payload()
+    expires_at: float | None = moment()
+
+
+class LaneRow(Table, table=True):
+    """The steps that share a limit. Its row is their lock."""
+
+    __tablename__ = "ripstop_lanes"
+
+    name: str = string(primary_key=True)
+    booked_until: float = moment()  # the latest turn given to a step that waits for the rate
+    used_at: float = moment()
+
+
+class StartRow(Table, table=True):
+    """A start that still counts against a rate limit."""
+
+    __tablename__ = "ripstop_starts"
+    __table_args__ = (index("starts_by_lane", "lane", "at"),)
+
+    id: int = serial()
+    lane: str = string()
+    at: float = moment()
+    counts_until: float = moment()

@@ -1,0 +1,149 @@
+"""A run and all that is pruned with it."""
+
+from sqlalchemy import text
+from sqlmodel import Field
+
+from ripstop.journal.tables.columns import Table, counter, flag, index, moment, payload, serial, string
+
+
+class RunRow(Table, table=True):
+    __tablename__ = "ripstop_runs"
+    __table_args__ = (
+        index("runs_due", "due_at", where="due_at IS NOT NULL"),
+        index("runs_deadline", "deadline_at", where="deadline_at IS NOT NULL"),
+        index("runs_newest", "created_at", "id"),
+        index("runs_by_status", "status", "created_at", "id"),
+        index("runs_by_workflow", "workflow", "created_at", "id"),
+        index("runs_by_tenant", "tenant", "created_at", "id", where="tenant <> ''"),
+        index("runs_by_parent", "parent_id", "created_at", "id", where="parent_id IS NOT NULL"),
+    )
+
+    id: str = string(primary_key=True)
+    workflow: str = string()
+    version: int  # 0 until a worker picks one
+    format: int
+    tenant: str = string()
+    queue: str = string()
+    seed: str = string()  # makes idempotency keys; new for each generation
+    entropy: str = string()  # makes ctx.random(); a fork keeps it
+    status: str = string()
+    inputs: str = payload()
+    result: str | None = payload()
+    error: str | None = payload()
+    issued: int = counter()  # steps asked for
+    settled: int = counter()  # the last seq given out
+    applied: int  # the last seq that the workflow's stored steps account for; -1 before it starts
+    due_at: float | None = moment()  # when the sweeper looks; always set while settled > applied
+    generation: int = Field(sa_column_kwargs={"server_default": text("1")})  # continue_as_new adds one
+    next_inputs: str | None = payload()  # those of a later generation
+    start_seq: int = counter()  # where this generation's replay begins
+    start_position: int = counter()
+    cancel_seq: int | None
+    parent_id: str | None = string()
+    parent_step: str | None = string()
+    depth: int = counter()
+    forked_from: str | None = string()
+    trace: str | None = string()  # a W3C traceparent
+    created_at: float = moment()
+    began_at: float = moment()  # when this generation was due to start
+    deadline_at: float | None = moment()
+    stuck_at: float | None = moment()
+    ended_at: float | None = moment()
+
+
+class StepRow(Table, table=True):
+    __tablename__ = "ripstop_steps"
+    __table_args__ = (
+        index("steps_settled", "run_id", "seq", where="seq IS NOT NULL", unique=True),
+        # Partial like the rest, or a planner without statistics may take it to look up one step by its key.
+        index("steps_issued", "run_id", "position", where="position IS NOT NULL"),
+        index("steps_due", "status", "due_at", where="due_at IS NOT NULL"),
+        index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
+        index("steps_held", "created_at", where="status = 'held'"),
+        index("steps_spending", "settled_at", where="usage IS NOT NULL"),
+        index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
+        index("steps_keyed", "business_key", where="waits_for = 'key'"),
+        index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),
+        index("steps_seated", "seat_lane", where="seated"),
+        index("steps_unseated", "seat_lane", "created_at", "position", where="waits_for = 'seat'"),
+    )
+
+    run_id: str = string(primary_key=True)
+    key: str = string(primary_key=True)
+    position: int | None  # the order in which the workflow asked
+    cause: int | None  # the seq that the workflow had reached then
+    seq: int | None  # the order of settling; a row that has one never changes
+    kind: str = string()
+    name: str = string()
+    handler: str | None = string()
+    queue: str = string()
+    status: str = string()
+    waits_for: str | None = string()  # while waiting: time, signal, child, key, seat, rate, retry or code
+    input: str = payload()
+    digest: str = string()
+    policy: str | None = string()
+    idempotency_key: str | None = string()
+    business_key: str | None = string()
+    seat_lane: str | None = string()
+    rate_lane: str | None = string()
+    seated: bool = flag()
+    child_id: str | None = string()
+    request: str | None = payload()
+    approval_id: str | None = string()
+    role: str | None = string()
+    decision: str | None = payload()
+    result: str | None = payload()
+    error: str | None = payload()
+    usage: str | None = string()
+    attempt: int = counter()  # the fencing token
+    failures: int = counter()
+    crashes: int = counter()
+    unsure: bool = flag()  # an attempt was interrupted, and may have had its effect
+    withdrawn: bool = flag()  # the workflow gave up on it, and waits only for the true outcome
+    shielded: bool = flag()  # part of a `finally`, so cancelling the run does not withdraw it
+    holder: str | None = string()  # the worker and claim of the last attempt
+    due_at: float | None = moment()  # when the sweeper looks: a lease's end, a timer, an expiry or a lost message
+    expires_at: float | None = moment()
+    created_at: float = moment()
+    started_at: float | None = moment()
+    settled_at: float | None = moment()
+
+
+class EntryRow(Table, table=True):
+    """Append-only: what a step's row does not keep, such as its earlier attempts and every decision."""
+
+    __tablename__ = "ripstop_entries"
+    __table_args__ = (index("entries_by_run", "run_id", "id"),)
+
+    id: int = serial()
+    run_id: str = string()
+    step: str | None = string()
+    kind: str = string()
+    data: str = payload()
+    at: float = moment()
+
+
+class SignalRow(Table, table=True):
+    __tablename__ = "ripstop_signals"
+    __table_args__ = (
+        index("signals_sent", "run_id", "name", "dedup", unique=True),
+        index("signals_by_run", "run_id", "id"),
+        index("signals_kept", "run_id", "name", "id", where="seq IS NULL"),
+    )
+
+    id: int = serial()
+    run_id: str = string()
+    name: str = string()
+    dedup: str = string()
+    value: str = payload()
+    seq: int | None  # of the step that received it
+    sent_at: float = moment()
+
+
+class LabelRow(Table, table=True):
+    __tablename__ = "ripstop_labels"
+    __table_args__ = (index("labels_by_value", "name", "value"),)
+
+    run_id: str = string(primary_key=True)
+    name: str = string(primary_key=True)
+    value: str = string()

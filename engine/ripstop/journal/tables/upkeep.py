@@ -1,0 +1,40 @@
+"""Schedules, and the encryption keys in use."""
+
+from sqlalchemy import BigInteger
+from sqlmodel import Field
+
+from ripstop.journal.tables.columns import Table, flag, index, moment, payload, string
+
+
+class ScheduleRow(Table, table=True):
+    __tablename__ = "ripstop_schedules"
+    __table_args__ = (index("schedules_due", "next_at", where="NOT paused"),)
+
+    tenant: str = string(primary_key=True)
+    name: str = string(primary_key=True)
+    workflow: str = string()
+    inputs: str = payload()
+    cron: str | None = string()
+    every: int | None = Field(sa_type=BigInteger)
+    timezone: str = string()
+    overlap: str = string()
+    missed: str = string()
+    queue: str = string()
+    labels: str = string()
+    digest: str = string()  # of the definition, which is all of the above
+    declared_at: float | None = moment()  # when a worker last had this definition in its code; None if a client made it
+    paused: bool = flag()
+    next_at: float = moment()  # the oldest tick that has been neither started nor skipped
+    last_tick: float | None = moment()
+    last_run: str | None = string()
+    waits_for: str | None = string()  # the run that must end before that tick
+
+
+class CipherRow(Table, table=True):
+    """An encryption key that payloads may need, by its fingerprint."""
+
+    __tablename__ = "ripstop_ciphers"
+
+    key_id: str = string(primary_key=True)
+    added_at: float = moment()
+    used_at: float = moment()
