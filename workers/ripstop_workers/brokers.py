@@ -14,18 +14,21 @@ from celery.events import get_exchange
 
 from ripstop.kernel.records import ENDED, NEEDS_PERSON
 from ripstop.runtime.dispatch import Hint, Notice
+from ripstop.runtime.relay import Relay
 from ripstop.settings import Settings
 from ripstop_workers import events, messages
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.line import Line
 from ripstop_workers.local_transport import forget_switchboards
 from ripstop_workers.outbox import Outbox
+from ripstop_workers.redis_relay import RedisRelay
 
 log = logging.getLogger("ripstop.broker")
 
 CLIENTS = "clients"  # Flower files every event under a worker; processes without one share this name
 _WAKING = ENDED | NEEDS_PERSON
 _RESUBSCRIBE_AFTER = 0.5
+_LISTENERS_HEAD_START = 0.15
 
 
 class CeleryBroker:
@@ -44,6 +47,7 @@ class CeleryBroker:
         self._hints: Line[Hint] = Line(self._app, self._write_hints)
         self._outbox: Outbox[events.Event] = Outbox(Line(self._app, self._write_events).send)
         self._listeners: list[Callable[[str], None]] = []
+        self.relay = Relay(_LISTENERS_HEAD_START)
 
     def publish(self, hints: Sequence[Hint]) -> bool:
         return not hints or self._hints.send(hints)
@@ -98,6 +102,7 @@ class RedisBroker(CeleryBroker):
 
     def reset(self) -> None:
         super().reset()
+        self.relay = RedisRelay(self._app, _LISTENERS_HEAD_START)
         self._origin = uuid.uuid4().hex
         self._subscriber = threading.Lock()
         self._tried_to_subscribe = threading.Event()

@@ -23,6 +23,10 @@ class Reading:
         self._journal, self._cursor, self._head = journal, cursor, head
         self._running = {step.position: step for step in head.running}
 
+    def running(self) -> Iterator[Row]:
+        """The steps under way, once every event has been taken."""
+        yield from self._running.values()
+
     def __iter__(self) -> Iterator[Event]:
         cursor, head = self._cursor, self._head
         if cursor.status is None:

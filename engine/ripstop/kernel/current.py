@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ripstop.errors import UsageError
+from ripstop.kernel.stores.sessions import Sessions
+
+S = TypeVar("S")
 
 
 class Recorded(NamedTuple):
@@ -13,6 +16,11 @@ class Recorded(NamedTuple):
 
     input: Any
     result: Any
+
+
+class Stream(Protocol):
+    def is_heard(self) -> bool: ...
+    def write(self, text: str) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +35,25 @@ class CurrentStep:
     timeout: float | None
     # The run's settled steps whose keys begin with a prefix, by key. Lets a step refer to data instead of copying it.
     recorded: Callable[[str], dict[str, Recorded]] = field(repr=False)
+    _open_store: Callable[[Callable[..., Any]], Any] = field(repr=False)
+    _stream: Stream = field(repr=False)
+
+    def store(self, protocol: Callable[..., S]) -> S:
+        """The journal's side of one of the Protocols in `ripstop.kernel.stores`."""
+        return self._open_store(protocol)  # type: ignore[no-any-return]
+
+    @property
+    def sessions(self) -> Sessions:
+        return self.store(Sessions)
+
+    @property
+    def streaming(self) -> bool:
+        """Whether anybody follows this run's events. Each use asks the broker."""
+        return self._stream.is_heard()
+
+    def stream(self, text: str) -> None:
+        """Send `text` to those who follow this run, as a `token` event. It is not journaled, and may be lost."""
+        self._stream.write(text)
 
 
 CURRENT_STEP: ContextVar[CurrentStep | None] = ContextVar("ripstop_step", default=None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ripstop.journal.records import Claim, Hint, Notice
+from ripstop.runtime.relay import Relay
 
 __all__ = ["Broker", "Hint", "Job", "Notice", "Pool", "Report"]
 
@@ -33,6 +34,8 @@ class Report:
 
 class Broker(Protocol):
     """Carries hints and notices between processes. Either may be lost or doubled, and no method raises."""
+
+    relay: Relay
 
     def publish(self, hints: Sequence[Hint]) -> bool:
         """Send each hint to its queue. False, within about a second, if they may not have arrived."""

@@ -12,6 +12,7 @@ from typing import Any
 from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import advances
 from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
+from ripstop.journal.stores import open_store
 from ripstop.journal.transactions import Journal
 from ripstop.kernel import codec
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
@@ -21,16 +22,29 @@ from ripstop.kernel.steps import Step
 from ripstop.redaction import redact
 from ripstop.runtime import awaiting, tracing
 from ripstop.runtime.ambiguity import leaves_outcome_unknown
+from ripstop.runtime.dispatch import Broker
+from ripstop.runtime.streaming import Stream
 
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
 log = logging.getLogger("ripstop.step")
 
 
-def perform(journal: Journal, step: Step[..., Any], claim: Claim, lease_holds: Callable[[], bool]) -> Outcome:
+def perform(
+    journal: Journal, broker: Broker, step: Step[..., Any], claim: Claim, lease_holds: Callable[[], bool]
+) -> Outcome:
     """Never raises for anything that the step's code does."""
     recorded = partial(advances.read_recorded, journal, claim.run)
+    stores, stream = partial(open_store, journal, claim), Stream(journal, broker, claim)
     current = CurrentStep(
-        claim.run, claim.key, claim.name, claim.attempt, claim.idempotency_key, claim.policy.timeout, recorded
+        claim.run,
+        claim.key,
+        claim.name,
+        claim.attempt,
+        claim.idempotency_key,
+        claim.policy.timeout,
+        recorded,
+        stores,
+        stream,
     )
     token = CURRENT_STEP.set(current)
     try:
@@ -38,6 +52,7 @@ def perform(journal: Journal, step: Step[..., Any], claim: Claim, lease_holds: C
         return tracing.traced(journal, claim, partial(attempt.run, lease_holds))
     finally:
         CURRENT_STEP.reset(token)
+        stream.close()
 
 
 class _Attempt:

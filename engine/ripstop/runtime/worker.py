@@ -63,6 +63,7 @@ class Worker:
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
+        self._broker = broker
         self._claims = itertools.count()
         self._suspect_running = threading.Lock()
         self._draining, self._stopped = threading.Event(), threading.Event()
@@ -99,7 +100,7 @@ class Worker:
             return Report("already taken")
         with self.heartbeat.holding(claim, claimed_at) as lease:
             step = self.registry.steps[claim.handler]
-            outcome: Outcome = perform(self.journal, step, claim, partial(self.heartbeat.confirm, lease))
+            outcome: Outcome = perform(self.journal, self._broker, step, claim, partial(self.heartbeat.confirm, lease))
             settled = outcomes.record(self.journal, claim, outcome)
         successor = self._advance(job, settled) if settled else None
         return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)

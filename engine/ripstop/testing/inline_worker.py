@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.workflows import Registry
 from ripstop.runtime.dispatch import Hint, Job, Notice
+from ripstop.runtime.relay import Relay
 from ripstop.runtime.worker import Worker
 
 _SLOTS = 1000
@@ -20,6 +21,7 @@ class JobQueue:
 
     def __init__(self) -> None:
         self.jobs: deque[Job] = deque()
+        self.relay = Relay()
 
     def publish(self, hints: Sequence[Hint]) -> bool:
         self.jobs.extend(map(Job, hints))

@@ -1,0 +1,57 @@
+"""The text that one attempt streams, and the form in which it travels."""
+
+import json
+import time
+from typing import NamedTuple
+
+from ripstop.journal import events
+from ripstop.journal.keyring import MARK, Keyring
+from ripstop.journal.records import Claim
+from ripstop.journal.transactions import Journal
+from ripstop.runtime.dispatch import Broker
+
+_LONGEST_PIECE = 500  # characters, so that a bound on pieces is a bound on memory
+_LOOK_EVERY = 0.01
+
+
+class Piece(NamedTuple):
+    step: str
+    attempt: int
+    offset: int  # the characters that the attempt streamed before it
+    text: str
+
+    def seal(self, keyring: Keyring) -> str:
+        return keyring.encrypt(json.dumps(self)) or ""
+
+    @classmethod
+    def unseal(cls, keyring: Keyring, sealed: str) -> "Piece":
+        step, attempt, offset, text = json.loads(keyring.decrypt(sealed) if sealed.startswith(MARK) else sealed)
+        return cls(str(step), int(attempt), int(offset), str(text))
+
+
+class Stream:
+    __slots__ = ("_broker", "_claim", "_journal", "_offset")
+
+    def __init__(self, journal: Journal, broker: Broker, claim: Claim) -> None:
+        self._journal, self._broker, self._claim, self._offset = journal, broker, claim, 0
+
+    def is_heard(self) -> bool:
+        relay, run = self._broker.relay, self._claim.run
+        if (heard := relay.is_heard(run)) or not relay.head_start:
+            return heard
+        deadline = time.monotonic() + relay.head_start - max(events.age(self._journal, run), 0)
+        while not heard and time.monotonic() < deadline:
+            time.sleep(_LOOK_EVERY)
+            heard = relay.is_heard(run)
+        return heard
+
+    def write(self, text: str) -> None:
+        claim = self._claim
+        for start in range(0, len(text), _LONGEST_PIECE):
+            piece = Piece(claim.key, claim.attempt, self._offset, text[start : start + _LONGEST_PIECE])
+            self._offset += len(piece.text)
+            self._broker.relay.send(claim.run, piece.seal(self._journal.keyring))
+
+    def close(self) -> None:
+        if self._offset:
+            self._broker.relay.settle()
