@@ -11,6 +11,7 @@ from ripstop.client.trail import COLUMNS
 from ripstop.journal import audit, entries
 from ripstop.journal.transactions import transaction
 from ripstop.testing import approve, expire
+from tests.support.waiting import wait_until
 
 app = App()
 
@@ -76,7 +77,7 @@ def test_the_whole_story_comes_out_on_both_databases(database_url, monkeypatch, 
         run = client.start("ticket", id="t")
         assert run.wait(30) == "paused"
         client.approve(client.approvals()[0].id, by="manager", edit={"amount": 300}, comment=comment)
-        run._await({"in_doubt"}, float("inf"))
+        wait_until(lambda: run.status() == "in_doubt")
         run.resolve("unsure", happened="by hand", by="operator")
         run.result(30)
     for id in "abc":

@@ -105,7 +105,10 @@ def test_another_worker_finishes_what_a_draining_one_leaves(client, workers, dra
     assert [each.result(60) for each in (run, *later)] == ["receipt"] * 6
     assert draining.wait() == 0
     assert len(bank.lines("ledger")) == len(set(bank.lines("ledger"))) == 6
-    assert len(bank.lines("reconciled")) == (drain == "0s")
+    # The signal may also cut short some of the later payments, if the worker had begun them.
+    reconciled = bank.lines("reconciled")
+    assert len(reconciled) == len(set(reconciled))
+    assert bank.lines("ledger")[0] in reconciled if drain == "0s" else reconciled == []
 
 
 def test_every_run_is_recovered_though_the_database_restarts_during_recovery(client, workers, postgres):

@@ -44,7 +44,7 @@ def pay(fault: str) -> str:
 
 @pay.reconcile
 def find(fault: str) -> str:
-    note("reconciled", time.time())
+    note("reconciled", current_step().idempotency_key)
     if current_step().idempotency_key not in lines("ledger"):
         raise NotDone
     return "receipt"

@@ -15,6 +15,11 @@ from tests.support.waiting import wait_until
 Environment = Mapping[str, str] | None
 
 
+# A shell starts background jobs with SIGINT ignored. Children would inherit that, but they inherit no handler.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+
 class Process:
     """A Python process in a process group of its own. `env` is added to this process's environment."""
 

@@ -4,12 +4,14 @@ from contextlib import suppress
 import pytest
 
 from ripstop import App, Approval, MissingKey, StepFailed, UsageError
-from ripstop.journal import claims, payloads, rotation
+from ripstop.journal import ciphers, claims, payloads, rotation
 from ripstop.journal.keyring import MARK, new_key
 from ripstop.journal.records import Hint
 from ripstop.journal.schema import open_database
 from ripstop.journal.tables import Table
+from ripstop.runtime.dispatch import Job
 from ripstop.testing import ScriptedModel, call
+from ripstop.testing.inline_worker import JobQueue, inline_worker
 from tests.support.waiting import wait_until
 
 SECRET = "hush hush"  # base64 has no space, so no ciphertext has this by chance
@@ -160,6 +162,20 @@ def test_a_running_worker_that_lacks_a_new_key_finishes_its_step_and_claims_no_m
         assert run.result(30) == SECRET
     assert (calls, [step.attempts for step in run.steps()]) == (["stale", "fresh"], [1, 1])
     assert len(caplog.records) == 1
+
+
+def test_a_worker_that_only_runs_plain_steps_keeps_its_key_listed(database_url, monkeypatch):
+    """Or a rotation would take the key for unused, and retire it."""
+    monkeypatch.setattr(ciphers, "RELIST_EVERY", 0)
+    app = echoing(database_url, OLD)
+    journal = app.client()._connection.journal
+    worker = inline_worker(app.registry, journal, JobQueue(), lambda: 0.0)
+    app.client().start("twice", {"text": SECRET}, id="run")
+    first_step = worker.work(Job(Hint("run", None, "workflow", "twice", "default"))).successor
+    with open_database(database_url).engine.begin() as connection:
+        connection.exec_driver_sql("DELETE FROM ripstop_ciphers")
+    worker.work(first_step)
+    assert len(stored_rows(database_url)["ripstop_ciphers"]) == 1
 
 
 def test_a_malformed_key_is_refused_without_being_shown():

@@ -11,6 +11,7 @@ while a table is small, it would scan the table, and keep that plan as the table
 from typing import Any
 
 from ripstop.journal import issuing, steps
+from ripstop.journal.ciphers import HAS_EVERY_KEY
 from ripstop.journal.issuing import COLUMNS, HandOver
 from ripstop.journal.records import Claim, Hint, Notice, Position, Settled, Stored, Succeeded
 from ripstop.journal.sharing import shared
@@ -26,17 +27,19 @@ _CLAIM = f"""
                   WHERE run_id = run AND key = step AND status = 'ready' AND rate_lane IS NULL
                     AND crashes < {steps.SUSPECT_AFTER}
                   FOR UPDATE SKIP LOCKED) AS free
-    WHERE run_id = ANY(ARRAY[run]) AND key = step
+    WHERE run_id = ANY(ARRAY[run]) AND key = step AND {HAS_EVERY_KEY}
     RETURNING n, {steps.CLAIM_COLUMNS}"""
 _SUCCEED = """
     WITH mine AS (
         SELECT n, run, step, result, usage, settled + row_number() OVER (PARTITION BY run) AS next
         FROM (SELECT *
-              FROM json_to_recordset(:rows) AS (n int, run text, step text, attempt int, result text, usage text)
+              FROM json_to_recordset(:rows)
+                   AS (n int, run text, step text, attempt int, identity text, result text, usage text)
               ORDER BY run) AS new,
         LATERAL (SELECT id, settled FROM ripstop_runs WHERE id = run AND ended_at IS NULL FOR UPDATE) AS locked,
         LATERAL (SELECT FROM ripstop_steps
-                 WHERE run_id = id AND key = step AND attempt = new.attempt AND status = 'running' FOR UPDATE) AS held),
+                 WHERE run_id = id AND key = step AND attempt = new.attempt AND idempotency_key = identity
+                   AND status = 'running' FOR UPDATE) AS held),
     settled AS (
         UPDATE ripstop_steps
         SET status = 'succeeded', seq = next, result = mine.result, usage = mine.usage, error = NULL, due_at = NULL,
@@ -72,14 +75,22 @@ _STORE = f"""
 @shared
 def claim(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Claim]:
     rows = [{"n": n, "run": hint.run, "step": hint.step, "taker": holder} for n, (hint, holder) in enumerate(wanted)]
-    claimed = tx.all(_CLAIM, rows=codec.dumps(rows), lease=tx.settings.lease)
+    claimed = tx.all(_CLAIM, rows=codec.dumps(rows), lease=tx.settings.lease, key_ids=tx.journal.keyring.ids)
     return {vars(row).pop("n"): steps.claim_of(row) for row in claimed}
 
 
 @shared
 def succeed(tx: Transaction, done: list[tuple[Claim, Succeeded]]) -> dict[int, Settled]:
     rows = [
-        {"n": n, "run": claim.run, "step": claim.key, "attempt": claim.attempt, "result": it.result, "usage": it.usage}
+        {
+            "n": n,
+            "run": claim.run,
+            "step": claim.key,
+            "attempt": claim.attempt,
+            "identity": claim.idempotency_key,
+            "result": it.result,
+            "usage": it.usage,
+        }
         for n, (claim, it) in enumerate(done)
     ]
     settled = {}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from ripstop.errors import MissingKey
 from ripstop.journal.transactions import Journal, Transaction
 
 T = TypeVar("T")
@@ -80,9 +81,9 @@ class _Trip(Generic[T, R]):
             if self._cursor is None or self._cursor.connection.closed:
                 self._cursor = journal.database.connect().cursor()
                 weakref.finalize(self, self._cursor.connection.close)
-            results = self._body(tx := Transaction(journal, self._cursor), items)
+            results = self._body(tx := journal.transaction_on(self._cursor, writes=True), items)
         except Exception as error:
-            if not journal.is_outage(error):
+            if not (journal.is_outage(error) or isinstance(error, MissingKey)):
                 log.warning("A shared %s failed, so each is tried alone: %s", self._body.__name__, type(error).__name__)
             return {}
         if tx.news.hints or tx.news.notices:

@@ -47,13 +47,18 @@ class Journal:
         self.keyring = Keyring(settings.encryption_keys)
         self._key_watch = KeyWatch(self.keyring)
 
+    def transaction_on(self, cursor: Any, writes: bool) -> "Transaction":
+        """Every use of the database begins here, so that none writes with a key that the journal does not list."""
+        tx = Transaction(self, cursor)
+        if self._key_watch.needed:
+            self._key_watch.before(tx, writes)
+        return tx
+
     def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:
         """Run `work` once."""
         database = self.database
         with database.connection() as connection:
-            tx = Transaction(self, connection.cursor())
-            if self._key_watch.needed:
-                self._key_watch.before(tx, writes)
+            tx = self.transaction_on(connection.cursor(), writes)
             if not writes:
                 return work(tx)
             with database.write_lock:

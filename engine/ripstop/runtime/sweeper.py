@@ -4,9 +4,10 @@ import logging
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
-from ripstop.errors import DatabaseUnavailable
+from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal import due, runs, stops, timers
 from ripstop.journal.due import Served
 from ripstop.journal.transactions import Journal, Row
@@ -57,7 +58,8 @@ class Sweeper:
         done += sum(self._handle(status) for status in statuses if status in overdue)
         if "deadlines" in overdue:
             for run in due.overdue_runs(self._journal, _BATCH):
-                stops.enforce_deadline(self._journal, run)
+                with suppress(NotFound):  # it has ended and been pruned since
+                    stops.enforce_deadline(self._journal, run)
         if "schedules" in overdue:
             done += self.timekeeper.fire()
         done += self._adopt(overdue)
@@ -77,7 +79,8 @@ class Sweeper:
         handled = 0
         for row in rows:
             try:
-                self._handle_step(row, status)
+                with suppress(NotFound):  # its run has ended and been pruned since
+                    self._handle_step(row, status)
             except DatabaseUnavailable:
                 raise
             except Exception as error:  # one bad row must not hold up the others
