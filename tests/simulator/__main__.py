@@ -5,8 +5,10 @@ import multiprocessing
 import sys
 import time
 from collections import Counter
+from functools import partial
 
 from tests.simulator.simulation import simulate
+from tests.simulator.workloads import app
 
 
 def positive(text):
@@ -15,10 +17,10 @@ def positive(text):
     return number
 
 
-def play(seed):
+def play(workflow, seed):
     began = time.process_time()
     try:
-        return simulate(seed), time.process_time() - began
+        return simulate(seed, workflow), time.process_time() - began
     except Exception as error:
         raise RuntimeError(f"Seed {seed} raised {error!r}") from error
 
@@ -28,12 +30,14 @@ def main():
     parser.add_argument("--seeds", type=positive, default=1000, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=positive, default=1, help="processes to run them in")
+    parser.add_argument("--workflow", choices=list(app.registry.workflows), help="of most runs; by default it is drawn")
     parser.add_argument("--trace", action="store_true", help="print every trace, not only that of the first failure")
     options = parser.parse_args()
 
     seen, failed, cpu = Counter(), 0, 0.0
     with multiprocessing.Pool(options.jobs) as pool:
-        for history, spent in pool.imap(play, range(options.first, options.first + options.seeds), chunksize=20):
+        seeds = range(options.first, options.first + options.seeds)
+        for history, spent in pool.imap(partial(play, options.workflow), seeds, chunksize=20):
             seen.update(history.seen)
             cpu += spent
             if options.trace or (history.violations and not failed):

@@ -27,6 +27,7 @@ _UNFINISHED = """SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL
 @dataclass(frozen=True)
 class History:
     seed: int
+    workflow: str | None
     trace: list[tuple[float, str, str]]
     violations: list[tuple[str, str]]
     seen: Counter  # how often each fault and each notable event occurred
@@ -34,16 +35,18 @@ class History:
     def __str__(self):
         lines = [f"{at:8.3f}  {actor:<16} {text}" for at, actor, text in self.trace]
         lines += [f"Seed {self.seed} breaks {name}: {text}" for name, text in self.violations]
-        return "\n".join([*lines, f"To see it again: python -m tests.simulator --first {self.seed} --seeds 1 --trace"])
+        options = f"--first {self.seed} --seeds 1 --trace" + (f" --workflow {self.workflow}" if self.workflow else "")
+        return "\n".join([*lines, f"To see it again: python -m tests.simulator {options}"])
 
 
-def simulate(seed):
-    return Simulation(seed).play()
+def simulate(seed, workflow=None):
+    """Most runs are of one `workflow`, which the seed draws unless it is given."""
+    return Simulation(seed, workflow).play()
 
 
 class Simulation:
-    def __init__(self, seed):
-        self.seed, self.random = seed, Random(seed)
+    def __init__(self, seed, workflow):
+        self.seed, self.random, self._workflow = seed, Random(seed), workflow
         self.trace, self.violations, self.seen = [], [], Counter()
         self.registry = workloads.app.registry
         self.scheduler = Scheduler(self.random)
@@ -77,7 +80,7 @@ class Simulation:
             self.seen.update(f"step_{step.status}" for step in self.steps)
             self.seen.update(f"run_{invariants.ending_of(run)}" for run in self.runs)
             self._check(invariants.AT_THE_END)
-        return History(self.seed, self.trace, self.violations, self.seen)
+        return History(self.seed, self._workflow, self.trace, self.violations, self.seen)
 
     def database_time(self):
         return _EPOCH + self.scheduler.now + self.faults.skew
@@ -101,7 +104,8 @@ class Simulation:
             self.cluster.add_node()
         # Runs of one workflow come together, so that those that share a business key contend for it.
         names = list(self.registry.workflows)
-        for number, name in enumerate([self.random.choice(names)] * 2 + self.random.sample(names, self.seed % 2)):
+        drawn = self.random.choice(names)
+        for number, name in enumerate([self._workflow or drawn] * 2 + self.random.sample(names, self.seed % 2)):
             self.seen[name] += 1
             self.people.start(name, f"{name}-{number}")
         upkeep.begin(self)
