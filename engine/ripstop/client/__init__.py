@@ -4,6 +4,7 @@ from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.run import Run
+from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.upkeep import Pruned, ScheduleInfo
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "Run",
     "RunInfo",
     "ScheduleInfo",
+    "SessionInfo",
     "StepInfo",
+    "TurnInfo",
     "Usage",
 ]

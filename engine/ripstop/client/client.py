@@ -11,12 +11,14 @@ from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
 from ripstop.client.run import Run
+from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.upkeep import Pruned, ScheduleInfo
 from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import audit, decisions, pruning, runs, schedules, views
 from ripstop.journal.decisions import Decision
+from ripstop.journal.stores import sessions
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import RunStatus
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
@@ -212,10 +214,34 @@ class Client:
         schedules.delete(self._connection.journal, *self._schedule_key(name))
         return schedule
 
+    def sessions(self, *, agent: str | None = None, after: str | None = None, limit: int = 100) -> list[SessionInfo]:
+        """This tenant's sessions, by name. For the next page, pass the last name as `after`."""
+        agent = None if agent is None else check_name(agent, "agent")
+        journal, tenant = self._connection.journal, self._connection.tenant or ""
+        rows = sessions.listed(journal, tenant, agent, sessions.checked(after) if after else "", _page(limit))
+        return [SessionInfo.of(row) for row in rows]
+
+    def session(self, name: str) -> SessionInfo:
+        """Raises NotFound."""
+        return SessionInfo.of(sessions.find(self._connection.journal, *self._session_key(name)))
+
+    def session_turns(self, name: str, *, limit: int = 100) -> list[TurnInfo]:
+        """A session's newest turns with their messages, oldest first. Raises NotFound."""
+        turns = self.session(name).turns
+        rows = sessions.newest_turns(self._connection.journal, *self._session_key(name), turns, _page(limit))
+        return [TurnInfo.of(row) for row in rows]
+
+    def clear_session(self, name: str) -> int:
+        """Remove a session, if there is one, and give the number of its turns. Raises Conflict while a turn is open."""
+        return sessions.clear(self._connection.journal, *self._session_key(name))
+
     def prune(self, older_than: Duration, *, dry_run: bool = False) -> Pruned:
         """Remove the runs that ended this long ago or earlier and that nothing needs, and expired business keys."""
         journal, tenant = self._connection.journal, self._connection.tenant
         return Pruned(**sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter()))
+
+    def _session_key(self, name: str) -> tuple[str, str]:
+        return self._connection.tenant or "", sessions.checked(name)
 
     def _schedule(self, name: str) -> ScheduleInfo:
         return ScheduleInfo.of(schedules.find(self._connection.journal, *self._schedule_key(name)))

@@ -1,0 +1,43 @@
+"""Finds the agent to talk to."""
+
+import os
+from collections.abc import Sequence
+
+from ripstop.agents.agent import Agent
+from ripstop.app import App
+from ripstop.cli.sources import load
+from ripstop.errors import UsageError, suggestion
+
+
+def find_partner(sources: Sequence[str], name: str | None, model: str | None) -> tuple[App, Agent]:
+    if model := (model or "").strip():
+        os.environ["RIPSTOP_MODEL"] = model
+    app = load(sources) if sources else _plain_assistant()
+    agent = _choose(app, name)
+    if model and agent.model not in (None, model):
+        raise UsageError(f"Agent {agent.name} names its own model, {agent.model}. Leave --model out.")
+    agent.check_ready()
+    return app, agent
+
+
+def _plain_assistant() -> App:
+    if not os.environ.get("RIPSTOP_MODEL", "").strip():
+        raise UsageError("There is no model to talk to. Give --model, such as openai/gpt-5, or set RIPSTOP_MODEL.")
+    app = App()
+    app.agent("assistant", instructions="You are a helpful assistant in a terminal. Answer in plain text.")
+    return app
+
+
+def _choose(app: App, name: str | None) -> Agent:
+    every = map(app.registry.workflow, app.registry.workflows)
+    agents = {each.name: each for each in every if isinstance(each, Agent)}
+    if not agents:
+        raise UsageError("The App has no agent. Declare one with app.agent().")
+    if name is not None:
+        if name.strip() not in agents:
+            raise UsageError(f"There is no agent {name!r}. {suggestion(name, agents)}")
+        return agents[name.strip()]
+    candidates = [each for each in agents.values() if len(agents) == 1 or each.name.lower() == "main"]
+    if len(candidates) != 1:
+        raise UsageError(f"Say which agent to talk to with --agent: {', '.join(sorted(agents))}.")
+    return candidates[0]

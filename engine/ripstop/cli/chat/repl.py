@@ -1,0 +1,171 @@
+"""Reads prompts, and sees each through as a run of its own."""
+
+import hashlib
+import io
+import secrets
+import shlex
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from ripstop.agents.agent import Agent
+from ripstop.app import App
+from ripstop.cli import prompts, wording
+from ripstop.cli.chat.display import Display
+from ripstop.cli.output import ExitCode, complain, tell
+from ripstop.client import ApprovalInfo, Event, Run
+from ripstop.client.connection import person
+from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
+from ripstop.kernel.names import check_label
+from ripstop.kernel.records import ENDED, RunStatus
+
+_OPEN = [status for status in RunStatus if status not in ENDED]
+
+
+class _NeedsPerson(Exception):
+    """The turn cannot go on with what this chat can be told."""
+
+
+class Chat:
+    def __init__(self, app: App, agent: Agent, by: str | None) -> None:
+        self._app, self._agent, self._by, self._client = app, agent, person(by), app.client()
+        self._on_terminal = sys.stdin is not None and sys.stdin.isatty()
+        self._failed = False
+
+    def hold(self, session: str | None) -> int:
+        """Gives the exit code."""
+        self._session = _new_name() if session is None else check_label(session, "--session")
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(encoding=None if self._on_terminal else "utf-8-sig", errors="replace")
+        if self._on_terminal and sys.stdout.isatty():
+            with suppress(ImportError):
+                import readline  # noqa: F401 (it gives input() editing and history)
+        try:
+            while self._hold_session():
+                self._session = _new_name()
+        except _NeedsPerson:
+            code = ExitCode.NEEDS_PERSON
+        except KeyboardInterrupt:
+            code = ExitCode.INTERRUPTED
+        else:
+            code = ExitCode.FAILED if self._failed and not self._on_terminal else ExitCode.DONE
+        tell(f"To come back, add: --session {shlex.quote(self._session)}")
+        return code
+
+    def _hold_session(self) -> bool:
+        """True if another session is wanted."""
+        # The session's own queue keeps its turns from other chats, whose agents may have the same name.
+        queue = f"chat-{hashlib.sha256(self._session.encode()).hexdigest()[:16]}"
+        named = {step.queue for step in self._app.registry.steps.values() if step.queue}
+        with self._app.worker(queues=[queue, *sorted(named)]):
+            self._greet()
+            self._resume()
+            while (line := self._read_prompt()) is not None:
+                word = line.lower().removeprefix("/")
+                if word in ("new", "exit", "quit"):
+                    return word == "new"
+                if line:
+                    self._take_turn(line, queue)
+        return False
+
+    def _greet(self) -> None:
+        earlier = ""
+        with suppress(NotFound):
+            turns = self._client.session(self._session).turns
+            earlier = f", after {turns:,} turn{'s' * (turns != 1)}" if turns else ""
+        tell(f"Talking to {self._agent.name} in session {self._session}{earlier}. Type new to start afresh, or exit.")
+
+    def _resume(self) -> None:
+        for run in reversed(self._client.runs(_OPEN, labels={"chat": self._session})):
+            if run.workflow != self._agent.name:
+                raise Conflict(
+                    f"Session {self._session} has an unfinished turn with {run.workflow}. "
+                    f"Come back with that agent, or end the turn: ripstop cancel {run.id} --force"
+                )
+            tell(f"Resuming the open turn: {run.inputs['prompt']}")
+            self._see_through(self._client.get(run.id))
+
+    def _read_prompt(self) -> str | None:
+        while True:
+            try:
+                return input("you> " if self._on_terminal else "").strip()
+            except (EOFError, KeyboardInterrupt) as key:
+                if self._on_terminal:
+                    tell("")
+                if isinstance(key, EOFError):
+                    return None
+                if not self._on_terminal:
+                    raise
+
+    def _take_turn(self, prompt: str, queue: str) -> None:
+        inputs = {"prompt": prompt, "session": self._session}
+        try:
+            run = self._client.start(self._agent, inputs, queue=queue, labels={"chat": self._session})
+        except InvalidValue as refusal:
+            self._failed = True
+            complain(str(refusal))
+        else:
+            self._see_through(run)
+
+    def _see_through(self, run: Run[Any]) -> None:
+        began, display = time.monotonic(), Display()
+        self._cursor: str | None = None
+        try:
+            self._follow(run, display)
+        except KeyboardInterrupt:
+            display.end_line()
+            tell("Cancelling the turn, once its running tools end. Ctrl-C again leaves.")
+            with suppress(Conflict):  # it has just ended
+                run.cancel(by=self._by)
+            self._follow(run, display, asks=False)
+        info = run.info()
+        self._failed |= info.status == RunStatus.FAILED
+        display.finish(info, time.monotonic() - began)
+
+    def _follow(self, run: Run[Any], display: Display, asks: bool = True) -> None:
+        for event in run.events(self._cursor):
+            self._cursor = event.cursor
+            display.show(event)
+            if asks and event.type in ("approval_requested", "bad_edit"):
+                for approval in self._client.approvals(run.id):
+                    if approval.step == event.step:
+                        display.end_line()
+                        self._ask(approval)
+            elif _needs_operator(event):
+                display.end_line()
+                for line in wording.needs(run.info(), run.steps(), []):
+                    tell(line)
+                if not self._on_terminal:
+                    raise _NeedsPerson
+
+    def _ask(self, approval: ApprovalInfo) -> None:
+        try:
+            if self._on_terminal:
+                prompts.ask(self._client, approval, self._by)
+            else:
+                self._ask_the_pipe(approval)
+        except EOFError:
+            for line in wording.how_to_decide(approval):
+                tell(line)
+            raise _NeedsPerson from None
+
+    def _ask_the_pipe(self, approval: ApprovalInfo) -> None:
+        """One line decides. To ask again would let a yes that was meant for a later call approve this one."""
+        for line in [*wording.request(approval), "Approve? [y/N]"]:
+            tell(line)
+        decide = self._client.approve if input().strip().lower() in ("y", "yes") else self._client.reject
+        try:
+            decide(approval.id, by=self._by)
+        except (Conflict, Expired) as too_late:
+            tell(str(too_late))
+
+
+def _needs_operator(event: Event) -> bool:
+    return event.type == "status_changed" and event.data["status"] in (RunStatus.IN_DOUBT, RunStatus.STUCK)
+
+
+def _new_name() -> str:
+    return f"chat-{secrets.token_hex(4)}"

@@ -1,0 +1,85 @@
+"""The commands for sessions."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ripstop.cli.options import AsJson
+from ripstop.cli.output import aligned, print_json, print_lines, say
+
+if TYPE_CHECKING:
+    from ripstop.client import Client, TurnInfo
+
+commands = typer.Typer(help="List, show and clear agents' conversations.")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The session's name.")]
+Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose sessions they are.")]
+Limit = Annotated[int, typer.Option("--limit", metavar="N", help="How many at most.")]
+
+
+@commands.callback(invoke_without_command=True)
+def _alone(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_all(as_json=as_json)
+
+
+@commands.command("list")
+def list_all(
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="NAME", help="The last name of the page before.")] = None,
+    limit: Limit = 100,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """List sessions, by name."""
+    from ripstop.cli.wording import local_time
+
+    found = _client(tenant).sessions(agent=agent, after=after, limit=limit)
+    if as_json:
+        print_json([each.as_json() for each in found])
+    elif not found:
+        say("No sessions.")
+    else:
+        rows = [
+            (each.name, each.agent, str(each.turns), local_time(each.updated_at), each.open_run or "") for each in found
+        ]
+        print_lines(aligned([("SESSION", "AGENT", "TURNS", "UPDATED", "OPEN RUN"), *rows]))
+
+
+@commands.command()
+def show(name: Name, limit: Limit = 100, tenant: Tenant = None, as_json: AsJson = False) -> None:
+    """Print a session's newest turns."""
+    client = _client(tenant)
+    session, turns = client.session(name), client.session_turns(name, limit=limit)
+    if as_json:
+        print_json(session.as_json() | {"history": [turn.as_json() for turn in turns]})
+        return
+    print_lines(line for turn in turns for line in _lines(turn))
+    if session.open_run:
+        say(f"Run {session.open_run} has a turn open.")
+
+
+@commands.command()
+def clear(name: Name, tenant: Tenant = None) -> None:
+    """Remove a session and its turns. Its runs stay."""
+    client = _client(tenant)
+    turns = client.clear_session(client.session(name).name)
+    say(f"Session {name} is cleared of {turns:,} turn{'s' * (turns != 1)}.")
+
+
+def _lines(turn: "TurnInfo") -> Iterator[str]:
+    from ripstop.cli.wording import local_time
+
+    yield f"Turn {turn.number}, {local_time(turn.ended_at)}, run {turn.run}"
+    for message in turn.messages:
+        lines = str(message["content"]).splitlines() if message.get("content") else []
+        lines += ["{name}({arguments})".format_map(call["function"]) for call in message.get("tool_calls") or ()]
+        for n, line in enumerate(lines):
+            yield f"  {'' if n else message['role']:<9}  {line}"
+
+
+def _client(tenant: str | None) -> "Client":
+    from ripstop.client import Client
+
+    return Client(tenant=tenant)

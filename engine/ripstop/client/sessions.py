@@ -1,0 +1,40 @@
+"""What a client tells of sessions."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from ripstop.client.info import _Info, moment
+from ripstop.journal.transactions import Row
+from ripstop.kernel import codec
+
+
+@dataclass(frozen=True)
+class SessionInfo(_Info):
+    """`agent` is the last to have begun a turn. `open_run` is the run whose turn is open, if there is one."""
+
+    name: str
+    agent: str
+    turns: int
+    open_run: str | None
+    created_at: datetime
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        return cls(row.name, row.agent, row.turns, row.run, moment(row.created_at), moment(row.updated_at))
+
+
+@dataclass(frozen=True)
+class TurnInfo(_Info):
+    """A prompt and all that came of it. `run` may have been pruned."""
+
+    number: int
+    agent: str
+    run: str
+    messages: list[dict[str, Any]]
+    ended_at: datetime
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        return cls(row.number, row.agent, row.run, codec.loads(row.messages), moment(row.ended_at))
