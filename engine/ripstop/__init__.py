@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ripstop.app import App
     from ripstop.client import AsyncClient, Client, Run
     from ripstop.kernel.approvals import Approval
+    from ripstop.kernel.budgets import Budget
     from ripstop.kernel.context import Context
     from ripstop.kernel.current import current_step
 
@@ -38,6 +39,7 @@ __all__ = [
     "App",
     "Approval",
     "AsyncClient",
+    "Budget",
     "BudgetExceeded",
     "ChildFailed",
     "Client",
@@ -68,8 +70,10 @@ _LAZY = {
     "App": "ripstop.app",
     "Approval": "ripstop.kernel.approvals",
     "AsyncClient": "ripstop.client",
+    "Budget": "ripstop.kernel.budgets",
     "Client": "ripstop.client",
     "Context": "ripstop.kernel.context",
+    "Guard": "ripstop.guards",
     "Run": "ripstop.client",
     "current_step": "ripstop.kernel.current",
 }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from ripstop.agents.agent import Agent, AgentOptions
 from ripstop.durations import Duration
+from ripstop.kernel.budgets import Budget
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow, check_inputs
@@ -49,15 +50,28 @@ class App:
     def workflow(self, function: Callable[..., Awaitable[R]], /) -> Workflow[R]: ...
     @overload
     def workflow(
-        self, /, *, name: str | None = None, version: int = 1, deadline: Duration | None = None
+        self,
+        /,
+        *,
+        name: str | None = None,
+        version: int = 1,
+        deadline: Duration | None = None,
+        budget: Budget | None = None,
     ) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
     def workflow(
-        self, function: Any = None, /, *, name: str | None = None, version: int = 1, deadline: Duration | None = None
+        self,
+        function: Any = None,
+        /,
+        *,
+        name: str | None = None,
+        version: int = 1,
+        deadline: Duration | None = None,
+        budget: Budget | None = None,
     ) -> Any:
         """Declare a workflow. A new run takes the newest `version` of its name, and keeps it."""
 
         def declare(function: Callable[..., Awaitable[R]]) -> Workflow[R]:
-            self.registry.add_workflow(workflow := Workflow(function, name, version, deadline))
+            self.registry.add_workflow(workflow := Workflow(function, name, version, deadline, budget))
             return workflow
 
         return declare if function is None else declare(function)

@@ -1,6 +1,7 @@
 """Works on a run in this process until it ends or needs someone who is not here, then says how it stands."""
 
 import json
+import re
 import shlex
 import signal
 import sys
@@ -15,15 +16,16 @@ from ripstop.cli import prompts, wording
 from ripstop.cli.output import ExitCode, print_json, tell
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command, visible
-from ripstop.client import Client, Event, Run
+from ripstop.client import Client, Event, Run, StepInfo
 from ripstop.errors import DatabaseUnavailable, NotFound
-from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
+from ripstop.kernel.records import ENDED, NEEDS_PERSON, Kind, RunStatus, StepStatus
 from ripstop.redaction import redact
 from ripstop.settings import Settings
 
 _PAUSE = 0.05
 _SETTLE_DOWN = 2.0
 _DESCENDANTS_A_LOOK = 10
+_OUT_OF_BUDGET = re.compile(r"(ChildFailed: Child run \S+ failed: )*BudgetExceeded: ")
 
 
 def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None, json_stream: TextIO | None) -> int:
@@ -41,13 +43,22 @@ def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None,
         return ExitCode.DONE
     if info.status in ENDED:
         tell(f"Run {run.id} {info.status}" + (f": {info.error}" if info.error else "."))
+        if _OUT_OF_BUDGET.match(info.error or ""):
+            return ExitCode.OUT_OF_BUDGET
         return ExitCode.HALTED if info.status == RunStatus.HALTED else ExitCode.FAILED
     for line in wording.needs(info, steps, client.approvals(run.id)) if finished else ():
         tell(line)
     if app.settings.database_url != Settings.load().database_url:
         tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(redact(app.settings.database_url))}")
     tell(f"The run is saved. Go on with: {command('run', *sources, options=f'--id {shlex.quote(run.id)}')}")
-    return ExitCode.NEEDS_PERSON if finished else ExitCode.INTERRUPTED
+    if not finished:
+        return ExitCode.INTERRUPTED
+    return ExitCode.OUT_OF_BUDGET if _waits_only_for_top_ups(info.status, steps) else ExitCode.NEEDS_PERSON
+
+
+def _waits_only_for_top_ups(status: str, steps: Sequence[StepInfo]) -> bool:
+    held = {step.kind for step in steps if step.status == StepStatus.HELD}
+    return status == RunStatus.PAUSED and held == {Kind.BUDGET}
 
 
 def _work(app: App, follower: "_Follower") -> bool:

@@ -27,6 +27,7 @@ class ExitCode(IntEnum):
     DONE = 0
     FAILED = 1
     USAGE = 2
+    OUT_OF_BUDGET = 3
     NEEDS_PERSON = 4
     HALTED = 6
     INTERRUPTED = 130

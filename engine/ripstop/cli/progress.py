@@ -13,10 +13,11 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ripstop.cli import wording
 from ripstop.cli.output import console, styled_status
 from ripstop.cli.text import length_of_time, named, shorten, visible
 from ripstop.client import Event
-from ripstop.kernel.records import Kind, StepStatus
+from ripstop.kernel.records import MARKERS, Kind, StepStatus
 
 _MOST_OPEN = 10
 _WAITS_AT_ONCE = (Kind.TIMER, Kind.RECEIVE, Kind.CHILD)
@@ -79,7 +80,11 @@ class Progress:
     def _apply(self, event: Event) -> _Step | None:
         """The step whose status the event changes."""
         key, data = event.step or "", event.data
-        if event.type == "step_issued" and data["kind"] != Kind.PATCH:
+        if (
+            event.type == "step_issued"
+            and data["kind"] not in MARKERS
+            and not wording.is_accounting(data["kind"], data["name"])
+        ):
             arguments = shorten(named(data["input"]), 60) if data["kind"] in (Kind.STEP, Kind.TOOL) else ""
             status = StepStatus.WAITING if data["kind"] in _WAITS_AT_ONCE else StepStatus.READY
             return self._open.setdefault(key, _Step(key, arguments, status, event.time))

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, named, shorten, visible
-from ripstop.cli.wording import awaited, labels, local_time, spent
+from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, spent
 from ripstop.client import Event, RunInfo, StepInfo
-from ripstop.kernel.records import Kind, RunStatus, StepStatus
+from ripstop.kernel.records import DRAW, Kind, RunStatus, StepStatus
 
 _WIDTH = 100  # of a value; --json has them whole
 _INDENT = " " * 10
@@ -35,7 +35,7 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
     yield from (Text(visible(f"{label:<9}{value}")) for label, value in _facts(run).items() if value)
     if run.inputs:
         yield Text(f"Inputs   {shorten(named(run.inputs), _WIDTH)}")
-    if steps:
+    if steps := [step for step in steps if not is_accounting(step.kind, step.name) or step.waits_for == DRAW]:
         header = ("AT".ljust(len(_INDENT) - 2), "KIND", "STEP", "STATUS", "ATTEMPTS", "TOOK")
         heading, *rows = aligned([header, *(_row(step, start) for step in steps)])
         yield from (Text(), Text(heading.plain, "bold"))
@@ -74,6 +74,8 @@ def _detail(label: str, text: str, style: str = "dim") -> Text:
 def _asked(step: StepInfo) -> Iterator[Text]:
     if step.kind == Kind.AGENT:
         yield _detail("prompt", literal(step.input.get("prompt")))
+    elif step.kind == Kind.NOTE and "message" in step.input:
+        yield _detail("warns", step.input["message"], "yellow")
     elif step.kind != Kind.MODEL and step.input:  # a model's input only points at earlier steps
         yield _detail("in", named(step.input))
 
@@ -95,6 +97,8 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
             yield _detail("says", literal(message["content"]))
         for call in message.get("tool_calls") or ():
             yield _detail("calls", f"{call['function']['name']} {call['function']['arguments']}")
+        if step.usage:
+            yield _detail("used", cost(step.usage))
     elif step.result is not None:
         yield _detail("out", literal(step.result))
 

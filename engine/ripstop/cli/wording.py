@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
 from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
-from ripstop.kernel.records import ENDED, RunStatus, StepStatus
+from ripstop.kernel.records import DRAW, ENDED, GRANT, SHARE, SPEND, Kind, RunStatus, StepStatus
 
 
 def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:
@@ -20,8 +21,17 @@ def local_time(moment: datetime) -> str:
 def spent(usage: Usage) -> str:
     if not usage.calls:
         return ""
-    cost = f", ${usage.usd:.4f}" if usage.usd else ""
-    return f"{usage.calls:,} model call{'s' * (usage.calls != 1)}, {usage.tokens:,} tokens{cost}"
+    return f"{usage.calls:,} model call{'s' * (usage.calls != 1)}, {cost(usage)}"
+
+
+def cost(usage: Usage) -> str:
+    places = 4 if usage.usd >= Decimal("0.001") else 6
+    return f"{usage.tokens:,} tokens" + (f", ${usage.usd:.{places}f}" if usage.usd else "")
+
+
+def is_accounting(kind: str, name: str) -> bool:
+    """Whether a step is only word between a child and its parent about their budget."""
+    return kind in (Kind.BUDGET, Kind.NOTE) and name in (DRAW, SPEND, SHARE, GRANT)
 
 
 def labels(run: RunInfo) -> str:
@@ -38,6 +48,7 @@ def awaited(step: StepInfo) -> str:
         "seat": "a place under its concurrency limit",
         "rate": "its turn under its rate limit",
         "retry": "its next attempt",
+        "draw": "room in its parent's budget",
         "code": "a worker whose code takes its arguments",
     }.get(step.waits_for or "", step.waits_for)
     return f"for {what}" + (f", until {local_time(step.waits_until)}" if step.waits_until else "")

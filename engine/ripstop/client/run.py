@@ -18,7 +18,7 @@ from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
 from ripstop.journal import decisions, forks, runs, signals, stops, views
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
-from ripstop.kernel.records import ENDED, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
+from ripstop.kernel.records import ENDED, MARKERS, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
 from ripstop.kernel.shapes import Shape
 
 R = TypeVar("R", covariant=True)
@@ -169,7 +169,7 @@ class Run(Generic[R]):
 
         Raises WouldRepeat if effects without a business key would happen again, unless `repeat_effects` allows it.
         """
-        steps = [each for each in self.steps() if each.kind not in (Kind.PATCH, Kind.CANCEL)]
+        steps = [each for each in self.steps() if each.kind not in (*MARKERS, Kind.CANCEL)]
         if step is None:
             failed = [each for each in steps if each.status not in (StepStatus.SUCCEEDED, StepStatus.CANCELLED)]
             if not failed:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ripstop.errors import NotFound
-from ripstop.journal import children, group_commit, issuing, limits, runs, signals, steps, withdrawals
+from ripstop.journal import children, draws, group_commit, issuing, limits, runs, signals, steps, withdrawals
 from ripstop.journal.issuing import HandOver, NewStep
 from ripstop.journal.records import Notice, Position, Stored
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
@@ -13,7 +13,7 @@ from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
 
 # What a replay needs of its run, but for the inputs.
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
-                  generation, start_seq, start_position, depth, began_at, due_at, ended_at"""
+                  generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at"""
 _INPUTS = "coalesce(next_inputs, inputs)"
 _HEAD = f"""
     SELECT {HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS first_inputs
@@ -104,9 +104,10 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
         _end_wait_if_possible(tx, run, step)
     for lane, policy in {step["seat_lane"]: step["policy"] for step in live if step["waits_for"] == "seat"}.items():
         tx.news.hints += map(steps.hint, limits.fill_seats(tx, lane, steps.policy_of(policy)))
+    draws.pass_on(tx, run, new)
     if advance.ending and advance.status == RunStatus.QUEUED:
         signals.put_back(tx, run, advance.ending.at)
-        runs.continue_as_new(tx, run, advance.ending.result)
+        runs.continue_as_new(tx, run, advance.ending)
     elif advance.ending:
         runs.end(tx, run, advance.ending)
     elif _may_be_unstuck(at, advance) or any(step["status"] == "held" for step in live):
@@ -145,3 +146,5 @@ def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
             signals.deliver(tx, run, steps.lock(tx, run, new["key"]))
         case "child":
             children.start(tx, run, new)
+        case "share":  # its digest is the key of the child's step
+            children.look_at(tx, run, steps.lock(tx, run, new["digest"]))

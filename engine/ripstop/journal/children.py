@@ -3,25 +3,33 @@
 from contextlib import suppress
 
 from ripstop.errors import Conflict
-from ripstop.journal import runs, steps, stops
+from ripstop.journal import draws, runs, steps, stops
 from ripstop.journal.issuing import NewStep
 from ripstop.journal.transactions import Journal, Row, Transaction, query
+from ripstop.kernel import codec
 from ripstop.kernel.records import RunStatus, StepStatus, error_line, error_text
 
 _LOOK_AGAIN_AFTER = 1.0
+_CHILD = "SELECT id, status, result, error, cancel_seq, ended_at, budgets FROM ripstop_runs WHERE id = :id"
 
 
 def start(tx: Transaction, parent: Row, step: NewStep) -> None:
     child = runs.NewRun(step["child_id"], step["name"], step["input"], tenant=parent.tenant, queue=step["queue"])
-    runs.insert(tx, child, parent_id=parent.id, parent_step=step["key"], depth=parent.depth + 1, trace=parent.trace)
+    origin = {"parent_id": parent.id, "parent_step": step["key"], "depth": parent.depth + 1, "trace": parent.trace}
+    runs.insert(tx, child, budgets=step["budgets"], **origin)
 
 
 def look_at(tx: Transaction, parent: Row, step: Row) -> None:
-    """Settle a child's step if the child has ended."""
-    child = tx.one(
-        "SELECT id, status, result, error, cancel_seq, ended_at FROM ripstop_runs WHERE id = :id", id=step.child_id
-    )
-    if child.ended_at is None:
+    """Settle a child's step if the child has ended. A parent whose budgets it shares hears what it spent first."""
+    if step.seq is not None:  # the child never started, or this is a fork that kept its outcome
+        draws.tell_parent(tx, parent, step, ended=True)
+        return
+    child = tx.one(_CHILD, id=step.child_id)
+    shares = child.budgets is not None and codec.loads(child.budgets)["shared"]
+    unheard = shares and not draws.tell_parent(tx, parent, step, ended=child.ended_at is not None)
+    if unheard and child.ended_at is not None and parent.settled > parent.applied and parent.ended_at is None:
+        steps.change(tx, parent, step, due_at=parent.now + _LOOK_AGAIN_AFTER)  # it is about to listen again
+    elif child.ended_at is None:
         stop_is_owed = step.withdrawn and (child.cancel_seq is None or parent.ended_at is not None)
         steps.change(tx, parent, step, due_at=parent.now + _LOOK_AGAIN_AFTER if stop_is_owed else None)
     elif child.status == RunStatus.SUCCEEDED:

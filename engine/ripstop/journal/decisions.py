@@ -44,10 +44,14 @@ def decide(tx: Transaction, id: str, tenant: str | None, decision: Decision, fit
     if step.status != StepStatus.HELD:
         raise Conflict(f"Approval {id} is not open: its step is {step.status}.")
 
-    made = _checked(step, decision, fit) | {"comment": decision.comment, "at": run.now}
+    made: dict[str, Any] = _checked(step, decision, fit) | {"comment": decision.comment, "at": run.now}
     seen = {"name": step.name, "arguments": codec.loads(step.input), "role": step.role}
     entries.append(tx, run.id, step.key, "decision", approval=id, seen=seen, **made)
-    if decision.verdict == "approve":
+    if step.kind == Kind.BUDGET and decision.verdict != "reject":
+        offered = {unit: seen["arguments"][unit] for unit in codec.loads(step.request)["schema"]["properties"]}
+        result = codec.dumps(offered | made.get("edit", {}))
+        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
+    elif decision.verdict == "approve":
         steps.make_ready(tx, run, step, decision=codec.dumps(made), error=None)
     elif decision.verdict == "reject":
         steps.settle_and_wake(tx, run, step, StepStatus.REJECTED, decision=codec.dumps(made))
@@ -60,6 +64,8 @@ def _checked(step: Row, decision: Decision, fit: Fit) -> dict[str, Any]:
     """The parts of a decision that make it the same as another."""
     made: dict[str, Any] = {"decision": decision.verdict, "by": decision.by}
     schema, is_question = codec.loads(step.request)["schema"], step.kind == Kind.QUESTION
+    if decision.verdict == "answer" and step.kind == Kind.BUDGET:
+        return made | {"edit": fit(_amounts(decision.value, list(schema["properties"])), schema, "The top-up")}
     if decision.verdict == "approve" and is_question:
         raise InvalidValue(f"{step.approval_id} is a question. Answer it or reject it.")
     if decision.verdict == "answer" and not is_question:
@@ -73,6 +79,15 @@ def _checked(step: Row, decision: Decision, fit: Fit) -> dict[str, Any]:
             raise InvalidValue(f"{forbidden[0]!r:.80} cannot be edited. {allowed}")
         made["edit"] = fit(decision.edit, schema | {"required": []}, "The edit")
     return made
+
+
+def _amounts(answer: Any, units: list[str]) -> Any:
+    """A top-up of a budget with one limit may be a bare amount."""
+    if isinstance(answer, dict) or (isinstance(answer, str) and answer.lstrip().startswith("{")):
+        return answer
+    if len(units) > 1:
+        raise InvalidValue(f'This budget limits {" and ".join(units)}. Name the amounts, as in {{"{units[0]}": 100}}.')
+    return {units[0]: answer.strip().removeprefix("$") if isinstance(answer, str) and units == ["usd"] else answer}
 
 
 def _repeats(first: dict[str, Any], step: Row, decision: Decision, fit: Fit) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import children, ciphers, outcomes, runs, steps, ticks
+from ripstop.journal import children, ciphers, draws, outcomes, runs, steps, ticks
 from ripstop.journal.records import Hint, Notice
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 from ripstop.kernel.records import StepStatus
@@ -99,6 +99,8 @@ def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schem
         steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED)
     elif step.waits_for == "child":
         children.look_at(tx, run, step)
+    elif step.waits_for == "draw":
+        draws.take_grant(tx, run, step)
     elif step.waits_for == "key":
         steps.admit(tx, run, step)
     else:

@@ -4,11 +4,11 @@ from ripstop.errors import Conflict, WouldRepeat
 from ripstop.journal import entries, runs, steps
 from ripstop.journal.transactions import Row, Transaction, transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, StepStatus
+from ripstop.kernel.records import MARKERS, Kind, StepStatus
 
 _SOURCE = """
     SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,
-           cancel_seq, began_at
+           cancel_seq, began_at, parent_id, budgets
     FROM ripstop_runs WHERE id = :id"""
 _STEPS = """
     SELECT key, position, cause, seq, kind, status, policy, business_key, unsure,
@@ -36,14 +36,16 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     source = tx.one(_SOURCE, id=id)
     history = tx.all(_STEPS, id=id, after=source.start_position)
     point = _fork_point(run, source, history, key)
-    kept = [step for step in history if _is_kept(step, point)]
+    # What was said with a child that starts afresh goes with it.
+    afresh = tuple(f"{step.key}/" for step in history if step.kind == Kind.CHILD and not _is_kept(step, point))
+    kept = [step for step in history if _is_kept(step, point) and not step.key.startswith(afresh)]
     kept_keys = {step.key for step in kept}
     again = [step.key for step in history if step.key not in kept_keys and _would_repeat(tx, run, step)]
     if again and not repeat_effects:
         raise WouldRepeat(id, again)
 
     new = runs.NewRun(fork_id, source.workflow, source.inputs, tenant=source.tenant, queue=source.queue)
-    runs.insert(tx, new, forked_from=id)
+    runs.insert(tx, new, forked_from=id, budgets=source.budgets)
     seqs = {seq: n for n, seq in enumerate(sorted(step.seq for step in kept if step.seq), start=1)}
     for n, step in enumerate(kept, start=1):
         place = {"position": n, "seq": seqs.get(step.seq), "cause": seqs.get(step.cause, 0)}
@@ -56,7 +58,9 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
 def _fork_point(run: Row, source: Row, history: list[Row], key: str) -> Row:
     if run.ended_at is None:
         raise Conflict(f"Run {run.id} is {run.status}. Only a run that has ended can be forked: cancel it first.")
-    if unsettled := [step.key for step in history if step.seq is None and step.kind != Kind.PATCH]:
+    if source.budgets is not None and codec.loads(source.budgets)["shared"]:
+        raise Conflict(f"Run {run.id} spent from a budget of run {source.parent_id}. Fork that run instead.")
+    if unsettled := [step.key for step in history if step.seq is None and step.kind not in MARKERS]:
         raise Conflict(f"The outcome of step {unsettled[0]} of run {run.id} is not known yet. Wait, or resolve it.")
     point = next((step for step in history if step.key == key), None)
     if point is None or (source.cancel_seq is not None and point.cause >= source.cancel_seq):

@@ -8,9 +8,9 @@ from ripstop.journal import steps
 from ripstop.journal.records import Claim, Hint, Position
 from ripstop.journal.transactions import Transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import Command, Kind
+from ripstop.kernel.records import MARKERS, Command, Kind
 
-NewStep = dict[str, Any]  # by column, but `due_in` and `expires_in` are seconds from now
+NewStep = dict[str, Any]  # by column, but `due_in` and `expires_in` are seconds from now, and `budgets` is a child's
 
 # The columns that a command fixes, with their PostgreSQL types.
 COLUMNS = {
@@ -37,7 +37,7 @@ class HandOver:
 def is_plain(command: Command) -> bool:
     """Whether inserting its row is all there is to do."""
     shares = command.business_key is not None or command.seat_lane is not None
-    return not (shares or command.request or command.kind in (Kind.RECEIVE, Kind.CHILD))
+    return not (shares or command.request or command.kind in (Kind.RECEIVE, Kind.CHILD, Kind.BUDGET, Kind.NOTE))
 
 
 def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
@@ -69,7 +69,7 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
         step |= {"request": codec.dumps(asdict(request)), "approval_id": f"ap-{identity[32:48]}", "role": request.role}
     if command.seat_lane is not None:
         step["seat_lane"] = command.seat_lane
-    if command.kind == Kind.PATCH:
+    if command.kind in MARKERS:
         return step | {"status": "succeeded"}
     if command.business_key is not None:
         return step | {"status": "waiting", "waits_for": "key", "business_key": command.business_key}
@@ -78,7 +78,10 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
     if command.seat_lane is not None:
         return step | {"status": "waiting", "waits_for": "seat"}
     if command.kind == Kind.CHILD:
-        return step | {"status": "waiting", "waits_for": "child", "child_id": f"{command.name:.100}-{identity[32:52]}"}
+        child = {"child_id": f"{command.name:.100}-{identity[32:52]}", "budgets": command.budgets}
+        return step | {"status": "waiting", "waits_for": "child", **child}
+    if command.kind == Kind.BUDGET:
+        return step | {"status": "waiting", "waits_for": command.name}
     if command.handler is None:
         waits_for = "signal" if command.kind == Kind.RECEIVE else "time"
         return step | {"status": "waiting", "waits_for": waits_for, "due_in": command.delay}

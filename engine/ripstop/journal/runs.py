@@ -18,10 +18,10 @@ COLUMNS = """id, workflow, tenant, queue, seed, status, settled, applied, start_
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
-                              deadline_at)
+                              deadline_at, budgets)
     VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
             :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
-            {now} + :delay + :deadline)
+            {now} + :delay + :deadline, :budgets)
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = f"SELECT {COLUMNS} FROM ripstop_runs WHERE id = :id {{locked}}"
 _END = """
@@ -32,7 +32,7 @@ _CONTINUE = """
     UPDATE ripstop_runs
     SET generation = generation + 1, next_inputs = :inputs, version = 0, seed = :seed, entropy = :entropy,
         start_seq = applied, applied = applied - 1, start_position = issued, status = 'running', began_at = {now},
-        due_at = {now} + :grace
+        due_at = {now} + :grace, budgets = :budgets
     WHERE id = :id"""
 _FIRST_NEED = """
     SELECT status, kind, name FROM ripstop_steps
@@ -73,7 +73,8 @@ def _create(tx: Transaction, new: NewRun) -> None:
 
 def insert(tx: Transaction, new: NewRun, **origin: Any) -> bool:
     """False if the id is taken. `origin` has the columns that only a child or a fork sets."""
-    columns = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None} | vars(new) | origin
+    columns: dict[str, Any] = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None, "budgets": None}
+    columns |= vars(new) | origin
     if not tx.run(_INSERT, **columns, **_secrets(), format=FORMAT, due_in=new.delay or tx.grace):
         return False
     for name, value in new.labels.items():
@@ -101,8 +102,8 @@ def end(tx: Transaction, run: Row, ending: Ending) -> None:
         tx.news.hints.append(Hint(run.parent_id, run.parent_step, Kind.CHILD.value, run.workflow, run.queue))
 
 
-def continue_as_new(tx: Transaction, run: Row, inputs: str | None) -> None:
-    tx.run(_CONTINUE, id=run.id, inputs=inputs, grace=tx.grace, **_secrets())
+def continue_as_new(tx: Transaction, run: Row, ending: Ending) -> None:
+    tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **_secrets())
     tx.news.hints.append(hint(run))
 
 
@@ -134,6 +135,8 @@ def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
     """The run's status, and the reason, when a step needs a person."""
     if status == StepStatus.IN_DOUBT:
         return RunStatus.IN_DOUBT, f"the outcome of {name}"
+    if kind == Kind.BUDGET:
+        return RunStatus.PAUSED, "a top-up of its budget"
     return RunStatus.PAUSED, "an answer" if kind == Kind.QUESTION else f"approval of {name}"
 
 

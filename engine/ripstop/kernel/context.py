@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
 from random import Random
@@ -11,14 +11,19 @@ from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, overload
 from uuid import UUID
 
 from ripstop.durations import Duration, seconds
-from ripstop.errors import InvalidValue, UsageError
+from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
+from ripstop.kernel.accounts import Account, Call
 from ripstop.kernel.approvals import make_request
+from ripstop.kernel.budgets import Budget, Spend, check_budget
 from ripstop.kernel.execution import SCOPE, ContinueAsNew, Execution
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.names import check_name
+from ripstop.kernel.holds import Hold
+from ripstop.kernel.ledger import ACCOUNTS, SHARED
+from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
+from ripstop.kernel.shares import Share
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Workflow, check_inputs
 
@@ -33,7 +38,7 @@ class Conversant(Protocol):
 
     name: str
 
-    async def converse(self, ctx: "Context", prompt: str, *, output: Any = None) -> Any: ...
+    async def converse(self, ctx: "Context", prompt: Any, *, session: Any = None, output: Any = None) -> Any: ...
 
 
 class Context:
@@ -64,12 +69,59 @@ class Context:
         command.digest = codec.digest(dict(plain))  # as given: validation may fill in a random default
         return self._execution.issue(command)
 
-    async def agent(self, agent: Conversant, prompt: str, *, output: Any = None) -> Any:
+    async def agent(
+        self,
+        agent: Conversant,
+        prompt: Any,
+        *,
+        session: str | None = None,
+        output: Any = None,
+        budget: Budget | None = None,
+    ) -> Any:
         """Run an agent's ReAct loop to its answer: text, or the validated `output`."""
         if not hasattr(agent, "converse"):
             raise UsageError(f"ctx.agent takes what app.agent(...) returns, and {agent!r:.80} is not that.")
-        with self.scope(agent.name):
-            return await agent.converse(self, prompt, output=output)
+        with self.scope(agent.name), self._within(budget, None, f"The budget of this call to {agent.name}"):
+            return await agent.converse(self, prompt, output=output, **({"session": session} if session else {}))
+
+    def budget(self, budget: Budget | None, name: str | None = None) -> AbstractContextManager[Account]:
+        """Limit all model calls inside, also those of tasks and child runs. Within a run, one `name` is one account."""
+        name = None if name is None else check_label(name, "A budget's name")
+        return self._within(budget, name, "The budget" if name is None else f"The budget {name}")
+
+    @contextmanager
+    def _within(self, budget: Budget | None, name: str | None, label: str) -> Iterator[Account]:
+        account, outer = self._execution.ledger.open(check_budget(budget, "budget="), name, label), ACCOUNTS.get()
+        if account.budget and account not in outer:
+            ACCOUNTS.set((*outer, account))
+        try:
+            yield account
+        finally:
+            ACCOUNTS.set(outer)
+
+    @property
+    def usage(self) -> Spend:
+        """What this run's model calls have used, since it started or last continued as new."""
+        return self._execution.usage
+
+    @property
+    def _budgeted(self) -> bool:
+        return bool(ACCOUNTS.get()) or self._execution.ledger.shared
+
+    async def _hold(
+        self, model: str, input_bound: int, max_tokens: int | None, input_usd: str | None, output_usd: str | None
+    ) -> Hold:
+        """Room for one model call in every budget around it. Prices are dollars a token. Raises BudgetExceeded."""
+        call = Call(model, input_bound, max_tokens, input_usd, output_usd)
+        hold = self._execution.ledger.request(call, ACCOUNTS.get(), self._execution.loop.cleaning_up())
+        try:
+            refusal = await hold.decided
+        except asyncio.CancelledError:
+            hold.close(Spend())
+            raise
+        if refusal:
+            raise BudgetExceeded(refusal)
+        return hold
 
     @overload
     def ask(self, question: str, *, role: str | None = ..., expires: Duration | None = ...) -> asyncio.Future[str]: ...
@@ -105,23 +157,47 @@ class Context:
 
     @overload
     def child(
-        self, workflow: Workflow[T], inputs: Mapping[str, Any] | None = ..., *, queue: str | None = ...
+        self,
+        workflow: Workflow[T],
+        inputs: Mapping[str, Any] | None = ...,
+        *,
+        queue: str | None = ...,
+        budget: Budget | None = ...,
     ) -> asyncio.Future[T]: ...
     @overload
     def child(
-        self, workflow: str, inputs: Mapping[str, Any] | None = ..., *, queue: str | None = ...
+        self,
+        workflow: str,
+        inputs: Mapping[str, Any] | None = ...,
+        *,
+        queue: str | None = ...,
+        budget: Budget | None = ...,
     ) -> asyncio.Future[Any]: ...
     def child(
-        self, workflow: Workflow[Any] | str, inputs: Mapping[str, Any] | None = None, *, queue: str | None = None
+        self,
+        workflow: Workflow[Any] | str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        queue: str | None = None,
+        budget: Budget | None = None,
     ) -> asyncio.Future[Any]:
-        """Run a workflow as a run of its own. Raises ChildFailed. Cancelling this run cancels it too."""
+        """Run a workflow as a run of its own. Raises ChildFailed. Cancelling this run cancels it too.
+
+        Its model calls count against the budgets around this call, and against `budget`.
+        """
         if self._start.depth >= MOST_NESTING:
             raise UsageError(f"Child runs nest at most {MOST_NESTING} deep, and run {self.run_id} is that deep.")
         definition = workflow if isinstance(workflow, Workflow) else None
         name = definition.name if definition else check_name(str(workflow), "A workflow's name")
         text, digest = self._inputs(definition, inputs)
         command = Command(Kind.CHILD, name, text, digest, queue=None if queue is None else check_name(queue, "queue"))
-        return self._execution.issue(command, definition.signature.result if definition else None)
+        check_budget(budget, "budget=")
+        future = self._execution.issue(command, definition.signature.result if definition else None)
+        own = self._execution.ledger.open_for_child(budget, future.key)
+        if own or self._budgeted:
+            command.budgets = SHARED
+            Share(self._execution, future.key, ACCOUNTS.get(), own).listen()
+        return future
 
     def continue_as_new(self, inputs: Mapping[str, Any] | None = None) -> NoReturn:
         """Start this workflow afresh under the same id, in its newest version. Signals not yet received are kept."""

@@ -5,11 +5,14 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar
+from dataclasses import replace
 from typing import Any
 
-from ripstop.errors import InvalidValue, UsageError
+from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
+from ripstop.kernel.budgets import Spend
 from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.ledger import ACCOUNTS, RUN, Ledger
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import (
     Advance,
@@ -58,6 +61,8 @@ class Execution:
         self._stop = Stop(self.loop, self._open)
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
+        self.ledger = Ledger(self, self._root)
+        self.usage = Spend()  # as the providers reported it
 
     # What the runtime calls.
 
@@ -80,6 +85,8 @@ class Execution:
     def pending(self) -> Advance:
         """What the journal has yet to store."""
         ending = self._stop.instead_of_continuing(self.ending) if self.ending and self._finished() else None
+        if ending and ending.status == RunStatus.QUEUED:
+            ending = replace(ending, budgets=self.ledger.carry())
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
         withdrawals = [key for key in self._withdrawals if key in self._open]
         deadline = self.workflow.deadline if self._applied < 0 else None
@@ -114,7 +121,32 @@ class Execution:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
         command.shielded = self.loop.cleaning_up()
         self._count(command)
-        command.key, command.cause = self.next_key(command.name), self.fed
+        return self._open_step(self.next_key(command.name), command, shape)
+
+    def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture:
+        """A step that the ledger needs. It belongs to no task, and so to no scope."""
+        command.shielded = shielded
+        return self._open_step(self._key_under(key, command.name), command, None)
+
+    def note(self, under: str, name: str, facts: dict[str, Any]) -> None:
+        if not self._closed:
+            key = self._key_under(under, name)
+            self._commands.append(Command(Kind.NOTE, name, codec.dumps(facts), key=key, cause=self.fed))
+
+    def pin(self, key: str, name: str, facts: dict[str, Any] | None) -> Any:
+        """The facts that the run had when it first passed this point. Replay reads them from the note's digest."""
+        is_new = facts is not None and self.fed > self._applied
+        text = self._unmatched.digest(key) or (codec.dumps(facts) if is_new else None)
+        if text and not self._closed:
+            self._commands.append(Command(Kind.NOTE, name, text, text, key=key, cause=self.fed))
+        return codec.loads(text)
+
+    def _key_under(self, key: str, name: str) -> str:
+        self._counts[stem := f"{key}/{name}"] += 1
+        return f"{stem}#{self._counts[stem]}"
+
+    def _open_step(self, key: str, command: Command, shape: Shape | None) -> StepFuture:
+        command.key, command.cause = key, self.fed
         self._commands.append(command)
         self._open[command.key] = future = StepFuture(self.loop, command, shape, self._withdraw)
         self._working += future.works
@@ -151,6 +183,9 @@ class Execution:
 
     async def _run(self) -> str:
         SCOPE.set(self._root)
+        account = self.ledger.open(self.workflow.run_budget, RUN, f"The budget of {self.workflow.name}")
+        if account.budget:
+            ACCOUNTS.set((account,))
         signature = self.workflow.signature
         inputs = signature.load(codec.loads(self.start.inputs))
         result = await signature.call(self.workflow.function, inputs, self._make_context(self))
@@ -169,6 +204,10 @@ class Execution:
             self._drain()
             return
         self._working -= future.works
+        if settlement.kind == Kind.MODEL and settlement.result:
+            self.usage += Spend.from_plain({**(codec.loads(settlement.result).get("usage") or {}), "calls": 1})
+        if self._stop.under_way:  # a cleanup may be waiting for a top-up that has just been withdrawn
+            self.ledger.stir()
         try:
             self._stop.settle(future, settlement)
         except InvalidValue as error:
@@ -229,6 +268,8 @@ def _ending_of(main: asyncio.Task[Any], at: int) -> Ending:
     error = main.exception()
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:  # a TaskGroup's wrapper says nothing
         error = error.exceptions[0]
+    if isinstance(error, BaseExceptionGroup) and all(isinstance(each, BudgetExceeded) for each in error.exceptions):
+        error = error.exceptions[0]  # they have one cause
     if isinstance(error, ContinueAsNew):
         return Ending(RunStatus.QUEUED, result=error.args[0], at=at)
     if error is not None:

@@ -10,6 +10,8 @@ from ripstop.redaction import redact
 
 FORMAT = 1  # the replay rules that a run was started under
 DEFAULT_QUEUE = "default"
+# The names of the steps and notes that budgets ask for.
+TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
 _LONGEST_ERROR = 256 * 1024
 
 Effect = Literal["read", "idempotent", "once"]
@@ -53,9 +55,14 @@ class Kind(StrEnum):
     TIMER = "timer"
     QUESTION = "question"
     PATCH = "patch"
+    NOTE = "note"  # a fact about a budget
+    BUDGET = "budget"  # waits for a top-up, or for word between a child and its parent
     RECEIVE = "receive"
     CHILD = "child"
     CANCEL = "cancel"  # not asked for by the workflow: a request to stop, or the run's deadline
+
+
+MARKERS = (Kind.PATCH, Kind.NOTE)  # stored as succeeded and never settled: nothing waits for them
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +78,7 @@ class Start:
     depth: int = 0
     generation: int = 1
     seq: int = 0
+    budgets: str | None = None  # whether it shares its parent's, and what earlier generations spent
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +90,7 @@ class Policy:
     backoff: float = 1.0
     timeout: float | None = None
     reconciles: bool = False
+    reruns: bool = True  # after a crash or a deadline; if not, it fails with the detail `interrupted`
     concurrency: int | None = None
     rate: int | None = None  # starts in any `rate_window` seconds
     rate_window: float = 1.0
@@ -114,6 +123,7 @@ class Command:
     seat_lane: str | None = None  # the steps that share its concurrency limit
     rate_lane: str | None = None  # and its rate limit
     shielded: bool = False  # asked for in a `finally`, so cancelling the run does not stop it
+    budgets: str | None = None  # for a child's Start
     key: str = ""
     cause: int = 0  # the seq that the workflow had reached
 
@@ -148,6 +158,7 @@ class Ending:
     result: str | None = None
     error: str | None = None
     at: int = 0  # the seq that the workflow had reached
+    budgets: str | None = None  # for the next Start
 
 
 @dataclass(slots=True)

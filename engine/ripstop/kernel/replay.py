@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ripstop.kernel import codec
-from ripstop.kernel.records import Command, Issued, Kind
+from ripstop.kernel.records import MARKERS, Command, Issued
 
 
 class Mismatch(Exception):
@@ -32,6 +32,9 @@ class Unmatched:
     def __bool__(self) -> bool:
         return self._first() is not None
 
+    def digest(self, key: str) -> str | None:
+        return step.digest if (step := self._steps.get(key)) else None
+
     def add(self, steps: Iterable[Issued]) -> None:
         self._steps.update((step.key, step) for step in steps)
 
@@ -52,8 +55,8 @@ class Unmatched:
         self._steps.clear()
 
     def _first(self) -> str | None:
-        # A patch's marker outlives the ctx.patched() call that made it.
-        return next((step.key for step in self._steps.values() if step.kind != Kind.PATCH), None)
+        # A marker outlives the call that made it, such as ctx.patched().
+        return next((step.key for step in self._steps.values() if step.kind not in MARKERS), None)
 
 
 def _argument_difference(now: dict[str, Any], then: dict[str, Any]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
 from ripstop.kernel import codec
+from ripstop.kernel.budgets import Budget, check_budget
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.schedules import Schedule
@@ -26,6 +27,7 @@ class Workflow(Generic[R]):
         name: str | None = None,
         version: int = 1,
         deadline: Duration | None = None,
+        budget: Budget | None = None,
     ) -> None:
         if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
             found = getattr(function, "__name__", repr(function))
@@ -37,6 +39,7 @@ class Workflow(Generic[R]):
             raise UsageError(f"version= of {self.name} is {version!r}. Write a whole number, 1 or more.")
         self.version = version
         self.deadline = None if deadline is None else seconds(deadline, f"deadline= of {self.name}")
+        self.run_budget = check_budget(budget, f"budget= of {self.name}")
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -44,7 +47,13 @@ class Workflow(Generic[R]):
 
     def __call__(self, ctx: Any, /, *args: Any, **kwargs: Any) -> Awaitable[R]:
         """Run this workflow's code as part of the calling workflow."""
-        return self.function(ctx, *args, **kwargs)
+        if self.run_budget is None:
+            return self.function(ctx, *args, **kwargs)
+        return self._within_budget(ctx, args, kwargs)
+
+    async def _within_budget(self, ctx: Any, args: Any, kwargs: Any) -> R:
+        with ctx.budget(self.run_budget):
+            return await self.function(ctx, *args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<workflow {self.name} version {self.version}>"

@@ -42,6 +42,7 @@ class RunRow(Table, table=True):
     parent_id: str | None = string()
     parent_step: str | None = string()
     depth: int = counter()
+    budgets: str | None = string()  # whether it shares its parent's, and what earlier generations spent
     forked_from: str | None = string()
     trace: str | None = string()  # a W3C traceparent
     created_at: float = moment()
@@ -64,6 +65,7 @@ class StepRow(Table, table=True):
         index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
         index("steps_keyed", "business_key", where="waits_for = 'key'"),
         index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),
+        index("steps_sharing", "run_id", "digest", where="waits_for = 'share'"),
         index("steps_seated", "seat_lane", where="seated"),
         index("steps_unseated", "seat_lane", "created_at", "position", where="waits_for = 'seat'"),
     )
@@ -78,7 +80,7 @@ class StepRow(Table, table=True):
     handler: str | None = string()
     queue: str = string()
     status: str = string()
-    waits_for: str | None = string()  # while waiting: time, signal, child, key, seat, rate, retry or code
+    waits_for: str | None = string()  # while waiting: time, signal, child, key, seat, rate, retry, code, share or draw
     input: str = payload()
     digest: str = string()
     policy: str | None = string()
