@@ -90,6 +90,7 @@ def upgrade() -> None:
         sa.Column("parent_id", sa.Text(), nullable=True),
         sa.Column("parent_step", sa.Text(), nullable=True),
         sa.Column("depth", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("budgets", sa.Text(), nullable=True),
         sa.Column("forked_from", sa.Text(), nullable=True),
         sa.Column("trace", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
@@ -308,6 +309,13 @@ def upgrade() -> None:
         unique=True,
         postgresql_where=sa.text("seq IS NOT NULL"),
         sqlite_where=sa.text("seq IS NOT NULL"),
+    )
+    op.create_index(
+        "ripstop_steps_sharing",
+        "ripstop_steps",
+        ["run_id", "digest"],
+        postgresql_where=sa.text("waits_for = 'share'"),
+        sqlite_where=sa.text("waits_for = 'share'"),
     )
     op.create_index(
         "ripstop_steps_spending",
