@@ -25,7 +25,7 @@ def test_a_reply_has_its_usage_and_sends_no_option_that_was_left_out():
     with ScriptedModel(["Hi"]) as scripted:
         reply = complete(scripted.model, HELLO, temperature=None, max_tokens=7)
     assert reply["message"] == {"role": "assistant", "content": "Hi"}
-    assert reply["usage"] == {"tokens": 9 + 9, "usd": None}
+    assert reply["usage"] == {"tokens": 10, "input_tokens": 9, "output_tokens": 1, "usd": None, "known": True}
     assert scripted.requests == [{"model": "scripted", "messages": HELLO, "max_tokens": 7}]
 
 

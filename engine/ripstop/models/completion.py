@@ -1,28 +1,30 @@
 """One request to a model, with no retries of its own: each retry is a step."""
 
-import math
-import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from email.utils import parsedate_to_datetime
 from typing import Any, TypedDict
 
-from ripstop.errors import DetailedError
-from ripstop.models.providers import check_access, load_litellm
+from ripstop.models.failures import ModelError, model_error
+from ripstop.models.library import load_litellm
+from ripstop.models.override import current_override
+from ripstop.models.prices import as_text
+from ripstop.models.providers import ModelInfo, describe, destination
+from ripstop.models.structured import response_format
+
+__all__ = ["REQUEST_TIMEOUT", "Completion", "Message", "ModelError", "Usage", "complete"]
 
 Message = dict[str, Any]
 
 REQUEST_TIMEOUT = 600.0
 
 
-class ModelError(DetailedError):
-    """A request failed. Its details are `transient`, and `status` and `retry_after` where the provider gave them."""
-
-
 class Usage(TypedDict):
     tokens: int
+    input_tokens: int  # cached ones too
+    output_tokens: int  # reasoning too
     usd: str | None  # None for a model with no known price
+    known: bool  # False when the provider reported none: the counts are then 0, and `usd` None
 
 
 class Completion(TypedDict):
@@ -31,47 +33,101 @@ class Completion(TypedDict):
     usage: Usage
 
 
-def complete(model: str, messages: list[Message], **options: Any) -> Completion:
-    """Ask `model` once. `options` are LiteLLM's; those that are None are left to the provider."""
-    check_access(model)
-    import openai
+def complete(
+    model: str | ModelInfo,
+    messages: list[Message],
+    *,
+    on_text: Callable[[str], object] | None = None,
+    output_schema: dict[str, Any] | None = None,
+    **options: Any,
+) -> Completion:
+    """Ask `model` once, or raise ModelError. `options` are LiteLLM's; those that are None are left to the provider.
 
-    given = {name: value for name, value in options.items() if value is not None}
-    try:
-        response = load_litellm().completion(model, messages, max_retries=0, timeout=REQUEST_TIMEOUT, **given)
-    except openai.APIError as error:
-        raise _model_error(model, error) from None
-    if not response.choices:
-        raise ModelError(f"{model} sent a reply with no choices.", transient=True)
-    cost = response._hidden_params.get("response_cost")
-    return {
-        "message": response.choices[0].message.model_dump(exclude_none=True),
-        "finish_reason": response.choices[0].finish_reason,
-        "usage": {
-            "tokens": response.usage.total_tokens,
-            "usd": None if cost is None else f"{Decimal(f'{cost:.12f}').normalize():f}",
-        },
+    `on_text` is given the reply's text piece by piece as it comes. `output_schema` is passed on only where that is
+    safe, so the caller still asks for the format in words and validates the reply.
+    """
+    info = describe(model) if isinstance(model, str) else model
+    wanted = response_format(info, output_schema, with_tools=bool(options.get("tools")))
+    request = {"timeout": REQUEST_TIMEOUT} | {
+        name: value for name, value in {"response_format": wanted, **options}.items() if value is not None
     }
+    request |= {"messages": messages, "max_retries": 0, **destination(info)}
+    response = _stream(info, request, on_text) if on_text else _ask(info, request)
+    if not response or not response.choices:
+        raise ModelError(f"{info['model']} sent a reply with no choices.", transient=True)
+    choice = response.choices[0]
+    return {"message": _message(choice), "finish_reason": choice.finish_reason, "usage": _usage(info, response)}
 
 
-def _model_error(model: str, error: Exception) -> ModelError:
-    status = getattr(error, "status_code", None) or 500  # a failed connection has none
-    text = " ".join(str(error).split())
-    out_of_credit = "OpenAIException - You exceeded your current quota" in text  # a 429 that waiting does not cure
-    retry_after = _retry_after(getattr(error, "litellm_response_headers", None) or {})
-    return ModelError(
-        f"{model}: {text:.2000}",
-        transient=(status in (408, 429) or status >= 500) and not out_of_credit,
-        status=status,
-        retry_after=retry_after,
-    )
+def _ask(info: ModelInfo, request: dict[str, Any]) -> Any:
+    litellm = load_litellm()
+    try:
+        return litellm.completion(**request)
+    except Exception as error:  # not all that LiteLLM raises has a common base
+        raise model_error(info["model"], error, key=request.get("api_key"), answered=False) from None
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """The header is a number of seconds or a date."""
-    value = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return max(float(value), 0) if math.isfinite(float(value)) else None
-    with suppress(ValueError):
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
-    return None
+def _stream(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], object]) -> Any:
+    stream = _ask(info, request | {"stream": True, "stream_options": {"include_usage": True}})
+    chunks: list[Any] = []
+    try:
+        while True:
+            try:
+                chunk = next(stream, None)
+            except Exception as error:
+                raise model_error(info["model"], error, key=request.get("api_key"), answered=bool(chunks)) from None
+            if chunk is None:
+                break
+            chunks.append(chunk)
+            if chunk.choices and (text := chunk.choices[0].delta.content):
+                on_text(text)
+    finally:
+        stream.close()
+    # Left alone, LiteLLM would report "stop" for a stream that was cut, and guess the usage that was not sent.
+    if not (stream.received_finish_reason or stream.intermittent_finish_reason or stream.received_any_finish_reason):
+        raise ModelError(f"{info['model']} broke off in the middle of its reply.", transient=True)
+    response = load_litellm().stream_chunk_builder(chunks, request["messages"])
+    if response and not any(getattr(getattr(each, "usage", None), "prompt_tokens", 0) for each in stream.chunks):
+        response.usage = None
+    return response
+
+
+def _message(choice: Any) -> Message:
+    """Without the empty fields that LiteLLM adds, which differ between a stream and a whole reply."""
+    message: Message = choice.message.model_dump(exclude_none=True)
+    fields = message.pop("provider_specific_fields", {})
+    if fields := {name: value for name, value in fields.items() if value is not None}:
+        message["provider_specific_fields"] = fields
+    for call in message.get("tool_calls", ()):
+        call.pop("index", None)
+    message = {name: value for name, value in message.items() if value not in ("", [])}
+    return message if "tool_calls" in message else {"content": "", **message}
+
+
+def _usage(info: ModelInfo, response: Any) -> Usage:
+    reported = getattr(response, "usage", None)
+    read = getattr(reported, "prompt_tokens", 0) or 0
+    if read <= 0:  # no real request is empty
+        return Usage(tokens=0, input_tokens=0, output_tokens=0, usd=None, known=False)
+    # Some servers count reasoning only in the total.
+    written = max(response.usage.completion_tokens or 0, (response.usage.total_tokens or 0) - read, 0)
+    usd = _cost(info, response, read, written)
+    return Usage(tokens=read + written, input_tokens=read, output_tokens=written, usd=usd, known=True)
+
+
+def _cost(info: ModelInfo, response: Any, read: int, written: int) -> str | None:
+    if info["input_usd"] is None or info["output_usd"] is None:
+        return None
+    highest = read * Decimal(info["input_usd"]) + written * Decimal(info["output_usd"])
+    if highest and "input_usd" not in (info["gateway"] or {}) and not current_override.get():
+        response.usage.completion_tokens = written
+        with suppress(Exception):  # LiteLLM knows discounts and tiers; where it fails, the highest price stands
+            costs = load_litellm().cost_per_token(
+                info["model"],
+                read,
+                written,
+                usage_object=response.usage,
+                service_tier=getattr(response, "service_tier", None),
+            )
+            return as_text(sum(costs) or highest)
+    return as_text(highest)

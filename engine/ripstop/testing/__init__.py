@@ -7,7 +7,17 @@ if TYPE_CHECKING:
     from ripstop.testing.crashes import crash_everywhere
     from ripstop.testing.harness import Harness
     from ripstop.testing.scripted_decisions import Unscripted, answer, approve, expire, reject
-    from ripstop.testing.scripted_model import ScriptedModel, call, calls, http_error, say, tool_results
+    from ripstop.testing.scripted_model import (
+        ScriptedModel,
+        broken_off,
+        call,
+        calls,
+        http_error,
+        say,
+        too_long,
+        tool_results,
+        without_usage,
+    )
 
 __all__ = [
     "Harness",
@@ -15,6 +25,7 @@ __all__ = [
     "Unscripted",
     "answer",
     "approve",
+    "broken_off",
     "call",
     "calls",
     "crash_everywhere",
@@ -22,7 +33,9 @@ __all__ = [
     "http_error",
     "reject",
     "say",
+    "too_long",
     "tool_results",
+    "without_usage",
 ]
 
 # Imported on first use: pytest loads this package at every start, for the plugin.
@@ -31,6 +44,7 @@ _LAZY = {
     "crash_everywhere": "crashes",
     **dict.fromkeys(["Unscripted", "answer", "approve", "expire", "reject"], "scripted_decisions"),
     **dict.fromkeys(["ScriptedModel", "call", "calls", "http_error", "say", "tool_results"], "scripted_model"),
+    **dict.fromkeys(["broken_off", "too_long", "without_usage"], "scripted_model"),
 }
 
 

@@ -160,7 +160,7 @@ class Harness:
             moved = self._queue.jobs or due.horizon(self._journal) != before
             return bool(moved or self._decider.decide(self._clock.now))
         job = self._queue.jobs.popleft()
-        with self._model.during(job.hint, self._registry):
+        with self._model.during(job.hint):
             if successor := self._worker.work(job).successor:
                 self._queue.deliver(successor)
         return True

@@ -1,51 +1,60 @@
-"""Puts a scripted model in the place of every agent's own."""
+"""Puts a scripted model in the place of every other."""
 
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
-from unittest.mock import patch
+from urllib.parse import quote, unquote
 
-from ripstop.agents.agent import Agent
-from ripstop.kernel.records import Kind
-from ripstop.kernel.workflows import Registry
+from ripstop.models.override import overriding
+from ripstop.models.prices import per_token
 from ripstop.runtime.dispatch import Hint
+from ripstop.testing.loopback import LoopbackServer, Request, Response
 from ripstop.testing.scripted_model import Script, ScriptedModel
 
-Scripts = Script | Mapping[str, Script]
+Scripts = Script | Mapping[str, Script] | ScriptedModel
+
+_MEANT_FOR = "x-meant-for"
 
 
 class ModelStandIn:
-    """`scripts` is one script, or one for each agent by name. Its server starts at the first need, in `cleanup`."""
+    """`scripts` is one script, or several by model or agent. Its server starts at the first need, in `cleanup`."""
+
+    default_model = ScriptedModel.model
 
     def __init__(self, scripts: Scripts, cleanup: ExitStack) -> None:
-        self._scripts, self._cleanup = scripts, cleanup
-        self._model = ScriptedModel([])
+        self._model = scripts if isinstance(scripts, ScriptedModel) else ScriptedModel([])
+        self._scripts = scripts.script if isinstance(scripts, ScriptedModel) else scripts
+        self._cleanup, self._handler = cleanup, ""
+        self._server: LoopbackServer | None = None
         self.requests: list[dict[str, Any]] = self._model.requests
+        self.prices: tuple[str, str] | None = None
+        if prices := self._model.usd_per_million:
+            self.prices = str(per_token(prices[0])), str(per_token(prices[1]))
 
-    @contextmanager
-    def during(self, hint: Hint, registry: Registry) -> Iterator[None]:
+    def during(self, hint: Hint) -> AbstractContextManager[None]:
         """Nothing stays changed after the job, so a test can mix harnesses and real workers."""
-        with ExitStack() as patches:
-            if hint.kind in (Kind.AGENT, Kind.MODEL):
-                patches.enter_context(patch.dict(os.environ, self._environment(), RIPSTOP_MODEL=ScriptedModel.model))
-                for agent in registry.all_workflows():
-                    if isinstance(agent, Agent):
-                        patches.enter_context(patch.object(agent, "model", ScriptedModel.model))
-                self._model.script = self._script_of((hint.handler or "").rpartition(":")[0])
-            yield
+        self._handler = hint.handler or ""
+        return overriding(self)
 
-    def _script_of(self, agent: str) -> Script:
-        script = self._scripts.get(agent, ()) if isinstance(self._scripts, Mapping) else self._scripts
+    def destination(self, model: str) -> dict[str, Any]:
+        if not self._server:
+            self._server = LoopbackServer(self._answer)
+            self._cleanup.callback(self._server.stop)
+        # Under its real name, LiteLLM would shape the request for that model.
+        return {
+            "model": ScriptedModel.model,
+            "api_base": f"{self._server.url}/v1",
+            "api_key": "no-key-is-needed",
+            "extra_headers": {_MEANT_FOR: quote(model)},
+        }
+
+    def _answer(self, request: Request) -> Response:
+        model = unquote(request.headers[_MEANT_FOR])
+        return self._model.respond(request.body | {"model": model}, self._script_of(model))
+
+    def _script_of(self, model: str) -> Script:
+        script = self._scripts
+        if isinstance(script, Mapping):
+            names = (model, model.partition("/")[2], self._handler, self._handler.rpartition(":")[0])
+            script = next((script[name] for name in names if name in script), ())
         return [script] if isinstance(script, str) else script
-
-    def _environment(self) -> dict[str, str]:
-        if not self._model.env:
-            with patch.dict(os.environ):
-                self._model.__enter__()
-            self._cleanup.callback(self._stop)
-        return self._model.env
-
-    def _stop(self) -> None:
-        with patch.dict(os.environ):
-            self._model.__exit__()
