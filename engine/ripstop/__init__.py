@@ -29,6 +29,7 @@ from ripstop.errors import (
 if TYPE_CHECKING:
     from ripstop.app import App
     from ripstop.client import AsyncClient, Client, Run
+    from ripstop.guards import Guard
     from ripstop.kernel.approvals import Approval
     from ripstop.kernel.budgets import Budget
     from ripstop.kernel.context import Context
@@ -47,6 +48,7 @@ __all__ = [
     "Context",
     "DatabaseUnavailable",
     "Expired",
+    "Guard",
     "GuardBlocked",
     "InvalidValue",
     "KeyConflict",

@@ -75,7 +75,7 @@ class Execution:
             self._begin()
         self._match_stored()
         for settlement in settlements:
-            if self._finished():
+            if self._finished() and settlement.kind != Kind.CANCEL:  # that stops it from continuing as new
                 break
             self._deliver(settlement)
             self._match_stored()
