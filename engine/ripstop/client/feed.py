@@ -56,12 +56,10 @@ def _pause(tokens: Tokens, until: float) -> Generator[_Part, None, bool]:
         if batch := tokens.of_running_steps():
             streamed, until = True, min(until, time.monotonic() + 2 * _SHORTEST_PAUSE)
             yield batch
-        if not tokens.are_likely:
+        if not tokens.are_likely or (soon := time.monotonic() + _TOKENS_EVERY) >= until:
             yield Wait(ENDED, until)
             return streamed
-        if (now := time.monotonic()) >= until:
-            return streamed
-        yield Wait((), min(now + _TOKENS_EVERY, until))
+        yield Wait((), soon)
 
 
 def _batches(events: Iterable[Event]) -> Iterator[list[Event]]:

@@ -14,7 +14,8 @@ _OLD_RUNS = """
     SELECT id, created_at FROM ripstop_runs AS run
     WHERE (created_at, id) > (:created_at, :id) AND created_at <= :before AND ended_at <= :before {of_tenant}
       AND NOT EXISTS (
-          SELECT 1 FROM ripstop_steps WHERE run_id = run.id AND (seq IS NULL AND kind NOT IN ('patch', 'note') OR EXISTS (
+          SELECT 1 FROM ripstop_steps WHERE run_id = run.id
+             AND (seq IS NULL AND kind NOT IN ('patch', 'note') OR EXISTS (
               SELECT 1 FROM ripstop_keys WHERE tenant = run.tenant AND ripstop_keys.key = business_key
                  AND ripstop_keys.run_id = run.id AND state = 'freed' AND ripstop_keys.expires_at > {{now}})))
       AND NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run.parent_id AND ended_at IS NULL)

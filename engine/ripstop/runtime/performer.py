@@ -19,7 +19,7 @@ from ripstop.kernel.current import CURRENT_STEP, CurrentStep
 from ripstop.kernel.records import Kind, error_text, exception_text
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
-from ripstop.redaction import redact
+from ripstop.redaction import redact, scrub
 from ripstop.runtime import awaiting, tracing
 from ripstop.runtime.ambiguity import leaves_outcome_unknown
 from ripstop.runtime.dispatch import Broker
@@ -150,8 +150,8 @@ class _Attempt:
         shape = self.code.signature.result
         try:
             plain = shape.dump(shape.check(result))
-            text = codec.dumps_within(plain, self.max_payload)
-            shape.load(plain)  # as the workflow will, on every replay
+            text = scrub(whole := codec.dumps_within(plain, self.max_payload))
+            shape.load(plain if text is whole else codec.loads(text))  # as the workflow will, on every replay
         except Exception as error:
             cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
             message = f"it finished, and will not be run again, but its result is refused: {cause}"

@@ -8,6 +8,7 @@ from ripstop.journal import events
 from ripstop.journal.keyring import MARK, Keyring
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal
+from ripstop.redaction import scrub
 from ripstop.runtime.dispatch import Broker
 
 _LONGEST_PIECE = 500  # characters, so that a bound on pieces is a bound on memory
@@ -46,7 +47,7 @@ class Stream:
         return heard
 
     def write(self, text: str) -> None:
-        claim = self._claim
+        claim, text = self._claim, json.loads(scrub(json.dumps(text, ensure_ascii=False)))
         for start in range(0, len(text), _LONGEST_PIECE):
             piece = Piece(claim.key, claim.attempt, self._offset, text[start : start + _LONGEST_PIECE])
             self._offset += len(piece.text)

@@ -83,7 +83,7 @@ class Chat:
             if run.workflow != self._agent.name:
                 raise Conflict(
                     f"Session {self._session} has an unfinished turn with {run.workflow}. "
-                    f"Come back with that agent, or end the turn: ripstop cancel {run.id} --force"
+                    f"Come back with that agent, or end the turn: ripstop terminate {run.id}"
                 )
             tell(f"Resuming the open turn: {run.inputs['prompt']}")
             self._see_through(self._client.get(run.id))
