@@ -44,8 +44,8 @@ class _Json(logging.Formatter):
             "message": record.getMessage(),
             **_origin(record),
         }
-        if record.exc_info:
-            fields["exception"] = self.formatException(record.exc_info)
+        if trace := self.formatException(record.exc_info) if record.exc_info else record.exc_text:
+            fields["exception"] = trace
         return json.dumps({name: redact(value) if isinstance(value, str) else value for name, value in fields.items()})
 
 

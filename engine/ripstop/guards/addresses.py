@@ -19,6 +19,7 @@ _REVISION = re.compile(r"-(?![0-9]{1,3}\.[0-9]{1,3}\.[0-9])[0-9a-z]")
 _VERSION_CUE = re.compile(
     r"\b(v|ver|versions?|release[ds]?|build|firmware|rev|revision|section|clause|oid"
     r"|(up|down)grad\w+|updated?|install\w*|amd 64|arm 64)( (is|to|from|\d+))*$"
+    r"|\b((up|down)grad|bump)\w*( [a-z]+){1,2} (to|from)(( \d+)+ to)?$"
 )
 _NETWORK_CUE = re.compile(
     r"\b(ips?|ipv|inet|addr|address(es)?|host|client|server|nameserver|remote|peer|dns|ping|gateway|proxy|https?"

@@ -54,7 +54,7 @@ def _is_card(text: str, start: int, end: int) -> bool:
         return checks or len(digits) in (15, 16)
     if not checks or _JOINED_BEFORE.search(text, max(0, start - 2), start):
         return False
-    if names_other_thing(words):
+    if names_other_thing(text, start):
         return issued and grouped and len(digits) >= 15
     return (issued and (len(digits) >= 14 or not grouped)) or _CARD_CUE.search(words) is not None
 

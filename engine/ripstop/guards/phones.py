@@ -28,10 +28,10 @@ _CURRENCY_BEFORE = re.compile(r"([$€£¥#]|USD|EUR|GBP) ?\Z")
 _UNIT_AFTER = re.compile(r" ?([$€£%]|(?i:usd|eur|gbp|euros?|dollars|[mnu]?s|[kmg]i?b|bytes|tokens|times|rows)\b)")
 _NAME_AFTER = re.compile(r" [A-ZÀ-Þ][a-zà-ÿ]")  # as after a house number
 
-_DEVICES = r"(tele|cell)?phones?|t[eé]l|tel[eé]fono?|téléphone|ph|mobile?|mob|cell|fax|landline|hotline|whats ?app"
+_DEVICES = r"(tele|cell)?phones?|t[eé]l|tel[eé]fono?|téléphone|ph|mobile?|mob|cell|fax|(land|hot)line|whats ?app"
 _LABEL = re.compile(
-    rf"\b({_DEVICES}|msisdn|desk|dial|(call|text|ring|reach|contact|sms) (me|us|him|her|them)( back)?|(my|contact) number)"
-    r"( (numbers?|no|nr|num|home|work|office|is|was|are|at|on|to|\d))*$"
+    rf"\b({_DEVICES}|msisdn|desk|dial|(call|text|ring|reach|contact|sms) (me|us|him|her|them)( back)?"
+    r"|(my|contact) number)( (numbers?|no|nr|num|home|work|office|is|was|are|at|on|to|\d))*$"
 )
 _CUE = re.compile(
     rf"\b({_DEVICES}|call\w*|dial\w*|ring|rang|text(s|ed)?|sms|messag\w+|voicemail|answer\w*|reach\w*|contact\w*)"
@@ -45,7 +45,7 @@ def north_american(text: str) -> Iterator[tuple[int, int]]:
     for found in _NORTH_AMERICAN.finditer(text):
         start = found.start()
         has_other_country = re.search(r"\+[0-9]{1,3} ?\Z", text[max(0, start - 5) : start])
-        if not has_other_country and not (found[1] and names_other_thing(words_before(text, start))):
+        if not has_other_country and not (found[1] and names_other_thing(text, start)):
             yield found.span()
 
 
@@ -81,10 +81,10 @@ def _is_phone(text: str, start: int, end: int, number: str, listed: bool) -> boo
     if _LABEL.search(words):
         return not (_SOMETHING_ELSE.fullmatch(number) and not number.startswith("+"))
     if "+" in number:
-        return _is_international(number, digits) and (len(digits) > 10 or not names_other_thing(words))
+        return _is_international(number, digits) and (len(digits) > 10 or not names_other_thing(text, start))
     if _SOMETHING_ELSE.fullmatch(number) or _EPOCH.fullmatch(number):
         return False
-    if _CURRENCY_BEFORE.search(text, max(0, start - 4), start) or names_other_thing(words):
+    if _CURRENCY_BEFORE.search(text, max(0, start - 4), start) or names_other_thing(text, start):
         return False
     if listed or _LABEL_AFTER.match(text, end):
         return True
@@ -102,7 +102,7 @@ def _is_phone(text: str, start: int, end: int, number: str, listed: bool) -> boo
 
 def _is_spoken_of(words: str) -> bool:
     """A cue that a sentence has, and a log's `call=` or `message:` has not."""
-    return _CUE.search(words) is not None and words.endswith((" at", " on", " to", " is", " my", "please call"))
+    return bool(_CUE.search(words) and re.search(r"\b(at|on|to|is|please call|my( [a-z]+)?)$", words))
 
 
 def _is_dialled(number: str) -> bool:

@@ -45,6 +45,7 @@ class JqFilter:
     def __call__(self, value: Any) -> Any:
         try:
             outputs = json.loads(f"[{jq_pool.run(self._program, codec.dumps(value))}]")
+            codec.dumps(outputs)  # jq lets 1e1000 through
         except (jq_pool.JqFailed, ValueError, RecursionError) as error:
             # jq quotes the data that it stumbled on, which may be personal.
             raise InvalidValue(f"{self._what} failed: {_QUOTED_VALUE.sub('', str(error)):.500}") from None
