@@ -55,8 +55,9 @@ def complete(
     response = _stream(info, request, on_text) if on_text else _ask(info, request)
     if not response or not response.choices:
         raise ModelError(f"{info['model']} sent a reply with no choices.", transient=True)
-    choice = response.choices[0]
-    return {"message": _message(choice), "finish_reason": choice.finish_reason, "usage": _usage(info, response)}
+    choice, usage = response.choices[0], _usage(info, response)
+    reason = _finish_reason(choice, usage, request.get("max_tokens") or info["max_output_tokens"])
+    return {"message": _message(choice), "finish_reason": reason, "usage": usage}
 
 
 def _ask(info: ModelInfo, request: dict[str, Any]) -> Any:
@@ -90,6 +91,12 @@ def _stream(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], o
     if response and not any(getattr(getattr(each, "usage", None), "prompt_tokens", 0) for each in stream.chunks):
         response.usage = None
     return response
+
+
+def _finish_reason(choice: Any, usage: Usage, limit: int | None) -> str | None:
+    """For Gemini and Ollama, LiteLLM says "tool_calls" even of a reply that ran out of tokens among its calls."""
+    reason: str | None = choice.finish_reason
+    return "length" if reason == "tool_calls" and limit and usage["output_tokens"] >= limit else reason
 
 
 def _message(choice: Any) -> Message:
