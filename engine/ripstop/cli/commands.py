@@ -4,11 +4,24 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli import deciding, deploying, exporting, looking, operating, running, scheduling, serving, steering
+from ripstop.cli import (
+    deciding,
+    deploying,
+    exporting,
+    looking,
+    operating,
+    running,
+    scheduling,
+    serving,
+    sessions,
+    steering,
+)
+from ripstop.cli.chat import chat
 from ripstop.cli.demo import demo
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(demo)
+cli.command()(chat)
 cli.add_typer(running.commands)
 cli.add_typer(serving.commands)
 cli.add_typer(looking.commands)
@@ -16,6 +29,7 @@ cli.add_typer(deciding.commands)
 cli.add_typer(steering.commands)
 cli.add_typer(operating.commands)
 cli.add_typer(scheduling.commands, name="schedules")
+cli.add_typer(sessions.commands, name="sessions")
 cli.add_typer(exporting.commands)
 cli.add_typer(deploying.commands)
 
