@@ -143,8 +143,9 @@ def overrun(tx: Transaction, claim: Claim, result_schema: dict[str, Any]) -> Non
         # It keeps its lease: reconcile must not be asked while the call may yet have its effect.
         _doubt(tx, run, step, error_text("TimeoutError", message, result_schema=result_schema), due_at=step.due_at)
         return
-    failure = Failed(error_text("TimeoutError", message), unsure=True)
-    if _fail(tx, run, step, failure, may_retry=step.failures < max(claim.policy.retries, 1)):
+    details = {} if claim.policy.reruns else {"interrupted": True}
+    failure = Failed(error_text("TimeoutError", message, **details), unsure=True)
+    if _fail(tx, run, step, failure, may_retry=claim.policy.reruns and step.failures < max(claim.policy.retries, 1)):
         tx.news.hints.append(runs.hint(run))
 
 
@@ -157,9 +158,10 @@ def reap(tx: Transaction, run: Row, step: Row, result_schema: dict[str, Any]) ->
         message = f"a worker stopped {crashes} times while running it"
     if policy.effect == "once" and (poisoned or not policy.reconciles):
         _doubt(tx, run, step, error_text("WorkerLost", message, result_schema=result_schema), crashes=crashes)
-    elif poisoned or (step.withdrawn and policy.effect == "read"):
+    elif poisoned or not policy.reruns or (step.withdrawn and policy.effect == "read"):
+        error = error_text("Poisoned", message) if poisoned else error_text("WorkerLost", message, interrupted=True)
         steps.change(tx, run, step, crashes=crashes)
-        _fail(tx, run, step, Failed(error_text("Poisoned", message), unsure=True), may_retry=False)
+        _fail(tx, run, step, Failed(error, unsure=True), may_retry=False)
         tx.news.hints.append(runs.hint(run))
     else:
         entries.append_attempt(tx, step, "crashed", error_text("WorkerLost", message))
