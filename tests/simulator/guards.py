@@ -11,6 +11,7 @@ class Guard:
     text: str
     without: str
     protects: str
+    workflow: str | None = None  # one that leans on it, if few do
 
     def remove(self, monkeypatch):
         """Compile the module with the edit, and put the functions and SQL that differ into the real one."""
@@ -66,7 +67,7 @@ GUARDS = {
     ),
     "asking reconcile after a crash": Guard("runtime.performer", "if self.once and claim.unsure:", "if False:", TWICE),
     "asking reconcile after an error": Guard(
-        "runtime.performer", 'self._reconcile(f"it raised {raised}") or Failed(', "Failed(", TWICE
+        "runtime.performer", 'self._reconcile(f"it raised {raised}") or Failed(', "Failed(", TRUTH, "fan_out"
     ),
     "doubt after a crash": Guard(
         "journal.outcomes",
@@ -75,7 +76,9 @@ GUARDS = {
         TWICE,
     ),
     "doubt after a timeout": Guard("runtime.performer", "if leaves_outcome_unknown(error):", "if False:", TRUTH),
-    "doubt at the deadline": Guard("journal.outcomes", 'if claim.policy.effect == "once":', "if False:", TWICE),
+    "doubt at the deadline": Guard(
+        "journal.outcomes", 'if claim.policy.effect == "once":', "if False:", TWICE, "fan_out"
+    ),
     "due while behind": Guard(
         "journal.steps",
         "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
@@ -95,37 +98,75 @@ GUARDS = {
         "seq <= :last ORDER BY position",
         "the_engine_logs_no_error",
     ),
-    "a withdrawn effect is awaited": Guard("journal.withdrawals", "(has_effect and (", "(False and (", TRUTH),
+    "a withdrawn effect is awaited": Guard(
+        "journal.withdrawals", "(has_effect and (", "(False and (", TRUTH, "first_wins"
+    ),
     "first decision wins": Guard(
-        "journal.decisions", "if not _repeats(first, step, decision, fit):", "if False:", "one_decision_wins_and_binds"
+        "journal.decisions",
+        "if not _repeats(first, step, decision, fit):",
+        "if False:",
+        "one_decision_wins_and_binds",
+        "approvals",
     ),
     "no decision after expiry": Guard(
-        "journal.decisions", "(step.expires_at or 1e99) <= run.now", "False", "no_decision_is_taken_after_expiry"
+        "journal.decisions",
+        "(step.expires_at or 1e99) <= run.now",
+        "False",
+        "no_decision_is_taken_after_expiry",
+        "approvals",
     ),
-    "the held state": Guard("journal.issuing", '"status": "held"', '"status": "ready"', APPROVED),
-    "the held state behind a key": Guard("journal.steps", "elif step.request is None:", "elif True:", APPROVED),
-    "the approver's edit": Guard("runtime.performer", " | self.edit)", ")", APPROVED),
-    "a business key under way": Guard("journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE),
-    "a business key that is done": Guard("journal.keys", "if happened or step.unsure:", "if False:", TWICE),
-    "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS),
-    "a signal's id": Guard("journal.signals", '"dedup": dedup}', '"dedup": dedup + str(run.settled)}', SIGNALS),
-    "oldest signal first": Guard("journal.signals", "ORDER BY id LIMIT 1", "ORDER BY id DESC LIMIT 1", SIGNALS),
-    "putting signals back": Guard("journal.advances", "signals.put_back(tx, run, advance.ending.at)", "pass", ENDS),
-    "a cancel is seen first": Guard("journal.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED),
-    "a cancel withdraws at once": Guard("journal.stops", "_withdraw(tx, run, spare_shielded=True)", "pass", STOPPED),
-    "sparing a finally's steps": Guard("journal.stops", "spare_shielded and step.shielded", "False", UNDONE),
-    "a cleanup's tasks are shielded": Guard("kernel.loop", "(task.shielded or ", "(", UNDONE),
+    "the held state": Guard("journal.issuing", '"status": "held"', '"status": "ready"', APPROVED, "approvals"),
+    "the held state behind a key": Guard(
+        "journal.steps", "elif step.request is None:", "elif True:", APPROVED, "business_key"
+    ),
+    "the approver's edit": Guard("runtime.performer", " | self.edit)", ")", APPROVED, "approvals"),
+    "a business key under way": Guard(
+        "journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE, "business_key"
+    ),
+    "a business key that is done": Guard(
+        "journal.keys", "if happened or step.unsure:", "if False:", TWICE, "business_key"
+    ),
+    "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS, "business_key"),
+    "a signal's id": Guard(
+        "journal.signals", '"dedup": dedup}', '"dedup": dedup + str(run.settled)}', SIGNALS, "inbox"
+    ),
+    "oldest signal first": Guard(
+        "journal.signals", "ORDER BY id LIMIT 1", "ORDER BY id DESC LIMIT 1", SIGNALS, "inbox"
+    ),
+    "putting signals back": Guard(
+        "journal.advances", "signals.put_back(tx, run, advance.ending.at)", "pass", ENDS, "inbox"
+    ),
+    "a cancel is seen first": Guard(
+        "journal.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED, "saga"
+    ),
+    "a cancel withdraws at once": Guard(
+        "journal.stops", "_withdraw(tx, run, spare_shielded=True)", "pass", STOPPED, "saga"
+    ),
+    "sparing a finally's steps": Guard("journal.stops", "spare_shielded and step.shielded", "False", UNDONE, "saga"),
+    "a cleanup's tasks are shielded": Guard("kernel.loop", "(task.shielded or ", "(", UNDONE, "saga"),
     "awaiting a child": Guard(
-        "journal.withdrawals", "if step.child_id is not None:", "if False:", "children_end_before_their_parent"
+        "journal.withdrawals",
+        "if step.child_id is not None:",
+        "if False:",
+        "children_end_before_their_parent",
+        "family",
     ),
-    "telling the parent": Guard("journal.children", "if child.ended_at is None:", "if True:", ENDS),
-    "counting seats": Guard("journal.limits", ":lane AND seated", ":lane AND FALSE", SEATED),
-    "a withdrawn read keeps its seat": Guard("journal.withdrawals", " or (step.seated and under_way)", "", SEATED),
-    "leaving a seat": Guard("journal.steps", "step.seated and not still_going", "False", "no_seat_is_leaked"),
-    "counting starts": Guard("journal.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded"),
-    "a fork refuses to repeat": Guard("journal.forks", "if again and not repeat_effects:", "if False:", TWICE),
+    "telling the parent": Guard("journal.children", "if child.ended_at is None:", "if True:", ENDS, "family"),
+    "counting seats": Guard("journal.limits", ":lane AND seated", ":lane AND FALSE", SEATED, "limited"),
+    "a withdrawn read keeps its seat": Guard(
+        "journal.withdrawals", " or (step.seated and under_way)", "", SEATED, "limited"
+    ),
+    "leaving a seat": Guard(
+        "journal.steps", "step.seated and not still_going", "False", "no_seat_is_leaked", "limited"
+    ),
+    "counting starts": Guard(
+        "journal.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded", "limited"
+    ),
+    "a fork refuses to repeat": Guard(
+        "journal.forks", "if again and not repeat_effects:", "if False:", TWICE, "forked"
+    ),
     "a delayed start": Guard("journal.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
-    "a timer's due time": Guard("journal.timers", " AND steps.due_at <= :now", "", "no_timer_fires_early"),
+    "a timer's due time": Guard("journal.timers", " AND steps.due_at <= :now", "", "no_timer_fires_early", "timers"),
     "catching up on ticks": Guard("journal.ticks", "MOST_CAUGHT_UP if catches_up else 1", "1", "each_tick_fires_once"),
     "pruning only what has ended": Guard("journal.pruning", " AND ended_at <= :before", "", "nothing_open_is_pruned"),
 }

@@ -39,8 +39,21 @@ def _send_signals(sim, run):
     with suppress(Conflict):  # it was stopped
         for number in range(SIGNALS):
             for _ in range(sim.random.randint(1, 2)):  # a sender may repeat itself
-                sim.scheduler.pause(sim.random.choice((0, 0, 0.4)) * sim.random.random())
+                if number % 2 and sim.random.random() < 0.5:
+                    _await_last_moment(sim, run)
+                else:
+                    sim.scheduler.pause(sim.random.choice((0, 0, 0.4)) * sim.random.random())
                 run.signal("number", number, id=str(number))
+
+
+def _await_last_moment(sim, run):
+    """Until a receive is open that the workflow is about to give up on."""
+    sql = """SELECT 1 FROM ripstop_runs JOIN ripstop_steps ON run_id = id
+             WHERE id = ? AND settled > applied AND waits_for = 'signal'"""
+    for _ in range(200):
+        if sim.database.rows(sql, run.id):
+            return
+        sim.scheduler.pause(0.001)
 
 
 def _fork(sim, run):

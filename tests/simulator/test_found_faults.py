@@ -134,3 +134,20 @@ def test_a_cancel_may_be_repeated_though_the_workflow_caught_it(database_url):
         run.cancel()
         assert run.wait(10) == "succeeded"
     run.cancel()
+
+
+def test_a_cancel_just_after_the_choice_to_continue_as_new_ends_the_run(database_url):
+    app = App(database_url)
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.receive("go")
+        ctx.continue_as_new()
+
+    with app.worker():
+        run = app.client().start(main)
+        wait_until(run.steps)
+    run.signal("go")
+    run.cancel()
+    with app.worker():
+        assert run.wait(10) == "cancelled"

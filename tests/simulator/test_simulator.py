@@ -8,6 +8,7 @@ from dataclasses import asdict
 import pytest
 
 from tests.simulator.guards import GUARDS
+from tests.simulator.pins import seed_that_fails_without
 from tests.simulator.simulation import simulate
 from tests.simulator.weather import Weather
 from tests.simulator.workloads import app
@@ -38,10 +39,6 @@ def test_a_seed_gives_the_same_history_in_any_process(pytestconfig):
 
 
 @pytest.mark.parametrize("name", GUARDS)
-def test_the_simulator_fails_without(name, monkeypatch):
-    guard = GUARDS[name]
-    guard.remove(monkeypatch)
-    seed = next((seed for seed in range(3000) if guard.protects in dict(simulate(seed).violations)), None)
-    assert seed is not None, f"Without {name}, no seed breaks {guard.protects}."
-    monkeypatch.undo()
-    assert simulate(seed).violations == []
+def test_the_simulator_fails_without(name):
+    seed = seed_that_fails_without(name)
+    assert simulate(seed, GUARDS[name].workflow).violations == []

@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 
 from ripstop import App, Approval, Context
 from ripstop.errors import ChildFailed, Expired, KeyConflict, Rejected, StepFailed
-from tests.simulator.world import World
+from tests.simulator.world import SLOW, World
 
 APPROVAL_ABOVE = 100
 BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
@@ -205,8 +205,10 @@ async def family(ctx: Context) -> list:
 
 @app.workflow
 async def limited(ctx: Context) -> list:
-    step = [pick(ctx, LIMITED)]
-    calls = [asyncio.wait_for(start(ctx, step), pick(ctx, (None, None, 0.1))) for _ in range(4)]
+    step = pick(ctx, LIMITED)
+    prefix = SLOW[0] if step is look_seated else ""  # so that it is still under way when it is given up on
+    started = [ctx.step(step, prefix + ctx.uuid().hex[:6], 10) for _ in range(4)]
+    calls = [asyncio.wait_for(call, pick(ctx, (None, None, 0.1))) for call in started]
     return await asyncio.gather(*map(outcome, calls))
 
 

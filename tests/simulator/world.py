@@ -7,6 +7,8 @@ from greenlet import getcurrent
 
 from ripstop import NotDone, current_step
 
+SLOW = "01"  # a call whose ref begins with one of these always takes long
+
 
 @dataclass(eq=False)
 class Call:
@@ -105,7 +107,7 @@ class World:
 
     def _travel(self, ref):
         """Now and then for longer than a lease or a deadline. For some refs always, so that attempts overlap."""
-        slow = ref[0] in "01" or (self._sim.faults.strikes("bad_receiver") and self._sim.random.random() < 0.3)
+        slow = ref[0] in SLOW or (self._sim.faults.strikes("bad_receiver") and self._sim.random.random() < 0.3)
         self._sim.faults.pause(self._sim.random.uniform(0.2, 3) if slow else 0, danger=3)
 
     def counts_against_limit(self, call):
