@@ -57,6 +57,21 @@ def test_tokens_come_live_and_within_their_attempt(app):
     assert "try 2" not in str(list(app.client().export()))
 
 
+def test_a_run_started_with_stream_keeps_its_first_tokens(app):
+    def speak() -> bool:
+        current_step().stream("first")
+        return current_step().streaming
+
+    declare(app, speak)
+    with app.worker():
+        run = app.client().start("main", stream=True)
+        assert run.result(30) is True
+        wait_until(lambda: any(inbox for _, inbox in run._connection.broker.relay._inboxes.values()))
+    assert [event.data["text"] for event in run.events() if event.type == "token"] == ["first"]
+    abandoned = app.client().start("main", stream=True).id
+    wait_until(lambda: not run._connection.broker.relay.is_heard(abandoned))
+
+
 def test_a_step_knows_when_nobody_listens(app):
     def speak() -> bool:
         current_step().stream("into the void")

@@ -28,7 +28,6 @@ log = logging.getLogger("ripstop.broker")
 CLIENTS = "clients"  # Flower files every event under a worker; processes without one share this name
 _WAKING = ENDED | NEEDS_PERSON
 _RESUBSCRIBE_AFTER = 0.5
-_LISTENERS_HEAD_START = 0.15
 
 
 class CeleryBroker:
@@ -47,7 +46,7 @@ class CeleryBroker:
         self._hints: Line[Hint] = Line(self._app, self._write_hints)
         self._outbox: Outbox[events.Event] = Outbox(Line(self._app, self._write_events).send)
         self._listeners: list[Callable[[str], None]] = []
-        self.relay = Relay(_LISTENERS_HEAD_START)
+        self.relay = Relay()
 
     def publish(self, hints: Sequence[Hint]) -> bool:
         return not hints or self._hints.send(hints)
@@ -102,7 +101,7 @@ class RedisBroker(CeleryBroker):
 
     def reset(self) -> None:
         super().reset()
-        self.relay = RedisRelay(self._app, _LISTENERS_HEAD_START)
+        self.relay = RedisRelay(self._app)
         self._origin = uuid.uuid4().hex
         self._subscriber = threading.Lock()
         self._tried_to_subscribe = threading.Event()

@@ -30,8 +30,8 @@ class _Question:
 class RedisRelay(Relay):
     """It opens no connection and starts no thread before a step streams or somebody listens."""
 
-    def __init__(self, app: CeleryApp, head_start: float) -> None:
-        super().__init__(head_start)
+    def __init__(self, app: CeleryApp) -> None:
+        super().__init__()
         self._app = app
         self._questions: Line[_Question] = Line(app, _answer)
         self._pieces: Line[tuple[str, str]] = Line(app, _publish)

@@ -1,6 +1,7 @@
 """The client."""
 
 import secrets
+import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -64,10 +65,16 @@ class Client:
         """Queue a run. The same `id` again gives the same run; with other inputs, it raises Conflict.
 
         A name starts the newest version that the worker has. A definition starts that version, and types the result.
+        With `stream`, the run's tokens are kept for its first `events()`, so that none is missed.
         """
         new = new_run(self._connection, workflow, inputs, options)
+        run: Run[Any] = Run(
+            self._connection, new.id, workflow.signature.result if isinstance(workflow, Workflow) else None
+        )
+        if options.get("stream"):
+            weakref.finalize(run, self._connection.broker.relay.reserve(new.id))
         runs.create(self._connection.journal, new)
-        return Run(self._connection, new.id, workflow.signature.result if isinstance(workflow, Workflow) else None)
+        return run
 
     def get(self, id: str) -> Run[Any]:
         """Raises NotFound."""

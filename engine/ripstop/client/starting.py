@@ -21,6 +21,7 @@ class StartOptions(TypedDict, total=False):
     delay: Duration | None
     deadline: Duration | None  # counted from the end of the delay
     labels: Mapping[str, str] | None
+    stream: bool
 
 
 def new_run(

@@ -56,12 +56,6 @@ def head(tx: Transaction, run: str, with_inputs: bool) -> Row | None:
     return found
 
 
-@query
-def age(tx: Transaction, run: str) -> float:
-    """The seconds since the run was created."""
-    return float(tx.one("SELECT {now} - created_at AS age FROM ripstop_runs WHERE id = :run", run=run).age)
-
-
 def issued(journal: Journal, head: Row, after: int) -> Iterator[Row]:
     return _between(journal, _ISSUED, head.id, "position", after, head.issued)
 

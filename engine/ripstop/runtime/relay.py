@@ -1,32 +1,49 @@
 """Carries streamed text from steps to those who listen to their runs. It keeps nothing, and any piece may be lost."""
 
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _MOST_UNREAD = 20_000  # pieces for one listener; past this the oldest are dropped
+_LONGEST_SUBSCRIBING = 1.0
 
 
 class Relay:
-    """Within one process. It takes no lock, since the garbage collector may be what ends a listener.
+    """Within one process. It takes no lock, since the garbage collector may be what ends a listener."""
 
-    For the first `head_start` seconds of a run, whoever started it may still be about to listen.
-    """
-
-    def __init__(self, head_start: float = 0.0) -> None:
-        self.head_start = head_start
+    def __init__(self) -> None:
+        self._reserved: dict[str, deque[str]] = {}
         self._inboxes: dict[int, tuple[str, deque[str]]] = {}
 
     @contextmanager
     def listen(self, run: str) -> Iterator[deque[str]]:
         """The pieces arrive at the right end of the deque, from another thread."""
-        inbox: deque[str] = deque(maxlen=_MOST_UNREAD)
-        self._inboxes[id(inbox)] = run, inbox
+        if (inbox := self._reserved.pop(run, None)) is None:
+            inbox = self._add_inbox(run)
         try:
-            self._on_listener()
             yield inbox
         finally:
             del self._inboxes[id(inbox)]
+
+    def reserve(self, run: str) -> Callable[[], None]:
+        """Listen from now, on behalf of the next `listen`. Gives a function that stops, unless that has come."""
+        self._cancel(run, self._reserved.get(run))
+        inbox = self._reserved[run] = self._add_inbox(run)
+        deadline = time.monotonic() + _LONGEST_SUBSCRIBING
+        while not self.is_heard(run) and time.monotonic() < deadline:
+            time.sleep(0.002)
+        return lambda: self._cancel(run, inbox)
+
+    def _cancel(self, run: str, inbox: deque[str] | None) -> None:
+        if inbox is not None and self._reserved.get(run) is inbox and self._reserved.pop(run, None) is inbox:
+            del self._inboxes[id(inbox)]
+
+    def _add_inbox(self, run: str) -> deque[str]:
+        inbox: deque[str] = deque(maxlen=_MOST_UNREAD)
+        self._inboxes[id(inbox)] = run, inbox
+        self._on_listener()
+        return inbox
 
     def is_heard(self, run: str) -> bool:
         return run in self._runs()

@@ -1,10 +1,8 @@
 """The text that one attempt streams, and the form in which it travels."""
 
 import json
-import time
 from typing import NamedTuple
 
-from ripstop.journal import events
 from ripstop.journal.keyring import MARK, Keyring
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal
@@ -12,7 +10,6 @@ from ripstop.redaction import scrub
 from ripstop.runtime.dispatch import Broker
 
 _LONGEST_PIECE = 500  # characters, so that a bound on pieces is a bound on memory
-_LOOK_EVERY = 0.01
 
 
 class Piece(NamedTuple):
@@ -37,14 +34,7 @@ class Stream:
         self._journal, self._broker, self._claim, self._offset = journal, broker, claim, 0
 
     def is_heard(self) -> bool:
-        relay, run = self._broker.relay, self._claim.run
-        if (heard := relay.is_heard(run)) or not relay.head_start:
-            return heard
-        deadline = time.monotonic() + relay.head_start - max(events.age(self._journal, run), 0)
-        while not heard and time.monotonic() < deadline:
-            time.sleep(_LOOK_EVERY)
-            heard = relay.is_heard(run)
-        return heard
+        return self._broker.relay.is_heard(self._claim.run)
 
     def write(self, text: str) -> None:
         claim, text = self._claim, json.loads(scrub(json.dumps(text, ensure_ascii=False)))

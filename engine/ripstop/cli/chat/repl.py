@@ -103,7 +103,7 @@ class Chat:
     def _take_turn(self, prompt: str, queue: str) -> None:
         inputs = {"prompt": prompt, "session": self._session}
         try:
-            run = self._client.start(self._agent, inputs, queue=queue, labels={"chat": self._session})
+            run = self._client.start(self._agent, inputs, queue=queue, labels={"chat": self._session}, stream=True)
         except InvalidValue as refusal:
             self._failed = True
             complain(str(refusal))
