@@ -9,8 +9,9 @@ from rich.text import Text
 from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, named, shorten, visible
 from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, spent
-from ripstop.client import Event, RunInfo, StepInfo
-from ripstop.kernel.records import DRAW, Kind, RunStatus, StepStatus
+from ripstop.client import Event, RunInfo, StepInfo, Usage
+from ripstop.kernel.budgets import Spend
+from ripstop.kernel.records import DRAW, SHARE, Kind, RunStatus, StepStatus
 
 _WIDTH = 100  # of a value; --json has them whole
 _INDENT = " " * 10
@@ -35,6 +36,9 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
     yield from (Text(visible(f"{label:<9}{value}")) for label, value in _facts(run).items() if value)
     if run.inputs:
         yield Text(f"Inputs   {shorten(named(run.inputs), _WIDTH)}")
+    charged = _charged_for_children(steps)
+    for child, total in charged.items():
+        events[child].append(_detail("used", _as_spent(total)))
     if steps := [step for step in steps if not is_accounting(step.kind, step.name) or step.waits_for == DRAW]:
         header = ("AT".ljust(len(_INDENT) - 2), "KIND", "STEP", "STATUS", "ATTEMPTS", "TOOK")
         heading, *rows = aligned([header, *(_row(step, start) for step in steps)])
@@ -44,6 +48,21 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
             yield from (Text.assemble(_INDENT, line) for line in [*_asked(step), *events[step.key], *_outcome(step)])
     if ending := [*events[None], *_ending(run)]:
         yield from (Text(), *ending)
+    if charged:
+        yield Text(f"Children {_as_spent(sum(charged.values(), Spend()))}")
+
+
+def _as_spent(total: Spend) -> str:
+    return spent(Usage(total.tokens, total.calls, total.usd))
+
+
+def _charged_for_children(steps: Sequence[StepInfo]) -> dict[str, Spend]:
+    """By the child's step, for those that share a budget of this run."""
+    totals: dict[str, Spend] = defaultdict(Spend)
+    for step in steps:
+        if step.kind == Kind.BUDGET and step.name == SHARE and step.result:
+            totals[step.key.rpartition("/")[0]] += sum(map(Spend.from_plain, step.result["spends"]), Spend())
+    return {child: total for child, total in totals.items() if total.calls}
 
 
 def _facts(run: RunInfo) -> dict[str, str | None]:

@@ -45,7 +45,8 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
         raise WouldRepeat(id, again)
 
     new = runs.NewRun(fork_id, source.workflow, source.inputs, tenant=source.tenant, queue=source.queue)
-    runs.insert(tx, new, forked_from=id, budgets=source.budgets)
+    if not runs.insert(tx, new, forked_from=id, budgets=source.budgets):  # it was started since the look above
+        raise Conflict(f"The id {fork_id} is taken. Choose another.")
     seqs = {seq: n for n, seq in enumerate(sorted(step.seq for step in kept if step.seq), start=1)}
     for n, step in enumerate(kept, start=1):
         place = {"position": n, "seq": seqs.get(step.seq), "cause": seqs.get(step.cause, 0)}
@@ -84,5 +85,7 @@ def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
     happened = step.status == StepStatus.SUCCEEDED or (
         step.error and codec.loads(step.error)["details"].get("happened")
     )
+    late = "SELECT id FROM ripstop_entries WHERE run_id = :run AND step = :key AND kind = 'late_result'"
+    happened = happened or tx.first(late, run=run.id, key=step.key)
     in_force = "SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key = :key AND expires_at > {now}"
     return bool(happened or step.unsure) and not tx.first(in_force, tenant=run.tenant, key=step.business_key)
