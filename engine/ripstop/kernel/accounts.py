@@ -67,7 +67,7 @@ class Account:
 
     def __init__(self, label: str, key: str, budget: Budget | None, now: Callable[[], float]) -> None:
         self.label, self.key, self.budget = label, key, budget
-        self.held = Spend()
+        self.held = self.promised = Spend()  # to calls under way; to children, as slices
         self._now, self._limits = now, budget.limits if budget else {}
         self._length = WINDOWS[budget.per] if budget and budget.per else None
         self._begin(self._window_now())
@@ -167,3 +167,37 @@ class Account:
 
     def __repr__(self) -> str:
         return f"<{self.label}: {', '.join(amount(unit, getattr(self.spent, unit)) for unit in UNITS)} spent>"
+
+
+class Slice:
+    """A child's own budget, promised out of those around it, so that the children who begin can also finish."""
+
+    def __init__(self, own: Account, around: tuple[Account, ...]) -> None:
+        self._own, self.around = own, around
+        self._promise = Spend()
+        self.begun = False
+
+    def begin(self) -> bool:
+        """Whether the child may spend: those before it leave room for all of its budget, or have ended."""
+        if not self.begun and all(map(self._fits, self.around)):
+            self.begun = True
+            self.renew()
+        return self.begun
+
+    def _fits(self, outer: Account) -> bool:
+        wanted = self._own.left()
+        return not any(
+            (promised := getattr(outer.promised, unit)) > 0 and promised + wanted.get(unit, 0) > left
+            for unit, left in outer.left().items()
+        )
+
+    def renew(self) -> None:
+        """Promise what the child has yet to spend."""
+        promise = Spend.from_plain(self._own.remaining._asdict()) if self.begun else Spend()
+        for outer in self.around:
+            outer.promised += promise - self._promise
+        self._promise = promise
+
+    def end(self) -> None:
+        self.begun = False
+        self.renew()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from ripstop.kernel.accounts import Account, Call
+from ripstop.kernel.accounts import Account, Call, Slice
 from ripstop.kernel.budgets import Spend
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import Future
@@ -26,6 +26,7 @@ class Hold:
         self.max_tokens = call.max_tokens
         self.size = Spend()
         self.draw: StepFuture | None = None  # the step that asked the parent run for the same room
+        self.slice: Slice | None = None  # of the child that asked
         self.closed = False
         self._on_close = on_close
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from ripstop.errors import Rejected
 from ripstop.kernel import codec
-from ripstop.kernel.accounts import Account, Call
+from ripstop.kernel.accounts import Account, Call, Slice
 from ripstop.kernel.budgets import LARGEST_LIMIT, Budget, Spend
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.holds import Hold
@@ -44,8 +44,6 @@ class Ledger:
         self._waiting: list[Hold] = []
         self._waits: dict[Wait, StepFuture] = {}
         self._stirred = False
-        self.slices: dict[Account, tuple[Account, ...]] = {}  # children's own budgets, once begun, and those around
-        self.unbegun_slices: set[Account] = set()
 
     def open(self, budget: Budget | None, name: str | None, label: str) -> Account:
         if name in self._named:
@@ -76,8 +74,9 @@ class Ledger:
         accounts = self._inherited.get("accounts", {}) | {name: each.carry() for name, each in self._named.items()}
         return codec.dumps({"shared": self.shared, "accounts": accounts}) if accounts or self.shared else None
 
-    def request(self, call: Call, accounts: tuple[Account, ...], shielded: bool) -> Hold:
+    def request(self, call: Call, accounts: tuple[Account, ...], shielded: bool, slice: Slice | None = None) -> Hold:
         hold = Hold(call, accounts, self._loop.create_future(), self._closed, shielded)
+        hold.slice = slice
         self._waiting.append(hold)
         self.stir()
         return hold
@@ -92,12 +91,17 @@ class Ledger:
         self._stirred = False
         blocked: set[Account] = set()  # first come, first served: small calls must not starve a large one
         wanted: set[Wait] = set()
-        self._waiting = [
-            hold
-            for hold in self._waiting
-            if not (hold.closed or hold.decided.done())
-            and ((not hold.shielded and not blocked.isdisjoint(hold.accounts)) or self._waits_on(hold, blocked, wanted))
-        ]
+        crowded: set[tuple[Account, ...]] = set()  # those around a slice that cannot begin; later ones queue behind it
+
+        def waits(hold: Hold) -> bool:
+            if not hold.shielded and not blocked.isdisjoint(hold.accounts):
+                return True
+            if (slice := hold.slice) and not slice.begun and (slice.around in crowded or not slice.begin()):
+                crowded.add(slice.around)
+                return True
+            return self._waits_on(hold, blocked, wanted)
+
+        self._waiting = [hold for hold in self._waiting if not (hold.closed or hold.decided.done()) and waits(hold)]
         for wait in [wait for wait in self._waits if wait not in wanted and wait[0] not in blocked]:
             self._waits.pop(wait).cancel()
 
@@ -114,7 +118,7 @@ class Ledger:
         for account, reason in lacking.items():
             blocked.add(account)
             wanted.update(self._await_more(account, reason, hold))
-        if lacking or not self._begin_slice(hold):
+        if lacking:
             return True
         replies = [call.reply_within(account.left()) for account in hold.accounts]
         reply = min((each for each in replies if each is not None), default=call.max_tokens)
@@ -127,20 +131,6 @@ class Ledger:
         else:
             hold.decided.set_result(None)
         return False
-
-    def _begin_slice(self, hold: Hold) -> bool:
-        """A child with a budget of its own begins to spend when those that have begun leave room for all of it."""
-        if not hold.accounts or (own := hold.accounts[-1]) not in self.unbegun_slices:
-            return True
-        for outer in hold.accounts[:-1]:
-            others = [other.left() for other, around in self.slices.items() if outer in around]
-            for unit, left in outer.left().items():
-                promised = sum(other.get(unit, 0) for other in others)
-                if promised > 0 and promised + own.left().get(unit, 0) > left:
-                    return False
-        self.unbegun_slices.remove(own)
-        self.slices[own] = hold.accounts[:-1]
-        return True
 
     def _await_more(self, account: Account, reason: str, hold: Hold) -> list[Wait]:
         """One question and one timer serve all the calls that wait for an account."""
@@ -189,6 +179,8 @@ class Ledger:
                 self._execution.note(account.key, "budget_warning", {"message": warning})
                 if not self._execution.replaying:
                     log.warning("%s", warning, extra={"run": self._execution.start.run})
+        if hold.slice:
+            hold.slice.renew()
         if hold.draw:
             hold.draw.cancel()
             self._execution.note(hold.draw.key, SPEND, {"draw": hold.draw.key, **cost.to_plain()})

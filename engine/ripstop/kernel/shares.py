@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from ripstop.kernel import codec
-from ripstop.kernel.accounts import Account, Call
+from ripstop.kernel.accounts import Account, Call, Slice
 from ripstop.kernel.budgets import Spend
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.holds import Hold
@@ -15,11 +15,10 @@ class Share:
     """`own` is the budget that the parent gave this child alone."""
 
     def __init__(self, execution: Execution, child: str, around: tuple[Account, ...], own: Account | None) -> None:
-        self._execution, self._ledger, self._child, self._own = execution, execution.ledger, child, own
+        self._execution, self._ledger, self._child = execution, execution.ledger, child
         self._accounts = (*around, own) if own else around
         self._holds: dict[str, Hold] = {}  # by the key of the child's draw
-        if own:
-            self._ledger.unbegun_slices.add(own)
+        self._slice = Slice(own, around) if own else None
 
     def listen(self, after: int = 0) -> None:
         """Shielded, since a child that is being stopped may still call a model as it cleans up."""
@@ -29,7 +28,8 @@ class Share:
     def _heard(self, future: Any) -> None:
         news: dict[str, Any] = {"draws": {}, "spends": [], "ended": True} if future.cancelled() else future.result()
         for draw, asked in {} if news["ended"] else news["draws"].items():
-            hold = self._holds[draw] = self._ledger.request(Call(**asked["call"]), self._accounts, asked["shielded"])
+            call = Call(**asked["call"])
+            hold = self._holds[draw] = self._ledger.request(call, self._accounts, asked["shielded"], self._slice)
             hold.decided.add_done_callback(partial(self._answer, draw, hold))
         for spend in news["spends"]:
             if spend["draw"] in self._holds:
@@ -46,7 +46,6 @@ class Share:
     def _end(self) -> None:
         for hold in self._holds.values():  # the child was cut off, perhaps in the middle of these calls
             hold.settle(None)
-        if self._own:
-            self._ledger.unbegun_slices.discard(self._own)
-            self._ledger.slices.pop(self._own, None)
+        if self._slice:
+            self._slice.end()
             self._ledger.stir()
