@@ -73,6 +73,7 @@ def test_a_value_is_found_whole(kind, marked):
         "libc6:amd64 2.36.1.4-9, numpy==1.26.4.1, version 10.2.0.4, Chrome/120.0.0.0, 1.3.6.1.4.1",
         "git@github.com:a/b logo@2x.png react@18.2.0 getty@tty1.service",
         "items[1::2] std::abs 12:30:45 00:1a:2b:3c:4d:5e 127.0.0.1 ::1",
+        "call finished request=16588721-1380-c9fd-b92c-aa5e56147c6e",
         "order 4111111111111111, 0.4111111111111111, 41111111-1111-1111-1111-111111111111",
         "Call me on 2024-03-05 about the 1 250 000 EUR, or text about 12 345 678 €",
         "Send a message to 675 2241 Forrest Road, ZIP 94103-1234, ISBN 978-0-306-40615-7",

@@ -14,7 +14,7 @@ _CLAUSE_ENDED = re.compile(r"([?!,;\n]|(?<![Nn][or])(?<![Rr]ef)\.)\W*\Z")
 
 # A number is not a value if it is part of a longer token, such as a UUID, a decimal or ORD-123.
 STARTS = r"(?<![0-9A-Za-z_])(?<![0-9A-Za-z]-)(?<![0-9]\.)"
-ENDS = r"(?![0-9A-Za-z_]|[-.][0-9])"
+ENDS = r"(?![0-9A-Za-z_]|[-.][0-9]|-[0-9A-Fa-f]{4}[-0-9A-Fa-f])"
 
 
 def words_before(text: str, start: int) -> str:
