@@ -1,113 +1,183 @@
 """The ReAct loop. It is workflow code, and which steps it asks for depends on the journal alone."""
 
-import asyncio
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from ripstop.agents.observations import observe
-from ripstop.agents.output import Output
-from ripstop.agents.records import Observation, Reply, Spec, Task, Turn
-from ripstop.agents.steps import AgentSteps
-from ripstop.agents.toolbox import Toolbox, parse_arguments
-from ripstop.errors import InvalidValue, NotDone, StepFailed, TurnLimitReached, UsageError
-from ripstop.kernel import codec
+from ripstop.agents import bounds, guarding
+from ripstop.agents.acting import Actions
+from ripstop.agents.asking import question_for_judge
+from ripstop.agents.issuing import persist
+from ripstop.agents.model_chain import ModelChain
+from ripstop.agents.output import answer_of
+from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
+from ripstop.agents.repeats import Effects
+from ripstop.agents.steps import Speaker
+from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.records import Command, Kind
-from ripstop.kernel.signatures import Arguments
-from ripstop.kernel.steps import Step
-from ripstop.tools.source import Tool
+from ripstop.kernel.names import check_label
+from ripstop.kernel.records import Kind
+from ripstop.kernel.shapes import storable
+from ripstop.models.tokens import request_bound
 
 # Changing these would change which steps a stored run asks for.
-_MODEL_PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
-_SETUP_PAUSES = (1.0, 2.0)
-_LONGEST_RETRY_AFTER = 3600.0
 _MOST_CORRECTIONS = 2
+_MOST_NESTING = 5
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.25, 300.0  # between looks at a busy session
+_JUDGE_TRIES = 2
+
+
+class Answer(NamedTuple):
+    value: Any
+    step: StepFuture  # where it is recorded
 
 
 class Conversation:
-    """One prompt, taken to its answer."""
+    """One prompt, taken to its answer. `load` gives a JSON answer its type, or raises InvalidValue."""
 
-    def __init__(self, ctx: Context, agent: str, steps: AgentSteps, toolbox: Toolbox, output: Output) -> None:
-        self._ctx, self._agent, self._steps, self._toolbox, self._output = ctx, agent, steps, toolbox, output
-        self._run = ctx._execution.start
+    def __init__(
+        self,
+        ctx: Context,
+        speaker: Speaker,
+        load: Callable[[Any], Any] = lambda plain: plain,
+        outer: "Conversation | None" = None,
+    ) -> None:
+        self._ctx, self._speaker, self._steps, self._load = ctx, speaker, speaker.steps, load
+        self._depth: int = outer._depth + 1 if outer else 0
+        self._effects: Effects = outer._effects if outer else Effects()
+        self._reply: Reply | None = None  # the newest
+        self._results: dict[str, Any] = {}  # of its calls, by step
+        self._added = 0  # a bound on the tokens of the session's history and the briefings
 
-    async def answer(self, prompt: str) -> Any:
-        task = Task(prompt=prompt, output=self._output.schema)
-        setup = await self._persist(self._steps.setup, task, _SETUP_PAUSES, compared=prompt)
-        spec: Spec = setup.result()
-        turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
+    async def answer(self, prompt: Any, session: str | None = None, form: Form | None = None) -> Answer:
+        session = None if session is None else check_label(session, "A session's name")
+        with self._ctx.budget(self._speaker.budget, name=f"agent:{self._speaker.name}"):
+            await self._set_up(prompt, form)
+            answer = None
+            try:
+                await self._recall(session)
+                await self._brief()
+                reached = await self._reason_and_act()
+                await self._check_bias(reached.step)
+                answer = reached
+            finally:
+                await self._remember(session, answer)
+            return await self._reshape(answer)
+
+    async def _set_up(self, prompt: Any, form: Form | None) -> None:
+        plain = storable(prompt, f"The prompt for {self._speaker.name}", self._ctx._execution.start.max_payload)
+        if self._speaker.missing:
+            stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
+            setup = await persist(self._ctx, stand_in, {"reason": self._speaker.missing}, compared=plain)
+        else:
+            task = Task(prompt=plain, output=form, definition=self._speaker.definition)
+            setup = await persist(self._ctx, self._steps.setup, task, compared=plain)
+        self._spec: Setup = setup.result()
+        self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
+        self._models = ModelChain(self._ctx, self._steps.model, self._spec["models"], self._spec["max_tokens"])
+        self._heed(self._spec["findings"])
+
+    async def _recall(self, session: str | None) -> None:
+        """Wait for the session's turn."""
+        if session is None:
+            return
+        arguments, waited = {"session": session, "agent": self._speaker.name, "setup": self._turn["setup"]}, 0.0
+        while (begun := await persist(self._ctx, self._steps.begin_turn, arguments, session)).result() is None:
+            await self._ctx.sleep(pause := min(max(waited / 4, _SHORTEST_WAIT), _LONGEST_WAIT))
+            waited += pause
+        self._turn["recall"] = begun.key
+        self._added += begun.result()["bound"]
+        self._heed(begun.result()["findings"])
+
+    async def _brief(self) -> None:
+        for name in self._spec["briefings"]:
+            briefing = await persist(self._ctx, self._steps.brief, {"setup": self._turn["setup"], "name": name}, name)
+            self._turn.setdefault("briefings", []).append(briefing.key)
+            self._added += bounds.text_bound(briefing.result()["text"])
+            self._heed(briefing.result()["findings"])
+
+    async def _reason_and_act(self) -> Answer:
         corrections = 0
-        for turns_left in reversed(range(spec["max_turns"])):
-            asked = await self._persist(self._steps.model, turn, _MODEL_PAUSES, compared=turn["after"])
+        for turns_left in reversed(range(self._spec["max_turns"])):
+            asked = await self._reason()
             reply: Reply = asked.result()
-            turn = Turn(setup=setup.key, after=asked.key, observations=[], correction=None)
-            if reply["message"].get("tool_calls"):
+            if reply["refusals"]:  # one for each call
                 if turns_left:  # otherwise the model would never hear what its calls did
-                    turn["observations"] = await self._act(reply, spec["tools"])
+                    await self._act(reply)
                 continue
             try:
-                return self._parse(reply)
+                return Answer(self._accept(reply), asked)
             except InvalidValue as error:
                 if corrections == _MOST_CORRECTIONS or not turns_left:
-                    problem = f"Agent {self._agent} gave no usable answer; of its last, {error}."
+                    problem = f"Agent {self._speaker.name} gave no usable answer; of its last, {error}."
                     raise StepFailed(asked.key, "InvalidAnswer", problem) from None
                 corrections += 1
-                turn["correction"] = f"That answer cannot be used: {error}. Answer again."
+                self._turn["correction"] = f"That answer cannot be used: {error}. Answer again."
         raise TurnLimitReached(
-            f"Agent {self._agent} was still calling tools at its limit of {spec['max_turns']} turns; "
+            f"Agent {self._speaker.name} was still calling tools at its limit of {self._spec['max_turns']} turns; "
             "the calls of its last turn were not made. Raise max_turns, or narrow the task."
         )
 
-    def _parse(self, reply: Reply) -> Any:
-        if reply["finish_reason"] == "length":
-            raise InvalidValue("it was cut off at the token limit (max_tokens), so it must be shorter")
-        return self._output.parse(reply["message"].get("content") or "")
-
-    async def _act(self, reply: Reply, tools: list[Tool]) -> list[Observation]:
-        by_name = {tool["name"]: tool for tool in tools}
-        futures = [
-            self._start(by_name[call["function"]["name"]], parse_arguments(call["function"]))
-            for call, refusal in zip(reply["message"]["tool_calls"], reply["refusals"], strict=True)
-            if refusal is None
-        ]
-        await asyncio.gather(*futures, return_exceptions=True)
-        return [observe(future) for future in futures]
-
-    def _start(self, tool: Tool, arguments: Arguments) -> StepFuture:
+    async def _reason(self) -> StepFuture:
         try:
-            command = self._toolbox.command(tool, arguments, self._run)
-        except InvalidValue as error:
-            # A deploy may have removed or changed the tool since. On replay this stands in for the stored
-            # step, whose outcome is used; otherwise it fails, and the model is told why.
-            stand_in = self._steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
-            command = stand_in.command({"reason": str(error)}, (), self._run)
-        return self._issue(command, compared=arguments)
+            asked = await self._models.ask(self._turn, self._turn["after"], self._bound)
+        except StepFailed as failure:
+            self._heed(failure.details.get("findings", {}))
+            raise
+        self._reply = reply = asked.result()
+        self._turn = Turn(setup=self._turn["setup"], after=asked.key, observations=[], correction=None)
+        self._heed(reply.get("findings", {}))
+        return asked
 
-    async def _persist(
-        self, step: Step[..., Any], arguments: Mapping[str, Any], pauses: tuple[float, ...], compared: Any
-    ) -> StepFuture:
-        """The first try at `step` that succeeds. Each try is a step of its own, and a pause holds no worker."""
-        remaining = iter(pauses)
-        while True:
-            future = self._issue(step.command(dict(arguments), (), self._run), compared)
-            try:
-                await future
-            except StepFailed as failure:
-                if failure.type == UsageError.__name__:
-                    raise UsageError(failure.message) from None
-                pause, retry_after = next(remaining, None), failure.details.get("retry_after")
-                if pause is None or not _may_pass(failure) or (retry_after or 0) > _LONGEST_RETRY_AFTER:
-                    raise
-                await self._ctx.sleep(pause * (1 + self._ctx.random() / 4) if retry_after is None else retry_after)
-            else:
-                return future
+    async def _act(self, reply: Reply) -> None:
+        actions = Actions(self._ctx, self._speaker, self._spec, reply, self._effects, self._consult)
+        try:
+            await actions.finish()
+        finally:  # a session keeps what a cancelled turn did
+            self._turn["observations"], self._results = actions.observations(), actions.results
 
-    def _issue(self, command: Command, compared: Any) -> StepFuture:
-        """Replay compares only `compared`, and not the wording or the types that a deploy may change."""
-        command.digest = codec.digest(compared)
-        return self._ctx._execution.issue(command)
+    async def _consult(self, speaker: Speaker, prompt: Any) -> tuple[Observation, Any]:
+        if self._depth == _MOST_NESTING:
+            return Observation(error=f"Error: the call was not made. Agents nest at most {_MOST_NESTING} deep."), None
+        with self._ctx.scope(speaker.name):
+            step = (await Conversation(self._ctx, speaker, outer=self).answer(prompt)).step
+        return Observation(step=step.key, answered=step.kind == Kind.MODEL), step.result()
 
+    def _accept(self, reply: Reply) -> Any:
+        if "problem" in reply:
+            raise InvalidValue(reply["problem"])
+        return answer_of(reply) if self._spec["output"] is None else self._load(answer_of(reply))
 
-def _may_pass(failure: StepFailed) -> bool:
-    return bool(failure.details.get("transient")) or failure.type in (NotDone.__name__, TimeoutError.__name__)
+    async def _check_bias(self, asked: StepFuture) -> None:
+        reply: Reply = asked.result()
+        found: Any = reply.get("bias", [])
+        if judge := self._spec["judge"]:
+            chain = ModelChain(self._ctx, self._steps.judge, [judge], None)
+            bound = request_bound(question_for_judge(reply))
+            arguments = {"setup": self._turn["setup"], "answer": asked.key}
+            for _ in range(_JUDGE_TRIES):
+                found = (await chain.ask(arguments, asked.key, lambda _: bound)).result()["bias"]
+                if found is not None:
+                    break
+        guarding.heed_bias(self._ctx, self._speaker.name, self._spec["bias"], found)
+
+    async def _remember(self, session: str | None, answer: Answer | None) -> None:
+        if session is not None:
+            arguments = {"session": session, "turn": self._turn, "answer": answer.step.key if answer else None}
+            await persist(self._ctx, self._steps.end_turn, arguments, session)
+
+    async def _reshape(self, answer: Answer) -> Answer:
+        if not self._spec["reshapes"]:
+            return answer
+        reshaped = await persist(
+            self._ctx, self._steps.reshape, {"setup": self._turn["setup"], "answer": answer.step.key}
+        )
+        return Answer(reshaped.result(), reshaped)
+
+    def _bound(self, model: int) -> int:
+        if self._reply is None:
+            return bounds.first_bound(self._spec, self._added)
+        return bounds.next_bound(self._spec, self._reply, self._turn, self._results.__getitem__, model)
+
+    def _heed(self, findings: Findings) -> None:
+        guarding.heed(self._ctx, self._speaker.name, self._spec["pii"], findings)

@@ -2,14 +2,23 @@
 
 import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
+from ripstop.agents.records import Form, Reply
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.shapes import Shape
 from ripstop.tools import schemas
 
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+Span = tuple[int, int]
+
+_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL | re.IGNORECASE)
+_OPENING = re.compile(r"[{\[]")
+_BRACKET_OR_STRING = re.compile(r'[{}\[\]]|"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_MOST_CANDIDATES = 100
 
 
 class Output:
@@ -29,25 +38,75 @@ class Output:
         except InvalidValue as error:
             raise UsageError(f"output= of {agent} cannot be used: {error}.") from None
 
-    def parse(self, text: str) -> Any:
-        """The answer in `text`. Raises InvalidValue, in words for the model."""
-        if not text.strip():
-            raise InvalidValue("it is empty")
-        if self.schema is None:
-            return text
-        plain = _json_in(text)
-        if self._shape:
-            return self._shape.load(plain)
-        schemas.validate(plain, self.schema)
-        return plain
+    @property
+    def form(self) -> Form:
+        return Form(schema=self.schema, typed=self._shape is not None)
+
+    def check(self, plain: Any) -> None:
+        """Raise InvalidValue, in words for the model, unless `plain` fits."""
+        if self.schema is not None and not self._shape:
+            schemas.validate(plain, self.schema)
+        self.load(plain)
+
+    def load(self, plain: Any) -> Any:
+        """`plain` as the declared type."""
+        return self._shape.load(plain) if self._shape else plain
 
 
-def _json_in(text: str) -> Any:
-    """Models often put their JSON in a Markdown fence, after a few words."""
-    fenced = None if text.lstrip().startswith(("{", "[", '"')) else _FENCED.search(text)
+def answer_of(reply: Reply) -> Any:
+    """The text of a reply that was taken as an answer, or the JSON value in it."""
+    text = reply["message"]["content"]
+    return json.loads(text[slice(*reply["json_at"])]) if "json_at" in reply else text
+
+
+def find_json(text: str, check: Callable[[Any], None]) -> Span:
+    """Where the answer is, since models put theirs in fences and among words. Raises InvalidValue if it is unclear.
+
+    If nothing passes `check`, it is the longest JSON value, whose faults are the ones to tell the model.
+    """
     try:
-        plain = json.loads(fenced[1] if fenced else text)
+        _parse(text)
+        return 0, len(text)
+    except InvalidValue as error:
+        whole = error
+    fenced = (found.span(1) for found in _FENCED.finditer(text))
+    valid: list[Span] = []
+    for spans in (fenced, _bracketed(text)):
+        fitting: dict[str, Span] = {}
+        for span in islice(spans, _MOST_CANDIDATES):
+            with suppress(InvalidValue):
+                value = _parse(text[slice(*span)])
+                valid.append(span)
+                check(value)
+                fitting[codec.digest(value)] = span
+        if len(fitting) > 1:
+            raise InvalidValue("it holds several different JSON values, where one is wanted")
+        if fitting:
+            return fitting.popitem()[1]
+    if not valid:
+        raise whole
+    return max(valid, key=lambda span: span[1] - span[0])
+
+
+def _bracketed(text: str) -> Iterator[Span]:
+    """The outermost pairs of brackets only: a piece of a broken answer must not pass for the answer."""
+    position = 0
+    while opening := _OPENING.search(text, position):
+        depth = 0
+        for token in _BRACKET_OR_STRING.finditer(text, opening.start()):
+            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+            if depth == 0:
+                yield opening.start(), (position := token.end())
+                break
+        else:
+            return
+
+
+def _parse(text: str) -> Any:
+    try:
+        plain = json.loads(text)
         codec.dumps(plain)  # refuses NaN and infinity
+        codec.digest(plain)  # refuses nesting too deep to walk
     except (ValueError, RecursionError) as error:
         raise InvalidValue(f"it is not valid JSON ({error})") from None
     return plain

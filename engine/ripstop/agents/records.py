@@ -2,27 +2,81 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from ripstop.guards.bias import Finding
 from ripstop.models.completion import Completion
+from ripstop.models.providers import ModelInfo
 from ripstop.tools.source import Tool
+
+Findings = dict[str, dict[str, int]]  # how much personal data was found, by place and kind
+
+
+class Form(TypedDict):
+    """The `output=` of one call. If it is `typed`, only the workflow has the type to check an answer with."""
+
+    schema: dict[str, Any] | None
+    typed: bool
+
+
+class Task(TypedDict):
+    """The input of the setup step."""
+
+    prompt: Any
+    output: Form | None
+    definition: Any  # says which agent is meant, where one set of steps serves many
 
 
 class Spec(TypedDict):
-    """The result of the setup step: the agent as this conversation will know it to the end."""
+    """The agent as a conversation will know it to the end."""
 
-    model: str
+    models: list[ModelInfo]  # in the order in which they are tried
     instructions: str
     max_turns: int
     max_tokens: int | None
     temperature: float | None
+    context_tokens: int | None
+    max_observation_chars: int
     tools: list[Tool]
+    repeatable: list[str]
+    output: dict[str, Any] | None
+    reshapes: bool  # whether the answer goes through `output_jq`
+    briefings: list[str]  # the steps that add context before the first model call
+    pii: str | None
+    bias: str | None
+    judge: ModelInfo | None
 
 
-class Observation(TypedDict):
+class Setup(Spec):
+    """The result of the setup step."""
+
+    model: str  # the first choice
+    task: str | None  # what the model is asked, where that is not the prompt itself
+    findings: Findings
+    bound: int  # on the tokens of the instructions, the task and the tools
+
+
+class Briefing(TypedDict):
+    """The result of a step that adds context."""
+
+    text: str
+    findings: Findings
+
+
+class Recall(TypedDict):
+    """The result of the step that begins a session's turn: the newest `kept` of its first `turns` turns are sent."""
+
+    turns: int
+    kept: int
+    findings: Findings
+    bound: int
+
+
+class Observation(TypedDict, total=False):
     """What came of one call. The result stays in its `step`; `note` is said before it, or `error` in its place."""
 
     step: str
-    note: NotRequired[str]
-    error: NotRequired[str]
+    note: str
+    error: str
+    answered: bool  # `step` is another agent's last model step
 
 
 class Turn(TypedDict):
@@ -32,16 +86,34 @@ class Turn(TypedDict):
     after: str | None
     observations: list[Observation]  # one for each call of that reply that was not refused
     correction: str | None
+    recall: NotRequired[str]  # these two are in the first turn only
+    briefings: NotRequired[list[str]]
+
+
+class Attempt(TypedDict):
+    """The rest of a model step's input: how this try differs from the others."""
+
+    model: int  # a place in `Spec.models`
+    max_tokens: int | None
+    window: int | None  # narrower than usual, after a context-window error
 
 
 class Reply(Completion):
-    """The result of a model step. `refusals` has, for each call, why it is not made, or None."""
+    """The result of a model step."""
 
-    refusals: list[str | None]
+    model: str
+    asked: int  # a place in `Spec.models`
+    refusals: list[str | None]  # for each call, why it is not made
+    kept: int  # how many of the request's passages may be sent again
+    bound: int  # on the tokens of the request
+    findings: NotRequired[Findings]
+    problem: NotRequired[str]  # why it is no answer
+    json_at: NotRequired[list[int]]  # where in the text a typed answer begins and ends
+    bias: NotRequired[list[Finding]]
 
 
-class Task(TypedDict):
-    """The input of the setup step."""
+class Verdict(Completion):
+    """The result of a judge's step. `bias` is None if its reply could not be read."""
 
-    prompt: str
-    output: dict[str, Any] | None
+    model: str
+    bias: list[Finding] | None

@@ -1,52 +1,91 @@
 """The parts of an agent that run on a worker. Whatever depends on the deployed code is decided here, and recorded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from ripstop.agents.records import Reply, Spec, Turn
+from ripstop.agents import asking, opening, sessions
+from ripstop.agents.output import answer_of
+from ripstop.agents.parts import FindParts
+from ripstop.agents.records import Task
 from ripstop.agents.toolbox import Toolbox
-from ripstop.agents.transcript import build_messages, describe_tools
-from ripstop.errors import NotDone
-from ripstop.kernel.current import current_step
-from ripstop.kernel.records import Kind
+from ripstop.agents.transcript import Records
+from ripstop.errors import NotDone, UsageError
+from ripstop.kernel.budgets import Budget
+from ripstop.kernel.records import Effect, Kind
 from ripstop.kernel.steps import Step
-from ripstop.models.completion import REQUEST_TIMEOUT, complete
+from ripstop.models.completion import REQUEST_TIMEOUT
 from ripstop.tools.remote import CONNECT_TIMEOUT
 
-_IMPORT_ALLOWANCE = 120.0  # the first call in a process imports LiteLLM
+_ALLOWANCE = 120.0  # the first call in a process imports LiteLLM
 
 
 class AgentSteps:
-    """The handlers carry the agent's name, so that its steps go only to workers that have the agent."""
+    """The handlers' names begin with `owner`, so that the steps go only to workers that have its code.
 
-    def __init__(self, agent: str, toolbox: Toolbox, pin: Callable[[], Spec]) -> None:
-        def setup(prompt: str, output: dict[str, Any] | None) -> Any:
-            return pin()
+    Each of `briefings` becomes a step before the first model call. Given the task, it gives text for the model.
+    """
 
-        def ask(**turn: Any) -> Any:
-            return _ask(Turn(**turn), toolbox)  # type: ignore[typeddict-item]
+    def __init__(
+        self,
+        owner: str,
+        find_parts: FindParts,
+        servers: int = 0,
+        briefings: Mapping[str, Callable[[str], str]] | None = None,
+    ) -> None:
+        self._owner, self.briefings = owner, dict(briefings or {})
+        self.all: list[Step[..., Any]] = []
+
+        def setup(prompt: Any, output: Any, definition: Any) -> Any:
+            return opening.set_up(Task(prompt=prompt, output=output, definition=definition), find_parts(definition))
+
+        def brief(setup: str, name: str) -> Any:
+            return opening.brief(Records(setup), self.briefings.get(name))
+
+        def model(attempt: Any, **turn: Any) -> Any:
+            records = Records(turn["setup"])
+            return asking.ask(records, turn, attempt, find_parts(records.task["definition"]))  # type: ignore[arg-type]
+
+        def judge(attempt: Any, setup: str, answer: str) -> Any:
+            return asking.judge(Records(setup), answer, attempt)
+
+        def reshape(setup: str, answer: str) -> Any:
+            records = Records(setup)
+            if (function := find_parts(records.task["definition"]).reshape) is None:
+                raise UsageError(f"{owner} had output_jq= when this conversation began, and has it no longer.")
+            return function(answer_of(records[answer].result))
 
         def refuse(reason: str) -> None:
             raise NotDone(reason)
 
-        setup_timeout = _IMPORT_ALLOWANCE + 2 * CONNECT_TIMEOUT * len(toolbox.sources)
-        self.setup = Step(setup, f"{agent}:setup").variant(Kind.AGENT, "setup", effect="read", timeout=setup_timeout)
-        self.model = Step(ask, f"{agent}:model").variant(
-            Kind.MODEL, "model", effect="read", timeout=_IMPORT_ALLOWANCE + REQUEST_TIMEOUT
-        )
-        self.refuse = Step(refuse, f"{agent}:refuse")
-        self.all: list[Step[..., Any]] = [self.setup, self.model, self.refuse]
+        self.setup = self._add("setup", setup, Kind.AGENT, timeout=_ALLOWANCE + 2 * CONNECT_TIMEOUT * servers)
+        self.brief = self._add("brief", brief)
+        self.model = self._add("model", model, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
+        self.judge = self._add("judge", judge, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
+        self.reshape = self._add("reshape", reshape)
+        self.begin_turn = self._add("begin_turn", sessions.begin_turn, effect="idempotent")
+        self.end_turn = self._add("end_turn", sessions.end_turn, effect="idempotent")
+        self.refuse = self._add("refuse", refuse, effect="once")
+
+    def _add(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        kind: Kind = Kind.STEP,
+        effect: Effect = "read",
+        timeout: float = _ALLOWANCE,
+    ) -> Step[..., Any]:
+        self.all.append(Step(function, f"{self._owner}:{name}").variant(kind, name, effect=effect, timeout=timeout))
+        return self.all[-1]
 
 
-def _ask(turn: Turn, toolbox: Toolbox) -> Reply:
-    scope, slash, _ = turn["setup"].rpartition("/")
-    journal = current_step().recorded(scope + slash)
-    spec: Spec = journal[turn["setup"]].result
-    completion = complete(
-        spec["model"],
-        build_messages(turn, journal),
-        tools=describe_tools(spec["tools"]) or None,
-        max_tokens=spec["max_tokens"],
-        temperature=spec["temperature"],
-    )
-    return Reply(**completion, refusals=toolbox.refusals(completion, spec["tools"]))
+@dataclass(frozen=True)
+class Speaker:
+    """All that a conversation knows of an agent, besides what its setup step has pinned."""
+
+    name: str
+    steps: AgentSteps
+    toolbox: Toolbox
+    budget: Budget | None = None  # the kernel pins its figures
+    definition: Any = None  # a JSON value, which the steps pass to their `find_parts`
+    missing: str | None = None  # why a new conversation cannot begin, though a recorded one can be replayed

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel import codec
@@ -10,36 +11,69 @@ from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.models.completion import Completion
-from ripstop.tools.source import Tool, ToolSource
+from ripstop.tools import schemas
+from ripstop.tools.source import Tool, ToolSource, wire_name
 from ripstop.tools.step_tool import StepTool
 
+if TYPE_CHECKING:
+    from ripstop.agents.steps import Speaker
+
+DELEGATE = "an agent"  # the `source` of a tool that is an agent
 _MOST_CALLS = 1000  # in one reply
 _LONGEST_REFUSAL = 2000
 
 
+@dataclass(frozen=True)
+class Delegate:
+    """An agent as a tool. A call to it is a conversation, not a step."""
+
+    speaker: "Speaker"
+    description: str
+    takes_text: bool = True
+
+    def describe(self) -> Tool:
+        name = self.speaker.name
+        prompt = {"description": "The whole task. This agent sees nothing else of the conversation."}
+        prompt |= {"type": "string"} if self.takes_text else {}
+        return Tool(
+            name=wire_name(name),
+            description=self.description or f"Ask the agent {name}.",
+            parameters=schemas.just({"properties": {"prompt": prompt}, "required": ["prompt"]}, ["prompt"]),
+            effect="read",  # its own tools have the effects
+            source=DELEGATE,
+            origin=name,
+            step=name,
+        )
+
+
 class Toolbox:
-    def __init__(self, agent: str, tools: Iterable[Step[..., Any] | ToolSource]) -> None:
+    def __init__(self, agent: str, tools: Iterable[object]) -> None:
         self._agent = agent
         self.sources: dict[str, ToolSource] = {}
+        self.delegates: dict[str, Delegate] = {}
         for given in tools:
-            source = StepTool(given) if isinstance(given, Step) else given
-            if not isinstance(source, ToolSource):
-                found = getattr(given, "__name__", None) or f"{given!r:.80}"
-                raise UsageError(
-                    f"tools= of {agent} has {found}. Use a function decorated with @app.step, or a server."
-                )
-            if self.sources.setdefault(source.id, source) is not source:
-                raise UsageError(f"tools= of {agent} has {source.id} twice.")
+            match StepTool(given) if isinstance(given, Step) else given:
+                case ToolSource() as source:
+                    name, first = source.id, self.sources.setdefault(source.id, source) is source
+                case Delegate(speaker) as delegate:
+                    name, first = speaker.name, self.delegates.setdefault(speaker.name, delegate) is delegate
+                case _:
+                    found = getattr(given, "__name__", None) or f"{given!r:.80}"
+                    raise UsageError(
+                        f"tools= of {agent} has {found}. Use a function decorated with @app.step, a server or an agent."
+                    )
+            if not first:
+                raise UsageError(f"tools= of {agent} has {name} twice.")
 
     def discover(self) -> list[Tool]:
+        offered = [tool for source in self.sources.values() for tool in source.discover()]
         found: dict[str, Tool] = {}
-        for source in self.sources.values():
-            for tool in source.discover():
-                if (first := found.setdefault(tool["name"], tool)) is not tool:
-                    raise UsageError(
-                        f"Agent {self._agent} has two tools called {tool['name']}, from {first['source']} and "
-                        f"{tool['source']}. Rename the step, or leave one out with the server's only=[...]."
-                    )
+        for tool in offered + [delegate.describe() for delegate in self.delegates.values()]:
+            if (first := found.setdefault(tool["name"], tool)) is not tool:
+                raise UsageError(
+                    f"Agent {self._agent} has two tools called {tool['name']}, from {first['source']} and "
+                    f"{tool['source']}. Rename the step, or leave one out with the server's only=[...]."
+                )
         return list(found.values())
 
     def refusals(self, completion: Completion, tools: list[Tool]) -> list[str | None]:
@@ -47,6 +81,8 @@ class Toolbox:
         calls = completion["message"].get("tool_calls", [])
         if completion["finish_reason"] == "length":
             return ["Your reply was cut off at the token limit. Make fewer or shorter calls." for _ in calls]
+        if completion["finish_reason"] == "content_filter":
+            return ["Your reply was cut off by the provider's content filter." for _ in calls]
         if len(calls) > _MOST_CALLS:
             return [f"Make at most {_MOST_CALLS} calls at once." for _ in calls]
         by_name = {tool["name"]: tool for tool in tools}
@@ -60,12 +96,20 @@ class Toolbox:
         if (tool := tools.get(name)) is None:
             return f"There is no tool {name!r:.80}. {suggestion(name[:80], tools)}"
         try:
-            self._source(tool).check(tool, parse_arguments(function))
+            self._check(tool, parse_arguments(function))
         except InvalidValue as error:
             return str(error)[:_LONGEST_REFUSAL]
         except Exception as error:  # a validator is the user's code, and a schema the server's
             return f"The arguments for {name} could not be checked: {error!r}"[:_LONGEST_REFUSAL]
         return None
+
+    def _check(self, tool: Tool, arguments: Arguments) -> None:
+        if tool["source"] != DELEGATE:
+            self._source(tool).check(tool, arguments)
+            return
+        schemas.validate(arguments, tool["parameters"])
+        if arguments["prompt"] is None or not str(arguments["prompt"]).strip():
+            raise InvalidValue("The prompt is empty.")
 
     def _source(self, tool: Tool) -> ToolSource:
         if (source := self.sources.get(tool["source"])) is None:
@@ -78,6 +122,7 @@ def parse_arguments(function: Mapping[str, Any]) -> Arguments:
     try:
         arguments = json.loads((function.get("arguments") or "").strip() or "{}")
         codec.dumps(arguments)  # refuses NaN and infinity
+        codec.digest(arguments)  # refuses nesting too deep to walk
         json.dumps(arguments, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except (ValueError, RecursionError) as error:
         raise InvalidValue(f"The arguments are not valid JSON: {error}.") from None

@@ -1,102 +1,113 @@
-"""Rebuilds a model's request from the journal, where each message is stored once."""
+"""Rebuilds a conversation from the journal, where each message is stored once."""
 
-import itertools
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ripstop.agents.records import Observation, Reply, Spec, Task, Turn
-from ripstop.agents.toolbox import parse_arguments
-from ripstop.errors import InvalidValue
-from ripstop.kernel.current import Recorded
+from ripstop.agents.guarding import Screen
+from ripstop.agents.observations import UNANSWERED, render
+from ripstop.agents.output import answer_of
+from ripstop.agents.records import Observation, Reply, Setup, Spec, Task, Turn
+from ripstop.agents.wire import sendable
+from ripstop.kernel.current import Recorded, current_step
 from ripstop.models.completion import Message
-from ripstop.tools.source import Tool, wire_name
+from ripstop.models.portable import portable
+from ripstop.tools.source import Tool
 
-_UNSENDABLE = re.compile("[\0\ud800-\udfff]")
+# Messages that are sent together or not at all: a reply with the results of its calls, or a session's earlier turn.
+Passage = list[Message]
+
+TOOL_RESULTS = "tool results"
+REFUSED = "Error: the call was not made. "
 
 
-def build_messages(turn: Turn, journal: Mapping[str, Recorded]) -> list[Message]:
-    """The conversation up to `turn`. Every call in it has an id of its own, and is followed by its result."""
-    messages = _opening(*journal[turn["setup"]])
-    used_ids: set[str] = set()
-    for reply, following in _history(turn, journal):
-        message = _mended(reply["message"], used_ids)
-        messages.append(message)
+class Records:
+    """A conversation's settled steps, by key. For use in a step."""
+
+    def __init__(self, setup: str) -> None:
+        scope, slash, _ = setup.rpartition("/")
+        self._steps = current_step().recorded(scope + slash)
+        self.task: Task = self[setup].input
+        self.spec: Setup = self[setup].result
+        self.task_text: str = self.spec["task"] or self.task["prompt"]
+
+    def __getitem__(self, key: str) -> Recorded:
+        if key not in self._steps:  # a call that another agent made first
+            self._steps |= current_step().recorded(key)
+        return self._steps[key]
+
+
+class Transcript:
+    """The conversation up to `turn`, for the model at the place `reader` in the spec, or for any."""
+
+    def __init__(self, records: Records, turn: Turn, screen: Screen, reader: int | None = None) -> None:
+        self._records, self._screen, self._reader = records, screen, reader
+        self._rounds: list[tuple[Reply, Turn]] = []  # each reply with what followed it, newest first
+        while turn["after"] is not None:
+            earlier, reply = records[turn["after"]]
+            self._rounds.append((reply, turn))
+            turn = earlier
+        self._first = turn
+        self.last_reply = self._rounds[0][0] if self._rounds else None
+        self.task: Message = {"role": "user", "content": records.task_text}
+        self.length = len(self._rounds)
+
+    def system(self, *notices: str) -> list[Message]:
+        briefings = [self._records[key].result["text"] for key in self._first.get("briefings", [])]
+        return system_messages(self._records.spec, [*briefings, *notices])
+
+    def round(self, age: int, cap: int, counted: bool = False) -> Passage:
+        """A reply and what followed it, counting back from the newest. Every call is followed by its result.
+
+        What the guard finds is `counted` once, for the request that first holds it.
+        """
+        reply, following = self._rounds[age]
+        known_clean = age > 0 and TOOL_RESULTS not in self._rounds[age - 1][0].get("findings", {})
+        screen = self._screen if counted else Screen(None if known_clean else self._screen.mode)
+        passage = [reply["message"] if reply["asked"] == self._reader else portable(reply["message"])]
         observations = iter(following["observations"])
-        for call, refusal in zip(message.get("tool_calls", []), reply["refusals"], strict=True):
-            content = f"Error: the call was not made. {refusal}" if refusal else _content(next(observations), journal)
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+        for call, refusal in zip(reply["message"].get("tool_calls", []), reply["refusals"], strict=True):
+            content = REFUSED + refusal if refusal else self._content(next(observations, UNANSWERED), screen, cap)
+            passage.append({"role": "tool", "tool_call_id": call.get("id"), "content": content})
         if following["correction"]:
-            messages.append({"role": "user", "content": following["correction"]})
-    return [_sendable(message) for message in messages]
+            passage.append({"role": "user", "content": following["correction"]})
+        return passage
+
+    def earlier_turns(self) -> Iterator[Passage]:
+        """Those of the session, newest first."""
+        if key := self._first.get("recall"):
+            asked, recall = self._records[key]
+            screen = Screen(self._screen.mode if recall["findings"] else None)
+            for passage in reversed(current_step().sessions.history(asked["session"], recall["turns"], recall["kept"])):
+                yield screen(passage, "the session")
+
+    @property
+    def recalled(self) -> int:
+        """How many turns the session had before this one."""
+        return self._records[key].result["turns"] if (key := self._first.get("recall")) else 0
+
+    def _content(self, observation: Observation, screen: Screen, cap: int) -> str:
+        outcome = outcome_of(observation, lambda key: self._records[key].result)
+        return render(screen(observation.get("note"), TOOL_RESULTS), screen(outcome, TOOL_RESULTS), cap)
+
+
+def outcome_of(observation: Observation, result_of: Callable[[str], Any]) -> Any:
+    if "error" in observation:
+        return observation["error"]
+    result = result_of(observation["step"])
+    return answer_of(result) if observation.get("answered") else result
+
+
+def system_messages(spec: Spec, additions: Sequence[str] = ()) -> list[Message]:
+    parts = [spec["instructions"], *additions]
+    if spec["output"] is not None:
+        schema = json.dumps(spec["output"], ensure_ascii=False)
+        parts.append(f"Give your final answer as JSON alone, with no other text, that fits this schema: {schema}")
+    text = "\n\n".join(filter(None, map(str.strip, parts)))
+    return [{"role": "system", "content": text}] if text else []
 
 
 def describe_tools(tools: list[Tool]) -> list[dict[str, Any]]:
     """The tools as LiteLLM takes them."""
     functions = ({"name": t["name"], "description": t["description"], "parameters": t["parameters"]} for t in tools)
-    return [{"type": "function", "function": _sendable(function)} for function in functions]
-
-
-def _opening(task: Task, spec: Spec) -> list[Message]:
-    instructions = spec["instructions"]
-    if task["output"] is not None:
-        schema = json.dumps(task["output"], ensure_ascii=False)
-        instructions += f"\n\nGive your final answer as JSON alone, with no other text, that fits this schema: {schema}"
-    system = [{"role": "system", "content": instructions.strip()}] if instructions.strip() else []
-    return [*system, {"role": "user", "content": task["prompt"]}]
-
-
-def _history(turn: Turn, journal: Mapping[str, Recorded]) -> Iterator[tuple[Reply, Turn]]:
-    """Each earlier reply with what followed it, oldest first."""
-    history: list[tuple[Reply, Turn]] = []
-    while turn["after"] is not None:
-        earlier, reply = journal[turn["after"]]
-        history.append((reply, turn))
-        turn = earlier
-    return reversed(history)
-
-
-def _mended(message: Message, used_ids: set[str]) -> Message:
-    """A reply in a form that providers take back. A sound one is unchanged."""
-    if calls := message.get("tool_calls"):
-        return message | {"tool_calls": [_mended_call(call, used_ids) for call in calls]}
-    content = message.get("content") or ""
-    return {key: value for key, value in message.items() if key != "tool_calls"} | {
-        "content": content if content.strip() else "(no reply)"
-    }
-
-
-def _mended_call(call: dict[str, Any], used_ids: set[str]) -> dict[str, Any]:
-    spare_ids = (f"call{number:05}" for number in itertools.count(len(used_ids)))
-    id = next(each for each in itertools.chain([call.get("id")], spare_ids) if each and each not in used_ids)
-    used_ids.add(id)
-    function = call.get("function", {})
-    try:
-        arguments = function["arguments"] if parse_arguments(function) else "{}"
-    except InvalidValue:
-        arguments = "{}"
-    return call | {
-        "id": id,
-        "function": function | {"name": wire_name(function.get("name", "")), "arguments": arguments},
-    }
-
-
-def _content(observation: Observation, journal: Mapping[str, Recorded]) -> str:
-    if "error" in observation:
-        outcome = observation["error"]
-    else:
-        result = journal[observation["step"]].result
-        outcome = result if isinstance(result, str) and result else json.dumps(result, ensure_ascii=False)
-    return f"{observation['note']}\n{outcome}" if "note" in observation else outcome
-
-
-def _sendable(value: Any) -> Any:
-    """A lone surrogate cannot be encoded, and some providers refuse NUL. The journal keeps the original."""
-    if isinstance(value, str):
-        return _UNSENDABLE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        return {_sendable(key): _sendable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_sendable(item) for item in value]
-    return value
+    return [{"type": "function", "function": sendable(function)} for function in functions]

@@ -1,0 +1,100 @@
+"""Makes the tool calls of a reply. It is workflow code."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from ripstop.agents.issuing import command_for, issue
+from ripstop.agents.observations import observe, shorten_error
+from ripstop.agents.records import Observation, Reply, Spec
+from ripstop.agents.repeats import REPEATED, Effects
+from ripstop.agents.steps import Speaker
+from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
+from ripstop.errors import InvalidValue, RipstopError, UsageError
+from ripstop.kernel.context import Context
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.records import Kind
+from ripstop.kernel.signatures import Arguments
+from ripstop.tools.source import Tool
+
+# Has an agent answer a prompt. Gives where the answer is recorded, and the result of that step.
+Consult = Callable[[Speaker, Any], Coroutine[Any, Any, tuple[Observation, Any]]]
+
+_PARTLY = "It may have done part of the work."
+
+
+class Actions:
+    """The calls of one reply, which start at once."""
+
+    def __init__(
+        self, ctx: Context, speaker: Speaker, spec: Spec, reply: Reply, effects: Effects, consult: Consult
+    ) -> None:
+        self._ctx, self._speaker, self._spec, self._effects, self._consult = ctx, speaker, spec, effects, consult
+        self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it is an earlier one
+        self._started: list[tuple[Tool, Arguments, StepFuture]] = []
+        self.results: dict[str, Any] = {}  # by step, once observed
+        tools = {tool["name"]: tool for tool in spec["tools"]}
+        for call, refusal in zip(reply["message"]["tool_calls"], reply["refusals"], strict=True):
+            if refusal is None:
+                self._calls.append(self._start(tools[call["function"]["name"]], parse_arguments(call["function"])))
+
+    async def finish(self) -> None:
+        """Wait for every call. If this is cancelled, calls with an effect still give their true outcome first."""
+        await asyncio.gather(*(future for future, _ in self._calls), return_exceptions=True)
+        for tool, arguments, step in self._started:
+            if edit := (step.decision or {}).get("edit"):  # the model is told of it, and may ask for just that
+                self._effects.add(tool, arguments | edit, step)
+        for future, _ in self._calls:
+            if not isinstance(future, StepFuture) and not future.cancelled():
+                future.result()  # raises what no model can put right
+
+    def observations(self) -> list[Observation]:
+        return [self._observe(future, repeated) for future, repeated in self._calls]
+
+    def _start(self, tool: Tool, arguments: Arguments) -> tuple[asyncio.Future[Any], bool]:
+        if tool["source"] == DELEGATE:
+            return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
+        if tool["effect"] == "read" or tool["name"] in self._spec["repeatable"]:
+            return self._issue(tool, arguments), False
+        if earlier := self._effects.earlier(tool, arguments):
+            return earlier, True
+        self._effects.add(tool, arguments, future := self._issue(tool, arguments))
+        self._started.append((tool, arguments, future))
+        return future, False
+
+    def _issue(self, tool: Tool, arguments: Arguments) -> StepFuture:
+        try:
+            command = self._speaker.toolbox.command(tool, arguments, self._ctx._execution.start)
+        except InvalidValue as error:
+            # A deploy may have removed or changed the tool since. On replay this stands in for the stored
+            # step, whose outcome is used; otherwise it fails, and the model is told why.
+            stand_in = self._speaker.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
+            command = command_for(self._ctx, stand_in, {"reason": str(error)})
+        return issue(self._ctx, command, compared=arguments)
+
+    async def _delegate(self, tool: Tool, prompt: Any) -> tuple[Observation, Any]:
+        name = tool["origin"]
+        if delegate := self._speaker.toolbox.delegates.get(name):
+            speaker = delegate.speaker
+        else:  # removed by a deploy, so this agent's own steps stand in
+            speaker = Speaker(name, self._speaker.steps, Toolbox(name, ()), missing=f"{name} is no longer available.")
+        try:
+            return await self._consult(speaker, prompt)
+        except UsageError:
+            raise
+        except RipstopError as error:
+            return Observation(error=shorten_error(f"Error: agent {name} gave no answer. {_PARTLY} {error}")), None
+
+    def _observe(self, future: asyncio.Future[Any], repeated: bool) -> Observation:
+        if isinstance(future, StepFuture):
+            observation = observe(future)
+            result = None if "error" in observation else future.result()
+        elif future.done() and not future.cancelled() and future.exception() is None:
+            observation, result = future.result()
+        else:
+            observation, result = Observation(error=f"Error: the agent was stopped before its answer. {_PARTLY}"), None
+        if "error" not in observation:
+            self.results[observation["step"]] = result
+        if repeated:
+            observation["note"] = f"{REPEATED}\n{observation.get('note', '')}".strip()
+        return observation

@@ -1,0 +1,111 @@
+"""Gets one reply from a list of models: budget holds, retries, fallbacks and narrower windows. It is workflow code."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ripstop.agents.issuing import as_raised, command_for, issue, may_pass
+from ripstop.agents.records import Attempt
+from ripstop.errors import BudgetExceeded, StepFailed
+from ripstop.kernel.context import Context
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.steps import Step
+from ripstop.models.providers import ModelInfo
+
+# Changing these would change which steps a stored run asks for.
+_PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
+_LONGEST_RETRY_AFTER = 3600.0
+_MOST_NARROWINGS = 6
+
+
+class ModelChain:
+    """A model is known by its place in `models`. Each request is a step with a hold of its own."""
+
+    def __init__(self, ctx: Context, step: Step[..., Any], models: list[ModelInfo], max_tokens: int | None) -> None:
+        self._ctx, self._step, self._models, self._max_tokens = ctx, step, models, max_tokens
+        self._rests_until = [0.0] * len(models)
+        self._windows: dict[int, int] = {}
+
+    async def ask(self, arguments: Mapping[str, Any], compared: Any, bound: Callable[[int], int]) -> StepFuture:
+        """The first step that succeeds. `bound` gives the most input tokens that a model can count."""
+        candidates = list(range(len(self._models)))
+        failures, narrowings = Counter[int](), Counter[int]()
+        while True:
+            model = await self._first_ready(candidates, failures)
+            try:
+                return await self._request(model, arguments, compared, bound)
+            except BudgetExceeded as refusal:  # another model may cost less
+                error: Exception = refusal
+            except StepFailed as failure:
+                if "findings" in failure.details:  # a guard's, which holds for every model
+                    raise
+                if self._narrow(model, failure, narrowings) or self._rest(model, failure, failures):
+                    continue
+                error = as_raised(failure)
+            candidates.remove(model)
+            if not candidates:
+                raise error
+
+    async def _first_ready(self, candidates: list[int], failures: Counter[int]) -> int:
+        """A pause comes only when every model is resting, and holds no worker."""
+        now = self._now()
+        model = min(candidates, key=lambda each: (max(self._rests_until[each], now), failures[each]))
+        if (pause := round(self._rests_until[model] - now, 3)) > 0:
+            await self._ctx.sleep(pause)
+        return model
+
+    async def _request(
+        self, model: int, arguments: Mapping[str, Any], compared: Any, bound: Callable[[int], int]
+    ) -> StepFuture:
+        info = self._models[model]
+        max_tokens = self._max_tokens or info["defaults"].get("max_tokens")
+        if not self._ctx._budgeted:
+            await (future := self._issue(model, max_tokens, arguments, compared))
+            return future
+        most_input = _least(bound(model), info["context_tokens"]) or 0
+        hold = await self._ctx._hold(info["model"], most_input, max_tokens, info["input_usd"], info["output_usd"])
+        try:
+            future = self._issue(model, hold.max_tokens, arguments, compared)
+            hold.settle((await future)["usage"])
+        except StepFailed as failure:
+            if failure.details.get("unbilled"):
+                hold.release()
+            raise
+        finally:
+            hold.settle(None)  # only the first way of closing it counts
+        return future
+
+    def _issue(self, model: int, max_tokens: int | None, arguments: Mapping[str, Any], compared: Any) -> StepFuture:
+        max_tokens = max_tokens and _least(max_tokens, self._models[model]["max_output_tokens"])
+        attempt = Attempt(model=model, max_tokens=max_tokens, window=self._windows.get(model))
+        command = command_for(self._ctx, self._step, {**arguments, "attempt": attempt})
+        if self._ctx._budgeted and command.policy:  # to run it again after a crash would spend one hold twice
+            command.policy = replace(command.policy, reruns=False)
+        return issue(self._ctx, command, compared)
+
+    def _narrow(self, model: int, failure: StepFailed, narrowings: Counter[int]) -> bool:
+        """After a context-window error, send this model less from now on, if there is less to send."""
+        window = failure.details.get("narrower")
+        if window is None or narrowings[model] == _MOST_NARROWINGS or window >= self._windows.get(model, window + 1):
+            return False
+        narrowings[model] += 1
+        self._windows[model] = window
+        return True
+
+    def _rest(self, model: int, failure: StepFailed, failures: Counter[int]) -> bool:
+        """After an error that may pass, leave this model alone for a while, if it has tries left."""
+        retry_after = failure.details.get("retry_after")
+        if not may_pass(failure) or failures[model] == len(_PAUSES) or (retry_after or 0) > _LONGEST_RETRY_AFTER:
+            return False
+        pause = _PAUSES[failures[model]] * (1 + self._ctx.random() / 4) if retry_after is None else retry_after
+        failures[model] += 1
+        self._rests_until[model] = self._now() + pause
+        return True
+
+    def _now(self) -> float:
+        return self._ctx.now().timestamp()
+
+
+def _least(*limits: int | None) -> int | None:
+    return min((each for each in limits if each is not None), default=None)

@@ -1,0 +1,49 @@
+"""Keeps a model that loops from having one effect twice."""
+
+from typing import Any
+
+from ripstop.agents.observations import may_have_happened
+from ripstop.errors import StepFailed
+from ripstop.kernel import codec
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.signatures import Arguments
+from ripstop.tools.source import Tool
+
+REPEATED = "This same call was already made, so it was not made again. This is what came of it:"
+
+
+class Effects:
+    """The calls with an effect that a conversation, and those inside it, have asked for."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, StepFuture] = {}
+
+    def earlier(self, tool: Tool, arguments: Arguments) -> StepFuture | None:
+        """The same call, unless it certainly had no effect."""
+        future = self._calls.get(_fingerprint(tool, arguments))
+        if future is None or future.cancelled():
+            return None
+        failure = future.exception() if future.done() else None
+        return future if failure is None or (isinstance(failure, StepFailed) and may_have_happened(failure)) else None
+
+    def add(self, tool: Tool, arguments: Arguments, future: StepFuture) -> None:
+        self._calls[_fingerprint(tool, arguments)] = future
+
+
+def _fingerprint(tool: Tool, arguments: Arguments) -> str:
+    """The same however a call is spelled: with or without its defaults, and with 40, 40.0 or "40.00"."""
+    properties = tool["parameters"].get("properties", {})
+    defaults = {
+        name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each
+    }
+    takes_others = not properties or tool["parameters"].get("additionalProperties")
+    known = {name: value for name, value in arguments.items() if takes_others or name in properties}
+    return codec.digest([tool["source"], tool["origin"], _numbers_as_text(defaults | known)])
+
+
+def _numbers_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _numbers_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_numbers_as_text(item) for item in value]
+    return str(value) if codec.is_number(value) else value

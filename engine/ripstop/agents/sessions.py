@@ -1,0 +1,43 @@
+"""The steps that begin and end a session's turn."""
+
+import math
+from itertools import chain
+from typing import Any
+
+from ripstop.agents.guarding import Screen
+from ripstop.agents.records import Recall
+from ripstop.agents.transcript import Records, Transcript
+from ripstop.agents.window import take
+from ripstop.agents.wire import mend
+from ripstop.kernel.current import current_step
+from ripstop.models.completion import Message
+from ripstop.models.tokens import request_bound
+
+_MOST_TURNS = 200  # that are recalled
+_UNFINISHED = "(This turn ended before an answer.)"
+
+
+def begin_turn(session: str, agent: str, setup: str) -> Any:
+    """A Recall, or None while another turn is open. The history stays where it is stored."""
+    sessions, spec = current_step().sessions, Records(setup).spec
+    if (turns := sessions.begin(session, agent, setup)) is None:
+        return None
+    screen = Screen(spec["pii"])
+    fitting = take(reversed(sessions.history(session, turns, _MOST_TURNS)), spec["context_tokens"] or math.inf)
+    messages = mend(screen(list(chain(*fitting)), "the session"))
+    return Recall(turns=turns, kept=len(fitting), findings=screen.findings, bound=request_bound(messages))
+
+
+def end_turn(session: str, turn: Any, answer: str | None) -> None:
+    """Store the turn and free the session. One that failed or was cancelled is stored too if it called a tool."""
+    current_step().sessions.end(session, turn["setup"], _messages(Records(turn["setup"]), turn, answer))
+
+
+def _messages(records: Records, turn: Any, answer: str | None) -> list[Message] | None:
+    transcript = Transcript(records, turn, Screen(records.spec["pii"]))
+    rounds = (transcript.round(age, records.spec["max_observation_chars"]) for age in range(transcript.length))
+    with_calls = [passage for passage in rounds if passage[0].get("tool_calls")]
+    if answer is None and not with_calls:
+        return None
+    last = records[answer].result["message"]["content"] if answer else _UNFINISHED
+    return mend([transcript.task, *chain(*reversed(with_calls)), {"role": "assistant", "content": last}])
