@@ -114,7 +114,7 @@ def test_the_last_turn_starts_no_effect(app, double, doubled):
         except TurnLimitReached as limit:
             return str(limit)
 
-    with ScriptedModel(lambda messages: call("double", {"number": 1})) as model:
+    with ScriptedModel(lambda messages: call("double", {"number": len(messages)})) as model:
         assert "limit of 3 turns" in app.run(careful)
     assert (len(model.requests), len(doubled)) == (3, 2)
 
@@ -181,6 +181,8 @@ def test_storage_grows_linearly_over_400_tool_calls(app):
     ("options", "message"),
     [
         ({"tools": [len]}, "@app.step"),
+        ({"fallbacks": "openai/gpt-5"}, "a list of model names"),
+        ({"guard": "mask"}, "Guard"),
         ({"max_turns": 0}, "1 or more"),
         ({"instruction": "Hi"}, "Did you mean 'instructions'"),
         ({"output": {"type": "text"}}, "not a valid JSON Schema"),

@@ -87,7 +87,7 @@ class Agent(Workflow[Any]):
         return Spec(
             models=models,
             instructions=self.instructions,
-            max_turns=options.get("max_turns", DEFAULT_MAX_TURNS),
+            max_turns=options.get("max_turns") or models[0]["defaults"].get("max_turns", DEFAULT_MAX_TURNS),
             max_tokens=options.get("max_tokens"),
             temperature=options.get("temperature"),
             context_tokens=options.get("context_tokens"),

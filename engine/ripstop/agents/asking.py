@@ -44,9 +44,7 @@ def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
                 output_schema=spec["output"],
                 tools=tools or None,
                 max_tokens=attempt["max_tokens"],
-                temperature=model["defaults"].get("temperature")
-                if spec["temperature"] is None
-                else spec["temperature"],
+                temperature=spec["temperature"],
             )
     except ModelError as error:
         if error.details.get("context_window"):
@@ -67,7 +65,8 @@ def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
 
 
 def judge(records: Records, answer: str, attempt: Attempt) -> Verdict:
-    assert (model := records.spec["judge"]) is not None
+    model = records.spec["judge"]
+    assert model is not None
     completion = complete(model, question_for_judge(records[answer].result), max_tokens=attempt["max_tokens"])
     verdict = Verdict(**completion, model=model["model"], bias=None)
     with suppress(InvalidValue):
@@ -82,7 +81,7 @@ def question_for_judge(reply: Reply) -> list[dict[str, Any]]:
 
 @contextmanager
 def _streamed(spec: Spec) -> Iterator[Callable[[str], None] | None]:
-    """What takes the reply's text as it comes, if anyone listens. Text that may yet be blocked for bias is not shown."""
+    """What takes the text as it comes, if anyone listens. Text that may yet be blocked for bias is not shown."""
     step = current_step()
     if spec["bias"] == "block" or not step.streaming:
         yield None

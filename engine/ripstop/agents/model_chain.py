@@ -59,14 +59,14 @@ class ModelChain:
         self, model: int, arguments: Mapping[str, Any], compared: Any, bound: Callable[[int], int]
     ) -> StepFuture:
         info = self._models[model]
-        max_tokens = self._max_tokens or info["defaults"].get("max_tokens")
+        max_tokens = _within_limit(self._max_tokens or info["defaults"].get("max_tokens"), info)
         if not self._ctx._budgeted:
             await (future := self._issue(model, max_tokens, arguments, compared))
             return future
-        most_input = _least(bound(model), info["context_tokens"]) or 0
+        most_input = min(filter(None, [bound(model), info["context_tokens"]]))
         hold = await self._ctx._hold(info["model"], most_input, max_tokens, info["input_usd"], info["output_usd"])
         try:
-            future = self._issue(model, hold.max_tokens, arguments, compared)
+            future = self._issue(model, _within_limit(hold.max_tokens, info), arguments, compared)
             hold.settle((await future)["usage"])
         except StepFailed as failure:
             if failure.details.get("unbilled"):
@@ -77,7 +77,6 @@ class ModelChain:
         return future
 
     def _issue(self, model: int, max_tokens: int | None, arguments: Mapping[str, Any], compared: Any) -> StepFuture:
-        max_tokens = max_tokens and _least(max_tokens, self._models[model]["max_output_tokens"])
         attempt = Attempt(model=model, max_tokens=max_tokens, window=self._windows.get(model))
         command = command_for(self._ctx, self._step, {**arguments, "attempt": attempt})
         if self._ctx._budgeted and command.policy:  # to run it again after a crash would spend one hold twice
@@ -107,5 +106,5 @@ class ModelChain:
         return self._ctx.now().timestamp()
 
 
-def _least(*limits: int | None) -> int | None:
-    return min((each for each in limits if each is not None), default=None)
+def _within_limit(max_tokens: int | None, model: ModelInfo) -> int | None:
+    return max_tokens and min(max_tokens, model["max_output_tokens"] or max_tokens)

@@ -24,6 +24,7 @@ def begin_turn(session: str, agent: str, setup: str) -> Any:
         return None
     screen = Screen(spec["pii"])
     fitting = take(reversed(sessions.history(session, turns, _MOST_TURNS)), spec["context_tokens"] or math.inf)
+    fitting = take(fitting, spec["models"][0]["defaults"].get("history_window", math.inf), size=len)
     messages = mend(screen(list(chain(*fitting)), "the session"))
     return Recall(turns=turns, kept=len(fitting), findings=screen.findings, bound=request_bound(messages))
 

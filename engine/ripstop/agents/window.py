@@ -1,7 +1,7 @@
 """Chooses what a request holds: the instructions, the task, and as many of the newest passages as fit."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -53,11 +53,11 @@ def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None,
     return Request(mend(messages), len(passages) if whole else 0, narrower)
 
 
-def take(passages: Iterable[Passage], room: float) -> list[Passage]:
-    """The first of `passages`, while they fit in `room` tokens."""
+def take(passages: Iterable[Passage], room: float, size: Callable[[Passage], int] = estimate) -> list[Passage]:
+    """The first of `passages`, while they fit in `room`."""
     taken = []
     for passage in passages:
-        if (room := room - estimate(passage)) < 0:
+        if (room := room - size(passage)) < 0:
             break
         taken.append(passage)
     return taken
