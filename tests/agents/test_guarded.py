@@ -41,6 +41,12 @@ def test_a_typed_answer_is_masked_as_a_value(app, harness):
     assert test.run(agent, {"prompt": "Go"}) == {"card": "[CARD]", "to": "[EMAIL]"}
 
 
+def test_a_secret_before_a_typed_answer_does_not_move_it(app, harness, monkeypatch):
+    monkeypatch.setenv("BANK_API_KEY", "sk-4f9a8b7c6d5e4f3a2b1c")
+    test = harness(['With sk-4f9a8b7c6d5e4f3a2b1c I got {"price": 1}, as asked.'])
+    assert test.run(app.agent("typed", output={"type": "object"}), {"prompt": "Go"}) == {"price": 1}
+
+
 @pytest.mark.parametrize(
     ("prompt", "reply", "message", "requests"),
     [
@@ -89,5 +95,5 @@ def test_streamed_text_is_masked_and_only_the_whole_is_recorded(app):
     agent = app.agent("talker", guard=Guard(pii="mask"))
     with ScriptedModel([f"Your card {CARD} is on file for {EMAIL}"]), app.worker():
         run = app.client().start(agent, {"prompt": "Go"}, delay=0.5)
-        shown = "".join(event.data["text"] for event in run.events() if event.kind == "token")
+        shown = "".join(event.data["text"] for event in run.events() if event.type == "token")
         assert shown == run.result() == "Your card [CARD] is on file for [EMAIL]"

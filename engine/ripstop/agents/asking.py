@@ -16,9 +16,11 @@ from ripstop.agents.wire import sendable
 from ripstop.errors import InvalidValue
 from ripstop.guards import bias
 from ripstop.guards.screening import StreamMask
+from ripstop.kernel import codec
 from ripstop.kernel.current import current_step
 from ripstop.models.completion import ModelError, complete
 from ripstop.models.tokens import request_bound
+from ripstop.redaction import scrub
 from ripstop.tools import schemas
 
 _ANSWER = "the answer"
@@ -95,9 +97,10 @@ def _streamed(spec: Spec) -> Iterator[Callable[[str], None] | None]:
 
 def _guard_text(reply: Reply, spec: Spec, screen: Screen) -> None:
     """Mask the reply before it is recorded. Its calls are left alone: a masked argument would be a wrong one."""
-    if screen.mode and (text := reply["message"].get("content")):
-        screened = None
-        if spec["output"] is not None and not reply["refusals"]:
+    if text := reply["message"].get("content"):
+        # Recording would mask secrets anyway, and so move the answer from where `json_at` says.
+        text, screened = codec.loads(scrub(codec.dumps(text))), None
+        if screen.mode and spec["output"] is not None and not reply["refusals"]:
             # As a value, since masks in JSON text can break it, and its escapes can hide an address.
             with suppress(InvalidValue):
                 value = json.loads(text[slice(*find_json(text, _fits(spec)))])

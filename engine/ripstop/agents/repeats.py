@@ -38,7 +38,7 @@ def _fingerprint(tool: Tool, arguments: Arguments) -> str:
     }
     takes_others = not properties or tool["parameters"].get("additionalProperties")
     known = {name: value for name, value in arguments.items() if takes_others or name in properties}
-    return codec.digest([tool["source"], tool["origin"], _numbers_as_text(defaults | known)])
+    return codec.digest([tool["source"], tool["origin"], _numbers_as_text(tool.get("defaults", defaults) | known)])
 
 
 def _numbers_as_text(value: Any) -> Any:

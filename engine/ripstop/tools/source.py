@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from ripstop.kernel.records import Command, Effect, Start
 from ripstop.kernel.signatures import Arguments
@@ -19,6 +19,7 @@ class Tool(TypedDict):
     source: str  # the `id` of its source
     origin: str  # what its source calls it
     step: str  # the name of its steps
+    defaults: NotRequired[dict[str, Any]]  # of arguments, where `parameters` does not show them
 
 
 class ToolSource(ABC):

@@ -1,8 +1,10 @@
 """A Python step as a tool: its signature and docstring are the schema."""
 
 import inspect
+from contextlib import suppress
 from typing import Any
 
+from ripstop.errors import InvalidValue
 from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
@@ -23,6 +25,7 @@ class StepTool(ToolSource):
                 source=self.id,
                 origin=self.step.name,
                 step=self.step.name,
+                defaults=self._defaults(),
             )
         ]
 
@@ -31,3 +34,11 @@ class StepTool(ToolSource):
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         return self.step.variant(Kind.TOOL).command(self.step.code.signature.load(arguments), arguments, start)
+
+    def _defaults(self) -> Arguments:
+        defaults: Arguments = {}
+        for name, parameter in inspect.signature(self.step.code.function).parameters.items():
+            if parameter.default is not parameter.empty:
+                with suppress(InvalidValue):  # one that is no value of its type, which a model cannot write either
+                    defaults |= self.step.code.signature.dump({name: parameter.default})
+        return defaults
