@@ -53,7 +53,9 @@ def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
             error.details["narrower"] = request.narrower
         raise
     reply = Reply(
-        **completion,
+        message=completion["message"],
+        finish_reason=completion["finish_reason"],
+        usage=completion["usage"],
         model=model["model"],
         asked=attempt["model"],
         refusals=parts.toolbox.refusals(completion, spec["tools"]),
