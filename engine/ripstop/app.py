@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
-from ripstop.agents.agent import Agent, AgentOptions
+from ripstop.agents.agent import Agent
+from ripstop.agents.options import AgentOptions
 from ripstop.durations import Duration
 from ripstop.kernel.budgets import Budget
 from ripstop.kernel.schedules import Schedule, ScheduleOptions

@@ -82,7 +82,7 @@ class Context:
         if not hasattr(agent, "converse"):
             raise UsageError(f"ctx.agent takes what app.agent(...) returns, and {agent!r:.80} is not that.")
         with self.scope(agent.name), self._within(budget, None, f"The budget of this call to {agent.name}"):
-            return await agent.converse(self, prompt, output=output, **({"session": session} if session else {}))
+            return await agent.converse(self, prompt, session=session, output=output)
 
     def budget(self, budget: Budget | None, name: str | None = None) -> AbstractContextManager[Account]:
         """Limit all model calls inside, also those of tasks and child runs. Within a run, one `name` is one account."""
