@@ -94,6 +94,6 @@ def test_bias_is_blocked_by_rules_or_a_judge(app, harness, judge, verdict, messa
 def test_streamed_text_is_masked_and_only_the_whole_is_recorded(app):
     agent = app.agent("talker", guard=Guard(pii="mask"))
     with ScriptedModel([f"Your card {CARD} is on file for {EMAIL}"]), app.worker():
-        run = app.client().start(agent, {"prompt": "Go"}, delay=0.5)
+        run = app.client().start(agent, {"prompt": "Go"}, stream=True)
         shown = "".join(event.data["text"] for event in run.events() if event.type == "token")
         assert shown == run.result() == "Your card [CARD] is on file for [EMAIL]"
