@@ -65,3 +65,23 @@ def test_a_failed_run_forks_from_its_failure_and_keeps_its_other_branches(app, c
     with app.worker():
         assert fork.result(30) == ["fragile", "now", "yes"]
     assert calls == ["sturdy", "fragile", "fragile"]
+
+
+def test_a_payment_that_was_reported_after_its_step_had_failed_counts_as_one_that_would_repeat(app, client, gate):
+    @app.step(timeout="100ms")
+    def pay() -> str:
+        gate.wait(30)
+        return "receipt"
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(pay)
+
+    with app.worker():
+        run = client.start(main)
+        assert run.wait(30) == "in_doubt"
+        run.resolve("pay", fail=True)
+        assert run.wait(30) == "failed"
+        gate.set()
+    with pytest.raises(WouldRepeat, match="pay#1"):
+        run.fork()
