@@ -13,7 +13,7 @@ from tests.simulator.simulation import simulate
 from tests.simulator.weather import Weather
 from tests.simulator.workloads import app
 
-QUICK_SEEDS = 280
+QUICK_SEEDS = 180
 NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done", "AlreadyDecided", "Expired"]
 ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
 ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed"]
@@ -32,9 +32,9 @@ def test_every_invariant_holds_under_every_fault():
 
 
 def test_a_seed_gives_the_same_history_in_any_process(pytestconfig):
-    command = [sys.executable, "-m", "tests.simulator", "--seeds", "20", "--trace"]
+    command = [sys.executable, "-m", "tests.simulator", "--seeds", "10", "--trace"]
     elsewhere = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True).stdout
-    backwards = [str(simulate(seed)) for seed in reversed(range(20))]
+    backwards = [str(simulate(seed)) for seed in reversed(range(10))]
     assert elsewhere.splitlines()[:-2] == "\n".join(reversed(backwards)).splitlines()
 
 

@@ -178,6 +178,16 @@ def test_a_worker_that_only_runs_plain_steps_keeps_its_key_listed(database_url, 
     assert len(stored_rows(database_url)["ripstop_ciphers"]) == 1
 
 
+def test_stopping_a_run_leaves_nothing_for_a_rotation(database_url):
+    app = echoing(database_url, NEW)
+    with app.worker():
+        run = app.client().start("patient", {"text": SECRET})
+        wait_until(lambda: run.status() == "sleeping")
+        run.cancel(reason=SECRET)
+        assert run.wait(30) == "cancelled"
+    assert "plain" not in key_ids(database_url)
+
+
 def test_a_malformed_key_is_refused_without_being_shown():
     with pytest.raises(UsageError, match="Key 2 of encryption_keys is not 32 bytes") as refusal:
         App(encryption_keys=f"{NEW},{OLD[:30]}").client()
