@@ -89,8 +89,12 @@ class RemoteSource(ToolSource):
         if not self._rules.offers(tool["origin"]):
             raise InvalidValue(f"{tool['name']} is no longer available.")
 
+    def _is_gated(self, tool: str, effect: Effect) -> bool:
+        """Whether the tool needs approval where no rule says."""
+        return effect != "read"
+
     def _step_for(self, tool: str, effect: Effect) -> Step[..., Any]:
-        approval, key = self._rules.approval(tool, effect), self._rules.keys.get(tool)
+        approval, key = self._rules.approval(tool, self._is_gated(tool, effect)), self._rules.keys.get(tool)
         return self.step.variant(Kind.TOOL, wire_name(tool), effect=effect, approval=approval, key=key)
 
     def _visible(self, tool: Tool, arguments: Arguments) -> Arguments:

@@ -50,13 +50,13 @@ class Rules:
     def effect(self, tool: str, otherwise: Effect) -> Effect:
         return self.effects.get(tool, self.effects.get(ALL, otherwise))
 
-    def approval(self, tool: str, effect: Effect) -> Approval | None:
+    def approval(self, tool: str, needed_by_default: bool) -> Approval | None:
         for name in (tool, ALL):
             if name in self.approvals:
                 return self.approvals[name]
             if name in self._unattended:
                 return None
-        return None if effect == "read" else Approval()
+        return Approval() if needed_by_default else None
 
     def idempotency_argument(self, tool: str) -> str | None:
         return self.idempotency_arguments.get(tool, self.idempotency_arguments.get(ALL))

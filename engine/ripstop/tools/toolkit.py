@@ -1,0 +1,100 @@
+"""The base of the built-in tools: typed methods, under the same rules as a server's tools."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar, Unpack
+
+from ripstop.durations import Duration
+from ripstop.errors import InvalidValue, NotDone
+from ripstop.kernel.records import Effect
+from ripstop.kernel.signatures import Arguments, Signature
+from ripstop.tools.remote import Listed, RemoteSource
+from ripstop.tools.rules import RuleOptions
+from ripstop.tools.source import Tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, slots=True)
+class _Declared:
+    name: str
+    effect: Effect
+    gated: bool
+
+
+def tool(name: str, effect: Effect, *, harmless: bool = False) -> Callable[[F], F]:
+    """Offer a method as a tool. `{}` in `name` is the toolkit's name. An effect needs approval unless `harmless`."""
+
+    def declare(method: F) -> F:
+        vars(method)["declared"] = _Declared(name, effect, gated=effect != "read" and not harmless)
+        return method
+
+    return declare
+
+
+class Toolkit(RemoteSource):
+    """A subclass sets its own attributes first, and does no I/O until a tool is checked or called."""
+
+    def __init__(self, name: str, timeout: Duration, **rules: Unpack[RuleOptions]) -> None:
+        self._methods: dict[str, Any] = {}
+        for attribute, function in inspect.getmembers(type(self), lambda each: hasattr(each, "declared")):
+            if self._offers(attribute):
+                self._methods[function.declared.name.format(name)] = getattr(self, attribute)
+        super().__init__("builtin", name, timeout, **rules)
+        self._rules.check_tools(self._methods)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def _offers(self, method: str) -> bool:
+        """Whether this toolkit's options allow the method at all."""
+        return True
+
+    def _about(self) -> str:
+        """What a model should know of this toolkit's options. It is added to each tool's description."""
+        return ""
+
+    def _refuse(self, method: str, arguments: Arguments) -> None:
+        """Raise InvalidValue for a call that is not allowed. Asked before a person is, and again before the call."""
+
+    def check(self, tool: Tool, arguments: Arguments) -> None:
+        self._check_offered(tool)
+        self._checked(tool["origin"], arguments)
+
+    @cached_property
+    def _signatures(self) -> dict[str, Signature]:
+        return {name: Signature(method, name) for name, method in self._methods.items()}
+
+    def _checked(self, tool: str, arguments: Arguments) -> Arguments:
+        if tool not in self._methods:
+            raise InvalidValue(f"{tool} is no longer available.")
+        checked = self._signatures[tool].load(arguments)
+        self._refuse(self._methods[tool].__name__, checked)
+        return checked
+
+    def _is_gated(self, tool: str, effect: Effect) -> bool:
+        return tool not in self._methods or self._methods[tool].declared.gated
+
+    def _list(self, *, fresh: bool) -> list[Listed]:
+        return self._listed
+
+    @cached_property
+    def _listed(self) -> list[Listed]:
+        return [
+            Listed(
+                name,
+                f"{inspect.getdoc(method)} {self._about()}".strip(),
+                self._signatures[name].schema(),
+                method.declared.effect,
+            )
+            for name, method in self._methods.items()
+        ]
+
+    def _send(self, tool: str, arguments: Arguments) -> Any:
+        try:
+            checked = self._checked(tool, arguments)
+        except InvalidValue as refusal:
+            raise NotDone(str(refusal)) from None
+        return self._signatures[tool].call(self._methods[tool], checked)
