@@ -8,6 +8,7 @@ from benchmarks.speed import flows
 from benchmarks.speed.deployment import Deployment, Options
 from benchmarks.speed.work import Load, Stamps
 from ripstop import Client
+from ripstop.journal.schema import open_database
 from tests.support.processes import Process
 
 PATIENCE = 600
@@ -18,6 +19,9 @@ class Ripstop(Deployment):
 
     defaults: ClassVar[Options] = {"slots": 32}
     by_workload: ClassVar[Mapping[str, Options]] = {"slow": {"slots": 250}, "soak": {"slots": 250}}
+
+    def prepare(self) -> None:
+        open_database(self.database_url)  # as `ripstop db upgrade` does, so that no worker loads Alembic
 
     def start_worker(self, index: int) -> Process:
         settings = {"database_url": self.database_url, "broker_url": self.redis.url, **self.options}

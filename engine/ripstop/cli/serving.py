@@ -1,5 +1,6 @@
 """The commands that run a deployment and watch it: worker, serve, flower and metrics."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -40,6 +41,8 @@ def worker(
     export_by_environment()
 
     def announce(name: str) -> None:
+        gc.freeze()  # so that full collections skip what was imported, and ended runs are freed soon and cheaply
+        gc.collect()
         workflows = ", ".join(app.registry.workflows) or "none"
         say(f"Worker {name} is ready. Slots: {concurrency}. Queues: {', '.join(queues)}. Workflows: {workflows}.")
 
