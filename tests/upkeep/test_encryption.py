@@ -76,7 +76,8 @@ def test_no_payload_is_in_a_dump(database_url):
         if not again:
             await ctx.continue_as_new({"text": text, "again": True})
         heard = [await ctx.step(pay, 1, text), await ctx.step(pay, 1, text), await ctx.ask(text)]
-        heard += [await ctx.receive("word"), await ctx.child("twice", {"text": text}), await ctx.agent(agent, text)]
+        heard += [await ctx.receive("word"), await ctx.child("twice", {"text": text})]
+        heard.append(await ctx.agent(agent, text, session="talk"))
         with suppress(StepFailed):
             await ctx.step(fail, text)
         return heard

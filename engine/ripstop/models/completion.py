@@ -56,7 +56,7 @@ def complete(
     if not response or not response.choices:
         raise ModelError(f"{info['model']} sent a reply with no choices.", transient=True)
     choice, usage = response.choices[0], _usage(info, response)
-    reason = _finish_reason(choice, usage, request.get("max_tokens") or info["max_output_tokens"])
+    reason = _finish_reason(choice, usage, options.get("max_tokens") or info["max_output_tokens"])
     return {"message": _message(choice), "finish_reason": reason, "usage": usage}
 
 

@@ -15,7 +15,7 @@ def response_format(info: ModelInfo, schema: dict[str, Any] | None, *, with_tool
 
 
 def _is_safe(info: ModelInfo, schema: dict[str, Any], with_tools: bool) -> bool:
-    if (info["gateway"] or {}).get("base_url"):
+    if info["gateway"] and info["gateway"].get("base_url"):
         return False  # nothing says what this server can do
     provider, listed = info["provider"], listing(info["model"])
     if provider == "openai":  # outside strict mode it takes any schema, and still calls tools
