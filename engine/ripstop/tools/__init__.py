@@ -1,5 +1,34 @@
 """Sources of tools, which go in an agent's `tools=[...]` beside steps."""
 
-from ripstop.tools.mcp_server import McpServer
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["McpServer"]
+if TYPE_CHECKING:
+    from ripstop.tools.credentials import Secret as Secret
+    from ripstop.tools.mcp_server import McpServer as McpServer
+
+# Imported on first use, so that an app pays only for the tools it has.
+_LAZY = {
+    "Calculator": "builtin.calculator",
+    "Clock": "builtin.clock",
+    "Email": "builtin.mail",
+    "Files": "builtin.files",
+    "Http": "builtin.http",
+    "McpServer": "mcp_server",
+    "OpenApi": "builtin.openapi",
+    "Python": "builtin.python",
+    "RestServer": "rest_server",
+    "Secret": "credentials",
+    "Shell": "builtin.shell",
+    "Sql": "builtin.sql",
+    "Text": "builtin.text",
+    "WebSearch": "builtin.search",
+    "Webhook": "builtin.webhook",
+    "load_servers": "config_files",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ripstop.tools' has no attribute {name!r}")
+    return getattr(import_module(f"ripstop.tools.{_LAZY[name]}"), name)

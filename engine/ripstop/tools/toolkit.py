@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, cast
 
 from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotDone
@@ -22,13 +22,23 @@ class _Declared:
     name: str
     effect: Effect
     gated: bool
+    repeatable: bool
 
 
-def tool(name: str, effect: Effect, *, harmless: bool = False) -> Callable[[F], F]:
-    """Offer a method as a tool. `{}` in `name` is the toolkit's name. An effect needs approval unless `harmless`."""
+class ToolkitOptions(RuleOptions, total=False):
+    """Options that every built-in takes. `description` is added to that of each of its tools."""
+
+    description: str | None
+
+
+def tool(name: str, effect: Effect, *, harmless: bool = False, repeatable: bool = False) -> Callable[[F], F]:
+    """Offer a method as a tool. `{}` in `name` is the toolkit's name. An effect needs approval unless `harmless`.
+
+    An agent's second call with the same arguments is skipped, unless the tool is `repeatable`.
+    """
 
     def declare(method: F) -> F:
-        vars(method)["declared"] = _Declared(name, effect, gated=effect != "read" and not harmless)
+        vars(method)["declared"] = _Declared(name, effect, effect != "read" and not harmless, repeatable)
         return method
 
     return declare
@@ -37,7 +47,9 @@ def tool(name: str, effect: Effect, *, harmless: bool = False) -> Callable[[F], 
 class Toolkit(RemoteSource):
     """A subclass sets its own attributes first, and does no I/O until a tool is checked or called."""
 
-    def __init__(self, name: str, timeout: Duration, **rules: Unpack[RuleOptions]) -> None:
+    def __init__(self, name: str, timeout: Duration, **options: Unpack[ToolkitOptions]) -> None:
+        self._description = options.pop("description", None) or ""
+        rules = cast(RuleOptions, options)
         self._methods: dict[str, Any] = {}
         for attribute, function in inspect.getmembers(type(self), lambda each: hasattr(each, "declared")):
             if self._offers(attribute):
@@ -85,7 +97,7 @@ class Toolkit(RemoteSource):
         return [
             Listed(
                 name,
-                f"{inspect.getdoc(method)} {self._about()}".strip(),
+                " ".join(filter(None, (inspect.getdoc(method), self._about(), self._description))),
                 self._signatures[name].schema(),
                 method.declared.effect,
             )

@@ -1,0 +1,1 @@
+"""The built-in tools. Each module holds one toolkit, or what several of them share."""
