@@ -54,7 +54,7 @@ class Actions:
     def _start(self, tool: Tool, arguments: Arguments) -> tuple[asyncio.Future[Any], bool]:
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
-        if tool["effect"] == "read" or tool["name"] in self._spec["repeatable"]:
+        if tool["effect"] == "read" or tool.get("repeatable") or tool["name"] in self._spec["repeatable"]:
             return self._issue(tool, arguments), False
         if earlier := self._effects.earlier(tool, arguments):
             return earlier, True

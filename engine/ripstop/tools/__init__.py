@@ -4,6 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ripstop.tools.builtin.calculator import Calculator as Calculator
+    from ripstop.tools.builtin.clock import Clock as Clock
+    from ripstop.tools.builtin.files import Files as Files
+    from ripstop.tools.builtin.shell import Shell as Shell
+    from ripstop.tools.builtin.text import Text as Text
     from ripstop.tools.credentials import Secret as Secret
     from ripstop.tools.mcp_server import McpServer as McpServer
 

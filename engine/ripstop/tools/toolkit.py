@@ -1,7 +1,7 @@
 """The base of the built-in tools: typed methods, under the same rules as a server's tools."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, Unpack, cast
@@ -10,8 +10,9 @@ from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotDone
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments, Signature
+from ripstop.tools.builtin.options import names
 from ripstop.tools.remote import Listed, RemoteSource
-from ripstop.tools.rules import RuleOptions
+from ripstop.tools.rules import ALL, RuleOptions
 from ripstop.tools.source import Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,12 +50,11 @@ class Toolkit(RemoteSource):
 
     def __init__(self, name: str, timeout: Duration, **options: Unpack[ToolkitOptions]) -> None:
         self._description = options.pop("description", None) or ""
-        rules = cast(RuleOptions, options)
         self._methods: dict[str, Any] = {}
         for attribute, function in inspect.getmembers(type(self), lambda each: hasattr(each, "declared")):
             if self._offers(attribute):
                 self._methods[function.declared.name.format(name)] = getattr(self, attribute)
-        super().__init__("builtin", name, timeout, **rules)
+        super().__init__("builtin", name, timeout, **_as_rules(options))
         self._rules.check_tools(self._methods)
 
     def __repr__(self) -> str:
@@ -86,6 +86,12 @@ class Toolkit(RemoteSource):
         self._refuse(self._methods[tool].__name__, checked)
         return checked
 
+    def _describe(self, listed: Listed) -> Tool:
+        described = super()._describe(listed)
+        if self._methods[listed.name].declared.repeatable:
+            described["repeatable"] = True
+        return described
+
     def _is_gated(self, tool: str, effect: Effect) -> bool:
         return tool not in self._methods or self._methods[tool].declared.gated
 
@@ -110,3 +116,14 @@ class Toolkit(RemoteSource):
         except InvalidValue as refusal:
             raise NotDone(str(refusal)) from None
         return self._signatures[tool].call(self._methods[tool], checked)
+
+
+def _as_rules(options: Mapping[str, Any]) -> RuleOptions:
+    """A list of tools may be text with commas, and `unattended` may be true or false for them all."""
+    rules = dict(options)
+    if (word := str(rules.get("unattended")).strip().lower()) in ("true", "false"):
+        rules["unattended"] = [ALL] if word == "true" else []
+    for option in ("only", "approve", "unattended"):
+        if isinstance(rules.get(option), str):
+            rules[option] = names(rules[option])
+    return cast(RuleOptions, rules)

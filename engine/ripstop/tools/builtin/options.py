@@ -8,8 +8,7 @@ from ripstop.errors import UsageError
 Names = Sequence[str] | str
 Size = int | str
 
-_UNITS = {"": 1, "k": 2**10, "m": 2**20}
-_LARGEST = 2**30
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 def names(given: Names) -> list[str]:
@@ -18,12 +17,12 @@ def names(given: Names) -> list[str]:
     return [name for part in parts if (name := str(part).strip())]
 
 
-def size(given: Size, what: str) -> int:
+def size(given: Size, what: str, largest: int = 2**30) -> int:
     """Bytes, from a number or from text such as "64k". `what` names the option in the error."""
-    found = re.fullmatch(r"(\d{1,10})\s*(?:([km])i?)?b?", str(given).strip().lower())
-    if found and 0 < (count := int(found[1]) * _UNITS[found[2] or ""]) <= _LARGEST:
+    found = re.fullmatch(r"(\d{1,15})\s*(?:([kmg])i?)?b?", str(given).strip().lower())
+    if found and 0 < (count := int(found[1]) * _UNITS[found[2] or ""]) <= largest:
         return count
-    raise UsageError(f'{what} is {given!r}. Write a size from 1 byte to 1024m, such as 4096, "64k" or "2m".')
+    raise UsageError(f'{what} is {given!r}. Write a size from 1 to {largest:,} bytes, such as 4096 or "64k".')
 
 
 def flag(given: object, what: str) -> bool:

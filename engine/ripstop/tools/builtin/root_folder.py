@@ -49,8 +49,9 @@ class RootFolder:
         """A pattern with a slash is for the whole path, and any other for the file's name."""
         whole = PurePosixPath(*parts).as_posix().lower()
         return any(
-            fnmatchcase(whole if "/" in pattern else parts[-1].lower(), pattern.lower().replace("**/", "*"))
+            fnmatchcase(whole if "/" in pattern else parts[-1].lower(), pattern.lower().replace("**/", folders))
             for pattern in self.patterns
+            for folders in ("", "*/")
         )
 
     @contextmanager
