@@ -28,7 +28,7 @@ def files(root):
 
 def test_an_agent_creates_freely_and_destroys_only_with_approval(root, files):
     app = App()
-    agent = app.agent("clerk", model="openai/gpt-5", tools=[files, Shell(allow="cat", cwd=root, unattended=True)])
+    agent = app.agent("clerk", tools=[files, Shell(allow="cat", cwd=root, unattended=True)])
     show = {"program": "cat", "args": ["b.md"]}
     script = [
         call("files_write", {"path": "b.md", "content": "draft-one"}),
@@ -49,25 +49,19 @@ def test_an_agent_creates_freely_and_destroys_only_with_approval(root, files):
     assert (root / "b.md").read_text() == "draft-two"
 
 
-def test_a_crash_repeats_a_write_but_never_an_append(root, files):
-    app = App()
-    agent = app.agent("clerk", model="openai/gpt-5", tools=[files])
-    target = root / "b.md"
-    script = [call(tool, {"path": "b.md", "content": "x"}) for tool in ("files_write", "files_append")]
-
-    def at_most_once(run):
-        assert target.read_text() in (["xx"] if run.status == "succeeded" else ["x", "xx"])
-
+@pytest.mark.parametrize(("tool", "status"), [("files_write", "succeeded"), ("files_append", "in_doubt")])
+def test_a_crash_repeats_a_write_but_never_an_append(root, files, tool, status):
+    app, target, point = App(), root / "b.md", f"just after clerk#1/{tool}#1 ran"
     statuses = crash_everywhere(
         app,
-        agent,
+        app.agent("clerk", tools=[files]),
         {"prompt": "Write."},
-        model=[*script, "Done."],
+        model=[call(tool, {"path": "b.md", "content": "x"}), "Done."],
         reset=lambda: target.unlink(missing_ok=True),
-        check=at_most_once,
+        check=lambda run: target.read_text() == "x",
+        only=point,
     )
-    assert statuses["just after files_write#1 ran"] == "succeeded"
-    assert statuses["just after files_append#1 ran"] == "in_doubt"
+    assert statuses[point] == status
 
 
 def test_options_decide_what_is_offered(files):
@@ -134,7 +128,7 @@ def test_a_failed_write_changes_nothing(root, files, monkeypatch):
         ("run.py", "not an allowed file"),
         ("code.md", "not an allowed file"),
         ("a\0.md", "control character|NUL"),
-        ("\ud800.md", "path"),
+        ("\ud800.md", "surrogate"),
         ("a" * 2000, "limit"),
     ],
     ids=lambda value: ascii(value[:20]),

@@ -58,8 +58,9 @@ class Actions:
             return self._issue(tool, arguments), False
         if earlier := self._effects.earlier(tool, arguments):
             return earlier, True
-        self._effects.add(tool, arguments, future := self._issue(tool, arguments))
-        self._started.append((tool, arguments, future))
+        if (future := self._issue(tool, arguments)).has_effect:  # one tool may both read and write, as HTTP does
+            self._effects.add(tool, arguments, future)
+            self._started.append((tool, arguments, future))
         return future, False
 
     def _issue(self, tool: Tool, arguments: Arguments) -> StepFuture:

@@ -1,6 +1,7 @@
 """The base of the built-in tools: typed methods, under the same rules as a server's tools."""
 
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,6 +83,10 @@ class Toolkit(RemoteSource):
     def _checked(self, tool: str, arguments: Arguments) -> Arguments:
         if tool not in self._methods:
             raise InvalidValue(f"{tool} is no longer available.")
+        try:
+            json.dumps(arguments, ensure_ascii=False, default=str).encode()
+        except UnicodeEncodeError:
+            raise InvalidValue("An argument holds half of a surrogate pair, which is not text.") from None
         checked = self._signatures[tool].load(arguments)
         self._refuse(self._methods[tool].__name__, checked)
         return checked
