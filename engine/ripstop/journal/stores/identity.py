@@ -1,0 +1,22 @@
+"""A run's identity, from its row. A fork shares its source's entropy, and not its id."""
+
+import hashlib
+from dataclasses import dataclass
+
+from ripstop.journal.records import Claim
+from ripstop.journal.transactions import Journal, Transaction, query
+
+
+@dataclass(frozen=True)
+class Identity:
+    journal: Journal
+    claim: Claim
+
+    def of_run(self) -> str:
+        return _of_run(self.journal, self.claim.run)
+
+
+@query
+def _of_run(tx: Transaction, id: str) -> str:
+    run = tx.one("SELECT tenant, entropy FROM ripstop_runs WHERE id = :id", id=id)
+    return hashlib.sha256(repr((id, run.tenant, run.entropy)).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""The parts of the Python tool: its environment, its walls, what runs inside, and its files."""
