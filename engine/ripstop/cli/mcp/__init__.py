@@ -1,0 +1,28 @@
+"""The mcp command."""
+
+from typing import Annotated
+
+import typer
+
+from ripstop.cli.options import Sources
+from ripstop.cli.output import log_to_stderr, reserve_stdout
+
+
+def mcp(
+    sources: Sources,
+    workflow: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A workflow or agent to offer; repeatable. Default: all.")
+    ] = None,
+) -> None:
+    """Serve workflows as MCP tools, over standard input and output.
+
+    The caller can start and follow runs, and cannot approve. With no broker, the work is done in this process.
+    """
+    from ripstop.cli.mcp.desk import Desk
+    from ripstop.cli.mcp.stdio import serve
+    from ripstop.cli.sources import load
+
+    wire = reserve_stdout()
+    app = load(sources)
+    log_to_stderr()
+    serve(app, Desk(app, workflow or ()), wire)
