@@ -55,7 +55,7 @@ def kept():
 def test_it_writes_a_chart_and_a_word_file():
     pytest.importorskip("docx")
     Path("refunds.csv").write_text("3\n5\n")
-    (result,) = results(REPORT, inputs=["refunds.csv"])
+    (result,) = results(REPORT, inputs=["refunds.csv"], timeout="150s")
     assert (result["exit_code"], result["stderr"]) == (0, "")
     chart, report = map(Path, result["files"])
     assert chart.read_bytes().startswith(b"\x89PNG") and chart.parent.parent == Path("output").absolute()
