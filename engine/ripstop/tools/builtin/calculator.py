@@ -60,7 +60,7 @@ class Calculator(Toolkit):
 
 
 def _evaluate(text: str) -> Decimal | bool:
-    if re.search(r"\d,0\d", text):  # max(1,000) would be 1
+    if re.search(r"\d,0\d|%\s*[+-]|#", text):  # max(1,000), 15% + 3 and a comment would give wrong answers
         raise SyntaxError
     source, constants = text.encode(), {"pi": lambda: _inexact(math.pi), "e": Decimal(1).exp}
 

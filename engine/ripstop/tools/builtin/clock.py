@@ -6,6 +6,8 @@ from functools import cache
 from typing import Any, Unpack
 from zoneinfo import ZoneInfo, available_timezones
 
+from pydantic import FiniteFloat
+
 from ripstop.errors import NotDone
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
@@ -59,9 +61,9 @@ class Clock(Toolkit):
         months: int = 0,
         weeks: int = 0,
         days: int = 0,
-        hours: float = 0,
-        minutes: float = 0,
-        seconds: float = 0,
+        hours: FiniteFloat = 0,
+        minutes: FiniteFloat = 0,
+        seconds: FiniteFloat = 0,
         zone: str | None = None,
     ) -> dict[str, Any]:
         """Add to a time, or subtract with negative numbers. Days and longer keep the time of day."""
