@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from ripstop.tools.builtin.calculator import Calculator as Calculator
     from ripstop.tools.builtin.clock import Clock as Clock
     from ripstop.tools.builtin.files import Files as Files
+    from ripstop.tools.builtin.python import Python as Python
     from ripstop.tools.builtin.shell import Shell as Shell
     from ripstop.tools.builtin.text import Text as Text
     from ripstop.tools.credentials import Secret as Secret
