@@ -13,6 +13,7 @@ from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow, check_inputs
 from ripstop.settings import Settings
+from ripstop.tools.source import ToolSource
 
 if TYPE_CHECKING:
     from ripstop.client import Client
@@ -82,6 +83,11 @@ class App:
         agent = Agent(name, **options)
         agent.register(self.registry)
         return agent
+
+    def use(self, *sources: ToolSource) -> None:
+        """Declare servers or built-in tools that workflows call with `source.call`. An agent declares its own."""
+        for source in sources:
+            source.register(self.registry)
 
     def schedule(
         self,

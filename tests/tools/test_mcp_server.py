@@ -1,15 +1,19 @@
 """A real MCP server over stdio, without an agent."""
 
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
 import pytest
+from mcp_types import CallToolResult
 
 from ripstop import Approval, InvalidValue, NotDone, OutcomeUnknown, UsageError
 from ripstop.kernel.records import Start
+from ripstop.redaction import redact, scrub
 from ripstop.tools import McpServer, schemas
+from ripstop.tools.mcp_results import value_of
 from ripstop.tools.remote import ToolError
 from tests.support.mcp_servers import bank_server
 from tests.support.waiting import wait_until
@@ -29,7 +33,7 @@ def declared(bank, tmp_path):
 
     def declare(**options):
         server = bank_server(tmp_path, **options)
-        server._connection = bank._connection
+        server._connection = bank._connected()
         return server, {tool["name"]: tool for tool in server.discover()}
 
     return declare
@@ -98,9 +102,10 @@ def test_an_outside_reference_is_never_fetched(tmp_path):
 
 
 def test_an_error_is_definite_and_no_secret_gets_out(bank):
-    assert bank._send("whoami", {}) == "token ***"
-    with pytest.raises(ToolError, match=r"declined for \*\*\*"):
+    assert scrub(json.dumps(bank._send("whoami", {}))) == '"token ***"'
+    with pytest.raises(ToolError) as raised:
         bank._send("cards.decline", {})
+    assert redact(str(raised.value)).endswith("declined for ***")
 
 
 def test_parallel_calls_share_one_session(bank):
@@ -127,6 +132,45 @@ def test_a_timeout_is_unknown_and_the_hung_server_is_stopped(bank, monkeypatch):
 def test_a_server_that_does_not_start_did_nothing(command):
     with closing(McpServer("broken", command)) as server, pytest.raises(NotDone, match="broken did not start"):
         server._send("pay", {})
+
+
+def test_a_server_that_exits_is_quoted():
+    command = [sys.executable, "-c", "raise SystemExit('no such database')"]
+    with closing(McpServer("broken", command)) as server, pytest.raises(NotDone, match="written: no such database"):
+        server.discover()
+
+
+def test_an_endless_line_is_refused():
+    command = [sys.executable, "-c", "import os\nfor _ in range(40): os.write(1, b'x' * 2**20)"]
+    with closing(McpServer("flood", command)) as server, pytest.raises(NotDone, match="larger than 16 MiB"):
+        server.discover()
+
+
+TEXT, IMAGE = {"type": "text", "text": "5"}, {"type": "image", "data": "AAEC", "mimeType": "image/png"}
+
+
+@pytest.mark.parametrize(
+    ("content", "data", "value"),
+    [
+        ([TEXT, TEXT], None, "5\n5"),
+        ([TEXT], {"result": 5}, 5),
+        ([TEXT], {"content": "5"}, "5"),
+        ([TEXT], {"rows": [1]}, {"text": "5", "data": {"rows": [1]}}),
+        ([TEXT | {"text": '{"a": 1}'}], {"a": 1}, {"a": 1}),
+        ([], {"a": 1}, {"a": 1}),
+        ([IMAGE], {"content": [IMAGE]}, "[image, image/png, 3 bytes, not shown]"),
+        ([{"type": "resource", "resource": {"uri": "file:///a", "text": "hello"}}], None, "hello"),
+        ([{"type": "resource_link", "uri": "file:///a", "name": "a"}], None, "[resource_link, a, file:///a]"),
+    ],
+)
+def test_a_result_becomes_one_value(content, data, value):
+    assert value_of(CallToolResult.model_validate({"content": content, "structuredContent": data}), None) == value
+
+
+def test_an_image_can_be_saved(tmp_path):
+    told = value_of(CallToolResult.model_validate({"content": [IMAGE]}), tmp_path / "media")
+    [saved] = (tmp_path / "media").glob("*.png")
+    assert saved.read_bytes() == b"\0\1\2" and str(saved) in told
 
 
 def test_the_server_ends_with_a_killed_process(processes, tmp_path, pytestconfig):

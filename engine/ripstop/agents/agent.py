@@ -59,7 +59,7 @@ class Agent(Workflow[Any]):
         for step in self._speaker.steps.all:
             registry.add_step(step)
         for source in self._parts.toolbox.sources.values():
-            registry.add_step(source.step)
+            source.register(registry)
         for agent in self._delegates:
             agent.register(registry)
 
@@ -83,7 +83,7 @@ class Agent(Workflow[Any]):
 
     def _pin(self) -> Spec:
         models, judge = self._describe_models(), self._describe_judge()
-        options, tools = self._options, self._parts.toolbox.discover()
+        options, (tools, down) = self._options, self._parts.toolbox.discover()
         return Spec(
             models=models,
             instructions=self.instructions,
@@ -93,7 +93,8 @@ class Agent(Workflow[Any]):
             context_tokens=options.get("context_tokens"),
             max_observation_chars=options.get("max_observation_chars") or DEFAULT_MAX_OBSERVATION_CHARS,
             tools=tools,
-            repeatable=self._repeatable(tools),
+            down=down,
+            repeatable=self._repeatable(tools, complete=not down),
             output=self._parts.output.schema,
             reshapes=self._parts.reshape is not None,
             briefings=list(self._speaker.steps.briefings),
@@ -110,10 +111,10 @@ class Agent(Workflow[Any]):
     def _describe_judge(self) -> ModelInfo | None:
         return describe(self._guard.bias_model) if self._guard.bias_model else None
 
-    def _repeatable(self, tools: list[Tool]) -> list[str]:
+    def _repeatable(self, tools: list[Tool], *, complete: bool) -> list[str]:
         given = set(self._options.get("repeatable") or ())
         known = {tool["origin"] for tool in tools}
-        if unknown := given - known - {"*"}:
+        if complete and (unknown := given - known - {"*"}):
             wrong = min(unknown)
             raise UsageError(f"repeatable= of {self.name} has {wrong!r}, which is no tool. {suggestion(wrong, known)}")
         return [tool["name"] for tool in tools if given & {tool["origin"], "*"}]

@@ -36,6 +36,7 @@ class Spec(TypedDict):
     context_tokens: int | None
     max_observation_chars: int
     tools: list[Tool]
+    down: NotRequired[dict[str, str]]  # the servers whose tools are missing, and why
     repeatable: list[str]
     output: dict[str, Any] | None
     reshapes: bool  # whether the answer goes through `output_jq`

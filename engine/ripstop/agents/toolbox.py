@@ -1,22 +1,27 @@
 """An agent's tools: finding them, judging a model's calls, and turning the good ones into steps."""
 
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.models.completion import Completion
 from ripstop.tools import schemas
+from ripstop.tools.discovery import discover_all, name_apart
+from ripstop.tools.remote import RemoteSource
 from ripstop.tools.source import Tool, ToolSource, wire_name
 from ripstop.tools.step_tool import StepTool
 
 if TYPE_CHECKING:
     from ripstop.agents.steps import Speaker
+
+log = logging.getLogger(__name__)
 
 DELEGATE = "an agent"  # the `source` of a tool that is an agent
 _MOST_CALLS = 1000  # in one reply
@@ -65,16 +70,23 @@ class Toolbox:
             if not first:
                 raise UsageError(f"tools= of {agent} has {name} twice.")
 
-    def discover(self) -> list[Tool]:
-        offered = [tool for source in self.sources.values() for tool in source.discover()]
-        found: dict[str, Tool] = {}
-        for tool in offered + [delegate.describe() for delegate in self.delegates.values()]:
-            if (first := found.setdefault(tool["name"], tool)) is not tool:
-                raise UsageError(
-                    f"Agent {self._agent} has two tools called {tool['name']}, from {first['source']} and "
-                    f"{tool['source']}. Rename the step, or leave one out with the server's only=[...]."
-                )
-        return list(found.values())
+    def discover(self) -> tuple[list[Tool], dict[str, str]]:
+        """The tools, and why each server that is down is. Raises NotDone if that leaves none, or one is required."""
+        owners = {id: source.name for id, source in self.sources.items() if isinstance(source, RemoteSource)}
+        tools, down = [], {}
+        for id, found in discover_all(self.sources.values()).items():
+            if not isinstance(found, NotDone):
+                tools += found
+            elif self.sources[id].required:
+                raise NotDone(str(found))
+            else:
+                down[owners.get(id, id)] = str(found)[:_LONGEST_REFUSAL]
+        tools += [delegate.describe() for delegate in self.delegates.values()]
+        if down and not tools:
+            raise NotDone(" ".join(down.values()))
+        for name, cause in down.items():
+            log.warning("Agent %s goes on without the tools of %s. %s", self._agent, name, cause)
+        return name_apart(tools, owners), down
 
     def refusals(self, completion: Completion, tools: list[Tool]) -> list[str | None]:
         """For each call in a reply, why it cannot be made, or None."""

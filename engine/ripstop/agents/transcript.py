@@ -100,6 +100,8 @@ def outcome_of(observation: Observation, result_of: Callable[[str], Any]) -> Any
 
 def system_messages(spec: Spec, additions: Sequence[str] = ()) -> list[Message]:
     parts = [spec["instructions"], *additions]
+    if down := ", ".join(spec.get("down", ())):
+        parts.append(f"These tool servers are down, so their tools are missing: {down}. Say so if the task needs them.")
     if spec["output"] is not None:
         schema = json.dumps(spec["output"], ensure_ascii=False)
         parts.append(f"Give your final answer as JSON alone, with no other text, that fits this schema: {schema}")

@@ -3,51 +3,32 @@
 import asyncio
 import atexit
 import os
-import sys
 import threading
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
 import mcp_types
-from mcp import Client, MCPError, StdioServerParameters, stdio_client
+from mcp import Client, MCPError
+from mcp.shared.exceptions import SessionNotFoundError
 
 from ripstop.durations import describe
 from ripstop.errors import NotDone, OutcomeUnknown
-from ripstop.tools.remote import CONNECT_TIMEOUT, ToolError
+from ripstop.tools.mcp_http import DELIVERY, Delivery
+from ripstop.tools.remote import CONNECT_TIMEOUT, LARGEST_REPLY, MOST_TOOLS, ToolError
 
 T = TypeVar("T")
 
 _MOST_PAGES = 1000
-_REFUSALS = (mcp_types.INVALID_REQUEST, mcp_types.METHOD_NOT_FOUND, mcp_types.INVALID_PARAMS)
+# Not INVALID_REQUEST: the library also says that of a reply which it cannot read.
+_REFUSALS = (mcp_types.METHOD_NOT_FOUND, mcp_types.INVALID_PARAMS)
 
 
 class Transport(Protocol):
-    """The MCP library's transport, which can also tell that the server has gone."""
+    broken: bool  # the server has gone
+    trouble: str | None  # why, if it has
 
-    @property
-    def broken(self) -> bool: ...
-    async def __aenter__(self) -> Any: ...
-    async def __aexit__(self, *failure: Any) -> bool | None: ...
-
-
-class StdioTransport:
-    """A child process. If this process is killed, the child reads the end of its input, which tells it to exit."""
-
-    def __init__(self, command: list[str], env: dict[str, str], cwd: str | None) -> None:
-        parameters = StdioServerParameters(command=command[0], args=command[1:], env=env, cwd=cwd)
-        self._child = stdio_client(parameters, sys.__stderr__ or sys.stderr)  # sys.stderr may have no descriptor
-
-    @property
-    def broken(self) -> bool:
-        return bool(self._output.statistics().open_send_streams == 0)
-
-    async def __aenter__(self) -> Any:
-        streams = await self._child.__aenter__()
-        self._output: Any = streams[0]
-        return streams
-
-    async def __aexit__(self, *failure: Any) -> bool | None:
-        return await self._child.__aexit__(*failure)
+    def streams(self) -> AbstractAsyncContextManager[Any]: ...
 
 
 class _Session:
@@ -72,19 +53,51 @@ class _Session:
         if self.calls == 0:
             self.finish.set()
 
+    async def call(
+        self, client: Client, tool: str, arguments: dict[str, Any], timeout: float
+    ) -> mcp_types.CallToolResult:
+        """Raises NotDone, ToolError or OutcomeUnknown, with only the cause as the message."""
+        DELIVERY.set(delivery := Delivery())
+        self.calls += 1
+        try:
+            async with asyncio.timeout(timeout) as delivery.deadline:
+                return await client.call_tool(tool, arguments)
+        except Exception as error:
+            if isinstance(error, MCPError) and error.code in _REFUSALS and not isinstance(error, SessionNotFoundError):
+                failure: Exception = ToolError(error.message)
+            else:
+                cause = self.cause(error, timeout, delivery)
+                failure = NotDone(cause) if delivery.never_arrived else OutcomeUnknown(cause)
+                self.retired |= isinstance(error, TimeoutError) or delivery.never_arrived  # it may be hung for good
+        finally:
+            delivery.deadline = None
+            self.calls -= 1
+            if not self.usable:
+                self.retire()
+        raise failure
+
+    def cause(self, error: BaseException, timeout: float, delivery: Delivery) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if trouble := delivery.trouble or (self._transport.broken and self._transport.trouble):
+            return trouble
+        return f"no answer in {describe(timeout)}" if isinstance(error, TimeoutError) else str(error) or repr(error)
+
     async def _own(self) -> None:
+        DELIVERY.set(delivery := Delivery())
         try:
             async with (
-                asyncio.timeout(CONNECT_TIMEOUT) as opening,
-                Client(self._transport, cache=None, validate_tool_results=False) as client,
+                asyncio.timeout(CONNECT_TIMEOUT) as delivery.deadline,
+                Client(self._transport.streams(), cache=None, validate_tool_results=False) as client,
             ):
                 self.tools = await _list_tools(client)
-                opening.reschedule(None)
+                delivery.deadline.reschedule(None)
+                delivery.deadline = None
                 self.opened.set_result(client)
                 await self.finish.wait()
         except Exception as error:
             if not self.opened.done():
-                self.opened.set_exception(error)
+                self.opened.set_exception(ConnectionError(self.cause(error, CONNECT_TIMEOUT, delivery)))
         finally:
             self.retired = True
 
@@ -129,37 +142,37 @@ class Connection:
         session = self._sessions[-1]
         try:
             return session, await session.opened
-        except Exception as error:
-            raise NotDone(f"MCP server {self._name} did not start: {_cause(error, CONNECT_TIMEOUT)}") from None
+        except ConnectionError as error:
+            raise NotDone(f"MCP server {self._name} did not start or cannot be reached: {error}") from None
 
     async def _tools(self, fresh: bool) -> list[mcp_types.Tool]:
+        earlier = [each for each in self._sessions if each.opened.done()]
         session, client = await self._open()
-        if fresh:
+        if fresh and session in earlier:
+            DELIVERY.set(delivery := Delivery())
             try:
-                async with asyncio.timeout(CONNECT_TIMEOUT):
+                async with asyncio.timeout(CONNECT_TIMEOUT) as delivery.deadline:
                     session.tools = await _list_tools(client)
             except Exception as error:
                 session.retire()
-                cause = _cause(error, CONNECT_TIMEOUT)
-                raise NotDone(f"MCP server {self._name} did not list its tools: {cause}") from None
+                if isinstance(error, TimeoutError) and not delivery.trouble:
+                    cause = session.cause(error, CONNECT_TIMEOUT, delivery)
+                    raise NotDone(f"MCP server {self._name} did not list its tools: {cause}") from None
+                session, _ = await self._open()  # it may have restarted, and forgotten the session
+            finally:
+                delivery.deadline = None
         return session.tools
 
     async def _call(self, tool: str, arguments: dict[str, Any], timeout: float) -> mcp_types.CallToolResult:
-        session, client = await self._open()
-        session.calls += 1
-        try:
-            async with asyncio.timeout(timeout):
-                return await client.call_tool(tool, arguments)
-        except Exception as error:
-            failure = error
-            session.retired |= isinstance(error, TimeoutError)  # the server may be hung for good
-        finally:
-            session.calls -= 1
-            if not session.usable:
-                session.retire()
-        if isinstance(failure, MCPError) and failure.code in _REFUSALS:
-            raise ToolError(failure.message)
-        raise OutcomeUnknown(f"MCP server {self._name} gave no result for {tool}: {_cause(failure, timeout)}")
+        for _ in range(2):  # a call that never arrived gets a new session, and credentials that are read afresh
+            session, client = await self._open()
+            try:
+                return await session.call(client, tool, arguments, timeout)
+            except NotDone as error:
+                cause = str(error)
+            except OutcomeUnknown as error:
+                raise OutcomeUnknown(f"MCP server {self._name} gave no result for {tool}: {error}") from None
+        raise NotDone(f"MCP server {self._name} did not take the call: {cause}")
 
     async def _close(self) -> None:
         sessions, self._sessions = self._sessions, []
@@ -173,16 +186,13 @@ class Connection:
 
 async def _list_tools(client: Client) -> list[mcp_types.Tool]:
     tools: list[mcp_types.Tool] = []
-    cursor = None
+    cursor, size = None, 0
     for _ in range(_MOST_PAGES):
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
+        size += len(page.model_dump_json(exclude_unset=True))
+        if len(tools) > MOST_TOOLS or size > LARGEST_REPLY:
+            raise ToolError(f"its list of tools goes on past {MOST_TOOLS:,} tools or 16 MiB")
         if not (cursor := page.next_cursor):
             return tools
     raise ToolError(f"its list of tools goes on past {_MOST_PAGES} pages")
-
-
-def _cause(error: BaseException, timeout: float) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return f"no answer in {describe(timeout)}" if isinstance(error, TimeoutError) else str(error) or repr(error)

@@ -1,22 +1,29 @@
 """What all tool servers have in common. A kind of server adds only how to list its tools and how to call one."""
 
+import re
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, RipstopError, UsageError, suggestion
+from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Registry
 from ripstop.tools import schemas
 from ripstop.tools.rules import ALL, RuleOptions, Rules
-from ripstop.tools.source import Tool, ToolSource, wire_name
+from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
 
 CONNECT_TIMEOUT = 60.0  # a server may have to be downloaded first
+LARGEST_REPLY = 16 * 1024 * 1024
+TOO_LARGE = "its reply is larger than 16 MiB"
+MOST_TOOLS = 10_000
 _GRACE = 5.0
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,127}")
 
 
 class ToolError(RipstopError):
@@ -43,11 +50,18 @@ class RemoteSource(ToolSource):
         if self.timeout == 0:
             raise UsageError(f'timeout= of {name} is zero. Write a length of time, such as "30s".')
         self._rules = Rules(name, **rules)
+        self.required, self._registered = bool(rules.get("required")), False
+
+        def look_up(tool: str, arguments: dict[str, Any]) -> Any:
+            return self._look_up(tool, arguments)
 
         def perform(**arguments: Any) -> Any:
             return self._perform(arguments)
 
         self.step = Step(perform, self.id, timeout=CONNECT_TIMEOUT + self.timeout + _GRACE)
+        self._lookup = Step(look_up, f"{self.id}:look_up").variant(
+            Kind.STEP, f"{name[:150]}.look_up", effect="read", timeout=2 * CONNECT_TIMEOUT + _GRACE
+        )
         for tool, effect in self._rules.effects.items():  # the step refuses a bad one, and settles its spelling
             self._rules.effects[tool] = self.step.variant(Kind.TOOL, effect=effect).policy.effect
         for tool in self._rules.keys:
@@ -61,8 +75,32 @@ class RemoteSource(ToolSource):
     def _send(self, tool: str, arguments: Arguments) -> Any:
         """The result of a call. Raises NotDone if it was never sent, ToolError or OutcomeUnknown."""
 
+    def register(self, registry: Registry) -> None:
+        super().register(registry)
+        registry.add_step(self._lookup)
+        self._registered = True
+
+    async def call(self, ctx: Context, tool: str, /, **arguments: Any) -> Any:
+        """Call one tool from a workflow, with no model, under the tool's effect, key and approval."""
+        if not self._registered:
+            raise UsageError(f"No worker knows {self.name}. Declare it outside the workflow: app.use({self.name}).")
+        signature = self.step.code.signature
+        plain = signature.dump(signature.check(arguments))
+        # What the server says of the tool is recorded first, so that a replay does not depend on the server.
+        found = await ctx._call(self._lookup, {"tool": tool, "arguments": plain})
+        return await ctx._execution.issue(self.command(found, plain, ctx._execution.start))
+
+    def needs_approval(self, tool: Tool) -> bool:
+        """Whether a call may wait for a person. An approval with `when=` holds only some calls."""
+        return self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"])).approval is not None
+
+    def close(self) -> None:
+        """Let go of whatever this process holds for the source. The next call takes it up again."""
+
     def discover(self) -> list[Tool]:
         listed = self._list(fresh=True)
+        if len({each.name for each in listed}) < len(listed):
+            raise NotDone(f"Server {self.name} lists two tools under one name, so a call could reach either.")
         self._rules.check_tools([each.name for each in listed])
         shared = self._rules.idempotency_arguments.get(ALL)
         if shared and not any(shared in each.parameters.get("properties", {}) for each in listed):
@@ -85,6 +123,13 @@ class RemoteSource(ToolSource):
             command.request = replace(command.request, schema=schemas.just(tool["parameters"], step.approval.editable))
         return command
 
+    def _look_up(self, name: str, arguments: Arguments) -> Tool:
+        tools = {tool["origin"]: tool for tool in self.discover()}
+        if name not in tools:
+            raise InvalidValue(f"{self.name} offers no tool {name!r:.80}. {suggestion(name[:80], tools)}")
+        self.check(tools[name], arguments)
+        return tools[name]
+
     def _check_offered(self, tool: Tool) -> None:
         if not self._rules.offers(tool["origin"]):
             raise InvalidValue(f"{tool['name']} is no longer available.")
@@ -95,7 +140,7 @@ class RemoteSource(ToolSource):
 
     def _step_for(self, tool: str, effect: Effect) -> Step[..., Any]:
         approval, key = self._rules.approval(tool, self._is_gated(tool, effect)), self._rules.keys.get(tool)
-        return self.step.variant(Kind.TOOL, wire_name(tool), effect=effect, approval=approval, key=key)
+        return self.step.variant(Kind.TOOL, _step_name(tool), effect=effect, approval=approval, key=key)
 
     def _visible(self, tool: Tool, arguments: Arguments) -> Arguments:
         """The arguments, less any value that the model made up for the idempotency argument."""
@@ -113,7 +158,7 @@ class RemoteSource(ToolSource):
             effect=effect,
             source=self.id,
             origin=listed.name,
-            step=wire_name(listed.name),
+            step=_step_name(listed.name),
         )
 
     def _check_named_arguments(self, listed: Listed, effect: Effect) -> None:
@@ -129,10 +174,24 @@ class RemoteSource(ToolSource):
 
     def _perform(self, arguments: Arguments) -> Any:
         step = current_step()
-        offered = (each for each in self._list(fresh=False) if self._rules.offers(each.name))
-        if (listed := next((each for each in offered if wire_name(each.name) == step.name), None)) is None:
+        # This worker's list may be older than the one that the run was given.
+        if (listed := self._find(step.name, fresh=False) or self._find(step.name, fresh=True)) is None:
             raise NotDone(f"Server {self.name} no longer offers {step.name}.")
         argument = self._rules.idempotency_argument(listed.name)
         if argument and argument in listed.parameters.get("properties", {}):
             arguments = arguments | {argument: step.idempotency_key}
         return self._send(listed.name, arguments)
+
+    def _find(self, step: str, *, fresh: bool) -> Listed | None:
+        named = (each for each in self._list(fresh=fresh) if _step_name(each.name) == step)
+        return next((each for each in named if self._rules.offers(each.name)), None)
+
+
+def is_refusal(status: int) -> bool:
+    """Whether an HTTP status says that a request was not carried out. A proxy that gave up waiting cannot know."""
+    return 400 <= status < 500 and status not in (408, 499)
+
+
+def _step_name(tool: str) -> str:
+    """A worker finds the tool by this, so two tools must never share it."""
+    return tool if _PLAIN_NAME.fullmatch(tool) else fingerprinted(tool, tool)

@@ -14,11 +14,13 @@ class RuleOptions(TypedDict, total=False):
     """Options that every kind of server takes. Tools are named as the server names them."""
 
     only: Sequence[str] | None
+    exclude: Sequence[str]
     effects: Mapping[str, Effect]
     approve: Sequence[str] | Mapping[str, Approval]
     unattended: Sequence[str]
     keys: Mapping[str, str]
     idempotency_argument: str | Mapping[str, str] | None
+    required: bool
 
 
 class Rules:
@@ -32,6 +34,7 @@ class Rules:
         only, approve = options.get("only"), options.get("approve", ())
         argument = options.get("idempotency_argument") or {}
         self._only = [ALL] if only is None else _names(only)
+        self._excluded = _names(options.get("exclude", ()))
         self._unattended = _names(options.get("unattended", ()))
         self.approvals = dict(approve) if isinstance(approve, Mapping) else dict.fromkeys(_names(approve), Approval())
         self.effects = dict(options.get("effects", {}))
@@ -45,7 +48,7 @@ class Rules:
             raise UsageError(f"approve= of {server} must map {wrong[0]!r} to Approval(...), or be a list of tools.")
 
     def offers(self, tool: str) -> bool:
-        return tool in self._only or ALL in self._only
+        return (tool in self._only or ALL in self._only) and not {tool, ALL} & set(self._excluded)
 
     def effect(self, tool: str, otherwise: Effect) -> Effect:
         return self.effects.get(tool, self.effects.get(ALL, otherwise))
@@ -65,6 +68,7 @@ class Rules:
         """A misspelt name would quietly leave a tool without its approval or its key."""
         named = {
             "only": self._only,
+            "exclude": self._excluded,
             "effects": self.effects,
             "approve": self.approvals,
             "unattended": self._unattended,

@@ -1,5 +1,6 @@
 """What an agent needs from anything that offers tools."""
 
+import hashlib
 import re
 from abc import ABC, abstractmethod
 from typing import Any, NotRequired, TypedDict
@@ -7,6 +8,7 @@ from typing import Any, NotRequired, TypedDict
 from ripstop.kernel.records import Command, Effect, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Registry
 
 
 class Tool(TypedDict):
@@ -20,6 +22,7 @@ class Tool(TypedDict):
     origin: str  # what its source calls it
     step: str  # the name of its steps
     defaults: NotRequired[dict[str, Any]]  # of arguments, where `parameters` does not show them
+    repeatable: NotRequired[bool]  # an agent may make the same call again
 
 
 class ToolSource(ABC):
@@ -27,10 +30,16 @@ class ToolSource(ABC):
 
     id: str
     step: Step[..., Any]
+    is_server = False  # whether `discover` may have to wait for another program
+    required = False  # whether an agent fails, rather than go on, while it is down
+
+    def register(self, registry: Registry) -> None:
+        """Add the steps that workers need for this source."""
+        registry.add_step(self.step)
 
     @abstractmethod
     def discover(self) -> list[Tool]:
-        """The tools on offer now. Runs in a step."""
+        """The tools on offer now. Raises NotDone if the source is down. Runs in a step."""
 
     @abstractmethod
     def check(self, tool: Tool, arguments: Arguments) -> None:
@@ -44,3 +53,8 @@ class ToolSource(ABC):
 def wire_name(name: str) -> str:
     """`name` in the letters and the length that every provider accepts for a tool."""
     return re.sub(r"^-|[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+
+
+def fingerprinted(name: str, identity: str) -> str:
+    """A wire name that stays apart from those of other identities."""
+    return f"{wire_name(name)[:55]}_{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:8]}"

@@ -1,0 +1,55 @@
+"""Where a tool server listens, and the headers that it is sent."""
+
+import re
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from ripstop import redaction
+from ripstop.errors import NotDone, UsageError
+from ripstop.tools.credentials import Secret, expand
+
+DIAL_TIMEOUT = 10.0
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+class Endpoint:
+    """No message shows the URL or a header's value, since either may hold a credential."""
+
+    def __init__(self, server: str, url: str | Secret, headers: Mapping[str, str | Secret] | None) -> None:
+        self._server, self._url, self._headers = server, url, checked_values(headers, f"headers= of {server}")
+        if not isinstance(url, Secret) and not (isinstance(url, str) and ("${" in url or _is_http(url.strip()))):
+            raise UsageError(f'url= of {server} is not an HTTP address. Write one like "https://tools.example.com".')
+        if wrong := [name for name in self._headers if not _HEADER_NAME.fullmatch(name)]:
+            raise UsageError(f"headers= of {server} has the name {wrong[0][:20]!r}. Use letters, digits and dashes.")
+
+    def url(self) -> str:
+        if not _is_http(url := expand(self._url).strip()):
+            raise NotDone(f"url= of {self._server} is not an HTTP address once it is filled in. Check its variables.")
+        return url
+
+    def headers(self) -> dict[str, str]:
+        headers = {name: value.strip() for name, value in filled(self._headers).items()}
+        if wrong := [name for name, value in headers.items() if not (value.isascii() and value.isprintable())]:
+            raise NotDone(f"The header {wrong[0]} of {self._server} must be one line of ASCII text.")
+        return headers
+
+
+def checked_values(values: Mapping[str, str | Secret] | None, what: str) -> dict[str, str | Secret]:
+    if wrong := [name for name, value in (values or {}).items() if not isinstance(value, str | Secret)]:
+        raise UsageError(f"{what} gives {wrong[0]} a value that is not text or a Secret. Is that variable set?")
+    return dict(values or {})
+
+
+def filled(values: Mapping[str, str | Secret]) -> dict[str, str]:
+    """Headers or variables as they are sent. The secrets among them are masked from now on."""
+    plain = {name: expand(value) for name, value in values.items()}
+    redaction.register_environment(plain)
+    return plain
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
+    except ValueError:
+        return False
