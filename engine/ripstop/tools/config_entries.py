@@ -62,7 +62,7 @@ class _Entry(BaseModel):
     exclude: list[str] | str = []
     effects: dict[str, str] = {}
     approve: dict[str, _Approval] | list[str] | str = []
-    unattended: list[str] | str = []
+    unattended: list[str] | str | bool = []
     keys: dict[str, str] = {}
     idempotency_argument: dict[str, str] | str | None = None
     required: bool = False

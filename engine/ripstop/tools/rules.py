@@ -17,7 +17,7 @@ class RuleOptions(TypedDict, total=False):
     exclude: Sequence[str]
     effects: Mapping[str, Effect]
     approve: Sequence[str] | Mapping[str, Approval]
-    unattended: Sequence[str]
+    unattended: Sequence[str] | bool
     keys: Mapping[str, str]
     idempotency_argument: str | Mapping[str, str] | None
     required: bool
@@ -82,5 +82,7 @@ class Rules:
                     raise UsageError(f"{option}= of {self._server} names {tool!r}, but it has no such tool. {hint}")
 
 
-def _names(names: Sequence[str]) -> list[str]:
+def _names(names: Sequence[str] | bool) -> list[str]:
+    if isinstance(names, bool):
+        return [ALL] if names else []
     return [names] if isinstance(names, str) else list(names)
