@@ -10,8 +10,10 @@ if TYPE_CHECKING:
     from ripstop.tools.builtin.python import Python as Python
     from ripstop.tools.builtin.shell import Shell as Shell
     from ripstop.tools.builtin.text import Text as Text
+    from ripstop.tools.config_files import load_servers as load_servers
     from ripstop.tools.credentials import Secret as Secret
     from ripstop.tools.mcp_server import McpServer as McpServer
+    from ripstop.tools.rest_server import RestServer as RestServer
 
 # Imported on first use, so that an app pays only for the tools it has.
 _LAZY = {
