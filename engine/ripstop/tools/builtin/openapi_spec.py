@@ -87,7 +87,7 @@ def server(document: dict[str, Any]) -> str:
 def operations(
     document: dict[str, Any], methods: Collection[str], only: Callable[[str], bool], hidden: Collection[tuple[str, str]]
 ) -> Iterator[Operation]:
-    """Those that `only(name)` wants and that can be sent. `hidden` parameters, by place and name, are the tool's own."""
+    """Those that `only(name)` wants and that can be sent. `hidden` parameters are set by the tool itself."""
     taken: set[str] = set()
     for path, item in (document.get("paths") or {}).items():
         if not path.startswith("/"):  # an extension
