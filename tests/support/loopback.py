@@ -11,11 +11,15 @@ from ripstop.tools.builtin import addresses
 
 
 class Network:
-    """Whatever the code under test does, it can connect only to the addresses in `own`."""
+    """Whatever the code under test does, it can connect only to servers that the test started."""
 
     def __init__(self, monkeypatch):
         self.own, self.names, self.lookups, self.strays, self._sites = set(), {}, [], [], []
-        connect = socket.socket.connect
+        connect, listen = socket.socket.connect, socket.socket.listen
+
+        def noted(sock, *backlog):
+            listen(sock, *backlog)
+            self.own.add(sock.getsockname()[:2])
 
         def fenced(sock, address):
             if tuple(address[:2]) not in self.own:
@@ -27,6 +31,7 @@ class Network:
             return [(socket.AF_INET, socket.SOCK_STREAM, 0, "", (self.names.get(host, host), port))]
 
         monkeypatch.setattr(socket.socket, "connect", fenced)
+        monkeypatch.setattr(socket.socket, "listen", noted)
         monkeypatch.setattr(socket, "getaddrinfo", numeric)
         monkeypatch.setattr(addresses, "resolve", self._resolve)
 
@@ -39,7 +44,6 @@ class Network:
     def site(self, name="api.test", address="127.0.0.1", tls=None):
         self._sites.append(site := Site(name, address, tls))
         self.names[name] = address
-        self.own.add(site.server_address)
         return site
 
     def close(self):
@@ -49,7 +53,7 @@ class Network:
 
 
 class Site(ThreadingHTTPServer):
-    """Gives its `replies` in order, and repeats the last. One is (status, body, headers) or a function of the socket."""
+    """Gives its `replies` in order, repeating the last. One is (status, body, headers) or a function of the socket."""
 
     def __init__(self, name, address, tls):
         super().__init__((address, 0), _Handler)

@@ -40,7 +40,6 @@ def serve(network):
     def serving(**options):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             address = probe.getsockname()
-        network.own.add(address)
         network.names["mail.test"] = "127.0.0.1"
         started.append(Controller(box := Mailbox(), *address, server_hostname="mail.test", ready_timeout=30, **options))
         started[-1].start()

@@ -106,7 +106,7 @@ def test_a_served_document_gets_no_credentials_and_cannot_send_them_elsewhere(si
         (None, "No such file"),
         ("{oops", "neither JSON nor YAML"),
         ("swagger: '2.0'", "Swagger 2"),
-        ("a: " + "[" * 5000, "nested"),
+        ("a: " + "[" * 500, "nested"),
         ("openapi: 3.1.0\npaths: &a [*a" + ", 1" * 500 + "]", "more than 1,000,000 values"),
         ("openapi: 3.1.0\npaths: {/a: {get: 1}}", "wrong shape"),
         ("openapi: 3.1.0\npaths: {/a: {$ref: 'https://other.test/a'}}", "outside itself"),

@@ -75,7 +75,7 @@ def test_search_with_a_key(site, use, monkeypatch):
 
 def test_search_without_a_key(site, use):
     page = b"""<a class="result__a" href="https://duckduckgo.com/y.js?ad=1">Buy</a>
-    <a class="result__a" href="//duckduckgo.com/l/?uddg=https%3A%2F%2Fexample.com%2F%3Fa%3D1&amp;rut=9">Tea &amp; cake</a>
+    <a class="result__a" href="//duckduckgo.com/l/?uddg=https%3A%2F%2Fexample.com%2F%3Fa%3D1&amp;r">Tea &amp; cake</a>
     <a class="result__url">example.com</a><a class="result__snippet">Hot <b>tea</b></a>"""
     site.replies = [(200, page, {}), (200, b'<div class="no-results">', {}), (202, b"<form>", {})]
     source = WebSearch(url=site.url, **LOCAL)
