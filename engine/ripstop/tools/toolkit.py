@@ -55,7 +55,7 @@ class Toolkit(RemoteSource):
         for attribute, function in inspect.getmembers(type(self), lambda each: hasattr(each, "declared")):
             if self._offers(attribute):
                 self._methods[function.declared.name.format(name)] = getattr(self, attribute)
-        super().__init__("builtin", name, timeout, **_as_rules(options))
+        super().__init__("builtin", name, timeout, **as_rules(options))
         self._rules.check_tools(self._methods)
 
     def __repr__(self) -> str:
@@ -123,7 +123,7 @@ class Toolkit(RemoteSource):
         return self._signatures[tool].call(self._methods[tool], checked)
 
 
-def _as_rules(options: Mapping[str, Any]) -> RuleOptions:
+def as_rules(options: Mapping[str, Any]) -> RuleOptions:
     """A list of tools may be text with commas, and `unattended` may be true or false for them all."""
     rules = dict(options)
     if (word := str(rules.get("unattended")).strip().lower()) in ("true", "false"):

@@ -7,6 +7,7 @@ from ripstop.errors import NotDone, UsageError
 from ripstop.testing import approve, call
 from ripstop.tools import OpenApi
 from ripstop.tools.builtin.openapi_spec import parse
+from tests.support.toolkits import gated
 
 LOCAL = {"allow_http": True, "allow_private": "127.0.0.1"}
 SPEC = """
@@ -56,6 +57,8 @@ def test_operations_become_tools(shop):
     effects = {name: each["effect"] for name, each in tools.items()}
     assert effects == {"getPart": "read", "putPart": "once", "post_charges": "once"}
     assert list(tools["getPart"]["parameters"]["properties"]) == ["id", "tags", "country", "since", "X-Trace"]
+    assert gated(shop) == {"putPart", "post_charges"}
+    assert gated(OpenApi("shop", "shop.yaml", unattended=True, **LOCAL)) == set()
 
 
 def test_arguments_go_where_the_document_says(site, shop, use):

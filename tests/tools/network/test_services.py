@@ -52,6 +52,9 @@ def test_posting_needs_approval_and_errors_hide_the_url(site, hook, start, use):
     site.replies = [(404, b"Cannot POST /services/T01/B02/a1b2c3d4e5f6", {})]
     with pytest.raises(ToolError, match=r"404: Cannot POST \*\*\*$"):
         use(hook(), text="a")
+    site.replies = [(200, b"Microsoft Teams endpoint returned HTTP error 429", {})]
+    with pytest.raises(NotDone, match="429"):
+        use(hook(format="teams"), text="a")
     assert hook(idempotency=True).discover()[0]["effect"] == "idempotent"
 
 

@@ -206,8 +206,8 @@ class Gateway:
 
         try:
             target = self.parse(str(url.join(location)), "Its target")
-            if not self._hosts and target.host != request.url.host:
-                raise InvalidValue(f"Its target is at {target.host}, which is not in hosts=.")
+            if not self._hosts and origin(target) != origin(request.url):
+                raise InvalidValue(f"Its target is at {target.netloc.decode()}, which is not in hosts=.")
             if request.check_redirect and target.host == request.url.host:
                 request.check_redirect(target)
         except (InvalidURL, ValueError) as error:

@@ -18,6 +18,7 @@ from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.network_options import choice, is_reference, look_up, number
 from ripstop.tools.builtin.options import Names, names
+from ripstop.tools.builtin.root_folder import RootFolder
 from ripstop.tools.credentials import Secret
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
@@ -79,9 +80,8 @@ class Email(Toolkit):
             raise UsageError(f'{name} would send its password unencrypted. Set security= to "starttls" or "ssl".')
         self._max_recipients = number(max_recipients, f"max_recipients= of {name}", 1, 1000)
         self._max_per_run = number(max_per_run, f"max_per_run= of {name}", 1, 10_000)
-        self._root, self._outbox = (
-            Path(each).expanduser().absolute() if each else None for each in (attachments, outbox)
-        )
+        self._root = RootFolder(os.path.abspath(os.path.expanduser(attachments)), ["*"], False) if attachments else None
+        self._outbox = Path(outbox).expanduser().absolute() if outbox else None
         super().__init__(name, timeout, **options)
 
     @tool("{}", "once")
@@ -107,12 +107,12 @@ class Email(Toolkit):
         message.set_content(body)
         if html:
             message.add_alternative(html, subtype="html")
+        for name, content in self._files(attachments):
+            kind, packing = mimetypes.guess_type(name)
+            plain = kind and not packing and not kind.startswith("message/")
+            main, _, sub = (str(kind) if plain else "application/octet-stream").partition("/")
+            message.add_attachment(content, maintype=main, subtype=sub, filename=name)
         try:
-            for path in self._files(attachments):
-                kind, packing = mimetypes.guess_type(path.name)
-                plain = kind and not packing and not kind.startswith("message/")
-                main, _, sub = (str(kind) if plain else "application/octet-stream").partition("/")
-                message.add_attachment(path.read_bytes(), maintype=main, subtype=sub, filename=path.name)
             if self._outbox:
                 self._outbox.mkdir(parents=True, exist_ok=True)
                 (self._outbox / f"{token}.eml").write_bytes(message.as_bytes())
@@ -125,6 +125,7 @@ class Email(Toolkit):
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         command = super().command(tool, arguments, start)
+        assert command.policy is not None
         # One at a time in a run, so that calls made together count each other.
         command.policy, command.seat_lane = replace(command.policy, concurrency=1), f"{command.name}/{start.run}"
         return command
@@ -159,21 +160,23 @@ class Email(Toolkit):
             raise InvalidValue(f"The message has {count} recipients, and the limit is {self._max_recipients}.")
         return direct, copied, blind
 
-    def _files(self, asked: list[str] | str | None) -> list[Path]:
+    def _files(self, asked: list[str] | str | None) -> list[tuple[str, bytes]]:
         if not asked:
             return []
         if self._root is None:
             raise InvalidValue(f"{self.name} takes no attachments.")
-        root, files = Path(os.path.realpath(self._root)), []
+        files, room = [], _MOST_ATTACHED
         for written in dict.fromkeys([asked] if isinstance(asked, str) else asked):
-            path = root if _CONTROL.search(written) else Path(os.path.realpath(root / written))
-            if not path.is_relative_to(root) or any(part.startswith(".") for part in path.relative_to(root).parts):
-                raise InvalidValue(f"The attachment {written!r:.100} is hidden, or outside the attachments folder.")
-            if not os.path.isfile(path) or _CONTROL.search(path.name) or "=?" in path.name:
-                raise InvalidValue(f"There is no file {written!r:.100} to attach.")
-            files.append(path)
-        if (total := sum(path.stat().st_size for path in files)) > _MOST_ATTACHED:
-            raise InvalidValue(f"The attachments have {total:,} bytes, and the limit is {_MOST_ATTACHED:,}.")
+            parts = self._root.resolve(written, file=True)
+            if _CONTROL.search(parts[-1]) or "=?" in parts[-1]:
+                raise InvalidValue(f"The name of {written!r:.100} cannot go in a header. Rename the file.")
+            try:
+                with self._root.open(parts) as file:
+                    files.append((parts[-1], content := file.read(room + 1)))
+            except OSError as error:
+                raise InvalidValue(f"{written!r:.100} cannot be attached: {error.strerror}.") from None
+            if (room := room - len(content)) < 0:
+                raise InvalidValue(f"The attachments have more than {_MOST_ATTACHED:,} bytes, which is the limit.")
         return files
 
     def _check_count(self) -> None:

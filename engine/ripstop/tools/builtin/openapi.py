@@ -20,8 +20,8 @@ from ripstop.tools.builtin.options import Names, names
 from ripstop.tools.builtin.urls import Pairs, as_text, check_header, clean_path, pairs
 from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import Listed, RemoteSource, ToolError
-from ripstop.tools.rules import RuleOptions
 from ripstop.tools.source import Tool
+from ripstop.tools.toolkit import as_rules
 
 if TYPE_CHECKING:
     from httpx2 import URL
@@ -52,7 +52,7 @@ class OpenApi(RemoteSource):
         self._is_remote = isinstance(spec, str) and "://" in spec
         self._spec = str(spec) if self._is_remote else os.path.abspath(os.path.expanduser(spec))
         self._verbs = [choice(each, METHODS, f"methods= of {name}") for each in names(methods)]
-        super().__init__("builtin", name, self._gateway.longest_call, **cast(RuleOptions, self._gateway.rules))
+        super().__init__("builtin", name, self._gateway.longest_call, **as_rules(self._gateway.rules))
 
     def __repr__(self) -> str:
         return f"<OpenApi {self.name}>"

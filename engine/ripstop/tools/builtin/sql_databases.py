@@ -51,7 +51,8 @@ def read_postgres(
     import psycopg
 
     deadline = time.monotonic() + timeout
-    settings = _postgres_settings(url) | login | {"connect_timeout": math.ceil(timeout), "client_encoding": "utf8"}
+    settings = _postgres_settings(url)
+    settings.update(login, connect_timeout=math.ceil(timeout), client_encoding="utf8")
     schema = settings.pop("currentSchema", None)
     try:
         connection = psycopg.connect(**settings, cursor_factory=psycopg.RawCursor)

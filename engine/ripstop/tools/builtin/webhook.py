@@ -6,10 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Unpack
 
-from ripstop.errors import InvalidValue
+from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown
 from ripstop.kernel.signatures import Arguments
-from ripstop.redaction import register
-from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request
+from ripstop.redaction import redact, register
+from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of
 from ripstop.tools.builtin.network_options import choice
 from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import Listed
@@ -76,6 +76,9 @@ class Webhook(Toolkit):
             url = url.copy_set_param("wait", "true")  # or Discord reports no failure to save the message
         body = json.dumps(self._payload(text, title), ensure_ascii=False).encode()
         reply = self._gateway.send(Request("POST", url, headers={"content-type": "application/json"}, body=body))
+        if self._format == "teams" and b"returned HTTP error" in reply.body:  # connectors say so under status 200
+            said = redact(text_of(reply)[:300])
+            raise (NotDone if b"HTTP error 4" in reply.body else OutcomeUnknown)(f"Teams answered: {said}")
         return f"Posted (HTTP {reply.status})."
 
     def _list(self, *, fresh: bool) -> list[Listed]:
