@@ -76,8 +76,9 @@ class _Client(httpx2.AsyncClient):
         delivery, posting = DELIVERY.get(), request.method == "POST"
         if posting:
             delivery.posted, delivery.trouble = delivery.posted + 1, None
+        options["stream"] = True
         try:
-            response = await super().send(request, **options | {"stream": True})
+            response = await super().send(request, **options)
         except httpx2.RequestError as error:
             self._note(delivery, posting, str(error) or type(error).__name__, isinstance(error, _NEVER_SENT))
             raise

@@ -63,13 +63,13 @@ class RestServer(RemoteSource):
             raise ValueError(f"it has more than {MOST_TOOLS:,}")
         listed = []
         for number, entry in enumerate(entries, 1):
-            match entry.get("function", entry) if isinstance(entry, dict) else None:
-                case {"name": str(name)} as function if name and isinstance(function.get("parameters") or {}, dict):
-                    description = f"{function.get('description') or ''} {self._description}".strip()
-                    parameters = {"type": "object", "properties": {}} | (function.get("parameters") or {})
-                    listed.append(Listed(name, description, parameters))
-                case _:
-                    raise ValueError(f"entry {number} of GET /schema is not a JSON object with a name and parameters")
+            function: Any = entry.get("function", entry) if isinstance(entry, dict) else None
+            function = function if isinstance(function, dict) else {}
+            name, parameters = function.get("name"), function.get("parameters") or {}
+            if not (name and isinstance(name, str) and isinstance(parameters, dict)):
+                raise ValueError(f"entry {number} of GET /schema is not a JSON object with a name and parameters")
+            description = f"{function.get('description') or ''} {self._description}".strip()
+            listed.append(Listed(name, description, {"type": "object", "properties": {}} | parameters))
         return listed
 
     def _send(self, tool: str, arguments: Arguments) -> Any:
