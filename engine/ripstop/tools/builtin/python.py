@@ -22,6 +22,7 @@ from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 
 Location = str | os.PathLike[str]
 
+_MOST_MEMORY = 2**40
 _RIGHT_TO_LEFT = (
     "Write right-to-left text as it is typed. In a PDF it needs set_text_shaping(True), and the font at "
     "matplotlib.font_manager.findfont('DejaVu Sans')."
@@ -43,7 +44,7 @@ class Python(Toolkit):
         inputs: Sequence[Location] | Location = (),
         output: Location = "output",
         timeout: Duration = "60s",
-        max_memory: Size = "1024m",
+        max_memory: Size = "1g",
         max_disk: Size = "100m",
         max_processes: int = 32,
         max_output: Size = "16k",
@@ -53,7 +54,7 @@ class Python(Toolkit):
             raise UsageError(f"max_processes= of {name} is {max_processes!r}. Write a whole number, 1 or more.")
         self._limits = Limits(
             seconds=seconds(timeout, f"timeout= of {name}"),
-            memory=size(max_memory, f"max_memory= of {name}"),
+            memory=size(max_memory, f"max_memory= of {name}", _MOST_MEMORY),
             disk=size(max_disk, f"max_disk= of {name}"),
             processes=max_processes,
             output=size(max_output, f"max_output= of {name}"),

@@ -68,7 +68,8 @@ class RunFolder:
         return f"{MOST_FILES:,} files or {self._most_bytes:,} bytes"
 
     def _members(self, tar: tarfile.TarFile) -> dict[PurePosixPath, tarfile.TarInfo]:
-        members, total = {}, 0
+        members: dict[PurePosixPath, tarfile.TarInfo] = {}
+        total = 0
         for count, member in enumerate(tar):
             if member.name == ".":
                 return members
