@@ -18,10 +18,14 @@ from ripstop.cli import (
 )
 from ripstop.cli.chat import chat
 from ripstop.cli.demo import demo
+from ripstop.cli.mcp import mcp
+from ripstop.cli.tools import tools
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(demo)
 cli.command()(chat)
+cli.command()(tools)
+cli.command()(mcp)
 cli.add_typer(running.commands)
 cli.add_typer(serving.commands)
 cli.add_typer(looking.commands)

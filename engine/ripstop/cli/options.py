@@ -15,6 +15,10 @@ Host = Annotated[str, typer.Option("--host", metavar="ADDRESS", help="The addres
 Port = Annotated[int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="0 picks a free one.")]
 Inputs = Annotated[list[str] | None, typer.Option("--input", metavar="NAME=VALUE", help="An input; repeatable.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", metavar="NAME=VALUE", help="A label; repeatable.")]
+Configs = Annotated[
+    list[str] | None,
+    typer.Option("--config", metavar="FILE", help="An mcpServers or tool_servers.json file; repeatable."),
+]
 Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="For the run, and steps that name none.")]
 Delay = Annotated[str | None, typer.Option("--delay", metavar="DURATION", help="Start after this long, such as 10m.")]
 Deadline = Annotated[

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import By
+from ripstop.cli.options import By, Configs
 from ripstop.cli.output import log_to_stderr
 
 
@@ -20,6 +20,7 @@ def chat(
     session: Annotated[
         str | None, typer.Option(metavar="NAME", help="The conversation to begin, or to come back to.")
     ] = None,
+    config: Configs = None,
     by: By = None,
 ) -> None:
     """Talk to an agent.
@@ -29,6 +30,6 @@ def chat(
     from ripstop.cli.chat.partner import find_partner
     from ripstop.cli.chat.repl import Chat
 
-    app, partner = find_partner(sources or [], agent, model)
+    app, partner = find_partner(sources or [], agent, model, config or [])
     log_to_stderr(brief=True)
     raise typer.Exit(Chat(app, partner, by).hold(session))

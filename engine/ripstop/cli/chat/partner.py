@@ -9,10 +9,14 @@ from ripstop.cli.sources import load
 from ripstop.errors import UsageError, suggestion
 
 
-def find_partner(sources: Sequence[str], name: str | None, model: str | None) -> tuple[App, Agent]:
+def find_partner(
+    sources: Sequence[str], name: str | None, model: str | None, configs: Sequence[str]
+) -> tuple[App, Agent]:
     if model := (model or "").strip():
         os.environ["RIPSTOP_MODEL"] = model
-    app = load(sources) if sources else _plain_assistant()
+    if sources and configs:
+        raise UsageError("--config is for the plain assistant. Give your agent tools=[*load_servers(FILE)] instead.")
+    app = load(sources) if sources else _plain_assistant(configs)
     agent = _choose(app, name)
     if model and agent.model not in (None, model):
         raise UsageError(f"Agent {agent.name} names its own model, {agent.model}. Leave --model out.")
@@ -20,12 +24,12 @@ def find_partner(sources: Sequence[str], name: str | None, model: str | None) ->
     return app, agent
 
 
-def _plain_assistant() -> App:
+def _plain_assistant(configs: Sequence[str]) -> App:
+    from ripstop.cli.chat.assistant import plain_assistant
+
     if not os.environ.get("RIPSTOP_MODEL", "").strip():
         raise UsageError("There is no model to talk to. Give --model, such as openai/gpt-5, or set RIPSTOP_MODEL.")
-    app = App()
-    app.agent("assistant", instructions="You are a helpful assistant in a terminal. Answer in plain text.")
-    return app
+    return plain_assistant(configs)
 
 
 def _choose(app: App, name: str | None) -> Agent:

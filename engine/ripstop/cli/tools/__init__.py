@@ -1,0 +1,33 @@
+"""The tools command."""
+
+from typing import Annotated
+
+import typer
+
+from ripstop.cli.options import AsJson, Configs
+from ripstop.cli.output import ExitCode, log_to_stderr, print_json, print_lines, reserve_stdout
+
+
+def tools(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="A .py file or a module with agents. Default: chat's assistant."),
+    ] = None,
+    config: Configs = None,
+    as_json: AsJson = False,
+) -> None:
+    """List tools with their effects, timeouts and approvals, and say which servers are down.
+
+    It starts or contacts each server, and calls no tool. It exits with 1 if one is down.
+    """
+    from ripstop.cli.tools import listing, table
+
+    json_stream = reserve_stdout() if as_json else None
+    owners = listing.find_owners(sources or [], config or [])
+    log_to_stderr(brief=True)
+    found = listing.ask(owners)
+    if json_stream:
+        print_json(found, json_stream)
+    else:
+        print_lines(table.lines(found))
+    raise typer.Exit(ExitCode.FAILED if found["down"] else ExitCode.DONE)

@@ -1,0 +1,44 @@
+"""A listing of tools, for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.text import Text
+
+from ripstop.cli.output import aligned
+from ripstop.cli.text import shorten
+from ripstop.cli.tools.listing import Listing
+
+_HEADINGS = ["TOOL", "SOURCE", "EFFECT", "TIMEOUT", "APPROVAL", "DESCRIPTION"]
+
+
+def lines(listing: Listing) -> Iterator[str | Text]:
+    owners = dict.fromkeys(map(_owner, listing["tools"] + listing["down"]))
+    if not owners:
+        yield "There are no tools. Give an agent some with tools=[...], or name a file of servers with --config."
+    for number, owner in enumerate(owners):
+        yield from ["", owner] if number else [owner]
+        if rows := [_row(tool) for tool in listing["tools"] if _owner(tool) == owner]:
+            yield from (Text("  ") + line for line in aligned([_HEADINGS, *rows]))
+        for down in listing["down"]:
+            if _owner(down) == owner:
+                yield f"  {down['source']} is down: {_one_line(down['error'], 1000)}"
+
+
+def _owner(entry: dict[str, Any]) -> str:
+    return f"Agent {entry['agent']}" if entry["agent"] else f"File {entry['config']}"
+
+
+def _row(tool: dict[str, Any]) -> list[str]:
+    return [
+        tool["name"],
+        tool["source"],
+        tool["effect"] or "-",
+        "none" if tool["timeout"] is None else f"{tool['timeout']:g}s",
+        tool["approval"] + (f" ({tool['role']})" if tool["role"] else ""),
+        _one_line(tool["description"], 50),
+    ]
+
+
+def _one_line(text: str, width: int) -> str:
+    return shorten(" ".join(text.split()), width)
