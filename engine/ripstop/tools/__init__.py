@@ -7,9 +7,15 @@ if TYPE_CHECKING:
     from ripstop.tools.builtin.calculator import Calculator as Calculator
     from ripstop.tools.builtin.clock import Clock as Clock
     from ripstop.tools.builtin.files import Files as Files
+    from ripstop.tools.builtin.http import Http as Http
+    from ripstop.tools.builtin.mail import Email as Email
+    from ripstop.tools.builtin.openapi import OpenApi as OpenApi
     from ripstop.tools.builtin.python import Python as Python
+    from ripstop.tools.builtin.search import WebSearch as WebSearch
     from ripstop.tools.builtin.shell import Shell as Shell
+    from ripstop.tools.builtin.sql import Sql as Sql
     from ripstop.tools.builtin.text import Text as Text
+    from ripstop.tools.builtin.webhook import Webhook as Webhook
     from ripstop.tools.config_files import load_servers as load_servers
     from ripstop.tools.credentials import Secret as Secret
     from ripstop.tools.mcp_server import McpServer as McpServer
