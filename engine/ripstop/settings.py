@@ -1,17 +1,31 @@
-"""Settings: given in code, else read from RIPSTOP_* variables, else the defaults."""
+"""Settings: given in code, else read from RIPSTOP_* variables or the files that they name, else the defaults."""
 
 import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, urlsplit
 
 from ripstop.durations import Duration, age, seconds
-from ripstop.errors import UsageError
-from ripstop.redaction import redact
+from ripstop.errors import UsageError, suggestion
+from ripstop.redaction import redact, register, register_environment
 
 DEFAULT_DATABASE_URL = "sqlite:///.ripstop/journal.db"
+EVENTS = (
+    *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck"),
+    *("succeeded", "failed", "halted", "cancelled"),
+)
+_LARGEST_FILE = 64 * 1024
+_NOTIFY_URL = r"(?:([^\s,=/]+)=)?([A-Za-z][A-Za-z0-9]*)://"
+
+
+class NotifyUrl(NamedTuple):
+    """Where apprise sends messages. With `roles`, only those about decisions that need one of them."""
+
+    url: str
+    roles: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,12 @@ class Settings:
     key_retention: float = 400 * 86400.0
     retention: float | None = None
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)
+    public_url: str | None = None
+    signing_key: str | None = field(default=None, repr=False)
+    webhook_url: str | None = field(default=None, repr=False)
+    webhook_secret: str | None = field(default=None, repr=False)
+    notify_urls: tuple[NotifyUrl, ...] = field(default=(), repr=False)
+    notify_on: tuple[str, ...] = EVENTS
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
@@ -36,12 +56,51 @@ class Settings:
             variable = f"RIPSTOP_{name.upper()}"
             if (value := given.pop(name, None)) is not None:
                 values[name] = parse(value, name)
+            elif text := _from_file(variable):
+                values[name] = parse(text, f"{variable}_FILE's text")
             elif text := os.environ.get(variable, "").strip():
                 values[name] = parse(text, variable)
         if given:
             raise UsageError(f"There is no setting {next(iter(given))!r}. The settings are {', '.join(_PARSERS)}.")
         values.setdefault("database_url", _database_url(DEFAULT_DATABASE_URL, "database_url"))
-        return cls(**values)
+        settings = cls(**values)
+        settings._check_notices()
+        return settings
+
+    def _check_notices(self) -> None:
+        if self.webhook_url and not self.webhook_secret:
+            raise UsageError(
+                "RIPSTOP_WEBHOOK_URL is set, and notices are always signed. Set RIPSTOP_WEBHOOK_SECRET, here and "
+                "at the receiver. Make one with: openssl rand -base64 32"
+            )
+        if self.webhook_secret and not self.webhook_url:
+            raise UsageError(
+                "RIPSTOP_WEBHOOK_SECRET is set, but no notice would be sent. Set RIPSTOP_WEBHOOK_URL to the "
+                "receiver's address, or unset the secret."
+            )
+        if self.signing_key and (self.webhook_url or self.notify_urls) and not self.public_url:
+            raise UsageError(
+                "RIPSTOP_SIGNING_KEY is set, but the links in notices have nowhere to point. Set RIPSTOP_PUBLIC_URL "
+                "to the address at which people reach `ripstop serve`."
+            )
+
+
+def _from_file(variable: str) -> str | None:
+    if not (path := os.environ.get(f"{variable}_FILE", "").strip()):
+        return None
+    if os.environ.get(variable, "").strip():
+        raise UsageError(f"Both {variable} and {variable}_FILE are set. Unset one.")
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST_FILE + 1)
+    except OSError as error:  # the message must not quote the path, which may be the secret itself by mistake
+        raise UsageError(f"Cannot read the file that {variable}_FILE names: {error.strerror}.") from None
+    except UnicodeError:
+        raise UsageError(f"The file that {variable}_FILE names is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > _LARGEST_FILE or not (text := text.strip()):
+        raise UsageError(f"The file that {variable}_FILE names is empty or over 64 KB. Put just the value in it.")
+    register_environment({variable: text})
+    return text
 
 
 def _database_url(url: str, what: str) -> str:
@@ -102,6 +161,78 @@ def _encryption_keys(given: str | Sequence[str], what: str) -> tuple[str, ...]:
     return tuple(f"{key:=<44}" for key in keys)
 
 
+def _web_address(url: str) -> SplitResult | None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return None
+    return parts if usable and url.isprintable() and " " not in url else None
+
+
+def _public_url(url: str, what: str) -> str:
+    parts = _web_address(_unquoted(url))
+    if parts is None or parts.query or parts.fragment or "@" in parts.netloc:
+        raise UsageError(
+            f"{what} is {redact(url)!r:.200}. Write the address at which people reach `ripstop serve`, such as "
+            "https://ripstop.example.com, with no login or query."
+        )
+    return parts.geturl().rstrip("/")
+
+
+# The next four are secret, or may hold a secret, so no message quotes them.
+
+
+def _signing_key(key: str, what: str) -> str:
+    if len(key := _unquoted(key)) < 32:
+        raise UsageError(f"{what} is shorter than 32 characters. Make one with: openssl rand -base64 32")
+    register(key)
+    return key
+
+
+def _webhook_url(url: str, what: str) -> str:
+    if _web_address(url := _unquoted(url)) is None:
+        raise UsageError(f"{what} is not a web address. Write one such as https://shop.example.com/ripstop.")
+    return url
+
+
+def _webhook_secret(secret: str, what: str) -> str:
+    key = _unquoted(secret).removeprefix("whsec_")
+    if not re.fullmatch(r"[A-Za-z0-9+/]{32,}={0,2}", key) or len(key.rstrip("=")) % 4 == 1:
+        raise UsageError(f"{what} is not 24 bytes or more in base64. Make one with: openssl rand -base64 32")
+    register(key)
+    return f"whsec_{key}"
+
+
+def _notify_urls(given: str | Sequence[str], what: str) -> tuple[NotifyUrl, ...]:
+    # A URL may hold commas of its own, as in a list of recipients.
+    entries = re.split(r"\s+|,(?=[^\s,/]+://)", _unquoted(given)) if isinstance(given, str) else given
+    urls = []
+    for n, entry in enumerate(filter(None, (_unquoted(entry.strip(",")) for entry in entries)), start=1):
+        if not (start := re.match(_NOTIFY_URL, entry)):
+            raise UsageError(
+                f"Entry {n} of {what} is not an apprise URL. Write slack://TOKEN/#channel, or finance=slack://... "
+                "for one role's decisions. A space in a URL is %20."
+            )
+        roles = sorted(set(filter(None, (start[1] or "").split("+"))))
+        urls.append(NotifyUrl(entry[start.start(2) :], tuple(roles)))
+        register(urls[-1].url)
+    return tuple(urls)
+
+
+def _events(given: str | Sequence[str], what: str) -> tuple[str, ...]:
+    words = re.findall(r"[^\s,]+", _unquoted(given)) if isinstance(given, str) else given
+    events = tuple(word.lower().removeprefix("run.").replace("-", "_") for word in words)
+    if wrong := [event for event in events if event not in EVENTS]:
+        raise UsageError(f"{what} has {wrong[0]!r:.80}, which is no event. {suggestion(wrong[0], EVENTS)}")
+    return events
+
+
+def _unquoted(text: str) -> str:
+    """Docker's --env-file keeps the quotes around a value."""
+    return text.strip().strip("'\"")
+
+
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "database_url": _database_url,
     "broker_url": _broker_url,
@@ -112,4 +243,10 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "key_retention": _positive_duration,
     "retention": _retention,
     "encryption_keys": _encryption_keys,
+    "public_url": _public_url,
+    "signing_key": _signing_key,
+    "webhook_url": _webhook_url,
+    "webhook_secret": _webhook_secret,
+    "notify_urls": _notify_urls,
+    "notify_on": _events,
 }
