@@ -20,6 +20,7 @@ from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import audit, decisions, pruning, runs, schedules, views
 from ripstop.journal.decisions import Decision
 from ripstop.journal.stores import sessions
+from ripstop.journal.tables import StepRow
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import RunStatus
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
@@ -91,12 +92,14 @@ class Client:
         since: datetime | timedelta | str | None = None,
         until: datetime | timedelta | str | None = None,
         prefix: str | None = None,
+        search: str | None = None,
         after: str | None = None,
         limit: int = 100,
     ) -> list[RunInfo]:
         """The runs that match every filter, newest first. For the next page, pass the last run's id as `after`.
 
         `since` and `until` bound when a run was created: each is a time, or a duration before now.
+        `search` is a part of an id or a workflow's name, in any case, or the whole value of a label.
         """
         journal, own = self._connection.journal, self._connection.tenant
         tenant = own if tenant is None else check_label(tenant, "tenant")
@@ -112,6 +115,7 @@ class Client:
             since=None if since is None else trail.epoch_of(since, journal),
             until=None if until is None else trail.epoch_of(until, journal, "until"),
             prefix=check_label(prefix, "prefix") if prefix else None,
+            search=check_label(search, "search") if search and search.strip() else None,
             before=None if after is None else self._connection.run(after),
             limit=_page(limit),
         )
@@ -146,24 +150,25 @@ class Client:
         return scrape(self._connection.journal, self._connection.tenant)
 
     def approvals(
-        self, run: str | None = None, *, roles: Sequence[str] | None = None, limit: int = 1000
+        self, run: str | None = None, *, roles: Sequence[str] | None = None, after: str | None = None, limit: int = 1000
     ) -> list[ApprovalInfo]:
-        """Open approvals and questions, oldest first. With `roles`, only those that such a person may decide."""
+        """Open approvals and questions, oldest first. With `roles`, only those that such a person may decide.
+
+        For the next page, pass the last one's id as `after`.
+        """
         rows = views.open_approvals(
             self._connection.journal,
             tenant=self._connection.tenant,
             run=None if run is None else check_label(run, "A run's id"),
             roles=[roles] if isinstance(roles, str) else roles,
+            after=None if after is None else self._approval_row(after),
             limit=_page(limit),
         )
         return [ApprovalInfo.of(row) for row in rows]
 
     def approval(self, id: str) -> ApprovalInfo:
         """An approval or question, open or not. Raises NotFound."""
-        id = check_label(id, "An approval's id").lower()
-        if (row := views.approval(self._connection.journal, id, self._connection.tenant)) is None:
-            raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
-        return ApprovalInfo.of(row)
+        return ApprovalInfo.of(self._approval_row(id))
 
     def approve(self, id: str, *, by: str, edit: Mapping[str, Any] | None = None, comment: str | None = None) -> None:
         """Let a held step run, with `edit` in place of some of its editable arguments.
@@ -255,6 +260,12 @@ class Client:
 
     def _schedule_key(self, name: str) -> tuple[str, str]:
         return self._connection.tenant or "", check_name(name, "A schedule's name")
+
+    def _approval_row(self, id: str) -> StepRow:
+        id = check_label(id, "An approval's id").lower()
+        if (row := views.approval(self._connection.journal, id, self._connection.tenant)) is None:
+            raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
+        return row
 
     def _decide(self, id: str, decision: Decision) -> None:
         id = check_label(id, "An approval's id").lower()

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import and_, func, or_, text
+from sqlalchemy import and_, func, or_, text, tuple_
 from sqlmodel import Session, col, select
 
 from ripstop.journal import payloads
@@ -48,6 +48,7 @@ def runs(
     since: float | None,
     until: float | None,
     prefix: str | None,
+    search: str | None,
     before: RunRow | None,
     limit: int,
 ) -> list[RunRow]:
@@ -74,6 +75,14 @@ def runs(
         selection = selection.where(func.substr(id, 1, len(prefix)) == prefix)
         if journal.database.is_sqlite:  # PostgreSQL orders ids by its locale, in which a prefix is not a range
             selection = selection.where(id >= prefix, id < prefix + chr(sys.maxunicode))
+    if search is not None:
+        selection = selection.where(
+            or_(
+                id.icontains(search, autoescape=True),
+                col(RunRow.workflow).icontains(search, autoescape=True),
+                id.in_(select(LabelRow.run_id).where(LabelRow.value == search)),
+            )
+        )
     if before is not None:
         selection = selection.where(
             and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
@@ -101,7 +110,13 @@ def approval(journal: Journal, id: str, tenant: str | None) -> StepRow | None:
 
 
 def open_approvals(
-    journal: Journal, *, tenant: str | None, run: str | None, roles: Sequence[str] | None, limit: int
+    journal: Journal,
+    *,
+    tenant: str | None,
+    run: str | None,
+    roles: Sequence[str] | None,
+    after: StepRow | None,
+    limit: int,
 ) -> list[StepRow]:
     """Oldest first. With `roles`, only those that someone with these roles may decide."""
     selection = _steps_of(tenant).where(StepRow.status == "held")
@@ -109,7 +124,11 @@ def open_approvals(
         selection = selection.where(StepRow.run_id == run)
     if roles is not None:
         selection = selection.where(or_(col(StepRow.role).is_(None), col(StepRow.role).in_(roles)))
-    return _all(journal, selection.order_by(col(StepRow.created_at), col(StepRow.position)).limit(limit))
+    order = col(StepRow.created_at), col(StepRow.run_id), col(StepRow.position)
+    if after is not None:
+        place = after.created_at, after.run_id, after.position
+        selection = selection.where(order[0] >= after.created_at, tuple_(*order) > place)
+    return _all(journal, selection.order_by(*order).limit(limit))
 
 
 def _steps_of(tenant: str | None) -> Any:
@@ -121,6 +140,26 @@ def _steps_of(tenant: str | None) -> Any:
 @query
 def statuses(tx: Transaction, runs: list[str]) -> dict[str, str]:
     return {row.id: row.status for row in tx.all("SELECT id, status FROM ripstop_runs WHERE id IN :runs", runs=runs)}
+
+
+@query
+def roles_awaited(tx: Transaction, run: str) -> list[str]:
+    """The roles named by the steps that wait for a person, in the run and its descendants."""
+    rows = tx.all(
+        """WITH RECURSIVE family (id) AS (
+               SELECT id FROM ripstop_runs WHERE id = :run
+               UNION ALL SELECT child.id FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+           SELECT DISTINCT role FROM ripstop_steps JOIN family ON run_id = family.id
+           WHERE status IN ('held', 'in_doubt') AND role IS NOT NULL ORDER BY role""",
+        run=run,
+    )
+    return [row.role for row in rows]
+
+
+@query
+def role_of(tx: Transaction, run: str, step: str) -> str | None:
+    row = tx.first("SELECT role FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=step)
+    return None if row is None else row.role
 
 
 @query

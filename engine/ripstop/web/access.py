@@ -9,6 +9,7 @@ from ripstop.client import Client
 from ripstop.client.connection import Connection
 from ripstop.journal import tokens
 from ripstop.journal.transactions import Journal
+from ripstop.web.limits import Logins
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -17,11 +18,17 @@ def journal_of(request: Request) -> Journal:
     return Connection(request.app.state.settings, None).journal
 
 
+def identify(request: Request, token: str) -> tokens.Bearer | None:
+    """Whom a token stands for. It answers 429 to an address that has tried too many wrong ones."""
+    logins: Logins = request.app.state.logins
+    return logins.attempt(request, token.strip(), lambda clean: tokens.find(journal_of(request), clean))
+
+
 def authenticate(request: Request, credentials: Credentials) -> tokens.Bearer:
     if credentials is None:
         detail = "Send the header Authorization: Bearer TOKEN. Make a token with: ripstop token create NAME"
         raise HTTPException(401, detail, {"WWW-Authenticate": 'Bearer realm="ripstop"'})
-    if (bearer := tokens.find(journal_of(request), credentials.credentials.strip())) is None:
+    if (bearer := identify(request, credentials.credentials)) is None:
         challenge = 'Bearer realm="ripstop", error="invalid_token"'
         raise HTTPException(401, "This token is unknown or revoked.", {"WWW-Authenticate": challenge})
     return bearer

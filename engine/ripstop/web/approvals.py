@@ -2,12 +2,11 @@
 
 from typing import Any, Literal, Self
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
-from ripstop.client import ApprovalInfo, Client
-from ripstop.client.exact_json import typed
-from ripstop.errors import InvalidValue, NotFound
+from ripstop.errors import InvalidValue
+from ripstop.web import deciding
 from ripstop.web.access import Caller, CallersClient
 from ripstop.web.bodies import JsonBody
 from ripstop.web.responses import Json
@@ -49,25 +48,12 @@ def list_approvals(caller: Caller, client: CallersClient) -> Json:
 
 @router.post("/{id}")
 def decide(id: str, caller: Caller, client: CallersClient, body: JsonBody) -> Json:
-    approval = _find(client, id)
-    if approval.role is not None and approval.role not in caller.roles:
-        raise HTTPException(403, f"This needs the role {approval.role}, which the token of {caller.name} lacks.")
+    deciding.approval_for(client, caller, id)
     given = _parse(body)
-    match given.decision:
-        case "approve":
-            client.approve(id, by=caller.name, edit=typed(given.edit, approval.schema), comment=given.comment)
-        case "reject":
-            client.reject(id, by=caller.name, comment=given.comment)
-        case "answer":
-            client.answer(id, typed(given.value, approval.schema), by=caller.name, comment=given.comment)
-    return Json(client.approval(id).as_json())
-
-
-def _find(client: Client, id: str) -> ApprovalInfo:
-    try:
-        return client.approval(id)
-    except (NotFound, InvalidValue):
-        raise NotFound(f"There is no approval {id!r:.80}. GET /api/approvals lists the open ones.") from None
+    made = deciding.decide(
+        client, caller, id, given.decision, edit=given.edit, value=given.value, comment=given.comment
+    )
+    return Json(made.as_json())
 
 
 def _parse(body: Any) -> Decision:

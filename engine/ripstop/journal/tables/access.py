@@ -1,6 +1,6 @@
 """Who may use the web hook."""
 
-from ripstop.journal.tables.columns import Table, moment, string
+from ripstop.journal.tables.columns import Table, flag, moment, string
 
 
 class TokenRow(Table, table=True):
@@ -10,5 +10,6 @@ class TokenRow(Table, table=True):
     name: str = string()
     roles: str = string()
     tenant: str | None = string()
+    decide_only: bool = flag()
     created_at: float = moment()
     revoked_at: float | None = moment()
