@@ -1,26 +1,11 @@
 """Values from runs, models and tools as text that a terminal shows and does not obey."""
 
 import json
-import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-_UNUSUAL = re.compile(r"[^ -~]")
-# Python calls these printable, yet they draw nothing: joiners, fillers, variation selectors and the braille blank.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
-
-
-def visible(text: str, keep: str = "") -> str:
-    """`text` with control, bidirectional and hidden characters, except those in `keep`, as JSON escapes."""
-
-    def show(found: re.Match[str]) -> str:
-        character = found[0]
-        if character in keep or (character.isprintable() and not _BLANK.match(character)):
-            return character
-        return json.dumps(character)[1:-1]
-
-    return _UNUSUAL.sub(show, text)
+from ripstop.visibility import visible as visible
 
 
 def shorten(text: str, width: int) -> str:

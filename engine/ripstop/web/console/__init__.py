@@ -1,0 +1,12 @@
+"""The console: pages on which people decide, and watch runs."""
+
+from fastapi import FastAPI
+
+from ripstop.web.console import assets, login
+
+__all__ = ["install"]
+
+
+def install(app: FastAPI) -> None:
+    for part in (assets, login):
+        app.include_router(part.router, include_in_schema=False)

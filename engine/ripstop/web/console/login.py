@@ -1,0 +1,80 @@
+"""Logging in and out. The cookie holds the token, which is looked up for each page, so revoking it ends the login."""
+
+import re
+import secrets
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+
+from ripstop.journal import tokens
+from ripstop.web.access import journal_of
+from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
+from ripstop.web.console.posting import Form, check_origin, proof_of
+
+_LOGIN, _VISIT = "ripstop_login", "ripstop_visit"  # the second ties the login form to a browser
+_LASTS = 14 * 24 * 3600
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+router = new_router()
+
+
+def _viewer(request: Request) -> tokens.Bearer:
+    token = request.cookies.get(_LOGIN, "")
+    if not token or (bearer := tokens.find(journal_of(request), token)) is None:
+        raw_path = request.scope.get("raw_path", b"").decode("latin-1")
+        asked = raw_path + (f"?{request.url.query}" if request.url.query else "")
+        problem = "Your login has ended, so nothing was done." if request.method == "POST" else None
+        raise Interruption(_form(request, 401, asked, problem))
+    request.state.viewer, request.state.csrf = bearer, proof_of(token)
+    return bearer
+
+
+Viewer = Annotated[tokens.Bearer, Depends(_viewer)]
+
+
+def _checked(request: Request, _: Viewer, form: Form) -> dict[str, str]:
+    check_origin(request, form, request.cookies[_LOGIN])
+    return form
+
+
+ViewersForm = Annotated[dict[str, str], Depends(_checked)]
+
+
+@router.get("/login")
+def login_page(request: Request) -> Response:
+    return _form(request, 200, "", None)
+
+
+@router.post("/login")
+def log_in(request: Request, form: Form) -> Response:
+    check_origin(request, form, request.cookies.get(_VISIT))
+    token, asked, home = form.get("token", "").strip(), form.get("next", ""), Urls(request)("/")
+    if tokens.find(journal_of(request), token) is None:
+        return _form(request, 401, asked, "This token is unknown or revoked.")
+    is_ours = _OWN_PATH.fullmatch(asked) and asked.startswith(home) and asked != Urls(request)("/logout")
+    response = see(asked if is_ours else home)
+    _set_cookie(request, response, _LOGIN, token, _LASTS)
+    return response
+
+
+@router.post("/logout")
+def log_out(request: Request, _: ViewersForm) -> Response:
+    response = see(Urls(request)("/login"))
+    _set_cookie(request, response, _LOGIN, "", 0)
+    return response
+
+
+def _form(request: Request, status: int, asked: str, problem: str | None) -> Response:
+    visit = request.cookies.get(_VISIT) or secrets.token_urlsafe()
+    response = page(request, "login", status, csrf=proof_of(visit), next=asked, problem=problem)
+    if _VISIT not in request.cookies:
+        _set_cookie(request, response, _VISIT, visit, None)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = 'Cookie realm="ripstop"'
+    return response
+
+
+def _set_cookie(request: Request, response: Response, name: str, value: str, lasts: int | None) -> None:
+    # Lax, so that a link from a notice to a run opens it.
+    secure = request.url.scheme == "https"
+    response.set_cookie(name, value, lasts, path=Urls(request)("/"), secure=secure, httponly=True, samesite="lax")
