@@ -1,0 +1,1 @@
+"""Loom, a language for workflows: read, checked and run on the kernel."""

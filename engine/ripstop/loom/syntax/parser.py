@@ -1,0 +1,202 @@
+"""Feeds tokens to lark's LALR parser, choosing what each word is from what may come next, and goes on after errors."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark
+from lark.parsers.lalr_analysis import Shift
+
+from ripstop.loom.problems import Problem
+from ripstop.loom.syntax import slips, unsupported
+from ripstop.loom.syntax.builder import Builder
+from ripstop.loom.syntax.lexer import MAX_PROBLEMS, Source, Token, TooMuch, tokenize
+from ripstop.loom.syntax.tree import TopLevel, children
+from ripstop.loom.syntax.values import Node
+
+MAX_CHARACTERS = 1_000_000
+MAX_DEPTH = 100  # of the tree, so that code which recurses over it has stack to spare
+
+# How the clauses of rungs and decisions begin. A comma before one ends a list instead of continuing it.
+_CLAUSE_STARTS = {
+    *("mode :", "climb when", "slip when", "slip to", "escalate when", "sample NUMBER", "sample :", "trust {"),
+    *("proposed by", "group cases", "dangerous mistake", "keep records", "when the"),
+    *("ask :", "ceiling :", "proposes :", "choices :", "remember :", "task :", "ladder :"),
+}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """What could be read of one file. Whatever a syntax error broke is left out."""
+
+    declarations: tuple[TopLevel, ...]
+    problems: tuple[Problem, ...]
+
+
+@lru_cache(maxsize=128)
+def parse(text: str, file: str = "main.loom") -> Parsed:
+    if len(text) > MAX_CHARACTERS:
+        message = f"The file has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
+        return Parsed((), (Problem(file, 1, 1, "error", "limit", message),))
+    source = Source(file)
+    try:
+        found = _Parser(tokenize(tidy(text), source), source).run()
+    except TooMuch:
+        found = ()
+    declarations = tuple(node for node in found if _is_shallow(node, source))
+    return Parsed(declarations, tuple(sorted(set(source.problems))))
+
+
+def tidy(text: str) -> str:
+    """Without a byte order mark, and with one kind of line break."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _is_shallow(root: Node, source: Source) -> bool:
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        if not (level := [child for node in level for child in children(node)]):
+            return True
+    source.report(level[0], f"This is nested more than {MAX_DEPTH} deep. Split it up.", "limit")
+    return False
+
+
+@cache
+def _grammar() -> tuple[Lark, dict[str, str]]:
+    """The parser, and the terminal of each keyword and mark."""
+    text = Path(__file__).with_name("grammar.lark").read_text("utf-8")
+    lark = Lark(
+        text, parser="lalr", lexer="basic", keep_all_tokens=True, maybe_placeholders=False, transformer=Builder()
+    )
+    return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
+
+
+class _Parser:
+    def __init__(self, tokens: list[Token], source: Source) -> None:
+        lark, self.terminals = _grammar()
+        self.state: Any = lark.parse_interactive("").parser_state
+        self.table = self.state.parse_conf.states
+        self.tokens, self.source, self.index = tokens, source, 0
+
+    def run(self) -> tuple[TopLevel, ...]:
+        while True:
+            token = self.tokens[self.index]
+            if len(self.source.problems) >= MAX_PROBLEMS:
+                self.source.report(token, f"Stopped reading after {MAX_PROBLEMS} problems.", "limit")
+                raise TooMuch
+            if token.type == "COMMENT":
+                self.source.report(token, slips.COMMENT)
+                self.index += 1
+                continue
+            if token.type == "CURLY":
+                self.source.report(token, slips.CURLY)
+                token.type = "STRING"
+            terminal = self._terminal()
+            if terminal is None:
+                self._recover()
+            elif terminal in unsupported.CONSTRUCTS:
+                self._refuse(terminal)
+            else:
+                token.type = terminal
+                if terminal == "$END":
+                    return tuple(self.state.feed_token(token, True))
+                self.state.feed_token(token)
+                self.index += 1
+
+    def _takes(self, terminal: str) -> bool:
+        """Whether the terminal can come next. An LALR table alone says yes too often, so its reductions are tried."""
+        stack, table = self.state.state_stack, self.table
+        height, state = len(stack), stack[-1]
+        while entry := table[state].get(terminal):
+            action, rule = entry
+            if action is Shift or rule.origin.name == "start":
+                return True
+            # A reduction replaces the top of the stack, so all below the top is still the real stack.
+            if not rule.expansion:
+                stack = [*stack[: height - 1], state]
+            height += 1 - len(rule.expansion)
+            state = table[stack[height - 2]][rule.origin.name][1]
+        return False
+
+    def _terminal(self) -> str | None:
+        """What the present token is in this place, or None if it cannot stand here."""
+        token = self.tokens[self.index]
+        if token.type == "NAME":
+            return self._word(token)
+        if token.type == "," and self._clause_follows() and self._takes("CLAUSE_COMMA"):
+            return "CLAUSE_COMMA"
+        terminal = "$END" if token.type == "END" else self.terminals.get(token.type, token.type)
+        if self._takes(terminal):
+            return terminal
+        return "CLAUSE_COMMA" if token.type == "," and self._takes("CLAUSE_COMMA") else None
+
+    def _word(self, token: Token) -> str | None:
+        keyword = self.terminals.get(token.text)
+        if keyword is None and token.text not in unsupported.WORDS:
+            return "NAME" if self._takes("NAME") else None
+        if (
+            self.index
+            and self.tokens[self.index - 1].text == "return"
+            and not token.starts_line
+            and self._takes("NAME")
+        ):
+            return "NAME"
+        if keyword and self._takes(keyword):
+            return keyword
+        for terminal, words in unsupported.CONSTRUCTS.items():
+            if token.text in words and self._takes(terminal):
+                return terminal
+        return "NAME" if self._takes("NAME") else None
+
+    def _clause_follows(self) -> bool:
+        ahead = ["NUMBER" if t.type == "NUMBER" else t.text for t in self.tokens[self.index + 1 : self.index + 4]]
+        is_typed_name = ahead[2:] in (["number"], ["text"], ["flag"])
+        return ahead[0] == "}" or (" ".join(ahead[:2]) in _CLAUSE_STARTS and not is_typed_name)
+
+    def _refuse(self, terminal: str) -> None:
+        start = self.index
+        skipped = unsupported.Skipped(terminal)
+        self.state.feed_token(skipped)  # first, so that the parser can tell what begins the next thing
+        self.index += 1
+        self._skip(self.tokens[start].depth, in_construct=True)
+        skipped.node = unsupported.refuse(self.tokens[start : self.index])
+
+    def _recover(self) -> None:
+        """Reports the present token, drops what was begun, and moves to where the next thing begins."""
+        token = self.tokens[self.index]
+        expected = {word for word, terminal in self.terminals.items() if self._takes(terminal)}
+        expected |= {kind for kind in ("NAME", "STRING", "NUMBER", "SINGLE_QUOTED") if self._takes(kind)}
+        before = self.tokens[max(self.index - 1, 0) : self.index]
+        keywords = {word for word in self.terminals if word[0].isalpha()}
+        self.source.report(token, slips.explain(before, token, expected, keywords))
+        while not self._takes("BROKEN"):
+            self.state.state_stack.pop()
+            self.state.value_stack.pop()
+        self.source.recovering = True
+        self.state.feed_token(Token("BROKEN", "", self.source, token.line, token.column))
+        self.source.recovering = False
+        self._skip(sum(isinstance(value, Token) and value.text == "{" for value in self.state.value_stack))
+
+    def _skip(self, depth: int, in_construct: bool = False) -> None:
+        """Moves to the end of the block at this depth, or to the start of the next thing in it."""
+        brackets = 0
+        while (token := self.tokens[self.index]).type != "END":
+            if token.depth == depth:
+                if token.type == "}" and depth:
+                    return
+                after_block = self.index > 0 and self.tokens[self.index - 1].text == "}"
+                if brackets <= 0 and (token.starts_line or after_block) and self._begins_something():
+                    return
+                if in_construct:
+                    brackets += (token.type in ("(", "[")) - (token.type in (")", "]"))
+            self.index += 1
+
+    def _begins_something(self) -> bool:
+        token, following = self.tokens[self.index : self.index + 2]
+        if token.type != "NAME":
+            return False
+        terminal = self._word(token)
+        if terminal == "NAME":
+            return following.type in (":", "{")
+        return terminal is not None
