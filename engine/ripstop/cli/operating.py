@@ -1,12 +1,16 @@
 """The commands of an operator: resume, prune, db and token."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ripstop.cli.options import AsJson, By, RunId
-from ripstop.cli.output import ExitCode, print_json, say
+from ripstop.cli.output import ExitCode, aligned, print_json, print_lines, say
 from ripstop.settings import Settings
+
+if TYPE_CHECKING:
+    from ripstop.journal.tokens import Issued
+    from ripstop.journal.transactions import Journal
 
 commands = typer.Typer()
 db = typer.Typer(no_args_is_help=True, help="Manage the journal's schema and encryption.")
@@ -16,12 +20,15 @@ commands.add_typer(token, name="token")
 
 
 @commands.command()
-def resume(run: RunId, by: By = None) -> None:
+def resume(run: RunId, by: By = None, as_json: AsJson = False) -> None:
     """Replay a stuck run again, once its code is fixed."""
     from ripstop.client import Client
 
-    Client().get(run).resume(by=by)
-    say(f"Run {run} will be replayed by the next worker that has its workflow.")
+    (handle := Client().get(run)).resume(by=by)
+    if as_json:
+        print_json(handle.info().as_json())
+    else:
+        say(f"Run {run} will be replayed by the next worker that has its workflow.")
 
 
 @commands.command()
@@ -43,21 +50,22 @@ def prune(
 
 
 @db.command()
-def key() -> None:
+def key(as_json: AsJson = False) -> None:
     """Print a new key for RIPSTOP_ENCRYPTION_KEYS. It is stored nowhere."""
     from ripstop.journal.keyring import new_key
 
-    say(new_key())
+    print_json({"key": new_key()}) if as_json else say(new_key())
 
 
 @db.command()
-def rotate() -> None:
+def rotate(as_json: AsJson = False) -> None:
     """Encrypt every payload with the first of RIPSTOP_ENCRYPTION_KEYS. Workers may keep running."""
-    from ripstop.client.connection import Connection
     from ripstop.journal import rotation
 
-    journal = Connection(Settings.load(), None).journal
-    outcome = rotation.rotate(journal)
+    outcome = rotation.rotate(journal := _journal())
+    if as_json:
+        print_json({"key": journal.keyring.first, "rewritten": outcome.rewritten, "done": outcome.done})
+        raise typer.Exit(ExitCode.DONE if outcome.done else ExitCode.FAILED)
     say(f"Rows encrypted with key {journal.keyring.first}: {outcome.rewritten:,}.")
     if not outcome.done:
         say("Not finished: a step was running, or a process has another first key. Keep every key, and run this again.")
@@ -66,13 +74,15 @@ def rotate() -> None:
 
 
 @db.command()
-def upgrade() -> None:
+def upgrade(as_json: AsJson = False) -> None:
     """Create the schema, or bring it up to this release's."""
     from ripstop.journal.database import Database
     from ripstop.journal.schema import migrate
 
     before, after = migrate(Database(Settings.load().database_url), upgrade=True)
-    if before == after:
+    if as_json:
+        print_json({"before": before, "after": after})
+    elif before == after:
         say(f"The schema is up to date, at revision {after}.")
     else:
         say(f"Upgraded the schema from revision {before} to {after}." if before else f"Created schema {after}.")
@@ -83,9 +93,66 @@ def create(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Recorded as the one who decided.")],
     role: Annotated[list[str] | None, typer.Option("--role", metavar="ROLE", help="A role; repeatable.")] = None,
     tenant: Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="See only this tenant.")] = None,
+    decide_only: Annotated[
+        bool, typer.Option("--decide-only", help="Look and decide, but never start, signal, cancel, resolve or resume.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print a new token. Only its hash is stored."""
-    from ripstop.client.connection import Connection
     from ripstop.journal import tokens
 
-    say(tokens.create(Connection(Settings.load(), None).journal, name, role or (), tenant))
+    made = tokens.create(journal := _journal(), name, role or (), tenant, decide_only=decide_only)
+    if as_json:
+        (issued,) = [each for each in tokens.listed(journal) if each.hash == tokens.hash_of(made)]
+        print_json(_token_as_json(issued) | {"token": made})
+    else:
+        say(made)
+
+
+@token.command("list")
+def list_tokens(as_json: AsJson = False) -> None:
+    """List the tokens, oldest first."""
+    from ripstop.journal import tokens
+
+    listed = [_token_as_json(each) for each in tokens.listed(_journal())]
+    if as_json:
+        print_json(listed)
+    elif listed:
+        print_lines(aligned([("ID", "NAME", "ROLES", "TENANT", "CREATED", "STATE"), *map(_token_row, listed)]))
+    else:
+        say("There are no tokens. Make one with: ripstop token create NAME")
+
+
+@token.command()
+def revoke(
+    which: Annotated[str, typer.Argument(metavar="ID", help="A token's id, the token, or a name for all of its tokens.")],
+    as_json: AsJson = False,
+) -> None:
+    """Refuse a token from now on, and end its console logins."""
+    from ripstop.journal import tokens
+
+    revoked = tokens.revoke(_journal(), which)
+    if as_json:
+        print_json([_token_as_json(each) for each in revoked])
+    else:
+        print_lines(f"Revoked token {each.id} of {each.bearer.name}." for each in revoked)
+
+
+def _token_as_json(issued: "Issued") -> dict[str, Any]:
+    from ripstop.client.info import moment
+
+    revoked_at = None if issued.revoked_at is None else moment(issued.revoked_at).isoformat()
+    times = {"created_at": moment(issued.created_at).isoformat(), "revoked_at": revoked_at}
+    return {"id": issued.id, **vars(issued.bearer), **times}
+
+
+def _token_row(listed: dict[str, Any]) -> list[str]:
+    state = "revoked" if listed["revoked_at"] else "decides only" if listed["decide_only"] else "active"
+    roles, tenant = ", ".join(listed["roles"]) or "-", listed["tenant"] or "(all)"
+    return [listed["id"], listed["name"], roles, tenant, listed["created_at"][:10], state]
+
+
+def _journal() -> "Journal":
+    from ripstop.client.connection import Connection
+
+    return Connection(Settings.load(), None).journal

@@ -1,6 +1,7 @@
 """Turning a schedule's ticks into runs. Its row is locked before any run, and moves on as the run is inserted."""
 
 import hashlib
+import secrets
 from datetime import UTC, datetime
 
 from ripstop.journal import runs, stops
@@ -82,6 +83,9 @@ def start(tx: Transaction, schedule: Row, id: str, at: float) -> None:
     )
     if runs.insert(tx, new):
         tx.run("UPDATE ripstop_runs SET began_at = :at WHERE id = :id", id=id, at=at)
+    elif tx.one("SELECT tenant FROM ripstop_runs WHERE id = :id", id=id).tenant != schedule.tenant:
+        # A tick's id can be foreseen, and another tenant must not stop the schedule by taking it.
+        return start(tx, schedule, f"{id}-{secrets.token_hex(8)}", at)
     _set(tx, schedule, last_run=id)
 
 

@@ -1,5 +1,6 @@
 """Who is calling, and the part of the journal that they may see."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -32,6 +33,12 @@ def authenticate(request: Request, credentials: Credentials) -> tokens.Bearer:
         challenge = 'Bearer realm="ripstop", error="invalid_token"'
         raise HTTPException(401, "This token is unknown or revoked.", {"WWW-Authenticate": challenge})
     return bearer
+
+
+def still_valid(request: Request) -> Callable[[], bool]:
+    """Asks whether the token of a request that has been authenticated has been revoked since."""
+    token = request.headers["Authorization"].partition(" ")[2].strip()
+    return lambda: tokens.find(journal_of(request), token) is not None
 
 
 Caller = Annotated[tokens.Bearer, Depends(authenticate)]

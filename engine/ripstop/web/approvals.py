@@ -1,67 +1,46 @@
 """The routes that list and decide approvals."""
 
-from typing import Any, Literal, Self
+from typing import Annotated
 
-from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from fastapi import APIRouter, Query, Request
 
-from ripstop.errors import InvalidValue
+from ripstop.client import ApprovalInfo
 from ripstop.web import deciding
 from ripstop.web.access import Caller, CallersClient
-from ripstop.web.bodies import JsonBody
-from ripstop.web.responses import Json
+from ripstop.web.bodies import Decision, JsonBody
+from ripstop.web.paging import Page
+from ripstop.web.responses import Json, problems
 
-router = APIRouter(prefix="/approvals")
-
-
-class Decision(BaseModel):
-    """Unknown fields are refused: with a misspelt `edit` ignored, the unedited call would be approved."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    decision: Literal["approve", "reject", "answer"]
-    edit: dict[str, Any] | None = None
-    value: Any = None
-    comment: str | None = None
-    by: Any = None  # ignored: the token says who decides
-
-    @field_validator("decision", mode="before")
-    @classmethod
-    def _in_any_case(cls, decision: Any) -> Any:
-        return decision.strip().lower() if isinstance(decision, str) else decision
-
-    @model_validator(mode="after")
-    def _has_the_right_parts(self) -> Self:
-        if self.edit and self.decision != "approve":
-            raise ValueError('an edit goes only with "approve"')
-        if self.value is not None and self.decision != "answer":
-            raise ValueError('a value goes only with "answer"')
-        if self.decision == "answer" and "value" not in self.model_fields_set:
-            raise ValueError("an answer needs a value")
-        return self
+router = APIRouter(prefix="/approvals", tags=["approvals"])
 
 
-@router.get("")
-def list_approvals(caller: Caller, client: CallersClient) -> Json:
-    return Json([approval.as_json() for approval in client.approvals(roles=caller.roles)])
+class ApprovalFilters(Page):
+    run: str | None = None
 
 
-@router.post("/{id}")
+@router.get("", response_model=list[ApprovalInfo], responses=problems(404))
+def list_approvals(
+    request: Request, caller: Caller, client: CallersClient, given: Annotated[ApprovalFilters, Query()]
+) -> Json:
+    """The open approvals and questions that the token may decide, oldest first."""
+    found = client.approvals(given.run, roles=caller.roles, after=given.after, limit=given.limit + 1)
+    return given.answer(request, found)
+
+
+@router.get("/{id}", response_model=ApprovalInfo, responses=problems(403, 404))
+def get_approval(id: str, caller: Caller, client: CallersClient) -> Json:
+    """An approval or question, open or not."""
+    return Json(deciding.approval_for(client, caller, id).as_json())
+
+
+@router.post(
+    "/{id}", response_model=ApprovalInfo, responses=problems(403, 404, 409, 410), openapi_extra=Decision.documented()
+)
 def decide(id: str, caller: Caller, client: CallersClient, body: JsonBody) -> Json:
-    deciding.approval_for(client, caller, id)
-    given = _parse(body)
+    """The first decision wins, and the same person may repeat it."""
+    deciding.approval_for(client, caller, id)  # 404 and 403 come before 422
+    given = Decision.parse(body)
     made = deciding.decide(
         client, caller, id, given.decision, edit=given.edit, value=given.value, comment=given.comment
     )
     return Json(made.as_json())
-
-
-def _parse(body: Any) -> Decision:
-    if not isinstance(body, dict):
-        raise InvalidValue('The body must be a JSON object, such as {"decision": "approve"}.')
-    try:
-        return Decision.model_validate(body)
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = ": ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
-        raise InvalidValue(f"The body is refused: {problem:.300}.") from None

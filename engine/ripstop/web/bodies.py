@@ -1,21 +1,96 @@
-"""A request's body as JSON, within a size limit."""
+"""What callers send: JSON read with every digit kept, and the models of each body."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from fastapi import Depends, HTTPException, Request
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
 from starlette.requests import ClientDisconnect
 
 from ripstop.client import exact_json
+from ripstop.errors import InvalidValue
+from ripstop.journal.decisions import Resolution, Verdict
 from ripstop.web.access import Caller
+from ripstop.web.responses import first_problem
+
+_InAnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+_Duration = Annotated[str | float | None, BeforeValidator(exact_json.untyped)]
 
 
 async def _read(request: Request, _: Caller) -> Any:
-    """It depends on the caller, so that a stranger's body is never read."""
+    """None for an empty body. It depends on the caller, so that a stranger's body is never read."""
     try:
         body = await request.body()
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut off.") from None
-    return exact_json.loads(body, "The body")
+    return exact_json.loads(body, "The body") if body.strip() else None
 
 
 JsonBody = Annotated[Any, Depends(_read)]
+
+
+class Body(BaseModel):
+    """Unknown fields are refused: with a misspelt `edit` ignored, the unedited call would be approved."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def parse(cls, body: Any) -> Self:
+        if not isinstance(body, dict | None):
+            raise InvalidValue(f"The body must be a JSON object. Its fields are {', '.join(cls.model_fields)}.")
+        try:
+            return cls.model_validate(body or {})
+        except ValidationError as error:
+            raise InvalidValue(f"The body is refused: {first_problem(error.errors())}.") from None
+
+    @classmethod
+    def documented(cls) -> dict[str, Any]:
+        """For a route's `openapi_extra`. FastAPI's own reading would turn an amount into a float."""
+        schema = cls.model_json_schema()
+        return {"requestBody": {"required": "required" in schema, "content": {"application/json": {"schema": schema}}}}
+
+
+class Decision(Body):
+    decision: Annotated[Verdict, _InAnyCase]
+    edit: dict[str, Any] | None = Field(None, description="With approve: new values for editable arguments.")
+    value: Any = Field(None, description="With answer: the answer.")
+    comment: str | None = None
+    by: Any = Field(None, description="Ignored: the token says who decides.")
+
+    @model_validator(mode="after")
+    def _has_the_right_parts(self) -> Self:
+        if self.edit and self.decision != "approve":
+            raise ValueError('an edit goes only with "approve"')
+        if self.value is not None and self.decision != "answer":
+            raise ValueError('a value goes only with "answer"')
+        if self.decision == "answer" and "value" not in self.model_fields_set:
+            raise ValueError("an answer needs a value")
+        return self
+
+
+class Start(Body):
+    workflow: str
+    inputs: dict[str, Any] | None = None
+    id: str | None = Field(None, description="The same id again gives the same run.")
+    tenant: str | None = Field(None, description="By default, the token's.")
+    queue: str | None = None
+    delay: _Duration = None
+    deadline: _Duration = None
+    labels: dict[str, str] | None = None
+
+
+class Cancel(Body):
+    reason: str | None = None
+
+
+class Resolve(Body):
+    step: str = Field(description="The step's key, or its name.")
+    resolution: Annotated[Resolution, _InAnyCase]
+    result: Any = Field(None, description="With happened: the step's result.")
+    attempt: StrictInt | None = Field(None, description="Refuse unless this attempt is the one in doubt.")
+    comment: str | None = None
+
+    @model_validator(mode="after")
+    def _has_the_right_parts(self) -> Self:
+        if self.result is not None and self.resolution != "happened":
+            raise ValueError('a result goes only with "happened"')
+        return self

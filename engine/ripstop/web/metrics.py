@@ -6,4 +6,5 @@ from ripstop.web.access import CallersClient
 
 
 def metrics(client: CallersClient) -> Response:
-    return Response(client.metrics(), media_type="text/plain; version=0.0.4", headers={"Cache-Control": "no-store"})
+    """The journal's figures for Prometheus, or those of the token's tenant."""
+    return Response(client.metrics(), media_type="text/plain; version=0.0.4")

@@ -2,11 +2,13 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -51,7 +53,18 @@ class Json(Response):
     media_type = "application/json"
 
     def __init__(self, content: Any, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(json.dumps(content), status_code, {**_HEADERS, **(headers or {})})
+        super().__init__(json.dumps(content), status_code, {**_HEADERS, **(headers or {})})  # a 500 skips middleware
+
+
+class ProblemDetails(BaseModel, title="Problem"):
+    """An error, as in RFC 9457. A decision that came second is told the first's `by` and `decision`."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    by: str | None = None
+    decision: str | None = None
 
 
 class Problem(Json):
@@ -62,10 +75,23 @@ class Problem(Json):
         super().__init__(standard | members, status, headers)
 
 
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """For a route's `responses`."""
+    content = {Problem.media_type: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": HTTPStatus(status).phrase, "content": content} for status in statuses}
+
+
+def first_problem(found: Sequence[Any]) -> str:
+    """Of pydantic's errors, as a phrase."""
+    return f"{': '.join([*map(str, found[0]['loc']), found[0]['msg'].removeprefix('Value error, ')]):.300}"
+
+
 async def _as_problem(request: Request, error: Exception) -> Problem:
     match error:
         case HTTPException():
             return Problem(error.status_code, error.detail, error.headers)
+        case RequestValidationError():
+            return Problem(422, f"The request is refused: {first_problem(error.errors())}.")
         case errors.NotFound():
             return Problem(404, str(error))
         case errors.AlreadyDecided():
@@ -85,6 +111,7 @@ async def _as_problem(request: Request, error: Exception) -> Problem:
 ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys(
     [
         HTTPException,
+        RequestValidationError,
         errors.NotFound,
         errors.Conflict,
         errors.Expired,

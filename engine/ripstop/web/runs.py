@@ -1,0 +1,149 @@
+"""The routes that start, show and steer runs."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from pydantic import Field
+
+from ripstop.client import Client, Run, RunInfo, StepInfo
+from ripstop.client.exact_json import untyped
+from ripstop.errors import InvalidValue, NotFound
+from ripstop.kernel.workflows import Registry
+from ripstop.web import deciding, events
+from ripstop.web.access import Caller, CallersClient, still_valid
+from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
+from ripstop.web.paging import Page
+from ripstop.web.responses import Json, problems
+
+router = APIRouter(prefix="/runs", tags=["runs"])
+
+_RUN = "/{id:path}"  # an id may have slashes, so the route of the run itself comes last
+_REFUSALS = problems(403, 404, 409)
+_ANY_JSON: dict[str, Any] = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
+
+
+@dataclass(frozen=True)
+class RunWithSteps(RunInfo):
+    steps: list[StepInfo]
+
+
+@dataclass(frozen=True)
+class SignalReceipt:
+    """`new` is false if the run already had a signal of this name with this Idempotency-Key."""
+
+    new: bool
+
+
+class RunFilters(Page):
+    status: list[str] = []
+    workflow: str | None = None
+    label: list[str] = Field([], description="NAME=VALUE")
+    tenant: str | None = None
+    parent: str | None = None
+    since: str | None = Field(None, description="A time, or a duration before now.")
+    until: str | None = Field(None, description="A time, or a duration before now.")
+    search: str | None = Field(None, description="A part of an id or a workflow's name, or a label's whole value.")
+
+
+def _run(id: str, client: CallersClient) -> Run[Any]:
+    try:
+        return client.get(id)
+    except (NotFound, InvalidValue):
+        raise NotFound(f"There is no run {id!r:.220}.") from None
+
+
+CallersRun = Annotated[Run[Any], Depends(_run)]
+
+
+@router.get("", response_model=list[RunInfo], responses=problems(404))
+def list_runs(request: Request, client: CallersClient, given: Annotated[RunFilters, Query()]) -> Json:
+    """The runs that match every filter, newest first."""
+    found = client.runs(
+        [status for several in given.status for status in several.split(",") if status],
+        labels={name: value for name, _, value in (label.partition("=") for label in given.label)},
+        limit=given.limit + 1,
+        **given.model_dump(exclude={"status", "label", "limit"}),
+    )
+    return given.answer(request, found)
+
+
+@router.post(
+    "", status_code=201, response_model=RunInfo, responses=problems(403, 409), openapi_extra=Start.documented()
+)
+def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
+    """Queue a run. The same id again gives the same run; with other inputs, a conflict."""
+    deciding.permit(caller, "start")
+    given = Start.parse(body)
+    if caller.tenant is not None and given.tenant not in (None, caller.tenant):
+        raise HTTPException(403, f"The token of {caller.name} starts runs only for the tenant {caller.tenant}.")
+    workflow, inputs = given.workflow.strip(), untyped(given.inputs or {})
+    if request.app.state.registry is not None:
+        _check(request.app.state.registry, workflow, inputs)
+    client = Client.from_settings(request.app.state.settings, tenant=caller.tenant or given.tenant)
+    run = client.start(workflow, inputs, **given.model_dump(exclude={"workflow", "inputs", "tenant"}))
+    return Json(run.info().as_json(), 201, {"Location": f"{quote(request.scope['path'])}/{quote(run.id, safe='')}"})
+
+
+def _check(registry: Registry, workflow: str, inputs: dict[str, Any]) -> None:
+    try:
+        registry.workflow(workflow).signature.load(inputs)
+    except NotFound as unknown:
+        raise InvalidValue(f"{unknown!s:.1000}") from None
+
+
+@router.post(f"{_RUN}/signals/{{name}}", response_model=SignalReceipt, responses=_REFUSALS, openapi_extra=_ANY_JSON)
+def signal_run(
+    name: str,
+    caller: Caller,
+    run: CallersRun,
+    body: JsonBody,
+    idempotency_key: Annotated[str | None, Header(description="A signal with this key is sent only once.")] = None,
+) -> Json:
+    """Send the body to `ctx.receive(name)`."""
+    deciding.permit(caller, "signal", run)
+    return Json({"new": run.signal(name, untyped(body), id=idempotency_key)})
+
+
+@router.post(f"{_RUN}/cancel", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Cancel.documented())
+def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
+    """Ask the run to stop. It ends once its effects and its `finally` blocks have finished."""
+    deciding.permit(caller, "cancel", run)
+    run.cancel(by=caller.name, reason=Cancel.parse(body).reason)
+    return Json(run.info().as_json())
+
+
+@router.post(f"{_RUN}/resolve", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Resolve.documented())
+def resolve_step(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
+    """Say what became of a step in doubt."""
+    given = Resolve.parse(body)
+    outcome = {"result": untyped(given.result)} if given.resolution == "happened" else {given.resolution: True}
+    deciding.resolve(caller, run, given.step, attempt=given.attempt, comment=given.comment, **outcome)
+    return Json(run.info().as_json())
+
+
+@router.post(f"{_RUN}/resume", response_model=RunInfo, responses=_REFUSALS)
+def resume_run(caller: Caller, run: CallersRun) -> Json:
+    """Replay a stuck run again, once its code is fixed."""
+    deciding.permit(caller, "resume", run)
+    run.resume(by=caller.name)
+    return Json(run.info().as_json())
+
+
+@router.get(f"{_RUN}/events", response_class=Response, responses=problems(404) | events.DOCUMENTED)
+def follow_run(
+    request: Request,
+    run: CallersRun,
+    last_event_id: Annotated[str | None, Header(description="Go on after this event.")] = None,
+    after: Annotated[str | None, Query(description="The same, for a first connection.")] = None,
+    follow: Annotated[bool, Query(description="False stops at the present.")] = True,
+) -> Response:
+    """Server-sent events, from the run's start to its end."""
+    return events.stream(run, last_event_id or after or None, still_valid(request), follow=follow)
+
+
+@router.get(_RUN, response_model=RunWithSteps, responses=problems(404))
+def get_run(run: CallersRun) -> Json:
+    """A run with its steps."""
+    return Json(run.info().as_json() | {"steps": [step.as_json() for step in run.steps()]})
