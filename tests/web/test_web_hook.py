@@ -1,64 +1,21 @@
-"""The web hook on a real server and PostgreSQL, with a real worker."""
+"""Deciding approvals over HTTP, and the tokens that allow it."""
 
-import re
+import json
 import sqlite3
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from pathlib import Path
 
-import httpx
 import pytest
+from typer.testing import CliRunner
 
-from ripstop import Client
+from ripstop.cli.operating import commands
 from ripstop.client.connection import Connection
+from ripstop.errors import Conflict, NotFound
 from ripstop.journal import tokens
 from ripstop.settings import Settings
-from tests.support.processes import Processes
 from tests.support.waiting import wait_until
-
-SHOP = Path(__file__).parents[1] / "cli" / "shop.py"
-APPROVE = {"decision": "approve"}
-
-
-class Desk:
-    def __init__(self, database_url, folder, http):
-        self.database_url, self.folder, self.http = database_url, folder, http
-
-    def token(self, name="manager", roles=("manager",), tenant=None):
-        journal = Connection(Settings.load(database_url=self.database_url, broker_url=""), None).journal
-        return {"Authorization": f"Bearer {tokens.create(journal, name, roles, tenant)}"}
-
-    def pause(self, workflow="main", inputs=None, tenant=None):
-        """A paused run, and the path of its approval."""
-        run = Client(self.database_url, "", tenant=tenant).start(workflow, inputs)
-        (step,) = wait_until(run.steps)
-        return run, f"/api/approvals/{step.approval}"
-
-    def listed(self, headers):
-        return {approval["run"] for approval in self.http.get("/api/approvals", headers=headers).json()}
-
-
-@pytest.fixture(scope="module")
-def desk(postgres, tmp_path_factory):
-    database_url, folder = postgres.start().new_database(), tmp_path_factory.mktemp("desk")
-    env = {"RIPSTOP_DATABASE_URL": database_url, "RIPSTOP_BROKER_URL": "", "RIPSTOP_MAX_PAYLOAD": "256KB"}
-    with Processes(folder) as processes:
-        processes.start("worker", SHOP, env=env, cwd=folder, ready=False)
-        server = processes.serve("--port", 0, env=env)
-        url = re.search(r"http://127\.0\.0\.1:\d+", server.output())[0]
-        with httpx.Client(base_url=url, timeout=30, trust_env=False) as http:
-            yield Desk(database_url, folder, http)
-        assert server.terminate() == 0
-        assert "Traceback" not in server.output() and "ripstop_" not in server.output()
-
-
-def problem(response, status):
-    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
-    assert response.json()["status"] == status
-    return response.json()
+from tests.web.desk import APPROVE, problem
 
 
 def test_an_edit_keeps_its_digits_and_the_token_names_the_decider(desk):
@@ -120,8 +77,8 @@ def test_a_malformed_answer_is_refused_and_a_good_one_works(desk):
     assert run.result(30) == 7
 
 
-@pytest.mark.parametrize("verdicts", [["approve"] * 12, ["reject", "approve"] * 6], ids=["approvals", "mixed"])
-def test_of_simultaneous_decisions_one_wins(desk, verdicts):
+@pytest.mark.parametrize("verdicts", [["approve"] * 50, ["reject", "approve"] * 25], ids=["approvals", "mixed"])
+def test_of_50_simultaneous_decisions_one_wins(desk, verdicts):
     amount = str(1000 + verdicts.count("approve"))
     run, path = desk.pause(inputs={"amount": amount})
     together = threading.Barrier(len(verdicts))
@@ -140,11 +97,15 @@ def test_of_simultaneous_decisions_one_wins(desk, verdicts):
     assert (ledger.read_text().split() if ledger.exists() else []).count(amount) == approved
 
 
-def test_only_the_health_check_is_open(desk):
-    assert desk.http.get("/healthz").json() == {"status": "ok"}
-    problem(desk.http.get("/api/approvals"), 401)
-    for path in ("/", "/docs", "/redoc", "/openapi.json"):
-        problem(desk.http.get(path), 404)
+def test_approvals_come_in_pages_even_as_they_are_decided(desk):
+    waiting, manager = [desk.pause(tenant="paged")[1] for _ in range(3)], desk.token(tenant="paged")
+    first = desk.http.get("/api/approvals?limit=2", headers=manager)
+    assert desk.http.post(waiting[1], json={"decision": "reject"}, headers=manager).status_code == 200
+    second = desk.http.get(first.links["next"]["url"], headers=manager)
+    assert [f"/api/approvals/{each['id']}" for each in first.json() + second.json()] == waiting
+    assert not second.links
+    assert desk.http.get(waiting[1], headers=manager).json()["open"] is False
+    problem(desk.http.get(waiting[0], headers=desk.token(roles=[])), 403)
 
 
 def test_the_server_outlasts_its_database(desk, postgres):
@@ -157,10 +118,31 @@ def test_the_server_outlasts_its_database(desk, postgres):
     assert desk.http.get("/api/approvals", headers=manager).status_code == 200
 
 
+def token_command(*words):
+    return CliRunner().invoke(commands, ["token", *words], catch_exceptions=False).stdout
+
+
 def test_a_token_is_printed_alone_and_stored_hashed():
-    command = [sys.executable, "-m", "ripstop", "token", "create", "desk", "--role=b", "--role=a", "--tenant=north"]
-    (token,) = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    (token,) = token_command("create", "desk", "--role=b", "--role=a", "--tenant=north").split()
     journal = Connection(Settings.load(), None).journal
     assert tokens.find(journal, token) == tokens.Bearer("desk", ("a", "b"), "north")
     with closing(sqlite3.connect(".ripstop/journal.db")) as database:
         assert token not in "".join(database.iterdump())
+
+
+def test_tokens_are_listed_and_revoked_by_id_name_or_themselves():
+    north, south, other = (
+        json.loads(token_command("create", *words.split(), "--json"))
+        for words in ("ana --tenant=north", "ana --tenant=south", "bo --decide-only")
+    )
+    assert "decides only" in token_command("list") and "ripstop_" not in token_command("list", "--json")
+    with pytest.raises(Conflict, match="several tenants"):
+        token_command("revoke", "ana")
+    with pytest.raises(NotFound, match="Did you mean 'ana'"):
+        token_command("revoke", "anna")
+    journal = Connection(Settings.load(), None).journal
+    for made, which in ((north, north["id"].upper()), (south, "ana"), (other, f"{other['token']}\r\n")):
+        assert tokens.find(journal, made["token"])
+        assert made["id"] in token_command("revoke", which)
+        assert tokens.find(journal, made["token"]) is None
+    assert all(each["revoked_at"] for each in json.loads(token_command("list", "--json")))

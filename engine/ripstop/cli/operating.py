@@ -125,7 +125,9 @@ def list_tokens(as_json: AsJson = False) -> None:
 
 @token.command()
 def revoke(
-    which: Annotated[str, typer.Argument(metavar="ID", help="A token's id, the token, or a name for all of its tokens.")],
+    which: Annotated[
+        str, typer.Argument(metavar="ID", help="A token's id, the token, or a name for all of its tokens.")
+    ],
     as_json: AsJson = False,
 ) -> None:
     """Refuse a token from now on, and end its console logins."""

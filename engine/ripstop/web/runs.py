@@ -37,7 +37,7 @@ class SignalReceipt:
 
 
 class RunFilters(Page):
-    status: list[str] = []
+    status: list[str] = Field([], description="Any of these.")
     workflow: str | None = None
     label: list[str] = Field([], description="NAME=VALUE")
     tenant: str | None = None
