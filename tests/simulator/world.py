@@ -36,6 +36,7 @@ class World:
         self._sim = sim
         self.calls = []
         self.payments = []
+        self._cleared = set()  # attempts that were still running when their reconcile found nothing
 
     def paid(self, ref):
         return [payment for payment in self.payments if payment.ref == ref]
@@ -83,6 +84,8 @@ class World:
         sim.note(f"reconcile {ref}: {'paid' if found else 'not done'}")
         sim.faults.pause(danger=3)
         if not found:
+            if self._row(step := current_step()).status == "running":
+                self._cleared.add((step.run, step.key, step.attempt))
             raise NotDone
         return found[0].amount
 
@@ -97,7 +100,7 @@ class World:
         call.leased = self._holds_lease(call)
         sim.limits.note_call(call, step.name)
         if not call.leased:
-            call.excused = self._skewed(call)
+            call.excused = self._skewed(call) or self._overtaken(call)
             if not call.excused and not self._given_up(call):
                 sim.violate("a_call_starts_only_under_its_lease", f"{step.run} {step.key}, attempt {step.attempt}")
         try:
@@ -129,6 +132,11 @@ class World:
         """A workflow may give up on a read without waiting for it."""
         row = self._row(call)
         return row.effect == "read" and row.status == "cancelled"
+
+    def _overtaken(self, call):
+        """A frozen attempt may wake and report between the next one's last look at the journal and its call."""
+        late = any(payment.excused and payment.ref == call.ref for payment in self.payments)
+        return late and (call.run, call.key, call.attempt) in self._cleared and self._row(call).status == "succeeded"
 
     def _stalled(self, call):
         return call.process.stalled_until > call.began - self._sim.settings.lease
