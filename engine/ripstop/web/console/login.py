@@ -6,8 +6,9 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
+from ripstop.client import Client
 from ripstop.journal import tokens
-from ripstop.web.access import journal_of
+from ripstop.web.access import identify
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
 from ripstop.web.console.posting import Form, check_origin, proof_of
 
@@ -20,7 +21,7 @@ router = new_router()
 
 def _viewer(request: Request) -> tokens.Bearer:
     token = request.cookies.get(_LOGIN, "")
-    if not token or (bearer := tokens.find(journal_of(request), token)) is None:
+    if not token or (bearer := identify(request, token)) is None:
         raw_path = request.scope.get("raw_path", b"").decode("latin-1")
         asked = raw_path + (f"?{request.url.query}" if request.url.query else "")
         problem = "Your login has ended, so nothing was done." if request.method == "POST" else None
@@ -30,6 +31,13 @@ def _viewer(request: Request) -> tokens.Bearer:
 
 
 Viewer = Annotated[tokens.Bearer, Depends(_viewer)]
+
+
+def _client(request: Request, viewer: Viewer) -> Client:
+    return Client.from_settings(request.app.state.settings, tenant=viewer.tenant)
+
+
+ViewersClient = Annotated[Client, Depends(_client)]
 
 
 def _checked(request: Request, _: Viewer, form: Form) -> dict[str, str]:
@@ -49,7 +57,7 @@ def login_page(request: Request) -> Response:
 def log_in(request: Request, form: Form) -> Response:
     check_origin(request, form, request.cookies.get(_VISIT))
     token, asked, home = form.get("token", "").strip(), form.get("next", ""), Urls(request)("/")
-    if tokens.find(journal_of(request), token) is None:
+    if identify(request, token) is None:
         return _form(request, 401, asked, "This token is unknown or revoked.")
     is_ours = _OWN_PATH.fullmatch(asked) and asked.startswith(home) and asked != Urls(request)("/logout")
     response = see(asked if is_ours else home)

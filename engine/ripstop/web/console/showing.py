@@ -8,7 +8,6 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from ripstop.kernel import codec
 from ripstop.visibility import visible
 
 LAYOUT = "\n\t"
@@ -38,9 +37,7 @@ def as_json(value: Any) -> str:
 def data(value: Any, most: int | None = None) -> Markup:
     """A JSON value. Text is bare, unless it would then pass for another value or hide the space around it."""
     bare = isinstance(value, str) and value == value.strip() and value not in ("", "true", "false", "null")
-    if bare and not codec.is_number(value) and value[0] in '"[{':
-        bare = False
-    return text(value if bare else as_json(value), most)
+    return text(value if bare and value[0] not in '"[{' else as_json(value), most)
 
 
 def brief(value: Any, most: int = 400) -> Markup:
@@ -54,7 +51,7 @@ def hides(value: Any) -> bool:
         return any(hides(name) or hides(item) for name, item in value.items())
     if isinstance(value, list):
         return any(map(hides, value))
-    return isinstance(value, str) and visible(value, keep=LAYOUT + "\r") != value
+    return isinstance(value, str) and visible(value, keep=LAYOUT) != value
 
 
 def span(seconds: float) -> str:
@@ -81,7 +78,7 @@ def dollars(usd: Decimal) -> str:
     return f"${usd:,.{2 if usd >= 1 or not usd else 4 if usd >= Decimal('0.001') else 6}f}"
 
 
-def count(number: int, noun: str = "") -> str:
+def counted(number: int, noun: str = "") -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
 
 
@@ -89,4 +86,4 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-FILTERS = {each.__name__: each for each in (text, data, brief, hides, span, when, dollars, words)} | {"counted": count}
+FILTERS = {each.__name__: each for each in (text, data, brief, hides, span, when, dollars, words, counted)}

@@ -1,0 +1,39 @@
+"""An agent's steps as a conversation that a person can read."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from ripstop.journal.transactions import Row
+from ripstop.kernel import codec
+from ripstop.kernel.records import Kind, StepStatus, error_line
+
+
+class Line(NamedTuple):
+    """What a step said. A tool's line has its `arguments`, with any edit, and its `outcome` if that is no result."""
+
+    speaker: Literal["task", "model", "tool"]
+    step: str
+    name: str
+    said: Any
+    arguments: dict[str, Any] | None = None
+    outcome: str | None = None
+
+
+def lines(steps: Iterable[Row]) -> Iterator[Line]:
+    for step in steps:
+        done = step.status == StepStatus.SUCCEEDED
+        if step.kind == Kind.AGENT and done:
+            task = codec.loads(step.result).get("task") or codec.loads(step.input).get("prompt")
+            yield Line("task", step.key, "Task", task)
+        elif step.kind == Kind.MODEL and done:
+            reply = codec.loads(step.result)
+            if said := reply["message"].get("content"):
+                yield Line("model", step.key, reply["model"], said)
+        elif step.kind == Kind.TOOL:
+            said = codec.loads(step.result) if done else error_line(step.error) or ""
+            yield Line("tool", step.key, step.name, said, arguments_used(step), None if done else step.status)
+
+
+def arguments_used(step: Row) -> dict[str, Any]:
+    """What the step is called with: the workflow's arguments, and the approver's edit over them."""
+    return dict(codec.loads(step.input) | ((codec.loads(step.decision) or {}).get("edit") or {}))

@@ -1,0 +1,48 @@
+"""A run's entries in words: its earlier attempts, and what people did to it."""
+
+from typing import Any, NamedTuple
+
+from ripstop.journal import timeline
+from ripstop.journal.transactions import Journal
+from ripstop.kernel import codec
+from ripstop.kernel.records import error_line
+
+MOST = 50
+_ATTEMPTS = {"unknown": "had an unknown outcome", "not_started": "did not start"}
+_VERDICTS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
+_RESOLUTIONS = {"happened": "it happened", "retry": "it did not happen, and ran it again", "fail": "it did not happen"}
+
+
+class Entry(NamedTuple):
+    at: float
+    step: str | None
+    words: str
+    detail: Any
+
+
+def of(journal: Journal, run: str, step: str | None = None) -> list[Entry]:
+    rows = reversed(timeline.history(journal, run, step, MOST))
+    return [Entry(row.at, row.step, *_told(row.kind, codec.loads(row.data))) for row in rows]
+
+
+def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
+    match kind:
+        case "attempt":
+            outcome = _ATTEMPTS.get(data["outcome"], data["outcome"])
+            return f"Attempt {data['attempt']} {outcome}", error_line(codec.dumps(data["error"]))
+        case "decision":
+            edit = f" with the edit {codec.dumps(data['edit'])}" if data.get("edit") else ""
+            return f"{data['by']} {_VERDICTS[data['decision']]}{edit}", data["comment"]
+        case "resolution":
+            return f"{data['by']} found that {_RESOLUTIONS[data['resolution']]}", data["comment"]
+        case "operation":
+            return f"{data['by']} chose to {data['operation']}", data.get("reason")
+        case "reconciled":
+            return "Its reconcile function found that it had happened", None
+        case "late_result":
+            return f"Attempt {data['attempt']} gave its result late", data["result"]
+        case "reused":
+            return f"Its business key was used by {data['step']} of {data['run']}", None
+        case "bad_edit":
+            return "The step refused the edit", data["problem"]
+    return kind, data

@@ -1,0 +1,145 @@
+"""The list of runs, and the pages of one run and one step."""
+
+import time
+from typing import Annotated, Any
+
+from fastapi import HTTPException, Query, Request, Response
+
+from ripstop.client import Run, StepInfo, exact_json
+from ripstop.client.connection import Connection
+from ripstop.errors import Conflict, InvalidValue, NotFound
+from ripstop.journal import inbox, timeline
+from ripstop.journal.tokens import Bearer
+from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.web import deciding
+from ripstop.web.access import journal_of
+from ripstop.web.console import cards, history
+from ripstop.web.console import timeline as timelines
+from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
+from ripstop.web.console.pages import Urls, new_router, page, see, status_of
+
+_PAGE, _MOST_CARDS = 50, 10
+_OPEN = [status.value for status in RunStatus if status not in ENDED]  # the ended ones grow without end: not counted
+
+router = new_router()
+
+
+@router.get("/runs")
+def runs_page(
+    request: Request,
+    viewer: Viewer,
+    client: ViewersClient,
+    status: str = "",
+    q: str = "",
+    parent: str = "",
+    after: str = "",
+) -> Response:
+    filters = {"status": status, "q": q.strip(), "parent": parent}
+    runs = client.runs(
+        status or None, search=filters["q"] or None, parent=parent or None, after=after or None, limit=_PAGE + 1
+    )
+    return page(
+        request,
+        "runs",
+        runs=runs[:_PAGE],
+        filters=filters,
+        statuses=list(RunStatus),
+        counts=inbox.run_counts(journal_of(request), viewer.tenant, _OPEN),
+        after=after,
+        next=runs[_PAGE - 1].id if len(runs) > _PAGE else None,
+    )
+
+
+@router.get("/runs/{id:path}")
+def run_page(
+    request: Request,
+    id: str,
+    viewer: Viewer,
+    client: ViewersClient,
+    first: Annotated[int | None, Query(alias="from")] = None,
+    step: str = "",
+) -> Response:
+    run = client.get(id)
+    return _step(request, run, step) if step else _run(request, viewer, client, run, first)
+
+
+@router.post("/runs/{id:path}")
+def operate(request: Request, id: str, viewer: Viewer, client: ViewersClient, form: ViewersForm) -> Response:
+    run, comment = client.get(id), form.get("comment", "").strip()
+    try:
+        match form.get("operation"):
+            case "cancel":
+                deciding.permit(viewer, "cancel", run)
+                run.cancel(by=viewer.name, reason=comment)
+            case "resume":
+                deciding.permit(viewer, "resume", run)
+                run.resume(by=viewer.name)
+            case "happened" | "retry" | "fail":
+                deciding.resolve(viewer, run, form.get("step", ""), comment=comment, **_outcome(form))
+            case _:
+                raise HTTPException(422, "Choose to cancel, resume or resolve.")
+    except (InvalidValue, Conflict) as error:
+        return _run(request, viewer, client, run, None, form, error)
+    return see(Urls(request).run(run.id))
+
+
+def _outcome(form: dict[str, str]) -> dict[str, Any]:
+    """The form names the attempt that its page showed, so that an old page cannot answer for a later one."""
+    attempt, result = form.get("attempt", ""), form.get("result", "").strip()
+    if not (attempt.isdecimal() and len(attempt) < 10):
+        raise InvalidValue("The form names no attempt. Reload its page.")
+    outcome = {form["operation"]: True, "attempt": int(attempt)}
+    if result and form["operation"] != "happened":
+        raise InvalidValue("A result goes only with a step that happened. Clear it, or say that it happened.")
+    return outcome | {"result": exact_json.untyped(exact_json.loads(result, "The result"))} if result else outcome
+
+
+def _run(
+    request: Request,
+    viewer: Bearer,
+    client: ViewersClient,
+    run: Run[Any],
+    first: int | None,
+    typed: dict[str, str] | None = None,
+    error: Exception | None = None,
+) -> Response:
+    connection, now = Connection(request.app.state.settings, viewer.tenant), time.time()
+    journal, row = connection.journal, connection.run(run.id)
+    doubts = cards.doubts(journal, viewer, run.id, _MOST_CARDS)
+    return page(
+        request,
+        "run",
+        (error and status_of(error)) or 200,
+        run=connection.describe([row])[0],
+        is_cancelling=row.cancel_seq is not None and row.ended_at is None,
+        timeline=timelines.of(journal, row, first, now),
+        stretch=timelines.STRETCH,
+        first=first,
+        cards=cards.cards(journal, client.approvals(run.id, limit=_MOST_CARDS), 0),
+        doubts=[(doubt, deciding.refusal(viewer, "resolve", run, doubt.step.key)) for doubt in doubts],
+        history=history.of(journal, run.id),
+        children=client.runs(parent=run.id, limit=_MOST_CARDS + 1),
+        most_children=_MOST_CARDS,
+        may_cancel=row.ended_at is None and not deciding.refusal(viewer, "cancel", run),
+        may_resume=row.status == RunStatus.STUCK and not deciding.refusal(viewer, "resume", run),
+        flower=_in_flower(request, viewer, run.id),
+        typed=typed or {},
+        error=error,
+        now=now,
+    )
+
+
+def _step(request: Request, run: Run[Any], key: str) -> Response:
+    journal = journal_of(request)
+    row: Any = timeline.step(journal, run.id, key) if key.isprintable() else None
+    if row is None:
+        raise NotFound(f"Run {run.id} has no step {key!r:.200}.")
+    return page(request, "step", run=run.id, step=StepInfo.of(row), history=history.of(journal, run.id, key))
+
+
+def _in_flower(request: Request, viewer: Bearer, run: str) -> str | None:
+    """Flower lists every tenant's runs, so one tenant is not sent there."""
+    from ripstop_workers.events import run_row_id
+
+    flower = request.app.state.flower_url
+    return f"{flower.rstrip('/')}/task/{run_row_id(run)}" if flower and viewer.tenant is None else None
