@@ -56,9 +56,7 @@ class Settings:
             variable = f"RIPSTOP_{name.upper()}"
             if (value := given.pop(name, None)) is not None:
                 values[name] = parse(value, name)
-            elif text := _from_file(variable):
-                values[name] = parse(text, f"{variable}_FILE's text")
-            elif text := os.environ.get(variable, "").strip():
+            elif text := read_variable(variable):
                 values[name] = parse(text, variable)
         if given:
             raise UsageError(f"There is no setting {next(iter(given))!r}. The settings are {', '.join(_PARSERS)}.")
@@ -85,10 +83,12 @@ class Settings:
             )
 
 
-def _from_file(variable: str) -> str | None:
+def read_variable(variable: str) -> str:
+    """Its value, or the text of the file that the same name with _FILE names. Empty if neither is set."""
+    value = os.environ.get(variable, "").strip()
     if not (path := os.environ.get(f"{variable}_FILE", "").strip()):
-        return None
-    if os.environ.get(variable, "").strip():
+        return value
+    if value:
         raise UsageError(f"Both {variable} and {variable}_FILE are set. Unset one.")
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ripstop.errors import NotFound
-from ripstop.journal import children, draws, group_commit, issuing, limits, runs, signals, steps, withdrawals
+from ripstop.journal import channels, children, draws, group_commit, issuing, limits, runs, signals, steps, withdrawals
 from ripstop.journal.issuing import HandOver, NewStep
 from ripstop.journal.records import Notice, Position, Stored
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
@@ -105,12 +105,15 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     for lane, policy in {step["seat_lane"]: step["policy"] for step in live if step["waits_for"] == "seat"}.items():
         tx.news.hints += map(steps.hint, limits.fill_seats(tx, lane, steps.policy_of(policy)))
     draws.pass_on(tx, run, new)
+    held = [step for step in live if step["status"] == "held"]
+    for step in held:
+        channels.notify_of_need(tx, run, Row(**step))
     if advance.ending and advance.status == RunStatus.QUEUED:
         signals.put_back(tx, run, advance.ending.at)
         runs.continue_as_new(tx, run, advance.ending)
     elif advance.ending:
         runs.end(tx, run, advance.ending)
-    elif _may_be_unstuck(at, advance) or any(step["status"] == "held" for step in live):
+    elif _may_be_unstuck(at, advance) or held:
         runs.refresh_status(tx, run, advance.status)
     elif run.status != at.status:
         tx.news.notices.append(Notice(run.id, run.workflow, run.status))

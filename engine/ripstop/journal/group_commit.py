@@ -10,7 +10,7 @@ while a table is small, it would scan the table, and keep that plan as the table
 
 from typing import Any
 
-from ripstop.journal import issuing, steps
+from ripstop.journal import channels, issuing, steps
 from ripstop.journal.ciphers import HAS_EVERY_KEY
 from ripstop.journal.issuing import COLUMNS, HandOver
 from ripstop.journal.records import Claim, Hint, Notice, Position, Settled, Stored, Succeeded
@@ -61,7 +61,8 @@ _STORE = f"""
                   applied int, count int, status text, ends boolean, result text, error text)
               ORDER BY run) AS new
         WHERE id = ANY(ARRAY[run]) AND old.seed = new.seed AND old.applied = expected AND ended_at IS NULL
-          AND coalesce(cancel_seq, 0) <= new.applied AND (NOT ends OR parent_id IS NULL AND deadline_at IS NULL)
+          AND coalesce(cancel_seq, 0) <= new.applied
+          AND (NOT ends OR parent_id IS NULL AND deadline_at IS NULL AND NOT {channels.ANY})
         RETURNING n, id, workflow, old.status, settled),
     inserted AS (
         INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, created_at, started_at, due_at)

@@ -1,8 +1,9 @@
-"""Removing ended runs, and the keys and limits that no longer bind, in batches that never wait for a lock."""
+"""Removing ended runs, and the keys, limits and channels that no longer bind, in batches that never wait for a lock."""
 
 from collections import Counter
 from collections.abc import Iterator
 
+from ripstop.journal import channels
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 
 _RUNS_A_BATCH = 50
@@ -48,6 +49,8 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
             yield Counter({table: count})
             if dry_run or count < _ROWS_A_BATCH:
                 break
+    while tenant is None and not dry_run and channels.prune(journal, _ROWS_A_BATCH) == _ROWS_A_BATCH:
+        yield Counter()
 
 
 @query

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal import entries
+from ripstop.journal import channels, entries
 from ripstop.journal.records import Hint, Notice
 from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.kernel import codec
@@ -24,10 +24,10 @@ _INSERT = """
             {now} + :delay + :deadline, :budgets)
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = f"SELECT {COLUMNS} FROM ripstop_runs WHERE id = :id {{locked}}"
-_END = """
+_END = f"""
     UPDATE ripstop_runs SET status = :status, result = :result, error = :error, due_at = NULL, deadline_at = NULL,
-                            stuck_at = NULL, ended_at = {now}
-    WHERE id = :id"""
+                            stuck_at = NULL, ended_at = {{now}}
+    WHERE id = :id RETURNING {channels.ANY} AS has_channels"""
 _CONTINUE = """
     UPDATE ripstop_runs
     SET generation = generation + 1, next_inputs = :inputs, version = 0, seed = :seed, entropy = :entropy,
@@ -91,7 +91,9 @@ def _secrets() -> dict[str, str]:
 
 def end(tx: Transaction, run: Row, ending: Ending) -> None:
     run.status, run.ended_at = ending.status.value, run.now
-    tx.run(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
+    ended = tx.one(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
+    if ended.has_channels and run.parent_id is None:  # a child's end is news for its parent alone
+        channels.notify(tx, run, run.status)
     tx.news.notices.append(Notice(run.id, run.workflow, run.status))
     if run.parent_id is not None:  # this locks the parent's step, but not the parent
         tx.run(
@@ -159,6 +161,7 @@ def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool
     )
     if run.status != RunStatus.STUCK:
         tx.news.notices.append(stuck_notice(run))
+        channels.notify(tx, run, RunStatus.STUCK.value)
     return bool(run.status != RunStatus.STUCK)
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ripstop.errors import NotFound
-from ripstop.journal import entries, keys, limits, runs
+from ripstop.journal import channels, entries, keys, limits, runs
 from ripstop.journal.records import Claim, Hint, Settled
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
@@ -63,6 +63,8 @@ def change(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
         tx.news.hints += map(hint, limits.fill_seats(tx, step.seat_lane, policy_of(step.policy)))
     if before != step.status and (before in _NEEDS_PERSON or step.status in _NEEDS_PERSON):
         runs.refresh_status(tx, run)
+        if step.status in _NEEDS_PERSON:
+            channels.notify_of_need(tx, run, step)
 
 
 def wait(tx: Transaction, run: Row, step: Row, waits_for: str, until: float | None, **columns: Any) -> None:

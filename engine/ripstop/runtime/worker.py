@@ -24,6 +24,7 @@ from ripstop.runtime import log_context, tracing
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
 from ripstop.runtime.chores import check_keys
+from ripstop.runtime.couriers import Couriers
 from ripstop.runtime.dispatch import Broker, Job, Notice, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.performer import perform
@@ -64,6 +65,7 @@ class Worker:
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
         self._broker = broker
+        self._couriers = Couriers()
         self._claims = itertools.count()
         self._suspect_running = threading.Lock()
         self._draining, self._stopped = threading.Event(), threading.Event()
@@ -154,6 +156,7 @@ class Worker:
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)
+        self._couriers.start(self.journal, lambda: self.sweeper.lockout.active)
         self.sweeper.timekeeper.declare()
         for name, turn, until in (
             ("heartbeat", self._beat, self._stopped),
@@ -178,6 +181,7 @@ class Worker:
         self._draining.set()
         self._stopped.set()
         self.journal.patience = 0
+        self._couriers.stop()
         self.journal.trips.clear()
         self.advancer.cache.clear()
 

@@ -1,0 +1,141 @@
+"""Takes one channel's notices from the journal to the channel, on threads that nothing else waits for."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ripstop.durations import describe
+from ripstop.journal import channels, deliveries, views
+from ripstop.journal.transactions import Journal, Row
+from ripstop.kernel.records import RunStatus
+from ripstop.notices.messages import Message, compose
+from ripstop.notices.sending import THREAD_NAME, Channel, NotSent
+from ripstop.redaction import redact
+
+_HOUR = 3600.0
+PAUSES = (5, 30, 120, 600, 1800, *(hours * _HOUR for hours in (1, 2, 5, 10, 14, 20, 24)))
+_LOOK_EVERY = 0.25
+_VOUCH_EVERY = _HOUR
+_LONGEST_TRY = 120.0  # a receiver that drips its reply outlasts any timeout on one read
+log = logging.getLogger("ripstop.notices")
+
+
+@dataclass(eq=False)
+class _Try:
+    delivery: Row
+    began_at: float = field(default_factory=time.monotonic)
+    renewed_at: float = field(default_factory=time.monotonic)
+    over: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)  # no renewal may follow its record
+
+
+class Courier:
+    """Claims nothing while `locked_out`, when this worker cannot read the journal's payloads."""
+
+    def __init__(self, journal: Journal, channel: Channel, locked_out: Callable[[], bool]) -> None:
+        self._journal, self._channel, self._locked_out = journal, channel, locked_out
+        self._under_way: list[_Try] = []
+        self._wake = threading.Event()
+        self._stop_at: float | None = None
+        self._thread = threading.Thread(target=self._work, name=THREAD_NAME, daemon=True)
+
+    def start(self) -> None:
+        """Notices are kept for the channel from when this returns."""
+        self._vouch()
+        self._thread.start()
+
+    def finish(self, within: float) -> None:
+        """Send what is due, for so many seconds at most, then stop. The rest stays in the journal."""
+        self._stop_at = time.monotonic() + within
+        self._wake.set()
+
+    def join(self) -> None:
+        if self._stop_at is not None and self._thread.is_alive():
+            self._thread.join(max(self._stop_at - time.monotonic(), 0))
+
+    def _work(self) -> None:
+        while (stop_at := self._stop_at) is None or time.monotonic() < stop_at:
+            self._wake.clear()
+            try:
+                self._turn()
+                pause = _LOOK_EVERY
+            except Exception as error:
+                log.error("Could not look for notices to %s: %s", self._channel.name, redact(repr(error)))
+                pause = 1.0
+            if stop_at is not None and not self._under_way:
+                return
+            self._wake.wait(pause)
+
+    def _turn(self) -> None:
+        now = time.monotonic()
+        self._under_way = [it for it in self._under_way if not it.over and now - it.began_at < _LONGEST_TRY]
+        for it in self._under_way:
+            with it.lock:
+                if not it.over and now - it.renewed_at >= self._journal.settings.lease / 4:
+                    it.renewed_at = now
+                    deliveries.renew(self._journal, it.delivery)
+        if now - self._vouched_at >= _VOUCH_EVERY:
+            self._vouch()
+        if (room := self._channel.at_once - len(self._under_way)) and not self._locked_out():
+            for delivery in deliveries.claim(self._journal, self._channel.name, room):
+                self._under_way.append(it := _Try(delivery))
+                threading.Thread(target=self._try, args=[it], name=f"{THREAD_NAME}-try", daemon=True).start()
+
+    def _vouch(self) -> None:
+        channels.vouch(self._journal, self._channel.name)
+        self._vouched_at = time.monotonic()
+
+    def _try(self, it: _Try) -> None:
+        try:
+            message = self._message(it.delivery)
+            failure = message and self._send(message)
+            with it.lock:
+                if message is None:
+                    deliveries.drop(self._journal, it.delivery)
+                elif failure is None:
+                    deliveries.record(self._journal, it.delivery, "sent")
+                else:
+                    self._record_failure(it.delivery, failure)
+                it.over = True
+        except Exception as error:  # its lease runs out, and it is tried again
+            log.error("Could not finish a notice of run %r: %s", it.delivery.run_id, redact(repr(error)))
+        finally:
+            it.over = True
+            self._wake.set()
+
+    def _message(self, delivery: Row) -> Message | None:
+        """None if it is no longer true, or not for this channel."""
+        step = None
+        if delivery.step is not None and (step := deliveries.waiting_step(self._journal, delivery)) is None:
+            return None
+        run = delivery.run_id
+        if delivery.event == RunStatus.STUCK and views.statuses(self._journal, [run]).get(run) != RunStatus.STUCK:
+            return None
+        role = step.role if step and delivery.event != RunStatus.IN_DOUBT else None
+        if not self._channel.hears(delivery.event, role):
+            return None
+        decider = f"link:{self._channel.name}" if self._channel.may_decide(role) else None
+        return compose(self._journal.settings, delivery, step, decider)
+
+    def _send(self, message: Message) -> NotSent | None:
+        try:
+            self._channel.send(message)
+        except NotSent as failure:
+            return failure
+        except Exception as error:  # its text may quote the address
+            return NotSent(type(error).__name__)
+        return None
+
+    def _record_failure(self, delivery: Row, failure: NotSent) -> None:
+        reason = redact(str(failure))
+        what = f"the {delivery.event} notice of run {delivery.run_id!r} to {delivery.channel}"
+        if failure.final or delivery.tries > len(PAUSES):
+            log.error("Gave up sending %s, at try %d: %s.", what, delivery.tries, reason)
+            deliveries.record(self._journal, delivery, "gave_up", reason)
+            return
+        pause = max(PAUSES[delivery.tries - 1] * random.uniform(1, 1.2), min(failure.retry_after, PAUSES[-1]))
+        log.warning("Could not send %s: %s. A worker tries again in %s.", what, reason, describe(round(pause)))
+        deliveries.record(self._journal, delivery, "failed", reason, pause)

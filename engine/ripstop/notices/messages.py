@@ -1,0 +1,100 @@
+"""What a notice says: facts for a program, and a few plain lines for a person."""
+
+import re
+import unicodedata
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+from ripstop.journal.transactions import Row
+from ripstop.kernel import codec
+from ripstop.notices import links
+from ripstop.redaction import redact
+from ripstop.settings import Settings
+
+_LINK_LASTS = 7 * 86400.0
+_LONGEST_QUESTION = 300
+_HEADLINES = {
+    "needs_approval": "needs approval of {name}",
+    "needs_answer": "needs an answer",
+    "needs_top_up": "needs a top-up of its budget",
+    "in_doubt": "is in doubt about {name}",
+    "stuck": "is stuck",
+    "cancelled": "was cancelled",
+}
+# Every service has its own markup and its own escapes, so these become their full-width twins, which none reads.
+# So do an underscore that may begin or end emphasis, and a dot, colon or slash that may be part of an address.
+_MARKUP = re.compile(r"[@<>&*`~|\\\[\]{}#]|(?<![^\W_])_|_(?![^\W_])|[.:](?=[^\W\d]|/)|(?<=\d)\.(?=\d+\.\d)|(?<!\w)/")
+_TO_FULL_WIDTH = 0xFEE0
+
+
+@dataclass(frozen=True)
+class Facts:
+    """No argument, result or error is among them."""
+
+    run: str
+    workflow: str
+    tenant: str | None
+    step: str | None
+    name: str | None = None
+    approval: str | None = None
+    role: str | None = None
+    question: str | None = None
+    expires_at: str | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    event: str
+    at: str
+    facts: Facts
+
+    def as_json(self) -> dict[str, Any]:
+        return {"type": f"run.{self.event}", "timestamp": self.at, "data": asdict(self.facts)}
+
+    def title(self) -> str:
+        headline = _HEADLINES.get(self.event, self.event).format(name=self.facts.name)
+        return inert(f"{self.facts.workflow} {headline}")
+
+    def body(self) -> str:
+        facts = self.facts
+        named = {"Run": facts.run, "Tenant": facts.tenant, "Role": facts.role, "Question": facts.question}
+        lines = [f"{label}: {inert(text)}" for label, text in (named | {"Expires": facts.expires_at}).items() if text]
+        if facts.url:
+            lines.append(f"Open: {facts.url}")
+        elif facts.approval:
+            lines.append(f"See {facts.approval} with: ripstop approvals")
+        return "\n".join(lines)
+
+
+def compose(settings: Settings, delivery: Row, step: Row | None, decider: str | None) -> Message:
+    """With a `decider` and a signing key, a decision's address is a link that needs no login."""
+    path, about = f"runs/{quote(delivery.run_id, safe='')}", {"name": step.name} if step else {}
+    if step and delivery.event != "in_doubt":
+        question = codec.loads(step.request)["question"] if delivery.event == "needs_answer" else None
+        about |= {"approval": step.approval_id, "role": step.role, "question": question and _clipped(redact(question))}
+        about["expires_at"] = step.expires_at and _time(step.expires_at)
+        path = f"approvals/{step.approval_id}"
+        if decider and settings.signing_key:
+            ends = min(step.expires_at or float("inf"), delivery.now + _LINK_LASTS)
+            path = f"decide/{links.make(settings, step.approval_id, decider, ends)}"
+    url = settings.public_url and f"{settings.public_url}/{path}"
+    facts = Facts(delivery.run_id, delivery.workflow, delivery.tenant or None, delivery.step, url=url, **about)
+    return Message(delivery.id, delivery.event, _time(delivery.created_at), facts)
+
+
+def inert(text: str) -> str:
+    """One line that cannot mention, link, format or hide anything."""
+    shown = "".join("\ufffd" if unicodedata.category(char)[0] == "C" else char for char in " ".join(text.split()))
+    return _MARKUP.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), shown)
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST_QUESTION else text[: _LONGEST_QUESTION - 1] + "…"
+
+
+def _time(epoch: float) -> str:
+    return datetime.fromtimestamp(epoch, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
