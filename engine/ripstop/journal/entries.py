@@ -5,7 +5,9 @@ from typing import Any, Literal
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 
-EntryKind = Literal["attempt", "decision", "resolution", "reconciled", "reused", "late_result", "bad_edit", "operation", "delivery"]
+EntryKind = Literal[
+    "attempt", "decision", "resolution", "reconciled", "reused", "late_result", "bad_edit", "operation", "delivery"
+]
 
 _APPEND = "INSERT INTO ripstop_entries (run_id, step, kind, data, at) VALUES (:run, :step, :kind, :data, {now})"
 

@@ -9,12 +9,34 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "ripstop_channels",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "ripstop_ciphers",
         sa.Column("key_id", sa.Text(), nullable=False),
         sa.Column("added_at", sa.Double(), nullable=False),
         sa.Column("used_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("key_id"),
     )
+    op.create_table(
+        "ripstop_deliveries",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("event", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("workflow", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("step", sa.Text(), nullable=True),
+        sa.Column("attempt", sa.Integer(), nullable=True),
+        sa.Column("tries", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", "channel"),
+    )
+    op.create_index("ripstop_deliveries_due", "ripstop_deliveries", ["channel", "due_at"])
     op.create_table(
         "ripstop_entries",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
