@@ -1,4 +1,5 @@
 import logging
+import signal
 import threading
 import time
 from email.utils import formatdate
@@ -6,6 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from ripstop import App, Budget, Client
+from ripstop.journal.transactions import Transaction
 from ripstop.notices import courier, links
 from tests.notices import desk as source
 from tests.notices.desk import desk
@@ -13,6 +15,12 @@ from tests.support.runs import open_approvals, wait_for_status
 from tests.support.waiting import wait_until
 
 PENDING = "SELECT tries, due_at - {now} AS wait FROM ripstop_deliveries"
+DIES_AS_IT_SENDS = """
+import runpy, signal, sys
+from ripstop.notices.sending import WebhookChannel
+WebhookChannel.send = lambda *_: signal.raise_signal(signal.SIGKILL)
+runpy.run_path(sys.argv[1])["app"].run("pay")
+"""
 
 
 def trail(app):
@@ -46,6 +54,15 @@ def test_each_need_and_each_end_is_announced_with_no_payload(database_url, recei
     assert [record["outcome"] for record in trail(app)] == ["sent"] * 6
     assert [event.type for event in run.events(follow=False)].count("delivery") == 4
     assert sql(app, PENDING) == []
+
+
+def test_without_a_channel_a_run_takes_no_statement_for_notices(database_url, monkeypatch):
+    (app := desk(database_url)).run("quick")
+    statements, run = [], Transaction.run
+    monkeypatch.setattr(Transaction, "run", lambda tx, sql, **values: statements.append(sql) or run(tx, sql, **values))
+    app.run("quick")
+    assert statements and not [sql for sql in statements if "ripstop_deliveries" in sql]
+    assert all("UPDATE ripstop_runs" in sql for sql in statements if "ripstop_channels" in sql)
 
 
 def test_a_top_up_is_announced(receiver):
@@ -144,7 +161,16 @@ def test_a_receiver_that_hangs_delays_nothing_else(receiver, receivers, sql):
         release.set()
 
 
-def test_a_worker_killed_before_its_notice_is_taken_loses_nothing(database_url, receiver, processes):
+def test_a_worker_killed_between_the_event_and_the_send_loses_nothing(database_url, receiver, processes):
+    env = receiver.env | {"RIPSTOP_DATABASE_URL": database_url, "RIPSTOP_LEASE": "1s"}
+    assert processes.python("-c", DIES_AS_IT_SENDS, source.__file__, env=env).wait() == -signal.SIGKILL
+    assert receiver.requests == []
+    with desk(database_url, **receiver.settings).worker():
+        assert receiver.types(1) == ["needs_approval"]
+
+
+def test_a_worker_killed_before_the_reply_is_followed_by_the_same_id(tmp_path, receiver, processes):
+    database_url = f"sqlite:///{tmp_path}/journal.db"
     release = threading.Event()
     receiver.replies = [lambda _: release.wait(60), (200, {}, {})]
     env = receiver.env | {"RIPSTOP_DATABASE_URL": database_url, "RIPSTOP_LEASE": "1s"}

@@ -91,7 +91,7 @@ class Courier:
     def _try(self, it: _Try) -> None:
         try:
             message = self._message(it.delivery)
-            failure = message and self._send(message)
+            failure = self._send(message) if message else None
             with it.lock:
                 if message is None:
                     deliveries.drop(self._journal, it.delivery)

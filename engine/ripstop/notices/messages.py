@@ -1,7 +1,6 @@
 """What a notice says: facts for a program, and a few plain lines for a person."""
 
 import re
-import unicodedata
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -12,6 +11,7 @@ from ripstop.kernel import codec
 from ripstop.notices import links
 from ripstop.redaction import redact
 from ripstop.settings import Settings
+from ripstop.visibility import visible
 
 _LINK_LASTS = 7 * 86400.0
 _LONGEST_QUESTION = 300
@@ -88,8 +88,7 @@ def compose(settings: Settings, delivery: Row, step: Row | None, decider: str | 
 
 def inert(text: str) -> str:
     """One line that cannot mention, link, format or hide anything."""
-    shown = "".join("\ufffd" if unicodedata.category(char)[0] == "C" else char for char in " ".join(text.split()))
-    return _MARKUP.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), shown)
+    return _MARKUP.sub(lambda found: chr(ord(found[0]) + _TO_FULL_WIDTH), visible(" ".join(text.split())))
 
 
 def _clipped(text: str) -> str:
