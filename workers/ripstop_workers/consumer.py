@@ -107,6 +107,7 @@ class Controller(WorkController):  # type: ignore[misc]
 
     consumer: Consumer
     pool: Slots
+    count_tasks: Callable[[], int]
 
     def __init__(self, app: CeleryApp, hostname: str, concurrency: int) -> None:
         super().__init__(
@@ -122,6 +123,10 @@ class Controller(WorkController):  # type: ignore[misc]
             without_heartbeat=True,
         )
         self.pool.on_room = self.consumer.interrupt
+
+    def info(self) -> dict[str, Any]:
+        """For Flower's page of this worker. Celery's own count misses tasks that go straight to a slot."""
+        return {**super().info(), "total": {messages.TASK_NAME: self.count_tasks()}}
 
     def _shutdown(self, warm: bool = True) -> None:
         """As Celery's own, without changing the default timeout of every socket in the process."""

@@ -1,41 +1,108 @@
 """Flower, on ripstop's Celery app."""
 
+import asyncio
+import ipaddress
+import os
 import signal
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from flower import command
 from flower.app import Flower
 from flower.urls import settings as web_settings
+from tornado.ioloop import IOLoop
 from tornado.options import Error as OptionError
 from tornado.options import options
 
 from ripstop.errors import UsageError
 from ripstop_workers.celery_app import CeleryApp
+from ripstop_workers.mirror import mirror_runs
 
 _COLUMNS = "name,state,kwargs,result,received,runtime,worker"
+_USER = "ripstop"
+_LOOPBACK = "127.0.0.1"
 
 
-def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str]) -> None:
-    """Blocks. FLOWER_* variables are read too. With an in-process broker it sees the workers of this process."""
-    if unknown := [argument for argument in extra_args if not command.is_flower_option(argument)]:
+def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], password: str | None) -> None:
+    """Blocks. FLOWER_* variables are read too."""
+    _configure([f"--address={host}", f"--port={port}", *extra_args])
+    _guard(password)
+    flower, url = _listen(app, IOLoop.current(), "--host or --port")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        print(f"Flower is ready at {url}", flush=True)
+        flower.start()
+    flower.stop()
+
+
+@contextmanager
+def in_background(app: CeleryApp, port: int) -> Iterator[str]:
+    """A read-only Flower on loopback, and its URL. With an in-process broker it sees the workers of this process."""
+    _configure([f"--address={_LOOPBACK}", f"--port={port}", "--read_only", "--logging=none", f"--conf={os.devnull}"])
+    loop, stopped = IOLoop(make_current=False), threading.Event()
+
+    async def listen() -> tuple[Flower, str]:  # tornado joins its sockets to the loop that is running
+        return _listen(app, loop, "--flower-port")
+
+    def run() -> None:
+        asyncio.set_event_loop(loop.asyncio_loop)  # type: ignore[attr-defined]
+        flower.start()
+
+    flower, url = loop.run_sync(listen)
+    threading.Thread(target=run, name="ripstop-flower", daemon=True).start()
+    if app.settings.broker_url is None:
+        arguments = app.settings, flower.events.state.tasks, stopped
+        threading.Thread(target=mirror_runs, args=arguments, name="ripstop-mirror", daemon=True).start()
+    try:
+        yield url
+    finally:
+        stopped.set()
+        loop.add_callback(flower.stop)
+
+
+def _configure(arguments: Sequence[str]) -> None:
+    if unknown := [argument for argument in arguments if not command.is_flower_option(argument)]:
         raise UsageError(f"Flower has no option {unknown[0]!r}. Write its options as --name=value.")
     options.tasks_columns = _COLUMNS
     options.enable_events = False  # ripstop's workers always send them
     try:
         command.apply_env_options()
-        command.apply_options("flower", [f"--address={host}", f"--port={port}", *extra_args])
-    except (OptionError, ValueError) as error:
+        command.apply_options("flower", arguments)
+    except (OptionError, ValueError, OSError) as error:
         raise UsageError(f"Flower refused its options: {error}") from error
     command.extract_settings()
     command.setup_logging()
-    flower = Flower(capp=app, options=options, **web_settings)
+
+
+def _guard(password: str | None) -> None:
+    """Looks at Flower's final options, since its own arguments, variables and file can all set the address."""
+    if password:
+        if not password.isascii():  # Flower's comparison raises on anything else
+            raise UsageError("Flower takes only ASCII in RIPSTOP_FLOWER_PASSWORD. Make one with: openssl rand -hex 32")
+        options.basic_auth = [f"{_USER}:{password}"]
+    logins = options.basic_auth or ()
+    has_login = all(login.partition(":")[2] for login in logins) if logins else bool(options.auth)
+    if not (has_login or options.unix_socket or _is_loopback(options.address)):
+        raise UsageError(
+            f"Flower will not listen on {options.address or 'every address'} without a password. "
+            f"Set RIPSTOP_FLOWER_PASSWORD or RIPSTOP_FLOWER_PASSWORD_FILE; the user is {_USER}."
+        )
+
+
+def _is_loopback(host: str) -> bool:
     try:
-        bound_port = flower.start_http_server()
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _listen(app: CeleryApp, loop: IOLoop, option: str) -> tuple[Flower, str]:
+    flower = Flower(capp=app, options=options, io_loop=loop, **web_settings)
+    host = f"[{options.address}]" if ":" in options.address else options.address
+    try:
+        return flower, f"http://{host}:{flower.start_http_server()}"
     except OSError as error:
-        raise UsageError(f"Flower cannot listen on {host}:{port}: {error.strerror}. Choose another.") from error
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    print(f"Flower is ready at http://{host}:{bound_port}", flush=True)
-    with suppress(KeyboardInterrupt):
-        flower.start()
-    flower.stop()
+        raise UsageError(
+            f"Flower cannot listen on {host}:{options.port}: {error.strerror}. Choose another {option}."
+        ) from error

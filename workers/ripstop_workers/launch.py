@@ -5,17 +5,21 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from ripstop.errors import RipstopError, UsageError
 from ripstop.kernel.names import check_name
 from ripstop.settings import Settings
+from ripstop_workers.health import health_file
 
 if TYPE_CHECKING:
     from ripstop.kernel.workflows import Registry
     from ripstop.runtime.dispatch import Broker
+    from ripstop.runtime.worker import Worker
     from ripstop_workers.node import Node
 
 log = logging.getLogger("ripstop.worker")
@@ -36,7 +40,7 @@ def background_worker(
     registry: "Registry", settings: Settings, concurrency: int, queues: Sequence[str]
 ) -> Iterator[None]:
     """Keep a worker going in background threads, and drain it at the end."""
-    node = _node(registry, settings, concurrency, queues)
+    _, node = _node(registry, settings, concurrency, queues)
     try:
         node.start()
         yield
@@ -45,7 +49,12 @@ def background_worker(
 
 
 def run_worker(
-    registry: "Registry", settings: Settings, concurrency: int, queues: Sequence[str], on_ready: Callable[[str], None]
+    registry: "Registry",
+    settings: Settings,
+    concurrency: int,
+    queues: Sequence[str],
+    on_ready: Callable[[str], None],
+    health_path: Path | None = None,
 ) -> None:
     """Work until SIGTERM or SIGINT, then drain. A second signal exits at once.
 
@@ -59,7 +68,10 @@ def run_worker(
             signal.signal(number, lambda second, _: os._exit(128 + second))
         faults.put(None)
 
-    node = _node(registry, settings, concurrency, queues, on_end=faults.put)
+    worker, node = _node(registry, settings, concurrency, queues, on_end=faults.put)
+    health = ExitStack()
+    if health_path:
+        health.enter_context(health_file(health_path, partial(_is_well, worker, node)))
     handlers = {number: signal.signal(number, on_signal) for number in _STOP_SIGNALS}
     fault = None
     try:
@@ -69,6 +81,7 @@ def run_worker(
         if node.free_slots() < node.slots:
             log.warning("Stopping once the running steps end, in %g s at most.", settings.drain)
     finally:
+        health.close()
         if not node.stop(settings.drain):
             # Slots are daemon threads, but a stuck step may have started others, which Python would wait for.
             last_resort = threading.Timer(_EXIT_GRACE, os._exit, [1 if fault else 0])
@@ -94,17 +107,39 @@ def attach(
     join(celery_app, registry, settings, [check_name(name, "queue") for name in names])
 
 
-def run_flower(settings: Settings, host: str = "127.0.0.1", port: int = 5555, extra_args: Sequence[str] = ()) -> None:
+def run_flower(
+    settings: Settings,
+    host: str = "127.0.0.1",
+    port: int = 5555,
+    extra_args: Sequence[str] = (),
+    password: str | None = None,
+) -> None:
     """Serve Flower until SIGTERM or SIGINT. `extra_args` are Flower's own options, such as "--read_only"."""
     if settings.broker_url is None:
         raise UsageError(
             "Flower watches workers through their broker, and none is set. "
-            "Set RIPSTOP_BROKER_URL to redis://host:6379/0, here and for the workers."
+            "Set RIPSTOP_BROKER_URL to redis://host:6379/0, here and for the workers, or use: ripstop dev"
         )
     from ripstop_workers.celery_app import CeleryApp
     from ripstop_workers.dashboard import serve
 
-    serve(CeleryApp(settings), host, port, extra_args)
+    serve(CeleryApp(settings), host, port, extra_args, password)
+
+
+def background_flower(settings: Settings, port: int) -> AbstractContextManager[str]:
+    """Keep a read-only Flower going on loopback, in background threads. Gives its URL."""
+    from ripstop_workers.celery_app import CeleryApp
+    from ripstop_workers.dashboard import in_background
+
+    return in_background(CeleryApp(settings), port)
+
+
+def _is_well(worker: "Worker", node: "Node") -> bool:
+    """The broker does not count: without it, a worker finds its work in the journal."""
+    from ripstop.journal import due
+
+    due.horizon(worker.journal)  # waits for as long as the database is away
+    return node.is_consuming() and not worker.sweeper.lockout.active
 
 
 def _node(
@@ -113,7 +148,7 @@ def _node(
     concurrency: int,
     queues: Sequence[str],
     on_end: Callable[[str | None], None] = lambda fault: None,
-) -> "Node":
+) -> "tuple[Worker, Node]":
     from ripstop.runtime.worker import Worker
     from ripstop_workers.brokers import broker_for
     from ripstop_workers.node import Node
@@ -121,4 +156,5 @@ def _node(
     if concurrency < 1:
         raise UsageError(f"The concurrency is {concurrency}. A worker needs at least one slot.")
     broker = broker_for(settings)
-    return Node(Worker(registry, settings, broker, queues=queues), broker, concurrency, queues, on_end)
+    worker = Worker(registry, settings, broker, queues=queues)
+    return worker, Node(worker, broker, concurrency, queues, on_end)

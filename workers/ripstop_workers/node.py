@@ -58,6 +58,7 @@ class Node:
         self._celery.consumer.on_hint = self._accept
         self._celery.consumer.on_audience = self._plan_announcement
         self._runner = Runner(app, self._celery.hostname, runtime.work, broker)
+        self._celery.count_tasks = lambda: self._runner.processed
         self._consuming = threading.Thread(target=self._consume, name="ripstop-consumer", daemon=True)
         self._beating = threading.Thread(target=self._beat, name="ripstop-monitor", daemon=True)
         self._stopped = threading.Event()
@@ -90,6 +91,9 @@ class Node:
         self._report("worker-offline")
         self._broker.flush()
         return drained
+
+    def is_consuming(self) -> bool:
+        return self._consuming.is_alive()
 
     def free_slots(self) -> int:
         return self.slots - self._celery.pool.load

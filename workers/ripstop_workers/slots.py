@@ -51,6 +51,11 @@ class Slots(BasePool):  # type: ignore[misc]
                 self._calls.put(None)
         return drained
 
+    def _get_info(self) -> dict[str, Any]:
+        """For Flower's page of this worker."""
+        busy = min(self.load, self.limit)
+        return {**super()._get_info(), "busy-slots": busy, "waiting-for-a-slot": self.load - busy}
+
     def _serve(self) -> None:
         while (call := self._calls.get()) and not self._closed:
             try:

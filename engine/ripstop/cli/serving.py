@@ -1,6 +1,9 @@
-"""The commands that run a deployment and watch it: worker, serve, flower and metrics."""
+"""The commands that run a deployment and watch it: worker, serve, dev, flower and metrics."""
 
 import gc
+import secrets
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,17 +11,19 @@ import typer
 from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
 from ripstop.cli.options import Host, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
-from ripstop.settings import Settings
+from ripstop.settings import Settings, variable
 
 commands = typer.Typer()
 
 LOOPBACK = "127.0.0.1"
 
+Concurrency = Annotated[int, typer.Option(metavar="N", help="How many steps run at once.")]
+
 
 @commands.command()
 def worker(
     sources: Sources,
-    concurrency: Annotated[int, typer.Option(metavar="N", help="How many steps run at once.")] = 32,
+    concurrency: Concurrency = 32,
     queue: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A queue to serve; repeatable. Default: all that the steps name."),
@@ -26,6 +31,9 @@ def worker(
     log_format: Annotated[LogFormat | None, typer.Option(case_sensitive=False, help="Default: text.")] = None,
     log_level: Annotated[
         LogLevel | None, typer.Option(case_sensitive=False, help="Default: info for ripstop, warning for the rest.")
+    ] = None,
+    health_file: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Touched every 2 s while the worker can take work.")
     ] = None,
 ) -> None:
     """Run a Celery worker until SIGTERM or Ctrl-C."""
@@ -46,24 +54,81 @@ def worker(
         workflows = ", ".join(app.registry.workflows) or "none"
         say(f"Worker {name} is ready. Slots: {concurrency}. Queues: {', '.join(queues)}. Workflows: {workflows}.")
 
-    run_worker(app.registry, app.settings, concurrency, queues, announce)
+    run_worker(app.registry, app.settings, concurrency, queues, announce, health_file)
 
 
 @commands.command()
 def serve(
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="SOURCE", help="Take the settings from this App.")
+        list[str] | None, typer.Argument(metavar="SOURCE", help="Take the settings and workflows from this App.")
     ] = None,
     host: Host = LOOPBACK,
     port: Port = 8000,
+    flower_url: Annotated[
+        str | None, typer.Option(metavar="URL", envvar="RIPSTOP_FLOWER_URL", help="Where the console links to Flower.")
+    ] = None,
+    trusted_proxy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ADDRESS",
+            envvar="RIPSTOP_TRUSTED_PROXIES",
+            help="An address or network whose X-Forwarded-For and -Proto are believed; repeatable.",
+        ),
+    ] = None,
 ) -> None:
-    """Serve the web hook that decides approvals."""
+    """Serve the console and the web hook."""
     from ripstop.cli.sources import load
-    from ripstop.web import server
+    from ripstop.journal.schema import open_database
+    from ripstop.web import create_app, server
 
-    settings = load(sources).settings if sources else Settings.load()
+    app = load(sources) if sources else None
+    settings = app.settings if app else Settings.load()
+    proxies = [proxy for each in trusted_proxy or () for proxy in each.replace(",", " ").split()]
     log_to_stderr("ripstop", "uvicorn.access")
-    server.serve(settings, host, port, lambda url: say(f"The web hook is ready at {url}"))
+    open_database(settings.database_url)  # a wrong URL is told now, and not to the first caller
+    web = create_app(app or settings, flower_url=flower_url)
+    server.serve(web, host, port, proxies, lambda url: say(f"The console and the web hook are ready at {url}"))
+
+
+@commands.command()
+def dev(
+    sources: Sources,
+    port: Port = 8000,
+    flower_port: Annotated[int, typer.Option(metavar="PORT", min=0, max=65535, help="0 picks a free one.")] = 5555,
+    concurrency: Concurrency = 32,
+) -> None:
+    """Run a worker, the console and Flower in one process, on loopback."""
+    from ripstop.cli.sources import load
+    from ripstop.client.connection import person
+    from ripstop.journal import tokens
+    from ripstop.journal.schema import open_database
+    from ripstop.runtime.tracing import export_by_environment
+    from ripstop.web import create_app, server
+    from ripstop_workers import background_flower, run_worker
+
+    app = load(sources)
+    set_up_logging(None, None)
+    export_by_environment()
+
+    def announce(_: str) -> None:
+        say(f"Console  {url}/login#{tokens.for_this_process(person(None))}")
+        say(f"Flower   {flower_url}/tasks")
+        say(f"ripstop is ready. Workflows: {', '.join(app.registry.workflows) or 'none'}. Ctrl-C stops it.")
+
+    # Both ports are taken before the worker starts, so that a busy one interrupts no step.
+    with server.listen(LOOPBACK, port, "--port") as listener:
+        url = server.url_of(listener)
+        app.settings = settings = replace(
+            app.settings,
+            public_url=app.settings.public_url or url,
+            signing_key=app.settings.signing_key or secrets.token_urlsafe(32),
+        )
+        open_database(settings.database_url)
+        with (
+            background_flower(settings, flower_port) as flower_url,
+            server.in_background(create_app(app, flower_url=flower_url), listener),
+        ):
+            run_worker(app.registry, settings, concurrency, app.registry.queues(), announce)
 
 
 @commands.command()
@@ -75,11 +140,18 @@ def metrics() -> None:
 
 
 @commands.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def flower(context: typer.Context, host: Host = LOOPBACK, port: Port = 5555) -> None:
+def flower(
+    context: typer.Context,
+    host: Host = LOOPBACK,
+    port: Port = 5555,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Nobody can stop a worker from it.")] = False,
+) -> None:
     """Serve Flower, Celery's dashboard.
 
-    Other options, written --name=value, go to Flower.
+    Beyond loopback it needs RIPSTOP_FLOWER_PASSWORD, for the user ripstop. Other options, written --name=value, go to
+    Flower.
     """
     from ripstop_workers import run_flower
 
-    run_flower(Settings.load(), host, port, context.args)
+    options = [*context.args, "--read_only"] if read_only else context.args
+    run_flower(Settings.load(), host, port, options, variable("RIPSTOP_FLOWER_PASSWORD"))

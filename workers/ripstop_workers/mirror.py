@@ -1,0 +1,37 @@
+"""Shows in Flower the runs of other processes, whose events an in-process broker does not carry."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from ripstop.journal import due, newest
+from ripstop.journal.schema import open_database
+from ripstop.kernel.records import RunStatus
+from ripstop.runtime.telling import journal_with_broker
+from ripstop.settings import Settings
+from ripstop_workers import events
+from ripstop_workers.brokers import broker_for
+
+log = logging.getLogger("ripstop.broker")
+
+_LOOK_EVERY = 1.0
+_MOST_RUNS = 200
+
+
+def mirror_runs(settings: Settings, rows: Mapping[str, Any], stopped: threading.Event) -> None:
+    """Announce each of the newest runs that Flower's `rows` lack, or show with another status."""
+    broker = broker_for(settings)
+    while not stopped.wait(_LOOK_EVERY):
+        try:
+            journal = journal_with_broker(open_database(settings.database_url), settings, broker, patient=False)
+            runs = newest.notices(journal, _MOST_RUNS)
+            if changed := [run for run in runs if _shown_status(rows.get(events.run_row_id(run.run))) != run.status]:
+                with_reason = {notice.run: notice for notice in due.waiting_notices(journal, _MOST_RUNS)}
+                broker.emit([events.run_changed(broker.hostname, with_reason.get(run.run, run)) for run in changed])
+        except Exception as error:
+            log.debug("Could not read the newest runs: %r", error)
+
+
+def _shown_status(row: Any) -> str | None:
+    return None if row is None else (row.result or RunStatus.QUEUED).partition(":")[0]
