@@ -18,7 +18,7 @@ x-settings: &settings
   RIPSTOP_SIGNING_KEY: ${RIPSTOP_SIGNING_KEY:?set it in .env}
   RIPSTOP_PUBLIC_URL: ${RIPSTOP_PUBLIC_URL:-http://127.0.0.1:8000}
   RIPSTOP_FLOWER_URL: ${RIPSTOP_FLOWER_URL:-http://127.0.0.1:5555}
-  RIPSTOP_DRAIN: 25s # keep the worker's stop_grace_period 15 s longer
+  RIPSTOP_DRAIN: 25s # keep the worker's stop_grace_period 20 s longer
 
 x-ripstop: &ripstop
   <<: *service
@@ -84,7 +84,7 @@ services:
       GLIBC_TUNABLES: glibc.malloc.tcache_count=0 # keeps memory flat; see docs/performance.md
     deploy:
       replicas: ${WORKERS:-2}
-    stop_grace_period: 40s
+    stop_grace_period: 45s
     healthcheck:
       <<: *checks
       test: [CMD-SHELL, find /tmp/health -newermt '20 seconds ago' | grep -q .]

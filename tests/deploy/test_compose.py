@@ -111,7 +111,7 @@ def test_docker_compose_accepts_the_file_only_with_every_secret(tmp_path):
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
     assert set(services["flower"]["environment"]) == {"RIPSTOP_BROKER_URL", "RIPSTOP_FLOWER_PASSWORD"}
     worker = services["worker"]
-    assert seconds(worker["stop_grace_period"], "grace") > seconds(worker["environment"]["RIPSTOP_DRAIN"], "drain") + 5
+    assert seconds(worker["stop_grace_period"], "grace") > seconds(worker["environment"]["RIPSTOP_DRAIN"], "drain") + 15
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed.")

@@ -11,7 +11,7 @@ import typer
 from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
 from ripstop.cli.options import Host, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
-from ripstop.settings import Settings, variable
+from ripstop.settings import Settings, read_variable
 
 commands = typer.Typer()
 
@@ -154,4 +154,4 @@ def flower(
     from ripstop_workers import run_flower
 
     options = [*context.args, "--read_only"] if read_only else context.args
-    run_flower(Settings.load(), host, port, options, variable("RIPSTOP_FLOWER_PASSWORD"))
+    run_flower(Settings.load(), host, port, options, read_variable("RIPSTOP_FLOWER_PASSWORD"))
