@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import logging
 import os
 import signal
 import threading
@@ -40,6 +41,7 @@ def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], passw
 def in_background(app: CeleryApp, port: int) -> Iterator[str]:
     """A read-only Flower on loopback, and its URL. With an in-process broker it sees the workers of this process."""
     _configure([f"--address={_LOOPBACK}", f"--port={port}", "--read_only", "--logging=none", f"--conf={os.devnull}"])
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it asks for workers before there is one
     loop, stopped = IOLoop(make_current=False), threading.Event()
 
     async def listen() -> tuple[Flower, str]:  # tornado joins its sockets to the loop that is running
