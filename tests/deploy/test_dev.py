@@ -26,7 +26,7 @@ def test_one_process_works_decides_and_shows_the_runs_of_others(processes, http)
     assert approval["role"] == "manager"
     http.post(f"{console}/api/approvals/{approval['id']}", json={"decision": "approve"}, headers=bearer)
     assert run.result(timeout=30) == "Hello, world"
-    wait_until(lambda: states()["run hello"] == states().get("tool greet") == "SUCCESS")
+    wait_until(lambda: states()["run hello"] == states().get("step greet") == "SUCCESS")
 
     client.start("elsewhere", {})  # no worker here touches it
     wait_until(lambda: "run elsewhere" in states())
