@@ -13,6 +13,7 @@ import psycopg
 import pytest
 import yaml
 
+from ripstop import Client
 from ripstop.durations import seconds
 from tests.support.services import free_port
 from tests.support.waiting import wait_until
@@ -72,10 +73,10 @@ def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, red
     assert maker.wait() == 0
 
     api, dana = f"http://127.0.0.1:{web_port}/api", {"Authorization": f"Bearer {maker.output().strip()}"}
-    http.post(f"{api}/runs", json={"workflow": "hello", "inputs": {}, "id": "first"}, headers=dana).raise_for_status()
+    run = Client(services["web"]["environment"]["RIPSTOP_DATABASE_URL"]).start("hello", {})
     [approval] = wait_until(lambda: http.get(f"{api}/approvals", headers=dana).json())
     http.post(f"{api}/approvals/{approval['id']}", json={"decision": "approve"}, headers=dana).raise_for_status()
-    assert wait_until(lambda: http.get(f"{api}/runs/first", headers=dana).json()["result"]) == "Hello, world"
+    assert run.result(timeout=30) == "Hello, world"
 
     flower, login = f"http://127.0.0.1:{flower_port}", ("ripstop", SECRETS["RIPSTOP_FLOWER_PASSWORD"])
     assert http.get(f"{flower}/tasks").status_code == 401
@@ -83,7 +84,7 @@ def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, red
     wait_until(lambda: "run hello" in http.get(f"{flower}/api/tasks", auth=login).text)
     worker = "ripstop@" + running["worker"].wait_for("ready").split()[1]
     assert http.post(f"{flower}/api/worker/shutdown/{worker}", auth=login).status_code == 403
-    wait_until(lambda: "Busy slots" in http.get(f"{flower}/worker/{worker}", auth=login).text.replace("-", " "))
+    wait_until(lambda: "Busy slots" in http.get(f"{flower}/worker/{worker}", auth=login).text)
 
     for process in running.values():
         assert process.terminate() == 0

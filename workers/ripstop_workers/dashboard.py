@@ -48,7 +48,7 @@ def in_background(app: CeleryApp, port: int) -> Iterator[str]:
         return _listen(app, loop, "--flower-port")
 
     def run() -> None:
-        asyncio.set_event_loop(loop.asyncio_loop)  # type: ignore[attr-defined]
+        asyncio.set_event_loop(loop.asyncio_loop)
         flower.start()
 
     flower, url = loop.run_sync(listen)
