@@ -12,7 +12,7 @@ import typer
 from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
 from ripstop.cli.options import Host, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
-from ripstop.settings import Settings, _from_file
+from ripstop.settings import Settings
 
 commands = typer.Typer()
 
@@ -155,6 +155,4 @@ def flower(
     from ripstop_workers import run_flower
 
     options = [*context.args, "--read_only"] if read_only else context.args
-    run_flower(
-        Settings.load(), host, port, options, _from_file(name := "RIPSTOP_FLOWER_PASSWORD") or os.environ.get(name)
-    )
+    run_flower(Settings.load(), host, port, options, os.environ.get("RIPSTOP_FLOWER_PASSWORD"))
