@@ -151,6 +151,8 @@ class _Statements:
                     _plain(parts[1].name, keyword)
                 return Clause(keyword, "destination", value)
             case "budget":
+                if isinstance(value, Number):
+                    whole_number(keyword, value)
                 cap = tree.Cap(parts[2].text if len(parts) > 2 else "cost", parts[1], **at(keyword))
                 return Clause(keyword, "caps", (cap,))
             case "approve":

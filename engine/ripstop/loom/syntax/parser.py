@@ -185,8 +185,8 @@ class _Parser:
             if token.depth == depth:
                 if token.type == "}" and depth:
                     return
-                after_block = self.index > 0 and self.tokens[self.index - 1].text == "}"
-                if brackets <= 0 and (token.starts_line or after_block) and self._begins_something():
+                after_value = self.index > 0 and self.tokens[self.index - 1].text[-1] in '}]"'
+                if brackets <= 0 and (token.starts_line or after_value) and self._begins_something():
                     return
                 if in_construct:
                     brackets += (token.type in ("(", "[")) - (token.type in (")", "]"))
@@ -197,6 +197,8 @@ class _Parser:
         if token.type != "NAME":
             return False
         terminal = self._word(token)
+        if terminal in unsupported.CONSTRUCTS and not token.starts_line:
+            return self.tokens[self.index - 1].text == "}"  # or else it is a word of the construct being skipped
         if terminal == "NAME":
             return following.type in (":", "{")
         return terminal is not None

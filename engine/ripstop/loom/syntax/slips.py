@@ -61,6 +61,8 @@ def _known_slip(before: Sequence[Token], token: Token, expected: Collection[str]
         return f"There is no `else {token.text}`. Write `else {{ alt (...) {{ ... }} }}`."
     if previous in ("alt", "until") and "(" in expected:
         return "A condition goes in parentheses."
+    if (previous, token.text) in (("enum", "["), ("list", "<")):
+        return "A schema stands only after `output_schema:` or `expecting`. Check the spelling of that word."
     if token.text == "}" and token.depth == 0:
         return "This `}` closes nothing."
     if token.text in ("-", "/", ".", ":") and "output_schema" in expected and not token.starts_line:
