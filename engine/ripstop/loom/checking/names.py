@@ -1,0 +1,75 @@
+"""Names of agents, tools, tasks and workflows that nothing declares."""
+
+from collections.abc import Collection
+
+from ripstop.loom.anatomy import agents_of, all_statements, names_in, spelling
+from ripstop.loom.checking.report import Report
+from ripstop.loom.script import Script
+from ripstop.loom.syntax.tree import Call, Declaration, Run
+from ripstop.loom.syntax.values import Invocation, Name
+
+BUILT_IN_TOOLS = ("web_search", "calculator", "datetime", "current_time")
+
+
+def check(script: Script, host_steps: Collection[str] | None, report: Report) -> None:
+    host = _Host(script, host_steps, report)
+    for agent in script.agents.values():
+        for tool in names_in(agent.options, "tools"):
+            host.require_tool(tool)
+    for schedule in script.schedules.values():
+        _schedule(schedule, script, report)
+    for statement in all_statements(script):
+        for name in agents_of(statement):
+            report.require(name, "agent", script.agents)
+        if isinstance(statement, Call):
+            report.require(statement.workflow, "workflow", script.workflows)
+        elif isinstance(statement, Run) and statement.keyword == "use":
+            host.require_tool(statement.name)
+        elif isinstance(statement, Run):
+            host.require_task(statement.name)
+
+
+def _schedule(schedule: Declaration, script: Script, report: Report) -> None:
+    options = schedule.options
+    for name in names_in(options, "agent"):
+        report.require(name, "agent", script.agents)
+    for name in (*names_in(options, "workflow"), *names_in(options, "run")):
+        report.require(name, "workflow", script.workflows)
+    if isinstance(run := options.get("run"), Invocation) and report.require(run.name, "workflow", script.workflows):
+        parameters = dict.fromkeys(name.text for name in script.workflows[run.name.text].parameters)
+        for argument in run.arguments:
+            report.require(argument.name, "argument", parameters, "warning")
+
+
+class _Host:
+    """The names that Python code may supply."""
+
+    def __init__(self, script: Script, steps: Collection[str] | None, report: Report) -> None:
+        self._script, self._steps, self._report = script, steps, report
+        self._spellings = {spelling(step) for step in steps or ()}
+        self._tools = dict.fromkeys((*script.tools, *(steps or ()), *BUILT_IN_TOOLS))
+        self._mentioned: set[str] = set()
+
+    def require_tool(self, name: Name) -> None:
+        if name.text in self._tools or spelling(name.text) in self._spellings:
+            return
+        if self._steps is None:
+            self._mention(name, "tool", self._report.nearest(name.text, self._tools))
+        else:
+            self._report.require(name, "tool", self._tools)
+
+    def require_task(self, name: Name) -> None:
+        if spelling(name.text) in self._spellings:
+            return
+        advice = f"For the tool of that name, write `use {name.text}(...)`." if name.text in self._script.tools else ""
+        if self._steps is None:
+            self._mention(name, "task", advice)
+            return
+        known = self._report.advice(name.text, self._steps) if self._steps else "Give the Python file that defines it."
+        self._report.error(name, "unknown-task", f"There is no `@app.step` for `{name.text}`. {advice or known}")
+
+    def _mention(self, name: Name, kind: str, advice: str) -> None:
+        if self._script.complete and name.text not in self._mentioned:
+            self._mentioned.add(name.text)
+            advice = advice or "Give its Python file too, to have it checked."
+            self._report.warn(name, f"unknown-{kind}", f"The {kind} `{name.text}` must be an `@app.step`. {advice}")
