@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
@@ -32,12 +32,18 @@ from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
 
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
+# Where a caller has set a list, it gets each step that is asked for in that context.
+WATCHED: ContextVar[list[tuple[Command, StepFuture]] | None] = ContextVar("ripstop_watched", default=None)
 MOST_STEPS = 100_000
 MOST_CHILDREN = 10_000
 
 
 class ContinueAsNew(BaseException):
     """Not an Exception, so that a workflow's own handlers let it through."""
+
+
+class Halt(BaseException):
+    """Ends the run as `halted`. No handler of an Exception sees it."""
 
 
 class Execution:
@@ -61,6 +67,7 @@ class Execution:
         self._stop = Stop(self.loop, self._open)
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
+        self._lack: Mismatch | None = None
         self.ledger = Ledger(self, self._root)
         self.usage = Spend()  # as the providers reported it
 
@@ -121,7 +128,15 @@ class Execution:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
         command.shielded = self.loop.cleaning_up()
         self._count(command)
-        return self._open_step(self.next_key(command.name), command, shape)
+        future = self._open_step(self.next_key(command.name), command, shape)
+        if (watched := WATCHED.get()) is not None:
+            watched.append((command, future))
+        return future
+
+    def lacks(self, name: str, difference: str) -> NoReturn:
+        """This process has no code for the next step. The run is `stuck`, so that a deploy can still save it."""
+        self._lack = self._lack or Mismatch(self.next_key(name), difference)
+        raise asyncio.CancelledError
 
     def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture:
         """A step that the ledger needs. It belongs to no task, and so to no scope."""
@@ -244,6 +259,8 @@ class Execution:
         return self.ending is not None and not self._open
 
     def _match_stored(self) -> None:
+        if self._lack:
+            raise self._lack
         if self._forked:  # a fork keeps only some of another run's steps
             kept = [command for command in self._commands if command.key in self._unmatched]
             self._commands = deque(command for command in self._commands if command.key not in self._unmatched)
@@ -273,5 +290,5 @@ def _ending_of(main: asyncio.Task[Any], at: int) -> Ending:
     if isinstance(error, ContinueAsNew):
         return Ending(RunStatus.QUEUED, result=error.args[0], at=at)
     if error is not None:
-        return Ending(RunStatus.FAILED, error=exception_text(error))
+        return Ending(RunStatus.HALTED if isinstance(error, Halt) else RunStatus.FAILED, error=exception_text(error))
     return Ending(RunStatus.SUCCEEDED, result=main.result())

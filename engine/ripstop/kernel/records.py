@@ -12,6 +12,7 @@ FORMAT = 1  # the replay rules that a run was started under
 DEFAULT_QUEUE = "default"
 # The names of the steps and notes that budgets ask for.
 TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
+NOTE, OBSERVE = "note", "observe"  # and of the notes that a script writes
 _LONGEST_ERROR = 256 * 1024
 
 Effect = Literal["read", "idempotent", "once"]
@@ -55,7 +56,7 @@ class Kind(StrEnum):
     TIMER = "timer"
     QUESTION = "question"
     PATCH = "patch"
-    NOTE = "note"  # a fact about a budget
+    NOTE = "note"  # a fact about a budget, or a script's `note` or `observe`
     BUDGET = "budget"  # waits for a top-up, or for word between a child and its parent
     RECEIVE = "receive"
     CHILD = "child"
@@ -98,12 +99,16 @@ class Policy:
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What a person is asked. `schema` describes the edit of an approval, or the answer to a question."""
+    """What a person is asked. `schema` describes the edit of an approval, or the answer to a question.
+
+    Only a question has `question`. The words that go with an approval are its `reason`.
+    """
 
     role: str | None = None
     expires: float | None = None
     question: str | None = None
     schema: dict[str, Any] | None = None
+    reason: str | None = None
 
 
 @dataclass(slots=True)
@@ -193,6 +198,6 @@ def error_line(stored: str | None) -> str | None:
     """A stored error as text."""
     if (error := codec.loads(stored)) is None:
         return None
-    if error["type"] == "Stuck":
+    if error["type"] in ("Stuck", "Halt"):
         return str(error["message"])
     return f"{error['type']}: {error['message']}" if error["message"] else str(error["type"])

@@ -16,6 +16,7 @@ from ripstop.kernel.signatures import Signature
 from ripstop.kernel.steps import Step
 
 R = TypeVar("R", covariant=True)
+OVERRIDES = "_overrides"
 
 
 class Workflow(Generic[R]):
@@ -59,9 +60,15 @@ class Workflow(Generic[R]):
         return f"<workflow {self.name} version {self.version}>"
 
 
+class Overrides(dict[str, Any]):
+    """The input `_overrides`. JSON never has this type, so a caller over HTTP or MCP cannot lift a budget with it."""
+
+
 def check_inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
     if inputs is not None and not (isinstance(inputs, Mapping) and all(type(name) is str for name in inputs)):
         raise InvalidValue(f"Inputs map the workflow's parameters to values, and {inputs!r:.80} does not.")
+    if inputs and OVERRIDES in inputs and not isinstance(inputs[OVERRIDES], Overrides):
+        raise InvalidValue(f"The input {OVERRIDES} is reserved for the options of `ripstop run`. Leave it out.")
     return dict(inputs or {})
 
 
