@@ -1,11 +1,16 @@
 """What the tests of the web hook share."""
 
+import re
+from contextlib import contextmanager
 from pathlib import Path
+
+import httpx
 
 from ripstop import Client
 from ripstop.client.connection import Connection
 from ripstop.journal import tokens
 from ripstop.settings import Settings
+from tests.support.processes import Processes
 from tests.support.waiting import wait_until
 
 SHOP = Path(__file__).parents[1] / "cli" / "shop.py"
@@ -28,6 +33,22 @@ class Desk:
 
     def listed(self, headers):
         return {approval["run"] for approval in self.http.get("/api/approvals", headers=headers).json()}
+
+
+@contextmanager
+def open_desk(postgres, folder):
+    """The web hook on a real server and PostgreSQL, with a real worker."""
+    database_url = postgres.start().new_database()
+    env = {"RIPSTOP_DATABASE_URL": database_url, "RIPSTOP_BROKER_URL": "", "RIPSTOP_MAX_PAYLOAD": "256KB"}
+    with Processes(folder) as processes:
+        processes.start("worker", SHOP, env=env, cwd=folder, ready=False)
+        server = processes.serve("--port", 0, env=env)
+        url = re.search(r"http://127\.0\.0\.1:\d+", server.output())[0]
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+        with httpx.Client(base_url=url, timeout=60, trust_env=False, limits=limits) as http:
+            yield Desk(database_url, folder, http)
+        assert server.terminate() == 0
+        assert "Traceback" not in server.output() and "ripstop_" not in server.output(), server.output()[-5000:]
 
 
 def problem(response, status):
