@@ -52,6 +52,7 @@ PAGES = [
             ("all", "?status=stuck"),
             ("all", "?search=paused-77"),
             ("all", "?search=customer-77"),
+            ("all", "?search=tick"),
             ("all", "?search=nothing"),
             ("all", "?status=succeeded&search=nothing"),
             ("one tenant", ""),

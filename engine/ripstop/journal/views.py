@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import and_, func, or_, text, tuple_
+from sqlalchemy import and_, func, literal, or_, text, tuple_
 from sqlmodel import Session, col, select
 
 from ripstop.journal import payloads
@@ -75,19 +75,39 @@ def runs(
         selection = selection.where(func.substr(id, 1, len(prefix)) == prefix)
         if journal.database.is_sqlite:  # PostgreSQL orders ids by its locale, in which a prefix is not a range
             selection = selection.where(id >= prefix, id < prefix + chr(sys.maxunicode))
-    if search is not None:
-        selection = selection.where(
-            or_(
-                id.icontains(search, autoescape=True),
-                col(RunRow.workflow).icontains(search, autoescape=True),
-                id.in_(select(LabelRow.run_id).where(LabelRow.value == search)),
-            )
-        )
     if before is not None:
         selection = selection.where(
             and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
         )
+    if search is not None:
+        selection = selection.where(id.in_(_found(journal, selection.with_only_columns(id), search)))
     return _all(journal, selection)
+
+
+def _found(journal: Journal, page: Any, search: str) -> list[str]:
+    """A page of ids for each way to match. Apart, each reads only an index; joined by OR, they read every run."""
+    id = col(RunRow.id)
+    if journal.database.is_sqlite:
+        place = func.instr(func.lower(id), func.lower(search))
+    else:  # a locale's rules of case are slow
+        place = func.strpos(func.lower(id.collate("C")), func.lower(literal(search).collate("C")))
+    ways = [place > 0, id.in_(select(LabelRow.run_id).where(LabelRow.value == search))]
+    if workflows := [name for name in _workflows(journal) if search.casefold() in name.casefold()]:
+        ways.append(col(RunRow.workflow).in_(workflows))
+    return read(journal, lambda session: [each for way in ways for each in session.scalars(page.where(way))])
+
+
+@query
+def _workflows(tx: Transaction) -> list[str]:
+    """It steps through the index from name to name, where DISTINCT would read all of it."""
+    rows = tx.all(
+        """WITH RECURSIVE names (name) AS (
+               SELECT min(workflow) FROM ripstop_runs
+               UNION ALL SELECT (SELECT min(workflow) FROM ripstop_runs WHERE workflow > name) FROM names
+               WHERE name IS NOT NULL)
+           SELECT name FROM names WHERE name IS NOT NULL"""
+    )
+    return [row.name for row in rows]
 
 
 def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
