@@ -118,7 +118,8 @@ def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
 def resolve_step(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     """Say what became of a step in doubt."""
     given = Resolve.parse(body)
-    outcome = {"result": untyped(given.result)} if given.resolution == "happened" else {given.resolution: True}
+    happened = given.resolution == "happened"
+    outcome: dict[str, Any] = {"result": untyped(given.result)} if happened else {given.resolution: True}
     deciding.resolve(caller, run, given.step, attempt=given.attempt, comment=given.comment, **outcome)
     return Json(run.info().as_json())
 
