@@ -146,6 +146,7 @@ class StepInfo(_Info):
 class ApprovalInfo(_Info):
     """An approval or, if it has a `question`, a question. `schema` is the JSON Schema of an edit or an answer.
 
+    `reason` is the words of a script's `approve`.
     `problem` says why an earlier edit was sent back by the step's own validators.
     """
 
@@ -155,6 +156,7 @@ class ApprovalInfo(_Info):
     name: str
     arguments: dict[str, Any]
     question: str | None
+    reason: str | None
     role: str | None
     editable: list[str]
     schema: dict[str, Any] | None
@@ -174,6 +176,7 @@ class ApprovalInfo(_Info):
             name=row.name,
             arguments={} if is_question else codec.loads(row.input),
             question=request["question"],
+            reason=request.get("reason"),
             role=row.role,
             editable=list(request["schema"]["properties"]) if request["schema"] and not is_question else [],
             schema=request["schema"],
