@@ -13,7 +13,6 @@ import psycopg
 import pytest
 import yaml
 
-from ripstop import Client
 from ripstop.durations import seconds
 from tests.support.services import free_port
 from tests.support.waiting import wait_until
@@ -73,10 +72,10 @@ def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, red
     assert maker.wait() == 0
 
     api, dana = f"http://127.0.0.1:{web_port}/api", {"Authorization": f"Bearer {maker.output().strip()}"}
-    run = Client(services["web"]["environment"]["RIPSTOP_DATABASE_URL"]).start("hello", {})
+    http.post(f"{api}/runs", json={"workflow": "hello", "inputs": {}, "id": "first"}, headers=dana).raise_for_status()
     [approval] = wait_until(lambda: http.get(f"{api}/approvals", headers=dana).json())
     http.post(f"{api}/approvals/{approval['id']}", json={"decision": "approve"}, headers=dana).raise_for_status()
-    assert run.result(timeout=30) == "Hello, world"
+    assert wait_until(lambda: http.get(f"{api}/runs/first", headers=dana).json()["result"]) == "Hello, world"
 
     flower, login = f"http://127.0.0.1:{flower_port}", ("ripstop", SECRETS["RIPSTOP_FLOWER_PASSWORD"])
     assert http.get(f"{flower}/tasks").status_code == 401

@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 from pathlib import Path
@@ -6,13 +7,24 @@ import pytest
 
 from ripstop import Client
 from ripstop.journal import tokens
+from tests.support.loopback import Site
 from tests.support.waiting import wait_until
 
 MAIN = Path(__file__).parents[2] / "deploy/app/main.py"
 
 
-def test_one_process_works_decides_and_shows_the_runs_of_others(processes, http):
-    dev = processes.start("dev", MAIN, "--port", 0, "--flower-port", 0, env={"FLOWER_UNAUTHENTICATED_API": "true"})
+@pytest.fixture
+def receiver():
+    with Site("127.0.0.1", "127.0.0.1", None) as site:
+        yield site
+        site.shutdown()
+
+
+def test_one_process_works_decides_and_shows_the_runs_of_others(processes, http, receiver):
+    env = {"RIPSTOP_WEBHOOK_URL": receiver.url, "RIPSTOP_WEBHOOK_SECRET": "a" * 44}
+    dev = processes.start(
+        "dev", MAIN, "--port", 0, "--flower-port", 0, env=env | {"FLOWER_UNAUTHENTICATED_API": "true"}
+    )
     console, _, token = dev.wait_for("Console").split()[-1].partition("/login#")
     flower = dev.wait_for("Flower").split()[-1].removesuffix("/tasks")
     bearer, client = {"Authorization": f"Bearer {token}"}, Client()
@@ -24,15 +36,19 @@ def test_one_process_works_decides_and_shows_the_runs_of_others(processes, http)
     wait_until(lambda: states().get("run hello") == "WAITING")
     [approval] = http.get(f"{console}/api/approvals", headers=bearer).json()
     assert approval["role"] == "manager"
+    link = json.loads(wait_until(lambda: receiver.requests)[0].body)["data"]["url"]
+    assert link.startswith(f"{console}/decide/") and "greet" in http.get(link).raise_for_status().text
     http.post(f"{console}/api/approvals/{approval['id']}", json={"decision": "approve"}, headers=bearer)
     assert run.result(timeout=30) == "Hello, world"
     wait_until(lambda: states()["run hello"] == states().get("step greet") == "SUCCESS")
 
-    client.start("elsewhere", {})  # no worker here touches it
+    unserved = client.start("elsewhere", {})  # no worker here touches it
     wait_until(lambda: "run elsewhere" in states())
 
-    dev.send(signal.SIGINT)
-    assert dev.wait() == 0
+    with http.stream("GET", f"{console}/api/runs/{unserved.id}/events", headers=bearer) as following:
+        assert following.status_code == 200
+        dev.send(signal.SIGINT)
+        assert dev.wait() == 0
     assert len(dev.output().splitlines()) == 3
     assert tokens.listed(client._connection.journal) == []
 

@@ -1,7 +1,6 @@
 """The commands that run a deployment and watch it: worker, serve, dev, flower and metrics."""
 
 import gc
-import os
 import secrets
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import typer
 from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
 from ripstop.cli.options import Host, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
-from ripstop.settings import Settings
+from ripstop.settings import Settings, read_variable
 
 commands = typer.Typer()
 
@@ -155,4 +154,4 @@ def flower(
     from ripstop_workers import run_flower
 
     options = [*context.args, "--read_only"] if read_only else context.args
-    run_flower(Settings.load(), host, port, options, os.environ.get("RIPSTOP_FLOWER_PASSWORD"))
+    run_flower(Settings.load(), host, port, options, read_variable("RIPSTOP_FLOWER_PASSWORD"))

@@ -1,5 +1,6 @@
 """Serves the console and the web hook with uvicorn."""
 
+import asyncio
 import ipaddress
 import logging
 import re
@@ -91,5 +92,6 @@ def _hide_tokens(record: logging.LogRecord) -> bool:
 
 
 def _is_a_fault(record: logging.LogRecord) -> bool:
-    """An open page follows its run for ever, so cutting it off is part of any shutdown."""
-    return "timeout graceful shutdown exceeded" not in f"{record.msg} {record.exc_info and record.exc_info[1]}"
+    """A stream of events can last for days, so cutting it off is part of any shutdown."""
+    is_cancelled = record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError)
+    return not (is_cancelled or "timeout graceful shutdown exceeded" in str(record.msg))
