@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ripstop.loom.bundle import bundle_of, compile_bundle, read_bundle
-from ripstop.loom.syntax import unsupported
+from ripstop.loom.syntax import table, unsupported
 from ripstop.loom.syntax.parser import parse
 from ripstop.loom.syntax.tree import walk
 
@@ -28,6 +28,11 @@ REFUSED = {
     "probe-long-loop": {"extractor", "extract"},
     "rewind-and-retry": {"checkpoint", "rewind"},
 }
+
+
+def test_the_stored_table_is_that_of_the_grammar():
+    is_current = table.generate() == Path(table.__file__).with_suffix(".json").read_text("utf-8")
+    assert is_current, "Run: python -m ripstop.loom.syntax.table"
 
 
 def test_the_scripts_in_the_manual_parse():

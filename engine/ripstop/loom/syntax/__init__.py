@@ -1,1 +1,1 @@
-"""From Loom text to a tree: `lexer` cuts tokens, `parser` feeds them to `grammar.lark`, `builder` makes the `tree`."""
+"""From Loom text to a tree: `lexer` cuts tokens, `parser` follows `grammar.lark`, `builder` makes the `tree`."""

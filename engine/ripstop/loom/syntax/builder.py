@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from lark import Transformer
-
 from ripstop.loom.syntax import tree, values
 from ripstop.loom.syntax.clauses import Clause, gather, of_statement, seconds, whole_number
 from ripstop.loom.syntax.lexer import MAX_DIGITS, Token, at
@@ -299,5 +297,5 @@ class _Declarations:
         return Clause(parts[0], "on_change", parts[-1])
 
 
-class Builder(_Values, _Statements, _Declarations, Transformer[Any, Any]):
+class Builder(_Values, _Statements, _Declarations):
     """Each method is named after a rule or an alias in `grammar.lark`."""

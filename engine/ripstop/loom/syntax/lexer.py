@@ -57,7 +57,7 @@ class Source:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Token:
-    """`type` starts as a group of the pattern above, or the mark itself, and ends as a terminal of the grammar."""
+    """`type` is a group of the pattern above, or the mark itself."""
 
     type: str
     text: str

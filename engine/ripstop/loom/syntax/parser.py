@@ -1,18 +1,14 @@
-"""Feeds tokens to lark's LALR parser, choosing what each word is from what may come next, and goes on after errors."""
+"""Runs the LALR table over the tokens, choosing what each word is from what may come next, and goes on after errors."""
 
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
 from typing import Any
 
-from lark import Lark
-from lark.parsers.lalr_analysis import Shift
-
 from ripstop.loom.problems import Problem
-from ripstop.loom.syntax import slips, unsupported
+from ripstop.loom.syntax import slips, table, unsupported
 from ripstop.loom.syntax.builder import Builder
 from ripstop.loom.syntax.lexer import MAX_PROBLEMS, Source, Token, TooMuch, tokenize
-from ripstop.loom.syntax.tree import TopLevel, children
+from ripstop.loom.syntax.tree import TopLevel, contents
 from ripstop.loom.syntax.values import Node
 
 MAX_CHARACTERS = 1_000_000
@@ -56,27 +52,23 @@ def tidy(text: str) -> str:
 def _is_shallow(root: Node, source: Source) -> bool:
     level = [root]
     for _ in range(MAX_DEPTH):
-        if not (level := [child for node in level for child in children(node)]):
+        if not (level := [child for node in level for child in contents(node)]):
             return True
     source.report(level[0], f"This is nested more than {MAX_DEPTH} deep. Split it up.", "limit")
     return False
 
 
-@cache
-def _grammar() -> tuple[Lark, dict[str, str]]:
-    """The parser, and the terminal of each keyword and mark."""
-    text = Path(__file__).with_name("grammar.lark").read_text("utf-8")
-    lark = Lark(
-        text, parser="lalr", lexer="basic", keep_all_tokens=True, maybe_placeholders=False, transformer=Builder()
-    )
-    return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
+class _Spliced(list[Any]):
+    """The items of a repetition, which become parts of the rule around it."""
 
 
 class _Parser:
     def __init__(self, tokens: list[Token], source: Source) -> None:
-        lark, self.terminals = _grammar()
-        self.state: Any = lark.parse_interactive("").parser_state
-        self.table = self.state.parse_conf.states
+        grammar = table.load()
+        self.terminals, self.rules, self.states = grammar["terminals"], grammar["rules"], grammar["states"]
+        self.builder = Builder()
+        self.stack = [0]
+        self.values: list[Any] = [None]  # what each state on the stack was reached with
         self.tokens, self.source, self.index = tokens, source, 0
 
     def run(self) -> tuple[TopLevel, ...]:
@@ -97,26 +89,49 @@ class _Parser:
                 self._recover()
             elif terminal in unsupported.CONSTRUCTS:
                 self._refuse(terminal)
+            elif terminal == "$END":
+                self._feed(terminal, token)
+                return tuple(self.values[-1])
             else:
-                token.type = terminal
-                if terminal == "$END":
-                    return tuple(self.state.feed_token(token, True))
-                self.state.feed_token(token)
+                self._feed(terminal, token)
                 self.index += 1
+
+    def _feed(self, terminal: str, value: Any) -> None:
+        """Finishes the rules that end before this terminal, and takes it."""
+        stack, values = self.stack, self.values
+        while (action := self.states[stack[-1]][terminal]) < 0:
+            name, length, method, passes_one = self.rules[~action]
+            start = len(stack) - length
+            taken = values[start:]
+            del stack[start:], values[start:]
+            # A list grows in place, or a long one would be copied for each item.
+            parts = taken.pop(0) if taken and type(taken[0]) is _Spliced else _Spliced()
+            for part in taken:
+                parts += part if type(part) is _Spliced else (part,)
+            if method is None:
+                values.append(parts)
+            else:
+                values.append(parts[0] if passes_one and len(parts) == 1 else getattr(self.builder, method)([*parts]))
+            if name == "start":
+                return
+            stack.append(self.states[stack[-1]][name])
+        stack.append(action)
+        values.append(value)
 
     def _takes(self, terminal: str) -> bool:
         """Whether the terminal can come next. An LALR table alone says yes too often, so its reductions are tried."""
-        stack, table = self.state.state_stack, self.table
+        stack = self.stack
         height, state = len(stack), stack[-1]
-        while entry := table[state].get(terminal):
-            action, rule = entry
-            if action is Shift or rule.origin.name == "start":
+        while (action := self.states[state].get(terminal)) is not None:
+            if action >= 0:
                 return True
-            # A reduction replaces the top of the stack, so all below the top is still the real stack.
-            if not rule.expansion:
+            name, length, _, _ = self.rules[~action]
+            if name == "start":
+                return True
+            if not length:  # the only case in which more than the top differs from the real stack
                 stack = [*stack[: height - 1], state]
-            height += 1 - len(rule.expansion)
-            state = table[stack[height - 2]][rule.origin.name][1]
+            height += 1 - length
+            state = self.states[stack[height - 2]][name]
         return False
 
     def _terminal(self) -> str | None:
@@ -156,8 +171,8 @@ class _Parser:
 
     def _refuse(self, terminal: str) -> None:
         start = self.index
-        skipped = unsupported.Skipped(terminal)
-        self.state.feed_token(skipped)  # first, so that the parser can tell what begins the next thing
+        skipped = unsupported.Skipped()
+        self._feed(terminal, skipped)  # first, so that the parser can tell what begins the next thing
         self.index += 1
         self._skip(self.tokens[start].depth, in_construct=True)
         skipped.node = unsupported.refuse(self.tokens[start : self.index])
@@ -171,12 +186,12 @@ class _Parser:
         keywords = {word for word in self.terminals if word[0].isalpha()}
         self.source.report(token, slips.explain(before, token, expected, keywords))
         while not self._takes("BROKEN"):
-            self.state.state_stack.pop()
-            self.state.value_stack.pop()
+            self.stack.pop()
+            self.values.pop()
         self.source.recovering = True
-        self.state.feed_token(Token("BROKEN", "", self.source, token.line, token.column))
+        self._feed("BROKEN", None)
         self.source.recovering = False
-        self._skip(sum(isinstance(value, Token) and value.text == "{" for value in self.state.value_stack))
+        self._skip(sum(isinstance(value, Token) and value.text == "{" for value in self.values))
 
     def _skip(self, depth: int, in_construct: bool = False) -> None:
         """Moves to the end of the block at this depth, or to the start of the next thing in it."""

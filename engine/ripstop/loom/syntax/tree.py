@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal
 
 from ripstop.loom.syntax.values import (
@@ -307,10 +308,20 @@ class Decision(Node):
 TopLevel = Import | Option | Declaration | Workflow | Measure | Ladder | Decision | Unsupported
 
 
+def contents(node: Node) -> list[Node]:
+    """The nodes directly inside one, in no particular order."""
+    found: list[Node] = []
+    for value in vars(node).values():
+        if isinstance(value, Node):
+            found.append(value)
+        elif type(value) is tuple:
+            found += value
+    return found
+
+
 def children(node: Node) -> list[Node]:
     """The nodes directly inside one, in written order."""
-    parts = (part for value in vars(node).values() for part in (value if isinstance(value, tuple) else (value,)))
-    return sorted((part for part in parts if isinstance(part, Node)), key=lambda part: (part.line, part.column))
+    return sorted(contents(node), key=attrgetter("line", "column"))
 
 
 def walk(*roots: Node) -> Iterator[Node]:

@@ -40,7 +40,6 @@ _INSTEAD = {
 class Skipped:
     """Stands in the parser for all the tokens of one such construct."""
 
-    type: str
     node: Unsupported | None = None
 
 
