@@ -14,6 +14,7 @@ from ripstop.kernel.records import Kind, error_line
 from ripstop.web.console import conversation, fields
 
 IN_A_LIST, ALONE = 5, 100  # how many steps of the conversation a card has
+_LONGEST_IN_A_LIST = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Card:
     fields: list[fields.Field]
     conversation: list[conversation.Line]
     skips: bool
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it needs a page of its own. Nobody may approve arguments that are cut short."""
+        return len(codec.dumps([self.approval.arguments, self.approval.question])) > _LONGEST_IN_A_LIST
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ class Line(NamedTuple):
     """What a step said. A tool's line has its `arguments`, with any edit, and its `outcome` if that is no result."""
 
     speaker: Literal["task", "model", "tool"]
-    step: str
     name: str
     said: Any
     arguments: dict[str, Any] | None = None
@@ -24,14 +23,14 @@ def lines(steps: Iterable[Row]) -> Iterator[Line]:
         done = step.status == StepStatus.SUCCEEDED
         if step.kind == Kind.AGENT and done:
             task = codec.loads(step.result).get("task") or codec.loads(step.input).get("prompt")
-            yield Line("task", step.key, "Task", task)
+            yield Line("task", "Task", task)
         elif step.kind == Kind.MODEL and done:
-            reply = codec.loads(step.result)
-            if said := reply["message"].get("content"):
-                yield Line("model", step.key, reply["model"], said)
+            match codec.loads(step.result):
+                case {"message": {"content": said}, "model": model} if said:
+                    yield Line("model", model, said)
         elif step.kind == Kind.TOOL:
             said = codec.loads(step.result) if done else error_line(step.error) or ""
-            yield Line("tool", step.key, step.name, said, arguments_used(step), None if done else step.status)
+            yield Line("tool", step.name, said, arguments_used(step), None if done else step.status)
 
 
 def arguments_used(step: Row) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def log_out(request: Request, _: ViewersForm) -> Response:
 def _form(request: Request, status: int, asked: str, problem: str | None) -> Response:
     visit = request.cookies.get(_VISIT) or secrets.token_urlsafe()
     response = page(request, "login", status, csrf=proof_of(visit), next=asked, problem=problem)
-    if _VISIT not in request.cookies:
+    if visit != request.cookies.get(_VISIT):
         _set_cookie(request, response, _VISIT, visit, None)
     if status == 401:
         response.headers["WWW-Authenticate"] = 'Cookie realm="ripstop"'

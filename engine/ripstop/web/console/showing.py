@@ -4,30 +4,31 @@ import json
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from itertools import groupby
 from typing import Any
 
 from markupsafe import Markup, escape
 
 from ripstop.visibility import visible
 
-LAYOUT = "\n\t"
-_UNUSUAL = re.compile(r"([^ -~\n\t]+)")
+_UNUSUAL = re.compile(r"[^ -~\n\t]+")
 
 
 def text(value: Any, most: int | None = None) -> Markup:
     """Text from anyone, with each hidden character as a marked escape. Past `most` characters it is cut, saying so."""
     whole = str(value)
-    parts = []
-    for n, part in enumerate(_UNUSUAL.split(whole[:most])):
-        if n % 2 == 0 or visible(part) == part:
-            parts.append(escape(part))
-            continue
-        for character in part:
-            shown = visible(character)
-            parts.append(shown if shown == character else Markup('<mark title="Hidden character">%s</mark>') % shown)
+    shown = _UNUSUAL.sub(_marked, str(escape(whole[:most])))
     if most is not None and len(whole) > most:
-        parts.append(Markup('<span class="quiet"> … %s more characters</span>') % f"{len(whole) - most:,}")
-    return Markup().join(parts)
+        shown += f'<span class="quiet"> … {len(whole) - most:,} more characters</span>'
+    return Markup(shown)
+
+
+def _marked(unusual: re.Match[str]) -> str:
+    """It holds no printable ASCII, and so nothing that HTML would read."""
+    if visible(unusual[0]) == unusual[0]:
+        return unusual[0]
+    runs = groupby(unusual[0], lambda character: visible(character) != character)
+    return "".join(f"<mark>{visible(''.join(run))}</mark>" if hidden else "".join(run) for hidden, run in runs)
 
 
 def as_json(value: Any) -> str:
@@ -51,7 +52,7 @@ def hides(value: Any) -> bool:
         return any(hides(name) or hides(item) for name, item in value.items())
     if isinstance(value, list):
         return any(map(hides, value))
-    return isinstance(value, str) and visible(value, keep=LAYOUT) != value
+    return isinstance(value, str) and visible(value, keep="\n\t") != value
 
 
 def span(seconds: float) -> str:
