@@ -110,7 +110,7 @@ class Cluster:
                 sim.scheduler.spawn(self._network, "message", partial(self._arrive, hint), delay)
         return True
 
-    def announce(self, notice):
+    def announce(self, bulletin):
         """Nobody listens: simulated people look at the journal."""
 
     def _arrive(self, hint):

@@ -27,7 +27,7 @@ class ScriptedRuntime:
     def steps(self):
         return [step for step, _, _ in self.begun]
 
-    def waiting_notices(self):
+    def waiting_bulletins(self):
         return self.waiting
 
     def start(self, pool):

@@ -5,7 +5,7 @@ import urllib.request
 import pytest
 
 from ripstop.errors import UsageError
-from ripstop.runtime.dispatch import Hint, Notice
+from ripstop.runtime.dispatch import Bulletin, Hint
 from ripstop_workers import connect, run_flower
 from ripstop_workers.events import run_row_id
 from tests.support.waiting import wait_until
@@ -21,7 +21,7 @@ run_flower(Settings("", sys.argv[1]), port=0)
 @pytest.mark.parametrize("settings", ["redis"], indirect=True)
 def test_a_flower_that_comes_late_shows_waiting_runs_and_new_steps(settings, start_worker, processes, redis):
     worker = start_worker()
-    worker.waiting = [Notice("run-1", "ticket", "paused", "approval of refund")]
+    worker.waiting = [Bulletin("run-1", "ticket", "paused", "approval of refund")]
     flower = processes.python("-c", FLOWER, settings.broker_url, env={"FLOWER_UNAUTHENTICATED_API": "true"})
     address = flower.wait_for("ready").split()[-1]
     assert address.startswith("http://127.0.0.1:")
@@ -40,13 +40,13 @@ def test_a_flower_that_comes_late_shows_waiting_runs_and_new_steps(settings, sta
         Hint("run-1", "model#1", "model", "openai/gpt-5", "default"),
     ]
     wait_until(lambda: connect(settings).publish(hints))
-    connect(settings).announce(Notice("run-1", "ticket", "succeeded"))
+    connect(settings).announce(Bulletin("run-1", "ticket", "succeeded"))
     wait_until(lambda: [row["state"] for row in rows("run-1").values()] == ["SUCCESS"] * 3)
     assert set(rows("run-1")) == {"run ticket", "advance ticket", "model openai/gpt-5"}
     assert rows("run-1")["advance ticket"]["parent_id"] == run_row_id("run-1")
 
     redis.stop()
-    worker.waiting = [Notice("run-3", "ticket", "in_doubt", "outcome of refund")]
+    worker.waiting = [Bulletin("run-3", "ticket", "in_doubt", "outcome of refund")]
     redis.start()
     assert wait_until(lambda: rows("run-3"))["run ticket"]["state"] == "WAITING"
     assert flower.terminate() == 0

@@ -7,7 +7,7 @@ import celery
 import pytest
 from celery._state import task_join_will_block
 
-from ripstop.runtime.dispatch import Hint, Job, Notice, Report
+from ripstop.runtime.dispatch import Bulletin, Hint, Job, Report
 from ripstop_workers import connect
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.events import run_row_id
@@ -74,10 +74,10 @@ def test_a_runs_row_follows_its_status_and_hides_secrets(settings, monitor, star
     start_worker()
     publish(settings, hint("first"))
     for status, state in [("paused", "WAITING"), ("running", "RUNNING"), ("stuck", "WAITING"), ("failed", "FAILURE")]:
-        notice = Notice("run-1", "ticket", status, "very-secret-value")
+        bulletin = Bulletin("run-1", "ticket", status, "very-secret-value")
 
-        def shown(notice=notice, state=state):
-            connect(settings).announce(notice)
+        def shown(bulletin=bulletin, state=state):
+            connect(settings).announce(bulletin)
             return (row := monitor.tasks.get(run_row_id("run-1"))) and row.state == state and row
 
         assert wait_until(shown).result == f"{status}: ***"
@@ -195,16 +195,16 @@ def test_another_process_wakes_a_listener_also_after_a_restart(settings, redis, 
         wait_until(lambda: client.pubsub_channels("ripstop.*"))
     code = f"""
 import os, sys
-from ripstop.runtime.dispatch import Notice
+from ripstop.runtime.dispatch import Bulletin
 from ripstop.settings import Settings
 from ripstop_workers import connect
 broker = connect(Settings("", {settings.broker_url!r}))
-broker.announce(Notice("busy", "ticket", "running"))
+broker.announce(Bulletin("busy", "ticket", "running"))
 if os.fork():
     os.wait()
-    broker.announce(Notice("parent", "ticket", "succeeded"))
+    broker.announce(Bulletin("parent", "ticket", "succeeded"))
 else:
-    broker.announce(Notice("child", "ticket", "paused"))
+    broker.announce(Bulletin("child", "ticket", "paused"))
 """
     assert processes.python("-c", code).wait() == 0
     wait_until(lambda: woken == ["child", "parent"])

@@ -13,7 +13,7 @@ from typing import Any
 from celery.events import get_exchange
 
 from ripstop.kernel.records import ENDED, NEEDS_PERSON
-from ripstop.runtime.dispatch import Hint, Notice
+from ripstop.runtime.dispatch import Bulletin, Hint
 from ripstop.runtime.relay import Relay
 from ripstop.settings import Settings
 from ripstop_workers import events, messages
@@ -51,11 +51,11 @@ class CeleryBroker:
     def publish(self, hints: Sequence[Hint]) -> bool:
         return not hints or self._hints.send(hints)
 
-    def announce(self, notice: Notice) -> None:
-        event = events.run_changed(self.hostname, notice)
-        if notice.status in _WAKING:
-            event["wakes"] = notice.run
-            self._wake(notice.run)
+    def announce(self, bulletin: Bulletin) -> None:
+        event = events.run_changed(self.hostname, bulletin)
+        if bulletin.status in _WAKING:
+            event["wakes"] = bulletin.run
+            self._wake(bulletin.run)
         self.emit([event], urgent=True)  # a late one could overwrite what another process has announced since
 
     def listen(self, callback: Callable[[str], None]) -> None:

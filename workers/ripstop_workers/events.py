@@ -12,7 +12,7 @@ from celery.utils.time import utcoffset
 
 from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
-from ripstop.runtime.dispatch import Hint, Notice, Report
+from ripstop.runtime.dispatch import Bulletin, Hint, Report
 
 Event = dict[str, Any]
 
@@ -58,12 +58,14 @@ def job_ended(hostname: str, task_id: str, report: Report, runtime: float) -> Ev
     return event("task-succeeded", hostname, uuid=task_id, result=report.outcome, runtime=runtime)
 
 
-def run_changed(hostname: str, notice: Notice) -> Event:
+def run_changed(hostname: str, bulletin: Bulletin) -> Event:
     """The run's whole row, since Flower may have missed every earlier event. It is dated by its last change."""
-    type = _RUN_EVENT_TYPES.get(notice.status, "task-running")
-    words = f"{notice.status}: {redact(notice.reason)[:_LONGEST_REASON]}" if notice.reason else f"{notice.status}"
-    row = run_row_id(notice.run)
-    fields = {"name": f"run {notice.workflow}", "args": "()", "kwargs": repr({"run": notice.run}), "root_id": row}
+    type = _RUN_EVENT_TYPES.get(bulletin.status, "task-running")
+    words = (
+        f"{bulletin.status}: {redact(bulletin.reason)[:_LONGEST_REASON]}" if bulletin.reason else f"{bulletin.status}"
+    )
+    row = run_row_id(bulletin.run)
+    fields = {"name": f"run {bulletin.workflow}", "args": "()", "kwargs": repr({"run": bulletin.run}), "root_id": row}
     if type == "task-sent":  # Flower keeps the fields of a late event, so this one must not describe the state
         return event(type, hostname, uuid=row, received=time.time(), **fields)
     exception = words if type == "task-failed" else None

@@ -25,9 +25,9 @@ def mirror_runs(settings: Settings, rows: Mapping[str, Any], stopped: threading.
     while not stopped.wait(_LOOK_EVERY):
         try:
             journal = journal_with_broker(open_database(settings.database_url), settings, broker, patient=False)
-            runs = newest.notices(journal, _MOST_RUNS)
+            runs = newest.bulletins(journal, _MOST_RUNS)
             if changed := [run for run in runs if _shown_status(rows.get(events.run_row_id(run.run))) != run.status]:
-                with_reason = {notice.run: notice for notice in due.waiting_notices(journal, _MOST_RUNS)}
+                with_reason = {bulletin.run: bulletin for bulletin in due.waiting_bulletins(journal, _MOST_RUNS)}
                 broker.emit([events.run_changed(broker.hostname, with_reason.get(run.run, run)) for run in changed])
         except Exception as error:
             log.debug("Could not read the newest runs: %r", error)

@@ -10,7 +10,7 @@ from typing import Protocol
 from celery.utils.sysinfo import load_average
 from celery.worker.state import SOFTWARE_INFO
 
-from ripstop.runtime.dispatch import Hint, Job, Notice, Pool, Report
+from ripstop.runtime.dispatch import Bulletin, Hint, Job, Pool, Report
 from ripstop_workers import events
 from ripstop_workers.brokers import CLIENTS, CeleryBroker
 from ripstop_workers.celery_app import CeleryApp
@@ -34,7 +34,7 @@ class Runtime(Protocol):
     def work(self, job: Job, /) -> Report: ...
     def begin_drain(self) -> None: ...
     def stop(self) -> None: ...
-    def waiting_notices(self) -> Iterable[Notice]: ...
+    def waiting_bulletins(self) -> Iterable[Bulletin]: ...
 
 
 class Node:
@@ -128,8 +128,10 @@ class Node:
     def _announce_waiting_runs(self) -> None:
         """Events are not stored, so a Flower that came later, or lost Redis, knows nothing of these runs."""
         try:
-            notices = self._runtime.waiting_notices()
-            self._broker.emit([events.run_changed(self._celery.hostname, notice) for notice in notices], urgent=True)
+            bulletins = self._runtime.waiting_bulletins()
+            self._broker.emit(
+                [events.run_changed(self._celery.hostname, bulletin) for bulletin in bulletins], urgent=True
+            )
         except Exception as error:
             log.debug("Could not read the waiting runs: %r", error)
             self._plan_announcement()

@@ -5,7 +5,7 @@ from typing import Any
 from ripstop.errors import NotFound
 from ripstop.journal import channels, children, draws, group_commit, issuing, limits, runs, signals, steps, withdrawals
 from ripstop.journal.issuing import HandOver, NewStep
-from ripstop.journal.records import Notice, Position, Stored
+from ripstop.journal.records import Bulletin, Position, Stored
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
@@ -116,7 +116,7 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     elif _may_be_unstuck(at, advance) or held:
         runs.refresh_status(tx, run, advance.status)
     elif run.status != at.status:
-        tx.news.notices.append(Notice(run.id, run.workflow, run.status))
+        tx.news.bulletins.append(Bulletin(run.id, run.workflow, run.status))
     return Stored(run.status, run.settled, issuing.send_off(tx, run.id, live))
 
 

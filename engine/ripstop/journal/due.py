@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.journal import children, ciphers, draws, outcomes, runs, steps, ticks
-from ripstop.journal.records import Hint, Notice
+from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 from ripstop.kernel.records import StepStatus
 
@@ -134,7 +134,7 @@ def with_unserved_step(tx: Transaction, served: Served, after: float) -> list[Ro
 
 
 @query
-def waiting_notices(tx: Transaction, limit: int) -> list[Notice]:
+def waiting_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
     """The newest runs that wait for a person."""
     rows = tx.all(
         """SELECT id, workflow, steps.status, kind, name
@@ -143,5 +143,7 @@ def waiting_notices(tx: Transaction, limit: int) -> list[Notice]:
         limit=limit,
     )
     stuck = tx.all("SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
-    notices = {row.id: Notice(row.id, row.workflow, *runs.waits_for(row.status, row.kind, row.name)) for row in rows}
-    return list((notices | {row.id: runs.stuck_notice(row) for row in stuck}).values())
+    bulletins = {
+        row.id: Bulletin(row.id, row.workflow, *runs.waits_for(row.status, row.kind, row.name)) for row in rows
+    }
+    return list((bulletins | {row.id: runs.stuck_bulletin(row) for row in stuck}).values())

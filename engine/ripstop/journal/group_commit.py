@@ -13,7 +13,7 @@ from typing import Any
 from ripstop.journal import channels, issuing, steps
 from ripstop.journal.ciphers import HAS_EVERY_KEY
 from ripstop.journal.issuing import COLUMNS, HandOver
-from ripstop.journal.records import Claim, Hint, Notice, Position, Settled, Stored, Succeeded
+from ripstop.journal.records import Bulletin, Claim, Hint, Position, Settled, Stored, Succeeded
 from ripstop.journal.sharing import shared
 from ripstop.journal.transactions import Transaction
 from ripstop.kernel import codec
@@ -115,7 +115,7 @@ def store(tx: Transaction, advances: list[tuple[Position, Advance, HandOver | No
     for row in applied:
         at = advances[row.n][0]
         if row.status != at.status:
-            tx.news.notices.append(Notice(at.id, row.workflow, row.status))
+            tx.news.bulletins.append(Bulletin(at.id, row.workflow, row.status))
         stored[row.n] = Stored(row.status, row.settled, issuing.send_off(tx, at.id, new[row.n]))
     return stored
 

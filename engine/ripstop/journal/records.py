@@ -18,7 +18,7 @@ class Hint(NamedTuple):
     suspect: bool = False  # it was running in two crashes, and may be what caused them
 
 
-class Notice(NamedTuple):
+class Bulletin(NamedTuple):
     """Says that a run has a new status. `reason` names what it waits for, such as "approval of refund"."""
 
     run: str
@@ -32,7 +32,7 @@ class News:
     """What to tell others once a transaction has committed."""
 
     hints: list[Hint] = field(default_factory=list)
-    notices: list[Notice] = field(default_factory=list)
+    bulletins: list[Bulletin] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

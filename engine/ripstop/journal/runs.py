@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal import channels, entries
-from ripstop.journal.records import Hint, Notice
+from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatus, StepStatus, error_text
@@ -94,7 +94,7 @@ def end(tx: Transaction, run: Row, ending: Ending) -> None:
     ended = tx.one(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
     if ended.has_channels and run.parent_id is None:  # a child's end is news for its parent alone
         channels.notify(tx, run, run.status)
-    tx.news.notices.append(Notice(run.id, run.workflow, run.status))
+    tx.news.bulletins.append(Bulletin(run.id, run.workflow, run.status))
     if run.parent_id is not None:  # this locks the parent's step, but not the parent
         tx.run(
             "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL",
@@ -130,7 +130,7 @@ def refresh_status(tx: Transaction, run: Row, otherwise: RunStatus = RunStatus.R
     if status != run.status:
         run.status = status
         tx.run("UPDATE ripstop_runs SET status = :status WHERE id = :id", id=run.id, status=status.value)
-    tx.news.notices.append(Notice(run.id, run.workflow, status.value, reason))
+    tx.news.bulletins.append(Bulletin(run.id, run.workflow, status.value, reason))
 
 
 def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
@@ -142,8 +142,8 @@ def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
     return RunStatus.PAUSED, "an answer" if kind == Kind.QUESTION else f"approval of {name}"
 
 
-def stuck_notice(run: Row) -> Notice:
-    return Notice(run.id, run.workflow, RunStatus.STUCK.value, "code that matches its journal")
+def stuck_bulletin(run: Row) -> Bulletin:
+    return Bulletin(run.id, run.workflow, RunStatus.STUCK.value, "code that matches its journal")
 
 
 @transaction
@@ -160,7 +160,7 @@ def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool
         error=error_text("Stuck", explanation),
     )
     if run.status != RunStatus.STUCK:
-        tx.news.notices.append(stuck_notice(run))
+        tx.news.bulletins.append(stuck_bulletin(run))
         channels.notify(tx, run, RunStatus.STUCK.value)
     return bool(run.status != RunStatus.STUCK)
 

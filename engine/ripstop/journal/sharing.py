@@ -86,6 +86,6 @@ class _Trip(Generic[T, R]):
             if not (journal.is_outage(error) or isinstance(error, MissingKey)):
                 log.warning("A shared %s failed, so each is tried alone: %s", self._body.__name__, type(error).__name__)
             return {}
-        if tx.news.hints or tx.news.notices:
+        if tx.news.hints or tx.news.bulletins:
             journal.tell(tx.news)
         return results

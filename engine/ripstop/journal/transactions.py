@@ -67,7 +67,7 @@ class Journal:
                 result = work(tx)
                 if atomic:
                     connection.commit()
-        if tx.news.hints or tx.news.notices:
+        if tx.news.hints or tx.news.bulletins:
             self.tell(tx.news)
         return result
 

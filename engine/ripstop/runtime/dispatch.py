@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ripstop.journal.records import Claim, Hint, Notice
+from ripstop.journal.records import Bulletin, Claim, Hint
 from ripstop.runtime.relay import Relay
 
-__all__ = ["Broker", "Hint", "Job", "Notice", "Pool", "Report"]
+__all__ = ["Broker", "Bulletin", "Hint", "Job", "Pool", "Report"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,14 +33,14 @@ class Report:
 
 
 class Broker(Protocol):
-    """Carries hints and notices between processes. Either may be lost or doubled, and no method raises."""
+    """Carries hints and bulletins between processes. Either may be lost or doubled, and no method raises."""
 
     relay: Relay
 
     def publish(self, hints: Sequence[Hint]) -> bool:
         """Send each hint to its queue. False, within about a second, if they may not have arrived."""
 
-    def announce(self, notice: Notice) -> None:
+    def announce(self, bulletin: Bulletin) -> None:
         """Tell Flower and waiting clients that a run changed. Never blocks."""
 
     def listen(self, callback: Callable[[str], None]) -> None:

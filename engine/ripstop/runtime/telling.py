@@ -16,8 +16,8 @@ def journal_with_broker(database: Database, settings: Settings, broker: Broker, 
     """A `patient` journal waits out an outage of the database, however long."""
 
     def tell(news: News) -> None:
-        for notice in news.notices:
-            broker.announce(notice)
+        for bulletin in news.bulletins:
+            broker.announce(bulletin)
         if news.hints and not broker.publish(news.hints) and journal.grace:
             with suppress(DatabaseUnavailable):  # the work is committed; it only starts a little later
                 claims.leave_to_sweepers(journal, news.hints)

@@ -47,14 +47,14 @@ def trace_endings(journal: Journal) -> None:
 
     def tell_and_trace(news: News) -> None:
         tell(news)
-        for notice in news.notices:
-            if notice.status in ENDED and (provider := _provider()) is not None:
+        for bulletin in news.bulletins:
+            if bulletin.status in ENDED and (provider := _provider()) is not None:
                 from ripstop.runtime import spans
 
                 try:
-                    spans.send_run(provider, journal, notice.run)
+                    spans.send_run(provider, journal, bulletin.run)
                 except Exception as error:  # the run has ended, whatever becomes of its span
-                    log.warning("Could not trace run %r: %s", notice.run, redact(repr(error)))
+                    log.warning("Could not trace run %r: %s", bulletin.run, redact(repr(error)))
 
     journal.tell = tell_and_trace
 

@@ -25,7 +25,7 @@ from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
 from ripstop.runtime.chores import check_keys
 from ripstop.runtime.couriers import Couriers
-from ripstop.runtime.dispatch import Broker, Job, Notice, Pool, Report
+from ripstop.runtime.dispatch import Broker, Bulletin, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.performer import perform
 from ripstop.runtime.sweeper import Sweeper
@@ -33,7 +33,7 @@ from ripstop.runtime.telling import journal_with_broker
 from ripstop.settings import Settings
 
 _LONGEST_STREAK = 0.5  # seconds that one run keeps a slot through hand-overs while no other slot is free
-_MOST_NOTICES = 1000
+_MOST_BULLETINS = 1000
 _OUTCOME_WORDS = {Succeeded: "succeeded", Failed: "failed", Unknown: "in doubt", NotStarted: "not started"}
 log = logging.getLogger("ripstop.worker")
 
@@ -170,8 +170,8 @@ class Worker:
             self._pool.abandon(f"{stuck} of {self._pool.slots} slots are stuck in calls long past their deadlines")
         return self.heartbeat.interval
 
-    def waiting_notices(self) -> Iterable[Notice]:
-        return due.waiting_notices(self.journal, _MOST_NOTICES)
+    def waiting_bulletins(self) -> Iterable[Bulletin]:
+        return due.waiting_bulletins(self.journal, _MOST_BULLETINS)
 
     def begin_drain(self) -> None:
         """Start nothing more. Leases are renewed until `stop`."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.workflows import Registry
-from ripstop.runtime.dispatch import Hint, Job, Notice
+from ripstop.runtime.dispatch import Bulletin, Hint, Job
 from ripstop.runtime.relay import Relay
 from ripstop.runtime.worker import Worker
 
@@ -33,7 +33,7 @@ class JobQueue:
     def free_slots(self) -> int:
         return self.slots - len(self.jobs)
 
-    def announce(self, notice: Notice) -> None:
+    def announce(self, bulletin: Bulletin) -> None:
         """Nobody waits in another thread."""
 
     def listen(self, callback: Callable[[str], None]) -> None:
