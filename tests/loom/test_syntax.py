@@ -137,6 +137,7 @@ def test_walk_goes_in_written_order():
         ("run T() retry 1.5", 15, "whole number"),
         ("sleep 5kb", 7, "length of time"),
         ("set a.b = 1", 5, "dot"),
+        ('note "caf\u00e9" set caf\u00e9 = 1', 20, "ASCII letters"),
         ("\x1b", 1, "U+001B"),
     ],
 )
@@ -152,6 +153,11 @@ def test_a_slip_is_named_once_and_parsing_goes_on(line, column, says):
 def test_errors_in_several_declarations_are_all_reported():
     text = 'agnet A { }\nagent B {\n  model = "m"\n  x: 1\n}\n}\nmeasure m(c) = a && b\nworkflow W { note }'
     assert [line for line, _, _ in places(text)] == [1, 3, 6, 7, 8]
+
+
+@pytest.mark.parametrize("next_text", ["Role", "# Role", "{role}", "<role>", ""])
+def test_an_unclosed_text_is_blamed_on_its_own_line(next_text):
+    assert places(f'agent A {{\n  model: "m\n  system: "{next_text}"\n}}') == [(2, 10, "syntax")]
 
 
 def test_an_unclosed_brace_is_found_by_its_indentation():

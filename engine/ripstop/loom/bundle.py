@@ -189,7 +189,7 @@ class _Reader:
         except UnicodeError:
             why = "it is not UTF-8 text. Save it as UTF-8."
         except OSError as error:
-            why = f"{error.strerror or error}.".lower()
+            why = f"{error.strerror.lower() if error.strerror else error}."
         else:
             if len(text) <= self._room:
                 self._room -= len(text)
@@ -207,7 +207,7 @@ class _Reader:
         if not os.path.isfile(path):
             raise OSError("it is not a file")
         if "\0" in (text := Path(path).read_text("utf-8")):
-            raise UnicodeError
+            raise OSError("it has a null character in it. Remove that, and save it as UTF-8")
         return text
 
     def read_prompt(self, reference: str) -> None:

@@ -29,7 +29,7 @@ _TOKEN = re.compile(
     | (?P<END>\Z))""",
     re.VERBOSE,
 )
-_INSIDE_TEXT = re.compile(r"(?!to\b)[\w{$]")
+_AFTER_TEXT = re.compile(r"[\s)\]},;:+]|->|//|to\b|\Z")
 
 
 class Position(TypedDict):
@@ -51,7 +51,8 @@ class Source:
     recovering: bool = False
 
     def report(self, place: Place, message: str, code: str = "syntax") -> None:
-        if not self.recovering:  # what is missing from a statement that an error cut short is no second error
+        # What is missing from a statement that an error cut short is no second error.
+        if not self.recovering and (len(self.problems) < MAX_PROBLEMS or code == "limit"):
             self.problems.append(Problem.at(place, code, message))
 
 
@@ -91,7 +92,7 @@ def tokenize(text: str, source: Source) -> list[Token]:
             line, line_start = line + breaks, text.rfind("\n", seen, start) + 1
         starts_line = not tokens or text.find("\n", offset, start) >= 0
         word, column = match[kind], start - line_start + 1
-        if kind == "STRING" and "\n" in word and _INSIDE_TEXT.match(text, end):
+        if kind == "STRING" and "\n" in word and not _AFTER_TEXT.match(text, end):
             # Its closing quote really opens the next text, so its own is missing.
             kind, word = "UNCLOSED", word.partition("\n")[0]
         if starts_line:

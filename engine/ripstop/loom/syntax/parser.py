@@ -107,7 +107,7 @@ class _Parser:
             # A list grows in place, or a long one would be copied for each item.
             parts = taken.pop(0) if taken and type(taken[0]) is _Spliced else _Spliced()
             for part in taken:
-                parts += part if type(part) is _Spliced else (part,)
+                parts.extend(part if type(part) is _Spliced else (part,))
             if method is None:
                 values.append(parts)
             else:

@@ -63,6 +63,8 @@ def _known_slip(before: Sequence[Token], token: Token, expected: Collection[str]
         return "A condition goes in parentheses."
     if (previous, token.text) in (("enum", "["), ("list", "<")):
         return "A schema stands only after `output_schema:` or `expecting`. Check the spelling of that word."
+    if token.type == "STRAY" and token.text.isalpha():
+        return "A name has only ASCII letters, digits and `_`. Other text goes in double quotes."
     if token.text == "}" and token.depth == 0:
         return "This `}` closes nothing."
     if token.text in ("-", "/", ".", ":") and "output_schema" in expected and not token.starts_line:
