@@ -18,7 +18,8 @@ CHECKS = "not_a_server_error,ignored_auth,status_code_conformance,content_type_c
 
 def known_values(desk: Desk) -> dict[str, list[str]]:
     """Random ids would only ever reach a 404."""
-    paused = [desk.pause(name) for name in ("main", "hostile", "survey", "doubt", "hurried") * 4]
+    # Not "hostile": schemathesis itself fails on a response with a lone surrogate.
+    paused = [desk.pause(name) for name in ("main", "survey", "doubt", "hurried") * 4]
     return {
         "runs": [run.id for run, _ in paused],
         "approvals": [path.rpartition("/")[2] for _, path in paused],

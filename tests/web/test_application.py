@@ -144,3 +144,5 @@ def test_search_finds_ids_workflows_and_labels(database_url):
     for search, found in (("CAFé", ["Café-1"]), (" PAY ", ["b", "Café-1"]), ("81", ["c"]), ("8", []), ("_", [])):
         assert [run.id for run in client.runs(search=search)] == found
     assert [run.id for run in client.runs(search="pay", after="b")] == ["Café-1"]
+    assert [run.id for run in client.runs(search="c", limit=1)] == ["c"]
+    assert [run.id for run in client.runs(search="a", limit=2)] == ["c", "b"]

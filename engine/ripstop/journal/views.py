@@ -80,21 +80,30 @@ def runs(
             and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
         )
     if search is not None:
-        selection = selection.where(id.in_(_found(journal, selection.with_only_columns(id), search)))
+        selection = selection.where(id.in_(_found(journal, selection, search, limit)))
     return _all(journal, selection)
 
 
-def _found(journal: Journal, page: Any, search: str) -> list[str]:
+def _found(journal: Journal, page: Any, search: str, limit: int) -> list[str]:
     """A page of ids for each way to match. Apart, each reads only an index; joined by OR, they read every run."""
     id = col(RunRow.id)
     if journal.database.is_sqlite:
         place = func.instr(func.lower(id), func.lower(search))
     else:  # a locale's rules of case are slow
         place = func.strpos(func.lower(id.collate("C")), func.lower(literal(search).collate("C")))
-    ways = [place > 0, id.in_(select(LabelRow.run_id).where(LabelRow.value == search))]
-    if workflows := [name for name in _workflows(journal) if search.casefold() in name.casefold()]:
-        ways.append(col(RunRow.workflow).in_(workflows))
-    return read(journal, lambda session: [each for way in ways for each in session.scalars(page.where(way))])
+    workflows = [name for name in _workflows(journal) if search.casefold() in name.casefold()]
+    ways = [col(RunRow.workflow).in_(workflows)] if workflows else []
+    ways += [id.in_(select(LabelRow.run_id).where(LabelRow.value == search)), place > 0]
+    page, found = page.with_only_columns(id, col(RunRow.created_at)), []
+    for way in ways:
+        found += (rows := _rows(journal, page.where(way)))
+        if len(rows) == limit:  # nothing older can be on the page
+            page = page.where(RunRow.created_at >= rows[-1].created_at)
+    return [row.id for row in found]
+
+
+def _rows(journal: Journal, selection: Any) -> list[Any]:
+    return read(journal, lambda session: list(session.connection().execute(selection)))
 
 
 @query
