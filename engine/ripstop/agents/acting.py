@@ -54,24 +54,16 @@ class Actions:
     def _start(self, tool: Tool, arguments: Arguments) -> tuple[asyncio.Future[Any], bool]:
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
-        if tool["effect"] == "read" or tool.get("repeatable") or tool["name"] in self._spec["repeatable"]:
-            return self._issue(tool, arguments), False
+        if tool["effect"] == "read" or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]:
+            return call_tool(self._ctx, self._speaker, tool, arguments), False
         if earlier := self._effects.earlier(tool, arguments):
             return earlier, True
-        if (future := self._issue(tool, arguments)).has_effect:  # one tool may both read and write, as HTTP does
+        if (
+            future := call_tool(self._ctx, self._speaker, tool, arguments)
+        ).has_effect:  # one tool may both read and write, as HTTP does
             self._effects.add(tool, arguments, future)
             self._started.append((tool, arguments, future))
         return future, False
-
-    def _issue(self, tool: Tool, arguments: Arguments) -> StepFuture:
-        try:
-            command = self._speaker.toolbox.command(tool, arguments, self._ctx._execution.start)
-        except InvalidValue as error:
-            # A deploy may have removed or changed the tool since. On replay this stands in for the stored
-            # step, whose outcome is used; otherwise it fails, and the model is told why.
-            stand_in = self._speaker.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
-            command = command_for(self._ctx, stand_in, {"reason": str(error)})
-        return issue(self._ctx, command, compared=arguments)
 
     async def _delegate(self, tool: Tool, prompt: Any) -> tuple[Observation, Any]:
         name = tool["origin"]
@@ -99,3 +91,19 @@ class Actions:
         if repeated:
             observation["note"] = f"{REPEATED}\n{observation.get('note', '')}".strip()
         return observation
+
+
+def call_tool(ctx: Context, speaker: Speaker, tool: Tool, arguments: Arguments) -> StepFuture:
+    try:
+        command = speaker.toolbox.command(tool, arguments, ctx._execution.start)
+    except InvalidValue as error:
+        # A deploy may have removed or changed the tool since. On replay this stands in for the stored
+        # step, whose outcome is used; otherwise it fails, and the model is told why.
+        stand_in = speaker.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
+        command = command_for(ctx, stand_in, {"reason": str(error)})
+    return issue(ctx, command, compared=arguments)
+
+
+def _may_repeat(tool: Tool, arguments: Arguments) -> bool:
+    when = tool.get("repeatable", False)
+    return when if isinstance(when, bool) else all(arguments.get(name) == value for name, value in when.items())

@@ -2,23 +2,19 @@
 
 import inspect
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any, Unpack
 
 from ripstop.agents.conversation import Conversation
-from ripstop.agents.options import DEFAULT_MAX_OBSERVATION_CHARS, DEFAULT_MAX_TURNS, AgentOptions, check_options
+from ripstop.agents.options import AgentOptions, check_options
 from ripstop.agents.output import Output
 from ripstop.agents.parts import Parts
+from ripstop.agents.pinning import describe_models, pin
 from ripstop.agents.records import Spec
 from ripstop.agents.steps import AgentSteps, Speaker
 from ripstop.agents.toolbox import Delegate, Toolbox
-from ripstop.errors import UsageError, suggestion
-from ripstop.guards import Guard
 from ripstop.kernel.context import Context
 from ripstop.kernel.names import check_name
 from ripstop.kernel.workflows import Registry, Workflow
-from ripstop.models.providers import ModelInfo, choose_model, describe
-from ripstop.tools.source import Tool
 from ripstop.transforms import as_function
 
 
@@ -30,7 +26,6 @@ class Agent(Workflow[Any]):
         self.name, self._options = name, options
         self.model = options.get("model")
         self.instructions = inspect.cleandoc(options.get("instructions", ""))
-        self._guard = options.get("guard") or Guard()
         tools = list(options.get("tools", ()))
         self._delegates = [each for each in tools if isinstance(each, Agent)]
         self._parts = parts = Parts(
@@ -65,8 +60,7 @@ class Agent(Workflow[Any]):
 
     def check_ready(self) -> None:
         """Raise UsageError if this process has no model for the agent, or no key for one of its models."""
-        self._describe_models()
-        self._describe_judge()
+        describe_models(self.name, self._options)
 
     async def converse(self, ctx: Context, prompt: Any, *, session: str | None = None, output: Any = None) -> Any:
         """The workflow code behind `ctx.agent`."""
@@ -82,46 +76,6 @@ class Agent(Workflow[Any]):
         return Delegate(self._speaker, description, takes_text=self._parts.pick is None)
 
     def _pin(self) -> Spec:
-        models, judge = self._describe_models(), self._describe_judge()
-        options, (tools, down) = self._options, self._parts.toolbox.discover()
-        return Spec(
-            models=models,
-            instructions=self.instructions,
-            max_turns=options.get("max_turns") or models[0]["defaults"].get("max_turns", DEFAULT_MAX_TURNS),
-            max_tokens=options.get("max_tokens"),
-            temperature=options.get("temperature"),
-            context_tokens=options.get("context_tokens"),
-            max_observation_chars=options.get("max_observation_chars") or DEFAULT_MAX_OBSERVATION_CHARS,
-            tools=tools,
-            down=down,
-            repeatable=self._repeatable(tools, complete=not down),
-            output=self._parts.output.schema,
-            reshapes=self._parts.reshape is not None,
-            briefings=list(self._speaker.steps.briefings),
-            pii=self._guard.pii,
-            bias=self._guard.bias,
-            judge=judge,
-        )
-
-    def _describe_models(self) -> list[ModelInfo]:
-        names = dict.fromkeys([choose_model(self.model, self.name), *(self._options.get("fallbacks") or ())])
-        models = [describe(name) for name in names]
-        return sorted(models, key=_price) if self._options.get("model_order") == "cheapest" else models
-
-    def _describe_judge(self) -> ModelInfo | None:
-        return describe(self._guard.bias_model) if self._guard.bias_model else None
-
-    def _repeatable(self, tools: list[Tool], *, complete: bool) -> list[str]:
-        given = set(self._options.get("repeatable") or ())
-        known = {tool["origin"] for tool in tools}
-        if complete and (unknown := given - known - {"*"}):
-            wrong = min(unknown)
-            raise UsageError(f"repeatable= of {self.name} has {wrong!r}, which is no tool. {suggestion(wrong, known)}")
-        return [tool["name"] for tool in tools if given & {tool["origin"], "*"}]
-
-
-def _price(model: ModelInfo) -> Decimal:
-    """Of a request that reads three tokens for each that it writes. A model with no price comes last."""
-    if model["input_usd"] is None or model["output_usd"] is None:
-        return Decimal("Infinity")
-    return 3 * Decimal(model["input_usd"]) + Decimal(model["output_usd"])
+        spec = pin(self.name, self._options | {"instructions": self.instructions}, self._parts)
+        spec["briefings"] = list(self._speaker.steps.briefings)
+        return spec

@@ -74,7 +74,9 @@ class Conversation:
             setup = await persist(self._ctx, self._steps.setup, task, compared=plain)
         self._spec: Setup = setup.result()
         self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
-        self._models = ModelChain(self._ctx, self._steps.model, self._spec["models"], self._spec["max_tokens"])
+        self._models = ModelChain(
+            self._ctx, self._steps.model, self._spec["models"], self._spec["max_tokens"], self._spec.get("patience")
+        )
         self._heed(self._spec["findings"])
 
     async def _recall(self, session: str | None) -> None:

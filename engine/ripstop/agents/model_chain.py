@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ripstop.agents.issuing import as_raised, command_for, issue, may_pass
-from ripstop.agents.records import Attempt
+from ripstop.agents.records import Attempt, Patience
 from ripstop.errors import BudgetExceeded, StepFailed
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
@@ -15,14 +15,22 @@ from ripstop.models.providers import ModelInfo
 
 # Changing these would change which steps a stored run asks for.
 _PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
-_LONGEST_RETRY_AFTER = 3600.0
+_USUAL_PATIENCE = Patience(waits=len(_PAUSES), longest=3600.0)
 _MOST_NARROWINGS = 6
 
 
 class ModelChain:
     """A model is known by its place in `models`. Each request is a step with a hold of its own."""
 
-    def __init__(self, ctx: Context, step: Step[..., Any], models: list[ModelInfo], max_tokens: int | None) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        step: Step[..., Any],
+        models: list[ModelInfo],
+        max_tokens: int | None,
+        patience: Patience | None = None,
+    ) -> None:
+        self._patience = patience
         self._ctx, self._step, self._models, self._max_tokens = ctx, step, models, max_tokens
         self._rests_until = [0.0] * len(models)
         self._windows: dict[int, int] = {}
@@ -95,9 +103,11 @@ class ModelChain:
     def _rest(self, model: int, failure: StepFailed, failures: Counter[int]) -> bool:
         """After an error that may pass, leave this model alone for a while, if it has tries left."""
         retry_after = failure.details.get("retry_after")
-        if not may_pass(failure) or failures[model] == len(_PAUSES) or (retry_after or 0) > _LONGEST_RETRY_AFTER:
+        patience = (self._patience if failure.details.get("status") == 429 else None) or _USUAL_PATIENCE
+        if not may_pass(failure) or failures[model] >= patience["waits"] or (retry_after or 0) > patience["longest"]:
             return False
-        pause = _PAUSES[failures[model]] * (1 + self._ctx.random() / 4) if retry_after is None else retry_after
+        usual = _PAUSES[min(failures[model], len(_PAUSES) - 1)]
+        pause = min(usual * (1 + self._ctx.random() / 4), patience["longest"]) if retry_after is None else retry_after
         failures[model] += 1
         self._rests_until[model] = self._now() + pause
         return True

@@ -25,6 +25,13 @@ class Task(TypedDict):
     definition: Any  # says which agent is meant, where one set of steps serves many
 
 
+class Patience(TypedDict):
+    """How long a conversation waits for one model's rate limit."""
+
+    waits: int  # for one reply
+    longest: float  # seconds, for one wait
+
+
 class Spec(TypedDict):
     """The agent as a conversation will know it to the end."""
 
@@ -44,6 +51,7 @@ class Spec(TypedDict):
     pii: str | None
     bias: str | None
     judge: ModelInfo | None
+    patience: NotRequired[Patience]  # without it, a rate limit is like any error that may pass
 
 
 class Setup(Spec):

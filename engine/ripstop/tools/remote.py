@@ -56,7 +56,7 @@ class RemoteSource(ToolSource):
             return self._look_up(tool, arguments)
 
         def perform(**arguments: Any) -> Any:
-            return self._perform(arguments)
+            return self.perform(current_step().name, arguments)
 
         self.step = Step(perform, self.id, timeout=CONNECT_TIMEOUT + self.timeout + _GRACE)
         self._lookup = Step(look_up, f"{self.id}:look_up").variant(
@@ -172,14 +172,14 @@ class RemoteSource(ToolSource):
             if name not in known:
                 raise UsageError(f"{listed.name} of {self.name} has no argument {name!r}. {suggestion(name, known)}")
 
-    def _perform(self, arguments: Arguments) -> Any:
-        step = current_step()
+    def perform(self, step: str, arguments: Arguments) -> Any:
+        """Make a call to the tool whose `step` this is. Runs in a step."""
         # This worker's list may be older than the one that the run was given.
-        if (listed := self._find(step.name, fresh=False) or self._find(step.name, fresh=True)) is None:
-            raise NotDone(f"Server {self.name} no longer offers {step.name}.")
+        if (listed := self._find(step, fresh=False) or self._find(step, fresh=True)) is None:
+            raise NotDone(f"Server {self.name} no longer offers {step}.")
         argument = self._rules.idempotency_argument(listed.name)
         if argument and argument in listed.parameters.get("properties", {}):
-            arguments = arguments | {argument: step.idempotency_key}
+            arguments = arguments | {argument: current_step().idempotency_key}
         return self._send(listed.name, arguments)
 
     def _find(self, step: str, *, fresh: bool) -> Listed | None:

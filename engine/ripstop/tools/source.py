@@ -22,7 +22,7 @@ class Tool(TypedDict):
     origin: str  # what its source calls it
     step: str  # the name of its steps
     defaults: NotRequired[dict[str, Any]]  # of arguments, where `parameters` does not show them
-    repeatable: NotRequired[bool]  # an agent may make the same call again
+    repeatable: NotRequired[bool | dict[str, Any]]  # an agent may repeat a call, or one with these arguments
 
 
 class ToolSource(ABC):

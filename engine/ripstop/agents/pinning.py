@@ -1,0 +1,65 @@
+"""Turns an agent's options into the Spec that a conversation keeps to. It runs in a step."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from ripstop.agents.options import DEFAULT_MAX_OBSERVATION_CHARS, DEFAULT_MAX_TURNS, AgentOptions
+from ripstop.agents.parts import Parts
+from ripstop.agents.records import Spec
+from ripstop.errors import UsageError, suggestion
+from ripstop.guards import Guard
+from ripstop.models.providers import ModelInfo, choose_model, describe
+from ripstop.tools.source import Tool
+
+Describe = Callable[[str], ModelInfo]
+
+
+def pin(agent: str, options: AgentOptions, parts: Parts, describe: Describe = describe) -> Spec:
+    models, judge = describe_models(agent, options, describe)
+    guard, (tools, down) = options.get("guard") or Guard(), parts.toolbox.discover()
+    return Spec(
+        models=models,
+        instructions=options.get("instructions", ""),
+        max_turns=options.get("max_turns") or models[0]["defaults"].get("max_turns", DEFAULT_MAX_TURNS),
+        max_tokens=options.get("max_tokens"),
+        temperature=options.get("temperature"),
+        context_tokens=options.get("context_tokens"),
+        max_observation_chars=options.get("max_observation_chars") or DEFAULT_MAX_OBSERVATION_CHARS,
+        tools=tools,
+        down=down,
+        repeatable=_repeatable(agent, options, tools, complete=not down),
+        output=parts.output.schema,
+        reshapes=parts.reshape is not None,
+        briefings=[],
+        pii=guard.pii,
+        bias=guard.bias,
+        judge=judge,
+    )
+
+
+def describe_models(
+    agent: str, options: AgentOptions, describe: Describe = describe
+) -> tuple[list[ModelInfo], ModelInfo | None]:
+    """The models in the order in which they are tried, and the judge of bias."""
+    names = dict.fromkeys([choose_model(options.get("model"), agent), *(options.get("fallbacks") or ())])
+    models = [describe(name) for name in names]
+    if options.get("model_order") == "cheapest":
+        models.sort(key=_price)
+    judge = (options.get("guard") or Guard()).bias_model
+    return models, describe(judge) if judge else None
+
+
+def _repeatable(agent: str, options: AgentOptions, tools: list[Tool], *, complete: bool) -> list[str]:
+    given = set(options.get("repeatable") or ())
+    known = {tool["origin"] for tool in tools}
+    if complete and (unknown := given - known - {"*"}):
+        wrong = min(unknown)
+        raise UsageError(f"repeatable= of {agent} has {wrong!r}, which is no tool. {suggestion(wrong, known)}")
+    return [tool["name"] for tool in tools if given & {tool["origin"], "*"}]
+
+
+def _price(model: ModelInfo) -> Decimal:
+    """Of a request that reads three tokens for each that it writes. A model with no price comes last."""
+    if model["input_usd"] is None or model["output_usd"] is None:
+        return Decimal("Infinity")
+    return 3 * Decimal(model["input_usd"]) + Decimal(model["output_usd"])

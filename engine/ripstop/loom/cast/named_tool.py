@@ -1,0 +1,63 @@
+"""A source of tools under a script's name for it, and with the script's approvals."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ripstop.kernel.records import Command, Request, Start
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+from ripstop.loom.cast.options import Settings
+from ripstop.tools.remote import RemoteSource
+from ripstop.tools.source import Tool, ToolSource, wire_name
+
+
+@dataclass(eq=False)
+class NamedTool(ToolSource):
+    """A step of the app is performed as itself, and anything else by `step`, which finds it again by the step's name.
+
+    The calls to the tools in `approved` wait for a person, who is shown `reason`. `policy` changes that of each call.
+    """
+
+    name: str
+    inner: ToolSource
+    step: Step[..., Any]
+    settings: Settings = field(default_factory=dict)
+    approved: Collection[str] = ()
+    reason: str | None = None
+    policy: Settings = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.id, self.is_server = f"{self.name} ({self.inner.id})", self.inner.is_server
+        self.required = True  # a script does not go on without a tool that it names
+        self.has_many = self.is_server or self.settings.get("use") == "openapi"
+
+    def discover(self) -> list[Tool]:
+        return [self._renamed(tool) for tool in self.inner.discover()]
+
+    def check(self, tool: Tool, arguments: Arguments) -> None:
+        self.inner.check(tool, arguments)
+
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
+        command = self.inner.command(tool, arguments, start)
+        if isinstance(self.inner, RemoteSource):
+            command.handler, command.name = self.step.code.name, tool["step"]
+        if not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved):
+            command.request = replace(command.request or Request(), reason=self.reason)
+        command.policy = command.policy and replace(command.policy, **self.policy)
+        if command.policy and command.policy.effect == "once" and "on_unknown" in self.settings:
+            # Neither is ever in doubt. After a crash, one runs again, and the other fails as interrupted.
+            command.policy = replace(command.policy, effect="idempotent", reruns=self.settings["on_unknown"] == "retry")
+        return command
+
+    def perform(self, step: str, arguments: Arguments) -> Any:
+        assert isinstance(self.inner, RemoteSource)
+        return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
+
+    def _renamed(self, tool: Tool) -> Tool:
+        if self.has_many:
+            return tool | {"source": self.id, "step": f"{self.name}.{tool['step']}"}
+        if isinstance(self.inner, RemoteSource):
+            return tool | {"source": self.id, "name": self.name, "step": self.name}
+        description = f"{tool['description']} {self.settings.get('description', '')}".strip()
+        return tool | {"source": self.id, "name": wire_name(self.name), "description": description}
