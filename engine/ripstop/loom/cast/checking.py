@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from ripstop.errors import RipstopError, suggestion
+from ripstop.loom.anatomy import spelling
 from ripstop.loom.cast.budgets import budget_of
-from ripstop.loom.cast.hosts import spelling_in
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import gateway_of
 from ripstop.loom.cast.sources import class_name, source_of
-from ripstop.loom.cast.tables import BUILT_INS, settings_of
+from ripstop.loom.cast.tables import settings_of
 from ripstop.loom.problems import Place, Problem, Severity
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.tree import Cap, Declaration, Run, Workflow, walk
@@ -21,7 +21,7 @@ _PYTHON_OPTION = re.compile(r"\b([a-z_]+)=(True|False|\"\w+\")?")
 
 
 def problems(script: Script, hosts: Collection[str] | None = None) -> list[Problem]:
-    """`hosts` names the app's steps. Without it, a tool that the script does not declare is taken to be one."""
+    """`hosts` names the app's steps. Without it, the step that a `class` tool stands for is taken to exist."""
     return sorted(set(_Checker(script, hosts).found))
 
 
@@ -111,9 +111,7 @@ class _Checker:
     def _check_tools(self, agent: Declaration, settings: Settings) -> None:
         tools, servers, approved = (settings.get(option, []) for option in ("tools", "mcp_servers", "approve"))
         for tool, place in _named(agent.options, settings, "tools"):
-            if tool not in self._tools and tool not in BUILT_INS:
-                self._check_host(place, tool)
-            elif not {tool, "all"} & set(approved):
+            if not {tool, "all"} & set(approved):
                 self._check_shell(place, tool, f"Add `approve: [{tool}]` to {agent.name.text}")
         # The tools of a server or a spec are known only to a worker, which checks these names then.
         if not servers and all(self._tools.get(tool, {}).get("use") != "openapi" for tool in tools):
@@ -137,9 +135,8 @@ class _Checker:
             self._report(place, "approval", message)
 
     def _check_host(self, place: Place, name: str) -> None:
-        if self._hosts is not None and not spelling_in(self._hosts, name):
-            known = [*self._tools, *BUILT_INS, *(each for each in self._hosts if ":" not in each)]
-            self._unknown(place, "tool or step", name, known)
+        if self._hosts is not None and spelling(name) not in map(spelling, self._hosts):
+            self._unknown(place, "step", name, self._hosts)
 
     def _unknown(self, place: Place, kind: str, name: str, known: Collection[str]) -> None:
         if self._script.complete:

@@ -1,22 +1,18 @@
 """Finds the app's own steps, which a script names in its own style."""
 
-import re
-from collections.abc import Container
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ripstop.kernel.steps import Step
-    from ripstop.kernel.workflows import Registry
-
-_NEXT_WORD = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|-")
+from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Registry
+from ripstop.loom.anatomy import spelling
 
 
-def spelling_in(known: Container[str], name: str) -> str | None:
-    """`name` as `known` has it: as written, as `validate_script` or as `ValidateScript`."""
-    snake = _NEXT_WORD.sub("_", name).lower()
-    spellings = (name, snake, "".join(map(str.capitalize, snake.split("_"))))
-    return next((each for each in spellings if each in known), None)
+def host_steps(registry: Registry) -> list[str]:
+    """The names of those that the app defines. ripstop's own have a colon."""
+    return [name for name in registry.steps if ":" not in name]
 
 
-def find_step(registry: "Registry", name: str) -> "Step[..., Any] | None":
-    return registry.steps.get(spelling_in(registry.steps, name) or name)
+def find_step(registry: Registry, name: str) -> Step[..., Any] | None:
+    """`ValidateScript` finds `validate_script`, unless a step has that very name."""
+    alike = [each for each in host_steps(registry) if spelling(each) == spelling(name)]
+    return registry.steps[name if name in alike else min(alike)] if alike else None

@@ -27,7 +27,7 @@ from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.cast.agents import Exchange, options_of, session_of, spec_of, with_transcript
 from ripstop.loom.cast.answers import LenientOutput, as_declared, json_schema
 from ripstop.loom.cast.budgets import budget_of
-from ripstop.loom.cast.hosts import find_step
+from ripstop.loom.cast.hosts import find_step, host_steps
 from ripstop.loom.cast.named_tool import NamedTool
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import describe_model
@@ -111,7 +111,7 @@ class Stage:
 
     def _required(self, script: Script, name: str) -> NamedTool:
         if (found := self._find(script, name)) is None:
-            known = [*script.tools, *BUILT_INS, *(each for each in self._registry.steps if ":" not in each)]
+            known = [*script.tools, *BUILT_INS, *host_steps(self._registry)]
             raise UsageError(
                 f"Neither the script nor the app has the code of the tool {name}. {suggestion(name, known)}"
             )

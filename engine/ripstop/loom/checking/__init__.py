@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from ripstop.loom import cast
 from ripstop.loom.checking import decisions, names, structure, variables
 from ripstop.loom.checking.report import Report
 from ripstop.loom.problems import Problem
@@ -19,4 +20,4 @@ def check(script: Script, host_steps: Collection[str] | None = None) -> list[Pro
     decisions.check(script, report)
     if script.complete:
         variables.check(script, report)
-    return sorted({*script.problems, *report.problems})
+    return sorted({*script.problems, *report.problems, *cast.problems(script, host_steps)})

@@ -1,0 +1,37 @@
+from contextlib import ExitStack
+
+import pytest
+
+from ripstop import App
+from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.cast import Stage, problems
+from ripstop.testing import Harness
+
+
+@pytest.fixture
+def app():
+    return App()
+
+
+@pytest.fixture
+def staged(app, tmp_path):
+    """Makes a harness whose workflow `play` pins the declarations, and gives their cast to `act(ctx, cast)`."""
+
+    def make(declarations, act, model=(), override=None, **options):
+        assert [str(each) for each in problems(compile_bundle(bundle_of(declarations)))] == []
+        stage = Stage(app.registry, "script", tmp_path)
+        stack.callback(stage.close)
+
+        @app.step(effect="read")
+        def pin() -> dict:
+            return {"bundle": bundle_of(declarations)}
+
+        @app.workflow
+        async def play(ctx):
+            pinned = await (step := ctx.step(pin))
+            return await act(ctx, stage.cast(compile_bundle(pinned["bundle"]), step.key, override))
+
+        return stack.enter_context(Harness(app, model=model, **options))
+
+    with ExitStack() as stack:
+        yield make
