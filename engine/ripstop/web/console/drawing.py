@@ -18,14 +18,14 @@ class Scale:
     """Linear, except that a long time in which nothing begins or ends is cut short: three days of waiting for a
     manager would leave no room for the steps around them."""
 
-    def __init__(self, moments: Iterable[float]) -> None:
+    def __init__(self, moments: Iterable[float], long_wait: float = _LONG_WAIT) -> None:
         self._moments = sorted(set(moments)) or [0.0]
         self.length = self._moments[-1] - self._moments[0]
         gaps = [later - earlier for earlier, later in pairwise(self._moments)]
-        long = [gap for gap in gaps if gap > _LONG_WAIT]
-        cut_to = min(max(self.length - sum(long), 0.001) / (len(long) + 1), _LONG_WAIT)
-        self._places = [0.0, *accumulate(cut_to if gap > _LONG_WAIT else gap for gap in gaps)]
-        self.cuts = [self.bar(start, end) for start, end in pairwise(self._moments) if end - start > _LONG_WAIT]
+        long = [gap for gap in gaps if gap > long_wait]
+        cut_to = min(max(self.length - sum(long), 0.001) / (len(long) + 1), long_wait)
+        self._places = [0.0, *accumulate(cut_to if gap > long_wait else gap for gap in gaps)]
+        self.cuts = [self.bar(start, end) for start, end in pairwise(self._moments) if end - start > long_wait]
 
     def bar(self, start: float, end: float) -> Bar:
         """Both must be among the moments."""

@@ -60,5 +60,5 @@ def of(journal: Journal, run: RunRow, first: int | None, now: float) -> Timeline
 def _bands(journal: Journal, run: RunRow, end: float) -> list[Band]:
     rows = timeline.bands(journal, run.id, STRETCH * math.ceil(run.issued / STRETCH / _MOST_BANDS))
     times = [(row.began, end if row.open else row.ended) for row in rows]
-    scale = Scale(moment for pair in times for moment in pair)
+    scale = Scale((moment for pair in times for moment in pair), math.inf)  # a band hides the moments inside it
     return [Band(row, scale.bar(*pair)) for row, pair in zip(rows, times, strict=True)]
