@@ -92,7 +92,7 @@ def _found(journal: Journal, page: Any, search: str, limit: int) -> list[str]:
     else:  # a locale's rules of case are slow
         place = func.strpos(func.lower(id.collate("C")), func.lower(literal(search).collate("C")))
     workflows = [name for name in _workflows(journal) if search.casefold() in name.casefold()]
-    ways = [col(RunRow.workflow).in_(workflows)] if workflows else []
+    ways: list[Any] = [col(RunRow.workflow).in_(workflows)] if workflows else []
     ways += [id.in_(select(LabelRow.run_id).where(LabelRow.value == search)), place > 0]
     page, found = page.with_only_columns(id, col(RunRow.created_at)), []
     for way in ways:
@@ -128,10 +128,11 @@ def steps(journal: Journal, run: str) -> list[StepRow]:
     return _all(journal, select(StepRow).where(StepRow.run_id == run).order_by(*order))
 
 
-def usages(journal: Journal, runs: Sequence[str]) -> list[tuple[str, str]]:
+@query
+def usages(tx: Transaction, runs: Sequence[str]) -> list[tuple[str, str]]:
     """The run and the usage of each model call."""
-    chosen = col(StepRow.run_id).in_(runs), col(StepRow.usage).is_not(None)
-    return _all(journal, select(StepRow.run_id, StepRow.usage).where(*chosen))
+    sql = "SELECT run_id, usage FROM ripstop_steps WHERE run_id IN :runs AND usage IS NOT NULL"
+    return [(row.run_id, row.usage) for row in tx.all(sql, runs=list(runs))]
 
 
 def approval(journal: Journal, id: str, tenant: str | None) -> StepRow | None:
