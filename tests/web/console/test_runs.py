@@ -1,9 +1,12 @@
 """The list of runs, a run's page and the gates."""
 
+import base64
 import re
+from datetime import UTC, datetime
 
 from ripstop import App, Client
 from ripstop.client.connection import Connection
+from ripstop.testing import Harness
 from ripstop.web.console.drawing import Scale
 from tests.support.waiting import wait_until
 from tests.web.console import shop
@@ -118,3 +121,17 @@ def test_the_pages_on_postgresql(postgres_url):
     assert "Steps 2 to 101 of 101" in visit("/runs/b").text
     assert "dana approved" in visit("/runs/p").press("approve").text
     assert "dana approved" in visit("/runs/p?step=refund%231").text and "refund 1 100%" in visit("/gates").text
+
+
+def test_the_pages_read_an_encrypted_journal():
+    app = App(encryption_keys=base64.urlsafe_b64encode(b"k" * 32).decode())
+    app.registry = shop.app.registry
+    with Harness(app, model=shop.SCRIPT, now=datetime.now(UTC)) as harness:
+        console = Console(harness._journal, harness)
+        console.start(shop.ticket, {"text": "It came broken."}, id="t")
+        console.start(shop.transfer)
+        visit = console.logged_in()
+        assert all(words in visit("/").text for words in ("It came broken.", "Espresso", "did not answer"))
+        visit("/").press("approve")
+        assert all(words in visit("/runs/t").text for words in ("a full refund is due", "dana approved"))
+        assert "refund 1 100%" in visit("/gates").text
