@@ -1,10 +1,18 @@
+import json
 import sqlite3
+import sys
 from contextlib import closing
+from importlib.util import find_spec
 
 import pytest
 
-from ripstop import RunFailed
-from ripstop.testing import call, calls, tool_results
+from ripstop import RunFailed, UsageError
+from ripstop.testing import call, calls, crash_everywhere, tool_results
+from tests.support.loopback import Network
+from tests.support.mcp_servers import payments
+
+LOCAL = "allow_http: true  allow_private: true"
+CALLS = [("Shop", "GET"), ("Shop", "POST"), ("Bin", "DELETE"), ("Shop", "DELETE")]
 
 
 def agent_with(tools, more=""):
@@ -101,3 +109,98 @@ def test_use_asks_with_the_scripts_words_and_a_rejection_runs_nothing(app, stage
     assert approval.reason == "Send it?"
     test.client.reject(approval.id, by="ada")
     assert run.wait() == "failed" and sent == []
+
+
+@pytest.fixture
+def site(monkeypatch):
+    network = Network(monkeypatch)
+    yield network.site()
+    network.close()
+    assert network.strays == []
+
+
+def test_only_methods_that_can_destroy_wait_unasked(staged, site, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "k-93f1a7c2e5")
+    shared = f'use: http  base_url: "{site.url}"  {LOCAL}  header.X-Api-Key: env.SHOP_KEY'
+    test = staged(
+        f"""tool Shop {{ {shared}  methods: "GET, POST, DELETE" }}
+        tool Bin {{ {shared}  methods: "DELETE"  unattended: true }}"""
+        + agent_with("Shop, Bin"),
+        ask,
+        [*(call(tool, {"path": "/1", "method": method}) for tool, method in CALLS), "Done"],
+    )
+    test.start("play")
+    assert [(each.method, each.headers["x-api-key"]) for each in site.requests] == [
+        (method, "k-93f1a7c2e5") for _, method in CALLS[:-1]
+    ]
+    assert [each.arguments["method"] for each in test.client.approvals()] == ["DELETE"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "most", "statuses"),
+    [("", 1, {"in_doubt"}), ("on_unknown: skip", 1, set()), ("on_unknown: retry", 2, set())],
+)
+def test_what_a_crash_in_a_call_leads_to(app, staged, site, monkeypatch, rule, most, statuses):
+    monkeypatch.setenv("HOOK", f"{site.url}/hook")
+    staged(f"tool Tell {{ use: webhook  url: env.HOOK  {LOCAL}  {rule} }}", using("Tell", text="hi"))
+    posts = []
+    ends = crash_everywhere(app, "play", reset=site.requests.clear, check=lambda run: posts.append(len(site.requests)))
+    assert max(posts) == most and set(ends.values()) == statuses | {"succeeded"} | (
+        {"failed"} if "skip" in rule else set()
+    )
+
+
+def test_a_model_is_told_not_to_repeat_a_skipped_call(staged, site, monkeypatch):
+    monkeypatch.setenv("HOOK", f"{site.url}/hook")
+    site.replies = [(502, {}, {})]
+    tell = call("Tell", {"text": "hi"})
+    test = staged(
+        f"tool Tell {{ use: webhook  url: env.HOOK  {LOCAL}  on_unknown: skip }}" + agent_with("Tell"),
+        ask,
+        [tell, tell, "Done"],
+    )
+    assert test.run("play") == "Done" and len(site.requests) == 1
+    assert "may or may not" in tool_results(test.model_requests[-1]["messages"])[0]
+
+
+def test_openapi_and_search(staged, site, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEARCH_KEY", "k-93f1a7c2e5")
+    paths = {"/cups": {"get": {"operationId": "listCups", "responses": {}}}}
+    (tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.0", "servers": [{"url": site.url}], "paths": paths}))
+    site.replies = [
+        (200, {"cups": 77}, {}),
+        (200, {"organic_results": [{"title": "Mugs", "link": "https://a.test"}]}, {}),
+    ]
+    test = staged(
+        f"""tool Api {{ use: openapi  spec: "api.json"  {LOCAL} }}
+        tool Find {{ use: serpapi  api_key: env.SEARCH_KEY  url: "{site.url}"  {LOCAL} }}"""
+        + agent_with("Api, Find"),
+        ask,
+        [call("listCups"), call("Find", {"query": "mugs"}), "Done"],
+    )
+    assert test.run("play") == "Done"
+    cups, hits = tool_results(test.model_requests[-1]["messages"])
+    assert "77" in cups and "Mugs" in hits
+
+
+def test_a_servers_changes_wait_and_its_reads_do_not(staged, tmp_path):
+    payment = {"order": "81", "amount": 5, "request_id": "r"}
+
+    async def act(ctx, cast):
+        with pytest.raises(UsageError, match="no tool pya to approve"):
+            await cast.ask(ctx, "Typo", "Go")
+        return await cast.use(ctx, "Bank.process_id", {}) > 0, await ask(ctx, cast)
+
+    test = staged(
+        f"""mcp Bank {{ transport: "stdio"  cmd: "{sys.executable}"  args: ["{find_spec("tests.support.mcp_bank").origin}"]
+                       env {{ LEDGER: "ledger" }}  effects {{ process_id: reads }} }}
+        agent A {{ model: "gpt-4o"  mcp_servers: [Bank] }}
+        agent Typo {{ model: "gpt-4o"  mcp_servers: [Bank]  approve: [pya] }}""",
+        act,
+        [call("pay", payment), "Paid"],
+    )
+    run = test.start("play")
+    [approval] = test.client.approvals()
+    assert approval.name == "Bank.pay" and payments(tmp_path) == []
+    test.client.approve(approval.id, by="ada")
+    assert list(run.result()) == [True, "Paid"] and payments(tmp_path) == [payment]

@@ -9,11 +9,13 @@ from ripstop.errors import UsageError
 from ripstop.loom.cast.options import REFERENCE, Settings
 
 if TYPE_CHECKING:
+    from ripstop.kernel.approvals import Approval
     from ripstop.tools.remote import RemoteSource
 
 _PATHS = ("cwd", "root", "outbox", "attachments", "spec")
 _SQLITE = re.compile(r"((?:jdbc:)?sqlite:(?:///|file:)?)(.+)", re.IGNORECASE)
-_OVERWRITING = {"PUT", "PATCH", "DELETE"}
+# Their changes wait for a person unless they are `unattended`. A `file` destroys only if it has `overwrite`.
+_MAY_DESTROY = ("shell", "mcp", "openapi")
 
 
 def source_of(name: str, settings: Settings, folder: str) -> "RemoteSource":
@@ -33,7 +35,9 @@ def source_of(name: str, settings: Settings, folder: str) -> "RemoteSource":
         if kind in ("webhook", "email") or settings.get("mode", "read") != "read":
             raise UsageError(f"effect= of {name} cannot be reads: a crash would then repeat what it sends or writes.")
         options["effects"] = {"*": "read"}
-    if not _may_destroy(kind, settings):
+    if kind == "http" and "unattended" not in settings:
+        options["approve"] = {"*": _approval_to_overwrite(settings.get("methods") or ["GET"])}
+    elif kind not in _MAY_DESTROY:
         options.setdefault("unattended", True)
     return _make(kind, name, options, folder)
 
@@ -43,11 +47,11 @@ def class_name(settings: Settings) -> str:
     return re.split(r"[.$:]", settings["class"])[-1]
 
 
-def _may_destroy(kind: str, settings: Settings) -> bool:
-    """Such a tool's changes wait for a person, unless it is `unattended`. A `file` destroys only with `overwrite`."""
-    if kind == "http":
-        return bool(_OVERWRITING & {method.upper() for method in settings.get("methods", ())})
-    return kind in ("shell", "mcp", "openapi")
+def _approval_to_overwrite(methods: list[str]) -> "Approval":
+    from ripstop.kernel.approvals import Approval
+
+    usual = "GET" if "GET" in map(str.upper, methods) else methods[0]
+    return Approval(when=lambda method=None: (method or usual).strip().upper() in ("PUT", "PATCH", "DELETE"))
 
 
 def _make(kind: str, name: str, options: dict[str, Any], folder: str) -> "RemoteSource":
