@@ -26,8 +26,8 @@ class FileActions(Files):
     ) -> Any:
         """Work with text files. write and append take `content`. To go on with a long file or folder, pass
         `next_offset` as `offset`, or `next_after` as `after`."""
-        rest = {"read": [offset], "list": [after], "exists": []}.get(action, [content])
-        return getattr(self, self._actions[action])(path, *rest)
+        rest: dict[str, list[Any]] = {"read": [offset], "list": [after], "exists": []}
+        return getattr(self, self._actions[action])(path, *rest.get(action, [content]))
 
     @property
     def _actions(self) -> dict[str, str]:

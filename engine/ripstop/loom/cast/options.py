@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.errors import suggestion
 from ripstop.loom.problems import Problem
-from ripstop.loom.syntax.values import Items, Name, Number, Options, OptionValue, Schema, Text
+from ripstop.loom.syntax.values import Items, Name, Node, Number, Options, OptionValue, Schema, Text
 
 Settings = dict[str, Any]
 Reader = Callable[[OptionValue], Any]
@@ -64,19 +64,19 @@ def read(block: Options, table: Table, owner: str, problems: list[Problem]) -> S
     return settings
 
 
-def prose(value: OptionValue) -> str:
+def prose(value: Node) -> str:
     if not isinstance(value, Text):
         raise Refused("takes text in quotes.")
     return value.value
 
 
-def text(value: OptionValue) -> str:
+def text(value: Node) -> str:
     if not (found := prose(value).strip()):
         raise Refused("is empty.")
     return found
 
 
-def word(value: OptionValue) -> str:
+def word(value: Node) -> str:
     """A name, with or without quotes."""
     if not isinstance(value, Name | Text):
         raise Refused("takes a name.")
