@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from ripstop.agents.agent import Agent
@@ -83,6 +84,17 @@ class App:
         agent = Agent(name, **options)
         agent.register(self.registry)
         return agent
+
+    def load(
+        self, path: str | Path, *, prompts: str | Path | None = None, name: str | None = None
+    ) -> Mapping[str, Workflow[Any]]:
+        """Declare the workflows and schedules of a Loom script, after the steps that it runs. Gives the workflows.
+
+        `prompts` is the folder of its prompt files. `name`, by default the file's, tells two scripts apart.
+        """
+        from ripstop.loom.running.loading import LoadedScript
+
+        return LoadedScript(self.registry, path, prompts, name).workflows
 
     def use(self, *sources: ToolSource) -> None:
         """Declare servers or built-in tools that workflows call with `source.call`. An agent declares its own."""

@@ -18,5 +18,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         cli(arguments, prog_name="ripstop")
     except RipstopError as error:
-        complain(str(error))
+        for cause in getattr(error, "problems", [error]):  # a script may have many
+            complain(str(cause))
         sys.exit(ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.FAILED)

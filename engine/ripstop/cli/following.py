@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, TextIO
 
@@ -28,10 +28,19 @@ _DESCENDANTS_A_LOOK = 10
 _OUT_OF_BUDGET = re.compile(r"(ChildFailed: Child run \S+ failed: )*BudgetExceeded: ")
 
 
-def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None, json_stream: TextIO | None) -> int:
-    """Gives the exit code."""
+def see_through(
+    app: App,
+    run: Run[Any],
+    sources: Sequence[str],
+    by: str | None,
+    json_stream: TextIO | None,
+    *,
+    old_notes: Collection[str] = (),
+    prompts_folder: str | None = None,
+) -> int:
+    """Gives the exit code. The notes with the keys `old_notes` are not shown again."""
     client = app.client()
-    finished = run.status() in ENDED or _work(app, _Follower(client, run, by))
+    finished = run.status() in ENDED or _work(app, _Follower(client, run, by, old_notes))
     info, steps = run.info(), run.steps()
     if json_stream:
         print_json(wording.run_as_json(info, steps), json_stream)
@@ -50,7 +59,8 @@ def see_through(app: App, run: Run[Any], sources: Sequence[str], by: str | None,
         tell(line)
     if app.settings.database_url != Settings.load().database_url:
         tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(redact(app.settings.database_url))}")
-    tell(f"The run is saved. Go on with: {command('run', *sources, options=f'--id {shlex.quote(run.id)}')}")
+    options = shlex.join(["--id", run.id, *(["--prompts", prompts_folder] if prompts_folder else [])])
+    tell(f"The run is saved. Go on with: {command('run', *sources, options=options)}")
     if not finished:
         return ExitCode.INTERRUPTED
     return ExitCode.OUT_OF_BUDGET if _waits_only_for_top_ups(info.status, steps) else ExitCode.NEEDS_PERSON
@@ -89,11 +99,11 @@ def _print_result(result: Any) -> None:
 
 
 class _Follower:
-    def __init__(self, client: Client, run: Run[Any], by: str | None) -> None:
+    def __init__(self, client: Client, run: Run[Any], by: str | None, old_notes: Collection[str]) -> None:
         self.run = run
         self._client, self._by = client, by
         self._can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._progress = Progress()
+        self._progress = Progress(old_notes)
         self._cursor: str | None = None
         self._queues: set[str] = set()
         self._descendants: deque[tuple[str, str | None]] = deque()  # the open ones, with their cursors

@@ -1,7 +1,7 @@
 """A run's progress on standard error: a line for each step that ends and, on a terminal, the open ones below."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,7 +17,7 @@ from ripstop.cli import wording
 from ripstop.cli.output import console, styled_status
 from ripstop.cli.text import length_of_time, named, shorten, visible
 from ripstop.client import Event
-from ripstop.kernel.records import MARKERS, Kind, StepStatus
+from ripstop.kernel.records import MARKERS, SCRIPT_KEY, Kind, StepStatus
 
 _MOST_OPEN = 10
 _WAITS_AT_ONCE = (Kind.TIMER, Kind.RECEIVE, Kind.CHILD)
@@ -33,7 +33,8 @@ class _Step:
 
 
 class Progress:
-    def __init__(self) -> None:
+    def __init__(self, old_notes: Collection[str] = ()) -> None:
+        self._old_notes = old_notes
         self._console = console(stderr=True)
         self._live: Live | None = None
         self._spinner = Spinner("dots")
@@ -64,9 +65,14 @@ class Progress:
         return any(step.status == StepStatus.RUNNING for step in self._open.values())
 
     def update(self, events: Sequence[Event]) -> None:
-        changed = {step.key: step for event in events if (step := self._apply(event))}
+        changed: dict[str, _Step | str] = {}
+        for event in events:
+            if news := self._note(event) or self._apply(event):
+                changed[event.step or ""] = news
         for step in changed.values():
-            if step.ended or not (self._live or step.status == StepStatus.READY):
+            if isinstance(step, str):
+                self._console.print(Text(visible(step, keep="\n\t")), soft_wrap=True)
+            elif step.ended or not (self._live or step.status == StepStatus.READY):
                 self._console.print(Text.assemble("  ", _line(step)))
         if self._live:
             frame = self._spinner.render(self._console.get_time())
@@ -77,6 +83,11 @@ class Progress:
                 lines.append(Text(f"  and {len(self._open) - _MOST_OPEN:,} more"))
             self._live.update(Group(*lines), refresh=True)
 
+    def _note(self, event: Event) -> str | None:
+        if event.type != "step_issued" or event.step in self._old_notes:
+            return None
+        return wording.script_note(event.data["kind"], event.data["name"], event.data["input"])
+
     def _apply(self, event: Event) -> _Step | None:
         """The step whose status the event changes."""
         key, data = event.step or "", event.data
@@ -85,7 +96,8 @@ class Progress:
             and data["kind"] not in MARKERS
             and not wording.is_accounting(data["kind"], data["name"])
         ):
-            arguments = shorten(named(data["input"]), 60) if data["kind"] in (Kind.STEP, Kind.TOOL) else ""
+            has_arguments = data["kind"] in (Kind.STEP, Kind.TOOL) and key != SCRIPT_KEY
+            arguments = shorten(named(data["input"]), 60) if has_arguments else ""
             status = StepStatus.WAITING if data["kind"] in _WAITS_AT_ONCE else StepStatus.READY
             return self._open.setdefault(key, _Step(key, arguments, status, event.time))
         if (step := self._open.get(key)) is None:

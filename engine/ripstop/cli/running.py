@@ -20,6 +20,13 @@ def run(
     id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="The run's id. If it exists, go on with that run.")
     ] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", metavar="MODEL", help="Run every agent of a script on this model.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**15, help="The token budget of a script's run.")
+    ] = None,
+    prompts: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of a script's prompt files.")] = None,
     queue: Queue = None,
     delay: Delay = None,
     deadline: Deadline = None,
@@ -37,7 +44,10 @@ def run(
     json_stream = reserve_stdout() if as_json else None
     texts = values.pairs(input or (), "--input")
     options = values.start_options(id, queue, delay, deadline, label)
-    app = load(sources)
+    app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
-    handle = starting.start_or_find(app, workflow, texts, options)
-    raise typer.Exit(following.see_through(app, handle, sources, by, json_stream))
+    changes = starting.Changes(model and model.strip() or None, max_tokens, prompts or None)
+    handle, old_notes = starting.start_or_find(app, workflow, texts, options, changes)
+    raise typer.Exit(
+        following.see_through(app, handle, sources, by, json_stream, old_notes=old_notes, prompts_folder=prompts)
+    )

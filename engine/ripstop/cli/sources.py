@@ -1,4 +1,4 @@
-"""Finds the Apps in the files and modules that a command is given."""
+"""Finds the Apps and the Loom scripts in the files and modules that a command is given."""
 
 import importlib.machinery
 import importlib.util
@@ -17,11 +17,12 @@ from ripstop.errors import UsageError
 _LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *ripstop.__path__, "<")
 
 
-def load(sources: Sequence[str]) -> App:
-    """One App with the definitions of all the Apps in `sources`."""
-    found = [(source, app) for source in sources for app in _apps_in(source)]
-    first_source, first = found[0]
+def load(sources: Sequence[str], prompts: str | None = None) -> App:
+    """One App with the definitions of all the Apps and scripts in `sources`. `prompts` is for the scripts."""
+    scripts = [source for source in sources if source.lower().endswith(".loom")]
+    found = [(source, app) for source in sources if source not in scripts for app in _apps_in(source)]
     merged = App()
+    first_source, first = found[0] if found else ("", merged)
     merged.settings = first.settings
     for source, app in found:
         for setting in (field.name for field in fields(app.settings)):
@@ -29,6 +30,8 @@ def load(sources: Sequence[str]) -> App:
                 where = source if source == first_source else f"{first_source} and {source}"
                 raise UsageError(f"The Apps in {where} disagree on {setting}. Give them the same, or run them apart.")
         merged.registry.include(app.registry)
+    for script in {Path(script).resolve(): script for script in scripts}.values():
+        merged.load(script, prompts=prompts)
     merged.registry.check()
     return merged
 
@@ -36,7 +39,7 @@ def load(sources: Sequence[str]) -> App:
 def _apps_in(source: str) -> list[App]:
     is_file = source.lower().endswith(".py") or not all(part.isidentifier() for part in source.split("."))
     if (is_file or Path(source).is_file()) and not (source.lower().endswith(".py") and Path(source).is_file()):
-        problem = "is not a .py file or a module's name" if Path(source).exists() else "does not exist"
+        problem = "is not a .py file, a .loom file or a module's name" if Path(source).exists() else "does not exist"
         raise UsageError(f"{source} {problem}. Give a file such as shop.py, or a module such as shop.flows.")
     try:
         module = _import_file(Path(source).resolve()) if is_file else _import_module(source)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 from ripstop.agents.agent import Agent
 from ripstop.app import App
@@ -11,18 +11,48 @@ from ripstop.client import Run, RunInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import NotFound, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.records import ENDED
-from ripstop.kernel.workflows import Registry, Workflow
+from ripstop.kernel.records import ENDED, Kind
+from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
+
+if TYPE_CHECKING:
+    from ripstop.loom.running.loading import ScriptWorkflow
 
 
-def start_or_find(app: App, name: str | None, texts: Mapping[str, str], options: StartOptions) -> Run[Any]:
+class Changes(NamedTuple):
+    """The options that change a Loom script for one run."""
+
+    model: str | None = None
+    max_tokens: int | None = None
+    prompts: str | None = None
+
+
+def start_or_find(
+    app: App, name: str | None, texts: Mapping[str, str], options: StartOptions, changes: Changes
+) -> tuple[Run[Any], set[str]]:
+    """The run, and the keys of the notes that it had written before this command."""
     if (run := _existing(app, options.get("id"))) is not None:
-        _check_same(app.registry, run.info(), name, texts)
-        return run
+        _check_same(app.registry, run.info(), name, texts, changes)
+        return run, {step.key for step in run.steps() if step.kind == Kind.NOTE}
     workflow = choose(app.registry, name)
     inputs = values.read_inputs(texts, workflow.signature)
+    if overrides := _overrides(workflow, changes):
+        inputs[OVERRIDES] = overrides
+    if _is_script(workflow):
+        workflow.check_start(inputs)
     _check_ready(workflow)
-    return app.client().start(workflow, inputs, **options)
+    return app.client().start(workflow, inputs, **options), set()
+
+
+def _is_script(workflow: Workflow[Any]) -> "TypeGuard[ScriptWorkflow]":
+    return hasattr(workflow, "overrides")  # importing the class would load the parser for every run
+
+
+def _overrides(workflow: Workflow[Any], changes: Changes) -> Mapping[str, Any]:
+    if _is_script(workflow):
+        return workflow.overrides(*changes)
+    if any(changes):
+        raise UsageError(f"--model, --max-tokens and --prompts are for Loom scripts, and {workflow.name} is Python.")
+    return {}
 
 
 def choose(registry: Registry, name: str | None) -> Workflow[Any]:
@@ -48,14 +78,22 @@ def _existing(app: App, id: str | None) -> Run[Any] | None:
     return None
 
 
-def _check_same(registry: Registry, run: RunInfo, name: str | None, texts: Mapping[str, str]) -> None:
+def _check_same(registry: Registry, run: RunInfo, name: str | None, texts: Mapping[str, str], changes: Changes) -> None:
     if name is not None and name.strip() != run.workflow:
         raise UsageError(f"Run {run.id} exists, as a run of {run.workflow}. Choose another --id.")
     if (workflow := registry.find(run.workflow, run.version)) is None:
         wanted = f"version {run.version} of {run.workflow}" if run.version else run.workflow
         raise UsageError(f"Run {run.id} needs {wanted}, which is not in this code. Give its source, or another --id.")
+    stored = dict(run.inputs)
+    kept = stored.pop(OVERRIDES, {})
+    for option, value in _overrides(workflow, changes._replace(prompts=None)).items():
+        if kept.get(option) != value:
+            flag = f"--{option.replace('_', '-')}"
+            raise UsageError(f"Run {run.id} began without {flag} {value}. Leave {flag} out, or choose another --id.")
     if texts:
-        given, stored = values.read_inputs(texts, workflow.signature), values.normalised(run.inputs, workflow.signature)
+        given: Mapping[str, Any] = texts  # the parameters of a script may have been edited since
+        if not _is_script(workflow):
+            given, stored = values.read_inputs(texts, workflow.signature), values.normalised(stored, workflow.signature)
         if codec.digest(given) != codec.digest(stored):
             raise UsageError(f"Run {run.id} exists with other inputs. Leave --input out, or choose another --id.")
     if run.status not in ENDED:

@@ -8,10 +8,10 @@ from rich.text import Text
 
 from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, named, shorten, visible
-from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, spent
+from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, script_note, spent
 from ripstop.client import Event, RunInfo, StepInfo, Usage
 from ripstop.kernel.budgets import Spend
-from ripstop.kernel.records import DRAW, SHARE, Kind, RunStatus, StepStatus
+from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind, RunStatus, StepStatus
 
 _WIDTH = 100  # of a value; --json has them whole
 _INDENT = " " * 10
@@ -95,7 +95,9 @@ def _asked(step: StepInfo) -> Iterator[Text]:
         yield _detail("prompt", literal(step.input.get("prompt")))
     elif step.kind == Kind.NOTE and "message" in step.input:
         yield _detail("warns", step.input["message"], "yellow")
-    elif step.kind != Kind.MODEL and step.input:  # a model's input only points at earlier steps
+    elif (note := script_note(step.kind, step.name, step.input)) is not None:
+        yield from (Text(visible(f"{'' if n else 'says':<7}{line}")) for n, line in enumerate(note.split("\n")))
+    elif step.kind != Kind.MODEL and step.key != SCRIPT_KEY and step.input:  # a model's input only points at earlier steps
         yield _detail("in", named(step.input))
 
 
@@ -110,6 +112,8 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
     elif step.kind == Kind.AGENT:
         tools = ", ".join(tool["name"] for tool in step.result["tools"]) or "no tools"
         yield _detail("uses", f"{step.result['model']} with {tools}")
+    elif step.key == SCRIPT_KEY:
+        yield _detail("pins", ", ".join(step.result["bundle"]["files"]))
     elif step.kind == Kind.MODEL:
         message = step.result["message"]
         if message.get("content"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
 from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
-from ripstop.kernel.records import DRAW, ENDED, GRANT, SHARE, SPEND, Kind, RunStatus, StepStatus
+from ripstop.kernel.records import DRAW, ENDED, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind, RunStatus, StepStatus
 
 
 def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:
@@ -54,6 +54,13 @@ def awaited(step: StepInfo) -> str:
     return f"for {what}" + (f", until {local_time(step.waits_until)}" if step.waits_until else "")
 
 
+def script_note(kind: str, name: str, facts: Any) -> str | None:
+    """What a script's `note` or `observe` says. None for any other step."""
+    if kind != Kind.NOTE or name not in (NOTE, OBSERVE):
+        return None
+    return f"{facts['label']}: {facts['text']}" if name == OBSERVE else str(facts["text"])
+
+
 def request(approval: ApprovalInfo) -> list[str]:
     """All that a person decides on, with nothing cut short."""
     terms = [f"step {approval.step}"]
@@ -63,6 +70,7 @@ def request(approval: ApprovalInfo) -> list[str]:
         terms.append(f"expires {local_time(approval.expires_at)}")
     if approval.question is None:
         lines = [f"Run {approval.run} needs approval of {approval.name} ({', '.join(terms)})"]
+        lines += [f"  {line}" for line in (approval.reason or "").splitlines()]
         lines += [f"    {name} = {literal(value)}" for name, value in approval.arguments.items()]
     else:
         lines = [f"Run {approval.run} needs an answer ({', '.join(terms)})"]

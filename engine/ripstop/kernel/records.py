@@ -13,6 +13,7 @@ DEFAULT_QUEUE = "default"
 # The names of the steps and notes that budgets ask for.
 TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
 NOTE, OBSERVE = "note", "observe"  # and of the notes that a script writes
+SCRIPT_KEY = "loom:script#1"  # of the step that pins a script
 _LONGEST_ERROR = 256 * 1024
 
 Effect = Literal["read", "idempotent", "once"]

@@ -1,0 +1,1 @@
+"""The interpreter: a script as workflow code on the kernel."""

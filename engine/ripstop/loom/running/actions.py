@@ -1,0 +1,144 @@
+"""The statements that reach outside the script: to agents, tasks, tools, people, the clock and the journal."""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ripstop.errors import Expired, GuardBlocked, suggestion
+from ripstop.guards import screening
+from ripstop.kernel import codec
+from ripstop.kernel.accounts import Account
+from ripstop.kernel.budgets import Budget
+from ripstop.kernel.context import Context
+from ripstop.kernel.execution import SCOPE
+from ripstop.kernel.workflows import Registry
+from ripstop.loom.cast import Cast
+from ripstop.loom.running.attempts import keep_trying, step_options
+from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
+from ripstop.loom.running.tasks import run_task
+from ripstop.loom.running.values import as_text
+from ripstop.loom.running.variables import Variables
+from ripstop.loom.script import Script
+from ripstop.loom.syntax import tree
+from ripstop.loom.syntax.values import Number, Schema
+
+T = TypeVar("T")
+_NOTE_CHARACTERS = 100  # are as much work as one statement
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a statement runs. `screened` is true inside a guardrail."""
+
+    variables: Variables
+    screened: bool = False
+    calls: int = 0
+    blocks: int = 0
+
+    def screen(self, value: T, what: str) -> T:
+        if self.screened and (findings := screening.screen(value)[1]):
+            raise GuardBlocked(f"{what} holds personal data: {screening.describe(findings)}.", findings)
+        return value
+
+
+class Actions:
+    def __init__(self, ctx: Context, script: Script, cast: Cast, registry: Registry) -> None:
+        self._ctx, self._script, self._cast, self._registry = ctx, script, cast, registry
+        self._transcript: list[tuple[str, str, Any]] = []
+        self.authors: dict[str, str] = {}  # the agent that last answered into each variable
+        self.sleeps = 0
+
+    def capped(self, caps: tuple[tree.Cap, ...]) -> AbstractContextManager[Account | None]:
+        if not caps:
+            return nullcontext()
+        limits: dict[str, Any] = {"usd" if cap.kind == "cost" else cap.kind: cap.amount.value for cap in caps}
+        return self._ctx._within(Budget(**limits), None, f"The budget on line {caps[0].line}")
+
+    async def delegate(self, statement: tree.Delegate, at: Place) -> None:
+        agent, task = self._agent(statement.target, at), at.variables.text(statement.payload)
+        bind = at.variables.binder(statement.destination)
+        with self.capped(statement.caps):
+            bind(await keep_trying(self._ctx, statement, lambda: self._ask(agent, task, at, statement.expecting)))
+        self.authors[statement.destination.name.text] = agent
+
+    async def handoff(self, statement: tree.Handoff, at: Place) -> None:
+        await self._ask(self._agent(statement.target, at), at.variables.text(statement.payload), at)
+
+    async def broadcast(self, statement: tree.Broadcast, at: Place) -> None:
+        task, bind = at.variables.text(statement.payload), at.variables.binder(statement.destination)
+        with self.capped(statement.caps):
+            bind(await all_to_their_end(self._ask(name.text, task, at, alone=True) for name in statement.agents))
+
+    async def _ask(
+        self, agent: str, task: str, at: Place, expecting: Schema | None = None, *, alone: bool = False
+    ) -> Any:
+        answer = await self._cast.ask(
+            self._ctx,
+            agent,
+            task,
+            expecting=expecting,
+            earlier=[] if alone else self._transcript,
+            interpolate=at.variables.fill,
+            screened=at.screened,
+        )
+        if not alone:
+            self._transcript.append((agent, task, answer))
+        return answer
+
+    def _agent(self, target: tree.Target, at: Place) -> str:
+        if not target.from_data:
+            return target.name.text
+        allowed = list(self._script.agents) if target.among is None else [name.text for name in target.among]
+        if (name := as_text(at.variables.value(target.name)).strip()) not in allowed:
+            problem = f"`{target.name.text}` is {codec.preview(name)}, which is not an agent that this step may use."
+            raise ScriptFailed(f"{problem} {suggestion(name[:200], allowed)}")
+        return name
+
+    async def run(self, statement: tree.Run, at: Place) -> None:
+        name, options = statement.name.text, step_options(statement)
+        arguments = at.screen(at.variables.named(statement.arguments), f"An argument of {name}")
+        bind, approval = at.variables.binder(statement.destination), None
+        if statement.approve:
+            question = statement.approve.question
+            approval = at.screen(at.variables.text(question), "The question") if question else ""
+        if statement.keyword == "use":
+            result = await self._cast.use(self._ctx, name, arguments, approval=approval, **options)
+        else:
+            result = await run_task(self._ctx, self._registry, name, arguments, approval, options)
+        bind(at.screen(result, f"{name} has run, and its result"))
+
+    async def human_prompt(self, statement: tree.HumanPrompt, at: Place) -> None:
+        bind = at.variables.binder(statement.destination)
+        try:
+            answer = await self._ctx.ask(at.screen(at.variables.text(statement.question), "The question"))
+        except Expired:
+            answer = ""
+        bind(at.screen(answer, "The answer"))
+
+    async def sleep(self, statement: tree.Sleep, at: Place) -> None:
+        duration = statement.duration
+        await self._ctx.sleep((duration.seconds or 0) if isinstance(duration, Number) else at.variables.text(duration))
+        self.sleeps += 1
+
+    def note(self, name: str, at: Place, **facts: str) -> None:
+        """A row in the journal that no worker has to perform."""
+        at.variables.meter.count(NOTE_WORK + sum(map(len, facts.values())) // _NOTE_CHARACTERS)
+        self._ctx._execution.note(SCOPE.get().rstrip("/"), name, at.screen(facts, f"The text of `{name}`"))
+
+
+async def all_to_their_end(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Their results, or the first failure in written order. Only a `halt` does not wait for the others."""
+    failures: dict[int, Exception] = {}
+
+    async def finish(number: int, branch: Awaitable[T]) -> Any:
+        try:
+            return await branch
+        except Exception as error:
+            failures[number] = error
+
+    results = await asyncio.gather(*(finish(*each) for each in enumerate(branches)))
+    if failures:
+        raise failures[min(failures)]
+    return results

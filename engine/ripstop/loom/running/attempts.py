@@ -1,0 +1,78 @@
+"""`retry`, `backoff` and `timeout` of a `delegate`. Those of a task or a tool are options of its one step."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextvars import copy_context
+from itertools import count
+from typing import Any
+
+from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
+from ripstop.kernel.context import Context
+from ripstop.kernel.execution import WATCHED
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.records import Command, Kind
+from ripstop.kernel.steps import CallOptions
+from ripstop.loom.running.limits import LimitReached, ScriptFailed
+from ripstop.loom.syntax.tree import Attempted
+
+_LONGEST_BACKOFF = 3600.0  # unless the first is longer
+_FINAL = (BudgetExceeded, GuardBlocked, Rejected, Expired, LimitReached)
+
+Asked = list[tuple[Command, StepFuture]]
+
+
+class TimedOut(RipstopError):
+    """An agent had no answer within its statement's `timeout`."""
+
+
+def step_options(statement: Attempted) -> CallOptions:
+    """What a statement leaves out stays as the step declares it. The kernel never retries what may have happened."""
+    options = CallOptions(retries=statement.retry, backoff=0) if statement.retry else CallOptions()
+    if statement.backoff is not None:
+        options["backoff"] = statement.backoff
+    if statement.timeout:
+        options["timeout"] = statement.timeout
+    return options
+
+
+async def keep_trying(ctx: Context, statement: Attempted, attempt: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    if not statement.retry and not statement.timeout:
+        return await attempt()
+    for tried in count():
+        asked: Asked = []
+        context = copy_context()
+        context.run(WATCHED.set, asked)
+        try:
+            return await _in_time(asyncio.create_task(attempt(), context=context), statement.timeout or None, asked)
+        except RipstopError as error:
+            if tried >= statement.retry or isinstance(error, _FINAL):
+                raise
+            # A fresh agent knows nothing of the first one's calls, and might word them differently.
+            if effect := next((command.name for command, future in asked if _could_repeat(command, future)), None):
+                advice = f"It is not retried, because {effect} has run and would run again."
+                raise ScriptFailed(f"{str(error).rstrip('.')}. {advice}") from error
+        if first := statement.backoff:
+            await ctx.sleep(min(first * 2 ** min(tried, 30), max(first, _LONGEST_BACKOFF)))
+
+
+async def _in_time(task: asyncio.Task[Any], timeout: float | None, asked: Asked) -> Any:
+    """A person's time is not the agent's, so the clock starts again after an approval."""
+    while True:
+        before = len(asked)
+        await asyncio.wait([task], timeout=timeout)
+        if task.done() or not (held := [future for command, future in asked[before:] if command.request]):
+            break
+        await asyncio.wait(held)
+    if task.cancel():  # an effect that is under way, or in doubt, is still awaited
+        await asyncio.wait([task])
+        if task.cancelled():
+            raise TimedOut(f"The agent had no answer after {timeout:g} s.")
+    return task.result()
+
+
+def _could_repeat(command: Command, future: StepFuture) -> bool:
+    if command.kind != Kind.TOOL or not future.has_effect or command.business_key is not None or future.cancelled():
+        return False
+    if not future.done() or (error := future.exception()) is None:
+        return True
+    return isinstance(error, StepFailed) and any(map(error.details.get, ("happened", "unsure", "in_flight")))

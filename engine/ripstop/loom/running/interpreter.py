@@ -1,0 +1,263 @@
+"""Walks a script's statements: blocks, branches, loops, calls and handlers.
+
+It is workflow code. A step's key holds its statement's line in the pinned script and the count of visits to that line,
+as in `line12#3/Writer#1/model#1`. A call or a parallel block puts its own in front.
+"""
+
+from collections.abc import Coroutine, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, get_args
+
+from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
+from ripstop.guards.spans import Kind as PersonalKind
+from ripstop.kernel.accounts import Account
+from ripstop.kernel.context import Context
+from ripstop.kernel.execution import Halt
+from ripstop.kernel.records import NOTE, OBSERVE
+from ripstop.loom.running.actions import Actions, Place, all_to_their_end
+from ripstop.loom.running.attempts import TimedOut
+from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
+from ripstop.loom.running.values import UNSET, structured
+from ripstop.loom.running.variables import Variables
+from ripstop.loom.script import Script
+from ripstop.loom.syntax import tree
+from ripstop.loom.syntax.tree import Block, Statement
+
+_CATEGORIES = {BudgetExceeded: "budget", GuardBlocked: "guard", TimedOut: "timeout", Rejected: "declined"}
+
+
+class TooManyItems(DetailedError):
+    """A list is longer than the `max` of its `for each`."""
+
+
+class _Leave(Exception):
+    """`return` or `handoff` ends the workflow."""
+
+
+class Interpreter:
+    """One run of a script. `account` is that of the run's budget."""
+
+    def __init__(self, ctx: Context, script: Script, actions: Actions, account: Account) -> None:
+        self._ctx, self._script, self._actions, self._account = ctx, script, actions, account
+        self._halt: str | None = None
+
+    async def run(self, workflow: tree.Workflow, inputs: Mapping[str, Any]) -> Any:
+        live = {"_budget": self._budget_figures, "_run": self._run_figures}
+        return await self._workflow(workflow, Place(Variables(dict(inputs), live, Meter(self._ctx._execution))))
+
+    async def _workflow(self, workflow: tree.Workflow, at: Place) -> Any:
+        with suppress(_Leave):
+            await self._block(workflow.body, at)
+        return at.variables.shared.get("result", "")
+
+    async def _block(self, block: Block | None, at: Place, local: Mapping[str, Any] | None = None) -> None:
+        if at.blocks >= MOST_BLOCK_DEPTH:
+            raise LimitReached(f"Blocks nest at most {MOST_BLOCK_DEPTH} deep, counted through all calls.")
+        at.variables.meter.count(not block)
+        at = Place(at.variables.in_block(local) if local else at.variables, at.screened, at.calls, at.blocks + 1)
+        for statement in block or ():
+            if self._halt is not None:  # in another branch
+                raise Halt(self._halt)
+            try:
+                at.variables.meter.count(1)
+                await self._statement(statement, at)
+            except (ScriptFailed, LimitReached, TimedOut, TooManyItems) as error:
+                if not hasattr(error, "__notes__"):  # only the innermost statement is named
+                    error.add_note(where := f"{statement.file}:{statement.line}")
+                    error.args = (f"{where}: {error}",)
+                raise
+
+    async def _statement(self, statement: Statement, at: Place) -> None:
+        actions, variables = self._actions, at.variables
+        match statement:
+            case tree.Set():
+                variables.set(statement.name.text, variables.value(statement.value))
+            case tree.Alt():
+                await self._block(statement.body if variables.holds(statement.condition) else statement.otherwise, at)
+            case tree.Loop():
+                await self._loop(statement, at)
+            case tree.ForEach():
+                await self._for_each(statement, at)
+            case tree.Guardrail():
+                await self._guardrail(statement, at)
+            case tree.Delegate():
+                await self._handled(statement, actions.delegate(statement, at), at)
+            case tree.Run():
+                await self._handled(statement, actions.run(statement, at), at)
+            case tree.Return():
+                if statement.value is not None:
+                    variables.shared["result"] = variables.value(statement.value)
+                raise _Leave
+            case tree.Halt():
+                self._halt = variables.text(statement.reason)
+                raise Halt(self._halt)
+            case _:
+                with self._scope(statement):
+                    await self._scoped(statement, at)
+
+    def _scope(self, statement: Statement) -> Any:
+        return self._ctx.scope(f"line{statement.line}")
+
+    async def _scoped(self, statement: Statement, at: Place) -> None:
+        actions, text = self._actions, at.variables.text
+        match statement:
+            case tree.Note():
+                actions.note(NOTE, at, text=text(statement.text))
+            case tree.Observe():
+                actions.note(OBSERVE, at, label=text(statement.label), text=text(*statement.parts))
+            case tree.Broadcast():
+                await actions.broadcast(statement, at)
+            case tree.Handoff():
+                await actions.handoff(statement, at)
+                raise _Leave
+            case tree.HumanPrompt():
+                await actions.human_prompt(statement, at)
+            case tree.Sleep():
+                await actions.sleep(statement, at)
+            case tree.Call():
+                await self._call(statement, at)
+            case tree.Parallel():
+                await _together(self._block((branch,), at) for branch in statement.body)
+            case _:
+                raise ScriptFailed("This release of ripstop cannot run this statement.")
+
+    async def _handled(self, statement: tree.Delegate | tree.Run, action: Coroutine[Any, Any, None], at: Place) -> None:
+        try:
+            with self._scope(statement):
+                return await action
+        except RipstopError as error:
+            handler = statement.on_failure
+            if isinstance(error, Rejected | Expired) and vars(statement).get("on_declined") is not None:
+                handler = vars(statement)["on_declined"]
+            if handler is None or isinstance(error, LimitReached) or (at.screened and _is_violation(error)):
+                raise
+            told = _told(error)
+        await self._block(handler, at, told)
+
+    async def _call(self, statement: tree.Call, at: Place) -> None:
+        if at.calls >= MOST_CALL_DEPTH:
+            raise LimitReached(f"Calls nest at most {MOST_CALL_DEPTH} deep. Write a loop instead.")
+        variables = at.variables
+        arguments = {each.name.text: variables.argument_of_call(each.value) for each in statement.arguments}
+        bind = variables.binder(statement.destination)
+        inside = replace(at, variables=variables.in_call(arguments), calls=at.calls + 1)
+        bind(await self._workflow(self._script.workflows[statement.workflow.text], inside))
+
+    async def _guardrail(self, statement: tree.Guardrail, at: Place) -> None:
+        try:
+            return await self._block(statement.body, replace(at, screened=True))
+        except GuardBlocked as error:
+            if not _is_violation(error):
+                raise
+            told = _told(error)
+        with self._scope(statement):
+            self._actions.note(OBSERVE, at, label="guardrail", text=told["_error"])
+        await self._block(statement.on_violation, at, told)
+
+    async def _loop(self, statement: tree.Loop, at: Place) -> None:
+        rounds, cause = 0, "budget"
+        with self._actions.capped(statement.caps) as account:
+            while True:
+                if at.variables.holds(statement.until):
+                    return
+                if statement.max is not None and rounds >= statement.max:
+                    cause = "rounds"
+                    break
+                if account and account.exhausted:
+                    break
+                at.variables.shared["_loopRound"] = rounds + 1
+                if not await _affords(account, self._block(statement.body, at)):
+                    break
+                rounds += 1
+        await self._exhausted(statement, at, rounds, cause)
+
+    async def _exhausted(self, statement: tree.Loop | tree.ForEach, at: Place, rounds: int, cause: str) -> None:
+        at.variables.shared.update(_loopRounds=rounds, _loopExhaustedBy=cause)
+        await self._block(statement.on_exhausted, at)
+
+    async def _for_each(self, statement: tree.ForEach, at: Place) -> None:
+        if not isinstance(items := structured(at.variables.find(statement.source.text)), list):
+            return None
+        if statement.max is not None and len(items) > statement.max:
+            error = self._too_many(statement, len(items))
+            if statement.on_too_many is None:
+                raise error
+            return await self._block(statement.on_too_many, at, _told(error))
+        done = 0
+
+        async def visit(index: int) -> None:
+            nonlocal done
+            await self._block(statement.body, at, {statement.item.text: items[index], "_index": index})
+            done += 1
+
+        async def visit_apart(index: int) -> None:
+            with self._ctx.scope("item"):
+                await visit(index)
+
+        async def visit_all() -> None:
+            if statement.parallel:
+                at.variables.meter.count(len(items))
+                with self._scope(statement):
+                    await _together(map(visit_apart, range(len(items))))
+            else:
+                for index in range(len(items)):
+                    await visit(index)
+
+        with self._actions.capped(statement.caps) as account:
+            if await _affords(account, visit_all()):
+                return None
+        return await self._exhausted(statement, at, done, "budget")
+
+    def _too_many(self, statement: tree.ForEach, count: int) -> TooManyItems:
+        author = self._actions.authors.get(statement.source.parts[0])
+        message = f"`{statement.source.text}` has {count:,} items, and its `for each` takes at most {statement.max:,}."
+        wrote = f" {author} wrote the list." if author else ""
+        return TooManyItems(message + wrote, count=count, max=statement.max, producer=author)
+
+    def _budget_figures(self) -> Any:
+        if not (account := self._account).budget:
+            return UNSET
+        spent = account.spent.to_plain()
+        figures = {"spent": spent["tokens"], "calls": spent["calls"], "cost": spent["usd"]}
+        return {**figures, "remaining": account.remaining.tokens, "exhausted": account.exhausted}
+
+    def _run_figures(self) -> Any:
+        sleeps = self._actions.sleeps
+        return {"resumes": sleeps, "lastSuspension": {"reason": "sleep"}} if sleeps else UNSET
+
+
+async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """A `handoff` in one branch must not hide a failure in another."""
+
+    async def leaves(branch: Coroutine[Any, Any, None]) -> bool:
+        with suppress(_Leave):
+            await branch
+            return False
+        return True
+
+    if any(await all_to_their_end(map(leaves, branches))):
+        raise _Leave
+
+
+async def _affords(account: Account | None, work: Coroutine[Any, Any, None]) -> bool:
+    """False if a loop's own budget cut the work short. Any other budget is not the loop's to handle."""
+    try:
+        await work
+    except BudgetExceeded:
+        if not (account and account.turned_away):
+            raise
+        return False
+    return True
+
+
+def _is_violation(error: Exception) -> bool:
+    return isinstance(error, GuardBlocked) and not error.findings.keys().isdisjoint(get_args(PersonalKind))
+
+
+def _told(error: RipstopError) -> dict[str, str]:
+    """The variables of a handler."""
+    if isinstance(error, StepFailed):
+        category = "timeout" if error.type == TimeoutError.__name__ else "error"
+        return {"_error": error.message or error.type, "_error_category": category}
+    return {"_error": str(error), "_error_category": _CATEGORIES.get(type(error), "error")}

@@ -1,0 +1,122 @@
+"""Puts a script's workflows into a registry. Each of their runs first pins the script, and then obeys only that copy."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import WithJsonSchema
+
+from ripstop.kernel.context import Context
+from ripstop.kernel.ledger import RUN
+from ripstop.kernel.shapes import Shape
+from ripstop.kernel.signatures import Arguments, Signature
+from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
+from ripstop.loom.anatomy import all_statements
+from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
+from ripstop.loom.cast import Stage
+from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.checking import check
+from ripstop.loom.problems import InvalidScript, Problem
+from ripstop.loom.running import schedules
+from ripstop.loom.running.actions import Actions
+from ripstop.loom.running.interpreter import Interpreter
+from ripstop.loom.running.limits import ScriptFailed
+from ripstop.loom.running.tasks import host_steps
+from ripstop.loom.script import Script
+from ripstop.loom.syntax import tree
+
+# A command line gives text, and a client may give any JSON value.
+_INPUT = Shape(Annotated[Any, WithJsonSchema({"type": "string"})])
+
+
+class LoadedScript:
+    """A checked script, whose workflows, steps and schedules are in `registry`. Raises InvalidScript."""
+
+    def __init__(self, registry: Registry, path: str | Path, prompts: str | Path | None, name: str | None) -> None:
+        self._registry, self._path = registry, Path(path).absolute()
+        self._bundle = self.read(prompts)
+        self.script = script = compile_bundle(self._bundle)
+        name = name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100]
+        self._pin = Step(self._pinned, f"loom:{name}:script", effect="read")
+        self.workflows = {each: ScriptWorkflow(self, node) for each, node in _workflows_of(script).items()}
+        for workflow in self.workflows.values():
+            registry.add_workflow(workflow)
+        registry.add_step(self._pin)
+        self._stage = Stage(registry, name)
+        for declaration in script.schedules.values():
+            registry.add_schedule(schedules.schedule_of(declaration, script))
+
+    def read(self, prompts: str | Path | None) -> Bundle:
+        """The script as it is on the disk now, if it can run."""
+        script = compile_bundle(bundle := read_bundle(self._path, prompts))
+        problems = {*check(script, host_steps(self._registry)), *schedules.problems(script), *_not_built(script)}
+        if errors := sorted(problem for problem in problems if problem.severity == "error"):
+            raise InvalidScript(errors)
+        return bundle
+
+    def _pinned(self, overrides: dict[str, Any]) -> dict[str, Any]:
+        return {"bundle": self._bundle, "model": None, "max_tokens": None, **overrides}
+
+    async def run(self, ctx: Context, name: str, inputs: dict[str, Any]) -> Any:
+        pin = ctx._call(self._pin.variant(self._pin.kind, "loom:script"), {"overrides": inputs.pop(OVERRIDES, {})})
+        pinned = await pin
+        script = compile_bundle(pinned["bundle"])
+        if not script.complete:
+            ctx._execution.lacks(name, f"this release cannot read its script ({script.problems[0]})")
+        if (workflow := _workflows_of(script).get(name)) is None:
+            raise ScriptFailed(f"The worker that began this run has a {script.entry} with no workflow {name}.")
+        _Parameters(workflow).check(inputs)
+        actions = Actions(ctx, script, self._stage.cast(script, pin.key, pinned["model"]), self._registry)
+        with ctx._within(budget_of(script.budget, pinned["max_tokens"]), RUN, f"The budget of {name}") as account:
+            return await Interpreter(ctx, script, actions, account).run(workflow, inputs)
+
+
+class ScriptWorkflow(Workflow[Any]):
+    """A workflow of a Loom script."""
+
+    def __init__(self, loaded: LoadedScript, node: tree.Workflow) -> None:
+        async def run(ctx: Context, /, **inputs: Any) -> Any:
+            return await loaded.run(ctx, node.name.text, inputs)
+
+        super().__init__(run, node.name.text)
+        self._loaded = loaded
+        self.signature = _Parameters(node)
+
+    def overrides(self, model: str | None, max_tokens: int | None, prompts: str | None) -> Overrides:
+        """What one run does differently. Other prompts come with their script, since a worker may have neither."""
+        given = {"model": model, "max_tokens": max_tokens, "bundle": prompts and self._loaded.read(prompts)}
+        return Overrides({option: value for option, value in given.items() if value is not None})
+
+    def check_start(self, inputs: Mapping[str, Any]) -> None:
+        self.signature.check({name: value for name, value in inputs.items() if name != OVERRIDES})
+
+
+class _Parameters(Signature):
+    """`check` is strict. `load` is what replay uses, and takes anything: only the pinned script may judge a run."""
+
+    def __init__(self, workflow: tree.Workflow) -> None:
+        super().__init__(lambda: None, workflow.name.text)
+        self._shapes = {parameter.text: _INPUT for parameter in workflow.parameters}
+
+    def load(self, plain: Mapping[str, Any]) -> Arguments:
+        return dict(plain)
+
+
+def _workflows_of(script: Script) -> dict[str, tree.Workflow]:
+    return schedules.agent_workflows(script) | script.workflows
+
+
+def _not_built(script: Script) -> Iterator[Problem]:
+    """What parses and passes the checker, but has no code here."""
+    for base in script.knowledge.values():
+        yield Problem.at(base, "unsupported", "ripstop cannot run a script with `knowledge`.")
+    for agent in script.agents.values():
+        if base_names := agent.options.get("knowledge"):
+            yield Problem.at(base_names, "unsupported", "ripstop cannot run an agent with `knowledge`.")
+    for statement in all_statements(script):
+        if isinstance(statement, tree.Decide):
+            yield Problem.at(statement, "unsupported", "ripstop cannot run `decide`.")
+        elif isinstance(statement, tree.Run) and statement.model:
+            yield Problem.at(statement.model, "unsupported", "ripstop does not support `model` on a task. Remove it.")
