@@ -10,11 +10,11 @@ from ripstop.errors import Expired, GuardBlocked, suggestion
 from ripstop.guards import screening
 from ripstop.kernel import codec
 from ripstop.kernel.accounts import Account
-from ripstop.kernel.budgets import Budget
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import SCOPE
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.cast import Cast
+from ripstop.loom.cast.budgets import budget_of
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
 from ripstop.loom.running.tasks import run_task
@@ -53,8 +53,7 @@ class Actions:
     def capped(self, caps: tuple[tree.Cap, ...]) -> AbstractContextManager[Account | None]:
         if not caps:
             return nullcontext()
-        limits: dict[str, Any] = {"usd" if cap.kind == "cost" else cap.kind: cap.amount.value for cap in caps}
-        return self._ctx._within(Budget(**limits), None, f"The budget on line {caps[0].line}")
+        return self._ctx._within(budget_of(caps), None, f"The budget on line {caps[0].line}")
 
     async def delegate(self, statement: tree.Delegate, at: Place) -> None:
         agent, task = self._agent(statement.target, at), at.variables.text(statement.payload)
@@ -104,9 +103,9 @@ class Actions:
             question = statement.approve.question
             approval = at.screen(at.variables.text(question), "The question") if question else ""
         if statement.keyword == "use":
-            result = await self._cast.use(self._ctx, name, arguments, approval=approval, **options)
+            result = await self._cast.use(self._ctx, name, arguments, approval, **options)
         else:
-            result = await run_task(self._ctx, self._registry, name, arguments, approval, options)
+            result = await run_task(self._ctx, self._registry, name, arguments, approval, **options)
         bind(at.screen(result, f"{name} has run, and its result"))
 
     async def human_prompt(self, statement: tree.HumanPrompt, at: Place) -> None:

@@ -11,7 +11,6 @@ from ripstop.kernel.context import Context
 from ripstop.kernel.execution import WATCHED
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Command, Kind
-from ripstop.kernel.steps import CallOptions
 from ripstop.loom.running.limits import LimitReached, ScriptFailed
 from ripstop.loom.syntax.tree import Attempted
 
@@ -25,9 +24,9 @@ class TimedOut(RipstopError):
     """An agent had no answer within its statement's `timeout`."""
 
 
-def step_options(statement: Attempted) -> CallOptions:
+def step_options(statement: Attempted) -> dict[str, Any]:
     """What a statement leaves out stays as the step declares it. The kernel never retries what may have happened."""
-    options = CallOptions(retries=statement.retry, backoff=0) if statement.retry else CallOptions()
+    options: dict[str, Any] = {"retries": statement.retry, "backoff": 0} if statement.retry else {}
     if statement.backoff is not None:
         options["backoff"] = statement.backoff
     if statement.timeout:

@@ -13,17 +13,17 @@ from ripstop.kernel.shapes import Shape
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
-from ripstop.loom.anatomy import all_statements
+from ripstop.loom.anatomy import agents_of, all_statements, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
 from ripstop.loom.cast import Stage
 from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast.hosts import host_steps
 from ripstop.loom.checking import check
 from ripstop.loom.problems import InvalidScript, Problem
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
 from ripstop.loom.running.interpreter import Interpreter
 from ripstop.loom.running.limits import ScriptFailed
-from ripstop.loom.running.tasks import host_steps
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 
@@ -38,13 +38,13 @@ class LoadedScript:
         self._registry, self._path = registry, Path(path).absolute()
         self._bundle = self.read(prompts)
         self.script = script = compile_bundle(self._bundle)
-        name = name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100]
-        self._pin = Step(self._pinned, f"loom:{name}:script", effect="read")
+        name = "loom." + (name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100])
+        self._pin = Step(self._pinned, f"{name}:script", effect="read")
         self.workflows = {each: ScriptWorkflow(self, node) for each, node in _workflows_of(script).items()}
         for workflow in self.workflows.values():
             registry.add_workflow(workflow)
         registry.add_step(self._pin)
-        self._stage = Stage(registry, name)
+        self._stage = Stage(registry, name, self._path.parent)
         for declaration in script.schedules.values():
             registry.add_schedule(schedules.schedule_of(declaration, script))
 
@@ -55,6 +55,11 @@ class LoadedScript:
         if errors := sorted(problem for problem in problems if problem.severity == "error"):
             raise InvalidScript(errors)
         return bundle
+
+    def check_ready(self, name: str, overrides: Mapping[str, Any]) -> None:
+        """Raise UsageError if this process has no model or no key for an agent that the workflow names."""
+        agents = [agent.text for each in statements(_workflows_of(self.script)[name].body) for agent in agents_of(each)]
+        self._stage.check_ready(self.script, dict.fromkeys(agents), overrides.get("model"))
 
     def _pinned(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return {"bundle": self._bundle, "model": None, "max_tokens": None, **overrides}
@@ -91,6 +96,7 @@ class ScriptWorkflow(Workflow[Any]):
 
     def check_start(self, inputs: Mapping[str, Any]) -> None:
         self.signature.check({name: value for name, value in inputs.items() if name != OVERRIDES})
+        self._loaded.check_ready(self.name, inputs.get(OVERRIDES, {}))
 
 
 class _Parameters(Signature):
@@ -112,9 +118,6 @@ def _not_built(script: Script) -> Iterator[Problem]:
     """What parses and passes the checker, but has no code here."""
     for base in script.knowledge.values():
         yield Problem.at(base, "unsupported", "ripstop cannot run a script with `knowledge`.")
-    for agent in script.agents.values():
-        if base_names := agent.options.get("knowledge"):
-            yield Problem.at(base_names, "unsupported", "ripstop cannot run an agent with `knowledge`.")
     for statement in all_statements(script):
         if isinstance(statement, tree.Decide):
             yield Problem.at(statement, "unsupported", "ripstop cannot run `decide`.")

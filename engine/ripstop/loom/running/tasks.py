@@ -6,23 +6,17 @@ from typing import Any
 from ripstop.kernel import codec
 from ripstop.kernel.context import Context
 from ripstop.kernel.records import Request
-from ripstop.kernel.steps import CallOptions, Step
 from ripstop.kernel.workflows import Registry
-from ripstop.loom.anatomy import spelling
+from ripstop.loom.cast.hosts import find_step
 from ripstop.loom.running.values import TaskResult
 
 
-def host_steps(registry: Registry) -> list[str]:
-    """The steps that users wrote. Those of agents, servers and scripts have a colon in their names."""
-    return [name for name in registry.steps if ":" not in name]
-
-
 async def run_task(
-    ctx: Context, registry: Registry, name: str, arguments: dict[str, Any], approval: str | None, options: CallOptions
+    ctx: Context, registry: Registry, name: str, arguments: dict[str, Any], approval: str | None, **options: Any
 ) -> TaskResult:
     """With `approval`, even an empty one, a person is asked whatever the step's own rule says."""
     execution = ctx._execution
-    if (step := _find(registry, name)) is None:
+    if (step := find_step(registry, name)) is None:
         execution.lacks(name, f"its script runs the task {name}, and the code has no such step")
     command = step.options(**options).command(step.code.signature.load(arguments), (), execution.start)
     command.digest = codec.digest(arguments)  # as given: validation may fill in a random default
@@ -30,8 +24,3 @@ async def run_task(
         command.request = replace(command.request or Request(), reason=approval or None)
     result = await execution.issue(command)
     return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})
-
-
-def _find(registry: Registry, name: str) -> Step[..., Any] | None:
-    alike = (each for each in host_steps(registry) if spelling(each) == spelling(name))
-    return registry.steps.get(name) or registry.steps.get(next(alike, ""))
