@@ -4,7 +4,7 @@ import asyncio
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args
 
@@ -42,6 +42,7 @@ class StepOptions(CallOptions, total=False):
     concurrency_key: str
     rate: str
     rate_key: str
+    reach: str | Sequence[str]  # what it can touch; only `ripstop audit` reads it
 
 
 class _Code:
@@ -70,6 +71,7 @@ class Step(Generic[P, R]):
         self.approval: Approval | None = None
         self.templates: dict[str, Template] = {}  # by option: key, concurrency_key, rate_key
         self.queue: str | None = None
+        self.reach: frozenset[str] | None = None
         self._configure(options, StepOptions.__annotations__)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -173,6 +175,14 @@ class Step(Generic[P, R]):
                 case "rate":
                     count, window = rate(value, what)
                     self.policy = replace(self.policy, rate=count, rate_window=window)
+                case "reach":
+                    listed = value if isinstance(value, list | tuple | set) else str(value).split(",")
+                    words = {str(word).strip().lower() for word in listed}
+                    if not words <= {"none", "reads", "fetches", "writes", "sends"}:
+                        raise UsageError(
+                            f"{what} is {value!r}. Write none, or any of reads, fetches, writes and sends."
+                        )
+                    self.reach = frozenset(words - {"none"})
                 case _ if value is not None:
                     self.templates = self.templates | {option: Template(value, what)}
         if self.approval or self.templates:

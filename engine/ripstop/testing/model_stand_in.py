@@ -24,7 +24,7 @@ class ModelStandIn:
     def __init__(self, scripts: Scripts, cleanup: ExitStack) -> None:
         self._model = scripts if isinstance(scripts, ScriptedModel) else ScriptedModel([])
         self._scripts = scripts.script if isinstance(scripts, ScriptedModel) else scripts
-        self._cleanup, self._handler = cleanup, ""
+        self._cleanup, self._handler, self._scope = cleanup, "", ""
         self._server: LoopbackServer | None = None
         self.requests: list[dict[str, Any]] = self._model.requests
         self.prices: tuple[str, str] | None = None
@@ -34,6 +34,8 @@ class ModelStandIn:
     def during(self, hint: Hint) -> AbstractContextManager[None]:
         """Nothing stays changed after the job, so a test can mix harnesses and real workers."""
         self._handler = hint.handler or ""
+        # A script's agents share their handlers, so only the key tells them apart: line3#1/Writer#1/model#1.
+        self._scope = (hint.step or "").rpartition("/")[0].rpartition("/")[2].partition("#")[0]
         return overriding(self)
 
     def destination(self, model: str) -> dict[str, Any]:
@@ -55,6 +57,6 @@ class ModelStandIn:
     def _script_of(self, model: str) -> Script:
         script = self._scripts
         if isinstance(script, Mapping):
-            names = (model, model.partition("/")[2], self._handler, self._handler.rpartition(":")[0])
+            names = (model, model.partition("/")[2], self._handler, self._handler.rpartition(":")[0], self._scope)
             script = next((script[name] for name in names if name in script), ())
         return [script] if isinstance(script, str) else script
