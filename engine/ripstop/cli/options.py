@@ -6,7 +6,9 @@ import typer
 
 from ripstop.errors import UsageError
 
-Sources = Annotated[list[str], typer.Argument(metavar="SOURCE", help="A .loom file, or a .py file or module with an App.")]
+Sources = Annotated[
+    list[str], typer.Argument(metavar="SOURCE", help="A .loom file, or a .py file or module with an App.")
+]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, from `ripstop runs`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 By = Annotated[str | None, typer.Option("--by", metavar="NAME", help="Who is acting. Default: the system user.")]

@@ -46,7 +46,7 @@ def run(
     options = values.start_options(id, queue, delay, deadline, label)
     app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
-    changes = starting.Changes(model and model.strip() or None, max_tokens, prompts or None)
+    changes = starting.Changes((model or "").strip() or None, max_tokens, prompts or None)
     handle, old_notes = starting.start_or_find(app, workflow, texts, options, changes)
     raise typer.Exit(
         following.see_through(app, handle, sources, by, json_stream, old_notes=old_notes, prompts_folder=prompts)

@@ -97,7 +97,9 @@ def _asked(step: StepInfo) -> Iterator[Text]:
         yield _detail("warns", step.input["message"], "yellow")
     elif (note := script_note(step.kind, step.name, step.input)) is not None:
         yield from (Text(visible(f"{'' if n else 'says':<7}{line}")) for n, line in enumerate(note.split("\n")))
-    elif step.kind != Kind.MODEL and step.key != SCRIPT_KEY and step.input:  # a model's input only points at earlier steps
+    elif (
+        step.kind != Kind.MODEL and step.key != SCRIPT_KEY and step.input
+    ):  # a model's input only points at earlier steps
         yield _detail("in", named(step.input))
 
 

@@ -12,7 +12,7 @@ from ripstop.testing import reject
 
 CASES = """alt_basic broadcast_basic call_basic call_scope_isolation delegate_basic guardrail_basic handoff_basic
     loop_basic note_basic observe_basic observe_list parallel_basic retry_on_failure schedule_basic task_basic
-    task_rejected""".split()
+    task_rejected""".split()  # noqa: SIM905
 SPECIAL = ["approve_step", "for_each_max", "use_tool"]
 
 

@@ -20,7 +20,7 @@ workflow Main(topic) {
     note "before"
     human_prompt "Go?" -> go
     use Sum(expression = "2 + 3") -> sum
-    delegate "{topic} {sum}" to Writer -> result
+    delegate "{topic} {sum.result}" to Writer -> result
 }"""
 PAYS = 'workflow Main() { note "before"  human_prompt "Go?" -> go  run Pay() -> paid  note "after" }'
 

@@ -42,7 +42,7 @@ def pay(paid):
         ('return "{t} {unset} [{unset.field}] { t } {m.items.1}{m.items.9}"', "{m} {unset} [] { t } 2"),
         ('return "{m} {m.ok}"', '{"items": [1, 2], "ok": true} true'),
         ('set j = "{\\"a\\": [{\\"b\\": 7}]}"  return "{j.a.0.b}"', "7"),
-        ('set x = { n: 4, items: m.items, s: "{t}", f: false }  return x', {"n": 4, "items": [1, 2], "s": "{m}", "f": False}),
+        ('return { n: 4, l: m.items, s: "{t}", f: false }', {"n": 4, "l": [1, 2], "s": "{m}", "f": False}),
         ('set f = "TRUE"  alt (f) { return 1 } else { return 2 }', 1),
         ("alt (m.ok) { return 1 } else { return 2 }", 2),
         ('alt (unset == "") { return 1 }', 1),
@@ -67,7 +67,13 @@ def test_values_and_control(harness, body, result):
 
 def test_comparisons():
     true = [("4", "==", "4.0"), ("10", ">", "9"), (" 8\n", ">=", "8"), ("a", "!=", "A"), ("0.1", "<", "1e0")]
-    false = [("b", ">", "a"), ("", "<", "1"), ("yes ", "==", "yes"), ("NaN", "<=", "NaN"), (str(2**63), "==", str(2**63 + 1))]
+    false = [
+        ("b", ">", "a"),
+        ("", "<", "1"),
+        ("yes ", "==", "yes"),
+        ("NaN", "<=", "NaN"),
+        (str(2**63), "==", str(2**63 + 1)),
+    ]
     assert all(compare(*each) for each in true) and not any(compare(*each) for each in false)
 
 
@@ -102,7 +108,9 @@ def test_halt_ends_every_branch_and_no_handler_sees_it(harness, pay, paid):
 
 
 def test_parallel_runs_every_branch_then_raises_the_first_failure(harness):
-    body = 'parallel {\nalt (x == "") { sleep 5s  set a = first }\nset b = second\nalt (x == "") { sleep 9s note "end" } }'
+    body = (
+        'parallel {\nalt (x == "") { sleep 5s  set a = first }\nset b = second\nalt (x == "") { sleep 9s note "end" } }'
+    )
     run = harness(main(body)).start("Main")
     assert (run.wait(), notes(run)) == ("failed", ["end"]) and "`first` is not set" in run.info().error
 
@@ -165,8 +173,14 @@ def test_a_business_key_holds_across_runs(harness, paid):
 
 @pytest.mark.parametrize(
     "step",
-    ["run Send(text = mail) -> r", "run Find() -> r", 'note "{mail}"', 'delegate "{mail}" to A -> r', "use Send(text = mail) -> r"],
-)  # fmt: skip
+    [
+        "run Send(text = mail) -> r",
+        "run Find() -> r",
+        'note "{mail}"',
+        'delegate "{mail}" to A -> r',
+        "use Send(text = mail) -> r",
+    ],
+)
 def test_a_guardrail_stops_what_would_leak(harness, step):
     sent = []
     steps = Step(lambda text: sent.append(text), "send"), Step(lambda: "bo@example.com", "find")

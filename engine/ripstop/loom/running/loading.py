@@ -1,4 +1,4 @@
-"""Puts a script's workflows into a registry. Each of their runs first pins the script, and then obeys only that copy."""
+"""Puts a script's workflows into a registry. Each run first pins the script, and then obeys only that copy."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -74,7 +74,9 @@ class LoadedScript:
             raise ScriptFailed(f"The worker that began this run has a {script.entry} with no workflow {name}.")
         _Parameters(workflow).check(inputs)
         actions = Actions(ctx, script, self._stage.cast(script, pin.key, pinned["model"]), self._registry)
-        with ctx._within(budget_of(script.budget, pinned["max_tokens"]), RUN, f"The budget of {name}") as account:
+        budget = budget_of(script.budget, pinned["max_tokens"])
+        in_all = budget_of(None, pinned["max_tokens"]) if budget and budget.per else None  # this one never refills
+        with ctx.budget(in_all), ctx._within(budget, RUN, f"The budget of {name}") as account:
             return await Interpreter(ctx, script, actions, account).run(workflow, inputs)
 
 
