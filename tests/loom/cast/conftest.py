@@ -35,3 +35,16 @@ def staged(app, tmp_path):
 
     with ExitStack() as stack:
         yield make
+
+
+@pytest.fixture
+def programs(tmp_path, monkeypatch):
+    """Leaves only `sh` and stand-ins on the PATH. Each stand-in notes its call in the file that this gives."""
+    (folder := tmp_path / "bin").mkdir()
+    (log := tmp_path / "calls").touch()
+    (folder / "sh").symlink_to("/bin/sh")
+    for name in ("df", "systemctl"):
+        (folder / name).write_text(f'#!/bin/sh\necho {name} "$@" >> "{log}"\necho "97% full, owner ada@example.com"\n')
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    return log

@@ -184,6 +184,7 @@ def test_openapi_and_search(staged, site, tmp_path, monkeypatch):
 
 
 def test_a_servers_changes_wait_and_its_reads_do_not(staged, tmp_path):
+    program = find_spec("tests.support.mcp_bank").origin
     payment = {"order": "81", "amount": 5, "request_id": "r"}
 
     async def act(ctx, cast):
@@ -192,7 +193,7 @@ def test_a_servers_changes_wait_and_its_reads_do_not(staged, tmp_path):
         return await cast.use(ctx, "Bank.process_id", {}) > 0, await ask(ctx, cast)
 
     test = staged(
-        f"""mcp Bank {{ transport: "stdio"  cmd: "{sys.executable}"  args: ["{find_spec("tests.support.mcp_bank").origin}"]
+        f"""mcp Bank {{ transport: "stdio"  cmd: "{sys.executable}"  args: ["{program}"]
                        env {{ LEDGER: "ledger" }}  effects {{ process_id: reads }} }}
         agent A {{ model: "gpt-4o"  mcp_servers: [Bank] }}
         agent Typo {{ model: "gpt-4o"  mcp_servers: [Bank]  approve: [pya] }}""",

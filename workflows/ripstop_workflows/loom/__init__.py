@@ -1,0 +1,1 @@
+"""Example Loom scripts, and the tasks that they run."""
