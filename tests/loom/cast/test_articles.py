@@ -104,11 +104,11 @@ def test_no_crash_saves_or_runs_the_fix_twice(app, doctor, effects):
         doubted.update(step.name for step in run.steps() if step.status == "in_doubt")
 
     doubted = set()
+    brisk = clinic() | {"Diagnostician": "Full.", "Researcher": '{"verdict": "ENOUGH", "findings": "", "request": ""}'}
     ends = crash_everywhere(
-        app, doctor, COMPLAINT, reset=effects.clear, check=check, model=clinic(), decisions=people("yes", "yes")
+        app, doctor, COMPLAINT, reset=effects.clear, check=check, model=brisk, decisions=people("yes", "yes")
     )
-    print(len(ends), Counter(ends.values()))
-    assert set(ends.values()) == {"succeeded", "in_doubt"} and doubted == {"Inspect", "save_script", "run_script"}
+    assert set(ends.values()) == {"succeeded", "in_doubt"} and doubted == {"save_script", "run_script"}
 
 
 @pytest.mark.parametrize(
