@@ -127,3 +127,18 @@ def test_a_stream_is_masked_as_its_whole_text_however_it_is_cut():
 
 def test_a_stream_of_prose_holds_back_only_its_last_word():
     assert StreamMask().feed("Write to bo") == "Write to "
+
+
+@pytest.mark.parametrize("mark", [" | ", ",", "\t", ";"])
+def test_a_heading_is_a_cue_for_its_whole_column(mark):
+    def table(*row):
+        return "\r\n".join(map(mark.join, [("order_id", "name", "phone", "ssn"), *[row] * 20]))
+
+    before = table("4155552671", f'"Lee{mark}Ann"', "4155552671", "078051120")
+    after = table("4155552671", f'"Lee{mark}Ann"', "[PHONE]", "[SSN]")
+    assert screen(before) == (after, {"PHONE": 20, "SSN": 20})
+
+
+def test_the_columns_of_a_query_are_cues_for_its_rows():
+    masked, _ = screen({"columns": ["id", "phone", "ssn"], "rows": [[4155552671, 4155552671, "078051120"]]})
+    assert masked["rows"] == [[4155552671, "[PHONE]", "[SSN]"]]

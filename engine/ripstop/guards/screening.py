@@ -9,6 +9,7 @@ from ripstop.errors import InvalidValue
 from ripstop.guards.cues import REACH
 from ripstop.guards.pii import find_pii, replace
 from ripstop.guards.spans import Span
+from ripstop.guards.tables import numbers_under_headings
 
 _LONGEST_WORD = 640  # more than any email address that is found
 _NUMBER_AND_LABEL = 64  # the longest number, with the words after it that can decide its kind
@@ -39,7 +40,14 @@ def _screen(value: Any, parent: str, key: str, counts: Counter[str]) -> Any:
             while new != name and (new in masked or new in value):  # two masked keys must not become one
                 copies[mask] += 1
                 new = f"{mask} {copies[mask] + 1}"
-            masked[new] = _screen(item, key, str(new)[-REACH:], counts)
+            if name == "rows" and _is_table(columns := value.get("columns"), item):
+                headings = [column[-REACH:] for column in columns]
+                masked[new] = [
+                    [_screen(cell, "", heading, counts) for heading, cell in zip(headings, row, strict=True)]
+                    for row in item
+                ]
+            else:
+                masked[new] = _screen(item, key, str(new)[-REACH:], counts)
         return masked
     if isinstance(value, list | tuple):
         return [_screen(item, parent, key, counts) for item in value]
@@ -52,7 +60,20 @@ def _screen(value: Any, parent: str, key: str, counts: Counter[str]) -> Any:
     # Keys are cues, as the words before a number are in a sentence.
     spans = _spans_after(f"{parent} {key}: " if key else "", text)
     counts.update(span.kind for span in spans)
-    return _masked(text, spans) if spans else value
+    text = _masked(text, spans)
+    cells = [
+        Span(kind, at + start, at + end)
+        for heading, at, until in numbers_under_headings(text)
+        for kind, start, end in _spans_after(f"{heading}: ", text[at:until])
+    ]
+    counts.update(span.kind for span in cells)
+    return _masked(text, cells) if spans or cells else value
+
+
+def _is_table(columns: Any, rows: Any) -> bool:
+    if not (isinstance(columns, list) and isinstance(rows, list) and all(isinstance(each, str) for each in columns)):
+        return False
+    return all(isinstance(row, list) and len(row) == len(columns) for row in rows)
 
 
 def _spans_after(before: str, text: str) -> list[Span]:
