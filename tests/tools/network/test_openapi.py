@@ -125,3 +125,20 @@ def test_a_broken_document_is_refused(network, text, why):
     with pytest.raises(UsageError, match=why):
         source.discover()
     assert network.lookups == []
+
+
+def test_operations_that_share_a_name_each_reach_their_own_path(site, use):
+    paths = {path: {"get": {"parameters": None}} for path in ("/pets", "/pets/", f"/{'a' * 70}x", f"/{'a' * 70}y")}
+    Path("pets.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    pets = OpenApi("pets", "pets.json", base_url=site.url, **LOCAL)
+    for tool in pets.discover():
+        use(pets, tool["name"])
+    assert [request.path for request in site.requests] == list(paths)
+
+
+def test_a_body_of_any_type_is_sent_as_json(site, use):
+    paths = {"/pets": {"post": {"requestBody": {"content": {"*/*": {"schema": {"type": "object"}}}}}}}
+    Path("pets.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    use(OpenApi("pets", "pets.json", base_url=site.url, **LOCAL), "post_pets", body={"age": 2})
+    [request] = site.requests
+    assert (request.headers["content-type"], json.loads(request.body)) == ("application/json", {"age": 2})

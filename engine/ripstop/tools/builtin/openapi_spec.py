@@ -2,15 +2,17 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from ripstop.errors import InvalidValue
+from ripstop.tools.builtin.http import METHODS
 from ripstop.tools.builtin.urls import check_header
 from ripstop.tools.schemas import Schema
-from ripstop.tools.source import wire_name
+from ripstop.tools.source import fingerprinted, wire_name
 
 FORM = "application/x-www-form-urlencoded"
 _MOST_NODES = 1_000_000  # YAML aliases let a small file stand for an endless one
@@ -88,26 +90,27 @@ def operations(
     document: dict[str, Any], methods: Collection[str], only: Callable[[str], bool], hidden: Collection[tuple[str, str]]
 ) -> Iterator[Operation]:
     """Those that `only(name)` wants and that can be sent. `hidden` parameters are set by the tool itself."""
-    taken: set[str] = set()
-    for path, item in (document.get("paths") or {}).items():
-        if not path.startswith("/"):  # an extension
-            continue
-        for method, described in (item := _follow(document, item)).items():
-            if method not in methods:
-                continue
-            name = wire_name(str(described.get("operationId") or re.sub(r"\W+", "_", method + path).strip("_")))
-            if name in taken:
-                raise InvalidValue(f"two operations are both called {name}. Give each its own operationId")
-            taken.add(name)
-            if only(name) and (operation := _operation(document, name, method, path, item, hidden)):
-                yield operation
+    items = {path: _follow(document, item) for path, item in (document.get("paths") or {}).items() if path[:1] == "/"}
+    names = {
+        (method, path): wire_name(str(described.get("operationId") or re.sub(r"\W+", "_", method + path).strip("_")))
+        for path, item in items.items()
+        for method, described in item.items()
+        if method in METHODS
+    }
+    uses = Counter(names.values())
+    for (method, path), name in names.items():
+        # No operation keeps a shared name, or a rule for it could pass to another as the document changes.
+        own = name if uses[name] == 1 else fingerprinted(name, f"{method} {path}")
+        wanted = method in methods and only(own)
+        if wanted and (operation := _operation(document, own, method, path, items[path], hidden)):
+            yield operation
 
 
 def _operation(
     document: dict[str, Any], name: str, method: str, path: str, item: Any, hidden: Collection[tuple[str, str]]
 ) -> Operation | None:
     described, converter = item[method], _Converter(document)
-    listed = (_follow(document, each) for each in [*item.get("parameters", ()), *described.get("parameters", ())])
+    listed = (_follow(document, each) for owner in (item, described) for each in owner.get("parameters") or ())
     declared = {("path", each): {"name": each} for each in re.findall(r"\{(.*?)\}", path)}
     declared |= {(each["in"], str(each["name"])): each for each in listed}
     properties: Schema = {}
@@ -122,7 +125,9 @@ def _operation(
         properties[argument] = converter.described(holder.get("schema", {}), each.get("description"))
         required += [argument] if each.get("required") or place == "path" else []
     body = _follow(document, described.get("requestBody") or {}) if method not in ("get", "head") else {}
-    kinds = body.get("content", {})
+    kinds = body.get("content") or {}
+    if list(kinds) == ["*/*"]:  # as Spring's generators write JSON
+        kinds = {"application/json": kinds["*/*"]}
     media_type = next((kind for wanted in ("json", FORM, "text/plain") for kind in kinds if wanted in kind), None)
     if media_type:
         parameters["body"] = Parameter("body", "body")
