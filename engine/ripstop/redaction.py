@@ -82,6 +82,17 @@ def scrub(json_text: str) -> str:
     return _JSON_STRING.sub(scrub_string, json_text)
 
 
+def secret_may_start(text: str) -> int:
+    """Where the end of `text` could be the start of a secret that goes on after it; otherwise its length."""
+    earliest = len(text)
+    for secret in _secrets().in_results:
+        start = text.find(secret[0], max(0, len(text) - len(secret) + 1), earliest)
+        while start >= 0 and not secret.startswith(text[start:]):
+            start = text.find(secret[0], start + 1, earliest)
+        earliest = earliest if start < 0 else start
+    return earliest
+
+
 def _masked(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, MASK)

@@ -126,3 +126,18 @@ def test_a_secret_is_masked_in_a_token_and_in_the_result(monkeypatch):
     assert (
         [event.data["text"] for event in events if event.type == "token"] == [events[-1].data["result"]] == ["key ***"]
     )
+
+
+@pytest.mark.parametrize("size", [1, 3, 10])
+def test_a_secret_is_masked_across_tokens_and_its_beginning_alone_is_not(monkeypatch, size):
+    monkeypatch.setenv("BANK_API_KEY", "sk-4f9a8c7e2b1d6035")
+    text = "keys sk-sk-4f9a8c7e2b1d6035 and sk-4f"
+
+    def speak() -> None:
+        for start in range(0, len(text), size):
+            current_step().stream(text[start : start + size])
+
+    declare(app := App(), speak)
+    with Harness(app) as harness:
+        events = list(harness.client.start("main").events())
+    assert "".join(event.data["text"] for event in events if event.type == "token") == "keys sk-*** and sk-4f"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ripstop.journal.keyring import MARK, Keyring
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal
-from ripstop.redaction import scrub
+from ripstop.redaction import scrub, secret_may_start
 from ripstop.runtime.dispatch import Broker
 
 _LONGEST_PIECE = 500  # characters, so that a bound on pieces is a bound on memory
@@ -28,21 +28,30 @@ class Piece(NamedTuple):
 
 
 class Stream:
-    __slots__ = ("_broker", "_claim", "_journal", "_offset")
+    __slots__ = ("_broker", "_claim", "_held", "_journal", "_offset")
 
     def __init__(self, journal: Journal, broker: Broker, claim: Claim) -> None:
         self._journal, self._broker, self._claim, self._offset = journal, broker, claim, 0
+        self._held = ""  # what the next text may turn into a secret
 
     def is_heard(self) -> bool:
         return self._broker.relay.is_heard(self._claim.run)
 
     def write(self, text: str) -> None:
-        claim, text = self._claim, json.loads(scrub(json.dumps(text, ensure_ascii=False)))
+        text = json.loads(scrub(json.dumps(self._held + text, ensure_ascii=False)))
+        cut = secret_may_start(text)
+        self._held = text[cut:]
+        self._send(text[:cut])
+
+    def close(self) -> None:
+        if self._held:
+            self._send(self._held)
+        if self._offset:
+            self._broker.relay.settle()
+
+    def _send(self, text: str) -> None:
+        claim = self._claim
         for start in range(0, len(text), _LONGEST_PIECE):
             piece = Piece(claim.key, claim.attempt, self._offset, text[start : start + _LONGEST_PIECE])
             self._offset += len(piece.text)
             self._broker.relay.send(claim.run, piece.seal(self._journal.keyring))
-
-    def close(self) -> None:
-        if self._offset:
-            self._broker.relay.settle()
