@@ -67,14 +67,15 @@ def read_input(tx: Transaction, id: str, key: str) -> str | None:
 
 @query
 def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
+    # With seq in the WHERE or an ORDER BY, a planner may take the index on seq, and read the whole run.
     rows = tx.all(
-        """SELECT key, input, result FROM ripstop_steps
-           WHERE run_id = :id AND seq IS NOT NULL AND substr(key, 1, :length) = :prefix ORDER BY seq""",
+        "SELECT seq, key, input, result FROM ripstop_steps WHERE run_id = :id AND key >= :prefix AND key < :beyond",
         id=id,
-        length=len(prefix),
         prefix=prefix,
+        beyond=prefix + "\U0010ffff",
     )
-    return {row.key: Recorded(codec.loads(row.input), codec.loads(row.result)) for row in rows}
+    settled = sorted((row for row in rows if row.seq is not None), key=lambda row: row.seq)
+    return {row.key: Recorded(codec.loads(row.input), codec.loads(row.result)) for row in settled}
 
 
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:

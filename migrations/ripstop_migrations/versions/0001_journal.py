@@ -227,7 +227,7 @@ def upgrade() -> None:
     op.create_table(
         "ripstop_steps",
         sa.Column("run_id", sa.Text(), nullable=False),
-        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
         sa.Column("position", sa.Integer(), nullable=True),
         sa.Column("cause", sa.Integer(), nullable=True),
         sa.Column("seq", sa.Integer(), nullable=True),

@@ -15,6 +15,11 @@ def string(**options: Any) -> Any:
     return Field(sa_type=Text, **options)
 
 
+def path(**options: Any) -> Any:
+    """Sorts by its bytes in any locale, so that those with one prefix are a range of an index."""
+    return Field(sa_type=Text().with_variant(Text(collation="C"), "postgresql"), **options)
+
+
 def payload() -> Any:
     """JSON from users, models or tools. It is encrypted if there are keys, so SQL may copy it but never look in it."""
     return string(sa_column_kwargs={"info": {"payload": True}})

@@ -3,7 +3,7 @@
 from sqlalchemy import text
 from sqlmodel import Field
 
-from ripstop.journal.tables.columns import Table, counter, flag, index, moment, payload, serial, string
+from ripstop.journal.tables.columns import Table, counter, flag, index, moment, path, payload, serial, string
 
 
 class RunRow(Table, table=True):
@@ -71,7 +71,7 @@ class StepRow(Table, table=True):
     )
 
     run_id: str = string(primary_key=True)
-    key: str = string(primary_key=True)
+    key: str = path(primary_key=True)
     position: int | None  # the order in which the workflow asked
     cause: int | None  # the seq that the workflow had reached then
     seq: int | None  # the order of settling; a row that has one never changes
