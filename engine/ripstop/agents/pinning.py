@@ -8,6 +8,7 @@ from ripstop.agents.parts import Parts
 from ripstop.agents.records import Spec
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
+from ripstop.models.override import only_model
 from ripstop.models.providers import ModelInfo, choose_model, describe
 from ripstop.tools.source import Tool
 
@@ -41,12 +42,13 @@ def describe_models(
     agent: str, options: AgentOptions, describe: Describe = describe
 ) -> tuple[list[ModelInfo], ModelInfo | None]:
     """The models in the order in which they are tried, and the judge of bias."""
-    names = dict.fromkeys([choose_model(options.get("model"), agent), *(options.get("fallbacks") or ())])
-    models = [describe(name) for name in names]
+    only = only_model.get()
+    names = [only] if only else [choose_model(options.get("model"), agent), *(options.get("fallbacks") or ())]
+    models = [describe(name) for name in dict.fromkeys(names)]
     if options.get("model_order") == "cheapest":
         models.sort(key=_price)
     judge = (options.get("guard") or Guard()).bias_model
-    return models, describe(judge) if judge else None
+    return models, describe(only or judge) if judge else None
 
 
 def _repeatable(agent: str, options: AgentOptions, tools: list[Tool], *, complete: bool) -> list[str]:

@@ -15,6 +15,7 @@ class Override(Protocol):
 
 
 current_override: ContextVar[Override | None] = ContextVar("model_override", default=None)
+only_model: ContextVar[str | None] = ContextVar("only_model", default=None)  # replaces all that an agent names
 
 
 @contextmanager

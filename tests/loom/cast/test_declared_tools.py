@@ -205,3 +205,11 @@ def test_a_servers_changes_wait_and_its_reads_do_not(staged, tmp_path):
     assert approval.name == "Bank.pay" and payments(tmp_path) == []
     test.client.approve(approval.id, by="ada")
     assert list(run.result()) == [True, "Paid"] and payments(tmp_path) == [payment]
+
+
+def test_retry_does_not_repeat_a_call_that_is_to_be_skipped(staged, site, monkeypatch):
+    monkeypatch.setenv("HOOK", f"{site.url}/hook")
+    site.replies = [(502, {}, {})]
+    declaration = f"tool Tell {{ use: webhook  url: env.HOOK  {LOCAL}  on_unknown: skip }}"
+    test = staged(declaration, lambda ctx, cast: cast.use(ctx, "Tell", {"text": "hi"}, retries=2))
+    assert test.start("play").wait() == "failed" and len(site.requests) == 1

@@ -47,7 +47,9 @@ class NamedTool(ToolSource):
         command.policy = command.policy and replace(command.policy, **self.policy)
         if command.policy and command.policy.effect == "once" and "on_unknown" in self.settings:
             # Neither is ever in doubt. After a crash, one runs again, and the other fails as interrupted.
-            command.policy = replace(command.policy, effect="idempotent", reruns=self.settings["on_unknown"] == "retry")
+            again = self.settings["on_unknown"] == "retry"
+            retries = command.policy.retries if again else 0
+            command.policy = replace(command.policy, effect="idempotent", reruns=again, retries=retries)
         return command
 
     def perform(self, step: str, arguments: Arguments) -> Any:
