@@ -8,6 +8,7 @@ from ripstop.cli import (
     deciding,
     deploying,
     exporting,
+    inspecting,
     looking,
     operating,
     running,
@@ -36,6 +37,7 @@ cli.add_typer(scheduling.commands, name="schedules")
 cli.add_typer(sessions.commands, name="sessions")
 cli.add_typer(exporting.commands)
 cli.add_typer(deploying.commands)
+cli.add_typer(inspecting.commands)
 
 
 def _print_version(wanted: bool) -> None:

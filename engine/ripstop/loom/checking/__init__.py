@@ -1,9 +1,10 @@
 """Finds what is wrong with a script without running it. Only what cannot run is an error; the rest are warnings."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from ripstop.loom import cast
-from ripstop.loom.checking import decisions, names, structure, variables
+from ripstop.loom.checking import decisions, names, secrets, structure, variables
 from ripstop.loom.checking.report import Report
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
@@ -20,4 +21,8 @@ def check(script: Script, host_steps: Collection[str] | None = None) -> list[Pro
     decisions.check(script, report)
     if script.complete:
         variables.check(script, report)
-    return sorted({*script.problems, *report.problems, *cast.problems(script, host_steps)})
+    found = {*script.problems, *report.problems}
+    faulted = {(each.file, each.line, each.column) for each in found if each.severity == "error"}
+    found |= {each for each in cast.problems(script, host_steps) if (each.file, each.line, each.column) not in faulted}
+    found |= set(secrets.find(script, found))
+    return sorted(replace(each, message=secrets.without_keys(each.message)) for each in found)

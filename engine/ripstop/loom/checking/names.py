@@ -1,18 +1,18 @@
 """Names of agents, tools, tasks and workflows that nothing declares."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from ripstop.loom.anatomy import agents_of, all_statements, names_in, spelling
+from ripstop.loom.cast import BUILT_INS
 from ripstop.loom.checking.report import Report
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.tree import Call, Declaration, Run
 from ripstop.loom.syntax.values import Invocation, Name
 
-BUILT_IN_TOOLS = ("web_search", "calculator", "datetime", "current_time")
-
 
 def check(script: Script, host_steps: Collection[str] | None, report: Report) -> None:
-    host = _Host(script, host_steps, report)
+    host, servers = _Host(script, host_steps, report), script.mcp_servers | script.tools
     for agent in script.agents.values():
         for tool in names_in(agent.options, "tools"):
             host.require_tool(tool)
@@ -23,6 +23,8 @@ def check(script: Script, host_steps: Collection[str] | None, report: Report) ->
             report.require(name, "agent", script.agents)
         if isinstance(statement, Call):
             report.require(statement.workflow, "workflow", script.workflows)
+        elif isinstance(statement, Run) and statement.keyword == "use" and len(statement.name.parts) > 1:
+            report.require(replace(statement.name, text=statement.name.parts[0]), "server", servers)
         elif isinstance(statement, Run) and statement.keyword == "use":
             host.require_tool(statement.name)
         elif isinstance(statement, Run):
@@ -47,7 +49,7 @@ class _Host:
     def __init__(self, script: Script, steps: Collection[str] | None, report: Report) -> None:
         self._script, self._steps, self._report = script, steps, report
         self._spellings = {spelling(step) for step in steps or ()}
-        self._tools = dict.fromkeys((*script.tools, *(steps or ()), *BUILT_IN_TOOLS))
+        self._tools = dict.fromkeys((*script.tools, *(steps or ()), *BUILT_INS))
         self._mentioned: set[str] = set()
 
     def require_tool(self, name: Name) -> None:

@@ -1,0 +1,1 @@
+"""What agents can touch, and the risks in that. One set of rules judges scripts and Python alike."""

@@ -1,0 +1,1 @@
+"""A script's workflows as a flow chart."""
