@@ -73,7 +73,7 @@ def test_check_loads_no_engine_for_a_script_with_no_tool(script):
     code = "import sys\nfrom ripstop.cli import main\ntry: main(sys.argv[1:])\nfinally: print(*sys.modules)"
     path = script('agent A { model: "m" } workflow Main() { handoff "x" to A }')
     done = subprocess.run([sys.executable, "-c", code, "check", path], capture_output=True, text=True, check=True)
-    assert not {"pydantic", "sqlalchemy", "litellm"} & set(done.stdout.split())
+    assert not {"ripstop.kernel", "sqlalchemy", "litellm"} & set(done.stdout.split())
 
 
 def test_graph_follows_branches_loops_handlers_and_calls(inline, script):
@@ -86,7 +86,7 @@ def test_graph_follows_branches_loops_handlers_and_calls(inline, script):
         *[("start", "", "use"), ("use", "", "end")],
     }
     assert [node["kind"] for node in chart["nodes"] if node["person"]] == ["human_prompt", "use"]
-    assert inline("graph", script(DESK), "--workflow", "Snd").stderr.endswith("Did you mean 'Send'?\n")
+    assert inline("graph", script(DESK), "--workflow", "sendd").stderr.endswith("Did you mean 'Send'?\n")
 
 
 def test_text_stays_text_in_a_graph(inline, script):

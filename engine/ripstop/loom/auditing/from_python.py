@@ -7,6 +7,7 @@ from types import CodeType
 from typing import Any
 
 from ripstop.agents.agent import Agent
+from ripstop.guards import Guard
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.loom.auditing.accesses import of_source
 from ripstop.loom.auditing.profiles import Profile, Subject
@@ -18,7 +19,7 @@ def describe(registry: Registry) -> Subject:
     subject = Subject(unbudgeted=[(name, None) for name in _unbudgeted(registry, agents)])
     for agent in agents:
         borrowed = [replace(tool, through=name) for name in _helpers(agent) for tool in own[name]]
-        guards = agent._guard.pii in ("mask", "block")
+        guards = (agent._options.get("guard") or Guard()).pii in ("mask", "block")
         subject.agents.append(Profile(agent.name, (*own[agent.name], *borrowed), guards_pii=guards))
     return subject
 
