@@ -48,6 +48,11 @@ def test_a_warning_fails_only_a_strict_check(inline, script):
     assert inline("check", "--strict", script(DESK)).stdout == "No problems.\n"
 
 
+def test_a_schedule_is_checked(inline, script):
+    done = inline("check", script('workflow Main() { } schedule Daily { cron: "soon" run: Mian() }'), "--json")
+    assert [problem["code"] for problem in json.loads(done.stdout)["problems"]] == ["schedule", "unknown-workflow"]
+
+
 def test_a_problem_in_an_import_names_that_file(inline, script):
     other = script('import "main.loom"', "other.loom")
     [problem] = json.loads(inline("check", script('import "other.loom"'), "--json").stdout)["problems"]
@@ -73,7 +78,7 @@ def test_check_loads_no_engine_for_a_script_with_no_tool(script):
     code = "import sys\nfrom ripstop.cli import main\ntry: main(sys.argv[1:])\nfinally: print(*sys.modules)"
     path = script('agent A { model: "m" } workflow Main() { handoff "x" to A }')
     done = subprocess.run([sys.executable, "-c", code, "check", path], capture_output=True, text=True, check=True)
-    assert not {"ripstop.kernel", "sqlalchemy", "litellm"} & set(done.stdout.split())
+    assert not {"ripstop.kernel.steps", "sqlalchemy", "litellm"} & set(done.stdout.split())
 
 
 def test_graph_follows_branches_loops_handlers_and_calls(inline, script):

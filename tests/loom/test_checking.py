@@ -41,6 +41,7 @@ def only(body, declarations="", **options):
         ("decide Refund -> a", "unknown-decision", "Refund", "None is declared"),
         ('parallel { return "x" }', "misplaced", "return", "`set`"),
         ('for each t in topic { alt (t) { return "x" } }', "misplaced", "return", "`for each`"),
+        ('run pay() model "m"', "unsupported", '"m"', "Remove it"),
         ('set _error = "x"', "reserved", "_error", "`error`"),
         ('guardrail (BIAS) { note "x" }', "unknown-guardrail", "BIAS", "`PII`"),
         ('loop until (a == "x") { set a = "x" } on_exhausted { }', "misplaced", "loop", "max N"),

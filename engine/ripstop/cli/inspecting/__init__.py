@@ -1,5 +1,9 @@
 """The commands that look at scripts and agents, and run nothing."""
 
+import atexit
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated
 
@@ -36,6 +40,17 @@ def _print(lines: list[str]) -> None:
     print("\n".join(map(visible, lines)), flush=True)
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A check makes next to no garbage, and looking for some, then and at exit, took a quarter of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        atexit.register(gc.freeze)
+        gc.enable()
+
+
 @commands.command()
 def check(
     sources: _Sources,
@@ -47,10 +62,11 @@ def check(
 
     Give the Python files too, to have tasks and their arguments checked. It exits with 2 on an error.
     """
-    from ripstop.cli.inspecting import problems, reading
+    with _without_collection():
+        from ripstop.cli.inspecting import problems, reading
 
-    given = reading.read(sources, prompts)
-    found = [(script, script.problems(given.steps)) for script in given.scripts]
+        given = reading.read(sources, prompts)
+        found = [(script, script.problems(given.steps)) for script in given.scripts]
     if as_json:
         print_json({"problems": problems.as_json(found)})
     else:

@@ -34,7 +34,12 @@ class ScriptFile:
 
     def problems(self, steps: Steps | None) -> list[Problem]:
         functions = {name: step.code.function for name, step in (steps or {}).items()}
-        return sorted([*check(self.script, steps), *check_arguments(self.script, functions)])
+        found = [*check(self.script, steps), *check_arguments(self.script, functions)]
+        if self.script.schedules:
+            from ripstop.loom.running import schedules
+
+            found += schedules.problems(self.script)
+        return sorted(found)
 
     def require_readable(self, steps: Steps | None) -> None:
         """Other errors leave enough to look at, so they are only mentioned."""
@@ -56,7 +61,9 @@ class Given:
     @property
     def steps(self) -> Steps | None:
         """Those that users wrote: the others have a colon in their names."""
-        return self.registry and {name: step for name, step in self.registry.steps.items() if ":" not in name}
+        if self.registry is None:
+            return None
+        return {name: step for name, step in self.registry.steps.items() if ":" not in name}
 
     def only_script(self, command: str) -> ScriptFile:
         if len(self.scripts) != 1:

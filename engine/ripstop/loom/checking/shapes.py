@@ -34,7 +34,7 @@ def _of_schema(schema: Schema) -> Shape:
     return Shape(
         schema.kind,
         dict.fromkeys(choice.value for choice in schema.choices),
-        schema.item and _of_schema(schema.item),
+        _of_schema(schema.item) if schema.item else None,
         {field.name.text: _of_schema(field.schema) for field in schema.fields},
     )
 

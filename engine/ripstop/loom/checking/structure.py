@@ -7,7 +7,7 @@ from ripstop.loom.checking.report import Report
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
-from ripstop.loom.syntax.values import Name
+from ripstop.loom.syntax.values import Name, Text
 
 
 def check(script: Script, report: Report) -> None:
@@ -72,6 +72,8 @@ def _placement(statement: Statement, within: str | None, report: Report) -> None
             report.error(statement, "misplaced", "`on_exhausted` needs a limit. Add `max N` or a `budget` to the loop.")
         case tree.Loop(max=None, caps=()):
             report.warn(statement, "unbounded-loop", "Nothing limits this loop. Add `max N` after its condition.")
+        case tree.Run(model=Text() as model):
+            report.error(model, "unsupported", "ripstop does not support `model` on a task. Remove it.")
         case tree.Run(approve=None) if statement.on_declined is not None:
             advice = "It runs only if the step itself needs approval. Add `approve` to ask always."
             report.warn(statement, "unreachable", f"This `on_declined` has no `approve`. {advice}")
