@@ -5,8 +5,9 @@ import sys
 from collections.abc import Sequence
 
 from ripstop.cli.commands import cli
-from ripstop.cli.output import ExitCode, complain
+from ripstop.cli.output import ExitCode, complain, tell
 from ripstop.errors import RipstopError, UsageError
+from ripstop.redaction import redact
 
 __all__ = ["main"]
 
@@ -18,6 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         cli(arguments, prog_name="ripstop")
     except RipstopError as error:
-        for cause in getattr(error, "problems", [error]):  # a script may have many
-            complain(str(cause))
+        for problem in getattr(error, "problems", ()):  # of a script
+            tell(redact(str(problem)))
+        complain(
+            "The script cannot run. `ripstop check` shows the lines." if hasattr(error, "problems") else str(error)
+        )
         sys.exit(ExitCode.USAGE if isinstance(error, UsageError) else ExitCode.FAILED)

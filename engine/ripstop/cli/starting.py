@@ -11,7 +11,7 @@ from ripstop.client import Run, RunInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import NotFound, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.records import ENDED, Kind
+from ripstop.kernel.records import ENDED, SCRIPT_KEY, Kind
 from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
 
 if TYPE_CHECKING:
@@ -31,8 +31,14 @@ def start_or_find(
 ) -> tuple[Run[Any], set[str]]:
     """The run, and the keys of the notes that it had written before this command."""
     if (run := _existing(app, options.get("id"))) is not None:
-        _check_same(app.registry, run.info(), name, texts, changes)
-        return run, {step.key for step in run.steps() if step.kind == Kind.NOTE}
+        info, steps = run.info(), run.steps()
+        workflow = _check_same(app.registry, info, name, texts, changes)
+        if info.status not in ENDED:
+            _check_ready(workflow)
+            if _is_script(workflow):
+                pinned = next((step.result for step in steps if step.key == SCRIPT_KEY), None)
+                workflow.check_models(pinned or info.inputs.get(OVERRIDES, {}))
+        return run, {step.key for step in steps if step.kind == Kind.NOTE}
     workflow = choose(app.registry, name)
     inputs = values.read_inputs(texts, workflow.signature)
     if overrides := _overrides(workflow, changes):
@@ -78,7 +84,9 @@ def _existing(app: App, id: str | None) -> Run[Any] | None:
     return None
 
 
-def _check_same(registry: Registry, run: RunInfo, name: str | None, texts: Mapping[str, str], changes: Changes) -> None:
+def _check_same(
+    registry: Registry, run: RunInfo, name: str | None, texts: Mapping[str, str], changes: Changes
+) -> Workflow[Any]:
     if name is not None and name.strip() != run.workflow:
         raise UsageError(f"Run {run.id} exists, as a run of {run.workflow}. Choose another --id.")
     if (workflow := registry.find(run.workflow, run.version)) is None:
@@ -96,8 +104,7 @@ def _check_same(registry: Registry, run: RunInfo, name: str | None, texts: Mappi
             given, stored = values.read_inputs(texts, workflow.signature), values.normalised(stored, workflow.signature)
         if codec.digest(given) != codec.digest(stored):
             raise UsageError(f"Run {run.id} exists with other inputs. Leave --input out, or choose another --id.")
-    if run.status not in ENDED:
-        _check_ready(workflow)
+    return workflow
 
 
 def _check_ready(workflow: Workflow[Any]) -> None:

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from ripstop import App
-from ripstop.errors import InvalidValue
+from ripstop.cli.starting import Changes, start_or_find
+from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.steps import Step
 from ripstop.loom.problems import InvalidScript
 from ripstop.runtime.deploy_check import check_open_runs
@@ -116,6 +117,15 @@ def test_overrides_travel_with_the_run(harness, tmp_path):
     assert (request["model"], request["messages"][0]["content"]) == ("openai/other", "From other.")
     run = world.client.start("Main", {"topic": "x", "_overrides": starter.overrides(None, 5, None)})
     assert run.wait() == "failed" and "of its 5 tokens" in run.info().error
+
+
+def test_a_missing_key_is_told_before_a_run_goes_on(clean_environment, loaded):
+    app = loaded('agent A { model: "gemini-2.5-flash" }  workflow Main() { delegate "x" to A -> result }')
+    app.client().start("Main", id="r")
+    with pytest.raises(UsageError, match="needs an API key"):
+        start_or_find(app, None, {}, {"id": "r"}, Changes())
+    with pytest.raises(UsageError, match="began without --model other"):
+        start_or_find(app, None, {}, {"id": "r"}, Changes(model="other"))
 
 
 def test_the_command(clean_environment, tmp_path):

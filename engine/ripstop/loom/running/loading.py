@@ -37,7 +37,7 @@ class LoadedScript:
     def __init__(self, registry: Registry, path: str | Path, prompts: str | Path | None, name: str | None) -> None:
         self._registry, self._path = registry, Path(path).absolute()
         self._bundle = self.read(prompts)
-        self.script = script = compile_bundle(self._bundle)
+        script = compile_bundle(self._bundle)
         name = "loom." + (name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100])
         self._pin = Step(self._pinned, f"{name}:script", effect="read")
         self.workflows = {each: ScriptWorkflow(self, node) for each, node in _workflows_of(script).items()}
@@ -56,10 +56,12 @@ class LoadedScript:
             raise InvalidScript(errors)
         return bundle
 
-    def check_ready(self, name: str, overrides: Mapping[str, Any]) -> None:
+    def check_ready(self, name: str, pinned: Mapping[str, Any]) -> None:
         """Raise UsageError if this process has no model or no key for an agent that the workflow names."""
-        agents = [agent.text for each in statements(_workflows_of(self.script)[name].body) for agent in agents_of(each)]
-        self._stage.check_ready(self.script, dict.fromkeys(agents), overrides.get("model"))
+        script = compile_bundle(pinned.get("bundle", self._bundle))
+        if workflow := _workflows_of(script).get(name):
+            agents = [agent.text for statement in statements(workflow.body) for agent in agents_of(statement)]
+            self._stage.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
 
     def _pinned(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return {"bundle": self._bundle, "model": None, "max_tokens": None, **overrides}
@@ -98,7 +100,11 @@ class ScriptWorkflow(Workflow[Any]):
 
     def check_start(self, inputs: Mapping[str, Any]) -> None:
         self.signature.check({name: value for name, value in inputs.items() if name != OVERRIDES})
-        self._loaded.check_ready(self.name, inputs.get(OVERRIDES, {}))
+        self.check_models(inputs.get(OVERRIDES, {}))
+
+    def check_models(self, pinned: Mapping[str, Any]) -> None:
+        """`pinned` is what a run has pinned, or its overrides if it has yet to."""
+        self._loaded.check_ready(self.name, pinned)
 
 
 class _Parameters(Signature):
