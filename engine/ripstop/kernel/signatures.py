@@ -72,6 +72,10 @@ class Signature:
         """Python values from JSON values, with the defaults filled in."""
         return self._complete(self._each(plain, Shape.load))
 
+    def admit(self, plain: Mapping[str, Any]) -> None:
+        """Raise InvalidValue unless a new run may begin with these JSON values."""
+        self.load(plain)
+
     def dump(self, checked: Mapping[str, Any]) -> Arguments:
         """JSON values from checked Python values."""
         return self._each(checked, Shape.dump)

@@ -69,7 +69,9 @@ def test_no_crash_repeats_a_task_or_a_note(loaded):
     assert set(statuses.values()) == {"succeeded", "in_doubt"}
 
 
-def test_inputs(harness):
+def test_inputs(harness, loaded):
+    with pytest.raises(InvalidValue, match="a: it is required"):
+        loaded("workflow Main(a) { }").registry.workflow("Main").signature.admit({})
     world = harness("workflow Main(team-lead, from) { return team-lead }")
     assert world.run("Main", {"team-lead": [1], "from": ""}) == [1]
     with pytest.raises(InvalidValue, match="from: it is required"):

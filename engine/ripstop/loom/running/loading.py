@@ -108,7 +108,7 @@ class ScriptWorkflow(Workflow[Any]):
 
 
 class _Parameters(Signature):
-    """`check` is strict. `load` is what replay uses, and takes anything: only the pinned script may judge a run."""
+    """`check` and `admit` are strict. Replay uses `load`, which takes anything: the pinned script judges a run."""
 
     def __init__(self, workflow: tree.Workflow) -> None:
         super().__init__(lambda: None, workflow.name.text)
@@ -116,6 +116,9 @@ class _Parameters(Signature):
 
     def load(self, plain: Mapping[str, Any]) -> Arguments:
         return dict(plain)
+
+    def admit(self, plain: Mapping[str, Any]) -> None:
+        self.check(plain)
 
 
 def _workflows_of(script: Script) -> dict[str, tree.Workflow]:
