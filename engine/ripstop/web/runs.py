@@ -88,7 +88,7 @@ def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
 
 def _check(registry: Registry, workflow: str, inputs: dict[str, Any]) -> None:
     try:
-        registry.workflow(workflow).signature.load(inputs)
+        registry.workflow(workflow).signature.admit(inputs)
     except NotFound as unknown:
         raise InvalidValue(f"{unknown!s:.1000}") from None
 
