@@ -84,3 +84,11 @@ def test_the_plain_assistant_has_the_servers_that_it_is_given(inline):
     config("servers.json", notes=["./notes"])
     assert "mcp:notes" in plain_assistant(["servers.json"]).registry.steps
     assert "load_servers" in inline("chat", "shop.py", "--config", "servers.json").stderr
+
+
+def test_a_source_that_only_workflows_call_is_listed(inline):
+    Path("timed.py").write_text(
+        "from ripstop import App\nfrom ripstop.tools import Clock\napp = App()\napp.use(Clock())\n"
+        "@app.workflow\nasync def main(ctx): ...\n"
+    )
+    assert inline("tools", "timed.py").stdout.startswith("Workflows (app.use)\n")

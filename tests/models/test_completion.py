@@ -9,6 +9,7 @@ import pytest
 from ripstop import App, UsageError
 from ripstop.models.completion import ModelError, complete
 from ripstop.testing import ScriptedModel, http_error
+from ripstop.testing.loopback import LoopbackServer, Response
 from ripstop.testing.scripted_model import Reply
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -77,3 +78,27 @@ def test_an_agent_that_cannot_reach_a_model_says_why_in_one_line(model, cause):
 def test_a_local_model_needs_no_key(monkeypatch):
     monkeypatch.setenv("RIPSTOP_MODEL", " ollama/llama3 ")
     assert App().agent("helper").check_ready() is None
+
+
+@pytest.mark.parametrize("manner", ["refuses", "ignores"])
+def test_a_server_that_cannot_stream_is_asked_for_whole_replies(monkeypatch, manner):
+    streamed, pieces = [], []
+
+    def answer(request):
+        streamed.append(bool(request.body.get("stream")))
+        if streamed[-1] and manner == "refuses":
+            return Response({"error": {"message": "stream is not supported"}}, 400)
+        return Response({"choices": [{"message": {"role": "assistant", "content": "Hi"}, "finish_reason": "stop"}]})
+
+    server = LoopbackServer(answer)
+    monkeypatch.setenv("OPENAI_API_BASE", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    try:
+        if manner == "ignores":  # which may have been billed, so the next try is another step
+            with pytest.raises(ModelError, match="streamed nothing") as raised:
+                complete(f"openai/{manner}", HELLO, on_text=pieces.append)
+            assert raised.value.details["transient"]
+        assert complete(f"openai/{manner}", HELLO, on_text=pieces.append)["message"]["content"] == "Hi"
+    finally:
+        server.stop()
+    assert (streamed, pieces) == ([True, False], ["Hi"])

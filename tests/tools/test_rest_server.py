@@ -4,11 +4,12 @@ import time
 
 import pytest
 
-from ripstop import NotDone, OutcomeUnknown
+from ripstop import InvalidValue, NotDone, OutcomeUnknown
 from ripstop.redaction import redact
 from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import ToolError
 from ripstop.tools.rest_server import RestServer
+from ripstop.tools.schemas import validate
 from tests.support.tool_servers import HANG_UP, RestMock, deaf_socket, flood
 
 
@@ -99,3 +100,15 @@ def test_credentials_are_read_for_each_call_and_masked(mock, monkeypatch, tmp_pa
     with pytest.raises(NotDone, match="one line"):
         server._send("pay", {})
     assert len(mock.calls) == 2
+
+
+def test_credentials_in_a_url_are_masked(mock):
+    RestServer("bank", mock.url.replace("//", "//bob:pw9f8e7d6c@") + "?api_key=k-71c2e9a4f0")._endpoint.url()
+    assert redact("k-71c2e9a4f0, Basic Ym9iOnB3OWY4ZTdkNmM=") == "***, Basic ***"
+
+
+def test_a_pattern_that_python_cannot_read_is_left_to_the_server():
+    schema = {"properties": {"name": {"pattern": r"^\p{L}+$"}, "code": {"pattern": "^[A-Z]+$"}}}
+    validate({"name": "Zoë", "code": "AB"}, schema)
+    with pytest.raises(InvalidValue, match=r"^code"):
+        validate({"name": "Zoë", "code": "12"}, schema)

@@ -1,5 +1,7 @@
 """One request to a model, with no retries of its own: each retry is a step."""
 
+import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
@@ -17,6 +19,9 @@ __all__ = ["REQUEST_TIMEOUT", "Completion", "Message", "ModelError", "Usage", "c
 Message = dict[str, Any]
 
 REQUEST_TIMEOUT = 600.0
+_WITHOUT_STREAMS = 600.0  # seconds that a model which failed to stream is asked for whole replies
+_ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
+_streams_again_at: dict[str, float] = {}  # by model
 
 
 class Usage(TypedDict):
@@ -52,7 +57,7 @@ def complete(
         name: value for name, value in {"response_format": wanted, **options}.items() if value is not None
     }
     request |= {"messages": messages, "max_retries": 0, **destination(info)}
-    response = _stream(info, request, on_text) if on_text else _ask(info, request)
+    response = _ask_aloud(info, request, on_text) if on_text else _ask(info, request)
     if not response or not response.choices:
         raise ModelError(f"{info['model']} sent a reply with no choices.", transient=True)
     choice, usage = response.choices[0], _usage(info, response)
@@ -66,6 +71,23 @@ def _ask(info: ModelInfo, request: dict[str, Any]) -> Any:
         return litellm.completion(**request)
     except Exception as error:  # not all that LiteLLM raises has a common base
         raise model_error(info["model"], error, key=request.get("api_key"), answered=False) from None
+
+
+def _ask_aloud(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], object]) -> Any:
+    """Somebody who watches a run must not make it fail, so a server that cannot stream is asked for a whole reply."""
+    if time.monotonic() >= _streams_again_at.get(info["model"], 0):
+        try:
+            return _stream(info, request, on_text)
+        except ModelError as error:
+            refused = error.details["status"] in (400, 422) and _ABOUT_STREAMS.search(str(error))
+            if refused or error.details.get("silent"):
+                _streams_again_at[info["model"]] = time.monotonic() + _WITHOUT_STREAMS
+            if not (refused and error.details["unbilled"]):  # another try needs a budget's hold of its own
+                raise
+    response = _ask(info, request)
+    if response and response.choices and (text := response.choices[0].message.content):
+        on_text(text)
+    return response
 
 
 def _stream(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], object]) -> Any:
@@ -86,6 +108,8 @@ def _stream(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], o
         stream.close()
     # Left alone, LiteLLM would report "stop" for a stream that was cut, and guess the usage that was not sent.
     if not (stream.received_finish_reason or stream.intermittent_finish_reason or stream.received_any_finish_reason):
+        if not any(each.delta.content or each.delta.tool_calls for chunk in chunks for each in chunk.choices):
+            raise ModelError(f"{info['model']} was asked to stream, and streamed nothing.", transient=True, silent=True)
         raise ModelError(f"{info['model']} broke off in the middle of its reply.", transient=True)
     response = load_litellm().stream_chunk_builder(chunks, request["messages"])
     if response and not any(getattr(getattr(each, "usage", None), "prompt_tokens", 0) for each in stream.chunks):

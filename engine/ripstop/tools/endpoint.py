@@ -1,8 +1,9 @@
 """Where a tool server listens, and the headers that it is sent."""
 
 import re
+from base64 import b64encode
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ripstop import redaction
 from ripstop.errors import NotDone, UsageError
@@ -25,6 +26,10 @@ class Endpoint:
     def url(self) -> str:
         if not _is_http(url := expand(self._url).strip()):
             raise NotDone(f"url= of {self._server} is not an HTTP address once it is filled in. Check its variables.")
+        parts = urlsplit(url)
+        redaction.register_environment(dict(parse_qsl(parts.query)))
+        if parts.password:  # it is sent as Basic credentials
+            redaction.register(b64encode(unquote(f"{parts.username}:{parts.password}").encode()).decode())
         return url
 
     def headers(self) -> dict[str, str]:

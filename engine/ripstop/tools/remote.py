@@ -52,14 +52,11 @@ class RemoteSource(ToolSource):
         self._rules = Rules(name, **rules)
         self.required, self._registered = bool(rules.get("required")), False
 
-        def look_up(tool: str, arguments: dict[str, Any]) -> Any:
-            return self._look_up(tool, arguments)
-
         def perform(**arguments: Any) -> Any:
             return self.perform(current_step().name, arguments)
 
         self.step = Step(perform, self.id, timeout=CONNECT_TIMEOUT + self.timeout + _GRACE)
-        self._lookup = Step(look_up, f"{self.id}:look_up").variant(
+        self._lookup = Step(self._look_up, f"{self.id}:look_up").variant(
             Kind.STEP, f"{name[:150]}.look_up", effect="read", timeout=2 * CONNECT_TIMEOUT + _GRACE
         )
         for tool, effect in self._rules.effects.items():  # the step refuses a bad one, and settles its spelling
@@ -114,6 +111,9 @@ class RemoteSource(ToolSource):
             raise InvalidValue(f"Invalid arguments for {tool['name']}: {error}") from None
         self._check_offered(tool)
 
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        return None if self._rules.effect(tool["origin"], tool["effect"]) == "read" else arguments
+
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         self._check_offered(tool)
         step = self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"]))
@@ -123,12 +123,12 @@ class RemoteSource(ToolSource):
             command.request = replace(command.request, schema=schemas.just(tool["parameters"], step.approval.editable))
         return command
 
-    def _look_up(self, name: str, arguments: Arguments) -> Tool:
-        tools = {tool["origin"]: tool for tool in self.discover()}
-        if name not in tools:
-            raise InvalidValue(f"{self.name} offers no tool {name!r:.80}. {suggestion(name[:80], tools)}")
-        self.check(tools[name], arguments)
-        return tools[name]
+    def _look_up(self, tool: str, arguments: dict[str, Any]) -> Any:
+        tools = {each["origin"]: each for each in self.discover()}
+        if tool not in tools:
+            raise InvalidValue(f"{self.name} offers no tool {tool!r:.80}. {suggestion(tool[:80], tools)}")
+        self.check(tools[tool], arguments)
+        return tools[tool]
 
     def _check_offered(self, tool: Tool) -> None:
         if not self._rules.offers(tool["origin"]):
@@ -185,6 +185,12 @@ class RemoteSource(ToolSource):
     def _find(self, step: str, *, fresh: bool) -> Listed | None:
         named = (each for each in self._list(fresh=fresh) if _step_name(each.name) == step)
         return next((each for each in named if self._rules.offers(each.name)), None)
+
+
+def sources_in(registry: Registry) -> list[RemoteSource]:
+    """The servers and built-in tools that have been registered, each known by its look-up step."""
+    owners = (getattr(step.code.function, "__self__", None) for step in registry.steps.values())
+    return [owner for owner in owners if isinstance(owner, RemoteSource)]
 
 
 def is_refusal(status: int) -> bool:

@@ -1,6 +1,9 @@
 """JSON Schemas that come from outside: checking values against them, and cutting them down."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -24,7 +27,7 @@ def validate(value: Any, schema: Schema) -> None:
     from referencing import Registry
     from referencing.exceptions import Unresolvable
 
-    validator = _validator_class(schema)(schema, registry=Registry())  # with an empty registry, no $ref is fetched
+    validator = _lenient(_validator_class(schema))(schema, registry=Registry())  # an empty registry fetches no $ref
     try:
         faults = list(islice(validator.iter_errors(value), 5))
     except Unresolvable as error:
@@ -58,3 +61,15 @@ def _validator_class(schema: Schema) -> Any:
     from jsonschema import Draft202012Validator, validators
 
     return validators.validator_for(schema, default=Draft202012Validator)
+
+
+@cache
+def _lenient(strict: Any) -> Any:
+    r"""A pattern that Python cannot read, such as one with \p{L}, is left for the schema's owner to check."""
+    from jsonschema import validators
+
+    def pattern(*given: Any) -> Iterator[Any]:
+        with suppress(re.error):
+            yield from strict.VALIDATORS["pattern"](*given)
+
+    return validators.extend(strict, {"pattern": pattern})  # type: ignore[no-untyped-call]

@@ -45,6 +45,10 @@ class ToolSource(ABC):
     def check(self, tool: Tool, arguments: Arguments) -> None:
         """Raise InvalidValue, in words for the model, if the call cannot be made. Runs in a step."""
 
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        """A checked call's arguments in one spelling, to know a repeat by; None if it only reads. Runs in a step."""
+        return None if tool["effect"] == "read" else arguments
+
     @abstractmethod
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         """The step for a call, with its effect, key and approval. Runs in the workflow, so it does no I/O."""

@@ -2,6 +2,7 @@
 
 import inspect
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from ripstop.errors import InvalidValue
@@ -32,6 +33,13 @@ class StepTool(ToolSource):
     def check(self, tool: Tool, arguments: Arguments) -> None:
         self.step.code.signature.load(arguments)
 
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        if self.step.policy.effect == "read":
+            return None
+        signature = self.step.code.signature
+        loaded = signature.load(arguments)
+        return signature.dump({name: _without_exponent(loaded[name]) for name in loaded.keys() & arguments.keys()})
+
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         return self.step.variant(Kind.TOOL).command(self.step.code.signature.load(arguments), arguments, start)
 
@@ -42,3 +50,8 @@ class StepTool(ToolSource):
                 with suppress(InvalidValue):  # one that is no value of its type, which a model cannot write either
                     defaults |= self.step.code.signature.dump({name: parameter.default})
         return defaults
+
+
+def _without_exponent(value: Any) -> Any:
+    is_amount = isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100
+    return Decimal(f"{value:f}") if is_amount else value

@@ -13,7 +13,7 @@ from ripstop.kernel.approvals import Approval
 from ripstop.redaction import redact
 from ripstop.tools.config_files import load_servers
 from ripstop.tools.discovery import name_apart
-from ripstop.tools.remote import RemoteSource
+from ripstop.tools.remote import RemoteSource, sources_in
 from ripstop.tools.source import Tool, ToolSource
 
 Listing = dict[str, list[dict[str, Any]]]
@@ -23,7 +23,7 @@ _AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Owner:
-    """An agent, or a config file."""
+    """An agent, a config file or, with neither, the workflows that call the sources of `app.use`."""
 
     toolbox: Toolbox
     agent: str | None = None
@@ -38,6 +38,8 @@ def find_owners(sources: Sequence[str], configs: Sequence[str]) -> list[Owner]:
         registry = (load(sources) if sources else plain_assistant()).registry
         agents = [each for each in map(registry.workflow, registry.workflows) if isinstance(each, Agent)]
         owners = [Owner(agent._parts.toolbox, agent=agent.name) for agent in agents]
+        of_agents = {id for owner in owners for id in owner.toolbox.sources}
+        owners.append(Owner(Toolbox("app.use", [each for each in sources_in(registry) if each.id not in of_agents])))
     return owners + [Owner(Toolbox(path, load_servers(path)), config=path) for path in dict.fromkeys(configs)]
 
 

@@ -26,7 +26,9 @@ def lines(listing: Listing) -> Iterator[str | Text]:
 
 
 def _owner(entry: dict[str, Any]) -> str:
-    return f"Agent {entry['agent']}" if entry["agent"] else f"File {entry['config']}"
+    if entry["agent"]:
+        return f"Agent {entry['agent']}"
+    return f"File {entry['config']}" if entry["config"] else "Workflows (app.use)"
 
 
 def _row(tool: dict[str, Any]) -> list[str]:

@@ -38,6 +38,9 @@ class NamedTool(ToolSource):
     def check(self, tool: Tool, arguments: Arguments) -> None:
         self.inner.check(tool, arguments)
 
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        return self.inner.meaning(tool, arguments)
+
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         command = self.inner.command(tool, arguments, start)
         if isinstance(self.inner, RemoteSource):

@@ -1,5 +1,6 @@
 """Requests to one HTTP API. The agent picks the path, and never the host."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import parse_qsl
@@ -52,6 +53,17 @@ class Http(Toolkit):
     ) -> dict[str, Any]:
         """Make an HTTP request. `path` is like /orders/81, with no host. A body that is not text is sent as JSON."""
         return result_of(self._gateway.send(self._request(path, method, query, body)))
+
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        method, body = self._method(arguments.get("method")), arguments.get("body")
+        if super().meaning(tool | {"effect": self._gateway.effect(method)}, arguments) is None:
+            return None
+        if isinstance(body, str):
+            with suppress(ValueError, RecursionError):
+                codec.digest(parsed := codec.loads(codec.dumps(codec.loads(body))))  # or the journal cannot hold it
+                body = parsed
+        path = "/" + arguments["path"].strip(" ").removeprefix("/")
+        return {"method": method, "path": path, "query": arguments.get("query") or None, "body": body}
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         effect = self._gateway.effect(self._method(arguments.get("method")))
