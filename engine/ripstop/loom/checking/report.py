@@ -9,7 +9,7 @@ from ripstop.loom.script import Script
 from ripstop.loom.syntax.values import Name
 
 # A search for a near name compares it with every known one, so many of each would take quadratic time.
-_MOST_COMPARISONS = 20_000
+_MOST_COMPARISONS = 5_000
 _LONGEST_NAME = 80
 _MOST_LISTED = 12
 
