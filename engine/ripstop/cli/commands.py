@@ -11,6 +11,7 @@ from ripstop.cli import (
     inspecting,
     looking,
     operating,
+    projects,
     running,
     scheduling,
     serving,
@@ -24,6 +25,7 @@ from ripstop.cli.tools import tools
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 cli.command()(demo)
+cli.add_typer(projects.commands)
 cli.command()(chat)
 cli.command()(tools)
 cli.command()(mcp)
