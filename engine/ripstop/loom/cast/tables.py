@@ -123,7 +123,7 @@ _PROVIDER = {
     **dict.fromkeys(("input_usd_per_million", "output_usd_per_million"), take.number(0, 10**6)),
     **dict.fromkeys(("context_tokens", "max_output_tokens"), take.whole()),
 }
-_TABLES = {
+TABLES = {
     "agent": Table(_AGENT),
     "budget": BUDGET,
     "mcp": Table(_MCP),
@@ -230,7 +230,7 @@ def settings_of(declaration: Declaration, problems: list[Problem] | None = None)
     kind, name, block = declaration.kind, declaration.name.text, declaration.options
     owner = kind if kind == name else f"{kind} {name}"
     if kind not in ("tool", "provider"):
-        return take.read(block, _TABLES[kind], owner, problems)
+        return take.read(block, TABLES[kind], owner, problems)
     known = TOOL_KINDS if kind == "tool" else PROVIDER_KINDS
     if not isinstance(written := block.get("use"), Name | Text):
         problems.append(Problem.at(written or block, "option", f"{owner} needs `use`, one of: {', '.join(known)}."))
@@ -241,4 +241,4 @@ def settings_of(declaration: Declaration, problems: list[Problem] | None = None)
         message = f"ripstop does not support the {kind} kind `{use:.80}`. {suggestion(use[:80], known)}"
         problems.append(Problem.at(written, "unsupported", message))
         return {}
-    return take.read(block, TOOL_KINDS[use] if kind == "tool" else _TABLES[kind], owner, problems) | {"use": use}
+    return take.read(block, TOOL_KINDS[use] if kind == "tool" else TABLES[kind], owner, problems) | {"use": use}

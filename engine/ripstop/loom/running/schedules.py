@@ -11,7 +11,7 @@ from ripstop.loom.syntax.values import Invocation, Name, Node, Number, Text
 from ripstop.settings import Settings
 
 _TARGETS = ("run", "workflow", "agent")
-_OPTIONS = (*_TARGETS, "task", "cron", "every", "pattern", "initial_delay", "timezone", "misfire", "overlap")
+OPTIONS = (*_TARGETS, "task", "cron", "every", "pattern", "initial_delay", "timezone", "misfire", "overlap")
 _MISFIRE = {"run_once": "latest", "latest": "latest", "skip": "skip", "run_all": "all", "all": "all"}
 _OVERLAP = {"skip": "skip", "queue": "wait", "wait": "wait", "allow": "allow", "cancel": "cancel"}
 
@@ -29,8 +29,8 @@ def problems(script: Script) -> list[Problem]:
 def schedule_of(declaration: Declaration, script: Script) -> Schedule:
     """Raises InvalidValue."""
     for option in declaration.options.entries:
-        if option.name.text not in _OPTIONS:
-            raise InvalidValue(f"there is no option `{option.name.text}`. {suggestion(option.name.text, _OPTIONS)}")
+        if option.name.text not in OPTIONS:
+            raise InvalidValue(f"there is no option `{option.name.text}`. {suggestion(option.name.text, OPTIONS)}")
     given = {option.name.text: option.value for option in declaration.options.entries}
     if sum(target in given for target in _TARGETS) != 1 or ("agent" in given) != isinstance(given.get("task"), Text):
         raise InvalidValue('write either `run: Main(topic = "x")`, or `agent: Name` with `task: "..."`.')

@@ -1,6 +1,6 @@
 """The clauses of a statement, rung, ladder or decision: which are allowed, and that none is written twice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ripstop.loom.syntax.lexer import Token
@@ -19,7 +19,10 @@ _TAKES = {
     "loop": ("max", "caps", "on_exhausted"),
     "for": ("max", "caps", "on_exhausted", "on_too_many"),
     "guardrail": ("on_violation",),
+    "handoff": (),
+    "parallel": (),
 }
+_WRITTEN = {"destination": "->", "caps": "budget"}
 _REPEATABLE = ("caps", "rules", "rungs", "mistakes", "remember")
 
 
@@ -57,6 +60,14 @@ def of_statement(keyword: Token, clauses: list[Clause | Skipped]) -> dict[str, A
             statement = "for each" if keyword.text == "for" else keyword.text
             keyword.source.report(clause.keyword, f"`{statement}` takes no `{clause.keyword.text}`.")
     return gather(allowed)
+
+
+def not_taken(words: Sequence[str]) -> set[str]:
+    """The keywords of the clauses that the last statement among the words does not take."""
+    taken = next((_TAKES[word] for word in reversed(words) if word in _TAKES), None)
+    if taken is None:
+        return set()
+    return {_WRITTEN.get(field, field) for fields in _TAKES.values() for field in fields if field not in taken}
 
 
 def whole_number(keyword: Token, number: Number) -> int:

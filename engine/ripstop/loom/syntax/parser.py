@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from ripstop.loom.problems import Problem
-from ripstop.loom.syntax import slips, table, unsupported
+from ripstop.loom.syntax import clauses, slips, table, unsupported
 from ripstop.loom.syntax.builder import Builder
 from ripstop.loom.syntax.lexer import MAX_PROBLEMS, Source, Token, TooMuch, tokenize
 from ripstop.loom.syntax.tree import TopLevel, contents
-from ripstop.loom.syntax.values import Node
+from ripstop.loom.syntax.values import Name, Node
 
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 100  # of the tree, so that code which recurses over it has stack to spare
@@ -44,6 +44,26 @@ def parse(text: str, file: str = "main.loom") -> Parsed:
     return Parsed(declarations, tuple(sorted(set(source.problems))))
 
 
+@dataclass(frozen=True)
+class Outlook:
+    """The parser's view before a token, which is what an editor completes from.
+
+    `trail` has the words and marks of what is begun and not finished, outermost first, without finished parts.
+    `expected` has the keywords and marks that may come next, and NAME, STRING or NUMBER.
+    """
+
+    trail: tuple[str, ...]
+    expected: frozenset[str]
+
+
+def outlook(tokens: list[Token], index: int) -> Outlook:
+    """Raises TooMuch."""
+    parser = _Parser(tokens, tokens[0].source)
+    parser.run(until=index)
+    trail = tuple(value.text for value in parser.values if isinstance(value, Token | Name))
+    return Outlook(trail, frozenset(parser.expected() - clauses.not_taken(trail)))
+
+
 def tidy(text: str) -> str:
     """Without a byte order mark, and with one kind of line break."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
@@ -71,8 +91,8 @@ class _Parser:
         self.values: list[Any] = [None]  # what each state on the stack was reached with
         self.tokens, self.source, self.index = tokens, source, 0
 
-    def run(self) -> tuple[TopLevel, ...]:
-        while True:
+    def run(self, until: int | None = None) -> tuple[TopLevel, ...]:
+        while until is None or self.index < until:
             token = self.tokens[self.index]
             if len(self.source.problems) >= MAX_PROBLEMS:
                 self.source.report(token, f"Stopped reading after {MAX_PROBLEMS} problems.", "limit")
@@ -95,6 +115,11 @@ class _Parser:
             else:
                 self._feed(terminal, token)
                 self.index += 1
+        return ()
+
+    def expected(self) -> set[str]:
+        words = {word for word, terminal in self.terminals.items() if self._takes(terminal)}
+        return words | {kind for kind in ("NAME", "STRING", "NUMBER", "SINGLE_QUOTED") if self._takes(kind)}
 
     def _feed(self, terminal: str, value: Any) -> None:
         """Finishes the rules that end before this terminal, and takes it."""
@@ -180,11 +205,9 @@ class _Parser:
     def _recover(self) -> None:
         """Reports the present token, drops what was begun, and moves to where the next thing begins."""
         token = self.tokens[self.index]
-        expected = {word for word, terminal in self.terminals.items() if self._takes(terminal)}
-        expected |= {kind for kind in ("NAME", "STRING", "NUMBER", "SINGLE_QUOTED") if self._takes(kind)}
         before = self.tokens[max(self.index - 1, 0) : self.index]
         keywords = {word for word in self.terminals if word[0].isalpha()}
-        self.source.report(token, slips.explain(before, token, expected, keywords))
+        self.source.report(token, slips.explain(before, token, self.expected(), keywords))
         while not self._takes("BROKEN"):
             self.stack.pop()
             self.values.pop()
