@@ -45,7 +45,7 @@ def typed(tmp_path):
         (FLOW + "run Pay() |\n}", "approve on_declined note", "expecting"),
         (FLOW + "what is this\n  lo|\n}", "loop", "agent"),
         (FLOW + 'delegate "x" to |', "Judge", "Sums topic delegate"),
-        (FLOW + 'delegate topic -> J| -> y }', "Judge", "topic"),
+        (FLOW + "delegate topic -> J| -> y }", "Judge", "topic"),
         (FLOW + 'broadcast "x" to [Judge, |', "Judge", "topic"),
         (FLOW + "use |", "Sums web_search", "Judge"),
         (FLOW + "call |", "Other", "Judge"),

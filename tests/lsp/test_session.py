@@ -65,6 +65,10 @@ async def session(editor, folder):
     await editor.shows({main: [("unknown-agent", 2, 28, 33)], **misspelt})
     offered = await editor.text_document_completion_async(types.CompletionParams(document, types.Position(2, 30)))
     assert [(each.label, each.text_edit.range.start.character) for each in offered] == [("Writer", 28)]
+    brace = types.CompletionContext(types.CompletionTriggerKind.TriggerCharacter, "{")
+    assert not await editor.text_document_completion_async(
+        types.CompletionParams(document, types.Position(1, 22), brace)
+    )
 
     editor.edit(main, MAIN.replace("Writr", "Writer"))
     await editor.shows(misspelt)
@@ -91,7 +95,7 @@ async def session(editor, folder):
 def test_a_session_over_stdio(tmp_path):
     async def run():
         editor = Editor()
-        await editor.start_io(sys.executable, "-m", "ripstop", "lsp", "--stdio")
+        await editor.start_io(sys.executable, "-c", "import typer, ripstop.cli.lsp as m; typer.run(m.lsp)", "--stdio")
         try:
             await session(editor, tmp_path / "my café #1")
         finally:

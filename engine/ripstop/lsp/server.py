@@ -16,6 +16,9 @@ from ripstop.lsp.outline import outline
 from ripstop.lsp.projects import find
 
 _PAUSE = 0.15  # seconds without a keystroke before a check
+_Kind = types.CompletionItemKind
+# What each mark offers unasked. After a block's brace or a closing quote, Enter must not accept a keyword.
+_TRIGGERS = {"{": [_Kind.Variable], ".": [_Kind.Field], **{mark: [_Kind.File, _Kind.Folder] for mark in '"/'}}
 _CHANGES = (
     types.TEXT_DOCUMENT_DID_OPEN,
     types.TEXT_DOCUMENT_DID_CHANGE,
@@ -53,13 +56,11 @@ def build() -> LanguageServer:
     for change in _CHANGES:
         server.feature(change)(lambda params: publisher.schedule())
 
-    @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["{", ".", '"', "/"]))
+    @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=list(_TRIGGERS)))
     def completion(params: types.CompletionParams) -> list[types.CompletionItem]:
         items = complete(server.workspace, params.text_document.uri, params.position)
-        if params.context and params.context.trigger_character == "{":
-            # After the brace of a block, Enter must make a new line and not accept a word.
-            return [item for item in items if item.kind == types.CompletionItemKind.Variable]
-        return items
+        kinds = _TRIGGERS.get(params.context.trigger_character or "") if params.context else None
+        return [item for item in items if kinds is None or item.kind in kinds]
 
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     def hover(params: types.HoverParams) -> types.Hover | None:
