@@ -64,6 +64,7 @@ class Worker:
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
+        self.perform = perform  # a rehearsal puts its own here
         self._broker = broker
         self._couriers = Couriers()
         self._claims = itertools.count()
@@ -102,7 +103,8 @@ class Worker:
             return Report("already taken")
         with self.heartbeat.holding(claim, claimed_at) as lease:
             step = self.registry.steps[claim.handler]
-            outcome: Outcome = perform(self.journal, self._broker, step, claim, partial(self.heartbeat.confirm, lease))
+            lease_holds = partial(self.heartbeat.confirm, lease)
+            outcome: Outcome = self.perform(self.journal, self._broker, step, claim, lease_holds)
             settled = outcomes.record(self.journal, claim, outcome)
         successor = self._advance(job, settled) if settled else None
         return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)

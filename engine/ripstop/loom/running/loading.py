@@ -26,6 +26,8 @@ from ripstop.loom.running.interpreter import Interpreter
 from ripstop.loom.running.limits import ScriptFailed
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
+from ripstop.loom.syntax.values import PLACEHOLDER
+from ripstop.tools.source import wire_name
 
 # A command line gives text, and a client may give any JSON value.
 _INPUT = Shape(Annotated[Any, WithJsonSchema({"type": "string"})])
@@ -63,6 +65,21 @@ class LoadedScript:
             agents = [agent.text for statement in statements(workflow.body) for agent in agents_of(statement)]
             self._stage.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
 
+    def check_agent_ready(self, agent: str) -> None:
+        self._stage.check_ready(self.script, [agent])
+
+    def asking(self, agent: str) -> Workflow[Any]:
+        """A workflow, in no registry, that gives one agent a `prompt`. Other inputs fill in its memory's session."""
+
+        async def ask(ctx: Context, prompt: str, **variables: str) -> Any:
+            def fill(text: str) -> str:
+                return PLACEHOLDER.sub(lambda found: variables.get(found[1], found[0]), text)
+
+            await (pin := ctx._call(self._pin.variant(self._pin.kind, "loom:script"), {"overrides": {}}))
+            return await self._stage.cast(self.script, pin.key).ask(ctx, agent, prompt, interpolate=fill)
+
+        return Workflow(ask, f"{self._stage.name}:{wire_name(agent)}")
+
     def _pinned(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return {"bundle": self._bundle, "model": None, "max_tokens": None, **overrides}
 
@@ -80,6 +97,11 @@ class LoadedScript:
         in_all = budget_of(None, pinned["max_tokens"]) if budget and budget.per else None  # this one never refills
         with ctx.budget(in_all), ctx._within(budget, RUN, f"The budget of {name}") as account:
             return await Interpreter(ctx, script, actions, account).run(workflow, inputs)
+
+
+def scripts_in(registry: Registry) -> list[LoadedScript]:
+    owners = (getattr(step.code.function, "__self__", None) for step in registry.steps.values())
+    return list(dict.fromkeys(owner for owner in owners if isinstance(owner, LoadedScript)))
 
 
 class ScriptWorkflow(Workflow[Any]):

@@ -1,0 +1,1 @@
+"""Runs golden cases against workflows and agents, with no real effects."""
