@@ -1,0 +1,89 @@
+"""The eval command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ripstop.cli.options import AsJson, Sources
+from ripstop.cli.output import ExitCode, log_to_stderr, print_json, reserve_stdout, say, tell
+from ripstop.errors import InvalidValue, UsageError
+
+commands = typer.Typer()
+
+_GOLDEN = Path("eval", "golden")
+
+
+@commands.command("eval")
+def evaluate(
+    sources: Sources,
+    dataset: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: eval/golden beside a source.")] = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="ID", help="Only this case; repeatable.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only cases with this tag; repeatable.")] = None,
+    mock: Annotated[bool, typer.Option("--mock", help="Invent the replies. It needs no key.")] = False,
+    model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="Run every agent on it.")] = None,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="It judges `rubric` and `expect`.")] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=10**15, help="For all cases and the judge. Default: 500,000.")
+    ] = None,
+    max_usd: Annotated[str | None, typer.Option(metavar="DOLLARS", help="For all cases and the judge.")] = None,
+    workflow: Annotated[str | None, typer.Option(metavar="NAME", help="The one that workflow.yaml is for.")] = None,
+    prompts: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of a script's prompt files.")] = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run golden cases, with no real effects.
+
+    It exits with 1 if a case failed, and with 2 for a bad dataset or option.
+    """
+    from functools import partial
+
+    from ripstop.cli.sources import load
+    from ripstop.cli.starting import choose
+    from ripstop.evaluation import reports
+    from ripstop.evaluation.cap import DEFAULT_TOKENS, Cap
+    from ripstop.evaluation.checks import Status
+    from ripstop.evaluation.dataset import read_dataset
+    from ripstop.evaluation.evaluator import Evaluator
+    from ripstop.evaluation.targets import find_target
+    from ripstop.kernel.budgets import Budget
+
+    json_stream = reserve_stdout() if as_json else None
+    try:
+        cap = Cap(Budget(tokens=max_tokens or (DEFAULT_TOKENS if max_usd is None else None), usd=max_usd))
+    except InvalidValue:
+        raise UsageError(f"--max-usd is {max_usd!r:.80}. Write dollars, such as 0.50.") from None
+    app = load(sources, prompts)
+    log_to_stderr(brief=True)
+    targets = partial(find_target, app.registry, partial(choose, app.registry, workflow))
+    chosen = read_dataset(dataset or _golden_folder(sources), targets).only(case or (), tag or ())
+    model, judge = ((name or "").strip() or None for name in (model, judge))
+    evaluator = Evaluator(app, chosen, cap, model=model, judge=judge, mock=mock)
+    _write(junit, b"")  # so that a bad path shows before anything is spent, and no older report is left
+    results, show = [], tell if as_json else say
+    for result in evaluator.results():
+        results.append(result)
+        for line in reports.case_lines(result, mock):
+            show(line)
+    for line in reports.summary_lines(results, evaluator):
+        show(line)
+    if as_json:
+        print_json(reports.as_json(results, evaluator), json_stream)
+    _write(junit, reports.as_junit(results))
+    raise typer.Exit(ExitCode.FAILED if any(each.status == Status.FAILED for each in results) else ExitCode.DONE)
+
+
+def _golden_folder(sources: Sequence[str]) -> Path:
+    folders = [*(Path(source).parent / _GOLDEN for source in sources), _GOLDEN]
+    return next((folder for folder in folders if folder.is_dir()), folders[0])
+
+
+def _write(path: Path | None, report: bytes) -> None:
+    if path is None:
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(report)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Give --junit another file.") from None
