@@ -176,9 +176,7 @@ def _inputs(case: Node, given: dict[str, Node], target: Target) -> dict[str, Any
         inputs[name] = nodes.value(node, wanted, schema)
     try:
         codec.dumps(inputs)
-        signature.load(inputs)
-        if target.is_script:  # its `load` takes anything
-            signature.check(inputs)
+        signature.admit(inputs)
     except UsageError as error:
         raise Misread(given.get("inputs") or given.get("input") or case, str(error)) from None
     return inputs

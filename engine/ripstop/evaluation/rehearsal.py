@@ -2,12 +2,12 @@
 
 import copy
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
+from time import sleep
 from typing import Any
 
 from ripstop.app import App
@@ -93,7 +93,7 @@ class Rehearsal(Harness):
         if self._mock:
             self._reply = self._invent_reply(claim)
             return run(step)
-        time.sleep(self._pause)  # the run's own wait was skipped, but a provider's limit is in real time
+        sleep(self._pause)  # the run's own wait was skipped, but a provider's limit is in real time
         outcome = run(step)
         details = codec.loads(outcome.error)["details"] if isinstance(outcome, Failed) else {}
         self._pause = min(details.get("retry_after") or _PAUSE, _LONGEST_PAUSE) if details.get("transient") else 0

@@ -1,0 +1,91 @@
+from datetime import date
+from decimal import Decimal
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from ripstop import App, Approval
+from ripstop.errors import RunFailed
+from ripstop.evaluation.rehearsal import Rehearsal
+from ripstop.evaluation.samples import sample
+from ripstop.kernel.shapes import Shape
+from ripstop.tools import Files
+
+
+class Receipt(BaseModel):
+    outcome: str
+    amount: Decimal = Field(gt=5)
+    share: float = Field(gt=0, lt=1)
+    count: int = Field(le=-3, multiple_of=2)
+    day: date
+    code: str = Field(min_length=12)
+    kind: Literal["card", "cash"]
+    pair: tuple[int, bool]
+    parts: list["Receipt"]
+    parent: "Receipt | None"
+
+
+class Coded(BaseModel):
+    code: str = Field(pattern="^R-[0-9]+$")
+
+
+def test_a_sample_fits_its_type():
+    shape = Shape(Receipt)
+    assert shape.load(sample(shape.schema(), "x", turn=1)).kind == "cash"
+
+
+def test_nothing_but_reads_is_performed_in_a_run_or_its_children(tmp_path):
+    app, done = App(f"sqlite:///{tmp_path}/own.db"), []
+    app.use(files := Files(tmp_path, write=True))
+
+    @app.step(approval=Approval(role="finance"))
+    def pay(amount: int) -> Receipt:
+        done.append("pay")
+
+    @pay.reconcile
+    def find(amount: int) -> Receipt:
+        done.append("reconcile")
+
+    @app.step(effect="idempotent")
+    async def mark():
+        done.append("mark")
+
+    @app.step(effect="read")
+    def look() -> int:
+        done.append("look")
+        return 7
+
+    @app.workflow
+    async def inner(ctx):
+        await ctx.sleep("30 days")
+        await files.call(ctx, "files_write", path="made.txt", content="x")
+        return await ctx.step(mark)
+
+    @app.workflow
+    async def outer(ctx):
+        receipt = await ctx.step(pay, await ctx.step(look))
+        return [receipt.outcome, await ctx.child(inner), await ctx.ask("Sure?"), await ctx.ask("So?", schema=bool)]
+
+    with Rehearsal(app) as rehearsal:
+        assert rehearsal.run(outer) == ["simulated", {"outcome": "simulated"}, "yes", True]
+        assert len(rehearsal.simulated) == 3
+    assert done == ["look"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_type_that_cannot_be_invented_asks_for_a_fixture():
+    app = App()
+
+    @app.step
+    def pay() -> Coded:
+        raise AssertionError
+
+    @app.workflow
+    async def main(ctx):
+        return (await ctx.step(pay)).code
+
+    with Rehearsal(app) as rehearsal, pytest.raises(RunFailed, match="pay needs a fixture"):
+        rehearsal.run(main)
+    with Rehearsal(app, fixtures=lambda *_: {"code": "R-1"}) as rehearsal:
+        assert rehearsal.run(main) == "R-1"
