@@ -77,7 +77,7 @@ def test_each_plain_check_passes_and_fails(evaluate):
         ("- input: !!python/name:os.getcwd", "for a tag"),
         ("id: a", "must be a list of cases"),
         ("- &a [*a]", "refers to itself"),
-        pytest.param("[" * 5000, "nest more than 40", id="deep"),
+        pytest.param("- " * 2000, "nest more than 40", id="deep"),
         pytest.param(BOMB, "Use fewer aliases", id="aliases"),
         (b"- input: caf\xe9", "Save the file as UTF-8"),
         ("", "There are no cases"),

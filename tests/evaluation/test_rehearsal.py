@@ -37,7 +37,7 @@ def test_a_sample_fits_its_type():
 
 def test_nothing_but_reads_is_performed_in_a_run_or_its_children(tmp_path):
     app, done = App(f"sqlite:///{tmp_path}/own.db"), []
-    app.use(files := Files(tmp_path, write=True))
+    app.use(files := Files("files", root=tmp_path, mode="write"))
 
     @app.step(approval=Approval(role="finance"))
     def pay(amount: int) -> Receipt:

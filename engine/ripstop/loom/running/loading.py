@@ -39,7 +39,7 @@ class LoadedScript:
     def __init__(self, registry: Registry, path: str | Path, prompts: str | Path | None, name: str | None) -> None:
         self._registry, self._path = registry, Path(path).absolute()
         self._bundle = self.read(prompts)
-        script = compile_bundle(self._bundle)
+        self.script = script = compile_bundle(self._bundle)
         name = "loom." + (name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100])
         self._pin = Step(self._pinned, f"{name}:script", effect="read")
         self.workflows = {each: ScriptWorkflow(self, node) for each, node in _workflows_of(script).items()}
