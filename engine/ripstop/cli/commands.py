@@ -7,6 +7,7 @@ import typer
 from ripstop.cli import (
     deciding,
     deploying,
+    evaluating,
     exporting,
     inspecting,
     looking,
@@ -20,6 +21,7 @@ from ripstop.cli import (
 )
 from ripstop.cli.chat import chat
 from ripstop.cli.demo import demo
+from ripstop.cli.lsp import lsp
 from ripstop.cli.mcp import mcp
 from ripstop.cli.tools import tools
 
@@ -29,7 +31,9 @@ cli.add_typer(projects.commands)
 cli.command()(chat)
 cli.command()(tools)
 cli.command()(mcp)
+cli.command()(lsp)
 cli.add_typer(running.commands)
+cli.add_typer(evaluating.commands)
 cli.add_typer(serving.commands)
 cli.add_typer(looking.commands)
 cli.add_typer(deciding.commands)
