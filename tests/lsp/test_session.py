@@ -95,7 +95,7 @@ async def session(editor, folder):
 def test_a_session_over_stdio(tmp_path):
     async def run():
         editor = Editor()
-        await editor.start_io(sys.executable, "-c", "import typer, ripstop.cli.lsp as m; typer.run(m.lsp)", "--stdio")
+        await editor.start_io(sys.executable, "-m", "ripstop", "lsp", "--stdio")
         try:
             await session(editor, tmp_path / "my café #1")
         finally:
