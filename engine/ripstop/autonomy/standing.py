@@ -1,0 +1,211 @@
+"""A group's place on its ladder, and all that moves it. It lives for one transaction."""
+
+from collections.abc import Callable
+from itertools import islice, takewhile
+from typing import Any, TypeVar
+
+from ripstop.autonomy.evaluation import Evaluator, History
+from ripstop.autonomy.ladders import checks, to_enter
+from ripstop.autonomy.ledger import BrokenLedger, Ledger
+from ripstop.autonomy.records import Case, Check, Climb, Mode, Rules, RungRules
+from ripstop.autonomy.tallies import Tallied, view_of
+from ripstop.errors import Conflict, NotFound
+from ripstop.kernel import codec
+from ripstop.kernel.stores.ledger import Book
+
+T = TypeVar("T")
+
+CLIMB = "ripstop:climb"  # the workflow that waits for an approver
+_ASK_AGAIN_AFTER = 50  # entries, once a climb has been refused
+_MOST_GRANTS, _MOST_PRUNED = 20, 10_000
+
+
+def guarded(change: Callable[["Standing"], T]) -> Callable[[Book], T | BrokenLedger]:
+    """For a step. A broken seal is returned and not raised, so that the finding is committed."""
+
+    def attempt(book: Book) -> T | BrokenLedger:
+        try:
+            ledger = Ledger(book)
+        except BrokenLedger as broken:  # to seal anything now would make a forged head good
+            book.flag(True)
+            return broken
+        result: T | BrokenLedger
+        try:
+            result = change(Standing(ledger))
+        except BrokenLedger as broken:
+            result, ledger.head["problem"] = broken, str(broken)
+        ledger.save()
+        book.flag(ledger.head["problem"] is not None)
+        return result
+
+    return attempt
+
+
+class Standing:
+    def __init__(self, ledger: Ledger) -> None:
+        ledger.check_ends()
+        self.ledger, self.head, self._cases = ledger, ledger.head, Tallied(ledger)
+        self.history = History(self._cases)
+
+    @property
+    def rules(self) -> Rules:
+        if self.head["rules"] is None:
+            raise NotFound(f"{self.ledger.book.decision} has had no case in this group since it was reset.")
+        return self.head["rules"]
+
+    @property
+    def rung(self) -> RungRules:
+        return self.rules["rungs"][self._place(self.head["rung"])]
+
+    @property
+    def next_rung(self) -> RungRules | None:
+        return next(iter(self.rules["rungs"][self._place(self.head["rung"]) + 1 :]), None)
+
+    def needs(self) -> list[Check]:
+        """What stands between the group and its next rung."""
+        return to_enter(self.next_rung, self.history, self.ledger.now) if self.next_rung else []
+
+    def slips(self) -> list[Check]:
+        return checks([condition for _, condition in self.rung["slip"]], Evaluator(self.history, self.ledger.now))
+
+    def route(self, rules: Rules, agent: str | None, defined_at: float, draw: float) -> tuple[Mode, str | None]:
+        """How a new case is settled, and why, if that is not the rung's way. `draw` is random, from 0 to 1.
+
+        `rules` and `agent` are taken up, unless the group has taken up others since `defined_at`.
+        """
+        self.ledger.check_some()
+        if self.head["rules"] is None or defined_at >= self.head["defined_at"]:
+            self._adopt(codec.loads(codec.dumps(rules)), agent or self.head["agent"], defined_at)
+        self._slip()
+        if (other := self.ledger.book.broken_elsewhere()) is not None:
+            return "blind", f"The ledger of the group {other!r} cannot be trusted."
+        if agent is None or agent != self.head["agent"]:
+            return "blind", "This is not the agent that earned the rung."
+        return "blind" if draw < self.rung["sample"] else self.rung["mode"], None
+
+    def record(self, id: str, run: str, case: Case) -> str | None:
+        """Append a case, unless it is there. For a proposal that may not stand alone, give the reason instead."""
+        if self.ledger.about(id):
+            return None
+        if case["by"] is None and (objection := self._objection(case)):
+            return objection
+        counts = case["proposal"] is not None and case["agent"] is not None and case["agent"] == self.head["agent"]
+        dangerous = None if case["by"] is None else [case["proposal"], case["verdict"]] in self.rules["dangerous"]
+        self.ledger.append("case" if counts else "uncounted", case | {"dangerous": dangerous}, id, run)
+        self._slip()
+        self._climb()
+        return None
+
+    def reverse(self, id: str, by: str, comment: str | None) -> None:
+        if not (entries := self.ledger.about(id)):
+            raise NotFound(f"The ledger has no case {id}.")
+        if not entries[0].reversed:
+            self._cases.reverse(entries[0])
+            self.ledger.append("reversal", {"by": by, "comment": comment}, id, entries[0].run)
+            self._slip()
+
+    def settle_climb(self, run: str, approved: bool, by: str) -> str:
+        """Gives "climbed", "refused" or "void"."""
+        if (climb := self.head["climb"]) is None or climb["run"] != run:
+            return next((codec.loads(each.facts)["outcome"] for each in self.ledger.about(run)), "void")
+        self.head["climb"] = None
+        self._slip()
+        stands = self.next_rung and self.next_rung["name"] == climb["to"] and _all_hold(self.needs())
+        outcome = "refused" if not approved else "climbed" if stands else "void"
+        self.ledger.append("climb", {"to": climb["to"], "outcome": outcome, "by": by}, run, run)
+        if outcome == "climbed" and climb["to"]:
+            self._move(climb["to"], "The climb was approved.", by)
+        elif outcome == "refused":
+            self.head["quiet_until"] = self.head["last"] + _ASK_AGAIN_AFTER
+        self._climb()
+        return outcome
+
+    def grant(self, agent: str, rung: str, by: str) -> str:
+        """Let the agent with this fingerprint start on `rung`, or on its predecessor's if that is lower. Gives which."""
+        if self.rules["on_change"] != "test it on past cases":
+            raise Conflict(f'When its agent changes, {self.rules["name"]} says "{self.rules["on_change"]}".')
+        self.ledger.append("grant", {"agent": agent, "rung": rung, "by": by})
+        if agent != self.head["agent"]:
+            self.head["grants"] = dict([*self.head["grants"].items(), (agent, rung)][-_MOST_GRANTS:])
+            return min(rung, self.head["rung"], key=self._place)
+        rung = min(rung, self.head["former_rung"] or self.head["rung"], key=self._place)
+        if self._place(rung) > self._place(self.head["rung"]):
+            self._move(rung, "It was tested on past cases.", by)
+            self._slip()
+        return self.head["rung"]
+
+    def prune(self) -> int:
+        """Remove a batch of the entries that are older than the decision keeps. Gives how many."""
+        if (keep := self.rules["keep"]) is None:
+            return 0
+        old = takewhile(lambda entry: entry.at < self.ledger.now - keep, self.ledger.forward(1))
+        if removed := list(islice(old, _MOST_PRUNED)):
+            self._cases.forget(removed[-1].number)
+            self.ledger.remove_through(removed[-1])
+        return len(removed)
+
+    def _adopt(self, rules: Rules, agent: str | None, defined_at: float) -> None:
+        head, before = self.head, self.head["rules"]
+        if (before, head["agent"]) == (rules, agent):
+            return
+        head["rules"], head["defined_at"], names = rules, defined_at, [rung["name"] for rung in rules["rungs"]]
+        if before is None:
+            head["rung"] = names[0]
+        elif head["rung"] not in names:
+            old = [rung["name"] for rung in before["rungs"]]
+            kept = [name for name in old[: old.index(head["rung"])] if name in names]
+            self._move(kept[-1] if kept else names[0], "The ladder changed.")
+        if head["agent"] not in (None, agent) and rules["on_change"] != "keep the trust":
+            tested, old_rung = rules["on_change"] == "test it on past cases", head["rung"]
+            granted = head["grants"].pop(agent or "", "") if tested else ""
+            self._move(min(granted, old_rung, key=self._place) if granted in names else names[0], "The agent changed.")
+            head["since"], head["tallies"], head["quiet_until"] = head["last"] + 1, {}, 0
+            head["former_rung"] = old_rung if tested else None
+        head["agent"] = agent
+
+    def _objection(self, case: Case) -> str | None:
+        """It is weighed under the group's lock, so that a limit on a day's cases holds for those that come at once."""
+        self._slip()
+        if self.rung["mode"] != "autonomous" or case["agent"] != self.head["agent"]:
+            return "The rung or the agent changed while the proposal was made."
+        evaluator = Evaluator(self.history, self.ledger.now, view_of(case, self.ledger.now))
+        met = [each["text"] for each in self.rung["escalate"] if evaluator.holds(each["tree"])]
+        return f"Escalated, since {' and '.join(met)}." if met else None
+
+    def _slip(self) -> None:
+        while True:
+            evaluator = Evaluator(self.history, self.ledger.now)
+            if not (met := [(to, each["text"]) for to, each in self.rung["slip"] if evaluator.holds(each["tree"])]):
+                return
+            to, text = min(met, key=lambda pair: self._place(pair[0]))
+            self._move(to, f"It slipped, since {text}.")
+            self.head["former_rung"] = None
+
+    def _climb(self) -> None:
+        head, book = self.head, self.ledger.book
+        if head["climb"] and not book.is_going(head["climb"]["run"]):  # cancelled, which is a refusal
+            head["climb"], head["quiet_until"] = None, head["last"] + _ASK_AGAIN_AFTER
+        while (rung := self.next_rung) and _all_hold(needs := self.needs()):
+            if self.rules["automatic"]:
+                self._move(rung["name"], "It met the conditions.")
+                continue
+            if head["climb"] is None and head["last"] >= head["quiet_until"]:
+                head["climb"] = climb = Climb(run=f"climb-{head['tip'][:16]}", to=rung["name"])
+                request: dict[str, Any] = {"decision": book.decision, "group": book.group, "evidence": needs}
+                request |= {"rung": head["rung"], "to": rung["name"], "mode": rung["mode"]}
+                book.start_run(climb["run"], CLIMB, {"request": request, "role": self.rules["approver"]})
+            return
+
+    def _move(self, to: str, why: str, by: str | None = None) -> None:
+        self.ledger.append("move", {"from": self.head["rung"], "to": to, "why": why, "by": by})
+        self.head["rung"] = to
+        if self.head["climb"]:
+            self.head["climb"]["to"] = None
+
+    def _place(self, rung: str) -> int:
+        """A rung that the ladder no longer has is as good as its lowest."""
+        return next((place for place, each in enumerate(self.rules["rungs"]) if each["name"] == rung), 0)
+
+
+def _all_hold(needs: list[Check]) -> bool:
+    return all(check["holds"] for check in needs)
