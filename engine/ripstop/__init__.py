@@ -28,6 +28,7 @@ from ripstop.errors import (
 
 if TYPE_CHECKING:
     from ripstop.app import App
+    from ripstop.autonomy.ladders import Ladder, Rung
     from ripstop.client import AsyncClient, Client, Run
     from ripstop.guards import Guard
     from ripstop.kernel.approvals import Approval
@@ -52,6 +53,7 @@ __all__ = [
     "GuardBlocked",
     "InvalidValue",
     "KeyConflict",
+    "Ladder",
     "MissingKey",
     "NotDone",
     "NotFound",
@@ -60,6 +62,7 @@ __all__ = [
     "RipstopError",
     "Run",
     "RunFailed",
+    "Rung",
     "StepFailed",
     "TurnLimitReached",
     "UsageError",
@@ -76,7 +79,9 @@ _LAZY = {
     "Client": "ripstop.client",
     "Context": "ripstop.kernel.context",
     "Guard": "ripstop.guards",
+    "Ladder": "ripstop.autonomy.ladders",
     "Run": "ripstop.client",
+    "Rung": "ripstop.autonomy.ladders",
     "current_step": "ripstop.kernel.current",
 }
 

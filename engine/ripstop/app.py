@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
 from ripstop.agents.agent import Agent
 from ripstop.agents.options import AgentOptions
+from ripstop.autonomy.decision import Decision
+from ripstop.autonomy.ladders import DecisionOptions, Ladder
 from ripstop.durations import Duration
 from ripstop.kernel.budgets import Budget
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
@@ -28,6 +30,7 @@ class App:
 
     def __init__(self, database_url: str | None = None, broker_url: str | None = None, **settings: Any) -> None:
         self.registry = Registry()
+        self.decisions: dict[str, Decision] = {}
         self._given = {"database_url": database_url, "broker_url": broker_url, **settings}
 
     @cached_property
@@ -84,6 +87,15 @@ class App:
         agent = Agent(name, **options)
         agent.register(self.registry)
         return agent
+
+    def decision(
+        self, name: str, *, agent: Agent, choices: Sequence[str], ladder: Ladder, **options: Unpack[DecisionOptions]
+    ) -> Decision:
+        """Declare a decision that `agent` proposes, and that people are asked less as it climbs `ladder`."""
+        decision = Decision(name, agent, choices, ladder, **options)
+        decision.register(self.registry)
+        self.decisions[name] = decision
+        return decision
 
     def load(
         self, path: str | Path, *, prompts: str | Path | None = None, name: str | None = None

@@ -43,6 +43,7 @@ class Settings:
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)
     public_url: str | None = None
     signing_key: str | None = field(default=None, repr=False)
+    ledger_key: str | None = field(default=None, repr=False)
     webhook_url: str | None = field(default=None, repr=False)
     webhook_secret: str | None = field(default=None, repr=False)
     notify_urls: tuple[NotifyUrl, ...] = field(default=(), repr=False)
@@ -64,6 +65,10 @@ class Settings:
         settings = cls(**values)
         settings._check_notices()
         return settings
+
+    def sealing_key(self) -> str:
+        """What seals the ledgers of decisions. With no key set it is public, and anybody can forge a seal."""
+        return self.ledger_key or self.signing_key or "no key is set, so this one is no secret"
 
     def _check_notices(self) -> None:
         if self.webhook_url and not self.webhook_secret:
@@ -245,6 +250,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "encryption_keys": _encryption_keys,
     "public_url": _public_url,
     "signing_key": _signing_key,
+    "ledger_key": _signing_key,
     "webhook_url": _webhook_url,
     "webhook_secret": _webhook_secret,
     "notify_urls": _notify_urls,

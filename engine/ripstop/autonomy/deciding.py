@@ -82,8 +82,17 @@ def open_case(rules: Rules, agent: str | None, task: str, given: Mapping[str, An
         mode, why = "confirm", f"The case has no usable {lacking[0]}."  # it could never meet `escalate`
     id = codec.digest(current_step().idempotency_key)[:20]
     return Ticket(
-        **{"id": id, "decision": rules["name"], "group": group, "agent": agent, "rung": rung},  # type: ignore[typeddict-item]
-        **{"route": mode, "why": why, "task": task, "values": values, "choices": rules["choices"], "ask": rules["ask"]},
+        id=id,
+        decision=rules["name"],
+        group=group,
+        agent=agent,
+        rung=rung,  # type: ignore[typeddict-item]
+        route=mode,
+        why=why,
+        task=task,
+        values=values,
+        choices=rules["choices"],
+        ask=rules["ask"],
     )
 
 
@@ -175,7 +184,7 @@ _CLIMB = Workflow(_climb, CLIMB)
 
 def register_ledger(registry: Registry) -> None:
     """Add what every ladder needs."""
-    registry.add_workflow(_CLIMB)
+    registry.built_in[CLIMB] = {_CLIMB.version: _CLIMB}
     for step in (_RECORD, _APPROVE_CLIMB, _SETTLE_CLIMB):
         registry.add_step(step)
 

@@ -26,13 +26,21 @@ OF_HISTORY = {
     **dict.fromkeys(("span", "age"), (0, 0)),
     **dict.fromkeys(("where", "last", "since", "by", "rate", "any", "all"), (1, 1)),
     **dict.fromkeys(("mean", "median", "min", "max", "sum"), (1, 1)),
-    **{"count": (0, 1), "between": (2, 2), "quantile": (2, 2)},
+    "count": (0, 1),
+    "between": (2, 2),
+    "quantile": (2, 2),
 }
 _FIELDS = (*OF_A_CASE, "count", "span", "age", "value", "n", "lower95", "upper95", "choice")
 _MOST_PARTS, _MOST_DEPTH, _LONGEST_TEXT = 2000, 60, 5000
 _OPERATORS = {
-    **{ast.Or: "or", ast.And: "and", ast.Not: "not", ast.USub: "-"},
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"},
+    ast.Or: "or",
+    ast.And: "and",
+    ast.Not: "not",
+    ast.USub: "-",
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
     **dict(zip((ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In), COMPARISONS, strict=True)),
 }
 _TIGHTNESS = {"or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}

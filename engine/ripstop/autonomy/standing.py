@@ -1,6 +1,6 @@
 """A group's place on its ladder, and all that moves it. It lives for one transaction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from ripstop.autonomy.records import Case, Check, Climb, Mode, Rules, RungRules
 from ripstop.autonomy.tallies import Tallied, view_of
 from ripstop.errors import Conflict, NotFound
 from ripstop.kernel import codec
-from ripstop.kernel.stores.ledger import Book
+from ripstop.kernel.stores.ledger import Book, Entry
 
 T = TypeVar("T")
 
@@ -134,12 +134,14 @@ class Standing:
             self._slip()
         return self.head["rung"]
 
+    def outdated(self) -> Iterator[Entry]:
+        """The entries that are older than the decision keeps."""
+        if (keep := self.rules["keep"]) is not None:
+            yield from takewhile(lambda entry: entry.at < self.ledger.now - keep, self.ledger.forward(1))
+
     def prune(self) -> int:
-        """Remove a batch of the entries that are older than the decision keeps. Gives how many."""
-        if (keep := self.rules["keep"]) is None:
-            return 0
-        old = takewhile(lambda entry: entry.at < self.ledger.now - keep, self.ledger.forward(1))
-        if removed := list(islice(old, _MOST_PRUNED)):
+        """Remove a batch of them, and give how many."""
+        if removed := list(islice(self.outdated(), _MOST_PRUNED)):
             self._cases.forget(removed[-1].number)
             self.ledger.remove_through(removed[-1])
         return len(removed)

@@ -24,9 +24,17 @@ def view_of(case: Case, at: float, reversed: bool = False) -> View:
     """Nobody has said whether a proposal that stood alone was right, so for such a case `agrees` is unknown."""
     agrees = None if case["by"] is None else case["proposal"] == case["verdict"]
     return case["values"] | {
-        **{"agrees": agrees, "accepted": agrees, "rejected": None if agrees is None else not agrees, "edited": False},
-        **{"dangerous": case["dangerous"], "reversed": reversed, "blind": case["route"] == "blind"},
-        **{"proposal": case["proposal"], "verdict": case["verdict"], "confidence": case["confidence"], "_at": at},
+        "agrees": agrees,
+        "accepted": agrees,
+        "rejected": None if agrees is None else not agrees,
+        "edited": False,
+        "dangerous": case["dangerous"],
+        "reversed": reversed,
+        "blind": case["route"] == "blind",
+        "proposal": case["proposal"],
+        "verdict": case["verdict"],
+        "confidence": case["confidence"],
+        "_at": at,
     }
 
 

@@ -121,6 +121,7 @@ def dev(
         app.settings = settings = replace(
             app.settings,
             public_url=app.settings.public_url or url,
+            ledger_key=app.settings.sealing_key(),  # a ledger outlives the signing key that is made up here
             signing_key=app.settings.signing_key or secrets.token_urlsafe(32),
         )
         open_database(settings.database_url)

@@ -16,6 +16,7 @@ from ripstop.client import watcher
 from ripstop.client.client import Client
 from ripstop.client.feed import feed
 from ripstop.client.info import Event
+from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.starting import StartOptions
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
@@ -211,3 +212,16 @@ class AsyncClient(_Twin):
     ) -> AsyncRun[Any]:
         """Queue a run, as `Client.start` does."""
         return await _giving_run(Client.start)(self, workflow, inputs, **options)
+
+    @property
+    def ladders(self) -> "AsyncLadders":
+        return AsyncLadders(lambda: self._blocking().ladders, self._threads)
+
+
+class AsyncLadders(_Twin):
+    """`client.ladders`, with methods to await."""
+
+    _blocking_class = Ladders
+
+    def __init__(self, blocking: Callable[[], Ladders], threads: ThreadPoolExecutor) -> None:
+        self._blocking, self._threads = blocking, threads

@@ -11,6 +11,7 @@ from ripstop.client import trail
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
+from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
@@ -247,10 +248,16 @@ class Client:
         """Remove a session, if there is one, and give the number of its turns. Raises Conflict while a turn is open."""
         return sessions.clear(self._connection.journal, *self._session_key(name))
 
+    @property
+    def ladders(self) -> Ladders:
+        """The rungs and ledgers of decisions."""
+        return Ladders(self._connection)
+
     def prune(self, older_than: Duration, *, dry_run: bool = False) -> Pruned:
         """Remove the runs that ended this long ago or earlier and that nothing needs, and expired business keys."""
         journal, tenant = self._connection.journal, self._connection.tenant
-        return Pruned(**sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter()))
+        counts = sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter[str]())
+        return Pruned(**counts, records=self.ladders.prune(dry_run=dry_run))
 
     def _session_key(self, name: str) -> tuple[str, str]:
         return self._connection.tenant or "", sessions.checked(name)

@@ -118,12 +118,16 @@ class Ladders:
 
         store.update(self._journal, self._connection.tenant or "", decision, group, begin_again)
 
-    def prune(self) -> int:
+    def prune(self, *, dry_run: bool = False) -> int:
         """Remove the entries that are older than their decision keeps, and give how many. A broken ledger is kept."""
         removed = 0
         for row in store.groups(self._journal, self._connection.tenant):
             try:
-                while count := self._change(row.name, row.group_name, Standing.prune, row.tenant):
+                if dry_run:
+                    removed += self._change(
+                        row.name, row.group_name, lambda each: sum(1 for _ in each.outdated()), row.tenant
+                    )
+                while not dry_run and (count := self._change(row.name, row.group_name, Standing.prune, row.tenant)):
                     removed += count
             except (BrokenLedger, NotFound):
                 continue

@@ -59,3 +59,4 @@ class Pruned:
     keys: int = 0
     lanes: int = 0
     starts: int = 0
+    records: int = 0  # of ledgers

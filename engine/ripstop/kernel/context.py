@@ -29,6 +29,7 @@ from ripstop.kernel.workflows import Workflow, check_inputs
 
 P = ParamSpec("P")
 T = TypeVar("T")
+V = TypeVar("V", covariant=True)
 
 MOST_NESTING = 50
 
@@ -39,6 +40,12 @@ class Conversant(Protocol):
     name: str
 
     async def converse(self, ctx: "Context", prompt: Any, *, session: Any = None, output: Any = None) -> Any: ...
+
+
+class Decidable(Protocol[V]):
+    """A decision, as far as the kernel knows it."""
+
+    async def settle(self, ctx: "Context", case: Mapping[str, Any]) -> V: ...
 
 
 class Context:
@@ -83,6 +90,12 @@ class Context:
             raise UsageError(f"ctx.agent takes what app.agent(...) returns, and {agent!r:.80} is not that.")
         with self.scope(agent.name), self._within(budget, None, f"The budget of this call to {agent.name}"):
             return await agent.converse(self, prompt, session=session, output=output)
+
+    async def decide(self, decision: Decidable[T], /, **case: Any) -> T:
+        """Settle a case, by a person or by the decision's agent, as its rung says. Raises Rejected."""
+        if not hasattr(decision, "settle"):
+            raise UsageError(f"ctx.decide takes what app.decision(...) returns, and {decision!r:.80} is not that.")
+        return await decision.settle(self, case)
 
     def budget(self, budget: Budget | None, name: str | None = None) -> AbstractContextManager[Account]:
         """Limit all model calls inside, also those of tasks and child runs. Within a run, one `name` is one account."""

@@ -78,6 +78,7 @@ class Registry:
     def __init__(self) -> None:
         self.steps: dict[str, Step[..., Any]] = {}
         self.workflows: dict[str, dict[int, Workflow[Any]]] = {}
+        self.built_in: dict[str, dict[int, Workflow[Any]]] = {}  # workflows that only ripstop starts
         self.schedules: dict[str, Schedule] = {}
 
     def add_step(self, step: Step[..., Any]) -> None:
@@ -97,6 +98,7 @@ class Registry:
             self.add_step(step)
         for workflow in other.all_workflows():
             self.add_workflow(workflow)
+        self.built_in |= other.built_in
         for schedule in other.schedules.values():
             self.add_schedule(schedule)
 
@@ -105,12 +107,12 @@ class Registry:
 
     def find(self, name: str, version: int | None = None) -> Workflow[Any] | None:
         """That version of a workflow, or its newest."""
-        versions = self.workflows.get(name, {})
+        versions = self.workflows.get(name) or self.built_in.get(name, {})
         return versions.get(version or max(versions, default=0))
 
     def workflow(self, name: str) -> Workflow[Any]:
         """The newest version of a workflow that must exist."""
-        if (workflow := self.find(name)) is None:
+        if name not in self.workflows or (workflow := self.find(name)) is None:
             raise NotFound(f"There is no workflow or agent {name!r}. {suggestion(name, self.workflows)}")
         return workflow
 

@@ -87,6 +87,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "ripstop_ledger",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("ladder", sa.Text(), nullable=False),
+        sa.Column("group_name", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("case_id", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("facts", sa.Text(), nullable=False),
+        sa.Column("seal", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "ladder", "group_name", "number"),
+    )
+    op.create_index("ripstop_ledger_by_case", "ripstop_ledger", ["case_id"])
+    op.create_index("ripstop_ledger_by_run", "ripstop_ledger", ["run"])
+    op.create_table(
         "ripstop_runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("workflow", sa.Text(), nullable=False),
@@ -215,6 +231,24 @@ def upgrade() -> None:
         sqlite_where=sa.text("seq IS NULL"),
     )
     op.create_index("ripstop_signals_sent", "ripstop_signals", ["run_id", "name", "dedup"], unique=True)
+    op.create_table(
+        "ripstop_standings",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("ladder", sa.Text(), nullable=False),
+        sa.Column("group_name", sa.Text(), nullable=False),
+        sa.Column("queue", sa.Text(), nullable=False),
+        sa.Column("head", sa.Text(), nullable=True),
+        sa.Column("seal", sa.Text(), nullable=True),
+        sa.Column("broken", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "ladder", "group_name"),
+    )
+    op.create_index(
+        "ripstop_broken_standings",
+        "ripstop_standings",
+        ["tenant", "ladder"],
+        postgresql_where=sa.text("broken"),
+        sqlite_where=sa.text("broken"),
+    )
     op.create_table(
         "ripstop_starts",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

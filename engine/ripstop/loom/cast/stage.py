@@ -15,6 +15,8 @@ from ripstop.agents.pinning import describe_models
 from ripstop.agents.records import Spec
 from ripstop.agents.steps import AgentSteps, Speaker
 from ripstop.agents.toolbox import Toolbox
+from ripstop.autonomy.deciding import Decider, Verdict, listing
+from ripstop.autonomy.records import Rules
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.context import Context
@@ -27,6 +29,7 @@ from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.cast.agents import Exchange, options_of, session_of, spec_of, with_transcript
 from ripstop.loom.cast.answers import LenientOutput, as_declared, json_schema
 from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast.decisions import proposer, rules_in
 from ripstop.loom.cast.hosts import find_step, host_steps
 from ripstop.loom.cast.named_tool import NamedTool
 from ripstop.loom.cast.options import Settings
@@ -47,6 +50,7 @@ class Definition(TypedDict):
     pinned: str  # the key of the step that holds the script
     script: str  # its digest
     agent: NotRequired[str]
+    decision: NotRequired[str]
     model: NotRequired[str | None]
     screened: NotRequired[bool]
     schema: NotRequired[dict[str, Any] | None]
@@ -75,6 +79,8 @@ class Stage:
         self._perform = Step(perform, f"{name}:tool")
         for step in (*self.steps.all, self.look_up, self._perform):
             registry.add_step(step)
+        self.decider = Decider(name, self._decision)
+        self.decider.register(registry)
 
     def cast(self, script: Script, pinned_key: str, model: str | None = None) -> "Cast":
         """For workflow code. `pinned_key` is the step whose result holds the script's `bundle`."""
@@ -139,6 +145,9 @@ class Stage:
         parts = Parts(pin, self.toolbox(script, name, _tools(settings)), LenientOutput(definition["schema"], name))
         return parts
 
+    def _decision(self, definition: Definition) -> tuple[Rules, Spec]:
+        return rules_in(self._script(definition), definition["decision"]), self._parts(definition).pin()
+
     def _look_up(self, script: Script, wanted: str, arguments: dict[str, Any]) -> Any:
         """`Server.tool` names one tool of a server or a spec."""
         name, _, within = wanted.partition(".")
@@ -186,6 +195,27 @@ class Cast:
             conversation = Conversation(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
             prompt = with_transcript(agent, memory, task, earlier)
             return (await conversation.answer(prompt, session and f"{self._stage.name}:{session}")).value
+
+    async def decide(
+        self,
+        ctx: Context,
+        decision: str,
+        values: Mapping[str, Any],
+        task: str | None,
+        *,
+        interpolate: Callable[[str], str] = str,
+        screened: bool = False,
+    ) -> Verdict:
+        """Settle a case with these remembered values. With no `task`, they are what is asked about."""
+        rules, (agent, form) = rules_in(self._script, decision), proposer(self._script, decision)
+        definition = self._definition | {"agent": agent, "decision": decision, "model": self._model}
+        definition |= {"screened": screened, "schema": json_schema(form)}
+        propose = partial(self.ask, ctx, agent, expecting=form, interpolate=interpolate, screened=screened)
+        pinned_at = ctx._execution.start.at  # a run that keeps an older script must not bring its agent back
+        with ctx.scope(wire_name(decision)):
+            return await self._stage.decider.decide(
+                ctx, rules, propose, task or listing(values) or decision, dict(values), pinned_at, definition
+            )
 
     async def use(
         self, ctx: Context, tool: str, arguments: Mapping[str, Any], approval: str | None = None, **policy: float | None

@@ -15,10 +15,11 @@ from ripstop.kernel.execution import SCOPE
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.cast import Cast
 from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast.decisions import rules_in
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
 from ripstop.loom.running.tasks import run_task
-from ripstop.loom.running.values import as_text
+from ripstop.loom.running.values import UNSET, as_text
 from ripstop.loom.running.variables import Variables
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
@@ -107,6 +108,18 @@ class Actions:
         else:
             result = await run_task(self._ctx, self._registry, name, arguments, approval, **options)
         bind(at.screen(result, f"{name} has run, and its result"))
+
+    async def decide(self, statement: tree.Decide, at: Place) -> None:
+        variables, rules = at.variables, rules_in(self._script, statement.decision.text)
+        values = {name: value for name in rules["remember"] if (value := variables.find(name)) is not UNSET}
+        task = rules["task"] and variables.fill(rules["task"])
+        at.screen([values, task], "The case")
+        verdict = await self._cast.decide(
+            self._ctx, rules["name"], values, task, interpolate=variables.fill, screened=at.screened
+        )
+        variables.set(name := statement.destination.name.text, verdict.choice)
+        variables.set(f"{name}_proposal", verdict.proposal or "")
+        variables.set(f"{name}_level", verdict.rung)
 
     async def human_prompt(self, statement: tree.HumanPrompt, at: Place) -> None:
         bind = at.variables.binder(statement.destination)

@@ -113,6 +113,8 @@ class Interpreter:
                 raise _Leave
             case tree.HumanPrompt():
                 await actions.human_prompt(statement, at)
+            case tree.Decide():
+                await actions.decide(statement, at)
             case tree.Sleep():
                 await actions.sleep(statement, at)
             case tree.Call():

@@ -1,0 +1,164 @@
+import json
+import logging
+import sqlite3
+
+import pytest
+
+from ripstop import Conflict, Ladder, NotFound, Rung
+from ripstop.testing import answer
+
+AGREEING = {"refund": answer("approve", by="sam")}
+APPROVED = Ladder(
+    [Rung("watch", "blind"), Rung("suggest", "confirm", climb="history.count >= 2 and history.all(agrees)", sample=0)],
+    approver="risk",
+)
+
+
+def standing(desk, group="gold"):
+    return next(each for each in desk.client.ladders.standings() if each.group == group)
+
+
+def trusted(harness, app, cases=3):
+    desk = harness(app, decisions=AGREEING)
+    for number in range(cases):
+        desk.run("triage", id=f"t{number}")
+    assert standing(desk).rung == "act"
+    return desk
+
+
+def sql(desk, statement):
+    with sqlite3.connect(desk._journal.database.url.removeprefix("sqlite:///")) as database:
+        return database.executescript(statement)
+
+
+def test_a_group_earns_its_rung_alone_and_loses_it_to_a_reversal(harness, desk):
+    desk = trusted(harness, desk())
+    assert desk.run("triage", id="alone")["by"] is None
+    assert desk.run("triage", {"amount": 201})["route"] == "confirm"
+    assert desk.run("triage", {"amount": "a lot"})["route"] == "confirm"
+    assert desk.run("triage", {"tier": "basic"})["route"] == "blind"
+    assert desk.client.ladders.standings()[0].needs[0] == {"text": "history.count >= 3", "value": 1, "holds": False}
+    for _ in range(2):
+        desk.client.ladders.reverse("refund", "alone", by="audit")
+    assert [entry.kind for entry in desk.client.ladders.entries("refund", "gold")][:3] == ["move", "reversal", "case"]
+    assert desk.run("triage")["route"] == "blind"
+    with pytest.raises(NotFound, match="no settled case"):
+        desk.client.ladders.reverse("refund", "other")
+
+
+def test_a_blind_proposal_is_nowhere_until_the_person_has_decided(harness, desk, asked, caplog):
+    caplog.set_level(logging.DEBUG)
+    desk = harness(desk())
+    run = desk.start("triage")
+    (question,) = desk.client.approvals()
+
+    def everything():
+        with desk._journal.database.connection() as connection:
+            rows = list(connection.iterdump())  # every page, reply, event, export and Flower row is made from these
+        return repr([rows, run.info(), run.steps(), desk.client.approvals(), standing(desk), caplog.text])
+
+    assert (question.role, asked) == ("support", [])
+    assert "zebra-quartz" not in everything()
+    desk.client.answer(question.id, "reject", by="sam-the-lead")
+    assert (run.result()["choice"], run.result()["proposal"]) == ("reject", "approve")
+    assert "zebra-quartz" in everything()
+    assert "sam-the-lead" not in json.dumps(asked)
+    again = desk.start("triage")
+    desk.client.answer(desk.client.approvals()[0].id, "approve")
+    again.result()
+    assert asked[0] == asked[1]  # whatever the person said
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "approves", "outcome", "rung"),
+    [
+        ("approve", True, "climbed", "suggest"),
+        ("reject", True, "void", "watch"),
+        ("approve", False, "refused", "watch"),
+    ],
+)
+def test_a_climb_waits_for_its_approver_and_holds_up_no_case(harness, desk, meanwhile, approves, outcome, rung):
+    desk = harness(desk(APPROVED), decisions={"refund": [answer("approve")] * 3 + [answer(meanwhile)]})
+    assert [desk.run("triage")["route"] for _ in range(4)] == ["blind"] * 4
+    desk.work()
+    (request,) = desk.client.approvals()
+    assert (request.role, request.run) == ("risk", standing(desk).climb)
+    (desk.client.approve if approves else desk.client.reject)(request.id, by="rita")
+    assert desk.client.get(request.run).result() == outcome
+    desk.work()
+    assert (standing(desk).rung, desk.client.approvals()) == (rung, [])
+
+
+def test_a_climb_that_somebody_else_starts_moves_nothing(harness, desk):
+    desk = harness(desk(APPROVED), decisions=AGREEING)
+    desk.run("triage"), desk.run("triage"), desk.work()
+    forged = desk.client.start("ripstop:climb", {"request": desk.client.approvals()[0].arguments})
+    desk.work()
+    desk.client.approve(next(each.id for each in desk.client.approvals() if each.run == forged.id))
+    assert (forged.result(), standing(desk).rung) == ("void", "watch")
+
+
+def test_a_changed_agent_starts_over_unless_it_was_tested(harness, desk):
+    tested = {"on_change": "test it on past cases"}
+    running = trusted(harness, desk(**tested))
+    running.deploy(desk(instructions="Be kind.", **tested))
+    assert running.run("triage")["route"] == "blind"
+    assert standing(running).cases == 1
+    assert running.client.ladders.grant("refund", "gold", standing(running).agent, "act") == "act"
+    assert running.run("triage")["route"] == "autonomous"
+    running.deploy(desk(instructions="Be kinder."))
+    assert running.run("triage")["route"] == "blind"
+    with pytest.raises(Conflict, match="start over"):
+        running.client.ladders.grant("refund", "gold", standing(running).agent, "act")
+
+
+def test_a_case_that_waited_through_a_deploy_is_no_evidence_for_the_old_agent(harness, desk):
+    running = harness(desk())
+    run = running.start("triage")
+    running.deploy(desk(instructions="Be kind."))
+    running.client.answer(running.client.approvals()[0].id, "reject")
+    assert (run.result()["choice"], standing(running).cases) == ("reject", 0)
+
+
+def test_a_person_decides_when_the_agent_fails(harness, desk):
+    desk = trusted(harness, desk())
+    verdict = desk.run("triage", {"reason": "say-nonsense"})
+    assert (verdict["proposal"], verdict["by"], standing(desk).cases) == (None, "sam", 3)
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "UPDATE ripstop_ledger SET facts = replace(facts, 'sam', 'eve') WHERE number = 1",
+        "UPDATE ripstop_ledger SET at = at - 1 WHERE number = 2",
+        "DELETE FROM ripstop_ledger WHERE number = 2",
+        "DELETE FROM ripstop_ledger WHERE number = 4",
+        "DELETE FROM ripstop_ledger",
+        "INSERT INTO ripstop_ledger SELECT tenant, ladder, group_name, 5, kind, 'x', run, at, facts, seal "
+        "FROM ripstop_ledger WHERE number = 1",
+        "UPDATE ripstop_standings SET head = replace(head, '200', '900')",
+        "DELETE FROM ripstop_standings",
+    ],
+)
+def test_tampering_sends_every_case_to_a_person_until_a_reset(harness, desk, tampering):
+    desk = trusted(harness, desk())
+    sql(desk, tampering)
+    assert desk.run("triage")["by"] == "sam"
+    assert standing(desk).problem
+    with pytest.raises(Conflict, match="cannot be trusted"):
+        desk.client.ladders.verify("refund", "gold")
+    assert {desk.run("triage", {"tier": "basic"})["by"] for _ in range(4)} == {"sam"}
+    desk.client.ladders.reset("refund", "gold")
+    assert desk.run("triage")["rung"] == "watch"
+    assert desk.client.ladders.verify("refund", "gold") == 2
+    assert desk.run("triage", {"tier": "basic"})["by"] is None
+
+
+def test_records_outlive_their_runs_until_the_decision_lets_them_go(harness, desk):
+    desk = trusted(harness, desk(keep_records="10d"))
+    desk.skip("6d")
+    assert (desk.client.prune("1d").records, desk.run("triage")["by"]) == (0, None)
+    desk.skip("6d")
+    assert desk.client.prune("1d", dry_run=True).records == desk.client.prune("1d").records == 4
+    assert (standing(desk).cases, desk.client.ladders.verify("refund", "gold")) == (1, 1)
+    assert desk.run("triage")["by"] is None
