@@ -64,7 +64,7 @@ def test_a_blind_proposal_is_nowhere_until_the_person_has_decided(harness, desk,
     assert "zebra-quartz" in everything()
     assert "sam-the-lead" not in json.dumps(asked)
     again = desk.start("triage")
-    desk.client.answer(desk.client.approvals()[0].id, "approve")
+    desk.client.answer(desk.client.approvals()[0].id, "approve", by="sam")
     again.result()
     assert asked[0] == asked[1]  # whatever the person said
 
@@ -94,7 +94,7 @@ def test_a_climb_that_somebody_else_starts_moves_nothing(harness, desk):
     desk.run("triage"), desk.run("triage"), desk.work()
     forged = desk.client.start("ripstop:climb", {"request": desk.client.approvals()[0].arguments})
     desk.work()
-    desk.client.approve(next(each.id for each in desk.client.approvals() if each.run == forged.id))
+    desk.client.approve(next(each.id for each in desk.client.approvals() if each.run == forged.id), by="eve")
     assert (forged.result(), standing(desk).rung) == ("void", "watch")
 
 
@@ -116,7 +116,7 @@ def test_a_case_that_waited_through_a_deploy_is_no_evidence_for_the_old_agent(ha
     running = harness(desk())
     run = running.start("triage")
     running.deploy(desk(instructions="Be kind."))
-    running.client.answer(running.client.approvals()[0].id, "reject")
+    running.client.answer(running.client.approvals()[0].id, "reject", by="sam")
     assert (run.result()["choice"], standing(running).cases) == ("reject", 0)
 
 

@@ -121,7 +121,7 @@ class Standing:
         return outcome
 
     def grant(self, agent: str, rung: str, by: str) -> str:
-        """Let the agent with this fingerprint start on `rung`, or on its predecessor's if that is lower. Gives which."""
+        """Gives the rung that the agent with this fingerprint starts on: `rung`, or at most that of the one before."""
         if self.rules["on_change"] != "test it on past cases":
             raise Conflict(f'When its agent changes, {self.rules["name"]} says "{self.rules["on_change"]}".')
         self.ledger.append("grant", {"agent": agent, "rung": rung, "by": by})
