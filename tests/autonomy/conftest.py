@@ -29,7 +29,7 @@ def asked(monkeypatch):
 
     def complete(model, messages, **options):
         requests.append(messages)
-        said = re.search(r"say-(\w+)", messages[-1]["content"])
+        said = re.search(r"say-(\w+)", messages[1]["content"])
         content = json.dumps({"choice": said[1] if said else "approve", "reasoning": "zebra-quartz"})
         usage = {"tokens": 2, "input_tokens": 1, "output_tokens": 1, "usd": None, "known": True}
         return {"message": {"role": "assistant", "content": content}, "finish_reason": "stop", "usage": usage}
