@@ -1,3 +1,4 @@
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 from typing import Literal
@@ -10,7 +11,9 @@ from ripstop.errors import RunFailed
 from ripstop.evaluation.rehearsal import Rehearsal
 from ripstop.evaluation.samples import sample
 from ripstop.kernel.shapes import Shape
+from ripstop.testing.loopback import LoopbackServer, Response
 from ripstop.tools import Files
+from tests.support.mcp_servers import bank_server, payments
 
 
 class Receipt(BaseModel):
@@ -89,3 +92,52 @@ def test_a_type_that_cannot_be_invented_asks_for_a_fixture():
         rehearsal.run(main)
     with Rehearsal(app, fixtures=lambda *_: {"code": "R-1"}) as rehearsal:
         assert rehearsal.run(main) == "R-1"
+
+
+def test_a_server_is_asked_for_its_tools_and_never_to_pay(tmp_path):
+    app = App()
+    app.use(bank := bank_server(tmp_path))
+
+    @app.workflow
+    async def main(ctx):
+        return await bank.call(ctx, "pay", order="81", amount=5, request_id="r")
+
+    with closing(bank), Rehearsal(app) as rehearsal:
+        assert rehearsal.run(main) == {"outcome": "simulated"}
+    assert not payments(tmp_path)
+
+
+def test_any_queue_is_served_and_no_notice_is_sent(request):
+    heard = []
+    server = LoopbackServer(lambda sent: heard.append(sent) or Response({}))
+    request.addfinalizer(server.stop)
+    app = App(webhook_url=server.url, webhook_secret="a" * 44)
+
+    @app.workflow
+    async def inner(ctx):
+        await ctx.sleep("1 day")
+        return await ctx.ask("Sure?")
+
+    @app.workflow
+    async def outer(ctx):
+        return await ctx.child(inner, queue="elsewhere")
+
+    with Rehearsal(app) as rehearsal:
+        assert rehearsal.run(outer) == "yes"
+        assert rehearsal._worker.settings.webhook_url is None
+    assert heard == []
+
+
+def test_ctrl_c_in_a_step_ends_the_rehearsal():
+    app = App()
+
+    @app.step(effect="read", retries=3)
+    def look():
+        raise KeyboardInterrupt
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(look)
+
+    with Rehearsal(app) as rehearsal, pytest.raises(KeyboardInterrupt):
+        rehearsal.run(main)

@@ -38,11 +38,12 @@ class Cap:
     @contextmanager
     def play(self, app: App, workflow: Workflow[Any], inputs: dict[str, Any], **options: Any) -> Iterator[Played]:
         """Rehearse a run within what is left. `options` are the rehearsal's."""
-        left = {unit: max(limit - getattr(self.spent, unit), 0) for unit, limit in self.budget.limits.items()}
+        limits = self.budget.limits
+        left = Budget.from_plain({unit: max(limits[unit] - getattr(self.spent, unit), 0) for unit in limits})
         accounts: list[Account] = []  # one for each replay; the last is up to date
 
         async def capped(ctx: Context) -> None:
-            with ctx.budget(Budget(**left), name="of the evaluation") as account, suppress(ChildFailed):
+            with ctx.budget(left, name="of the evaluation") as account, suppress(ChildFailed):
                 accounts.append(account)
                 await ctx.child(workflow.name, inputs)
 

@@ -56,7 +56,7 @@ def plain_checks(case: Case, trace: Trace) -> Iterator[Check]:
 
 
 def _folded(text: str) -> str:
-    return re.sub(r"\s+", " ", unicodedata.normalize("NFC", text.casefold()))
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text).casefold())
 
 
 def _same(expected: Any, answer: Any) -> bool:

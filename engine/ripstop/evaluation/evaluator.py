@@ -55,6 +55,7 @@ class Evaluator:
                 self._evaluate(result)
             except CapReached:
                 fix = "Raise --max-tokens or --max-usd, or choose fewer cases."
+                fix += f" {result.trace.error}" if result.trace.error else ""
                 result.error = f"{'Not run' if self._is_spent else 'Stopped'} at the cap of {self.cap}. {fix}"
                 self._is_spent = True
             result.cost, result.seconds = self.cap.spent - before, time.monotonic() - began

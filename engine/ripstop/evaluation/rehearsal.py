@@ -15,7 +15,7 @@ from ripstop.client import ApprovalInfo
 from ripstop.errors import InvalidValue, NotDone
 from ripstop.evaluation.samples import sample
 from ripstop.journal import advances
-from ripstop.journal.records import Claim, Failed, Outcome, Succeeded
+from ripstop.journal.records import Claim, Failed, News, Outcome, Succeeded
 from ripstop.journal.transactions import Journal
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
@@ -79,12 +79,20 @@ class Rehearsal(Harness):
         worker.perform = self._perform
         return worker
 
+    def _tell(self, news: News) -> None:
+        """The one worker serves every queue, also those that only a call names."""
+        self._worker.queues.extend({hint.queue for hint in news.hints}.difference(self._worker.queues))
+        super()._tell(news)
+
     def _perform(
         self, journal: Journal, broker: Broker, step: Step[..., Any], claim: Claim, lease_holds: Callable[[], bool]
     ) -> Outcome:
         def run(performed: Step[..., Any]) -> Outcome:
             with using_only(self._only_model):
-                return perform(journal, broker, performed, claim, lease_holds)
+                outcome = perform(journal, broker, performed, claim, lease_holds)
+            if isinstance(outcome, Failed) and codec.loads(outcome.error)["type"] == KeyboardInterrupt.__name__:
+                raise KeyboardInterrupt  # steps run in the calling thread, so this is the user's Ctrl-C
+            return outcome
 
         if not (getattr(step.code.function, "__module__", None) or "").startswith(_JOURNAL_ONLY):
             return self._stand_in(step, claim, run)

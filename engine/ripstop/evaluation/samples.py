@@ -77,7 +77,8 @@ def _referred(reference: str, root: Schema) -> Any:
 def _number(schema: Schema) -> float:
     """The nearest to 1."""
     above, below = schema.get("exclusiveMinimum", -math.inf), schema.get("exclusiveMaximum", math.inf)
-    lowest, highest = schema.get("minimum", above), schema.get("maximum", below)
+    lowest: float = schema.get("minimum", above)
+    highest: float = schema.get("maximum", below)
     step = schema.get("multipleOf", 1)
     near = [bound // step * step + shift for bound in (lowest, highest) for shift in (0, step, -step)]
     fitting = (each for each in (step, *near) if lowest <= each <= highest and above < each < below)

@@ -47,7 +47,7 @@ def read(path: Path) -> Node | None:
         raise Misread(line, f"This is not YAML text ({error.reason}). Save the file as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         mark, cause = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
-        advice = "Indent with spaces, and put quotes around text that has `: ` or begins with a symbol."
+        advice = "Use plain spaces, not tabs or no-break ones, and put quotes around text that has `: ` or begins with a symbol."
         raise Misread(mark.line + 1 if mark else 1, f"This is not valid YAML: {cause}. {advice}") from None
     except RecursionError:
         raise Misread(1, f"Values nest more than {_DEEPEST} deep.") from None
@@ -129,7 +129,7 @@ def value(node: Node, schema: Any = None, root: dict[str, Any] | None = None) ->
     typed, kinds = text(node, "a value"), [each.get("type") for each in branches]
     if is_null(node) and ("null" in kinds or "string" not in kinds):
         return None
-    if node.style is None and "string" not in kinds:
+    if isinstance(node, ScalarNode) and node.style is None and "string" not in kinds:
         with suppress(ValueError):
             plain = json.loads(typed.lower())
             if json.dumps(plain) == typed.lower() and (not isinstance(plain, float) or math.isfinite(plain)):
