@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from typing import Any
 
+from ripstop.agents.confidence import doubt, split_call
 from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.observations import observe, shorten_error
 from ripstop.agents.records import Observation, Reply, Spec
@@ -13,7 +15,7 @@ from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
 from ripstop.errors import InvalidValue, RipstopError, UsageError
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.records import Kind
+from ripstop.kernel.records import Kind, Request
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.source import Tool
 
@@ -36,7 +38,9 @@ class Actions:
         tools = {tool["name"]: tool for tool in spec["tools"]}
         for call, refusal in zip(reply["message"]["tool_calls"], reply["refusals"], strict=True):
             if refusal is None:
-                self._calls.append(self._start(tools[call["function"]["name"]], parse_arguments(call["function"])))
+                tool = tools[call["function"]["name"]]
+                arguments, stated = split_call(tool, parse_arguments(call["function"]))
+                self._calls.append(self._start(tool, arguments, doubt(spec.get("confidence"), stated)))
 
     async def finish(self) -> None:
         """Wait for every call. If this is cancelled, calls with an effect still give their true outcome first."""
@@ -51,16 +55,15 @@ class Actions:
     def observations(self) -> list[Observation]:
         return [self._observe(future, repeated) for future, repeated in self._calls]
 
-    def _start(self, tool: Tool, arguments: Arguments) -> tuple[asyncio.Future[Any], bool]:
+    def _start(self, tool: Tool, arguments: Arguments, doubt: Request | None) -> tuple[asyncio.Future[Any], bool]:
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
         if tool["effect"] == "read" or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]:
-            return call_tool(self._ctx, self._speaker, tool, arguments), False
+            return call_tool(self._ctx, self._speaker, tool, arguments, doubt), False
         if earlier := self._effects.earlier(tool, arguments):
             return earlier, True
-        if (
-            future := call_tool(self._ctx, self._speaker, tool, arguments)
-        ).has_effect:  # one tool may both read and write, as HTTP does
+        future = call_tool(self._ctx, self._speaker, tool, arguments, doubt)
+        if future.has_effect:  # one tool may both read and write, as HTTP does
             self._effects.add(tool, arguments, future)
             self._started.append((tool, arguments, future))
         return future, False
@@ -93,7 +96,10 @@ class Actions:
         return observation
 
 
-def call_tool(ctx: Context, speaker: Speaker, tool: Tool, arguments: Arguments) -> StepFuture:
+def call_tool(
+    ctx: Context, speaker: Speaker, tool: Tool, arguments: Arguments, doubt: Request | None = None
+) -> StepFuture:
+    """With a `doubt`, a call that has an effect is held, under the tool's own rule if that holds it too."""
     try:
         command = speaker.toolbox.command(tool, arguments, ctx._execution.start)
     except InvalidValue as error:
@@ -101,6 +107,9 @@ def call_tool(ctx: Context, speaker: Speaker, tool: Tool, arguments: Arguments) 
         # step, whose outcome is used; otherwise it fails, and the model is told why.
         stand_in = speaker.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
         command = command_for(ctx, stand_in, {"reason": str(error)})
+    else:
+        if doubt and command.policy and command.policy.effect != "read":
+            command.request = replace(command.request, reason=doubt.reason) if command.request else doubt
     return issue(ctx, command, compared=arguments)
 
 

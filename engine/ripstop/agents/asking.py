@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from ripstop.agents import confidence
 from ripstop.agents.guarding import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.output import answer_of, find_json
@@ -124,6 +125,8 @@ def _judge_answer(reply: Reply, spec: Spec, check: Callable[[Any], None]) -> Non
     except Exception as error:  # a validator is the user's code
         reply["problem"] = (str(error) if isinstance(error, InvalidValue) else repr(error))[:_LONGEST_PROBLEM]
         return
+    if "confidence" in spec:
+        confidence.note_in(reply)
     if spec["bias"] and not spec["judge"]:
         reply["bias"] = bias.by_rules(as_text(answer_of(reply)))
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ripstop.agents import bounds, guarding
+from ripstop.agents import bounds, confidence, guarding
 from ripstop.agents.acting import Actions
 from ripstop.agents.asking import question_for_judge
-from ripstop.agents.issuing import persist
+from ripstop.agents.issuing import command_for, issue, persist
 from ripstop.agents.model_chain import ModelChain
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
@@ -59,7 +59,7 @@ class Conversation:
                 await self._brief()
                 reached = await self._reason_and_act()
                 await self._check_bias(reached.step)
-                answer = reached
+                answer = await self._confirm(reached)
             finally:
                 await self._remember(session, answer)
             return await self._reshape(answer)
@@ -142,8 +142,9 @@ class Conversation:
         if self._depth == _MOST_NESTING:
             return Observation(error=f"Error: the call was not made. Agents nest at most {_MOST_NESTING} deep."), None
         with self._ctx.scope(speaker.name):
-            step = (await Conversation(self._ctx, speaker, outer=self).answer(prompt)).step
-        return Observation(step=step.key, answered=step.kind == Kind.MODEL), step.result()
+            inner = Conversation(self._ctx, speaker, outer=self)
+            step = (await inner.answer(prompt)).step
+        return Observation(step=step.key, answered=not inner._spec["reshapes"]), step.result()
 
     def _accept(self, reply: Reply) -> Any:
         if "problem" in reply:
@@ -162,6 +163,16 @@ class Conversation:
                 if found is not None:
                     break
         guarding.heed_bias(self._ctx, self._speaker.name, self._spec["bias"], found)
+
+    async def _confirm(self, answer: Answer) -> Answer:
+        """Put an unsure answer before a person. Raises Rejected or Expired."""
+        reply: Reply = answer.step.result()
+        if (request := confidence.doubt(self._spec.get("confidence"), reply.get("confidence"))) is None:
+            return answer
+        command = command_for(self._ctx, self._steps.confirm, {"answer": answer_of(reply)})
+        command.request = confidence.with_editable_answer(request, self._spec["output"])
+        confirmed = issue(self._ctx, command, compared=None)
+        return Answer(self._accept(await confirmed), confirmed)
 
     async def _remember(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ripstop.agents import confidence
 from ripstop.agents.guarding import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.parts import Parts
@@ -16,6 +17,8 @@ def set_up(task: Task, parts: Parts) -> Setup:
     spec = parts.pin()
     if task["output"]:
         spec["output"] = task["output"]["schema"]
+    if "confidence" in spec:
+        confidence.demand(spec)
     picked = parts.pick(task["prompt"]) if parts.pick else task["prompt"]
     if picked is None or (isinstance(picked, str) and not picked.strip()):
         raise UsageError("input_jq picked nothing from the prompt." if parts.pick else "An agent's prompt is empty.")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from ripstop.agents.confidence import Confidence
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
 from ripstop.kernel.budgets import Budget
@@ -31,6 +32,7 @@ class AgentOptions(TypedDict, total=False):
     model_order: Literal["listed", "cheapest"] | None
     budget: Budget | None
     guard: Guard | None
+    confidence: Confidence | None
     context_tokens: int | None
     max_observation_chars: int | None
     input_jq: str | Callable[[Any], Any] | None
@@ -64,6 +66,8 @@ def check_options(agent: str, options: Mapping[str, Any]) -> None:
                 fits, wanted = isinstance(value, Budget), "Budget(...)"
             case "guard":
                 fits, wanted = isinstance(value, Guard), "Guard(...)"
+            case "confidence":
+                fits, wanted = isinstance(value, Confidence), "Confidence(at_least=0.8)"
             case _:  # checked when it is compiled
                 continue
         if not fits:

@@ -56,7 +56,7 @@ class Output:
 def answer_of(reply: Reply) -> Any:
     """The text of a reply that was taken as an answer, or the JSON value in it."""
     text = reply["message"]["content"]
-    return json.loads(text[slice(*reply["json_at"])]) if "json_at" in reply else text
+    return json.loads(text[slice(*reply["json_at"])]) if "json_at" in reply else text[: reply.get("text_ends")]
 
 
 def find_json(text: str, check: Callable[[Any], None]) -> Span:

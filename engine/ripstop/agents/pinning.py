@@ -18,7 +18,7 @@ Describe = Callable[[str], ModelInfo]
 def pin(agent: str, options: AgentOptions, parts: Parts, describe: Describe = describe) -> Spec:
     models, judge = describe_models(agent, options, describe)
     guard, (tools, down) = options.get("guard") or Guard(), parts.toolbox.discover()
-    return Spec(
+    spec = Spec(
         models=models,
         instructions=options.get("instructions", ""),
         max_turns=options.get("max_turns") or models[0]["defaults"].get("max_turns", DEFAULT_MAX_TURNS),
@@ -36,6 +36,9 @@ def pin(agent: str, options: AgentOptions, parts: Parts, describe: Describe = de
         bias=guard.bias,
         judge=judge,
     )
+    if confidence := options.get("confidence"):
+        spec["confidence"] = confidence._bar()
+    return spec
 
 
 def describe_models(

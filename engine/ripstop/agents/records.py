@@ -32,6 +32,14 @@ class Patience(TypedDict):
     longest: float  # seconds, for one wait
 
 
+class Bar(TypedDict):
+    """The confidence that an agent must state, and who is asked otherwise."""
+
+    at_least: float
+    role: str | None
+    expires: float | None
+
+
 class Spec(TypedDict):
     """The agent as a conversation will know it to the end."""
 
@@ -52,6 +60,7 @@ class Spec(TypedDict):
     bias: str | None
     judge: ModelInfo | None
     patience: NotRequired[Patience]  # without it, a rate limit is like any error that may pass
+    confidence: NotRequired[Bar]
 
 
 class Setup(Spec):
@@ -119,6 +128,8 @@ class Reply(Completion):
     problem: NotRequired[str]  # why it is no answer
     json_at: NotRequired[list[int]]  # where in the text a typed answer begins and ends
     bias: NotRequired[list[Finding]]
+    confidence: NotRequired[float | None]  # in the answer; None if it states no usable one
+    text_ends: NotRequired[int]  # where a text answer ends, before the line with its confidence
 
 
 class Verdict(Completion):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.agents import asking, opening, sessions
+from ripstop.agents import asking, confidence, opening, sessions
 from ripstop.agents.output import answer_of
 from ripstop.agents.parts import FindParts
 from ripstop.agents.records import Task
@@ -62,6 +62,7 @@ class AgentSteps:
         self.brief = self._add("brief", brief)
         self.model = self._add("model", model, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
         self.judge = self._add("judge", judge, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
+        self.confirm = self._add("confirm_answer", confidence.confirm_answer)
         self.reshape = self._add("reshape", reshape)
         self.begin_turn = self._add("begin_turn", sessions.begin_turn, effect="idempotent")
         self.end_turn = self._add("end_turn", sessions.end_turn, effect="idempotent")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ripstop.agents.confidence import split_call
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Start
@@ -108,7 +109,7 @@ class Toolbox:
         if (tool := tools.get(name)) is None:
             return f"There is no tool {name!r:.80}. {suggestion(name[:80], tools)}"
         try:
-            self._check(tool, parse_arguments(function))
+            self._check(tool, split_call(tool, parse_arguments(function))[0])
         except InvalidValue as error:
             return str(error)[:_LONGEST_REFUSAL]
         except Exception as error:  # a validator is the user's code, and a schema the server's

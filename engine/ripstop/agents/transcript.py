@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ripstop.agents.confidence import offered_parameters
 from ripstop.agents.guarding import Screen
 from ripstop.agents.observations import UNANSWERED, render
 from ripstop.agents.output import answer_of
@@ -111,5 +112,7 @@ def system_messages(spec: Spec, additions: Sequence[str] = ()) -> list[Message]:
 
 def describe_tools(tools: list[Tool]) -> list[dict[str, Any]]:
     """The tools as LiteLLM takes them."""
-    functions = ({"name": t["name"], "description": t["description"], "parameters": t["parameters"]} for t in tools)
+    functions = (
+        {"name": t["name"], "description": t["description"], "parameters": offered_parameters(t)} for t in tools
+    )
     return [{"type": "function", "function": sendable(function)} for function in functions]

@@ -23,6 +23,7 @@ class Tool(TypedDict):
     step: str  # the name of its steps
     defaults: NotRequired[dict[str, Any]]  # of arguments, where `parameters` does not show them
     repeatable: NotRequired[bool | dict[str, Any]]  # an agent may repeat a call, or one with these arguments
+    rated: NotRequired[bool]  # the model states its confidence in each call
 
 
 class ToolSource(ABC):
