@@ -36,11 +36,10 @@ class Actions:
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
         self.results: dict[str, Any] = {}  # by step, once observed
         tools = {tool["name"]: tool for tool in spec["tools"]}
-        for call, refusal in zip(reply["message"]["tool_calls"], reply["refusals"], strict=True):
+        calls = (call["function"] for call in reply["message"]["tool_calls"])
+        for call, refusal, meaning in zip(calls, reply["refusals"], reply["meanings"], strict=True):
             if refusal is None:
-                tool = tools[call["function"]["name"]]
-                arguments, stated = split_call(tool, parse_arguments(call["function"]))
-                self._calls.append(self._start(tool, arguments, doubt(spec.get("confidence"), stated)))
+                self._calls.append(self._start(tools[call["name"]], parse_arguments(call), meaning))
 
     async def finish(self) -> None:
         """Wait for every call. If this is cancelled, calls with an effect still give their true outcome first."""
@@ -55,17 +54,21 @@ class Actions:
     def observations(self) -> list[Observation]:
         return [self._observe(future, repeated) for future, repeated in self._calls]
 
-    def _start(self, tool: Tool, arguments: Arguments, doubt: Request | None) -> tuple[asyncio.Future[Any], bool]:
+    def _start(self, tool: Tool, written: Arguments, meaning: Arguments | None) -> tuple[asyncio.Future[Any], bool]:
+        """Whether a call has an effect is taken from the reply's record, since a deploy may change the tool."""
+        arguments, stated = split_call(tool, written)
+        unsure = doubt(self._spec.get("confidence"), stated)
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
-        if tool["effect"] == "read" or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]:
-            return call_tool(self._ctx, self._speaker, tool, arguments, doubt), False
-        if earlier := self._effects.earlier(tool, arguments):
+        if meaning is None or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]:
+            return call_tool(self._ctx, self._speaker, tool, arguments, unsure), False
+        meant = arguments | meaning
+        if earlier := self._effects.earlier(tool, meant) or self._effects.earlier(tool, arguments):
             return earlier, True
-        future = call_tool(self._ctx, self._speaker, tool, arguments, doubt)
-        if future.has_effect:  # one tool may both read and write, as HTTP does
-            self._effects.add(tool, arguments, future)
-            self._started.append((tool, arguments, future))
+        future = call_tool(self._ctx, self._speaker, tool, arguments, unsure)
+        for spelling in (meant, arguments):  # as written too, in case a deploy changes what it means
+            self._effects.add(tool, spelling, future)
+        self._started.append((tool, meant, future))
         return future, False
 
     async def _delegate(self, tool: Tool, prompt: Any) -> tuple[Observation, Any]:

@@ -53,13 +53,15 @@ def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
         if error.details.get("context_window"):
             error.details["narrower"] = request.narrower
         raise
+    refusals = parts.toolbox.refusals(completion, spec["tools"])
     reply = Reply(
         message=completion["message"],
         finish_reason=completion["finish_reason"],
         usage=completion["usage"],
         model=model["model"],
         asked=attempt["model"],
-        refusals=parts.toolbox.refusals(completion, spec["tools"]),
+        refusals=refusals,
+        meanings=parts.toolbox.meanings(completion["message"], refusals, spec["tools"]),
         kept=request.kept,
         bound=request_bound(request.messages, tools, spec["output"]),
     )

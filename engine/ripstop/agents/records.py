@@ -122,6 +122,7 @@ class Reply(Completion):
     model: str
     asked: int  # a place in `Spec.models`
     refusals: list[str | None]  # for each call, why it is not made
+    meanings: list[dict[str, Any] | None]  # for each call with an effect, the arguments that have a plainer spelling
     kept: int  # how many of the request's passages may be sent again
     bound: int  # on the tokens of the request
     findings: NotRequired[Findings]

@@ -12,7 +12,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
-from ripstop.models.completion import Completion
+from ripstop.models.completion import Completion, Message
 from ripstop.tools import schemas
 from ripstop.tools.discovery import discover_all, name_apart
 from ripstop.tools.remote import RemoteSource
@@ -100,6 +100,25 @@ class Toolbox:
             return [f"Make at most {_MOST_CALLS} calls at once." for _ in calls]
         by_name = {tool["name"]: tool for tool in tools}
         return [self._refusal(call.get("function", {}), by_name) for call in calls]
+
+    def meanings(self, message: Message, refusals: list[str | None], tools: list[Tool]) -> list[Arguments | None]:
+        """For each call that is made and has an effect, the arguments that have a plainer spelling; otherwise None."""
+        by_name = {tool["name"]: tool for tool in tools}
+        return [
+            None if refusal else self._meaning(by_name[call["function"]["name"]], parse_arguments(call["function"]))
+            for call, refusal in zip(message.get("tool_calls", []), refusals, strict=True)
+        ]
+
+    def _meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        if tool["source"] == DELEGATE:
+            return None
+        try:
+            meant = self._source(tool).meaning(tool, split_call(tool, arguments)[0])
+            codec.dumps(meant)
+        except Exception:  # a serializer is the user's code
+            return {}
+        written = {name: codec.dumps(each) for name, each in arguments.items()}  # as text, since True == 1
+        return meant and {name: each for name, each in meant.items() if codec.dumps(each) != written.get(name)}
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         return self._source(tool).command(tool, arguments, start)
