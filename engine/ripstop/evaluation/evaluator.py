@@ -55,7 +55,8 @@ class Evaluator:
                 self._evaluate(result)
             except CapReached:
                 fix = "Raise --max-tokens or --max-usd, or choose fewer cases."
-                fix += f" {result.trace.error}" if result.trace.error else ""
+                if refusal := result.trace.error:  # its own advice is for budgets in code
+                    fix += f" {refusal.partition(' Raise the limit')[0]}"
                 result.error = f"{'Not run' if self._is_spent else 'Stopped'} at the cap of {self.cap}. {fix}"
                 self._is_spent = True
             result.cost, result.seconds = self.cap.spent - before, time.monotonic() - began

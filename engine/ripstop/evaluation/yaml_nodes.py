@@ -47,7 +47,7 @@ def read(path: Path) -> Node | None:
         raise Misread(line, f"This is not YAML text ({error.reason}). Save the file as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         mark, cause = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
-        advice = "Use plain spaces, not tabs or no-break ones, and put quotes around text that has `: ` or begins with a symbol."
+        advice = "Use no tabs or no-break spaces, and quote text that has `: ` or begins with a symbol."
         raise Misread(mark.line + 1 if mark else 1, f"This is not valid YAML: {cause}. {advice}") from None
     except RecursionError:
         raise Misread(1, f"Values nest more than {_DEEPEST} deep.") from None
