@@ -5,8 +5,8 @@ import time
 import pytest
 
 from ripstop import InvalidValue, NotDone, OutcomeUnknown
+from ripstop.credentials import Secret
 from ripstop.redaction import redact
-from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import ToolError
 from ripstop.tools.rest_server import RestServer
 from ripstop.tools.schemas import validate

@@ -26,6 +26,12 @@ Delay = Annotated[str | None, typer.Option("--delay", metavar="DURATION", help="
 Deadline = Annotated[
     str | None, typer.Option("--deadline", metavar="DURATION", help="Fail the run this long after its start.")
 ]
+Model = Annotated[
+    str | None, typer.Option("--model", metavar="MODEL", help="Run every agent of a script on this model.")
+]
+MaxTokens = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=10**15, help="The token budget of a script's run.")
+]
 
 VALUES_MAY_BE_NEGATIVE = {"ignore_unknown_options": True}
 

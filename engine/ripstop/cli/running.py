@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, By, Deadline, Delay, Inputs, Labels, Queue, Sources
+from ripstop.cli.options import AsJson, By, Deadline, Delay, Inputs, Labels, MaxTokens, Model, Queue, Sources
 from ripstop.cli.output import log_to_stderr, reserve_stdout
 
 commands = typer.Typer()
@@ -20,12 +20,8 @@ def run(
     id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="The run's id. If it exists, go on with that run.")
     ] = None,
-    model: Annotated[
-        str | None, typer.Option("--model", metavar="MODEL", help="Run every agent of a script on this model.")
-    ] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=10**15, help="The token budget of a script's run.")
-    ] = None,
+    model: Model = None,
+    max_tokens: MaxTokens = None,
     prompts: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of a script's prompt files.")] = None,
     queue: Queue = None,
     delay: Delay = None,

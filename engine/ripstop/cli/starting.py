@@ -91,11 +91,13 @@ def _check_same(
         raise UsageError(f"Run {run.id} exists, as a run of {run.workflow}. Choose another --id.")
     if (workflow := registry.find(run.workflow, run.version)) is None:
         wanted = f"version {run.version} of {run.workflow}" if run.version else run.workflow
+        if (other := registry.find(run.workflow)) and _is_script(other):
+            wanted = f"the {run.workflow} of a file with another name"
         raise UsageError(f"Run {run.id} needs {wanted}, which is not in this code. Give its source, or another --id.")
     stored = dict(run.inputs)
     kept = stored.pop(OVERRIDES, {})
     for option, value in _overrides(workflow, changes._replace(prompts=None)).items():
-        if kept.get(option) != value:
+        if option != "bundle" and kept.get(option) != value:
             flag = f"--{option.replace('_', '-')}"
             raise UsageError(f"Run {run.id} began without {flag} {value}. Leave {flag} out, or choose another --id.")
     if texts:

@@ -13,6 +13,8 @@ from ripstop.cli.options import (
     Delay,
     Inputs,
     Labels,
+    MaxTokens,
+    Model,
     Queue,
     RunId,
     not_an_option,
@@ -32,6 +34,8 @@ def start(
     workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="A workflow's or an agent's name.")],
     input: Inputs = None,
     id: NewId = None,
+    model: Model = None,
+    max_tokens: MaxTokens = None,
     queue: Queue = None,
     delay: Delay = None,
     deadline: Deadline = None,
@@ -41,8 +45,12 @@ def start(
     """Queue a run for the workers, and print its id."""
     from ripstop.cli import values
     from ripstop.client import Client
+    from ripstop.kernel.workflows import OVERRIDES, Overrides
 
     inputs = {name: values.read_input(text, name) for name, text in values.pairs(input or (), "--input").items()}
+    given = {"model": (model or "").strip(), "max_tokens": max_tokens}
+    if overrides := Overrides({option: value for option, value in given.items() if value}):
+        inputs[OVERRIDES] = overrides
     run = Client().start(workflow.strip(), inputs, **values.start_options(id, queue, delay, deadline, label))
     print_json(run.info().as_json()) if as_json else say(run.id)
 

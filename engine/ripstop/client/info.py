@@ -10,8 +10,17 @@ from ripstop.journal.entries import worker_of
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
+from ripstop.kernel.workflows import OVERRIDES
 
 _NO_DELAY = 0.01  # SQLite reads its clock anew for each column
+
+
+def shown_inputs(stored: str) -> dict[str, Any]:
+    """Without the text of a script, which travels among them and is shown with the step that pins it."""
+    inputs: dict[str, Any] = codec.loads(stored)
+    if options := {name: value for name, value in inputs.pop(OVERRIDES, {}).items() if name != "bundle"}:
+        inputs[OVERRIDES] = options
+    return inputs
 
 
 @dataclass(frozen=True)
@@ -72,7 +81,7 @@ class RunInfo(_Info):
             workflow=row.workflow,
             version=row.version or None,
             status=row.status,
-            inputs=codec.loads(row.inputs),
+            inputs=shown_inputs(row.inputs),
             result=codec.loads(row.result),
             error=error_line(row.error),
             usage=usage,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ripstop.client.cursor import Cursor
-from ripstop.client.info import Event, Usage, moment
+from ripstop.client.info import Event, Usage, moment, shown_inputs
 from ripstop.errors import NotFound
 from ripstop.journal import events
 from ripstop.journal.entries import worker_of
@@ -31,7 +31,7 @@ class Reading:
         cursor, head = self._cursor, self._head
         if cursor.status is None:
             cursor.status = RunStatus.QUEUED
-            yield self._event("run_started", head.created_at, workflow=head.workflow, inputs=codec.loads(head.inputs))
+            yield self._event("run_started", head.created_at, workflow=head.workflow, inputs=shown_inputs(head.inputs))
         for step in events.issued_at(self._journal, head, sorted(cursor.unasked)):
             yield from self._requested(step)
         yield from self._merged()

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Required, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError
 
-from ripstop.errors import UsageError, suggestion
+from ripstop.credentials import Secret
+from ripstop.errors import NotDone, UsageError, suggestion
 from ripstop.models.prices import per_token
 
 MAX_FILE_BYTES = 1_000_000
@@ -30,6 +31,7 @@ class Gateway(TypedDict, total=False):
     id: Required[str]
     base_url: str  # without one, the model's own provider is called
     api_key_env: str
+    api_key_secret: str  # a script's `secret.NAME`
     default_model: str
     input_usd: str  # per token
     output_usd: str
@@ -105,6 +107,11 @@ def gateway_key(gateway: Gateway) -> str | None:
         if key := os.environ.get(variable, "").strip():
             return key
         raise UsageError(f"Gateway {gateway['id']} needs an API key. Set {variable}.")
+    if secret := gateway.get("api_key_secret"):
+        try:
+            return Secret.parse(secret, "An API key").reveal().strip()
+        except NotDone as error:
+            raise UsageError(f"Gateway {gateway['id']} needs an API key. {error}") from None
     # Given no key, LiteLLM would send OPENAI_API_KEY to this other server.
     return "no-key-is-needed" if gateway.get("base_url") else None
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ripstop.credentials import Secret as Secret
+
 if TYPE_CHECKING:
     from ripstop.tools.builtin.calculator import Calculator as Calculator
     from ripstop.tools.builtin.clock import Clock as Clock
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from ripstop.tools.builtin.text import Text as Text
     from ripstop.tools.builtin.webhook import Webhook as Webhook
     from ripstop.tools.config_files import load_servers as load_servers
-    from ripstop.tools.credentials import Secret as Secret
     from ripstop.tools.mcp_server import McpServer as McpServer
     from ripstop.tools.rest_server import RestServer as RestServer
 
@@ -32,7 +33,6 @@ _LAZY = {
     "OpenApi": "builtin.openapi",
     "Python": "builtin.python",
     "RestServer": "rest_server",
-    "Secret": "credentials",
     "Shell": "builtin.shell",
     "Sql": "builtin.sql",
     "Text": "builtin.text",

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ripstop import redaction
+from ripstop.credentials import Secret, expand
 from ripstop.errors import NotDone, UsageError
-from ripstop.tools.credentials import Secret, expand
 
 DIAL_TIMEOUT = 10.0
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

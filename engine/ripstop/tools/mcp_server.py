@@ -8,11 +8,11 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 from urllib.parse import urlsplit
 
+from ripstop.credentials import Secret, expand
 from ripstop.durations import Duration
 from ripstop.errors import UsageError
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments
-from ripstop.tools.credentials import Secret, expand
 from ripstop.tools.endpoint import Endpoint, checked_values, filled
 from ripstop.tools.mcp_results import value_of
 from ripstop.tools.remote import Listed, RemoteSource, ToolError

@@ -8,11 +8,11 @@ from http.client import responses
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import urlsplit
 
+from ripstop.credentials import Secret
 from ripstop.durations import Duration, describe
 from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.kernel import codec
 from ripstop.kernel.signatures import Arguments
-from ripstop.tools.credentials import Secret
 from ripstop.tools.endpoint import DIAL_TIMEOUT, Endpoint
 from ripstop.tools.remote import LARGEST_REPLY, MOST_TOOLS, TOO_LARGE, Listed, RemoteSource, ToolError, is_refusal
 from ripstop.tools.rules import RuleOptions

@@ -8,9 +8,12 @@ import pytest
 
 from ripstop import App
 from ripstop.cli.starting import Changes, start_or_find
+from ripstop.cli.steering import start
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.steps import Step
+from ripstop.loom.cast.providers import gateway_of
 from ripstop.loom.problems import InvalidScript
+from ripstop.models.gateways import gateway_key
 from ripstop.runtime.deploy_check import check_open_runs
 from ripstop.testing import answer, crash_everywhere
 
@@ -86,7 +89,8 @@ def test_inputs(harness, loaded):
     ("script", "message"),
     [
         ("workflow Main() { run Missing() -> r }", "no `@app.step` for `Missing`"),
-        ("workflow Main() { decide D -> v }", "cannot run `decide`"),
+        ("workflow it's() { }", "A workflow's name has"),
+        ('workflow Main() { human_prompt "?" -> _budget }', "are built in"),
         ('knowledge K { path: "docs" }', "`knowledge`"),
         ('workflow Main() { }  schedule S { cron: "soon"  run: Main() }', "not five fields"),
         ("workflow Main(a) { }  schedule S { every: 1h  run: Main() }", r"write `run: Main\(a = ...\)`"),
@@ -119,6 +123,44 @@ def test_overrides_travel_with_the_run(harness, tmp_path):
     assert (request["model"], request["messages"][0]["content"]) == ("openai/other", "From other.")
     run = world.client.start("Main", {"topic": "x", "_overrides": starter.overrides(None, 5, None)})
     assert run.wait() == "failed" and "of its 5 tokens" in run.info().error
+
+
+def test_wrong_arguments_are_refused_before_anything_runs(loaded):
+    with pytest.raises(InvalidScript, match="Did you mean `order`"):
+        loaded('workflow Main() { run Pay(ordr = "1") }', Step(lambda order: order, "pay"))
+
+
+def test_the_starter_pins_its_own_text(harness, loaded):
+    world, newer = harness('workflow Main() { return "old" }'), loaded('workflow Main() { return "new" }')
+    newer.client = lambda: world.client
+    run, _ = start_or_find(newer, None, {}, {}, Changes())
+    assert (run.result(), run.info().inputs) == ("new", {})
+
+
+def test_a_worker_leaves_the_main_of_another_script_alone(harness, tmp_path):
+    world, other = harness('workflow Main() { return "mine" }'), App()
+    (tmp_path / "other.loom").write_text('workflow Main() { return "theirs" }')
+    run = world.client.start(other.load(tmp_path / "other.loom")["Main"])
+    world.work()
+    assert run.status() == "queued"
+    world.deploy(other)
+    assert run.result() == "theirs"
+    with pytest.raises(UsageError, match="Two workflows or agents are called Main"):
+        other.load(tmp_path / "main.loom")
+
+
+def test_start_takes_a_model_and_a_cap(clean_environment):
+    start("Main", id="r", model=" openai/m ", max_tokens=9)
+    assert App().client().get("r").info().inputs == {"_overrides": {"model": "openai/m", "max_tokens": 9}}
+
+
+def test_a_providers_key_may_be_a_secret_file(clean_environment, tmp_path, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_SECRETS_DIR", str(tmp_path))
+    gateway = gateway_of("P", {"use": "openai", "api_key": "secret.KEY"}, str)
+    with pytest.raises(UsageError, match="Put it in the file"):
+        gateway_key(gateway)
+    (tmp_path / "KEY").write_text("from-a-file\n")
+    assert gateway_key(gateway) == "from-a-file"
 
 
 def test_a_missing_key_is_told_before_a_run_goes_on(clean_environment, loaded):

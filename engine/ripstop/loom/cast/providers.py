@@ -26,7 +26,9 @@ def gateway_of(name: str, settings: Settings, look_up: Callable[[str], str]) -> 
         url = look_up(url) if REFERENCE.fullmatch(url) else url
         fields["base_url"] = url.rstrip("/").removesuffix("/v1") + "/v1" if kind == "ollama" else url
     gateway = parse_gateway(name, fields)
-    if key:
+    if key and key.startswith("secret."):
+        gateway["api_key_secret"] = key
+    elif key:
         gateway["api_key_env"] = key.removeprefix("env.")
     return gateway
 

@@ -40,12 +40,6 @@ def _address(value: OptionValue) -> str:
     return url
 
 
-def _variable(value: OptionValue) -> str:
-    if not (named := take.secret(value)).startswith("env."):
-        raise Refused("is read from the environment. Write env.NAME.")
-    return named
-
-
 def _models(value: OptionValue) -> list[str]:
     return [each.strip() for each in take.sentences(value) if each.strip()]
 
@@ -117,7 +111,7 @@ _MCP: dict[str, Reader | Table] = {
 _PROVIDER = {
     "use": take.word,
     "base_url": _address,
-    "api_key": _variable,
+    "api_key": take.secret,
     "description": take.prose,
     "default_model": take.text,
     **dict.fromkeys(("input_usd_per_million", "output_usd_per_million"), take.number(0, 10**6)),

@@ -9,9 +9,14 @@ from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
 from ripstop.loom.syntax.values import Name, Text
 
+_LONGEST_NAME = 200
+_LIVE = ("_budget", "_run")
+
 
 def check(script: Script, report: Report) -> None:
     for workflow in script.workflows.values():
+        if "'" in workflow.name.text or len(workflow.name.text) > _LONGEST_NAME:
+            report.error(workflow.name, "value", f"A workflow's name has up to {_LONGEST_NAME} characters, and no '.")
         warn_of_repeats(workflow.parameters, "parameter", report)
         _block(workflow.body, None, report)
     for caller, call in callees_first(script)[1]:
@@ -43,6 +48,9 @@ def _block(block: Block, within: str | None, report: Report, *, in_turn: bool = 
 
 def _statement(statement: Statement, within: str | None, report: Report) -> bool:
     _placement(statement, within, report)
+    for name in writes(statement):
+        if name.text in _LIVE or (isinstance(statement, tree.Set) and name.text.startswith("_")):
+            report.error(name, "reserved", f"Names that begin with `_` are built in. Write `{name.text.lstrip('_')}`.")
     warn_of_repeats((argument.name for argument in vars(statement).get("arguments", ())), "argument", report)
     if isinstance(statement, tree.Parallel):
         _races(statement, report)
@@ -64,8 +72,6 @@ def _placement(statement: Statement, within: str | None, report: Report) -> None
         case tree.Return() if within:
             advice = "Use `set`, and return after the block."
             report.error(statement, "misplaced", f"`return` cannot stand inside `{within}`. {advice}")
-        case tree.Set(name=name) if name.text.startswith("_"):
-            report.error(name, "reserved", f"Names that begin with `_` are built in. Write `{name.text.lstrip('_')}`.")
         case tree.Guardrail(kind=kind) if kind.text.upper() != "PII":
             report.error(kind, "unknown-guardrail", f"There is no guardrail `{kind.text}`. The only one is `PII`.")
         case tree.Loop(max=None, caps=()) if statement.on_exhausted is not None:

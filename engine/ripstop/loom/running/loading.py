@@ -1,24 +1,27 @@
 """Puts a script's workflows into a registry. Each run first pins the script, and then obeys only that copy."""
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
+from ripstop.errors import UsageError
 from ripstop.kernel.context import Context
 from ripstop.kernel.ledger import RUN
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
-from ripstop.loom.anatomy import agents_of, all_statements, statements
+from ripstop.loom.anatomy import agents_of, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
-from ripstop.loom.cast import Stage
+from ripstop.loom.cast import Stage, decisions
 from ripstop.loom.cast.budgets import budget_of
 from ripstop.loom.cast.hosts import host_steps
 from ripstop.loom.checking import check
+from ripstop.loom.checking.tasks import check_arguments
 from ripstop.loom.problems import InvalidScript, Problem
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
@@ -38,11 +41,15 @@ class LoadedScript:
 
     def __init__(self, registry: Registry, path: str | Path, prompts: str | Path | None, name: str | None) -> None:
         self._registry, self._path = registry, Path(path).absolute()
-        self._bundle = self.read(prompts)
-        self.script = script = compile_bundle(self._bundle)
+        self.bundle = self.read(prompts)
+        self.script = script = compile_bundle(self.bundle)
         name = "loom." + (name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100])
         self._pin = Step(self._pinned, f"{name}:script", effect="read")
-        self.workflows = {each: ScriptWorkflow(self, node) for each, node in _workflows_of(script).items()}
+        # A run goes only to workers with its version, so this keeps the `Main` of one script from that of another.
+        version = 2 + zlib.crc32(name.encode()) % 10**9
+        self.workflows = {each: ScriptWorkflow(self, node, version) for each, node in _workflows_of(script).items()}
+        if taken := self.workflows.keys() & registry.workflows.keys():
+            raise UsageError(f"Two workflows or agents are called {min(taken)}. Rename the one in {self._path.name}.")
         for workflow in self.workflows.values():
             registry.add_workflow(workflow)
         registry.add_step(self._pin)
@@ -53,14 +60,16 @@ class LoadedScript:
     def read(self, prompts: str | Path | None) -> Bundle:
         """The script as it is on the disk now, if it can run."""
         script = compile_bundle(bundle := read_bundle(self._path, prompts))
-        problems = {*check(script, host_steps(self._registry)), *schedules.problems(script), *_not_built(script)}
+        functions = {name: self._registry.steps[name].code.function for name in host_steps(self._registry)}
+        problems = {*check(script, functions), *check_arguments(script, functions)}
+        problems |= {*schedules.problems(script), *decisions.problems(script), *_not_built(script)}
         if errors := sorted(problem for problem in problems if problem.severity == "error"):
             raise InvalidScript(errors)
         return bundle
 
     def check_ready(self, name: str, pinned: Mapping[str, Any]) -> None:
         """Raise UsageError if this process has no model or no key for an agent that the workflow names."""
-        script = compile_bundle(pinned.get("bundle", self._bundle))
+        script = compile_bundle(pinned.get("bundle", self.bundle))
         if workflow := _workflows_of(script).get(name):
             agents = [agent.text for statement in statements(workflow.body) for agent in agents_of(statement)]
             self._stage.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
@@ -81,7 +90,7 @@ class LoadedScript:
         return Workflow(ask, f"{self._stage.name}:{wire_name(agent)}")
 
     def _pinned(self, overrides: dict[str, Any]) -> dict[str, Any]:
-        return {"bundle": self._bundle, "model": None, "max_tokens": None, **overrides}
+        return {"bundle": self.bundle, "model": None, "max_tokens": None, **overrides}
 
     async def run(self, ctx: Context, name: str, inputs: dict[str, Any]) -> Any:
         pin = ctx._call(self._pin.variant(self._pin.kind, "loom:script"), {"overrides": inputs.pop(OVERRIDES, {})})
@@ -107,17 +116,18 @@ def scripts_in(registry: Registry) -> list[LoadedScript]:
 class ScriptWorkflow(Workflow[Any]):
     """A workflow of a Loom script."""
 
-    def __init__(self, loaded: LoadedScript, node: tree.Workflow) -> None:
+    def __init__(self, loaded: LoadedScript, node: tree.Workflow, version: int) -> None:
         async def run(ctx: Context, /, **inputs: Any) -> Any:
             return await loaded.run(ctx, node.name.text, inputs)
 
-        super().__init__(run, node.name.text)
+        super().__init__(run, node.name.text, version)
         self._loaded = loaded
         self.signature = _Parameters(node)
 
     def overrides(self, model: str | None, max_tokens: int | None, prompts: str | None) -> Overrides:
-        """What one run does differently. Other prompts come with their script, since a worker may have neither."""
-        given = {"model": model, "max_tokens": max_tokens, "bundle": prompts and self._loaded.read(prompts)}
+        """The options of one run, and the script as this process has it: a worker's copy may be older."""
+        bundle = self._loaded.read(prompts) if prompts else self._loaded.bundle
+        given = {"model": model, "max_tokens": max_tokens, "bundle": bundle}
         return Overrides({option: value for option, value in given.items() if value is not None})
 
     def check_start(self, inputs: Mapping[str, Any]) -> None:
@@ -151,8 +161,3 @@ def _not_built(script: Script) -> Iterator[Problem]:
     """What parses and passes the checker, but has no code here."""
     for base in script.knowledge.values():
         yield Problem.at(base, "unsupported", "ripstop cannot run a script with `knowledge`.")
-    for statement in all_statements(script):
-        if isinstance(statement, tree.Decide):
-            yield Problem.at(statement, "unsupported", "ripstop cannot run `decide`.")
-        elif isinstance(statement, tree.Run) and statement.model:
-            yield Problem.at(statement.model, "unsupported", "ripstop does not support `model` on a task. Remove it.")

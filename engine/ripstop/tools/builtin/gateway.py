@@ -9,6 +9,7 @@ from email.message import Message
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 from urllib.parse import parse_qsl, quote, urlencode
 
+from ripstop.credentials import Secret
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown, UsageError
 from ripstop.kernel import codec
@@ -19,7 +20,6 @@ from ripstop.tools.builtin.addresses import AddressGuard
 from ripstop.tools.builtin.network_options import is_reference, look_up, number
 from ripstop.tools.builtin.options import Names, flag, names, size
 from ripstop.tools.builtin.urls import Pairs, check_header
-from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import ToolError
 from ripstop.tools.toolkit import ToolkitOptions
 

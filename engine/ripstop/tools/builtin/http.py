@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import parse_qsl
 
+from ripstop.credentials import Secret
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Effect, Kind, Start
@@ -14,7 +15,6 @@ from ripstop.tools.builtin.gateway import READS, Gateway, GatewayOptions, Reques
 from ripstop.tools.builtin.network_options import choice, is_reference
 from ripstop.tools.builtin.options import Names, names
 from ripstop.tools.builtin.urls import clean_path, pairs
-from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import Listed
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import Toolkit, tool

@@ -11,6 +11,7 @@ from email.utils import formatdate, parseaddr
 from pathlib import Path
 from typing import Any, Unpack
 
+from ripstop.credentials import Secret
 from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.current import current_step
@@ -19,7 +20,6 @@ from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.network_options import choice, is_reference, look_up, number
 from ripstop.tools.builtin.options import Names, names
 from ripstop.tools.builtin.root_folder import RootFolder
-from ripstop.tools.credentials import Secret
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 

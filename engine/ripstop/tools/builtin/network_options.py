@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
+from ripstop.credentials import Secret, expand
 from ripstop.errors import UsageError, suggestion
-from ripstop.tools.credentials import Secret, expand
 
 _REFERENCE = re.compile(r"(env|secret)\.\w+")
 

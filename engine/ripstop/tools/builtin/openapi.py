@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 from urllib.parse import quote, urlencode
 
+from ripstop.credentials import Secret
 from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.signatures import Arguments
@@ -18,7 +19,6 @@ from ripstop.tools.builtin.network_options import choice
 from ripstop.tools.builtin.openapi_spec import FORM, Operation, Parameter
 from ripstop.tools.builtin.options import Names, names
 from ripstop.tools.builtin.urls import Pairs, as_text, check_header, clean_path, pairs
-from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import Listed, RemoteSource, ToolError
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import as_rules

@@ -10,11 +10,11 @@ from urllib.parse import parse_qs
 
 from pydantic import Field
 
+from ripstop.credentials import Secret
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of
 from ripstop.tools.builtin.network_options import choice, look_up
-from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import ToolError
 from ripstop.tools.toolkit import Toolkit, tool
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, Literal, Unpack
 
+from ripstop.credentials import Secret
 from ripstop.durations import Duration
 from ripstop.errors import InvalidValue
 from ripstop.kernel.signatures import Arguments
@@ -16,7 +17,6 @@ from ripstop.tools.builtin.network_options import choice, look_up, number
 from ripstop.tools.builtin.options import Names, Size, names, size
 from ripstop.tools.builtin.sql_databases import SCHEMA, Rows, read_postgres, read_sqlite
 from ripstop.tools.builtin.sql_reading import reading_statement
-from ripstop.tools.credentials import Secret
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 
 _URL = re.compile(r"(?:jdbc:)?(postgres|sqlite)(?:ql)?(?:\+\w+)?:", re.IGNORECASE)

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Unpack
 
+from ripstop.credentials import Secret
 from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown
 from ripstop.kernel.signatures import Arguments
 from ripstop.redaction import redact, register
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of
 from ripstop.tools.builtin.network_options import choice
-from ripstop.tools.credentials import Secret
 from ripstop.tools.remote import Listed
 from ripstop.tools.toolkit import Toolkit, tool
 
