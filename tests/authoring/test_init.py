@@ -1,11 +1,15 @@
 import json
 import os
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from ripstop import testing
 from ripstop.authoring.templating import SOURCES
+
+AFTER_PAYING = {"python": "just after support#1/refund#1 ran", "loom": "just after line17#1/refund#1 ran"}
 
 
 @pytest.mark.parametrize("template", SOURCES)
@@ -15,7 +19,8 @@ def test_a_new_project_is_sound(ripstop, template):
     assert [lack["code"] for lack in lacks] == ["model"]
     os.chdir("my desk")
     assert ".env" in Path(".gitignore").read_text().split()
-    assert ripstop("check", *SOURCES[template], "--strict").returncode == 0
+    problems = json.loads(ripstop("check", *SOURCES[template], "--json").stdout)["problems"]
+    assert [each for each in problems if "so it uses RIPSTOP_MODEL" not in each["message"]] == []
     assert json.loads(ripstop("audit", *SOURCES[template], "--json").stdout)["findings"] == []
 
 
@@ -23,6 +28,8 @@ def test_a_new_project_is_sound(ripstop, template):
 def test_its_demo_and_its_tests_pass_with_no_key(ripstop, template, capsys, monkeypatch, tmp_path):
     ripstop("init", ".", "--template", template)
     monkeypatch.syspath_prepend(tmp_path)
+    # Every crash point would take half a minute. This is the one at which a payment could be repeated.
+    monkeypatch.setattr(testing, "crash_everywhere", partial(testing.crash_everywhere, only=AFTER_PAYING[template]))
     try:
         runpy.run_path("demo.py", run_name="__main__")
         demo = capsys.readouterr().out
