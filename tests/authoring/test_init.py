@@ -43,6 +43,14 @@ def test_its_demo_and_its_tests_pass_with_no_key(ripstop, template, capsys, monk
     assert not Path("ledger.jsonl").exists()
 
 
+@pytest.mark.parametrize("template", SOURCES)
+def test_its_golden_cases_run(ripstop, template):
+    ripstop("init", ".", "--template", template)
+    done = ripstop("eval", *SOURCES[template], "--mock")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "2 unjudged" in done.stdout
+
+
 def test_a_file_in_the_way_stops_it_before_it_writes(ripstop, write):
     write({"steps.py": "mine"})
     done = ripstop("init", ".")
