@@ -40,8 +40,8 @@ def _screen(value: Any, parent: str, key: str, counts: Counter[str]) -> Any:
             while new != name and (new in masked or new in value):  # two masked keys must not become one
                 copies[mask] += 1
                 new = f"{mask} {copies[mask] + 1}"
-            if name == "rows" and _is_table(value.get("columns"), item):
-                headings = [column[-REACH:] for column in value["columns"]]
+            if name == "rows" and _is_table(columns := value.get("columns", ()), item):
+                headings = [column[-REACH:] for column in columns]
                 masked[new] = [
                     [_screen(cell, "", heading, counts) for heading, cell in zip(headings, row, strict=True)]
                     for row in item
