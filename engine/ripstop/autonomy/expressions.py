@@ -99,7 +99,7 @@ def written(tree: Tree, within: int = 0) -> str:
         case ["list", *items]:
             return f"[{', '.join(map(written, items))}]"
         case [sign, operand]:
-            text = f"not {written(operand, 4)}" if sign == "not" else f"-{written(operand, 7)}"
+            text = f"not {written(operand, 5)}" if sign == "not" else f"-{written(operand, 7)}"
         case _:
             own = _TIGHTNESS[tree[0]]
             text = f" {tree[0]} ".join(written(each, own + bool(place)) for place, each in enumerate(tree[1:]))

@@ -151,7 +151,8 @@ class Worker:
         return step.code.signature.result.schema(for_person=True) if step else {}
 
     def attach(self, pool: Pool) -> None:
-        workflows = [f"{name}@{n}" for name, versions in self.registry.workflows.items() for n in (0, *versions)]
+        every = self.registry.workflows | self.registry.built_in
+        workflows = [f"{name}@{n}" for name, versions in every.items() for n in (0, *versions)]
         served = due.Served(list(self.registry.steps), workflows, self.queues)
         self._pool = pool
         self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, list(self.registry.schedules.values()))
