@@ -25,10 +25,10 @@ SCRIPT = """
     agent Editor { model: "gemini-2.5-flash" }
     workflow Main(order) {
         loop until (review.verdict == "OK") {
-            delegate "Review {order}" to Editor -> review expecting { verdict: enum["REWRITE", "OK"] }
+            delegate "Review {order}" to Editor -> review expecting { verdict: enum["REWRITE", "OK"], n: string }
         }
         run PayBack(order = order) approve -> payment
-        note "{review.verdict} {payment.outcome}"
+        note "{review.verdict} {payment.outcome} {review.n}"
     }
 """
 MODELS = ("--model", OpenAIMock.model, "--judge", OpenAIMock.model)
@@ -49,7 +49,7 @@ def test_mock_needs_no_key_and_judges_no_content(evaluate):
     cases = {"workflow.yaml": "- {id: w, input: 81}", "editor.yaml": "- {id: e, input: Hi, expected_output: x}"}
     ran = evaluate({"desk.py": DESK, "main.loom": SCRIPT} | cases, "--mock")
     assert (ran.code, ran.report["cost"]["tokens"]) == (0, 0)
-    assert (ran.cases["w"]["status"], ran.cases["w"]["answer"]) == ("passed", "OK simulated")
+    assert (ran.cases["w"]["status"], ran.cases["w"]["answer"]) == ("passed", "OK simulated 1")
     assert ran.cases["e"]["status"] == "unjudged"
     assert not Path("paid").exists()
 

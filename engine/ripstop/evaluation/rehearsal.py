@@ -38,6 +38,7 @@ SIMULATED = "simulated"
 _JOURNAL_ONLY = ("ripstop.agents.", "ripstop.autonomy.")  # their steps change nothing but the temporary journal
 _SCRIPT_TASK = re.compile(r"(^|/)line\d+#\d+/[^/]+$")
 _MOCK_TEXT = "A mock reply."
+_MOCK_FIELD = "1"  # passes for an id or an amount too, which scripts often ask for as text
 _PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 
 
@@ -143,7 +144,7 @@ class Rehearsal(Harness):
         if (schema := advances.read_recorded(self._journal, claim.run, setup)[setup].result["output"]) is None:
             return _MOCK_TEXT
         self._turns[digest := codec.digest(schema)] += 1
-        return codec.dumps(sample(schema, _MOCK_TEXT, self._turns[digest] - 1))
+        return codec.dumps(sample(schema, _MOCK_FIELD, self._turns[digest] - 1))
 
 
 class _RealModels(ModelStandIn):

@@ -77,8 +77,8 @@ def _referred(reference: str, root: Schema) -> Any:
 def _number(schema: Schema) -> float:
     """The nearest to 1."""
     above, below = schema.get("exclusiveMinimum", -math.inf), schema.get("exclusiveMaximum", math.inf)
-    lowest: float = schema.get("minimum", above)
-    highest: float = schema.get("maximum", below)
+    bounds: Schema = {"minimum": above, "maximum": below} | schema
+    lowest, highest = bounds["minimum"], bounds["maximum"]
     step = schema.get("multipleOf", 1)
     near = [bound // step * step + shift for bound in (lowest, highest) for shift in (0, step, -step)]
     fitting = (each for each in (step, *near) if lowest <= each <= highest and above < each < below)
