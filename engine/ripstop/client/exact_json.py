@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NoReturn
 
-from ripstop.client.fitting import alternatives_of, is_decimal
+from ripstop.client.fitting import alternatives_of, is_decimal, item_of, members_of
 from ripstop.errors import InvalidValue
 
 _DEEPEST = 100
@@ -38,8 +38,8 @@ def typed(value: Any, schema: Any, root: dict[str, Any] | None = None, depth: in
     if isinstance(value, _Number):
         return value.digits if any(map(is_decimal, branches)) else float(value.digits)
     if isinstance(value, dict):
-        return {name: typed(item, _member(branches, name), root, depth + 1) for name, item in value.items()}
-    return [typed(item, _item(branches, index), root, depth + 1) for index, item in enumerate(value)]
+        return {name: typed(item, part, root, depth + 1) for name, item, part in members_of(value, branches)}
+    return [typed(item, item_of(branches, index), root, depth + 1) for index, item in enumerate(value)]
 
 
 def untyped(value: Any, depth: int = 0) -> Any:
@@ -52,14 +52,6 @@ def untyped(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dict):
         return {name: untyped(item, depth + 1) for name, item in value.items()}
     return [untyped(item, depth + 1) for item in value] if isinstance(value, list) else value
-
-
-def _member(branches: list[dict[str, Any]], name: str) -> dict[str, Any]:
-    return {"anyOf": [each.get("properties", {}).get(name, each.get("additionalProperties")) for each in branches]}
-
-
-def _item(branches: list[dict[str, Any]], index: int) -> dict[str, Any]:
-    return {"anyOf": [(each.get("prefixItems", [])[index:] or [each.get("items")])[0] for each in branches]}
 
 
 def _refuse(constant: str) -> NoReturn:

@@ -44,6 +44,8 @@ def _has_format(type: Any, value: object) -> bool:
 def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
     """The value to store and the value to check. They differ for a Decimal: exact text, but bounded as a number."""
     branches = alternatives_of(schema, root)
+    if type(value) in (str, int, float) and any(_takes_as_it_is(branch, value) for branch in branches):
+        return value, value
     types = {branch.get("type") for branch in branches if isinstance(branch.get("type"), str)}
     if type(value) in (str, int, float) and any(map(is_decimal, branches)):
         with suppress(InvalidOperation):
@@ -59,14 +61,41 @@ def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
             with suppress(ValueError, RecursionError):
                 value = json.loads(value, parse_constant=str)
     if isinstance(value, dict):
-        properties = {name: part for branch in branches for name, part in branch.get("properties", {}).items()}
-        read = {name: _read(item, properties.get(name), root) for name, item in value.items()}
+        read = {name: _read(item, part, root) for name, item, part in members_of(value, branches)}
         return {name: pair[0] for name, pair in read.items()}, {name: pair[1] for name, pair in read.items()}
     if isinstance(value, list):
-        items = next((branch["items"] for branch in branches if "items" in branch), None)
-        pairs = [_read(item, items, root) for item in value]
+        pairs = [_read(item, item_of(branches, index), root) for index, item in enumerate(value)]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     return value, value
+
+
+def _takes_as_it_is(branch: dict[str, Any], value: str | float) -> bool:
+    """So that in `str | Decimal` the postcode "00710" stays text, and keeps its zeros."""
+    wanted = {str: "string", int: "integer", float: "number"}[type(value)]
+    return branch.get("type") == wanted and "format" not in branch and _allows(branch, value)
+
+
+def _allows(schema: Any, value: Any) -> bool:
+    """By its listed choices alone."""
+    return not isinstance(schema, dict) or value in schema.get("enum", [schema.get("const", value)])
+
+
+def members_of(value: dict[str, Any], branches: list[dict[str, Any]]) -> list[tuple[str, Any, Any]]:
+    """Each member's name, value and schema. Of a union of objects, the one that `value` is most like counts."""
+
+    def likeness(branch: dict[str, Any]) -> tuple[bool, bool, int]:
+        known = [(part, value[name]) for name, part in branch.get("properties", {}).items() if name in value]
+        return value.keys() >= set(branch.get("required", ())), all(_allows(*pair) for pair in known), len(known)
+
+    objects = [branch for branch in branches if "properties" in branch or "additionalProperties" in branch]
+    chosen = max(objects, key=likeness, default={})
+    properties, others = chosen.get("properties", {}), chosen.get("additionalProperties")
+    return [(name, item, properties.get(name, others)) for name, item in value.items()]
+
+
+def item_of(branches: list[dict[str, Any]], index: int) -> dict[str, Any]:
+    """The schema of a list's or a tuple's item."""
+    return {"anyOf": [(each.get("prefixItems", [])[index:] or [each.get("items")])[0] for each in branches]}
 
 
 def alternatives_of(schema: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
