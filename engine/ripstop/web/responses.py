@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -20,7 +20,7 @@ log = logging.getLogger("ripstop.web")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -28,6 +28,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
+_STATUSES = {errors.NotFound: 404, errors.Conflict: 409, errors.Expired: 410, errors.InvalidValue: 422}
 
 
 class SecurityHeaders:
@@ -86,39 +87,38 @@ def first_problem(found: Sequence[Any]) -> str:
     return f"{': '.join([*map(str, found[0]['loc']), found[0]['msg'].removeprefix('Value error, ')]):.300}"
 
 
-async def _as_problem(request: Request, error: Exception) -> Problem:
+class Refusal(NamedTuple):
+    status: int
+    detail: str
+    headers: Mapping[str, str] | None = None
+
+
+def refusal_of(error: Exception) -> Refusal | None:
+    """What the caller is told, as JSON or on a page. None for a fault of the server's."""
     match error:
         case HTTPException():
-            return Problem(error.status_code, error.detail, error.headers)
+            return Refusal(error.status_code, error.detail, error.headers)
         case RequestValidationError():
-            return Problem(422, f"The request is refused: {first_problem(error.errors())}.")
-        case errors.NotFound():
-            return Problem(404, str(error))
-        case errors.AlreadyDecided():
-            return Problem(409, str(error), by=error.by, decision=error.decision)
-        case errors.Conflict():
-            return Problem(409, str(error))
-        case errors.Expired():
-            return Problem(410, str(error))
-        case errors.InvalidValue():
-            return Problem(422, str(error))
+            return Refusal(422, f"The request is refused: {first_problem(error.errors())}.")
         case errors.DatabaseUnavailable() | errors.SchemaMismatch():
             log.warning("%s", error)  # it names the database, which is not the caller's business
-            return Problem(503, "The journal's database is not available. Try again.", {"Retry-After": "5"})
-    return Problem(500, "The server failed. Its log has the cause.")
+            return Refusal(503, "The journal's database is not available. Try again.", {"Retry-After": "5"})
+    return next((Refusal(status, str(error)) for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
+
+
+async def as_problem(request: Request, error: Exception) -> Problem:
+    winner = {"by": error.by, "decision": error.decision} if isinstance(error, errors.AlreadyDecided) else {}
+    return Problem(*(refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")), **winner)
 
 
 ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys(
     [
         HTTPException,
         RequestValidationError,
-        errors.NotFound,
-        errors.Conflict,
-        errors.Expired,
-        errors.InvalidValue,
+        *_STATUSES,
         errors.DatabaseUnavailable,
         errors.SchemaMismatch,
         Exception,  # Starlette answers with this handler, then logs the traceback
     ],
-    _as_problem,
+    as_problem,
 )
