@@ -2,6 +2,7 @@
 
 import re
 
+import httpx
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
@@ -10,7 +11,7 @@ from limits import parse
 from ripstop import App, Approval, Client, Context, OutcomeUnknown
 from ripstop.journal import ticks, tokens
 from ripstop.journal.transactions import transaction
-from ripstop.web import create_app, events, limits
+from ripstop.web import create_app, events, limits, server
 from tests.support.waiting import wait_until
 from tests.web.desk import APPROVE, problem
 
@@ -110,14 +111,51 @@ def test_a_revoked_token_is_refused_and_its_stream_ends(app, monkeypatch):
     problem(http.get("/api/runs", headers=ana), 401)
 
 
-def test_guessing_is_stopped_and_tokens_in_use_still_work(app):
-    http, in_use, unused = mounted(app), token(app), token(app)
-    assert http.get("/api/runs", headers=in_use).status_code == 200
-    for guess in [0] * 5 + list(range(limits.WRONG_TOKENS.amount)):
+def test_guessing_is_refused_and_locks_out_no_right_token(app):
+    http = mounted(app)
+    for guess in [0] * 5 + list(range(limits.WRONG_TOKENS.amount)) + [0]:
         problem(http.get("/api/runs", headers={"Authorization": f"Bearer {guess}"}), 401)
-    refused = http.get("/api/runs", headers=unused)
+    refused = http.get("/api/runs", headers={"Authorization": "Bearer another"})
     assert problem(refused, 429) and 0 < int(refused.headers["retry-after"]) <= 60
-    assert http.get("/api/runs", headers=in_use).status_code == 200
+    assert http.get("/api/runs", headers=token(app)).status_code == 200
+
+
+def test_a_stuck_run_is_resumed_in_the_name_of_the_token(app):
+    http, changed = mounted(app), App(app.settings.database_url)
+
+    @changed.workflow
+    async def delivery(ctx: Context, parcels: int) -> None:
+        await ctx.sleep("1h")
+
+    with app.worker():
+        run = app.client().start("delivery", {"parcels": 1})
+        wait_until(run.steps)
+    with changed.worker():
+        run.signal("arrived", 7)
+        assert run.wait(30) == "stuck"
+    resumed = http.post(f"/api/runs/{run.id}/resume", headers=token(app))
+    assert resumed.status_code == 200 and resumed.json()["status"] != "stuck"
+    with app.worker():
+        assert run.result(30) == [7]
+    assert [event.data["by"] for event in run.events() if event.type == "operation"] == ["ana"]
+
+
+def test_streams_are_limited_for_each_tenant_and_a_closed_one_frees_its_place(app, monkeypatch):
+    monkeypatch.setattr(events, "MOST_STREAMS", 1)
+    run = Client.from_settings(app.settings, tenant="north").start("payment")
+    north = {"Authorization": f"Bearer {tokens.create(journal(app), 'bo', (), 'north')}"}
+    with (
+        server.listen("127.0.0.1", 0) as listener,
+        server.in_background(create_app(app), listener),
+        httpx.Client(base_url=f"{server.url_of(listener)}/api/runs/{run.id}", trust_env=False) as http,
+    ):
+        with http.stream("GET", "/events", headers=north) as stream:
+            lines = stream.iter_lines()
+            assert next(lines)
+            problem(http.get("/events?follow=false", headers=north), 429)
+            assert http.get("/events?follow=false", headers=token(app)).status_code == 200
+            lines.close()
+        wait_until(lambda: http.get("/events?follow=false", headers=north).status_code == 200)
 
 
 def test_the_limits_cover_the_console(app, monkeypatch):

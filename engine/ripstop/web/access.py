@@ -20,9 +20,11 @@ def journal_of(request: Request) -> Journal:
 
 
 def identify(request: Request, token: str) -> tokens.Bearer | None:
-    """Whom a token stands for. It answers 429 to an address that has tried too many wrong ones."""
+    """Whom a token stands for. After too many wrong ones from an address, another wrong one answers 429."""
     logins: Logins = request.app.state.logins
-    return logins.attempt(request, token.strip(), lambda clean: tokens.find(journal_of(request), clean))
+    if (bearer := tokens.find(journal_of(request), token.strip())) is None:
+        logins.count_wrong(request, token.strip())
+    return bearer
 
 
 def authenticate(request: Request, credentials: Credentials) -> tokens.Bearer:

@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
 
 from fastapi import HTTPException, Request
 from limits import RateLimitItem, parse
@@ -27,15 +26,14 @@ class _Allowance:
         self._rate, self._what, self._limiter = rate, what, FixedWindowRateLimiter(MemoryStorage())
 
     def use(self, scope: Scope) -> None:
-        self._limiter.hit(self._rate, _address(scope))
-
-    def check(self, scope: Scope) -> None:
+        """Answers 429 if none is left."""
         reset_at, left = self._limiter.get_window_stats(self._rate, _address(scope))
         if not left:
             wait, rate = max(math.ceil(reset_at - time.time()), 1), self._rate
             limit = f"{rate.amount:,} {self._what} in {rate.get_expiry()} seconds"
             detail = f"This address has reached the limit of {limit}. Try again in {wait} s."
             raise HTTPException(429, detail, {"Retry-After": str(wait)})
+        self._limiter.hit(self._rate, _address(scope))
 
 
 class Limits:
@@ -48,10 +46,9 @@ class Limits:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         try:
-            self._requests.check(scope)
+            self._requests.use(scope)
         except HTTPException as refused:
             return await Problem(refused.status_code, refused.detail, refused.headers)(scope, receive, send)
-        self._requests.use(scope)
         await self._app(scope, self._within_limit(receive), send)
 
     def _within_limit(self, receive: Receive) -> Receive:
@@ -69,26 +66,24 @@ class Limits:
 
 
 class Logins:
-    """Stops guessing. A token tried before is no guess, so a guesser behind the same proxy locks out nobody at work."""
+    """Tells an address that tries many wrong tokens to stop.
+
+    A right token is never refused: it is too long to guess, and a guesser may share its proxy with everyone.
+    """
 
     def __init__(self) -> None:
         self._wrong, self._lock = _Allowance(WRONG_TOKENS, "wrong tokens"), threading.Lock()
-        self._tried: OrderedDict[str, None] = OrderedDict()  # hashes, the least recent first
+        self._tried: OrderedDict[str, None] = OrderedDict()  # hashes, the oldest first
 
-    def attempt(
-        self, request: Request, token: str, find: Callable[[str], tokens.Bearer | None]
-    ) -> tokens.Bearer | None:
-        hash = tokens.hash_of(token)
-        if is_new := hash not in self._tried:
-            self._wrong.check(request.scope)
-        if (bearer := find(token)) is None and is_new:
-            self._wrong.use(request.scope)
+    def count_wrong(self, request: Request, token: str) -> None:
+        """The same one again, as from a client whose token was revoked, is no guess."""
+        if (hash := tokens.hash_of(token)) in self._tried:
+            return
+        self._wrong.use(request.scope)
         with self._lock:
             self._tried[hash] = None
-            self._tried.move_to_end(hash)
             if len(self._tried) > _TOKENS_REMEMBERED:
                 self._tried.popitem(last=False)
-        return bearer
 
 
 def _address(scope: Scope) -> str:
