@@ -27,6 +27,7 @@ from ripstop.errors import (
 )
 
 if TYPE_CHECKING:
+    from ripstop.agents.confidence import Confidence
     from ripstop.app import App
     from ripstop.autonomy.ladders import Ladder, Rung
     from ripstop.client import AsyncClient, Client, Run
@@ -45,6 +46,7 @@ __all__ = [
     "BudgetExceeded",
     "ChildFailed",
     "Client",
+    "Confidence",
     "Conflict",
     "Context",
     "DatabaseUnavailable",
@@ -77,6 +79,7 @@ _LAZY = {
     "AsyncClient": "ripstop.client",
     "Budget": "ripstop.kernel.budgets",
     "Client": "ripstop.client",
+    "Confidence": "ripstop.agents.confidence",
     "Context": "ripstop.kernel.context",
     "Guard": "ripstop.guards",
     "Ladder": "ripstop.autonomy.ladders",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 from ripstop.agents.agent import Agent
 from ripstop.agents.options import AgentOptions
 from ripstop.autonomy.decision import Decision
+from ripstop.autonomy.gates import ToolGate
 from ripstop.autonomy.ladders import DecisionOptions, Ladder
 from ripstop.durations import Duration
 from ripstop.kernel.budgets import Budget
@@ -86,6 +87,7 @@ class App:
         """Declare an agent: a model that calls `tools` in a loop until it has an answer."""
         agent = Agent(name, **options)
         agent.register(self.registry)
+        ToolGate(agent).register(self.registry)
         return agent
 
     def decision(

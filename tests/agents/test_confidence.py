@@ -3,8 +3,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from ripstop import Approval, RunFailed, UsageError
-from ripstop.agents.confidence import Confidence
+from ripstop import Approval, Confidence, RunFailed, UsageError
 from ripstop.testing import Harness, approve, call, reject
 
 BAR = Confidence(at_least=0.8, role="lead")

@@ -8,7 +8,7 @@ from typing import Any
 from ripstop.agents.confidence import doubt, split_call
 from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.observations import observe, shorten_error
-from ripstop.agents.records import Observation, Reply, Spec
+from ripstop.agents.records import Admission, Observation, Reply, Spec
 from ripstop.agents.repeats import REPEATED, Effects
 from ripstop.agents.steps import Speaker
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
@@ -26,24 +26,30 @@ _PARTLY = "It may have done part of the work."
 
 
 class Actions:
-    """The calls of one reply, which start at once."""
+    """The calls of one reply, which run at once."""
 
-    def __init__(
-        self, ctx: Context, speaker: Speaker, spec: Spec, reply: Reply, effects: Effects, consult: Consult
-    ) -> None:
+    def __init__(self, ctx: Context, speaker: Speaker, spec: Spec, effects: Effects, consult: Consult) -> None:
         self._ctx, self._speaker, self._spec, self._effects, self._consult = ctx, speaker, spec, effects, consult
         self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it is an earlier one
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
+        self._recordings: list[asyncio.Future[None]] = []  # of decisions that are evidence for a ladder
         self.results: dict[str, Any] = {}  # by step, once observed
-        tools = {tool["name"]: tool for tool in spec["tools"]}
-        calls = (call["function"] for call in reply["message"]["tool_calls"])
-        for call, refusal, meaning in zip(calls, reply["refusals"], reply["meanings"], strict=True):
-            if refusal is None:
-                self._calls.append(self._start(tools[call["name"]], parse_arguments(call), meaning))
 
-    async def finish(self) -> None:
-        """Wait for every call. If this is cancelled, calls with an effect still give their true outcome first."""
-        await asyncio.gather(*(future for future, _ in self._calls), return_exceptions=True)
+    async def make(self, reply: Reply, setup: str, began: float) -> None:
+        """Start every call and wait. If this is cancelled, calls with an effect still give their true outcome first."""
+        tools = {tool["name"]: tool for tool in self._spec["tools"]}
+        calls = (call["function"] for call in reply["message"]["tool_calls"])
+        try:
+            for call, refusal, meaning in zip(calls, reply["refusals"], reply["meanings"], strict=True):
+                if refusal is None:
+                    tool, written = tools[call["name"]], parse_arguments(call)
+                    self._calls.append(await self._start(tool, written, meaning, setup, began))
+        except asyncio.CancelledError:  # while a ladder was consulted
+            for future, _ in self._calls:
+                future.cancel()
+            await self._wait()
+            raise
+        await self._wait()
         for tool, arguments, step in self._started:
             if edit := (step.decision or {}).get("edit"):  # the model is told of it, and may ask for just that
                 self._effects.add(tool, arguments | edit, step)
@@ -54,22 +60,36 @@ class Actions:
     def observations(self) -> list[Observation]:
         return [self._observe(future, repeated) for future, repeated in self._calls]
 
-    def _start(self, tool: Tool, written: Arguments, meaning: Arguments | None) -> tuple[asyncio.Future[Any], bool]:
+    async def _wait(self) -> None:
+        await asyncio.gather(*(future for future, _ in self._calls), *self._recordings, return_exceptions=True)
+
+    async def _start(
+        self, tool: Tool, written: Arguments, meaning: Arguments | None, setup: str, began: float
+    ) -> tuple[asyncio.Future[Any], bool]:
         """Whether a call has an effect is taken from the reply's record, since a deploy may change the tool."""
         arguments, stated = split_call(tool, written)
-        unsure = doubt(self._spec.get("confidence"), stated)
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
-        if meaning is None or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]:
-            return call_tool(self._ctx, self._speaker, tool, arguments, unsure), False
-        meant = arguments | meaning
-        if earlier := self._effects.earlier(tool, meant) or self._effects.earlier(tool, arguments):
+        repeatable = meaning is None or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]
+        # As written too, in case a deploy changes what it means.
+        spellings = [] if repeatable else [arguments | (meaning or {}), arguments]
+        unsure = doubt(self._spec.get("confidence"), stated) if tool.get("rated") else None
+        gate, admission = self._speaker.steps.gate, None
+        if gate and tool["source"] in self._spec.get("governed", ()) and not self._earlier(tool, spellings):
+            admission = await gate.admit(self._ctx, setup, began, tool, arguments, unsure is not None)
+        if earlier := self._earlier(tool, spellings):  # also one that another agent made in the meantime
             return earlier, True
-        future = call_tool(self._ctx, self._speaker, tool, arguments, unsure)
-        for spelling in (meant, arguments):  # as written too, in case a deploy changes what it means
+        future = call_tool(self._ctx, self._speaker, tool, arguments, unsure, admission)
+        if gate and admission and admission["ticket"]:
+            self._recordings.append(asyncio.ensure_future(gate.record(self._ctx, admission, arguments, future)))
+        for spelling in spellings:
             self._effects.add(tool, spelling, future)
-        self._started.append((tool, meant, future))
+        if spellings:
+            self._started.append((tool, spellings[0], future))
         return future, False
+
+    def _earlier(self, tool: Tool, spellings: list[Arguments]) -> StepFuture | None:
+        return next(filter(None, (self._effects.earlier(tool, each) for each in spellings)), None)
 
     async def _delegate(self, tool: Tool, prompt: Any) -> tuple[Observation, Any]:
         name = tool["origin"]
@@ -100,7 +120,12 @@ class Actions:
 
 
 def call_tool(
-    ctx: Context, speaker: Speaker, tool: Tool, arguments: Arguments, doubt: Request | None = None
+    ctx: Context,
+    speaker: Speaker,
+    tool: Tool,
+    arguments: Arguments,
+    doubt: Request | None = None,
+    admission: Admission | None = None,
 ) -> StepFuture:
     """With a `doubt`, a call that has an effect is held, under the tool's own rule if that holds it too."""
     try:
@@ -111,6 +136,9 @@ def call_tool(
         stand_in = speaker.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
         command = command_for(ctx, stand_in, {"reason": str(error)})
     else:
+        if admission and command.request:
+            why = admission["why"] or command.request.reason
+            command.request = None if admission["alone"] else replace(command.request, reason=why)
         if doubt and command.policy and command.policy.effect != "read":
             command.request = replace(command.request, reason=doubt.reason) if command.request else doubt
     return issue(ctx, command, compared=arguments)

@@ -78,4 +78,6 @@ class Agent(Workflow[Any]):
     def _pin(self) -> Spec:
         spec = pin(self.name, self._options | {"instructions": self.instructions}, self._parts)
         spec["briefings"] = list(self._speaker.steps.briefings)
+        if (gate := self._speaker.steps.gate) and gate.sources:
+            spec["governed"] = gate.sources
         return spec

@@ -66,6 +66,7 @@ class Conversation:
 
     async def _set_up(self, prompt: Any, form: Form | None) -> None:
         plain = storable(prompt, f"The prompt for {self._speaker.name}", self._ctx._execution.start.max_payload)
+        self._began = self._ctx._execution.loop.now
         if self._speaker.missing:
             stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
             setup = await persist(self._ctx, stand_in, {"reason": self._speaker.missing}, compared=plain)
@@ -132,9 +133,9 @@ class Conversation:
         return asked
 
     async def _act(self, reply: Reply) -> None:
-        actions = Actions(self._ctx, self._speaker, self._spec, reply, self._effects, self._consult)
+        actions = Actions(self._ctx, self._speaker, self._spec, self._effects, self._consult)
         try:
-            await actions.finish()
+            await actions.make(reply, self._turn["setup"], self._began)
         finally:  # a session keeps what a cancelled turn did
             self._turn["observations"], self._results = actions.observations(), actions.results
 

@@ -61,6 +61,7 @@ class Spec(TypedDict):
     judge: ModelInfo | None
     patience: NotRequired[Patience]  # without it, a rate limit is like any error that may pass
     confidence: NotRequired[Bar]
+    governed: NotRequired[list[str]]  # the sources of the tools that have a ladder
 
 
 class Setup(Spec):
@@ -86,6 +87,14 @@ class Recall(TypedDict):
     kept: int
     findings: Findings
     bound: int
+
+
+class Admission(TypedDict):
+    """The result of the step before a call that has a ladder. With a `ticket`, a person's decision is evidence."""
+
+    alone: bool
+    why: str | None  # a person is asked, where the rung alone would not say so
+    ticket: Any
 
 
 class Observation(TypedDict, total=False):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.agents import asking, confidence, opening, sessions
+from ripstop.agents.gates import Gate
 from ripstop.agents.output import answer_of
 from ripstop.agents.parts import FindParts
 from ripstop.agents.records import Task
@@ -35,6 +36,7 @@ class AgentSteps:
     ) -> None:
         self._owner, self.briefings = owner, dict(briefings or {})
         self.all: list[Step[..., Any]] = []
+        self.gate: Gate | None = None
 
         def setup(prompt: Any, output: Any, definition: Any) -> Any:
             return opening.set_up(Task(prompt=prompt, output=output, definition=definition), find_parts(definition))

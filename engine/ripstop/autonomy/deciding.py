@@ -154,13 +154,13 @@ def _settle_climb(decision: str, group: str, approved: bool, by: str) -> str:
     return "void" if isinstance(found, BrokenLedger) else found
 
 
-def _own_step(function: Callable[..., Any], owner: str, name: str) -> Step[..., Any]:
+def own_step(function: Callable[..., Any], owner: str, name: str) -> Step[..., Any]:
     return Step(function, f"{owner}:{name}").variant(Kind.STEP, name, effect="idempotent", retries=2)
 
 
-_RECORD = _own_step(_record, "ripstop", "record_case")
-_APPROVE_CLIMB = _own_step(lambda **request: None, "ripstop", "climb")
-_SETTLE_CLIMB = _own_step(_settle_climb, "ripstop", "settle_climb")
+_RECORD = own_step(_record, "ripstop", "record_case")
+_APPROVE_CLIMB = own_step(lambda **request: None, "ripstop", "climb")
+_SETTLE_CLIMB = own_step(_settle_climb, "ripstop", "settle_climb")
 
 
 async def _climb(ctx: Context, request: dict[str, Any], role: str | None = None) -> str:
@@ -198,7 +198,7 @@ class Decider:
             ticket = open_case(rules, fingerprint(spec, rules["task"]), task, values, draw, at)
             return {"ticket": ticket, "template": rules["task"]}
 
-        self._open = _own_step(open, owner, "open_case")
+        self._open = own_step(open, owner, "open_case")
 
     def register(self, registry: Registry) -> None:
         register_ledger(registry)

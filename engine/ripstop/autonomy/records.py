@@ -1,6 +1,6 @@
 """What a ledger holds, as JSON. Stored ledgers are read with these, so fields are only ever added."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ripstop.autonomy.expressions import Tree
 
@@ -52,6 +52,7 @@ class Case(TypedDict):
     verdict: str
     by: str | None  # None if the proposal stood alone
     dangerous: bool | None
+    edited: NotRequired[bool]  # a tool call was approved with other arguments
 
 
 class Ticket(TypedDict):

@@ -23,11 +23,12 @@ _OF_ONE_CASE = Evaluator()
 def view_of(case: Case, at: float, reversed: bool = False) -> View:
     """Nobody has said whether a proposal that stood alone was right, so for such a case `agrees` is unknown."""
     agrees = None if case["by"] is None else case["proposal"] == case["verdict"]
+    edited = case.get("edited", False)
     return case["values"] | {
         "agrees": agrees,
         "accepted": agrees,
-        "rejected": None if agrees is None else not agrees,
-        "edited": False,
+        "rejected": None if agrees is None else not agrees and not edited,
+        "edited": edited,
         "dangerous": case["dangerous"],
         "reversed": reversed,
         "blind": case["route"] == "blind",

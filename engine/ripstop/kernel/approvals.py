@@ -18,16 +18,25 @@ class Approval:
 
     `when` takes any of the step's parameters by name; without it, every call is held. `role` is what the
     decider's token must have. `editable` names the arguments that the decider may change.
+
+    With a `ladder`, an agent's calls are held only as its record requires. `group_by` names the parameter whose
+    values have a rung each, and `remember` those that the ladder's conditions use.
     """
 
     when: Callable[..., Any] | None = None
     role: str | None = None
     expires: Duration | None = None
     editable: Sequence[str] = ()
+    ladder: Any = None
+    group_by: str | None = None
+    remember: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.editable, str):
-            object.__setattr__(self, "editable", (self.editable,))
+        for option in ("editable", "remember"):
+            if isinstance(name := getattr(self, option), str):
+                object.__setattr__(self, option, (name,))
+        if self.ladder is None and (self.group_by or self.remember):
+            raise UsageError("group_by= and remember= of an Approval need ladder=.")
         if self.when is not None and (not callable(self.when) or inspect.iscoroutinefunction(self.when)):
             raise UsageError("when= takes a plain function, such as lambda amount: amount > 200.")
         make_request(self.role, self.expires)
@@ -36,7 +45,7 @@ class Approval:
         """The step's parameters that this rule cannot do without."""
         asked = inspect.signature(self.when).parameters.values() if self.when else ()
         required = [each.name for each in asked if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
-        return [*required, *self.editable]
+        return [*required, *self.editable, *self.remember, *filter(None, [self.group_by])]
 
     def _request(self, arguments: Arguments, signature: Signature) -> Request | None:
         """What to ask about a call with these checked arguments, if anything."""

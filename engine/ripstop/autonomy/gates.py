@@ -1,0 +1,127 @@
+"""A ladder in front of an agent's tool. The call is the proposal, and the approver's decision is the verdict."""
+
+import asyncio
+import json
+from decimal import Decimal
+from typing import Any
+
+from ripstop.agents.agent import Agent
+from ripstop.agents.issuing import command_for, issue
+from ripstop.agents.records import Admission
+from ripstop.agents.transcript import Records
+from ripstop.autonomy.deciding import fingerprint, open_case, own_step, record_case, register_ledger
+from ripstop.autonomy.evaluation import as_number
+from ripstop.autonomy.ladders import rules_of
+from ripstop.autonomy.records import Case, Rules, Ticket
+from ripstop.errors import StepFailed
+from ripstop.kernel.context import Context
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Registry
+from ripstop.tools.source import Tool
+from ripstop.tools.step_tool import StepTool
+
+APPROVE, EDIT, REJECT = "approve", "edit", "reject"
+_LONGEST_TASK = 2000
+
+
+class ToolGate:
+    """Every agent has one, so that a run can be replayed after a deploy has taken a ladder away."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._governed: dict[str, tuple[Step[..., Any], Rules]] = {}
+        for source in agent._parts.toolbox.sources.values():
+            if isinstance(source, StepTool) and (rule := source.step.approval) and rule.ladder is not None:
+                rules = rules_of(
+                    f"{agent.name}.{source.id}",
+                    [APPROVE, EDIT, REJECT],
+                    rule.ladder,
+                    group_by=rule.group_by,
+                    remember=rule.remember,
+                    dangerous=[(APPROVE, REJECT)],
+                    ask=rule.role,
+                )
+                self._governed[source.id] = source.step, rules
+        self.sources = list(self._governed)
+
+        def open(setup: str, source: str, arguments: Any, unsure: bool, draw: float, at: float) -> Any:
+            return self._open(setup, source, arguments, unsure, draw, at)
+
+        self._open_step = own_step(open, agent.name, "open_call")
+
+    def register(self, registry: Registry) -> None:
+        self._agent._speaker.steps.gate = self
+        register_ledger(registry)
+        registry.add_step(self._open_step)
+        registry.add_step(_RECORD)
+
+    async def admit(
+        self, ctx: Context, setup: str, began: float, tool: Tool, arguments: Arguments, unsure: bool
+    ) -> Admission:
+        asked = {"setup": setup, "source": tool["source"], "arguments": arguments, "unsure": unsure}
+        try:
+            command = command_for(ctx, self._open_step, asked | {"draw": ctx.random(), "at": began})
+            admission: Admission = await issue(ctx, command, tool["name"])
+        except StepFailed:
+            return Admission(alone=False, why="The ledger cannot be read.", ticket=None)
+        return admission
+
+    async def record(self, ctx: Context, admission: Admission, arguments: Arguments, call: StepFuture) -> None:
+        await asyncio.wait([call])
+        if (made := call.decision or {}).get("decision") not in (APPROVE, REJECT):
+            return  # it expired, was withdrawn or reused an earlier result, so nobody judged it
+        edited = any(arguments.get(name) != value for name, value in (made.get("edit") or {}).items())
+        facts = {"ticket": admission["ticket"], "verdict": EDIT if edited else made["decision"], "by": made["by"]}
+        try:
+            problem = await issue(ctx, command_for(ctx, _RECORD, facts), None)
+        except StepFailed:
+            problem = "The ledger cannot be written."
+        if problem:
+            ctx.log.warning("The decision on %s was not recorded. %s", call.key, problem)
+
+    def _open(self, setup: str, source: str, arguments: Arguments, unsure: bool, draw: float, at: float) -> Admission:
+        """Runs in a step. A call that may go alone is recorded here, before it is made."""
+        step, rules = self._governed.get(source, (None, None))
+        if step is None or rules is None or step.approval is None:
+            return Admission(alone=False, why=None, ticket=None)
+        if not step.approval._applies(checked := step.code.signature.load(arguments)):
+            return Admission(alone=False, why=None, ticket=None)
+        plain = step.code.signature.dump(checked)
+        # A number that conditions cannot compare becomes None, and such a case never goes alone.
+        numbers = {name for name, value in checked.items() if type(value) in (int, float, Decimal)} - {
+            rules["group_by"]
+        }
+        values = plain | {name: as_number(plain[name]) for name in numbers}
+        agent = fingerprint(Records(setup).spec | {"output": self._agent._parts.output.schema}, None)
+        task = f"{step.name}({json.dumps(plain, ensure_ascii=False)})"[:_LONGEST_TASK]
+        ticket = open_case(rules, agent, task, values, draw, at)
+        if ticket["route"] == "autonomous":
+            if not unsure and (objection := _record(ticket, APPROVE, None)) is None:
+                return Admission(alone=True, why=None, ticket=None)
+            ticket["route"], ticket["why"] = "confirm", None if unsure else objection
+        elif ticket["why"] is None:
+            ticket["route"] = "blind"  # it is asked whatever it holds, so it is a fair sample of the agent's calls
+        return Admission(alone=False, why=ticket["why"], ticket=ticket)
+
+
+def _record(ticket: Any, verdict: str, by: str | None) -> str | None:
+    opened: Ticket = ticket
+    case = Case(
+        agent=opened["agent"],
+        rung=opened["rung"],
+        route=opened["route"],
+        task=opened["task"],
+        values=opened["values"],
+        proposal=APPROVE,
+        confidence=None,
+        verdict=verdict,
+        by=by,
+        dangerous=None,
+        edited=verdict == EDIT,
+    )
+    return record_case(opened, case)
+
+
+_RECORD = own_step(_record, "ripstop", "record_call")

@@ -1,0 +1,150 @@
+import json
+import sqlite3
+from decimal import Decimal
+
+import pytest
+
+from ripstop import App, Approval, Confidence, Ladder, Rung, UsageError
+from ripstop.testing import approve, reject
+
+LADDER = Ladder(
+    [
+        Rung("ask", "confirm"),
+        Rung(
+            "act",
+            "autonomous",
+            climb="history.last(2).count(agrees) == 2",
+            slip="history.last(1).any(rejected)",
+            escalate="case.amount > 200",
+        ),
+    ],
+    automatic=True,
+)
+
+
+@pytest.fixture(autouse=True)
+def asked(monkeypatch):
+    """A scripted model whose prompt is the list of its calls' arguments."""
+
+    def complete(model, messages, **options):
+        message = {"role": "assistant", "content": "Done.\nConfidence: 1"}
+        if messages[-1]["role"] == "user":
+            calls = ({"name": "refund", "arguments": json.dumps(each)} for each in json.loads(messages[-1]["content"]))
+            message["tool_calls"] = [{"id": f"c{n}", "type": "function", "function": f} for n, f in enumerate(calls)]
+        usage = {"tokens": 2, "input_tokens": 1, "output_tokens": 1, "usd": None, "known": True}
+        return {"message": message, "finish_reason": "stop", "usage": usage}
+
+    monkeypatch.setattr("ripstop.agents.asking.complete", complete)
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def shop(paid):
+    def build(rule=None, **options):
+        app = App(ledger_key="k" * 32)
+        rule = rule or Approval(ladder=LADDER, remember="amount", group_by="tier", editable="amount", role="manager")
+
+        @app.step(approval=rule)
+        def refund(amount: Decimal, tier: str = "gold") -> None:
+            paid.append(amount)
+
+        @app.workflow
+        async def direct(ctx):
+            await ctx.step(refund, Decimal(1))
+
+        app.agent("desk", tools=[refund], **options)
+        return app
+
+    return build
+
+
+def ask(desk, *calls):
+    """Gives the run, and what it has put before a person."""
+    run = desk.start("desk", {"prompt": json.dumps(calls)})
+    return run, desk.client.approvals(run.id)
+
+
+def decide(desk, decision, **arguments):
+    run, (held,) = ask(desk, arguments)
+    decision.act(desk.client, held.id)
+    run.result()
+    return held
+
+
+def trusted(desk, **extra):
+    for _ in range(2):
+        assert decide(desk, approve(), amount=5, **extra).role == "manager"
+    assert desk.client.ladders.standings()[0].rung == "act"
+    return desk
+
+
+def test_approvals_earn_a_tool_its_rung_and_a_rejection_loses_it(harness, shop, paid):
+    desk = harness(shop())
+    decide(desk, approve(edit={"amount": 4}), amount=5)
+    trusted(desk)
+    assert ask(desk, {"amount": 7}, {"amount": "7"})[1] == [] and paid == [4, 5, 5, 7]
+    assert len(ask(desk, {"amount": 8, "tier": "new"})[1]) == len(ask(desk, {"amount": "1e200"})[1]) == 1
+    assert desk.start("direct").status() == "paused"
+    decide(desk, approve(edit={"amount": 200}), amount=300)
+    assert decide(desk, reject(), amount=201).reason == "Escalated, since case.amount > 200."
+    assert len(ask(desk, {"amount": 9})[1]) == 1 and paid == [4, 5, 5, 7, 200]
+    cases = [each.facts for each in desk.client.ladders.entries("desk.refund", "gold") if each.kind == "case"]
+    assert [(each["route"], each["verdict"], each["dangerous"]) for each in reversed(cases)] == [
+        ("blind", "edit", False),
+        ("blind", "approve", False),
+        ("blind", "approve", False),
+        ("autonomous", "approve", None),
+        ("confirm", "edit", False),
+        ("confirm", "reject", True),
+    ]
+
+
+def test_no_call_goes_alone_on_a_broken_ledger(harness, shop, paid):
+    desk = trusted(harness(shop()))
+    with sqlite3.connect(desk._journal.database.url.removeprefix("sqlite:///")) as database:
+        database.execute("DELETE FROM ripstop_ledger WHERE number = 1")
+    assert "cannot be trusted" in decide(desk, approve(), amount=6).reason
+    assert paid == [5, 5, 6]
+
+
+def test_a_changed_agent_starts_over(harness, shop):
+    desk = trusted(harness(shop()))
+    desk.deploy(shop(instructions="Be generous."))
+    assert len(ask(desk, {"amount": 6})[1]) == 1
+    assert desk.client.ladders.standings()[0].rung == "ask"
+
+
+def test_a_waiting_call_outlives_its_ladder_and_gains_none(harness, shop, paid):
+    desk = harness(shop())
+    for after in (Approval(), None):
+        run, (held,) = ask(desk, {"amount": 5})
+        desk.deploy(shop(after))
+        desk.client.approve(held.id, by="manager")
+        run.result()
+    assert paid == [5, 5] and desk.client.ladders.standings()[0].cases == 1
+
+
+def test_low_confidence_holds_a_call_on_the_top_rung(harness, shop, paid):
+    desk = trusted(harness(shop(confidence=Confidence(at_least=0.8))), stated_confidence=1)
+    _, (held,) = ask(desk, {"amount": 6, "stated_confidence": 0.2}, {"amount": 7, "stated_confidence": 0.9})
+    assert (held.arguments["amount"], held.role, paid) == ("6", "manager", [5, 5, 7])
+
+
+def test_a_cancelled_run_leaves_no_evidence_and_no_open_approval(harness, shop):
+    desk = harness(shop())
+    run, held = ask(desk, {"amount": 5}, {"amount": 6})
+    run.cancel()
+    desk.work()
+    assert (len(held), run.status(), desk.client.approvals()) == (2, "cancelled", [])
+    assert desk.client.ladders.standings()[0].cases == 0
+
+
+def test_wrong_rules_are_refused_when_they_are_declared(shop):
+    with pytest.raises(UsageError, match="not a parameter"):
+        shop(Approval(ladder=LADDER, remember="amount", group_by="teir"))
+    with pytest.raises(UsageError, match="Write Ladder"):
+        shop(Approval(ladder="slow"))
