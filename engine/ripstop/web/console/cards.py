@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.client import ApprovalInfo, Usage
+from ripstop.client.info import shown_inputs
 from ripstop.journal import inbox, views
 from ripstop.journal.tokens import Bearer
 from ripstop.journal.transactions import Journal, Row
@@ -60,7 +61,7 @@ def cards(journal: Journal, approvals: Sequence[ApprovalInfo], depth: int) -> li
             status=context.status,
             workflow=context.workflow,
             tenant=context.tenant,
-            inputs=codec.loads(context.inputs),
+            inputs=shown_inputs(context.inputs),
             usage=Usage.total(usages[approval.run]),
             fields=_fields(approval),
             conversation=list(conversation.lines(steps := leading[approval.id])),

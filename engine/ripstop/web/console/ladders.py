@@ -1,0 +1,27 @@
+"""Each group's rung, its evidence, and what the next rung still needs."""
+
+from fastapi import Request, Response
+
+from ripstop.autonomy.wording import agreement, figure
+from ripstop.client import Client
+from ripstop.web.console.login import Viewer
+from ripstop.web.console.pages import new_router, page
+
+_MOST = 200  # groups on the page
+
+router = new_router()
+
+
+@router.get("/ladders")
+def ladders_page(request: Request, viewer: Viewer, decision: str = "") -> Response:
+    ladders = Client.from_settings(request.app.state.settings, tenant=viewer.tenant).ladders
+    found = sorted(ladders.standings(decision.strip() or None), key=lambda each: each.problem is None)
+    return page(
+        request,
+        "ladders",
+        standings=found[:_MOST],
+        more=len(found[_MOST:]),
+        broken={(each.tenant, each.decision) for each in found if each.problem},
+        agreement=agreement,
+        figure=figure,
+    )
