@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ripstop.cli.options import AsJson, Sources
 from ripstop.cli.output import ExitCode, log_to_stderr, print_json, reserve_stdout, say, tell
 from ripstop.errors import InvalidValue, UsageError
+
+if TYPE_CHECKING:
+    from ripstop.evaluation.cap import Cap
 
 commands = typer.Typer()
 
@@ -42,18 +45,13 @@ def evaluate(
     from ripstop.cli.sources import load
     from ripstop.cli.starting import choose
     from ripstop.evaluation import reports
-    from ripstop.evaluation.cap import DEFAULT_TOKENS, Cap
     from ripstop.evaluation.checks import Status
     from ripstop.evaluation.dataset import read_dataset
     from ripstop.evaluation.evaluator import Evaluator
     from ripstop.evaluation.targets import find_target
-    from ripstop.kernel.budgets import Budget
 
     json_stream = reserve_stdout() if as_json else None
-    try:
-        cap = Cap(Budget(tokens=max_tokens or (DEFAULT_TOKENS if max_usd is None else None), usd=max_usd))
-    except InvalidValue:
-        raise UsageError(f"--max-usd is {max_usd!r:.80}. Write dollars, such as 0.50.") from None
+    cap = cap_of(max_tokens, max_usd)
     app = load(sources, prompts)
     log_to_stderr(brief=True)
     targets = partial(find_target, app.registry, partial(choose, app.registry, workflow))
@@ -72,6 +70,16 @@ def evaluate(
         print_json(reports.as_json(results, evaluator), json_stream)
     _write(junit, reports.as_junit(results))
     raise typer.Exit(ExitCode.FAILED if any(each.status == Status.FAILED for each in results) else ExitCode.DONE)
+
+
+def cap_of(max_tokens: int | None, max_usd: str | None) -> "Cap":
+    from ripstop.evaluation.cap import DEFAULT_TOKENS, Cap
+    from ripstop.kernel.budgets import Budget
+
+    try:
+        return Cap(Budget(tokens=max_tokens or (DEFAULT_TOKENS if max_usd is None else None), usd=max_usd))
+    except InvalidValue:
+        raise UsageError(f"--max-usd is {max_usd!r:.80}. Write dollars, such as 0.50.") from None
 
 
 def _golden_folder(sources: Sequence[str]) -> Path:

@@ -30,6 +30,7 @@ def load(sources: Sequence[str], prompts: str | None = None) -> App:
                 where = source if source == first_source else f"{first_source} and {source}"
                 raise UsageError(f"The Apps in {where} disagree on {setting}. Give them the same, or run them apart.")
         merged.registry.include(app.registry)
+        merged.decisions |= app.decisions
     for script in {Path(script).resolve(): script for script in scripts}.values():
         merged.load(script, prompts=prompts)
     merged.registry.check()
