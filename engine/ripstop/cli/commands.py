@@ -10,6 +10,7 @@ from ripstop.cli import (
     evaluating,
     exporting,
     inspecting,
+    ladders,
     looking,
     operating,
     projects,
@@ -23,6 +24,7 @@ from ripstop.cli.chat import chat
 from ripstop.cli.demo import demo
 from ripstop.cli.lsp import lsp
 from ripstop.cli.mcp import mcp
+from ripstop.cli.replaying import replay
 from ripstop.cli.tools import tools
 
 cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -31,6 +33,7 @@ cli.add_typer(projects.commands)
 cli.command()(chat)
 cli.command()(tools)
 cli.command()(mcp)
+cli.command()(replay)
 cli.command()(lsp)
 cli.add_typer(running.commands)
 cli.add_typer(evaluating.commands)
@@ -41,6 +44,7 @@ cli.add_typer(steering.commands)
 cli.add_typer(operating.commands)
 cli.add_typer(scheduling.commands, name="schedules")
 cli.add_typer(sessions.commands, name="sessions")
+cli.add_typer(ladders.commands, name="ladders")
 cli.add_typer(exporting.commands)
 cli.add_typer(deploying.commands)
 cli.add_typer(inspecting.commands)
