@@ -3,7 +3,7 @@
 from lsprotocol import types
 from pygls.workspace import Workspace
 
-from ripstop.loom.checking import check
+from ripstop.loom.checking.whole import all_problems
 from ripstop.loom.problems import Problem
 from ripstop.lsp.projects import open_projects
 
@@ -16,7 +16,7 @@ def diagnose(workspace: Workspace) -> dict[str, list[types.Diagnostic]]:
     for project in open_projects(workspace):
         for path in project.files:
             found.setdefault(project.uri(path), [])
-        for problem in sorted(check(project.script), key=lambda problem: problem.severity):
+        for problem in sorted(all_problems(project.script), key=lambda problem: problem.severity):
             document = project.document(problem.file)
             if len(listed := found.setdefault(document.uri, [])) < _MOST_IN_A_FILE:
                 diagnostic = types.Diagnostic(

@@ -42,7 +42,7 @@ def found(text):
         ("mcp M { transport: http }", "value", "needs `url`"),
         ("provider P { use: openai_compatible }", "value", "needs `base_url`"),
         ("budget { tokens: 5  when_exhausted: suspend }", "value", "Give it a window"),
-        ("budget { tokens: 5 per day  calls: 1 }", "value", "share one window"),
+        ("budget { tokens: 5 per week }", "value", "per minute, per hour"),
         ("budget { tokens: 5  per_call: 1 }", "option", "no option `per_call`"),
         ('workflow Main { delegate "x" to A -> v budget "lots" }', "value", "dollars"),
     ],

@@ -5,7 +5,7 @@ import pytest
 
 from ripstop import Budget, RunFailed
 from ripstop.loom.bundle import bundle_of, compile_bundle
-from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast.budgets import budgets_of
 from ripstop.testing import call, http_error
 
 
@@ -85,7 +85,7 @@ def test_an_agents_budget_lasts_for_the_run(staged):
 )
 def test_budgets(written, cap, expected):
     script = compile_bundle(bundle_of(f"budget {{ {written} }}"))
-    assert budget_of(script.budget, cap) == Budget(**{"warn_at": 0.8} | expected)
+    assert budgets_of(script.budget.options, cap) == [Budget(**{"warn_at": 0.8} | expected)]
 
 
 def test_a_screened_agent_stops_before_a_tools_result_reaches_the_model(app, staged):

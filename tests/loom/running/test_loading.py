@@ -91,7 +91,7 @@ def test_inputs(harness, loaded):
         ("workflow Main() { run Missing() -> r }", "no `@app.step` for `Missing`"),
         ("workflow it's() { }", "A workflow's name has"),
         ('workflow Main() { human_prompt "?" -> _budget }', "are built in"),
-        ('knowledge K { path: "docs" }', "`knowledge`"),
+        ('knowledge K { path: "docs" }  agent A { knowledge: [K] }', "`knowledge`"),
         ('workflow Main() { }  schedule S { cron: "soon"  run: Main() }', "not five fields"),
         ("workflow Main(a) { }  schedule S { every: 1h  run: Main() }", r"write `run: Main\(a = ...\)`"),
         ("workflow Main() { }  schedule S { every: 1h  run: Main()  overlap: maybe }", "Write one of"),
@@ -164,7 +164,8 @@ def test_a_providers_key_may_be_a_secret_file(clean_environment, tmp_path, monke
 
 
 def test_a_missing_key_is_told_before_a_run_goes_on(clean_environment, loaded):
-    app = loaded('agent A { model: "gemini-2.5-flash" }  workflow Main() { delegate "x" to A -> result }')
+    called = 'agent A { model: "gemini-2.5-flash" }  workflow Ask() { delegate "x" to A -> result }'
+    app = loaded(called + "workflow Main() { call Ask() }")
     app.client().start("Main", id="r")
     with pytest.raises(UsageError, match="needs an API key"):
         start_or_find(app, None, {}, {"id": "r"}, Changes())

@@ -11,8 +11,7 @@ from ripstop.cli.output import tell
 from ripstop.cli.text import command
 from ripstop.errors import UsageError
 from ripstop.loom.bundle import compile_bundle, read_bundle
-from ripstop.loom.checking import check
-from ripstop.loom.checking.tasks import check_arguments
+from ripstop.loom.checking.whole import all_problems
 from ripstop.loom.problems import Place, Problem
 from ripstop.loom.script import Script
 
@@ -33,13 +32,8 @@ class ScriptFile:
         return os.path.normpath(os.path.join(os.path.dirname(self.path), place.file))
 
     def problems(self, steps: Steps | None) -> list[Problem]:
-        functions = {name: step.code.function for name, step in (steps or {}).items()}
-        found = [*check(self.script, steps), *check_arguments(self.script, functions)]
-        if self.script.schedules:
-            from ripstop.loom.running import schedules
-
-            found += schedules.problems(self.script)
-        return sorted(found)
+        functions = None if steps is None else {name: step.code.function for name, step in steps.items()}
+        return all_problems(self.script, functions)
 
     def require_readable(self, steps: Steps | None) -> None:
         """Other errors leave enough to look at, so they are only mentioned."""

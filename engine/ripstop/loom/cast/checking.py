@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from ripstop.errors import RipstopError, suggestion
 from ripstop.loom.anatomy import spelling
-from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast.budgets import budget_of, budgets_of
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import gateway_of
 from ripstop.loom.cast.sources import class_name, source_of
@@ -84,7 +84,7 @@ class _Checker:
         if not any(each.name.text in ("tokens", "calls", "cost", "per_call") for each in block.entries):
             self._report(block, "option", "A budget needs `tokens`, `calls` or `cost`.")
         with self._building(block):
-            budget_of(block)
+            budgets_of(block)
 
     def _check_agent(self, agent: Declaration) -> None:
         script, name, block = self._script, agent.name.text, agent.options
@@ -124,7 +124,7 @@ class _Checker:
         for node in walk(workflow):
             if isinstance(node, Cap):
                 with self._building(node):
-                    budget_of(node)
+                    budget_of([node])
             elif isinstance(node, Run) and node.keyword == "use" and not node.approve:
                 self._check_shell(node, node.name.text, "Add `approve` to this step")
 

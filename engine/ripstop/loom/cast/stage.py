@@ -3,12 +3,12 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NotRequired, TypedDict
 
 from ripstop.agents.acting import call_tool
-from ripstop.agents.conversation import Conversation
 from ripstop.agents.issuing import persist
 from ripstop.agents.parts import Parts
 from ripstop.agents.pinning import describe_models
@@ -27,8 +27,9 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.cast.agents import Exchange, options_of, session_of, spec_of, with_transcript
-from ripstop.loom.cast.answers import LenientOutput, as_declared, json_schema
-from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast.answers import LenientOutput, json_schema
+from ripstop.loom.cast.budgets import budgets_of, within
+from ripstop.loom.cast.conversation import ScriptConversation
 from ripstop.loom.cast.decisions import proposer, rules_in
 from ripstop.loom.cast.hosts import find_step, host_steps
 from ripstop.loom.cast.named_tool import NamedTool
@@ -176,8 +177,12 @@ class Cast:
         earlier: Sequence[Exchange] = (),
         interpolate: Callable[[str], str] = str,
         screened: bool = False,
+        keep: Callable[[str], None] | None = None,
     ) -> Any:
-        """An agent's answer: text, or JSON if there is a schema. If `screened`, personal data raises GuardBlocked."""
+        """An agent's answer: text, or JSON if there is a schema. If `screened`, personal data raises GuardBlocked.
+
+        `keep` is given what the agent has, if a budget cuts it off midway.
+        """
         if (declaration := self._script.agents.get(agent)) is None:
             raise InvalidValue(f"There is no agent {agent!r:.80}. {suggestion(agent[:80], self._script.agents)}")
         settings, budget = settings_of(declaration), declaration.options.get("budget")
@@ -187,14 +192,16 @@ class Cast:
             agent,
             self._stage.steps,
             self._stage.toolbox(self._script, agent, _tools(settings), approved=settings.get("approve", ())),
-            budget_of(budget) if isinstance(budget, Options) else None,
-            self._definition | {"agent": agent, "model": self._model, "screened": screened, "schema": schema},
+            definition=self._definition
+            | {"agent": agent, "model": self._model, "screened": screened, "schema": schema},
         )
         session = session_of(agent, memory, interpolate)
-        with ctx.scope(wire_name(agent)):
-            conversation = Conversation(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
+        budgets = budgets_of(budget if isinstance(budget, Options) else None)
+        limited = within(ctx, budgets, f"agent:{agent}", f"The budget of agent {agent}") if budgets else nullcontext()
+        with ctx.scope(wire_name(agent)), limited:
+            conversation = ScriptConversation(ctx, speaker, schema, screened)
             prompt = with_transcript(agent, memory, task, earlier)
-            return (await conversation.answer(prompt, session and f"{self._stage.name}:{session}")).value
+            return await conversation.value(prompt, session and f"{self._stage.name}:{session}", keep)
 
     async def decide(
         self,

@@ -1,12 +1,13 @@
 """The statements that reach outside the script: to agents, tasks, tools, people, the clock and the journal."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-from ripstop.errors import Expired, GuardBlocked, suggestion
+from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, suggestion
 from ripstop.guards import screening
 from ripstop.kernel import codec
 from ripstop.kernel.accounts import Account
@@ -27,6 +28,10 @@ from ripstop.loom.syntax.values import Number, Schema
 
 T = TypeVar("T")
 _NOTE_CHARACTERS = 100  # are as much work as one statement
+
+
+class CutOff(BudgetExceeded):
+    """A budget stopped the agent of a `delegate` midway. What it had is bound, and the run goes on."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,7 @@ class Actions:
         self._transcript: list[tuple[str, str, Any]] = []
         self.authors: dict[str, str] = {}  # the agent that last answered into each variable
         self.sleeps = 0
+        self.has_cut_off = False
 
     def capped(self, caps: tuple[tree.Cap, ...]) -> AbstractContextManager[Account | None]:
         if not caps:
@@ -59,8 +65,18 @@ class Actions:
     async def delegate(self, statement: tree.Delegate, at: Place) -> None:
         agent, task = self._agent(statement.target, at), at.variables.text(statement.payload)
         bind = at.variables.binder(statement.destination)
-        with self.capped(statement.caps):
-            bind(await keep_trying(self._ctx, statement, lambda: self._ask(agent, task, at, statement.expecting)))
+        so_far: list[str] = []
+        ask = partial(self._ask, agent, task, at, statement.expecting, keep=so_far.append)
+        try:
+            with self.capped(statement.caps):
+                bind(await keep_trying(self._ctx, statement, ask))
+        except BudgetExceeded as error:
+            if not so_far:
+                raise
+            bind(so_far[0])
+            self.has_cut_off = True
+            self._ctx.log.warning("Agent %s was cut off before its answer. %s", agent, error)
+            raise CutOff(str(error)) from None
         self.authors[statement.destination.name.text] = agent
 
     async def handoff(self, statement: tree.Handoff, at: Place) -> None:
@@ -72,7 +88,14 @@ class Actions:
             bind(await all_to_their_end(self._ask(name.text, task, at, alone=True) for name in statement.agents))
 
     async def _ask(
-        self, agent: str, task: str, at: Place, expecting: Schema | None = None, *, alone: bool = False
+        self,
+        agent: str,
+        task: str,
+        at: Place,
+        expecting: Schema | None = None,
+        *,
+        alone: bool = False,
+        keep: Callable[[str], None] | None = None,
     ) -> Any:
         answer = await self._cast.ask(
             self._ctx,
@@ -82,6 +105,7 @@ class Actions:
             earlier=[] if alone else self._transcript,
             interpolate=at.variables.fill,
             screened=at.screened,
+            keep=keep,
         )
         if not alone:
             self._transcript.append((agent, task, answer))

@@ -7,6 +7,7 @@ as in `line12#3/Writer#1/model#1`. A call or a parallel block puts its own in fr
 from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, get_args
 
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
@@ -15,7 +16,8 @@ from ripstop.kernel.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Halt
 from ripstop.kernel.records import NOTE, OBSERVE
-from ripstop.loom.running.actions import Actions, Place, all_to_their_end
+from ripstop.loom.anatomy import all_statements
+from ripstop.loom.running.actions import Actions, CutOff, Place, all_to_their_end
 from ripstop.loom.running.attempts import TimedOut
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
 from ripstop.loom.running.values import UNSET, structured
@@ -24,7 +26,13 @@ from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
 
-_CATEGORIES = {BudgetExceeded: "budget", GuardBlocked: "guard", TimedOut: "timeout", Rejected: "declined"}
+_CATEGORIES = {
+    BudgetExceeded: "budget",
+    CutOff: "budget",
+    GuardBlocked: "guard",
+    TimedOut: "timeout",
+    Rejected: "declined",
+}
 
 
 class TooManyItems(DetailedError):
@@ -90,7 +98,7 @@ class Interpreter:
                     variables.shared["result"] = variables.value(statement.value)
                 raise _Leave
             case tree.Halt():
-                self._halt = variables.text(statement.reason)
+                self._halt = at.screen(variables.text(statement.reason), "The reason for `halt`")
                 raise Halt(self._halt)
             case _:
                 with self._scope(statement):
@@ -132,9 +140,13 @@ class Interpreter:
             handler = statement.on_failure
             if isinstance(error, Rejected | Expired) and vars(statement).get("on_declined") is not None:
                 handler = vars(statement)["on_declined"]
-            if handler is None or isinstance(error, LimitReached) or (at.screened and _is_violation(error)):
+            if isinstance(error, LimitReached) or (at.screened and _is_violation(error)):
                 raise
             told = _told(error)
+            if isinstance(error, StepFailed):
+                at.screen(told, "The step has failed, and its error")
+            if handler is None and not isinstance(error, CutOff):
+                raise
         await self._block(handler, at, told)
 
     async def _call(self, statement: tree.Call, at: Place) -> None:
@@ -218,15 +230,22 @@ class Interpreter:
         return TooManyItems(message + wrote, count=count, max=statement.max, producer=author)
 
     def _budget_figures(self) -> Any:
-        if not (account := self._account).budget:
+        account, has_cut_off = self._account, self._actions.has_cut_off
+        if not account.budget and not _has_inner_budget(self._script):
             return UNSET
-        spent = account.spent.to_plain()
+        spent = (account.spent if account.budget else self._ctx.usage).to_plain()
         figures = {"spent": spent["tokens"], "calls": spent["calls"], "cost": spent["usd"]}
-        return {**figures, "remaining": account.remaining.tokens, "exhausted": account.exhausted}
+        return {**figures, "remaining": account.remaining.tokens, "exhausted": account.exhausted or has_cut_off}
 
     def _run_figures(self) -> Any:
         sleeps = self._actions.sleeps
         return {"resumes": sleeps, "lastSuspension": {"reason": "sleep"}} if sleeps else UNSET
+
+
+@lru_cache(maxsize=64)
+def _has_inner_budget(script: Script) -> bool:
+    on_agents = any(agent.options.get("budget") for agent in script.agents.values())
+    return on_agents or any(vars(statement).get("caps") for statement in all_statements(script))
 
 
 async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:

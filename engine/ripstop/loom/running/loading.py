@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,12 +17,11 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
 from ripstop.loom.anatomy import agents_of, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
-from ripstop.loom.cast import Stage, decisions
-from ripstop.loom.cast.budgets import budget_of
+from ripstop.loom.cast import Stage
+from ripstop.loom.cast.budgets import budgets_of, within
 from ripstop.loom.cast.hosts import host_steps
-from ripstop.loom.checking import check
-from ripstop.loom.checking.tasks import check_arguments
-from ripstop.loom.problems import InvalidScript, Problem
+from ripstop.loom.checking.whole import all_problems
+from ripstop.loom.problems import InvalidScript
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
 from ripstop.loom.running.interpreter import Interpreter
@@ -61,18 +60,21 @@ class LoadedScript:
         """The script as it is on the disk now, if it can run."""
         script = compile_bundle(bundle := read_bundle(self._path, prompts))
         functions = {name: self._registry.steps[name].code.function for name in host_steps(self._registry)}
-        problems = {*check(script, functions), *check_arguments(script, functions)}
-        problems |= {*schedules.problems(script), *decisions.problems(script), *_not_built(script)}
-        if errors := sorted(problem for problem in problems if problem.severity == "error"):
+        if errors := [problem for problem in all_problems(script, functions) if problem.severity == "error"]:
             raise InvalidScript(errors)
         return bundle
 
     def check_ready(self, name: str, pinned: Mapping[str, Any]) -> None:
-        """Raise UsageError if this process has no model or no key for an agent that the workflow names."""
+        """Raise UsageError if this process has no model or no key for an agent that the workflow can reach."""
         script = compile_bundle(pinned.get("bundle", self.bundle))
-        if workflow := _workflows_of(script).get(name):
-            agents = [agent.text for statement in statements(workflow.body) for agent in agents_of(statement)]
-            self._stage.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
+        unseen, waiting, agents = _workflows_of(script), [name], list[str]()
+        while waiting:
+            workflow = unseen.pop(waiting.pop(), None)
+            for statement in statements(workflow.body if workflow else ()):
+                agents += [agent.text for agent in agents_of(statement)]
+                if isinstance(statement, tree.Call):
+                    waiting.append(statement.workflow.text)
+        self._stage.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
 
     def check_agent_ready(self, agent: str) -> None:
         self._stage.check_ready(self.script, [agent])
@@ -102,9 +104,8 @@ class LoadedScript:
             raise ScriptFailed(f"The worker that began this run has a {script.entry} with no workflow {name}.")
         _Parameters(workflow).check(inputs)
         actions = Actions(ctx, script, self._stage.cast(script, pin.key, pinned["model"]), self._registry)
-        budget = budget_of(script.budget, pinned["max_tokens"])
-        in_all = budget_of(None, pinned["max_tokens"]) if budget and budget.per else None  # this one never refills
-        with ctx.budget(in_all), ctx._within(budget, RUN, f"The budget of {name}") as account:
+        budgets = budgets_of(script.budget and script.budget.options, pinned["max_tokens"])
+        with within(ctx, budgets, RUN, f"The budget of {name}") as account:
             return await Interpreter(ctx, script, actions, account).run(workflow, inputs)
 
 
@@ -155,9 +156,3 @@ class _Parameters(Signature):
 
 def _workflows_of(script: Script) -> dict[str, tree.Workflow]:
     return schedules.agent_workflows(script) | script.workflows
-
-
-def _not_built(script: Script) -> Iterator[Problem]:
-    """What parses and passes the checker, but has no code here."""
-    for base in script.knowledge.values():
-        yield Problem.at(base, "unsupported", "ripstop cannot run a script with `knowledge`.")

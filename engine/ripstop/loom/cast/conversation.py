@@ -1,0 +1,45 @@
+"""Where a script's agent differs from one in Python: in a guardrail, at the end of a budget, and in what it advises."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ripstop.agents import guarding
+from ripstop.agents.conversation import Conversation
+from ripstop.agents.records import Reply
+from ripstop.agents.steps import Speaker
+from ripstop.agents.toolbox import parse_arguments
+from ripstop.errors import BudgetExceeded, TurnLimitReached
+from ripstop.guards.screening import screen
+from ripstop.kernel.context import Context
+from ripstop.loom.cast.answers import as_declared
+
+_IN_A_SCRIPT = {
+    'set on_limit="pause"': "write `when_exhausted: ask` in a `budget` block",
+    "tokens= or calls=": "`tokens` or `calls`",
+    "max_turns": "`max_iterations`",
+}
+
+
+class ScriptConversation(Conversation):
+    def __init__(self, ctx: Context, speaker: Speaker, schema: dict[str, Any] | None, screened: bool) -> None:
+        super().__init__(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
+        self._screened = screened
+
+    async def value(self, prompt: str, session: str | None, keep: Callable[[str], None] | None) -> Any:
+        """The answer. If a budget cuts the agent off after a reply, `keep` gets what it has before that is raised."""
+        try:
+            return (await self.answer(prompt, session)).value
+        except (BudgetExceeded, TurnLimitReached) as error:
+            for python, loom in _IN_A_SCRIPT.items():
+                error.args = (str(error).replace(python, loom),)
+            if keep and self._reply and isinstance(error, BudgetExceeded):
+                is_unchecked = self._spec["output"] is not None or self._spec["bias"] == "block"
+                keep("" if is_unchecked else self._reply["message"].get("content") or "")
+            raise
+
+    async def _act(self, reply: Reply) -> None:
+        if self._screened:  # all the calls, before any is made
+            calls = zip(reply["message"]["tool_calls"], reply["refusals"], strict=True)
+            if found := screen([parse_arguments(call["function"]) for call, refusal in calls if refusal is None])[1]:
+                guarding.heed(self._ctx, self._speaker.name, "block", {"a tool's arguments": found})
+        await super()._act(reply)
