@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from typing import Annotated, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import Field
+from starlette.routing import Match
+from starlette.types import Scope
 
 from ripstop.client import Client, Run, RunInfo, StepInfo
 from ripstop.client.exact_json import untyped
@@ -17,7 +20,19 @@ from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
 from ripstop.web.paging import Page
 from ripstop.web.responses import Json, problems
 
-router = APIRouter(prefix="/runs", tags=["runs"])
+
+class _RunRoute(APIRoute):
+    """An escaped slash is part of the id: /runs/a%2Fsignals/cancel cancels a/signals, and sends no signal to a."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        if b"%2f" in (raw := scope.get("raw_path") or b"").lower():
+            path = "/".join(unquote(part).replace("/", "%2F") for part in raw.split(b"/"))
+            if super().matches({**scope, "path": path})[0] == Match.NONE:
+                return Match.NONE, {}
+        return super().matches(scope)
+
+
+router = APIRouter(prefix="/runs", tags=["runs"], route_class=_RunRoute)
 
 _RUN = "/{id:path}"  # an id may have slashes, so the route of the run itself comes last
 _REFUSALS = problems(403, 404, 409)

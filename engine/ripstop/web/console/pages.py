@@ -1,35 +1,27 @@
 """What every page shares: its template, its headers, its URLs and how it tells of an error."""
 
-import logging
 from collections.abc import Callable, Coroutine
-from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Request, Response
-from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 
-from ripstop import errors
 from ripstop.web.console import assets, showing
+from ripstop.web.responses import as_problem, refusal_of
 
-log = logging.getLogger("ripstop.web")
-
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-    ),
-    "Referrer-Policy": "no-referrer",  # a notice's link is a secret
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-    "X-Robots-Tag": "noindex",
-    "Cross-Origin-Opener-Policy": "same-origin",
+_HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex"}  # a notice's link is a secret
+_TITLES = {
+    403: "That is not allowed",
+    404: "There is nothing here",
+    405: "There is nothing here",
+    410: "It is too late for this",
+    429: "Wait a moment",
+    503: "Try again soon",
 }
-_STATUSES = {errors.NotFound: 404, errors.Conflict: 409, errors.Expired: 410, errors.InvalidValue: 422}
 
 _templates = Environment(
     loader=PackageLoader("ripstop.web.console"),
@@ -80,24 +72,24 @@ def see(url: str) -> Response:
 
 def status_of(error: Exception) -> int | None:
     """The status of a refusal whose text may be shown."""
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
+    return refusal.status if (refusal := refusal_of(error)) else None
 
 
 def _refusal(request: Request, error: Exception) -> Response:
-    headers = None
-    if isinstance(error, HTTPException):
-        status, detail, headers = error.status_code, error.detail, error.headers
-    elif isinstance(error, RequestValidationError):
-        status, detail = 422, "The address is refused: {loc[1]}: {msg}.".format(**error.errors()[0])
-    elif isinstance(error, errors.DatabaseUnavailable | errors.SchemaMismatch):
-        log.warning("%s", error)  # it names the database, which is not the reader's business
-        status, detail = 503, "The journal's database is not available. Try again."
-    elif known := status_of(error):
-        status, detail = known, str(error)
-    else:
+    if (refusal := refusal_of(error)) is None:
         raise error
-    response = page(request, "refusal", status, title=HTTPStatus(status).phrase, detail=detail)
-    response.headers.update(headers or {})
+    title = _TITLES.get(refusal.status, "That did not work")
+    response = page(request, "refusal", refusal.status, title=title, detail=refusal.detail)
+    response.headers.update(refusal.headers or {})
+    return response
+
+
+async def no_such_route(request: Request, error: Any) -> Response:
+    """A page for a browser, and a problem for a program."""
+    if "text/html" not in request.headers.get("accept", ""):
+        return await as_problem(request, error)
+    response = _refusal(request, HTTPException(error.status_code, "No page has this address.", error.headers))
+    response.headers.update(_HEADERS)
     return response
 
 

@@ -59,6 +59,8 @@ def run_page(
     first: Annotated[int | None, Query(alias="from")] = None,
     step: str = "",
 ) -> Response:
+    if not id:
+        return see(Urls(request)("/runs"))
     run = client.get(id)
     return _step(request, run, step) if step else _run(request, viewer, client, run, first)
 
