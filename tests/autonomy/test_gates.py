@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from ripstop import App, Approval, Confidence, Ladder, Rung, UsageError
+from ripstop.loom.auditing.accesses import _gate
 from ripstop.testing import approve, reject
 
 LADDER = Ladder(
@@ -148,3 +149,10 @@ def test_wrong_rules_are_refused_when_they_are_declared(shop):
         shop(Approval(ladder=LADDER, remember="amount", group_by="teir"))
     with pytest.raises(UsageError, match="Write Ladder"):
         shop(Approval(ladder="slow"))
+    unsure = (app := App()).agent("unsure", confidence=Confidence(at_least=0.8))
+    with pytest.raises(UsageError, match="has confidence="):
+        app.decision("refund", agent=unsure, choices=["yes", "no"], ladder=LADDER)
+
+
+def test_the_audit_does_not_take_a_ladder_for_a_sure_approval():
+    assert _gate([Approval(ladder=LADDER)]) == "sometimes"

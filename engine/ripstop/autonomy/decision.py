@@ -21,6 +21,11 @@ class Decision:
     ) -> None:
         if not isinstance(agent, Agent):
             raise UsageError(f"agent= of {name} takes what app.agent(...) returns, and {agent!r:.80} is not that.")
+        if agent._options.get("confidence"):
+            fix = 'Remove it, and give a rung escalate="case.confidence < 0.8".'
+            raise UsageError(
+                f"{agent.name} has confidence=, but the ladder of {name} says when a person is asked. {fix}"
+            )
         self.name, self.agent, self.rules = name, agent, rules_of(name, choices, ladder, **options)
         fields = {"choice": {"type": "string", "enum": self.rules["choices"]}, "reasoning": {"type": "string"}}
         self.schema: dict[str, Any] = agent._parts.output.schema or {

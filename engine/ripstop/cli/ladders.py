@@ -35,7 +35,7 @@ def _alone(
     else:
         print_lines([line for each in found for line in ("", *_lines(each))][1:] or ["No decision has had a case."])
     if broken := sum(1 for each in found if each.problem):
-        complain(f"Broken seals: {broken}. Every case of such a decision goes to a person.")
+        complain(f"Broken seals: {broken}. A worker that finds one sends every case of its decision to a person.")
         raise typer.Exit(ExitCode.FAILED)
 
 

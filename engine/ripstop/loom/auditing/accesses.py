@@ -60,7 +60,7 @@ def _gate(approvals: Iterable[Approval | None]) -> Gate:
     rules = list(approvals)
     if None in rules:
         return "never"
-    return "sometimes" if any(rule and rule.when for rule in rules) else "always"
+    return "sometimes" if any(rule and (rule.when or rule.ladder) for rule in rules) else "always"
 
 
 def _acting_tools(source: RemoteSource) -> list[str]:

@@ -21,7 +21,6 @@ def ladders_page(request: Request, viewer: Viewer, decision: str = "") -> Respon
         "ladders",
         standings=found[:_MOST],
         more=len(found[_MOST:]),
-        broken={(each.tenant, each.decision) for each in found if each.problem},
         agreement=agreement,
         figure=figure,
     )
