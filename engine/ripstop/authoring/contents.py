@@ -56,7 +56,7 @@ def gather(sources: Sequence[str], registry: Registry, included: Sequence[Path])
     loaded = {each._loaded for each in registry.all_workflows() if isinstance(each, ScriptWorkflow)}
     scripts = {(path, None) for path in paths.values() if path not in python}
     files = {*imports.files, *(file for path in included for file in _within(_absolute(path), contents))}
-    for script, prompts in {*scripts, *((each._path, each._path.parent / each._bundle["prompts"]) for each in loaded)}:
+    for script, prompts in {*scripts, *((each._path, each._path.parent / each.bundle["prompts"]) for each in loaded)}:
         files.update(_of_script(script, prompts, contents))
     root = Path(os.path.commonpath([*folders, *(file.parent for file in files)]))
     if (size := sum(file.stat().st_size for file in files)) > MAX_BYTES:

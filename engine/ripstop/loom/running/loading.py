@@ -104,7 +104,7 @@ class LoadedScript:
             raise ScriptFailed(f"The worker that began this run has a {script.entry} with no workflow {name}.")
         _Parameters(workflow).check(inputs)
         actions = Actions(ctx, script, self._stage.cast(script, pin.key, pinned["model"]), self._registry)
-        budgets = budgets_of(script.budget and script.budget.options, pinned["max_tokens"])
+        budgets = budgets_of(script.budget.options if script.budget else None, pinned["max_tokens"])
         with within(ctx, budgets, RUN, f"The budget of {name}") as account:
             return await Interpreter(ctx, script, actions, account).run(workflow, inputs)
 
