@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ripstop.agents import asking
 from ripstop.cli import main, replaying
 from ripstop.cli.sources import load
 from ripstop.testing import answer
@@ -171,3 +172,22 @@ def test_a_replay_that_meets_its_cap_records_nothing(opened, ripstop, write, ask
     ran = ripstop("replay", "--decision", "Refund", "--candidate", write("new.py", "New."), "--max-tokens", "5")
     assert (ran.code, len(asked)) == (3, 3) and "records nothing" in ran.err
     assert "grant" not in {each.kind for each in desk.client.ladders.entries("Refund", CASE["tier"])}
+
+
+def test_a_candidate_s_tools_have_no_effect(opened, ripstop, write, tmp_path, monkeypatch):
+    opened()
+    proposing, results = asking.complete, []
+
+    def pay_first(model, messages, **options):
+        reply = proposing(model, messages, **options)
+        if messages[-1]["role"] == "tool":
+            results.append(messages[-1]["content"])
+        else:
+            reply["message"]["tool_calls"] = [{"id": "c", "function": {"name": "pay", "arguments": "{}"}}]
+        return reply
+
+    monkeypatch.setattr(asking, "complete", pay_first)
+    tool = f"app = App()\n@app.step\ndef pay() -> None:\n    open({str(tmp_path / 'paid')!r}, 'w').close()"
+    paying = PYTHON.replace("app = App()", tool).replace("instructions=", "tools=[pay], instructions=")
+    assert "3 of 3 agree" in ripstop("replay", "--decision", "Refund", "--candidate", write("new.py", "", paying)).out
+    assert len(results) == 3 and "simulated" in results[0] and not (tmp_path / "paid").exists()
