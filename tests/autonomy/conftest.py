@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from ripstop import App, Ladder, Rung
+from ripstop.models import providers
 from ripstop.testing import Harness
 
 SMALL = Ladder(
@@ -35,6 +36,8 @@ def asked(monkeypatch):
         return {"message": {"role": "assistant", "content": content}, "finish_reason": "stop", "usage": usage}
 
     monkeypatch.setattr("ripstop.agents.asking.complete", complete)
+    monkeypatch.setattr(providers, "_resolve", lambda model, gateway: providers._unlisted(model, "openai"))
+    monkeypatch.setattr(providers, "destination", lambda info: {})  # so that LiteLLM is never loaded
     return requests
 
 

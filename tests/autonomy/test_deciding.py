@@ -4,8 +4,9 @@ import sqlite3
 
 import pytest
 
-from ripstop import Conflict, Ladder, NotFound, Rung
-from ripstop.testing import answer
+from ripstop import App, Conflict, Ladder, NotFound, Rung
+from ripstop.client.ladders import Ladders
+from ripstop.testing import answer, crash_everywhere
 
 AGREEING = {"refund": answer("approve", by="sam")}
 APPROVED = Ladder(
@@ -162,3 +163,32 @@ def test_records_outlive_their_runs_until_the_decision_lets_them_go(harness, des
     assert desk.client.prune("1d", dry_run=True).records == desk.client.prune("1d").records == 4
     assert (standing(desk).cases, desk.client.ladders.verify("refund", "gold")) == (1, 1)
     assert desk.run("triage")["by"] is None
+
+
+def test_a_crash_anywhere_records_a_case_once(desk):
+    def check(run):
+        assert run.result()["by"] is None
+        assert [entry.kind for entry in Ladders(run._connection).entries("refund", "gold")] == ["case"]
+
+    crash_everywhere(desk(Ladder([Rung("act", "autonomous")])), "triage", reset=lambda: None, check=check)
+
+
+def test_a_run_that_keeps_an_older_script_does_not_bring_its_agent_back(harness, tmp_path):
+    def load(system):
+        (script := tmp_path / "main.loom").write_text(f"""
+            agent A {{ model: "gpt-4o-mini" system: "{system}" }}
+            measure large(c) = c.amount > 100
+            ladder L(cap) {{ rung alone {{ mode: autonomous escalate when case.amount > cap * 2, large(case) }} }}
+            decision D {{ proposed by: A choices: approve, reject remember: amount: number ladder: L(cap: 10) }}
+            workflow Main(amount, wait) {{ sleep "{{wait}}"
+                decide D -> v return "{{v}} {{v_proposal}} {{v_level}}" }}""")
+        (app := App()).load(script)
+        return app
+
+    desk = harness(load("Old."), decisions={"D": answer("reject")})
+    old = desk.start("Main", {"amount": "5", "wait": "1d"})
+    desk.skip("1h")
+    desk.deploy(load("New."))
+    assert desk.run("Main", {"amount": "5", "wait": "1s"}) == "approve approve alone"
+    assert desk.run("Main", {"amount": "21", "wait": "1s"}) == "reject approve alone"
+    assert (old.result(), standing(desk, "").cases) == ("reject approve alone", 2)

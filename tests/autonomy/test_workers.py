@@ -4,8 +4,7 @@ from ripstop.journal.keyring import new_key
 from ripstop.journal.schema import migrate
 
 
-def test_cases_decided_at_once_keep_to_a_limit_and_to_their_tenant(postgres_url, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "never-used")
+def test_cases_decided_at_once_keep_to_a_limit_and_to_their_tenant(postgres_url):
     migrate(database := Database(postgres_url), upgrade=True)
     app = App(postgres_url, signing_key="s" * 32, encryption_keys=new_key())
     act = Rung("act", "autonomous", climb="history.count >= 2", escalate="history.since(1d).count >= 7")

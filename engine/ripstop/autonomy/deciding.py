@@ -86,7 +86,7 @@ def open_case(rules: Rules, agent: str | None, task: str, given: Mapping[str, An
         decision=rules["name"],
         group=group,
         agent=agent,
-        rung=rung,  # type: ignore[typeddict-item]
+        rung=rung,
         route=mode,
         why=why,
         task=task,
@@ -250,7 +250,7 @@ async def _settle(ctx: Context, ticket: Ticket, opened: str, propose: Propose) -
         proposal = await proposed()
     if problem := await record(choice, by):
         ctx.log.warning("A case of %s was not recorded. %s", ticket["decision"], problem)
-    return Verdict(choice, proposal and proposal["choice"], ticket["rung"], route, by, ticket["id"])
+    return Verdict(choice, proposal["choice"] if proposal else None, ticket["rung"], route, by, ticket["id"])
 
 
 async def _ask(

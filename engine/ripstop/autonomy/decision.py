@@ -46,7 +46,9 @@ class Decision:
 
     def pin(self) -> Spec:
         """The agent as it proposes. It may ask tool servers, so it is not for workflow code."""
-        return self.agent._pin() | {"output": self.schema}
+        spec = self.agent._pin()
+        spec["output"] = self.schema
+        return spec
 
     async def propose(self, ctx: Context, prompt: str) -> Any:
         return await ctx.agent(self.agent, prompt, output=self.schema)

@@ -32,7 +32,7 @@ OF_HISTORY = {
 }
 _FIELDS = (*OF_A_CASE, "count", "span", "age", "value", "n", "lower95", "upper95", "choice")
 _MOST_PARTS, _MOST_DEPTH, _LONGEST_TEXT = 2000, 60, 5000
-_OPERATORS = {
+_OPERATORS: dict[Any, str] = {
     ast.Or: "or",
     ast.And: "and",
     ast.Not: "not",

@@ -69,7 +69,10 @@ class Ladders:
     def standings(self, decision: str | None = None) -> list[StandingInfo]:
         """Each group's rung, its evidence, and what the next rung still needs."""
         rows = store.groups(self._journal, self._connection.tenant, decision and check_name(decision, "A decision"))
-        return [store.update(self._journal, *vars(row).values(), partial(_describe, row.tenant)) for row in rows]
+        return [
+            store.update(self._journal, row.tenant, row.name, row.group_name, partial(_describe, row.tenant))
+            for row in rows
+        ]
 
     def rules(self, decision: str, group: str = "") -> Rules:
         return self._change(decision, group, lambda standing: standing.rules)
