@@ -20,7 +20,14 @@ def receiver():
         site.shutdown()
 
 
-def test_one_process_works_decides_and_shows_the_runs_of_others(processes, http, receiver):
+@pytest.fixture(params=["nothing installed", "PostgreSQL and Redis"])
+def services(request, monkeypatch):
+    if request.param == "PostgreSQL and Redis":
+        monkeypatch.setenv("RIPSTOP_DATABASE_URL", request.getfixturevalue("postgres_url"))
+        monkeypatch.setenv("RIPSTOP_BROKER_URL", request.getfixturevalue("redis_url"))
+
+
+def test_one_process_works_decides_and_shows_the_runs_of_others(services, processes, http, receiver):
     env = {"RIPSTOP_WEBHOOK_URL": receiver.url, "RIPSTOP_WEBHOOK_SECRET": "a" * 44}
     dev = processes.start(
         "dev", MAIN, "--port", 0, "--flower-port", 0, env=env | {"FLOWER_UNAUTHENTICATED_API": "true"}

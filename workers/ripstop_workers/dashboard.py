@@ -53,9 +53,8 @@ def in_background(app: CeleryApp, port: int) -> Iterator[str]:
 
     flower, url = loop.run_sync(listen)
     threading.Thread(target=run, name="ripstop-flower", daemon=True).start()
-    if app.settings.broker_url is None:
-        arguments = app.settings, flower.events.state.tasks, stopped
-        threading.Thread(target=mirror_runs, args=arguments, name="ripstop-mirror", daemon=True).start()
+    arguments = app.settings, flower.events.state.tasks, stopped
+    threading.Thread(target=mirror_runs, args=arguments, name="ripstop-mirror", daemon=True).start()
     try:
         yield url
     finally:

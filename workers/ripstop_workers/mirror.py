@@ -1,4 +1,4 @@
-"""Shows in Flower the runs of other processes, whose events an in-process broker does not carry."""
+"""Shows in Flower the runs that it has had no event of: earlier ones, unserved ones and other processes'."""
 
 import logging
 import threading
