@@ -134,3 +134,11 @@ def test_the_inbox_is_paged_and_costs_no_query_for_each_row(console, monkeypatch
     first = visit("/")
     second = visit(next(given["href"] for _, given in first.tags if given.get("rel") == "next"))
     assert re.findall(r"p-(\d+)", first.text + second.text) == [str(n) for n in range(23)]
+
+
+def test_a_decided_page_opens_with_its_outcome(console):
+    (step,) = console.start("payout").steps()
+    visit = console.logged_in()
+    visit("/").press("approve", {"field.0": "99"})
+    text = visit(f"/approvals/{step.approval}").text
+    assert text.index("Approved with changes by dana") < text.index("500.10")
