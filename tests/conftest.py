@@ -18,6 +18,7 @@ def clean_environment(monkeypatch, tmp_path):
         if not name.startswith("RIPSTOP_TEST_") and (name.startswith("RIPSTOP_") or name.endswith(PROVIDER_SUFFIXES)):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ripstop.models.completion._streams_again_at", {})  # mocks share their models' names
 
 
 def installed(server_class):

@@ -28,6 +28,7 @@ def test_a_new_project_is_sound(ripstop, template):
 def test_its_demo_and_its_tests_pass_with_no_key(ripstop, template, capsys, monkeypatch, tmp_path):
     ripstop("init", ".", "--template", template)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     # Every crash point would take half a minute. This is the one at which a payment could be repeated.
     monkeypatch.setattr(testing, "crash_everywhere", partial(testing.crash_everywhere, only=AFTER_PAYING[template]))
     try:

@@ -65,17 +65,19 @@ def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, red
     wait_until(lambda: is_healthy(services["redis"]))
     assert start("migrate").wait() == 0
     running = {name: start(name) for name in ("worker", "web", "flower")}
-    maker = start("web", ["ripstop", "token", "create", "dana", "--role", "manager"])
+    maker = start("web", ["ripstop", "token", "create", "approver", "--role", "manager"])
     for name, process in running.items():
         process.wait_for("ready")
         wait_until(lambda name=name: is_healthy(services[name]))
     assert maker.wait() == 0
 
-    api, dana = f"http://127.0.0.1:{web_port}/api", {"Authorization": f"Bearer {maker.output().strip()}"}
-    http.post(f"{api}/runs", json={"workflow": "hello", "inputs": {}, "id": "first"}, headers=dana).raise_for_status()
-    [approval] = wait_until(lambda: http.get(f"{api}/approvals", headers=dana).json())
-    http.post(f"{api}/approvals/{approval['id']}", json={"decision": "approve"}, headers=dana).raise_for_status()
-    assert wait_until(lambda: http.get(f"{api}/runs/first", headers=dana).json()["result"]) == "Hello, world"
+    api, approver = f"http://127.0.0.1:{web_port}/api", {"Authorization": f"Bearer {maker.output().strip()}"}
+    http.post(
+        f"{api}/runs", json={"workflow": "hello", "inputs": {}, "id": "first"}, headers=approver
+    ).raise_for_status()
+    [approval] = wait_until(lambda: http.get(f"{api}/approvals", headers=approver).json())
+    http.post(f"{api}/approvals/{approval['id']}", json={"decision": "approve"}, headers=approver).raise_for_status()
+    assert wait_until(lambda: http.get(f"{api}/runs/first", headers=approver).json()["result"]) == "Hello, world"
 
     flower, login = f"http://127.0.0.1:{flower_port}", ("ripstop", SECRETS["RIPSTOP_FLOWER_PASSWORD"])
     assert http.get(f"{flower}/tasks").status_code == 401

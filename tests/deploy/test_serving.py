@@ -33,7 +33,8 @@ def test_a_proxy_must_be_an_address(proxy):
         pass
 
 
-def test_the_access_log_holds_no_token(http, caplog):
+def test_the_access_log_holds_no_token(http, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("uvicorn.access"), "filters", [])  # LiteLLM adds one, once imported
     token = links.make(Settings.load(signing_key="k" * 32), "a1", "link:mail", 2**31)
     caplog.set_level(logging.INFO, "uvicorn.access")
     with server.listen("127.0.0.1", 0) as listener, server.in_background(echo, listener):

@@ -203,7 +203,8 @@ def test_an_empty_reply_is_empty_or_transient(provider, on_text):
 @every_provider
 @both_ways
 def test_a_reply_that_is_not_json_is_transient_and_may_be_billed(provider, on_text):
-    assert flags(failure(provider, Response(pieces=["<html>Bad gateway</html>\n"]), on_text)) == {"transient"}
+    details = failure(provider, Response(pieces=["<html>Bad gateway</html>\n"]), on_text)
+    assert flags(details) == ({"transient", "silent"} if on_text else {"transient"})
 
 
 def test_an_error_inside_a_stream_may_be_billed():

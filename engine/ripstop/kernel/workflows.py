@@ -86,7 +86,9 @@ class Registry:
             raise UsageError(f"Two steps are called {step.code.name}. Give one another name=.")
 
     def add_workflow(self, workflow: Workflow[Any]) -> None:
-        if self.workflows.setdefault(workflow.name, {}).setdefault(workflow.version, workflow) is not workflow:
+        versions = self.workflows.setdefault(workflow.name, {})
+        alike = all(type(each) is type(workflow) for each in versions.values())  # a script's is no version of Python's
+        if not alike or versions.setdefault(workflow.version, workflow) is not workflow:
             raise UsageError(f"Two workflows or agents are called {workflow.name}. Give one another name= or version=.")
 
     def add_schedule(self, schedule: Schedule) -> None:

@@ -108,7 +108,8 @@ def refusal_of(error: Exception) -> Refusal | None:
 
 async def as_problem(request: Request, error: Exception) -> Problem:
     winner = {"by": error.by, "decision": error.decision} if isinstance(error, errors.AlreadyDecided) else {}
-    return Problem(*(refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")), **winner)
+    status, detail, headers = refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")
+    return Problem(status, detail, headers, **winner)
 
 
 ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys(

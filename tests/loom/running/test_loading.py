@@ -189,3 +189,13 @@ def test_the_command(clean_environment, tmp_path):
     second = ripstop("run", "x.loom", "tasks.py", "--input", "n=0.50", "--id", "r", "--json")
     assert second.returncode == 6 and "Hi" not in second.stderr, second.stderr
     assert json.loads(second.stdout)["error"] == "paid 0.50"
+
+
+def test_a_python_workflow_cannot_take_the_name_of_a_scripts(tmp_path):
+    (tmp_path / "main.loom").write_text("workflow Main { return 1 }")
+    app = App()
+    app.load(tmp_path / "main.loom")
+    with pytest.raises(UsageError, match="Two workflows or agents are called Main"):
+
+        @app.workflow(name="Main")
+        async def other(ctx): ...

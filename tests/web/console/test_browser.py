@@ -111,5 +111,5 @@ def test_a_login_link_and_a_run_page_that_follows_its_run(browser, served):
 
     browser.get(f"{served.url}/runs/{run.id}")
     assert shows(browser, "held") and fits(browser)
-    served.client.approve(run.steps()[0].approval, by="dana")
+    served.client.approve(run.steps()[0].approval, by="approver")
     assert shows(browser, "Refunded 500.10") and shows(browser, "What this run needs has changed")

@@ -21,7 +21,7 @@ def test_a_call_comes_with_its_conversation_cost_and_deadline(console):
     for part in ("amount 480.00", "It came <b>broken</b>.", "Espresso machine", "a full refund is due", "expires in"):
         assert part in page.text
     assert f"{run.info().usage.tokens} tokens" in page.text and "left out" not in page.text
-    assert "Approved with changes by dana" in page.press("approve", {"field.0": "99"}).text
+    assert "Approved with changes by approver" in page.press("approve", {"field.0": "99"}).text
     console.catch_up()
     transcript = console.logged_in("erin")(f"/runs/{run.id}").text.partition("Transcript")[2]
     assert '"amount": "99"' in transcript and "The refund is on its way." in transcript
@@ -62,7 +62,7 @@ def test_a_refused_edit_keeps_what_was_typed_and_the_loser_is_told_who_won(conso
     page.press("approve", {"field.0": "150,50"})
     assert (decision_of(run)["edit"], decision_of(run)["comment"]) == ({"amount": "150.50"}, "Agreed")
     page = late.press("reject")
-    assert page.status == 409 and "dana chose to approve" in page.text
+    assert page.status == 409 and "approver chose to approve" in page.text
 
 
 def test_a_question_is_answered_in_a_form_made_from_its_schema(console):
@@ -112,7 +112,7 @@ def test_a_step_in_doubt_is_resolved_for_the_attempt_that_was_shown(console):
     page = visit("/").press("happened", {"result": "{oops"})
     assert page.status == 422 and "The result is not JSON" in page.text
     page = page.press("happened", {"result": '"sent"'})
-    assert "Attempt 2 had an unknown outcome" in page.text and "dana found that it happened" in page.text
+    assert "Attempt 2 had an unknown outcome" in page.text and "approver found that it happened" in page.text
     console.catch_up()
     assert run.result() == "sent"
 
@@ -141,4 +141,4 @@ def test_a_decided_page_opens_with_its_outcome(console):
     visit = console.logged_in()
     visit("/").press("approve", {"field.0": "99"})
     text = visit(f"/approvals/{step.approval}").text
-    assert text.index("Approved with changes by dana") < text.index("500.10")
+    assert text.index("Approved with changes by approver") < text.index("500.10")

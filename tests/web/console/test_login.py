@@ -16,7 +16,7 @@ def link_to(console, run, lasts=60):
 
 def test_every_page_asks_for_a_login_and_goes_on_after_it(console):
     run = console.start(shop.payout, id="a/b?c#d")
-    visit, token = console.visitor(), tokens.create(console.journal, "dana")
+    visit, token = console.visitor(), tokens.create(console.journal, "approver")
     for path in ("/", "/runs", "/gates", f"/approvals/{run.steps()[0].approval}", "/runs/a%2Fb%3Fc%23d"):
         page = visit(path)
         assert page.status == 401 and "refund" not in page.text
@@ -31,14 +31,16 @@ def test_every_page_asks_for_a_login_and_goes_on_after_it(console):
 
 @pytest.mark.parametrize("elsewhere", ["//other.test/ops/", "https://other.test/", "/\\other.test", "/shop"])
 def test_a_login_leads_only_to_the_console(console, elsewhere):
-    page = console.visitor()("/login").press(None, {"token": tokens.create(console.journal, "dana"), "next": elsewhere})
+    page = console.visitor()("/login").press(
+        None, {"token": tokens.create(console.journal, "approver"), "next": elsewhere}
+    )
     assert page.response.url == "https://console.test/ops/"
 
 
 def test_revoking_the_token_or_logging_out_ends_the_login(console):
     run = console.start(shop.payout)
     inbox = console.logged_in()("/")
-    tokens.revoke(console.journal, "dana")
+    tokens.revoke(console.journal, "approver")
     assert inbox.press("approve").status == 401 and run.status() == "paused"
     visit = console.logged_in("erin")
     visit("/gates").press(None)

@@ -69,7 +69,7 @@ def test_a_run_is_cancelled(console):
     run = console.start(shop.payout)
     page = console.logged_in()(f"/runs/{run.id}").press("cancel", {"comment": "A duplicate"})
     console.catch_up()
-    assert run.status() == "cancelled" and "dana chose to cancel A duplicate" in page.text
+    assert run.status() == "cancelled" and "approver chose to cancel A duplicate" in page.text
 
 
 def test_a_stuck_run_is_resumed(console):
@@ -84,7 +84,7 @@ def test_a_stuck_run_is_resumed(console):
     visit("/").press("reject")
     console.catch_up()
     assert run.status() == "stuck" and "1 stuck run" in visit("/").text
-    assert "dana chose to resume" in visit(f"/runs/{run.id}").press("resume").text
+    assert "approver chose to resume" in visit(f"/runs/{run.id}").press("resume").text
 
 
 def test_a_gate_that_stops_nothing_is_flagged(console):
@@ -93,7 +93,7 @@ def test_a_gate_that_stops_nothing_is_flagged(console):
     def approve(**how):
         (step,) = harness.start(shop.payout).steps()
         harness.skip(30)
-        harness.client.approve(step.approval, by="dana", **how)
+        harness.client.approve(step.approval, by="approver", **how)
 
     for _ in range(19):
         approve()
@@ -101,7 +101,7 @@ def test_a_gate_that_stops_nothing_is_flagged(console):
     approve()
     assert "refund waved through 20 100%" in visit("/gates").text
     approve(edit={"amount": 1})
-    harness.client.reject(harness.start(shop.payout).steps()[0].approval, by="dana")
+    harness.client.reject(harness.start(shop.payout).steps()[0].approval, by="approver")
     assert "refund 22 95% 1 1 0 0" in visit("/gates").text
 
 
@@ -119,8 +119,8 @@ def test_the_pages_on_postgresql(postgres_url):
     visit = Console(Connection(app.settings, None).journal).logged_in(tenant="acme")
     assert "Did wire happen?" in visit("/").text and "Paused 1" in visit("/runs").text
     assert "Steps 2 to 101 of 101" in visit("/runs/b").text
-    assert "dana approved" in visit("/runs/p").press("approve").text
-    assert "dana approved" in visit("/runs/p?step=refund%231").text and "refund 1 100%" in visit("/gates").text
+    assert "approver approved" in visit("/runs/p").press("approve").text
+    assert "approver approved" in visit("/runs/p?step=refund%231").text and "refund 1 100%" in visit("/gates").text
 
 
 def test_the_pages_read_an_encrypted_journal():
@@ -133,5 +133,5 @@ def test_the_pages_read_an_encrypted_journal():
         visit = console.logged_in()
         assert all(words in visit("/").text for words in ("It came broken.", "Espresso", "did not answer"))
         visit("/").press("approve")
-        assert all(words in visit("/runs/t").text for words in ("a full refund is due", "dana approved"))
+        assert all(words in visit("/runs/t").text for words in ("a full refund is due", "approver approved"))
         assert "refund 1 100%" in visit("/gates").text

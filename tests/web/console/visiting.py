@@ -72,7 +72,7 @@ class Console:
         http = TestClient(self.site, base_url="https://console.test")
         return lambda path: Page(http, http.get(path if path.startswith("/ops") else f"/ops{path}"))
 
-    def logged_in(self, name="dana", roles=("manager",), **options):
+    def logged_in(self, name="approver", roles=("manager",), **options):
         visit = self.visitor()
         assert visit("/login").press(None, {"token": tokens.create(self.journal, name, roles, **options)}).status == 200
         return visit
