@@ -83,14 +83,19 @@ def run_worker(
     finally:
         health.close()
         if not node.stop(settings.drain):
-            # Slots are daemon threads, but a stuck step may have started others, which Python would wait for.
-            last_resort = threading.Timer(_EXIT_GRACE, os._exit, [1 if fault else 0])
-            last_resort.daemon = True
-            last_resort.start()
+            # Slots are daemon threads, but a stuck step may have started others.
+            exit_soon(1 if fault else 0)
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if fault:
         raise RipstopError(f"The worker stopped so that it can be restarted: {fault}")
+
+
+def exit_soon(code: int) -> None:
+    """End the process in a few seconds, if Python is by then still waiting for a thread that is no daemon."""
+    last_resort = threading.Timer(_EXIT_GRACE, os._exit, [code])
+    last_resort.daemon = True
+    last_resort.start()
 
 
 def attach(
