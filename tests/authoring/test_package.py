@@ -12,8 +12,8 @@ from ripstop.errors import UsageError
 from ripstop.kernel.workflows import Registry
 
 PROJECT = {
-    "flows/main.loom": 'import "../shared/agents"\nworkflow Main(n) { run Double(n = n) -> r  return r.value }',
-    "shared/agents.loom": 'agent Idle { prompt: "idle" }',
+    "flows/main.loom": 'import "../common/agents"\nworkflow Main(n) { run Double(n = n) -> r  return r.value }',
+    "common/agents.loom": 'agent Idle { prompt: "idle" }',
     "flows/prompts/idle.md": "Do nothing.",
     "flows/prompts/unused.md": "Unused.",
     "tasks.py": """

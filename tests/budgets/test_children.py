@@ -16,7 +16,7 @@ async def outcomes(children):
 
 @pytest.mark.parametrize(("turns", "own"), [(1, None), (3, Budget(usd="0.30"))])
 def test_ten_children_with_money_for_three(database_url, turns, own):
-    """Scenario 22, on a real worker."""
+    """On a real worker."""
     agent, cap = Metered(database_url=database_url), Decimal("0.30") * turns
 
     @agent.app.workflow(budget=Budget(usd=cap))

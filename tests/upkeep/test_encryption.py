@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from ripstop import App, Approval, MissingKey, StepFailed, UsageError
+from ripstop import App, Approval, Ladder, MissingKey, Rung, StepFailed, UsageError
 from ripstop.journal import ciphers, claims, payloads, rotation
 from ripstop.journal.keyring import MARK, new_key
 from ripstop.journal.records import Hint
@@ -87,6 +87,14 @@ def test_no_payload_is_in_a_dump(database_url):
         await ctx.step(app.registry.steps["echo"], SECRET)
         await ctx.step(fail, SECRET)
 
+    judge = app.agent("judge", model=ScriptedModel.model)
+    ladder = Ladder([Rung("watch", "blind")])
+    choice = app.decision("choice", agent=judge, choices=["yes", "no"], ladder=ladder, remember={"note": str})
+
+    @app.workflow
+    async def judged(ctx) -> str:
+        return (await ctx.decide(choice, note=SECRET)).choice
+
     app.schedule("yearly", "twice", {"text": SECRET}, cron="@yearly")
     client = app.client()
     with ScriptedModel([call("echo", {"text": SECRET}), SECRET]), app.worker():
@@ -99,6 +107,9 @@ def test_no_payload_is_in_a_dump(database_url):
         assert run.result(50) == [f"{SECRET}!"] * 2 + [SECRET] * 4
         assert (failed := client.start("broken")).wait(30) == failed.fork().wait(30) == "failed"
         assert client.trigger_schedule("yearly").result(30) == SECRET
+        case = client.start("judged")
+        client.answer(wait_until(client.approvals)[0].id, "yes", by="manager")
+        assert case.result(30) == "yes"
 
     assert SECRET not in repr(stored_rows(database_url))
     assert [column for column, texts in stored_payloads(database_url).items() if not texts] == [
