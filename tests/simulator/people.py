@@ -7,7 +7,7 @@ from functools import partial
 from ripstop import Client
 from ripstop.client.connection import Connection
 from ripstop.client.run import Run
-from ripstop.errors import Conflict, Expired
+from ripstop.errors import Conflict, Expired, NotFound
 from tests.simulator import operators
 from tests.simulator.scheduler import Process
 from tests.simulator.workloads import BAD_AMOUNT
@@ -71,6 +71,10 @@ class People:
         except (Conflict, Expired) as refusal:
             self._sim.seen[type(refusal).__name__] += 1
             self._sim.note(f"is refused: {refusal}")
+        except NotFound:
+            if not self._sim.database.rows("SELECT 1 FROM pruned_runs WHERE id = ?", step.run_id):
+                raise
+            self._sim.note(f"finds {step.run_id} pruned")
         else:
             self._sim.note(
                 f"chose to {verdict} {step.run_id} {step.key}"
