@@ -5,10 +5,12 @@ import os
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from ripstop import App
+from ripstop.journal import runs
 
 DAY = 86400
 TRIAGER = 'agent Triager { model: "gpt-4o-mini" system: "Judge refunds." }\n'
@@ -55,6 +57,13 @@ class Settled:
     agrees: bool | None
     dangerous: bool
     reversed: bool = False
+
+
+@pytest.fixture(autouse=True)
+def seeded_draws(monkeypatch):
+    """Which cases are asked blind is drawn from each run's entropy."""
+    random = Random(1)
+    monkeypatch.setattr(runs, "secrets", SimpleNamespace(token_hex=lambda size: random.randbytes(size).hex()))
 
 
 def wilson(hits, n, z=1.959964):
@@ -134,13 +143,13 @@ def stream(harness, script, length, a_day):
         desk.work()
         if random.random() < 10 / length + 0.02:
             desk.deploy(load())
-        waiting = desk.client.approvals()
+        waiting = sorted(desk.client.approvals(), key=lambda each: (each.role, each.run))
         for approval in random.sample(waiting, len(waiting)):
             if approval.role == "risk-owner":
                 requests[approval.arguments["group"]].append(approval.arguments["evidence"][0]["value"])
-                desk.client.approve(approval.id, by="rita")
+                desk.client.approve(approval.id, by="risk-owner")
             else:
-                desk.client.answer(approval.id, cases[approval.run][2], by="sam")
+                desk.client.answer(approval.id, cases[approval.run][2], by="support-lead")
         desk.work()
         if share > 0.55 and reversals < 2 and done % 10 != 9 and wave[0].status() == "succeeded":
             desk.client.ladders.reverse("Refund", wave[0].id, by="audit")

@@ -67,3 +67,21 @@ def test_a_busy_port_is_told_in_one_line(processes, busy, free):
         assert dev.wait() == 2
     [line] = dev.output().splitlines()
     assert line.endswith(f"Address already in use. Choose another {busy}.")
+
+
+def test_a_worker_stops_though_another_thread_is_given_the_signal(processes, tmp_path):
+    (source := tmp_path / "flows.py").write_text(
+        "import os, signal, threading, time\n"
+        "from ripstop import App\n"
+        "app = App()\n"
+        "@app.workflow\n"
+        "async def main(ctx): ...\n"
+        "def take_the_signal():\n"
+        "    while not os.path.exists('stop'):\n"
+        "        time.sleep(0.05)\n"
+        "    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)\n"
+        "threading.Thread(target=take_the_signal, daemon=True).start()\n"
+    )
+    worker = processes.worker(source)
+    Path("stop").touch()
+    assert worker.wait() == 0

@@ -5,10 +5,10 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from ripstop.errors import RipstopError, UsageError
@@ -26,6 +26,7 @@ log = logging.getLogger("ripstop.worker")
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _EXIT_GRACE = 5.0
+_LOOK_FOR_SIGNALS = 0.2
 
 
 def connect(settings: Settings) -> "Broker":
@@ -77,25 +78,27 @@ def run_worker(
     try:
         node.start()
         on_ready(node.name)
-        fault = faults.get()
+        fault = _wait_for(faults)
         if node.free_slots() < node.slots:
             log.warning("Stopping once the running steps end, in %g s at most.", settings.drain)
     finally:
         health.close()
         if not node.stop(settings.drain):
-            # Slots are daemon threads, but a stuck step may have started others.
-            exit_soon(1 if fault else 0)
+            # Slots are daemon threads, but a stuck step may have started others, which Python would wait for.
+            last_resort = threading.Timer(_EXIT_GRACE, os._exit, [1 if fault else 0])
+            last_resort.daemon = True
+            last_resort.start()
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if fault:
         raise RipstopError(f"The worker stopped so that it can be restarted: {fault}")
 
 
-def exit_soon(code: int) -> None:
-    """End the process in a few seconds, if Python is by then still waiting for a thread that is no daemon."""
-    last_resort = threading.Timer(_EXIT_GRACE, os._exit, [code])
-    last_resort.daemon = True
-    last_resort.start()
+def _wait_for(faults: SimpleQueue[str | None]) -> str | None:
+    """Any thread may be given a signal, and Python runs its handler only once the main thread wakes."""
+    while True:
+        with suppress(Empty):
+            return faults.get(timeout=_LOOK_FOR_SIGNALS)
 
 
 def attach(

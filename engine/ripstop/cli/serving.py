@@ -104,7 +104,7 @@ def dev(
     from ripstop.journal.schema import open_database
     from ripstop.runtime.tracing import export_by_environment
     from ripstop.web import create_app, server
-    from ripstop_workers import background_flower, exit_soon, run_worker
+    from ripstop_workers import background_flower, run_worker
 
     app = load(sources)
     set_up_logging(None, None)
@@ -130,7 +130,6 @@ def dev(
             server.in_background(create_app(app, flower_url=flower_url), listener),
         ):
             run_worker(app.registry, settings, concurrency, app.registry.queues(), announce)
-    exit_soon(0)  # Flower's pool of threads cannot be interrupted
 
 
 @commands.command()
