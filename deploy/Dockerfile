@@ -4,7 +4,7 @@ FROM python:3.11-slim-bookworm AS build
 ARG EXTRAS=encryption,notify,otel
 RUN python -m venv /opt/ripstop
 WORKDIR /src
-COPY pyproject.toml README.md deploy/app/requirements.txt ./
+COPY pyproject.toml README.md LICENSE deploy/app/requirements.txt ./
 COPY engine engine
 COPY migrations migrations
 COPY workers workers

@@ -1,0 +1,1 @@
+"""Agents made from a description, and kept in the journal."""
