@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
+from ripstop.search.embeddings import embedder
 from ripstop.testing import openai_wire
 from ripstop.testing.loopback import LoopbackServer, Request, Response
 
@@ -161,7 +162,9 @@ class ScriptedModel:
         self._cleanup.close()
 
     def respond(self, request: dict[str, Any], script: Script) -> Response:
-        """Record a request, and answer it from `script`."""
+        """Record a request, and answer it from `script`. One for embeddings gets hashed words, and is not recorded."""
+        if "messages" not in request:
+            return _embeddings(request)
         self.requests.append(request)
         reply = self._prompter.reply(script, request["messages"])
         if reply.status != 200:
@@ -181,6 +184,14 @@ class ScriptedModel:
         prices = {"input-usd-per-million": str(read), "output-usd-per-million": str(written)}
         path.write_text(json.dumps({"openai": prices}))
         return str(path)
+
+
+def _embeddings(request: dict[str, Any]) -> Response:
+    texts = [request["input"]] if isinstance(request["input"], str) else request["input"]
+    vectors = embedder("scripted").embed(texts).tolist()
+    rows = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+    usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(len(text.split()) for text in texts))
+    return Response({"object": "list", "data": rows, "model": request["model"], "usage": usage})
 
 
 def _as_reply(reply: Reply | str) -> Reply:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ripstop.tools.builtin.text import Text as Text
     from ripstop.tools.builtin.webhook import Webhook as Webhook
     from ripstop.tools.config_files import load_servers as load_servers
+    from ripstop.tools.index import ToolIndex as ToolIndex
     from ripstop.tools.mcp_server import McpServer as McpServer
     from ripstop.tools.rest_server import RestServer as RestServer
 
@@ -36,6 +37,7 @@ _LAZY = {
     "Shell": "builtin.shell",
     "Sql": "builtin.sql",
     "Text": "builtin.text",
+    "ToolIndex": "index",
     "WebSearch": "builtin.search",
     "Webhook": "builtin.webhook",
     "load_servers": "config_files",

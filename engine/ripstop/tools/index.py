@@ -1,0 +1,106 @@
+"""Finds the tools that fit a request, by their words, their meaning or both."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.search.embeddings import MAX_CHARACTERS, embedder, unit_rows
+from ripstop.search.keywords import KeywordIndex, plain_words, spaced, stems, words
+from ripstop.search.mixing import mix, top
+
+STRATEGIES = ("keyword", "cosine", "hybrid")
+
+
+class Match(NamedTuple):
+    """How one tool fits a request."""
+
+    name: str
+    score: float  # compares only with the others of the same search
+    similarity: float | None  # a cosine; None by keyword
+    shared_words: tuple[str, ...]  # as the request spells them, in lower case
+
+    @property
+    def related(self) -> bool:
+        """Whether the tool has anything to do with the request. Some tool comes first even if none has."""
+        if self.similarity is None:
+            return bool(self.shared_words)
+        return self.similarity >= (0.15 if self.shared_words else 0.25)
+
+
+class ToolIndex:
+    """Searches tools, given as `{name: description}`. `examples` are requests that each tool has served.
+
+    "keyword" needs no model. The other strategies embed the tools at once, with the model that `embedding` names.
+    """
+
+    def __init__(
+        self,
+        tools: Mapping[str, str],
+        strategy: str = "hybrid",
+        *,
+        examples: Mapping[str, Iterable[str]] | None = None,
+        embedding: str | None = None,
+    ) -> None:
+        self._strategy = str(strategy).strip().lower()
+        if self._strategy not in STRATEGIES:
+            raise UsageError(f"There is no strategy {strategy!r:.80}. {suggestion(self._strategy, STRATEGIES)}")
+        texts = _texts(tools, examples or {})
+        self._names = list(tools)
+        joined = [" ".join(each) for each in texts]
+        self._words = [set(words(text)) for text in joined]
+        self._by_word = KeywordIndex(joined)
+        self._vectors: Any = None
+        if self._strategy != "keyword" and texts:
+            import numpy as np
+
+            self._embedder = embedder(embedding)
+            rows = self._embedder.embed([text for each in texts for text in each])
+            starts = np.cumsum([0, *map(len, texts[:-1])])
+            self._vectors = unit_rows(np.add.reduceat(rows, starts))
+
+    def search(self, query: str, k: int = 5) -> list[str]:
+        """The names of the `k` tools that fit best, best first. There are fewer only if the index has fewer."""
+        return [match.name for match in self.ranked(query, k)]
+
+    def ranked(self, query: str, k: int = 5) -> list[Match]:
+        """The same, with the evidence for each."""
+        if not isinstance(query, str):
+            raise InvalidValue(f"A query is text, not {query!r:.80}.")
+        if not isinstance(k, int) or k < 0:
+            raise InvalidValue(f"k is {k!r:.80}. Give the number of tools that you want, such as 5.")
+        if not k or not self._names:
+            return []
+        query = query.strip()[:MAX_CHARACTERS]
+        scores, similarity = self._by_word.scores(query), None
+        if self._vectors is not None and query:
+            similarity = self._vectors @ self._embedder.embed([query])[0]
+            scores = similarity if self._strategy == "cosine" else mix(scores, similarity)
+        plain = plain_words(query)
+        spellings = dict(zip(stems(plain), plain, strict=True))
+        return [
+            Match(
+                self._names[at],
+                float(scores[at]),
+                None if similarity is None else float(similarity[at]),
+                tuple(word for stem, word in spellings.items() if stem in self._words[at]),
+            )
+            for at in top(scores, k)
+        ]
+
+
+def _texts(tools: Mapping[str, str], examples: Mapping[str, Iterable[str]]) -> list[list[str]]:
+    """For each tool, its name with its description, and then its examples."""
+    if not isinstance(tools, Mapping) or not isinstance(examples, Mapping):
+        raise InvalidValue('Give tools as {"name": "description"}, and examples as {"name": ["request"]}.')
+    if unknown := [name for name in examples if name not in tools]:
+        hint = suggestion(str(unknown[0]), map(str, tools))
+        raise InvalidValue(f"There are examples for {unknown[0]!r:.80}, which is not among the tools. {hint}")
+    texts = []
+    for name, description in tools.items():
+        given = examples.get(name) or ()
+        requests = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        if not all(isinstance(text, str) for text in (name, description or "", *requests)):
+            raise InvalidValue(f"The name, description and examples of tool {name!r:.80} must be text.")
+        own = f"{spaced(name)}: {description or ''}"
+        texts.append([text[:MAX_CHARACTERS] for text in (own, *requests) if text.strip()])
+    return texts
