@@ -99,9 +99,15 @@ def serving(database_url: str) -> Iterator[httpx.Client]:
             yield http
 
 
+def log_in(http: httpx.Client, token: str) -> None:
+    csrf = re.findall(r'name="csrf" value="(\w+)"', http.get("/login").text)[0]
+    http.post("/login", data={"csrf": csrf, "token": token})
+
+
 def milliseconds(http: httpx.Client, token: str, path: str) -> list[float]:
     """Of each request after a first one, which compiles queries and templates."""
-    headers = {"Authorization": f"Bearer {token}", "Cookie": f"ripstop_login={token}"}
+    log_in(http, token)
+    headers = {"Authorization": f"Bearer {token}"}
     times = []
     for _ in range(REPEATS + 1):
         began = time.perf_counter()

@@ -1,12 +1,18 @@
 import json
 import logging
 import sqlite3
+import time
+from datetime import UTC, datetime
+from urllib.parse import quote
 
 import pytest
 
 from ripstop import App, Conflict, Ladder, NotFound, Rung
 from ripstop.client.ladders import Ladders
+from ripstop.journal import tokens
+from ripstop.notices import links
 from ripstop.testing import answer, crash_everywhere
+from tests.web.console.visiting import Console
 
 AGREEING = {"refund": answer("approve", by="sam")}
 APPROVED = Ladder(
@@ -68,6 +74,32 @@ def test_a_blind_proposal_is_nowhere_until_the_person_has_decided(harness, desk,
     desk.client.answer(desk.client.approvals()[0].id, "approve", by="sam")
     again.result()
     assert asked[0] == asked[1]  # whatever the person said
+
+
+def test_no_page_or_reply_shows_a_blind_proposal_until_the_person_has_decided(harness, desk, asked):
+    desk = harness(desk(), now=datetime.now(UTC))
+    console = Console(desk._journal, desk)
+    run, visit = console.start("triage"), console.logged_in("sam", ["support"])
+    (question,) = desk.client.approvals()
+    http, bearer = visit("/").http, {"Authorization": f"Bearer {tokens.create(console.journal, 'sam', ['support'])}"}
+    link = links.make(console.settings, question.id, "link:support", time.time() + 60)
+
+    def showing_it():
+        paths = ["/", "/runs", "/gates", "/ladders", f"/approvals/{question.id}", f"/decide/{link}", f"/runs/{run.id}"]
+        paths += [f"/runs/{run.id}?step={quote(step.key)}" for step in run.steps()]
+        paths += ["/api/approvals", f"/api/approvals/{question.id}", "/api/runs", f"/api/runs/{run.id}", "/metrics"]
+        paths += [f"/api/runs/{run.id}/events?follow=false"]
+        replies = {path: http.get(f"/ops{path}", headers=bearer) for path in paths}
+        assert {reply.status_code for reply in replies.values()} == {200}
+        return {path for path, reply in replies.items() if "zebra-quartz" in reply.text}
+
+    assert (showing_it(), asked) == (set(), [])
+    answered = {"decision": "answer", "value": "reject"}
+    reply = http.post(f"/ops/api/approvals/{question.id}", json=answered, headers=bearer)
+    assert reply.status_code == 200 and "zebra-quartz" not in reply.text
+    console.catch_up()
+    assert run.result()["proposal"] == "approve"
+    assert {f"/runs/{run.id}", f"/api/runs/{run.id}"} <= showing_it()
 
 
 @pytest.mark.parametrize(

@@ -82,13 +82,25 @@ def test_a_tenant_neither_sees_nor_disturbs_another(desk):
 
 
 def test_a_token_that_only_decides_steers_nothing(desk):
-    (run, approval), approver = desk.pause(), desk.token(decide_only=True)
+    (run, approval), approver = desk.pause(), desk.token(scope="decide")
     doubtful, _ = desk.pause("doubt")
     problem(desk.http.post("/api/runs", json={"workflow": "main"}, headers=approver), 403)
     for to, body in STEERING.items():
         problem(desk.http.post(f"/api/runs/{doubtful.id}/{to}", json=body, headers=approver), 403)
     assert desk.http.post(approval, json=APPROVE, headers=approver).status_code == 200
     assert run.result(30) == "paid 500"
+
+
+def test_a_token_that_only_starts_settles_nothing_whatever_its_roles(desk):
+    (paused, approval), service = desk.pause(), desk.token("shop", scope="start")
+    started = desk.http.post("/api/runs", json={"workflow": "doubt"}, headers=service)
+    reaches(desk, path := started.headers["location"], service, "in_doubt")
+    for to, body in STEERING.items():
+        problem(desk.http.post(f"{path}/{to}", json=body, headers=service), 403)
+    assert "only start and read" in problem(desk.http.post(approval, json=APPROVE, headers=service), 403)["detail"]
+    problem(desk.http.get("/api/approvals", headers=service), 403)
+    assert desk.http.get(f"{path}/events?follow=false", headers=service).status_code == 200
+    assert (desk.http.get(path, headers=service).json()["status"], paused.status()) == ("in_doubt", "paused")
 
 
 def test_a_step_in_doubt_is_resolved_in_the_name_of_the_token(desk):

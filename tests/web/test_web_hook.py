@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from ripstop.cli.operating import commands
 from ripstop.client.connection import Connection
-from ripstop.errors import Conflict, NotFound
+from ripstop.errors import Conflict, NotFound, UsageError
 from ripstop.journal import tokens
 from ripstop.settings import Settings
 from tests.support.waiting import wait_until
@@ -133,9 +133,13 @@ def test_a_token_is_printed_alone_and_stored_hashed():
 def test_tokens_are_listed_and_revoked_by_id_name_or_themselves():
     north, south, other = (
         json.loads(token_command("create", *words.split(), "--json"))
-        for words in ("ana --tenant=north", "ana --tenant=south", "bo --decide-only")
+        for words in ("ana --tenant=north", "ana --tenant=south --start-only", "bo --decide-only")
     )
-    assert "decides only" in token_command("list") and "ripstop_" not in token_command("list", "--json")
+    assert [each["scope"] for each in (north, south, other)] == ["all", "start", "decide"]
+    assert all(state in token_command("list") for state in ("active", "starts only", "decides only"))
+    assert "ripstop_" not in token_command("list", "--json")
+    with pytest.raises(UsageError, match="not both"):
+        token_command("create", "cy", "--start-only", "--decide-only")
     with pytest.raises(Conflict, match="several tenants"):
         token_command("revoke", "ana")
     with pytest.raises(NotFound, match="Did you mean 'ana'"):

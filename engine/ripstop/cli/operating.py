@@ -6,6 +6,7 @@ import typer
 
 from ripstop.cli.options import AsJson, By, RunId
 from ripstop.cli.output import ExitCode, aligned, print_json, print_lines, say
+from ripstop.errors import UsageError
 from ripstop.settings import Settings
 
 if TYPE_CHECKING:
@@ -96,12 +97,18 @@ def create(
     decide_only: Annotated[
         bool, typer.Option("--decide-only", help="Look and decide, but never start, signal, cancel, resolve or resume.")
     ] = False,
+    start_only: Annotated[
+        bool, typer.Option("--start-only", help="Start and read runs, but never decide or steer one. For a service.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a new token. Only its hash is stored."""
     from ripstop.journal import tokens
 
-    made = tokens.create(journal := _journal(), name, role or (), tenant, decide_only=decide_only)
+    if decide_only and start_only:
+        raise UsageError("Give --decide-only or --start-only, not both. A token with neither does everything.")
+    scope: tokens.Scope = "decide" if decide_only else "start" if start_only else "all"
+    made = tokens.create(journal := _journal(), name, role or (), tenant, scope=scope)
     if as_json:
         (issued,) = [each for each in tokens.listed(journal) if each.hash == tokens.hash_of(made)]
         print_json(_token_as_json(issued) | {"token": made})
@@ -149,7 +156,7 @@ def _token_as_json(issued: "Issued") -> dict[str, Any]:
 
 
 def _token_row(listed: dict[str, Any]) -> list[str]:
-    state = "revoked" if listed["revoked_at"] else "decides only" if listed["decide_only"] else "active"
+    state = "revoked" if listed["revoked_at"] else "active" if listed["scope"] == "all" else f"{listed['scope']}s only"
     roles, tenant = ", ".join(listed["roles"]) or "-", listed["tenant"] or "(all)"
     return [listed["id"], listed["name"], roles, tenant, listed["created_at"][:10], state]
 

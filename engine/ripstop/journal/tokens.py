@@ -4,11 +4,14 @@ import hashlib
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from ripstop.errors import Conflict, NotFound, suggestion
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
+
+Scope = Literal["all", "decide", "start"]
 
 _ID_LENGTH = 12
 
@@ -20,7 +23,7 @@ class Bearer:
     name: str
     roles: tuple[str, ...] | None  # None is every role
     tenant: str | None
-    decide_only: bool = False
+    scope: Scope = "all"
 
 
 @dataclass(frozen=True)
@@ -41,14 +44,14 @@ _of_this_process: dict[str, Bearer] = {}  # by hash
 
 
 def create(
-    journal: Journal, name: str, roles: Iterable[str] = (), tenant: str | None = None, *, decide_only: bool = False
+    journal: Journal, name: str, roles: Iterable[str] = (), tenant: str | None = None, *, scope: Scope = "all"
 ) -> str:
     """A new token. It cannot be read back."""
     bearer = Bearer(
         check_label(name, "A token's name"),
         tuple(sorted({check_label(role, "A role") for role in roles})),
         None if tenant is None else check_label(tenant, "The tenant"),
-        decide_only,
+        scope,
     )
     _store(journal, hash_of(token := _new()), bearer)
     return token
@@ -105,14 +108,14 @@ def _new() -> str:
 
 
 def _bearer(row: Row) -> Bearer:
-    return Bearer(row.name, tuple(codec.loads(row.roles)), row.tenant, bool(row.decide_only))
+    return Bearer(row.name, tuple(codec.loads(row.roles)), row.tenant, row.scope)
 
 
 @statement
 def _store(tx: Transaction, hash: str, bearer: Bearer) -> None:
     tx.run(
-        """INSERT INTO ripstop_tokens (hash, name, roles, tenant, decide_only, created_at)
-           VALUES (:hash, :name, :roles, :tenant, :decide_only, {now}) ON CONFLICT (hash) DO NOTHING""",
+        """INSERT INTO ripstop_tokens (hash, name, roles, tenant, scope, created_at)
+           VALUES (:hash, :name, :roles, :tenant, :scope, {now}) ON CONFLICT (hash) DO NOTHING""",
         **vars(bearer) | {"hash": hash, "roles": codec.dumps(bearer.roles)},
     )
 

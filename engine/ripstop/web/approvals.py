@@ -18,11 +18,12 @@ class ApprovalFilters(Page):
     run: str | None = None
 
 
-@router.get("", response_model=list[ApprovalInfo], responses=problems(404))
+@router.get("", response_model=list[ApprovalInfo], responses=problems(403, 404))
 def list_approvals(
     request: Request, caller: Caller, client: CallersClient, given: Annotated[ApprovalFilters, Query()]
 ) -> Json:
     """The open approvals and questions that the token may decide, oldest first."""
+    deciding.permit(caller, "decide")
     found = client.approvals(given.run, roles=caller.roles, after=given.after, limit=given.limit + 1)
     return given.answer(request, found)
 

@@ -1,7 +1,7 @@
 """Every decision and operation of the API and the console passes here, where its bearer's rights are checked.
 
 The rule: a step that names a role is settled only by a bearer of that role, whether by deciding it, resolving it or
-cancelling its run. All else is open to any bearer of the tenant, except that one who is `decide_only` only decides.
+cancelling its run. All else is open to any bearer of the tenant, as far as the token's scope goes.
 """
 
 from typing import Any, Literal
@@ -13,13 +13,22 @@ from ripstop.client.exact_json import typed
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
 from ripstop.journal.decisions import Verdict
-from ripstop.journal.tokens import Bearer
+from ripstop.journal.tokens import Bearer, Scope
 
-Operation = Literal["start", "signal", "resume", "cancel", "resolve"]
+Operation = Literal["decide", "start", "signal", "resume", "cancel", "resolve", "read agents", "change agents"]
+
+_ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start", "read agents"}}
+_PURPOSES: dict[Scope, str] = {"decide": "decide approvals", "start": "start and read runs"}
+_PHRASES: dict[Operation, str] = {
+    "decide": "see or decide approvals",
+    "read agents": "see agents or tools",
+    "change agents": "change agents, their sessions or the catalogue",
+}
 
 
 def approval_for(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
     """An approval, open or not, that is the bearer's to decide. `client` is of the bearer's tenant."""
+    permit(bearer, "decide")
     try:
         approval = client.approval(id)
     except (NotFound, InvalidValue):
@@ -53,8 +62,9 @@ def decide(
 
 def refusal(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, step: str | None = None) -> str | None:
     """Why the bearer may not do this, or None if they may. To cancel give `run`; to resolve, the step's key too."""
-    if bearer.decide_only:
-        return f"{bearer.name} may only decide approvals, and may not {operation} a run."
+    if bearer.scope != "all" and operation not in _ALLOWED[bearer.scope]:
+        refused = _PHRASES.get(operation, f"{operation} a run")
+        return f"{bearer.name} may only {_PURPOSES[bearer.scope]}, and may not {refused}."
     if operation not in ("cancel", "resolve"):
         return None
     assert run is not None

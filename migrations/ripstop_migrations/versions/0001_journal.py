@@ -103,6 +103,13 @@ def upgrade() -> None:
     op.create_index("ripstop_ledger_by_case", "ripstop_ledger", ["case_id"])
     op.create_index("ripstop_ledger_by_run", "ripstop_ledger", ["run"])
     op.create_table(
+        "ripstop_logins",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
         "ripstop_runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("workflow", sa.Text(), nullable=False),
@@ -393,7 +400,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("roles", sa.Text(), nullable=False),
         sa.Column("tenant", sa.Text(), nullable=True),
-        sa.Column("decide_only", sa.Boolean(), server_default=sa.text("false"), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("revoked_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("hash"),

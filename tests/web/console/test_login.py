@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ripstop.journal import tokens
+from ripstop.journal import logins, tokens
 from ripstop.notices import links
 from tests.web.console import shop
 
@@ -43,8 +43,29 @@ def test_revoking_the_token_or_logging_out_ends_the_login(console):
     tokens.revoke(console.journal, "approver")
     assert inbox.press("approve").status == 401 and run.status() == "paused"
     visit = console.logged_in("erin")
-    visit("/gates").press(None)
-    assert visit("/").status == 401
+    page = visit("/gates")
+    copied = page.http.cookies["ripstop_login"]
+    page.press(None)
+    assert visit("/").status == 401 and logins.find(console.journal, copied) is None
+
+
+def test_the_cookie_is_no_token_and_a_token_is_no_cookie(console):
+    token = tokens.create(console.journal, "approver")
+    http = console.visitor()("/login").press(None, {"token": token}).http
+    cookie = http.cookies["ripstop_login"]
+    assert token not in cookie and http.get("/ops/api/runs").status_code == 401
+    assert http.get("/ops/api/runs", headers={"Authorization": f"Bearer {cookie}"}).status_code == 401
+    assert console.visitor()("/login").press(None, {"token": cookie}).status == 401
+    for value, status in ((cookie, 200), (token, 401), (logins.begin(console.journal, token, -1), 401)):
+        assert http.get("/ops/", headers={"Cookie": f"ripstop_login={value}"}).status_code == status
+    with console.journal.database.connection() as connection:
+        assert cookie not in "".join(connection.iterdump())
+
+
+def test_a_token_that_only_starts_cannot_log_in(console):
+    visit = console.visitor()
+    page = visit("/login").press(None, {"token": tokens.create(console.journal, "shop", scope="start")})
+    assert page.status == 403 and "for a service" in page.text and visit("/").status == 401
 
 
 def test_every_form_refuses_a_post_from_elsewhere(console):

@@ -80,7 +80,7 @@ def _fields(approval: ApprovalInfo) -> list[fields.Field]:
 
 def doubts(journal: Journal, viewer: Bearer, run: str | None, limit: int) -> list[Doubt]:
     """Those of a run, or else all that the viewer may resolve."""
-    if run is None and viewer.decide_only:
+    if run is None and viewer.scope != "all":
         return []
     roles = None if run is not None or viewer.roles is None else list(viewer.roles)
     steps = inbox.doubts(journal, viewer.tenant, roles, run, limit)

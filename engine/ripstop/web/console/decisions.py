@@ -77,7 +77,7 @@ def _follow(request: Request, token: str) -> tuple[Client, Bearer, ApprovalInfo]
     except InvalidValue as error:
         raise NotFound(str(error)) from None
     request.state.csrf = proof_of(token)
-    client, bearer = Client.from_settings(settings), Bearer(link.by, None, None, decide_only=True)
+    client, bearer = Client.from_settings(settings), Bearer(link.by, None, None, "decide")
     return client, bearer, deciding.approval_for(client, bearer, link.approval)
 
 

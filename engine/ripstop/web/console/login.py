@@ -1,4 +1,4 @@
-"""Logging in and out. The cookie holds the token, which is looked up for each page, so revoking it ends the login."""
+"""Logging in and out. The cookie holds a login's secret, whose token is looked up again for each page."""
 
 import re
 import secrets
@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from ripstop.client import Client
-from ripstop.journal import tokens
-from ripstop.web.access import identify
+from ripstop.journal import logins, tokens
+from ripstop.web.access import identify, journal_of
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
 from ripstop.web.console.posting import Form, check_origin, proof_of
 
@@ -20,13 +20,13 @@ router = new_router()
 
 
 def _viewer(request: Request) -> tokens.Bearer:
-    token = request.cookies.get(_LOGIN, "")
-    if not token or (bearer := identify(request, token)) is None:
+    secret = request.cookies.get(_LOGIN, "")
+    if not secret or (bearer := logins.find(journal_of(request), secret)) is None:
         raw_path = request.scope.get("raw_path", b"").decode("latin-1")
         asked = raw_path + (f"?{request.url.query}" if request.url.query else "")
         problem = "Your login has ended, so nothing was done." if request.method == "POST" else None
         raise Interruption(_form(request, 401, asked, problem))
-    request.state.viewer, request.state.csrf = bearer, proof_of(token)
+    request.state.viewer, request.state.csrf = bearer, proof_of(secret)
     return bearer
 
 
@@ -57,16 +57,19 @@ def login_page(request: Request) -> Response:
 def log_in(request: Request, form: Form) -> Response:
     check_origin(request, form, request.cookies.get(_VISIT))
     token, asked, home = form.get("token", "").strip(), form.get("next", ""), Urls(request)("/")
-    if identify(request, token) is None:
+    if (bearer := identify(request, token)) is None:
         return _form(request, 401, asked, "This token is unknown or revoked.")
+    if bearer.scope == "start":
+        return _form(request, 403, asked, "This token is for a service that starts runs. Log in with a person's token.")
     is_ours = _OWN_PATH.fullmatch(asked) and asked.startswith(home) and asked != Urls(request)("/logout")
     response = see(asked if is_ours else home)
-    _set_cookie(request, response, _LOGIN, token, _LASTS)
+    _set_cookie(request, response, _LOGIN, logins.begin(journal_of(request), token, _LASTS), _LASTS)
     return response
 
 
 @router.post("/logout")
 def log_out(request: Request, _: ViewersForm) -> Response:
+    logins.end(journal_of(request), request.cookies[_LOGIN])
     response = see(Urls(request)("/login"))
     _set_cookie(request, response, _LOGIN, "", 0)
     return response
