@@ -13,13 +13,23 @@ from ripstop.models.tokens import request_bound
 from ripstop.testing import broken_off, call, calls, http_error, without_usage
 from ripstop.testing.loopback import Response, event
 from ripstop.testing.scripted_model import Reply
-from tests.support.provider_mocks import KEY, SIGNATURE, THINKING, AnthropicMock, GeminiMock, OllamaMock, OpenAIMock
+from tests.support.provider_mocks import (
+    KEY,
+    REASONING,
+    SIGNATURE,
+    THINKING,
+    AnthropicMock,
+    GeminiMock,
+    OllamaMock,
+    OpenAIMock,
+    ResponsesMock,
+)
 
 HELLO = [{"role": "user", "content": "Hello"}]
 ORDER = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
 TOOLS = [{"type": "function", "function": {"name": "track", "description": "Track an order.", "parameters": ORDER}}]
 TWO_CALLS = calls(call("track", {"id": "81"}), call("track", {"id": "82"}))
-HOSTED = [OpenAIMock, AnthropicMock, GeminiMock]
+HOSTED = [OpenAIMock, ResponsesMock, AnthropicMock, GeminiMock]
 
 every_provider = pytest.mark.parametrize("provider", [*HOSTED, OllamaMock])
 both_ways = pytest.mark.parametrize("on_text", [None, len], ids=["whole", "streamed"])
@@ -74,11 +84,13 @@ def check_provider_fields(mock):
     if isinstance(mock, AnthropicMock):
         assert sent["messages"][1]["content"][0] == THINKING
         assert [block["type"] for block in sent["messages"][1]["content"]] == ["thinking", "tool_use", "tool_use"]
+    if isinstance(mock, ResponsesMock):
+        assert sent["input"][1] == REASONING
     if isinstance(mock, GeminiMock):
         assert [part.get("thoughtSignature") for part in sent["contents"][1]["parts"]] == [SIGNATURE, None]
 
 
-@pytest.mark.parametrize("provider", [AnthropicMock, GeminiMock])
+@pytest.mark.parametrize("provider", [ResponsesMock, AnthropicMock, GeminiMock])
 def test_provider_fields_survive_the_journal(provider):
     app = App()
 
@@ -204,7 +216,8 @@ def test_an_empty_reply_is_empty_or_transient(provider, on_text):
 @both_ways
 def test_a_reply_that_is_not_json_is_transient_and_may_be_billed(provider, on_text):
     details = failure(provider, Response(pieces=["<html>Bad gateway</html>\n"]), on_text)
-    assert flags(details) == ({"transient", "silent"} if on_text else {"transient"})
+    silent = on_text and provider is not ResponsesMock  # there LiteLLM itself reports a stream that never ended
+    assert flags(details) == ({"transient", "silent"} if silent else {"transient"})
 
 
 def test_an_error_inside_a_stream_may_be_billed():
@@ -218,7 +231,8 @@ def test_a_whole_gemini_reply_without_usage_is_refused_by_litellm_and_may_be_bil
 
 
 @pytest.mark.parametrize(
-    ("provider", "on_text"), [(OpenAIMock, None), (AnthropicMock, None), *((each, len) for each in HOSTED)]
+    ("provider", "on_text"),
+    [(OpenAIMock, None), (AnthropicMock, None), (OpenAIMock, len), (AnthropicMock, len), (GeminiMock, len)],
 )
 def test_missing_usage_is_unknown_and_not_free(provider, on_text):
     with provider([without_usage("Hi")]) as mock:
@@ -233,5 +247,9 @@ def test_a_schema_is_passed_on_only_where_it_cannot_stop_tool_calls(provider):
         for options in ({}, {"tools": TOOLS}):
             assert complete(mock.model, HELLO, output_schema=answer, **options)["message"]["content"] == mock.script[0]
         complete(mock.model, HELLO, output_schema={"type": "array"})
-    assert ["days_to_go" in json.dumps(each.body) for each in mock.requests] == [True, provider is OpenAIMock, False]
+    assert ["days_to_go" in json.dumps(each.body) for each in mock.requests] == [
+        True,
+        issubclass(provider, OpenAIMock),
+        False,
+    ]
     assert not any("tool_choice" in each.body for each in mock.requests)

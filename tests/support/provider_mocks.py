@@ -19,6 +19,7 @@ from ripstop.testing.scripted_model import Prompter
 KEY = "mock-key-0123456789"
 SIGNATURE = "c2lnbmVkIGJ5+/dGhlIG1vY2s="
 THINKING = {"type": "thinking", "thinking": "Let me see.", "signature": SIGNATURE}
+REASONING = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": SIGNATURE}
 
 
 class ProviderMock:
@@ -86,6 +87,53 @@ class OpenAIMock(ProviderMock):
 
     def _reply(self, request, message, reason, usage, broken_off):
         return openai_wire.respond(request.body, message, reason, usage, cut=broken_off)
+
+
+class ResponsesMock(OpenAIMock):
+    """OpenAI's Responses API, where LiteLLM sends the newer models' requests. Reasons before it answers."""
+
+    model, usd_per_million = "openai/gpt-5-codex", ("1.25", "10")
+
+    def _messages(self, body):
+        roles = {"reasoning": "assistant", "function_call_output": "tool"}
+        turns = [(roles.get(each.get("type")) or each.get("role"), each) for each in body["input"]]
+        return [{"role": role, "content": json.dumps(each)} for role, each in turns if role]
+
+    def _limit(self, body):
+        return body.get("max_output_tokens")
+
+    def _reply(self, request, message, reason, usage, broken_off):
+        items = [REASONING] if "tool_calls" in message else []
+        if text := message.get("content"):
+            parts = [{"type": "output_text", "text": text, "annotations": []}]
+            items += [{"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": parts}]
+        for each in message.get("tool_calls", ()):
+            items += [{"type": "function_call", "id": f"fc_{each['id']}", "call_id": each["id"], **each["function"]}]
+        head = {"id": "resp_1", "object": "response", "created_at": 1, "model": request.body["model"], "output": []}
+        whole = head | {"status": "completed", "output": items}
+        if reason == "length":
+            whole |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+        if usage:
+            whole["usage"] = {"input_tokens": usage[0], "output_tokens": usage[1], "total_tokens": sum(usage)}
+        if not request.body.get("stream"):
+            return Response(whole)
+        events = [{"type": "response.created", "response": head | {"status": "in_progress"}}]
+        for index, item in enumerate(items):
+            events += [each | {"output_index": index} for each in self._events(item)]
+        if not broken_off:
+            events += [{"type": f"response.{whole['status']}", "response": whole}]
+        return Response(pieces=[f"event: {each['type']}\n{event(each)}" for each in events])
+
+    def _events(self, item):
+        empty, kind, text = {}, "", ""
+        if item["type"] == "message":
+            empty, kind, text = {"content": []}, "output_text", item["content"][0]["text"]
+        elif item["type"] == "function_call":
+            empty, kind, text = {"arguments": ""}, "function_call_arguments", item["arguments"]
+        yield {"type": "response.output_item.added", "item": item | empty}
+        for word in words(text):
+            yield {"type": f"response.{kind}.delta", "item_id": item["id"], "content_index": 0, "delta": word}
+        yield {"type": "response.output_item.done", "item": item}
 
 
 class AnthropicMock(ProviderMock):

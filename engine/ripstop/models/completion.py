@@ -12,6 +12,7 @@ from ripstop.models.library import load_litellm
 from ripstop.models.override import current_override
 from ripstop.models.prices import as_text
 from ripstop.models.providers import ModelInfo, describe, destination
+from ripstop.models.requests import after_refusal, offered_tools
 from ripstop.models.structured import response_format
 
 __all__ = ["REQUEST_TIMEOUT", "Completion", "Message", "ModelError", "Usage", "complete"]
@@ -57,6 +58,8 @@ def complete(
         name: value for name, value in {"response_format": wanted, **options}.items() if value is not None
     }
     request |= {"messages": messages, "max_retries": 0, **destination(info)}
+    if tools := request.get("tools"):
+        request["tools"] = offered_tools(info, tools)
     response = _ask_aloud(info, request, on_text) if on_text else _ask(info, request)
     if not response or not response.choices:
         raise ModelError(f"{info['model']} sent a reply with no choices.", transient=True)
@@ -70,7 +73,10 @@ def _ask(info: ModelInfo, request: dict[str, Any]) -> Any:
     try:
         return litellm.completion(**request)
     except Exception as error:  # not all that LiteLLM raises has a common base
-        raise model_error(info["model"], error, key=request.get("api_key"), answered=False) from None
+        failure = model_error(info["model"], error, key=request.get("api_key"), answered=False)
+    if amended := after_refusal(info, request, failure):
+        return _ask(info, amended)
+    raise failure
 
 
 def _ask_aloud(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], object]) -> Any:

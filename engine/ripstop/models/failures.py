@@ -19,6 +19,7 @@ _TOO_LONG = re.compile(
     r"|exceeds (the )?(maximum )?context length|exceeded max context length|longer than the context length",  # Ollama
     re.IGNORECASE,
 )
+_OVER_ALLOWANCE = re.compile(r"Request too large for ")  # OpenAI: one request exceeds a whole minute's tokens
 # OpenAI's is a 429 that waiting does not cure. Gemini words its per-minute limit alike, but names a delay.
 _NO_CREDIT = re.compile(r"insufficient_quota|OpenAIException - You exceeded your current quota")
 _RETRY_DELAY = re.compile(r"retryDelay\W{1,8}(\d{1,9}(\.\d+)?)s")
@@ -49,7 +50,7 @@ def model_error(model: str, error: Exception, *, key: str | None, answered: bool
     text = " ".join(redact(text.replace(key, MASK) if key else text).split())
     # With no response, 408 is LiteLLM's own timeout and 422 a reply that it could not read.
     broken_off = answered or status == 408 or (status == 422 and refusal is None)
-    too_long = status != 429 and bool(_TOO_LONG.search(text))
+    too_long = bool((_OVER_ALLOWANCE if status == 429 else _TOO_LONG).search(text))
     passing = broken_off or status == 429 or status >= 500 or status < 400
     return ModelError(
         f"{model}: {text:.2000}",

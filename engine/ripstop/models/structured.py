@@ -3,6 +3,7 @@
 from typing import Any
 
 from ripstop.models.providers import OLLAMA, ModelInfo, listing
+from ripstop.models.requests import spelled_out
 
 _PLAIN_KEYWORDS = {"type", "title", "description", "properties", "required", "items", "enum", "additionalProperties"}
 _MAX_PROPERTIES = 20  # Anthropic refuses a schema with many more optional ones
@@ -11,14 +12,14 @@ _MAX_PROPERTIES = 20  # Anthropic refuses a schema with many more optional ones
 def response_format(info: ModelInfo, schema: dict[str, Any] | None, *, with_tools: bool) -> dict[str, Any] | None:
     if not schema or schema.get("type") != "object" or not _is_safe(info, schema, with_tools):
         return None
-    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": spelled_out(schema)}}
 
 
 def _is_safe(info: ModelInfo, schema: dict[str, Any], with_tools: bool) -> bool:
     if info["gateway"] and info["gateway"].get("base_url"):
         return False  # nothing says what this server can do
     provider, listed = info["provider"], listing(info["model"])
-    if provider == "openai":  # outside strict mode it takes any schema, and still calls tools
+    if provider == "openai":  # outside strict mode it takes nearly any schema, and still calls tools
         return bool(listed.get("supports_response_schema"))
     # Elsewhere a schema keeps the model from calling tools, and only part of JSON Schema is understood.
     if with_tools or not _is_plain(schema) or str(schema).count("'type'") > _MAX_PROPERTIES:
