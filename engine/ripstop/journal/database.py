@@ -23,6 +23,8 @@ _CONNECTIONS = 12
 _POSTGRES_SESSION = (
     # A frozen worker must not keep a run locked.
     "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
+    # What is read after taking a lock must be the newest, and times must come back to the last digit.
+    "SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 3;"
     # Every query here has an index. A plan prepared while a table was small would keep scanning it as it grew.
     "SET enable_seqscan = off; SET jit = off;"
     # A claim must be on disk before its effect, whatever the database's default.
@@ -130,6 +132,11 @@ def _connect_postgres(url: str) -> Any:
 
 
 def _connect_sqlite(url: str, clock: Callable[[], float]) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < (3, 35):  # RETURNING and MATERIALIZED
+        raise DatabaseUnavailable(
+            f"The journal needs SQLite 3.35 or newer, and this Python has {sqlite3.sqlite_version}. "
+            "Use a Python with a newer one, or set RIPSTOP_DATABASE_URL to a PostgreSQL database."
+        )
     path = Path(url.removeprefix("sqlite:///"))
     path.parent.mkdir(parents=True, exist_ok=True)
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)

@@ -70,7 +70,8 @@ def _upgrade(connection: sqlalchemy.Connection, database: Database) -> None:
     connection.exec_driver_sql(database.begin)
     try:
         if not database.is_sqlite:
-            connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0")
+            for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
+                connection.exec_driver_sql(f"SET LOCAL {limit} = 0")
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         ripstop_migrations.upgrade(connection)
         connection.exec_driver_sql("COMMIT")
