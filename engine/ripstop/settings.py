@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
+from ripstop.broker_urls import parse_broker_url
 from ripstop.durations import Duration, age, seconds
 from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import redact, register, register_environment
@@ -122,15 +123,6 @@ def _database_url(url: str, what: str) -> str:
     )
 
 
-def _broker_url(url: str, what: str) -> str | None:
-    scheme, _, rest = url.strip().partition("://")
-    if not scheme:
-        return None
-    if scheme.lower() not in ("redis", "rediss", "redis+socket") or not rest:
-        raise UsageError(f"{what} is {redact(url)!r}. Write redis://host:6379/0, or leave it unset.")
-    return f"{scheme.lower()}://{rest}"
-
-
 def _positive_duration(duration: Duration, what: str) -> float:
     if (length := seconds(duration, what)) == 0:
         raise UsageError(f'{what} is zero. Write a length of time, such as "15s".')
@@ -240,7 +232,7 @@ def _unquoted(text: str) -> str:
 
 _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "database_url": _database_url,
-    "broker_url": _broker_url,
+    "broker_url": parse_broker_url,
     "lease": _positive_duration,
     "drain": seconds,
     "hand_over": _switch,
