@@ -30,6 +30,7 @@ _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 _LONGEST_WORD = 64
+_LENGTH_PENALTY = 0.4  # under BM25's usual 0.75: a longer description mostly means a tool that does more
 _per_thread = threading.local()  # a stemmer must not be shared
 
 
@@ -80,7 +81,7 @@ class KeywordIndex:
         self._ids: dict[str, int] = {}
         numbered = [[self._ids.setdefault(term, len(self._ids)) for term in terms(text)] for text in texts]
         self._size = len(numbered)
-        self._bm25 = bm25s.BM25()
+        self._bm25 = bm25s.BM25(b=_LENGTH_PENALTY)
         if self._ids:
             self._bm25.index((numbered, self._ids), create_empty_token=False, show_progress=False)
 

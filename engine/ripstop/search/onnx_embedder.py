@@ -5,8 +5,9 @@ import json
 import os
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ DEFAULT_NAMES = {
 
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 _MAX_TOKENS = 256
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 class _Files(NamedTuple):
@@ -63,7 +65,10 @@ class OnnxEmbedder(Embedder):
             model = self._model
         # One at a time: an int8 model scales by the whole batch, so a vector would depend on the texts beside it.
         try:
-            return [_vector(model, text) for text in texts]
+            if len(texts) == 1:
+                return [_vector(model, texts[0])]
+            with ThreadPoolExecutor(_THREADS) as threads:
+                return list(threads.map(partial(_vector, model), texts))
         except Exception as error:  # onnxruntime's errors have no common base
             raise UsageError(f"{self.name} does not work as a sentence embedding model: {error!s:.300}") from None
 
@@ -73,8 +78,7 @@ class OnnxEmbedder(Embedder):
         runtime, tokenizers = require("onnxruntime", "embeddings"), require("tokenizers", "embeddings")
         files = self._files
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = min(os.cpu_count() or 1, 4)
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # a worker has other steps to run
+        options.intra_op_num_threads = 1  # on a busy machine, threads that share one short text wait for each other
         try:
             session = runtime.InferenceSession(str(files.weights), options, providers=["CPUExecutionProvider"])
             tokenizer = tokenizers.Tokenizer.from_file(str(files.tokenizer))

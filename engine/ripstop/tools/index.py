@@ -6,9 +6,16 @@ from typing import Any, NamedTuple
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.search.embeddings import MAX_CHARACTERS, embedder, unit_rows
 from ripstop.search.keywords import KeywordIndex, plain_words, spaced, stems, words
-from ripstop.search.mixing import mix, top
+from ripstop.search.mixing import mix, standard, top
 
 STRATEGIES = ("keyword", "cosine", "hybrid")
+
+_KEYWORD_SHARE = 0.25
+# Stems of how people ask for anything at all. They count in BM25, as in `git_show`, but are no evidence of a subject.
+_ASKING = frozenset(
+    {"abl", "assist", "best", "find", "get", "give", "good", "help", "know", "let", "like", "look", "make", "need"}
+    | {"new", "possibl", "provid", "show", "tell", "tri", "use", "want", "way", "wonder"}
+)
 
 
 class Match(NamedTuple):
@@ -47,8 +54,8 @@ class ToolIndex:
         texts = _texts(tools, examples or {})
         self._names = list(tools)
         joined = [" ".join(each) for each in texts]
-        self._words = [set(words(text)) for text in joined]
-        self._by_word = KeywordIndex(joined)
+        self._words = [set(words(text)) - _ASKING for text in joined]
+        self._by_word, self._by_trigram = KeywordIndex(joined), KeywordIndex(joined, _trigrams)
         self._vectors: Any = None
         if self._strategy != "keyword" and texts:
             import numpy as np
@@ -71,10 +78,11 @@ class ToolIndex:
         if not k or not self._names:
             return []
         query = query.strip()[:MAX_CHARACTERS]
-        scores, similarity = self._by_word.scores(query), None
+        scores = standard(self._by_word.scores(query)) + standard(self._by_trigram.scores(query))
+        similarity = None
         if self._vectors is not None and query:
-            similarity = self._vectors @ self._embedder.embed([query])[0]
-            scores = similarity if self._strategy == "cosine" else mix(scores, similarity)
+            similarity = (self._vectors * self._embedder.embed([query])).sum(axis=1)  # `@` would start threads
+            scores = similarity if self._strategy == "cosine" else mix(scores, similarity, _KEYWORD_SHARE)
         plain = plain_words(query)
         spellings = dict(zip(stems(plain), plain, strict=True))
         return [
@@ -86,6 +94,13 @@ class ToolIndex:
             )
             for at in top(scores, k)
         ]
+
+
+def _trigrams(text: str) -> list[str]:
+    """Each three letters in a row. They find a word inside a name such as `listinvoices`, or despite a typo."""
+    plain = plain_words(text)
+    padded = [f" {word} " for word, stem in zip(plain, stems(plain), strict=True) if stem not in _ASKING]
+    return [word[at : at + 3] for word in padded for at in range(len(word) - 2)]
 
 
 def _texts(tools: Mapping[str, str], examples: Mapping[str, Iterable[str]]) -> list[list[str]]:
