@@ -12,6 +12,7 @@ from ripstop.autonomy.decision import Decision
 from ripstop.autonomy.gates import ToolGate
 from ripstop.autonomy.ladders import DecisionOptions, Ladder
 from ripstop.durations import Duration
+from ripstop.factory.servers import servers_in
 from ripstop.kernel.budgets import Budget
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
@@ -88,6 +89,8 @@ class App:
         agent = Agent(name, **options)
         agent.register(self.registry)
         ToolGate(agent).register(self.registry)
+        if any(source.is_server for source in agent._parts.toolbox.sources.values()):
+            self._enlist()
         return agent
 
     def decision(
@@ -114,6 +117,14 @@ class App:
         """Declare servers or built-in tools that workflows call with `source.call`. An agent declares its own."""
         for source in sources:
             source.register(self.registry)
+        self._enlist()
+
+    def _enlist(self) -> None:
+        """An app with MCP or REST servers also runs the stored agents that use them."""
+        if servers_in(self.registry):
+            from ripstop.factory.running import enlist
+
+            enlist(self.registry)
 
     def schedule(
         self,
@@ -127,11 +138,13 @@ class App:
             Schedule.checked(name, workflow, check_inputs(inputs), options, Settings.max_payload)
         )
 
-    def client(self) -> "Client":
-        """A client of this app's journal."""
+    def client(self, *, tenant: str | None = None) -> "Client":
+        """A client of this app's journal. It can list the app's servers for the catalogue, with no worker."""
         from ripstop.client import Client
 
-        return Client.from_settings(self.settings)
+        client = Client.from_settings(self.settings, tenant=tenant)
+        client._connection.servers = servers_in(self.registry)
+        return client
 
     @contextmanager
     def worker(self, *, concurrency: int = 32, queues: Sequence[str] | None = None) -> Iterator[None]:

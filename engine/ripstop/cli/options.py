@@ -7,7 +7,8 @@ import typer
 from ripstop.errors import UsageError
 
 Sources = Annotated[
-    list[str], typer.Argument(metavar="SOURCE", help="A .loom file, or a .py file or module with an App.")
+    list[str],
+    typer.Argument(metavar="SOURCE", help="A .loom file, an App's .py file or module, or a .json list of servers."),
 ]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, from `ripstop runs`.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]

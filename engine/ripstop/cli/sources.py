@@ -1,11 +1,11 @@
-"""Finds the Apps and the Loom scripts in the files and modules that a command is given."""
+"""Finds the Apps, Loom scripts and lists of servers in the files and modules that a command is given."""
 
 import importlib.machinery
 import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from types import ModuleType
@@ -13,14 +13,18 @@ from types import ModuleType
 import ripstop
 from ripstop.app import App
 from ripstop.errors import UsageError
+from ripstop.factory.servers import servers_in
+from ripstop.tools.config_files import load_servers
+from ripstop.tools.remote import RemoteSource
 
 _LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *ripstop.__path__, "<")
 
 
 def load(sources: Sequence[str], prompts: str | None = None) -> App:
-    """One App with the definitions of all the Apps and scripts in `sources`. `prompts` is for the scripts."""
+    """One App with the definitions of all the Apps, scripts and servers in `sources`. `prompts` is for scripts."""
     scripts = [source for source in sources if source.lower().endswith(".loom")]
-    found = [(source, app) for source in sources if source not in scripts for app in _apps_in(source)]
+    configs = [source for source in sources if source.lower().endswith((".json", ".jsonc", ".json5"))]
+    found = [(source, app) for source in sources if source not in scripts + configs for app in _apps_in(source)]
     merged = App()
     first_source, first = found[0] if found else ("", merged)
     merged.settings = first.settings
@@ -33,8 +37,18 @@ def load(sources: Sequence[str], prompts: str | None = None) -> App:
         merged.decisions |= app.decisions
     for script in {Path(script).resolve(): script for script in scripts}.values():
         merged.load(script, prompts=prompts)
+    merged.use(*_servers_in(configs, servers_in(merged.registry)))
     merged.registry.check()
     return merged
+
+
+def _servers_in(configs: Sequence[str], declared: Iterable[str]) -> Iterator[RemoteSource]:
+    places = dict.fromkeys(declared, "an App")
+    for config in {Path(config).resolve(): config for config in configs}.values():
+        for server in load_servers(config):
+            if (place := places.setdefault(server.id, config)) != config:
+                raise UsageError(f"Both {place} and {config} have a server {server.name}. Keep one, or rename one.")
+            yield server
 
 
 def _apps_in(source: str) -> list[App]:

@@ -1,13 +1,16 @@
 """Starts, follows and decides runs. It needs the database and the broker, and none of the workflows' code."""
 
+from ripstop.client.agents import AgentInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
+from ripstop.client.tools import ServerInfo, ToolInfo
 from ripstop.client.upkeep import Pruned, ScheduleInfo
 
 __all__ = [
+    "AgentInfo",
     "ApprovalInfo",
     "AsyncClient",
     "AsyncRun",
@@ -17,8 +20,10 @@ __all__ = [
     "Run",
     "RunInfo",
     "ScheduleInfo",
+    "ServerInfo",
     "SessionInfo",
     "StepInfo",
+    "ToolInfo",
     "TurnInfo",
     "Usage",
 ]

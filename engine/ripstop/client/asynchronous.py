@@ -13,12 +13,14 @@ from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, get_origin, overload
 
 from ripstop.client import watcher
+from ripstop.client.agents import Agents
 from ripstop.client.client import Client
 from ripstop.client.feed import feed
 from ripstop.client.info import Event
 from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.starting import StartOptions
+from ripstop.client.tools import Tools
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.durations import Duration
 from ripstop.kernel.workflows import Workflow
@@ -217,11 +219,33 @@ class AsyncClient(_Twin):
     def ladders(self) -> "AsyncLadders":
         return AsyncLadders(lambda: self._blocking().ladders, self._threads)
 
+    @property
+    def agents(self) -> "AsyncAgents":
+        return AsyncAgents(lambda: self._blocking().agents, self._threads)
 
-class AsyncLadders(_Twin):
+    @property
+    def tools(self) -> "AsyncTools":
+        return AsyncTools(lambda: self._blocking().tools, self._threads)
+
+
+class _Part(_Twin):
+    def __init__(self, blocking: Callable[[], Any], threads: ThreadPoolExecutor) -> None:
+        self._blocking, self._threads = blocking, threads
+
+
+class AsyncLadders(_Part):
     """`client.ladders`, with methods to await."""
 
     _blocking_class = Ladders
 
-    def __init__(self, blocking: Callable[[], Ladders], threads: ThreadPoolExecutor) -> None:
-        self._blocking, self._threads = blocking, threads
+
+class AsyncAgents(_Part):
+    """`client.agents`, with methods to await."""
+
+    _blocking_class = Agents
+
+
+class AsyncTools(_Part):
+    """`client.tools`, with methods to await."""
+
+    _blocking_class = Tools

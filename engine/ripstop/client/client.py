@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.client import trail
+from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
@@ -15,6 +16,7 @@ from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
+from ripstop.client.tools import Tools
 from ripstop.client.upkeep import Pruned, ScheduleInfo
 from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
@@ -252,6 +254,16 @@ class Client:
     def ladders(self) -> Ladders:
         """The rungs and ledgers of decisions."""
         return Ladders(self._connection)
+
+    @property
+    def agents(self) -> Agents:
+        """The agents that were made from descriptions."""
+        return Agents(self._connection)
+
+    @property
+    def tools(self) -> Tools:
+        """The catalogue that their tools are chosen from."""
+        return Tools(self._connection)
 
     def prune(self, older_than: Duration, *, dry_run: bool = False) -> Pruned:
         """Remove the runs that ended this long ago or earlier and that nothing needs, and expired business keys."""

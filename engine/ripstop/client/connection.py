@@ -3,7 +3,8 @@
 import getpass
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 from ripstop.client import watcher
 from ripstop.client.info import RunInfo, Usage
@@ -16,11 +17,19 @@ from ripstop.kernel.shapes import storable
 from ripstop.runtime.telling import journal_with_broker
 from ripstop.settings import Settings
 
+if TYPE_CHECKING:
+    from ripstop.tools.remote import RemoteSource
+
 _LONGEST_COMMENT = 10_000
 
 
 class Connection:
     """With a `tenant`, no other tenant's run exists."""
+
+    servers: "Mapping[str, RemoteSource]" = MappingProxyType(
+        {}
+    )  # an app's client lists these itself, for the catalogue
+    declared_servers = False
 
     def __init__(self, settings: Settings, tenant: str | None) -> None:
         from ripstop_workers import connect

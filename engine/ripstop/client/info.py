@@ -12,13 +12,14 @@ from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
 from ripstop.kernel.workflows import OVERRIDES
 
+_PINNED = ("bundle", "definition")
 _NO_DELAY = 0.01  # SQLite reads its clock anew for each column
 
 
 def shown_inputs(stored: str) -> dict[str, Any]:
-    """Without the text of a script, which travels among them and is shown with the step that pins it."""
+    """Without a script or a stored agent, which travels among them and is shown with the step that pins it."""
     inputs: dict[str, Any] = codec.loads(stored)
-    if options := {name: value for name, value in inputs.pop(OVERRIDES, {}).items() if name != "bundle"}:
+    if options := {name: value for name, value in inputs.pop(OVERRIDES, {}).items() if name not in _PINNED}:
         inputs[OVERRIDES] = options
     return inputs
 

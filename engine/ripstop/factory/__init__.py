@@ -1,1 +1,3 @@
 """Agents made from a description, and kept in the journal."""
+
+WORKFLOW = "ripstop:agent"  # runs every stored agent

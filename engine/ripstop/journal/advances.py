@@ -3,7 +3,19 @@
 from typing import Any
 
 from ripstop.errors import NotFound
-from ripstop.journal import channels, children, draws, group_commit, issuing, limits, runs, signals, steps, withdrawals
+from ripstop.journal import (
+    channels,
+    children,
+    draws,
+    entries,
+    group_commit,
+    issuing,
+    limits,
+    runs,
+    signals,
+    steps,
+    withdrawals,
+)
 from ripstop.journal.issuing import HandOver, NewStep
 from ripstop.journal.records import Bulletin, Position, Stored
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
@@ -95,6 +107,8 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     for step in new:
         if step["key"] in withdrawn:
             step.pop("child_id", None)  # it is never started
+        elif step["status"] == "held" and (by := entries.advance_approver(tx, run.id, step["kind"], step["role"])):
+            step |= {"status": "waiting", "waits_for": "approver", "approver": by, "due_in": None, "expires_in": None}
     issuing.insert(tx, run.id, run.now, new)
     if advance.deadline is not None:
         tx.run(_SET_DEADLINE, id=run.id, deadline=advance.deadline)
@@ -146,6 +160,8 @@ def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
     match new["waits_for"]:
         case "key":
             steps.admit(tx, run, steps.lock(tx, run, new["key"]))
+        case "approver":
+            steps.approve_in_advance(tx, run, steps.lock(tx, run, new["key"]), new["approver"])
         case "signal":
             signals.deliver(tx, run, steps.lock(tx, run, new["key"]))
         case "child":

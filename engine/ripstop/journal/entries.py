@@ -4,10 +4,13 @@ from typing import Any, Literal
 
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
+from ripstop.kernel.records import Kind
 
 EntryKind = Literal[
     "attempt", "decision", "resolution", "reconciled", "reused", "late_result", "bad_edit", "operation", "delivery"
 ]
+
+AUTO_APPROVE = "auto_approve"  # the operation by which a person approves a run's calls in advance
 
 _APPEND = "INSERT INTO ripstop_entries (run_id, step, kind, data, at) VALUES (:run, :step, :kind, :data, {now})"
 
@@ -29,6 +32,17 @@ def append_attempt(tx: Transaction, step: Row, outcome: str, error: str | None) 
         outcome=outcome,
         error=codec.loads(error),
     )
+
+
+def advance_approver(tx: Transaction, run: str, kind: str, role: str | None) -> str | None:
+    """Who has approved in advance a step of this kind that needs `role`, if anybody has."""
+    if kind != Kind.TOOL:
+        return None
+    for row in tx.all("SELECT data FROM ripstop_entries WHERE run_id = :run AND kind = 'operation'", run=run):
+        done = codec.loads(row.data)
+        if done["operation"] == AUTO_APPROVE and (role is None or done["roles"] is None or role in done["roles"]):
+            return str(done["by"])
+    return None
 
 
 def worker_of(holder: str | None) -> str | None:

@@ -59,8 +59,12 @@ def create(journal: Journal, new: NewRun) -> None:
 
 
 def _create(tx: Transaction, new: NewRun) -> None:
-    if insert(tx, new):
-        return
+    if not insert(tx, new):
+        check_same(tx, new)
+
+
+def check_same(tx: Transaction, new: NewRun) -> None:
+    """Raise Conflict unless the run that has this id is the one asked for."""
     id = new.id
     other = tx.one("SELECT workflow, tenant, inputs FROM ripstop_runs WHERE id = :id", id=id)
     if other.tenant != new.tenant:

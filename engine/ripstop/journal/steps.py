@@ -106,6 +106,14 @@ def settle_and_wake(tx: Transaction, run: Row, step: Row, status: StepStatus, **
     tx.news.hints.append(runs.hint(run))
 
 
+def approve_in_advance(tx: Transaction, run: Row, step: Row, by: str, **columns: Any) -> None:
+    """Record the decision that `by` gave when the run was started. The step is never held, so nobody is notified."""
+    made = {"decision": "approve", "by": by, "comment": "Approved in advance, for the whole run.", "at": run.now}
+    seen = {"name": step.name, "arguments": codec.loads(step.input), "role": step.role}
+    entries.append(tx, run.id, step.key, "decision", approval=step.approval_id, seen=seen, **made)
+    make_ready(tx, run, step, decision=codec.dumps(made), **columns)
+
+
 def admit(tx: Transaction, run: Row, step: Row) -> None:
     """Let a step with a business key go on if the key is free, share its outcome if it has one, or else wait."""
     limits.lock(tx, [step.seat_lane])
@@ -118,6 +126,8 @@ def admit(tx: Transaction, run: Row, step: Row) -> None:
         settle_and_wake(tx, run, step, status, result=verdict.result, error=verdict.error, decision=verdict.decision)
     elif step.request is None:
         make_ready(tx, run, step, idempotency_key=verdict.idempotency_key)
+    elif by := entries.advance_approver(tx, run.id, step.kind, step.role):
+        approve_in_advance(tx, run, step, by, idempotency_key=verdict.idempotency_key)
     else:
         lasts = codec.loads(step.request)["expires"]
         ends = None if lasts is None else run.now + lasts

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from ripstop.errors import NotFound
+from ripstop.factory import WORKFLOW
 from ripstop.journal import claims, due, issuing, outcomes
 from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
@@ -161,10 +162,13 @@ class Worker:
         self.attach(pool)
         self._couriers.start(self.journal, lambda: self.sweeper.lockout.active)
         self.sweeper.timekeeper.declare()
-        for name, turn, until in (
-            ("heartbeat", self._beat, self._stopped),
-            ("sweeper", self.sweeper.sweep, self._draining),
-        ):
+        loops = [("heartbeat", self._beat, self._stopped), ("sweeper", self.sweeper.sweep, self._draining)]
+        if WORKFLOW in self.registry.built_in:
+            from ripstop.runtime.cataloguer import Cataloguer
+
+            (cataloguer := Cataloguer(self.journal, self.registry)).declare()
+            loops += [("voucher", cataloguer.vouch, self._draining), ("cataloguer", cataloguer.answer, self._draining)]
+        for name, turn, until in loops:
             threading.Thread(target=_repeat, args=(turn, until), name=f"ripstop-{name}", daemon=True).start()
 
     def _beat(self) -> float:

@@ -10,6 +10,7 @@ from ripstop.app import App
 from ripstop.client import Client, Run
 from ripstop.client.connection import Connection
 from ripstop.durations import Duration, seconds
+from ripstop.factory.servers import servers_in
 from ripstop.journal import due
 from ripstop.journal.records import News
 from ripstop.journal.transactions import Journal
@@ -53,6 +54,7 @@ class Harness:
         settings = replace(app.settings, database_url=self._scratch.database.url, broker_url=None)
         self._journal = Journal(self._scratch.database, settings, self._tell)
         self.client = Client._from_connection(_DrivingConnection(self._journal, self._queue, self._wait))
+        self.client._connection.servers = servers_in(app.registry)
         self._decider = Decider(decisions or {}, self.client)
         self._model = ModelStandIn(model, self._cleanup)
         self._worker = self._new_worker(self._registry)
@@ -110,6 +112,7 @@ class Harness:
     def deploy(self, app: App) -> None:
         """Replace the worker by one with this app's code, on the same journal."""
         self._registry = app.registry
+        self.client._connection.servers = servers_in(app.registry)
         self._restart()
 
     def _queue_run(self, workflow: Workflow[Any] | str, inputs: Inputs, id: str | None) -> Run[Any]:

@@ -95,7 +95,7 @@ class McpServer(RemoteSource):
 
     def _list(self, *, fresh: bool) -> list[Listed]:
         return [
-            Listed(tool.name, tool.description or "", tool.input_schema, self._effect(tool))
+            Listed(tool.name, tool.description or "", tool.input_schema, self._effect(tool), _claims_to_read(tool))
             for tool in self._connected().tools(fresh=fresh)
             if not (tool.execution and tool.execution.task_support == "required")
         ]
@@ -113,6 +113,12 @@ class McpServer(RemoteSource):
         if result.is_error:
             raise ToolError(str(value or "The server gave no reason."))
         return value
+
+
+def _claims_to_read(tool: "mcp_types.Tool") -> bool | None:
+    if (hints := tool.annotations) is None:
+        return None
+    return False if hints.destructive_hint else hints.read_only_hint
 
 
 def _words(command: Sequence[str | os.PathLike[str]] | str, server: str) -> list[str]:

@@ -38,6 +38,7 @@ class Listed:
     description: str
     parameters: schemas.Schema
     effect: Effect = "once"
+    read_only: bool | None = None  # what the server claims, believed or not
 
 
 class RemoteSource(ToolSource):

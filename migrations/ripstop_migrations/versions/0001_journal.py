@@ -9,6 +9,36 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "ripstop_agent_sessions",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "name"),
+    )
+    op.create_table(
+        "ripstop_agents",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("tools_digest", sa.Text(), nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("deleted_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "ripstop_agents_by_tools",
+        "ripstop_agents",
+        ["tenant", "tools_digest"],
+        unique=True,
+        postgresql_where=sa.text("deleted_at IS NULL"),
+        sqlite_where=sa.text("deleted_at IS NULL"),
+    )
+    op.create_index("ripstop_agents_newest", "ripstop_agents", ["tenant", "created_at", "id"])
+    op.create_table(
         "ripstop_channels",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
@@ -204,6 +234,18 @@ def upgrade() -> None:
         ["next_at"],
         postgresql_where=sa.text("NOT paused"),
         sqlite_where=sa.text("NOT paused"),
+    )
+    op.create_table(
+        "ripstop_servers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("tools", sa.Text(), nullable=True),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.Column("version", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("asked", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("answered", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("listed_at", sa.Double(), nullable=True),
+        sa.Column("served_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "ripstop_sessions",
@@ -404,6 +446,12 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("revoked_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
+        "ripstop_tool_examples",
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("requests", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("tool"),
     )
     op.create_table(
         "ripstop_turns",

@@ -1,0 +1,162 @@
+"""The one workflow that runs every stored agent.
+
+What it needs of a server or a knowledge base, it gets from a step that only a worker with that source takes. So any
+worker can advance a run, and none has to know an agent beforehand.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, TypedDict
+from weakref import WeakKeyDictionary, proxy
+
+from ripstop.agents.conversation import Conversation
+from ripstop.agents.issuing import persist
+from ripstop.agents.options import AgentOptions
+from ripstop.agents.output import Output
+from ripstop.agents.parts import Parts
+from ripstop.agents.pinning import pin
+from ripstop.agents.records import Spec
+from ripstop.agents.steps import AgentSteps, Speaker
+from ripstop.agents.toolbox import Toolbox
+from ripstop.errors import DetailedError, NotDone, StepFailed, UsageError
+from ripstop.factory import WORKFLOW
+from ripstop.factory.records import Definition, Offer
+from ripstop.factory.selection import pick
+from ripstop.factory.servers import Offered, offer, servers_in
+from ripstop.kernel.context import Context
+from ripstop.kernel.current import current_step
+from ripstop.kernel.records import Kind
+from ripstop.kernel.steps import Step
+from ripstop.kernel.stores.examples import Examples
+from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
+from ripstop.models.providers import choose_model
+from ripstop.tools.remote import CONNECT_TIMEOUT, RemoteSource
+from ripstop.tools.source import ToolSource
+
+_LIST_TIMEOUT = 2 * CONNECT_TIMEOUT + 5
+_PICK_TIMEOUT = 600.0  # the embedding model may have to be downloaded
+
+
+class Cast(TypedDict):
+    """The `definition` in a conversation's setup step."""
+
+    id: str
+    options: dict[str, Any]
+    offers: list[Offer]
+    down: dict[str, str]
+
+
+def enlist(registry: Registry) -> None:
+    """Let this registry's workers run stored agents over the servers that it has so far."""
+    servers = servers_in(registry)
+
+    async def run(
+        ctx: Context, query: str, user: str | None, session: str | None, max_turns: int | None, **rest: Any
+    ) -> str:
+        if OVERRIDES not in rest:  # no JSON input can have it, so no caller can make up a definition
+            raise UsageError("A stored agent is started with client.agents.run, or POST /api/agents/ID/run.")
+        definition: Definition = rest[OVERRIDES]["definition"]
+        cast = await _prepare(ctx, definition, query, max_turns)
+        speaker = Speaker(cast["id"], _STEPS, _toolbox(cast, servers), definition=cast)
+        with ctx.scope(cast["id"]):
+            return str((await Conversation(ctx, speaker).answer(query, session)).value)
+
+    registry.built_in[WORKFLOW] = {1: Workflow(run, WORKFLOW)}
+    for step in (*_STEPS.all, _PICK, *map(_offering, servers.values())):
+        registry.add_step(step)
+
+
+async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: int | None) -> Cast:
+    offers, down = await _ask_servers(ctx, definition)
+    if definition["kind"] == "dynamic":
+        described = {
+            f"{each['server']}/{tool['origin']}": tool["description"] for each in offers for tool in each["tools"]
+        }
+        asked = {"query": query, "tools": described, "selection": definition["selection"]}
+        picked = (await persist(ctx, _PICK, asked)).result()["tools"]
+        offers = [
+            each | {"tools": [tool for tool in each["tools"] if f"{each['server']}/{tool['origin']}" in picked]}
+            for each in offers
+        ]
+    options = {
+        "model": definition["model"],
+        "instructions": definition["instructions"],
+        "temperature": definition["temperature"],
+        "max_turns": max_turns or definition["max_turns"],
+    }
+    return Cast(id=definition["id"], options=options, offers=offers, down=down)
+
+
+async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer], dict[str, str]]:
+    """As for any agent, a server that is down is done without, unless it is required or no tool is left."""
+    wanted: dict[str, list[str]] = {}
+    for tool in definition["tools"]:
+        wanted.setdefault(tool["server"], []).append(tool["name"])
+    asked = (
+        persist(ctx, _offer_step(server, _elsewhere), {"tools": tools, "permissions": definition["permissions"]})
+        for server, tools in wanted.items()
+    )
+    offers, down = [], {}
+    for server, answer in zip(wanted, await asyncio.gather(*asked, return_exceptions=True), strict=True):
+        if isinstance(answer, StepFailed) and not answer.details.get("required"):
+            down[server.partition(":")[2]] = answer.message
+        elif isinstance(answer, BaseException):
+            raise answer
+        else:
+            offers.append(answer.result())
+    if not any(each["tools"] for each in offers):
+        why = " ".join(down.values()) or "Its servers no longer offer them, or they now do more than it is permitted."
+        raise NotDone(f"Agent {definition['name']} has none of its tools. {why}")
+    return offers, down
+
+
+def _offer_step(server: str, function: Any) -> Step[..., Any]:
+    name = f"{server.partition(':')[2][:150]}.offer"
+    return Step(function, f"{server}:offer").variant(Kind.STEP, name, effect="read", timeout=_LIST_TIMEOUT)
+
+
+def _elsewhere(tools: list[str], permissions: list[str]) -> Any:
+    """Stands in for a server's own function while the workflow asks for the step. It is never registered."""
+
+
+_own_steps: WeakKeyDictionary[ToolSource, Step[..., Any]] = WeakKeyDictionary()  # two apps may share a source
+
+
+def _offering(source: RemoteSource) -> Step[..., Any]:
+    server = proxy(source)
+
+    def function(tools: list[str], permissions: list[str]) -> Any:
+        try:
+            return offer(server, tools, permissions)
+        except NotDone as failure:
+            raise DetailedError(str(failure), transient=True, required=server.required) from None
+
+    return _own_steps.setdefault(source, _offer_step(source.id, function))
+
+
+def _pick(query: str, tools: dict[str, str], selection: str) -> Any:
+    examples = current_step().store(Examples).of(list(tools))
+    return pick(query, tools, examples, selection)
+
+
+def _toolbox(cast: Cast, real: Mapping[str, RemoteSource]) -> Toolbox:
+    return Toolbox(cast["id"], [Offered(each, real.get(each["server"])) for each in cast["offers"]])
+
+
+def _find_parts(cast: Cast) -> Parts:
+    def pinned() -> Spec:
+        options = AgentOptions(**cast["options"])  # type: ignore[typeddict-item]
+        try:
+            choose_model(options["model"], cast["id"])
+        except UsageError:
+            raise UsageError(
+                f"Agent {cast['id']} has no model. Set RIPSTOP_MODEL for the workers, such as openai/gpt-5."
+            ) from None
+        return pin(cast["id"], options, parts) | {"down": cast["down"]}
+
+    parts = Parts(pin=pinned, toolbox=_toolbox(cast, {}), output=Output(None, cast["id"]))
+    return parts
+
+
+_STEPS = AgentSteps(WORKFLOW, _find_parts)
+_PICK = Step(_pick, f"{WORKFLOW}:pick_tools").variant(Kind.STEP, "pick_tools", effect="read", timeout=_PICK_TIMEOUT)
