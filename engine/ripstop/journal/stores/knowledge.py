@@ -1,0 +1,106 @@
+"""Indexes, for steps and for clients."""
+
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ripstop.journal import vectors
+from ripstop.journal.database import Database
+from ripstop.journal.knowledge import indexes, mirrors, resident
+from ripstop.journal.knowledge.resident import Resident, Vectors, Words
+from ripstop.journal.records import Claim
+from ripstop.journal.transactions import Journal, Row
+from ripstop.kernel import codec
+from ripstop.kernel.stores.knowledge import Candidates, Chunk, Document, Index, IndexKey
+
+_HOUR = 3600
+_MOST_TRIES = 3
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """Each is read when a search first needs it."""
+
+    vectors: Resident[Vectors] = field(default_factory=lambda: Resident(Vectors))
+    words: Resident[Words] = field(default_factory=lambda: Resident(Words))
+
+
+_COPIES: "weakref.WeakKeyDictionary[Database, dict[str, _Copies]]" = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Indexes:
+    journal: Journal
+    claim: Claim | None = None
+
+    def find(self, key: IndexKey) -> Index | None:
+        if (row := indexes.find(self.journal, key)) is None:
+            return None
+        if row.idle > _HOUR:
+            indexes.mark_used(self.journal, row.id)
+        return Index(row.id, row.indexed_at is not None)
+
+    def open(self, key: IndexKey) -> Index:
+        row = indexes.make(self.journal, key)
+        copies = _COPIES.get(self.journal.database, {})
+        for removed in set(copies) - {each.id for each in indexes.listed(self.journal)} if copies else ():
+            copies.pop(removed, None)
+        return Index(row.id, row.indexed_at is not None)
+
+    def documents(self, index: str, path: str | None = None) -> dict[str, Document]:
+        return indexes.documents(self.journal, index, path)
+
+    def replace(self, index: str, documents: Sequence[tuple[Document, Sequence[Chunk]]]) -> None:
+        packed = [(document, [_packed(document, chunk) for chunk in chunks]) for document, chunks in documents]
+        dimensions = next((len(chunks[0].vector) for _, chunks in documents if chunks), None)
+        indexes.replace(self.journal, index, packed, dimensions)
+        mirrors.keep_up(self.journal, indexes.state(self.journal, index))  # or the next search would have to
+
+    def restamp(self, index: str, documents: Sequence[Document]) -> None:
+        indexes.restamp(self.journal, index, documents)
+
+    def finish(self, index: str, gone: Sequence[str]) -> None:
+        indexes.finish(self.journal, index, gone)
+        mirrors.provide(self.journal, indexes.state(self.journal, index))
+
+    def candidates(self, index: str, vectors: Any, words: Sequence[Sequence[str]], depth: int) -> Candidates:
+        for _ in range(_MOST_TRIES):
+            found, complete = self._candidates(indexes.state(self.journal, index), vectors, words, depth)
+            if complete:  # otherwise a document was replaced meanwhile, and neither of its versions was seen
+                break
+        return found
+
+    def _candidates(
+        self, index: Row, queries: Any, words: Sequence[Sequence[str]], depth: int
+    ) -> tuple[Candidates, bool]:
+        indexes.check_dimensions(index, queries.shape[1])
+        copies = _COPIES.setdefault(self.journal.database, {}).setdefault(index.id, _Copies())
+        if mirrors.keep_up(self.journal, index):
+            copies.vectors.release()
+            numbers = mirrors.nearest(self.journal, index.id, queries, depth)
+        else:
+            numbers = resident.nearest(copies.vectors.at(self.journal, index), queries, depth)
+        keyword_scores = []
+        if words:
+            snapshot = copies.words.at(self.journal, index)
+            for each in words:
+                keyword_scores.append(scores := resident.keyword_scores(snapshot, each))
+                numbers += snapshot.best(scores, depth, above=0)
+        wanted = sorted(set(numbers))
+        # Numbers follow the order of indexing, which must not decide between equals.
+        rows = sorted(indexes.chunks(self.journal, index.id, wanted), key=lambda row: row.passage) if wanted else []
+        found = Candidates(
+            [tuple(codec.loads(row.passage)) for row in rows],
+            queries @ vectors.unpack([row.vector for row in rows]).T if rows else None,
+            [snapshot.pick(scores, [row.number for row in rows]) for scores in keyword_scores],
+        )
+        return found, len(rows) == len(wanted)
+
+
+def _packed(document: Document, chunk: Chunk) -> indexes.Packed:
+    return {
+        "vector": vectors.pack(chunk.vector),
+        "terms": vectors.to_payload(resident.terms_of(chunk.words).tobytes()),
+        "passage": codec.dumps([document.path, chunk.place, chunk.text]),
+    }

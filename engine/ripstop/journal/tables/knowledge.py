@@ -1,0 +1,47 @@
+"""The indexes of folders of documents."""
+
+from sqlalchemy import BigInteger
+from sqlmodel import Field
+
+from ripstop.journal.tables.columns import Table, counter, index, moment, payload, string
+
+
+class IndexRow(Table, table=True):
+    __tablename__ = "ripstop_indexes"
+    __table_args__ = (index("indexes_by_key", "name", "embedding", "chunk_size", "overlap", "version", unique=True),)
+
+    id: str = string(primary_key=True)  # random, so that one made again is not taken for the one removed
+    name: str = string()
+    embedding: str = string()
+    chunk_size: int
+    overlap: int
+    version: int
+    dimensions: int | None
+    chunks: int = counter()
+    last_chunk: int = Field(sa_type=BigInteger)  # numbers are given under this row's lock, and never again
+    generation: int = Field(sa_type=BigInteger)  # rises with each change to the chunks
+    mirrored: int | None = Field(sa_type=BigInteger)  # the generation that pgvector's copy has reached
+    indexed_at: float | None = moment()
+    used_at: float = moment()  # to the hour
+
+
+class DocumentRow(Table, table=True):
+    __tablename__ = "ripstop_documents"
+
+    index_id: str = string(primary_key=True)
+    path: str = string(primary_key=True)
+    stamp: str = string()
+    digest: str = string()
+    problem: str | None = string()
+    first_chunk: int = Field(sa_type=BigInteger)
+    chunks: int
+
+
+class ChunkRow(Table, table=True):
+    __tablename__ = "ripstop_chunks"
+
+    index_id: str = string(primary_key=True)
+    number: int = Field(primary_key=True, sa_type=BigInteger)
+    vector: str = payload()
+    terms: str = payload()  # the CRC-32 of each word
+    passage: str = payload()  # [source, place, text]

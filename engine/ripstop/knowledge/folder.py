@@ -1,0 +1,103 @@
+"""A folder and its index, as one process knows them."""
+
+import functools
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from ripstop.errors import UsageError
+from ripstop.kernel.current import current_step
+from ripstop.kernel.steps import Step
+from ripstop.kernel.stores.knowledge import Indexes, IndexKey
+from ripstop.knowledge.documents import SUFFIXES
+from ripstop.knowledge.files import Listing, list_documents
+from ripstop.knowledge.indexing import Indexed, Indexing, Progress
+from ripstop.knowledge.passages import Passage, best, fenced
+from ripstop.search.embeddings import MAX_CHARACTERS, embedder
+from ripstop.search.keywords import words
+
+Retrieval = Literal["simple", "multi_query", "ensemble"]
+
+MOST_QUERIES = 8
+_VERSION = 1  # raise it when a document would give other chunks or words, and every folder is indexed anew
+_LEAST_DEPTH = 20
+_MOST_WORDS = 64  # of a query
+log = logging.getLogger("ripstop.knowledge")
+
+
+class Folder:
+    """Get one from `folder_of`, so that all who search a folder share its steps and index it once."""
+
+    def __init__(self, path: Path, name: str, embedding: str | None, chunk_size: int, overlap: int) -> None:
+        self.path, self.name, self.embedding, self.chunk_size, self.overlap = path, name, embedding, chunk_size, overlap
+        self._lock = threading.RLock()
+        self._synced: set[str] = set()  # the ids of indexes, since a process may use several journals
+        # They have no timeout, because the first search in a process may have the whole folder to index.
+        self.tool_step = Step(self._tool, f"knowledge:{name}", effect="read", retries=2, reach="reads")
+        self.search_step = Step(self._passages, f"knowledge:{name}:search", effect="read", retries=2, reach="reads")
+
+    def index(self, store: Indexes, progress: Progress | None = None) -> Indexed:
+        with self._lock:
+            listing = list_documents(self.path)
+            if not listing.documents:
+                return self._leave_alone(store, listing)
+            indexing = Indexing(store, self._key(), embedder(self.embedding), listing, progress or (lambda *_: None))
+            indexed = indexing.run()
+            self._synced.add(indexing.index)
+            return indexed
+
+    def search(self, store: Indexes, queries: Sequence[str], top_k: int, retrieval: Retrieval) -> list[Passage]:
+        texts = [text[:MAX_CHARACTERS] for text in dict.fromkeys(map(str.strip, queries)) if text][:MOST_QUERIES]
+        if not texts:
+            return []
+        index = self._ready(store)
+        terms = [list(dict.fromkeys(words(text)))[:_MOST_WORDS] for text in texts] if retrieval == "ensemble" else []
+        vectors = embedder(self.embedding).embed(texts)
+        return best(store.candidates(index, vectors, terms, max(top_k, _LEAST_DEPTH)), top_k)
+
+    def _tool(self, queries: list[str], top_k: int, retrieval: Retrieval) -> str:
+        return fenced(self.name, self._passages(queries, top_k, retrieval)) or f"Nothing was found in {self.name}."
+
+    def _passages(self, queries: list[str], top_k: int, retrieval: Retrieval) -> list[Passage]:
+        return self.search(current_step().store(Indexes), queries, top_k, retrieval)
+
+    def _key(self) -> IndexKey:
+        return IndexKey(self.name, embedder(self.embedding).id, self.chunk_size, self.overlap, _VERSION)
+
+    def _ready(self, store: Indexes) -> str:
+        """The index's id. A process brings it into line once, so two with different files cannot take turns at it."""
+        while (found := store.find(self._key())) is None or found.id not in self._synced:
+            with self._lock:
+                if (found := store.find(self._key())) is None or found.id not in self._synced:
+                    for line in warnings_of(self.index(store), self.path):
+                        log.warning(line)
+        return found.id
+
+    def _leave_alone(self, store: Indexes, listing: Listing) -> Indexed:
+        """A volume that is not mounted looks just like a folder whose files were all removed."""
+        if (found := store.find(self._key())) is None or not found.is_whole:
+            if not os.path.exists(self.path):
+                lack = "does not exist"
+            elif "." in listing.closed:
+                lack = f"cannot be opened ({listing.skipped['.'].rstrip('.')})"
+            else:
+                lack = f"has no document of a kind that is read ({' '.join(sorted(SUFFIXES))})"
+            raise UsageError(
+                f"{self.path} {lack}, and the journal has no index of {self.name} for this embedding model and "
+                "chunking. Put documents there, correct the path, or run `ripstop knowledge index` where they are."
+            )
+        self._synced.add(found.id)
+        return Indexed(self.name, False, 0, 0, 0, {}, listing.ignored)
+
+
+folder_of = functools.cache(Folder)
+
+
+def warnings_of(indexed: Indexed, path: Path) -> list[str]:
+    lines = [f"{indexed.name}: skipped {source}: {reason}" for source, reason in indexed.skipped.items()]
+    if not indexed.present:
+        lines.append(f"{indexed.name}: there are no documents at {path}, so its index is used as it is.")
+    return lines
