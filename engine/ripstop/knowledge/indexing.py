@@ -101,7 +101,7 @@ class Indexing:
             return
         try:
             self._batch.append(self._parsed(document, self._listing.documents[document.path]))
-        except (OSError, UsageError) as error:  # this machine's fault, such as a missing extra, so it is not stored
+        except (OSError, UsageError) as error:  # this machine's fault and not the document's, so it is not stored
             self._listing.close(document.path, reason_of(error))
             self._done += 1
 
@@ -110,6 +110,8 @@ class Indexing:
         try:
             parts = split(read_document(file), self._key.chunk_size, self._key.overlap)
         except Unreadable as error:
+            if isinstance(error.__context__, UsageError):  # an extra is missing
+                raise error.__context__ from None
             problem = "".join(filter(str.isprintable, str(error)))
         if digest_of(file) != document.digest:  # or another text would pass for this digest from now on
             raise OSError("It changed while it was read. Index again.")
@@ -138,5 +140,5 @@ class Indexing:
 
 def _with_place(part: Part) -> str:
     """A heading says what the text under it is about. A page's or a row's number does not."""
-    is_heading = part.place and not re.fullmatch(r"(page|row|line|item)s? [\d-]+", part.place)
-    return f"{part.place}\n{part.text}" if is_heading and not part.text.lstrip("# ").startswith(part.place) else part.text
+    is_numbered = re.fullmatch(r"[a-z]+ [\d-]+", part.place)
+    return part.text if is_numbered or part.place in part.text else f"{part.place}\n{part.text}"

@@ -1,0 +1,177 @@
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ripstop import Client, Conflict, Knowledge, NotFound, UsageError
+from ripstop.journal.knowledge import indexes as rows
+from ripstop.knowledge import files, indexing
+from ripstop.search.scripted_embedder import ScriptedEmbedder
+
+
+def counts(indexed):
+    return indexed.indexed, indexed.unchanged, indexed.removed
+
+
+def texts(indexes, knowledge, query="refund"):
+    return [each.text for each in indexes.search(knowledge.replace(top_k=100, retrieval="ensemble"), query)]
+
+
+def elsewhere(folder):
+    """The folder as another machine has it, with other times."""
+    return shutil.copytree(folder, folder.parent / "other" / folder.name, copy_function=shutil.copy)
+
+
+def test_only_what_changed_is_embedded_and_searches_follow(any_url, docs, embedded):
+    indexes, knowledge = Client(any_url).knowledge, Knowledge(docs)
+    assert counts(indexes.index(knowledge)) == (3, 0, 0)
+    assert indexes.search(knowledge, "refund")[0].source == "refunds.md"
+    assert len(texts(indexes, knowledge)) == 3
+    embedded.clear()
+    (docs / "shipping.txt").write_text("Parcels ship on Friday.")
+    (docs / "refunds.md").unlink()
+    assert counts(indexes.index(knowledge)) == (1, 1, 1)
+    assert embedded == ["Parcels ship on Friday."]
+    assert texts(indexes, knowledge, "parcels") == ["Parcels ship on Friday.", "Hotels are booked by the office."]
+    (docs / "shipping.txt").write_text("")
+    (docs / "travel" / "hotels.txt").unlink()
+    indexes.index(knowledge)
+    assert texts(indexes, knowledge) == []
+
+
+def test_another_checkout_embeds_nothing_and_a_settled_file_is_not_opened(indexes, docs, embedded, monkeypatch):
+    monkeypatch.setattr(files, "_COARSEST_CLOCK", -1)
+    indexes.index(Knowledge(docs))
+    embedded.clear()
+    assert counts(indexes.index(other := Knowledge(elsewhere(docs)))) == (0, 3, 0)
+    monkeypatch.setattr(indexing, "digest_of", None)
+    assert counts(indexes.index(other)) == (0, 3, 0)
+    assert embedded == []
+
+
+def test_a_change_that_keeps_size_and_mtime_is_seen(indexes, docs):
+    os.utime(file := docs / "shipping.txt", (0, 0))
+    indexes.index(Knowledge(docs))
+    file.write_text("Parcels ship on Friday.")
+    os.utime(file, (0, 0))
+    assert counts(indexes.index(Knowledge(docs))) == (1, 2, 0)
+
+
+def test_an_unreadable_document_is_named_and_parsed_once(indexes, docs, monkeypatch):
+    (docs / "broken.docx").write_bytes(b"not a zip")
+    (docs / "logo.png").write_bytes(b"")
+    first = indexes.index(Knowledge(docs))
+    assert (list(first.skipped), first.ignored, first.indexed) == (["broken.docx"], ["logo.png"], 3)
+    monkeypatch.setattr(indexing, "read_document", None)
+    assert indexes.index(Knowledge(docs)).skipped == first.skipped
+
+
+def test_a_missing_extra_is_not_held_against_the_document(indexes, docs, monkeypatch):
+    (docs / "terms.pdf").write_bytes(b"%PDF-1.4")
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "pypdf", None)
+        assert "pip install" in indexes.index(Knowledge(docs)).skipped["terms.pdf"]
+    assert "pip install" not in indexes.index(Knowledge(docs)).skipped["terms.pdf"]
+
+
+def test_hidden_files_and_links_out_are_left_out(indexes, docs, tmp_path):
+    (docs / ".git").mkdir()
+    for file in (docs / ".git" / "a.txt", docs / ".draft.md", tmp_path / "secret.txt"):
+        file.write_text("hush")
+    for name, target in {"out.txt": tmp_path / "secret.txt", "up": tmp_path, "loop": docs, "in.txt": "shipping.txt"}.items():
+        (docs / name).symlink_to(target)
+    os.mkfifo(docs / "pipe.txt")
+    assert list(indexes.index(Knowledge(docs)).skipped) == ["out.txt", "pipe.txt", "up"]
+    found = indexes.search(Knowledge(docs, top_k=100), "hush")
+    assert {each.source for each in found} == {"refunds.md", "shipping.txt", "in.txt", "travel/hotels.txt"}
+
+
+def test_a_subfolder_that_cannot_be_opened_keeps_its_documents(indexes, docs, monkeypatch):
+    indexes.index(Knowledge(docs))
+    listdir = os.listdir
+
+    def refusing(path):
+        if str(path).endswith("travel"):
+            raise PermissionError(13, "Permission denied")
+        return listdir(path)
+
+    monkeypatch.setattr(os, "listdir", refusing)
+    indexed = indexes.index(Knowledge(docs))
+    assert (indexed.skipped, indexed.removed) == ({"travel": "Permission denied."}, 0)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_worker_without_the_documents_uses_the_index_as_it_is(indexes, docs, tmp_path, exists):
+    bare = Knowledge(tmp_path / "mount" / "docs")
+    if exists:
+        bare.path.mkdir(parents=True)
+    with pytest.raises(UsageError, match=r"mount/docs (does not exist|has no document).*ripstop knowledge index"):
+        indexes.search(bare, "refund")
+    assert indexes.list() == []
+    indexes.index(Knowledge(docs))
+    assert not indexes.index(bare).present
+    assert len(texts(indexes, bare)) == 3
+
+
+def test_a_worker_with_older_files_does_not_take_the_index_back(indexes, docs):
+    old, new = Knowledge(elsewhere(docs)), Knowledge(docs)
+    (docs / "shipping.txt").write_text("Parcels ship on Friday.")
+    seen = [texts(indexes, each, "parcels")[0][-7:] for each in (old, new, old, new)]
+    assert seen == ["Monday.", "Friday.", "Friday.", "Friday."]
+
+
+def test_a_crash_leaves_a_document_as_it_was(database_url, docs, monkeypatch):
+    indexes, knowledge = Client(database_url).knowledge, Knowledge(docs)
+    before = texts(indexes, knowledge)
+    (docs / "shipping.txt").write_text("Parcels ship on Friday.")
+    with monkeypatch.context() as broken, pytest.raises(Exception, match="crash"):
+        broken.setattr(rows, "_CHANGED", "SELECT crash")
+        indexes.index(knowledge)
+    assert texts(indexes, knowledge) == before
+    assert counts(indexes.index(knowledge)) == (1, 2, 0)
+
+
+def test_an_unfinished_index_is_not_searched_without_the_folder(indexes, docs, tmp_path, monkeypatch):
+    with monkeypatch.context() as broken, pytest.raises(TypeError):
+        broken.setattr(rows, "finish", None)
+        indexes.index(Knowledge(docs))
+    with pytest.raises(UsageError, match="no index of docs"):
+        indexes.search(Knowledge(tmp_path / "mount" / "docs"), "refund")
+
+
+def test_workers_that_index_at_once_lose_and_double_nothing(any_url, docs, monkeypatch):
+    monkeypatch.setattr(indexing, "_BATCH", 4)
+    for number in range(30):
+        (docs / f"{number}.txt").write_text(f"Note {number}.")
+    indexes = Client(any_url).knowledge
+    copies = [Knowledge(shutil.copytree(docs, docs.parent / str(number) / "docs")) for number in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(indexes.index, copies))
+    assert [(each.documents, each.chunks) for each in indexes.list()] == [(33, 33)]
+    assert len(found := texts(indexes, copies[0])) == len(set(found)) == 33
+
+
+def test_each_model_and_chunking_has_an_index_of_its_own(any_url, docs, monkeypatch):
+    indexes, knowledge = Client(any_url).knowledge, Knowledge(docs)
+    indexes.index(knowledge)
+    indexes.index(Knowledge(docs, chunk_size=20))
+    with monkeypatch.context() as other:
+        other.setattr(ScriptedEmbedder, "_vectors", lambda self, given: [[1.0, 2.0]] * len(given))
+        with pytest.raises(Conflict, match="now gives 2 dimensions, and gave 384"):
+            indexes.search(knowledge, "refund")
+        other.setattr(ScriptedEmbedder, "id", "other")
+        assert [each.similarity for each in indexes.search(knowledge, "refund")] == [1, 1, 1]
+    assert indexes.search(knowledge, "hotels")[0].source == "travel/hotels.txt"
+    (stale,) = [each for each in indexes.list() if each.embedding == "other"]
+    assert indexes.remove(stale.id) == [stale]
+    assert len(indexes.remove("docs")) == 2
+    with pytest.raises(NotFound, match="no index 'docs'"):
+        indexes.remove("docs")
+    assert len(texts(indexes, knowledge)) == 3
+
+
+def test_one_file_is_knowledge_too(indexes, docs):
+    assert (knowledge := Knowledge(docs / "refunds.md")).name == "refunds"
+    assert [(each.source, each.place) for each in indexes.search(knowledge, "days")] == [("refunds.md", "Refunds")]
