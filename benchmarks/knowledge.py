@@ -14,13 +14,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from tests.support.pgvector import Pgvector, install
-from tests.support.services import Postgres
 
 from ripstop import Client, Knowledge
 from ripstop.journal.stores.knowledge import _COPIES, Indexes
 from ripstop.kernel.stores.knowledge import Chunk, Document
 from ripstop.search.embeddings import embedder, unit_rows
+from tests.support.pgvector import Pgvector, install
+from tests.support.services import Postgres
 
 DIMENSIONS, LATENT, TOPICS, WORDS, PER_DOCUMENT, QUERIES = 384, 48, 1000, 30_000, 100, 40
 random = np.random.default_rng(0)
@@ -67,7 +67,10 @@ def measure(url: str, count: int) -> dict[str, Any]:
     indexes, knowledge = Client(url).knowledge, Knowledge("no-such-folder", name="synthetic")
     store, vectors = indexes._store(), synthetic_vectors(count)
     index = store.open(knowledge._folder._key()).id
-    figures: dict[str, Any] = {"fill_s": seconds(fill, store, index, vectors), "finish_s": seconds(store.finish, index, [])}
+    figures: dict[str, Any] = {
+        "fill_s": seconds(fill, store, index, vectors),
+        "finish_s": seconds(store.finish, index, []),
+    }
     embedder().embed(["loads the model"])
     for retrieval, phrasings in (("simple", 1), ("ensemble", 1), ("multi_query", 3)):
         searched = knowledge.replace(retrieval=retrieval)  # type: ignore[arg-type]
@@ -75,9 +78,13 @@ def measure(url: str, count: int) -> dict[str, Any]:
         asked = [[question(number + 50 * each) for each in range(phrasings)] for number in range(QUERIES)]
         times = [1000 * seconds(indexes.search, searched, each) for each in asked]
         figures |= {f"{retrieval}_median_ms": np.median(times), f"{retrieval}_p95_ms": np.percentile(times, 95)}
-    figures["embedding_median_ms"] = np.median([1000 * seconds(embedder().embed, [question(n)]) for n in range(QUERIES)])
+    figures["embedding_median_ms"] = np.median(
+        [1000 * seconds(embedder().embed, [question(n)]) for n in range(QUERIES)]
+    )
     for name, copy in vars(_COPIES[store.journal.database][index]).items():
-        figures[f"{name}_mb"] = sum(each.nbytes for block in copy._snapshot.blocks for each in vars(block).values()) / 1e6
+        figures[f"{name}_mb"] = (
+            sum(each.nbytes for block in copy._snapshot.blocks for each in vars(block).values()) / 1e6
+        )
     hits = 0
     for query in synthetic_vectors(QUERIES):
         found = {int(place) for _, place, _ in store.candidates(index, query[None], [], 20).passages}

@@ -80,7 +80,12 @@ def test_hidden_files_and_links_out_are_left_out(indexes, docs, tmp_path):
     (docs / ".git").mkdir()
     for file in (docs / ".git" / "a.txt", docs / ".draft.md", tmp_path / "secret.txt"):
         file.write_text("hush")
-    for name, target in {"out.txt": tmp_path / "secret.txt", "up": tmp_path, "loop": docs, "in.txt": "shipping.txt"}.items():
+    for name, target in {
+        "out.txt": tmp_path / "secret.txt",
+        "up": tmp_path,
+        "loop": docs,
+        "in.txt": "shipping.txt",
+    }.items():
         (docs / name).symlink_to(target)
     os.mkfifo(docs / "pipe.txt")
     assert list(indexes.index(Knowledge(docs)).skipped) == ["out.txt", "pipe.txt", "up"]

@@ -116,7 +116,8 @@ def test_one_name_is_one_folder(docs, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"top_k": 0}, {"overlap": 1000}, {"chunk_size": "9"}, {"mode": "tools"}, {"name": "a b"}, {"embedding": 1}]
+    "options",
+    [{"top_k": 0}, {"overlap": 1000}, {"chunk_size": "9"}, {"mode": "tools"}, {"name": "a b"}, {"embedding": 1}],
 )
 def test_a_wrong_option_is_named(options):
     with pytest.raises(UsageError, match=f"{min(options)}= of"):

@@ -131,7 +131,9 @@ def _declared(sources: Sequence[str], name: str | None) -> tuple["App", list["Kn
     def is_documents(source: str) -> bool:
         if os.path.isdir(source):
             return not os.path.exists(os.path.join(source, "__init__.py"))
-        return os.path.splitext(source)[1].lower() in SUFFIXES or ("/" in source and "." not in os.path.basename(source))
+        return os.path.splitext(source)[1].lower() in SUFFIXES or (
+            "/" in source and "." not in os.path.basename(source)
+        )
 
     app = load([source for source in sources if not is_documents(source)])
     app.use(*(Knowledge(source, name=name) for source in sources if is_documents(source)))

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ripstop.cli.knowledge import index_at_start
 from ripstop.cli.options import AsJson, By, Deadline, Delay, Inputs, Labels, MaxTokens, Model, Queue, Sources
 from ripstop.cli.output import log_to_stderr, reserve_stdout
 
@@ -42,6 +43,7 @@ def run(
     options = values.start_options(id, queue, delay, deadline, label)
     app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
+    index_at_start(app)
     changes = starting.Changes((model or "").strip() or None, max_tokens, prompts or None)
     handle, old_notes = starting.start_or_find(app, workflow, texts, options, changes)
     raise typer.Exit(

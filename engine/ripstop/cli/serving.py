@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from ripstop.cli.knowledge import index_at_start
 from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
 from ripstop.cli.options import Host, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
@@ -47,6 +48,7 @@ def worker(
     queues = queues or app.registry.queues()
     set_up_logging(log_format, log_level)
     export_by_environment()
+    index_at_start(app)
 
     def announce(name: str) -> None:
         gc.freeze()  # so that full collections skip what was imported, and ended runs are freed soon and cheaply
@@ -125,6 +127,7 @@ def dev(
             signing_key=app.settings.signing_key or secrets.token_urlsafe(32),
         )
         open_database(settings.database_url)
+        index_at_start(app)
         with (
             background_flower(settings, flower_port) as flower_url,
             server.in_background(create_app(app, flower_url=flower_url), listener),

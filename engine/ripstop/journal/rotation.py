@@ -9,6 +9,7 @@ from ripstop.errors import UsageError
 from ripstop.journal import payloads
 from ripstop.journal.ciphers import RELIST_EVERY
 from ripstop.journal.keyring import MARK
+from ripstop.journal.knowledge import mirrors
 from ripstop.journal.tables import Table
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 
@@ -32,6 +33,7 @@ def rotate(journal: Journal) -> Rotation:
     if journal.keyring.first is None:
         raise UsageError("RIPSTOP_ENCRYPTION_KEYS is not set, so there is no key to rotate to. Run: ripstop db key")
     time.sleep(_until_quiet(journal))
+    mirrors.drop_unwanted(journal)
     tables = [table for table in Table.metadata.sorted_tables if payloads.columns_of(table.name)]
     rewritten = 0
     for _ in range(_MOST_PASSES):

@@ -64,7 +64,9 @@ class Knowledge(ToolSource):
     def __repr__(self) -> str:
         return f"<Knowledge {self.name}>"
 
-    def replace(self, *, top_k: int | None = None, mode: Mode | None = None, retrieval: Retrieval | None = None) -> Self:
+    def replace(
+        self, *, top_k: int | None = None, mode: Mode | None = None, retrieval: Retrieval | None = None
+    ) -> Self:
         """The same documents and index, searched in another way."""
         other = copy.copy(self)
         other._choose(self.top_k if top_k is None else top_k, mode or self.mode, retrieval or self.retrieval)

@@ -87,7 +87,9 @@ def replace(
     check_dimensions(before, dimensions)
     added = dropped = 0
     for document, chunks in documents:
-        stored = tx.first(f"SELECT digest FROM ripstop_documents WHERE {_THIS_DOCUMENT}", index=index, path=document.path)
+        stored = tx.first(
+            f"SELECT digest FROM ripstop_documents WHERE {_THIS_DOCUMENT}", index=index, path=document.path
+        )
         if stored and stored.digest == document.digest:
             continue
         dropped += _drop(tx, index, document.path) if stored else 0
@@ -151,7 +153,9 @@ def read_column_page(tx: Transaction, index: str, column: str, after: int, last:
 @query
 def spans(tx: Transaction, index: str) -> list[Row]:
     """Where each document's chunks are, in order."""
-    sql = "SELECT first_chunk, chunks FROM ripstop_documents WHERE index_id = :index AND chunks > 0 ORDER BY first_chunk"
+    sql = (
+        "SELECT first_chunk, chunks FROM ripstop_documents WHERE index_id = :index AND chunks > 0 ORDER BY first_chunk"
+    )
     return tx.all(sql, index=index)
 
 
