@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ripstop.kernel.budgets import Budget
     from ripstop.kernel.context import Context
     from ripstop.kernel.current import current_step
+    from ripstop.knowledge.knowledge import Knowledge
 
 __all__ = [
     "AlreadyDecided",
@@ -55,6 +56,7 @@ __all__ = [
     "GuardBlocked",
     "InvalidValue",
     "KeyConflict",
+    "Knowledge",
     "Ladder",
     "MissingKey",
     "NotDone",
@@ -82,6 +84,7 @@ _LAZY = {
     "Confidence": "ripstop.agents.confidence",
     "Context": "ripstop.kernel.context",
     "Guard": "ripstop.guards",
+    "Knowledge": "ripstop.knowledge.knowledge",
     "Ladder": "ripstop.autonomy.ladders",
     "Run": "ripstop.client",
     "Rung": "ripstop.autonomy.ladders",

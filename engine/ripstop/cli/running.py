@@ -43,7 +43,8 @@ def run(
     options = values.start_options(id, queue, delay, deadline, label)
     app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
-    index_at_start(app)
+    if not model:  # with it a script embeds with the default model, and not with its own
+        index_at_start(app)
     changes = starting.Changes((model or "").strip() or None, max_tokens, prompts or None)
     handle, old_notes = starting.start_or_find(app, workflow, texts, options, changes)
     raise typer.Exit(

@@ -4,10 +4,13 @@ from ripstop.client.agents import AgentInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
+from ripstop.client.knowledge import IndexInfo
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.tools import ServerInfo, ToolInfo
 from ripstop.client.upkeep import Pruned, ScheduleInfo
+from ripstop.knowledge.indexing import Indexed
+from ripstop.knowledge.passages import Passage
 
 __all__ = [
     "AgentInfo",
@@ -16,6 +19,9 @@ __all__ = [
     "AsyncRun",
     "Client",
     "Event",
+    "IndexInfo",
+    "Indexed",
+    "Passage",
     "Pruned",
     "Run",
     "RunInfo",

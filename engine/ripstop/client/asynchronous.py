@@ -17,6 +17,7 @@ from ripstop.client.agents import Agents
 from ripstop.client.client import Client
 from ripstop.client.feed import feed
 from ripstop.client.info import Event
+from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.starting import StartOptions
@@ -216,6 +217,10 @@ class AsyncClient(_Twin):
         return await _giving_run(Client.start)(self, workflow, inputs, **options)
 
     @property
+    def knowledge(self) -> "AsyncKnowledgeIndexes":
+        return AsyncKnowledgeIndexes(lambda: self._blocking().knowledge, self._threads)
+
+    @property
     def ladders(self) -> "AsyncLadders":
         return AsyncLadders(lambda: self._blocking().ladders, self._threads)
 
@@ -230,6 +235,15 @@ class AsyncClient(_Twin):
 
 class _Part(_Twin):
     def __init__(self, blocking: Callable[[], Any], threads: ThreadPoolExecutor) -> None:
+        self._blocking, self._threads = blocking, threads
+
+
+class AsyncKnowledgeIndexes(_Twin):
+    """`client.knowledge`, with methods to await."""
+
+    _blocking_class = KnowledgeIndexes
+
+    def __init__(self, blocking: Callable[[], KnowledgeIndexes], threads: ThreadPoolExecutor) -> None:
         self._blocking, self._threads = blocking, threads
 
 

@@ -12,6 +12,7 @@ from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
+from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
@@ -249,6 +250,11 @@ class Client:
     def clear_session(self, name: str) -> int:
         """Remove a session, if there is one, and give the number of its turns. Raises Conflict while a turn is open."""
         return sessions.clear(self._connection.journal, *self._session_key(name))
+
+    @property
+    def knowledge(self) -> KnowledgeIndexes:
+        """The indexes of folders of documents."""
+        return KnowledgeIndexes(self._connection)
 
     @property
     def ladders(self) -> Ladders:

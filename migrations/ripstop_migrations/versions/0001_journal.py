@@ -45,6 +45,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "ripstop_chunks",
+        sa.Column("index_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("vector", sa.Text(), nullable=False),
+        sa.Column("terms", sa.Text(), nullable=False),
+        sa.Column("passage", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("index_id", "number"),
+    )
+    op.create_table(
         "ripstop_ciphers",
         sa.Column("key_id", sa.Text(), nullable=False),
         sa.Column("added_at", sa.Double(), nullable=False),
@@ -68,6 +77,17 @@ def upgrade() -> None:
     )
     op.create_index("ripstop_deliveries_due", "ripstop_deliveries", ["channel", "due_at"])
     op.create_table(
+        "ripstop_documents",
+        sa.Column("index_id", sa.Text(), nullable=False),
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.Column("stamp", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.Column("first_chunk", sa.BigInteger(), nullable=False),
+        sa.Column("chunks", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("index_id", "path"),
+    )
+    op.create_table(
         "ripstop_entries",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("run_id", sa.Text(), nullable=False),
@@ -78,6 +98,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ripstop_entries_by_run", "ripstop_entries", ["run_id", "id"])
+    op.create_table(
+        "ripstop_indexes",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("embedding", sa.Text(), nullable=False),
+        sa.Column("chunk_size", sa.Integer(), nullable=False),
+        sa.Column("overlap", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("dimensions", sa.Integer(), nullable=True),
+        sa.Column("chunks", sa.Integer(), server_default=sa.text("0"), nullable=False),
+        sa.Column("last_chunk", sa.BigInteger(), nullable=False),
+        sa.Column("generation", sa.BigInteger(), nullable=False),
+        sa.Column("mirrored", sa.BigInteger(), nullable=True),
+        sa.Column("indexed_at", sa.Double(), nullable=True),
+        sa.Column("used_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        "ripstop_indexes_by_key",
+        "ripstop_indexes",
+        ["name", "embedding", "chunk_size", "overlap", "version"],
+        unique=True,
+    )
     op.create_table(
         "ripstop_keys",
         sa.Column("tenant", sa.Text(), nullable=False),
