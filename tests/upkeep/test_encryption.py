@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from ripstop import App, Approval, Ladder, MissingKey, Rung, StepFailed, UsageError
+from ripstop import App, Approval, Knowledge, Ladder, MissingKey, Rung, StepFailed, UsageError
 from ripstop.journal import ciphers, claims, payloads, rotation
 from ripstop.journal.keyring import MARK, new_key
 from ripstop.journal.records import Hint
@@ -58,7 +58,7 @@ def echoing(url, *keys, effect=lambda: None):
     return app
 
 
-def test_no_payload_is_in_a_dump(database_url):
+def test_no_payload_is_in_a_dump(database_url, tmp_path):
     app = echoing(database_url, NEW)
 
     @app.step(key="pay:{order}", approval=Approval(editable=["note"]))
@@ -111,6 +111,9 @@ def test_no_payload_is_in_a_dump(database_url):
         client.answer(wait_until(client.approvals)[0].id, "yes", by="manager")
         assert case.result(30) == "yes"
 
+    (tmp_path / "note.md").write_text(f"# {SECRET}\n\n{SECRET}")
+    (passage,) = client.knowledge.search(Knowledge("note.md", embedding="scripted", retrieval="ensemble"), SECRET)
+    assert passage.place == SECRET
     assert SECRET not in repr(stored_rows(database_url))
     assert [column for column, texts in stored_payloads(database_url).items() if not texts] == [
         ("ripstop_keys", "error")

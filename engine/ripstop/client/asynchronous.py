@@ -238,13 +238,10 @@ class _Part(_Twin):
         self._blocking, self._threads = blocking, threads
 
 
-class AsyncKnowledgeIndexes(_Twin):
+class AsyncKnowledgeIndexes(_Part):
     """`client.knowledge`, with methods to await."""
 
     _blocking_class = KnowledgeIndexes
-
-    def __init__(self, blocking: Callable[[], KnowledgeIndexes], threads: ThreadPoolExecutor) -> None:
-        self._blocking, self._threads = blocking, threads
 
 
 class AsyncLadders(_Part):
