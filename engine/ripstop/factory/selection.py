@@ -11,6 +11,7 @@ from ripstop.errors import RipstopError
 from ripstop.factory.classifying import words_of
 from ripstop.factory.needs import Need, Reading, read
 from ripstop.factory.records import Choice, Entry
+from ripstop.factory.verbs import PLAIN_WRITING, READING, UNDOING, base_form
 from ripstop.models.completion import complete
 from ripstop.models.providers import choose_model
 from ripstop.redaction import redact
@@ -20,6 +21,9 @@ SELECTIONS = ("keyword", "cosine", "hybrid", "model")
 
 _SHORT_LIST = 20
 _PICKED, _LONGEST_QUERY = 5, 4000
+_ABOUT_ANYTHING = (READING | PLAIN_WRITING | {"add", "make", "set", "use"}) - {"diff", "log", "status", "tree"}
+_VAGUE = frozenset({"all", "current", "given", "information", "latest", "new", "recent", "specific", "things"})
+_CLOSE_IN_MEANING = 0.35  # the similarity that stands in for a shared subject
 _NEAR_THE_BEST = 0.6  # of the best tool's score, for another tool to serve the same need
 _LONGEST_SHOWN = 300  # characters of a tool's description, or of a model's reason
 _MODEL_TIMEOUT = 60.0
@@ -66,13 +70,12 @@ def select(
     selected = Selected([], used, [fallback] if fallback else [])
     ranks = []
     for need in reading.needs:
-        matches = [each for each in index.ranked(need.text, len(by_label)) if each.related]
+        matches = [each for each in index.ranked(need.text, len(by_label)) if _is_on_topic(each)]
         matches = [each for each in matches if _may_serve(by_label[each.name], need, reading)]
-        # The best tool that makes the change comes first, so that no limit leaves it out.
-        matches.sort(key=lambda each: by_label[each.name]["access"] != need.access)
-        if not matches or by_label[matches[0].name]["access"] != need.access:
+        if matches := _changers_first(matches, need, by_label) if need.verb else matches:
+            ranks.append([(need, each) for each in matches[:_SHORT_LIST]])
+        else:
             selected.notes.append(f'No tool was found for "{need.text}".')
-        ranks.append([(need, each) for each in matches[:_SHORT_LIST]])
     close = [
         [each for each in rank if each[1].score >= _NEAR_THE_BEST * rank[0][1].score] or rank[:1] for rank in ranks
     ]
@@ -85,7 +88,7 @@ def select(
             selected.notes.append(f"Tools were chosen by {used} search, and not by a model. {redact(str(error))}")
     chosen = {choice["id"] for choice in selected.tools}
     for rank in ranks:
-        if rank and chosen.isdisjoint(by_label[match.name]["id"] for _, match in rank):
+        if chosen.isdisjoint(by_label[match.name]["id"] for _, match in rank):
             selected.notes.append(f'No tool was kept for "{rank[0][0].text}".')
     return selected
 
@@ -94,7 +97,7 @@ def pick(query: str, tools: Mapping[str, str], examples: Mapping[str, Sequence[s
     """The tools of a dynamic agent for one query, with reasons. A query that matches none, like "yes", keeps all."""
     index, used, _ = open_index(tools, examples, "hybrid" if selection == "model" else selection)
     needs = read(query[:_LONGEST_QUERY]).needs[:_PICKED]
-    ranks = [[(need, each) for each in index.ranked(need.text, _PICKED) if each.related] for need in needs]
+    ranks = [[(need, each) for each in index.ranked(need.text, _PICKED) if _is_on_topic(each)] for need in needs]
     reasons = dict(list(_in_turns(ranks).items())[: max(_PICKED, 2 * len(needs))])
     return {"selection": used, "tools": reasons or dict.fromkeys(tools, "No tool matches the query, so all are kept.")}
 
@@ -111,7 +114,22 @@ def _labelled(entries: Sequence[Entry]) -> dict[str, Entry]:
 def _may_serve(entry: Entry, need: Need, reading: Reading) -> bool:
     if entry["access"] == "read":
         return True
-    return entry["access"] == need.access and reading.forbidden.isdisjoint(words_of(entry["name"]))
+    ruled_out = reading.forbidden if need.verb in UNDOING else reading.forbidden | UNDOING
+    return entry["access"] == need.access and ruled_out.isdisjoint(words_of(entry["name"]))
+
+
+def _changers_first(matches: list[Match], need: Need, entries: Mapping[str, Entry]) -> list[Match]:
+    """So that no limit leaves the change out. If some tools speak of this very change, no other one may make any."""
+    changers = [each for each in matches if entries[each.name]["access"] != "read"]
+    named = [each for each in changers if need.text.partition(" ")[0] in each.shared_words]
+    readers = [each for each in matches if each not in changers]
+    return [*(named or changers), *readers] if changers else []
+
+
+def _is_on_topic(match: Match) -> bool:
+    """ "Convert dollars" shares a word with convert_time, and no subject."""
+    subjects = [word for word in match.shared_words if word not in _VAGUE and not base_form(word, _ABOUT_ANYTHING)]
+    return match.related if subjects else (match.similarity or 0) >= _CLOSE_IN_MEANING
 
 
 def _in_turns(ranks: list[list[tuple[Need, Match]]]) -> dict[str, str]:

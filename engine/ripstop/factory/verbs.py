@@ -13,7 +13,7 @@ DELETING = frozenset(
 # These are mostly verbs, so they need no object: "read and write".
 PLAIN_WRITING = frozenset(
     """alter append create delete destroy erase execute insert manage modify organise organize overwrite publish remove
-    rename replace rewrite save send submit unstage write""".split()  # noqa: SIM905
+    rename replace rewrite save send submit undo unstage write""".split()  # noqa: SIM905
 )
 WRITING = PLAIN_WRITING | frozenset(
     """add apply approve archive assign book buy change charge checkout close commit copy deploy edit email exec fix
@@ -21,6 +21,8 @@ WRITING = PLAIN_WRITING | frozenset(
     restart restore revert run schedule sell set stage start stop store switch sync toggle transfer trigger update
     upload upsert""".split()  # noqa: SIM905
 )
+# A tool that takes work back is chosen only where that is asked for.
+UNDOING = frozenset({"reset", "restore", "revert", "undo", "unstage"})
 
 
 def base_form(word: str, verbs: frozenset[str]) -> str | None:
