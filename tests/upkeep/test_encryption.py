@@ -12,6 +12,8 @@ from ripstop.journal.tables import Table
 from ripstop.runtime.dispatch import Job
 from ripstop.testing import ScriptedModel, call
 from ripstop.testing.inline_worker import JobQueue, inline_worker
+from ripstop.tools import RestServer
+from tests.support.tool_servers import RestMock
 from tests.support.waiting import wait_until
 
 SECRET = "hush hush"  # base64 has no space, so no ciphertext has this by chance
@@ -114,6 +116,13 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
     (tmp_path / "note.md").write_text(f"# {SECRET}\n\n{SECRET}")
     (passage,) = client.knowledge.search(Knowledge("note.md", embedding="scripted", retrieval="ensemble"), SECRET)
     assert passage.place == SECRET
+    with RestMock() as shop:
+        shop.schema = 200, [{"name": "get_order", "description": SECRET}]
+        app.use(RestServer("shop", shop.url))
+        app.client().tools.set_examples("get_order", [SECRET])
+        shop.schema = 500, b""
+        app.client().tools.refresh()
+    client.agents.create("desk", f"Find orders, {SECRET}", selection="keyword")
     assert SECRET not in repr(stored_rows(database_url))
     assert [column for column, texts in stored_payloads(database_url).items() if not texts] == [
         ("ripstop_keys", "error")
