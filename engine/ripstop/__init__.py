@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from ripstop.kernel.context import Context
     from ripstop.kernel.current import current_step
     from ripstop.knowledge.knowledge import Knowledge
+    from ripstop.knowledge.memory import Memory
 
 __all__ = [
     "AlreadyDecided",
@@ -58,6 +59,7 @@ __all__ = [
     "KeyConflict",
     "Knowledge",
     "Ladder",
+    "Memory",
     "MissingKey",
     "NotDone",
     "NotFound",
@@ -86,6 +88,7 @@ _LAZY = {
     "Guard": "ripstop.guards",
     "Knowledge": "ripstop.knowledge.knowledge",
     "Ladder": "ripstop.autonomy.ladders",
+    "Memory": "ripstop.knowledge.memory",
     "Run": "ripstop.client",
     "Rung": "ripstop.autonomy.ladders",
     "current_step": "ripstop.kernel.current",

@@ -161,11 +161,9 @@ def test_a_bad_filter_fails_when_declared_and_an_empty_task_before_any_call(app,
     assert not test.model_requests
 
 
-def test_one_set_of_steps_serves_agents_defined_by_data_and_adds_context(app, harness):
+def test_one_set_of_steps_serves_agents_defined_by_data(app, harness):
     parts = {name: app.agent(name, instructions=f"Be {name}.")._parts for name in ("kind", "brief")}
-    for each in parts.values():
-        object.__setattr__(each, "pin", lambda pin=each.pin: pin() | {"briefings": ["notes"]})
-    steps = AgentSteps("any", parts.__getitem__, briefings={"notes": lambda task: f"Notes on {task}."})
+    steps = AgentSteps("any", parts.__getitem__)
     for step in steps.all:
         app.registry.add_step(step)
 
@@ -176,4 +174,4 @@ def test_one_set_of_steps_serves_agents_defined_by_data_and_adds_context(app, ha
             return (await Conversation(ctx, speaker).answer("cups")).value
 
     test = harness(lambda messages: messages[0]["content"])
-    assert [test.run(script, {"name": name}) for name in parts] == [f"Be {name}.\n\nNotes on cups." for name in parts]
+    assert [test.run(script, {"name": name}) for name in parts] == [f"Be {name}." for name in parts]

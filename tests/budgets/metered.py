@@ -35,7 +35,7 @@ class Metered:
     def billed(self):
         return Spend(sum(self.requests), len(self.requests), sum(self.requests) * Decimal(PRICE))
 
-    async def converse(self, ctx, prompt, *, session=None, output=None):
+    async def converse(self, ctx, prompt, *, session=None, user=None, output=None):
         asked = {"turns": 1, "max_tokens": REPLY, "reply": REPLY, "model": "priced"} | (prompt or {})
         price, turns = PRICE if asked["model"] == "priced" else None, asked["turns"]
         while turns:

@@ -60,7 +60,7 @@ def typed(tmp_path):
         (FLOW + "expecting { a: |", "string enum", "topic"),
         (FLOW + 'note "Hi |" }', "", "topic note"),
         (FLOW + "// to |", "", "Judge note"),
-        ("agent A {\n  mo|", "model tools guard", "knowledge delegate base_url"),
+        ("agent A {\n  mo|", "model tools guard knowledge", "delegate base_url"),
         ("agent A { budget { calls: 1 } | }", "model", "calls"),
         ("agent A { guard { | } }", "pii bias", "model"),
         ("agent A { guard { pii: | } }", "mask block", "bias"),

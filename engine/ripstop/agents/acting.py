@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from ripstop.agents.confidence import doubt, split_call
+from ripstop.agents.guarding import heed
 from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.observations import observe, shorten_error
 from ripstop.agents.records import Admission, Observation, Reply, Spec
+from ripstop.agents.remembering import MEMORY
 from ripstop.agents.repeats import REPEATED, Effects
 from ripstop.agents.steps import Speaker
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
@@ -33,6 +35,7 @@ class Actions:
         self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it is an earlier one
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
         self._recordings: list[asyncio.Future[None]] = []  # of decisions that are evidence for a ladder
+        self._savings: list[StepFuture] = []  # of facts
         self.results: dict[str, Any] = {}  # by step, once observed
 
     async def make(self, reply: Reply, setup: str, began: float) -> None:
@@ -56,6 +59,9 @@ class Actions:
         for future, _ in self._calls:
             if not isinstance(future, StepFuture) and not future.cancelled():
                 future.result()  # raises what no model can put right
+        for saving in self._savings:
+            if not saving.cancelled() and saving.exception() is None:
+                heed(self._ctx, self._speaker.name, self._spec["pii"], saving.result().get("findings", {}))
 
     def observations(self) -> list[Observation]:
         return [self._observe(future, repeated) for future, repeated in self._calls]
@@ -70,6 +76,10 @@ class Actions:
         arguments, stated = split_call(tool, written)
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
+        if tool["source"] == MEMORY:
+            command = command_for(self._ctx, self._speaker.steps.save_fact, {"setup": setup, "fact": arguments["fact"]})
+            self._savings.append(issue(self._ctx, command, compared=arguments))
+            return self._savings[-1], False
         repeatable = meaning is None or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]
         # As written too, in case a deploy changes what it means.
         spellings = [] if repeatable else [arguments | (meaning or {}), arguments]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from ripstop.agents.conversation import Conversation
-from ripstop.agents.options import AgentOptions, check_options
+from ripstop.agents.options import AgentOptions, check_options, knowledge_of
 from ripstop.agents.output import Output
 from ripstop.agents.parts import Parts
 from ripstop.agents.pinning import describe_models, pin
@@ -26,7 +26,8 @@ class Agent(Workflow[Any]):
         self.name, self._options = name, options
         self.model = options.get("model")
         self.instructions = inspect.cleandoc(options.get("instructions", ""))
-        tools = list(options.get("tools", ()))
+        knowledge = knowledge_of(name, options)
+        tools = [*options.get("tools", ()), *(each for each in knowledge if each.mode == "tool")]
         self._delegates = [each for each in tools if isinstance(each, Agent)]
         self._parts = parts = Parts(
             pin=self._pin,
@@ -34,12 +35,14 @@ class Agent(Workflow[Any]):
             output=Output(options.get("output"), name),
             pick=self._transform(options.get("input_jq"), "input_jq"),
             reshape=self._transform(options.get("output_jq"), "output_jq"),
+            knowledge=[each for each in knowledge if each.mode == "context"],
         )
+        self._sources = [*parts.toolbox.sources.values(), *parts.knowledge]
         steps = AgentSteps(name, lambda definition: parts, servers=len(parts.toolbox.sources))
         self._speaker = Speaker(name, steps, parts.toolbox, options.get("budget"))
 
-        async def run(ctx: Context, prompt: Any, session: str | None = None) -> Any:
-            return await ctx.agent(self, prompt, session=session)
+        async def run(ctx: Context, prompt: Any, session: str | None = None, user: str | None = None) -> Any:
+            return await ctx.agent(self, prompt, session=session, user=user)
 
         run.__annotations__["prompt"] = Any if parts.pick else str
         run.__annotations__["return"] = Any if parts.reshape else parts.output.type
@@ -53,7 +56,7 @@ class Agent(Workflow[Any]):
         registry.add_workflow(self)
         for step in self._speaker.steps.all:
             registry.add_step(step)
-        for source in self._parts.toolbox.sources.values():
+        for source in self._sources:
             source.register(registry)
         for agent in self._delegates:
             agent.register(registry)
@@ -62,11 +65,13 @@ class Agent(Workflow[Any]):
         """Raise UsageError if this process has no model for the agent, or no key for one of its models."""
         describe_models(self.name, self._options)
 
-    async def converse(self, ctx: Context, prompt: Any, *, session: str | None = None, output: Any = None) -> Any:
+    async def converse(
+        self, ctx: Context, prompt: Any, *, session: str | None = None, user: str | None = None, output: Any = None
+    ) -> Any:
         """The workflow code behind `ctx.agent`."""
         wanted = self._parts.output if output is None else Output(output, self.name)
         conversation = Conversation(ctx, self._speaker, wanted.load)
-        return (await conversation.answer(prompt, session, None if output is None else wanted.form)).value
+        return (await conversation.answer(prompt, session, None if output is None else wanted.form, user=user)).value
 
     def _transform(self, given: Any, option: str) -> Callable[[Any], Any] | None:
         return None if given is None else as_function(given, f"{option}= of {self.name}")
@@ -77,7 +82,6 @@ class Agent(Workflow[Any]):
 
     def _pin(self) -> Spec:
         spec = pin(self.name, self._options | {"instructions": self.instructions}, self._parts)
-        spec["briefings"] = list(self._speaker.steps.briefings)
         if (gate := self._speaker.steps.gate) and gate.sources:
             spec["governed"] = gate.sources
         return spec

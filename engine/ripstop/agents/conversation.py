@@ -49,29 +49,32 @@ class Conversation:
         self._results: dict[str, Any] = {}  # of its calls, by step
         self._added = 0  # a bound on the tokens of the session's history and the briefings
 
-    async def answer(self, prompt: Any, session: str | None = None, form: Form | None = None) -> Answer:
+    async def answer(
+        self, prompt: Any, session: str | None = None, form: Form | None = None, *, user: str | None = None
+    ) -> Answer:
+        user = None if user is None else check_label(user, "A user's id")
         session = None if session is None else check_label(session, "A session's name")
         with self._ctx.budget(self._speaker.budget, name=f"agent:{self._speaker.name}"):
-            await self._set_up(prompt, form)
+            await self._set_up(prompt, form, user)
             answer = None
             try:
-                await self._recall(session)
+                await self._begin_turn(session)
                 await self._brief()
                 reached = await self._reason_and_act()
                 await self._check_bias(reached.step)
                 answer = await self._confirm(reached)
             finally:
-                await self._remember(session, answer)
+                await self._end_turn(session, answer)
             return await self._reshape(answer)
 
-    async def _set_up(self, prompt: Any, form: Form | None) -> None:
+    async def _set_up(self, prompt: Any, form: Form | None, user: str | None) -> None:
         plain = storable(prompt, f"The prompt for {self._speaker.name}", self._ctx._execution.start.max_payload)
         self._began = self._ctx._execution.loop.now
         if self._speaker.missing:
             stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
             setup = await persist(self._ctx, stand_in, {"reason": self._speaker.missing}, compared=plain)
         else:
-            task = Task(prompt=plain, output=form, definition=self._speaker.definition)
+            task = Task(prompt=plain, output=form, definition=self._speaker.definition, user=user)
             setup = await persist(self._ctx, self._steps.setup, task, compared=plain)
         self._spec: Setup = setup.result()
         self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
@@ -80,7 +83,7 @@ class Conversation:
         )
         self._heed(self._spec["findings"])
 
-    async def _recall(self, session: str | None) -> None:
+    async def _begin_turn(self, session: str | None) -> None:
         """Wait for the session's turn."""
         if session is None:
             return
@@ -93,11 +96,33 @@ class Conversation:
         self._heed(begun.result()["findings"])
 
     async def _brief(self) -> None:
-        for name in self._spec["briefings"]:
-            briefing = await persist(self._ctx, self._steps.brief, {"setup": self._turn["setup"], "name": name}, name)
+        """Recall facts, and retrieve passages."""
+        setup = {"setup": self._turn["setup"]}
+        if "memory" in self._spec and "user" in self._spec:
+            self._add(await persist(self._ctx, self._steps.recall, setup))
+        elif "memory" in self._spec:
+            self._ctx.log.warning("Agent %s was given no user, so it saves and recalls no facts.", self._speaker.name)
+        rephrased = await self._rephrase() if "rephrasing_bound" in self._spec else None
+        for name, retrieval in self._spec.get("knowledge", {}).items():
+            asked = setup | {"knowledge": name, "rephrased": rephrased if retrieval == "multi_query" else None}
+            self._add(await persist(self._ctx, self._steps.retrieve, asked, name))
+
+    def _add(self, briefing: StepFuture) -> None:
+        if text := briefing.result()["text"]:
             self._turn.setdefault("briefings", []).append(briefing.key)
-            self._added += bounds.text_bound(briefing.result()["text"])
-            self._heed(briefing.result()["findings"])
+            self._added += bounds.text_bound(text)
+        self._heed(briefing.result()["findings"])
+
+    async def _rephrase(self) -> str | None:
+        """The step that has other words for the task, unless the task must be searched for alone."""
+        spec = self._spec
+        chain = ModelChain(self._ctx, self._steps.rephrase, spec["models"], spec["max_tokens"], spec.get("patience"))
+        try:
+            asked = await chain.ask({"setup": self._turn["setup"]}, None, lambda _: spec["rephrasing_bound"])
+        except StepFailed:
+            return None
+        self._heed(asked.result()["findings"])
+        return asked.key
 
     async def _reason_and_act(self) -> Answer:
         corrections = 0
@@ -144,7 +169,7 @@ class Conversation:
             return Observation(error=f"Error: the call was not made. Agents nest at most {_MOST_NESTING} deep."), None
         with self._ctx.scope(speaker.name):
             inner = Conversation(self._ctx, speaker, outer=self)
-            step = (await inner.answer(prompt)).step
+            step = (await inner.answer(prompt, user=self._spec.get("user"))).step
         return Observation(step=step.key, answered=not inner._spec["reshapes"]), step.result()
 
     def _accept(self, reply: Reply) -> Any:
@@ -175,7 +200,7 @@ class Conversation:
         confirmed = issue(self._ctx, command, compared=None)
         return Answer(self._accept(await confirmed), confirmed)
 
-    async def _remember(self, session: str | None, answer: Answer | None) -> None:
+    async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:
             arguments = {"session": session, "turn": self._turn, "answer": answer.step.key if answer else None}
             await persist(self._ctx, self._steps.end_turn, arguments, session)

@@ -1,6 +1,7 @@
 """The options of `app.agent`, and what each must be."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -10,10 +11,14 @@ from ripstop.guards import Guard
 from ripstop.kernel.budgets import Budget
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Workflow
+from ripstop.knowledge.knowledge import Knowledge
+from ripstop.knowledge.memory import Memory
 from ripstop.tools.source import ToolSource
 
 DEFAULT_MAX_TURNS = 25
 DEFAULT_MAX_OBSERVATION_CHARS = 40_000
+
+Documents = Knowledge | str | os.PathLike[str]
 
 
 class AgentOptions(TypedDict, total=False):
@@ -37,6 +42,8 @@ class AgentOptions(TypedDict, total=False):
     max_observation_chars: int | None
     input_jq: str | Callable[[Any], Any] | None
     output_jq: str | Callable[[Any], Any] | None
+    knowledge: Documents | Sequence[Documents] | None
+    memory: Memory | bool | None
 
 
 def check_options(agent: str, options: Mapping[str, Any]) -> None:
@@ -68,10 +75,30 @@ def check_options(agent: str, options: Mapping[str, Any]) -> None:
                 fits, wanted = isinstance(value, Guard), "Guard(...)"
             case "confidence":
                 fits, wanted = isinstance(value, Confidence), "Confidence(at_least=0.8)"
+            case "knowledge":
+                fits = all(isinstance(each, Knowledge | str | os.PathLike) for each in _several(value))
+                wanted = "a folder's path, Knowledge(...) or a list of them"
+            case "memory":
+                fits, wanted = isinstance(value, Memory | bool), "True or Memory(...)"
             case _:  # checked when it is compiled
                 continue
         if not fits:
             raise UsageError(f"{option}= of {agent} is {value!r:.80}. Write {wanted}.")
+
+
+def knowledge_of(agent: str, options: AgentOptions) -> list[Knowledge]:
+    given = options.get("knowledge")
+    found = (
+        [] if given is None else [each if isinstance(each, Knowledge) else Knowledge(each) for each in _several(given)]
+    )
+    names = [each.name for each in found]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise UsageError(f"knowledge= of {agent} has two that are called {twice[0]}. Write Knowledge(path, name=...).")
+    return found
+
+
+def _several(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _are_names(value: Any) -> bool:

@@ -1,12 +1,13 @@
 """What an agent's steps need from the deployed code."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ripstop.agents.output import Output
 from ripstop.agents.records import Spec
 from ripstop.agents.toolbox import Toolbox
+from ripstop.knowledge.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Parts:
     output: Output
     pick: Callable[[Any], Any] | None = None  # from the prompt to the task
     reshape: Callable[[Any], Any] | None = None  # from the answer to the result
+    knowledge: Sequence[Knowledge] = ()  # searched before the first model call; the toolbox has those in tool mode
+    gist: Callable[[str], str] = str  # from the task to what is searched for
 
 
 FindParts = Callable[[Any], Parts]  # given a `Task.definition`

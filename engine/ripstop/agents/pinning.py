@@ -5,9 +5,10 @@ from decimal import Decimal
 
 from ripstop.agents.options import DEFAULT_MAX_OBSERVATION_CHARS, DEFAULT_MAX_TURNS, AgentOptions
 from ripstop.agents.parts import Parts
-from ripstop.agents.records import Spec
+from ripstop.agents.records import Remembering, Spec
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
+from ripstop.knowledge.memory import Memory
 from ripstop.models.override import only_model
 from ripstop.models.providers import ModelInfo, choose_model, describe
 from ripstop.tools.source import Tool
@@ -31,13 +32,19 @@ def pin(agent: str, options: AgentOptions, parts: Parts, describe: Describe = de
         repeatable=_repeatable(agent, options, tools, complete=not down),
         output=parts.output.schema,
         reshapes=parts.reshape is not None,
-        briefings=[],
         pii=guard.pii,
         bias=guard.bias,
         judge=judge,
     )
     if confidence := options.get("confidence"):
         spec["confidence"] = confidence._bar()
+    if parts.knowledge:
+        spec["knowledge"] = {each.name: each.retrieval for each in parts.knowledge}
+    if given := options.get("memory"):
+        memory = given if isinstance(given, Memory) else Memory()
+        spec["memory"] = Remembering(
+            agent=agent, embedding=memory.embedding, recall=memory.recall, min_similarity=memory.min_similarity
+        )
     return spec
 
 

@@ -23,6 +23,7 @@ class Task(TypedDict):
     prompt: Any
     output: Form | None
     definition: Any  # says which agent is meant, where one set of steps serves many
+    user: str | None
 
 
 class Patience(TypedDict):
@@ -40,6 +41,15 @@ class Bar(TypedDict):
     expires: float | None
 
 
+class Remembering(TypedDict):
+    """An agent's long-term memory. Its facts are kept under the name `agent`."""
+
+    agent: str
+    embedding: str | None
+    recall: int
+    min_similarity: float
+
+
 class Spec(TypedDict):
     """The agent as a conversation will know it to the end."""
 
@@ -55,13 +65,14 @@ class Spec(TypedDict):
     repeatable: list[str]
     output: dict[str, Any] | None
     reshapes: bool  # whether the answer goes through `output_jq`
-    briefings: list[str]  # the steps that add context before the first model call
     pii: str | None
     bias: str | None
     judge: ModelInfo | None
     patience: NotRequired[Patience]  # without it, a rate limit is like any error that may pass
     confidence: NotRequired[Bar]
     governed: NotRequired[list[str]]  # the sources of the tools that have a ladder
+    knowledge: NotRequired[dict[str, str]]  # the `retrieval` of each that is searched before the first model call
+    memory: NotRequired[Remembering]
 
 
 class Setup(Spec):
@@ -71,6 +82,8 @@ class Setup(Spec):
     task: str | None  # what the model is asked, where that is not the prompt itself
     findings: Findings
     bound: int  # on the tokens of the instructions, the task and the tools
+    user: NotRequired[str]  # whose facts and sessions these are; without one, no fact is saved or recalled
+    rephrasing_bound: NotRequired[int]  # on the tokens of the request for search queries, if one is made
 
 
 class Briefing(TypedDict):
@@ -78,6 +91,13 @@ class Briefing(TypedDict):
 
     text: str
     findings: Findings
+
+
+class Saved(TypedDict):
+    """The result of the tool that saves a fact."""
+
+    outcome: str
+    findings: NotRequired[Findings]
 
 
 class Recall(TypedDict):
@@ -140,6 +160,14 @@ class Reply(Completion):
     bias: NotRequired[list[Finding]]
     confidence: NotRequired[float | None]  # in the answer; None if it states no usable one
     text_ends: NotRequired[int]  # where a text answer ends, before the line with its confidence
+
+
+class Rephrasing(Completion):
+    """The result of the model step that turns a task into search queries. A poor reply has none."""
+
+    model: str
+    queries: list[str]
+    findings: Findings
 
 
 class Verdict(Completion):

@@ -19,11 +19,12 @@ _UNFINISHED = "(This turn ended before an answer.)"
 
 def begin_turn(session: str, agent: str, setup: str) -> Any:
     """A Recall, or None while another turn is open. The history stays where it is stored."""
-    sessions, spec = current_step().sessions, Records(setup).spec
-    if (turns := sessions.begin(session, agent, setup)) is None:
+    sessions, records = current_step().sessions, Records(setup)
+    spec, user = records.spec, records.user
+    if (turns := sessions.begin(session, agent, setup, user)) is None:
         return None
     screen = Screen(spec["pii"])
-    fitting = take(reversed(sessions.history(session, turns, _MOST_TURNS)), spec["context_tokens"] or math.inf)
+    fitting = take(reversed(sessions.history(session, turns, _MOST_TURNS, user)), spec["context_tokens"] or math.inf)
     fitting = take(fitting, spec["models"][0]["defaults"].get("history_window", math.inf), size=len)
     messages = mend(screen(list(chain(*fitting)), "the session"))
     return Recall(turns=turns, kept=len(fitting), findings=screen.findings, bound=request_bound(messages))
@@ -31,7 +32,8 @@ def begin_turn(session: str, agent: str, setup: str) -> Any:
 
 def end_turn(session: str, turn: Any, answer: str | None) -> None:
     """Store the turn and free the session. One that failed or was cancelled is stored too if it called a tool."""
-    current_step().sessions.end(session, turn["setup"], _messages(Records(turn["setup"]), turn, answer))
+    records = Records(turn["setup"])
+    current_step().sessions.end(session, turn["setup"], _messages(records, turn, answer), records.user)
 
 
 def _messages(records: Records, turn: Any, answer: str | None) -> list[Message] | None:

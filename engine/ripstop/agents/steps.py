@@ -1,13 +1,13 @@
 """The parts of an agent that run on a worker. Whatever depends on the deployed code is decided here, and recorded."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.agents import asking, confidence, opening, sessions
+from ripstop.agents import asking, briefing, confidence, opening, remembering, sessions
 from ripstop.agents.gates import Gate
 from ripstop.agents.output import answer_of
-from ripstop.agents.parts import FindParts
+from ripstop.agents.parts import FindParts, Parts
 from ripstop.agents.records import Task
 from ripstop.agents.toolbox import Toolbox
 from ripstop.agents.transcript import Records
@@ -22,38 +22,42 @@ _ALLOWANCE = 120.0  # the first call in a process imports LiteLLM
 
 
 class AgentSteps:
-    """The handlers' names begin with `owner`, so that the steps go only to workers that have its code.
+    """The handlers' names begin with `owner`, so that the steps go only to workers that have its code."""
 
-    Each of `briefings` becomes a step before the first model call. Given the task, it gives text for the model.
-    """
-
-    def __init__(
-        self,
-        owner: str,
-        find_parts: FindParts,
-        servers: int = 0,
-        briefings: Mapping[str, Callable[[str], str]] | None = None,
-    ) -> None:
-        self._owner, self.briefings = owner, dict(briefings or {})
+    def __init__(self, owner: str, find_parts: FindParts, servers: int = 0) -> None:
+        self._owner = owner
         self.all: list[Step[..., Any]] = []
         self.gate: Gate | None = None
 
-        def setup(prompt: Any, output: Any, definition: Any) -> Any:
-            return opening.set_up(Task(prompt=prompt, output=output, definition=definition), find_parts(definition))
+        def parts_of(records: Records) -> Parts:
+            return find_parts(records.task["definition"])
 
-        def brief(setup: str, name: str) -> Any:
-            return opening.brief(Records(setup), self.briefings.get(name))
+        def setup(prompt: Any, output: Any, definition: Any, user: Any = None) -> Any:
+            task = Task(prompt=prompt, output=output, definition=definition, user=user)
+            return opening.set_up(task, find_parts(definition))
+
+        def rephrase(attempt: Any, setup: str) -> Any:
+            return briefing.rephrase(records := Records(setup), attempt, parts_of(records))
+
+        def retrieve(setup: str, knowledge: str, rephrased: str | None) -> Any:
+            return briefing.retrieve(records := Records(setup), knowledge, rephrased, parts_of(records))
+
+        def recall(setup: str) -> Any:
+            return briefing.recall(records := Records(setup), parts_of(records))
+
+        def save_fact(setup: str, fact: str) -> Any:
+            return remembering.save(Records(setup).spec, fact)
 
         def model(attempt: Any, **turn: Any) -> Any:
             records = Records(turn["setup"])
-            return asking.ask(records, turn, attempt, find_parts(records.task["definition"]))  # type: ignore[arg-type]
+            return asking.ask(records, turn, attempt, parts_of(records))  # type: ignore[arg-type]
 
         def judge(attempt: Any, setup: str, answer: str) -> Any:
             return asking.judge(Records(setup), answer, attempt)
 
         def reshape(setup: str, answer: str) -> Any:
             records = Records(setup)
-            if (function := find_parts(records.task["definition"]).reshape) is None:
+            if (function := parts_of(records).reshape) is None:
                 raise UsageError(f"{owner} had output_jq= when this conversation began, and has it no longer.")
             return function(answer_of(records[answer].result))
 
@@ -61,7 +65,12 @@ class AgentSteps:
             raise NotDone(reason)
 
         self.setup = self._add("setup", setup, Kind.AGENT, timeout=_ALLOWANCE + 2 * CONNECT_TIMEOUT * servers)
-        self.brief = self._add("brief", brief)
+        self.rephrase = self._add("rephrase", rephrase, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
+        self.retrieve = self._add("retrieve", retrieve, timeout=None)  # it may have a whole folder to index first
+        self.recall = self._add("recall", recall, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
+        self.save_fact = self._add(
+            remembering.SAVE_FACT, save_fact, Kind.TOOL, "idempotent", timeout=_ALLOWANCE + REQUEST_TIMEOUT
+        )
         self.model = self._add("model", model, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
         self.judge = self._add("judge", judge, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
         self.confirm = self._add("confirm_answer", confidence.confirm_answer)
@@ -76,7 +85,7 @@ class AgentSteps:
         function: Callable[..., Any],
         kind: Kind = Kind.STEP,
         effect: Effect = "read",
-        timeout: float = _ALLOWANCE,
+        timeout: float | None = _ALLOWANCE,
     ) -> Step[..., Any]:
         self.all.append(Step(function, f"{self._owner}:{name}").variant(kind, name, effect=effect, timeout=timeout))
         return self.all[-1]

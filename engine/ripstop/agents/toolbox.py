@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ripstop.agents.confidence import split_call
+from ripstop.agents.remembering import MEMORY
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Start
@@ -110,7 +111,7 @@ class Toolbox:
         ]
 
     def _meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
-        if tool["source"] == DELEGATE:
+        if tool["source"] in (DELEGATE, MEMORY):
             return None
         try:
             meant = self._source(tool).meaning(tool, split_call(tool, arguments)[0])
@@ -136,11 +137,11 @@ class Toolbox:
         return None
 
     def _check(self, tool: Tool, arguments: Arguments) -> None:
-        if tool["source"] != DELEGATE:
+        if tool["source"] not in (DELEGATE, MEMORY):
             self._source(tool).check(tool, arguments)
             return
         schemas.validate(arguments, tool["parameters"])
-        if arguments["prompt"] is None or not str(arguments["prompt"]).strip():
+        if tool["source"] == DELEGATE and (arguments["prompt"] is None or not str(arguments["prompt"]).strip()):
             raise InvalidValue("The prompt is empty.")
 
     def _source(self, tool: Tool) -> ToolSource:

@@ -31,6 +31,7 @@ class Records:
         self.task: Task = self[setup].input
         self.spec: Setup = self[setup].result
         self.task_text: str = self.spec["task"] or self.task["prompt"]
+        self.user = self.spec.get("user", "")
 
     def __getitem__(self, key: str) -> Recorded:
         if key not in self._steps:  # a call that another agent made first
@@ -54,8 +55,14 @@ class Transcript:
         self.length = len(self._rounds)
 
     def system(self, *notices: str) -> list[Message]:
+        return system_messages(self._records.spec, notices)
+
+    def briefed_task(self) -> Message:
+        """The task, after what was looked up for it. That text is kept out of the instructions, which models trust."""
         briefings = [self._records[key].result["text"] for key in self._first.get("briefings", [])]
-        return system_messages(self._records.spec, [*briefings, *notices])
+        if not briefings:
+            return self.task
+        return {"role": "user", "content": "\n\n".join([*briefings, f"The task:\n{self._records.task_text}"])}
 
     def round(self, age: int, cap: int, counted: bool = False) -> Passage:
         """A reply and what followed it, counting back from the newest. Every call is followed by its result.
@@ -79,7 +86,8 @@ class Transcript:
         if key := self._first.get("recall"):
             asked, recall = self._records[key]
             screen = Screen(self._screen.mode if recall["findings"] else None)
-            for passage in reversed(current_step().sessions.history(asked["session"], recall["turns"], recall["kept"])):
+            sessions, user = current_step().sessions, self._records.user
+            for passage in reversed(sessions.history(asked["session"], recall["turns"], recall["kept"], user)):
                 yield screen(passage, "the session")
 
     @property

@@ -35,7 +35,8 @@ def usual_window(spec: Spec, model: ModelInfo, max_tokens: int | None) -> int | 
 
 def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None, cap: int) -> Request:
     """The newest round is always sent, with its results cut shorter if it would not fit."""
-    fixed = estimate([*transcript.system(LEFT_OUT), transcript.task, *tools])
+    task = transcript.briefed_task()
+    fixed = estimate([*transcript.system(LEFT_OUT), task, *tools])
     room = math.inf if window is None else window - fixed
     if transcript.last_reply is None:
         passages, whole = take(transcript.earlier_turns(), room), True
@@ -47,7 +48,7 @@ def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None,
         passages = [newest, *take(older, room - estimate(newest))]
     notices = [LEFT_OUT] if len(passages) < transcript.length + transcript.recalled else []
     own, earlier = passages[: transcript.length], passages[transcript.length :]
-    messages = chain(transcript.system(*notices), *reversed(earlier), [transcript.task], *reversed(own))
+    messages = chain(transcript.system(*notices), *reversed(earlier), [task], *reversed(own))
     movable = sum(map(estimate, passages))
     narrower = fixed + movable // 2 if movable // 2 >= _LEAST_TO_SAVE else None
     return Request(mend(messages), len(passages) if whole else 0, narrower)

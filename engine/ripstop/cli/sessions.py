@@ -15,6 +15,7 @@ commands = typer.Typer(help="List, show and clear agents' conversations.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The session's name.")]
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose sessions they are.")]
+User = Annotated[str | None, typer.Option("--user", metavar="USER", help="The user whose session it is.")]
 Limit = Annotated[int, typer.Option("--limit", metavar="N", help="How many at most.")]
 
 
@@ -27,7 +28,9 @@ def _alone(context: typer.Context, as_json: AsJson = False) -> None:
 @commands.command("list")
 def list_all(
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's.")] = None,
+    user: User = None,
     after: Annotated[str | None, typer.Option(metavar="NAME", help="The last name of the page before.")] = None,
+    after_user: Annotated[str | None, typer.Option(metavar="USER", help="That session's user, if it has one.")] = None,
     limit: Limit = 100,
     tenant: Tenant = None,
     as_json: AsJson = False,
@@ -35,23 +38,24 @@ def list_all(
     """List sessions, by name."""
     from ripstop.cli.wording import local_time
 
-    found = _client(tenant).sessions(agent=agent, after=after, limit=limit)
+    found = _client(tenant).sessions(agent=agent, user=user, after=after, after_user=after_user, limit=limit)
     if as_json:
         print_json([each.as_json() for each in found])
     elif not found:
         say("No sessions.")
     else:
         rows = [
-            (each.name, each.agent, str(each.turns), local_time(each.updated_at), each.open_run or "") for each in found
+            (each.name, each.user or "", each.agent, str(each.turns), local_time(each.updated_at), each.open_run or "")
+            for each in found
         ]
-        print_lines(aligned([("SESSION", "AGENT", "TURNS", "UPDATED", "OPEN RUN"), *rows]))
+        print_lines(aligned([("SESSION", "USER", "AGENT", "TURNS", "UPDATED", "OPEN RUN"), *rows]))
 
 
 @commands.command()
-def show(name: Name, limit: Limit = 100, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def show(name: Name, user: User = None, limit: Limit = 100, tenant: Tenant = None, as_json: AsJson = False) -> None:
     """Print a session's newest turns."""
     client = _client(tenant)
-    session, turns = client.session(name), client.session_turns(name, limit=limit)
+    session, turns = client.session(name, user=user), client.session_turns(name, user=user, limit=limit)
     if as_json:
         print_json(session.as_json() | {"history": [turn.as_json() for turn in turns]})
         return
@@ -61,10 +65,10 @@ def show(name: Name, limit: Limit = 100, tenant: Tenant = None, as_json: AsJson 
 
 
 @commands.command()
-def clear(name: Name, tenant: Tenant = None) -> None:
+def clear(name: Name, user: User = None, tenant: Tenant = None) -> None:
     """Remove a session and its turns. Its runs stay."""
     client = _client(tenant)
-    turns = client.clear_session(client.session(name).name)
+    turns = client.clear_session(client.session(name, user=user).name, user=user)
     say(f"Session {name} is cleared of {turns:,} turn{'s' * (turns != 1)}.")
 
 

@@ -5,6 +5,7 @@ from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.knowledge import IndexInfo
+from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.tools import ServerInfo, ToolInfo
@@ -21,6 +22,7 @@ __all__ = [
     "Event",
     "IndexInfo",
     "Indexed",
+    "MemoryInfo",
     "Passage",
     "Pruned",
     "Run",

@@ -14,6 +14,7 @@ from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
+from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
@@ -23,7 +24,7 @@ from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import audit, decisions, pruning, runs, schedules, views
 from ripstop.journal.decisions import Decision
-from ripstop.journal.stores import sessions
+from ripstop.journal.stores import memories, sessions
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import RunStatus
@@ -230,26 +231,56 @@ class Client:
         schedules.delete(self._connection.journal, *self._schedule_key(name))
         return schedule
 
-    def sessions(self, *, agent: str | None = None, after: str | None = None, limit: int = 100) -> list[SessionInfo]:
-        """This tenant's sessions, by name. For the next page, pass the last name as `after`."""
-        agent = None if agent is None else check_name(agent, "agent")
+    def sessions(
+        self,
+        *,
+        agent: str | None = None,
+        user: str | None = None,
+        after: str | None = None,
+        after_user: str | None = None,
+        limit: int = 100,
+    ) -> list[SessionInfo]:
+        """This tenant's sessions, by name. For the next page, pass the last name as `after`, and its `after_user`."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
-        rows = sessions.listed(journal, tenant, agent, sessions.checked(after) if after else "", _page(limit))
-        return [SessionInfo.of(row) for row in rows]
+        last = sessions.checked(after) if after else "", _user(after_user or user) or ""
+        return [
+            SessionInfo.of(row)
+            for row in sessions.listed(journal, tenant, _agent(agent), _user(user), last, _page(limit))
+        ]
 
-    def session(self, name: str) -> SessionInfo:
+    def session(self, name: str, *, user: str | None = None) -> SessionInfo:
         """Raises NotFound."""
-        return SessionInfo.of(sessions.find(self._connection.journal, *self._session_key(name)))
+        return SessionInfo.of(sessions.find(self._connection.journal, *self._session_key(name, user)))
 
-    def session_turns(self, name: str, *, limit: int = 100) -> list[TurnInfo]:
+    def session_turns(self, name: str, *, user: str | None = None, limit: int = 100) -> list[TurnInfo]:
         """A session's newest turns with their messages, oldest first. Raises NotFound."""
-        turns = self.session(name).turns
-        rows = sessions.newest_turns(self._connection.journal, *self._session_key(name), turns, _page(limit))
+        turns, (tenant, name, user) = self.session(name, user=user).turns, self._session_key(name, user)
+        rows = sessions.newest_turns(self._connection.journal, tenant, name, turns, _page(limit), user)
         return [TurnInfo.of(row) for row in rows]
 
-    def clear_session(self, name: str) -> int:
+    def clear_session(self, name: str, *, user: str | None = None) -> int:
         """Remove a session, if there is one, and give the number of its turns. Raises Conflict while a turn is open."""
-        return sessions.clear(self._connection.journal, *self._session_key(name))
+        return sessions.clear(self._connection.journal, *self._session_key(name, user))
+
+    def memories(
+        self, *, user: str | None = None, agent: str | None = None, after: str | None = None, limit: int = 1000
+    ) -> list[MemoryInfo]:
+        """The facts that agents have saved in this tenant, by id. For the next page, pass the last id as `after`."""
+        journal, tenant = self._connection.journal, self._connection.tenant or ""
+        last = check_label(after, "after") if after else ""
+        rows = memories.listed(journal, tenant, _user(user), _agent(agent), last, _page(limit))
+        return [MemoryInfo.of(row) for row in rows]
+
+    def forget_memory(self, id: str) -> None:
+        """Remove one fact. Copies stay in the runs and sessions that held it. Raises NotFound."""
+        id = check_label(id, "A fact's id").lower()
+        if not memories.forget(self._connection.journal, self._connection.tenant or "", id):
+            raise NotFound(f"There is no fact {id!r}. List them with: ripstop memories")
+
+    def forget_memories(self, *, user: str, agent: str | None = None) -> int:
+        """Remove all facts about a user, or those that one agent has, and give their number."""
+        journal, tenant = self._connection.journal, self._connection.tenant or ""
+        return memories.forget_user(journal, tenant, check_label(user, "A user's id"), _agent(agent))
 
     @property
     def knowledge(self) -> KnowledgeIndexes:
@@ -277,8 +308,8 @@ class Client:
         counts = sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter[str]())
         return Pruned(**counts, records=self.ladders.prune(dry_run=dry_run))
 
-    def _session_key(self, name: str) -> tuple[str, str]:
-        return self._connection.tenant or "", sessions.checked(name)
+    def _session_key(self, name: str, user: str | None) -> tuple[str, str, str]:
+        return self._connection.tenant or "", sessions.checked(name), _user(user) or ""
 
     def _schedule(self, name: str) -> ScheduleInfo:
         return ScheduleInfo.of(schedules.find(self._connection.journal, *self._schedule_key(name)))
@@ -299,6 +330,14 @@ class Client:
 
 def _several(given: str | Sequence[str] | None) -> Sequence[str]:
     return [given] if isinstance(given, str) else given or ()
+
+
+def _user(user: str | None) -> str | None:
+    return None if user is None else check_label(user, "A user's id")
+
+
+def _agent(agent: str | None) -> str | None:
+    return None if agent is None else check_name(agent, "agent")
 
 
 def _status(text: str) -> str:

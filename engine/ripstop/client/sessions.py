@@ -14,6 +14,7 @@ class SessionInfo(_Info):
     """`agent` is the last to have begun a turn. `open_run` is the run whose turn is open, if there is one."""
 
     name: str
+    user: str | None
     agent: str
     turns: int
     open_run: str | None
@@ -22,7 +23,9 @@ class SessionInfo(_Info):
 
     @classmethod
     def of(cls, row: Row) -> Self:
-        return cls(row.name, row.agent, row.turns, row.run, moment(row.created_at), moment(row.updated_at))
+        return cls(
+            row.name, row.user_id or None, row.agent, row.turns, row.run, moment(row.created_at), moment(row.updated_at)
+        )
 
 
 @dataclass(frozen=True)

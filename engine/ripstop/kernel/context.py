@@ -39,7 +39,9 @@ class Conversant(Protocol):
 
     name: str
 
-    async def converse(self, ctx: "Context", prompt: Any, *, session: Any = None, output: Any = None) -> Any: ...
+    async def converse(
+        self, ctx: "Context", prompt: Any, *, session: Any = None, user: Any = None, output: Any = None
+    ) -> Any: ...
 
 
 class Decidable(Protocol[V]):
@@ -82,14 +84,18 @@ class Context:
         prompt: Any,
         *,
         session: str | None = None,
+        user: str | None = None,
         output: Any = None,
         budget: Budget | None = None,
     ) -> Any:
-        """Run an agent's ReAct loop to its answer: text, or the validated `output`."""
+        """Run an agent's ReAct loop to its answer: text, or the validated `output`.
+
+        Saved facts and sessions are those of `user`.
+        """
         if not hasattr(agent, "converse"):
             raise UsageError(f"ctx.agent takes what app.agent(...) returns, and {agent!r:.80} is not that.")
         with self.scope(agent.name), self._within(budget, None, f"The budget of this call to {agent.name}"):
-            return await agent.converse(self, prompt, session=session, output=output)
+            return await agent.converse(self, prompt, session=session, user=user, output=output)
 
     async def decide(self, decision: Decidable[T], /, **case: Any) -> T:
         """Settle a case, by a person or by the decision's agent, as its rung says. Raises Rejected."""

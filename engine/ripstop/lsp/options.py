@@ -45,4 +45,6 @@ def _rule(reader: Reader | Table) -> str | None:
             reader(_NOTHING)
         except Refused as refusal:
             return None if refusal.code == "unsupported" else str(refusal)
+    elif reader.without_braces:
+        return "takes names, or options in braces."
     return "takes options in braces."

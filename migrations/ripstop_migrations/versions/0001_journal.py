@@ -183,6 +183,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash"),
     )
     op.create_table(
+        "ripstop_memories",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
+        sa.Column("agent", sa.Text(), nullable=False),
+        sa.Column("fact", sa.Text(), nullable=False),
+        sa.Column("embedding", sa.Text(), nullable=False),
+        sa.Column("vector", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "id"),
+    )
+    op.create_index("ripstop_memories_of_user", "ripstop_memories", ["tenant", "user_id", "agent"])
+    op.create_table(
         "ripstop_runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("workflow", sa.Text(), nullable=False),
@@ -294,6 +308,7 @@ def upgrade() -> None:
         "ripstop_sessions",
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("turns", sa.Integer(), server_default=sa.text("0"), nullable=False),
         sa.Column("open_run", sa.Text(), nullable=True),
@@ -301,7 +316,7 @@ def upgrade() -> None:
         sa.Column("open_turn", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("updated_at", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("tenant", "name"),
+        sa.PrimaryKeyConstraint("tenant", "name", "user_id"),
     )
     op.create_table(
         "ripstop_signals",
@@ -500,10 +515,11 @@ def upgrade() -> None:
         "ripstop_turns",
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("agent", sa.Text(), nullable=False),
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("messages", sa.Text(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("tenant", "session", "number"),
+        sa.PrimaryKeyConstraint("tenant", "session", "user_id", "number"),
     )

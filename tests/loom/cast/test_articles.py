@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections import Counter
 
 import pytest
@@ -121,8 +122,9 @@ def test_no_crash_saves_or_runs_the_fix_twice(app, doctor, effects):
     ],
 )
 def test_each_branch_of_research_and_publish(app, shared, tmp_path, research, audit, last, asked):
-    text = (shared / "loom/articles/research-publish.loom").read_text()
-    (path := tmp_path / "publish.loom").write_text(re.sub(r"knowledge \{.*?\}", "", text, flags=re.DOTALL))
+    path = shutil.copy(shared / "loom/articles/research-publish.loom", tmp_path)
+    (folder := tmp_path / "data/research_kb").mkdir(parents=True)
+    (folder / "tea.md").write_text("Research finds that tea came from Yunnan.")
     model = {
         "Researcher": [research],
         "Writer": "A draft",
@@ -131,4 +133,6 @@ def test_each_branch_of_research_and_publish(app, shared, tmp_path, research, au
     workflow = app.load(path)["ResearchAndPublish"]
     with Harness(app, model=model, decisions={"ask": [answer("false"), answer("true")]}) as test:
         test.run(workflow, {"topic": "tea"})
-    assert (test.model_requests[-1]["messages"][-1]["content"], len(test.model_requests)) == (last, asked)
+    tasks = [request["messages"][-1]["content"] for request in test.model_requests]
+    assert (tasks[-1].rpartition("The task:\n")[2], len(tasks)) == (last, asked)
+    assert "Yunnan" in tasks[0] and "tea.md" in tasks[0]

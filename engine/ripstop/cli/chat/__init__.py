@@ -20,6 +20,9 @@ def chat(
     session: Annotated[
         str | None, typer.Option(metavar="NAME", help="The conversation to begin, or to come back to.")
     ] = None,
+    user: Annotated[
+        str | None, typer.Option("--user", metavar="USER", help="Whose session and saved facts they are.")
+    ] = None,
     config: Configs = None,
     by: By = None,
 ) -> None:
@@ -32,4 +35,4 @@ def chat(
 
     app, partner = find_partner(sources or [], agent, model, config or [])
     log_to_stderr(brief=True)
-    raise typer.Exit(Chat(app, partner, by).hold(session))
+    raise typer.Exit(Chat(app, partner, by, user).hold(session))

@@ -29,7 +29,8 @@ class _NeedsPerson(Exception):
 
 
 class Chat:
-    def __init__(self, app: App, agent: Agent, by: str | None) -> None:
+    def __init__(self, app: App, agent: Agent, by: str | None, user: str | None = None) -> None:
+        self._user = None if user is None else check_label(user, "--user")
         self._app, self._agent, self._by, self._client = app, agent, person(by), app.client()
         self._on_terminal = sys.stdin is not None and sys.stdin.isatty()
         self._failed = False
@@ -52,7 +53,8 @@ class Chat:
             code = ExitCode.INTERRUPTED
         else:
             code = ExitCode.FAILED if self._failed and not self._on_terminal else ExitCode.DONE
-        tell(f"To come back, add: --session {shlex.quote(self._session)}")
+        whose = ["--user", self._user] if self._user else []
+        tell(f"To come back, add: {shlex.join(['--session', self._session, *whose])}")
         return code
 
     def _hold_session(self) -> bool:
@@ -74,12 +76,14 @@ class Chat:
     def _greet(self) -> None:
         earlier = ""
         with suppress(NotFound):
-            turns = self._client.session(self._session).turns
+            turns = self._client.session(self._session, user=self._user).turns
             earlier = f", after {turns:,} turn{'s' * (turns != 1)}" if turns else ""
         tell(f"Talking to {self._agent.name} in session {self._session}{earlier}. Type new to start afresh, or exit.")
 
     def _resume(self) -> None:
         for run in reversed(self._client.runs(_OPEN, labels={"chat": self._session})):
+            if run.inputs.get("user") != self._user:
+                continue
             if run.workflow != self._agent.name:
                 raise Conflict(
                     f"Session {self._session} has an unfinished turn with {run.workflow}. "
@@ -101,7 +105,7 @@ class Chat:
                     raise
 
     def _take_turn(self, prompt: str, queue: str) -> None:
-        inputs = {"prompt": prompt, "session": self._session}
+        inputs = {"prompt": prompt, "session": self._session} | ({"user": self._user} if self._user else {})
         try:
             run = self._client.start(self._agent, inputs, queue=queue, labels={"chat": self._session}, stream=True)
         except InvalidValue as refusal:

@@ -67,6 +67,8 @@ class Desk:
 
     def _start(self, workflow: Workflow[Any], arguments: dict[str, Any]) -> str:
         inputs = normalised(arguments.get("inputs", {}), workflow.signature)
+        if isinstance(workflow, Agent) and inputs.get("user") is not None:
+            raise InvalidValue("Leave out user. The caller is a model, so it may not choose whose memory is read.")
         run = self._client.start(workflow, inputs, id=arguments.get("id"), labels={_LABEL: _MCP})
         if not self._is_ours(run.id):
             raise Conflict(f"The id {run.id!r} is taken. Choose another.")
@@ -83,6 +85,8 @@ class Desk:
 
 def _start_tool(name: str, workflow: Workflow[Any]) -> types.Tool:
     inputs = workflow.signature.schema()
+    if isinstance(workflow, Agent):
+        inputs = inputs | {"properties": {name: each for name, each in inputs["properties"].items() if name != "user"}}
     definitions = {"$defs": inputs.pop("$defs")} if "$defs" in inputs else {}  # references start from the root
     properties = _START_SCHEMA["properties"] | {"inputs": inputs}
     about = workflow._as_tool().description if isinstance(workflow, Agent) else inspect.getdoc(workflow.function)

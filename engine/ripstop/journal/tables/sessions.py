@@ -10,6 +10,7 @@ class SessionRow(Table, table=True):
 
     tenant: str = string(primary_key=True)
     name: str = string(primary_key=True)
+    user_id: str = string(primary_key=True)  # empty for no user
     agent: str = string()  # the last to begin a turn
     turns: int = counter()
     open_run: str | None = string()
@@ -24,6 +25,7 @@ class TurnRow(Table, table=True):
 
     tenant: str = string(primary_key=True)
     session: str = string(primary_key=True)
+    user_id: str = string(primary_key=True)
     number: int = Field(primary_key=True)  # from 1
     agent: str = string()
     run: str = string()

@@ -6,16 +6,19 @@ Message = dict[str, Any]
 
 
 class Sessions(Protocol):
-    """Those of the running step's tenant. A `turn` is a key that one agent call alone has within its run."""
+    """Those of the running step's tenant. A `turn` is a key that one agent call alone has within its run.
 
-    def begin(self, name: str, agent: str, turn: str) -> int | None:
+    Each `user` has sessions of their own, whatever their names. An empty one is no user.
+    """
+
+    def begin(self, name: str, agent: str, turn: str, user: str = "") -> int | None:
         """Open `turn`, and give the number of earlier turns. None while another is open. Safe to repeat.
 
         A turn whose run has ended or gone is taken over.
         """
 
-    def history(self, name: str, turns: int, limit: int) -> list[list[Message]]:
+    def history(self, name: str, turns: int, limit: int, user: str = "") -> list[list[Message]]:
         """The messages of the newest `limit` of the first `turns` turns, oldest first."""
 
-    def end(self, name: str, turn: str, messages: list[Message] | None) -> None:
+    def end(self, name: str, turn: str, messages: list[Message] | None, user: str = "") -> None:
         """Close `turn`, and keep its messages, if there are any. It does nothing unless `turn` is the open one."""

@@ -8,6 +8,7 @@ from typing import Any, cast
 from ripstop import tools
 from ripstop.kernel.approvals import Approval
 from ripstop.kernel.steps import Step
+from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.auditing.profiles import UNKNOWN, Access, Gate, Reach, Trait
 from ripstop.tools.builtin.shell import _RUNS_OTHERS
 from ripstop.tools.remote import RemoteSource
@@ -32,7 +33,13 @@ def of_step(step: Step[..., Any]) -> Access:
     return replace(access, approval=_gate([step.approval]))
 
 
+def of_knowledge(name: str) -> Access:
+    return Access(name, "knowledge", frozenset(["reads"]), traits=frozenset(["documents"]))
+
+
 def of_source(source: ToolSource) -> Access:
+    if isinstance(source, Knowledge):
+        return of_knowledge(source.name)
     if not isinstance(source, RemoteSource):
         return of_step(source.step)
     kind, (reach, traits) = _kind(source), _powers(source)

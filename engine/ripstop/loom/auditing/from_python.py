@@ -15,12 +15,13 @@ from ripstop.loom.auditing.profiles import Profile, Subject
 
 def describe(registry: Registry) -> Subject:
     agents = [each for each in registry.all_workflows() if isinstance(each, Agent)]
-    own = {agent.name: [of_source(source) for source in agent._parts.toolbox.sources.values()] for agent in agents}
+    own = {agent.name: [of_source(source) for source in agent._sources] for agent in agents}
     subject = Subject(unbudgeted=[(name, None) for name in _unbudgeted(registry, agents)])
     for agent in agents:
         borrowed = [replace(tool, through=name) for name in _helpers(agent) for tool in own[name]]
         guards = (agent._options.get("guard") or Guard()).pii in ("mask", "block")
-        subject.agents.append(Profile(agent.name, (*own[agent.name], *borrowed), guards_pii=guards))
+        tools, remembers = (*own[agent.name], *borrowed), bool(agent._options.get("memory"))
+        subject.agents.append(Profile(agent.name, tools, guards_pii=guards, remembers=remembers))
     return subject
 
 

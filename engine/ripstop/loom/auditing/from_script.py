@@ -12,6 +12,7 @@ from ripstop.loom.anatomy import agents_of, all_statements, reads, spelling, sta
 from ripstop.loom.auditing import accesses
 from ripstop.loom.auditing.profiles import Access, Autonomy, Endpoint, Pick, Profile, Subject
 from ripstop.loom.cast import BUILT_INS, settings_of
+from ripstop.loom.cast.knowledge import used_by
 from ripstop.loom.cast.sources import class_name, source_of
 from ripstop.loom.checking.decisions import autonomous_rung
 from ripstop.loom.problems import Problem
@@ -25,7 +26,7 @@ _LOCAL_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 def describe(script: Script, host_steps: Mapping[str, Step[..., Any]]) -> Subject:
     toolbox = _Toolbox(script, host_steps)
-    agents = {name: _agent(agent, toolbox) for name, agent in script.agents.items()}
+    agents = {name: _agent(agent, script, toolbox) for name, agent in script.agents.items()}
     readers = [name for name, agent in agents.items() if agent.with_reach("fetches")]
     for name, declaration in script.agents.items():
         if settings_of(declaration).get("memory", {}).get("transcript", "none") not in ("none", "own"):
@@ -81,7 +82,7 @@ class _Toolbox:
         return replace(access, name=name, place=declaration)
 
 
-def _agent(agent: tree.Declaration, toolbox: _Toolbox) -> Profile:
+def _agent(agent: tree.Declaration, script: Script, toolbox: _Toolbox) -> Profile:
     settings = settings_of(agent)
     approved = set(settings.get("approve", ()))
     found = map(toolbox.find, (*settings.get("tools", ()), *settings.get("mcp_servers", ())))
@@ -89,10 +90,8 @@ def _agent(agent: tree.Declaration, toolbox: _Toolbox) -> Profile:
         replace(tool, approval="always" if approved & {"all", tool.name} else tool.approval, place=tool.place or agent)
         for tool in found
     ]
-    if agent.options.get("knowledge"):
-        tools.append(
-            Access("knowledge", "knowledge", frozenset(["reads"]), traits=frozenset(["documents"]), place=agent)
-        )
+    for name in used_by(script, [agent.name.text]):
+        tools.append(replace(accesses.of_knowledge(name), place=script.knowledge.get(name, agent)))
     memory = agent.options.get("memory")
     return Profile(
         agent.name.text,

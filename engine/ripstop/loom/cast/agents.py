@@ -1,6 +1,6 @@
 """An `agent` declaration, with its persona, prompt and routing, as the options of one of ripstop's agents."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,16 +11,17 @@ from ripstop.agents.pinning import pin
 from ripstop.agents.records import Patience, Spec
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
+from ripstop.loom.cast.memory import memory_of
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import describe_model
 from ripstop.loom.cast.tables import settings_of
 from ripstop.loom.script import Script
-from ripstop.loom.syntax.values import PLACEHOLDER
 
 Exchange = tuple[str, str, Any]  # an agent, its task and its answer
 
 _MAX_ITERATIONS = 10
 _REMEMBERED_MESSAGES = 20
+_TASK_NOW = "Your task now:\n"
 _LONGEST_TRANSCRIPT = 100_000  # characters
 _USUAL_RATE_LIMITS = {"on_limit": "suspend", "max_wait": 86_400.0, "max_resumes": 50}
 
@@ -37,6 +38,7 @@ def options_of(script: Script, name: str, model: str | None, screened: bool = Fa
         max_turns=settings.get("max_iterations", _MAX_ITERATIONS),
         max_tokens=settings.get("budget", {}).get("per_call"),
         guard=Guard(**guard),
+        memory=memory_of(settings.get("memory", {}), model),
     )
 
 
@@ -57,16 +59,6 @@ def spec_of(script: Script, name: str, parts: Parts, model: str | None, screened
     return spec
 
 
-def session_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
-    if not memory.keys() & {"conversation", "session", "limit"}:
-        return None
-    written = memory.get("session", name)
-    for placeholder in PLACEHOLDER.finditer(written):
-        if interpolate(placeholder[0]).strip() in ("", placeholder[0]):  # or all who lack it would share one memory
-            raise UsageError(f"The memory session of {name} needs {placeholder[0]}, which has no value.")
-    return f"{memory.get('conversation', 'memory')}:{interpolate(written)}"
-
-
 def with_transcript(name: str, memory: Settings, task: str, earlier: Sequence[Exchange]) -> str:
     """The task, after the newest of the earlier exchanges that the agent asks to see."""
     if (wanted := memory.get("transcript", "none")) == "none":
@@ -77,7 +69,11 @@ def with_transcript(name: str, memory: Settings, task: str, earlier: Sequence[Ex
             shown.append(f"{agent} was asked: {asked}\n{agent} answered: {as_text(answer)}"[-room:])
             if (room := room - len(shown[-1])) == 0:
                 break
-    return "\n\n".join(["Earlier in this run:", *reversed(shown), f"Your task now:\n{task}"]) if shown else task
+    return "\n\n".join(["Earlier in this run:", *reversed(shown), _TASK_NOW + task]) if shown else task
+
+
+def without_transcript(prompt: str) -> str:
+    return prompt.rpartition(_TASK_NOW)[2]
 
 
 def _models(script: Script, settings: Settings) -> AgentOptions:

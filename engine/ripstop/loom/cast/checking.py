@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from ripstop.errors import RipstopError, suggestion
 from ripstop.loom.anatomy import spelling
 from ripstop.loom.cast.budgets import budget_of, budgets_of
+from ripstop.loom.cast.knowledge import knowledge_of, search_tool, used_by
+from ripstop.loom.cast.memory import converses, keeps_facts
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import gateway_of
 from ripstop.loom.cast.sources import class_name, source_of
@@ -34,6 +36,8 @@ class _Checker:
             self._check_source(server)
         for provider in script.providers.values():
             self._check_provider(provider)
+        for knowledge in script.knowledge.values():
+            self._check_knowledge(knowledge.name.text, knowledge.options, settings_of(knowledge, self.found))
         for plain in filter(None, (*script.routings.values(), *script.personas.values(), script.rate_limits)):
             settings_of(plain, self.found)
         if script.budget:
@@ -80,6 +84,31 @@ class _Checker:
             with self._building(declaration.options):
                 gateway_of(declaration.name.text, settings, look_up=lambda reference: "https://example.com")
 
+    def _check_knowledge(self, name: str, block: Options, settings: Settings) -> None:
+        if bool(block.get("source")) == bool(block.get("path")):
+            self._report(block, "option", f"The knowledge {name} needs one of `source` and `path`: its folder or file.")
+        elif settings.keys() & {"source", "path"}:
+            with self._building(block):
+                knowledge_of("loom", name, settings, ".")
+        self._check_embedding(block, settings)
+
+    def _check_memory(self, agent: str, block: Options, memory: Settings) -> None:
+        self._check_embedding(block, memory)
+        if not keeps_facts(memory):
+            if not block.get("facts") and (idle := memory.keys() & {"embedding", "recall", "min_similarity"}):
+                self._report(block, "option", f"`{min(idle)}` does nothing alone. Add `facts: true`.", "warning")
+        elif not block.get("user") and not converses(memory):
+            message = f'{agent} keeps no facts, since nothing says whose they are. Add `user: "{{user_id}}"`.'
+            self._report(block, "option", message, "warning")
+        elif not block.get("embedding") and not block.get("min_similarity"):
+            message = "With the default embedding, few facts reach the default `min_similarity` of 0.7. Write 0.15."
+            self._report(block, "option", message, "warning")
+
+    def _check_embedding(self, block: Options, settings: Settings) -> None:
+        if (prefix := settings.get("embedding", "").partition("/")[0]) in self._script.providers:
+            message = f"`embedding` does not use the script's provider {prefix}, but a worker's gateways and keys."
+            self._report(block.get("embedding") or block, "value", message, "warning")
+
     def _check_budget(self, block: Options) -> None:
         if not any(each.name.text in ("tokens", "calls", "cost", "per_call") for each in block.entries):
             self._report(block, "option", "A budget needs `tokens`, `calls` or `cost`.")
@@ -91,6 +120,12 @@ class _Checker:
         settings = settings_of(agent, self.found)
         if isinstance(budget := block.get("budget"), Options):
             self._check_budget(budget)
+        if isinstance(memory := block.get("memory"), Options):
+            self._check_memory(name, memory, settings["memory"])
+        if isinstance(inline := block.get("knowledge"), Options):
+            self._check_knowledge(name, inline, settings.pop("knowledge"))
+            if name in script.knowledge:
+                self._report(inline, "duplicate", f"This takes the name {name}, which a `knowledge` has. Rename that.")
         if not block.get("model") and not block.get("routing"):
             self._report(agent.name, "option", f"agent {name} names no `model`, so it uses RIPSTOP_MODEL.", "warning")
         if isinstance(guard := block.get("guard"), Options) and guard.get("bias_model") and not guard.get("bias"):
@@ -102,6 +137,7 @@ class _Checker:
             ("routing", script.routings),
             ("mcp_servers", script.mcp_servers),
             ("persona", script.personas),
+            ("knowledge", script.knowledge),
         ):
             for wanted, place in _named(block, settings, option):
                 if wanted not in known and not (option == "persona" and " " in wanted):
@@ -113,6 +149,10 @@ class _Checker:
         for tool, place in _named(agent.options, settings, "tools"):
             if not {tool, "all"} & set(approved):
                 self._check_shell(place, tool, f"Add `approve: [{tool}]` to {agent.name.text}")
+        for search in map(search_tool, used_by(self._script, [agent.name.text], "tool")):
+            if search in tools:
+                self._report(agent.name, "duplicate", f"Its knowledge gives it {search}. Take that out of `tools`.")
+            tools = [*tools, search]
         # The tools of a server or a spec are known only to a worker, which checks these names then.
         if not servers and all(self._tools.get(tool, {}).get("use") != "openapi" for tool in tools):
             for tool, place in _named(agent.options, settings, "approve"):

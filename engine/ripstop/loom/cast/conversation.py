@@ -25,10 +25,12 @@ class ScriptConversation(Conversation):
         super().__init__(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
         self._screened = screened
 
-    async def value(self, prompt: str, session: str | None, keep: Callable[[str], None] | None) -> Any:
+    async def value(
+        self, prompt: str, session: str | None, user: str | None, keep: Callable[[str], None] | None
+    ) -> Any:
         """The answer. If a budget cuts the agent off after a reply, `keep` gets what it has before that is raised."""
         try:
-            return (await self.answer(prompt, session)).value
+            return (await self.answer(prompt, session, user=user)).value
         except (BudgetExceeded, TurnLimitReached) as error:
             for python, loom in _IN_A_SCRIPT.items():
                 error.args = (str(error).replace(python, loom),)

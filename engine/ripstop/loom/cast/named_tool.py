@@ -7,6 +7,7 @@ from typing import Any
 from ripstop.kernel.records import Command, Request, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
+from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.cast.options import Settings
 from ripstop.tools.remote import RemoteSource
 from ripstop.tools.source import Tool, ToolSource, wire_name
@@ -43,7 +44,7 @@ class NamedTool(ToolSource):
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         command = self.inner.command(tool, arguments, start)
-        if isinstance(self.inner, RemoteSource):
+        if isinstance(self.inner, RemoteSource | Knowledge):
             command.handler, command.name = self.step.code.name, tool["step"]
         if not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved):
             command.request = replace(command.request or Request(), reason=self.reason)
@@ -56,13 +57,15 @@ class NamedTool(ToolSource):
         return command
 
     def perform(self, step: str, arguments: Arguments) -> Any:
+        if isinstance(self.inner, Knowledge):
+            return self.inner.step(**arguments)
         assert isinstance(self.inner, RemoteSource)
         return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
 
     def _renamed(self, tool: Tool) -> Tool:
         if self.has_many:
             return tool | {"source": self.id, "step": f"{self.name}.{tool['step']}"}
-        if isinstance(self.inner, RemoteSource):
+        if isinstance(self.inner, RemoteSource | Knowledge):
             return tool | {"source": self.id, "name": self.name, "step": self.name}
         description = f"{tool['description']} {self.settings.get('description', '')}".strip()
         return tool | {"source": self.id, "name": wire_name(self.name), "description": description}

@@ -33,6 +33,7 @@ class Table:
     required: tuple[str, ...] = ()
     others: Callable[[str], Reader | None] = field(default=lambda name: None)
     windowed: tuple[str, ...] = ()  # those that take `per day`
+    without_braces: Reader | None = None  # for a block that may be written another way
 
 
 def read(block: Options, table: Table, owner: str, problems: list[Problem]) -> Settings:
@@ -55,6 +56,8 @@ def read(block: Options, table: Table, owner: str, problems: list[Problem]) -> S
                 settings[name] = reader(option.value)
             elif isinstance(option.value, Options):
                 settings[name] = read(option.value, reader, f"the {name} of {owner}", problems)
+            elif reader.without_braces:
+                settings[name] = reader.without_braces(option.value)
             else:
                 raise Refused("takes options in braces.")
         except Refused as refusal:

@@ -25,13 +25,16 @@ from ripstop.kernel.records import Kind
 from ripstop.kernel.shapes import storable
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
+from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.bundle import compile_bundle
-from ripstop.loom.cast.agents import Exchange, options_of, session_of, spec_of, with_transcript
+from ripstop.loom.cast.agents import Exchange, options_of, spec_of, with_transcript, without_transcript
 from ripstop.loom.cast.answers import LenientOutput, json_schema
 from ripstop.loom.cast.budgets import budgets_of, within
 from ripstop.loom.cast.conversation import ScriptConversation
 from ripstop.loom.cast.decisions import proposer, rules_in
 from ripstop.loom.cast.hosts import find_step, host_steps
+from ripstop.loom.cast.knowledge import knowledge_of, search_tool, used_by
+from ripstop.loom.cast.memory import session_of, user_of
 from ripstop.loom.cast.named_tool import NamedTool
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import describe_model
@@ -70,8 +73,10 @@ class Stage:
             return self._look_up(self._script(definition), tool, arguments)
 
         def perform(**arguments: Any) -> Any:
-            step = current_step().name
-            return self._required(self._script(_definition_in_scope()), step.partition(".")[0]).perform(step, arguments)
+            step, definition = current_step().name, _definition_in_scope()
+            script, name = self._script(definition), step.partition(".")[0]
+            searches = self._searches(script, definition["agent"], definition["model"]) if "agent" in definition else {}
+            return (searches.get(name) or self._required(script, name)).perform(step, arguments)
 
         self.steps = AgentSteps(name, self._parts, servers=1)
         self.look_up = Step(look_up, f"{name}:look_up").variant(
@@ -101,6 +106,22 @@ class Stage:
         """Without any step that a deploy has removed, so that a run can still be replayed."""
         found = filter(None, (self._find(script, name) for name in names))
         return Toolbox(owner, [replace(each, **rules) for each in found])
+
+    def toolbox_of(self, script: Script, agent: str, model: str | None, **rules: Any) -> Toolbox:
+        found = filter(None, (self._find(script, name) for name in _tools(settings_of(script.agents[agent]))))
+        tools = [*found, *self._searches(script, agent, model).values()]
+        return Toolbox(agent, [replace(each, **rules) for each in tools])
+
+    def knowledge(
+        self, script: Script, agents: Iterable[str], model: str | None = None, mode: str | None = None
+    ) -> dict[str, Knowledge]:
+        """What the agents have, by its name in the script."""
+        used = used_by(script, agents, mode)
+        return {name: knowledge_of(self.name, name, each, self._folder, model) for name, each in used.items()}
+
+    def _searches(self, script: Script, agent: str, model: str | None) -> dict[str, NamedTool]:
+        named = {search_tool(name): each for name, each in self.knowledge(script, [agent], model, "tool").items()}
+        return {name: NamedTool(name, each, self._perform) for name, each in named.items()}
 
     def _find(self, script: Script, name: str) -> NamedTool | None:
         """Among the script's tools, then the app's steps, then the built-ins."""
@@ -135,15 +156,24 @@ class Stage:
         return script
 
     def _parts(self, definition: Definition) -> Parts:
-        script, name = self._script(definition), definition["agent"]
+        script, name, model = self._script(definition), definition["agent"], definition["model"]
         settings = settings_of(script.agents[name])
 
         def pin() -> Spec:
             for tool in _tools(settings):
                 self._required(script, tool)
-            return spec_of(script, name, parts, definition["model"], definition["screened"])
+            spec = spec_of(script, name, parts, model, definition["screened"])
+            if "memory" in spec:
+                spec["memory"]["agent"] = f"{self.name}:{wire_name(name)}"
+            return spec
 
-        parts = Parts(pin, self.toolbox(script, name, _tools(settings)), LenientOutput(definition["schema"], name))
+        parts = Parts(
+            pin,
+            self.toolbox_of(script, name, model),
+            LenientOutput(definition["schema"], name),
+            knowledge=list(self.knowledge(script, [name], model, "context").values()),
+            gist=without_transcript,
+        )
         return parts
 
     def _decision(self, definition: Definition) -> tuple[Rules, Spec]:
@@ -191,17 +221,17 @@ class Cast:
         speaker = Speaker(
             agent,
             self._stage.steps,
-            self._stage.toolbox(self._script, agent, _tools(settings), approved=settings.get("approve", ())),
+            self._stage.toolbox_of(self._script, agent, self._model, approved=settings.get("approve", ())),
             definition=self._definition
             | {"agent": agent, "model": self._model, "screened": screened, "schema": schema},
         )
-        session = session_of(agent, memory, interpolate)
+        session, user = session_of(agent, memory, interpolate), user_of(agent, memory, interpolate)
         budgets = budgets_of(budget if isinstance(budget, Options) else None)
         limited = within(ctx, budgets, f"agent:{agent}", f"The budget of agent {agent}") if budgets else nullcontext()
         with ctx.scope(wire_name(agent)), limited:
             conversation = ScriptConversation(ctx, speaker, schema, screened)
             prompt = with_transcript(agent, memory, task, earlier)
-            return await conversation.value(prompt, session and f"{self._stage.name}:{session}", keep)
+            return await conversation.value(prompt, session and f"{self._stage.name}:{session}", user, keep)
 
     async def decide(
         self,

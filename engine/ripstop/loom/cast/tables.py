@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from ripstop.errors import suggestion
+from ripstop.knowledge.memory import MOST_RECALLED
 from ripstop.loom.cast import options as take
 from ripstop.loom.cast.options import Reader, Refused, Settings, Table
 from ripstop.loom.problems import Problem
@@ -50,7 +51,6 @@ def _header(name: str) -> Reader | None:
 
 _EFFECT = take.one_of("reads", "changes")
 _ON_UNKNOWN = take.one_of("skip", "retry")
-_NO_FACTS = take.unsupported("Remove it: an agent remembers conversations, and no facts.")
 
 BUDGET = Table(
     {
@@ -68,7 +68,19 @@ _MEMORY = {
     "conversation": take.word,
     "session": take.text,
     "limit": take.whole(1, 10_000),
-    **dict.fromkeys(("facts", "embedding", "recall", "min_similarity"), _NO_FACTS),
+    "user": take.text,
+    "facts": take.word,
+    "embedding": take.text,
+    "recall": take.whole(1, MOST_RECALLED),
+    "min_similarity": take.number(-1, 1),
+}
+_KNOWLEDGE = {
+    **dict.fromkeys(("source", "path", "embedding"), take.text),
+    **dict.fromkeys(("type", "store"), take.word),  # without effect: every index is in the journal
+    **dict.fromkeys(("chunk_size", "top_k"), take.whole()),
+    "overlap": take.whole(0),
+    "mode": take.one_of("context", "tool"),
+    "retrieval": take.one_of("simple", "multi_query", "ensemble"),
 }
 _GUARD = {
     "pii": take.one_of("mask", "block", "warn"),
@@ -91,7 +103,7 @@ _AGENT: dict[str, Reader | Table] = {
     "budget": AGENT_BUDGET,
     "memory": Table(_MEMORY),
     "guard": Table(_GUARD),
-    "knowledge": take.unsupported("Give the agent a `file` tool for the documents."),
+    "knowledge": Table(_KNOWLEDGE, without_braces=take.words),
 }
 _MCP: dict[str, Reader | Table] = {
     "transport": take.one_of("stdio", "http", "sse"),
@@ -120,6 +132,7 @@ _PROVIDER = {
 TABLES = {
     "agent": Table(_AGENT),
     "budget": BUDGET,
+    "knowledge": Table(_KNOWLEDGE),
     "mcp": Table(_MCP),
     "provider": Table(_PROVIDER, ("use",)),
     "persona": Table(dict.fromkeys(("role", "description", "expertise", "tone", "constraints"), take.sentences)),

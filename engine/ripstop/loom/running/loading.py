@@ -53,6 +53,8 @@ class LoadedScript:
             registry.add_workflow(workflow)
         registry.add_step(self._pin)
         self._stage = Stage(registry, name, self._path.parent)
+        for knowledge in self._stage.knowledge(script, script.agents).values():
+            knowledge.register(registry)
         for declaration in script.schedules.values():
             registry.add_schedule(schedules.schedule_of(declaration, script))
 

@@ -1,0 +1,49 @@
+"""An agent's `memory` block: which conversation it continues, and whose facts it keeps."""
+
+from collections.abc import Callable
+
+from ripstop.errors import UsageError
+from ripstop.knowledge.memory import Memory
+from ripstop.loom.cast.knowledge import embedding_of
+from ripstop.loom.cast.options import Settings
+from ripstop.loom.syntax.values import PLACEHOLDER
+
+_MIN_SIMILARITY = 0.7
+
+
+def memory_of(memory: Settings, model: str | None) -> Memory | None:
+    if not keeps_facts(memory):
+        return None
+    given = {option: memory[option] for option in ("recall", "min_similarity") if option in memory}
+    return Memory(embedding=embedding_of(memory, model), **{"min_similarity": _MIN_SIMILARITY, **given})
+
+
+def keeps_facts(memory: Settings) -> bool:
+    return bool(memory.get("facts", "false").lower() != "false")
+
+
+def converses(memory: Settings) -> bool:
+    return bool(memory.keys() & {"conversation", "session", "limit"})
+
+
+def session_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
+    if not converses(memory):
+        return None
+    session = _filled(memory.get("session", name), f"session of {name}", interpolate)
+    return f"{memory.get('conversation', 'memory')}:{session}"
+
+
+def user_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
+    """With no `user`, facts go no further than the conversation does: they belong to its session."""
+    if "user" in memory:
+        return _filled(memory["user"], f"user of {name}", interpolate)
+    if keeps_facts(memory) and converses(memory):
+        return _filled(memory.get("session", name), f"session of {name}", interpolate)
+    return None
+
+
+def _filled(written: str, what: str, interpolate: Callable[[str], str]) -> str:
+    for placeholder in PLACEHOLDER.finditer(written):
+        if interpolate(placeholder[0]).strip() in ("", placeholder[0]):  # or all who lack it would share one memory
+            raise UsageError(f"The memory {what} needs {placeholder[0]}, which has no value.")
+    return interpolate(written)

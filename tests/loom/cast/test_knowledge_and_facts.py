@@ -1,0 +1,81 @@
+import pytest
+
+from ripstop import App, RunFailed
+from ripstop.loom.problems import InvalidScript
+from ripstop.testing import Harness, call
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_EMBEDDING_MODEL", "scripted")
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/refunds.md").write_text("Refunds take nine days.")
+    (tmp_path / "docs/parcels.md").write_text("Parcels leave on Mondays.")
+
+    def load(options, declarations="", body='delegate "{text}" to A -> result'):
+        agent = f'agent A {{ model: "openai/m"  {options} }}'
+        (path := tmp_path / "desk.loom").write_text(f"{declarations}\n{agent}\nworkflow Main(text, who) {{ {body} }}")
+        (app := App(f"sqlite:///{tmp_path / 'journal.db'}")).load(path)
+        return app
+
+    return load
+
+
+def noting(messages):
+    last = messages[-1]["content"]
+    return call("save_memory_fact", {"fact": last.partition("Note:")[2]}) if "Note:" in last else last
+
+
+def test_named_knowledge_is_searched_for_the_task_and_not_for_the_transcript(load):
+    named = 'knowledge K { source: "docs" type: RAG store: "k.json" top_k: 1 chunk_size: 300 overlap: 0 }'
+    body = 'delegate "Refunds, refunds, refunds" to A -> first  delegate "{text}" to A -> result'
+    with Harness(load("knowledge: [K] memory { transcript: all }", named, body), model=["Done"]) as test:
+        test.run("Main", {"text": "Parcels?", "who": ""})
+    first, second = (request["messages"][-1]["content"] for request in test.model_requests)
+    assert "nine days" in first and "Mondays" in second and "nine days" not in second
+
+
+@pytest.mark.parametrize(
+    ("options", "named", "tool"),
+    [
+        ('knowledge { path: "docs" mode: tool retrieval: ensemble }', "", "search_A"),
+        ("knowledge: K", 'knowledge K { path: "./docs/" mode: "TOOL" }', "search_K"),
+    ],
+)
+def test_tool_mode(load, options, named, tool):
+    with Harness(load(options, named), model=[call(tool, {"query": "parcels"}), "Done"]) as test:
+        test.run("Main", {"text": "When?", "who": ""})
+    assert [("Mondays" in each["messages"][-1]["content"]) for each in test.model_requests] == [False, True]
+
+
+@pytest.mark.parametrize("whose", ['user: "{who}"', 'session: "{who}"', 'user: "{who}" conversation: "chats"'])
+def test_facts_are_apart_by_user_or_else_by_session(load, whose):
+    with Harness(load(f'memory {{ facts: "f.json" min_similarity: 0.2 {whose} }}'), model=noting) as test:
+        test.run("Main", {"text": "Note: Drinks green tea", "who": "ana"})
+        assert "- Drinks green tea" in test.run("Main", {"text": "Which tea?", "who": "ana"})
+        assert test.run("Main", {"text": "Which tea?", "who": "bob"}) == "Which tea?"
+        assert "green" not in str(test.model_requests[-1])
+        assert [(each.agent, each.user) for each in test.client.memories()] == [("loom.desk:A", "ana")]
+        with pytest.raises(RunFailed, match="which has no value"):
+            test.run("Main", {"text": "Which tea?", "who": " "})
+
+
+def test_facts_that_belong_to_nobody_are_not_kept(load):
+    with Harness(load("memory { facts: true }"), model=noting) as test:
+        assert "There is no tool" in test.run("Main", {"text": "Note: Drinks green tea", "who": "ana"})
+
+
+@pytest.mark.parametrize(
+    ("options", "named", "said"),
+    [
+        ("knowledge: [Dosc]", 'knowledge Docs { path: "docs" }', "There is no knowledge Dosc.*Docs"),
+        ("knowledge { top_k: 2 }", "", "needs one of `source` and `path`"),
+        ('knowledge { path: "docs" chunk_size: 200 overlap: 200 }', "", "`overlap`"),
+        ('knowledge { path: "docs" }', 'knowledge A { path: "docs" }', "takes the name A"),
+        ('knowledge { path: "docs" mode: tool } tools: [search_A]', "", "out of `tools`"),
+        ("memory { facts: true recall: 0 }", "", "`recall`"),
+    ],
+)
+def test_faults_are_found_at_load(load, options, named, said):
+    with pytest.raises(InvalidScript, match=said):
+        load(options, named)
