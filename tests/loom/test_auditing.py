@@ -57,7 +57,7 @@ def of_script(agent, more="", steps=None):
         ('tools: [web_search] memory { conversation: "memory" }', "", ["LA09 medium"]),
         ("", LADDER + "rung top { mode: autonomous } climbing is automatic }", ["LA10 medium", "LA10 low"]),
         ("", LADDER + "rung top { mode: autonomous sample 5% blind } climbing needs approval from me }", []),
-        ("knowledge: [K]", "", ["LA13 info"]),
+        ("knowledge: [K]", 'knowledge K { path: "docs" }', ["LA13 info"]),
         ("", 'provider P { use: openai base_url: "https://example.com" api_key: env.KEY }', ["LA15 medium"]),
         (
             "tools: [web_search]",
