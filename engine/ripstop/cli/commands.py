@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ripstop.cli import (
+    agents,
     deciding,
     deploying,
     evaluating,
@@ -43,6 +44,7 @@ cli.add_typer(deciding.commands)
 cli.add_typer(steering.commands)
 cli.add_typer(operating.commands)
 cli.add_typer(scheduling.commands, name="schedules")
+cli.add_typer(agents.commands, name="agents")
 cli.add_typer(sessions.commands, name="sessions")
 cli.add_typer(ladders.commands, name="ladders")
 cli.add_typer(exporting.commands)

@@ -14,6 +14,10 @@ def shorten(text: str, width: int) -> str:
     return shown if len(shown) <= width else f"{shown[: width - 3]}..."
 
 
+def one_line(text: str, width: int) -> str:
+    return shorten(" ".join(text.split()), width)
+
+
 def literal(value: Any) -> str:
     """A JSON value, whole, on one line."""
     return json.dumps(value, ensure_ascii=False)

@@ -21,5 +21,5 @@ def create_app(settings_or_app: "Settings | App | None" = None, *, flower_url: s
     from ripstop.web.application import build
 
     if isinstance(settings_or_app, App):
-        return build(settings_or_app.settings, settings_or_app.registry, flower_url)
+        return build(settings_or_app.settings, settings_or_app, flower_url)
     return build(settings_or_app or Settings.load(), None, flower_url)

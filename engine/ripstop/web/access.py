@@ -46,8 +46,13 @@ def still_valid(request: Request) -> Callable[[], bool]:
 Caller = Annotated[tokens.Bearer, Depends(authenticate)]
 
 
+def client_of(request: Request, tenant: str | None) -> Client:
+    client: Client = request.app.state.clients(tenant=tenant)
+    return client
+
+
 def _client(request: Request, caller: Caller) -> Client:
-    return Client.from_settings(request.app.state.settings, tenant=caller.tenant)
+    return client_of(request, caller.tenant)
 
 
 CallersClient = Annotated[Client, Depends(_client)]

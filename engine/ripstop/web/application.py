@@ -1,22 +1,26 @@
 """Puts the routes together."""
 
+from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.responses import PlainTextResponse
 
+from ripstop.app import App
+from ripstop.client import Client
 from ripstop.journal import views
-from ripstop.kernel.workflows import Registry
 from ripstop.settings import Settings
-from ripstop.web import approvals, console, runs
+from ripstop.web import agents, approvals, console, runs, tools
 from ripstop.web.access import authenticate, journal_of
 from ripstop.web.limits import Limits, Logins
 from ripstop.web.metrics import metrics
 from ripstop.web.responses import ERROR_HANDLERS, Json, ProblemDetails, SecurityHeaders, problems
 
+_CLIENTS_KEPT = 1000
 
-def build(settings: Settings, registry: Registry | None, flower_url: str | None) -> FastAPI:
+
+def build(settings: Settings, code: App | None, flower_url: str | None) -> FastAPI:
     app = FastAPI(
         title="ripstop",
         version=version("ripstop"),
@@ -24,8 +28,10 @@ def build(settings: Settings, registry: Registry | None, flower_url: str | None)
         exception_handlers=ERROR_HANDLERS,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.settings, app.state.registry, app.state.flower_url = settings, registry, flower_url
+    app.state.settings, app.state.app, app.state.flower_url = settings, code, flower_url
     app.state.logins = Logins()
+    # An app's client is kept, since a new one would ask the app's servers for their tools again.
+    app.state.clients = lru_cache(_CLIENTS_KEPT)(code.client) if code else partial(Client.from_settings, settings)
     app.add_middleware(Limits, largest_body=settings.max_payload)
     app.add_middleware(SecurityHeaders)
     app.add_api_route("/healthz", health, response_model=dict[str, str], responses=problems(429, 503))
@@ -34,8 +40,8 @@ def build(settings: Settings, registry: Registry | None, flower_url: str | None)
     guarded = APIRouter(dependencies=[Depends(authenticate)], responses=problems(401, 413, 422, 429, 503))
     guarded.add_api_route("/metrics", metrics, response_class=PlainTextResponse)
     guarded.add_api_route("/openapi.json", openapi, response_model=dict[str, Any])
-    guarded.include_router(approvals.router, prefix="/api")
-    guarded.include_router(runs.router, prefix="/api")
+    for part in (approvals, runs, agents, tools):
+        guarded.include_router(part.router, prefix="/api")
     app.include_router(guarded)
     console.install(app)
     return app

@@ -12,8 +12,8 @@ from ripstop.journal.decisions import Resolution, Verdict
 from ripstop.web.access import Caller
 from ripstop.web.responses import first_problem
 
-_InAnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-_Duration = Annotated[str | float | None, BeforeValidator(exact_json.untyped)]
+InAnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+GivenDuration = Annotated[str | float | None, BeforeValidator(exact_json.untyped)]
 
 
 async def _read(request: Request, _: Caller) -> Any:
@@ -36,7 +36,8 @@ class Body(BaseModel):
     @classmethod
     def parse(cls, body: Any) -> Self:
         if not isinstance(body, dict | None):
-            raise InvalidValue(f"The body must be a JSON object. Its fields are {', '.join(cls.model_fields)}.")
+            fields = ", ".join(field.alias or name for name, field in cls.model_fields.items())
+            raise InvalidValue(f"The body must be a JSON object. Its fields are {fields}.")
         try:
             return cls.model_validate(body or {})
         except ValidationError as error:
@@ -50,7 +51,7 @@ class Body(BaseModel):
 
 
 class Decision(Body):
-    decision: Annotated[Verdict, _InAnyCase]
+    decision: Annotated[Verdict, InAnyCase]
     edit: dict[str, Any] | None = Field(None, description="With approve: new values for editable arguments.")
     value: Any = Field(None, description="With answer: the answer.")
     comment: str | None = None
@@ -73,8 +74,8 @@ class Start(Body):
     id: str | None = Field(None, description="The same id again gives the same run.")
     tenant: str | None = Field(None, description="By default, the token's.")
     queue: str | None = None
-    delay: _Duration = None
-    deadline: _Duration = None
+    delay: GivenDuration = None
+    deadline: GivenDuration = None
     labels: dict[str, str] | None = None
 
 
@@ -84,7 +85,7 @@ class Cancel(Body):
 
 class Resolve(Body):
     step: str = Field(description="The step's key, or its name.")
-    resolution: Annotated[Resolution, _InAnyCase]
+    resolution: Annotated[Resolution, InAnyCase]
     result: Any = Field(None, description="With happened: the step's result.")
     attempt: StrictInt | None = Field(None, description="Refuse unless this attempt is the one in doubt.")
     comment: str | None = None

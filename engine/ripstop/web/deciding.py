@@ -6,7 +6,7 @@ cancelling its run. All else is open to any bearer of the tenant, as far as the 
 
 from typing import Any, Literal
 
-from fastapi import HTTPException
+from fastapi import Depends, HTTPException
 
 from ripstop.client import ApprovalInfo, Client, Run
 from ripstop.client.exact_json import typed
@@ -14,8 +14,11 @@ from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
 from ripstop.journal.decisions import Verdict
 from ripstop.journal.tokens import Bearer, Scope
+from ripstop.web.access import Caller
 
 Operation = Literal["decide", "start", "signal", "resume", "cancel", "resolve", "read agents", "change agents"]
+
+AUTO_APPROVE_ROLE = "auto-approve"
 
 _ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start", "read agents"}}
 _PURPOSES: dict[Scope, str] = {"decide": "decide approvals", "start": "start and read runs"}
@@ -76,6 +79,22 @@ def permit(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, st
     """Answer 403 if there is a refusal."""
     if reason := refusal(bearer, operation, run, step):
         raise HTTPException(403, reason)
+
+
+def needs(operation: Operation) -> Any:
+    """`permit` as a dependency, so that 403 comes before the request is looked at."""
+
+    def check(caller: Caller) -> None:
+        permit(caller, operation)
+
+    return Depends(check)
+
+
+def permit_auto_approval(bearer: Bearer) -> None:
+    if _lacks(bearer, AUTO_APPROVE_ROLE):
+        raise HTTPException(
+            403, f"autoApprove needs the role {AUTO_APPROVE_ROLE}, which the token of {bearer.name} lacks."
+        )
 
 
 def resolve(bearer: Bearer, run: Run[Any], step: str, **outcome: Any) -> None:

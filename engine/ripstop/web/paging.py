@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from ripstop.client import ApprovalInfo, RunInfo
+from ripstop.client import AgentInfo, ApprovalInfo, RunInfo
 from ripstop.web.responses import Json
 
 
@@ -17,7 +17,7 @@ class Page(BaseModel):
     limit: int = Field(100, ge=1, le=1000)
     after: str | None = Field(None, description="The last id of the page before.")
 
-    def answer(self, request: Request, found: Sequence[RunInfo | ApprovalInfo]) -> Json:
+    def answer(self, request: Request, found: Sequence[RunInfo | ApprovalInfo | AgentInfo]) -> Json:
         """`found` was asked for with one more than the limit, which tells whether a page follows."""
         shown, headers = found[: self.limit], {}
         if len(found) > self.limit:

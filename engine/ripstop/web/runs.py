@@ -94,8 +94,8 @@ def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
     if caller.tenant is not None and given.tenant not in (None, caller.tenant):
         raise HTTPException(403, f"The token of {caller.name} starts runs only for the tenant {caller.tenant}.")
     workflow, inputs = given.workflow.strip(), untyped(given.inputs or {})
-    if request.app.state.registry is not None:
-        _check(request.app.state.registry, workflow, inputs)
+    if request.app.state.app is not None:
+        _check(request.app.state.app.registry, workflow, inputs)
     client = Client.from_settings(request.app.state.settings, tenant=caller.tenant or given.tenant)
     run = client.start(workflow, inputs, **given.model_dump(exclude={"workflow", "inputs", "tenant"}))
     return Json(run.info().as_json(), 201, {"Location": f"{quote(request.scope['path'])}/{quote(run.id, safe='')}"})

@@ -6,7 +6,7 @@ from typing import Any
 from rich.text import Text
 
 from ripstop.cli.output import aligned
-from ripstop.cli.text import shorten
+from ripstop.cli.text import one_line
 from ripstop.cli.tools.listing import Listing
 
 _HEADINGS = ["TOOL", "SOURCE", "EFFECT", "TIMEOUT", "APPROVAL", "DESCRIPTION"]
@@ -22,7 +22,7 @@ def lines(listing: Listing) -> Iterator[str | Text]:
             yield from (Text("  ") + line for line in aligned([_HEADINGS, *rows]))
         for down in listing["down"]:
             if _owner(down) == owner:
-                yield f"  {down['source']} is down: {_one_line(down['error'], 1000)}"
+                yield f"  {down['source']} is down: {one_line(down['error'], 1000)}"
 
 
 def _owner(entry: dict[str, Any]) -> str:
@@ -38,9 +38,5 @@ def _row(tool: dict[str, Any]) -> list[str]:
         tool["effect"] or "-",
         "none" if tool["timeout"] is None else f"{tool['timeout']:g}s",
         tool["approval"] + (f" ({tool['role']})" if tool["role"] else ""),
-        _one_line(tool["description"], 50),
+        one_line(tool["description"], 50),
     ]
-
-
-def _one_line(text: str, width: int) -> str:
-    return shorten(" ".join(text.split()), width)

@@ -1,0 +1,68 @@
+"""What callers send to the routes of stored agents. Each name may be written in camelCase or in snake_case."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic.alias_generators import to_snake
+
+from ripstop.web.bodies import Body, GivenDuration, InAnyCase
+from ripstop.web.paging import Page
+
+LONGEST_WAIT = 60
+
+# Many systems number their users and tenants.
+_Id = Annotated[str | None, BeforeValidator(lambda given: str(given) if type(given) is int else given)]
+
+
+class _EitherSpelling(BaseModel):
+    """A field with the alias `ownerId` is also `owner_id`, and its own name, which is the one in replies."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell(cls, given: dict[str, Any]) -> dict[str, Any]:
+        aliases = {
+            spelling: field.alias
+            for name, field in cls.model_fields.items()
+            if field.alias
+            for spelling in (name, to_snake(field.alias))
+        }
+        respelt: dict[str, Any] = {}
+        for spelling, value in given.items():
+            if respelt.setdefault(name := aliases.get(spelling, spelling), value) is not value:
+                raise ValueError(f"{name} is given twice, in two spellings")
+        return respelt
+
+
+class InTenant(_EitherSpelling):
+    tenant: _Id = Field(None, alias="tenantId", description="Ignored if the token has a tenant.")
+
+
+class AgentFilters(InTenant, Page):
+    owner: str | None = Field(None, alias="ownerId")
+    status: Annotated[Literal["active", "deleted", "all"], InAnyCase] = "active"
+
+
+class NewAgent(InTenant, Body):
+    name: str
+    description: str = Field(description="What the agent is for, in a sentence or two.")
+    owner: _Id = Field(None, alias="ownerId")
+    kind: Annotated[Literal["static", "dynamic"], InAnyCase] = "static"
+    selection: Annotated[Literal["keyword", "cosine", "hybrid", "model"] | None, InAnyCase] = None
+    model: str | None = None
+    max_tools: StrictInt | None = Field(None, alias="maxTools")
+    knowledge: list[str] = Field([], description="Names of knowledge that the workers have.")
+
+
+class Session(InTenant, Body):
+    user: _Id = Field(None, alias="userId")
+    session: _Id = Field(None, alias="sessionId")
+
+
+class AgentQuery(Session):
+    query: str
+    max_turns: StrictInt | None = Field(None, alias="maxIterations")
+    auto_approve: StrictBool | None = Field(None, alias="autoApprove", description="Needs the role auto-approve.")
+    run_id: _Id = Field(None, alias="runId", description="The same id again gives the same run.")
+    wait: GivenDuration = Field(None, description=f"How long to wait for the answer, up to {LONGEST_WAIT} seconds.")
