@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from ripstop import App, Approval, Knowledge, Ladder, MissingKey, Rung, StepFailed, UsageError
+from ripstop import App, Approval, Knowledge, Ladder, Memory, MissingKey, Rung, StepFailed, UsageError
 from ripstop.journal import ciphers, claims, payloads, rotation
 from ripstop.journal.keyring import MARK, new_key
 from ripstop.journal.records import Hint
@@ -89,6 +89,7 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         await ctx.step(app.registry.steps["echo"], SECRET)
         await ctx.step(fail, SECRET)
 
+    aide = app.agent("aide", model=ScriptedModel.model, memory=Memory(embedding="scripted"))
     judge = app.agent("judge", model=ScriptedModel.model)
     ladder = Ladder([Rung("watch", "blind")])
     choice = app.decision("choice", agent=judge, choices=["yes", "no"], ladder=ladder, remember={"note": str})
@@ -122,7 +123,10 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         app.client().tools.set_examples("get_order", [SECRET])
         shop.schema = 500, b""
         app.client().tools.refresh()
-    client.agents.create("desk", f"Find orders, {SECRET}", selection="keyword")
+    client.agents.create("desk", f"Find orders, {SECRET}", selection="keyword")    with ScriptedModel([call("save_memory_fact", {"fact": SECRET}), SECRET]), app.worker():
+        client.start(aide, {"prompt": SECRET, "user": "ana"}).result(30)
+    assert [each.fact for each in client.memories()] == [SECRET]
+
     assert SECRET not in repr(stored_rows(database_url))
     assert [column for column, texts in stored_payloads(database_url).items() if not texts] == [
         ("ripstop_keys", "error")
