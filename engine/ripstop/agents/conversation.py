@@ -98,7 +98,7 @@ class Conversation:
     async def _brief(self) -> None:
         """Recall facts, and retrieve passages."""
         setup = {"setup": self._turn["setup"]}
-        if "memory" in self._spec and "user" in self._spec:
+        if "user" in self._spec.get("memory", ()):
             self._add(await persist(self._ctx, self._steps.recall, setup))
         elif "memory" in self._spec:
             self._ctx.log.warning("Agent %s was given no user, so it saves and recalls no facts.", self._speaker.name)

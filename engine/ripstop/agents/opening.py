@@ -17,7 +17,8 @@ def set_up(task: Task, parts: Parts) -> Setup:
         spec["output"] = task["output"]["schema"]
     if "confidence" in spec:
         confidence.demand(spec)
-    if "memory" in spec and task["user"]:
+    if "memory" in spec and (user := spec["memory"].get("user") or task["user"]):
+        spec["memory"]["user"] = user
         remembering.offer(spec)
     picked = parts.pick(task["prompt"]) if parts.pick else task["prompt"]
     if picked is None or (isinstance(picked, str) and not picked.strip()):
@@ -25,7 +26,7 @@ def set_up(task: Task, parts: Parts) -> Setup:
     screen = Screen(spec["pii"])
     text = as_text(screen(picked, "the task"))
     messages = [*system_messages(spec), {"role": "user", "content": text}]
-    setup = Setup(
+    setup = Setup(  # type: ignore[typeddict-item]
         **spec,
         model=spec["models"][0]["model"],
         task=None if text == task["prompt"] else text,

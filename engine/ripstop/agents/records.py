@@ -42,9 +42,10 @@ class Bar(TypedDict):
 
 
 class Remembering(TypedDict):
-    """An agent's long-term memory. Its facts are kept under the name `agent`."""
+    """An agent's long-term memory. Its facts are kept under `agent` and `user`; with no user, there are none."""
 
     agent: str
+    user: NotRequired[str]  # the conversation's, unless the definition names another
     embedding: str | None
     recall: int
     min_similarity: float
@@ -82,7 +83,7 @@ class Setup(Spec):
     task: str | None  # what the model is asked, where that is not the prompt itself
     findings: Findings
     bound: int  # on the tokens of the instructions, the task and the tools
-    user: NotRequired[str]  # whose facts and sessions these are; without one, no fact is saved or recalled
+    user: NotRequired[str]  # whose sessions these are, and its delegates' user
     rephrasing_bound: NotRequired[int]  # on the tokens of the request for search queries, if one is made
 
 

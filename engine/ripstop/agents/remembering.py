@@ -37,13 +37,13 @@ def save(spec: Setup, fact: str) -> Saved:
     fact = screen(fact, "a fact to save")
     if screen.findings and screen.mode == "block":
         return Saved(outcome="blocked", findings=screen.findings)
-    is_new = memory.save(_memory(spec["memory"]), spec["memory"]["agent"], spec["user"], fact)
+    is_new = memory.save(_memory(spec["memory"]), spec["memory"]["agent"], spec["memory"]["user"], fact)
     saved = Saved(outcome="saved" if is_new else "already known")
     return saved | {"findings": screen.findings} if screen.findings else saved
 
 
 def recall(spec: Setup, query: str) -> str:
-    facts = memory.recall(_memory(spec["memory"]), spec["memory"]["agent"], spec["user"], query)
+    facts = memory.recall(_memory(spec["memory"]), spec["memory"]["agent"], spec["memory"]["user"], query)
     return "\n- ".join([_RECALLED, *facts]) if facts else ""
 
 

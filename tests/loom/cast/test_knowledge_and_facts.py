@@ -60,6 +60,13 @@ def test_facts_are_apart_by_user_or_else_by_session(load, whose):
             test.run("Main", {"text": "Which tea?", "who": " "})
 
 
+def test_adding_facts_keeps_a_scripts_conversations(load):
+    with Harness(load('memory { session: "{who}" }'), model=lambda messages: str(len(messages))) as test:
+        test.run("Main", inputs := {"text": "Hi", "who": "ana"})
+        test.deploy(load('memory { session: "{who}" facts: true }'))
+        assert test.run("Main", inputs) == "3"
+
+
 def test_facts_that_belong_to_nobody_are_not_kept(load):
     with Harness(load("memory { facts: true }"), model=noting) as test:
         assert "There is no tool" in test.run("Main", {"text": "Note: Drinks green tea", "who": "ana"})

@@ -37,7 +37,7 @@ def search_tool(name: str) -> str:
 
 def path_of(settings: Settings) -> str:
     """As written, but for the home folder."""
-    return os.path.expanduser(settings.get("source") or settings.get("path", ""))
+    return os.path.expanduser(str(settings.get("source") or settings.get("path", "")))
 
 
 def embedding_of(settings: Settings, model: str | None) -> str | None:

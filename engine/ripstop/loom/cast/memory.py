@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ripstop.errors import UsageError
+from ripstop.kernel.names import check_label
 from ripstop.knowledge.memory import Memory
 from ripstop.loom.cast.knowledge import embedding_of
 from ripstop.loom.cast.options import Settings
@@ -34,12 +35,17 @@ def session_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -
 
 
 def user_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
-    """With no `user`, facts go no further than the conversation does: they belong to its session."""
-    if "user" in memory:
-        return _filled(memory["user"], f"user of {name}", interpolate)
-    if keeps_facts(memory) and converses(memory):
-        return _filled(memory.get("session", name), f"session of {name}", interpolate)
-    return None
+    return _filled(memory["user"], f"user of {name}", interpolate) if "user" in memory else None
+
+
+def owner_of_facts(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
+    """With no `user`, facts go no further than the conversation does: they belong to its session.
+
+    That is not made the conversation's user, or adding `facts` to a script would cut it off from its sessions.
+    """
+    if "user" in memory or not (keeps_facts(memory) and converses(memory)):
+        return None
+    return check_label(_filled(memory.get("session", name), f"session of {name}", interpolate), "A session's name")
 
 
 def _filled(written: str, what: str, interpolate: Callable[[str], str]) -> str:

@@ -34,7 +34,7 @@ from ripstop.loom.cast.conversation import ScriptConversation
 from ripstop.loom.cast.decisions import proposer, rules_in
 from ripstop.loom.cast.hosts import find_step, host_steps
 from ripstop.loom.cast.knowledge import knowledge_of, search_tool, used_by
-from ripstop.loom.cast.memory import session_of, user_of
+from ripstop.loom.cast.memory import owner_of_facts, session_of, user_of
 from ripstop.loom.cast.named_tool import NamedTool
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import describe_model
@@ -57,6 +57,7 @@ class Definition(TypedDict):
     decision: NotRequired[str]
     model: NotRequired[str | None]
     screened: NotRequired[bool]
+    owner: NotRequired[str]  # of the facts, where the agent has no `user`
     schema: NotRequired[dict[str, Any] | None]
 
 
@@ -165,6 +166,8 @@ class Stage:
             spec = spec_of(script, name, parts, model, definition["screened"])
             if "memory" in spec:
                 spec["memory"]["agent"] = f"{self.name}:{wire_name(name)}"
+                if "owner" in definition:
+                    spec["memory"]["user"] = definition["owner"]
             return spec
 
         parts = Parts(
@@ -218,12 +221,14 @@ class Cast:
         settings, budget = settings_of(declaration), declaration.options.get("budget")
         memory, wanted = settings.get("memory", {}), expecting or settings.get("output_schema")
         schema = json_schema(wanted) if wanted else None
+        definition = self._definition | {"agent": agent, "model": self._model, "screened": screened, "schema": schema}
+        if owner := owner_of_facts(agent, memory, interpolate):
+            definition["owner"] = owner
         speaker = Speaker(
             agent,
             self._stage.steps,
             self._stage.toolbox_of(self._script, agent, self._model, approved=settings.get("approve", ())),
-            definition=self._definition
-            | {"agent": agent, "model": self._model, "screened": screened, "schema": schema},
+            definition=definition,
         )
         session, user = session_of(agent, memory, interpolate), user_of(agent, memory, interpolate)
         budgets = budgets_of(budget if isinstance(budget, Options) else None)
