@@ -123,7 +123,8 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         app.client().tools.set_examples("get_order", [SECRET])
         shop.schema = 500, b""
         app.client().tools.refresh()
-    client.agents.create("desk", f"Find orders, {SECRET}", selection="keyword")    with ScriptedModel([call("save_memory_fact", {"fact": SECRET}), SECRET]), app.worker():
+    client.agents.create("desk", f"Find orders, {SECRET}", selection="keyword")
+    with ScriptedModel([call("save_memory_fact", {"fact": SECRET}), SECRET]), app.worker():
         client.start(aide, {"prompt": SECRET, "user": "ana"}).result(30)
     assert [each.fact for each in client.memories()] == [SECRET]
 

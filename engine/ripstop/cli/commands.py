@@ -13,6 +13,7 @@ from ripstop.cli import (
     inspecting,
     ladders,
     looking,
+    memories,
     operating,
     projects,
     running,
@@ -46,6 +47,7 @@ cli.add_typer(operating.commands)
 cli.add_typer(scheduling.commands, name="schedules")
 cli.add_typer(agents.commands, name="agents")
 cli.add_typer(sessions.commands, name="sessions")
+cli.add_typer(memories.commands, name="memories")
 cli.add_typer(ladders.commands, name="ladders")
 cli.add_typer(exporting.commands)
 cli.add_typer(deploying.commands)
