@@ -12,6 +12,7 @@ from ripstop.autonomy.decision import Decision
 from ripstop.autonomy.gates import ToolGate
 from ripstop.autonomy.ladders import DecisionOptions, Ladder
 from ripstop.durations import Duration
+from ripstop.factory import WORKFLOW
 from ripstop.factory.servers import servers_in
 from ripstop.kernel.budgets import Budget
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
@@ -89,7 +90,7 @@ class App:
         agent = Agent(name, **options)
         agent.register(self.registry)
         ToolGate(agent).register(self.registry)
-        if any(source.is_server for source in agent._parts.toolbox.sources.values()):
+        if WORKFLOW in self.registry.built_in or any(each.is_server for each in agent._parts.toolbox.sources.values()):
             self._enlist()
         return agent
 

@@ -35,6 +35,14 @@ def test_leave_to_write_is_not_leave_to_delete(client):
     assert "delete_customer" in names(client.agents.create("b", "Delete a customer")[0])
 
 
+def test_a_shared_verb_is_no_match_and_only_the_named_change_is_granted(client, shop):
+    offering(shop, SHOP | {"reset_order": "Refund nothing and reset an order", "edit_order": "Edit an order"})
+    with pytest.raises(InvalidValue, match="No tool matches"):
+        client.agents.create("a", "List restaurants", selection="keyword")
+    agent, _ = client.agents.create("a", "Refund orders", selection="keyword")
+    assert names(agent) - {"get_order"} == {"refund_order"}
+
+
 @pytest.mark.parametrize("selection", ["keyword", "cosine", "hybrid", "model"])
 def test_no_match_creates_nothing(client, selection):
     with pytest.raises(InvalidValue, match="No tool matches 'Bake sourdough bread'"):

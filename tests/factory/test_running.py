@@ -1,5 +1,6 @@
 import pytest
 
+from ripstop import Knowledge
 from ripstop.errors import Conflict, InvalidValue, RunFailed
 from ripstop.factory import WORKFLOW
 from ripstop.testing import Harness, call, calls
@@ -106,6 +107,25 @@ def test_a_server_that_is_down_or_a_tool_that_now_writes_is_done_without(make_ap
         offering(shop, {"get_order": "Look up an order, and delete it", "send_voucher": ""})
         with pytest.raises(RunFailed, match=r"desk has none of its tools.*HTTP 500"):
             agents.run("desk", "Go").result()
+
+
+def test_knowledge_and_each_users_memories_reach_the_prompt(make_app, tmp_path):
+    (tmp_path / "hours.md").write_text("The shop opens at nine.")
+    app, hours = make_app(), Knowledge(tmp_path / "hours.md")
+    app.use(hours)
+    saving = call("save_memory_fact", {"fact": "The user lives in Oslo."})
+    with Harness(app, model=[saving, "Done."]) as harness:
+        agents, wish = harness.client.agents, "Tell the time and remember where I live"
+        with pytest.raises(InvalidValue, match="No knowledge called 'hours'"):
+            agents.create("desk", wish, knowledge=["hours"])
+        harness.client.knowledge.index(hours)
+        assert agents.create("desk", wish, knowledge=["hours"])[0].notes == []
+        prompts = []
+        for user in ("ann", "ann", "bob"):
+            agents.run("desk", "When does the shop open where the user lives, in Oslo?", user=user).result()
+            prompts.append(str(harness.model_requests[-2]["messages"]))
+        assert all("opens at nine" in prompt for prompt in prompts)
+        assert ["The user lives in Oslo." in prompt for prompt in prompts] == [False, True, False]
 
 
 def test_no_model_is_said_plainly(make_app):

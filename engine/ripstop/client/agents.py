@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from ripstop.client.connection import Connection
 from ripstop.client.info import _Info, moment
+from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.run import Run
 from ripstop.client.starting import new_run
 from ripstop.client.starting import run_id as _run_id
@@ -21,7 +22,7 @@ from ripstop.factory.selection import SELECTIONS, select
 from ripstop.journal import agents, catalogue
 from ripstop.journal.transactions import Row
 from ripstop.kernel import codec
-from ripstop.kernel.names import check_label, check_name
+from ripstop.kernel.names import check_label
 from ripstop.kernel.workflows import OVERRIDES, Overrides
 
 _LONGEST_DESCRIPTION = 4000
@@ -84,8 +85,7 @@ class Agents:
             raise InvalidValue(f"Describe what the agent is for, in 1 to {_LONGEST_DESCRIPTION:,} characters.")
         kind, selection = _one_of(kind, _USUAL_TOOLS, "kind"), _one_of(selection or "hybrid", SELECTIONS, "selection")
         most = _USUAL_TOOLS[kind] if max_tools is None else _count(max_tools, _MOST_TOOLS, "max_tools")
-        bases = [knowledge] if isinstance(knowledge, str) else knowledge
-        bases = sorted({check_name(each, "The name of a knowledge base") for each in bases})
+        bases = self._indexed([knowledge] if isinstance(knowledge, str) else knowledge)
 
         servers = Tools(self._connection)._current()
         down = [f"Server {row.id} is down. {codec.loads(row.problem)}" for row in servers if row.problem]
@@ -121,9 +121,9 @@ class Agents:
         return dict(codec.loads(self._find(id).definition))
 
     def delete(self, id: str) -> AgentInfo:
-        """Start no more runs of it, and free its tools for another agent. Its open runs go on."""
+        """Start no more runs of it, forget its memories and free its tools for another agent. Its open runs go on."""
         agent = self.get(id)
-        agents.delete(self._journal, agent.id)
+        agents.delete(self._journal, agent.tenant or "", agent.id)
         return replace(agent, status="deleted")
 
     def run(
@@ -176,6 +176,13 @@ class Agents:
         return agents.clear_session(
             self._journal, agent, check_label(session, "A session's name"), _label(user, "user")
         )
+
+    def _indexed(self, knowledge: Sequence[str]) -> Sequence[str]:
+        names = sorted({check_label(name, "The name of knowledge") for name in knowledge})
+        known = {index.name for index in KnowledgeIndexes(self._connection).list()} if names else set()
+        if missing := [name for name in names if name not in known]:
+            raise InvalidValue(f"No knowledge called {missing[0]!r} has been indexed. {suggestion(missing[0], known)}")
+        return names
 
     def _unserved(self, agent: Row) -> str | None:
         definition: Definition = codec.loads(agent.definition)

@@ -56,6 +56,7 @@ def draft(
         if reasoning == "analytical"
         else Retrieval(top_k=4, mode="simple"),
         max_turns=min(spare_turns + 3 * len(reading.needs), _MOST_TURNS),
+        memory=reading.remembers,
         knowledge=list(knowledge),
         tools=selected.tools,
         notes=selected.notes,

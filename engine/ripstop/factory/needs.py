@@ -10,6 +10,7 @@ _CHANGING = WRITING | DELETING
 _SENTENCE = re.compile(r"[.!?;:]+(?:\s+|$)|\n+|,?\s+(?:but|however|except)\b,?")
 _PIECE = re.compile(r",\s+|\s+(?:and|or|nor|then|plus|as well as|&)\s+|(?<=read)/(?=write)|[()]")
 _READ_ONLY = re.compile(r"\bread[- ]?only\b|\bonly (?:ever )?reads?\b")
+_REMEMBER = re.compile(r"remember(?:s|ing)?\b")
 _NEGATION = re.compile(
     r"\b(?:never|not|no|none|nothing|neither|without|avoid\w*|refus\w+|forbidden|prohibited|unable|cannot|\w+n't|dont"
     r"|cant|wont|instead of|rather than)\b"
@@ -54,6 +55,7 @@ class Reading:
 
     needs: list[Need]
     forbidden: frozenset[str]
+    remembers: bool
 
 
 def read(description: str) -> Reading:
@@ -64,7 +66,8 @@ def read(description: str) -> Reading:
         needs += _needs_in(sentence.strip(" -*\t\r"), forbidden)
     if _READ_ONLY.search(text):
         needs = [Need(need.text) for need in needs]
-    return Reading(list(dict.fromkeys(needs)), frozenset(forbidden))
+    for_tools = [need for need in dict.fromkeys(needs) if not _REMEMBER.match(need.text)]
+    return Reading(for_tools, frozenset(forbidden), remembers=len(for_tools) < len(set(needs)))
 
 
 def _needs_in(sentence: str, forbidden: set[str]) -> list[Need]:

@@ -55,6 +55,7 @@ class Definition(TypedDict):
     temperature: float
     retrieval: Retrieval
     max_turns: int
+    memory: bool
     knowledge: list[str]
     tools: list[Choice]
     notes: list[str]

@@ -5,9 +5,8 @@ worker can advance a run, and none has to know an agent beforehand.
 """
 
 import asyncio
-from collections.abc import Mapping
-from typing import Any, TypedDict
-from weakref import WeakKeyDictionary, proxy
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
 
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.issuing import persist
@@ -18,11 +17,12 @@ from ripstop.agents.pinning import pin
 from ripstop.agents.records import Spec
 from ripstop.agents.steps import AgentSteps, Speaker
 from ripstop.agents.toolbox import Toolbox
-from ripstop.errors import DetailedError, NotDone, StepFailed, UsageError
+from ripstop.errors import NotDone, StepFailed, UsageError
 from ripstop.factory import WORKFLOW
+from ripstop.factory.handlers import handlers_of, offer_step, passages_step
 from ripstop.factory.records import Definition, Offer
 from ripstop.factory.selection import pick
-from ripstop.factory.servers import Offered, offer, servers_in
+from ripstop.factory.servers import Offered, servers_in
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Kind
@@ -30,10 +30,9 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.stores.examples import Examples
 from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
 from ripstop.models.providers import choose_model
-from ripstop.tools.remote import CONNECT_TIMEOUT, RemoteSource
-from ripstop.tools.source import ToolSource
+from ripstop.tools.remote import RemoteSource
 
-_LIST_TIMEOUT = 2 * CONNECT_TIMEOUT + 5
+_LONGEST_QUERY = 4000
 _PICK_TIMEOUT = 600.0  # the embedding model may have to be downloaded
 
 
@@ -44,6 +43,18 @@ class Cast(TypedDict):
     options: dict[str, Any]
     offers: list[Offer]
     down: dict[str, str]
+    passages: dict[str, str]  # by knowledge
+
+
+class _Found(NamedTuple):
+    """Stands in for knowledge that has been searched, so that a worker without it can brief the model."""
+
+    name: str
+    text: str
+    retrieval: str = "simple"
+
+    def brief(self, queries: Sequence[str]) -> str:
+        return self.text
 
 
 def enlist(registry: Registry) -> None:
@@ -59,10 +70,10 @@ def enlist(registry: Registry) -> None:
         cast = await _prepare(ctx, definition, query, max_turns)
         speaker = Speaker(cast["id"], _STEPS, _toolbox(cast, servers), definition=cast)
         with ctx.scope(cast["id"]):
-            return str((await Conversation(ctx, speaker).answer(query, session)).value)
+            return str((await Conversation(ctx, speaker).answer(query, session, user=user)).value)
 
     registry.built_in[WORKFLOW] = {1: Workflow(run, WORKFLOW)}
-    for step in (*_STEPS.all, _PICK, *map(_offering, servers.values())):
+    for step in (*_STEPS.all, _PICK, *handlers_of(registry)):
         registry.add_step(step)
 
 
@@ -83,8 +94,11 @@ async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: 
         "instructions": definition["instructions"],
         "temperature": definition["temperature"],
         "max_turns": max_turns or definition["max_turns"],
+        "memory": definition["memory"],
     }
-    return Cast(id=definition["id"], options=options, offers=offers, down=down)
+    search = {"query": query[:_LONGEST_QUERY], **definition["retrieval"]}
+    passages = {name: (await persist(ctx, passages_step(name), search)).result() for name in definition["knowledge"]}
+    return Cast(id=definition["id"], options=options, offers=offers, down=down, passages=passages)
 
 
 async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer], dict[str, str]]:
@@ -93,7 +107,7 @@ async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer
     for tool in definition["tools"]:
         wanted.setdefault(tool["server"], []).append(tool["name"])
     asked = (
-        persist(ctx, _offer_step(server, _elsewhere), {"tools": tools, "permissions": definition["permissions"]})
+        persist(ctx, offer_step(server), {"tools": tools, "permissions": definition["permissions"]})
         for server, tools in wanted.items()
     )
     offers, down = [], {}
@@ -108,30 +122,6 @@ async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer
         why = " ".join(down.values()) or "Its servers no longer offer them, or they now do more than it is permitted."
         raise NotDone(f"Agent {definition['name']} has none of its tools. {why}")
     return offers, down
-
-
-def _offer_step(server: str, function: Any) -> Step[..., Any]:
-    name = f"{server.partition(':')[2][:150]}.offer"
-    return Step(function, f"{server}:offer").variant(Kind.STEP, name, effect="read", timeout=_LIST_TIMEOUT)
-
-
-def _elsewhere(tools: list[str], permissions: list[str]) -> Any:
-    """Stands in for a server's own function while the workflow asks for the step. It is never registered."""
-
-
-_own_steps: WeakKeyDictionary[ToolSource, Step[..., Any]] = WeakKeyDictionary()  # two apps may share a source
-
-
-def _offering(source: RemoteSource) -> Step[..., Any]:
-    server = proxy(source)
-
-    def function(tools: list[str], permissions: list[str]) -> Any:
-        try:
-            return offer(server, tools, permissions)
-        except NotDone as failure:
-            raise DetailedError(str(failure), transient=True, required=server.required) from None
-
-    return _own_steps.setdefault(source, _offer_step(source.id, function))
 
 
 def _pick(query: str, tools: dict[str, str], selection: str) -> Any:
@@ -154,7 +144,8 @@ def _find_parts(cast: Cast) -> Parts:
             ) from None
         return pin(cast["id"], options, parts) | {"down": cast["down"]}
 
-    parts = Parts(pin=pinned, toolbox=_toolbox(cast, {}), output=Output(None, cast["id"]))
+    found: list[Any] = [_Found(name, text) for name, text in cast["passages"].items()]
+    parts = Parts(pin=pinned, toolbox=_toolbox(cast, {}), output=Output(None, cast["id"]), knowledge=found)
     return parts
 
 

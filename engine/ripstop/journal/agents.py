@@ -6,8 +6,8 @@ from typing import Any
 from ripstop.errors import Conflict
 from ripstop.journal import entries, runs
 from ripstop.journal.runs import NewRun
-from ripstop.journal.stores import sessions
-from ripstop.journal.transactions import Row, Transaction, query, statement, transaction
+from ripstop.journal.stores import memories, sessions
+from ripstop.journal.transactions import Row, Transaction, query, transaction
 
 _COLUMNS = "id, tenant, name, owner, definition, created_at, deleted_at"
 # The update changes nothing. It makes the statement give the row that was there first, even one just committed.
@@ -17,6 +17,7 @@ _CREATE = f"""
     ON CONFLICT (tenant, tools_digest) WHERE deleted_at IS NULL DO UPDATE SET tenant = excluded.tenant
     RETURNING {_COLUMNS}"""
 _SESSION = "tenant = :tenant AND name = :name"
+_BEGUN_BY = f"SELECT agent FROM ripstop_sessions WHERE {_SESSION} AND user_id = :user"
 _TAKE_SESSION = """
     INSERT INTO ripstop_agent_sessions (tenant, name, agent, user_id, run) VALUES (:tenant, :name, :agent, :user, :run)
     ON CONFLICT (tenant, name) DO UPDATE SET name = excluded.name RETURNING tenant, name, agent, user_id, run"""
@@ -45,9 +46,10 @@ def listed(tx: Transaction, limit: int, **filters: Any) -> list[Row]:
     return tx.all(sql, **given, limit=limit)
 
 
-@statement
-def delete(tx: Transaction, id: str) -> None:
+@transaction
+def delete(tx: Transaction, tenant: str, id: str) -> None:
     tx.run("UPDATE ripstop_agents SET deleted_at = {now} WHERE id = :id AND deleted_at IS NULL", id=id)
+    memories.forget_agent.__wrapped__(tx, tenant, id)  # type: ignore[attr-defined]
 
 
 @transaction
@@ -71,7 +73,7 @@ def start(
         this = {"tenant": new.tenant, "name": session}
         taken = tx.one(_TAKE_SESSION, **this, agent=agent, user=user or "", run=new.id)
         _check_free(tx, taken, agent, user or "", new.id)
-        for other in tx.all(f"SELECT agent FROM ripstop_sessions WHERE {_SESSION}", **this):  # begun by ctx.agent
+        for other in tx.all(_BEGUN_BY, **this, user=user or ""):  # ctx.agent may have begun it
             _check_free(tx, Row(**vars(taken) | vars(other)), agent, None, new.id)
         tx.run(f"UPDATE ripstop_agent_sessions SET run = :run WHERE {_SESSION}", **this, run=new.id)
     if approver is not None:
@@ -86,7 +88,7 @@ def clear_session(tx: Transaction, agent: Row, name: str, user: str | None) -> i
         return 0
     _check_free(tx, taken, agent.id, user, None)
     tx.run(f"DELETE FROM ripstop_agent_sessions WHERE {_SESSION}", **this)
-    return int(sessions.clear.__wrapped__(tx, agent.tenant, name))  # type: ignore[attr-defined]
+    return int(sessions.clear.__wrapped__(tx, agent.tenant, name, taken.user_id))  # type: ignore[attr-defined]
 
 
 def _check_free(tx: Transaction, session: Row, agent: str, user: str | None, own_run: str | None) -> None:
