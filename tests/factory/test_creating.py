@@ -35,6 +35,12 @@ def test_leave_to_write_is_not_leave_to_delete(client):
     assert "delete_customer" in names(client.agents.create("b", "Delete a customer")[0])
 
 
+def test_a_tools_own_verb_asks_for_its_change(client, shop):
+    offering(shop, SHOP | {"reboot_till": "Reboots a till", "list_tills": "List the tills"})
+    assert names(client.agents.create("a", "Reboot the till")[0]) >= {"reboot_till"}
+    assert names(client.agents.create("b", "Show the tills, and never reboot one")[0]) == {"list_tills"}
+
+
 def test_a_shared_verb_is_no_match_and_only_the_named_change_is_granted(client, shop):
     offering(shop, SHOP | {"reset_order": "Refund nothing and reset an order", "edit_order": "Edit an order"})
     with pytest.raises(InvalidValue, match="No tool matches"):

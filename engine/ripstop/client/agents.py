@@ -15,7 +15,7 @@ from ripstop.client.starting import new_run
 from ripstop.client.starting import run_id as _run_id
 from ripstop.client.tools import Tools, _entries
 from ripstop.errors import Conflict, InvalidValue, NotFound, suggestion
-from ripstop.factory import WORKFLOW, needs
+from ripstop.factory import WORKFLOW, classifying, needs
 from ripstop.factory.drafting import draft
 from ripstop.factory.records import Definition
 from ripstop.factory.selection import SELECTIONS, select
@@ -92,7 +92,7 @@ class Agents:
         if not (entries := [entry for row in servers for entry in _entries(row)]):
             empty = "The catalogue has no tools. Give MCP or REST servers as a source, as in: ripstop worker mcp.json"
             raise Conflict(" ".join(["The catalogue has no tools.", *down]) if down else empty)
-        reading = needs.read(description)
+        reading = needs.read(description, classifying.own_verbs(entries))
         selected = select(description, reading, entries, catalogue.examples(self._journal), selection, model, most)
         if not selected.tools:
             known = ", ".join(sorted({entry["category"] for entry in entries}))

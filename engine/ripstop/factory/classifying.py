@@ -1,8 +1,9 @@
 """Says what a tool seems to do, and which category it is in."""
 
 import re
+from collections.abc import Iterable
 
-from ripstop.factory.records import Access
+from ripstop.factory.records import Access, Entry
 from ripstop.factory.verbs import DELETING, PLAIN_WRITING, READING, WRITING, base_form
 from ripstop.search.keywords import spaced
 
@@ -42,6 +43,16 @@ def access(name: str, description: str, *, reads: bool | None, believed: bool) -
     if "sql" in {*words, *said} or any(base_form(word, PLAIN_WRITING) for word in said):
         return "write"
     return "read" if acts or (said and base_form(said[0], READING)) else "write"
+
+
+def own_verbs(entries: Iterable[Entry]) -> set[str]:
+    """The verbs of tools that write, where a description shows one: "Reboots a host" for reboot_host."""
+    verbs = set()
+    for entry in entries:
+        first, second, *_ = *words_of(entry["description"][:100]), "", ""
+        if entry["access"] != "read" and second in ("a", "an", "the", "one", "all"):
+            verbs.add(base_form(first, frozenset(words_of(entry["name"])) - READING))
+    return {verb for verb in verbs if verb}
 
 
 def category(server: str, name: str, description: str) -> str:

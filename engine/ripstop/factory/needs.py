@@ -1,12 +1,12 @@
 """Reads a description: what it asks for, and whether that is more than reading."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ripstop.factory.records import Access
-from ripstop.factory.verbs import DELETING, PLAIN_WRITING, READING, WRITING, access_of, base_form
+from ripstop.factory.verbs import DELETING, PLAIN_WRITING, READING, WRITING, base_form
 
-_CHANGING = WRITING | DELETING
 _SENTENCE = re.compile(r"[.!?;:]+(?:\s+|$)|\n+|,?\s+(?:but|however|except)\b,?")
 _PIECE = re.compile(r",\s+|\s+(?:and|or|nor|then|plus|as well as|&)\s+|(?<=read)/(?=write)|[()]")
 _READ_ONLY = re.compile(r"\bread[- ]?only\b|\bonly (?:ever )?reads?\b")
@@ -46,7 +46,7 @@ class Need:
 
     @property
     def access(self) -> Access:
-        return access_of(self.verb or "")
+        return "read" if self.verb is None else "delete" if self.verb in DELETING else "write"
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,21 @@ class Reading:
     remembers: bool
 
 
-def read(description: str) -> Reading:
+def read(description: str, own_verbs: Iterable[str] = ()) -> Reading:
+    """`own_verbs` are the catalogue's verbs of change, beyond the common ones."""
+    changing = WRITING | DELETING | frozenset(own_verbs)
     text = description.lower().replace("\u2019", "'")
     needs: list[Need] = []
     forbidden: set[str] = set()
     for sentence in _SENTENCE.split(_READ_ONLY.sub("", text)):
-        needs += _needs_in(sentence.strip(" -*\t\r"), forbidden)
+        needs += _needs_in(sentence.strip(" -*\t\r"), forbidden, changing)
     if _READ_ONLY.search(text):
         needs = [Need(need.text) for need in needs]
     for_tools = [need for need in dict.fromkeys(needs) if not _REMEMBER.match(need.text)]
     return Reading(for_tools, frozenset(forbidden), remembers=len(for_tools) < len(set(needs)))
 
 
-def _needs_in(sentence: str, forbidden: set[str]) -> list[Need]:
+def _needs_in(sentence: str, forbidden: set[str], changing: frozenset[str]) -> list[Need]:
     if preamble := _PREAMBLE.match(sentence):  # "a git assistant" has only its subject to say
         sentence = sentence[preamble.end() :].strip() or preamble[1]
     needs: list[Need] = []
@@ -83,26 +85,26 @@ def _needs_in(sentence: str, forbidden: set[str]) -> list[Need]:
             words, unwanted = [], piece  # "change nothing", "writing files is not allowed"
         elif negated and words and not base_form(words[0], READING):  # "never write or delete"
             words, unwanted = [], piece
-        forbidden |= {verb for word in _words(unwanted) if (verb := base_form(word, _CHANGING))}
+        forbidden |= {verb for word in _words(unwanted) if (verb := base_form(word, changing))}
         negated = bool(unwanted)
         while words and words[0] in _LEAD_INS:
             third_person = False if words.pop(0) in _MODALS else third_person
         if words:
-            if third_person is None and base_form(words[0], READING | _CHANGING):
+            if third_person is None and base_form(words[0], READING | changing):
                 third_person = words[0].endswith("s")
-            needs.append(Need(" ".join(words), _verb_of(words, bool(third_person))))
-    return _with_shared_objects(needs)
+            needs.append(Need(" ".join(words), _verb_of(words, bool(third_person), changing)))
+    return _with_shared_objects(needs, changing)
 
 
 def _words(text: str) -> list[str]:
     return re.findall(r"\w+(?:['./-]\w+)*", text)
 
 
-def _verb_of(words: list[str], third_person: bool) -> str | None:
+def _verb_of(words: list[str], third_person: bool, changing: frozenset[str]) -> str | None:
     """A change is asked for only by a verb that heads its clause, so "show recent commits" asks for none."""
     if words[:2] == ["check", "out"] and {"branch", "branches"} & set(words):
         return "checkout"
-    verb = base_form(words[0], _CHANGING)
+    verb = base_form(words[0], changing)
     if verb is None or (words[1:] and words[1] in ("is", "are", "was", "were")):
         return None
     if verb in ("write", "make", "create", "update") and _NO_CHANGE.match(" ".join(words)):  # "write a summary"
@@ -113,13 +115,13 @@ def _verb_of(words: list[str], third_person: bool) -> str | None:
     return verb if has_object or verb in PLAIN_WRITING else None
 
 
-def _with_shared_objects(needs: list[Need]) -> list[Need]:
+def _with_shared_objects(needs: list[Need], changing: frozenset[str]) -> list[Need]:
     """In "read, edit and save files", each verb takes the last one's object."""
     for at in reversed(range(len(needs) - 1)):
         word, (head, _, rest) = needs[at].text, needs[at + 1].text.partition(" ")
-        are_verbs = base_form(word, READING | _CHANGING) and base_form(head, READING | _CHANGING)
+        are_verbs = base_form(word, READING | changing) and base_form(head, READING | changing)
         # After "show the diff and", a lone "commit" may be a noun, unless a change follows it too.
         if rest and are_verbs and word.endswith("s") == head.endswith("s"):
             changes = at == 0 or needs[at].verb or needs[at + 1].verb
-            needs[at] = Need(f"{word} {rest}", base_form(word, _CHANGING) if changes else None)
+            needs[at] = Need(f"{word} {rest}", base_form(word, changing) if changes else None)
     return needs

@@ -137,7 +137,8 @@ def _in_turns(ranks: list[list[tuple[Need, Match]]]) -> dict[str, str]:
     reasons: dict[str, str] = {}
     for turn in zip_longest(*ranks):
         for need, match in filter(None, turn):
-            evidence = [f"shares the words {', '.join(match.shared_words)}"] if match.shared_words else []
+            shared = match.shared_words
+            evidence = [f"shares the word{'s' * (len(shared) > 1)} {', '.join(shared)}"] if shared else []
             evidence += [] if match.similarity is None else [f"has a similarity of {match.similarity:.2f}"]
             reasons.setdefault(match.name, f'For "{need.text}": it {" and ".join(evidence)}.')
     return reasons

@@ -1,7 +1,5 @@
 """The words that tell reading from changing, in descriptions and in the names of tools."""
 
-from ripstop.factory.records import Access
-
 READING = frozenset(
     """analyse analyze answer browse calculate check compare compute convert count describe diff display examine explain
     explore fetch find get give grep info inspect know list log look lookup monitor query read report retrieve return
@@ -19,7 +17,7 @@ WRITING = PLAIN_WRITING | frozenset(
     """add apply approve archive assign book buy change charge checkout close commit copy deploy edit email exec fix
     init install invite kill make mark merge move notify order patch pay post push put rebase record refund reply reset
     restart restore revert run schedule sell set stage start stop store switch sync toggle transfer trigger update
-    upload upsert""".split()  # noqa: SIM905
+    upload upsert credit debit deposit reimburse settle wire withdraw""".split()  # noqa: SIM905
 )
 # A tool that takes work back is chosen only where that is asked for.
 UNDOING = frozenset({"reset", "restore", "revert", "undo", "unstage"})
@@ -36,7 +34,3 @@ def base_form(word: str, verbs: frozenset[str]) -> str | None:
     ]
     forms += [stem, f"{stem}e", stem[:-1] if stem[-2:-1] == stem[-1:] else stem] if stem != word else []
     return next((form for form in forms if form in verbs), None)
-
-
-def access_of(verb: str) -> Access:
-    return "delete" if verb in DELETING else "write" if verb in WRITING else "read"
