@@ -1,6 +1,6 @@
 """How often ToolIndex finds the right tool, how fast, and what example requests add.
 
-From the repository's root: python -m benchmarks.tool_selection FOLDER [--queries dev.jsonl] [--embedding NAME]
+From the repository's root: python -m benchmarks.tool_selection FOLDER [--examples] [--queries FILE] [--embedding NAME]
 FOLDER holds tools.json, a list of {"name": ..., "description": ...}, and lines of {"query": ..., "tools": [name]}.
 """
 
@@ -9,7 +9,7 @@ import json
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,20 +43,34 @@ def recall(answers: Sequence[Answer], k: int) -> str:
 
 
 def cross_validate(
-    tools: dict[str, str], queries: list[Query], strategy: str, embedding: str | None, most: int | None
+    tools: dict[str, str], queries: list[Query], strategy: str, embedding: str | None, served: Container[str]
 ) -> list[Answer]:
-    """Asks each fold of an index with up to `most` examples a tool, from the other folds."""
+    """Asks each fold of an index in which the `served` tools have the other folds as examples."""
     answers = []
     for fold in range(FOLDS):
         held_apart = queries[fold::FOLDS]
         asked = {query.text for query in held_apart}  # by text, since a query may be there twice
         examples = defaultdict(list)
         for query in queries:
-            if query.text not in asked:
+            if query.text not in asked and query.tool in served:
                 examples[query.tool].append(query.text)
-        some = {tool: requests[:most] for tool, requests in examples.items()}
-        answers += ask(ToolIndex(tools, strategy, examples=some, embedding=embedding), held_apart)
+        answers += ask(ToolIndex(tools, strategy, examples=examples, embedding=embedding), held_apart)
     return answers
+
+
+def report_examples(tools: dict[str, str], queries: list[Query], embedding: str | None) -> None:
+    print(f"With examples for every tool, {FOLDS}-fold cross-validation")
+    for strategy in STRATEGIES:
+        answers = cross_validate(tools, queries, strategy, embedding, tools)
+        print(f"{strategy:10}{recall(answers, 1):10}{recall(answers, 5)}")
+    print("With examples for every second tool: recall@5 before and after")
+    half = set(list(tools)[::2])
+    for strategy in ("keyword", "hybrid"):
+        before = ask(ToolIndex(tools, strategy, embedding=embedding), queries)
+        after = cross_validate(tools, queries, strategy, embedding, half)
+        for label, group in (("those tools", half), ("the others", tools.keys() - half)):
+            figures = [recall([each for each in answers if each.query.tool in group], 5) for answers in (before, after)]
+            print(f"{strategy:10}{label:13}{figures[0]} -> {figures[1]}")
 
 
 def main() -> None:
@@ -64,7 +78,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--queries", default="dev.jsonl", help="the file of queries in the folder")
     parser.add_argument("--embedding", help="an embedding model other than the default")
-    parser.add_argument("--examples", type=int, help="the most examples that a tool gets; 0 skips that measurement")
+    parser.add_argument("--examples", action="store_true", help="also measure what examples add, which takes minutes")
     given = parser.parse_args()
     tools = {tool["name"]: tool["description"] for tool in json.loads((given.folder / "tools.json").read_bytes())}
     lines = filter(bytes.strip, (given.folder / given.queries).read_bytes().splitlines())
@@ -77,11 +91,8 @@ def main() -> None:
         halves = f"({recall(answers[::2], 5)}, {recall(answers[1::2], 5)})"
         ms = statistics.quantiles([1000 * answer.seconds for answer in answers], n=20)
         print(f"{strategy:10}{recall(answers, 1):10}{recall(answers, 5):10}{halves:25}{ms[9]:.1f}, {ms[18]:.1f}")
-    if given.examples != 0:
-        print(f"With examples, {FOLDS}-fold cross-validation")
-        for strategy in STRATEGIES:
-            answers = cross_validate(tools, queries, strategy, given.embedding, given.examples)
-            print(f"{strategy:10}{recall(answers, 1):10}{recall(answers, 5)}")
+    if given.examples:
+        report_examples(tools, queries, given.embedding)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def pdf(*pages, password=None):
 
 
 def test_text_is_read_as_windows_saves_it(read):
-    assert read("NOTES.TXT", "\ufeffOne\r\ntwo\0\x1b\rcafe\u0301\r\n") == [("One\ntwo\ncafé", "")]
+    assert read("NOTES.TXT", "\ufeffOne\r\n\x1b[32mtwo\0\x1b[0m\rcafe\u0301\r\n") == [("One\ntwo\ncafé", "")]
 
 
 @pytest.mark.parametrize("suffix", ["txt", "md", "html", "json", "jsonl", "csv"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import threading
 import unicodedata
@@ -77,6 +78,7 @@ class KeywordIndex:
     def __init__(self, texts: Iterable[str], terms: Callable[[str], list[str]] = words) -> None:
         import bm25s
 
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets itself to DEBUG
         self._terms = terms
         self._ids: dict[str, int] = {}
         numbered = [[self._ids.setdefault(term, len(self._ids)) for term in terms(text)] for text in texts]

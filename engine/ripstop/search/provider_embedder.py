@@ -10,11 +10,11 @@ from ripstop.models.providers import OLLAMA, describe, destination
 from ripstop.search.embeddings import Embedder
 
 _BATCH = 64  # within every provider's limit; Cohere's is 96
-_TIMEOUT = 120.0
+_TIMEOUT = 60.0  # a try; for OpenAI's wire format LiteLLM makes up to three, whatever max_retries says
 
 
 class ProviderEmbedder(Embedder):
-    """Any embedding model that LiteLLM or a gateway knows. It makes no retries of its own."""
+    """Any embedding model that LiteLLM or a gateway knows."""
 
     @property
     def id(self) -> str:

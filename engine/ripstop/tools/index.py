@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.search.embeddings import MAX_CHARACTERS, embedder, unit_rows
+from ripstop.search.embeddings import MAX_CHARACTERS, Embedder, embedder
 from ripstop.search.keywords import KeywordIndex, plain_words, spaced, stems, words
 from ripstop.search.mixing import mix, standard, top
 
@@ -23,7 +23,7 @@ class Match(NamedTuple):
 
     name: str
     score: float  # compares only with the others of the same search
-    similarity: float | None  # a cosine; None by keyword
+    similarity: float | None  # a cosine, a little reduced for a tool with examples; None by keyword
     shared_words: tuple[str, ...]  # as the request spells them, in lower case
 
     @property
@@ -31,7 +31,7 @@ class Match(NamedTuple):
         """Whether the tool has anything to do with the request. Some tool comes first even if none has."""
         if self.similarity is None:
             return bool(self.shared_words)
-        return self.similarity >= (0.15 if self.shared_words else 0.25)
+        return self.similarity >= (0.2 if self.shared_words else 0.25)  # chosen for the default model
 
 
 class ToolIndex:
@@ -58,12 +58,8 @@ class ToolIndex:
         self._by_word, self._by_trigram = KeywordIndex(joined), KeywordIndex(joined, _trigrams)
         self._vectors: Any = None
         if self._strategy != "keyword" and texts:
-            import numpy as np
-
             self._embedder = embedder(embedding)
-            rows = self._embedder.embed([text for each in texts for text in each])
-            starts = np.cumsum([0, *map(len, texts[:-1])])
-            self._vectors = unit_rows(np.add.reduceat(rows, starts))
+            self._vectors = _tool_vectors(self._embedder, texts)
 
     def search(self, query: str, k: int = 5) -> list[str]:
         """The names of the `k` tools that fit best, best first. There are fewer only if the index has fewer."""
@@ -94,6 +90,20 @@ class ToolIndex:
             )
             for at in top(scores, k)
         ]
+
+
+def _tool_vectors(model: Embedder, texts: list[list[str]]) -> Any:
+    """The mean of each tool's vectors, scaled halfway back to length 1.
+
+    A mean of requests is near every request, so at full length it would crowd out the tools that have no examples.
+    """
+    import numpy as np
+
+    rows = model.embed([text for each in texts for text in each])
+    means = np.array(
+        [own.mean(axis=0) for own in np.split(rows, np.cumsum([len(each) for each in texts[:-1]], dtype=int))]
+    )
+    return means / np.sqrt(np.linalg.norm(means, axis=1, keepdims=True) + 1e-12)
 
 
 def _trigrams(text: str) -> list[str]:

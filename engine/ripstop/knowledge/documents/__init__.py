@@ -33,7 +33,7 @@ _READERS: dict[str, Callable[[bytes], Iterable[Part]]] = {
 }
 SUFFIXES = frozenset(_READERS)  # in lower case
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ud800-\udfff]")
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff\ud800-\udfff]")
 
 
 def read_document(path: str | Path) -> list[Part]:

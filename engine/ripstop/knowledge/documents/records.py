@@ -78,7 +78,9 @@ def _parse(text: str, first_line: int) -> Any:
     except RecursionError:
         raise Unreadable(_TOO_DEEP) from None
     except json.JSONDecodeError as error:
-        fix = "If it has one value a line, name it .jsonl." if error.msg == "Extra data" else "Correct it there."
+        fix = "JSON allows no comments, code fences or trailing commas, and .jsonl needs each value on one line."
+        if error.msg == "Extra data":
+            fix = "If it has one value a line, name it .jsonl."
         line = first_line + error.lineno - 1
         raise Unreadable(f"It is not valid JSON at line {line}, column {error.colno}: {error.msg}. {fix}") from None
 
