@@ -58,7 +58,7 @@ def complete(
         name: value for name, value in {"response_format": wanted, **options}.items() if value is not None
     }
     request |= {"messages": messages, "max_retries": 0, **destination(info)}
-    if tools := request.get("tools"):
+    if tools := options.get("tools"):
         request["tools"] = offered_tools(info, tools)
     response = _ask_aloud(info, request, on_text) if on_text else _ask(info, request)
     if not response or not response.choices:
