@@ -11,6 +11,7 @@ from ripstop.cli import (
     evaluating,
     exporting,
     inspecting,
+    knowledge,
     ladders,
     looking,
     memories,
@@ -48,6 +49,7 @@ cli.add_typer(scheduling.commands, name="schedules")
 cli.add_typer(agents.commands, name="agents")
 cli.add_typer(sessions.commands, name="sessions")
 cli.add_typer(memories.commands, name="memories")
+cli.add_typer(knowledge.commands, name="knowledge")
 cli.add_typer(ladders.commands, name="ladders")
 cli.add_typer(exporting.commands)
 cli.add_typer(deploying.commands)
