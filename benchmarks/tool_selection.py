@@ -27,14 +27,16 @@ class Answer(NamedTuple):
     query: Query
     found: list[str]
     seconds: float
+    cpu_seconds: float  # what the query would take on an idle machine
 
 
 def ask(index: ToolIndex, queries: Iterable[Query]) -> list[Answer]:
     """One query at a time, as an agent asks them."""
     answers = []
     for query in queries:
-        began = time.perf_counter()
-        answers.append(Answer(query, index.search(query.text, 5), time.perf_counter() - began))
+        began, cpu = time.perf_counter(), time.process_time()
+        found = index.search(query.text, 5)
+        answers.append(Answer(query, found, time.perf_counter() - began, time.process_time() - cpu))
     return answers
 
 
@@ -85,12 +87,13 @@ def main() -> None:
     queries = [Query(row["query"], row["tools"][0]) for row in map(json.loads, lines)]
 
     print(f"{len(tools)} tools, {len(queries)} queries, no examples")
-    print("strategy  recall@1  recall@5  (odd lines, even lines)  ms: median, 95th percentile")
+    print("strategy  recall@1  recall@5  (odd lines, even lines)  ms: median, 95th percentile, mean CPU")
     for strategy in STRATEGIES:
         answers = ask(ToolIndex(tools, strategy, embedding=given.embedding), queries)
         halves = f"({recall(answers[::2], 5)}, {recall(answers[1::2], 5)})"
         ms = statistics.quantiles([1000 * answer.seconds for answer in answers], n=20)
-        print(f"{strategy:10}{recall(answers, 1):10}{recall(answers, 5):10}{halves:25}{ms[9]:.1f}, {ms[18]:.1f}")
+        times = f"{ms[9]:.1f}, {ms[18]:.1f}, {1000 * statistics.fmean(answer.cpu_seconds for answer in answers):.1f}"
+        print(f"{strategy:10}{recall(answers, 1):10}{recall(answers, 5):10}{halves:25}{times}")
     if given.examples:
         report_examples(tools, queries, given.embedding)
 
