@@ -17,7 +17,8 @@ def standard(scores: NDArray[Any]) -> NDArray[Any]:
 
 def mix(keyword: NDArray[Any], similarity: NDArray[Any], keyword_share: float = 0.2) -> NDArray[Any]:
     """One score for each text. Unlike a mix of ranks, it keeps how far a match stands out."""
-    return keyword_share * standard(keyword) + (1 - keyword_share) * standard(similarity)
+    mixed: NDArray[Any] = keyword_share * standard(keyword) + (1 - keyword_share) * standard(similarity)
+    return mixed
 
 
 def top(scores: NDArray[Any], k: int) -> list[int]:
