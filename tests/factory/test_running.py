@@ -1,6 +1,6 @@
 import pytest
 
-from ripstop import Knowledge
+from ripstop import Approval, Knowledge
 from ripstop.errors import Conflict, InvalidValue, RunFailed
 from ripstop.factory import WORKFLOW
 from ripstop.testing import Harness, call, calls
@@ -26,19 +26,22 @@ def test_a_call_waits_for_approval_and_the_run_outlives_its_agent(make_app, shop
 
 
 def test_a_worker_without_the_server_leaves_the_call_to_one_that_has_it(make_app, shop):
-    with Harness(make_app(), model=[call("get_order"), call("get_order", {"amount": 2}), "Done."]) as harness:
+    app = make_app(approve={"get_order": Approval(role="support", expires="1d")})
+    with Harness(app, model=[call("get_order"), call("get_order", {"amount": 2}), "Done."]) as harness:
         client = harness.client
         run = client.agents.run(client.agents.create("desk", "Look up orders")[0].id, "Go")
         assert "No running worker has rest:shop" in client.agents.unserved("desk")
         harness.work()
         harness.deploy(make_app(servers=["clock"]))
-        client.approve(client.approvals()[0].id, by="ann")
+        client.reject(client.approvals()[0].id, by="ann")
+        harness.work()
+        (second,) = client.approvals()  # held by the recorded terms
+        assert second.role == "support"
+        client.approve(second.id, by="ann")
         harness.skip("1m")
         assert not shop.calls and run.status() == "running"
         harness.deploy(make_app())
-        harness.skip("1m")
-        client.approve(client.approvals()[0].id, by="ann")
-        assert run.result() == "Done." and len(shop.calls) == 2
+        assert run.result() == "Done." and shop.calls == [{"name": "get_order", "arguments": {"amount": 2}}]
 
 
 @pytest.mark.parametrize("rules", [{}, {"keys": {"refund_order": "refund:{amount}"}}])

@@ -51,7 +51,7 @@ class Offered(RemoteSource):
             approve={tool: Approval(**each["approval"]) for tool, each in terms if each["approval"]},
             unattended=[tool for tool, each in terms if not each["approval"]],
             keys={tool: key for tool, each in terms if (key := each["key"])},
-            idempotency_argument={tool: name for tool, each in terms if (name := each["idempotency_argument"])},
+            idempotency_argument={tool: kept for tool, each in terms if (kept := each["idempotency_argument"])},
         )
         self._tools, self._real = offer["tools"], real
 
@@ -60,7 +60,7 @@ class Offered(RemoteSource):
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         """Only the real server has an approval's `when=`. Without it, every call of that tool is held."""
-        return (self._real or super()).command(tool, arguments, start)
+        return (self._real.command if self._real else super().command)(tool, arguments, start)
 
     def _list(self, *, fresh: bool) -> list[Listed]:
         raise InvalidValue(f"Only a worker that has {self.id} can list its tools.")

@@ -32,13 +32,13 @@ _CONDITIONS = {
 
 
 @transaction
-def create(tx: Transaction, **columns: Any) -> Row:
+def create(tx: Transaction, /, **columns: Any) -> Row:
     """The new agent, or the tenant's agent that has the same tools."""
     return tx.one(_CREATE, **columns)
 
 
 @query
-def listed(tx: Transaction, limit: int, **filters: Any) -> list[Row]:
+def listed(tx: Transaction, /, limit: int, **filters: Any) -> list[Row]:
     """Newest first. A filter that is None is left out."""
     given = {name: value for name, value in filters.items() if value is not None}
     where = " AND ".join(_CONDITIONS[name] for name in given) or "true"
