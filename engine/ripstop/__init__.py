@@ -1,101 +1,80 @@
 """A durable workflow engine for AI agents, on Celery."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ripstop.errors import (
-    AlreadyDecided,
-    BudgetExceeded,
-    ChildFailed,
-    Conflict,
-    DatabaseUnavailable,
-    Expired,
-    GuardBlocked,
-    InvalidValue,
-    KeyConflict,
-    MissingKey,
-    NotDone,
-    NotFound,
-    OutcomeUnknown,
-    Rejected,
-    RipstopError,
-    RunFailed,
-    StepFailed,
-    TurnLimitReached,
-    UsageError,
-    WouldRepeat,
-)
+from ripstop.lazy import exports as _exports
 
 if TYPE_CHECKING:
-    from ripstop.agents.confidence import Confidence
-    from ripstop.app import App
-    from ripstop.autonomy.ladders import Ladder, Rung
-    from ripstop.client import AsyncClient, Client, Run
-    from ripstop.guards import Guard
-    from ripstop.kernel.approvals import Approval
-    from ripstop.kernel.budgets import Budget
-    from ripstop.kernel.context import Context
-    from ripstop.kernel.current import current_step
-    from ripstop.knowledge.knowledge import Knowledge
-    from ripstop.knowledge.memory import Memory
-
-__all__ = [
-    "AlreadyDecided",
-    "App",
-    "Approval",
-    "AsyncClient",
-    "Budget",
-    "BudgetExceeded",
-    "ChildFailed",
-    "Client",
-    "Confidence",
-    "Conflict",
-    "Context",
-    "DatabaseUnavailable",
-    "Expired",
-    "Guard",
-    "GuardBlocked",
-    "InvalidValue",
-    "KeyConflict",
-    "Knowledge",
-    "Ladder",
-    "Memory",
-    "MissingKey",
-    "NotDone",
-    "NotFound",
-    "OutcomeUnknown",
-    "Rejected",
-    "RipstopError",
-    "Run",
-    "RunFailed",
-    "Rung",
-    "StepFailed",
-    "TurnLimitReached",
-    "UsageError",
-    "WouldRepeat",
-    "current_step",
-]
-
-# Imported on first use, so that the command line starts without pydantic and SQLAlchemy.
-_LAZY = {
-    "App": "ripstop.app",
-    "Approval": "ripstop.kernel.approvals",
-    "AsyncClient": "ripstop.client",
-    "Budget": "ripstop.kernel.budgets",
-    "Client": "ripstop.client",
-    "Confidence": "ripstop.agents.confidence",
-    "Context": "ripstop.kernel.context",
-    "Guard": "ripstop.guards",
-    "Knowledge": "ripstop.knowledge.knowledge",
-    "Ladder": "ripstop.autonomy.ladders",
-    "Memory": "ripstop.knowledge.memory",
-    "Run": "ripstop.client",
-    "Rung": "ripstop.autonomy.ladders",
-    "current_step": "ripstop.kernel.current",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'ripstop' has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+    from ripstop.agents.confidence import Confidence as Confidence
+    from ripstop.app import App as App
+    from ripstop.autonomy.ladders import Ladder as Ladder
+    from ripstop.autonomy.ladders import Rung as Rung
+    from ripstop.client import AsyncClient as AsyncClient
+    from ripstop.client import Client as Client
+    from ripstop.client import Run as Run
+    from ripstop.errors import AlreadyDecided as AlreadyDecided
+    from ripstop.errors import BudgetExceeded as BudgetExceeded
+    from ripstop.errors import ChildFailed as ChildFailed
+    from ripstop.errors import Conflict as Conflict
+    from ripstop.errors import DatabaseUnavailable as DatabaseUnavailable
+    from ripstop.errors import Expired as Expired
+    from ripstop.errors import GuardBlocked as GuardBlocked
+    from ripstop.errors import InvalidValue as InvalidValue
+    from ripstop.errors import KeyConflict as KeyConflict
+    from ripstop.errors import MissingKey as MissingKey
+    from ripstop.errors import NotDone as NotDone
+    from ripstop.errors import NotFound as NotFound
+    from ripstop.errors import OutcomeUnknown as OutcomeUnknown
+    from ripstop.errors import Rejected as Rejected
+    from ripstop.errors import RipstopError as RipstopError
+    from ripstop.errors import RunFailed as RunFailed
+    from ripstop.errors import StepFailed as StepFailed
+    from ripstop.errors import TurnLimitReached as TurnLimitReached
+    from ripstop.errors import UsageError as UsageError
+    from ripstop.errors import WouldRepeat as WouldRepeat
+    from ripstop.guards import Guard as Guard
+    from ripstop.kernel.approvals import Approval as Approval
+    from ripstop.kernel.budgets import Budget as Budget
+    from ripstop.kernel.context import Context as Context
+    from ripstop.kernel.current import current_step as current_step
+    from ripstop.knowledge.knowledge import Knowledge as Knowledge
+    from ripstop.knowledge.memory import Memory as Memory
+else:  # imported on first use, so that the command line starts without pydantic and SQLAlchemy
+    __all__, __getattr__ = _exports(
+        __name__,
+        {
+            ".agents.confidence": ["Confidence"],
+            ".app": ["App"],
+            ".autonomy.ladders": ["Ladder", "Rung"],
+            ".client": ["AsyncClient", "Client", "Run"],
+            ".errors": [
+                "AlreadyDecided",
+                "BudgetExceeded",
+                "ChildFailed",
+                "Conflict",
+                "DatabaseUnavailable",
+                "Expired",
+                "GuardBlocked",
+                "InvalidValue",
+                "KeyConflict",
+                "MissingKey",
+                "NotDone",
+                "NotFound",
+                "OutcomeUnknown",
+                "Rejected",
+                "RipstopError",
+                "RunFailed",
+                "StepFailed",
+                "TurnLimitReached",
+                "UsageError",
+                "WouldRepeat",
+            ],
+            ".guards": ["Guard"],
+            ".kernel.approvals": ["Approval"],
+            ".kernel.budgets": ["Budget"],
+            ".kernel.context": ["Context"],
+            ".kernel.current": ["current_step"],
+            ".knowledge.knowledge": ["Knowledge"],
+            ".knowledge.memory": ["Memory"],
+        },
+    )

@@ -1,11 +1,11 @@
 """Sources of tools, which go in an agent's `tools=[...]` beside steps."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ripstop.credentials import Secret as Secret
+from ripstop.lazy import exports as _exports
 
 if TYPE_CHECKING:
+    from ripstop.credentials import Secret as Secret
     from ripstop.tools.builtin.calculator import Calculator as Calculator
     from ripstop.tools.builtin.clock import Clock as Clock
     from ripstop.tools.builtin.files import Files as Files
@@ -22,29 +22,26 @@ if TYPE_CHECKING:
     from ripstop.tools.index import ToolIndex as ToolIndex
     from ripstop.tools.mcp_server import McpServer as McpServer
     from ripstop.tools.rest_server import RestServer as RestServer
-
-# Imported on first use, so that an app pays only for the tools it has.
-_LAZY = {
-    "Calculator": "builtin.calculator",
-    "Clock": "builtin.clock",
-    "Email": "builtin.mail",
-    "Files": "builtin.files",
-    "Http": "builtin.http",
-    "McpServer": "mcp_server",
-    "OpenApi": "builtin.openapi",
-    "Python": "builtin.python",
-    "RestServer": "rest_server",
-    "Shell": "builtin.shell",
-    "Sql": "builtin.sql",
-    "Text": "builtin.text",
-    "ToolIndex": "index",
-    "WebSearch": "builtin.search",
-    "Webhook": "builtin.webhook",
-    "load_servers": "config_files",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'ripstop.tools' has no attribute {name!r}")
-    return getattr(import_module(f"ripstop.tools.{_LAZY[name]}"), name)
+else:  # imported on first use, so that an app pays only for the tools it has
+    __all__, __getattr__ = _exports(
+        __name__,
+        {
+            "ripstop.credentials": ["Secret"],
+            ".builtin.calculator": ["Calculator"],
+            ".builtin.clock": ["Clock"],
+            ".builtin.files": ["Files"],
+            ".builtin.http": ["Http"],
+            ".builtin.mail": ["Email"],
+            ".builtin.openapi": ["OpenApi"],
+            ".builtin.python": ["Python"],
+            ".builtin.search": ["WebSearch"],
+            ".builtin.shell": ["Shell"],
+            ".builtin.sql": ["Sql"],
+            ".builtin.text": ["Text"],
+            ".builtin.webhook": ["Webhook"],
+            ".config_files": ["load_servers"],
+            ".index": ["ToolIndex"],
+            ".mcp_server": ["McpServer"],
+            ".rest_server": ["RestServer"],
+        },
+    )
