@@ -70,7 +70,7 @@ def select(
     selected = Selected([], used, [fallback] if fallback else [])
     ranks = []
     for need in reading.needs:
-        matches = [each for each in index.ranked(need.text, len(by_label)) if _is_on_topic(each)]
+        matches = [each for each in index.ranked(need.text, len(by_label)) if _is_on_topic(each, need)]
         matches = [each for each in matches if _may_serve(by_label[each.name], need, reading)]
         if matches := _changers_first(matches, need, by_label) if need.verb else matches:
             ranks.append([(need, each) for each in matches[:_SHORT_LIST]])
@@ -97,7 +97,7 @@ def pick(query: str, tools: Mapping[str, str], examples: Mapping[str, Sequence[s
     """The tools of a dynamic agent for one query, with reasons. A query that matches none, like "yes", keeps all."""
     index, used, _ = open_index(tools, examples, "hybrid" if selection == "model" else selection)
     needs = read(query[:_LONGEST_QUERY]).needs[:_PICKED]
-    ranks = [[(need, each) for each in index.ranked(need.text, _PICKED) if _is_on_topic(each)] for need in needs]
+    ranks = [[(need, each) for each in index.ranked(need.text, _PICKED) if _is_on_topic(each, need)] for need in needs]
     reasons = dict(list(_in_turns(ranks).items())[: max(_PICKED, 2 * len(needs))])
     return {"selection": used, "tools": reasons or dict.fromkeys(tools, "No tool matches the query, so all are kept.")}
 
@@ -126,9 +126,11 @@ def _changers_first(matches: list[Match], need: Need, entries: Mapping[str, Entr
     return [*(named or changers), *readers] if changers else []
 
 
-def _is_on_topic(match: Match) -> bool:
+def _is_on_topic(match: Match, need: Need) -> bool:
     """ "Convert dollars" shares a word with convert_time, and no subject."""
     subjects = [word for word in match.shared_words if word not in _VAGUE and not base_form(word, _ABOUT_ANYTHING)]
+    if need.verb and need.text.partition(" ")[0] in subjects:  # "stage my changes" is far from git_add in meaning
+        return True
     return match.related if subjects else (match.similarity or 0) >= _CLOSE_IN_MEANING
 
 
