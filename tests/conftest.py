@@ -1,14 +1,28 @@
 """Fixtures for every test: a clean environment, throwaway servers and real processes."""
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
+from ripstop.journal.database import Database
+from ripstop.journal.schema import migrate
+from ripstop.testing.scratch import empty_image
+from tests.support.forked import Forked
 from tests.support.processes import Processes
 from tests.support.services import MissingProgram, Postgres, Redis
 
 PROVIDER_SUFFIXES = ("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN")
+
+
+def pytest_configure():
+    """Imports make millions of objects that stay. Searching them for garbage again and again frees nothing."""
+    gc.set_threshold(50_000, 10, 10)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -60,8 +74,26 @@ def redis_url(redis):
     return redis.url
 
 
+@pytest.fixture(scope="session")
+def migrated_postgres_url(postgres):
+    url = postgres.start().new_database()
+    migrate(database := Database(url), upgrade=True)
+    database.engine.dispose()
+    return url
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
+    """A journal with its tables and nothing in them. It is a copy, since migrating takes far longer."""
+    if request.param == "sqlite":
+        (path := tmp_path / "journal.db").write_bytes(empty_image())
+        return f"sqlite:///{path}"
+    migrated = request.getfixturevalue("migrated_postgres_url")
+    return request.getfixturevalue("postgres").start().new_database(like=migrated)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def empty_database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'journal.db'}"
     return request.getfixturevalue("postgres_url")
@@ -69,7 +101,8 @@ def database_url(request, tmp_path):
 
 @pytest.fixture
 def processes(tmp_path_factory):
-    with Processes(tmp_path_factory.mktemp("processes")) as started:
+    """They are forked, to skip their imports. After `processes.launch = subprocess.Popen` they start cold."""
+    with Processes(tmp_path_factory.mktemp("processes"), Forked) as started:
         yield started
         for process in started.started:  # pytest shows this when the test fails
             print(f"--- {process.popen.args}\n{process.output()}")

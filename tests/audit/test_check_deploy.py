@@ -1,7 +1,6 @@
 import json
 import runpy
 import sqlite3
-import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -16,6 +15,7 @@ from ripstop.journal.read_only import open_read_only
 from ripstop.journal.schema import migrate
 from ripstop.runtime.deploy_check import check_open_runs
 from ripstop.settings import Settings
+from tests.support import forked
 
 SHOP = """
 import logging
@@ -49,7 +49,7 @@ def shop(old="", new=""):
 
 def command(*arguments):
     line = [sys.executable, "-m", "ripstop", "check-deploy", "shop.py", *arguments]
-    return subprocess.run(line, capture_output=True, text=True)
+    return forked.run(line)
 
 
 def problems(harness, app):
@@ -94,19 +94,19 @@ def contents(url):
         return {table: sorted(map(repr, connection.exec_driver_sql(f"SELECT * FROM {table}"))) for table in tables}
 
 
-def test_the_command_reports_quietly_and_writes_nothing(database_url, monkeypatch):
-    monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
+def test_the_command_reports_quietly_and_writes_nothing(empty_database_url, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", empty_database_url)
     app = shop()
     empty = command()
     assert (empty.returncode, "has no journal" in empty.stderr, Path("journal.db").exists()) == (0, True, False)
-    assert contents(database_url) == {}
+    assert contents(empty_database_url) == {}
 
     with app.worker():
         assert app.client().start("ticket", {"order": 1}, id="waiting").wait(30) == "paused"
     app.client().start("ticket", {"order": 2}, id="queued")
     app.client().start("foreign", id="theirs")
     Path("performed").unlink()
-    before = contents(database_url)
+    before = contents(empty_database_url)
 
     fine = command("--workflow", "ticket")
     assert (fine.returncode, fine.stdout, fine.stderr) == (0, "Open runs checked: 2. Would break: 0.\n", "")
@@ -118,7 +118,7 @@ def test_the_command_reports_quietly_and_writes_nothing(database_url, monkeypatc
         1,
         [("waiting", "mismatch", "refund#1"), ("theirs", "missing_workflow", None)],
     )
-    assert (contents(database_url), Path("performed").exists()) == (before, False)
+    assert (contents(empty_database_url), Path("performed").exists()) == (before, False)
     with pytest.raises(sqlalchemy.exc.DBAPIError, match=r"read-?only"):
         open_read_only(app.settings).database.engine.connect().exec_driver_sql("DELETE FROM ripstop_runs")
 

@@ -1,11 +1,11 @@
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from ripstop.cli import main
+from tests.support import forked
 
 SOURCE = f"""
 import sys
@@ -28,7 +28,7 @@ def test_a_run_out_of_budget_exits_3_and_shows_what_it_used(capsys):
 
     def run():
         command = [sys.executable, "-m", "ripstop", "run", "spender.py", "--id", "r"]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=90)
+        return forked.run(command)
 
     def inline(*arguments):
         with pytest.raises(SystemExit) as exit:

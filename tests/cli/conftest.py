@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -7,6 +6,7 @@ from subprocess import CompletedProcess
 import pytest
 
 from ripstop.cli import main
+from tests.support import forked
 
 
 @pytest.fixture(autouse=True)
@@ -21,7 +21,7 @@ def ripstop():
 
     def run(*arguments):
         command = [sys.executable, "-m", "ripstop", *arguments]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=90)
+        return forked.run(command)
 
     return run
 

@@ -4,7 +4,6 @@ import os
 import pty
 import select
 import signal
-import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 
 from ripstop import Client
 from ripstop.testing import ScriptedModel, call, http_error
+from tests.support import forked
 from tests.support.waiting import wait_until
 
 DESK = '''
@@ -60,7 +60,7 @@ def model(shop):
 class Terminal:
     def __init__(self, cleanup):
         self.device, far_end = pty.openpty()
-        self.process = cleanup.enter_context(subprocess.Popen(COMMAND, stdin=far_end, stdout=far_end, stderr=far_end))
+        self.process = cleanup.enter_context(forked.Forked(COMMAND, stdin=far_end, stdout=far_end, stderr=far_end))
         for step in (lambda: os.close(self.device), lambda: os.close(far_end), self.process.kill):
             cleanup.callback(step)
         cleanup.callback(lambda: print(self.unread.decode()))
@@ -106,7 +106,7 @@ def test_a_turn_is_cancelled_and_a_killed_one_is_resumed(model, monkeypatch):
 
 def test_piped_lines_are_prompts_and_decisions(model, inline):
     typed = "\ufeffone\r\n\r\nfail\r\nrefund\r\nwhy\r\n/NEW\r\ntwo\r\nrefund\r\n"
-    done = subprocess.run(COMMAND, input=typed, capture_output=True, encoding="utf-8", timeout=120)
+    done = forked.run(COMMAND, input=typed, encoding="utf-8")
     first, rejected, afresh = done.stdout.splitlines()
     assert (first, afresh) == ("Heard one \\u001b[2J.", "Heard two \\u001b[2J.") and "+refund" in rejected
     assert "No such thing." in done.stderr and "ripstop approve" in done.stderr and done.returncode == 4

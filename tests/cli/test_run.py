@@ -130,7 +130,7 @@ def test_a_worker_serves_a_run_that_came_first(inline, processes):
     assert worker.terminate() == 0
 
 
-def test_db_upgrade_can_be_repeated(inline, database_url, monkeypatch):
-    monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
+def test_db_upgrade_can_be_repeated(inline, empty_database_url, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", empty_database_url)
     assert "Created" in inline("db", "upgrade").stdout
     assert "up to date" in inline("db", "upgrade").stdout

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from ripstop import Client
+from tests.support import forked
 from tests.support.waiting import wait_until
 
 TWO_PAYMENTS = """
@@ -23,7 +24,7 @@ async def twice(ctx: Context) -> list[str]:
 class Terminal:
     def __init__(self, arguments, cleanup):
         self.device, far_end = pty.openpty()
-        self.process = subprocess.Popen(
+        self.process = forked.Forked(
             [sys.executable, "-m", "ripstop", "run", "shop.py", *arguments],
             stdin=far_end,
             stdout=subprocess.PIPE,

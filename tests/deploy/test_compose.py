@@ -43,6 +43,7 @@ def is_healthy(service):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The health checks are written for the Linux images.")
 def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, redis, processes, http, tmp_path):
+    processes.launch = subprocess.Popen  # each service imports what it needs itself, as in a container
     redis_port, web_port, flower_port = (str(free_port()) for _ in range(3))
     health = tmp_path / "health"
     local = {"5432": str(postgres.port), "6379": redis_port, "8000": web_port, "5555": flower_port}

@@ -14,19 +14,19 @@ from ripstop.journal.tables import Table
 from tests.support.services import free_port
 
 
-def test_processes_that_start_together_make_the_declared_schema_once(database_url):
+def test_processes_that_start_together_make_the_declared_schema_once(empty_database_url):
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: migrate(Database(database_url), upgrade=False), range(4)))
+        results = list(pool.map(lambda _: migrate(Database(empty_database_url), upgrade=False), range(4)))
     assert {after for _, after in results} == {ripstop_migrations.HEAD}
-    with Database(database_url).engine.connect() as connection:
+    with Database(empty_database_url).engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": ripstop_migrations.VERSION_TABLE})
         assert compare_metadata(context, Table.metadata) == []
         assert int(context.get_current_revision()) == ripstop_migrations.HEAD
     assert not SQLModel.metadata.tables
 
 
-def test_a_newer_schema_is_refused_and_an_older_one_names_the_upgrade(database_url, monkeypatch):
-    database = Database(database_url)
+def test_a_newer_schema_is_refused_and_an_older_one_names_the_upgrade(empty_database_url, monkeypatch):
+    database = Database(empty_database_url)
     migrate(database, upgrade=False)
     monkeypatch.setattr(ripstop_migrations, "HEAD", 99)
     with pytest.raises(SchemaMismatch, match="Run: ripstop db upgrade"):

@@ -13,6 +13,7 @@ from typing import Self
 from tests.support.waiting import wait_until
 
 Environment = Mapping[str, str] | None
+Launch = type[subprocess.Popen]
 
 
 # A shell starts background jobs with SIGINT ignored. Children would inherit that, but they inherit no handler.
@@ -23,10 +24,10 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 class Process:
     """A Python process in a process group of its own. `env` is added to this process's environment."""
 
-    def __init__(self, arguments: list[str], log: Path, env: Environment = None, cwd: Path | None = None) -> None:
+    def __init__(self, arguments: list[str], log: Path, env: Environment, cwd: Path | None, launch: Launch) -> None:
         self.log = log
         with log.open("wb") as output:
-            self.popen = subprocess.Popen(
+            self.popen = launch(
                 [sys.executable, *arguments],
                 env={**os.environ, "PYTHONUNBUFFERED": "1", **(env or {})},
                 cwd=cwd,
@@ -85,8 +86,8 @@ class Process:
 class Processes:
     """Starts processes, logging into `folder`, and ends them all when closed."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, launch: Launch = subprocess.Popen) -> None:
+        self.folder, self.launch = folder, launch
         self.started: list[Process] = []
 
     def __enter__(self) -> Self:
@@ -98,7 +99,7 @@ class Processes:
     def python(self, *arguments: object, env: Environment = None, cwd: Path | None = None) -> Process:
         """Start `python ARGUMENTS`."""
         log = self.folder / f"process-{len(self.started) + 1}.log"
-        self.started.append(process := Process([str(argument) for argument in arguments], log, env, cwd))
+        self.started.append(process := Process([str(argument) for argument in arguments], log, env, cwd, self.launch))
         return process
 
     def start(

@@ -111,11 +111,11 @@ class Postgres(Server):
             subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._account)
         return super().start()
 
-    def new_database(self) -> str:
-        """The URL of a new, empty database."""
+    def new_database(self, like: str = "template1") -> str:
+        """The URL of a new database: empty, or a copy of the one named or at the URL `like`."""
         name = f"test_{next(self._numbers)}"
         with psycopg.connect(self.url, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self._url(name)
 
     def _url(self, database: str) -> str:

@@ -1,7 +1,6 @@
 """Loading, pinning, replay, schedules and the command line."""
 
 import json
-import subprocess
 import sys
 
 import pytest
@@ -16,6 +15,7 @@ from ripstop.loom.problems import InvalidScript
 from ripstop.models.gateways import gateway_key
 from ripstop.runtime.deploy_check import check_open_runs
 from ripstop.testing import answer, crash_everywhere
+from tests.support import forked
 
 WAITS = """
 tool Sum { use: calculator }
@@ -176,7 +176,7 @@ def test_a_missing_key_is_told_before_a_run_goes_on(clean_environment, loaded):
 def test_the_command(clean_environment, tmp_path):
     def ripstop(*arguments):
         command = [sys.executable, "-m", "ripstop", *arguments]
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=90)
+        return forked.run(command)
 
     (tmp_path / "tasks.py").write_text("import ripstop\napp = ripstop.App()\napp.step(name='pay')(lambda order: order)")
     (tmp_path / "x.loom").write_text(
