@@ -8,7 +8,7 @@ import pytest
 
 from ripstop.journal.database import Database
 from ripstop.journal.schema import migrate
-from ripstop.testing.scratch import empty_image
+from tests.support import quick_schema
 from tests.support.forked import Forked
 from tests.support.processes import Processes
 from tests.support.services import MissingProgram, Postgres, Redis
@@ -33,6 +33,12 @@ def clean_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ripstop.models.completion._streams_again_at", {})  # mocks share their models' names
+
+
+@pytest.fixture(autouse=True)
+def quick_sqlite_schema(request, monkeypatch):
+    if "empty_database_url" not in request.fixturenames:
+        monkeypatch.setattr("ripstop_migrations.upgrade", quick_schema.upgrade)
 
 
 def installed(server_class):
@@ -84,16 +90,16 @@ def migrated_postgres_url(postgres):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    """A journal with its tables and nothing in them. It is a copy, since migrating takes far longer."""
+    """A new journal. On PostgreSQL it is a copy, since migrating takes far longer."""
     if request.param == "sqlite":
-        (path := tmp_path / "journal.db").write_bytes(empty_image())
-        return f"sqlite:///{path}"
+        return f"sqlite:///{tmp_path / 'journal.db'}"
     migrated = request.getfixturevalue("migrated_postgres_url")
     return request.getfixturevalue("postgres").start().new_database(like=migrated)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def empty_database_url(request, tmp_path):
+    """A database with no tables, for a test of the migrations themselves."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'journal.db'}"
     return request.getfixturevalue("postgres_url")

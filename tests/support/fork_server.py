@@ -1,5 +1,6 @@
 """Imports the libraries once, then forks a process for each request on its standard input. See `forked.py`."""
 
+import contextlib
 import gc
 import importlib
 import io
@@ -12,19 +13,20 @@ import sys
 import tempfile
 import time
 
-# Not ripstop.cli, whose consoles look at the terminal as they are imported.
+# Only what reads neither the environment nor the terminal as it is imported.
 LIBRARIES = """
     alembic.command alembic.config celery.app.amqp celery.apps.worker celery.worker.consumer fastapi httpx jinja2
     jsonschema kombu.transport.redis psycopg rich.console rich.table sqlalchemy.dialects.postgresql
     sqlalchemy.dialects.sqlite typer uvicorn
-    ripstop.agents.agent ripstop.app ripstop.client ripstop.runtime.worker ripstop_workers
+    ripstop.agents.agent ripstop.app ripstop.cli ripstop.client ripstop.runtime.worker ripstop.web.application
+    ripstop_workers.consumer ripstop_workers.node
 """
 
 
 def serve():
     """Returns only in a forked process, with its request. The server itself ends with the process that started it."""
     requests = socket.socket(fileno=0)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, reap)
     while True:
         message, descriptors, _, _ = socket.recv_fds(requests, 1, 4)
         if not message:
@@ -34,6 +36,12 @@ def serve():
             return supervise(*descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def reap(*_):
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def supervise(channel, *streams):
