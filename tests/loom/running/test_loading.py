@@ -91,7 +91,7 @@ def test_inputs(harness, loaded):
         ("workflow Main() { run Missing() -> r }", "no `@app.step` for `Missing`"),
         ("workflow it's() { }", "A workflow's name has"),
         ('workflow Main() { human_prompt "?" -> _budget }', "are built in"),
-        ('knowledge K { path: "docs" }  agent A { knowledge: [K] }', "`knowledge`"),
+        ("agent A { knowledge: [K] }", "no knowledge K"),
         ('workflow Main() { }  schedule S { cron: "soon"  run: Main() }', "not five fields"),
         ("workflow Main(a) { }  schedule S { every: 1h  run: Main() }", r"write `run: Main\(a = ...\)`"),
         ("workflow Main() { }  schedule S { every: 1h  run: Main()  overlap: maybe }", "Write one of"),
