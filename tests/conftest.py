@@ -71,7 +71,8 @@ def shared():
 
 @pytest.fixture
 def postgres_url(postgres):
-    return postgres.start().new_database()  # an earlier test may have stopped it
+    with postgres.scratch_database() as url:
+        yield url
 
 
 @pytest.fixture
@@ -92,9 +93,11 @@ def migrated_postgres_url(postgres):
 def database_url(request, tmp_path):
     """A new journal. On PostgreSQL it is a copy, since migrating takes far longer."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path / 'journal.db'}"
+        yield f"sqlite:///{tmp_path / 'journal.db'}"
+        return
     migrated = request.getfixturevalue("migrated_postgres_url")
-    return request.getfixturevalue("postgres").start().new_database(like=migrated)
+    with request.getfixturevalue("postgres").scratch_database(like=migrated) as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

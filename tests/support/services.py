@@ -9,6 +9,8 @@ import socket
 import subprocess
 import tempfile
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -117,6 +119,14 @@ class Postgres(Server):
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {like.rpartition('/')[2]}")
         return self._url(name)
+
+    @contextmanager
+    def scratch_database(self, like: str = "template1") -> Iterator[str]:
+        """A new database, dropped before its files reach the disk. A test may leave the server stopped."""
+        url = self.start().new_database(like)
+        yield url
+        with psycopg.connect(self.start().url, autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE IF EXISTS {url.rpartition('/')[2]} WITH (FORCE)")
 
     def _url(self, database: str) -> str:
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
