@@ -76,7 +76,9 @@ def measure(url: str, count: int) -> dict[str, Any]:
         searched = knowledge.replace(retrieval=retrieval)  # type: ignore[arg-type]
         figures[f"{retrieval}_first_s"] = seconds(indexes.search, searched, question(0))
         asked = [[question(number + 50 * each) for each in range(phrasings)] for number in range(QUERIES)]
+        began = time.process_time()
         times = [1000 * seconds(indexes.search, searched, each) for each in asked]
+        figures[f"{retrieval}_own_cpu_ms"] = 1000 * (time.process_time() - began) / QUERIES
         figures |= {f"{retrieval}_median_ms": np.median(times), f"{retrieval}_p95_ms": np.percentile(times, 95)}
     figures["embedding_median_ms"] = np.median(
         [1000 * seconds(embedder().embed, [question(n)]) for n in range(QUERIES)]

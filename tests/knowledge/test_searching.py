@@ -14,7 +14,7 @@ from ripstop.journal.stores import knowledge as store
 from ripstop.knowledge.passages import Passage, fenced
 from ripstop.search.keywords import KeywordIndex, words
 from ripstop.search.scripted_embedder import ScriptedEmbedder
-from ripstop.testing import Harness, call
+from ripstop.testing import Harness, ScriptedModel, call
 from tests.support.pgvector import install
 
 
@@ -43,6 +43,7 @@ def test_several_queries_each_bring_their_best(indexes, docs):
 
 def test_keyword_scores_are_bm25_across_blocks_and_changes(indexes, docs, monkeypatch):
     monkeypatch.setattr(resident, "_BLOCK", 2)
+    (docs / "refunds.md").write_text("A refund takes five days.")
     knowledge = Knowledge(docs, retrieval="ensemble", top_k=100)
     indexes.search(knowledge, "parcels")
     (docs / "shipping.txt").write_text("Parcels, parcels and more parcels go to hotels.")
@@ -100,7 +101,7 @@ def test_knowledge_that_was_not_declared_says_so(docs):
 
 def test_an_agent_searches_with_a_tool(docs):
     app = App()
-    agent = app.agent("clerk", model="openai/x", tools=[Knowledge(docs, retrieval="Multi-Query", top_k=1)])
+    agent = app.agent("clerk", model=ScriptedModel.model, tools=[Knowledge(docs, retrieval="Multi-Query", top_k=1)])
     script = [call("search_docs", {"queries": [" "]}), call("search_docs", {"queries": ["refund", "days"]}), "Five."]
     with Harness(app, model=script) as harness:
         assert harness.run(agent, {"prompt": "How long?"}) == "Five."

@@ -36,7 +36,7 @@ class Vectors:
 
 
 class Words:
-    """Every use of a word as (term, chunk), sorted by term."""
+    """For each term, the chunks that have it and how often."""
 
     column: ClassVar[str] = "terms"
 
@@ -45,12 +45,14 @@ class Words:
         self.lengths = np.array([len(each) // 4 for each in packed], np.int32)
         uses = np.frombuffer(b"".join(packed), "<u4").astype(np.uint64) << np.uint64(16)
         uses |= np.repeat(np.arange(len(packed), dtype=np.uint64), self.lengths)
-        uses.sort()
+        uses, counts = np.unique(uses, return_counts=True)
         self._terms, self._chunks = (uses >> np.uint64(16)).astype(np.uint32), uses.astype(np.uint16)
+        self._counts = counts.clip(max=255).astype(np.uint8)
 
-    def chunks_with(self, term: np.uint32) -> NDArray[Any]:
-        """A chunk's position for each time that it has the term."""
-        return self._chunks[self._terms.searchsorted(term) : self._terms.searchsorted(term, "right")]
+    def postings(self, terms: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Chunks' positions and counts, for each term."""
+        spans = map(slice, self._terms.searchsorted(terms), self._terms.searchsorted(terms, "right"))
+        return [(self._chunks[span], self._counts[span]) for span in spans]
 
 
 def terms_of(words: Sequence[str]) -> NDArray[Any]:
@@ -131,12 +133,10 @@ def keyword_scores(snapshot: Snapshot[Words], words: Sequence[str]) -> NDArray[A
         return scores
     lengths = np.concatenate([block.lengths for block in snapshot.blocks])
     damping = _K1 * (1 - _B + _B * lengths / max(lengths[snapshot.alive].mean(), 1))
-    starts = np.cumsum([0, *snapshot.sizes[:-1]])
-    for term in np.unique(terms_of(words)):
-        uses = [block.chunks_with(term) + start for block, start in zip(snapshot.blocks, starts, strict=True)]
-        used = np.concatenate(uses)
-        firsts = np.flatnonzero(np.diff(used, prepend=-1))
-        chunks, counts = used[firsts], np.diff(firsts, append=len(used))
-        having = int(snapshot.alive[chunks].sum())
+    starts, terms = np.cumsum([0, *snapshot.sizes[:-1]]), np.unique(terms_of(words))
+    for postings in zip(*(block.postings(terms) for block in snapshot.blocks), strict=True):
+        chunks = np.concatenate([positions + start for (positions, _), start in zip(postings, starts, strict=True)])
+        counts = np.concatenate([counts for _, counts in postings])
+        having = np.count_nonzero(snapshot.alive[chunks])
         scores[chunks] += math.log(1 + (total - having + 0.5) / (having + 0.5)) * counts / (counts + damping[chunks])
     return scores
