@@ -1,5 +1,6 @@
 import json
 
+import bm25s
 import numpy as np
 import psycopg
 import pytest
@@ -12,7 +13,7 @@ from ripstop.journal.knowledge import indexes as rows
 from ripstop.journal.knowledge import resident
 from ripstop.journal.stores import knowledge as store
 from ripstop.knowledge.passages import Passage, fenced
-from ripstop.search.keywords import KeywordIndex, words
+from ripstop.search.keywords import words
 from ripstop.search.scripted_embedder import ScriptedEmbedder
 from ripstop.testing import Harness, ScriptedModel, call
 from tests.support.pgvector import install
@@ -52,7 +53,8 @@ def test_keyword_scores_are_bm25_across_blocks_and_changes(indexes, docs, monkey
     monkeypatch.setattr(rows, "column_page", lambda *given: read.extend(found := page(*given)) or found)
     (index,) = indexes.list()
     found = indexes._store().candidates(index.id, np.ones((1, 384), np.float32), [words("parcels hotels")], 10)
-    expected = KeywordIndex([text for _, _, text in found.passages]).scores("parcels hotels")
+    (reference := bm25s.BM25()).index([words(text) for _, _, text in found.passages], show_progress=False)
+    expected = reference.get_scores(words("parcels hotels"))
     assert found.keyword_scores[0] == pytest.approx(expected, rel=1e-4)
     assert [row.number for row in read] == [4, 4]  # its vector and its words, and nothing older
 
