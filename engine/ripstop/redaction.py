@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
+__all__ = ["redact", "register"]
+
 MASK = "***"
 _SECRET_NAME = re.compile(
     r"(^|_)(KEYS?|APIKEY|TOKEN|SECRET|(PG)?PASSWORD|PASSWD|PASS|PASSPHRASE|AUTH|AUTHORIZATION|CREDENTIALS?|COOKIE)($|_)"

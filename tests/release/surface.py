@@ -21,7 +21,15 @@ from ripstop.settings import Settings
 from ripstop.web import create_app
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-PUBLIC_MODULES = ("ripstop", "ripstop.client", "ripstop.guards", "ripstop.testing", "ripstop.tools", "ripstop.web")
+PUBLIC_MODULES = (
+    "ripstop",
+    "ripstop.client",
+    "ripstop.guards",
+    "ripstop.redaction",
+    "ripstop.testing",
+    "ripstop.tools",
+    "ripstop.web",
+)
 # What one part of the engine asks of another through a public class. The manual names none of it.
 ENGINE_ONLY = {
     "Account": "budget carry charge free held key label lacks left promised remedy resume top_up until_next_window",

@@ -71,6 +71,7 @@ def test_options_decide_what_is_offered(files):
     assert offered() == {"read", "list", "stat", "exists"}
     assert offered(mode=" Write", overwrite="false") == {"exists", "write", "append", "mkdir"}
     assert offered(only="files_read, files_list") == {"read", "list"}
+    assert offered(exclude="files_read, files_list") == offered() - {"read", "list"}
     assert gated(files) == {"files_overwrite", "files_copy_over", "files_delete"}
     assert all(each["description"].endswith("Invoices.") for each in Files(description="Invoices.").discover())
 

@@ -2,7 +2,8 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ripstop import redaction
@@ -10,6 +11,7 @@ from ripstop.credentials import Secret, expand
 from ripstop.errors import NotDone, UsageError
 
 DIAL_TIMEOUT = 10.0
+_NAMED_VALUE = re.compile(r"-*([\w-]+)[=:](.+)")  # --token=x, TOKEN=x or Authorization: x
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -26,8 +28,8 @@ class Endpoint:
     def url(self) -> str:
         if not _is_http(url := expand(self._url).strip()):
             raise NotDone(f"url= of {self._server} is not an HTTP address once it is filled in. Check its variables.")
+        _register_url(url)
         parts = urlsplit(url)
-        redaction.register_environment(dict(parse_qsl(parts.query)))
         if parts.password:  # it is sent as Basic credentials
             redaction.register(b64encode(unquote(f"{parts.username}:{parts.password}").encode()).decode())
         return url
@@ -50,6 +52,23 @@ def filled(values: Mapping[str, str | Secret]) -> dict[str, str]:
     plain = {name: expand(value) for name, value in values.items()}
     redaction.register_environment(plain)
     return plain
+
+
+def filled_command(words: Sequence[str]) -> list[str]:
+    """A command as it is run. The secrets among its arguments are masked from now on."""
+    plain = [expand(word) for word in words]
+    for before, word in pairwise(plain):
+        if "://" in word:
+            _register_url(word)
+        if named := _NAMED_VALUE.fullmatch(word):
+            redaction.register_environment({named[1]: named[2]})
+        if before.startswith("--") and not before.startswith("--no-") and "=" not in before and word[:1] != "-":
+            redaction.register_environment({before[2:]: word})
+    return plain
+
+
+def _register_url(url: str) -> None:
+    redaction.register_environment({**dict(parse_qsl(url.partition("?")[2].partition("#")[0])), "URL": url})
 
 
 def _is_http(url: str) -> bool:

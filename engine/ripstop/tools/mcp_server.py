@@ -13,7 +13,7 @@ from ripstop.durations import Duration
 from ripstop.errors import UsageError
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments
-from ripstop.tools.endpoint import Endpoint, checked_values, filled
+from ripstop.tools.endpoint import Endpoint, checked_values, filled, filled_command
 from ripstop.tools.mcp_results import value_of
 from ripstop.tools.remote import Listed, RemoteSource, ToolError
 from ripstop.tools.rules import RuleOptions
@@ -88,7 +88,7 @@ class McpServer(RemoteSource):
 
         if self._endpoint is None:
             cwd = self._cwd and os.path.expanduser(expand(self._cwd))
-            return StdioTransport(self.name, [expand(word) for word in self._command], filled(self._env), cwd)
+            return StdioTransport(self.name, filled_command(self._command), filled(self._env), cwd)
         url = self._endpoint.url()
         sse = self._transport == "sse" if self._transport else urlsplit(url).path.rstrip("/").endswith("/sse")
         return HttpTransport(url, self._endpoint.headers(), sse=sse)

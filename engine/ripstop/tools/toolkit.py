@@ -128,7 +128,7 @@ def as_rules(options: Mapping[str, Any]) -> RuleOptions:
     rules = dict(options)
     if (word := str(rules.get("unattended")).strip().lower()) in ("true", "false"):
         rules["unattended"] = [ALL] if word == "true" else []
-    for option in ("only", "approve", "unattended"):
+    for option in ("only", "exclude", "approve", "unattended"):
         if isinstance(rules.get(option), str):
             rules[option] = names(rules[option])
     return cast(RuleOptions, rules)

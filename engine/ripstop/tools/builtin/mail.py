@@ -206,5 +206,5 @@ def _address(written: str) -> str:
     """The bare address in `a@b` or `Name <a@b>`."""
     address = parseaddr(written)[1] if len(written) <= 500 and written.count("@") == 1 else ""
     if _CONTROL.search(written) or not _ADDRESS.fullmatch(address) or not written.strip(" >").endswith(address):
-        raise InvalidValue(f"{written!r:.100} is not an email address. Write one like ann@example.com.")
+        raise InvalidValue(f"{written!r:.100} is not an email address. Write one like name@example.com.")
     return address
