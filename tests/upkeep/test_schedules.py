@@ -167,13 +167,13 @@ def test_a_crash_at_any_statement_of_a_tick_neither_loses_nor_doubles_it(monkeyp
 def test_the_commands(command, database_url):
     create = ("schedules", "create", "daily", "report", "--tenant", "acme", "--cron")
     assert command(*create, "0 25 * * *")[0] == 2
-    assert command(*create, "0 9 * * MON", "--timezone", "asia/tokyo", "--inputs", '{"share": 0.5}')[0] == 0
+    assert command(*create, "0 9 * * MON", "--timezone", "asia/tokyo", "--input", "shares=[0.5]")[0] == 0
     assert command("schedules", "pause", "daily")[0] == 1
     assert command("schedules", "pause", "daily", "--tenant", "acme")[0] == 0
     (listed,) = json.loads(command("schedules", "--json")[1])
     assert (listed["status"], listed["timezone"], listed["next_at"]) == ("paused", "Asia/Tokyo", None)
     id = command("schedules", "trigger", "daily", "--tenant", "acme")[1].strip()
-    assert Client(database_url, tenant="acme").get(id).info().inputs == {"share": 0.5}
+    assert Client(database_url, tenant="acme").get(id).info().inputs == {"shares": [0.5]}
     assert "has not ended" in command("schedules", "trigger", "daily", "--tenant", "acme")[1]
     assert "next ticks at" in command("schedules", "resume", "daily", "--tenant", "acme")[1]
     assert id in command("schedules", "list")[1]

@@ -10,6 +10,7 @@ from ripstop import Client
 from ripstop.client.connection import Connection
 from ripstop.journal import tokens
 from ripstop.settings import Settings
+from tests.support.forked import Forked
 from tests.support.processes import Processes
 from tests.support.waiting import wait_until
 
@@ -40,7 +41,7 @@ def open_desk(postgres, folder):
     """The web hook on a real server and PostgreSQL, with a real worker."""
     database_url = postgres.start().new_database()
     env = {"RIPSTOP_DATABASE_URL": database_url, "RIPSTOP_BROKER_URL": "", "RIPSTOP_MAX_PAYLOAD": "256KB"}
-    with Processes(folder) as processes:
+    with Processes(folder, Forked) as processes:
         processes.start("worker", SHOP, env=env, cwd=folder, ready=False)
         server = processes.serve("--port", 0, env=env)
         url = re.search(r"http://127\.0\.0\.1:\d+", server.output())[0]

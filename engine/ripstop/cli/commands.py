@@ -1,59 +1,85 @@
-"""The table of commands. Each group is a module with a `commands` of its own, and one line here."""
+"""The table of commands, in the sections of `ripstop --help`. A command's module is imported when it is needed."""
 
-from typing import Annotated
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from ripstop.cli import (
-    agents,
-    deciding,
-    deploying,
-    evaluating,
-    exporting,
-    inspecting,
-    knowledge,
-    ladders,
-    looking,
-    memories,
-    operating,
-    projects,
-    running,
-    scheduling,
-    serving,
-    sessions,
-    steering,
+# Each command with its module, which has a Typer called `commands` or else a function of the command's name.
+_SECTIONS = {
+    "Start here": {"demo": "demo", "init": "projects", "run": "running", "dev": "serving", "show": "looking"},
+    "Look and decide": {
+        **dict.fromkeys(["runs", "events", "approvals"], "looking"),
+        **dict.fromkeys(["approve", "reject", "answer", "resolve"], "deciding"),
+        "export": "exporting",
+    },
+    "Steer runs": {
+        **dict.fromkeys(["start", "signal", "cancel", "terminate", "fork"], "steering"),
+        "resume": "operating",
+        "schedules": "scheduling",
+    },
+    "Agents": {name: name for name in ("chat", "tools", "agents", "sessions", "memories", "knowledge", "ladders")},
+    "Check and test": {
+        "next": "projects",
+        **dict.fromkeys(["check", "graph", "explain", "audit"], "inspecting"),
+        "eval": "evaluating",
+        "replay": "replaying",
+    },
+    "Deploy and operate": {
+        **dict.fromkeys(["worker", "serve", "flower", "metrics"], "serving"),
+        "check-deploy": "deploying",
+        "package": "projects",
+        **dict.fromkeys(["db", "token", "prune"], "operating"),
+    },
+    "For editors and other programs": {"guide": "projects", "lsp": "lsp", "mcp": "mcp"},
+}
+_MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
+# For these, the module's `commands` are subcommands.
+_WHOLE_MODULE = {"schedules", "agents", "sessions", "memories", "knowledge", "ladders"}
+
+
+class _Commands(Mapping[str, Any]):
+    def __init__(self) -> None:
+        self._loaded: dict[str, Any] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._loaded:
+            module, holder = import_module(f"ripstop.cli.{_MODULES[name]}"), typer.Typer(rich_markup_mode=None)
+            if name in _WHOLE_MODULE:
+                holder.add_typer(module.commands, name=name)
+            elif hasattr(module, "commands"):
+                holder.add_typer(module.commands)
+            else:
+                holder.command()(getattr(module, name))
+            self._loaded.update(typer.main.get_group(holder).commands)
+        return self._loaded[name]
+
+
+class _Sections(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.commands = _Commands()  # type: ignore[assignment]  # nothing is ever added to it
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        widest = max(map(len, _MODULES))
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(widest), self.commands[name].get_short_help_str(200)) for name in names]
+                )
+
+
+cli = typer.Typer(
+    cls=_Sections, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-from ripstop.cli.chat import chat
-from ripstop.cli.demo import demo
-from ripstop.cli.lsp import lsp
-from ripstop.cli.mcp import mcp
-from ripstop.cli.replaying import replay
-from ripstop.cli.tools import tools
-
-cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-cli.command()(demo)
-cli.add_typer(projects.commands)
-cli.command()(chat)
-cli.command()(tools)
-cli.command()(mcp)
-cli.command()(replay)
-cli.command()(lsp)
-cli.add_typer(running.commands)
-cli.add_typer(evaluating.commands)
-cli.add_typer(serving.commands)
-cli.add_typer(looking.commands)
-cli.add_typer(deciding.commands)
-cli.add_typer(steering.commands)
-cli.add_typer(operating.commands)
-cli.add_typer(scheduling.commands, name="schedules")
-cli.add_typer(agents.commands, name="agents")
-cli.add_typer(sessions.commands, name="sessions")
-cli.add_typer(memories.commands, name="memories")
-cli.add_typer(knowledge.commands, name="knowledge")
-cli.add_typer(ladders.commands, name="ladders")
-cli.add_typer(exporting.commands)
-cli.add_typer(deploying.commands)
-cli.add_typer(inspecting.commands)
 
 
 def _print_version(wanted: bool) -> None:

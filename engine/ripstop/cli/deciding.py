@@ -82,6 +82,7 @@ def resolve(
     ] = None,
     comment: Comment = None,
     by: By = None,
+    as_json: AsJson = False,
 ) -> None:
     """Say what became of a step in doubt."""
     from ripstop.cli import values
@@ -95,7 +96,10 @@ def resolve(
         handle.resolve(step, result=value, attempt=attempt, by=by, comment=comment)
     else:
         handle.resolve(step, retry=retry, fail=fail, attempt=attempt, by=by, comment=comment)
-    say(f"Step {step} of run {run} {'happened' if happened else 'will run again' if retry else 'has failed'}.")
+    if as_json:
+        print_json(handle.info().as_json())
+    else:
+        say(f"Step {step} of run {run} {'happened' if happened else 'will run again' if retry else 'has failed'}.")
 
 
 def _result_schema(run: str, step: str) -> dict[str, Any] | None:

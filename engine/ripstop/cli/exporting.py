@@ -11,6 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from ripstop.cli.options import OnlyTenant, Statuses
 from ripstop.cli.spreadsheet import cell
 from ripstop.errors import RipstopError
 
@@ -31,17 +32,16 @@ def export(
     since: Annotated[
         str | None, typer.Option(metavar="WHEN", help="Only runs that were active since a date, a time or, say, 7d.")
     ] = None,
-    status: Annotated[
-        list[str] | None, typer.Option("--status", metavar="STATUS", help="Only with this status; repeatable.")
-    ] = None,
+    status: Statuses = None,
     workflow: Annotated[str | None, typer.Option(metavar="NAME", help="Only of this workflow.")] = None,
+    tenant: OnlyTenant = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
 ) -> None:
     """Write every attempt, decision, resolution and cost, as JSON Lines or CSV."""
     from ripstop.client import Client
 
     statuses = [one for each in status or () for one in each.split(",")]
-    records = Client().export(runs or None, since=since, status=statuses, workflow=workflow)
+    records = Client(tenant=tenant).export(runs or None, since=since, status=statuses, workflow=workflow)
     as_csv = format == Format.CSV if format else output is not None and output.suffix.lower() == ".csv"
     write = _write_csv if as_csv else _write_json_lines
     if output is None or str(output) == "-":

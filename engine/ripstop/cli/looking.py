@@ -1,31 +1,31 @@
 """The commands that only read: runs, show, events and approvals."""
 
 import json
+import shlex
 from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, Labels, RunId
+from ripstop.cli.options import AsJson, Labels, Limit, OnlyTenant, RunId, Statuses
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell
 from ripstop.cli.text import named, shorten
 
 commands = typer.Typer()
 
-Limit = Annotated[int, typer.Option("--limit", metavar="N", help="List at most this many.")]
-
 
 @commands.command()
 def runs(
-    status: Annotated[
-        list[str] | None, typer.Option("--status", metavar="STATUS", help="Only with this status; repeatable.")
-    ] = None,
+    status: Statuses = None,
     workflow: Annotated[str | None, typer.Option(metavar="NAME", help="Only of this workflow.")] = None,
     label: Labels = None,
     parent: Annotated[str | None, typer.Option(metavar="RUN", help="Only this run's children.")] = None,
-    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Only of this tenant.")] = None,
+    tenant: OnlyTenant = None,
     since: Annotated[str | None, typer.Option(metavar="WHEN", help="Created since a time, or 7d ago.")] = None,
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Created before a time, or 7d ago.")] = None,
     prefix: Annotated[str | None, typer.Option(metavar="TEXT", help="Only with an id that begins so.")] = None,
+    search: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A part of an id or a workflow's name, or a label's whole value.")
+    ] = None,
     after: Annotated[str | None, typer.Option(metavar="RUN", help="Start after this run: the next page.")] = None,
     limit: Limit = 100,
     as_json: AsJson = False,
@@ -45,6 +45,7 @@ def runs(
         since=since,
         until=until,
         prefix=prefix,
+        search=search,
         after=after,
         limit=limit,
     )
@@ -59,7 +60,7 @@ def runs(
         ]
         print_lines(aligned([("RUN", "WORKFLOW", "STATUS", "STARTED", "USAGE", "LABELS"), *rows]))
     if len(found) == limit:
-        tell(f"There may be more. Go on with --after {found[-1].id}")
+        tell(f"There may be more. Go on with --after {shlex.quote(found[-1].id)}")
 
 
 @commands.command()
@@ -105,6 +106,8 @@ def events(
 @commands.command()
 def approvals(
     run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="Only of this run.")] = None,
+    tenant: OnlyTenant = None,
+    after: Annotated[str | None, typer.Option(metavar="ID", help="Start after this one: the next page.")] = None,
     limit: Limit = 1000,
     as_json: AsJson = False,
 ) -> None:
@@ -112,7 +115,7 @@ def approvals(
     from ripstop.cli import wording
     from ripstop.client import Client
 
-    found = Client().approvals(run, limit=limit)
+    found = Client(tenant=tenant).approvals(run, after=after, limit=limit)
     if as_json:
         print_json([approval.as_json() for approval in found])
     elif not found:
@@ -120,4 +123,4 @@ def approvals(
     else:
         print_lines([line for each in found for line in ("", *wording.request(each), *wording.how_to_decide(each))][1:])
     if len(found) == limit:
-        tell("There may be more. Raise --limit, or choose a --run.")
+        tell(f"There may be more. Go on with --after {found[-1].id}")

@@ -22,6 +22,13 @@ Configs = Annotated[
     list[str] | None,
     typer.Option("--config", metavar="FILE", help="An mcpServers or tool_servers.json file; repeatable."),
 ]
+Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="The tenant that the run is for.")]
+OnlyTenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Only of this tenant.")]
+Statuses = Annotated[
+    list[str] | None, typer.Option("--status", metavar="STATUS", help="Only with this status; repeatable.")
+]
+Limit = Annotated[int, typer.Option("--limit", metavar="N", help="List at most this many.")]
+Prompts = Annotated[str | None, typer.Option("--prompts", metavar="DIR", help="The folder of a script's prompt files.")]
 Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="For the run, and steps that name none.")]
 Delay = Annotated[str | None, typer.Option("--delay", metavar="DURATION", help="Start after this long, such as 10m.")]
 Deadline = Annotated[
@@ -35,6 +42,13 @@ MaxTokens = Annotated[
 ]
 
 VALUES_MAY_BE_NEGATIVE = {"ignore_unknown_options": True}
+
+
+def is_alone(context: typer.Context) -> bool:
+    """Whether a group was given no subcommand. With one, options before it are refused, since they would be ignored."""
+    if context.invoked_subcommand is not None and any(context.params.values()):
+        raise UsageError(f"Write the options after {context.invoked_subcommand}.")
+    return context.invoked_subcommand is None
 
 
 def not_an_option(value: str) -> str:

@@ -20,7 +20,7 @@ def ask(client: Client, approval: ApprovalInfo, by: str | None) -> None:
     decider = person(by)
     for line in ["", *wording.request(approval)]:
         tell(line)
-    prompt = "Approve? [y/N] " if approval.question is None else "Answer: "
+    prompt = "Approve? [y/N] " if approval.kind == "approval" else "Answer: "
     while (reply := _read_line(prompt, client, approval)) is not None:
         try:
             return _decide(client, approval, reply, decider)
@@ -37,7 +37,7 @@ def ask(client: Client, approval: ApprovalInfo, by: str | None) -> None:
 
 
 def _decide(client: Client, approval: ApprovalInfo, reply: str, by: str) -> None:
-    if approval.question is not None:
+    if approval.kind == "question":
         client.answer(approval.id, values.read(reply, approval.schema, "The answer"), by=by)
     elif reply.strip().lower() in _YES:
         client.approve(approval.id, by=by)

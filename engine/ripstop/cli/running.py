@@ -5,7 +5,20 @@ from typing import Annotated
 import typer
 
 from ripstop.cli.knowledge import index_at_start
-from ripstop.cli.options import AsJson, By, Deadline, Delay, Inputs, Labels, MaxTokens, Model, Queue, Sources
+from ripstop.cli.options import (
+    AsJson,
+    By,
+    Deadline,
+    Delay,
+    Inputs,
+    Labels,
+    MaxTokens,
+    Model,
+    Prompts,
+    Queue,
+    Sources,
+    Tenant,
+)
 from ripstop.cli.output import log_to_stderr, reserve_stdout
 
 commands = typer.Typer()
@@ -23,11 +36,12 @@ def run(
     ] = None,
     model: Model = None,
     max_tokens: MaxTokens = None,
-    prompts: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of a script's prompt files.")] = None,
+    prompts: Prompts = None,
     queue: Queue = None,
     delay: Delay = None,
     deadline: Deadline = None,
     label: Labels = None,
+    tenant: Tenant = None,
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
@@ -46,7 +60,7 @@ def run(
     if not model:  # with it a script embeds with the default model, and not with its own
         index_at_start(app)
     changes = starting.Changes((model or "").strip() or None, max_tokens, prompts or None)
-    handle, old_notes = starting.start_or_find(app, workflow, texts, options, changes)
+    handle, old_notes = starting.start_or_find(app, workflow, texts, options, changes, tenant)
     raise typer.Exit(
         following.see_through(app, handle, sources, by, json_stream, old_notes=old_notes, prompts_folder=prompts)
     )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson
+from ripstop.cli.options import AsJson, Inputs, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status
 from ripstop.durations import describe
 
@@ -18,9 +18,9 @@ Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="
 
 
 @commands.callback(invoke_without_command=True)
-def _alone(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_all(as_json=as_json)
+def _alone(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
+    if is_alone(context):
+        list_all(tenant=tenant, as_json=as_json)
 
 
 @commands.command("list")
@@ -46,20 +46,19 @@ def create(
     cron: Annotated[str | None, typer.Option(metavar="LINE", help='Such as "0 9 * * mon-fri" or @daily.')] = None,
     every: Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 15m.")] = None,
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="Of the cron line.")] = "UTC",
-    inputs: Annotated[str, typer.Option(metavar="JSON", help="The workflow's inputs, as an object.")] = "{}",
+    input: Inputs = None,
     overlap: Annotated[str, typer.Option(metavar="RULE", help="skip, allow, wait or cancel.")] = "skip",
     missed: Annotated[str, typer.Option(metavar="RULE", help="latest, skip or all.")] = "latest",
-    queue: Annotated[str | None, typer.Option("--queue", metavar="QUEUE", help="Of its runs.")] = None,
+    queue: Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Of its runs.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Of its runs; repeatable.")] = None,
     tenant: Tenant = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a schedule, or replace the one of that name."""
-    from ripstop.cli.values import pairs
-    from ripstop.client import exact_json
+    from ripstop.cli.values import pairs, read_unknown_inputs
 
     rules: dict[str, Any] = {"cron": cron, "every": every, "timezone": timezone, "overlap": overlap, "missed": missed}
-    values = exact_json.untyped(exact_json.loads(inputs, "--inputs"))
+    values = read_unknown_inputs(input)
     made = _client(tenant).schedule(name, workflow, values, **rules, queue=queue, labels=pairs(label or (), "--label"))
     if as_json:
         print_json(made.as_json())

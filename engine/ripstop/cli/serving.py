@@ -10,7 +10,7 @@ import typer
 
 from ripstop.cli.knowledge import index_at_start
 from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
-from ripstop.cli.options import Host, Port, Sources
+from ripstop.cli.options import Host, OnlyTenant, Port, Sources
 from ripstop.cli.output import log_to_stderr, say
 from ripstop.settings import Settings, read_variable
 
@@ -62,7 +62,8 @@ def worker(
 @commands.command()
 def serve(
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="SOURCE", help="Take the settings and workflows from this App.")
+        list[str] | None,
+        typer.Argument(metavar="[SOURCE]...", help="Take the settings, workflows and servers from these."),
     ] = None,
     host: Host = LOOPBACK,
     port: Port = 8000,
@@ -136,11 +137,11 @@ def dev(
 
 
 @commands.command()
-def metrics() -> None:
+def metrics(tenant: OnlyTenant = None) -> None:
     """Print the journal's Prometheus metrics."""
     from ripstop.client import Client
 
-    print(Client().metrics(), end="")
+    print(Client(tenant=tenant).metrics(), end="")
 
 
 @commands.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})

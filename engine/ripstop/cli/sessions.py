@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson
+from ripstop.cli.options import AsJson, Limit, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say
 
 if TYPE_CHECKING:
@@ -16,13 +16,12 @@ commands = typer.Typer(help="List, show and clear agents' conversations.")
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The session's name.")]
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose sessions they are.")]
 User = Annotated[str | None, typer.Option("--user", metavar="USER", help="The user whose session it is.")]
-Limit = Annotated[int, typer.Option("--limit", metavar="N", help="How many at most.")]
 
 
 @commands.callback(invoke_without_command=True)
-def _alone(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
-        list_all(as_json=as_json)
+def _alone(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
+    if is_alone(context):
+        list_all(tenant=tenant, as_json=as_json)
 
 
 @commands.command("list")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli import values
-from ripstop.client import Run, RunInfo
+from ripstop.client import Client, Run, RunInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import NotFound, UsageError
 from ripstop.kernel import codec
@@ -27,10 +27,16 @@ class Changes(NamedTuple):
 
 
 def start_or_find(
-    app: App, name: str | None, texts: Mapping[str, str], options: StartOptions, changes: Changes
+    app: App,
+    name: str | None,
+    texts: Mapping[str, str],
+    options: StartOptions,
+    changes: Changes,
+    tenant: str | None = None,
 ) -> tuple[Run[Any], set[str]]:
     """The run, and the keys of the notes that it had written before this command."""
-    if (run := _existing(app, options.get("id"))) is not None:
+    client = app.client(tenant=tenant)
+    if (run := _existing(client, options.get("id"))) is not None:
         info, steps = run.info(), run.steps()
         workflow = _check_same(app.registry, info, name, texts, changes)
         if info.status not in ENDED:
@@ -46,7 +52,7 @@ def start_or_find(
     if _is_script(workflow):
         workflow.check_start(inputs)
     _check_ready(workflow)
-    return app.client().start(workflow, inputs, **options), set()
+    return client.start(workflow, inputs, **options), set()
 
 
 def _is_script(workflow: Workflow[Any]) -> "TypeGuard[ScriptWorkflow]":
@@ -78,9 +84,9 @@ def choose(registry: Registry, name: str | None) -> Workflow[Any]:
     raise UsageError(f"Say which to run with --workflow: {', '.join(sorted(registry.workflows))}.")
 
 
-def _existing(app: App, id: str | None) -> Run[Any] | None:
+def _existing(client: Client, id: str | None) -> Run[Any] | None:
     with suppress(NotFound):
-        return None if id is None else app.client().get(id)
+        return None if id is None else client.get(id)
     return None
 
 

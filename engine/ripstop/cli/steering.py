@@ -17,6 +17,7 @@ from ripstop.cli.options import (
     Model,
     Queue,
     RunId,
+    Tenant,
     not_an_option,
 )
 from ripstop.cli.output import ExitCode, print_json, say, tell
@@ -40,6 +41,7 @@ def start(
     delay: Delay = None,
     deadline: Deadline = None,
     label: Labels = None,
+    tenant: Tenant = None,
     as_json: AsJson = False,
 ) -> None:
     """Queue a run for the workers, and print its id."""
@@ -47,11 +49,13 @@ def start(
     from ripstop.client import Client
     from ripstop.kernel.workflows import OVERRIDES, Overrides
 
-    inputs = {name: values.read_input(text, name) for name, text in values.pairs(input or (), "--input").items()}
+    inputs = values.read_unknown_inputs(input)
     given = {"model": (model or "").strip(), "max_tokens": max_tokens}
     if overrides := Overrides({option: value for option, value in given.items() if value}):
         inputs[OVERRIDES] = overrides
-    run = Client().start(workflow.strip(), inputs, **values.start_options(id, queue, delay, deadline, label))
+    run = Client(tenant=tenant).start(
+        workflow.strip(), inputs, **values.start_options(id, queue, delay, deadline, label)
+    )
     print_json(run.info().as_json()) if as_json else say(run.id)
 
 
@@ -61,6 +65,7 @@ def signal(
     name: Annotated[str, typer.Argument(metavar="NAME", help="As in ctx.receive(NAME).")],
     value: Annotated[str | None, typer.Argument(metavar="VALUE", help="JSON, or else text.")] = None,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Send it only once under this id.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Send a signal to a run."""
     from ripstop.cli import values
@@ -68,7 +73,10 @@ def signal(
 
     given = None if value is None else values.read_untyped(not_an_option(value), "The value")
     is_new = Client().get(run).signal(not_an_option(name).strip(), given, id=id)
-    say(f"Sent {name} to run {run}." if is_new else f"Run {run} already has the signal {name} with id {id}.")
+    if as_json:
+        print_json({"new": is_new})
+    else:
+        say(f"Sent {name} to run {run}." if is_new else f"Run {run} already has the signal {name} with id {id}.")
 
 
 @commands.command()
@@ -77,22 +85,25 @@ def cancel(
     reason: Reason = None,
     at_once: Annotated[bool, typer.Option("--terminate", help="End it now, with no `finally`.")] = False,
     by: By = None,
+    as_json: AsJson = False,
 ) -> None:
     """Stop a run, and let its `finally` blocks compensate."""
     from ripstop.client import Client
 
     handle = Client().get(run)
     (handle.terminate if at_once else handle.cancel)(by=by, reason=reason)
-    if handle.info().ended_at:
+    if as_json:
+        print_json(handle.info().as_json())
+    elif handle.info().ended_at:
         say(f"Run {run} has ended: {handle.status()}.")
     else:
         say(f"Run {run} is asked to stop. It ends once a worker has finished its effects and its `finally` blocks.")
 
 
 @commands.command()
-def terminate(run: RunId, reason: Reason = None, by: By = None) -> None:
+def terminate(run: RunId, reason: Reason = None, by: By = None, as_json: AsJson = False) -> None:
     """End a run and its children now, with no `finally`."""
-    cancel(run, reason, at_once=True, by=by)
+    cancel(run, reason, at_once=True, by=by, as_json=as_json)
 
 
 @commands.command()

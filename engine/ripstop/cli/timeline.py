@@ -107,7 +107,7 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
     if step.waits_for:
         yield Text(visible(f"waits  {awaited(step)}"), "yellow")
     elif step.child:
-        yield Text(f"child  {step.child}", "dim")
+        yield Text(visible(f"child  {step.child}"), "dim")
     if step.status != StepStatus.SUCCEEDED or step.kind == Kind.CANCEL:
         if step.error:
             yield _detail("error", step.error, "red")

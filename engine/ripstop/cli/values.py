@@ -89,6 +89,11 @@ def read_input(text: str, name: str) -> Any:
     return read_untyped(text, f"Input {name}") if is_json else text
 
 
+def read_unknown_inputs(written: Iterable[str] | None) -> dict[str, Any]:
+    """Each `--input`, for a workflow whose code is not at hand."""
+    return {name: read_input(text, name) for name, text in pairs(written or (), "--input").items()}
+
+
 def start_options(
     id: str | None, queue: str | None, delay: str | None, deadline: str | None, labels: Iterable[str] | None
 ) -> StartOptions:

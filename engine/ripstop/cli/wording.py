@@ -68,13 +68,13 @@ def request(approval: ApprovalInfo) -> list[str]:
         terms.append(f"role {approval.role}")
     if approval.expires_at:
         terms.append(f"expires {local_time(approval.expires_at)}")
-    if approval.question is None:
+    if approval.kind == "approval":
         lines = [f"Run {approval.run} needs approval of {approval.name} ({', '.join(terms)})"]
-        lines += [f"  {line}" for line in (approval.reason or "").splitlines()]
+        lines += [f"  {line}" for text in (approval.question, approval.reason) for line in (text or "").splitlines()]
         lines += [f"    {name} = {literal(value)}" for name, value in approval.arguments.items()]
     else:
         lines = [f"Run {approval.run} needs an answer ({', '.join(terms)})"]
-        lines += [f"    {line}" for line in approval.question.split("\n")]
+        lines += [f"    {line}" for line in (approval.question or "").split("\n")]
         if (schema := approval.schema or {}) and schema != {"type": "string"}:
             lines.append(f"  The answer must fit: {literal(schema)}")
     if approval.problem:
@@ -83,7 +83,7 @@ def request(approval: ApprovalInfo) -> list[str]:
 
 
 def how_to_decide(approval: ApprovalInfo) -> list[str]:
-    if approval.question is not None:
+    if approval.kind == "question":
         lines = [f"  Answer:   {command('answer', approval.id, 'VALUE')}"]
     else:
         lines = [f"  Approve:  {command('approve', approval.id)}"]

@@ -14,6 +14,7 @@ from ripstop.errors import InvalidValue
 from ripstop.kernel.shapes import Shape
 
 _FORMATS = {"date-time": datetime, "date": date, "time": time, "duration": timedelta, "uuid": UUID, "uri": AnyUrl}
+_MOST_DIGITS = 100  # on each side of the point: 1e999999 is short to type, and a megabyte to print
 _WORDS = {"true": True, "yes": True, "y": True, "false": False, "no": False, "n": False}
 
 
@@ -50,7 +51,7 @@ def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
     if type(value) in (str, int, float) and any(map(is_decimal, branches)):
         with suppress(InvalidOperation):
             if (number := Decimal(str(value))).is_finite():
-                return str(number), float(number)
+                return str(_bounded(number)), float(number)
     elif isinstance(value, str):
         choices = [choice for branch in branches for choice in branch.get("enum", ()) if isinstance(choice, str)]
         if value not in choices and len(same := [c for c in choices if c.casefold() == value.strip().casefold()]) == 1:
@@ -67,6 +68,14 @@ def _read(value: Any, schema: Any, root: dict[str, Any]) -> tuple[Any, Any]:
         pairs = [_read(item, item_of(branches, index), root) for index, item in enumerate(value)]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     return value, value
+
+
+def _bounded(number: Decimal) -> Decimal:
+    if number.adjusted() >= _MOST_DIGITS or int(number.as_tuple().exponent) < -_MOST_DIGITS:
+        raise InvalidValue(
+            f"The number {number!s:.40} is past the limit of {_MOST_DIGITS} digits before or after the point."
+        )
+    return number
 
 
 def _takes_as_it_is(branch: dict[str, Any], value: str | float) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any, Self, overload
+from typing import Any, Literal, Self, overload
 
 from ripstop.journal.entries import worker_of
 from ripstop.journal.tables import RunRow, StepRow
@@ -154,13 +154,15 @@ class StepInfo(_Info):
 
 @dataclass(frozen=True)
 class ApprovalInfo(_Info):
-    """An approval or, if it has a `question`, a question. `schema` is the JSON Schema of an edit or an answer.
+    """An approval or a question, as `kind` says. `schema` is the JSON Schema of an edit or an answer.
 
-    `reason` is the words of a script's `approve`.
+    `question` is what the workflow asks, which an approval has only from a script's `approve`.
+    `reason` is why a ladder or a lack of confidence holds the call.
     `problem` says why an earlier edit was sent back by the step's own validators.
     """
 
     id: str
+    kind: Literal["approval", "question"]
     run: str
     step: str
     name: str
@@ -181,6 +183,7 @@ class ApprovalInfo(_Info):
         request, is_question = codec.loads(row.request), row.kind == Kind.QUESTION
         return cls(
             id=row.approval_id or "",
+            kind="question" if is_question else "approval",
             run=row.run_id,
             step=row.key,
             name=row.name,

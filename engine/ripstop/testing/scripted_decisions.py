@@ -109,7 +109,7 @@ class Decider:
 
 
 def no_decision_for(approval: ApprovalInfo) -> Unscripted:
-    if approval.question is None:
+    if approval.kind == "approval":
         need, example = f"approval of {approval.step} with {approval.arguments!r:.300}", f"{approval.name!r}: approve()"
     else:
         need, example = f"an answer to {approval.question!r:.300}", f"{approval.step!r}: answer(...)"

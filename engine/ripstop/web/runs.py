@@ -59,6 +59,7 @@ class RunFilters(Page):
     parent: str | None = None
     since: str | None = Field(None, description="A time, or a duration before now.")
     until: str | None = Field(None, description="A time, or a duration before now.")
+    prefix: str | None = Field(None, description="The start of an id.")
     search: str | None = Field(None, description="A part of an id or a workflow's name, or a label's whole value.")
 
 

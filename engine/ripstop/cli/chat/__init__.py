@@ -15,7 +15,7 @@ def chat(
     ] = None,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the only one, or main.")] = None,
     model: Annotated[
-        str | None, typer.Option("--model", metavar="M", help="For agents that name none. Default: RIPSTOP_MODEL.")
+        str | None, typer.Option("--model", metavar="MODEL", help="For agents that name none. Default: RIPSTOP_MODEL.")
     ] = None,
     session: Annotated[
         str | None, typer.Option(metavar="NAME", help="The conversation to begin, or to come back to.")

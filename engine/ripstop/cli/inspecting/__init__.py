@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson
+from ripstop.cli.options import AsJson, Prompts
 from ripstop.cli.output import ExitCode, print_json
 from ripstop.errors import UsageError, suggestion
 from ripstop.visibility import visible
@@ -17,9 +17,8 @@ from ripstop.visibility import visible
 commands = typer.Typer()
 
 _Sources = Annotated[
-    list[str], typer.Argument(metavar="SOURCE...", help="A .loom script, or a .py file or module that has an App.")
+    list[str], typer.Argument(metavar="SOURCE", help="A .loom script, or a .py file or module that has an App.")
 ]
-_Prompts = Annotated[str | None, typer.Option("--prompts", metavar="FOLDER", help="Where the prompt files are.")]
 
 
 class _Format(StrEnum):
@@ -55,7 +54,7 @@ def _without_collection() -> Iterator[None]:
 def check(
     sources: _Sources,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 2 on a warning too.")] = False,
-    prompts: _Prompts = None,
+    prompts: Prompts = None,
     as_json: AsJson = False,
 ) -> None:
     """Report every problem of Loom scripts, without running them.
@@ -80,7 +79,7 @@ def graph(
     sources: _Sources,
     format: Annotated[_Format, typer.Option("--format", case_sensitive=False, help="What to print.")] = _Format.MERMAID,
     workflow: Annotated[str | None, typer.Option("--workflow", metavar="NAME", help="Draw only this one.")] = None,
-    prompts: _Prompts = None,
+    prompts: Prompts = None,
     as_json: AsJson = False,
 ) -> None:
     """Draw the workflows of a Loom script as a flow chart."""
@@ -99,7 +98,7 @@ def graph(
 
 
 @commands.command()
-def explain(sources: _Sources, prompts: _Prompts = None, as_json: AsJson = False) -> None:
+def explain(sources: _Sources, prompts: Prompts = None, as_json: AsJson = False) -> None:
     """Say in plain English what a Loom script does, may touch and may spend, and where a person decides."""
     from ripstop.cli.inspecting import reading
     from ripstop.loom import explaining
@@ -120,7 +119,7 @@ def audit(
     fail_on: Annotated[
         _Level, typer.Option("--fail-on", case_sensitive=False, help="Exit with 1 on a finding this grave, or graver.")
     ] = _Level.HIGH,
-    prompts: _Prompts = None,
+    prompts: Prompts = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what each agent can touch, and the risks in that. It starts no server, and calls no model."""

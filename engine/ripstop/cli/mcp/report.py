@@ -38,8 +38,8 @@ def _needs(client: Client, run: RunInfo) -> Iterator[dict[str, Any]]:
     if run.status in _OPERATOR:
         yield {"run": run.id, "kind": run.status, "about": _OPERATOR[RunStatus(run.status)], "role": None}
     for approval in client.approvals(run.id):
-        kind, about = ("approval", approval.name) if approval.question is None else ("question", approval.question)
-        yield {"run": run.id, "kind": kind, "about": about, "role": approval.role}
+        about = approval.name if approval.kind == "approval" else approval.question
+        yield {"run": run.id, "kind": approval.kind, "about": about, "role": approval.role}
 
 
 def _advice(run: RunInfo, needs_person: bool) -> str:

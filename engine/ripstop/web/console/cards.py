@@ -73,7 +73,7 @@ def cards(journal: Journal, approvals: Sequence[ApprovalInfo], depth: int) -> li
 
 
 def _fields(approval: ApprovalInfo) -> list[fields.Field]:
-    if approval.question is None:
+    if approval.kind == "approval":
         return fields.for_edit(approval.schema, approval.arguments)
     return fields.for_answer(approval.schema or {})
 

@@ -90,7 +90,7 @@ def _decide(
         raise HTTPException(422, "Choose to approve, reject or answer.")
     edit = value = None
     try:
-        if verdict == "approve" and approval.question is None:
+        if verdict == "approve" and approval.kind == "approval":
             edit = fields.edit_from(fields.for_edit(approval.schema, approval.arguments), form)
         elif verdict == "answer":
             value = fields.answer_from(approval.schema or {}, form)
