@@ -3,15 +3,12 @@
 import re
 from typing import Any
 
-from ripstop.cli.text import literal, visible
+from ripstop.cli.text import literal
+from ripstop.visibility import visible, without_formulas
 
 _LONGEST_CELL = 32_767  # Excel's limit, in UTF-16 code units
 _KEPT = 32_000
 _NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_SIGNS = "=+\\-@\uff1d\uff0b\uff0d\uff20"  # and their full-width forms
-# Where the list separator is a semicolon, a spreadsheet also begins a cell at each semicolon and line break.
-_INNER_FORMULA = re.compile(rf'(?<=[;\n])(?=[ "]*[{_SIGNS}])')
-_FORMULA = re.compile(rf'(?:[ \n"]|\\[bfrt]|\\u[0-9a-f]{{4}})*[{_SIGNS}]')
 
 
 def cell(value: Any) -> str:
@@ -20,7 +17,7 @@ def cell(value: Any) -> str:
     whole = value if isinstance(value, str) else literal(value)
     text = visible(whole[: _LONGEST_CELL + 1], keep="\n")
     if len(text) > _KEPT or not _NUMBER.fullmatch(text):
-        text = "'" * bool(_FORMULA.match(text)) + _INNER_FORMULA.sub("'", text)
+        text = without_formulas(text)
     if len(units := text.encode("utf-16-le")) <= 2 * _LONGEST_CELL:
         return text
     kept = units[: 2 * _KEPT].decode("utf-16-le", errors="ignore")

@@ -51,6 +51,8 @@ def test_queries_and_the_schema(shop, use):
     every = "select * from orders order by id; -- all"
     assert use(shop(), sql=every) == "id | note\n1 | a\\|b\n2 | NULL\n3 | =1+1\n(3 rows)"
     assert use(shop(format="csv"), sql=every) == "id,note\r\n1,a|b\r\n2,\r\n3,'=1+1\r\n"
+    cells = "SELECT 'a;=1+1' AS a, '\uff1d2' AS b, '-1.5' AS c"
+    assert use(shop(format="csv"), sql=cells) == "a,b,c\r\na;'=1+1,'\uff1d2,-1.5\r\n"
     picked = "SELECT id, '?;' AS mark FROM orders WHERE id > ? AND note LIKE '%' AND note <> ?"
     result = use(shop(format="json"), sql=picked, params=[1, "'; DROP TABLE orders"])
     assert result == {"columns": ["id", "mark"], "rows": [[3, "?;"]]}

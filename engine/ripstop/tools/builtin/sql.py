@@ -18,9 +18,9 @@ from ripstop.tools.builtin.options import Names, Size, names, size
 from ripstop.tools.builtin.sql_databases import SCHEMA, Rows, read_postgres, read_sqlite
 from ripstop.tools.builtin.sql_reading import reading_statement
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
+from ripstop.visibility import without_formulas
 
 _URL = re.compile(r"(?:jdbc:)?(postgres|sqlite)(?:ql)?(?:\+\w+)?:", re.IGNORECASE)
-_FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -135,5 +135,4 @@ def _table_cell(value: Any) -> str:
 
 def _csv_cell(value: Any) -> str:
     text = "" if value is None else _text(value)
-    is_formula = isinstance(value, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text  # or a spreadsheet would run it
+    return text if isinstance(value, int | float) or _NUMBER.fullmatch(text) else without_formulas(text)
