@@ -72,6 +72,13 @@ def test_a_tenant_neither_sees_nor_disturbs_another(desk):
     problem(desk.http.get(approval, headers=stranger), 404)
     for path in ("runs", "runs?tenant=private", f"runs?search={run.id}", f"approvals?run={run.id}"):
         assert desk.http.get(f"/api/{path}", headers=stranger).json() == []
+    for headers, tenant, runs in (
+        (stranger, "private", []),
+        (desk.token(), "private", [run.id]),
+        (desk.token(), "x", []),
+    ):
+        listed = desk.http.get(f"/api/approvals?tenant={tenant}", headers=headers).json()
+        assert [each["run"] for each in listed] == runs
     assert "ripstop_open_approvals 0" in desk.http.get("/metrics", headers=stranger).text
     clashes = [
         desk.http.post("/api/runs", json={"workflow": name, "id": run.id}, headers=stranger) for name in ("main", "x")

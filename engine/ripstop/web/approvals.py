@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 
 from ripstop.client import ApprovalInfo
 from ripstop.web import deciding
-from ripstop.web.access import Caller, CallersClient
+from ripstop.web.access import Caller, CallersClient, client_of
 from ripstop.web.bodies import Decision, JsonBody
 from ripstop.web.paging import Page
 from ripstop.web.responses import Json, problems
@@ -16,14 +16,16 @@ router = APIRouter(prefix="/approvals", tags=["approvals"])
 
 class ApprovalFilters(Page):
     run: str | None = None
+    tenant: str | None = None
 
 
 @router.get("", response_model=list[ApprovalInfo], responses=problems(403, 404))
-def list_approvals(
-    request: Request, caller: Caller, client: CallersClient, given: Annotated[ApprovalFilters, Query()]
-) -> Json:
+def list_approvals(request: Request, caller: Caller, given: Annotated[ApprovalFilters, Query()]) -> Json:
     """The open approvals and questions that the token may decide, oldest first."""
     deciding.permit(caller, "decide")
+    if caller.tenant is not None and given.tenant not in (None, caller.tenant):
+        return Json([])
+    client = client_of(request, caller.tenant or given.tenant)
     found = client.approvals(given.run, roles=caller.roles, after=given.after, limit=given.limit + 1)
     return given.answer(request, found)
 
