@@ -157,11 +157,15 @@ def test_a_candidate_starts_on_the_rung_that_past_cases_earn(opened, ripstop, wr
     assert next(desk.client.ladders.entries("Refund", CASE["tier"])).facts["route"] == "autonomous"
 
 
-def test_a_worse_candidate_is_told_its_dangerous_mistakes(opened, ripstop, write):
+@pytest.mark.parametrize("deployed", [False, True])
+def test_a_candidate_with_a_worse_task_is_told_its_dangerous_mistakes(opened, ripstop, write, deployed):
     desk = opened()
     careless = write("new.py", "Judge.", PYTHON.replace("group_by=", 'task="say-approve {reason}", group_by='))
+    if deployed:
+        desk.deploy(load([careless]))
+        desk.run("Triage", CASE)
     shown = ripstop("replay", "--decision", "Refund", "--candidate", careless).out
-    assert "0 of 3 agree" in shown and "run t2: it proposed approve, and a person decided reject" in shown
+    assert f"0 of {3 + deployed} agree" in shown and "run t2: it proposed approve, and a person decided reject" in shown
     desk.deploy(load([careless]))
     desk.run("Triage", CASE)
     assert desk.client.ladders.standings()[0].rung == "watch"

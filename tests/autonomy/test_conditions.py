@@ -1,7 +1,7 @@
 import pytest
 
 from ripstop import Ladder, Rung, UsageError
-from ripstop.autonomy.evaluation import Evaluator, History, Listed
+from ripstop.autonomy.calculator import Calculator, History, Listed
 from ripstop.autonomy.expressions import Resolver, parse, written
 from ripstop.autonomy.ladders import rules_of
 from ripstop.testing import answer
@@ -16,7 +16,7 @@ CASES = [  # the newest first, a day apart
 def value(text, cases=CASES):
     measures = {"large": (["c"], parse("c.amount > 15")), "cap": ((), parse("25"))}
     tree = Resolver(measures, ["amount", "tier"]).resolve(parse(text))
-    return Evaluator(History(Listed(cases)), 0, {"amount": "30.00", "proposal": "pay"}).value(tree)
+    return Calculator(History(Listed(cases)), 0, {"amount": "30.00", "proposal": "pay"}).value(tree)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,10 @@ def test_wilson_bounds_are_the_published_ones():
         ("[x for x in history]", "not part of the language"),
         ("history.count >=", "cannot be read"),
         ("loop > 1", "use itself"),
+        ("count(dangerous) > 1", "history.count"),
+        ("history.count(dangerous)", "neither true nor false"),
+        ("case.amount > 1 and case.amount - 1", "neither true nor false"),
+        ("9" * 400 + "% > 1", "cannot be read"),
         ("-" * 4000 + "1", "cannot be read"),
     ],
     ids=lambda text: text[:20],
@@ -68,6 +72,13 @@ def test_wilson_bounds_are_the_published_ones():
 def test_a_wrong_condition_is_refused_where_it_is_declared(text, message):
     ladder = Ladder([Rung("act", "autonomous", escalate=text)], measures={"loop": "loop + loop"})
     with pytest.raises(UsageError, match=message):
+        rules_of("refund", ["yes"], ladder, remember=["amount"])
+
+
+@pytest.mark.parametrize("rule", ["climb", "slip"])
+def test_only_escalate_has_a_case(rule):
+    ladder = Ladder([Rung("watch", "blind"), Rung("act", "autonomous", **{rule: "amount > 200"})])
+    with pytest.raises(UsageError, match="only `escalate`"):
         rules_of("refund", ["yes"], ladder, remember=["amount"])
 
 

@@ -1,6 +1,5 @@
 import json
 import logging
-import sqlite3
 import time
 from datetime import UTC, datetime
 from urllib.parse import quote
@@ -12,30 +11,13 @@ from ripstop.client.ladders import Ladders
 from ripstop.journal import tokens
 from ripstop.notices import links
 from ripstop.testing import answer, crash_everywhere
+from tests.autonomy.desks import AGREEING, standing, trusted
 from tests.web.console.visiting import Console
 
-AGREEING = {"refund": answer("approve", by="sam")}
 APPROVED = Ladder(
     [Rung("watch", "blind"), Rung("suggest", "confirm", climb="history.count >= 2 and history.all(agrees)", sample=0)],
     approver="risk",
 )
-
-
-def standing(desk, group="gold"):
-    return next(each for each in desk.client.ladders.standings() if each.group == group)
-
-
-def trusted(harness, app, cases=3):
-    desk = harness(app, decisions=AGREEING)
-    for number in range(cases):
-        desk.run("triage", id=f"t{number}")
-    assert standing(desk).rung == "act"
-    return desk
-
-
-def sql(desk, statement):
-    with sqlite3.connect(desk._journal.database.url.removeprefix("sqlite:///")) as database:
-        return database.executescript(statement)
 
 
 def test_a_group_earns_its_rung_alone_and_loses_it_to_a_reversal(harness, desk):
@@ -137,12 +119,12 @@ def test_a_changed_agent_starts_over_unless_it_was_tested(harness, desk):
     running.deploy(desk(instructions="Be kind.", **tested))
     assert running.run("triage")["route"] == "blind"
     assert standing(running).cases == 1
-    assert running.client.ladders.grant("refund", "gold", standing(running).agent, "act") == "act"
+    assert running.client.ladders._grant("refund", "gold", standing(running).agent, "act") == "act"
     assert running.run("triage")["route"] == "autonomous"
     running.deploy(desk(instructions="Be kinder."))
     assert running.run("triage")["route"] == "blind"
     with pytest.raises(Conflict, match="start over"):
-        running.client.ladders.grant("refund", "gold", standing(running).agent, "act")
+        running.client.ladders._grant("refund", "gold", standing(running).agent, "act")
 
 
 def test_a_case_that_waited_through_a_deploy_is_no_evidence_for_the_old_agent(harness, desk):
@@ -157,44 +139,6 @@ def test_a_person_decides_when_the_agent_fails(harness, desk):
     desk = trusted(harness, desk())
     verdict = desk.run("triage", {"reason": "say-nonsense"})
     assert (verdict["proposal"], verdict["by"], standing(desk).cases) == (None, "sam", 3)
-
-
-@pytest.mark.parametrize(
-    "tampering",
-    [
-        "UPDATE ripstop_ledger SET facts = replace(facts, 'sam', 'eve') WHERE number = 1",
-        "UPDATE ripstop_ledger SET at = at - 1 WHERE number = 2",
-        "DELETE FROM ripstop_ledger WHERE number = 2",
-        "DELETE FROM ripstop_ledger WHERE number = 4",
-        "DELETE FROM ripstop_ledger",
-        "INSERT INTO ripstop_ledger SELECT tenant, ladder, group_name, 5, kind, 'x', run, at, facts, seal "
-        "FROM ripstop_ledger WHERE number = 1",
-        "UPDATE ripstop_standings SET head = replace(head, '200', '900')",
-        "DELETE FROM ripstop_standings",
-    ],
-)
-def test_tampering_sends_every_case_to_a_person_until_a_reset(harness, desk, tampering):
-    desk = trusted(harness, desk())
-    sql(desk, tampering)
-    assert desk.run("triage")["by"] == "sam"
-    assert standing(desk).problem
-    with pytest.raises(Conflict, match="cannot be trusted"):
-        desk.client.ladders.verify("refund", "gold")
-    assert {desk.run("triage", {"tier": "basic"})["by"] for _ in range(4)} == {"sam"}
-    desk.client.ladders.reset("refund", "gold")
-    assert desk.run("triage")["rung"] == "watch"
-    assert desk.client.ladders.verify("refund", "gold") == 2
-    assert desk.run("triage", {"tier": "basic"})["by"] is None
-
-
-def test_records_outlive_their_runs_until_the_decision_lets_them_go(harness, desk):
-    desk = trusted(harness, desk(keep_records="10d"))
-    desk.skip("6d")
-    assert (desk.client.prune("1d").records, desk.run("triage")["by"]) == (0, None)
-    desk.skip("6d")
-    assert desk.client.prune("1d", dry_run=True).records == desk.client.prune("1d").records == 4
-    assert (standing(desk).cases, desk.client.ladders.verify("refund", "gold")) == (1, 1)
-    assert desk.run("triage")["by"] is None
 
 
 def test_a_crash_anywhere_records_a_case_once(desk):

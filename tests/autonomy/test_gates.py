@@ -45,11 +45,11 @@ def paid():
 
 @pytest.fixture
 def shop(paid):
-    def build(rule=None, **options):
+    def build(rule=None, key=None, **options):
         app = App(ledger_key="k" * 32)
         rule = rule or Approval(ladder=LADDER, remember="amount", group_by="tier", editable="amount", role="manager")
 
-        @app.step(approval=rule)
+        @app.step(approval=rule, key=key)
         def refund(amount: Decimal, tier: str = "gold") -> None:
             paid.append(amount)
 
@@ -102,6 +102,19 @@ def test_approvals_earn_a_tool_its_rung_and_a_rejection_loses_it(harness, shop, 
         ("confirm", "edit", False),
         ("confirm", "reject", True),
     ]
+
+
+def test_one_approval_is_one_case_however_many_calls_share_its_key(harness, shop, paid):
+    desk = harness(shop(Approval(ladder=LADDER, remember="amount"), key="refund:{amount}"))
+    (first, (held,)), (waiting, _) = ask(desk, {"amount": 5}), ask(desk, {"amount": 5})
+    desk.client.approve(held.id, by="manager")
+    first.result(), waiting.result(), ask(desk, {"amount": 5})[0].result()
+    direct = desk.start("direct")
+    desk.client.approve(desk.client.approvals(direct.id)[0].id, by="manager")
+    desk.skip("1m")
+    ask(desk, {"amount": 1})[0].result()
+    (standing,) = desk.client.ladders.standings()
+    assert (paid, standing.cases, standing.rung) == ([5, 1], 1, "ask")
 
 
 def test_no_call_goes_alone_on_a_broken_ledger(harness, shop, paid):

@@ -12,7 +12,7 @@ from ripstop.loom.bundle import compile_bundle, read_bundle
 MAX_FILES = 100_000
 
 _NOT_SOURCE = ("__pycache__", "build", "dist", "node_modules", "site-packages")
-_DECLARATIONS = ("agent", "schedule", "step", "use", "workflow")
+_DECLARATIONS = ("agent", "decision", "load", "schedule", "step", "use", "workflow")
 
 
 @dataclass(frozen=True)

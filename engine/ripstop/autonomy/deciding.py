@@ -1,31 +1,25 @@
-"""Settles one case. `decide` and `climb` are workflow code, and the ledger is reached only through their steps."""
+"""Settles one case of a decision. `decide` is workflow code, and reaches the ledger only through its steps."""
 
-import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.records import Spec
-from ripstop.autonomy.evaluation import as_number
-from ripstop.autonomy.ledger import BrokenLedger
+from ripstop.autonomy.calculator import as_number
+from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, as_text, fingerprint, open_case, own_step, record_case
+from ripstop.autonomy.climbing import register_climbing
 from ripstop.autonomy.records import Case, Mode, Rules, Ticket
-from ripstop.autonomy.standing import CLIMB, Standing, guarded
-from ripstop.errors import InvalidValue, Rejected, RipstopError, StepFailed, UsageError
+from ripstop.errors import InvalidValue, RipstopError, StepFailed, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
-from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import storable
-from ripstop.kernel.steps import Step
-from ripstop.kernel.stores.ledger import Ledgers
-from ripstop.kernel.workflows import Registry, Workflow
+from ripstop.kernel.workflows import Registry
 
 Propose = Callable[[str], Awaitable[Any]]  # from the task to the agent's answer
-
-_FLAGS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -43,21 +37,11 @@ class Verdict:
         raise UsageError('A verdict is neither true nor false. Compare its choice: verdict.choice == "approve".')
 
 
-def fingerprint(spec: Spec, task: str | None) -> str | None:
-    """What makes an agent the same agent. None while a server is down, since its tools are then unknown."""
-    if spec.get("down"):
-        return None
-    tools = {tool["name"]: [tool["description"], tool["parameters"]] for tool in spec["tools"]}
-    guard = [spec["pii"], spec["bias"], spec["judge"] and spec["judge"]["model"]]
-    models = sorted(model["model"] for model in spec["models"]), spec["models"][0]["model"], spec["temperature"]
-    return codec.digest([list(models), spec["instructions"], task, tools, spec["output"], guard])[:16]
-
-
-def prompt_for(task: str, choices: list[str]) -> str:
+def _prompt_for(task: str, choices: list[str]) -> str:
     return f"{task}\n\nChoose one of: {', '.join(choices)}. Give your choice and your reasoning."
 
 
-def proposal_in(answer: Any, choices: list[str]) -> dict[str, Any] | None:
+def _proposal_in(answer: Any, choices: list[str]) -> dict[str, Any] | None:
     """The `choice`, `reasoning` and `confidence` of an answer, if it names one of the choices."""
     given = answer if isinstance(answer, dict) else {}
     said = str(given.get("choice")).strip().casefold()
@@ -66,63 +50,9 @@ def proposal_in(answer: Any, choices: list[str]) -> dict[str, Any] | None:
     return {"choice": choice, "reasoning": given.get("reasoning"), "confidence": as_number(given.get("confidence"))}
 
 
-def open_case(rules: Rules, agent: str | None, task: str, given: Mapping[str, Any], draw: float, at: float) -> Ticket:
-    """Runs in a step. `at` is when the caller's definition was current."""
-    values = {name: _typed(given.get(name), kind) for name, kind in rules["remember"].items()}
-    named = "" if (value := values.get(rules["group_by"] or "")) is None else str(value).strip()
-    group = named and check_label(named, f"The group of this case of {rules['name']}")
-
-    def route(standing: Standing) -> tuple[str, Mode, str | None]:
-        mode, why = standing.route(rules, agent, at, draw)
-        return standing.head["rung"], mode, why
-
-    found = current_step().store(Ledgers).update(rules["name"], group, guarded(route))
-    rung, mode, why = (rules["rungs"][0]["name"], "blind", _distrust(found)) if isinstance(found, Exception) else found
-    if mode == "autonomous" and (lacking := [name for name, value in values.items() if value is None]):
-        mode, why = "confirm", f"The case has no usable {lacking[0]}."  # it could never meet `escalate`
-    id = codec.digest(current_step().idempotency_key)[:20]
-    return Ticket(
-        id=id,
-        decision=rules["name"],
-        group=group,
-        agent=agent,
-        rung=rung,
-        route=mode,
-        why=why,
-        task=task,
-        values=values,
-        choices=rules["choices"],
-        ask=rules["ask"],
-    )
-
-
-def record_case(ticket: Ticket, case: Case) -> str | None:
-    """Runs in a step. Gives the reason why a proposal may not stand alone, or why nothing could be written."""
-    step = current_step()
-    change = guarded(lambda standing: standing.record(ticket["id"], step.run, case))
-    found = step.store(Ledgers).update(ticket["decision"], ticket["group"], change)
-    return _distrust(found) if isinstance(found, BrokenLedger) else found
-
-
-def _distrust(broken: Exception) -> str:
-    return f"The ledger cannot be trusted: {broken}."
-
-
-def _typed(value: Any, kind: str | None) -> Any:
-    if value is None or kind is None:
-        return value
-    if kind == "number":
-        return None if isinstance(value, bool) else as_number(value)
-    return _FLAGS.get(str(value).strip().lower()) if kind == "flag" else _as_text(value)
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def listing(values: Mapping[str, Any]) -> str:
     """The task of a decision that has no template."""
-    return "\n".join(f"{name}: {_as_text(value)}" for name, value in values.items())
+    return "\n".join(f"{name}: {as_text(value)}" for name, value in values.items())
 
 
 def _record(opened: str, proposal: Any, route: Any, verdict: str, by: str | None) -> str | None:
@@ -143,50 +73,12 @@ def _record(opened: str, proposal: Any, route: Any, verdict: str, by: str | None
         verdict=verdict,
         by=by,
         dangerous=None,
+        template=codec.digest(template),
     )
     return record_case(ticket, case)
 
 
-def _settle_climb(decision: str, group: str, approved: bool, by: str) -> str:
-    step = current_step()
-    change = guarded(lambda standing: standing.settle_climb(step.run, approved, by))
-    found = step.store(Ledgers).update(decision, group, change)
-    return "void" if isinstance(found, BrokenLedger) else found
-
-
-def own_step(function: Callable[..., Any], owner: str, name: str) -> Step[..., Any]:
-    return Step(function, f"{owner}:{name}").variant(Kind.STEP, name, effect="idempotent", retries=2)
-
-
 _RECORD = own_step(_record, "ripstop", "record_case")
-_APPROVE_CLIMB = own_step(lambda **request: None, "ripstop", "climb")
-_SETTLE_CLIMB = own_step(_settle_climb, "ripstop", "settle_climb")
-
-
-async def _climb(ctx: Context, request: dict[str, Any], role: str | None = None) -> str:
-    """Waits for a climb's approver. Only the run that the ledger itself started can move a group."""
-    command = command_for(ctx, _APPROVE_CLIMB, request)
-    reason = f"May {request['decision']} climb from {request['rung']} to {request['to']} ({request['mode']})?"
-    command.request = replace(make_request(role, None), reason=reason)
-    approval = issue(ctx, command, None)
-    try:
-        await approval
-    except Rejected:
-        approved = False
-    else:
-        approved = True
-    made = {"decision": request["decision"], "group": request["group"], "approved": approved}
-    return str(await ctx._call(_SETTLE_CLIMB, made | {"by": (approval.decision or {}).get("by", "")}))
-
-
-_CLIMB = Workflow(_climb, CLIMB)
-
-
-def register_ledger(registry: Registry) -> None:
-    """Add what every ladder needs."""
-    registry.built_in[CLIMB] = {_CLIMB.version: _CLIMB}
-    for step in (_RECORD, _APPROVE_CLIMB, _SETTLE_CLIMB):
-        registry.add_step(step)
 
 
 class Decider:
@@ -201,7 +93,8 @@ class Decider:
         self._open = own_step(open, owner, "open_case")
 
     def register(self, registry: Registry) -> None:
-        register_ledger(registry)
+        register_climbing(registry)
+        registry.add_step(_RECORD)
         registry.add_step(self._open)
 
     async def decide(
@@ -216,8 +109,7 @@ class Decider:
         except StepFailed as failure:
             if failure.type in (UsageError.__name__, InvalidValue.__name__):
                 raise
-            why = "The ledger cannot be read."
-            choice, person = await _ask(ctx, rules["name"], task, rules["choices"], rules["ask"], why, None)
+            choice, person = await _ask(ctx, rules["name"], task, rules["choices"], rules["ask"], UNREADABLE, None)
             return Verdict(choice, None, rules["rungs"][0]["name"], "blind", person, "")
         return await _settle(ctx, ticket, opening.key, propose)
 
@@ -225,7 +117,7 @@ class Decider:
 async def _settle(ctx: Context, ticket: Ticket, opened: str, propose: Propose) -> Verdict:
     async def proposed() -> dict[str, Any] | None:
         try:
-            return proposal_in(await propose(prompt_for(ticket["task"], ticket["choices"])), ticket["choices"])
+            return _proposal_in(await propose(_prompt_for(ticket["task"], ticket["choices"])), ticket["choices"])
         except RipstopError as error:
             ctx.log.warning("The agent of %s made no proposal: %s", ticket["decision"], type(error).__name__)
             return None
@@ -236,7 +128,7 @@ async def _settle(ctx: Context, ticket: Ticket, opened: str, propose: Propose) -
         try:
             return await issue(ctx, command_for(ctx, _RECORD, facts), None)  # type: ignore[no-any-return]
         except StepFailed:
-            return "The ledger cannot be written."
+            return UNWRITABLE
 
     # On a blind case the proposal does not exist until the person has decided, so nothing can show it.
     route, why = ticket["route"], ticket["why"]

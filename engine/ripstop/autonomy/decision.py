@@ -58,7 +58,7 @@ class Decision:
         plain = storable(dict(case), f"The case of {self.name}", ctx._execution.start.max_payload)
         try:
             task = self.rules["task"].format_map(plain) if self.rules["task"] else listing(plain)
-        except (LookupError, ValueError, AttributeError) as error:
+        except (LookupError, ValueError, AttributeError, TypeError) as error:
             raise InvalidValue(f"task= of {self.name} cannot be filled from this case: {error!r}.") from None
         values = {name: plain.get(name) for name in self.rules["remember"]}
         with ctx.scope(self.name):

@@ -15,14 +15,15 @@ from ripstop.errors import UsageError, suggestion
 Tree = list[Any]
 Measure = tuple[Sequence[str], Tree]  # its parameters and its body
 
-UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
+LOGIC = ("and", "or", "not")
 OF_A_CASE = (
     *("agrees", "dangerous", "reversed", "accepted", "edited", "rejected"),
     *("blind", "proposal", "verdict", "confidence"),
 )
 # How many arguments each takes: at least, and at most.
-OF_HISTORY = {
+_OF_HISTORY = {
     **dict.fromkeys(("span", "age"), (0, 0)),
     **dict.fromkeys(("where", "last", "since", "by", "rate", "any", "all"), (1, 1)),
     **dict.fromkeys(("mean", "median", "min", "max", "sum"), (1, 1)),
@@ -48,9 +49,9 @@ _TEXT_OR_UNIT = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?<![\w.])(
 
 
 def number(value: float, unit: str) -> Tree:
-    if unit != "%" and unit not in UNITS:
+    if unit != "%" and unit not in _UNITS:
         raise UsageError(f"A condition cannot use the unit of {value}{unit}. Write %, s, m, h or d.")
-    return ["value", value / 100 if unit == "%" else value * UNITS[unit], f"{value}{unit}"]
+    return ["value", value / 100 if unit == "%" else value * _UNITS[unit], f"{value}{unit}"]
 
 
 def parse(text: str) -> Tree:
@@ -60,7 +61,7 @@ def parse(text: str) -> Tree:
     source = _TEXT_OR_UNIT.sub(lambda found: found[1] or f"_unit({found[2]}, {found[3].strip()!r})", text)
     try:
         return _tree(ast.parse(f"({source}\n)", mode="eval").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
         raise UsageError(f"The condition {text!r:.200} cannot be read: {getattr(error, 'msg', error)}.") from None
 
 
@@ -106,6 +107,17 @@ def written(tree: Tree, within: int = 0) -> str:
     return f"({text})" if _TIGHTNESS[tree[0]] < within else text
 
 
+def mentions(tree: Any, part: Tree | str) -> bool:
+    return bool(tree == part) or (isinstance(tree, list) and any(mentions(each, part) for each in tree))
+
+
+def _is_flag(resolved: Tree) -> bool:
+    match resolved:
+        case ["value", bool()] | ["field", ["case"], _] | ["method", _, "any" | "all", _]:
+            return True
+    return all(map(_is_flag, resolved[1:])) if resolved[0] in LOGIC else resolved[0] in COMPARISONS
+
+
 class Resolver:
     """Writes measures out and checks every name, so that what is stored stands alone.
 
@@ -119,6 +131,15 @@ class Resolver:
     def resolve(self, tree: Tree) -> Tree:
         self._parts = 0
         return self._walk(tree, {}, ["case"], 0)
+
+    def condition(self, tree: Tree, *, has_case: bool) -> Tree:
+        """Refuses one that could never hold, and so would never escalate or slip."""
+        if not _is_flag(resolved := self.resolve(tree)):
+            raise UsageError(f"The condition {written(tree):.200} is neither true nor false. Compare it with a value.")
+        if not has_case and mentions(resolved, ["case"]):
+            problem = f"The condition {written(tree):.200} is about one case, and only `escalate` has one."
+            raise UsageError(f"{problem} For the newest, write history.last(1).any(...).")
+        return resolved
 
     def _walk(self, tree: Tree, bound: Mapping[str, Tree], this: Tree, depth: int) -> Tree:
         self._parts += 1
@@ -155,12 +176,16 @@ class Resolver:
                 return ["function", name, *map(walk, tree[2:])]
             case ["call", function, *arguments]:
                 name = function[-1]
-                if name not in OF_HISTORY:
-                    raise UsageError(f"There is no function {name}. {suggestion(name, [*OF_HISTORY, *self._measures])}")
-                if not (counts := OF_HISTORY[name])[0] <= len(arguments) <= counts[1]:
+                if name not in _OF_HISTORY:
+                    raise UsageError(
+                        f"There is no function {name}. {suggestion(name, [*_OF_HISTORY, *self._measures])}"
+                    )
+                if not (counts := _OF_HISTORY[name])[0] <= len(arguments) <= counts[1]:
                     raise UsageError(f"{name} takes {counts[1]} argument(s), and is given {len(arguments)}.")
                 inner = this if name in ("last", "since", "between") else ["this"]
                 owner = walk(function[1]) if function[0] == "field" else this
+                if owner == ["case"]:
+                    raise UsageError(f"{name} needs a history. Write history.{name}(...).")
                 return ["method", owner, name, *(walk(each, inner) for each in arguments)]
         return [tree[0], *map(walk, tree[1:])]
 

@@ -9,11 +9,13 @@ from ripstop.agents.agent import Agent
 from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.records import Admission
 from ripstop.agents.transcript import Records
-from ripstop.autonomy.deciding import fingerprint, open_case, own_step, record_case, register_ledger
-from ripstop.autonomy.evaluation import as_number
+from ripstop.autonomy.calculator import as_number
+from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, fingerprint, open_case, own_step, record_case
+from ripstop.autonomy.climbing import register_climbing
 from ripstop.autonomy.ladders import rules_of
 from ripstop.autonomy.records import Case, Rules, Ticket
 from ripstop.errors import StepFailed
+from ripstop.kernel import codec
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.signatures import Arguments
@@ -53,7 +55,7 @@ class ToolGate:
 
     def register(self, registry: Registry) -> None:
         self._agent._speaker.steps.gate = self
-        register_ledger(registry)
+        register_climbing(registry)
         registry.add_step(self._open_step)
         registry.add_step(_RECORD)
 
@@ -65,19 +67,22 @@ class ToolGate:
             command = command_for(ctx, self._open_step, asked | {"draw": ctx.random(), "at": began})
             admission: Admission = await issue(ctx, command, tool["name"])
         except StepFailed:
-            return Admission(alone=False, why="The ledger cannot be read.", ticket=None)
+            return Admission(alone=False, why=UNREADABLE, ticket=None)
         return admission
 
     async def record(self, ctx: Context, admission: Admission, arguments: Arguments, call: StepFuture) -> None:
+        ticket, asked_at = admission["ticket"], ctx._execution.loop.now
         await asyncio.wait([call])
-        if (made := call.decision or {}).get("decision") not in (APPROVE, REJECT):
+        if (made := call.decision or {}).get("decision") not in (APPROVE, REJECT) or made["at"] < asked_at:
             return  # it expired, was withdrawn or reused an earlier result, so nobody judged it
+        if "key" in ticket and made["decision"] == APPROVE:  # calls that waited for one key share one approval
+            ticket = ticket | {"id": codec.digest([ticket["key"], made["at"]])[:20]}
         edited = any(arguments.get(name) != value for name, value in (made.get("edit") or {}).items())
-        facts = {"ticket": admission["ticket"], "verdict": EDIT if edited else made["decision"], "by": made["by"]}
+        facts = {"ticket": ticket, "verdict": EDIT if edited else made["decision"], "by": made["by"]}
         try:
             problem = await issue(ctx, command_for(ctx, _RECORD, facts), None)
         except StepFailed:
-            problem = "The ledger cannot be written."
+            problem = UNWRITABLE
         if problem:
             ctx.log.warning("The decision on %s was not recorded. %s", call.key, problem)
 
@@ -90,13 +95,13 @@ class ToolGate:
             return Admission(alone=False, why=None, ticket=None)
         plain = step.code.signature.dump(checked)
         # A number that conditions cannot compare becomes None, and such a case never goes alone.
-        numbers = {name for name, value in checked.items() if type(value) in (int, float, Decimal)} - {
-            rules["group_by"]
-        }
-        values = plain | {name: as_number(plain[name]) for name in numbers}
+        numbers = {name for name, value in checked.items() if type(value) in (int, float, Decimal)}
+        values = plain | {name: as_number(plain[name]) for name in numbers - {rules["group_by"]}}
         agent = fingerprint(Records(setup).spec | {"output": self._agent._parts.output.schema}, None)
         task = f"{step.name}({json.dumps(plain, ensure_ascii=False)})"[:_LONGEST_TASK]
         ticket = open_case(rules, agent, task, values, draw, at)
+        if key := step.templates.get("key"):
+            ticket["key"] = codec.digest([key.fill(checked)])
         if ticket["route"] == "autonomous":
             if not unsure and (objection := _record(ticket, APPROVE, None)) is None:
                 return Admission(alone=True, why=None, ticket=None)

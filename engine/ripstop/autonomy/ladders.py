@@ -1,12 +1,11 @@
-"""Ladders as people write them, the rules that they become, and what those rules say of a history."""
+"""Ladders as people write them, and the rules that they become."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypedDict, Unpack, get_args
 
-from ripstop.autonomy.evaluation import Evaluator, History, Listed, View, plain
-from ripstop.autonomy.expressions import COMPARISONS, OF_A_CASE, Measure, Resolver, Tree, parse, written
-from ripstop.autonomy.records import Check, Condition, Mode, OnChange, Rules, RungRules
+from ripstop.autonomy.expressions import OF_A_CASE, Measure, Resolver, Tree, parse, written
+from ripstop.autonomy.records import Condition, Mode, OnChange, Rules, RungRules
 from ripstop.durations import Duration, seconds
 from ripstop.errors import UsageError, suggestion
 from ripstop.kernel.names import check_label, check_name
@@ -15,7 +14,6 @@ Conditions = str | Sequence[str | Tree]
 
 _CONFIRM_SAMPLE = 0.1  # a rung on which nothing is asked blind could never be climbed from
 _TYPES = {float: "number", int: "number", str: "text", bool: "flag", None: None}
-_BLIND = ["where", ["field", ["this"], "blind"]]
 
 
 @dataclass(frozen=True)
@@ -119,10 +117,10 @@ def _rungs(ladder: Ladder, remembered: Collection[str]) -> list[RungRules]:
     measures = {name: ((), parse(each)) if isinstance(each, str) else each for name, each in ladder.measures.items()}
     resolver, rungs = Resolver(measures, remembered), list[RungRules]()
 
-    def conditions(given: Conditions, joined_by: str) -> list[Condition]:
+    def conditions(given: Conditions, joined_by: str, has_case: bool = False) -> list[Condition]:
         trees = [each if isinstance(each, list) else parse(each) for each in ([given] if type(given) is str else given)]
         parts = [part for tree in trees for part in _split(tree, joined_by)]
-        return [Condition(tree=resolver.resolve(part), text=written(part)) for part in parts]
+        return [Condition(tree=resolver.condition(part, has_case=has_case), text=written(part)) for part in parts]
 
     for rung in ladder.rungs:
         below, mode = [each["name"] for each in rungs], _one_of(rung.mode, get_args(Mode), f"The mode of {rung.name}")
@@ -135,7 +133,7 @@ def _rungs(ladder: Ladder, remembered: Collection[str]) -> list[RungRules]:
         slip = [(to, each) for to, given in targets.items() for each in conditions(given, "or")]
         if any(to not in below for to, _ in slip):
             raise UsageError(f"{rung.name} can slip only to a rung that comes before it.")
-        climb, escalate = conditions(rung.climb, "and"), conditions(rung.escalate, "or")
+        climb, escalate = conditions(rung.climb, "and"), conditions(rung.escalate, "or", has_case=True)
         rungs.append(RungRules(name=rung.name, mode=mode, sample=sample, climb=climb, slip=slip, escalate=escalate))
     return rungs
 
@@ -147,31 +145,3 @@ def _split(tree: Tree, sign: str) -> Iterator[Tree]:
             pending += reversed(part[1:])
         else:
             yield part
-
-
-def checks(conditions: Sequence[Condition], evaluator: Evaluator) -> list[Check]:
-    def check(text: str, tree: Tree) -> Check:
-        shown = evaluator.value(tree[1] if tree[0] in COMPARISONS else tree)
-        return Check(text=text, value=plain(shown), holds=evaluator.holds(tree))
-
-    return [check(**condition) for condition in conditions]
-
-
-def to_enter(rung: RungRules, history: History, now: float) -> list[Check]:
-    """Its `climb` conditions on the blind cases, and that it would not be left again at once."""
-    slips = checks([condition for _, condition in rung["slip"]], Evaluator(history, now))
-    needs = checks(rung["climb"], Evaluator(replace(history, filters=(_BLIND,)), now))
-    return [
-        *(needs or [Check(text="a climb condition", value=None, holds=False)]),
-        *(Check(text=f"not ({each['text']})", value=each["value"], holds=False) for each in slips if each["holds"]),
-    ]
-
-
-def earned(rules: Rules, cases: Sequence[View], now: float) -> str:
-    """The highest rung that these cases, the newest first, would reach from the lowest."""
-    history, (reached, *higher) = History(Listed(list(cases))), rules["rungs"]
-    for rung in higher:
-        if not all(check["holds"] for check in to_enter(rung, history, now)):
-            break
-        reached = rung
-    return reached["name"]

@@ -27,7 +27,8 @@ class Ledger:
             raise BrokenLedger("its rung and totals do not match their seal, or were sealed with another key")
         else:
             self.head = codec.loads(book.head)
-        self._newest, self.now = newest, max(book.now, self.head["at"])
+        # Whole milliseconds, since a server may be set to give back only 15 digits of the time that is sealed.
+        self._newest, self.now = newest, max(round(book.now, 3), self.head["at"])
         self._pages: dict[tuple[int, int], list[Entry]] = {}
 
     def check_ends(self) -> None:
@@ -88,7 +89,7 @@ class Ledger:
         found = {entry.number: entry for entry in self.book.read(max(first - 1, self.head["first"]), last)}
         for number in range(max(first - 1, self.head["first"]), last + 1):
             if number not in found:
-                raise BrokenLedger(f"entry {number} is missing")
+                raise BrokenLedger(f"entry {number} is missing or damaged")
         before = self.head["base"] if first == self.head["first"] else found[first - 1].seal
         for entry in (entries := [found[number] for number in range(first, last + 1)]):
             before = self._seal(before, entry)
@@ -97,7 +98,9 @@ class Ledger:
         return entries
 
     def _seal(self, before: str, entry: Entry) -> str:
-        return self.book.seal(before, entry.number, entry.kind, entry.case_id, entry.run, str(entry.at), entry.facts)
+        return self.book.seal(
+            before, entry.number, entry.kind, entry.case_id, entry.run, f"{entry.at:.3f}", entry.facts
+        )
 
 
 def _same(stored: str | None, seal: str) -> bool:
@@ -118,6 +121,7 @@ def _new_head(last: int) -> Head:
         agent=None,
         defined_at=0.0,
         since=last + 1,
+        own_since=last + 1,
         former_rung=None,
         grants={},
         climb=None,

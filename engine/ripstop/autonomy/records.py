@@ -52,6 +52,7 @@ class Case(TypedDict):
     verdict: str
     by: str | None  # None if the proposal stood alone
     dangerous: bool | None
+    template: NotRequired[str]  # a digest of what `task` was filled from
     edited: NotRequired[bool]  # a tool call was approved with other arguments
 
 
@@ -69,6 +70,7 @@ class Ticket(TypedDict):
     values: dict[str, Any]
     choices: list[str]
     ask: str | None
+    key: NotRequired[str]  # a digest of a tool call's business key
 
 
 class Check(TypedDict):
@@ -101,6 +103,7 @@ class Head(TypedDict):
     agent: str | None
     defined_at: float  # when the agent or the rules last changed
     since: int  # the first entry of this agent's history
+    own_since: int  # later than `since` if it kept the trust of another
     former_rung: str | None  # the most that a test on past cases can give this agent
     grants: dict[str, str]  # the rungs that candidates have earned, by fingerprint
     climb: Climb | None

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from ripstop.autonomy.evaluation import Evaluator, History
-from ripstop.autonomy.ladders import checks, to_enter
+from ripstop.autonomy.calculator import Calculator, History, unusable
+from ripstop.autonomy.evidence import checks, to_enter
 from ripstop.autonomy.ledger import BrokenLedger, Ledger
 from ripstop.autonomy.records import Case, Check, Climb, Mode, Rules, RungRules
 from ripstop.autonomy.tallies import Tallied, view_of
@@ -66,7 +66,7 @@ class Standing:
         return to_enter(self.next_rung, self.history, self.ledger.now) if self.next_rung else []
 
     def slips(self) -> list[Check]:
-        return checks([condition for _, condition in self.rung["slip"]], Evaluator(self.history, self.ledger.now))
+        return checks([condition for _, condition in self.rung["slip"]], Calculator(self.history, self.ledger.now))
 
     def route(self, rules: Rules, agent: str | None, defined_at: float, draw: float) -> tuple[Mode, str | None]:
         """How a new case is settled, and why, if that is not the rung's way. `draw` is random, from 0 to 1.
@@ -77,16 +77,16 @@ class Standing:
         if self.head["rules"] is None or defined_at >= self.head["defined_at"]:
             self._adopt(codec.loads(codec.dumps(rules)), agent or self.head["agent"], defined_at)
         self._slip()
-        if (other := self.ledger.book.broken_elsewhere()) is not None:
-            return "blind", f"The ledger of the group {other!r} cannot be trusted."
+        if why := self._broken_elsewhere():
+            return "blind", why
         if agent is None or agent != self.head["agent"]:
             return "blind", "This is not the agent that earned the rung."
         return "blind" if draw < self.rung["sample"] else self.rung["mode"], None
 
     def record(self, id: str, run: str, case: Case) -> str | None:
         """Append a case, unless it is there. For a proposal that may not stand alone, give the reason instead."""
-        if self.ledger.about(id):
-            return None
+        if known := self.ledger.about(id):  # by another attempt at this step, or by the run that this was forked from
+            return None if case["by"] or known[0].run == run else f"Run {known[0].run} has settled this case before."
         if case["by"] is None and (objection := self._objection(case)):
             return objection
         counts = case["proposal"] is not None and case["agent"] is not None and case["agent"] == self.head["agent"]
@@ -124,6 +124,7 @@ class Standing:
         """Gives the rung that the agent with this fingerprint starts on: `rung`, or at most that of the one before."""
         if self.rules["on_change"] != "test it on past cases":
             raise Conflict(f'When its agent changes, {self.rules["name"]} says "{self.rules["on_change"]}".')
+        rung = self.rules["rungs"][self._place(rung)]["name"]  # the ladder may have changed during the replay
         self.ledger.append("grant", {"agent": agent, "rung": rung, "by": by})
         if agent != self.head["agent"]:
             self.head["grants"] = dict([*self.head["grants"].items(), (agent, rung)][-_MOST_GRANTS:])
@@ -150,34 +151,65 @@ class Standing:
         head, before = self.head, self.head["rules"]
         if (before, head["agent"]) == (rules, agent):
             return
-        head["rules"], head["defined_at"], names = rules, defined_at, [rung["name"] for rung in rules["rungs"]]
+        head["rules"], head["defined_at"] = rules, defined_at
         if before is None:
-            head["rung"] = names[0]
-        elif head["rung"] not in names:
-            old = [rung["name"] for rung in before["rungs"]]
-            kept = [name for name in old[: old.index(head["rung"])] if name in names]
-            self._move(kept[-1] if kept else names[0], "The ladder changed.")
-        if head["agent"] not in (None, agent) and rules["on_change"] != "keep the trust":
-            tested, old_rung = rules["on_change"] == "test it on past cases", head["rung"]
-            granted = head["grants"].pop(agent or "", "") if tested else ""
-            self._move(min(granted, old_rung, key=self._place) if granted in names else names[0], "The agent changed.")
+            head["rung"] = rules["rungs"][0]["name"]
+        else:
+            self._change_ladder(before["rungs"])
+        if head["agent"] not in (None, agent):
+            self._change_agent(agent)
+        if head["since"] < head["own_since"] and any(rung["mode"] == "autonomous" for rung in rules["rungs"]):
+            head["since"], head["tallies"] = head["own_since"], {}  # nobody acts alone on the record of another
+        head["agent"] = agent
+
+    def _change_ladder(self, old: list[RungRules]) -> None:
+        """A rung that is gone, or now asks people less, has not been earned. The next below takes its place."""
+        head, strictness = self.head, get_args(Mode)[::-1].index
+        modes = {rung["name"]: rung["mode"] for rung in self.rules["rungs"]}
+        kept, nearest = {}, self.rules["rungs"][0]["name"]
+        for rung in old:
+            if rung["name"] in modes and strictness(modes[rung["name"]]) >= strictness(rung["mode"]):
+                nearest = rung["name"]
+            kept[rung["name"]] = nearest
+        head["former_rung"] = kept.get(head["former_rung"] or "")
+        head["grants"] = {agent: kept[rung] for agent, rung in head["grants"].items() if rung in kept}
+        if (climb := head["climb"]) and kept.get(climb["to"] or "") != climb["to"]:
+            climb["to"] = None
+        if kept[head["rung"]] != head["rung"]:
+            self._move(kept[head["rung"]], "The ladder changed.")
+
+    def _change_agent(self, agent: str | None) -> None:
+        head, lowest = self.head, self.rules["rungs"][0]["name"]
+        if self.rules["on_change"] != "keep the trust":
+            tested, old_rung = self.rules["on_change"] == "test it on past cases", head["rung"]
+            granted = head["grants"].pop(agent or "", lowest) if tested else lowest
+            self._move(min(granted, old_rung, key=self._place), "The agent changed.")
             head["since"], head["tallies"], head["quiet_until"] = head["last"] + 1, {}, 0
             head["former_rung"] = old_rung if tested else None
-        head["agent"] = agent
+        head["own_since"] = head["last"] + 1
+
+    def _broken_elsewhere(self) -> str | None:
+        other = self.ledger.book.broken_elsewhere()
+        return None if other is None else f"The ledger of the group {other!r} cannot be trusted."
 
     def _objection(self, case: Case) -> str | None:
         """It is weighed under the group's lock, so that a limit on a day's cases holds for those that come at once."""
         self._slip()
         if self.rung["mode"] != "autonomous" or case["agent"] != self.head["agent"]:
             return "The rung or the agent changed while the proposal was made."
-        evaluator = Evaluator(self.history, self.ledger.now, view_of(case, self.ledger.now))
-        met = [each["text"] for each in self.rung["escalate"] if evaluator.holds(each["tree"])]
+        if why := self._broken_elsewhere():
+            return why
+        view = view_of(case, self.ledger.now)
+        if lacking := [name for each in self.rung["escalate"] for name in unusable(each["tree"], view)]:
+            return f"The case has no usable {lacking[0]}."
+        calculator = Calculator(self.history, self.ledger.now, view)
+        met = [each["text"] for each in self.rung["escalate"] if calculator.holds(each["tree"])]
         return f"Escalated, since {' and '.join(met)}." if met else None
 
     def _slip(self) -> None:
         while True:
-            evaluator = Evaluator(self.history, self.ledger.now)
-            if not (met := [(to, each["text"]) for to, each in self.rung["slip"] if evaluator.holds(each["tree"])]):
+            calculator = Calculator(self.history, self.ledger.now)
+            if not (met := [(to, each["text"]) for to, each in self.rung["slip"] if calculator.holds(each["tree"])]):
                 return
             to, text = min(met, key=lambda pair: self._place(pair[0]))
             self._move(to, f"It slipped, since {text}.")

@@ -7,8 +7,8 @@ whenever it is asked. The first time that it is asked, that means reading the wh
 from collections.abc import Iterator
 from typing import Any
 
-from ripstop.autonomy.evaluation import MOST_SCANNED, Evaluator, Filter, Totals, View, as_number
-from ripstop.autonomy.expressions import Tree
+from ripstop.autonomy.calculator import MOST_SCANNED, Calculator, Filter, Totals, View, as_number
+from ripstop.autonomy.expressions import Tree, mentions
 from ripstop.autonomy.ledger import Ledger
 from ripstop.autonomy.records import Case
 from ripstop.kernel import codec
@@ -17,7 +17,7 @@ from ripstop.kernel.stores.ledger import Entry
 Tally = dict[str, Any]
 
 _MOST_TALLIES = 100
-_OF_ONE_CASE = Evaluator()
+_OF_ONE_CASE = Calculator()
 
 
 def view_of(case: Case, at: float, reversed: bool = False) -> View:
@@ -101,16 +101,12 @@ def _plan(filters: tuple[Filter, ...], measure: Tree | None) -> Tally | None:
     before, after = ([each[1] for each in part] for part in (filters[:at], filters[at + 1 :]))
     if len(windows) > 1 or (windows and filters[at][0] == "between"):
         return None
-    if _mentions([before, after, measure], "case") or _mentions([before, after, measure], "history"):
+    if mentions([before, after, measure], "case") or mentions([before, after, measure], "history"):
         return None
     # A reversal must not change which cases it holds, and `span` and `age` are those of all that it holds.
-    if _mentions(before, "reversed") or (after and not measure):
+    if mentions(before, "reversed") or (after and not measure):
         return None
     return {"before": before, "window": filters[at] if windows else None, "after": after, "measure": measure}
-
-
-def _mentions(tree: Any, word: str) -> bool:
-    return any(_mentions(each, word) for each in tree) if isinstance(tree, list) else bool(tree == word)
 
 
 def _view(entry: Entry) -> View:

@@ -98,9 +98,15 @@ def verify(decision: OnlyDecision = None, tenant: Tenant = None, as_json: AsJson
 
 
 @commands.command()
-def reset(decision: Decision, group: Group = "", by: By = None, tenant: Tenant = None) -> None:
+def reset(
+    decision: Decision,
+    group: Group = "",
+    force: Annotated[bool, typer.Option("--force", help="Even if only this process finds the seal broken.")] = False,
+    by: By = None,
+    tenant: Tenant = None,
+) -> None:
     """Put a group on the lowest rung with no history. It is the way on from a broken seal."""
-    _ladders(tenant).reset(decision, group, by=by)
+    _ladders(tenant).reset(decision, group, by=by, force=force)
     say("The group starts again on the lowest rung.")
 
 

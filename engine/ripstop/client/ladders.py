@@ -7,7 +7,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from ripstop.autonomy.evaluation import Evaluator
+from ripstop.autonomy.calculator import Calculator
+from ripstop.autonomy.evidence import agreement
 from ripstop.autonomy.ledger import BrokenLedger, Ledger
 from ripstop.autonomy.records import Check, Rules
 from ripstop.autonomy.standing import Standing, guarded
@@ -22,7 +23,6 @@ from ripstop.kernel.stores.ledger import Book, Entry
 T = TypeVar("T")
 
 _PAGE = 2000  # entries that are read under one lock
-_BLIND = ["method", ["history"], "where", ["field", ["this"], "blind"]]
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,6 @@ class Ladders:
             for row in rows
         ]
 
-    def rules(self, decision: str, group: str = "") -> Rules:
-        return self._change(decision, group, lambda standing: standing.rules)
-
     def entries(self, decision: str, group: str = "") -> Iterator[LedgerEntry]:
         """The ledger, the newest first. It is verified as it is read, and raises Conflict where a seal fails."""
 
@@ -104,16 +101,16 @@ class Ladders:
         (row,) = found
         self._change(decision, row.group_name, lambda standing: standing.reverse(row.case_id, who, comment), row.tenant)
 
-    def grant(self, decision: str, group: str, agent: str, rung: str, *, by: str | None = None) -> str:
-        """Record the rung that an agent, by its fingerprint, earned on past cases. Gives the rung that it gets."""
-        who = person(by)
-        return self._change(decision, group, lambda standing: standing.grant(agent, rung, who))
+    def reset(self, decision: str, group: str = "", *, by: str | None = None, force: bool = False) -> None:
+        """Begin a new chain, on the lowest rung and with no history. It is the way on from a broken seal.
 
-    def reset(self, decision: str, group: str = "", *, by: str | None = None) -> None:
-        """Begin a new chain, on the lowest rung and with no history. It is the way on from a broken seal."""
+        Without `force`, it raises Conflict if this client may merely have another key than the workers.
+        """
         who = person(by)
 
         def begin_again(book: Book) -> None:
+            if not (force or book.flagged):
+                _check_key(book)
             ledger = Ledger(book, afresh=True)
             ledger.append("reset", {"by": who})
             ledger.save()
@@ -125,16 +122,23 @@ class Ladders:
         """Remove the entries that are older than their decision keeps, and give how many. A broken ledger is kept."""
         removed = 0
         for row in store.groups(self._journal, self._connection.tenant):
+            change: Callable[..., int] = partial(self._change, row.name, row.group_name, tenant=row.tenant)
             try:
                 if dry_run:
-                    removed += self._change(
-                        row.name, row.group_name, lambda each: sum(1 for _ in each.outdated()), row.tenant
-                    )
-                while not dry_run and (count := self._change(row.name, row.group_name, Standing.prune, row.tenant)):
+                    removed += change(lambda standing: sum(1 for _ in standing.outdated()))
+                while not dry_run and (count := change(Standing.prune)):
                     removed += count
             except (BrokenLedger, NotFound):
                 continue
         return removed
+
+    def _rules(self, decision: str, group: str = "") -> Rules:
+        return self._change(decision, group, lambda standing: standing.rules)
+
+    def _grant(self, decision: str, group: str, agent: str, rung: str, *, by: str | None = None) -> str:
+        """Record the rung that an agent, by its fingerprint, earned on past cases. Gives the rung that it gets."""
+        who = person(by)
+        return self._change(decision, group, lambda standing: standing.grant(agent, rung, who))
 
     def _change(self, decision: str, group: str, change: Callable[[Standing], T], tenant: str | None = None) -> T:
         def attempt(book: Book) -> T | BrokenLedger:
@@ -150,19 +154,29 @@ class Ladders:
         return found
 
 
+def _check_key(book: Book) -> None:
+    try:
+        Ledger(book)
+    except BrokenLedger:
+        raise Conflict(
+            "The seal fails here, but no worker has found it broken, so nothing was reset. Check that "
+            "RIPSTOP_LEDGER_KEY, or else RIPSTOP_SIGNING_KEY, is the workers'. If it is, add --force (force=True)."
+        ) from None
+
+
 def _describe(tenant: str, book: Book) -> StandingInfo:
     known = partial(StandingInfo, tenant or None, book.decision, book.group)
     try:
         standing = Standing(ledger := Ledger(book))
         if ledger.head["rules"] is None:
             return known()
-        value, climb = Evaluator(standing.history, ledger.now).value, ledger.head["climb"]
+        climb = ledger.head["climb"]
         info = known(
             rung=standing.rung["name"],
             mode=standing.rung["mode"],
             agent=ledger.head["agent"],
-            cases=value(["field", ["history"], "count"]),
-            agreement=value(["method", _BLIND, "rate", ["field", ["this"], "agrees"]])._asdict(),
+            cases=Calculator(standing.history, ledger.now).value(["field", ["history"], "count"]),
+            agreement=agreement(standing.history, ledger.now)._asdict(),
             next_rung=standing.next_rung["name"] if standing.next_rung else None,
             needs=standing.needs(),
             slips=standing.slips(),

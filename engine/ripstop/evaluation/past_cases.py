@@ -7,9 +7,9 @@ from datetime import datetime
 from itertools import islice, takewhile
 from typing import Any
 
+from ripstop.autonomy.calculator import History, Listed, Rate, View
 from ripstop.autonomy.deciding import listing
-from ripstop.autonomy.evaluation import History, Listed, Rate, View
-from ripstop.autonomy.ladders import earned, to_enter
+from ripstop.autonomy.evidence import earned, to_enter
 from ripstop.autonomy.records import Check, Rules
 from ripstop.autonomy.tallies import view_of
 from ripstop.client import Client
@@ -17,6 +17,7 @@ from ripstop.client.ladders import Ladders, LedgerEntry, StandingInfo
 from ripstop.errors import BudgetExceeded, RipstopError, UsageError
 from ripstop.evaluation.candidates import Candidate
 from ripstop.evaluation.cap import Cap
+from ripstop.kernel import codec
 from ripstop.settings import Settings
 
 
@@ -33,11 +34,7 @@ class Trial:
     def blind_cases(self, since: datetime) -> Iterator[tuple["Trial", LedgerEntry]]:
         entries = self.ladders.entries(self.standing.decision, self.standing.group)
         for entry in takewhile(lambda each: each.at >= since, entries):
-            if (
-                entry.kind in ("case", "uncounted")
-                and entry.facts["route"] == "blind"
-                and entry.facts["by"] is not None
-            ):
+            if entry.kind in ("case", "uncounted") and entry.facts["route"] == "blind":
                 yield self, entry
 
     def add(self, entry: LedgerEntry, proposal: str | None, confidence: float | None) -> None:
@@ -73,7 +70,7 @@ class Trial:
             return None, f'when its agent changes, the decision says "{self.rules["on_change"]}"'
         if len(self.agents) != 1 or (agent := min(self.agents, key=str)) is None:
             return None, "the candidate made no proposal, or its tools changed during the replay"
-        return self.ladders.grant(self.standing.decision, self.standing.group, agent, rung, by=by), None
+        return self.ladders._grant(self.standing.decision, self.standing.group, agent, rung, by=by), None
 
 
 def choose_cases(
@@ -84,7 +81,7 @@ def choose_cases(
     for standing in standings:
         if standing.rung or standing.problem:
             ladders = Client.from_settings(settings, tenant=standing.tenant).ladders
-            trials.append(Trial(standing, ladders, ladders.rules(standing.decision, standing.group)))
+            trials.append(Trial(standing, ladders, ladders._rules(standing.decision, standing.group)))
     merged = heapq.merge(*(each.blind_cases(since) for each in trials), key=lambda pair: pair[1].at, reverse=True)
     return list(islice(merged, limit))
 
@@ -92,7 +89,7 @@ def choose_cases(
 def try_case(candidate: Candidate, cap: Cap, trial: Trial, entry: LedgerEntry) -> None:
     """The candidate gets the task, and never the verdict. Raises BudgetExceeded at the cap."""
     name, values = candidate.rules["name"], entry.facts["values"]
-    inputs = {"task": _task(candidate, trial.rules, entry), "values": values}
+    inputs = {"task": _task(candidate, entry), "values": values}
     with cap.play(candidate.app, candidate.workflow(), inputs) as played:
         if played.met_cap:
             raise BudgetExceeded(f"The replay reached its cap of {cap}.")
@@ -108,8 +105,9 @@ def try_case(candidate: Candidate, cap: Cap, trial: Trial, entry: LedgerEntry) -
     trial.add(entry, proposal, confidence)
 
 
-def _task(candidate: Candidate, in_force: Rules, entry: LedgerEntry) -> str:
-    if candidate.rules["task"] == in_force["task"]:
+def _task(candidate: Candidate, entry: LedgerEntry) -> str:
+    """By the case's own template, since the candidate's may be in force already."""
+    if entry.facts.get("template") == codec.digest(candidate.rules["task"]):
         return str(entry.facts["task"])
     try:
         return candidate.fill(entry.facts["values"]) or listing(entry.facts["values"])

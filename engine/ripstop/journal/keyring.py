@@ -11,6 +11,10 @@ from ripstop.extras import require
 MARK = "enc:"
 
 
+class DamagedPayload(MissingKey):
+    """The key is there, and the payload is not as it was written."""
+
+
 class Keyring:
     """The first key encrypts, and all decrypt. With none, payloads are written plain."""
 
@@ -31,7 +35,7 @@ class Keyring:
         try:
             return str(self._ciphers[id].decrypt(token).decode())
         except (_fernet().InvalidToken, ValueError):
-            raise MissingKey(f"A payload encrypted with key {id} is damaged. Restore it from a backup.") from None
+            raise DamagedPayload(f"A payload encrypted with key {id} is damaged. Restore it from a backup.") from None
 
     def require(self, ids: Iterable[str]) -> None:
         if missing := [id for id in ids if id not in self._ciphers]:

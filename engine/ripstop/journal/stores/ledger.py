@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ripstop.errors import NotFound
 from ripstop.journal import runs
+from ripstop.journal.keyring import DamagedPayload
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.kernel import codec
@@ -19,6 +20,7 @@ _MAKE = """
     INSERT INTO ripstop_standings (tenant, ladder, group_name, queue) VALUES (:tenant, :ladder, :group, :queue)
     ON CONFLICT DO NOTHING"""
 _LOCK = f"SELECT head, seal, queue, broken, {{now}} AS now FROM ripstop_standings WHERE {_THIS} {{locked}}"
+_LOCK_WITHOUT_HEAD = _LOCK.replace("head, seal", "seal")
 _READ = f"""
     SELECT number, kind, case_id, run, at, facts, seal FROM ripstop_ledger
     WHERE {_THIS} AND number >= :first AND number <= :last ORDER BY number"""
@@ -36,10 +38,14 @@ class Book:
     def __init__(self, tx: Transaction, tenant: str, decision: str, group: str) -> None:
         self._tx, self._tenant, self.decision, self.group = tx, tenant, decision, group
         self._this = {"tenant": tenant, "ladder": decision, "group": group}
-        if (row := tx.first(_LOCK, **self._this)) is None:
+        try:
+            row = tx.first(_LOCK, **self._this)
+        except DamagedPayload:  # so that its seal fails, and the group can be reset
+            row = Row(head="", **vars(tx.one(_LOCK_WITHOUT_HEAD, **self._this)))
+        if row is None:
             raise NotFound(f"The decision {decision!r:.80} has had no case in the group {group!r:.80}.")
         self.head, self.head_seal, self.now = row.head, row.seal, float(row.now)
-        self._queue, self._broken = row.queue, bool(row.broken)
+        self._queue, self.flagged = row.queue, bool(row.broken)
         secret = tx.settings.sealing_key().encode()
         self._key = hmac.digest(secret, codec.dumps(["ripstop ledger", tenant, decision, group]).encode(), "sha256")
 
@@ -51,7 +57,10 @@ class Book:
         return int(row.number) if (row := self._tx.first(sql, **self._this)) else 0
 
     def read(self, first: int, last: int) -> list[Entry]:
-        rows = self._tx.all(_READ, **self._this, first=first, last=last)
+        try:
+            rows = self._tx.all(_READ, **self._this, first=first, last=last)
+        except DamagedPayload:  # the others are given, so that the chain shows which it is
+            return [entry for number in range(first, last + 1) if first < last for entry in self.read(number, number)]
         about = self._about([row.case_id for row in rows if row.case_id])
         reversals = {row.case_id: row.number for row in about if row.kind == "reversal"}
         return [Entry(**vars(row), reversed=reversals.get(row.case_id, 0) > row.number) for row in rows]
@@ -74,9 +83,9 @@ class Book:
         self._tx.run(sql, **self._this, head=head, seal=seal)
 
     def flag(self, broken: bool) -> None:
-        if broken != self._broken:
+        if broken != self.flagged:
             self._tx.run(f"UPDATE ripstop_standings SET broken = :broken WHERE {_THIS}", **self._this, broken=broken)
-            self._broken = broken
+            self.flagged = broken
 
     def broken_elsewhere(self) -> str | None:
         return str(row.group_name) if (row := self._tx.first(_BROKEN, **self._this)) else None

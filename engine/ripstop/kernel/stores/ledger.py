@@ -27,6 +27,7 @@ class Book(Protocol):
     now: float
     head: str | None
     head_seal: str | None
+    flagged: bool
 
     def seal(self, *parts: object) -> str:
         """A keyed hash of `parts`, which holds for this tenant, decision and group alone."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, takewhile
 from typing import Any, NamedTuple, Protocol
 
-from ripstop.autonomy.expressions import Tree
+from ripstop.autonomy.expressions import LOGIC, Tree
 
 View = dict[str, Any]  # a case, as conditions see it
 Filter = list[Any]  # ["where", tree], ["last", n], ["since", seconds] or ["between", seconds, seconds]
@@ -77,7 +77,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class Evaluator:
+class Calculator:
     history: History | None = None
     now: float = 0.0
     case: View | None = None
@@ -172,6 +172,19 @@ class Evaluator:
             return islice(cases, int(min(given[0], 2**31)))
         recent = takewhile(lambda case: isinstance(case, dict) and case["_at"] >= self.now - given[-1], cases)
         return recent if name == "since" else (case for case in recent if case["_at"] <= self.now - given[0])
+
+
+def unusable(tree: Tree, case: View, wanted: type | None = bool) -> Iterator[str]:
+    """The fields of the present case that a condition needs, and that are missing or not of the type that it needs."""
+    match tree:
+        case ["field", ["case"], name]:
+            value = as_number(case.get(name)) if wanted is float else case.get(name)
+            if value is None or (wanted is bool and type(value) is not bool):
+                yield name
+        case [sign, *parts]:
+            wanted = bool if sign in LOGIC else float if sign in (*_ORDER, *_ARITHMETIC, "function") else None
+            for part in parts:
+                yield from unusable(part, case, wanted) if isinstance(part, list) else ()
 
 
 def plain(value: Any) -> Any:
