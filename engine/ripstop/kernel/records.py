@@ -102,7 +102,7 @@ class Policy:
 class Request:
     """What a person is asked. `schema` describes the edit of an approval, or the answer to a question.
 
-    Only a question has `question`. The words that go with an approval are its `reason`.
+    `question` is the workflow's own words. `reason` is the engine's, on why it holds a call.
     """
 
     role: str | None = None

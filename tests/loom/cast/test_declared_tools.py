@@ -106,7 +106,7 @@ def test_use_asks_with_the_scripts_words_and_a_rejection_runs_nothing(app, stage
     test = staged("", using("Notify", "Send it?", text="hi"))
     run = test.start("play")
     [approval] = test.client.approvals()
-    assert approval.reason == "Send it?"
+    assert approval.question == "Send it?"
     test.client.reject(approval.id, by="ada")
     assert run.wait() == "failed" and sent == []
 

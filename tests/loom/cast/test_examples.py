@@ -38,7 +38,7 @@ def test_the_doctor_runs_a_reviewed_fix_after_two_approvals(visit, programs):
     asked = []
     assert visit(BAD, GOOD, lambda approval: asked.append(approval) or approve()) == "Measured."
     assert programs.read_text().splitlines() == ["df", GOOD, "df"]
-    assert [each.name for each in asked] == ["save_fix", "run_fix"] and GOOD in asked[1].reason
+    assert [each.name for each in asked] == ["save_fix", "run_fix"] and GOOD in asked[1].question
 
 
 def tamper(approval):

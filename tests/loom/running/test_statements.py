@@ -153,7 +153,7 @@ def test_approve_keeps_the_role_of_the_step_and_its_timeout_waits_for_the_person
     run = world.start("Main", {"who": "Ada"})
     world.skip("1d")
     [asked] = world.client.approvals()
-    assert (asked.reason, asked.question, asked.role, paid) == ("Pay Ada?", None, "manager", [])
+    assert (asked.kind, asked.question, asked.role, paid) == ("approval", "Pay Ada?", "manager", [])
     world.client.approve(asked.id, by="me")
     assert (run.wait(), paid) == ("succeeded", [5])
 

@@ -17,7 +17,7 @@ from ripstop.tools.source import Tool, ToolSource, wire_name
 class NamedTool(ToolSource):
     """A step of the app is performed as itself, and anything else by `step`, which finds it again by the step's name.
 
-    The calls to the tools in `approved` wait for a person, who is shown `reason`. `policy` changes that of each call.
+    The calls to the tools in `approved` wait for a person, who is asked `question`. `policy` changes that of each call.
     """
 
     name: str
@@ -25,7 +25,7 @@ class NamedTool(ToolSource):
     step: Step[..., Any]
     settings: Settings = field(default_factory=dict)
     approved: Collection[str] = ()
-    reason: str | None = None
+    question: str | None = None
     policy: Settings = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -47,7 +47,7 @@ class NamedTool(ToolSource):
         if isinstance(self.inner, RemoteSource | Knowledge):
             command.handler, command.name = self.step.code.name, tool["step"]
         if not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved):
-            command.request = replace(command.request or Request(), reason=self.reason)
+            command.request = replace(command.request or Request(), question=self.question)
         command.policy = command.policy and replace(command.policy, **self.policy)
         if command.policy and command.policy.effect == "once" and "on_unknown" in self.settings:
             # Neither is ever in doubt. After a crash, one runs again, and the other fails as interrupted.

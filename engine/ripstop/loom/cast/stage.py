@@ -269,7 +269,7 @@ class Cast:
         plain = storable(dict(arguments), f"The input of {tool}", ctx._execution.start.max_payload)
         name, approved = tool.partition(".")[0], () if approval is None else ("all",)
         toolbox = self._stage.toolbox(
-            self._script, name, [name], approved=approved, reason=approval or None, policy=policy
+            self._script, name, [name], approved=approved, question=approval or None, policy=policy
         )
         speaker = Speaker(name, self._stage.steps, toolbox)
         with ctx.scope(wire_name(name)):

@@ -21,6 +21,6 @@ async def run_task(
     command = step.options(**options).command(step.code.signature.load(arguments), (), execution.start)
     command.digest = codec.digest(arguments)  # as given: validation may fill in a random default
     if approval is not None:
-        command.request = replace(command.request or Request(), reason=approval or None)
+        command.request = replace(command.request or Request(), question=approval or None)
     result = await execution.issue(command)
     return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})
