@@ -150,3 +150,22 @@ def test_a_cell_past_the_limit_is_cut_and_says_so(character):
     written = cell(character * 40_000)
     assert len(written.encode("utf-16-le")) // 2 <= 32_767
     assert "cut from 40,000 characters" in written
+
+
+def test_a_named_run_comes_with_its_descendants(database_url, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
+    monkeypatch.setattr(audit, "_PAGE", 2)
+    family, client = App(), Client()
+
+    @family.workflow
+    async def nest(ctx, depth: int):
+        return depth and await ctx.child(nest, {"depth": depth - 1})
+
+    with family.worker():
+        for id in ("batch", "other"):
+            client.start(nest, {"depth": 2}, id=id).result(30)
+    top, to_child, child, to_grandchild, grandchild = records = list(client.export("batch"))
+    assert [each["details"]["parent"] for each in (top, child, grandchild)] == [None, "batch", child["run"]]
+    assert [each["details"]["child"] for each in (to_child, to_grandchild)] == [child["run"], grandchild["run"]]
+    assert list(client.export([child["run"], "batch"])) == records
+    assert list(client.export(child["run"])) == records[2:]

@@ -133,3 +133,29 @@ def test_run_serves_every_queue_of_its_family_and_tells_what_a_child_needs(app, 
     assert process.wait() == 0
     (run,) = app.client().runs(workflow="routed")
     assert (run.queue, run.labels, run.result) == ("eu", {"a": "b"}, "done")
+
+
+def test_a_parent_tells_what_its_descendants_need(app, inline, monkeypatch, caplog):
+    monkeypatch.setattr("ripstop.client.run._FIRST_LOOK", 0.01)
+    monkeypatch.setattr("ripstop.cli.looking._MOST_DESCENDANTS", 1)
+
+    @app.workflow
+    async def nest(ctx, depth: int, width: int = 1):
+        if not depth:
+            return await ctx.ask("Pay?")
+        return await asyncio.gather(*(ctx.child(nest, {"depth": depth - 1}) for _ in range(width)))
+
+    client = app.client()
+    with app.worker():
+        run = client.start(nest, {"depth": 2, "width": 2}, id="batch")
+        wait_until(lambda: len(client.runs("paused")) == 2)
+        with pytest.raises(TimeoutError, match=r"batch is still sleeping\. Run nest-\w+ waits for a decision"):
+            run.result(0.2)
+        assert caplog.messages.count(run.needs()) == 1
+        for more in (True, False):
+            shown = inline("show", "batch").stdout
+            assert ("More runs below" in shown) == more
+            inline(*pasted(shown, "answer")[:-1], "yes")
+            wait_until(lambda more=more: len(client.runs("paused")) == more)
+        assert run.result(30) == [["yes"], ["yes"]]
+    assert run.needs() is None

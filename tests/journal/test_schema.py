@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -42,3 +43,10 @@ def test_an_unusable_database_is_one_line_without_its_password(tmp_path):
         with pytest.raises(DatabaseUnavailable, match="Cannot use the database") as raised:
             Client(url)
         assert "hunter2" not in str(raised.value) and "\n" not in str(raised.value)
+
+
+def test_a_database_that_was_never_created_is_not_said_to_be_down(database_url):
+    if database_url.startswith("sqlite"):
+        pytest.skip("SQLite creates its file")
+    with pytest.raises(DatabaseUnavailable, match="does not exist. Create it"):
+        Client(urlsplit(database_url)._replace(path="/never_created").geturl())

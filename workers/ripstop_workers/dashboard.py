@@ -41,7 +41,6 @@ def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], passw
 def in_background(app: CeleryApp, port: int) -> Iterator[str]:
     """A read-only Flower on loopback, and its URL. With an in-process broker it sees the workers of this process."""
     _configure([f"--address={_LOOPBACK}", f"--port={port}", "--read_only", "--logging=none", f"--conf={os.devnull}"])
-    logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it asks for workers before there is one
     loop, stopped = IOLoop(make_current=False), threading.Event()
 
     async def listen() -> tuple[Flower, str]:  # tornado joins its sockets to the loop that is running
@@ -74,6 +73,7 @@ def _configure(arguments: Sequence[str]) -> None:
         raise UsageError(f"Flower refused its options: {error}") from error
     command.extract_settings()
     command.setup_logging()
+    logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it asks for workers before there is one
 
 
 def _guard(password: str | None) -> None:

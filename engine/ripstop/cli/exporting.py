@@ -25,7 +25,9 @@ class Format(StrEnum):
 
 @commands.command()
 def export(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: every run.")] = None,
+    runs: Annotated[
+        list[str] | None, typer.Argument(metavar="[RUN]...", help="With their children. Default: all.")
+    ] = None,
     format: Annotated[
         Format | None, typer.Option(case_sensitive=False, help="Default: csv if FILE ends in .csv, else jsonl.")
     ] = None,

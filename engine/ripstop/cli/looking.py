@@ -10,6 +10,8 @@ from ripstop.cli.options import AsJson, Labels, Limit, OnlyTenant, RunId, Status
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell
 from ripstop.cli.text import named, shorten
 
+_MOST_DESCENDANTS = 10
+
 commands = typer.Typer()
 
 
@@ -78,6 +80,11 @@ def show(run: RunId, as_json: AsJson = False) -> None:
     print_lines(timeline.lines(info, steps, handle.events(follow=False)))
     if needs := wording.needs(info, steps, client.approvals(info.id)):
         print_lines(["", *needs])
+    below = handle._needy_descendants(_MOST_DESCENDANTS + 1)
+    for each in below[:_MOST_DESCENDANTS]:
+        print_lines(["", *wording.needs(each.info(), each.steps(), client.approvals(each.id))])
+    if len(below) > _MOST_DESCENDANTS:
+        print_lines(["", "More runs below this one need a person:  ripstop runs --status paused,in_doubt,stuck"])
 
 
 @commands.command()

@@ -136,7 +136,8 @@ class Client:
     ) -> Iterator[dict[str, Any]]:
         """The audit trail as flat records of JSON values, oldest run first, read as it is iterated.
 
-        `since` is a time, or a duration before now. It keeps the runs that were open or had news then or later.
+        `runs` come with their descendants. `since` is a time, or a duration before now. It keeps the runs that were
+        open or had news then or later.
         """
         rows = audit.runs(
             self._connection.journal,

@@ -25,6 +25,7 @@ R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
 _SETTLE_DOWN = 1.0  # seconds that wait() gives a run's other branches once one needs a person
+_FIRST_LOOK = 2.0  # seconds after which result() asks whether a child needs a person
 _UNSET: Any = object()
 log = logging.getLogger("ripstop.client")
 
@@ -82,10 +83,15 @@ class Run(Generic[R]):
         return status
 
     def _plan_result(self, deadline: float) -> Plan[R]:
-        if (yield from self._until(ENDED | NEEDS_PERSON, deadline)) not in ENDED:
-            if need := self.needs():
+        # A child that needs a person leaves this run's status as it is, so nothing but a look will tell.
+        pause = _FIRST_LOOK
+        while (status := (yield Wait(ENDED | NEEDS_PERSON, min(deadline, time.monotonic() + pause)))) not in ENDED:
+            if need := self.needs() if status else self._need_of_descendant():
                 log.warning("%s", need)
-            yield from self._until(ENDED, deadline)
+            if need or status or time.monotonic() >= deadline:
+                yield from self._until(ENDED, deadline)
+                break
+            pause *= 2
         row = self._connection.run(self.id)
         if row.status != RunStatus.SUCCEEDED:
             raise RunFailed(self.id, row.status, error_line(row.error))
@@ -93,7 +99,7 @@ class Run(Generic[R]):
         return self._result_shape.load(plain) if self._result_shape else plain  # type: ignore[no-any-return]
 
     def needs(self) -> str | None:
-        """What the run needs of a person, with the command that gives it."""
+        """What the run, or else a descendant, needs of a person, with the command that gives it."""
         if (row := self._connection.run(self.id)).status == RunStatus.STUCK:
             return error_line(row.error)
         steps = self.steps()
@@ -109,7 +115,14 @@ class Run(Generic[R]):
             if step.status == StepStatus.HELD:
                 command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
                 return f"Run {self.id} waits for a decision on {step.key}: ripstop {command}"
-        return None
+        return self._need_of_descendant()
+
+    def _needy_descendants(self, limit: int) -> list["Run[Any]"]:
+        ids = views.descendants_with(self._journal, self.id, sorted(NEEDS_PERSON), limit)
+        return [Run(self._connection, id) for id in ids]
+
+    def _need_of_descendant(self) -> str | None:
+        return next((run.needs() for run in self._needy_descendants(1)), None)
 
     def resolve(
         self,
@@ -201,7 +214,8 @@ class Run(Generic[R]):
         if status is None:
             row = self._connection.run(self.id)
             unserved = f" No worker has served it: start one that has {row.workflow}." if row.applied < 0 else ""
-            raise TimeoutError(f"Run {self.id} is still {row.status}.{unserved}")
+            below = f" {need}" if (need := self._need_of_descendant()) else ""
+            raise TimeoutError(f"Run {self.id} is still {row.status}.{unserved}{below}")
         return status
 
     def _carry_out(self, plan: Plan[T]) -> T:

@@ -64,7 +64,7 @@ def _of_run(run: Row) -> Record:
         "input": codec.loads(run.inputs),
         "result": codec.loads(run.result),
         "error": error_line(run.error),
-        "details": {"version": run.version or None, "queue": run.queue},
+        "details": {"version": run.version or None, "queue": run.queue, "parent": run.parent_id},
     }
 
 
@@ -83,6 +83,7 @@ def _of_step(step: Row) -> Iterator[Record]:
         "error": error_line(step.error),
         "business_key": step.business_key,
         "idempotency_key": step.policy and step.idempotency_key,
+        "details": {"child": step.child_id} if step.child_id else None,
     }
     ran_to_its_end = step.attempt and step.status in (StepStatus.SUCCEEDED, StepStatus.FAILED)
     if (ran_to_its_end and "resolved" not in decision) or step.cut_short or step.status == StepStatus.RUNNING:

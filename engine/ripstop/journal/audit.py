@@ -11,7 +11,10 @@ _RUNS = f"""
     SELECT {HEAD_COLUMNS}, created_at {{payloads}}
     FROM ripstop_runs WHERE (created_at, id) > (:created_at, :id) {{conditions}} ORDER BY created_at, id LIMIT :limit"""
 _CONDITIONS = {
-    "ids": "id IN :ids",
+    "ids": """id IN (WITH RECURSIVE family (id) AS (
+                  SELECT id FROM ripstop_runs WHERE id IN :ids
+                  UNION SELECT child.id FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+              SELECT id FROM family)""",
     "tenant": "tenant = :tenant",
     "statuses": "status IN :statuses",
     "workflows": "workflow IN :workflows",
@@ -21,7 +24,7 @@ _CONDITIONS = {
 # A step that is cancelled between attempts has an entry for each. One that is cancelled during its last has not.
 _STEPS = """
     SELECT key, position, seq, kind, name, status, input, policy, idempotency_key, business_key, approval_id, role,
-           decision, result, error, usage, attempt, holder, created_at, started_at, settled_at,
+           decision, result, error, usage, attempt, holder, child_id, created_at, started_at, settled_at,
            CASE WHEN status = 'cancelled' AND attempt > 0 THEN attempt > (
                SELECT count(*) FROM ripstop_entries AS entries
                WHERE entries.run_id = :run AND step = ripstop_steps.key AND entries.kind = 'attempt') END AS cut_short
@@ -47,11 +50,11 @@ def runs(
     workflows: list[str] | None,
     since: float | None,
 ) -> Iterator[Row]:
-    """Oldest first. With `since`, those that were open then or later, or have had an entry since."""
+    """Oldest first. `ids` brings descendants too. `since` keeps those open then or later, or with an entry since."""
     filters = {"ids": ids, "tenant": tenant, "statuses": statuses, "workflows": workflows, "since": since}
     given = {name: value for name, value in filters.items() if value is not None}
     conditions = "".join(f" AND {_CONDITIONS[name]}" for name in given)
-    sql = _RUNS.format(payloads=", inputs, result, error", conditions=conditions)
+    sql = _RUNS.format(payloads=", inputs, result, error, parent_id", conditions=conditions)
     return paged(journal, sql, {"created_at": -1.0, "id": ""}, **given)
 
 

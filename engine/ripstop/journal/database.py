@@ -85,8 +85,16 @@ class Database:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         if password := re.search(r"://[^:/]*:(.+)@", self.url):  # libpq quotes a password that it cannot parse
             cause = cause.replace(f'"{password[1]}"', MASK)
+        if re.search(r'(database|role) ".*" does not exist', cause):
+            fix = "Create it, or check"
+        else:
+            fix = (
+                "Check the user and password in"
+                if re.search("authentication|no password", cause)
+                else "Start it, or check"
+            )
         return DatabaseUnavailable(
-            redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. Start it, or check RIPSTOP_DATABASE_URL.")
+            redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. {fix} RIPSTOP_DATABASE_URL.")
         )
 
 

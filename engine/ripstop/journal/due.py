@@ -85,12 +85,12 @@ def check_on_child(journal: Journal, id: str, key: str) -> None:
 
 
 @transaction
-def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schema: dict[str, Any]) -> None:
-    """Do what a step's due time stands for, if it is still due and still has that status."""
+def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schema: dict[str, Any]) -> Row | None:
+    """Do what a step's due time stands for, if it is still due and still has that status. Gives it as it was, if so."""
     run = runs.lock(tx, id)
     step = steps.lock(tx, run, key)
     if step.status != status or step.due_at is None or step.due_at > run.now:
-        return
+        return None
     if status in (StepStatus.RUNNING, StepStatus.IN_DOUBT):
         outcomes.reap(tx, run, step, result_schema)
     elif status == StepStatus.HELD or step.waits_for == "signal":
@@ -105,6 +105,7 @@ def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schem
         steps.admit(tx, run, step)
     else:
         steps.make_ready(tx, run, step)
+    return step
 
 
 @statement

@@ -187,6 +187,22 @@ def roles_awaited(tx: Transaction, run: str) -> list[str]:
 
 
 @query
+def descendants_with(tx: Transaction, run: str, statuses: list[str], limit: int) -> list[str]:
+    """The ids of the oldest that have one of the statuses."""
+    rows = tx.all(
+        """WITH RECURSIVE family (id, status, created_at) AS (
+               SELECT id, status, created_at FROM ripstop_runs WHERE parent_id = :run
+               UNION ALL SELECT child.id, child.status, child.created_at
+               FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+           SELECT id FROM family WHERE status IN :statuses ORDER BY created_at, id LIMIT :limit""",
+        run=run,
+        statuses=statuses,
+        limit=limit,
+    )
+    return [row.id for row in rows]
+
+
+@query
 def role_of(tx: Transaction, run: str, step: str) -> str | None:
     row = tx.first("SELECT role FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=step)
     return None if row is None else row.role

@@ -10,6 +10,7 @@ from typing import Any
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal import due, runs, stops, timers
 from ripstop.journal.due import Served
+from ripstop.journal.entries import worker_of
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import Kind
 from ripstop.kernel.schedules import Schedule
@@ -92,9 +93,11 @@ class Sweeper:
     def _handle_step(self, row: Row, status: str) -> None:
         if row.kind == Kind.CHILD:
             due.check_on_child(self._journal, row.run_id, row.key)
-        else:
-            schema = self._result_schema(row.handler) if status in ("running", "in_doubt") else {}
-            due.handle_overdue(self._journal, row.run_id, row.key, status, schema)
+            return
+        is_leased = status in ("running", "in_doubt")
+        schema = self._result_schema(row.handler) if is_leased else {}
+        if (step := due.handle_overdue(self._journal, row.run_id, row.key, status, schema)) and is_leased:
+            log.warning("Worker %s went silent during step %r of run %r.", worker_of(step.holder), row.key, row.run_id)
 
     def _adopt(self, overdue: set[str]) -> int:
         """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.
