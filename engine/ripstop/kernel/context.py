@@ -15,11 +15,11 @@ from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.accounts import Account, Call
 from ripstop.kernel.approvals import make_request
+from ripstop.kernel.bookkeeper import ACCOUNTS, SHARED
 from ripstop.kernel.budgets import Budget, Spend, check_budget
 from ripstop.kernel.execution import SCOPE, ContinueAsNew, Execution
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.holds import Hold
-from ripstop.kernel.ledger import ACCOUNTS, SHARED
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
@@ -110,7 +110,7 @@ class Context:
 
     @contextmanager
     def _within(self, budget: Budget | None, name: str | None, label: str) -> Iterator[Account]:
-        account, outer = self._execution.ledger.open(check_budget(budget, "budget="), name, label), ACCOUNTS.get()
+        account, outer = self._execution.bookkeeper.open(check_budget(budget, "budget="), name, label), ACCOUNTS.get()
         if account.budget and account not in outer:
             ACCOUNTS.set((*outer, account))
         try:
@@ -125,14 +125,14 @@ class Context:
 
     @property
     def _budgeted(self) -> bool:
-        return bool(ACCOUNTS.get()) or self._execution.ledger.shared
+        return bool(ACCOUNTS.get()) or self._execution.bookkeeper.shared
 
     async def _hold(
         self, model: str, input_bound: int, max_tokens: int | None, input_usd: str | None, output_usd: str | None
     ) -> Hold:
         """Room for one model call in every budget around it. Prices are dollars a token. Raises BudgetExceeded."""
         call = Call(model, input_bound, max_tokens, input_usd, output_usd)
-        hold = self._execution.ledger.request(call, ACCOUNTS.get(), self._execution.loop.cleaning_up())
+        hold = self._execution.bookkeeper.request(call, ACCOUNTS.get(), self._execution.loop.cleaning_up())
         try:
             refusal = await hold.decided
         except asyncio.CancelledError:
@@ -212,7 +212,7 @@ class Context:
         command = Command(Kind.CHILD, name, text, digest, queue=None if queue is None else check_name(queue, "queue"))
         check_budget(budget, "budget=")
         future = self._execution.issue(command, definition.signature.result if definition else None)
-        own = self._execution.ledger.open_for_child(budget, future.key)
+        own = self._execution.bookkeeper.open_for_child(budget, future.key)
         if own or self._budgeted:
             command.budgets = SHARED
             Share(self._execution, future.key, ACCOUNTS.get(), own).listen()

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 
 from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
+from ripstop.kernel.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets import Spend
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.ledger import ACCOUNTS, RUN, Ledger
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import (
     Advance,
@@ -68,7 +68,7 @@ class Execution:
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
         self._lack: Mismatch | None = None
-        self.ledger = Ledger(self, self._root)
+        self.bookkeeper = Bookkeeper(self, self._root)
         self.usage = Spend()  # as the providers reported it
 
     # What the runtime calls.
@@ -93,7 +93,7 @@ class Execution:
         """What the journal has yet to store."""
         ending = self._stop.instead_of_continuing(self.ending) if self.ending and self._finished() else None
         if ending and ending.status == RunStatus.QUEUED:
-            ending = replace(ending, budgets=self.ledger.carry())
+            ending = replace(ending, budgets=self.bookkeeper.carry())
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
         withdrawals = [key for key in self._withdrawals if key in self._open]
         deadline = self.workflow.deadline if self._applied < 0 else None
@@ -139,7 +139,7 @@ class Execution:
         raise asyncio.CancelledError
 
     def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture:
-        """A step that the ledger needs. It belongs to no task, and so to no scope."""
+        """A step that the bookkeeper needs. It belongs to no task, and so to no scope."""
         command.shielded = shielded
         return self._open_step(self._key_under(key, command.name), command, None)
 
@@ -198,7 +198,7 @@ class Execution:
 
     async def _run(self) -> str:
         SCOPE.set(self._root)
-        account = self.ledger.open(self.workflow.run_budget, RUN, f"The budget of {self.workflow.name}")
+        account = self.bookkeeper.open(self.workflow.run_budget, RUN, f"The budget of {self.workflow.name}")
         if account.budget:
             ACCOUNTS.set((account,))
         signature = self.workflow.signature
@@ -222,7 +222,7 @@ class Execution:
         if settlement.kind == Kind.MODEL and settlement.result:
             self.usage += Spend.from_plain({**(codec.loads(settlement.result).get("usage") or {}), "calls": 1})
         if self._stop.under_way:  # a cleanup may be waiting for a top-up that has just been withdrawn
-            self.ledger.stir()
+            self.bookkeeper.stir()
         try:
             self._stop.settle(future, settlement)
         except InvalidValue as error:

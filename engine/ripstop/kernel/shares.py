@@ -15,7 +15,7 @@ class Share:
     """`own` is the budget that the parent gave this child alone."""
 
     def __init__(self, execution: Execution, child: str, around: tuple[Account, ...], own: Account | None) -> None:
-        self._execution, self._ledger, self._child = execution, execution.ledger, child
+        self._execution, self._bookkeeper, self._child = execution, execution.bookkeeper, child
         self._accounts = (*around, own) if own else around
         self._holds: dict[str, Hold] = {}  # by the key of the child's draw
         self._slice = Slice(own, around) if own else None
@@ -29,7 +29,7 @@ class Share:
         news: dict[str, Any] = {"draws": {}, "spends": [], "ended": True} if future.cancelled() else future.result()
         for draw, asked in {} if news["ended"] else news["draws"].items():
             call = Call(**asked["call"])
-            hold = self._holds[draw] = self._ledger.request(call, self._accounts, asked["shielded"], self._slice)
+            hold = self._holds[draw] = self._bookkeeper.request(call, self._accounts, asked["shielded"], self._slice)
             hold.decided.add_done_callback(partial(self._answer, draw, hold))
         for spend in news["spends"]:
             if spend["draw"] in self._holds:
@@ -48,4 +48,4 @@ class Share:
             hold.settle(None)
         if self._slice:
             self._slice.end()
-            self._ledger.stir()
+            self._bookkeeper.stir()

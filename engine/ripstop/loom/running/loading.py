@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from ripstop.errors import UsageError
+from ripstop.kernel.bookkeeper import RUN
 from ripstop.kernel.context import Context
-from ripstop.kernel.ledger import RUN
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.steps import Step

@@ -34,7 +34,7 @@ _PAST_THE_EDGE = 0.001  # so that rounding cannot wake a run just before its win
 Wait = tuple[Account, str]  # and what for: pause or sleep
 
 
-class Ledger:
+class Bookkeeper:
     def __init__(self, execution: "Execution", root: str) -> None:
         self._execution, self._loop, self._root = execution, execution.loop, root
         self._inherited = codec.loads(execution.start.budgets) or {}
