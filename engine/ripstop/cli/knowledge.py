@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson
+from ripstop.cli.options import AsJson, is_alone
 from ripstop.cli.output import aligned, complain, console, print_json, print_lines, reserve_stdout, say, tell
 from ripstop.errors import RipstopError, UsageError, suggestion
 
@@ -29,7 +29,7 @@ _MOST_NAMED = 5
 
 @commands.callback(invoke_without_command=True)
 def _alone(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
+    if is_alone(context):
         list_all(as_json)
 
 

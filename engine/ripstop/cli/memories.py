@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson
+from ripstop.cli.options import AsJson, Limit, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, tell
 from ripstop.errors import UsageError
 
@@ -16,7 +16,7 @@ Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="
 
 @commands.callback(invoke_without_command=True)
 def _alone(context: typer.Context, as_json: AsJson = False) -> None:
-    if context.invoked_subcommand is None:
+    if is_alone(context):
         list_all(as_json=as_json)
 
 
@@ -25,7 +25,7 @@ def list_all(
     user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Only those about this user.")] = None,
     agent: Agent = None,
     after: Annotated[str | None, typer.Option(metavar="ID", help="The last id of the page before.")] = None,
-    limit: Annotated[int, typer.Option("--limit", metavar="N", help="How many at most.")] = 1000,
+    limit: Limit = 1000,
     tenant: Tenant = None,
     as_json: AsJson = False,
 ) -> None:

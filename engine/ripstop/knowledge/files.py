@@ -10,6 +10,7 @@ from ripstop.errors import UsageError
 from ripstop.knowledge.documents import SUFFIXES
 
 MOST_FILES = 200_000
+_HIDDEN = (".", "~$")  # Word keeps ~$name.docx beside a document that is open
 _COARSEST_CLOCK = 2  # seconds
 
 
@@ -46,7 +47,7 @@ def list_documents(root: Path) -> Listing:
             continue
         seen.add(folder)
         try:
-            names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+            names = sorted(name for name in os.listdir(folder) if not name.startswith(_HIDDEN))
         except OSError as error:
             listing.close(prefix.rstrip("/") or ".", reason_of(error))
             continue

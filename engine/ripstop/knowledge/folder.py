@@ -33,6 +33,7 @@ class Folder:
 
     def __init__(self, path: Path, name: str, embedding: str | None, chunk_size: int, overlap: int) -> None:
         self.path, self.name, self.embedding, self.chunk_size, self.overlap = path, name, embedding, chunk_size, overlap
+        self.is_declared = False  # in any app of this process
         self._lock = threading.RLock()
         self._synced: set[str] = set()  # the ids of indexes, since a process may use several journals
         # They have no timeout, because the first search in a process may have the whole folder to index.

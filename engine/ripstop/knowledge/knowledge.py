@@ -11,10 +11,11 @@ from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
 from ripstop.kernel.stores.knowledge import Indexes
 from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.documents import SUFFIXES
-from ripstop.knowledge.folder import MOST_QUERIES, Folder, Retrieval, folder_of
+from ripstop.knowledge.folder import MOST_QUERIES, Retrieval, folder_of
 from ripstop.knowledge.passages import Passage, fenced
 from ripstop.search.embeddings import MAX_CHARACTERS
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
@@ -74,7 +75,7 @@ class Knowledge(ToolSource):
 
     async def search(self, ctx: "Context", query: str | Sequence[str]) -> list[Passage]:
         """In a workflow: the best passages for a query, or for several phrasings of it, as a recorded step."""
-        if self._folder not in _FIRST_REGISTERED:
+        if not self._folder.is_declared:
             raise UsageError(f"No worker knows {self.name}. Declare it outside the workflow: app.use({self.name}).")
         step = self._folder.search_step.variant(Kind.STEP, f"search_{self.name}")
         command = step.command(self._input(queries_in(query)), ["queries"], ctx._execution.start)
@@ -90,8 +91,8 @@ class Knowledge(ToolSource):
             differ = f"{other.path} and {self.path}" if other.path != self.path else "two embedding models or chunkings"
             raise UsageError(f"The knowledge {self.name} is declared with {differ}. Give one another name=.")
         registry.add_step(self._folder.tool_step)
-        registry.add_step(self._folder.search_step)
-        _FIRST_REGISTERED.setdefault(self._folder, self)
+        registry.add_step(_Declaration(self))
+        self._folder.is_declared = True
 
     def discover(self) -> list[Tool]:
         name, properties = f"search_{self.name}", dict[str, Any]()
@@ -138,13 +139,17 @@ class Knowledge(ToolSource):
         return word
 
 
-_FIRST_REGISTERED: dict[Folder, Knowledge] = {}
+class _Declaration(Step[..., Any]):
+    """A folder's search step in one registry, where it says with which options that app first declared the folder."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        vars(self).update(vars(knowledge._folder.search_step))  # the same code, so that apps can include each other
+        self.knowledge = knowledge
 
 
 def registered(registry: Registry) -> dict[str, Knowledge]:
     """The knowledge that an app's agents, scripts and `app.use` have declared, by name."""
-    owners = (getattr(step.code.function, "__self__", None) for step in registry.steps.values())
-    return {owner.name: _FIRST_REGISTERED[owner] for owner in owners if isinstance(owner, Folder)}
+    return {step.knowledge.name: step.knowledge for step in registry.steps.values() if isinstance(step, _Declaration)}
 
 
 def queries_in(given: object, most: int | None = MOST_QUERIES) -> list[str]:
