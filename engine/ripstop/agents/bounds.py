@@ -1,4 +1,4 @@
-"""An upper bound on the input tokens of the next request, for a budget to hold. It depends on the journal alone."""
+"""An upper bound on the input tokens of the next request, for a budget to hold."""
 
 from collections.abc import Callable
 from typing import Any

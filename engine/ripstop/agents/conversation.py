@@ -35,6 +35,8 @@ class Answer(NamedTuple):
 class Conversation:
     """One prompt, taken to its answer. `load` gives a JSON answer its type, or raises InvalidValue."""
 
+    compares_prompt = True  # on replay
+
     def __init__(
         self,
         ctx: Context,
@@ -69,13 +71,13 @@ class Conversation:
 
     async def _set_up(self, prompt: Any, form: Form | None, user: str | None) -> None:
         plain = storable(prompt, f"The prompt for {self._speaker.name}", self._ctx._execution.start.max_payload)
-        self._began = self._ctx._execution.loop.now
+        self._began, compared = self._ctx._execution.loop.now, plain if self.compares_prompt else None
         if self._speaker.missing:
             stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
-            setup = await persist(self._ctx, stand_in, {"reason": self._speaker.missing}, compared=plain)
+            setup = await persist(self._ctx, stand_in, {"reason": self._speaker.missing}, compared)
         else:
             task = Task(prompt=plain, output=form, definition=self._speaker.definition, user=user)
-            setup = await persist(self._ctx, self._steps.setup, task, compared=plain)
+            setup = await persist(self._ctx, self._steps.setup, task, compared)
         self._spec: Setup = setup.result()
         self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
         self._models = ModelChain(

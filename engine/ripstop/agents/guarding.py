@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from ripstop.agents.issuing import pinned
 from ripstop.agents.records import Findings
 from ripstop.errors import DetailedError, GuardBlocked
 from ripstop.guards.bias import Finding, blocks
@@ -32,6 +33,11 @@ class Screen:
     def withhold_if_blocked(self) -> None:
         if self.mode == "block" and self.findings:
             raise Withheld(f"The guard found {_listed(self.findings)}.", findings=self.findings, unbilled=True)
+
+
+def personal_data_in(ctx: Context, value: Any) -> dict[str, int]:
+    """For workflow code: how much of each kind, as it was counted when the run first came here."""
+    return pinned(ctx, "findings", screen(value)[1] or None) or {}
 
 
 def heed(ctx: Context, agent: str, mode: str | None, findings: Findings) -> None:

@@ -38,6 +38,14 @@ async def persist(ctx: Context, step: Step[..., Any], arguments: Mapping[str, An
             return future
 
 
+def pinned(ctx: Context, name: str, facts: dict[str, Any] | None) -> Any:
+    """The facts as they were when the run first came here, so that a release may work them out differently.
+
+    They are not encrypted: pin only counts.
+    """
+    return ctx._execution.pin(ctx._execution.next_key(name), name, facts)
+
+
 def may_pass(failure: StepFailed) -> bool:
     passing = bool(failure.details.get("transient") or failure.details.get("interrupted"))
     return passing or failure.type in (NotDone.__name__, TimeoutError.__name__)

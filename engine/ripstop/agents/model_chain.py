@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ripstop.agents.issuing import as_raised, command_for, issue, may_pass
+from ripstop.agents.issuing import as_raised, command_for, issue, may_pass, pinned
 from ripstop.agents.records import Attempt, Patience
 from ripstop.errors import BudgetExceeded, StepFailed
 from ripstop.kernel.context import Context
@@ -72,6 +72,7 @@ class ModelChain:
             await (future := self._issue(model, max_tokens, arguments, compared))
             return future
         most_input = min(filter(None, [bound(model), info["context_tokens"]]))
+        most_input = pinned(self._ctx, "bound", {"input_tokens": most_input})["input_tokens"]
         hold = await self._ctx._hold(info["model"], most_input, max_tokens, info["input_usd"], info["output_usd"])
         try:
             future = self._issue(model, _within_limit(hold.max_tokens, info), arguments, compared)

@@ -35,9 +35,11 @@ KEYWORDS = {
 }
 BUILT_IN_VARIABLES = {
     "_error": "Why the step failed, inside on_failure.",
+    "_error_category": "The kind of failure, in a handler: budget, guard, timeout, declined or error.",
     "_index": "The position of the item, inside for each.",
     "_loopRound": "The round of the latest loop, from 1.",
     "_loopRounds": "The rounds done, after a loop is cut off.",
     "_loopExhaustedBy": "What cut the loop off: rounds or budget.",
+    "_run": "After a sleep: resumes, and lastSuspension.reason.",
     "_budget": "The run's budget so far: spent, remaining, calls, cost and exhausted.",
 }

@@ -1,4 +1,4 @@
-"""Counts tokens without a tokenizer. Pure and deterministic, so workflow code may use it."""
+"""Counts tokens without a tokenizer."""
 
 import json
 from collections.abc import Sequence

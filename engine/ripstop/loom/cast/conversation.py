@@ -9,7 +9,6 @@ from ripstop.agents.records import Reply
 from ripstop.agents.steps import Speaker
 from ripstop.agents.toolbox import parse_arguments
 from ripstop.errors import BudgetExceeded, TurnLimitReached
-from ripstop.guards.screening import screen
 from ripstop.kernel.context import Context
 from ripstop.loom.cast.answers import as_declared
 
@@ -21,6 +20,8 @@ _IN_A_SCRIPT = {
 
 
 class ScriptConversation(Conversation):
+    compares_prompt = False  # the script is pinned, so only ripstop's own words in it could differ
+
     def __init__(self, ctx: Context, speaker: Speaker, schema: dict[str, Any] | None, screened: bool) -> None:
         super().__init__(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
         self._screened = screened
@@ -42,6 +43,7 @@ class ScriptConversation(Conversation):
     async def _act(self, reply: Reply) -> None:
         if self._screened:  # all the calls, before any is made
             calls = zip(reply["message"]["tool_calls"], reply["refusals"], strict=True)
-            if found := screen([parse_arguments(call["function"]) for call, refusal in calls if refusal is None])[1]:
+            arguments = [parse_arguments(call["function"]) for call, refusal in calls if refusal is None]
+            if found := guarding.personal_data_in(self._ctx, arguments):
                 guarding.heed(self._ctx, self._speaker.name, "block", {"a tool's arguments": found})
         await super()._act(reply)

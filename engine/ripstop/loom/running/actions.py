@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from ripstop.agents.guarding import personal_data_in
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, suggestion
 from ripstop.guards import screening
 from ripstop.kernel import codec
@@ -38,13 +39,14 @@ class CutOff(BudgetExceeded):
 class Place:
     """Where a statement runs. `screened` is true inside a guardrail."""
 
+    ctx: Context
     variables: Variables
     screened: bool = False
     calls: int = 0
     blocks: int = 0
 
     def screen(self, value: T, what: str) -> T:
-        if self.screened and (findings := screening.screen(value)[1]):
+        if self.screened and (findings := personal_data_in(self.ctx, value)):
             raise GuardBlocked(f"{what} holds personal data: {screening.describe(findings)}.", findings)
         return value
 

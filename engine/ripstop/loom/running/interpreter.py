@@ -10,29 +10,24 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, get_args
 
+from ripstop.agents.issuing import persist
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.guards.spans import Kind as PersonalKind
 from ripstop.kernel.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Halt
 from ripstop.kernel.records import NOTE, OBSERVE
+from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import all_statements
 from ripstop.loom.running.actions import Actions, CutOff, Place, all_to_their_end
 from ripstop.loom.running.attempts import TimedOut
+from ripstop.loom.running.handlers import variables_for
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
 from ripstop.loom.running.values import UNSET, structured
 from ripstop.loom.running.variables import Variables
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
-
-_CATEGORIES = {
-    BudgetExceeded: "budget",
-    CutOff: "budget",
-    GuardBlocked: "guard",
-    TimedOut: "timeout",
-    Rejected: "declined",
-}
 
 
 class TooManyItems(DetailedError):
@@ -46,13 +41,17 @@ class _Leave(Exception):
 class Interpreter:
     """One run of a script. `account` is that of the run's budget."""
 
-    def __init__(self, ctx: Context, script: Script, actions: Actions, account: Account) -> None:
+    def __init__(
+        self, ctx: Context, script: Script, actions: Actions, account: Account, error_step: Step[..., Any]
+    ) -> None:
         self._ctx, self._script, self._actions, self._account = ctx, script, actions, account
+        self._error_step = error_step
         self._halt: str | None = None
 
     async def run(self, workflow: tree.Workflow, inputs: Mapping[str, Any]) -> Any:
         live = {"_budget": self._budget_figures, "_run": self._run_figures}
-        return await self._workflow(workflow, Place(Variables(dict(inputs), live, Meter(self._ctx._execution))))
+        variables = Variables(dict(inputs), live, Meter(self._ctx._execution))
+        return await self._workflow(workflow, Place(self._ctx, variables))
 
     async def _workflow(self, workflow: tree.Workflow, at: Place) -> Any:
         with suppress(_Leave):
@@ -63,7 +62,7 @@ class Interpreter:
         if at.blocks >= MOST_BLOCK_DEPTH:
             raise LimitReached(f"Blocks nest at most {MOST_BLOCK_DEPTH} deep, counted through all calls.")
         at.variables.meter.count(not block)
-        at = Place(at.variables.in_block(local) if local else at.variables, at.screened, at.calls, at.blocks + 1)
+        at = replace(at, variables=at.variables.in_block(local) if local else at.variables, blocks=at.blocks + 1)
         for statement in block or ():
             if self._halt is not None:  # in another branch
                 raise Halt(self._halt)
@@ -142,12 +141,17 @@ class Interpreter:
                 handler = vars(statement)["on_declined"]
             if isinstance(error, LimitReached) or (at.screened and _is_violation(error)):
                 raise
-            told = _told(error)
+            told = variables_for(error)
             if isinstance(error, StepFailed):
                 at.screen(told, "The step has failed, and its error")
             if handler is None and not isinstance(error, CutOff):
                 raise
-        await self._block(handler, at, told)
+        await self._handler(handler, at, told)
+
+    async def _handler(self, block: Block | None, at: Place, told: dict[str, str]) -> None:
+        if block:
+            recorded = await persist(self._ctx, self._error_step, {"text": told["_error"]})
+            await self._block(block, at, told | {"_error": recorded.result()})
 
     async def _call(self, statement: tree.Call, at: Place) -> None:
         if at.calls >= MOST_CALL_DEPTH:
@@ -164,10 +168,10 @@ class Interpreter:
         except GuardBlocked as error:
             if not _is_violation(error):
                 raise
-            told = _told(error)
+            told = variables_for(error)
         with self._scope(statement):
             self._actions.note(OBSERVE, at, label="guardrail", text=told["_error"])
-        await self._block(statement.on_violation, at, told)
+        await self._handler(statement.on_violation, at, told)
 
     async def _loop(self, statement: tree.Loop, at: Place) -> None:
         rounds, cause = 0, "budget"
@@ -197,7 +201,7 @@ class Interpreter:
             error = self._too_many(statement, len(items))
             if statement.on_too_many is None:
                 raise error
-            return await self._block(statement.on_too_many, at, _told(error))
+            return await self._handler(statement.on_too_many, at, variables_for(error))
         done = 0
 
         async def visit(index: int) -> None:
@@ -274,11 +278,3 @@ async def _affords(account: Account | None, work: Coroutine[Any, Any, None]) -> 
 
 def _is_violation(error: Exception) -> bool:
     return isinstance(error, GuardBlocked) and not error.findings.keys().isdisjoint(get_args(PersonalKind))
-
-
-def _told(error: RipstopError) -> dict[str, str]:
-    """The variables of a handler."""
-    if isinstance(error, StepFailed):
-        category = "timeout" if error.type == TimeoutError.__name__ else "error"
-        return {"_error": error.message or error.type, "_error_category": category}
-    return {"_error": str(error), "_error_category": _CATEGORIES.get(type(error), "error")}

@@ -24,6 +24,7 @@ from ripstop.loom.checking.whole import all_problems
 from ripstop.loom.problems import InvalidScript
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
+from ripstop.loom.running.handlers import error_step
 from ripstop.loom.running.interpreter import Interpreter
 from ripstop.loom.running.limits import ScriptFailed
 from ripstop.loom.script import Script
@@ -51,7 +52,9 @@ class LoadedScript:
             raise UsageError(f"Two workflows or agents are called {min(taken)}. Rename the one in {self._path.name}.")
         for workflow in self.workflows.values():
             registry.add_workflow(workflow)
+        self._error_step = error_step(name)
         registry.add_step(self._pin)
+        registry.add_step(self._error_step)
         self._stage = Stage(registry, name, self._path.parent)
         for knowledge in self._stage.knowledge(script, script.agents).values():
             knowledge.register(registry)
@@ -108,7 +111,7 @@ class LoadedScript:
         actions = Actions(ctx, script, self._stage.cast(script, pin.key, pinned["model"]), self._registry)
         budgets = budgets_of(script.budget.options if script.budget else None, pinned["max_tokens"])
         with within(ctx, budgets, RUN, f"The budget of {name}") as account:
-            return await Interpreter(ctx, script, actions, account).run(workflow, inputs)
+            return await Interpreter(ctx, script, actions, account, self._error_step).run(workflow, inputs)
 
 
 def scripts_in(registry: Registry) -> list[LoadedScript]:
