@@ -48,5 +48,5 @@ def test_an_unusable_database_is_one_line_without_its_password(tmp_path):
 def test_a_database_that_was_never_created_is_not_said_to_be_down(database_url):
     if database_url.startswith("sqlite"):
         pytest.skip("SQLite creates its file")
-    with pytest.raises(DatabaseUnavailable, match="does not exist. Create it"):
+    with pytest.raises(DatabaseUnavailable, match=r"does not exist\. Create it"):
         Client(urlsplit(database_url)._replace(path="/never_created").geturl())

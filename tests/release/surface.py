@@ -124,7 +124,7 @@ def _class(cls, exported):
 
 def _is_record(cls):
     """Users read these and never make one, so a later release may add a field."""
-    return cls.__module__.startswith("ripstop.client") and dataclasses.is_dataclass(cls)
+    return dataclasses.is_dataclass(cls) and (cls.__module__.startswith("ripstop.client") or cls.__name__ == "Indexed")
 
 
 def _function(name, function):

@@ -25,7 +25,7 @@ def variables_for(error: RipstopError) -> dict[str, str]:
 
 
 def error_step(owner: str) -> Step[..., Any]:
-    """Records `_error`. A script may pass it to a step, whose arguments replay compares, and a release may reword it."""
+    """Records `_error`: a release may reword it, and a script may pass it to a step, whose input replay compares."""
 
     def record(text: str) -> str:
         return text

@@ -1,0 +1,112 @@
+"""What the first release stored opens whole in this one, and its waiting runs go on."""
+
+import json
+from pathlib import Path
+
+import pytest
+from starlette.testclient import TestClient
+
+from ripstop.journal.database import Database
+from ripstop.journal.schema import migrate
+from ripstop.testing import ScriptedModel
+from ripstop.web import create_app
+from tests.release import journals
+from tests.release.format_1 import desk
+
+FOLDER = Path(desk.__file__).parent
+STATES = {"finished": "succeeded", "paused": "paused", "sleeping": "sleeping", "in-doubt": "in_doubt"}
+
+
+@pytest.fixture
+def payments():
+    return []
+
+
+@pytest.fixture
+def saved(empty_database_url):
+    return json.loads((FOLDER / f"{journals.kind_of(empty_database_url)}.json").read_text())
+
+
+@pytest.fixture
+def app(empty_database_url, payments):
+    database_url = empty_database_url
+    journals.restore(database_url, (FOLDER / f"{journals.kind_of(database_url)}.sql").read_text())
+    migrate(Database(database_url), upgrade=True)
+    journals.copy_users_files(FOLDER)
+    with desk.open_desk(database_url, payments, **journals.settings_for(database_url)) as app:
+        yield app
+
+
+def with_the_fields_of(saved, now):
+    """A later release may show more."""
+    if isinstance(saved, dict) and isinstance(now, dict):
+        return {name: with_the_fields_of(saved[name], now[name]) for name in saved if name in now}
+    if isinstance(saved, list) and isinstance(now, list) and len(saved) == len(now):
+        return list(map(with_the_fields_of, saved, now))
+    return now
+
+
+def test_the_journal_opens_whole(app, saved):
+    seen = saved["seen"]
+    for run in seen["runs"].values():
+        del run["served"]  # it depends on the time
+    assert all(seen.values())
+    assert with_the_fields_of(seen, journals.seen_by(app.client())) == seen
+    for kind in ("python", "agent", "loom"):
+        assert {state: seen["runs"][f"{kind}-{state}"]["status"] for state in STATES} == STATES
+
+    with TestClient(create_app(app), "http://127.0.0.1", headers={"Authorization": f"Bearer {saved['token']}"}) as web:
+        assert web.get("/api/approvals").status_code == 200
+        assert web.post("/api/runs", json={"workflow": "ticket"}).status_code == 403
+
+
+def test_every_waiting_run_goes_on_and_nothing_is_paid_twice(app, payments):
+    client = app.client()
+    with ScriptedModel(desk.scripted_model) as model, app.worker():
+        answers = {"question-paused": "20.10", "ladder-paused": "reject"}
+        for approval in client.approvals():
+            if approval.run in answers:
+                client.answer(approval.id, answers[approval.run], by="lead")
+            else:
+                client.approve(approval.id, by="lead", edit={"amount": "300"} if approval.name == "refund" else None)
+        for id in ("python-in-doubt", "agent-in-doubt", "loom-in-doubt"):
+            (step,) = [step for step in client.get(id).steps() if step.status == "in_doubt"]
+            client.get(id).resolve(step.key, happened={"order": id, "amount": "7"})
+        client.get("signal-sleeping").signal("go", None)
+
+        def receipt(prompts, order, amount):
+            return f'{prompts} prompts; {{"order": "{order}", "amount": "{amount}"}}'
+
+        expected = {
+            **dict.fromkeys(["python-paused", "loom-paused", "child-sleeping", "afresh-paused"], "paid 300"),
+            **dict.fromkeys(["python-sleeping", "loom-sleeping", "signal-sleeping", "question-paused"], "paid 20.10"),
+            **dict.fromkeys(["python-in-doubt", "loom-in-doubt"], "paid 7"),
+            "python-queued": "paid 20.10",
+            "agent-paused": receipt(1, "agent-paused", "300"),
+            "agent-sleeping": receipt(2, "agent-sleeping", "20.10"),
+            "agent-in-doubt": receipt(1, "agent-in-doubt", "7"),
+            "budget-paused": receipt(1, "budget-paused", "20.10"),
+            "aide-paused": receipt(1, "aide-paused", "300") + "; knows green tea; knows five days",
+            "stored-paused": "1 prompts; shipped",
+            "ladder-paused": "reject",
+        }
+        assert {id: client.get(id).result(timeout=60) for id in expected} == expected
+        unpaid = {id for id in expected if "in-doubt" not in id} - {"budget-paused", "stored-paused", "ladder-paused"}
+        assert sorted(order for order, _ in payments) == sorted(unpaid)
+        assert len(model.requests) == 8  # agent-sleeping's two, and the answers of six other agents
+
+        # A business key, a session and a ladder's ledger hold what they held.
+        payments.clear()
+        again = client.start("clerk", {"prompt": "refund agent-finished 20.10", "session": "chat-finished"})
+        assert again.result(timeout=60) == receipt(2, "agent-finished", "20.10")
+        assert payments == []
+        (standing,) = client.ladders.standings()
+        assert (standing.cases, standing.problem) == (2, None)
+
+        # So do a memory, an index whose folder is gone, and a stored agent.
+        asked = client.start("aide", {"prompt": "Drinks tea: refund new 1", "user": "customer-81"})
+        assert asked.result(timeout=60) == receipt(1, "new", "1") + "; knows green tea; knows five days"
+        asked = client.agents.run(
+            "finder", "get_order 82 now", user="customer-81", session="finding", auto_approve_by="lead"
+        )
+        assert asked.result(timeout=60) == "2 prompts; shipped"
