@@ -58,3 +58,11 @@ def test_python_that_cannot_be_imported_is_the_first_lack(ripstop, write):
     errors = [lack["message"] for lack in lacks(ripstop) if lack["code"] == "error"]
     assert len(errors) == 1
     assert "shop.py, line 2" in errors[0]
+
+
+def test_knowledge_that_is_missing_is_a_lack(ripstop, write):
+    script = 'agent A { knowledge { path: "wiki" } } workflow Main { delegate "x" to A -> a }'
+    write({"main.loom": script, "shop.py": "import ripstop\napp = ripstop.App()\napp.use(ripstop.Knowledge('docs'))"})
+    assert [lack["message"].split()[5] for lack in lacks(ripstop) if lack["code"] == "knowledge"] == ["docs,", "wiki,"]
+    write({"wiki/a.md": "a", "docs/b.md": "b"})
+    assert "knowledge" not in [lack["code"] for lack in lacks(ripstop)]

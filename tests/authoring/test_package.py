@@ -109,3 +109,13 @@ def test_a_script_that_python_loads_is_packed(ripstop, write):
     loads = "import pathlib, ripstop\napp = ripstop.App()\napp.load(pathlib.Path(__file__).with_name('b.loom'))"
     write({"a.py": loads, "b.loom": "workflow Main { return 1 }"})
     assert "Packed: a.py, b.loom\n" in ripstop("package", "a.py").stdout
+
+
+def test_knowledge_beside_a_script_is_packed_and_other_knowledge_is_named(ripstop, write):
+    agents = 'agent A { knowledge { path: "docs" } }  agent B { knowledge { path: "../wiki" } }'
+    script = agents + ' workflow Main { delegate "x" to A -> a  delegate "x" to B -> b }'
+    write({"flows/main.loom": script, "flows/docs/refunds.md": "Five days.", "wiki/home.md": "Welcome."})
+    done = ripstop("package", "flows/main.loom")
+    assert "Packed: docs/refunds.md, main.loom\n" in done.stdout
+    assert [line.split()[4] for line in done.stderr.splitlines() if "not packed" in line] == ["wiki"]
+    assert "not packed" not in ripstop("package", "flows/main.loom", "--include", "wiki").stderr

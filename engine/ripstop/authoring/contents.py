@@ -11,8 +11,10 @@ from pathlib import Path
 from ripstop.authoring.imports import Imports
 from ripstop.errors import UsageError
 from ripstop.kernel.workflows import Registry
+from ripstop.knowledge.knowledge import registered
 from ripstop.loom.bundle import compile_bundle, read_bundle
 from ripstop.loom.cast import settings_of
+from ripstop.loom.cast.knowledge import path_of, used_by
 from ripstop.loom.checking.secrets import without_keys
 from ripstop.loom.running.loading import ScriptWorkflow
 from ripstop.redaction import scrub
@@ -58,6 +60,12 @@ def gather(sources: Sequence[str], registry: Registry, included: Sequence[Path])
     files = {*imports.files, *(file for path in included for file in _within(_absolute(path), contents))}
     for script, prompts in {*scripts, *((each._path, each._path.parent / each.bundle["prompts"]) for each in loaded)}:
         files.update(_of_script(script, prompts, contents))
+    for knowledge in registered(registry).values():
+        if not any(file.is_relative_to(knowledge.path) for file in files):
+            contents.warnings.append(
+                f"The knowledge at {os.path.relpath(knowledge.path)} is not packed. "
+                "Add it with --include, or index it into the workers' journal with: ripstop knowledge index"
+            )
     root = Path(os.path.commonpath([*folders, *(file.parent for file in files)]))
     if (size := sum(file.stat().st_size for file in files)) > MAX_BYTES:
         raise UsageError(f"The files have {size:,} bytes, and the limit is {MAX_BYTES:,}. Include less.")
@@ -78,6 +86,9 @@ def _of_script(path: Path, prompts: Path | None, contents: Contents) -> Iterator
     bundle = read_bundle(path, prompts)
     yield from (_absolute(path.parent / file) for file in bundle["files"])
     script = compile_bundle(bundle)
+    for written in map(path_of, used_by(script, script.agents).values()):
+        if (documents := _absolute(path.parent / written)).exists() and _absolute(path.parent) in documents.parents:
+            yield from _within(documents, contents)
     for name, declaration in (script.tools | script.mcp_servers).items():
         settings = settings_of(declaration)
         if (spec := settings.get("spec")) and "://" not in spec and not os.path.isabs(os.path.expanduser(spec)):

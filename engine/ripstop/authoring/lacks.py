@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from ripstop.agents.agent import Agent
@@ -13,13 +14,17 @@ from ripstop.authoring.project import Project
 from ripstop.errors import UsageError
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
+from ripstop.knowledge.knowledge import registered
 from ripstop.loom.auditing.rules import Finding
 from ripstop.loom.cast import Stage
+from ripstop.loom.cast.knowledge import path_of, used_by
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
 
 # Most important first.
-Code = Literal["sources", "error", "risk", "model", "budget", "reconcile", "key", "tests", "crash_test", "golden"]
+Code = Literal[
+    "sources", "error", "risk", "model", "knowledge", "budget", "reconcile", "key", "tests", "crash_test", "golden"
+]
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,17 @@ def of_models(registry: Registry | None, scripts: Iterable[Script], project: Pro
         elif "RIPSTOP_MODEL" not in str(error):
             fix = "Export what it names, here and for each worker."
         yield Lack("model", str(error), fix)
+
+
+def of_knowledge(registry: Registry | None, scripts: Mapping[str, Script]) -> Iterator[Lack]:
+    """`scripts` are by their paths."""
+    paths = [each.path for each in registered(registry).values()] if registry else []
+    for file, script in scripts.items():
+        paths += [Path(file).absolute().parent / path_of(each) for each in used_by(script, script.agents).values()]
+    for path in sorted(set(paths)):
+        if not os.path.exists(path):
+            message = f"An agent's knowledge is at {os.path.relpath(path)}, which does not exist."
+            yield Lack("knowledge", message, "Put the documents there, or correct the path.")
 
 
 def of_steps(steps: Mapping[str, Step[..., Any]]) -> Iterator[Lack]:

@@ -110,6 +110,7 @@ def _lacks(project: "Project") -> Iterator["Lack"]:
     for audit in audits:
         yield from (lack for each in audit.findings for lack in lacks.of_finding(each, *audit.place(each)))
     yield from lacks.of_models(given.registry, [each.script for each in sound], project)
+    yield from lacks.of_knowledge(given.registry, {each.path: each.script for each in sound})
     yield from lacks.of_steps(steps or {})
     yield from lacks.of_files(
         project,

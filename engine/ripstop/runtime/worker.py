@@ -60,7 +60,6 @@ class Worker:
         )
         if journal is None:
             check_keys(self.journal)
-        if journal is None:
             tracing.trace_endings(self.journal)
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
