@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.text import Text
 
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import AsJson, By, Configs
-from ripstop.cli.output import aligned, log_to_stderr, print_json, print_lines, reserve_stdout, say, tell
+from ripstop.cli.output import aligned, print_json, print_lines, reserve_stdout, say, tell
 from ripstop.cli.text import command, literal, one_line
 from ripstop.errors import UsageError
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import AsJson, Sources
-from ripstop.cli.output import ExitCode, log_to_stderr, print_json, reserve_stdout, say, tell
+from ripstop.cli.output import ExitCode, print_json, reserve_stdout, say, tell
 from ripstop.errors import InvalidValue, UsageError
 
 if TYPE_CHECKING:

@@ -1,7 +1,8 @@
-"""A worker's log, as text or as JSON lines."""
+"""The log on standard error: a worker's, as text or JSON lines, and that of the other commands."""
 
 import json
 import logging
+import sys
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -27,12 +28,16 @@ def _origin(record: logging.LogRecord) -> dict[str, Any]:
     return {name: value for name, value in marks.items() if value is not None}
 
 
+def _as_one_record(text: str) -> str:
+    """Indented, so that a line break in a run's text cannot pass for a record of its own."""
+    return visible(redact(text), keep="\n").replace("\n", "\n  ")
+
+
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         origin = "".join(f" {name}={literal(value)}" for name, value in _origin(record).items())
         text = f"{self.formatTime(record)} {record.levelname} {record.name}{origin}: {super().format(record)}"
-        # Indented, so that a line break in a run's text cannot pass for a record of its own.
-        return visible(redact(text), keep="\n").replace("\n", "\n  ")
+        return _as_one_record(text)
 
 
 class _Json(logging.Formatter):
@@ -50,7 +55,7 @@ class _Json(logging.Formatter):
 
 
 def set_up_logging(format: LogFormat | None, level: LogLevel | None) -> None:
-    """Log to standard error. A set-up in the user's code is kept, unless `format` is given."""
+    """For a worker. A set-up in the user's code is kept, unless `format` is given."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if format == LogFormat.JSON else _Text())
     logging.basicConfig(handlers=[handler], force=format is not None)
@@ -60,3 +65,24 @@ def set_up_logging(format: LogFormat | None, level: LogLevel | None) -> None:
     else:
         logging.getLogger().setLevel(level.upper())
         own.setLevel(level.upper())
+
+
+class _LogHandler(logging.Handler):
+    def __init__(self, brief: bool) -> None:
+        super().__init__()
+        self._brief = brief
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            text = record.getMessage() if self._brief else self.format(record)
+            sys.stderr.write(_as_one_record(text) + "\n")
+        except Exception:
+            self.handleError(record)
+
+
+def log_to_stderr(*verbose: str, brief: bool = False) -> None:
+    """Log warnings, and all news from the loggers in `verbose`, unless the user's code has set up logging."""
+    logging.basicConfig(level=logging.WARNING, handlers=[_LogHandler(brief)])
+    for logger in map(logging.getLogger, verbose):
+        logger.setLevel(logger.level or logging.INFO)

@@ -1,7 +1,6 @@
 """Where a command's words go: results to standard output, all else to standard error."""
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -84,25 +83,3 @@ def reserve_stdout() -> TextIO:
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     return reserved
-
-
-class _LogHandler(logging.Handler):
-    def __init__(self, brief: bool) -> None:
-        super().__init__()
-        self._brief = brief
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        try:
-            text = record.getMessage() if self._brief else self.format(record)
-            # Indented, so that a line break in a run's text cannot pass for a record of its own.
-            sys.stderr.write(visible(redact(text), keep="\n").replace("\n", "\n  ") + "\n")
-        except Exception:
-            self.handleError(record)
-
-
-def log_to_stderr(*verbose: str, brief: bool = False) -> None:
-    """Log warnings, and all news from the loggers in `verbose`, unless the user's code has set up logging."""
-    logging.basicConfig(level=logging.WARNING, handlers=[_LogHandler(brief)])
-    for logger in map(logging.getLogger, verbose):
-        logger.setLevel(logger.level or logging.INFO)

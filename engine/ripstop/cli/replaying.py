@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ripstop.cli.ladders import Tenant, standings, title
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import AsJson, By
-from ripstop.cli.output import ExitCode, complain, log_to_stderr, print_json, print_lines, reserve_stdout, tell
+from ripstop.cli.output import ExitCode, complain, print_json, print_lines, reserve_stdout, tell
 from ripstop.errors import BudgetExceeded, NotFound
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ripstop.cli.knowledge import index_at_start
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import (
     AsJson,
     By,
@@ -19,7 +20,7 @@ from ripstop.cli.options import (
     Sources,
     Tenant,
 )
-from ripstop.cli.output import log_to_stderr, reserve_stdout
+from ripstop.cli.output import reserve_stdout
 
 commands = typer.Typer()
 

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from ripstop.cli.knowledge import index_at_start
-from ripstop.cli.logs import LogFormat, LogLevel, set_up_logging
+from ripstop.cli.logs import LogFormat, LogLevel, log_to_stderr, set_up_logging
 from ripstop.cli.options import Host, OnlyTenant, Port, Sources
-from ripstop.cli.output import log_to_stderr, say
+from ripstop.cli.output import say
 from ripstop.settings import Settings, read_variable
 
 commands = typer.Typer()

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import By, Configs
-from ripstop.cli.output import log_to_stderr
 
 
 def chat(

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import Sources
-from ripstop.cli.output import log_to_stderr, reserve_stdout
+from ripstop.cli.output import reserve_stdout
 
 
 def mcp(

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import AsJson, Configs
-from ripstop.cli.output import ExitCode, log_to_stderr, print_json, print_lines, reserve_stdout
+from ripstop.cli.output import ExitCode, print_json, print_lines, reserve_stdout
 
 
 def tools(
