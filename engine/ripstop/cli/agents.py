@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, By, Configs
+from ripstop.cli.options import AsJson, By, Configs, Limit
 from ripstop.cli.output import aligned, print_json, print_lines, reserve_stdout, say, tell
 from ripstop.cli.text import command, literal, one_line
 from ripstop.errors import UsageError
@@ -100,7 +100,7 @@ def list_all(
     tenant: Tenant = None,
     status: Annotated[str, typer.Option(metavar="active|deleted|all", help="Which agents.")] = "active",
     after: Annotated[str | None, typer.Option(metavar="AGENT", help="The last id of the page before.")] = None,
-    limit: Annotated[int, typer.Option(metavar="N", help="How many at most.")] = 100,
+    limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """List stored agents, newest first."""

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, Sources
+from ripstop.cli.options import AsJson, Sources, listed
 from ripstop.cli.output import ExitCode, reserve_stdout, tell
 from ripstop.cli.text import visible
 from ripstop.errors import suggestion
@@ -40,7 +40,7 @@ def check_deploy(
 
     out = reserve_stdout()
     app = load(sources)
-    names = [one.strip() for each in workflow or () for one in each.split(",")]
+    names = listed(workflow)
     if (journal := open_read_only(app.settings)) is None:
         tell(redact(f"{app.settings.database_url} has no journal. If it should have, check RIPSTOP_DATABASE_URL."))
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, Sources
+from ripstop.cli.options import AsJson, CapTokens, CapUsd, Prompts, Sources
 from ripstop.cli.output import ExitCode, print_json, reserve_stdout, say, tell
 from ripstop.errors import InvalidValue, UsageError
 
@@ -28,12 +28,10 @@ def evaluate(
     mock: Annotated[bool, typer.Option("--mock", help="Invent the replies. It needs no key.")] = False,
     model: Annotated[str | None, typer.Option("--model", metavar="MODEL", help="Run every agent on it.")] = None,
     judge: Annotated[str | None, typer.Option(metavar="MODEL", help="It judges `rubric` and `expect`.")] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=10**15, help="For all cases and the judge. Default: 500,000.")
-    ] = None,
-    max_usd: Annotated[str | None, typer.Option(metavar="DOLLARS", help="For all cases and the judge.")] = None,
+    max_tokens: CapTokens = None,
+    max_usd: CapUsd = None,
     workflow: Annotated[str | None, typer.Option(metavar="NAME", help="The one that workflow.yaml is for.")] = None,
-    prompts: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of a script's prompt files.")] = None,
+    prompts: Prompts = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as JUnit XML.")] = None,
     as_json: AsJson = False,
 ) -> None:

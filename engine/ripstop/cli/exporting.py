@@ -11,7 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
-from ripstop.cli.options import OnlyTenant, Statuses
+from ripstop.cli.options import OnlyTenant, Statuses, listed
 from ripstop.cli.spreadsheet import cell
 from ripstop.errors import RipstopError
 
@@ -42,8 +42,7 @@ def export(
     """Write every attempt, decision, resolution and cost, as JSON Lines or CSV."""
     from ripstop.client import Client
 
-    statuses = [one for each in status or () for one in each.split(",")]
-    records = Client(tenant=tenant).export(runs or None, since=since, status=statuses, workflow=workflow)
+    records = Client(tenant=tenant).export(runs or None, since=since, status=listed(status), workflow=workflow)
     as_csv = format == Format.CSV if format else output is not None and output.suffix.lower() == ".csv"
     write = _write_csv if as_csv else _write_json_lines
     if output is None or str(output) == "-":

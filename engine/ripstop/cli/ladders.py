@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, By, Comment
+from ripstop.cli.options import AsJson, By, Comment, is_alone
 from ripstop.cli.output import ExitCode, aligned, complain, print_json, print_lines, say
 from ripstop.errors import Conflict, NotFound, suggestion
 
@@ -25,9 +25,7 @@ Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="
 def _alone(
     context: typer.Context, decision: OnlyDecision = None, tenant: Tenant = None, as_json: AsJson = False
 ) -> None:
-    if context.invoked_subcommand is not None:
-        if decision or tenant or as_json:
-            raise typer.BadParameter(f"Write the options after {context.invoked_subcommand}.")
+    if not is_alone(context):
         return
     found = standings(_ladders(tenant), decision)
     if as_json:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, Labels, Limit, OnlyTenant, RunId, Statuses
+from ripstop.cli.options import AsJson, Labels, Limit, OnlyTenant, RunId, Statuses, listed
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell
 from ripstop.cli.text import named, shorten
 
@@ -37,9 +37,8 @@ def runs(
     from ripstop.cli.wording import labels, local_time, spent
     from ripstop.client import Client
 
-    statuses = [one for each in status or () for one in each.split(",")]
     found = Client().runs(
-        statuses,
+        listed(status),
         workflow=workflow,
         labels=pairs(label or (), "--label"),
         parent=parent,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, By, RunId
+from ripstop.cli.options import AsJson, By, OnlyTenant, RunId
 from ripstop.cli.output import ExitCode, aligned, print_json, print_lines, say
 from ripstop.errors import UsageError
 from ripstop.settings import Settings
@@ -36,7 +36,7 @@ def resume(run: RunId, by: By = None, as_json: AsJson = False) -> None:
 def prune(
     older_than: Annotated[str, typer.Option(metavar="DURATION", help="How long ago a run ended, such as 30d.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
-    tenant: Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Only this tenant's.")] = None,
+    tenant: OnlyTenant = None,
     as_json: AsJson = False,
 ) -> None:
     """Remove ended runs that nothing needs, and expired business keys."""

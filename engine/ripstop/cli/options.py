@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -37,6 +38,10 @@ Deadline = Annotated[
 Model = Annotated[
     str | None, typer.Option("--model", metavar="MODEL", help="Run every agent of a script on this model.")
 ]
+CapTokens = Annotated[
+    int | None, typer.Option("--max-tokens", metavar="N", min=1, max=10**15, help="For all calls. Default: 500,000.")
+]
+CapUsd = Annotated[str | None, typer.Option("--max-usd", metavar="DOLLARS", help="For all calls.")]
 MaxTokens = Annotated[
     int | None, typer.Option(metavar="N", min=1, max=10**15, help="The token budget of a script's run.")
 ]
@@ -49,6 +54,11 @@ def is_alone(context: typer.Context) -> bool:
     if context.invoked_subcommand is not None and any(context.params.values()):
         raise UsageError(f"Write the options after {context.invoked_subcommand}.")
     return context.invoked_subcommand is None
+
+
+def listed(given: Iterable[str] | None) -> list[str]:
+    """The values of a repeatable option, each of which may be several with commas."""
+    return [one.strip() for each in given or () for one in each.split(",")]
 
 
 def not_an_option(value: str) -> str:

@@ -8,7 +8,7 @@ import typer
 
 from ripstop.cli.ladders import Tenant, standings, title
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, By
+from ripstop.cli.options import AsJson, By, CapTokens, CapUsd, Prompts
 from ripstop.cli.output import ExitCode, complain, print_json, print_lines, reserve_stdout, tell
 from ripstop.errors import BudgetExceeded, NotFound
 
@@ -27,12 +27,10 @@ def replay(
     since: Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")] = "30d",
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**5, help="The newest so many cases.")] = 200,
     group: Annotated[str | None, typer.Option(metavar="NAME", help="Only this group.")] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=10**15, help="For all cases. Default: 500,000.")
-    ] = None,
-    max_usd: Annotated[str | None, typer.Option(metavar="DOLLARS", help="For all cases.")] = None,
+    max_tokens: CapTokens = None,
+    max_usd: CapUsd = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Ask the model and report, but record nothing.")] = False,
-    prompts: Annotated[str | None, typer.Option(metavar="DIR", help="The folder of a script's prompt files.")] = None,
+    prompts: Prompts = None,
     tenant: Tenant = None,
     by: By = None,
     as_json: AsJson = False,

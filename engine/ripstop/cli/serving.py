@@ -10,7 +10,7 @@ import typer
 
 from ripstop.cli.knowledge import index_at_start
 from ripstop.cli.logs import LogFormat, LogLevel, log_to_stderr, set_up_logging
-from ripstop.cli.options import Host, OnlyTenant, Port, Sources
+from ripstop.cli.options import Host, OnlyTenant, Port, Sources, listed
 from ripstop.cli.output import say
 from ripstop.settings import Settings, read_variable
 
@@ -44,7 +44,7 @@ def worker(
     from ripstop_workers import run_worker
 
     app = load(sources)
-    queues = sorted({check_name(name.strip(), "--queue") for each in queue or () for name in each.split(",")})
+    queues = sorted({check_name(name, "--queue") for name in listed(queue)})
     queues = queues or app.registry.queues()
     set_up_logging(log_format, log_level)
     export_by_environment()

@@ -24,7 +24,7 @@ _ALIASES = {
     "disabledtools": "exclude",
     "excludetools": "exclude",
 }
-# Leave to run unasked in an editor, with a person watching, is not leave for a worker.
+# Permission to run unasked in an editor, with a person watching, does not extend to a worker.
 _IGNORED = {
     "autoapprove",
     "alwaysallow",

@@ -70,7 +70,7 @@ class Sandbox:
         if trial.exit_code != 0:
             raise NotDone(
                 f"The sandbox does not start, so no code is run: {trial.stderr.strip()} "
-                "It needs bubblewrap 0.8 or later, and leave to create user namespaces."
+                "It needs bubblewrap 0.8 or later, and permission to create user namespaces."
             )
         return cls(environment, inputs, limits)
 
