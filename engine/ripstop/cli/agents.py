@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import AsJson, By, Configs, Limit
-from ripstop.cli.output import aligned, print_json, print_lines, reserve_stdout, say, tell
+from ripstop.cli.output import aligned, print_json, print_lines, reserve_stdout, say, tell, tell_of_more
 from ripstop.cli.text import command, literal, one_line
 from ripstop.errors import UsageError
 
@@ -111,6 +111,8 @@ def list_all(
         print_lines(aligned([("ID", "NAME", "OWNER", "TENANT", "STATUS", "TOOLS", "DESCRIPTION"), *map(_row, found)]))
     else:
         say("No agents. Make one with: ripstop agents create NAME DESCRIPTION")
+    if len(found) == limit:
+        tell_of_more("--after", found[-1].id)
 
 
 @commands.command()

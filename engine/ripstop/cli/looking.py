@@ -1,13 +1,12 @@
 """The commands that only read: runs, show, events and approvals."""
 
 import json
-import shlex
 from typing import Annotated
 
 import typer
 
 from ripstop.cli.options import AsJson, Labels, Limit, OnlyTenant, RunId, Statuses, listed
-from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell
+from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell_of_more
 from ripstop.cli.text import named, shorten
 
 _MOST_DESCENDANTS = 10
@@ -61,7 +60,7 @@ def runs(
         ]
         print_lines(aligned([("RUN", "WORKFLOW", "STATUS", "STARTED", "USAGE", "LABELS"), *rows]))
     if len(found) == limit:
-        tell(f"There may be more. Go on with --after {shlex.quote(found[-1].id)}")
+        tell_of_more("--after", found[-1].id)
 
 
 @commands.command()
@@ -129,4 +128,4 @@ def approvals(
     else:
         print_lines([line for each in found for line in ("", *wording.request(each), *wording.how_to_decide(each))][1:])
     if len(found) == limit:
-        tell(f"There may be more. Go on with --after {found[-1].id}")
+        tell_of_more("--after", found[-1].id)

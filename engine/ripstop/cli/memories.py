@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ripstop.cli.options import AsJson, Limit, is_alone
-from ripstop.cli.output import aligned, print_json, print_lines, say, tell
+from ripstop.cli.output import aligned, print_json, print_lines, say, tell_of_more
 from ripstop.errors import UsageError
 
 commands = typer.Typer(help="List and forget the facts that agents have saved about users.")
@@ -42,7 +42,7 @@ def list_all(
         rows = [(each.id, each.user, each.agent, local_time(each.created_at), each.fact) for each in found]
         print_lines(aligned([("ID", "USER", "AGENT", "SAVED", "FACT"), *rows]))
     if len(found) == limit:
-        tell(f"There may be more. Add: --after {found[-1].id}")
+        tell_of_more("--after", found[-1].id)
 
 
 @commands.command()

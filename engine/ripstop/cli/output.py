@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
@@ -43,6 +44,11 @@ def say(line: str) -> None:
 
 def tell(line: str) -> None:
     print(visible(line), file=sys.stderr, flush=True)
+
+
+def tell_of_more(*options: str) -> None:
+    """After a full page. `options` ask for the next."""
+    tell(f"There may be more. Go on with {shlex.join(options)}")
 
 
 def complain(cause: str) -> None:

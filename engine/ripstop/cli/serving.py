@@ -18,7 +18,7 @@ commands = typer.Typer()
 
 LOOPBACK = "127.0.0.1"
 
-Concurrency = Annotated[int, typer.Option(metavar="N", help="How many steps run at once.")]
+Concurrency = Annotated[int, typer.Option(metavar="N", max=10_000, help="How many steps run at once.")]
 
 
 @commands.command()

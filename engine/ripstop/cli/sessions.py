@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ripstop.cli.options import AsJson, Limit, is_alone
-from ripstop.cli.output import aligned, print_json, print_lines, say
+from ripstop.cli.output import aligned, print_json, print_lines, say, tell_of_more
 
 if TYPE_CHECKING:
     from ripstop.client import Client, TurnInfo
@@ -48,6 +48,9 @@ def list_all(
             for each in found
         ]
         print_lines(aligned([("SESSION", "USER", "AGENT", "TURNS", "UPDATED", "OPEN RUN"), *rows]))
+    if len(found) == limit:
+        last = found[-1]
+        tell_of_more("--after", last.name, *(["--after-user", last.user] if last.user else []))
 
 
 @commands.command()
