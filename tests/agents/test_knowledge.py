@@ -32,6 +32,12 @@ def test_passages_come_before_the_task_and_stay_out_of_instructions_and_session(
     assert test.client.session_turns("s")[0].messages[0]["content"] == "Refunds?"
 
 
+def test_a_passage_that_is_cut_is_closed_before_the_task(app, harness, docs):
+    test = harness(["Nine"])
+    test.run(app.agent("aide", knowledge=docs, max_observation_chars=150), {"prompt": "Refunds?"})
+    assert "Cut here" in sent(test) and sent(test).endswith("</passage>\n\nThe task:\nRefunds?")
+
+
 def test_an_agent_with_neither_option_has_no_more_steps(app, harness):
     (run := harness(["Hi"]).start(app.agent("aide"), {"prompt": "Hi", "user": "ana"})).result()
     assert names(run) == ["setup", "model"]

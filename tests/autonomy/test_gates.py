@@ -104,6 +104,12 @@ def test_approvals_earn_a_tool_its_rung_and_a_rejection_loses_it(harness, shop, 
     ]
 
 
+def test_an_agent_with_a_memory_is_the_same_agent_with_or_without_a_user(harness, shop, paid):
+    desk = trusted(harness(shop(memory=True)))
+    run = desk.start("desk", {"prompt": '[{"amount": 7}]', "user": "ana"})
+    assert run.status() == "succeeded" and paid == [5, 5, 7]
+
+
 def test_one_approval_is_one_case_however_many_calls_share_its_key(harness, shop, paid):
     desk = harness(shop(Approval(ladder=LADDER, remember="amount"), key="refund:{amount}"))
     (first, (held,)), (waiting, _) = ask(desk, {"amount": 5}), ask(desk, {"amount": 5})

@@ -9,7 +9,7 @@ import pypdf
 import pytest
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from ripstop.errors import InvalidValue
+from ripstop.errors import InvalidValue, UsageError
 from ripstop.knowledge.chunks import split
 from ripstop.knowledge.documents import Part, Unreadable, read_document
 
@@ -99,6 +99,10 @@ def test_a_pdf_is_placed_by_page(read):
     assert read("a.PDF", pdf("First", "", "Third", password="")) == [("First", "page 1"), ("Third", "page 3")]
 
 
+def test_a_mended_pdf_logs_nothing(read, caplog):
+    assert read("a.pdf", b"junk\n" + pdf("First")) == [("First", "page 1")] and not caplog.records
+
+
 def test_word_keeps_tables_in_their_section(read):
     document, file = docx.Document(), io.BytesIO()
     document.add_heading("Fees")
@@ -157,7 +161,7 @@ def test_what_is_too_large_or_no_file_is_refused_unread(tmp_path):
 
 def test_a_missing_extra_is_named(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdf", None)
-    with pytest.raises(Unreadable, match=r"ripstop\[documents\]"):
+    with pytest.raises(UsageError, match=r"ripstop\[documents\]"):
         read("a.pdf", "words")
 
 

@@ -105,6 +105,5 @@ def test_a_missing_entry_is_a_problem(tmp_path):
 
 
 def test_the_error_carries_every_problem():
-    with pytest.raises(InvalidScript) as raised:
-        compile_bundle(bundle_of("# one\n# two")).raise_errors()
-    assert [problem.line for problem in pickle.loads(pickle.dumps(raised.value)).problems] == [1, 2]
+    error = InvalidScript(compile_bundle(bundle_of("# one\n# two")).problems)
+    assert [problem.line for problem in pickle.loads(pickle.dumps(error)).problems] == [1, 2]

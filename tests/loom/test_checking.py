@@ -195,3 +195,20 @@ def test_no_garbled_script_breaks_a_tool(shared):
             draw(script.workflows.values())
             findings(subject := from_script.describe(script, {}))
             assert explain(script, subject)
+
+
+@pytest.mark.parametrize(
+    "measured", ["where(blind).mean(confidence)", "count(proposal == verdict)", "by(topic).min(rate(agrees))"]
+)
+def test_a_ladder_may_use_every_name_that_a_run_knows(measured):
+    declarations = f"""
+    ladder L {{ rung low {{ mode: blind }} rung high {{ mode: confirm climb when history.{measured} > 0.5 }} }}
+    decision D {{ proposed by: Writer choices: yes, no group cases by: topic ladder: L }}"""
+    assert problems("decide D -> result", declarations) == []
+
+
+def test_explain_says_that_a_budget_with_a_window_is_one_runs():
+    script = compile_bundle(bundle_of("budget { calls: 5 per day }" + AGENTS))
+    assert "  A run may use 5 calls per day. At the limit, it stops." in explain(
+        script, from_script.describe(script, {})
+    )

@@ -14,6 +14,7 @@ from ripstop.agents.transcript import Records
 from ripstop.agents.wire import sendable
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
+from ripstop.knowledge.passages import closed
 from ripstop.models.completion import Message, complete
 from ripstop.tools import schemas
 
@@ -51,7 +52,8 @@ def retrieve(records: Records, name: str, rephrased: str | None, parts: Parts) -
         return Briefing(text="", findings={})
     others = records[rephrased].result["queries"] if rephrased else []
     queries = list(dict.fromkeys([query_of(records.task_text, parts), *others]))
-    return _briefing(records.spec, knowledge.brief(queries), f"the passages of {name}")
+    found = _briefing(records.spec, knowledge.brief(queries), f"the passages of {name}")
+    return found | {"text": closed(found["text"])}
 
 
 def recall(records: Records, parts: Parts) -> Briefing:

@@ -101,7 +101,7 @@ class Saved(TypedDict):
     findings: NotRequired[Findings]
 
 
-class Recall(TypedDict):
+class History(TypedDict):
     """The result of the step that begins a session's turn: the newest `kept` of its first `turns` turns are sent."""
 
     turns: int
@@ -134,7 +134,7 @@ class Turn(TypedDict):
     after: str | None
     observations: list[Observation]  # one for each call of that reply that was not refused
     correction: str | None
-    recall: NotRequired[str]  # these two are in the first turn only
+    recall: NotRequired[str]  # the step that began the session's turn; these two are in the first turn only
     briefings: NotRequired[list[str]]
 
 
@@ -153,7 +153,7 @@ class Reply(Completion):
     asked: int  # a place in `Spec.models`
     refusals: list[str | None]  # for each call, why it is not made
     meanings: list[dict[str, Any] | None]  # for each call with an effect, the arguments that have a plainer spelling
-    kept: int  # how many of the request's passages may be sent again
+    kept: int  # how many of the request's segments may be sent again
     bound: int  # on the tokens of the request
     findings: NotRequired[Findings]
     problem: NotRequired[str]  # why it is no answer

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from ripstop.agents.guarding import Screen
-from ripstop.agents.records import Recall
+from ripstop.agents.records import History
 from ripstop.agents.transcript import Records, Transcript
 from ripstop.agents.window import take
 from ripstop.agents.wire import mend
@@ -13,12 +13,12 @@ from ripstop.kernel.current import current_step
 from ripstop.models.completion import Message
 from ripstop.models.tokens import request_bound
 
-_MOST_TURNS = 200  # that are recalled
+_MOST_TURNS = 200  # that are sent
 _UNFINISHED = "(This turn ended before an answer.)"
 
 
 def begin_turn(session: str, agent: str, setup: str) -> Any:
-    """A Recall, or None while another turn is open. The history stays where it is stored."""
+    """A History, or None while another turn is open. The messages stay where they are stored."""
     sessions, records = current_step().sessions, Records(setup)
     spec, user = records.spec, records.user
     if (turns := sessions.begin(session, agent, setup, user)) is None:
@@ -27,7 +27,7 @@ def begin_turn(session: str, agent: str, setup: str) -> Any:
     fitting = take(reversed(sessions.history(session, turns, _MOST_TURNS, user)), spec["context_tokens"] or math.inf)
     fitting = take(fitting, spec["models"][0]["defaults"].get("history_window", math.inf), size=len)
     messages = mend(screen(list(chain(*fitting)), "the session"))
-    return Recall(turns=turns, kept=len(fitting), findings=screen.findings, bound=request_bound(messages))
+    return History(turns=turns, kept=len(fitting), findings=screen.findings, bound=request_bound(messages))
 
 
 def end_turn(session: str, turn: Any, answer: str | None) -> None:
@@ -39,7 +39,7 @@ def end_turn(session: str, turn: Any, answer: str | None) -> None:
 def _messages(records: Records, turn: Any, answer: str | None) -> list[Message] | None:
     transcript = Transcript(records, turn, Screen(records.spec["pii"]))
     rounds = (transcript.round(age, records.spec["max_observation_chars"]) for age in range(transcript.length))
-    with_calls = [passage for passage in rounds if passage[0].get("tool_calls")]
+    with_calls = [segment for segment in rounds if segment[0].get("tool_calls")]
     if answer is None and not with_calls:
         return None
     last = records[answer].result["message"]["content"] if answer else _UNFINISHED

@@ -16,7 +16,7 @@ from ripstop.models.portable import portable
 from ripstop.tools.source import Tool
 
 # Messages that are sent together or not at all: a reply with the results of its calls, or a session's earlier turn.
-Passage = list[Message]
+Segment = list[Message]
 
 TOOL_RESULTS = "tool results"
 REFUSED = "Error: the call was not made. "
@@ -64,7 +64,7 @@ class Transcript:
             return self.task
         return {"role": "user", "content": "\n\n".join([*briefings, f"The task:\n{self._records.task_text}"])}
 
-    def round(self, age: int, cap: int, counted: bool = False) -> Passage:
+    def round(self, age: int, cap: int, counted: bool = False) -> Segment:
         """A reply and what followed it, counting back from the newest. Every call is followed by its result.
 
         What the guard finds is `counted` once, for the request that first holds it.
@@ -72,26 +72,26 @@ class Transcript:
         reply, following = self._rounds[age]
         known_clean = age > 0 and TOOL_RESULTS not in self._rounds[age - 1][0].get("findings", {})
         screen = self._screen if counted else Screen(None if known_clean else self._screen.mode)
-        passage = [reply["message"] if reply["asked"] == self._reader else portable(reply["message"])]
+        segment = [reply["message"] if reply["asked"] == self._reader else portable(reply["message"])]
         observations = iter(following["observations"])
         for call, refusal in zip(reply["message"].get("tool_calls", []), reply["refusals"], strict=True):
             content = REFUSED + refusal if refusal else self._content(next(observations, UNANSWERED), screen, cap)
-            passage.append({"role": "tool", "tool_call_id": call.get("id"), "content": content})
+            segment.append({"role": "tool", "tool_call_id": call.get("id"), "content": content})
         if following["correction"]:
-            passage.append({"role": "user", "content": following["correction"]})
-        return passage
+            segment.append({"role": "user", "content": following["correction"]})
+        return segment
 
-    def earlier_turns(self) -> Iterator[Passage]:
+    def earlier_turns(self) -> Iterator[Segment]:
         """Those of the session, newest first."""
         if key := self._first.get("recall"):
-            asked, recall = self._records[key]
-            screen = Screen(self._screen.mode if recall["findings"] else None)
+            asked, history = self._records[key]
+            screen = Screen(self._screen.mode if history["findings"] else None)
             sessions, user = current_step().sessions, self._records.user
-            for passage in reversed(sessions.history(asked["session"], recall["turns"], recall["kept"], user)):
-                yield screen(passage, "the session")
+            for segment in reversed(sessions.history(asked["session"], history["turns"], history["kept"], user)):
+                yield screen(segment, "the session")
 
     @property
-    def recalled(self) -> int:
+    def turns_before(self) -> int:
         """How many turns the session had before this one."""
         return self._records[key].result["turns"] if (key := self._first.get("recall")) else 0
 

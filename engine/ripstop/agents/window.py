@@ -1,4 +1,4 @@
-"""Chooses what a request holds: the instructions, the task, and as many of the newest passages as fit."""
+"""Chooses what a request holds: the instructions, the task, and as many of the newest segments as fit."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ripstop.agents.records import Spec
-from ripstop.agents.transcript import Passage, Transcript
+from ripstop.agents.transcript import Segment, Transcript
 from ripstop.agents.wire import mend
 from ripstop.models.completion import Message
 from ripstop.models.providers import ModelInfo
@@ -21,7 +21,7 @@ _LEAST_TO_SAVE = 50  # tokens
 @dataclass(frozen=True)
 class Request:
     messages: list[Message]
-    kept: int  # how many of its passages may be sent again
+    kept: int  # how many of its segments may be sent again
     narrower: int | None  # a window that would halve what can be left out, if there is anything
 
 
@@ -39,36 +39,36 @@ def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None,
     fixed = estimate([*transcript.system(LEFT_OUT), task, *tools])
     room = math.inf if window is None else window - fixed
     if transcript.last_reply is None:
-        passages, whole = take(transcript.earlier_turns(), room), True
+        segments, whole = take(transcript.earlier_turns(), room), True
     else:
         newest, whole = _squeezed(transcript, room, cap)
         rounds = (transcript.round(age, cap) for age in range(1, transcript.length))
         # What has left the window stays out, so that a request is never more than the last plus what is new.
         older = islice(chain(rounds, transcript.earlier_turns()), transcript.last_reply["kept"] if whole else 0)
-        passages = [newest, *take(older, room - estimate(newest))]
-    notices = [LEFT_OUT] if len(passages) < transcript.length + transcript.recalled else []
-    own, earlier = passages[: transcript.length], passages[transcript.length :]
+        segments = [newest, *take(older, room - estimate(newest))]
+    notices = [LEFT_OUT] if len(segments) < transcript.length + transcript.turns_before else []
+    own, earlier = segments[: transcript.length], segments[transcript.length :]
     messages = chain(transcript.system(*notices), *reversed(earlier), [task], *reversed(own))
-    movable = sum(map(estimate, passages))
+    movable = sum(map(estimate, segments))
     narrower = fixed + movable // 2 if movable // 2 >= _LEAST_TO_SAVE else None
-    return Request(mend(messages), len(passages) if whole else 0, narrower)
+    return Request(mend(messages), len(segments) if whole else 0, narrower)
 
 
-def take(passages: Iterable[Passage], room: float, size: Callable[[Passage], int] = estimate) -> list[Passage]:
-    """The first of `passages`, while they fit in `room`."""
+def take(segments: Iterable[Segment], room: float, size: Callable[[Segment], int] = estimate) -> list[Segment]:
+    """The first of `segments`, while they fit in `room`."""
     taken = []
-    for passage in passages:
-        if (room := room - size(passage)) < 0:
+    for segment in segments:
+        if (room := room - size(segment)) < 0:
             break
-        taken.append(passage)
+        taken.append(segment)
     return taken
 
 
-def _squeezed(transcript: Transcript, room: float, cap: int) -> tuple[Passage, bool]:
+def _squeezed(transcript: Transcript, room: float, cap: int) -> tuple[Segment, bool]:
     """The newest round, and whether it is as long as `cap` allows."""
-    passage = whole = transcript.round(0, cap, counted=True)
-    while (tokens := estimate(passage)) > room and cap > _SMALLEST_CAP:
-        longest = max((len(message["content"]) for message in passage if message["role"] == "tool"), default=0)
+    segment = whole = transcript.round(0, cap, counted=True)
+    while (tokens := estimate(segment)) > room and cap > _SMALLEST_CAP:
+        longest = max((len(message["content"]) for message in segment if message["role"] == "tool"), default=0)
         cap = max(int(min(cap, longest) * 0.9 * room / tokens), _SMALLEST_CAP)
-        passage = transcript.round(0, cap)
-    return passage, passage == whole
+        segment = transcript.round(0, cap)
+    return segment, segment == whole

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ripstop.agents.records import Spec
+from ripstop.agents.remembering import SAVE_FACT
 from ripstop.autonomy.calculator import as_number
 from ripstop.autonomy.ledger import BrokenLedger
 from ripstop.autonomy.records import Case, Mode, Rules, Ticket
@@ -32,6 +33,8 @@ def fingerprint(spec: Spec, task: str | None) -> str | None:
     if spec.get("down"):
         return None
     tools = {tool["name"]: [tool["description"], tool["parameters"]] for tool in spec["tools"]}
+    if "memory" in spec:  # its tool is offered only to a conversation that has a user
+        tools[SAVE_FACT] = []
     guard = [spec["pii"], spec["bias"], spec["judge"] and spec["judge"]["model"]]
     models = sorted(model["model"] for model in spec["models"]), spec["models"][0]["model"], spec["temperature"]
     return codec.digest([list(models), spec["instructions"], task, tools, spec["output"], guard])[:16]

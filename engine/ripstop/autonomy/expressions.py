@@ -23,7 +23,7 @@ OF_A_CASE = (
     *("blind", "proposal", "verdict", "confidence"),
 )
 # How many arguments each takes: at least, and at most.
-_OF_HISTORY = {
+OF_HISTORY = {
     **dict.fromkeys(("span", "age"), (0, 0)),
     **dict.fromkeys(("where", "last", "since", "by", "rate", "any", "all"), (1, 1)),
     **dict.fromkeys(("mean", "median", "min", "max", "sum"), (1, 1)),
@@ -31,7 +31,8 @@ _OF_HISTORY = {
     "between": (2, 2),
     "quantile": (2, 2),
 }
-_FIELDS = (*OF_A_CASE, "count", "span", "age", "value", "n", "lower95", "upper95", "choice")
+OF_A_RATE = ("value", "n", "lower95", "upper95")
+_FIELDS = (*OF_A_CASE, "count", "span", "age", *OF_A_RATE, "choice")
 _MOST_PARTS, _MOST_DEPTH, _LONGEST_TEXT = 2000, 60, 5000
 _OPERATORS: dict[Any, str] = {
     ast.Or: "or",
@@ -176,11 +177,9 @@ class Resolver:
                 return ["function", name, *map(walk, tree[2:])]
             case ["call", function, *arguments]:
                 name = function[-1]
-                if name not in _OF_HISTORY:
-                    raise UsageError(
-                        f"There is no function {name}. {suggestion(name, [*_OF_HISTORY, *self._measures])}"
-                    )
-                if not (counts := _OF_HISTORY[name])[0] <= len(arguments) <= counts[1]:
+                if name not in OF_HISTORY:
+                    raise UsageError(f"There is no function {name}. {suggestion(name, [*OF_HISTORY, *self._measures])}")
+                if not (counts := OF_HISTORY[name])[0] <= len(arguments) <= counts[1]:
                     raise UsageError(f"{name} takes {counts[1]} argument(s), and is given {len(arguments)}.")
                 inner = this if name in ("last", "since", "between") else ["this"]
                 owner = walk(function[1]) if function[0] == "field" else this
@@ -201,7 +200,7 @@ class Resolver:
         if owner == ["case"]:
             known = (*self._remembered, "proposal", "confidence")
         elif owner == ["history"] or owner[0] == "method":
-            known = ("value", "n", "lower95", "upper95") if owner[2:3] == ["rate"] else ("count", "span", "age")
+            known = OF_A_RATE if owner[2:3] == ["rate"] else ("count", "span", "age")
         if name not in known:
             raise UsageError(f"A condition uses {name}, which is not known there. {suggestion(name, known)}")
         return ["field", owner, name]

@@ -110,8 +110,6 @@ class Indexing:
         try:
             parts = split(read_document(file), self._key.chunk_size, self._key.overlap)
         except Unreadable as error:
-            if isinstance(error.__context__, UsageError):  # an extra is missing
-                raise error.__context__ from None
             problem = "".join(filter(str.isprintable, str(error)))
         if digest_of(file) != document.digest:  # or another text would pass for this digest from now on
             raise OSError("It changed while it was read. Index again.")

@@ -59,5 +59,10 @@ def fenced(name: str, passages: Sequence[Passage]) -> str:
     return "\n".join(lines)
 
 
+def closed(text: str) -> str:
+    """Fenced text that may have been cut. What follows it must not pass for part of a document."""
+    return f"{text}\n</passage>" if text.count("<passage") > text.count("</passage>") else text
+
+
 def _attribute(text: str) -> str:
     return html.escape(" ".join(text.split()), quote=False).replace('"', "&quot;")

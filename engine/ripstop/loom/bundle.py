@@ -80,7 +80,7 @@ def _compile(encoded: str) -> Script:
             why = bundle["unreadable"].get(reference, "there is no such file.")
             merger.report(text, "prompt", f"Cannot read the prompt {reference}: {why}")
         else:
-            script.prompts[reference] = prompt_files.read(reference, *found, bundle["files"][found[1]])
+            script.prompts[reference] = prompt_files.read(found, bundle["files"][found])
     script.problems.sort()
     return script
 
@@ -221,8 +221,8 @@ class _Reader:
             wanted = f"{id}/v{pinned}.md" if pinned else f"{id}.md or {id}/v1.md"
             advice = f" {suggestion(id, others)}" if others and not pinned else ""
             self.bundle["unreadable"][reference] = f"{folder}/ has no {wanted}.{advice}"
-        elif self.read(found[1], prompt_files.MAX_PROMPT_BYTES) is None:
-            self.bundle["unreadable"][reference] = f"{found[1]}: {self.bundle['unreadable'][found[1]]}"
+        elif self.read(found, prompt_files.MAX_PROMPT_BYTES) is None:
+            self.bundle["unreadable"][reference] = f"{found}: {self.bundle['unreadable'][found]}"
 
     def _list(self, folder: str) -> list[str]:
         path = os.path.abspath(self.folder / folder)

@@ -124,10 +124,7 @@ def _when_exhausted(block: Options) -> str:
 
 def _budgets(script: Script) -> Iterator[tuple[str, Options]]:
     if script.budget:
-        yield (
-            "The whole script" if any(each.per for each in script.budget.options.entries) else "A run",
-            script.budget.options,
-        )
+        yield "A run", script.budget.options
     for name, agent in script.agents.items():
         if isinstance(block := agent.options.get("budget"), Options):
             yield name, block

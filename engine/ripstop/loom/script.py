@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ripstop.loom.problems import InvalidScript, Problem
+from ripstop.loom.problems import Problem
 from ripstop.loom.prompts import Prompt
 from ripstop.loom.syntax.tree import Decision, Declaration, Ladder, Measure, Unsupported, Workflow
 from ripstop.loom.syntax.values import Option
@@ -41,7 +41,3 @@ class Script:
     def complete(self) -> bool:
         """Whether all of the text was read. If not, a name may only seem to be undefined."""
         return not any(problem.code in ("syntax", "limit", "import", "file") for problem in self.problems)
-
-    def raise_errors(self) -> None:
-        if errors := [problem for problem in self.problems if problem.severity == "error"]:
-            raise InvalidScript(errors)

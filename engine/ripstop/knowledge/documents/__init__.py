@@ -37,7 +37,7 @@ _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufe
 
 
 def read_document(path: str | Path) -> list[Part]:
-    """The file's parts, none of them blank, or else Unreadable. An empty file has none."""
+    """The file's parts, none of them blank. Raises Unreadable, or UsageError if an extra is missing."""
     path = Path(path)
     if not (reader := _READERS.get(path.suffix.lower())):
         raise Unreadable(f"It is not a kind of file that can be read. Save it as one of {', '.join(_READERS)}.")
@@ -48,10 +48,8 @@ def read_document(path: str | Path) -> list[Part]:
                 raise Unreadable(TOO_MUCH_TEXT)
             if text := _clean(part.text):
                 parts.append(type(part)(text, _clean(part.place)))
-    except Unreadable:
+    except (Unreadable, UsageError):
         raise
-    except UsageError as error:  # an extra is missing
-        raise Unreadable(str(error)) from None
     except Exception as error:  # parsers raise all kinds of errors at a damaged file
         cause = " ".join(_clean(str(error)[:200]).split()) or type(error).__name__
         raise Unreadable(f"It is damaged, or not really a {path.suffix} file ({cause}). Save it again.") from None

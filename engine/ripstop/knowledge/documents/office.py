@@ -18,7 +18,7 @@ _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _COPIES = ("{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback", f"{_W}moveFrom")
 _SIGNS = {f"{_W}p": "\n", f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}tab": "\t", f"{_W}noBreakHyphen": "-"}
 
-logging.getLogger("pypdf").addHandler(logging.NullHandler())  # or it prints each flaw that it mends
+logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # or it logs each flaw that it mends, and names no file
 
 
 def read_pdf(data: bytes) -> Iterator[Part]:

@@ -26,10 +26,6 @@ class Record(Part):
 class Unreadable(RipstopError):
     """A document cannot be read. The message says why and what to do, and leaves naming the file to the caller."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(reason)
-        self.reason = reason
-
 
 def decode(data: bytes) -> str:
     """The text, with every line ended by a line feed."""

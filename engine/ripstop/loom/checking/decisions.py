@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Collection
 
+from ripstop.autonomy.expressions import OF_A_CASE, OF_A_RATE, OF_HISTORY
 from ripstop.loom.anatomy import all_statements
 from ripstop.loom.checking.report import Report
 from ripstop.loom.checking.structure import warn_of_repeats
@@ -12,14 +13,8 @@ from ripstop.loom.syntax.values import Expression, Member, Name
 
 _MODES = ("blind", "confirm", "autonomous")
 _TYPES = ("number", "text", "flag")
-_BUILT_IN = (
-    *("history", "case", "true", "false", "dangerous", "agrees", "reversed", "accepted", "edited", "rejected"),
-    *("edit_size", "untouched", "distance", "abs", "min", "max"),
-)
-_OF_HISTORY = (
-    *("count", "span", "age", "where", "last", "since", "between", "by", "rate", "any", "all", "mean", "median"),
-    *("min", "max", "sum", "quantile", "value", "n", "lower95", "upper95"),
-)
+_BUILT_IN = ("history", "case", "true", "false", "abs", *OF_A_CASE, *OF_HISTORY)
+_MEMBERS = (*OF_HISTORY, *OF_A_RATE)
 
 
 def check(script: Script, report: Report) -> None:
@@ -28,6 +23,7 @@ def check(script: Script, report: Report) -> None:
             report.require(statement.decision, "decision", script.decisions)
     # An expression may name what a decision remembers, as in `history.mean(amount)`.
     remembered = [kept.name.text for decision in script.decisions.values() for kept in decision.remember]
+    remembered += [decision.group_by.text for decision in script.decisions.values() if decision.group_by]
     known = dict.fromkeys((*script.measures, *remembered, *_BUILT_IN))
     for measure in script.measures.values():
         _expression(
@@ -78,7 +74,7 @@ def _expression(expression: Expression, known: Collection[str], report: Report) 
     members = {id(node.name) for node in nodes if isinstance(node, Member)}
     for node in nodes:
         if isinstance(node, Member) and _root(node) == "history":
-            report.require(node.name, "history member", _OF_HISTORY, "warning")
+            report.require(node.name, "history member", _MEMBERS, "warning")
         elif isinstance(node, Name) and id(node) not in members:
             report.require(node, "measure", known, "warning")
 
