@@ -26,8 +26,8 @@ def set_up(task: Task, parts: Parts) -> Setup:
     screen = Screen(spec["pii"])
     text = as_text(screen(picked, "the task"))
     messages = [*system_messages(spec), {"role": "user", "content": text}]
-    setup = Setup(  # type: ignore[typeddict-item]
-        **spec,
+    setup = Setup(
+        **spec,  # type: ignore[typeddict-item]
         model=spec["models"][0]["model"],
         task=None if text == task["prompt"] else text,
         findings=screen.findings,
