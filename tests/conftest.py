@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from ripstop import redaction
 from ripstop.journal.database import Database
 from ripstop.journal.schema import migrate
 from tests.support import quick_schema
@@ -33,6 +34,9 @@ def clean_environment(monkeypatch, tmp_path):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ripstop.models.completion._streams_again_at", {})  # mocks share their models' names
+    # A secret that one test registers would hold back the ends of the text that another streams.
+    monkeypatch.setattr(redaction, "_registered", dict(redaction._registered))
+    monkeypatch.setattr(redaction, "_registration", object())
 
 
 @pytest.fixture(autouse=True)

@@ -132,7 +132,7 @@ def test_wrong_arguments_are_refused_before_anything_runs(loaded):
 
 def test_the_starter_pins_its_own_text(harness, loaded):
     world, newer = harness('workflow Main() { return "old" }'), loaded('workflow Main() { return "new" }')
-    newer.client = lambda: world.client
+    newer.client = lambda tenant: world.client
     run, _ = start_or_find(newer, None, {}, {}, Changes())
     assert (run.result(), run.info().inputs) == ("new", {})
 
