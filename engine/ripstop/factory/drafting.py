@@ -48,7 +48,9 @@ def draft(
         selection=selected.selection,
         model=model,
         goal=goal,
-        instructions=f"You are {name}. Your goal: {goal}\n{manner} {limit} Never make up the result of a tool.",
+        # Told that the description is its goal, a model carries out all of it, whatever it was asked.
+        instructions=f"You are {name}, an agent made for this kind of work: {goal}\n"
+        f"Do only what the user asks now. {manner} {limit} Never make up the result of a tool.",
         permissions=[access for access in _ACCESSES if access in granted],
         reasoning=reasoning,
         temperature=temperature if granted == {"read"} else min(temperature, 0.2),
