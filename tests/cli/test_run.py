@@ -91,6 +91,7 @@ def test_ctrl_c_leaves_the_run_resumable(ripstop, processes):
     ("arguments", "cause"),
     [
         (["--workflow", "mian"], "Did you mean 'main'?"),
+        (["helper"], "The name of a workflow goes after an option, such as --workflow."),
         (["--input", "amount=lots", "--input", "oder=1"], "amount: Input should be a valid decimal; oder: there is no"),
         (["--workflow", "helper", "--input", "prompt=hello"], "Set OPENAI_API_KEY"),
     ],
@@ -112,9 +113,8 @@ def test_an_unreachable_database_is_one_line(ripstop, monkeypatch):
 def test_a_value_that_cannot_be_stored_is_one_line(ripstop):
     failed = ripstop("run", "shop.py", "--workflow", "lossy")
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
-    assert [line for line in failed.stderr.splitlines() if "cannot be stored" in line] == failed.stderr.splitlines()[
-        -1:
-    ]
+    lines = failed.stderr.splitlines()
+    assert [line for line in lines if "cannot be stored" in line] == lines[-1:]
 
 
 def test_a_worker_serves_a_run_that_came_first(inline, processes):

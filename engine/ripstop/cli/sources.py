@@ -59,6 +59,11 @@ def _apps_in(source: str) -> list[App]:
     try:
         module = _import_file(Path(source).resolve()) if is_file else _import_module(source)
     except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == source:
+            raise UsageError(
+                f"There is no file or module {source}. Give a file such as shop.py, or a module such as shop.flows. "
+                "The name of a workflow goes after an option, such as --workflow."
+            ) from None
         raise UsageError(f"Cannot import {source}: {_explain(error)}") from None
     if not (apps := [value for value in vars(module).values() if isinstance(value, App)]):
         raise UsageError(f"{source} has no App. Write `app = ripstop.App()` at its top level.")
