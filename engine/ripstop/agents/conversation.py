@@ -93,7 +93,7 @@ class Conversation:
         while (begun := await persist(self._ctx, self._steps.begin_turn, arguments, session)).result() is None:
             await self._ctx.sleep(pause := min(max(waited / 4, _SHORTEST_WAIT), _LONGEST_WAIT))
             waited += pause
-        self._turn["recall"] = begun.key
+        self._turn["history"] = begun.key
         self._added += begun.result()["bound"]
         self._heed(begun.result()["findings"])
 

@@ -10,6 +10,7 @@ from ripstop.agents.records import Attempt, Patience
 from ripstop.errors import BudgetExceeded, StepFailed
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.records import BOUND
 from ripstop.kernel.steps import Step
 from ripstop.models.providers import ModelInfo
 
@@ -72,7 +73,7 @@ class ModelChain:
             await (future := self._issue(model, max_tokens, arguments, compared))
             return future
         most_input = min(filter(None, [bound(model), info["context_tokens"]]))
-        most_input = pinned(self._ctx, "bound", {"input_tokens": most_input})["input_tokens"]
+        most_input = pinned(self._ctx, BOUND, {"input_tokens": most_input})["input_tokens"]
         hold = await self._ctx._hold(info["model"], most_input, max_tokens, info["input_usd"], info["output_usd"])
         try:
             future = self._issue(model, _within_limit(hold.max_tokens, info), arguments, compared)

@@ -134,7 +134,7 @@ class Turn(TypedDict):
     after: str | None
     observations: list[Observation]  # one for each call of that reply that was not refused
     correction: str | None
-    recall: NotRequired[str]  # the step that began the session's turn; these two are in the first turn only
+    history: NotRequired[str]  # the step that began the session's turn; these two are in the first turn only
     briefings: NotRequired[list[str]]
 
 

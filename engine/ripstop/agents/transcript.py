@@ -83,7 +83,7 @@ class Transcript:
 
     def earlier_turns(self) -> Iterator[Segment]:
         """Those of the session, newest first."""
-        if key := self._first.get("recall"):
+        if key := self._first.get("history"):
             asked, history = self._records[key]
             screen = Screen(self._screen.mode if history["findings"] else None)
             sessions, user = current_step().sessions, self._records.user
@@ -93,7 +93,7 @@ class Transcript:
     @property
     def turns_before(self) -> int:
         """How many turns the session had before this one."""
-        return self._records[key].result["turns"] if (key := self._first.get("recall")) else 0
+        return self._records[key].result["turns"] if (key := self._first.get("history")) else 0
 
     def _content(self, observation: Observation, screen: Screen, cap: int) -> str:
         outcome = outcome_of(observation, lambda key: self._records[key].result)

@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, By, Configs, Limit
+from ripstop.cli.options import AsJson, By, Configs, Limit, Whose
 from ripstop.cli.output import aligned, print_json, print_lines, reserve_stdout, say, tell, tell_of_more
 from ripstop.cli.text import command, literal, one_line
 from ripstop.errors import UsageError
@@ -20,7 +20,6 @@ commands = typer.Typer(no_args_is_help=True, help="Create agents from descriptio
 
 Agent = Annotated[str, typer.Argument(metavar="AGENT", help="An agent's id, or its name.")]
 Owner = Annotated[str | None, typer.Option("--owner", metavar="OWNER", help="Whom the agent belongs to.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="The agent's tenant.")]
 
 _SOURCE_SUFFIXES = (".py", ".loom", ".json", ".jsonc", ".json5")
 _EXAMPLE = 'ripstop agents create historian "Read the git log" servers.json'
@@ -43,7 +42,7 @@ def create(
     max_tools: Annotated[int | None, typer.Option(metavar="N", help="How many tools at most.")] = None,
     knowledge: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Knowledge to use; repeatable.")] = None,
     owner: Owner = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     as_json: AsJson = False,
 ) -> None:
     """Turn a description into a stored agent, and say why it has each tool.
@@ -97,7 +96,7 @@ def _is_source_file(word: str) -> bool:
 @commands.command("list")
 def list_all(
     owner: Owner = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     status: Annotated[str, typer.Option(metavar="active|deleted|all", help="Which agents.")] = "active",
     after: Annotated[str | None, typer.Option(metavar="AGENT", help="The last id of the page before.")] = None,
     limit: Limit = 100,
@@ -116,7 +115,7 @@ def list_all(
 
 
 @commands.command()
-def show(agent: Agent, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def show(agent: Agent, tenant: Whose = None, as_json: AsJson = False) -> None:
     """Print an agent's tools, and what was derived from its description."""
     agents = _client(tenant).agents
     found = agents.get(agent)
@@ -129,7 +128,7 @@ def show(agent: Agent, tenant: Tenant = None, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def delete(agent: Agent, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def delete(agent: Agent, tenant: Whose = None, as_json: AsJson = False) -> None:
     """Start no more runs of an agent. Its open runs go on."""
     deleted = _client(tenant).agents.delete(agent)
     print_json(deleted.as_json()) if as_json else say(f"Deleted agent {deleted.id} ({deleted.name}).")
@@ -148,7 +147,7 @@ def run(
     max_turns: Annotated[int | None, typer.Option(metavar="N", help="Default: the agent's.")] = None,
     auto_approve: Annotated[bool, typer.Option("--auto-approve", help="Approve every call, as --by.")] = False,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The run's id. The same id goes on.")] = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     by: By = None,
     as_json: AsJson = False,
 ) -> None:

@@ -60,7 +60,8 @@ def see_through(
     if app.settings.database_url != Settings.load().database_url:
         tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(redact(app.settings.database_url))}")
     options = shlex.join(["--id", run.id, *(["--prompts", prompts_folder] if prompts_folder else [])])
-    tell(f"The run is saved. Go on with: {command('run', *sources, options=options)}")
+    onward = command("run", *sources, options=options) if sources else command("events", run.id)  # workers have it
+    tell(f"The run is saved. Go on with: {onward}")
     if not finished:
         return ExitCode.INTERRUPTED
     return ExitCode.OUT_OF_BUDGET if _waits_only_for_top_ups(info.status, steps) else ExitCode.NEEDS_PERSON

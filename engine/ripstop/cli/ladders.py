@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, By, Comment, is_alone
+from ripstop.cli.options import AsJson, By, Comment, Whose, is_alone
 from ripstop.cli.output import ExitCode, aligned, complain, print_json, print_lines, say
 from ripstop.errors import Conflict, NotFound, suggestion
 
@@ -18,12 +18,11 @@ commands = typer.Typer(help="Show each group's rung, its evidence, and what the 
 Decision = Annotated[str, typer.Argument(metavar="DECISION")]
 OnlyDecision = Annotated[str | None, typer.Option("--decision", metavar="NAME", help="Only this decision.")]
 Group = Annotated[str, typer.Option("--group", metavar="NAME", help="Left out for a decision with no groups.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose cases they are.")]
 
 
 @commands.callback(invoke_without_command=True)
 def _alone(
-    context: typer.Context, decision: OnlyDecision = None, tenant: Tenant = None, as_json: AsJson = False
+    context: typer.Context, decision: OnlyDecision = None, tenant: Whose = None, as_json: AsJson = False
 ) -> None:
     if not is_alone(context):
         return
@@ -42,7 +41,7 @@ def cases(
     decision: Decision,
     group: Group = "",
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many at most.")] = 20,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     as_json: AsJson = False,
 ) -> None:
     """List a group's settled cases, the newest first."""
@@ -67,7 +66,7 @@ def reverse(
     case: Annotated[str, typer.Argument(metavar="CASE", help="A case's id, or that of a run with one such case.")],
     by: By = None,
     comment: Comment = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
 ) -> None:
     """Record that a verdict turned out wrong. The group may slip at once."""
     _ladders(tenant).reverse(decision, case, by=by, comment=comment)
@@ -75,7 +74,7 @@ def reverse(
 
 
 @commands.command()
-def verify(decision: OnlyDecision = None, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def verify(decision: OnlyDecision = None, tenant: Whose = None, as_json: AsJson = False) -> None:
     """Check the seal of every entry. It exits with 1 if one is broken."""
     results: list[dict[str, Any]] = []
     for each in standings(_ladders(tenant), decision):
@@ -101,7 +100,7 @@ def reset(
     group: Group = "",
     force: Annotated[bool, typer.Option("--force", help="Even if only this process finds the seal broken.")] = False,
     by: By = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
 ) -> None:
     """Put a group on the lowest rung with no history. It is the way on from a broken seal."""
     _ladders(tenant).reset(decision, group, by=by, force=force)

@@ -4,14 +4,13 @@ from typing import Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, Limit, is_alone
+from ripstop.cli.options import AsJson, Limit, Whose, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, tell_of_more
 from ripstop.errors import UsageError
 
 commands = typer.Typer(help="List and forget the facts that agents have saved about users.")
 
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose facts they are.")]
 
 
 @commands.callback(invoke_without_command=True)
@@ -26,7 +25,7 @@ def list_all(
     agent: Agent = None,
     after: Annotated[str | None, typer.Option(metavar="ID", help="The last id of the page before.")] = None,
     limit: Limit = 1000,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     as_json: AsJson = False,
 ) -> None:
     """List facts, by id."""
@@ -50,7 +49,7 @@ def forget(
     id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One fact.")] = None,
     user: Annotated[str | None, typer.Option("--user", metavar="USER", help="All facts about this user.")] = None,
     agent: Agent = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
 ) -> None:
     """Remove one fact, or all about a user. Copies stay in runs and sessions until those are removed."""
     from ripstop.client import Client

@@ -24,6 +24,7 @@ Configs = Annotated[
     typer.Option("--config", metavar="FILE", help="An mcpServers or tool_servers.json file; repeatable."),
 ]
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="The tenant that the run is for.")]
+Whose = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="The tenant that it belongs to.")]
 OnlyTenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Only of this tenant.")]
 Statuses = Annotated[
     list[str] | None, typer.Option("--status", metavar="STATUS", help="Only with this status; repeatable.")

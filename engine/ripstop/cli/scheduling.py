@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, Inputs, is_alone
+from ripstop.cli.options import AsJson, Inputs, Whose, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status
 from ripstop.durations import describe
 
@@ -14,17 +14,16 @@ if TYPE_CHECKING:
 commands = typer.Typer(help="List and manage schedules.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose schedule it is.")]
 
 
 @commands.callback(invoke_without_command=True)
-def _alone(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def _alone(context: typer.Context, tenant: Whose = None, as_json: AsJson = False) -> None:
     if is_alone(context):
         list_all(tenant=tenant, as_json=as_json)
 
 
 @commands.command("list")
-def list_all(tenant: Tenant = None, as_json: AsJson = False) -> None:
+def list_all(tenant: Whose = None, as_json: AsJson = False) -> None:
     """List schedules, with their next ticks."""
     found = _client(tenant).schedules()
     if as_json:
@@ -51,7 +50,7 @@ def create(
     missed: Annotated[str, typer.Option(metavar="RULE", help="latest, skip or all.")] = "latest",
     queue: Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Of its runs.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Of its runs; repeatable.")] = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a schedule, or replace the one of that name."""
@@ -67,26 +66,26 @@ def create(
 
 
 @commands.command()
-def pause(name: Name, tenant: Tenant = None) -> None:
+def pause(name: Name, tenant: Whose = None) -> None:
     """Start no more runs until it is resumed."""
     _client(tenant).pause_schedule(name)
     say(f"Schedule {name} is paused.")
 
 
 @commands.command()
-def resume(name: Name, tenant: Tenant = None) -> None:
+def resume(name: Name, tenant: Whose = None) -> None:
     """Go on from the next tick."""
     say(f"Schedule {name} next ticks at {_next(_client(tenant).resume_schedule(name))}.")
 
 
 @commands.command()
-def trigger(name: Name, tenant: Tenant = None) -> None:
+def trigger(name: Name, tenant: Whose = None) -> None:
     """Start a run now, and print its id."""
     say(_client(tenant).trigger_schedule(name).id)
 
 
 @commands.command()
-def delete(name: Name, tenant: Tenant = None) -> None:
+def delete(name: Name, tenant: Whose = None) -> None:
     """Remove a schedule. Its runs go on."""
     in_code = _client(tenant).delete_schedule(name).in_code
     say(f"Schedule {name} is deleted." + " It comes back if a worker starts whose code declares it." * in_code)

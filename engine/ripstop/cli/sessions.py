@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ripstop.cli.options import AsJson, Limit, is_alone
+from ripstop.cli.options import AsJson, Limit, Whose, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, tell_of_more
 
 if TYPE_CHECKING:
@@ -14,12 +14,11 @@ if TYPE_CHECKING:
 commands = typer.Typer(help="List, show and clear agents' conversations.")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The session's name.")]
-Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Whose sessions they are.")]
 User = Annotated[str | None, typer.Option("--user", metavar="USER", help="The user whose session it is.")]
 
 
 @commands.callback(invoke_without_command=True)
-def _alone(context: typer.Context, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def _alone(context: typer.Context, tenant: Whose = None, as_json: AsJson = False) -> None:
     if is_alone(context):
         list_all(tenant=tenant, as_json=as_json)
 
@@ -31,7 +30,7 @@ def list_all(
     after: Annotated[str | None, typer.Option(metavar="NAME", help="The last name of the page before.")] = None,
     after_user: Annotated[str | None, typer.Option(metavar="USER", help="That session's user, if it has one.")] = None,
     limit: Limit = 100,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     as_json: AsJson = False,
 ) -> None:
     """List sessions, by name."""
@@ -54,7 +53,7 @@ def list_all(
 
 
 @commands.command()
-def show(name: Name, user: User = None, limit: Limit = 100, tenant: Tenant = None, as_json: AsJson = False) -> None:
+def show(name: Name, user: User = None, limit: Limit = 100, tenant: Whose = None, as_json: AsJson = False) -> None:
     """Print a session's newest turns."""
     client = _client(tenant)
     session, turns = client.session(name, user=user), client.session_turns(name, user=user, limit=limit)
@@ -67,7 +66,7 @@ def show(name: Name, user: User = None, limit: Limit = 100, tenant: Tenant = Non
 
 
 @commands.command()
-def clear(name: Name, user: User = None, tenant: Tenant = None) -> None:
+def clear(name: Name, user: User = None, tenant: Whose = None) -> None:
     """Remove a session and its turns. Its runs stay."""
     client = _client(tenant)
     turns = client.clear_session(client.session(name, user=user).name, user=user)

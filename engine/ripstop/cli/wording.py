@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
 from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
-from ripstop.kernel.records import DRAW, ENDED, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind, RunStatus, StepStatus
+from ripstop.kernel.records import BOUND, DRAW, ENDED, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind, RunStatus, StepStatus
 
 
 def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def cost(usage: Usage) -> str:
 
 
 def is_accounting(kind: str, name: str) -> bool:
-    """Whether a step is only word between a child and its parent about their budget."""
-    return kind in (Kind.BUDGET, Kind.NOTE) and name in (DRAW, SPEND, SHARE, GRANT)
+    """Whether a step only keeps a budget's books, which a person need not follow."""
+    return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DRAW, SPEND, SHARE, GRANT)
 
 
 def labels(run: RunInfo) -> str:

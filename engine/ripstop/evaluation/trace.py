@@ -12,7 +12,7 @@ from ripstop.kernel.records import ENDED, NOTE, OBSERVE, Kind, RunStatus
 from ripstop.tools.source import wire_name
 
 _LONGEST_VALUE = 1000
-_PLUMBING = {"setup", "brief", "reshape", "begin_turn", "end_turn"}
+_PLUMBING = {"setup", "reshape", "begin_turn", "end_turn"}
 
 
 @dataclass
@@ -98,7 +98,7 @@ def _in_words(step: StepInfo) -> str | None:
 
 def _is_plumbing(step: StepInfo) -> bool:
     is_own = "/" in step.key and not {"setup", "definition", "session"}.isdisjoint(step.input)
-    return step.name == "loom:script" or step.name.endswith(".look_up") or (step.name in _PLUMBING and is_own)
+    return step.name.startswith("loom:") or step.name.endswith(".look_up") or (step.name in _PLUMBING and is_own)
 
 
 def _speaker(step: StepInfo) -> str:

@@ -12,6 +12,7 @@ FORMAT = 1  # the replay rules that a run was started under
 DEFAULT_QUEUE = "default"
 # The names of the steps and notes that budgets ask for.
 TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
+BOUND = "bound"  # the note that pins the most input tokens of a budgeted model call
 NOTE, OBSERVE = "note", "observe"  # and of the notes that a script writes
 SCRIPT_KEY = "loom:script#1"  # of the step that pins a script
 _LONGEST_ERROR = 256 * 1024

@@ -63,11 +63,6 @@ def describe(model: str, gateway: Gateway | None = None) -> ModelInfo:
     return info
 
 
-def check_access(model: str) -> None:
-    """Refuse an unknown provider or a missing key now: in a call, a missing key can look like a passing outage."""
-    describe(model)
-
-
 def destination(info: ModelInfo) -> dict[str, Any]:
     """LiteLLM's arguments that say where a request goes. They may hold a key, so they are never recorded."""
     if override := current_override.get():

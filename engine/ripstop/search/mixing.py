@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+_KEYWORD_SHARE = 0.25
+
 
 def standard(scores: NDArray[Any]) -> NDArray[Any]:
     """Each score's distance from their mean, in standard deviations. All are 0 if the scores are alike."""
@@ -15,9 +17,9 @@ def standard(scores: NDArray[Any]) -> NDArray[Any]:
     return standardised
 
 
-def mix(keyword: NDArray[Any], similarity: NDArray[Any], keyword_share: float = 0.2) -> NDArray[Any]:
+def mix(keyword: NDArray[Any], similarity: NDArray[Any]) -> NDArray[Any]:
     """One score for each text. Unlike a mix of ranks, it keeps how far a match stands out."""
-    mixed: NDArray[Any] = keyword_share * standard(keyword) + (1 - keyword_share) * standard(similarity)
+    mixed: NDArray[Any] = _KEYWORD_SHARE * standard(keyword) + (1 - _KEYWORD_SHARE) * standard(similarity)
     return mixed
 
 

@@ -10,7 +10,6 @@ from ripstop.search.mixing import mix, standard, top
 
 STRATEGIES = ("keyword", "cosine", "hybrid")
 
-_KEYWORD_SHARE = 0.25
 # Stems of how people ask for anything at all. They count in BM25, as in `git_show`, but are no evidence of a subject.
 _ASKING = frozenset(
     {"abl", "assist", "best", "find", "get", "give", "good", "help", "know", "let", "like", "look", "make", "need"}
@@ -78,7 +77,7 @@ class ToolIndex:
         similarity = None
         if self._vectors is not None and query:
             similarity = (self._vectors * self._embedder.embed([query])).sum(axis=1)  # `@` would start threads
-            scores = similarity if self._strategy == "cosine" else mix(scores, similarity, _KEYWORD_SHARE)
+            scores = similarity if self._strategy == "cosine" else mix(scores, similarity)
         plain = plain_words(query)
         spellings = dict(zip(stems(plain), plain, strict=True))
         return [

@@ -10,7 +10,7 @@ from ripstop.client import Client
 from ripstop.client.connection import Connection
 from ripstop.journal import tokens
 from ripstop.journal.transactions import Journal
-from ripstop.web.limits import Logins
+from ripstop.web.limits import Guesses
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -21,9 +21,9 @@ def journal_of(request: Request) -> Journal:
 
 def identify(request: Request, token: str) -> tokens.Bearer | None:
     """Whom a token stands for. After too many wrong ones from an address, another wrong one answers 429."""
-    logins: Logins = request.app.state.logins
+    guesses: Guesses = request.app.state.guesses
     if (bearer := tokens.find(journal_of(request), token.strip())) is None:
-        logins.count_wrong(request, token.strip())
+        guesses.count_wrong(request, token.strip())
     return bearer
 
 

@@ -13,7 +13,7 @@ from ripstop.journal import views
 from ripstop.settings import Settings
 from ripstop.web import agents, approvals, console, runs, tools
 from ripstop.web.access import authenticate, journal_of
-from ripstop.web.limits import Limits, Logins
+from ripstop.web.limits import Guesses, Limits
 from ripstop.web.metrics import metrics
 from ripstop.web.responses import ERROR_HANDLERS, Json, ProblemDetails, SecurityHeaders, problems
 
@@ -29,7 +29,7 @@ def build(settings: Settings, code: App | None, flower_url: str | None) -> FastA
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.settings, app.state.app, app.state.flower_url = settings, code, flower_url
-    app.state.logins = Logins()
+    app.state.guesses = Guesses()
     # An app's client is kept, since a new one would ask the app's servers for their tools again.
     app.state.clients = lru_cache(_CLIENTS_KEPT)(code.client) if code else partial(Client.from_settings, settings)
     app.add_middleware(Limits, largest_body=settings.max_payload)

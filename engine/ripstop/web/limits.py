@@ -1,4 +1,4 @@
-"""Limits on the size of a body and on the rate of requests and failed logins. Each process counts for itself."""
+"""Limits on the size of a body and on the rate of requests and wrong tokens. Each process counts for itself."""
 
 import math
 import threading
@@ -65,7 +65,7 @@ class Limits:
         return counting
 
 
-class Logins:
+class Guesses:
     """Tells an address that tries many wrong tokens to stop.
 
     A right token is never refused: it is too long to guess, and a guesser may share its proxy with everyone.

@@ -11,7 +11,7 @@ from typing import Any
 from ripstop import Client
 from ripstop.client import Event
 from ripstop.kernel.records import Kind, RunStatus, StepStatus
-from ripstop.models.providers import check_access
+from ripstop.models.providers import describe
 from ripstop.testing import ScriptedModel
 from ripstop_workflows import bank
 from ripstop_workflows.demo.script import COMPLAINT, ORDER, clerk
@@ -25,7 +25,7 @@ _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.SLEEPING, RunStatus
 def tell(model: str | None = None) -> None:
     """Raises DemoFailed unless the run succeeds, despite a SIGKILL, with one payment in the ledger."""
     if model:
-        check_access(model)
+        describe(model)  # refuses an unknown provider or a missing key
     _say(
         f"The model is {model}."
         if model

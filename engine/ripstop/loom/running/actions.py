@@ -36,7 +36,7 @@ class CutOff(BudgetExceeded):
 
 
 @dataclass(frozen=True)
-class Place:
+class Frame:
     """Where a statement runs. `screened` is true inside a guardrail."""
 
     ctx: Context
@@ -64,7 +64,7 @@ class Actions:
             return nullcontext()
         return self._ctx._within(budget_of(caps), None, f"The budget on line {caps[0].line}")
 
-    async def delegate(self, statement: tree.Delegate, at: Place) -> None:
+    async def delegate(self, statement: tree.Delegate, at: Frame) -> None:
         agent, task = self._agent(statement.target, at), at.variables.text(statement.payload)
         bind = at.variables.binder(statement.destination)
         so_far: list[str] = []
@@ -81,10 +81,10 @@ class Actions:
             raise CutOff(str(error)) from None
         self.authors[statement.destination.name.text] = agent
 
-    async def handoff(self, statement: tree.Handoff, at: Place) -> None:
+    async def handoff(self, statement: tree.Handoff, at: Frame) -> None:
         await self._ask(self._agent(statement.target, at), at.variables.text(statement.payload), at)
 
-    async def broadcast(self, statement: tree.Broadcast, at: Place) -> None:
+    async def broadcast(self, statement: tree.Broadcast, at: Frame) -> None:
         task, bind = at.variables.text(statement.payload), at.variables.binder(statement.destination)
         with self.capped(statement.caps):
             bind(await all_to_their_end(self._ask(name.text, task, at, alone=True) for name in statement.agents))
@@ -93,7 +93,7 @@ class Actions:
         self,
         agent: str,
         task: str,
-        at: Place,
+        at: Frame,
         expecting: Schema | None = None,
         *,
         alone: bool = False,
@@ -113,7 +113,7 @@ class Actions:
             self._transcript.append((agent, task, answer))
         return answer
 
-    def _agent(self, target: tree.Target, at: Place) -> str:
+    def _agent(self, target: tree.Target, at: Frame) -> str:
         if not target.from_data:
             return target.name.text
         allowed = list(self._script.agents) if target.among is None else [name.text for name in target.among]
@@ -122,7 +122,7 @@ class Actions:
             raise ScriptFailed(f"{problem} {suggestion(name[:200], allowed)}")
         return name
 
-    async def run(self, statement: tree.Run, at: Place) -> None:
+    async def run(self, statement: tree.Run, at: Frame) -> None:
         name, options = statement.name.text, step_options(statement)
         arguments = at.screen(at.variables.named(statement.arguments), f"An argument of {name}")
         bind, approval = at.variables.binder(statement.destination), None
@@ -135,7 +135,7 @@ class Actions:
             result = await run_task(self._ctx, self._registry, name, arguments, approval, **options)
         bind(at.screen(result, f"{name} has run, and its result"))
 
-    async def decide(self, statement: tree.Decide, at: Place) -> None:
+    async def decide(self, statement: tree.Decide, at: Frame) -> None:
         variables, rules = at.variables, rules_in(self._script, statement.decision.text)
         values = {name: value for name in rules["remember"] if (value := variables.find(name)) is not UNSET}
         task = rules["task"] and variables.fill(rules["task"])
@@ -147,7 +147,7 @@ class Actions:
         variables.set(f"{name}_proposal", verdict.proposal or "")
         variables.set(f"{name}_level", verdict.rung)
 
-    async def human_prompt(self, statement: tree.HumanPrompt, at: Place) -> None:
+    async def human_prompt(self, statement: tree.HumanPrompt, at: Frame) -> None:
         bind = at.variables.binder(statement.destination)
         try:
             answer = await self._ctx.ask(at.screen(at.variables.text(statement.question), "The question"))
@@ -155,12 +155,12 @@ class Actions:
             answer = ""
         bind(at.screen(answer, "The answer"))
 
-    async def sleep(self, statement: tree.Sleep, at: Place) -> None:
+    async def sleep(self, statement: tree.Sleep, at: Frame) -> None:
         duration = statement.duration
         await self._ctx.sleep((duration.seconds or 0) if isinstance(duration, Number) else at.variables.text(duration))
         self.sleeps += 1
 
-    def note(self, name: str, at: Place, **facts: str) -> None:
+    def note(self, name: str, at: Frame, **facts: str) -> None:
         """A row in the journal that no worker has to perform."""
         at.variables.meter.count(NOTE_WORK + sum(map(len, facts.values())) // _NOTE_CHARACTERS)
         self._ctx._execution.note(SCOPE.get().rstrip("/"), name, at.screen(facts, f"The text of `{name}`"))

@@ -19,7 +19,7 @@ from ripstop.kernel.execution import Halt
 from ripstop.kernel.records import NOTE, OBSERVE
 from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import all_statements
-from ripstop.loom.running.actions import Actions, CutOff, Place, all_to_their_end
+from ripstop.loom.running.actions import Actions, CutOff, Frame, all_to_their_end
 from ripstop.loom.running.attempts import TimedOut
 from ripstop.loom.running.handlers import variables_for
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
@@ -51,14 +51,14 @@ class Interpreter:
     async def run(self, workflow: tree.Workflow, inputs: Mapping[str, Any]) -> Any:
         live = {"_budget": self._budget_figures, "_run": self._run_figures}
         variables = Variables(dict(inputs), live, Meter(self._ctx._execution))
-        return await self._workflow(workflow, Place(self._ctx, variables))
+        return await self._workflow(workflow, Frame(self._ctx, variables))
 
-    async def _workflow(self, workflow: tree.Workflow, at: Place) -> Any:
+    async def _workflow(self, workflow: tree.Workflow, at: Frame) -> Any:
         with suppress(_Leave):
             await self._block(workflow.body, at)
         return at.variables.shared.get("result", "")
 
-    async def _block(self, block: Block | None, at: Place, local: Mapping[str, Any] | None = None) -> None:
+    async def _block(self, block: Block | None, at: Frame, local: Mapping[str, Any] | None = None) -> None:
         if at.blocks >= MOST_BLOCK_DEPTH:
             raise LimitReached(f"Blocks nest at most {MOST_BLOCK_DEPTH} deep, counted through all calls.")
         at.variables.meter.count(not block)
@@ -75,7 +75,7 @@ class Interpreter:
                     error.args = (f"{where}: {error}",)
                 raise
 
-    async def _statement(self, statement: Statement, at: Place) -> None:
+    async def _statement(self, statement: Statement, at: Frame) -> None:
         actions, variables = self._actions, at.variables
         match statement:
             case tree.Set():
@@ -106,7 +106,7 @@ class Interpreter:
     def _scope(self, statement: Statement) -> Any:
         return self._ctx.scope(f"line{statement.line}")
 
-    async def _scoped(self, statement: Statement, at: Place) -> None:
+    async def _scoped(self, statement: Statement, at: Frame) -> None:
         actions, text = self._actions, at.variables.text
         match statement:
             case tree.Note():
@@ -131,7 +131,7 @@ class Interpreter:
             case _:
                 raise ScriptFailed("This release of ripstop cannot run this statement.")
 
-    async def _handled(self, statement: tree.Delegate | tree.Run, action: Coroutine[Any, Any, None], at: Place) -> None:
+    async def _handled(self, statement: tree.Delegate | tree.Run, action: Coroutine[Any, Any, None], at: Frame) -> None:
         try:
             with self._scope(statement):
                 return await action
@@ -148,12 +148,12 @@ class Interpreter:
                 raise
         await self._handler(handler, at, told)
 
-    async def _handler(self, block: Block | None, at: Place, told: dict[str, str]) -> None:
+    async def _handler(self, block: Block | None, at: Frame, told: dict[str, str]) -> None:
         if block:
             recorded = await persist(self._ctx, self._error_step, {"text": told["_error"]})
             await self._block(block, at, told | {"_error": recorded.result()})
 
-    async def _call(self, statement: tree.Call, at: Place) -> None:
+    async def _call(self, statement: tree.Call, at: Frame) -> None:
         if at.calls >= MOST_CALL_DEPTH:
             raise LimitReached(f"Calls nest at most {MOST_CALL_DEPTH} deep. Write a loop instead.")
         variables = at.variables
@@ -162,7 +162,7 @@ class Interpreter:
         inside = replace(at, variables=variables.in_call(arguments), calls=at.calls + 1)
         bind(await self._workflow(self._script.workflows[statement.workflow.text], inside))
 
-    async def _guardrail(self, statement: tree.Guardrail, at: Place) -> None:
+    async def _guardrail(self, statement: tree.Guardrail, at: Frame) -> None:
         try:
             return await self._block(statement.body, replace(at, screened=True))
         except GuardBlocked as error:
@@ -173,7 +173,7 @@ class Interpreter:
             self._actions.note(OBSERVE, at, label="guardrail", text=told["_error"])
         await self._handler(statement.on_violation, at, told)
 
-    async def _loop(self, statement: tree.Loop, at: Place) -> None:
+    async def _loop(self, statement: tree.Loop, at: Frame) -> None:
         rounds, cause = 0, "budget"
         with self._actions.capped(statement.caps) as account:
             while True:
@@ -190,11 +190,11 @@ class Interpreter:
                 rounds += 1
         await self._exhausted(statement, at, rounds, cause)
 
-    async def _exhausted(self, statement: tree.Loop | tree.ForEach, at: Place, rounds: int, cause: str) -> None:
+    async def _exhausted(self, statement: tree.Loop | tree.ForEach, at: Frame, rounds: int, cause: str) -> None:
         at.variables.shared.update(_loopRounds=rounds, _loopExhaustedBy=cause)
         await self._block(statement.on_exhausted, at)
 
-    async def _for_each(self, statement: tree.ForEach, at: Place) -> None:
+    async def _for_each(self, statement: tree.ForEach, at: Frame) -> None:
         if not isinstance(items := structured(at.variables.find(statement.source.text)), list):
             return None
         if statement.max is not None and len(items) > statement.max:

@@ -3,8 +3,7 @@
 from fastapi import Request, Response
 
 from ripstop.autonomy.wording import agreement, figure
-from ripstop.client import Client
-from ripstop.web.console.login import Viewer
+from ripstop.web.console.login import ViewersClient
 from ripstop.web.console.pages import new_router, page
 
 _MOST = 200  # groups on the page
@@ -13,8 +12,8 @@ router = new_router()
 
 
 @router.get("/ladders")
-def ladders_page(request: Request, viewer: Viewer, decision: str = "") -> Response:
-    ladders = Client.from_settings(request.app.state.settings, tenant=viewer.tenant).ladders
+def ladders_page(request: Request, client: ViewersClient, decision: str = "") -> Response:
+    ladders = client.ladders
     found = sorted(ladders.standings(decision.strip() or None), key=lambda each: each.problem is None)
     return page(
         request,
