@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from ripstop.cli import main
+from ripstop import App, Budget
+from ripstop.cli import main, timeline
+from ripstop.testing import Harness
 from tests.support import forked
 
 SOURCE = f"""
@@ -48,3 +50,13 @@ def test_a_run_out_of_budget_exits_3_and_shows_what_it_used(capsys):
     assert "used   2 model calls, 200 tokens, $0.2000" in shown
     assert "Children 2 model calls" in shown
     assert "share#" not in shown
+
+
+def test_the_timeline_has_a_model_call_and_not_its_bound():
+    app = App()
+    clerk = app.agent("clerk", budget=Budget(calls=1))
+    with Harness(app, model=["Hello"]) as harness:
+        run = harness.start(clerk, {"prompt": "Hi"})
+        shown = "".join(map(str, timeline.lines(run.info(), steps := run.steps(), [])))
+    assert "bound" in [step.name for step in steps]
+    assert "model#1" in shown and "bound#" not in shown

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ripstop.cli.sources import load
 from tests.web import billing
 
 KEYWORD = "--selection=keyword"
@@ -60,6 +61,13 @@ def test_a_run_pauses_for_approval_and_goes_on(inline, server):
     assert "did send_refund" in inline("run", "servers.json", "--id", "r1").stdout
     alone = json.loads(inline(*asking, "--config=servers.json", "--auto-approve", "--by=ana", "--json").stdout)
     assert (alone["status"], alone["tenant"], len(server.calls)) == ("succeeded", "north", 2)
+
+
+def test_a_run_that_a_worker_serves_is_followed_without_its_source(inline):
+    inline("agents", "create", "payer", "Send a refund", "servers.json", KEYWORD)
+    with load(["servers.json"]).worker():
+        paused = inline("agents", "run", "payer", "use-send_refund", "--id=r1")
+    assert paused.returncode == 4 and "Go on with: ripstop events r1" in paused.stderr
 
 
 def test_text_from_servers_and_models_stays_text(inline, server):

@@ -54,6 +54,14 @@ def test_mock_needs_no_key_and_judges_no_content(evaluate):
     assert not Path("paid").exists()
 
 
+def test_the_steps_of_a_case_leave_out_a_scripts_own(evaluate):
+    steps = "from ripstop import App\napp = App()\n@app.step(effect='read')\ndef find() -> int: return 1 // 0"
+    script = 'workflow Main() { run Find() on_failure { note "Not found" } }'
+    ran = evaluate({"steps.py": steps, "main.loom": script, "workflow.yaml": "- {id: w}"}, "--mock")
+    called, noted = ran.cases["w"]["steps"]
+    assert called.startswith("The call find({}) failed") and noted == "The script noted: Not found"
+
+
 def test_a_missing_key_is_told_before_any_case(evaluate, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     ran = evaluate({"desk.py": DESK, "desk.yaml": "- input: Hi"})
