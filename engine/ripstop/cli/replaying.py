@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.ladders import Tenant, standings, title
+from ripstop.cli.ladders import standings, title
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, By, CapTokens, CapUsd, Prompts
+from ripstop.cli.options import AsJson, By, CapTokens, CapUsd, Prompts, Whose
 from ripstop.cli.output import ExitCode, complain, print_json, print_lines, reserve_stdout, tell
 from ripstop.errors import BudgetExceeded, NotFound
 
@@ -31,7 +31,7 @@ def replay(
     max_usd: CapUsd = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Ask the model and report, but record nothing.")] = False,
     prompts: Prompts = None,
-    tenant: Tenant = None,
+    tenant: Whose = None,
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
