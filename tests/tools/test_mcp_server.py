@@ -101,10 +101,12 @@ def test_an_outside_reference_is_never_fetched(tmp_path):
         schemas.validate(1, {"$ref": outside.as_uri()})
 
 
-def test_an_error_is_definite_and_no_secret_gets_out(bank):
-    assert scrub(json.dumps(bank._send("whoami", {}))) == '"token ***"'
-    with pytest.raises(ToolError) as raised:
-        bank._send("cards.decline", {})
+def test_an_error_is_definite_and_no_secret_gets_out(tmp_path):
+    """Its own server: a secret is registered when the server starts, and forgotten when a test ends."""
+    with closing(bank_server(tmp_path)) as bank:
+        assert scrub(json.dumps(bank._send("whoami", {}))) == '"token ***"'
+        with pytest.raises(ToolError) as raised:
+            bank._send("cards.decline", {})
     assert redact(str(raised.value)).endswith("declined for ***")
 
 
