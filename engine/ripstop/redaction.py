@@ -26,7 +26,8 @@ _QUERY_PASSWORD = re.compile(r"(\bpassword=)[^&\s'\"]+")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _SHORTEST_SECRET = 8  # shorter values would match ordinary words
 _SHORTEST_REGISTERED = 6
-_MOST_REGISTERED = 1000  # tokens are renewed for as long as a worker lives
+_FIRST_KEPT = 200  # settings and servers register once, at the start, and their secrets stay in use
+_LAST_KEPT = 1000  # tokens are renewed for as long as a worker lives
 
 
 class _Secrets(NamedTuple):
@@ -49,8 +50,8 @@ def register(value: str) -> None:
     if not isinstance(value, str) or len(value := value.strip()) < _SHORTEST_REGISTERED or value in _registered:
         return
     _registered[value] = None
-    for oldest in list(_registered)[:-_MOST_REGISTERED]:
-        _registered.pop(oldest, None)
+    for stale in list(_registered)[_FIRST_KEPT:-_LAST_KEPT]:
+        _registered.pop(stale, None)
     _registration = object()
 
 

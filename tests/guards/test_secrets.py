@@ -51,6 +51,13 @@ def test_registered_values_are_masked_in_strings_but_not_numbers(monkeypatch):
     assert redact("pin 12345678") == "pin ***"
 
 
+def test_renewed_tokens_never_push_out_a_secret_from_the_start():
+    register("signing-key-71")
+    for number in range(1500):
+        register(f"token-{number:04}")
+    assert redact("signing-key-71 token-0499 token-0500 token-1499") == "*** token-0499 *** ***"
+
+
 def test_the_users_own_log_handlers_get_no_secret(caplog):
     mark_records()
     register(secret := "tok-" + "93hf72")
