@@ -41,7 +41,7 @@ def every_effect_is_compensated_once(sim):
 def children_end_before_their_parent(sim):
     sql = """SELECT child.id FROM ripstop_runs AS child JOIN ripstop_runs AS parent ON parent.id = child.parent_id
              WHERE child.ended_at IS NULL AND parent.ended_at IS NOT NULL
-               AND coalesce(parent.error ->> 'type', '') != 'Terminated'"""
+               AND coalesce(json_extract(parent.error, '$.type'), '') != 'Terminated'"""
     for child in sim.database.rows(sql):
         yield f"{child.id} outlives its parent"
 

@@ -120,7 +120,8 @@ class World:
         return self._holds_lease(call) or (self._given_up(call) and not self._row(call).withdrawn and call.leased)
 
     def _row(self, call):
-        sql = """SELECT status, attempt, due_at, withdrawn, policy ->> 'effect' AS effect FROM every_step
+        sql = """SELECT status, attempt, due_at, withdrawn, json_extract(policy, '$.effect') AS effect
+                 FROM every_step
                  WHERE run_id = ? AND key = ?"""
         return self._sim.database.rows(sql, call.run, call.key)[0]
 

@@ -125,8 +125,12 @@ class Postgres(Server):
         """A new database, dropped before its files reach the disk. A test may leave the server stopped."""
         url = self.start().new_database(like)
         yield url
+        name = url.rpartition("/")[2]
         with psycopg.connect(self.start().url, autocommit=True) as connection:
-            connection.execute(f"DROP DATABASE IF EXISTS {url.rpartition('/')[2]} WITH (FORCE)")
+            # PostgreSQL 12 has no DROP DATABASE WITH (FORCE).
+            connection.execute("UPDATE pg_database SET datallowconn = false WHERE datname = %s", [name])
+            connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+            connection.execute(f"DROP DATABASE IF EXISTS {name}")
 
     def _url(self, database: str) -> str:
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
