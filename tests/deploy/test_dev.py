@@ -48,6 +48,7 @@ def test_one_process_works_decides_and_shows_the_runs_of_others(services, proces
     http.post(f"{console}/api/approvals/{approval['id']}", json={"decision": "approve"}, headers=bearer)
     assert run.result(timeout=30) == "Hello, world"
     wait_until(lambda: states()["run hello"] == states().get("step greet") == "SUCCESS")
+    assert "<td>ripstop.default</td>" in http.get(f"{flower}/broker").text
 
     unserved = client.start("elsewhere", {})  # no worker here touches it
     wait_until(lambda: "run elsewhere" in states())

@@ -8,10 +8,13 @@ import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from flower import command
 from flower.app import Flower
 from flower.urls import settings as web_settings
+from flower.views import BaseHandler
+from kombu.exceptions import ChannelError
 from tornado.ioloop import IOLoop
 from tornado.options import Error as OptionError
 from tornado.options import options
@@ -98,7 +101,26 @@ def _is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+class _QueueCounter:
+    """For Flower's Broker tab, whose own Redis client drops the URL's TLS options, and a socket's user and database."""
+
+    def __init__(self, app: CeleryApp) -> None:
+        self._app = app
+
+    async def queues(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(self._count, names)
+
+    def _count(self, names: Sequence[str]) -> list[dict[str, Any]]:
+        counts = dict.fromkeys(names, 0)
+        with self._app.connection_for_read() as connection, connection.channel() as channel:
+            for name in names:
+                with suppress(ChannelError):  # in Redis an empty queue does not exist
+                    counts[name] = channel.queue_declare(name, passive=True).message_count
+        return [{"name": name, "messages": count} for name, count in counts.items()]
+
+
 def _listen(app: CeleryApp, loop: IOLoop, option: str) -> tuple[Flower, str]:
+    BaseHandler.get_broker = lambda handler: _QueueCounter(handler.capp)
     flower = Flower(capp=app, options=options, io_loop=loop, **web_settings)
     host = f"[{options.address}]" if ":" in options.address else options.address
     try:
