@@ -81,7 +81,8 @@ class Worker:
         except NotFound:
             return Report("pruned")
         except Exception as error:
-            log.error("Could not finish %r of run %r: %s", job.hint.step, job.hint.run, redact(repr(error)))
+            work = "advance" if job.hint.step is None else f"finish {job.hint.step!r} of"
+            log.error("Could not %s run %r: %s", work, job.hint.run, redact(repr(error)))
             log.debug("The failure in full", exc_info=True)
             return Report(f"interrupted by {type(error).__name__}", failed=True)
         finally:
