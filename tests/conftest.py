@@ -2,6 +2,7 @@
 
 import gc
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from ripstop.journal.schema import migrate
 from tests.support import quick_schema
 from tests.support.forked import Forked
 from tests.support.processes import Processes
-from tests.support.services import MissingProgram, Postgres, Redis
+from tests.support.services import MissingProgram, PgBouncer, Postgres, Redis
 
 PROVIDER_SUFFIXES = ("_API_KEY", "_API_BASE", "_BASE_URL", "_AUTH_TOKEN")
 
@@ -45,9 +46,9 @@ def quick_sqlite_schema(request, monkeypatch):
         monkeypatch.setattr("ripstop_migrations.upgrade", quick_schema.upgrade)
 
 
-def installed(server_class):
+def installed(server_class, *arguments):
     try:
-        return server_class()
+        return server_class(*arguments)
     except MissingProgram as missing:
         give_up = pytest.fail if os.environ.get("RIPSTOP_TEST_REQUIRE_SERVICES") == "1" else pytest.skip
         give_up(str(missing))
@@ -77,6 +78,12 @@ def shared():
 def postgres_url(postgres):
     with postgres.scratch_database() as url:
         yield url
+
+
+@pytest.fixture
+def pgbouncer(postgres_url):
+    """Makes a pooler for a new database, from a pool mode and lines of settings. Start it with `with`."""
+    return partial(installed, PgBouncer, postgres_url)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Throwaway PostgreSQL and Redis servers, each on a free loopback port with its files in a temporary folder."""
+"""Throwaway PostgreSQL, PgBouncer and Redis, each on a free loopback port with its files in a temporary folder."""
 
 import itertools
 import os
@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import psycopg
 import redis
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -82,6 +83,14 @@ class Server(ABC):
         self.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def _give_up_root(self) -> None:
+        """For a program that refuses to run as root."""
+        if os.geteuid() == 0:
+            users = {user.pw_name: user for user in pwd.getpwall()}
+            user = users.get("postgres") or users["nobody"]
+            os.chown(self.folder, user.pw_uid, user.pw_gid)
+            self._account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+
     @abstractmethod
     def _command(self) -> list[str]: ...
 
@@ -100,11 +109,7 @@ class Postgres(Server):
         self.durable = durable
         self.url = self._url("postgres")
         self._numbers = itertools.count(1)
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            users = {user.pw_name: user for user in pwd.getpwall()}
-            user = users.get("postgres") or users["nobody"]
-            os.chown(self.folder, user.pw_uid, user.pw_gid)
-            self._account = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
+        self._give_up_root()
 
     def start(self) -> Self:
         if not (self.folder / "data").exists():
@@ -147,11 +152,31 @@ class Postgres(Server):
         return [str(self._programs / "postgres"), "-D", "data", *(f"--{setting}" for setting in settings)]
 
     def _answers(self) -> bool:
-        try:
-            psycopg.connect(self.url, connect_timeout=2).close()
-        except psycopg.OperationalError:
-            return False
-        return True
+        return _takes_connections(self.url)
+
+
+class PgBouncer(Server):
+    """Pools the connections to one database."""
+
+    stop_signal = signal.SIGQUIT  # does not wait for clients to leave
+
+    def __init__(self, database_url: str, mode: str, *settings: str) -> None:
+        if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
+            raise MissingProgram("PgBouncer is not installed: apt install pgbouncer, or brew install pgbouncer.")
+        super().__init__()
+        self._program = program
+        self._give_up_root()
+        self.url = f"postgresql://postgres@127.0.0.1:{self.port}/pooled"
+        target = make_conninfo(**conninfo_to_dict(database_url))
+        lines = ["[databases]", f"pooled = {target}", "[pgbouncer]", f"pool_mode = {mode}"]
+        lines += ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = any"]
+        (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, *settings]))
+
+    def _command(self) -> list[str]:
+        return [self._program, "pgbouncer.ini"]
+
+    def _answers(self) -> bool:
+        return _takes_connections(self.url)
 
 
 class Redis(Server):
@@ -180,6 +205,14 @@ class Redis(Server):
                 return bool(client.ping())
         except redis.RedisError:
             return False
+
+
+def _takes_connections(url: str) -> bool:
+    try:
+        psycopg.connect(url, connect_timeout=2).close()
+    except psycopg.OperationalError:
+        return False
+    return True
 
 
 def _postgres_programs() -> Path:

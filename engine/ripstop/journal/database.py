@@ -7,7 +7,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ import sqlalchemy
 from sqlalchemy.pool import QueuePool
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
-from ripstop.errors import DatabaseUnavailable
+from ripstop.errors import DatabaseUnavailable, UsageError
+from ripstop.journal.poolers import shares_sessions
 from ripstop.redaction import MASK, redact
 
 _CONNECTIONS = 12
@@ -42,7 +43,7 @@ class Database:
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
         self.connect: Callable[[], Any] = (
-            partial(_connect_sqlite, url, clock) if self.is_sqlite else partial(_connect_postgres, url)
+            partial(_connect_sqlite, url, clock) if self.is_sqlite else _PostgresConnector(url)
         )
         self.engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
@@ -129,14 +130,31 @@ def _translate(sql: str, is_sqlite: bool) -> str:
     )
 
 
-def _connect_postgres(url: str) -> Any:
-    import psycopg
+class _PostgresConnector:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._has_own_sessions = False  # asked once, since asking a pooler takes a second connection
 
-    given = psycopg.conninfo.conninfo_to_dict(url)
-    options: dict[str, Any] = {"application_name": "ripstop", **_POSTGRES_DEFAULTS, **given, "client_encoding": "utf8"}
-    connection = psycopg.connect(autocommit=True, prepare_threshold=2, **options)
-    connection.execute(_POSTGRES_SESSION)
-    return connection
+    def __call__(self) -> Any:
+        with ExitStack() as unless_ready:
+            connection = unless_ready.enter_context(closing(self._open()))
+            if not self._has_own_sessions and shares_sessions(connection, self._open):
+                raise UsageError(
+                    f"Cannot use the database {redact(self._url)}: its pooler shares one session among connections. "
+                    "Set RIPSTOP_DATABASE_URL to the database's direct address, or to a pool in session mode."
+                )
+            self._has_own_sessions = True
+            connection.execute(_POSTGRES_SESSION)
+            unless_ready.pop_all()
+            return connection
+
+    def _open(self) -> Any:
+        import psycopg
+
+        given = psycopg.conninfo.conninfo_to_dict(self._url)
+        options: dict[str, Any] = {"application_name": "ripstop", **_POSTGRES_DEFAULTS, **given}
+        options["client_encoding"] = "utf8"
+        return psycopg.connect(autocommit=True, prepare_threshold=2, **options)
 
 
 def _connect_sqlite(url: str, clock: Callable[[], float]) -> sqlite3.Connection:
