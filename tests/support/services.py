@@ -158,7 +158,7 @@ class Postgres(Server):
 class PgBouncer(Server):
     """Pools the connections to one database."""
 
-    stop_signal = signal.SIGQUIT  # does not wait for clients to leave
+    stop_signal = signal.SIGKILL  # it stores nothing, and which signal waits for clients differs by version
 
     def __init__(self, database_url: str, mode: str, *settings: str) -> None:
         if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
