@@ -86,5 +86,5 @@ class Deployment(ABC):
 
     def _drop_database(self) -> None:
         # Ctrl-C reaches the server too, which may be gone by now.
-        with suppress(psycopg.OperationalError), psycopg.connect(self.postgres.url, autocommit=True) as connection:
-            connection.execute(f"DROP DATABASE {self.database_url.rpartition('/')[2]} WITH (FORCE)")
+        with suppress(psycopg.OperationalError):
+            self.postgres.drop_database(self.database_url)

@@ -130,8 +130,12 @@ class Postgres(Server):
         """A new database, dropped before its files reach the disk. A test may leave the server stopped."""
         url = self.start().new_database(like)
         yield url
+        self.start().drop_database(url)
+
+    def drop_database(self, url: str) -> None:
+        """Ends the connections that are still open to it."""
         name = url.rpartition("/")[2]
-        with psycopg.connect(self.start().url, autocommit=True) as connection:
+        with psycopg.connect(self.url, autocommit=True) as connection:
             # PostgreSQL 12 has no DROP DATABASE WITH (FORCE).
             connection.execute("UPDATE pg_database SET datallowconn = false WHERE datname = %s", [name])
             connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
