@@ -208,3 +208,19 @@ else:
 """
     assert processes.python("-c", code).wait() == 0
     wait_until(lambda: woken == ["child", "parent"])
+
+
+@on_redis
+def test_the_brokers_threads_import_nothing_that_a_fork_could_cut_short(settings, processes):
+    code = f"""
+import sys
+from ripstop.runtime.dispatch import Bulletin
+from ripstop.settings import Settings
+from ripstop_workers import connect
+broker, loaded = connect(Settings("", {settings.broker_url!r})), set(sys.modules)
+broker.listen(print)
+broker.announce(Bulletin("run-1", "ticket", "paused"))
+broker.flush()
+print("imported:", sorted(set(sys.modules) - loaded))
+"""
+    assert processes.python("-c", code).wait_for("imported:").strip() == "imported: []"

@@ -1,6 +1,7 @@
 """The broker as the runtime and the client see it: on Redis, or inside the process."""
 
 import atexit
+import codecs
 import json
 import logging
 import os
@@ -41,7 +42,8 @@ class CeleryBroker:
         """Start afresh, with no connection, thread or listener. A forked child must."""
         self.hostname = CLIENTS
         self._app = CeleryApp(self.settings)
-        # Loaded now: a fork while a background thread imports it would leave the child half a module.
+        # Loaded now: a fork while a background thread imports either would leave the child half a module.
+        codecs.lookup("idna")  # a socket asks for it at its first connection
         self._transport = self._app.connection_for_write().transport
         self._hints: Line[Hint] = Line(self._app, self._write_hints)
         self._outbox: Outbox[events.Event] = Outbox(Line(self._app, self._write_events).send)
