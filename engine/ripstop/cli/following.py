@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 from ripstop.app import App
 from ripstop.cli import prompts, wording
-from ripstop.cli.output import ExitCode, print_json, tell
+from ripstop.cli.output import ExitCode, print_json, tell, write_line
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command, visible
 from ripstop.client import Client, Event, Run, StepInfo
@@ -96,7 +96,7 @@ def _work(app: App, follower: "_Follower") -> bool:
 
 def _print_result(result: Any) -> None:
     text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, indent=2)
-    print(visible(text, keep="\n\t"), flush=True)
+    write_line(visible(text, keep="\n\t"))
 
 
 class _Follower:

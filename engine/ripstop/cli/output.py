@@ -38,12 +38,17 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def write_line(text: str, file: TextIO | None = None) -> None:
+    """In one write: unbuffered, print sends the line's end apart, and another thread's log can come between."""
+    print(f"{text}\n", end="", file=file, flush=True)
+
+
 def say(line: str) -> None:
-    print(visible(line), flush=True)
+    write_line(visible(line))
 
 
 def tell(line: str) -> None:
-    print(visible(line), file=sys.stderr, flush=True)
+    write_line(visible(line), sys.stderr)
 
 
 def tell_of_more(*options: str) -> None:
@@ -56,7 +61,7 @@ def complain(cause: str) -> None:
 
 
 def print_json(value: Any, file: TextIO | None = None) -> None:
-    print(json.dumps(value, indent=2), file=file, flush=True)
+    write_line(json.dumps(value, indent=2), file)
 
 
 def styled_status(status: str) -> Text:
