@@ -27,6 +27,11 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_runtest_setup():
+    """Frees what the last test left. Its finalizers would fail if run while deeply nested input fills the stack."""
+    gc.collect(1)
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
     """No test may reach the developer's own journal, broker or model provider."""
