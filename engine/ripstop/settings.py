@@ -15,7 +15,7 @@ from ripstop.redaction import redact, register, register_environment
 
 DEFAULT_DATABASE_URL = "sqlite:///.ripstop/journal.db"
 EVENTS = (
-    *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck"),
+    *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck", "duplicate"),
     *("succeeded", "failed", "halted", "cancelled"),
 )
 _LARGEST_FILE = 64 * 1024
@@ -36,6 +36,7 @@ class Settings:
     database_url: str = field(repr=False)
     broker_url: str | None = field(default=None, repr=False)
     lease: float = 15.0
+    in_flight: float = 300.0
     drain: float = 25.0
     hand_over: bool = True
     max_payload: int = 4 * 1024 * 1024
@@ -234,6 +235,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "database_url": _database_url,
     "broker_url": parse_broker_url,
     "lease": _positive_duration,
+    "in_flight": seconds,
     "drain": seconds,
     "hand_over": _switch,
     "max_payload": _size,

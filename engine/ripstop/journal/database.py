@@ -1,5 +1,7 @@
 """Connections to PostgreSQL or SQLite, and all that differs between the two."""
 
+import copy
+import itertools
 import os
 import re
 import sqlite3
@@ -42,12 +44,19 @@ class Database:
         self.is_sqlite = url.startswith("sqlite:")
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
-        self.connect: Callable[[], Any] = (
-            partial(_connect_sqlite, url, clock) if self.is_sqlite else _PostgresConnector(url)
-        )
+        self.connect = _Counted(partial(_connect_sqlite, url, clock) if self.is_sqlite else _PostgresConnector(url))
+        self._make_pool()
+
+    def apart(self) -> "Database":
+        """The same database through a pool of its own, for work that must never wait for a free connection."""
+        other = copy.copy(self)
+        other._make_pool()
+        return other
+
+    def _make_pool(self) -> None:
         self.engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
-            creator=self.connect,
+            creator=partial(self.connect),
             poolclass=QueuePool,
             pool_size=_CONNECTIONS,
             max_overflow=0,
@@ -128,6 +137,18 @@ def _translate(sql: str, is_sqlite: bool) -> str:
         locked="FOR UPDATE",
         unless_locked="FOR UPDATE SKIP LOCKED",
     )
+
+
+class _Counted:
+    """Opens connections and counts them. Only a new connection can lead to another copy of the database."""
+
+    def __init__(self, connect: Callable[[], Any]) -> None:
+        self._connect, self._numbers, self.made = connect, itertools.count(1), 0
+
+    def __call__(self) -> Any:
+        connection = self._connect()
+        self.made = next(self._numbers)
+        return connection
 
 
 class _PostgresConnector:

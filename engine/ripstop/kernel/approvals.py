@@ -47,10 +47,8 @@ class Approval:
         required = [each.name for each in asked if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
         return [*required, *self.editable, *self.remember, *filter(None, [self.group_by])]
 
-    def _request(self, arguments: Arguments, signature: Signature) -> Request | None:
-        """What to ask about a call with these checked arguments, if anything."""
-        if not self._applies(arguments):
-            return None
+    def _request(self, signature: Signature) -> Request:
+        """What to ask about a call that is held."""
         return make_request(self.role, self.expires, schema=signature.schema(self.editable) if self.editable else None)
 
     def _applies(self, arguments: Arguments) -> bool:

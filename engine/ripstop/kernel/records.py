@@ -8,7 +8,7 @@ from ripstop.errors import DetailedError, StepFailed
 from ripstop.kernel import codec
 from ripstop.redaction import redact
 
-FORMAT = 1  # the replay rules that a run was started under
+FORMAT = 2  # the replay rules that a run was started under
 DEFAULT_QUEUE = "default"
 # The names of the steps and notes that budgets ask for.
 TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
@@ -82,6 +82,7 @@ class Start:
     generation: int = 1
     seq: int = 0
     budgets: str | None = None  # whether it shares its parent's, and what earlier generations spent
+    format: int = FORMAT
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +125,8 @@ class Command:
     handler: str | None = None
     policy: Policy | None = None
     request: Request | None = None
+    # What its approval rule asks, even if `when` lets this call pass: an earlier call may be a reason to hold it.
+    standby: Request | None = None
     business_key: str | None = None
     queue: str | None = None
     delay: float | None = None

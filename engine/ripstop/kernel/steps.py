@@ -6,12 +6,13 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args
+from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from ripstop.durations import Duration, rate, seconds
-from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.errors import InvalidValue, OutcomeUnknown, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import Approval
+from ripstop.kernel.current import CURRENT_STEP
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
@@ -38,6 +39,7 @@ class StepOptions(CallOptions, total=False):
 
     effect: Effect
     key: str | None
+    refusals: type[Exception] | Sequence[type[Exception]]  # exceptions that mean that nothing happened
     concurrency: int
     concurrency_key: str
     rate: str
@@ -51,6 +53,8 @@ class _Code:
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.function, self.name = function, name
         self.reconciler: Callable[..., Any] | None = None
+        self.in_flight: float | None = None  # how long a request can still arrive, if not as the settings say
+        self.refusals: tuple[type[Exception], ...] = ()
 
     @functools.cached_property
     def signature(self) -> Signature:  # made late, so that annotations may name what is defined further down
@@ -80,6 +84,12 @@ class Step(Generic[P, R]):
                 f"{self.name} was called directly inside a workflow, where nothing would record it. "
                 f"Write: await ctx.step({self.name}, ...)"
             )
+        if (self.approval or "key" in self.templates) and (outer := CURRENT_STEP.get()):
+            guard = "approval" if self.approval else "key"
+            raise UsageError(
+                f"{self.name} was called from inside the step {outer.name}, where its {guard} would not apply. "
+                f"Call it from the workflow: await ctx.step({self.name}, ...)"
+            )
         return self.code.function(*args, **kwargs)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
@@ -91,11 +101,21 @@ class Step(Generic[P, R]):
         variant._configure(options, CallOptions.__annotations__)
         return variant
 
-    def reconcile(self, function: F) -> F:
-        """Register the function that finds out whether an interrupted call happened.
+    @overload
+    def reconcile(self, function: F, /) -> F: ...
+    @overload
+    def reconcile(self, /, *, in_flight: Duration | None = None) -> Callable[[F], F]: ...
+    def reconcile(self, function: Any = None, /, *, in_flight: Duration | None = None) -> Any:
+        """Register the function that finds out whether a call happened, when its outcome is unknown.
 
-        It takes the step's arguments, and returns the step's result or raises NotDone.
+        It takes the step's arguments, and returns the step's result or raises NotDone. `in_flight` is how long
+        after the call its request can still arrive. Until then NotDone proves nothing, and it is asked again.
         """
+        window = None if in_flight is None else seconds(in_flight, f"in_flight= of {self.name}")
+        if function is None:
+            return functools.partial(self.reconcile, in_flight=window)
+        if not callable(function):
+            raise UsageError(f'Give the option of reconcile by name: @{self.name}.reconcile(in_flight="30s")')
         if self.policy.effect != "once":
             raise UsageError(
                 f'{self.name} has effect="{self.policy.effect}" and just runs again; it needs no reconcile.'
@@ -103,7 +123,7 @@ class Step(Generic[P, R]):
         own, theirs = (list(inspect.signature(each).parameters) for each in (self.code.function, function))
         if own != theirs and not any(each.kind is each.VAR_POSITIONAL for each in _parameters(function)):
             raise UsageError(f"The reconcile function of {self.name} must take ({', '.join(own)}), as the step does.")
-        self.code.reconciler = function
+        self.code.reconciler, self.code.in_flight = function, window
         return function
 
     def variant(self, kind: Kind, name: str | None = None, **options: Unpack[StepOptions]) -> Self:
@@ -124,6 +144,7 @@ class Step(Generic[P, R]):
                 raise InvalidValue("it changes each time that it is validated. Make its validators idempotent")
         except InvalidValue as error:
             raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
+        standby = self.approval._request(signature) if self.approval else None
         return Command(
             kind=self.kind,
             name=self.name,
@@ -131,7 +152,8 @@ class Step(Generic[P, R]):
             digest=codec.digest({name: plain[name] for name in given}),
             handler=self.code.name,
             policy=replace(self.policy, reconciles=True) if self.code.reconciler else self.policy,
-            request=self.approval._request(checked, signature) if self.approval else None,
+            request=standby if self.approval and self.approval._applies(checked) else None,
+            standby=standby,
             business_key=self.templates["key"].fill(checked) if "key" in self.templates else None,
             seat_lane=self._lane("concurrency_key", checked, start.tenant) if self.policy.concurrency else None,
             rate_lane=self._lane("rate_key", checked, start.tenant) if self.policy.rate else None,
@@ -166,6 +188,8 @@ class Step(Generic[P, R]):
                     if not isinstance(value, Approval | bool | None):
                         raise UsageError(f"{what} is {value!r}. Write True or Approval(...).")
                     self.approval = Approval() if value is True else value or None
+                case "refusals":
+                    self.code.refusals = _refusals(value, what)
                 case "queue":
                     self.queue = None if value is None else check_name(value, what)
                 case "concurrency":
@@ -207,6 +231,19 @@ class Step(Generic[P, R]):
                     raise UsageError(
                         f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
                     )
+
+
+def _refusals(given: Any, what: str) -> tuple[type[Exception], ...]:
+    kinds = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
+    for kind in kinds:
+        if not (isinstance(kind, type) and issubclass(kind, Exception)):
+            raise UsageError(f"{what} has {kind!r}. Write exception classes, such as refusals=(CardDeclined,).")
+        if any(issubclass(lost, kind) for lost in (TimeoutError, ConnectionResetError, OutcomeUnknown)):
+            raise UsageError(
+                f"{what} has {kind.__name__}, which is also raised after a request has gone out. "
+                "Name only exceptions that mean that nothing happened."
+            )
+    return kinds
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -29,6 +29,7 @@ def begin(journal: Journal, registry: Registry, head: Row) -> Warm | None:
         generation=head.generation,
         seq=head.start_seq,
         budgets=head.budgets,
+        format=head.format,
     )
     position = Position(head.id, head.seed, workflow.version, head.queue, issued=head.start_position)
     return Warm(Execution(workflow, start, Context), position)
