@@ -112,6 +112,7 @@ class Request:
     question: str | None = None
     schema: dict[str, Any] | None = None
     reason: str | None = None
+    insist: bool = False  # a person must see this call, whatever was approved in advance
 
 
 @dataclass(slots=True)
