@@ -20,6 +20,7 @@ commands = typer.Typer()
 
 _ADVICE = {
     "mismatch": "Guard a change to a workflow with ctx.patched(), or make it a new version= beside the old one.",
+    "does_io": "Move a workflow's I/O into a step, under `if ctx.patched(...)` while older runs are open.",
     "missing_version": "Keep each version of a workflow until its last run has ended.",
     "missing_workflow": "If other apps share this database, name this one's workflows with --workflow.",
 }

@@ -15,6 +15,7 @@ from ripstop.kernel.budgets import Spend
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import (
+    REFUSED,
     Advance,
     Command,
     Ending,
@@ -24,9 +25,10 @@ from ripstop.kernel.records import (
     Settlement,
     Start,
     error_line,
+    error_text,
     exception_text,
 )
-from ripstop.kernel.replay import Mismatch, Unmatched
+from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
@@ -75,6 +77,14 @@ class Execution:
 
     def feed(self, applied: int, issued: Sequence[Issued], settlements: Sequence[Settlement]) -> None:
         """Catch up with the journal: the steps that others stored, then the next settlements, one at a time."""
+        try:
+            self._feed(applied, issued, settlements)
+        except Mismatch:
+            if self.loop.refused:  # that is why it strays from the journal
+                raise DoesIO(self.loop.refused) from None
+            raise
+
+    def _feed(self, applied: int, issued: Sequence[Issued], settlements: Sequence[Settlement]) -> None:
         self._applied = applied
         self._unmatched.add(issued)
         self._forked = applied < 0 and bool(issued)
@@ -108,6 +118,10 @@ class Execution:
     def close(self) -> None:
         self._closed = True
         self.loop.close()
+
+    def __del__(self) -> None:
+        if self.loop.tasks:  # dropped without `close`, so its `finally` blocks would run outside its loop
+            self.close()
 
     # What the context calls.
 
@@ -241,18 +255,27 @@ class Execution:
         while not self._closed:
             try:
                 self.loop.drain()
+                if self.loop.refused and not self._stop.failure:
+                    self._stop_for_io(self.loop.refused)
                 if not self._open and not self._stop.under_way and not self._main.done():
                     raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
             except UsageError as error:
-                self.ending = self.ending or Ending(RunStatus.FAILED, error=exception_text(error))
+                self.ending = self._stop.failure or self.ending or Ending(RunStatus.FAILED, error=exception_text(error))
                 self.close()
                 self._stop.begin()
                 return
             if self._main.done():
-                self.ending = self.ending or self._stop.explain(_ending_of(self._main, self.fed))
+                self.ending = self._stop.failure or self.ending or self._stop.explain(_ending_of(self._main, self.fed))
                 self._stop.clear_up()
             if not self._stop.interrupt_if_quiet():
                 return
+
+    def _stop_for_io(self, deed: str) -> None:
+        """A run that began when this was allowed, or that other code took past this point, waits for a fix."""
+        if self.start.format == 1 or self.pin(f"{self._root}{REFUSED}", REFUSED, {}) is None:
+            raise DoesIO(deed)
+        message = f"The workflow tried to {deed}, which every replay would do again. Move this into a step."
+        self._stop.fail(error_text(UsageError.__name__, message))
 
     def _finished(self) -> bool:
         """A run outlasts its workflow until every step that it started has settled."""

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
+import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from typing import Any, NoReturn
@@ -12,6 +13,13 @@ from ripstop.errors import UsageError
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 
 _MOST_CALLBACKS = 5_000_000  # between two settlements
+
+
+class IORefused(BaseException):
+    """Not an Exception, so that a workflow's own handlers, and a client's retries, let it through."""
+
+
+_UNWINDING = (Exception, asyncio.CancelledError, BaseExceptionGroup, IORefused)
 
 
 class Future(asyncio.Future[Any]):
@@ -81,6 +89,8 @@ class _Loop:
         self.numbers = itertools.count()
         self.tasks: dict[Task, None] = {}  # unfinished, in creation order
         self.firing: Any = None  # the timer whose callback is running
+        self.refused: str | None = None  # the first I/O that the workflow tried
+        self.collecting = False  # the garbage collector has interrupted the workflow
         self._start_timer = start_timer
         self._ready: deque[asyncio.Handle] = deque()
         self._timers: dict[int, asyncio.Future[Any]] = {}
@@ -166,6 +176,11 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                         task.cancel_again()
         raise UsageError("The workflow loops without waiting for anything. Await a step or ctx.sleep in the loop.")
 
+    def refuse(self, deed: str) -> NoReturn:
+        """Stop the code that is about to do I/O. The execution hears of it even if that code catches everything."""
+        self.refused = self.refused or deed
+        raise IORefused(f"A workflow may not {deed}. Move this into a step.")
+
     def cleaning_up(self) -> bool:
         """Whether the code that is running now is part of a cleanup."""
         task = asyncio.current_task(self) if asyncio._get_running_loop() is self else None
@@ -177,7 +192,7 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
             for task in self._each_task():
                 coroutine: Any = task.get_coro()
                 for _ in range(100):  # each await in a `finally` survives one close()
-                    with suppress(Exception, asyncio.CancelledError, BaseExceptionGroup):
+                    with suppress(*_UNWINDING):
                         coroutine.close()
                     if getattr(coroutine, "cr_frame", None) is None:
                         break
@@ -190,11 +205,19 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
         yield from first
         yield from [task for task in self.tasks if task not in first]
 
+    def _finalize(self, generator: AsyncGenerator[Any, Any]) -> None:
+        """An abandoned generator's `finally` is workflow code, so it runs in this loop or not at all."""
+        if asyncio._get_running_loop() is self:
+            with suppress(*_UNWINDING):
+                generator.aclose().send(None)
+
     @contextmanager
     def _current(self) -> Iterator[None]:
-        outer = asyncio._get_running_loop()
+        outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
         asyncio._set_running_loop(self)
+        sys.set_asyncgen_hooks(None, self._finalize)
         try:
             yield
         finally:
+            sys.set_asyncgen_hooks(*hooks)
             asyncio._set_running_loop(outer)

@@ -14,6 +14,7 @@ DEFAULT_QUEUE = "default"
 TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
 BOUND = "bound"  # the note that pins the most input tokens of a budgeted model call
 NOTE, OBSERVE = "note", "observe"  # and of the notes that a script writes
+REFUSED = "io_refused"  # the note that marks where a workflow tried I/O
 SCRIPT_KEY = "loom:script#1"  # of the step that pins a script
 _LONGEST_ERROR = 256 * 1024
 

@@ -20,6 +20,13 @@ class Mismatch(Exception):
         return _argument_difference(codec.loads(self.input), codec.loads(recorded_input))
 
 
+class DoesIO(Mismatch):
+    """The code does I/O in the workflow itself, so the run cannot go on until that is moved into a step."""
+
+    def __init__(self, deed: str) -> None:
+        super().__init__("", f"the workflow tries to {deed}, which every replay would do again")
+
+
 class Unmatched:
     """The stored steps that the workflow has not asked for yet."""
 

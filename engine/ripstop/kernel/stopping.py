@@ -19,6 +19,7 @@ class Stop:
     def __init__(self, loop: WorkflowLoop, open_steps: Mapping[str, StepFuture]) -> None:
         self._loop, self._open = loop, open_steps
         self.under_way = False  # in the first phase
+        self.failure: Ending | None = None
         self._interrupted = self._deserted = False
         self._asked: Ending | None = None
         self._cancelled: list[tuple[StepFuture, Settlement]] = []
@@ -29,6 +30,11 @@ class Stop:
         self._asked = Ending(RunStatus.FAILED if overdue else RunStatus.CANCELLED, error=error)
         if not workflow_is_over:
             self.begin()
+
+    def fail(self, error: str) -> None:
+        """The run fails, whatever its workflow makes of the cancellation."""
+        self.failure = Ending(RunStatus.FAILED, error=error)
+        self.begin()
 
     def clear_up(self) -> None:
         """The main coroutine is done. Tasks that were interrupted may still be cleaning up, and are left to."""

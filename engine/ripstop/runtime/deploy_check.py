@@ -9,7 +9,7 @@ from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import FORMAT, Issued, RunStatus, Settlement
-from ripstop.kernel.replay import Mismatch
+from ripstop.kernel.replay import DoesIO, Mismatch
 from ripstop.kernel.signatures import Signature
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
@@ -57,6 +57,8 @@ def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) ->
             problem = _replay(execution, head, steps)
         except Mismatch as mismatch:
             problem = Problem("mismatch", mismatch.key, replayer.difference(journal, head.id, mismatch))
+        if deed := execution.loop.refused:
+            problem = Problem("does_io", None, redact(DoesIO(deed).difference))
     unperformable = (_unperformable(registry, step) for step in steps if step.seq is None and step.handler)
     return problem or next(filter(None, unperformable), None)
 

@@ -8,9 +8,10 @@ from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import FORMAT, Start
-from ripstop.kernel.replay import Mismatch
+from ripstop.kernel.replay import DoesIO, Mismatch
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
+from ripstop.runtime import io_guard
 from ripstop.runtime.cache import Warm
 
 
@@ -18,6 +19,7 @@ def begin(journal: Journal, registry: Registry, head: Row) -> Warm | None:
     """A new execution of the run, or None if this code lacks its workflow."""
     if head.format > FORMAT or (workflow := registry.find(head.workflow, head.version)) is None:
         return None
+    io_guard.install()
     start = Start(
         run=head.id,
         entropy=head.entropy,
@@ -48,6 +50,11 @@ def difference(journal: Journal, run: str, mismatch: Mismatch) -> str:
 
 
 def explain(journal: Journal, run: str, mismatch: Mismatch) -> str:
+    if isinstance(mismatch, DoesIO):
+        return (
+            f"Run {run} is stuck: {redact(mismatch.difference)}. "
+            f"Move this into a step, under `if ctx.patched(...)`, then: ripstop resume {shlex.quote(run)}"
+        )
     return (
         f"Run {run} is stuck at step {mismatch.key}: {difference(journal, run, mismatch)}. "
         f"Deploy the earlier code or guard the change with ctx.patched(), then: ripstop resume {shlex.quote(run)}"
