@@ -12,6 +12,7 @@ from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets import Spend
+from ripstop.kernel.forgotten import Effects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import (
@@ -61,6 +62,7 @@ class Execution:
         self._counts: Counter[str] = Counter()
         self._kinds: Counter[Kind] = Counter()
         self._open: dict[str, StepFuture] = {}
+        self._effects = Effects()
         self._working = 0  # open steps that a worker performs
         self._commands: deque[Command] = deque()
         self._withdrawals: list[str] = []
@@ -102,6 +104,8 @@ class Execution:
     def pending(self) -> Advance:
         """What the journal has yet to store."""
         ending = self._stop.instead_of_continuing(self.ending) if self.ending and self._finished() else None
+        if ending and self.start.format > 1:
+            ending = self._effects.judge(ending, self._main)
         if ending and ending.status == RunStatus.QUEUED:
             ending = replace(ending, budgets=self.bookkeeper.carry())
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
@@ -143,6 +147,7 @@ class Execution:
         command.shielded = self.loop.cleaning_up()
         self._count(command)
         future = self._open_step(self.next_key(command.name), command, shape)
+        self._effects.add(future)
         if (watched := WATCHED.get()) is not None:
             watched.append((command, future))
         return future
@@ -241,6 +246,7 @@ class Execution:
             self._stop.settle(future, settlement)
         except InvalidValue as error:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
+        self._effects.settled(future)
         self._drain()
         if future.cancel_asked and not future.cancelled():
             for task in future.waiters:  # each was given the true outcome in place of its cancellation

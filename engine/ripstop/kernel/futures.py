@@ -40,6 +40,7 @@ class StepFuture(Future):
             self._withdraw(self)
 
     def cancel(self, msg: Any = None) -> bool:
+        self.dismiss()
         if self.done():
             return False
         self.cancel_asked = True

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from ripstop.errors import UsageError
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
+from ripstop.kernel.heeding import Heeded, Relays
 
 _MOST_CALLBACKS = 5_000_000  # between two settlements
 
@@ -22,7 +23,7 @@ class IORefused(BaseException):
 _UNWINDING = (Exception, asyncio.CancelledError, BaseExceptionGroup, IORefused)
 
 
-class Future(asyncio.Future[Any]):
+class Future(Heeded):
     """Hashed by creation order, not address: `asyncio.wait` and `TaskGroup` iterate over sets of futures."""
 
     def __init__(self, loop: "WorkflowLoop") -> None:
@@ -33,7 +34,7 @@ class Future(asyncio.Future[Any]):
         return self._number
 
 
-class Task(asyncio.Task[Any]):
+class Task(Heeded, asyncio.Task[Any]):
     """Hashed by creation order, like Future. While it cleans up, a cancellation is held back until it has done so."""
 
     def __init__(self, coroutine: Any, loop: "WorkflowLoop", **options: Any) -> None:
@@ -49,6 +50,7 @@ class Task(asyncio.Task[Any]):
         return self._number
 
     def cancel(self, msg: Any = None) -> bool:
+        self.dismiss()
         if self.done() or not self._is_spared():
             return super().cancel(msg)
         self._held_back += 1
@@ -89,6 +91,9 @@ class _Loop:
         self.numbers = itertools.count()
         self.tasks: dict[Task, None] = {}  # unfinished, in creation order
         self.firing: Any = None  # the timer whose callback is running
+        self.task: Task | None = None  # the one that is running
+        self.relays = Relays()
+        self.over = False  # the workflow's main task is done
         self.refused: str | None = None  # the first I/O that the workflow tried
         self.collecting = False  # the garbage collector has interrupted the workflow
         self._start_timer = start_timer
@@ -169,10 +174,14 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                     return
                 handle = self._ready.popleft()
                 if not handle.cancelled():
-                    task = getattr(handle._callback, "__self__", None)  # type: ignore[attr-defined]
+                    owner = getattr(handle._callback, "__self__", None)  # type: ignore[attr-defined]
+                    task = self.task = owner if isinstance(owner, Task) else None
                     with suppress(SystemExit):  # the task that raised it keeps it as its exception
                         handle._run()
-                    if isinstance(task, Task) and task.owed:
+                    self.task = None
+                    if task and self.relays.unread:
+                        self.relays.look(task)
+                    if task and task.owed:
                         task.cancel_again()
         raise UsageError("The workflow loops without waiting for anything. Await a step or ctx.sleep in the loop.")
 

@@ -38,6 +38,7 @@ class Stop:
 
     def clear_up(self) -> None:
         """The main coroutine is done. Tasks that were interrupted may still be cleaning up, and are left to."""
+        self._loop.over = True
         left_behind = self._open if not self._loop.tasks else not self._interrupted
         if left_behind and not self.under_way:
             self.begin()
@@ -54,6 +55,7 @@ class Stop:
 
     def hold_back(self, future: StepFuture) -> None:
         if self.under_way and not future.shielded:
+            future.dismiss()
             future.withdraw()
 
     def settle(self, future: StepFuture, settlement: Settlement) -> None:
