@@ -131,8 +131,10 @@ def _function(name, function):
     """The first line changes if an argument becomes required, or a positional one moves."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    required = ", ".join(each.name for each in named if each.default is each.empty)
-    yield f"python {name}({required}){' async' * inspect.iscoroutinefunction(function)}"
+    for form in (function, *typing.get_overloads(function)) if inspect.isfunction(function) else (function,):
+        own = inspect.signature(form).parameters
+        required = ", ".join(each.name for each in named if each.name in own and own[each.name].default is each.empty)
+        yield f"python {name}({required}){' async' * inspect.iscoroutinefunction(function)}"
     for place, each in enumerate(parameters, 1):
         if typing.get_origin(each.annotation) is typing.Unpack:
             yield from (f"python {name}: {key}=" for key in typing.get_args(each.annotation)[0].__annotations__)

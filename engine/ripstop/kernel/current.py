@@ -57,6 +57,12 @@ class CurrentStep:
 
 
 CURRENT_STEP: ContextVar[CurrentStep | None] = ContextVar("ripstop_step", default=None)
+WORKING_FOR: ContextVar[str | None] = ContextVar("ripstop_working_for", default=None)  # in a step's other threads
+
+
+def enclosing_step() -> str | None:
+    """The name of the step that this code runs in, or that gave it to this thread."""
+    return step.name if (step := CURRENT_STEP.get()) else WORKING_FOR.get()
 
 
 def current_step() -> CurrentStep:

@@ -9,13 +9,14 @@ from dataclasses import replace
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from ripstop.durations import Duration, rate, seconds
-from ripstop.errors import InvalidValue, OutcomeUnknown, UsageError, suggestion
+from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import Approval
-from ripstop.kernel.current import CURRENT_STEP
+from ripstop.kernel.current import enclosing_step
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
+from ripstop.kernel.refusals import check_refusals
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.templates import Template
 
@@ -77,6 +78,7 @@ class Step(Generic[P, R]):
         self.queue: str | None = None
         self.reach: frozenset[str] | None = None
         self._configure(options, StepOptions.__annotations__)
+        self._declared_approval = self.approval  # which a variant may drop
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if isinstance(asyncio._get_running_loop(), WorkflowLoop):
@@ -84,10 +86,10 @@ class Step(Generic[P, R]):
                 f"{self.name} was called directly inside a workflow, where nothing would record it. "
                 f"Write: await ctx.step({self.name}, ...)"
             )
-        if (self.approval or "key" in self.templates) and (outer := CURRENT_STEP.get()):
-            guard = "approval" if self.approval else "key"
+        guard = "approval" if self.approval or self._declared_approval else "key" if "key" in self.templates else None
+        if guard and (outer := enclosing_step()):
             raise UsageError(
-                f"{self.name} was called from inside the step {outer.name}, where its {guard} would not apply. "
+                f"{self.name} was called from inside the step {outer}, where its {guard} would not apply. "
                 f"Call it from the workflow: await ctx.step({self.name}, ...)"
             )
         return self.code.function(*args, **kwargs)  # type: ignore[no-any-return]
@@ -102,10 +104,10 @@ class Step(Generic[P, R]):
         return variant
 
     @overload
-    def reconcile(self, function: F, /) -> F: ...
+    def reconcile(self, function: F) -> F: ...
     @overload
-    def reconcile(self, /, *, in_flight: Duration | None = None) -> Callable[[F], F]: ...
-    def reconcile(self, function: Any = None, /, *, in_flight: Duration | None = None) -> Any:
+    def reconcile(self, *, in_flight: Duration | None = None) -> Callable[[F], F]: ...
+    def reconcile(self, function: Any = None, *, in_flight: Duration | None = None) -> Any:
         """Register the function that finds out whether a call happened, when its outcome is unknown.
 
         It takes the step's arguments, and returns the step's result or raises NotDone. `in_flight` is how long
@@ -168,6 +170,12 @@ class Step(Generic[P, R]):
         for option, value in options.items():
             what = f"{option}= of {self.name}"
             match option:
+                case "in_flight":
+                    raise UsageError(
+                        f'{what} belongs on its reconcile function: @{self.name}.reconcile(in_flight="30s")'
+                    )
+                case _ if option not in allowed and option in StepOptions.__annotations__:
+                    raise UsageError(f"{what} cannot change for one call. Give it in @app.step({option}=...).")
                 case _ if option not in allowed:
                     raise UsageError(f"{self.name} has no option {option!r}. {suggestion(option, allowed)}")
                 case "effect":
@@ -189,7 +197,7 @@ class Step(Generic[P, R]):
                         raise UsageError(f"{what} is {value!r}. Write True or Approval(...).")
                     self.approval = Approval() if value is True else value or None
                 case "refusals":
-                    self.code.refusals = _refusals(value, what)
+                    self.code.refusals = check_refusals(value, what)
                 case "queue":
                     self.queue = None if value is None else check_name(value, what)
                 case "concurrency":
@@ -231,19 +239,6 @@ class Step(Generic[P, R]):
                     raise UsageError(
                         f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
                     )
-
-
-def _refusals(given: Any, what: str) -> tuple[type[Exception], ...]:
-    kinds = tuple(given) if isinstance(given, list | tuple | set | frozenset) else (given,)
-    for kind in kinds:
-        if not (isinstance(kind, type) and issubclass(kind, Exception)):
-            raise UsageError(f"{what} has {kind!r}. Write exception classes, such as refusals=(CardDeclined,).")
-        if any(issubclass(lost, kind) for lost in (TimeoutError, ConnectionResetError, OutcomeUnknown)):
-            raise UsageError(
-                f"{what} has {kind.__name__}, which is also raised after a request has gone out. "
-                "Name only exceptions that mean that nothing happened."
-            )
-    return kinds
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -21,7 +21,7 @@ from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
-from ripstop.runtime import log_context, tracing
+from ripstop.runtime import log_context, step_threads, tracing
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
 from ripstop.runtime.chores import check_keys
@@ -62,6 +62,7 @@ class Worker:
             check_keys(self.journal)
             tracing.trace_endings(self.journal)
         log_context.mark_records()
+        step_threads.follow_steps()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
         self.perform = perform  # a rehearsal puts its own here
