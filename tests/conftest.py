@@ -32,6 +32,12 @@ def pytest_runtest_setup():
     gc.collect(1)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_journal_above(tmp_path_factory):
+    """The search for the default journal stops at the top of a repository."""
+    (tmp_path_factory.getbasetemp() / ".git").mkdir()
+
+
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path):
     """No test may reach the developer's own journal, broker or model provider."""

@@ -1,13 +1,17 @@
 """The app: a user's definitions, and the settings under which they run."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
+from ripstop import app_names
 from ripstop.agents.agent import Agent
 from ripstop.agents.options import AgentOptions
+from ripstop.app_names import DEFAULT_APP, check_app_name
 from ripstop.autonomy.decision import Decision
 from ripstop.autonomy.gates import ToolGate
 from ripstop.autonomy.ladders import DecisionOptions, Ladder
@@ -29,16 +33,31 @@ R = TypeVar("R")
 
 
 class App:
-    """Holds steps, workflows and agents. Keywords are settings; those left out come from the environment."""
+    """Holds steps, workflows and agents. Keywords are settings; those left out come from the environment.
 
-    def __init__(self, database_url: str | None = None, broker_url: str | None = None, **settings: Any) -> None:
+    `name` keeps all that it stores apart from the other apps of its journal and its broker.
+    """
+
+    def __init__(
+        self,
+        database_url: str | None = None,
+        broker_url: str | None = None,
+        *,
+        name: str | None = None,
+        **settings: Any,
+    ) -> None:
         self.registry = Registry()
         self.decisions: dict[str, Decision] = {}
         self._given = {"database_url": database_url, "broker_url": broker_url, **settings}
+        self._source = str(Path(sys._getframe(1).f_code.co_filename).absolute()).encode(errors="replace").decode()
+        if name is not None:
+            self._given["app_name"] = name = check_app_name(name, "The App's name")
+            app_names.declare(self, name)
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.load(**self._given)
+        settings = Settings.load(**self._given)
+        return replace(settings, app_name=settings.app_name or DEFAULT_APP, app_source=self._source)
 
     @overload
     def step(self, function: Callable[P, R], /) -> Step[P, R]: ...

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
+from ripstop import default_journal
+from ripstop.app_names import check_app_name
 from ripstop.broker_urls import parse_broker_url
 from ripstop.durations import Duration, age, seconds
 from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import redact, register, register_environment
 
-DEFAULT_DATABASE_URL = "sqlite:///.ripstop/journal.db"
 EVENTS = (
     *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck", "duplicate"),
     *("succeeded", "failed", "halted", "cancelled"),
@@ -50,6 +51,8 @@ class Settings:
     webhook_secret: str | None = field(default=None, repr=False)
     notify_urls: tuple[NotifyUrl, ...] = field(default=(), repr=False)
     notify_on: tuple[str, ...] = EVENTS
+    app_name: str | None = None  # None for whichever app the journal has
+    app_source: str | None = field(default=None, repr=False, compare=False)  # the file of the App that these are from
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
@@ -63,7 +66,8 @@ class Settings:
                 values[name] = parse(text, variable)
         if given:
             raise UsageError(f"There is no setting {next(iter(given))!r}. The settings are {', '.join(_PARSERS)}.")
-        values.setdefault("database_url", _database_url(DEFAULT_DATABASE_URL, "database_url"))
+        if "database_url" not in values:
+            values["database_url"] = f"sqlite:///{default_journal.find()}"
         settings = cls(**values)
         settings._check_notices()
         return settings
@@ -249,4 +253,5 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "webhook_secret": _webhook_secret,
     "notify_urls": _notify_urls,
     "notify_on": _events,
+    "app_name": check_app_name,
 }

@@ -8,6 +8,11 @@ HEAD = 1  # stated here, so that opening an up-to-date journal need not load Ale
 VERSION_TABLE = "ripstop_version"
 
 
+def version_table(connection: Connection) -> str:
+    """Each app of a journal has its own. Alembic looks for it by a parameter, which no renaming of SQL reaches."""
+    return str(connection.get_execution_options().get("version_table", VERSION_TABLE))
+
+
 def upgrade(connection: Connection) -> None:
     """Apply every missing revision, inside the caller's transaction."""
     from alembic import command

@@ -2,7 +2,8 @@
 
 from alembic import context
 
-from ripstop_migrations import VERSION_TABLE
+from ripstop_migrations import version_table
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE, render_as_batch=True)
+connection = context.config.attributes["connection"]
+context.configure(connection=connection, version_table=version_table(connection), render_as_batch=True)
 context.run_migrations()

@@ -97,10 +97,11 @@ def test_ctrl_c_leaves_the_run_resumable(ripstop, processes):
     ],
 )
 def test_bad_usage_is_one_line_and_starts_nothing(ripstop, arguments, cause):
+    client = Client()  # makes the journal, which is told in a line of its own
     refused = ripstop("run", "shop.py", *arguments)
     (line,) = refused.stderr.splitlines()
     assert refused.returncode == 2 and cause in line
-    assert Client().runs() == []
+    assert client.runs() == []
 
 
 def test_an_unreachable_database_is_one_line(ripstop, monkeypatch):

@@ -20,7 +20,11 @@ def test_processes_that_start_together_make_the_declared_schema_once(empty_datab
         results = list(pool.map(lambda _: migrate(Database(empty_database_url), upgrade=False), range(4)))
     assert {after for _, after in results} == {ripstop_migrations.HEAD}
     with Database(empty_database_url).engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": ripstop_migrations.VERSION_TABLE})
+        options = {
+            "version_table": ripstop_migrations.VERSION_TABLE,
+            "include_name": lambda name, *_: name != "ripstop_apps",
+        }
+        context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, Table.metadata) == []
         assert int(context.get_current_revision()) == ripstop_migrations.HEAD
     assert not SQLModel.metadata.tables

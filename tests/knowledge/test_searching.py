@@ -145,6 +145,21 @@ def test_pgvector_installed_later_takes_over_and_can_be_dropped(pgvector, docs):
     assert mirrors(url) == []
 
 
+def test_each_app_has_its_own_indexes_and_mirrors(pgvector, docs):
+    url = install(pgvector.new_database())
+    shop, hotel = (app.client().knowledge for app in [App(url, name="shop"), App(url, name="hotel")])
+    shop.index(knowledge := Knowledge(docs))
+    assert hotel.list() == []
+    (docs / "shipping.txt").unlink()
+    hotel.index(knowledge)
+    assert hotel.search(knowledge, "refund")[0].source == "refunds.md"
+    with psycopg.connect(url) as connection:
+        count = "SELECT count(*) FROM pg_tables WHERE starts_with(tablename, 'ripstop_2_mirror_')"
+        assert connection.execute(count).fetchone() == (1,)
+        hotel.remove("docs")
+        assert (connection.execute(count).fetchone(), mirrors(url)) == ((0,), [3])
+
+
 @pytest.mark.parametrize("by_rotation", [False, True])
 def test_encryption_leaves_no_plain_vectors(pgvector, docs, monkeypatch, by_rotation):
     monkeypatch.setattr(rotation, "_QUIET", 0)

@@ -205,7 +205,7 @@ def _fields(schema, described, required):
 
 
 def _settings():
-    return (f"setting RIPSTOP_{each.name.upper()}" for each in dataclasses.fields(Settings))
+    return (f"setting RIPSTOP_{each.name.upper()}" for each in dataclasses.fields(Settings) if each.compare)
 
 
 if __name__ == "__main__":

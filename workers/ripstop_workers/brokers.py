@@ -54,7 +54,7 @@ class CeleryBroker:
         return not hints or self._hints.send(hints)
 
     def announce(self, bulletin: Bulletin) -> None:
-        event = events.run_changed(self.hostname, bulletin)
+        event = events.run_changed(self.hostname, bulletin, self.settings.app_name)
         if bulletin.status in _WAKING:
             event["wakes"] = bulletin.run
             self._wake(bulletin.run)
@@ -79,7 +79,7 @@ class CeleryBroker:
 
     def _write_hints(self, producer: Any, hints: list[Hint]) -> None:
         for hint in hints:
-            messages.send(producer, hint)
+            messages.send(producer, hint, self.settings.app_name)
 
     def _write_events(self, producer: Any, batch: list[events.Event]) -> None:
         exchange = get_exchange(producer.connection)
@@ -90,7 +90,8 @@ class LocalBroker(CeleryBroker):
     """Joins the clients and workers of one journal in this process. Other processes poll the journal."""
 
     def publish(self, hints: Sequence[Hint]) -> bool:
-        served = [hint for hint in hints if self._transport.board.is_consumed(messages.queue_name(hint.queue))]
+        board, app = self._transport.board, self.settings.app_name
+        served = [hint for hint in hints if board.is_consumed(messages.queue_name(hint.queue, app))]
         return super().publish(served) and len(served) == len(hints)
 
     def emit(self, batch: Iterable[events.Event], urgent: bool = False) -> None:
@@ -121,7 +122,7 @@ class RedisBroker(CeleryBroker):
     def _write_events(self, producer: Any, batch: list[events.Event]) -> None:
         if runs := [event.pop("wakes") for event in batch if "wakes" in event]:
             redis = producer.channel.client
-            redis.publish(_topic(redis), json.dumps([self._origin, runs]))
+            redis.publish(self._topic(redis), json.dumps([self._origin, runs]))
         super()._write_events(producer, batch)
 
     def _keep_listening(self) -> None:
@@ -137,7 +138,7 @@ class RedisBroker(CeleryBroker):
         with self._app.connection_for_read() as connection:
             redis = connection.ensure_connection(max_retries=0).default_channel.client
             with redis.pubsub() as subscription:
-                subscription.subscribe(_topic(redis))
+                subscription.subscribe(self._topic(redis))
                 while True:
                     message = subscription.get_message(timeout=5)  # returning lets it check the connection's health
                     self._tried_to_subscribe.set()
@@ -146,18 +147,17 @@ class RedisBroker(CeleryBroker):
                         for run in runs if origin != self._origin else ():
                             self._wake(run)
 
+    def _topic(self, redis: Any) -> str:
+        """Pub/sub ignores database numbers, so the name carries it."""
+        return f"{messages.namespace(self.settings.app_name)}.runs.{redis.connection_pool.connection_kwargs['db']}"
 
-def _topic(redis: Any) -> str:
-    """Pub/sub ignores database numbers, so the name carries it."""
-    return f"ripstop.runs.{redis.connection_pool.connection_kwargs['db']}"
 
-
-_brokers: dict[tuple[str, str | None], CeleryBroker] = {}
+_brokers: dict[tuple[str, str | None, str], CeleryBroker] = {}
 
 
 def broker_for(settings: Settings) -> CeleryBroker:
-    """One broker a process for each journal and broker URL."""
-    key = (settings.database_url, settings.broker_url)
+    """One broker a process for each journal, broker URL and app."""
+    key = (settings.database_url, settings.broker_url, messages.namespace(settings.app_name))
     return _brokers.get(key) or _brokers.setdefault(
         key, (RedisBroker if settings.broker_url else LocalBroker)(settings)
     )

@@ -29,12 +29,13 @@ class CeleryApp(celery.Celery):  # type: ignore[misc]
         super().__init__("ripstop", loader=_Loader, set_as_current=False, fixups=[])
         self.settings = settings
         self.finalized = True  # finalizing would adopt the tasks of every other app in the process
+        names = [queue_name(queue, settings.app_name) for queue in queues]
         self.conf.update(
             broker_connection_retry_on_startup=True,
             broker_channel_error_retry=True,  # else a full or read-only Redis ends the worker
             task_ignore_result=True,
-            task_queues=[kombu.Queue(name, routing_key=name, no_ack=True) for name in map(queue_name, queues)],
-            task_default_queue=queue_name(queues[0] if queues else "default"),
+            task_queues=[kombu.Queue(name, routing_key=name, no_ack=True) for name in names],
+            task_default_queue=names[0] if names else queue_name("default", settings.app_name),
             worker_detect_quorum_queues=False,
         )
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from celery.utils.time import utcoffset
 
+from ripstop.app_names import DEFAULT_APP
 from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Bulletin, Hint, Report
@@ -30,22 +31,27 @@ _RUN_EVENT_TYPES: dict[str, str] = {
 
 
 @lru_cache(maxsize=1024)
-def run_row_id(run: str) -> str:
-    return str(uuid.uuid5(_RUN_NAMESPACE, ascii(run)))
+def run_row_id(run: str, app: str | None = None) -> str:
+    return str(uuid.uuid5(_RUN_NAMESPACE, ascii(run) + _named(app).get("app", "")))
+
+
+def _named(app: str | None) -> dict[str, str]:
+    """One Flower shows all the apps of a broker, whose runs may have the same ids."""
+    return {"app": app} if app and app != DEFAULT_APP else {}
 
 
 def event(type: str, hostname: str, **fields: Any) -> Event:
     return {"type": type, "hostname": hostname, "timestamp": time.time(), "utcoffset": utcoffset(), **fields}
 
 
-def job_began(hostname: str, task_id: str, hint: Hint) -> tuple[Event, Event]:
+def job_began(hostname: str, task_id: str, hint: Hint, app: str | None) -> tuple[Event, Event]:
     started = event("task-started", hostname, uuid=task_id)
-    row = run_row_id(hint.run)
+    row = run_row_id(hint.run, app)
     received = started | {
         "type": "task-received",
         "name": f"{'advance' if hint.step is None else hint.kind} {hint.name}",
         "args": "()",
-        "kwargs": repr({"run": hint.run} if hint.step is None else {"run": hint.run, "step": hint.step}),
+        "kwargs": repr(_named(app) | {"run": hint.run} | ({} if hint.step is None else {"step": hint.step})),
         "root_id": row,
         "parent_id": row,
     }
@@ -58,14 +64,14 @@ def job_ended(hostname: str, task_id: str, report: Report, runtime: float) -> Ev
     return event("task-succeeded", hostname, uuid=task_id, result=report.outcome, runtime=runtime)
 
 
-def run_changed(hostname: str, bulletin: Bulletin) -> Event:
+def run_changed(hostname: str, bulletin: Bulletin, app: str | None) -> Event:
     """The run's whole row, since Flower may have missed every earlier event. It is dated by its last change."""
     type = _RUN_EVENT_TYPES.get(bulletin.status, "task-running")
     words = (
         f"{bulletin.status}: {redact(bulletin.reason)[:_LONGEST_REASON]}" if bulletin.reason else f"{bulletin.status}"
     )
-    row = run_row_id(bulletin.run)
-    fields = {"name": f"run {bulletin.workflow}", "args": "()", "kwargs": repr({"run": bulletin.run}), "root_id": row}
+    row, about = run_row_id(bulletin.run, app), _named(app) | {"run": bulletin.run}
+    fields = {"name": f"run {bulletin.workflow}", "args": "()", "kwargs": repr(about), "root_id": row}
     if type == "task-sent":  # Flower keeps the fields of a late event, so this one must not describe the state
         return event(type, hostname, uuid=row, received=time.time(), **fields)
     exception = words if type == "task-failed" else None

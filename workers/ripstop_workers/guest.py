@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import kombu
 from celery import bootsteps, signals
 
+from ripstop.app_names import DEFAULT_APP
 from ripstop.errors import RipstopError, UsageError
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
@@ -22,27 +24,38 @@ from ripstop_workers.messages import TASK_NAME, queue_name
 
 _NO_TIME_LIMIT = 365 * 86400  # None would mean the host's limit. A step has its own timeout.
 _POOLS = ("prefork", "thread", "solo")
+_guests: "weakref.WeakKeyDictionary[Any, list[_Guest]]" = weakref.WeakKeyDictionary()  # by host
 
 
 def join(host: Any, registry: Registry, settings: Callable[[], Settings], queues: Sequence[str] | None) -> None:
     """Nothing is read or opened until the host's worker starts: other processes import the same module."""
-    guest = _Guest(registry, settings, queues)
+    if host not in _guests:
+        _extend(host, _guests.setdefault(host, []))
+    _guests[host].append(_Guest(registry, settings, queues))
 
-    def work(**fields: Any) -> str:
+
+def _extend(host: Any, guests: "list[_Guest]") -> None:
+    """One task and one step, however many apps the host serves."""
+
+    def work(app: str = DEFAULT_APP, **fields: Any) -> str:
         hint = Hint(**{name: fields[name] for name in Hint._fields if name in fields})
-        return guest.worker().work(Job(hint)).outcome
+        return {guest.app_name: guest for guest in guests}[app].worker().work(Job(hint)).outcome
 
     class JoinRipstop(bootsteps.StartStopStep):  # type: ignore[misc]
         def __init__(self, controller: Any, **options: Any) -> None:
             super().__init__(controller, **options)
             try:
-                guest.prepare(controller)
+                for guest in guests:
+                    guest.prepare(controller)
+                if len({guest.app_name for guest in guests}) < len(guests):
+                    raise UsageError("Two apps of one name are attached. Attach each once, with its own App(name=).")
             except RipstopError as error:
                 sys.exit(f"Error: {error}")
 
         def start(self, controller: Any) -> None:
-            if not guest.forks:
-                guest.worker()
+            for guest in guests:
+                if not guest.forks:
+                    guest.worker()
 
     limits = {"time_limit": _NO_TIME_LIMIT, "soft_time_limit": _NO_TIME_LIMIT}
     # Acknowledged at once: the journal, not the broker, brings back the work of a process that died.
@@ -62,6 +75,7 @@ class _Guest:
         """In the main process, before any fork."""
         # A chain of hand-overs would be one long task to the host, hidden from its shutdown and its recycling.
         self._settings = replace(self._load_settings(), hand_over=False)
+        self.app_name = self._settings.app_name or DEFAULT_APP
         self._registry.check()
         _check_broker(controller.app, self._settings)
         if (pool := controller.pool_cls.__module__.rpartition(".")[2]) not in _POOLS:
@@ -69,7 +83,7 @@ class _Guest:
         self.forks = pool == "prefork"
         self._slots = controller.concurrency if pool == "thread" else 1
         self._queues = self._queues or list(self._registry.queues())
-        for name in map(queue_name, self._queues):
+        for name in (queue_name(queue, self.app_name) for queue in self._queues):
             controller.app.amqp.queues.select_add(kombu.Queue(name, kombu.Exchange(name), routing_key=name))
         if self.forks:
             signals.worker_process_init.connect(self._begin_in_child, weak=False)

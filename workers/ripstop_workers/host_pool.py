@@ -24,7 +24,7 @@ class HostPool:
     def __init__(self, broker: CeleryBroker, queues: Sequence[str], slots: int, replaceable: bool) -> None:
         self.slots = slots
         self._broker, self._replaceable = broker, replaceable
-        self._queues = [queue_name(queue) for queue in queues]
+        self._queues = [queue_name(queue, broker.settings.app_name) for queue in queues]
         self._line: Line[str] = Line(CeleryApp(broker.settings), self._measure)
         self._backlog = 0
         self._delivered_at = 0.0

@@ -157,12 +157,14 @@ def _node(
     queues: Sequence[str],
     on_end: Callable[[str | None], None] = lambda fault: None,
 ) -> "tuple[Worker, Node]":
+    from ripstop.journal.apps import open_app
     from ripstop.runtime.worker import Worker
     from ripstop_workers.brokers import broker_for
     from ripstop_workers.node import Node
 
     if concurrency < 1:
         raise UsageError(f"The concurrency is {concurrency}. A worker needs at least one slot.")
+    settings, _ = open_app(settings, to_work=True)  # the queues are named after the app
     broker = broker_for(settings)
     worker = Worker(registry, settings, broker, queues=queues)
     return worker, Node(worker, broker, concurrency, queues, on_end)

@@ -3,26 +3,32 @@
 import uuid
 from typing import Any
 
+from ripstop.app_names import DEFAULT_APP
 from ripstop.runtime.dispatch import Hint
 
 TASK_NAME = "ripstop.work"  # a worker discards names that it does not know, so this one never changes
 _NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
 
 
-def queue_name(queue: str) -> str:
-    return f"ripstop.{queue}"
+def namespace(app: str | None) -> str:
+    """What an app's queues and channels begin with. A name has no dot, so those of two apps never meet."""
+    return "ripstop" if app in (None, DEFAULT_APP) else f"ripstop-{app}"
+
+
+def queue_name(queue: str, app: str | None) -> str:
+    return f"{namespace(app)}.{queue}"
 
 
 def new_task_id() -> str:
     return str(uuid.uuid4())
 
 
-def send(producer: Any, hint: Hint) -> None:
+def send(producer: Any, hint: Hint, app: str | None) -> None:
     """Publish straight to the hint's queue: that needs no binding, which Redis forgets when it restarts."""
     task_id = new_task_id()
     producer.publish(
-        ((), hint._asdict(), _NO_CANVAS),
-        routing_key=queue_name(hint.queue),
+        ((), {**hint._asdict(), "app": app or DEFAULT_APP}, _NO_CANVAS),
+        routing_key=queue_name(hint.queue, app),
         headers={"lang": "py", "task": TASK_NAME, "id": task_id},
         correlation_id=task_id,
         serializer="json",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ripstop.journal import due, newest
-from ripstop.journal.schema import open_database
+from ripstop.journal.apps import open_app
 from ripstop.kernel.records import RunStatus
 from ripstop.runtime.telling import journal_with_broker
 from ripstop.settings import Settings
@@ -21,14 +21,18 @@ _MOST_RUNS = 200
 
 def mirror_runs(settings: Settings, rows: Mapping[str, Any], stopped: threading.Event) -> None:
     """Announce each of the newest runs that Flower's `rows` lack, or show with another status."""
-    broker = broker_for(settings)
+    broker, app = broker_for(settings), settings.app_name
     while not stopped.wait(_LOOK_EVERY):
         try:
-            journal = journal_with_broker(open_database(settings.database_url), settings, broker, patient=False)
+            journal = journal_with_broker(open_app(settings)[1], settings, broker, patient=False)
             runs = newest.bulletins(journal, _MOST_RUNS)
-            if changed := [run for run in runs if _shown_status(rows.get(events.run_row_id(run.run))) != run.status]:
+            if changed := [
+                run for run in runs if _shown_status(rows.get(events.run_row_id(run.run, app))) != run.status
+            ]:
                 with_reason = {bulletin.run: bulletin for bulletin in due.waiting_bulletins(journal, _MOST_RUNS)}
-                broker.emit([events.run_changed(broker.hostname, with_reason.get(run.run, run)) for run in changed])
+                broker.emit(
+                    [events.run_changed(broker.hostname, with_reason.get(run.run, run), app) for run in changed]
+                )
         except Exception as error:
             log.debug("Could not read the newest runs: %r", error)
 

@@ -128,9 +128,9 @@ class Node:
     def _announce_waiting_runs(self) -> None:
         """Events are not stored, so a Flower that came later, or lost Redis, knows nothing of these runs."""
         try:
-            bulletins = self._runtime.waiting_bulletins()
+            bulletins, app = self._runtime.waiting_bulletins(), self._broker.settings.app_name
             self._broker.emit(
-                [events.run_changed(self._celery.hostname, bulletin) for bulletin in bulletins], urgent=True
+                [events.run_changed(self._celery.hostname, bulletin, app) for bulletin in bulletins], urgent=True
             )
         except Exception as error:
             log.debug("Could not read the waiting runs: %r", error)

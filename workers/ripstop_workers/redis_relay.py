@@ -7,11 +7,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ripstop.runtime.relay import Relay
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.line import Line
+from ripstop_workers.messages import namespace
 from ripstop_workers.outbox import Outbox
 
 log = logging.getLogger("ripstop.broker")
@@ -32,9 +34,9 @@ class RedisRelay(Relay):
 
     def __init__(self, app: CeleryApp) -> None:
         super().__init__()
-        self._app = app
-        self._questions: Line[_Question] = Line(app, _answer)
-        self._pieces: Line[tuple[str, str]] = Line(app, _publish)
+        self._app, self._namespace = app, namespace(app.settings.app_name)
+        self._questions: Line[_Question] = Line(app, partial(_answer, self._namespace))
+        self._pieces: Line[tuple[str, str]] = Line(app, partial(_publish, self._namespace))
         self._outbox: Outbox[tuple[str, str] | threading.Event] = Outbox(self._send)
         self._subscriber = threading.Lock()
         self._wanted = threading.Event()
@@ -80,7 +82,7 @@ class RedisRelay(Relay):
     def _receive(self) -> None:
         with self._app.connection_for_read() as connection:
             redis = connection.ensure_connection(max_retries=0).default_channel.client
-            prefix, subscribed = _prefix(redis), set[str]()
+            prefix, subscribed = _prefix(self._namespace, redis), set[str]()
             with redis.pubsub() as subscription:
                 while True:
                     wanted = {prefix + run for run in self._runs()}
@@ -95,29 +97,29 @@ class RedisRelay(Relay):
                             self._deliver(message["channel"].decode().removeprefix(prefix), piece)
 
 
-def _answer(producer: Any, questions: list[_Question]) -> None:
-    heard = _heard(producer.channel.client, {question.run for question in questions})
+def _answer(namespace: str, producer: Any, questions: list[_Question]) -> None:
+    heard = _heard(namespace, producer.channel.client, {question.run for question in questions})
     for question in questions:
         question.heard = question.run in heard
 
 
-def _publish(producer: Any, pieces: list[tuple[str, str]]) -> None:
+def _publish(namespace: str, producer: Any, pieces: list[tuple[str, str]]) -> None:
     """Redis gets no text that nobody listens to."""
     redis, by_run = producer.channel.client, defaultdict(list)
     for run, piece in pieces:
         by_run[run].append(piece)
     with redis.pipeline(transaction=False) as pipeline:
-        for run in _heard(redis, by_run):
-            pipeline.publish(_prefix(redis) + run, json.dumps(by_run[run]))
+        for run in _heard(namespace, redis, by_run):
+            pipeline.publish(_prefix(namespace, redis) + run, json.dumps(by_run[run]))
         pipeline.execute()
 
 
-def _heard(redis: Any, runs: Iterable[str]) -> set[str]:
-    prefix = _prefix(redis)
+def _heard(namespace: str, redis: Any, runs: Iterable[str]) -> set[str]:
+    prefix = _prefix(namespace, redis)
     counts = redis.pubsub_numsub(*(prefix + run for run in runs))
     return {channel.decode().removeprefix(prefix) for channel, count in counts if count}
 
 
-def _prefix(redis: Any) -> str:
+def _prefix(namespace: str, redis: Any) -> str:
     """Pub/sub ignores database numbers, so the name carries it."""
-    return f"ripstop.tokens.{redis.connection_pool.connection_kwargs['db']}."
+    return f"{namespace}.tokens.{redis.connection_pool.connection_kwargs['db']}."

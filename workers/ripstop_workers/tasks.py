@@ -33,7 +33,7 @@ class Runner:
         task = app.task(body, name=TASK_NAME, shared=False, lazy=False, typing=False)
         task.backend = app.backend  # else each thread makes its own
         self._trace = build_tracer(TASK_NAME, task, hostname=hostname, app=app)
-        self._hostname = hostname
+        self._hostname, self._app_name = hostname, broker.settings.app_name
         self._emit = broker.emit
         self.processed = 0
 
@@ -41,9 +41,9 @@ class Runner:
         """Run `job`, then each successor that is handed over, every one as a task of its own."""
         while job is not None:
             task_id = task_id or new_task_id()
-            self._emit(events.job_began(self._hostname, task_id, job.hint))
+            self._emit(events.job_began(self._hostname, task_id, job.hint, self._app_name))
             call, began = _Call(job), monotonic()
-            row = events.run_row_id(job.hint.run)
+            row = events.run_row_id(job.hint.run, self._app_name)
             self._trace(task_id, (call,), {}, {"id": task_id, "root_id": row, "hostname": self._hostname})
             self._emit([events.job_ended(self._hostname, task_id, call.report, monotonic() - began)])
             self.processed += 1

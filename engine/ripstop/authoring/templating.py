@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from ripstop import default_journal
+from ripstop.app_names import name_from
 from ripstop.errors import UsageError
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -29,7 +31,7 @@ def fill(template: Path, values: Mapping[str, str]) -> str:
 
 def create(folder: Path, template: str) -> Created:
     """Overwrites nothing. If a file is in the way of one that the project needs, it writes nothing."""
-    files = _files_of(template)
+    files = _files_of(template, name_from(Path(os.path.abspath(folder)).name) or "refund-desk")
     kept = [name for name in files if os.path.lexists(folder / name)]
     if clashes := [name for name in kept if name not in _DISPENSABLE and not holds(folder / name, files[name])]:
         raise UsageError(f"{folder} already has {', '.join(clashes)}, so nothing was written. Give a new folder.")
@@ -40,6 +42,8 @@ def create(folder: Path, template: str) -> Created:
         for name in written:
             with (folder / name).open("x", encoding="utf-8") as file:
                 file.write(files[name])
+        if written:  # or the project would take the journal of a folder above
+            (folder / default_journal.FOLDER).mkdir(exist_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot make {error.filename}: {error.strerror}. Give another folder.") from None
     return Created(written, kept)
@@ -52,8 +56,8 @@ def holds(path: Path, text: str) -> bool:
         return False
 
 
-def _files_of(template: str) -> dict[str, str]:
-    values = {"sources": " ".join(SOURCES[template]), "entry": SOURCES[template][0]}
+def _files_of(template: str, app: str) -> dict[str, str]:
+    values = {"sources": " ".join(SOURCES[template]), "entry": SOURCES[template][0], "app": app}
     files = {
         re.sub(r"^dot(?=\.)|\.tmpl$", "", path.relative_to(part).as_posix()): fill(path, values)
         for part in (TEMPLATES / "common", TEMPLATES / template)

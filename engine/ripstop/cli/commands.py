@@ -1,11 +1,15 @@
 """The table of commands, in the sections of `ripstop --help`. A command's module is imported when it is needed."""
 
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
+
+from ripstop.app_names import check_app_name
 
 # Each command with its module, which has a Typer called `commands` or else a function of the command's name.
 _SECTIONS = {
@@ -32,12 +36,13 @@ _SECTIONS = {
         "check-deploy": "deploying",
         "package": "projects",
         **dict.fromkeys(["db", "token", "prune"], "operating"),
+        "apps": "apps",
     },
     "For editors and other programs": {"guide": "projects", "lsp": "lsp", "mcp": "mcp"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 # For these, the module's `commands` are subcommands.
-_WHOLE_MODULE = {"schedules", "agents", "sessions", "memories", "knowledge", "ladders"}
+_WHOLE_MODULE = {"schedules", "agents", "sessions", "memories", "knowledge", "ladders", "apps"}
 
 
 class _Commands(Mapping[str, Any]):
@@ -92,11 +97,31 @@ def _print_version(wanted: bool) -> None:
 
 @cli.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 def _ripstop(
+    context: typer.Context,
+    app: Annotated[
+        str | None, typer.Option("--app", metavar="NAME", help="Which app, in a journal that has several.")
+    ] = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """A durable workflow engine for AI agents, on Celery.
 
-    The journal is at RIPSTOP_DATABASE_URL, or else in .ripstop/journal.db.
+    The journal is at RIPSTOP_DATABASE_URL, or else in the nearest .ripstop folder, here or above.
     """
+    if app is not None:
+        context.with_resource(_choosing(check_app_name(app, "--app")))
+
+
+@contextmanager
+def _choosing(app: str) -> Iterator[None]:
+    """Through the environment, where every client that the command or the user's code makes will look."""
+    before = {
+        name: os.environ.pop(name) for name in ("RIPSTOP_APP_NAME", "RIPSTOP_APP_NAME_FILE") if name in os.environ
+    }
+    os.environ["RIPSTOP_APP_NAME"] = app
+    try:
+        yield
+    finally:
+        os.environ.pop("RIPSTOP_APP_NAME", None)
+        os.environ.update(before)

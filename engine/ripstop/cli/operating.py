@@ -77,10 +77,13 @@ def rotate(as_json: AsJson = False) -> None:
 @db.command()
 def upgrade(as_json: AsJson = False) -> None:
     """Create the schema, or bring it up to this release's."""
-    from ripstop.journal.database import Database
-    from ripstop.journal.schema import migrate
+    from ripstop.journal.apps import number_of
+    from ripstop.journal.schema import migrate, pool
 
-    before, after = migrate(Database(Settings.load().database_url), upgrade=True)
+    url = (settings := Settings.load()).database_url
+    number = number_of(pool(url), settings)
+    assert number is not None  # only an App's settings can name an app that is yet to be added
+    before, after = migrate(pool(url, number), upgrade=True)
     if as_json:
         print_json({"before": before, "after": after})
     elif before == after:

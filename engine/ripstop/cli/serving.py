@@ -81,14 +81,14 @@ def serve(
 ) -> None:
     """Serve the console and the web hook."""
     from ripstop.cli.sources import load
-    from ripstop.journal.schema import open_database
+    from ripstop.journal.apps import open_app
     from ripstop.web import create_app, server
 
     app = load(sources) if sources else None
     settings = app.settings if app else Settings.load()
     proxies = [proxy for each in trusted_proxy or () for proxy in each.replace(",", " ").split()]
     log_to_stderr("ripstop", "uvicorn.access")
-    open_database(settings.database_url)  # a wrong URL is told now, and not to the first caller
+    settings, _ = open_app(settings)  # a wrong URL is told now, and not to the first caller
     web = create_app(app or settings, flower_url=flower_url)
     server.serve(web, host, port, proxies, lambda url: say(f"The console and the web hook are ready at {url}"))
 
@@ -104,7 +104,7 @@ def dev(
     from ripstop.cli.sources import load
     from ripstop.client.connection import person
     from ripstop.journal import tokens
-    from ripstop.journal.schema import open_database
+    from ripstop.journal.apps import open_app
     from ripstop.runtime.tracing import export_by_environment
     from ripstop.web import create_app, server
     from ripstop_workers import background_flower, run_worker
@@ -121,13 +121,13 @@ def dev(
     # Both ports are taken before the worker starts, so that a busy one interrupts no step.
     with server.listen(LOOPBACK, port, "--port") as listener:
         url = server.url_of(listener)
-        app.settings = settings = replace(
+        settings = replace(
             app.settings,
             public_url=app.settings.public_url or url,
             ledger_key=app.settings.sealing_key(),  # a ledger outlives the signing key that is made up here
             signing_key=app.settings.signing_key or secrets.token_urlsafe(32),
         )
-        open_database(settings.database_url)
+        app.settings = settings = open_app(settings, to_work=True)[0]
         index_at_start(app)
         with (
             background_flower(settings, flower_port) as flower_url,

@@ -12,8 +12,10 @@ from types import ModuleType
 
 import ripstop
 from ripstop.app import App
+from ripstop.app_names import check_app_name
 from ripstop.errors import UsageError
 from ripstop.factory.servers import servers_in
+from ripstop.settings import Settings, read_variable
 from ripstop.tools.config_files import load_servers
 from ripstop.tools.remote import RemoteSource
 
@@ -27,9 +29,14 @@ def load(sources: Sequence[str], prompts: str | None = None) -> App:
     found = [(source, app) for source in sources if source not in scripts + configs for app in _apps_in(source)]
     merged = App()
     first_source, first = found[0] if found else ("", merged)
-    merged.settings = first.settings
+    merged.settings = first.settings if found else Settings.load()
+    if (chosen := _chosen_app()) not in (None, merged.settings.app_name):
+        raise UsageError(
+            f"The App in {first_source} is named {merged.settings.app_name}, and --app or RIPSTOP_APP_NAME says "
+            f"{chosen}. Leave that out, or give the other app's source."
+        )
     for source, app in found:
-        for setting in (field.name for field in fields(app.settings)):
+        for setting in (field.name for field in fields(app.settings) if field.compare):
             if getattr(app.settings, setting) != getattr(first.settings, setting):
                 where = source if source == first_source else f"{first_source} and {source}"
                 raise UsageError(f"The Apps in {where} disagree on {setting}. Give them the same, or run them apart.")
@@ -40,6 +47,10 @@ def load(sources: Sequence[str], prompts: str | None = None) -> App:
     merged.use(*_servers_in(configs, servers_in(merged.registry)))
     merged.registry.check()
     return merged
+
+
+def _chosen_app() -> str | None:
+    return check_app_name(name, "RIPSTOP_APP_NAME") if (name := read_variable("RIPSTOP_APP_NAME")) else None
 
 
 def _servers_in(configs: Sequence[str], declared: Iterable[str]) -> Iterator[RemoteSource]:

@@ -163,9 +163,14 @@ class AsyncClient(_Twin):
     _blocking_class = Client
 
     def __init__(
-        self, database_url: str | None = None, broker_url: str | None = None, *, tenant: str | None = None
+        self,
+        database_url: str | None = None,
+        broker_url: str | None = None,
+        *,
+        tenant: str | None = None,
+        name: str | None = None,
     ) -> None:
-        self._begin(Settings.load(database_url=database_url, broker_url=broker_url), tenant)
+        self._begin(Settings.load(database_url=database_url, broker_url=broker_url, app_name=name), tenant)
 
     @classmethod
     def from_settings(cls, settings: Settings, *, tenant: str | None = None) -> Self:

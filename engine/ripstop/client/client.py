@@ -39,13 +39,20 @@ _LONGEST_PAGE = 10_000
 class Client:
     """Whoever has the database's URL is an operator: a client records `by`, and checks no role.
 
-    With a `tenant`, it starts runs for that tenant and sees no others.
+    With a `tenant`, it starts runs for that tenant and sees no others. `name` chooses among the apps of a journal.
     """
 
     def __init__(
-        self, database_url: str | None = None, broker_url: str | None = None, *, tenant: str | None = None
+        self,
+        database_url: str | None = None,
+        broker_url: str | None = None,
+        *,
+        tenant: str | None = None,
+        name: str | None = None,
     ) -> None:
-        self._connection = Connection(Settings.load(database_url=database_url, broker_url=broker_url), tenant)
+        self._connection = Connection(
+            Settings.load(database_url=database_url, broker_url=broker_url, app_name=name), tenant
+        )
 
     @classmethod
     def from_settings(cls, settings: Settings, *, tenant: str | None = None) -> Self:

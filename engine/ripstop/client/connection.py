@@ -10,7 +10,7 @@ from ripstop.client import watcher
 from ripstop.client.info import RunInfo, Usage
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
-from ripstop.journal.schema import open_database
+from ripstop.journal.apps import open_app
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.names import check_label
 from ripstop.kernel.shapes import storable
@@ -34,11 +34,10 @@ class Connection:
     def __init__(self, settings: Settings, tenant: str | None) -> None:
         from ripstop_workers import connect
 
-        self.settings = settings
         self.tenant = None if tenant is None else check_label(tenant, "tenant")
-        database = open_database(settings.database_url)
-        self.broker = connect(settings)
-        self.journal = journal_with_broker(database, settings, self.broker, patient=False)
+        self.settings, database = open_app(settings)
+        self.broker = connect(self.settings)
+        self.journal = journal_with_broker(database, self.settings, self.broker, patient=False)
 
     def run(self, id: str) -> RunRow:
         if (row := views.run(self.journal, check_label(id, "A run's id"), self.tenant)) is None:

@@ -23,7 +23,7 @@ class _Waiter:
     wake: Callable[[], None]
 
 
-_waiters: dict[str, set[_Waiter]] = {}  # by database URL
+_waiters: dict[str, set[_Waiter]] = {}  # by the identity of a database
 _listening: set[tuple[int, int]] = set()
 _lock = threading.Lock()  # event loops take it, so nothing slow is done under it
 _listening_lock = threading.Lock()
@@ -46,23 +46,23 @@ def listen(journal: Journal, broker: Broker) -> None:
     with _listening_lock:
         if (os.getpid(), id(broker)) not in _listening:
             _listening.add((os.getpid(), id(broker)))
-            broker.listen(_waker(journal.database.url))
+            broker.listen(_waker(journal.database.identity))
 
 
 @contextmanager
 def watching(journal: Journal, run: str, wanted: Collection[str], wake: Callable[[], None]) -> Iterator[None]:
     """Call `wake`, from another thread, whenever the run may have one of the `wanted` statuses."""
-    waiter, url = _Waiter(run, wanted, wake), journal.database.url
+    waiter, place = _Waiter(run, wanted, wake), journal.database.identity
     with _lock:
-        if url not in _waiters:
-            _waiters[url] = set()
+        if place not in _waiters:
+            _waiters[place] = set()
             threading.Thread(target=_poll, args=(journal,), name="ripstop-watcher", daemon=True).start()
-        _waiters[url].add(waiter)
+        _waiters[place].add(waiter)
     try:
         yield
     finally:
         with _lock:
-            _waiters[url].discard(waiter)
+            _waiters[place].discard(waiter)
 
 
 def look(journal: Journal, run: str, wanted: Collection[str]) -> str | None:
@@ -75,9 +75,9 @@ def look(journal: Journal, run: str, wanted: Collection[str]) -> str | None:
     return None
 
 
-def _waker(url: str) -> Callable[[str], None]:
+def _waker(place: str) -> Callable[[str], None]:
     def wake(run: str) -> None:
-        for waiter in _waiters.get(url, set()).copy():
+        for waiter in _waiters.get(place, set()).copy():
             if waiter.run == run:
                 waiter.wake()
 
@@ -86,12 +86,12 @@ def _waker(url: str) -> Callable[[str], None]:
 
 def _poll(journal: Journal) -> None:
     """One query for all waiters, until there are none."""
-    url = journal.database.url
+    place = journal.database.identity
     while True:
         time.sleep(_POLL_WITH_BROKER if journal.settings.broker_url else _POLL_WITHOUT)
         with _lock:
-            if not (waiters := _waiters[url].copy()):
-                del _waiters[url]
+            if not (waiters := _waiters[place].copy()):
+                del _waiters[place]
                 return
         statuses: dict[str, str] = {}
         with suppress(Exception):  # then every waiter looks for itself, and meets the error

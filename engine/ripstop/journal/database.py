@@ -18,10 +18,12 @@ import sqlalchemy
 from sqlalchemy.pool import QueuePool
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
+import ripstop_migrations
 from ripstop.errors import DatabaseUnavailable, UsageError
 from ripstop.journal.poolers import shares_sessions
 from ripstop.redaction import MASK, redact
 
+FIRST_APP = 1
 _CONNECTIONS = 12
 _POSTGRES_SESSION = (
     # A frozen worker must not keep a run locked.
@@ -37,10 +39,14 @@ _POSTGRES_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_i
 
 
 class Database:
-    """A pool of driver connections in autocommit mode. `clock` is SQLite's; PostgreSQL has its own."""
+    """A pool of driver connections in autocommit mode. `clock` is SQLite's; PostgreSQL has its own.
 
-    def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
-        self.url = url
+    All SQL that it runs, a migration's too, goes to the tables of the app with this `number`.
+    """
+
+    def __init__(self, url: str, clock: Callable[[], float] = time.time, number: int = FIRST_APP) -> None:
+        self.url, self.number = url, number
+        self.identity = f"{number} {url}"
         self.is_sqlite = url.startswith("sqlite:")
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
@@ -54,7 +60,7 @@ class Database:
         return other
 
     def _make_pool(self) -> None:
-        self.engine = sqlalchemy.create_engine(
+        engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
             creator=partial(self.connect),
             poolclass=QueuePool,
@@ -65,8 +71,15 @@ class Database:
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
-        weakref.finalize(self, self.engine.dispose)
+        self.use(engine)
         _DATABASES.add(self)
+
+    def use(self, engine: sqlalchemy.Engine) -> None:
+        self.engine = engine
+        weakref.finalize(self, engine.dispose)
+        if self.number != FIRST_APP:
+            engine.update_execution_options(version_table=self.own(ripstop_migrations.VERSION_TABLE))
+            sqlalchemy.event.listen(engine, "before_cursor_execute", partial(_redirect, self.number), retval=True)
 
     def _reset_lock(self) -> None:
         # SQLite has one writer. Queueing on a lock is faster and fairer than its own sleep-and-retry.
@@ -89,7 +102,11 @@ class Database:
             pooled.close()
 
     def translate(self, sql: str) -> str:
-        return _translate(sql, self.is_sqlite)
+        return _translate(sql, self.is_sqlite, self.number)
+
+    def own(self, name: str) -> str:
+        """This app's name for a table or an index, where that is a parameter or does not pass through `translate`."""
+        return in_app(name, self.number)
 
     def unavailable(self, error: BaseException) -> DatabaseUnavailable:
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
@@ -122,9 +139,19 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)
 
 
+def in_app(sql: str, number: int) -> str:
+    """The first app has `ripstop_runs`, the second `ripstop_2_runs`. The clock and the list of apps are everyone's."""
+    return sql if number == FIRST_APP else re.sub(r"\bripstop_(?=[a-z])(?!now\b|apps\b)", f"ripstop_{number}_", sql)
+
+
+def _redirect(number: int, connection: Any, cursor: Any, sql: str, parameters: Any, *_: Any) -> tuple[str, Any]:
+    return in_app(sql, number), parameters
+
+
 @cache
-def _translate(sql: str, is_sqlite: bool) -> str:
+def _translate(sql: str, is_sqlite: bool, number: int) -> str:
     """Our SQL has :named parameters, `IN :list`, `{now}`, `{started}`, `{locked}` and `{unless_locked}`."""
+    sql = in_app(sql, number)
     if is_sqlite:
         sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
         return sql.format(now="ripstop_now()", started="0", locked="", unless_locked="")

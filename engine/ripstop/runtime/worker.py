@@ -14,9 +14,9 @@ from typing import Any
 from ripstop.errors import NotFound
 from ripstop.factory import WORKFLOW
 from ripstop.journal import claims, due, issuing, outcomes
+from ripstop.journal.apps import open_app
 from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
-from ripstop.journal.schema import open_database
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
@@ -56,7 +56,7 @@ class Worker:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self.registry, self.settings, self.queues, self._clock = registry, settings, list(queues), clock
         self.journal = journal or journal_with_broker(
-            open_database(settings.database_url), settings, broker, patient=True
+            open_app(settings, to_work=True)[1], settings, broker, patient=True
         )
         if journal is None:
             check_keys(self.journal)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ripstop.app import App
+from ripstop.settings import Settings
 from ripstop.tools.builtin.calculator import Calculator
 from ripstop.tools.builtin.clock import Clock
 from ripstop.tools.builtin.files import Files
@@ -16,6 +17,7 @@ def plain_assistant(configs: Sequence[str] = ()) -> App:
     files = Files(root=".", mode="readwrite", overwrite=True, delete=True, approve=["files_append"])
     servers = [server for path in dict.fromkeys(configs) for server in load_servers(path)]
     app = App()
+    app.settings = Settings.load()  # it is no app of its own, and uses the journal's
     app.agent(
         "assistant",
         instructions="You are a helpful assistant in a terminal. Answer in plain text.",

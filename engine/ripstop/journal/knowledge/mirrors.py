@@ -50,8 +50,9 @@ def drop_unwanted(tx: Transaction) -> None:
     """Those of removed indexes, and under encryption all: vectors give their text away."""
     if tx.journal.database.is_sqlite:
         return
-    tables = [row.tablename for row in tx.all(_ALL, prefix=_PREFIX)]
-    wanted = () if tx.journal.keyring.first else [_PREFIX + row.id for row in tx.all("SELECT id FROM ripstop_indexes")]
+    prefix = tx.journal.database.own(_PREFIX)
+    tables = [row.tablename for row in tx.all(_ALL, prefix=prefix)]
+    wanted = () if tx.journal.keyring.first else [prefix + row.id for row in tx.all("SELECT id FROM ripstop_indexes")]
     for table in tables:
         if table not in wanted:
             tx.run(f'DROP TABLE IF EXISTS "{table}"')
@@ -66,7 +67,8 @@ def nearest(tx: Transaction, index: str, queries: Any, depth: int) -> list[int]:
 
 def _has_graph(tx: Transaction, index: str) -> bool:
     """Dropping the extension takes the graph, and leaves the table."""
-    return bool(tx.one("SELECT to_regclass(:graph) IS NOT NULL AS found", graph=f"{_PREFIX}{index}_hnsw").found)
+    graph = tx.journal.database.own(f"{_PREFIX}{index}_hnsw")
+    return bool(tx.one("SELECT to_regclass(:graph) IS NOT NULL AS found", graph=graph).found)
 
 
 _exists = query(_has_graph)
@@ -116,7 +118,7 @@ def _copy(tx: Transaction, index: Row, rows: list[Row]) -> None:
         return
     header = struct.pack(">hh", index.dimensions, 0)  # halfvec's binary form is this, then big-endian floats
     matrix = vectors.unpack([row.vector for row in rows]).astype(">f2")
-    with tx.cursor.copy(f"COPY {_PREFIX}{index.id} FROM STDIN (FORMAT BINARY)") as copy:
+    with tx.cursor.copy(f"COPY {tx.journal.database.own(_PREFIX)}{index.id} FROM STDIN (FORMAT BINARY)") as copy:
         copy.set_types(["int8", "bytea"])
         for row, vector in zip(rows, matrix, strict=True):
             copy.write_row((row.number, header + vector.tobytes()))
