@@ -41,7 +41,7 @@ class Settings:
     drain: float = 25.0
     hand_over: bool = True
     max_payload: int = 4 * 1024 * 1024
-    key_retention: float = 400 * 86400.0
+    key_retention: float | None = None
     retention: float | None = None
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)
     public_url: str | None = None
@@ -151,7 +151,7 @@ def _retention(duration: Duration, what: str) -> float | None:
     if str(duration).strip().lower() in ("off", "none", "never", "forever", "false"):
         return None
     if (length := age(duration, what)) == 0:
-        raise UsageError(f'{what} is zero. Write a length of time, such as "30d", or "off" to keep every run.')
+        raise UsageError(f'{what} is zero. Write a length of time, such as "30d", or "off" for no limit.')
     return length
 
 
@@ -243,7 +243,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "drain": seconds,
     "hand_over": _switch,
     "max_payload": _size,
-    "key_retention": _positive_duration,
+    "key_retention": _retention,
     "retention": _retention,
     "encryption_keys": _encryption_keys,
     "public_url": _public_url,

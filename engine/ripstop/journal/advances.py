@@ -9,6 +9,7 @@ from ripstop.journal import (
     draws,
     entries,
     group_commit,
+    holds,
     issuing,
     limits,
     runs,
@@ -102,12 +103,12 @@ def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver 
 def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
     if (run := tx.first(_APPLY, **_applying(tx, at, advance))) is None:
         return None
-    new = issuing.new_steps(tx, at, advance.commands, hand_over)
+    new = issuing.new_steps(tx, at, holds.applied(tx, run.id, advance.commands), hand_over)
     withdrawn = set(advance.withdrawals)
     for step in new:
         if step["key"] in withdrawn:
             step.pop("child_id", None)  # it is never started
-        elif step["status"] == "held" and (by := entries.advance_approver(tx, run.id, step["kind"], step["role"])):
+        elif by := _advance_approver(tx, run, step):
             step |= {"status": "waiting", "waits_for": "approver", "approver": by, "due_in": None, "expires_in": None}
     issuing.insert(tx, run.id, run.now, new)
     if advance.deadline is not None:
@@ -132,7 +133,13 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
         runs.refresh_status(tx, run, advance.status)
     elif run.status != at.status:
         tx.news.bulletins.append(Bulletin(run.id, run.workflow, run.status))
-    return Stored(run.status, run.settled, issuing.send_off(tx, run.id, live))
+    return Stored(run.status, run.settled, issuing.send_off(tx, run.id, live, restored=run.restored_at is not None))
+
+
+def _advance_approver(tx: Transaction, run: Row, step: NewStep) -> str | None:
+    if step["status"] != "held" or step["insist"]:
+        return None
+    return entries.advance_approver(tx, run.id, step["kind"], step["role"])
 
 
 def _applying(tx: Transaction, at: Position, advance: Advance) -> dict[str, Any]:

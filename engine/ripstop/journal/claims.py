@@ -1,8 +1,8 @@
-"""Taking a ready step, and keeping it."""
+"""Taking a ready step."""
 
 from collections.abc import Sequence
 
-from ripstop.journal import group_commit, limits, runs, steps
+from ripstop.journal import doubts, group_commit, limits, runs, steps
 from ripstop.journal.ciphers import HAS_EVERY_KEY
 from ripstop.journal.records import Claim, Hint
 from ripstop.journal.transactions import Journal, Transaction, query, statement, transaction
@@ -16,14 +16,12 @@ _CLAIM = f"""
       AND (status = 'ready' AND crashes <= :crashes AND (rate_lane IS NULL OR :in_turn) AND {HAS_EVERY_KEY}
            OR status = 'running' AND holder = :holder)
     RETURNING {steps.CLAIM_COLUMNS}"""
-_RENEW = """
-    UPDATE ripstop_steps SET due_at = {now} + :lease
-    WHERE run_id = :run AND key = :key AND attempt = :attempt AND idempotency_key = :identity AND seq IS NULL
-      AND (status = 'running' OR status = 'in_doubt' AND due_at IS NOT NULL)"""
 
 
 def claim(journal: Journal, hint: Hint, holder: str) -> Claim | None:
     """The next attempt at a step, or None if the hint is stale or the step must wait for its rate limit."""
+    if hint.inquiry:
+        return doubts.claim(journal, hint)
     if claimed := group_commit.claim(journal, (hint, holder)) or _claim_at_once(journal, hint, holder):
         return claimed
     return _claim_in_turn(journal, hint, holder) if _awaits_turn(journal, hint) else None
@@ -57,13 +55,6 @@ def _claim(tx: Transaction, hint: Hint, holder: str, in_turn: bool) -> Claim | N
     mine = {"holder": holder, "lease": tx.settings.lease, "key_ids": tx.journal.keyring.ids}
     row = tx.first(_CLAIM, run=hint.run, key=hint.step, **mine, **allowed)
     return steps.claim_of(row) if row else None
-
-
-@statement
-def renew(tx: Transaction, claim: Claim) -> bool:
-    """Extend a lease. False if it was lost."""
-    mine = {"run": claim.run, "key": claim.key, "attempt": claim.attempt, "identity": claim.idempotency_key}
-    return bool(tx.run(_RENEW, **mine, lease=tx.settings.lease))
 
 
 @statement

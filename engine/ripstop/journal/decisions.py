@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
-from ripstop.journal import entries, runs, steps
+from ripstop.journal import doubts, entries, runs, steps
 from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, StepStatus, error_text
@@ -121,7 +121,7 @@ def resolve(
 @transaction
 def _attempt_in_doubt(tx: Transaction, id: str, key: str) -> int:
     step = steps.lock(tx, runs.lock(tx, id), key)
-    if step.status != StepStatus.IN_DOUBT:
+    if not steps.is_unknown(step):
         raise Conflict(f"Step {key} of run {id} is {step.status}, not in doubt, so there is nothing to resolve.")
     return int(step.attempt)
 
@@ -141,20 +141,26 @@ def _resolve(
     run = runs.lock(tx, id)
     step = steps.lock(tx, run, key)
     word = {"attempt": attempt, "resolution": resolution, "by": by}
-    if step.status != StepStatus.IN_DOUBT or step.attempt != attempt:
+    if not steps.is_unknown(step) or step.attempt != attempt:
         if any(word.items() <= codec.loads(row.data).items() for row in tx.all(_RESOLUTIONS, run=id, step=key)):
             return
         raise Conflict(f"Attempt {attempt} at step {key} of run {id} is no longer in doubt. See: ripstop show {id}")
+    if resolution != "happened" and doubts.call_is_running(run, step):
+        raise Conflict(
+            f"Step {key} of run {id} is still running on worker {entries.worker_of(step.holder)}, and may yet take "
+            "effect. Wait for the call to end, or stop that worker. Then check with the receiver again."
+        )
     if result is not None:
         result = fit(result, codec.loads(step.error)["details"].get("result_schema", {}), f"The result of {step.name}")
     entries.append(tx, id, key, "resolution", **word, result=result, comment=comment)
     decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
+    not_done = {"unsure": False, "called_until": run.now}
     if resolution == "happened":
         steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, result=codec.dumps(result), decision=decision)
     elif resolution == "fail":
         error = error_text("NotDone", f"{by} found that it did not happen" + (f": {comment}" if comment else ""))
-        steps.settle_and_wake(tx, run, step, StepStatus.FAILED, error=error, decision=decision, unsure=False)
+        steps.settle_and_wake(tx, run, step, StepStatus.FAILED, error=error, decision=decision, **not_done)
     elif step.withdrawn:
-        steps.settle_and_wake(tx, run, step, StepStatus.CANCELLED, decision=decision, unsure=False)
+        steps.settle_and_wake(tx, run, step, StepStatus.CANCELLED, decision=decision, **not_done)
     else:
-        steps.make_ready(tx, run, step, unsure=False, crashes=0, error=None)
+        steps.make_ready(tx, run, step, crashes=0, error=None, **not_done)

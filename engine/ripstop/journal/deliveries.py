@@ -32,6 +32,9 @@ def renew(tx: Transaction, delivery: Row) -> None:
 @query
 def waiting_step(tx: Transaction, delivery: Row) -> Row | None:
     """The delivery's step, if it still waits for the same decision."""
+    if delivery.event == "duplicate":  # it stays true
+        named = "SELECT name FROM ripstop_steps WHERE run_id = :run AND key = :key"
+        return tx.first(named, run=delivery.run_id, key=delivery.step) or Row(name=delivery.step)
     status = "in_doubt" if delivery.event == "in_doubt" else "held"
     return tx.first(
         _NEED, run=delivery.run_id, key=delivery.step, status=status, attempt=delivery.attempt, at=delivery.created_at

@@ -1,6 +1,8 @@
 """What the sweeper finds and does. Every write is conditional, so any number of sweepers may run at once."""
 
+import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ripstop.journal import children, ciphers, draws, outcomes, runs, steps, ticks
@@ -9,7 +11,20 @@ from ripstop.journal.transactions import Journal, Row, Transaction, query, state
 from ripstop.kernel.records import StepStatus
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
-_SERVED = "workflow || '@' || version IN :workflows"
+_SERVED = "runs.workflow || '@' || version IN :workflows"
+_ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
+_LEASED = "(status IN ('running', 'in_doubt') OR waits_for = 'reconcile')"
+
+
+def _taking(column: str, condition: str) -> str:
+    return f"""
+        UPDATE ripstop_steps SET {column} = {{now}} + :retake
+        WHERE (run_id, key) IN (
+            SELECT run_id, key FROM ripstop_steps
+            WHERE {condition} AND {column} <= {{now}} AND handler IN :handlers AND queue IN :queues
+              AND (workflow IS NULL OR workflow IN :names)
+            ORDER BY {column} LIMIT :limit {{unless_locked}})
+        RETURNING run_id, key, kind, name, queue, handler, crashes, workflow"""
 
 
 def _earliest(status: str) -> str:
@@ -19,27 +34,28 @@ def _earliest(status: str) -> str:
 _HORIZON = f"""
     SELECT {{now}} AS now, {{started}} AS database_started,
            {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
+           (SELECT min(ask_at) FROM ripstop_steps WHERE {_ASKING}) AS inquiries,
            (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs,
            (SELECT min(deadline_at) FROM ripstop_runs WHERE deadline_at IS NOT NULL) AS deadlines,
            {ticks.HORIZON}, {ciphers.HORIZON}"""
-_TAKE_STEPS = """
-    UPDATE ripstop_steps SET due_at = {now} + :retake
-    WHERE (run_id, key) IN (
-        SELECT run_id, key FROM ripstop_steps
-        WHERE status = 'ready' AND due_at <= {now} AND handler IN :handlers AND queue IN :queues
-        ORDER BY due_at LIMIT :limit {unless_locked})
-    RETURNING run_id, key, kind, name, queue, handler, crashes"""
+_TAKE_STEPS = _taking("due_at", "status = 'ready'")
+_TAKE_INQUIRIES = _taking("ask_at", _ASKING)
+_OVERDUE = f"""
+    SELECT run_id, key, kind, handler, attempt, {_LEASED} AS leased,
+           {_LEASED} AND NOT EXISTS (
+               SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked
+    FROM ripstop_steps AS due WHERE status = :status AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""
 _TAKE_RUNS = f"""
     UPDATE ripstop_runs SET due_at = {{now}} + :retake
     WHERE id IN (
-        SELECT id FROM ripstop_runs WHERE due_at <= {{now}} AND {_SERVED} AND queue IN :queues
+        SELECT id FROM ripstop_runs AS runs WHERE due_at <= {{now}} AND {_SERVED} AND queue IN :queues
         ORDER BY due_at LIMIT :limit {{unless_locked}})
     RETURNING id, workflow, queue"""
 _NEWLY_STUCK = f"""
-    SELECT id, workflow, queue, stuck_at AS at FROM ripstop_runs
+    SELECT id, workflow, queue, stuck_at AS at FROM ripstop_runs AS runs
     WHERE status = 'stuck' AND stuck_at > :after AND {_SERVED} ORDER BY stuck_at LIMIT 1000"""
 _UNSERVED = f"""
-    SELECT id, workflow, runs.queue, steps.due_at AS at
+    SELECT id, runs.workflow, runs.queue, steps.due_at AS at
     FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
     WHERE steps.status = 'ready' AND steps.due_at > :after AND steps.due_at <= {{now}} - 1
       AND handler NOT IN :handlers AND {_SERVED}
@@ -54,6 +70,11 @@ class Served:
     workflows: list[str]
     queues: list[str]
 
+    @cached_property
+    def names(self) -> list[str]:
+        """Of its workflows, in any version."""
+        return sorted({workflow.rpartition("@")[0] for workflow in self.workflows})
+
 
 @query
 def horizon(tx: Transaction) -> Row:
@@ -63,12 +84,8 @@ def horizon(tx: Transaction) -> Row:
 
 @query
 def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Row]:
-    return tx.all(
-        """SELECT run_id, key, kind, handler FROM ripstop_steps
-           WHERE status = :status AND due_at <= {now} ORDER BY due_at LIMIT :limit""",
-        status=status,
-        limit=limit,
-    )
+    """A lease that is `locked` cannot be renewed, however well its worker is."""
+    return tx.all(_OVERDUE, status=status, limit=limit)
 
 
 @query
@@ -91,7 +108,8 @@ def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schem
     step = steps.lock(tx, run, key)
     if step.status != status or step.due_at is None or step.due_at > run.now:
         return None
-    if status in (StepStatus.RUNNING, StepStatus.IN_DOUBT):
+    before = copy.copy(step)
+    if status == StepStatus.RUNNING or steps.is_unknown(step):
         outcomes.reap(tx, run, step, result_schema)
     elif status == StepStatus.HELD or step.waits_for == "signal":
         steps.settle_and_wake(tx, run, step, StepStatus.EXPIRED)
@@ -105,14 +123,24 @@ def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schem
         steps.admit(tx, run, step)
     else:
         steps.make_ready(tx, run, step)
-    return step
+    return before
 
 
 @statement
 def take_ready_steps(tx: Transaction, served: Served, limit: int) -> list[Hint]:
     """The oldest ready steps that no message brought in time."""
-    rows = tx.all(_TAKE_STEPS, handlers=served.handlers, queues=served.queues, limit=limit, retake=_RETAKE_AFTER)
-    return [steps.hint(row) for row in rows]
+    return _take(tx, _TAKE_STEPS, served, limit)
+
+
+@statement
+def take_inquiries(tx: Transaction, served: Served, limit: int) -> list[Hint]:
+    """The steps whose reconcile functions have been due longest."""
+    return [hint._replace(inquiry=True) for hint in _take(tx, _TAKE_INQUIRIES, served, limit)]
+
+
+def _take(tx: Transaction, sql: str, served: Served, limit: int) -> list[Hint]:
+    mine = {"handlers": served.handlers, "queues": served.queues, "names": served.names}
+    return [steps.hint(row) for row in tx.all(sql, **mine, limit=limit, retake=_RETAKE_AFTER)]
 
 
 @statement
@@ -138,7 +166,7 @@ def with_unserved_step(tx: Transaction, served: Served, after: float) -> list[Ro
 def waiting_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
     """The newest runs that wait for a person."""
     rows = tx.all(
-        """SELECT id, workflow, steps.status, kind, name
+        """SELECT id, runs.workflow, steps.status, kind, name
            FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
            WHERE steps.status IN ('held', 'in_doubt') ORDER BY steps.created_at DESC LIMIT :limit""",
         limit=limit,

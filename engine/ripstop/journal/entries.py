@@ -7,7 +7,16 @@ from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
 
 EntryKind = Literal[
-    "attempt", "decision", "resolution", "reconciled", "reused", "late_result", "bad_edit", "operation", "delivery"
+    "attempt",
+    "decision",
+    "resolution",
+    "reconciled",
+    "reused",
+    "late_result",
+    "duplicate",
+    "bad_edit",
+    "operation",
+    "delivery",
 ]
 
 AUTO_APPROVE = "auto_approve"  # the operation by which a person approves a run's calls in advance

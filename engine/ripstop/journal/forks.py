@@ -1,7 +1,7 @@
 """A new run that reuses what an ended one recorded before some step."""
 
 from ripstop.errors import Conflict, WouldRepeat
-from ripstop.journal import entries, runs, steps
+from ripstop.journal import entries, keys, runs, steps
 from ripstop.journal.transactions import Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import MARKERS, Kind, StepStatus
@@ -14,8 +14,19 @@ _STEPS = """
     SELECT key, position, cause, seq, kind, status, policy, business_key, unsure,
            CASE WHEN status = 'failed' THEN error END AS error
     FROM ripstop_steps WHERE run_id = :id AND position > :after ORDER BY position"""
+# The runs that one was forked from, and every other fork of any of them.
+_RELATIVES = """
+    WITH RECURSIVE family (id, forked_from) AS (
+        SELECT id, forked_from FROM ripstop_runs WHERE id = :id
+        UNION SELECT runs.id, runs.forked_from FROM family JOIN ripstop_runs AS runs
+              ON runs.id = family.forked_from OR runs.forked_from = family.id)
+    SELECT id, tenant, generation, start_position, restored_at, ended_at FROM ripstop_runs
+    WHERE id IN (SELECT id FROM family) AND id <> :id AND tenant = :tenant ORDER BY created_at, id"""
+_KEY_IN_FORCE = """
+    SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key = :key AND state <> 'freed'
+       AND (state = 'open' OR NOT :lapses OR expires_at IS NULL OR expires_at > {now})"""
 _KEPT = """key, kind, name, handler, queue, status, input, digest, policy, idempotency_key, business_key, decision,
-           result, error, child_id, created_at, started_at, settled_at"""
+           result, error, unsure, child_id, created_at, started_at, settled_at"""
 _COPY = f"""
     INSERT INTO ripstop_steps (run_id, position, seq, cause, {_KEPT})
     SELECT :fork, :position, :seq, :cause, {_KEPT} FROM ripstop_steps WHERE run_id = :id AND key = :key"""
@@ -41,6 +52,7 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     kept = [step for step in history if _is_kept(step, point) and not step.key.startswith(afresh)]
     kept_keys = {step.key for step in kept}
     again = [step.key for step in history if step.key not in kept_keys and _would_repeat(tx, run, step)]
+    again += _done_by_relatives(tx, run, source, {*kept_keys, *again}, repeat_effects)
     if again and not repeat_effects:
         raise WouldRepeat(id, again)
 
@@ -54,6 +66,21 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     replay = {"entropy": source.entropy, "generation": source.generation, "began_at": source.began_at}
     tx.run(_RESUME_FROM, fork=fork_id, issued=len(kept), settled=len(seqs), **replay)
     entries.append(tx, fork_id, None, "operation", operation="fork", by=by, run=id, step=key, repeats=again)
+
+
+def _done_by_relatives(tx: Transaction, run: Row, source: Row, counted: set[str], repeat_effects: bool) -> list[str]:
+    again = {}
+    for other in tx.all(_RELATIVES, id=run.id, tenant=run.tenant):
+        if other.ended_at is None and not repeat_effects:
+            raise Conflict(
+                f"Run {other.id} is another fork of this run and has not ended, so both could have the same effect. "
+                "Wait for it or cancel it, or fork with repeat_effects."
+            )
+        after = other.start_position if other.generation == source.generation else 0
+        for step in tx.all(_STEPS, id=other.id, after=after):
+            if step.key not in counted and step.key not in again and _would_repeat(tx, other, step):
+                again[step.key] = f"{step.key} (in run {other.id})"
+    return list(again.values())
 
 
 def _fork_point(run: Row, source: Row, history: list[Row], key: str) -> Row:
@@ -82,10 +109,9 @@ def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
         return True
     if step.policy is None or steps.policy_of(step.policy).effect == "read":
         return False
-    happened = step.status == StepStatus.SUCCEEDED or (
-        step.error and codec.loads(step.error)["details"].get("happened")
-    )
     late = "SELECT id FROM ripstop_entries WHERE run_id = :run AND step = :key AND kind = 'late_result'"
-    happened = happened or tx.first(late, run=run.id, key=step.key)
-    in_force = "SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key = :key AND expires_at > {now}"
-    return bool(happened or step.unsure) and not tx.first(in_force, tenant=run.tenant, key=step.business_key)
+    unsure = step.unsure or step.seq is None or run.restored_at is not None
+    if not (unsure or keys.happened(step) or tx.first(late, run=run.id, key=step.key)):
+        return False
+    lapses = tx.settings.key_retention is not None
+    return not tx.first(_KEY_IN_FORCE, tenant=run.tenant, key=step.business_key, lapses=lapses)

@@ -63,14 +63,14 @@ _STORE = f"""
         WHERE id = ANY(ARRAY[run]) AND old.seed = new.seed AND old.applied = expected AND ended_at IS NULL
           AND coalesce(cancel_seq, 0) <= new.applied
           AND (NOT ends OR parent_id IS NULL AND deadline_at IS NULL AND NOT {channels.ANY})
-        RETURNING n, id, workflow, old.status, settled),
+        RETURNING n, id, workflow, old.status, settled, restored_at),
     inserted AS (
         INSERT INTO ripstop_steps ({", ".join(COLUMNS)}, run_id, created_at, started_at, due_at)
         SELECT new.{", new.".join(COLUMNS)}, id, {{now}}, CASE WHEN attempt = 1 THEN {{now}} END, {{now}} + due_in
         FROM applied
         JOIN json_to_recordset(:steps) AS new({", ".join(map(" ".join, COLUMNS.items()))}, due_in float8, n int)
           USING (n))
-    SELECT n, workflow, status, settled FROM applied"""
+    SELECT n, workflow, status, settled, restored_at FROM applied"""
 
 
 @shared
@@ -116,7 +116,8 @@ def store(tx: Transaction, advances: list[tuple[Position, Advance, HandOver | No
         at = advances[row.n][0]
         if row.status != at.status:
             tx.news.bulletins.append(Bulletin(at.id, row.workflow, row.status))
-        stored[row.n] = Stored(row.status, row.settled, issuing.send_off(tx, at.id, new[row.n]))
+        handed_over = issuing.send_off(tx, at.id, new[row.n], restored=row.restored_at is not None)
+        stored[row.n] = Stored(row.status, row.settled, handed_over)
     return stored
 
 

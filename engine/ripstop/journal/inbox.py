@@ -30,7 +30,7 @@ def leading_to(tx: Transaction, approvals: list[str], most: int) -> dict[str, li
 def contexts(tx: Transaction, approvals: list[str]) -> dict[str, Row]:
     """The kind of each approval's step, and what its run is about."""
     rows = tx.all(
-        """SELECT approval_id, kind, steps.status, workflow, tenant, inputs
+        """SELECT approval_id, kind, steps.status, runs.workflow, tenant, inputs
            FROM ripstop_steps steps JOIN ripstop_runs runs ON runs.id = run_id
            WHERE approval_id IN :approvals AND approval_id IS NOT NULL""",
         approvals=approvals,

@@ -1,6 +1,5 @@
 """A workflow's commands as new rows of steps."""
 
-import hashlib
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -15,11 +14,11 @@ NewStep = dict[str, Any]  # by column, but `due_in` and `expires_in` are seconds
 # The columns that a command fixes, with their PostgreSQL types.
 COLUMNS = {
     **dict.fromkeys(("key", "kind", "name", "handler", "queue", "status", "waits_for", "input", "digest"), "text"),
-    **dict.fromkeys(("policy", "idempotency_key", "holder", "rate_lane"), "text"),
+    **dict.fromkeys(("policy", "idempotency_key", "holder", "rate_lane", "workflow"), "text"),
     **dict.fromkeys(("position", "cause", "attempt"), "int"),
     "shielded": "boolean",
 }
-_RARE = ("business_key", "seat_lane", "child_id", "request", "approval_id", "role")  # see `is_plain`
+_RARE = ("business_key", "seat_lane", "child_id", "request", "standby", "approval_id", "role")  # see `is_plain`
 _INSERT = f"""
     INSERT INTO ripstop_steps ({", ".join([*COLUMNS, *_RARE])}, run_id, created_at, started_at, due_at, expires_at)
     VALUES (:{", :".join([*COLUMNS, *_RARE])}, :run, :now, CASE WHEN :attempt = 1 THEN :now END, :now + :due_in,
@@ -37,7 +36,8 @@ class HandOver:
 def is_plain(command: Command) -> bool:
     """Whether inserting its row is all there is to do."""
     shares = command.business_key is not None or command.seat_lane is not None
-    return not (shares or command.request or command.kind in (Kind.RECEIVE, Kind.CHILD, Kind.BUDGET, Kind.NOTE))
+    guarded = command.request is not None or command.standby is not None
+    return not (shares or guarded or command.kind in (Kind.RECEIVE, Kind.CHILD, Kind.BUDGET, Kind.NOTE))
 
 
 def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
@@ -45,7 +45,7 @@ def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over:
 
 
 def _new_step(tx: Transaction, at: Position, command: Command, position: int, hand_over: HandOver | None) -> NewStep:
-    identity = hashlib.sha256(f"{at.seed}/{command.key}".encode()).hexdigest()
+    identity = steps.identity(at.seed, command.key)
     step = {
         "key": command.key,
         "position": position,
@@ -54,6 +54,7 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
         "name": command.name,
         "handler": command.handler,
         "queue": command.queue or at.queue,
+        "workflow": at.workflow if command.handler and not command.queue else None,
         "input": command.input,
         "digest": command.digest,
         "policy": command.policy and steps.policy_text(command.policy),
@@ -66,7 +67,10 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
         "due_in": None,
     }
     if request := command.request:
-        step |= {"request": codec.dumps(asdict(request)), "approval_id": f"ap-{identity[32:48]}", "role": request.role}
+        step |= {"request": codec.dumps(asdict(request)), "role": request.role, "insist": request.insist}
+        step["approval_id"] = steps.approval_id(at.seed, command.key)
+    elif command.standby and command.business_key is not None:
+        step["standby"] = codec.dumps(asdict(command.standby))
     if command.seat_lane is not None:
         step["seat_lane"] = command.seat_lane
     if command.kind in MARKERS:
@@ -95,13 +99,14 @@ def insert(tx: Transaction, run: str, now: float, new: list[NewStep]) -> None:
         tx.run_many(_INSERT, [dict.fromkeys([*_RARE, "expires_in"]) | step | {"run": run, "now": now} for step in new])
 
 
-def send_off(tx: Transaction, run: str, new: list[NewStep]) -> Claim | None:
+def send_off(tx: Transaction, run: str, new: list[NewStep], restored: bool) -> Claim | None:
     """Tell of the steps that are ready. Gives the claim on the one that was handed over."""
     claim = None
     for step in new:
         named = run, step["key"], step["kind"], step["name"], step["queue"], step["handler"]
         if step["status"] == "ready":
-            tx.news.hints.append(Hint(*named))
+            tx.news.hints.append(Hint(*named, workflow=step["workflow"]))
         elif step["status"] == "running":
-            claim = Claim(*named, 1, step["input"], steps.policy_of(step["policy"]), step["idempotency_key"])
+            policy = steps.policy_of(step["policy"])
+            claim = Claim(*named, 1, step["input"], policy, step["idempotency_key"], restored=restored)
     return claim

@@ -3,32 +3,43 @@
 from dataclasses import dataclass
 
 from ripstop.errors import KeyConflict
+from ripstop.journal import holds
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_text
 
+_INHERITED_FOR = 400 * 86400.0  # far longer than any receiver remembers an idempotency key
+_THIS = "tenant = :tenant AND key = :key"
 # The update changes nothing. It locks and returns the row that is there, with no gap in which it could vanish.
 _TAKE = """
     INSERT INTO ripstop_keys (tenant, key, state, run_id, step, idempotency_key, asked, approved)
     VALUES (:tenant, :key, 'open', :run, :step, :idempotency_key, :asked, :asked)
     ON CONFLICT (tenant, key) DO UPDATE SET state = ripstop_keys.state
-    RETURNING state, run_id, step, idempotency_key, asked, approved, result, error, decision, expires_at"""
-_TAKE_OVER = """
+    RETURNING state, run_id, step, idempotency_key, asked, approved, result, error, decision, earlier,
+              inherited_until, expires_at"""
+_TAKE_OVER = f"""
     UPDATE ripstop_keys SET state = 'open', run_id = :run, step = :step, idempotency_key = :idempotency_key,
-                            asked = :asked, approved = :asked, result = NULL, error = NULL, decision = NULL
-    WHERE tenant = :tenant AND key = :key"""
-_MINE = "tenant = :tenant AND key = :key AND state = 'open' AND run_id = :run AND step = :step"
+                            asked = :asked, approved = :asked, result = NULL, error = NULL, decision = NULL,
+                            earlier = :earlier, inherited_until = :inherited_until
+    WHERE {_THIS}"""
+_MINE = f"{_THIS} AND state = 'open' AND run_id = :run AND step = :step"
 _KEEP = f"""
     UPDATE ripstop_keys SET state = :state, approved = :approved, result = :result, error = :error,
-                            decision = :decision, expires_at = :expires_at
+                            decision = :decision, earlier = :earlier, expires_at = :expires_at
     WHERE {_MINE}"""
-_FREE = f"UPDATE ripstop_keys SET state = 'freed', expires_at = :expires_at WHERE {_MINE}"
-# A key that was taken over within its retention has an earlier call's idempotency key, and hands it on.
-_FREE_INHERITED = f"UPDATE ripstop_keys SET state = 'freed' WHERE {_MINE} AND expires_at > {{now}}"
-_DONE_LATE = """
-    UPDATE ripstop_keys SET state = 'done', asked = :asked, approved = :approved, result = :result, decision = :decision
-    WHERE tenant = :tenant AND key = :key AND state = 'freed'"""
-_ATTEMPTS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'attempt'"
+_FORGET = f"DELETE FROM ripstop_keys WHERE {_MINE} AND earlier IS NULL AND coalesce(inherited_until, 0) <= {{now}}"
+_FREE = f"""
+    UPDATE ripstop_keys SET state = 'freed', earlier = coalesce(:earlier, earlier), expires_at = :expires_at,
+                            inherited_until = coalesce(:inherited_until, inherited_until)
+    WHERE {_MINE}"""
+_HOLDER = f"SELECT state, run_id, step FROM ripstop_keys WHERE {_THIS} {{locked}}"
+_DONE_LATE = f"""
+    UPDATE ripstop_keys SET state = 'done', run_id = :run, step = :step, asked = :asked, approved = :approved,
+                            result = :result, error = NULL, decision = :decision, earlier = NULL
+    WHERE {_THIS}"""
+_WARN_HOLDER = """
+    UPDATE ripstop_steps SET unsure = TRUE, called_until = {now}
+    WHERE run_id = :run AND key = :step AND status IN ('waiting', 'held', 'ready') AND NOT unsure"""
 _WAKE_WAITERS = """
     UPDATE ripstop_steps SET due_at = {now}
     WHERE business_key = :key AND waits_for = 'key'"""
@@ -37,6 +48,8 @@ _WAKE_WAITERS = """
 @dataclass(frozen=True)
 class Acquired:
     idempotency_key: str
+    unsure: bool = False  # an earlier call under this idempotency key may have had the effect
+    earlier: str | None = None  # why a person should see this call
 
 
 @dataclass(frozen=True)
@@ -62,8 +75,8 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
     key = tx.one(_TAKE, **mine, idempotency_key=step.idempotency_key)
     if key.state == "open":
         return Acquired(key.idempotency_key) if (key.run_id, key.step) == (run.id, step.key) else Taken()
-    if key.expires_at <= run.now:
-        tx.run(_TAKE_OVER, **mine, idempotency_key=step.idempotency_key)
+    if tx.settings.key_retention is not None and key.expires_at is not None and key.expires_at <= run.now:
+        tx.run(_TAKE_OVER, **mine, idempotency_key=step.idempotency_key, earlier=None, inherited_until=None)
         return Acquired(step.idempotency_key)
     if key.state != "freed" and asked not in (key.asked, key.approved):
         message = (
@@ -71,52 +84,56 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
             f"of run {key.run_id}. Nothing was done this time."
         )
         return Answered(key.run_id, key.step, error=error_text(KeyConflict.__name__, message), conflict=True)
-    if key.state in ("unsure", "freed"):  # go on under the same idempotency key, so that the receiver can tell
-        tx.run(_TAKE_OVER, **mine, idempotency_key=key.idempotency_key)
-        return Acquired(key.idempotency_key)
-    return Answered(key.run_id, key.step, key.result, key.error, key.decision)
+    if key.state == "done":
+        return Answered(key.run_id, key.step, key.result, key.error, key.decision)
+    # Under the same idempotency key, the receiver can tell this call from one that may have reached it.
+    inherits = key.state == "unsure" or (key.inherited_until or 0) > run.now
+    identity = key.idempotency_key if inherits else step.idempotency_key
+    tx.run(_TAKE_OVER, **mine, idempotency_key=identity, earlier=key.earlier, inherited_until=key.inherited_until)
+    return Acquired(identity, key.state == "unsure", codec.loads(key.earlier))
 
 
-def release(tx: Transaction, run: Row, step: Row) -> None:
-    """A step has settled. If it held its key, the key keeps the outcome or, when nothing happened, is freed."""
-    mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key}
-    happened = step.status == StepStatus.SUCCEEDED or (
+def happened(step: Row) -> bool:
+    """Whether a settled step had its effect, though its result may have been unusable."""
+    return step.status == StepStatus.SUCCEEDED or bool(
         step.error and codec.loads(step.error)["details"].get("happened")
     )
-    if happened or step.unsure:
-        held = tx.run(
-            _KEEP,
-            **mine,
-            state="done" if happened else "unsure",
-            approved=_call_digest(step, edited=True),
-            result=step.result,
-            error=step.error,
-            decision=step.decision,
-            expires_at=run.now + tx.settings.key_retention,
-        )
-    elif _may_yet_arrive(tx, step):
-        held = tx.run(_FREE, **mine, expires_at=run.now + tx.settings.key_retention)
+
+
+def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
+    """A step has settled. If it held its key, the key keeps the outcome or, when nothing happened, is freed."""
+    mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key}
+    expires_at = None if tx.settings.key_retention is None else run.now + tx.settings.key_retention
+    unsure = step.unsure or (once and (run.restored_at or 0) > (step.called_until or 0))
+    done, rejected = happened(step), step.status == StepStatus.REJECTED
+    earlier = codec.dumps(holds.describe(step)) if not done and (unsure or rejected) else None
+    if done or unsure:
+        outcome = {"result": step.result, "error": step.error, "decision": step.decision, "earlier": earlier}
+        state, approved = "done" if done else "unsure", _call_digest(step, edited=True)
+        held = tx.run(_KEEP, **mine, **outcome, state=state, approved=approved, expires_at=expires_at)
     else:
-        held = tx.run(_FREE_INHERITED, **mine) or tx.run(f"DELETE FROM ripstop_keys WHERE {_MINE}", **mine)
+        # A frozen worker or a very slow request may still have the effect. Then only the receiver can stop a second.
+        inherited_until = None if step.called_until is None else run.now + _INHERITED_FOR
+        forgotten = not (earlier or inherited_until) and tx.run(_FORGET, **mine)
+        held = forgotten or tx.run(
+            _FREE, **mine, earlier=earlier, inherited_until=inherited_until, expires_at=expires_at
+        )
     if held:
         tx.run(_WAKE_WAITERS, key=step.business_key)
 
 
-def note_late_effect(tx: Transaction, run: Row, step: Row, result: str) -> None:
-    """A step that was taken not to have happened did happen. If its key is still free, it no longer is."""
-    if step.business_key is not None:
-        key = {"tenant": run.tenant, "key": step.business_key, "approved": _call_digest(step, edited=True)}
-        tx.run(_DONE_LATE, **key, asked=_call_digest(step, edited=False), result=result, decision=step.decision)
-
-
-def _may_yet_arrive(tx: Transaction, step: Row) -> bool:
-    """Whether a frozen worker or a slow request may still have the effect. Then only the receiver can stop a second."""
-    if not step.attempt:
-        return False
-    attempts = [codec.loads(row.data) for row in tx.all(_ATTEMPTS, run=step.run_id, step=step.key)]
-    errors = [codec.loads(step.error), *(attempt["error"] for attempt in attempts)]
-    lost = any(attempt["outcome"] in ("crashed", "unknown") for attempt in attempts)
-    return lost or any(error and error["details"].get("in_flight") for error in errors)
+def note_late_effect(tx: Transaction, run: Row, step: Row, result: str | None) -> tuple[str, str] | None:
+    """A step that was taken not to have happened did happen. Gives the run and step that have called since, if any."""
+    this = {"tenant": run.tenant, "key": step.business_key}
+    if step.business_key is None or (key := tx.first(_HOLDER, **this)) is None:
+        return None
+    if key.state in ("freed", "unsure"):
+        call = {"asked": _call_digest(step, edited=False), "approved": _call_digest(step, edited=True)}
+        tx.run(_DONE_LATE, **this, **call, run=run.id, step=step.key, result=result, decision=step.decision)
+        return None
+    if key.state == "open" and tx.run(_WARN_HOLDER, run=key.run_id, step=key.step):  # it has yet to call, and won't
+        return None
+    return key.run_id, key.step
 
 
 def _call_digest(step: Row, *, edited: bool) -> str:

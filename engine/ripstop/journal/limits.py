@@ -21,7 +21,7 @@ _SEAT_NEXT = """
         ORDER BY created_at, position LIMIT :free {locked})
     UPDATE ripstop_steps SET status = 'ready', seated = TRUE, waits_for = NULL, due_at = {now} + :grace
     WHERE (run_id, key) IN (SELECT run_id, key FROM next)
-    RETURNING run_id, key, kind, name, queue, handler, crashes"""
+    RETURNING run_id, key, kind, name, queue, handler, crashes, workflow"""
 
 
 def lock(tx: Transaction, lanes: Iterable[str | None]) -> None:

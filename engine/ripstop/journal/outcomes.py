@@ -6,8 +6,8 @@ from typing import Any
 
 from ripstop.durations import describe
 from ripstop.errors import NotFound
-from ripstop.journal import entries, group_commit, keys, runs, steps
-from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
+from ripstop.journal import doubts, duplicates, entries, group_commit, runs, steps
+from ripstop.journal.records import Absent, Claim, Failed, Inquiry, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_text
@@ -18,9 +18,9 @@ _MISFIT_PAUSE = 5.0
 
 
 def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
-    """Store an attempt's outcome, if the attempt still counts. Gives the settlement, if there is one."""
+    """Store the outcome of an attempt or inquiry, if it still counts. Gives the settlement, if there is one."""
     shares_nothing = claim.business_key is None and claim.policy.concurrency is None
-    if isinstance(outcome, Succeeded) and shares_nothing and not outcome.reconciled:
+    if isinstance(outcome, Succeeded) and shares_nothing and claim.inquiry is None:
         return group_commit.succeed(journal, (claim, outcome)) or _record(journal, claim, outcome)
     return _record(journal, claim, outcome)
 
@@ -30,23 +30,35 @@ def _record(tx: Transaction, claim: Claim, outcome: Outcome) -> Settled | None:
     if (claimed := _lock_claimed(tx, claim)) is None:
         return None
     run, step = claimed
+    result = outcome.result if isinstance(outcome, Succeeded) else None
     if not _counts(step, claim, outcome):
-        _note_if_late(tx, run, step, claim, outcome)
+        if claim.policy.effect == "once" and claim.inquiry is None and _happened(outcome):
+            duplicates.note_late_effect(tx, run, step, claim.attempt, result)
         if run.settled > run.applied and run.ended_at is None:  # perhaps by this very call, whose reply was lost
             tx.news.hints.append(runs.hint(run))
         return None
+    if claim.inquiry and _happened(outcome):
+        entries.append(tx, run.id, step.key, "reconciled", attempt=claim.attempt)
+    elif claim.attempt != step.attempt:
+        duplicates.note_settled_by(tx, step, claim.attempt, result)
     match outcome:
         case Succeeded():
-            if outcome.reconciled:
-                entries.append(tx, run.id, step.key, "reconciled", attempt=claim.attempt)
             return steps.settle(tx, run, step, StepStatus.SUCCEEDED, result=outcome.result, usage=outcome.usage)
         case Failed():
             return _fail(tx, run, step, outcome, step.failures < claim.policy.retries)
+        case Absent():
+            assert claim.inquiry
+            return _after_empty_lookup(tx, run, step, claim.inquiry, outcome)
+        case Unknown() if claim.inquiry:
+            doubts.ask_again_after_failure(tx, run, step, outcome.error)
         case Unknown():
-            _doubt(tx, run, step, outcome.error)
-            return None
+            # A call that this attempt did not make ended before the restore, or at the latest by now.
+            ended = run.restored_at if not outcome.called and not claim.unsure else run.now
+            asks = outcome.reconciles or claim.policy.reconciles
+            doubts.begin(tx, run, step, outcome.error, "unknown", asks=asks, called_until=ended or run.now)
         case NotStarted():
             return _give_back(tx, run, step, outcome)
+    return None
 
 
 def _lock_claimed(tx: Transaction, claim: Claim) -> tuple[Row, Row] | None:
@@ -59,57 +71,57 @@ def _lock_claimed(tx: Transaction, claim: Claim) -> tuple[Row, Row] | None:
 
 
 def _counts(step: Row, claim: Claim, outcome: Outcome) -> bool:
-    if step.attempt == claim.attempt and step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT):
-        return True
     # That a `once` effect happened is news from any attempt. A later one that has not yet called finds its lease gone.
-    return claim.policy.effect == "once" and _happened(outcome) and step.seq is None
+    if claim.policy.effect == "once" and _happened(outcome):
+        return step.seq is None
+    if claim.inquiry:
+        return doubts.is_current(step, claim)
+    return step.attempt == claim.attempt and (step.status == StepStatus.RUNNING or steps.is_unknown(step))
 
 
 def _happened(outcome: Outcome) -> bool:
     return isinstance(outcome, Succeeded) or (isinstance(outcome, Failed) and outcome.happened)
 
 
-def _note_if_late(tx: Transaction, run: Row, step: Row, claim: Claim, outcome: Outcome) -> None:
-    """An effect that the step's row does not show must still reach the audit."""
-    if claim.policy.effect == "once" and isinstance(outcome, Succeeded):
-        repeated = step.attempt == claim.attempt and step.result == outcome.result
-        if not repeated:
-            result = codec.loads(outcome.result)
-            entries.append(tx, claim.run, claim.key, "late_result", attempt=claim.attempt, result=result)
-            keys.note_late_effect(tx, run, step, outcome.result)
+def _after_empty_lookup(tx: Transaction, run: Row, step: Row, inquiry: Inquiry, absent: Absent) -> Settled | None:
+    """It is proof only if it began when the request could no longer arrive."""
+    if inquiry.began_at < (in_flight_until := step.called_until + absent.in_flight):
+        doubts.ask_again(tx, run, step, in_flight_until=in_flight_until)
+        return None
+    error = codec.loads(doubts.first_error(step))
+    if (raised := error["details"].get("raised")) is not None:
+        failure = Failed(error_text(error["type"], error["message"], **raised))
+        return _fail(tx, run, step, failure, step.failures < steps.policy_of(step.policy).retries, noted=True)
+    if step.withdrawn:
+        return steps.settle(tx, run, step, StepStatus.CANCELLED, unsure=False)
+    if error["type"] == "Poisoned":
+        return _fail(tx, run, step, Failed(error_text("Poisoned", error["message"])), may_retry=False)
+    steps.make_ready(tx, run, step, unsure=False, error=None)
+    return None
 
 
-def _fail(tx: Transaction, run: Row, step: Row, failure: Failed, may_retry: bool) -> Settled | None:
+def _fail(
+    tx: Transaction, run: Row, step: Row, failure: Failed, may_retry: bool, *, noted: bool = False
+) -> Settled | None:
+    """`noted` says that the attempt is in the history already."""
     policy = steps.policy_of(step.policy)
     if step.withdrawn and policy.effect == "read":  # it was awaited only for its seat
         return steps.settle(tx, run, step, StepStatus.CANCELLED)
-    # A `once` step fails only if it, or its reconcile, said that nothing happened. An idempotent one cannot tell.
-    unsure = policy.effect == "idempotent" and bool(failure.unsure or step.unsure)
-    in_flight = policy.effect == "once" and failure.unsure
-    error = codec.loads(failure.error)
-    error["details"] |= {flag: True for flag, holds in (("unsure", unsure), ("in_flight", in_flight)) if holds}
-    failure = replace(failure, error=codec.dumps(error))
+    # A later attempt at an idempotent step says nothing about an earlier one.
+    unsure = policy.effect != "read" and bool(failure.unsure or (policy.effect == "idempotent" and step.unsure))
+    if unsure:
+        error = codec.loads(failure.error)
+        failure = replace(failure, error=codec.dumps(error | {"details": error["details"] | {"unsure": True}}))
     if failure.final or not may_retry or (step.withdrawn and not unsure):
         return steps.settle(tx, run, step, StepStatus.FAILED, error=failure.error, unsure=unsure)
-    entries.append_attempt(tx, step, "failed", failure.error)
-    columns = {"error": failure.error, "failures": step.failures + 1, "unsure": unsure or in_flight}
-    if pause := _backoff(policy.backoff, step):
+    if not noted:
+        entries.append_attempt(tx, step, "failed", failure.error)
+    columns = {"error": failure.error, "failures": step.failures + 1, "unsure": unsure}
+    if pause := steps.backoff(step, policy.backoff, step.failures, _LONGEST_BACKOFF):
         steps.wait(tx, run, step, "retry", run.now + pause, **columns)
     else:
         steps.make_ready(tx, run, step, **columns)
     return None
-
-
-def _backoff(first: float, step: Row) -> float:
-    """Doubles each time. Steps that failed together are spread by up to a quarter, by their own random keys."""
-    spread = 1 + int(step.idempotency_key[:2], 16) / 1024
-    return float(min(first * 2 ** min(step.failures, 30), max(first, _LONGEST_BACKOFF)) * spread)
-
-
-def _doubt(tx: Transaction, run: Row, step: Row, error: str, **columns: Any) -> None:
-    if step.status != StepStatus.IN_DOUBT:
-        entries.append_attempt(tx, step, "unknown", error)
-    steps.change(tx, run, step, **{"status": "in_doubt", "error": error, "unsure": True, "due_at": None, **columns})
 
 
 def _give_back(tx: Transaction, run: Row, step: Row, outcome: NotStarted) -> Settled | None:
@@ -132,16 +144,24 @@ def _give_back(tx: Transaction, run: Row, step: Row, outcome: NotStarted) -> Set
 
 @transaction
 def overrun(tx: Transaction, claim: Claim, result_schema: dict[str, Any]) -> None:
-    """An attempt is still going at its deadline."""
+    """An attempt or inquiry is still going at its deadline."""
     if (claimed := _lock_claimed(tx, claim)) is None:
         return
     run, step = claimed
+    deadline = describe(claim.timeout or 0)
+    if claim.inquiry:
+        if doubts.is_current(step, claim):
+            late = error_text("TimeoutError", f"its reconcile function gave no answer in {deadline}")
+            doubts.ask_again_after_failure(tx, run, step, late)
+        return
     if step.attempt != claim.attempt or step.status != StepStatus.RUNNING:
         return
-    message = f"it was still running at its deadline of {describe(claim.policy.timeout or 0)}"
+    message = f"it was still running at its deadline of {deadline}"
     if claim.policy.effect == "once":
         # It keeps its lease: reconcile must not be asked while the call may yet have its effect.
-        _doubt(tx, run, step, error_text("TimeoutError", message, result_schema=result_schema), due_at=step.due_at)
+        error = error_text("TimeoutError", message, result_schema=result_schema)
+        entries.append_attempt(tx, step, "unknown", error)
+        steps.change(tx, run, step, status="in_doubt", error=error, unsure=True, asks=0, called_until=run.now)
         return
     details = {} if claim.policy.reruns else {"interrupted": True}
     failure = Failed(error_text("TimeoutError", message, **details), unsure=True)
@@ -150,19 +170,34 @@ def overrun(tx: Transaction, claim: Claim, result_schema: dict[str, Any]) -> Non
 
 
 def reap(tx: Transaction, run: Row, step: Row, result_schema: dict[str, Any]) -> None:
-    """An attempt's lease has run out, so its worker is taken for dead."""
+    """The lease of an attempt or inquiry has run out, so its worker is taken for dead."""
     policy, crashes = steps.policy_of(step.policy), step.crashes + 1
+    if step.ask_at is not None:
+        _reap_inquiry(tx, run, step, crashes)
+        return
     poisoned = crashes >= POISONED_AFTER
-    message = f"its worker {entries.worker_of(step.holder)} stopped while running it"
+    cause, message = "WorkerLost", f"its worker {entries.worker_of(step.holder)} stopped while running it"
     if poisoned:
-        message = f"a worker stopped {crashes} times while running it"
-    if policy.effect == "once" and (poisoned or not policy.reconciles):
-        _doubt(tx, run, step, error_text("WorkerLost", message, result_schema=result_schema), crashes=crashes)
+        cause, message = "Poisoned", f"a worker stopped {crashes} times while running it"
+    if policy.effect == "once":
+        error = error_text(cause, message, result_schema=result_schema)
+        word = "crashed" if policy.reconciles else "unknown"
+        doubts.begin(tx, run, step, error, word, asks=policy.reconciles, crashes=crashes, called_until=run.now)
     elif poisoned or not policy.reruns or (step.withdrawn and policy.effect == "read"):
-        error = error_text("Poisoned", message) if poisoned else error_text("WorkerLost", message, interrupted=True)
+        error = error_text(cause, message) if poisoned else error_text(cause, message, interrupted=True)
         steps.change(tx, run, step, crashes=crashes)
         _fail(tx, run, step, Failed(error, unsure=True), may_retry=False)
         tx.news.hints.append(runs.hint(run))
     else:
-        entries.append_attempt(tx, step, "crashed", error_text("WorkerLost", message))
+        entries.append_attempt(tx, step, "crashed", error_text(cause, message))
         steps.make_ready(tx, run, step, crashes=crashes, unsure=True)
+
+
+def _reap_inquiry(tx: Transaction, run: Row, step: Row, crashes: int) -> None:
+    """A reconcile function that keeps killing its worker is given up, for the sake of the worker's other steps."""
+    if crashes < 2 * POISONED_AFTER:
+        steps.change(tx, run, step, crashes=crashes, due_at=None, ask_at=run.now)
+        return
+    message = f"a worker stopped {crashes} times while running it or its reconcile function"
+    error = error_text("Poisoned", message, result_schema=codec.loads(step.error)["details"].get("result_schema", {}))
+    doubts.leave_to_person(tx, run, step, crashes=crashes, error=error)

@@ -18,14 +18,14 @@ _OLD_RUNS = """
           SELECT 1 FROM ripstop_steps WHERE run_id = run.id
              AND (seq IS NULL AND kind NOT IN ('patch', 'note') OR EXISTS (
               SELECT 1 FROM ripstop_keys WHERE tenant = run.tenant AND ripstop_keys.key = business_key
-                 AND ripstop_keys.run_id = run.id AND state = 'freed' AND ripstop_keys.expires_at > {{now}})))
+                 AND ripstop_keys.run_id = run.id AND state = 'freed' AND inherited_until > {{now}})))
       AND NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run.parent_id AND ended_at IS NULL)
       AND NOT EXISTS (
           SELECT 1 FROM ripstop_steps WHERE run_id = run.parent_id AND key = run.parent_step AND seq IS NULL)
     ORDER BY created_at, id LIMIT :limit {lock}"""
 # By table: its primary key, and which rows are spent. A lane is made again by the next step that needs it.
 _SPENT = {
-    "keys": ("tenant, key", "state <> 'open' AND expires_at <= {now}"),
+    "keys": ("tenant, key", "state <> 'open' AND expires_at <= {now} AND :keys_lapse"),
     "starts": ("id", "counts_until <= {now}"),
     "lanes": ("name", "used_at <= :before AND booked_until <= {now}"),
 }
@@ -34,6 +34,7 @@ _SPENT = {
 def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool = False) -> Iterator[Counter[str]]:
     """Each step removes one batch of what ended `age` seconds ago or earlier, and gives the rows by table."""
     scope: dict[str, object] = {"before": _now(journal) - age, "tenant": tenant}
+    scope["keys_lapse"] = journal.settings.key_retention is not None
     of_tenant = "" if tenant is None else " AND tenant = :tenant"
     old_runs = _OLD_RUNS.format(of_tenant=of_tenant, lock="" if dry_run else "{unless_locked}")
     after = Row(created_at=-1.0, id="")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from ripstop.kernel.records import Policy, RunStatus, Settlement
 
+_TIME_TO_RECONCILE = 60.0  # seconds, at least
+
 
 class Hint(NamedTuple):
     """Says that a step is ready or, with no `step`, that a run has something to advance. It holds no payload."""
@@ -16,6 +18,8 @@ class Hint(NamedTuple):
     queue: str
     handler: str | None = None  # the code that the step needs
     suspect: bool = False  # it was running in two crashes, and may be what caused them
+    workflow: str | None = None  # the workflow that the step's worker must have
+    inquiry: bool = False  # it is the step's reconcile function that is due
 
 
 class Bulletin(NamedTuple):
@@ -35,9 +39,16 @@ class News:
     bulletins: list[Bulletin] = field(default_factory=list)
 
 
+class Inquiry(NamedTuple):
+    """One call of a step's reconcile function."""
+
+    number: int
+    began_at: float  # by the database's clock
+
+
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """The right to run one attempt at a step. `attempt` is the fencing token."""
+    """The right to run one attempt at a step, or one `inquiry` about it. `attempt` is the fencing token."""
 
     run: str
     key: str
@@ -53,8 +64,13 @@ class Claim:
     business_key: str | None = None
     failures: int = 0
     crashes: int = 0
-    unsure: bool = False  # an earlier attempt may have had its effect, so reconcile is asked first
-    withdrawn: bool = False
+    unsure: bool = False  # an earlier attempt may have had its effect
+    restored: bool = False  # the journal may have lost the record of a call
+    inquiry: Inquiry | None = None
+
+    @property
+    def timeout(self) -> float | None:
+        return max(self.policy.timeout or 0, _TIME_TO_RECONCILE) if self.inquiry else self.policy.timeout
 
     @property
     def hint(self) -> Hint:
@@ -65,7 +81,6 @@ class Claim:
 class Succeeded:
     result: str
     usage: str | None = None
-    reconciled: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +93,18 @@ class Failed:
 
 @dataclass(frozen=True, slots=True)
 class Unknown:
+    """From an attempt, or from an inquiry that could not say."""
+
     error: str
+    reconciles: bool = False  # this worker's code has a reconcile function
+    called: bool = True  # false if the doubt is about an earlier call
+
+
+@dataclass(frozen=True, slots=True)
+class Absent:
+    """Reconcile found no trace of the call, whose request can arrive up to `in_flight` seconds after it ended."""
+
+    in_flight: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +116,7 @@ class NotStarted:
     still_unsure: bool = False
 
 
-Outcome = Succeeded | Failed | Unknown | NotStarted
+Outcome = Succeeded | Failed | Unknown | Absent | NotStarted
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +135,7 @@ class Position:
 
     id: str
     seed: str
+    workflow: str
     version: int
     queue: str
     status: str = RunStatus.QUEUED

@@ -1,11 +1,12 @@
 """The moves between a step's states. Each is part of a transaction that holds the run's lock."""
 
+import hashlib
 from dataclasses import asdict
 from functools import lru_cache
 from typing import Any
 
 from ripstop.errors import NotFound
-from ripstop.journal import channels, entries, keys, limits, runs
+from ripstop.journal import channels, entries, holds, keys, limits, runs
 from ripstop.journal.records import Claim, Hint, Settled
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
@@ -13,7 +14,8 @@ from ripstop.kernel.records import Policy, Settlement, StepStatus
 
 SUSPECT_AFTER = 2  # crashes
 CLAIM_COLUMNS = """run_id AS run, key, kind, name, queue, handler, attempt, input, policy, idempotency_key, decision,
-                   business_key, failures, crashes, unsure, withdrawn"""
+                   business_key, failures, crashes, unsure,
+                   (SELECT restored_at FROM ripstop_runs WHERE id = run_id) > coalesce(called_until, 0) AS restored"""
 _NEEDS_PERSON = (StepStatus.HELD, StepStatus.IN_DOUBT)
 _NEXT_SEQ = """
     UPDATE ripstop_runs SET settled = settled + :count, due_at = CASE WHEN ended_at IS NULL THEN {now} + :grace END
@@ -30,8 +32,17 @@ def policy_of(text: str) -> Policy:
     return Policy(**codec.loads(text))
 
 
+def identity(seed: str, key: str) -> str:
+    """A step's ids are cut from this, so that a run that takes the same path again gives the same ones."""
+    return hashlib.sha256(f"{seed}/{key}".encode()).hexdigest()
+
+
+def approval_id(seed: str, key: str) -> str:
+    return f"ap-{identity(seed, key)[32:48]}"
+
+
 def claim_of(row: Row) -> Claim:
-    row.policy, row.unsure, row.withdrawn = policy_of(row.policy), bool(row.unsure), bool(row.withdrawn)
+    row.policy, row.unsure, row.restored = policy_of(row.policy), bool(row.unsure), bool(row.restored)
     return Claim(**vars(row))
 
 
@@ -44,7 +55,19 @@ def lock(tx: Transaction, run: Row, key: str) -> Row:
 
 
 def hint(step: Row) -> Hint:
-    return Hint(step.run_id, step.key, step.kind, step.name, step.queue, step.handler, step.crashes >= SUSPECT_AFTER)
+    suspect = step.crashes >= SUSPECT_AFTER
+    return Hint(step.run_id, step.key, step.kind, step.name, step.queue, step.handler, suspect, step.workflow)
+
+
+def is_unknown(step: Row) -> bool:
+    """Whether it waits for evidence of what became of a call."""
+    return bool(step.status == StepStatus.IN_DOUBT or step.waits_for == "reconcile")
+
+
+def backoff(step: Row, first: float, doublings: int, longest: float) -> float:
+    """Steps that failed together are spread by up to a quarter, by their own random keys."""
+    spread = 1 + int(step.idempotency_key[:2], 16) / 1024
+    return float(min(first * 2 ** min(doublings, 30), max(first, longest)) * spread)
 
 
 def change(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
@@ -52,8 +75,11 @@ def change(tx: Transaction, run: Row, step: Row, **columns: Any) -> None:
     before = step.status
     vars(step).update(columns)
     if step.status != StepStatus.WAITING:
-        columns["waits_for"] = None
-    still_going = step.status in ("ready", "running") or (step.status == "in_doubt" and step.due_at is not None)
+        columns["waits_for"] = step.waits_for = None
+    if step.ask_at is not None and not is_unknown(step):
+        columns["ask_at"] = columns["in_flight_until"] = step.ask_at = None
+    overrunning = step.status == StepStatus.IN_DOUBT and step.due_at is not None and step.ask_at is None
+    still_going = step.status in ("ready", "running") or overrunning
     if leaves_seat := step.seated and not still_going:
         columns["seated"] = step.seated = False
     assignments = ", ".join(f"{name} = :{name}" for name in columns)
@@ -93,7 +119,7 @@ def settle(tx: Transaction, run: Row, step: Row, status: StepStatus, **columns: 
     columns = {"error": None, **columns}
     change(tx, run, step, status=status.value, seq=run.settled, settled_at=run.now, due_at=None, **columns)
     if step.business_key is not None:
-        keys.release(tx, run, step)
+        keys.release(tx, run, step, once=policy_of(step.policy).effect == "once")
     settlement = Settlement(
         run.settled, step.key, step.kind, step.status, run.now, step.result, step.error, step.decision
     )
@@ -124,11 +150,23 @@ def admit(tx: Transaction, run: Row, step: Row) -> None:
         entries.append(tx, run.id, step.key, "reused", run=verdict.run, step=verdict.step, conflict=verdict.conflict)
         status = StepStatus.FAILED if verdict.error else StepStatus.SUCCEEDED
         settle_and_wake(tx, run, step, status, result=verdict.result, error=verdict.error, decision=verdict.decision)
-    elif step.request is None:
-        make_ready(tx, run, step, idempotency_key=verdict.idempotency_key)
-    elif by := entries.advance_approver(tx, run.id, step.kind, step.role):
-        approve_in_advance(tx, run, step, by, idempotency_key=verdict.idempotency_key)
     else:
-        lasts = codec.loads(step.request)["expires"]
-        ends = None if lasts is None else run.now + lasts
-        change(tx, run, step, status="held", idempotency_key=verdict.idempotency_key, expires_at=ends, due_at=ends)
+        _go_on(tx, run, step, verdict)
+
+
+def _go_on(tx: Transaction, run: Row, step: Row, key: keys.Acquired) -> None:
+    columns: dict[str, Any] = {"idempotency_key": key.idempotency_key}
+    if key.unsure:
+        columns["unsure"] = True
+    if key.earlier and (after := holds.request_after(step, key.earlier)):
+        columns["request"] = step.request = after
+    if (request := codec.loads(step.request)) is None:
+        make_ready(tx, run, step, **columns)
+        return
+    columns["approval_id"] = step.approval_id = step.approval_id or approval_id(run.seed, step.key)
+    columns["role"] = step.role = request["role"]
+    if not request.get("insist") and (by := entries.advance_approver(tx, run.id, step.kind, step.role)):
+        approve_in_advance(tx, run, step, by, **columns)
+    else:
+        ends = None if request["expires"] is None else run.now + request["expires"]
+        change(tx, run, step, status="held", expires_at=ends, due_at=ends, **columns)

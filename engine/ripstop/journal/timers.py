@@ -4,7 +4,7 @@ from ripstop.journal import runs
 from ripstop.journal.transactions import Transaction, transaction
 
 _DUE = """
-    SELECT id, workflow, runs.queue, settled, key
+    SELECT id, runs.workflow, runs.queue, settled, key
     FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
     WHERE steps.status = 'waiting' AND waits_for = 'time' AND steps.due_at <= :now
     ORDER BY steps.due_at LIMIT :limit {unless_locked}"""

@@ -47,6 +47,12 @@ class Journal:
         self.keyring = Keyring(settings.encryption_keys)
         self._key_watch = KeyWatch(self.keyring)
 
+    def apart(self) -> "Journal":
+        """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""
+        other = Journal(self.database.apart(), self.settings, self.tell, patience=0)
+        other._key_watch.needed = False
+        return other
+
     def transaction_on(self, cursor: Any, writes: bool) -> "Transaction":
         """Every use of the database begins here, so that none writes with a key that the journal does not list."""
         tx = Transaction(self, cursor)

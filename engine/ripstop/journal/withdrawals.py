@@ -47,10 +47,11 @@ def _withdraw_one(tx: Transaction, run: Row, step: Row) -> None:
     """A child, or a step that may be having an effect, is awaited. So is a read whose call still needs its seat."""
     has_effect = step.policy is not None and steps.policy_of(step.policy).effect != "read"
     under_way = step.status in (StepStatus.RUNNING, StepStatus.IN_DOUBT)
+    unsure = step.unsure and step.attempt > 0  # before any attempt the doubt is its key's, which keeps it
     if step.child_id is not None:
         steps.change(tx, run, step, withdrawn=True, due_at=run.now)
         tx.news.hints.append(steps.hint(step))
-    elif (has_effect and (step.unsure or under_way)) or (step.seated and under_way):
+    elif (has_effect and (unsure or under_way)) or (step.seated and under_way):
         steps.change(tx, run, step, withdrawn=True)
     else:
         steps.settle(tx, run, step, StepStatus.CANCELLED)

@@ -11,7 +11,7 @@ from ripstop.durations import describe
 from ripstop.journal import channels, deliveries, views
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import RunStatus
-from ripstop.notices.messages import Message, compose
+from ripstop.notices.messages import DECISIONS, Message, compose
 from ripstop.notices.sending import THREAD_NAME, Channel, NotSent
 from ripstop.redaction import redact
 
@@ -114,7 +114,7 @@ class Courier:
         run = delivery.run_id
         if delivery.event == RunStatus.STUCK and views.statuses(self._journal, [run]).get(run) != RunStatus.STUCK:
             return None
-        role = step.role if step and delivery.event != RunStatus.IN_DOUBT else None
+        role = step.role if step and delivery.event in DECISIONS else None
         if not self._channel.hears(delivery.event, role):
             return None
         decider = f"link:{self._channel.name}" if self._channel.may_decide(role) else None

@@ -13,6 +13,7 @@ from ripstop.redaction import redact
 from ripstop.settings import Settings
 from ripstop.visibility import visible
 
+DECISIONS = ("needs_approval", "needs_answer", "needs_top_up")
 _LINK_LASTS = 7 * 86400.0
 _LONGEST_QUESTION = 300
 _HEADLINES = {
@@ -20,6 +21,7 @@ _HEADLINES = {
     "needs_answer": "needs an answer",
     "needs_top_up": "needs a top-up of its budget",
     "in_doubt": "is in doubt about {name}",
+    "duplicate": "may have done {name} twice",
     "stuck": "is stuck",
     "cancelled": "was cancelled",
 }
@@ -73,7 +75,7 @@ class Message:
 def compose(settings: Settings, delivery: Row, step: Row | None, decider: str | None) -> Message:
     """With a `decider` and a signing key, a decision's address is a link that needs no login."""
     path, about = f"runs/{quote(delivery.run_id, safe='')}", {"name": step.name} if step else {}
-    if step and delivery.event != "in_doubt":
+    if step and delivery.event in DECISIONS:
         question = codec.loads(step.request)["question"] if delivery.event == "needs_answer" else None
         about |= {"approval": step.approval_id, "role": step.role, "question": question and _clipped(redact(question))}
         about["expires_at"] = step.expires_at and _time(step.expires_at)

@@ -1,17 +1,22 @@
 """Keeps the leases of the steps that this process is running, and enforces their deadlines."""
 
+import logging
 import math
-from collections.abc import Callable, Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.journal import claims, outcomes
+from ripstop.errors import DatabaseUnavailable
+from ripstop.journal import leases, outcomes
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal
+from ripstop.redaction import redact
 
-_TIME_TO_RECONCILE = 60.0  # at least
 _STUCK_AFTER = 60.0  # seconds past its deadline
+log = logging.getLogger("ripstop.worker")
 
 
 @dataclass(eq=False, slots=True)
@@ -30,42 +35,78 @@ class Heartbeat:
         self._journal, self._clock, self._result_schema = journal, clock, result_schema
         self._renew_after = journal.settings.lease / 4
         self._leases: set[Lease] = set()
+        self._apart: Journal | None = None
+        self._last_try: tuple[threading.Thread, float] | None = None
         self.interval = min(0.1, self._renew_after / 2)
 
     @contextmanager
     def holding(self, claim: Claim, claimed_at: float) -> Iterator[Lease]:
-        timeout = claim.policy.timeout or math.inf
-        lease = Lease(claim, claimed_at, self._clock() + max(timeout, _TIME_TO_RECONCILE * claim.unsure))
+        lease = Lease(claim, claimed_at, self._clock() + (claim.timeout or math.inf))
         self._leases.add(lease)
         try:
             yield lease
         finally:
             self._leases.discard(lease)
 
+    def held(self) -> set[tuple[str, str, int]]:
+        """The run, step and attempt of each call that is under way here."""
+        return {(it.claim.run, it.claim.key, it.claim.attempt) for it in self._leases.copy() if not it.lost}
+
     def confirm(self, lease: Lease) -> bool:
         """Whether the step may be called now: its lease holds, with most of its length to run. Starts its deadline."""
-        if lease.claim.unsure:  # the interrupted attempt may have reported while reconcile was looking
-            self._renew(lease)
         while not lease.lost and self._clock() - lease.renewed_at > 2 * self._renew_after:
-            self._renew(lease)
-        lease.deadline = self._clock() + (lease.claim.policy.timeout or math.inf)
+            if not self._renew(self._journal, [lease]):
+                time.sleep(self.interval)
+        lease.deadline = self._clock() + (lease.claim.timeout or math.inf)
         return not (lease.lost or lease.overrun)
 
     def beat(self) -> None:
+        """All of its work, in the calling thread. A real worker has `keep_leases` and `enforce_deadlines` apart."""
+        self.enforce_deadlines()
+        if due := self._due():
+            self._renew(self._journal, due)
+
+    def keep_leases(self) -> float:
+        """Never waits. A try that hangs on a silent connection is overtaken by the next, which takes another."""
+        thread, began_at = self._last_try or (None, 0.0)
+        may_try = thread is None or not thread.is_alive() or self._clock() - began_at >= self._renew_after / 2
+        if may_try and (due := self._due()):
+            self._apart = self._apart or self._journal.apart()
+            thread = threading.Thread(target=self._try, args=(self._apart, due), name="ripstop-renewal", daemon=True)
+            self._last_try = thread, self._clock()
+            thread.start()
+        return self.interval
+
+    def enforce_deadlines(self) -> None:
         for lease in self._leases.copy():
             if not lease.overrun and self._clock() >= lease.deadline:
                 lease.overrun = True
                 outcomes.overrun(self._journal, lease.claim, self._result_schema(lease.claim.handler))
-            if not lease.lost and self._clock() - lease.renewed_at >= self._renew_after:
-                self._renew(lease)
 
     def stuck_slots(self) -> int:
         """Threads cannot be killed, so a call that ignores its deadline keeps its slot."""
         return sum(self._clock() > lease.deadline + _STUCK_AFTER for lease in self._leases.copy())
 
-    def _renew(self, lease: Lease) -> None:
+    def _due(self) -> list[Lease]:
+        """Those that soon would be due come along. So does a lost one: the journal must hear that its call goes on."""
+        now, every = self._clock(), self._leases.copy()
+        if all(now - lease.renewed_at < self._renew_after for lease in every):
+            return []
+        return [lease for lease in every if now - lease.renewed_at >= self._renew_after / 2]
+
+    def _try(self, journal: Journal, due: Sequence[Lease]) -> None:
+        try:
+            self._renew(journal, due)
+        except Exception as error:  # the worker's other threads report an outage
+            level = logging.DEBUG if isinstance(error, DatabaseUnavailable) else logging.ERROR
+            log.log(level, "Could not renew leases, and will try again: %s", redact(repr(error)))
+
+    def _renew(self, journal: Journal, due: Sequence[Lease]) -> bool:
+        """False if some were locked, and are still due."""
         asked_at = self._clock()
-        if claims.renew(self._journal, lease.claim):
-            lease.renewed_at = asked_at
-        else:
-            lease.lost = True
+        answers = leases.renew(journal, [lease.claim for lease in due])
+        for lease, renewed in zip(due, answers, strict=True):
+            if renewed is not None:
+                lease.lost |= not renewed
+                lease.renewed_at = max(lease.renewed_at, asked_at)
+        return None not in answers

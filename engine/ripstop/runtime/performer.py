@@ -1,17 +1,16 @@
-"""Runs one attempt at a step, outside any transaction, and says how it ended."""
+"""Runs one attempt at a step, or one inquiry about it, outside any transaction, and says how it ended."""
 
 import inspect
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import advances
-from ripstop.journal.records import Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
+from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.journal.stores import open_store
 from ripstop.journal.transactions import Journal
 from ripstop.kernel import codec
@@ -24,6 +23,7 @@ from ripstop.runtime import awaiting, tracing
 from ripstop.runtime.ambiguity import leaves_outcome_unknown
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.streaming import Stream
+from ripstop.settings import Settings
 
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
 log = logging.getLogger("ripstop.step")
@@ -48,16 +48,16 @@ def perform(
     )
     token = CURRENT_STEP.set(current)
     try:
-        attempt = _Attempt(step, claim, journal.settings.max_payload)
-        return tracing.traced(journal, claim, partial(attempt.run, lease_holds))
+        attempt = _Attempt(step, claim, journal.settings)
+        return tracing.traced(journal, claim, attempt.ask if claim.inquiry else partial(attempt.run, lease_holds))
     finally:
         CURRENT_STEP.reset(token)
         stream.close()
 
 
 class _Attempt:
-    def __init__(self, step: Step[..., Any], claim: Claim, max_payload: int) -> None:
-        self.code, self.claim, self.max_payload = step.code, claim, max_payload
+    def __init__(self, step: Step[..., Any], claim: Claim, settings: Settings) -> None:
+        self.code, self.claim, self.settings = step.code, claim, settings
         self.once = claim.policy.effect == "once"
         self.edit = (codec.loads(claim.decision) or {}).get("edit") or {}
 
@@ -70,10 +70,9 @@ class _Attempt:
         except Exception as problem:  # validators are the user's code
             return self._refusal(problem)
         if self.once and claim.unsure:
-            if outcome := self._reconcile("an earlier attempt was interrupted"):
-                return outcome
-            if claim.withdrawn:
-                return NotStarted()
+            return self._unknown("OutcomeUnknown", "an earlier call may have taken effect", called=False)
+        if self.once and claim.restored:
+            return self._unknown("JournalRestored", "the journal has lost commits, so it may have run", called=False)
         if not lease_holds():
             return NotStarted(still_unsure=claim.unsure)
         try:
@@ -81,6 +80,26 @@ class _Attempt:
         except BaseException as error:
             return self._after(error)
         return self._keep(result)
+
+    def ask(self) -> Outcome:
+        """What the reconcile function finds."""
+        if self.code.reconciler is None:
+            return self._unknown("OutcomeUnknown", "this worker's code has no reconcile function")
+        try:
+            arguments = self._arguments()
+        except Exception as misfit:
+            return self._unknown("CodeChanged", f"its reconcile function cannot be given its arguments: {misfit}")
+        try:
+            outcome = self._keep(self._call(self.code.reconciler, arguments))
+        except NotDone:
+            return Absent(self.settings.in_flight if self.code.in_flight is None else self.code.in_flight)
+        except BaseException as error:
+            raised = codec.loads(exception_text(error))
+            return self._unknown(raised["type"], f"its reconcile function raised: {raised['message']}")
+        if not isinstance(outcome, Succeeded):  # such as a lookup that returned None: that proves nothing
+            problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
+            return self._unknown("UnusableResult", problem)
+        return outcome
 
     def _refusal(self, problem: Exception) -> NotStarted | Unknown:
         """Whether the approver's edit or a change of code is why the arguments do not validate."""
@@ -90,7 +109,7 @@ class _Attempt:
                 _check_unchanged(asked, self.code.signature.dump(self.code.signature.load(asked)))
                 if self.claim.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
                     why = f"an earlier attempt was interrupted, and the approver's edit does not validate: {problem}"
-                    return self._unknown("InvalidEdit", why)
+                    return self._unknown("InvalidEdit", why, called=False)
                 return NotStarted(bad_edit=str(problem))
         return NotStarted(misfit=str(problem), still_unsure=self.claim.unsure)
 
@@ -108,49 +127,35 @@ class _Attempt:
         result = self.code.signature.call(function, arguments)
         if not inspect.isawaitable(result):
             return result
-        timeout = self.claim.policy.timeout
-        return awaiting.wait_for(result, None if self.once or timeout is None else timeout + _CANCEL_MARGIN)
+        timeout = None if self.once and not self.claim.inquiry else self.claim.timeout
+        return awaiting.wait_for(result, timeout and timeout + _CANCEL_MARGIN)
 
     def _after(self, error: BaseException) -> Outcome:
         """What an exception from the step means."""
         if isinstance(error, MissingKey) and self.claim.kind == Kind.MODEL:  # from reading its transcript
             return NotStarted()
         text = exception_text(error)
-        raised = "{type}: {message}".format_map(codec.loads(text))
-        log.info("Step %r of run %r raised %.500r", self.claim.key, self.claim.run, raised)
+        raised = codec.loads(text)
+        log.info(
+            "Step %r of run %r raised %.500r", self.claim.key, self.claim.run, "{type}: {message}".format_map(raised)
+        )
         if isinstance(error, NotDone):
             return Failed(text)
+        lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
+        # A client library's base class may also cover its timeouts, which its subclasses' names give away.
+        if type(error) in self.code.refusals or (isinstance(error, self.code.refusals) and not lost):
+            return Failed(text, final=True)
         if not self.once:
-            return Failed(text, unsure=leaves_outcome_unknown(error))
-        if self.code.reconciler:
-            # After a timeout the request may still be on its way, though reconcile finds no trace of it yet.
-            return self._reconcile(f"it raised {raised}") or Failed(text, unsure=leaves_outcome_unknown(error))
-        if leaves_outcome_unknown(error):
-            return self._unknown(type(error).__name__, codec.loads(text)["message"])
-        return Failed(text, final=True)
-
-    def _reconcile(self, why: str) -> Outcome | None:
-        """The outcome that the reconcile function finds, or None if it finds that nothing happened."""
-        if self.code.reconciler is None:
-            return self._unknown("OutcomeUnknown", f"{why}, and this worker's code has no reconcile function")
-        try:
-            # Its own copy of the arguments: the step may have changed the ones that it was given.
-            outcome = self._keep(self._call(self.code.reconciler, self._arguments()))
-        except NotDone:
-            return None
-        except BaseException as error:
-            raised = codec.loads(exception_text(error))
-            return self._unknown(raised["type"], f"{why}, and its reconcile function raised: {raised['message']}")
-        if not isinstance(outcome, Succeeded):  # such as a lookup that returned None: that proves nothing
-            problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
-            return self._unknown("UnusableResult", f"{why}, and {problem}")
-        return replace(outcome, reconciled=True)
+            return Failed(text, unsure=lost or keyed)
+        if lost or keyed or self.code.reconciler:
+            return self._unknown(raised["type"], raised["message"], raised=raised["details"])
+        return Failed(text, final=True, unsure=True)
 
     def _keep(self, result: Any) -> Succeeded | Failed:
         shape = self.code.signature.result
         try:
             plain = shape.dump(shape.check(result))
-            text = scrub(whole := codec.dumps_within(plain, self.max_payload))
+            text = scrub(whole := codec.dumps_within(plain, self.settings.max_payload))
             shape.load(plain if text is whole else codec.loads(text))  # as the workflow will, on every replay
         except Exception as error:
             cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
@@ -158,8 +163,9 @@ class _Attempt:
             return Failed(error_text("UnusableResult", message, happened=True), final=True, happened=True)
         return Succeeded(text, usage=codec.dumps(plain["usage"]) if self.claim.kind == Kind.MODEL else None)
 
-    def _unknown(self, type: str, message: str) -> Unknown:
-        return Unknown(error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True)))
+    def _unknown(self, type: str, message: str, *, called: bool = True, **details: Any) -> Unknown:
+        error = error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True), **details)
+        return Unknown(error, reconciles=self.code.reconciler is not None, called=called)
 
 
 def _check_unchanged(stored: Arguments, validated: Arguments) -> None:

@@ -33,7 +33,7 @@ def begin(journal: Journal, registry: Registry, head: Row) -> Warm | None:
         budgets=head.budgets,
         format=head.format,
     )
-    position = Position(head.id, head.seed, workflow.version, head.queue, issued=head.start_position)
+    position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, issued=head.start_position)
     return Warm(Execution(workflow, start, Context), position)
 
 

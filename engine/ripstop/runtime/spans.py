@@ -16,13 +16,13 @@ from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, S
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ripstop.journal import telemetry
-from ripstop.journal.records import Claim, Failed, Outcome, Succeeded, Unknown
+from ripstop.journal.records import Absent, Claim, Failed, Outcome, Succeeded, Unknown
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, RunStatus
 
 _W3C = TraceContextTextMapPropagator()
-_OUTCOMES = {Succeeded: "succeeded", Failed: "failed", Unknown: "in_doubt"}
+_OUTCOMES = {Succeeded: "succeeded", Failed: "failed", Unknown: "in_doubt", Absent: "not_found"}
 
 
 class _Place:

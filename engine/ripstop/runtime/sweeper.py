@@ -32,9 +32,12 @@ class Sweeper:
         served: Served,
         pool: Pool,
         result_schema: Callable[[str], dict[str, Any]],
+        held_here: Callable[[], set[tuple[str, str, int]]],
         schedules: Sequence[Schedule] = (),
     ) -> None:
         self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
+        self._held_here = held_here
+        self._locked_at: dict[tuple[str, str], float] = {}
         self.timekeeper, self.lockout = Timekeeper(journal, schedules), Lockout(journal)
         self._retention = Retention(journal)
         self.random = random.Random()
@@ -43,7 +46,10 @@ class Sweeper:
     def sweep(self) -> float:
         """Do all that is due. Gives the seconds until the next sweep."""
         self.timekeeper.declare()
+        asked_at, lease = time.monotonic(), self._journal.settings.lease
         horizon = due.horizon(self._journal)
+        if time.monotonic() - asked_at > lease / 4:  # an outage with no error, as when packets are dropped
+            self._journal.failed_at = time.monotonic()
         if self.lockout.look(horizon.key_added):
             return _REVIEW_EVERY
         self.timekeeper.vouch(horizon.now)
@@ -51,12 +57,12 @@ class Sweeper:
         statuses = ["waiting", "held"]
         # After an outage every lease looks expired, though its worker may be well: give them time to renew.
         calm_for = min(time.monotonic() - self._journal.failed_at, horizon.now - horizon.database_started)
-        if calm_for > self._journal.settings.lease:
+        if calm := calm_for > lease:
             statuses += ["running", "in_doubt"]
         done = timers.fire(self._journal, _BATCH) if "waiting" in overdue else 0
         if done == _BATCH:  # there are more, which must not be taken one by one
             statuses.remove("waiting")
-        done += sum(self._handle(status) for status in statuses if status in overdue)
+        done += sum(self._handle(status, calm) for status in statuses if status in overdue)
         if "deadlines" in overdue:
             for run in due.overdue_runs(self._journal, _BATCH):
                 with suppress(NotFound):  # it has ended and been pruned since
@@ -70,12 +76,13 @@ class Sweeper:
             self._review()
         if done:
             return _BUSY_TICK
-        times = horizon.waiting, horizon.held, horizon.next_tick
+        times = horizon.waiting, horizon.held, horizon.inquiries, horizon.next_tick
         coming = [at - horizon.now for at in times if at is not None and at > horizon.now]
         return float(min([_TICK, *coming]))
 
-    def _handle(self, status: str) -> int:
+    def _handle(self, status: str, calm: bool) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
+        rows = [row for row in rows if not row.leased] + (self._abandoned(rows) if calm else [])
         self.random.shuffle(rows)  # so that sweepers do not queue for the same locks
         handled = 0
         for row in rows:
@@ -90,14 +97,23 @@ class Sweeper:
                 handled += 1
         return handled
 
+    def _abandoned(self, rows: list[Row]) -> list[Row]:
+        """The leases that ran out for want of a worker: not those of this one, nor those that a lock kept from it."""
+        now, spare_for = time.monotonic(), self._journal.settings.lease / 4
+        self._locked_at = {step: at for step, at in self._locked_at.items() if now - at < spare_for}
+        self._locked_at |= {(row.run_id, row.key): now for row in rows if row.locked}
+        free = [row for row in rows if row.leased and (row.run_id, row.key) not in self._locked_at]
+        mine = self._held_here() if free else set()
+        return [row for row in free if (row.run_id, row.key, row.attempt) not in mine]
+
     def _handle_step(self, row: Row, status: str) -> None:
         if row.kind == Kind.CHILD:
             due.check_on_child(self._journal, row.run_id, row.key)
             return
-        is_leased = status in ("running", "in_doubt")
-        schema = self._result_schema(row.handler) if is_leased else {}
-        if (step := due.handle_overdue(self._journal, row.run_id, row.key, status, schema)) and is_leased:
-            log.warning("Worker %s went silent during step %r of run %r.", worker_of(step.holder), row.key, row.run_id)
+        schema = self._result_schema(row.handler) if row.leased else {}
+        if (step := due.handle_overdue(self._journal, row.run_id, row.key, status, schema)) and row.leased:
+            who = "A worker that was reconciling" if step.ask_at else f"Worker {worker_of(step.holder)}"
+            log.warning("%s went silent during step %r of run %r.", who, row.key, row.run_id)
 
     def _adopt(self, overdue: set[str]) -> int:
         """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.
@@ -105,7 +121,7 @@ class Sweeper:
         A full worker still takes one at a time: the oldest is next in line anyway, and so cannot starve.
         """
         adopted = 0
-        for name, take in (("runs", due.take_runs), ("ready", due.take_ready_steps)):
+        for name, take in (("runs", due.take_runs), ("ready", due.take_ready_steps), ("inquiries", due.take_inquiries)):
             if name in overdue and (room := self._pool.free_slots() + 1) > 0:
                 for hint in take(self._journal, self._served, min(room, _BATCH)):
                     self._pool.deliver(Job(hint))

@@ -16,7 +16,7 @@ from ripstop.factory import WORKFLOW
 from ripstop.journal import claims, due, issuing, outcomes
 from ripstop.journal.apps import open_app
 from ripstop.journal.issuing import HandOver
-from ripstop.journal.records import Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
+from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
@@ -35,7 +35,13 @@ from ripstop.settings import Settings
 
 _LONGEST_STREAK = 0.5  # seconds that one run keeps a slot through hand-overs while no other slot is free
 _MOST_BULLETINS = 1000
-_OUTCOME_WORDS = {Succeeded: "succeeded", Failed: "failed", Unknown: "in doubt", NotStarted: "not started"}
+_OUTCOME_WORDS = {
+    Succeeded: "succeeded",
+    Failed: "failed",
+    Unknown: "outcome unknown",
+    Absent: "not found",
+    NotStarted: "not started",
+}
 log = logging.getLogger("ripstop.worker")
 
 
@@ -121,7 +127,12 @@ class Worker:
             self._suspect_running.release()
 
     def _takes(self, job: Job) -> bool:
-        return self._is_open() and (job.hint.step is None or job.hint.handler in self.registry.steps)
+        """Another app may have a step of the same name, so a step's worker must have its workflow too."""
+        hint, registry = job.hint, self.registry
+        has_workflow = (
+            hint.workflow is None or hint.workflow in registry.workflows or hint.workflow in registry.built_in
+        )
+        return self._is_open() and (hint.step is None or (hint.handler in registry.steps and has_workflow))
 
     def _is_open(self) -> bool:
         return not (self._draining.is_set() or self.sweeper.lockout.active)
@@ -157,13 +168,18 @@ class Worker:
         workflows = [f"{name}@{n}" for name, versions in every.items() for n in (0, *versions)]
         served = due.Served(list(self.registry.steps), workflows, self.queues)
         self._pool = pool
-        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, list(self.registry.schedules.values()))
+        schedules = list(self.registry.schedules.values())
+        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, self.heartbeat.held, schedules)
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)
         self._couriers.start(self.journal, lambda: self.sweeper.lockout.active)
         self.sweeper.timekeeper.declare()
-        loops = [("heartbeat", self._beat, self._stopped), ("sweeper", self.sweeper.sweep, self._draining)]
+        loops = [
+            ("heartbeat", self.heartbeat.keep_leases, self._stopped),
+            ("deadlines", self._watch_deadlines, self._stopped),
+            ("sweeper", self.sweeper.sweep, self._draining),
+        ]
         if WORKFLOW in self.registry.built_in:
             from ripstop.runtime.cataloguer import Cataloguer
 
@@ -172,8 +188,8 @@ class Worker:
         for name, turn, until in loops:
             threading.Thread(target=_repeat, args=(turn, until), name=f"ripstop-{name}", daemon=True).start()
 
-    def _beat(self) -> float:
-        self.heartbeat.beat()
+    def _watch_deadlines(self) -> float:
+        self.heartbeat.enforce_deadlines()
         if not self._draining.is_set() and (stuck := self.heartbeat.stuck_slots()) * 2 > self._pool.slots:
             self._pool.abandon(f"{stuck} of {self._pool.slots} slots are stuck in calls long past their deadlines")
         return self.heartbeat.interval

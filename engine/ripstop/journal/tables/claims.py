@@ -11,7 +11,7 @@ class KeyRow(Table, table=True):
 
     tenant: str = string(primary_key=True)
     key: str = string(primary_key=True)
-    state: str = string()  # open, done, unsure, or freed: the next call inherits the idempotency key
+    state: str = string()  # open, done, unsure, or freed: nothing happened
     run_id: str = string()
     step: str = string()
     idempotency_key: str = string()
@@ -20,7 +20,22 @@ class KeyRow(Table, table=True):
     result: str | None = payload()
     error: str | None = payload()
     decision: str | None = payload()
-    expires_at: float | None = moment()
+    earlier: str | None = payload()  # a call that was rejected or is unsure, for whoever approves the next
+    inherited_until: float | None = moment()  # a lost request may yet arrive, so later calls use its idempotency key
+    expires_at: float | None = moment()  # counts only where a key retention is set
+
+
+class ReleaseRow(Table, table=True):
+    """A business key was freed on purpose. It is kept apart, since the key's run may have been pruned."""
+
+    __tablename__ = "ripstop_releases"
+    __table_args__ = (index("releases_by_key", "tenant", "key", "at"),)
+
+    id: str = string(primary_key=True)
+    tenant: str = string()
+    key: str = string()
+    data: str = payload()
+    at: float = moment()
 
 
 class LaneRow(Table, table=True):

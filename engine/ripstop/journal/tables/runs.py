@@ -15,6 +15,7 @@ class RunRow(Table, table=True):
         index("runs_by_status", "status", "created_at", "id"),
         index("runs_by_workflow", "workflow", "created_at", "id"),
         index("runs_by_tenant", "tenant", "created_at", "id", where="tenant <> ''"),
+        index("runs_forks", "forked_from", where="forked_from IS NOT NULL"),
         index("runs_by_parent", "parent_id", "created_at", "id", where="parent_id IS NOT NULL"),
     )
 
@@ -49,6 +50,7 @@ class RunRow(Table, table=True):
     began_at: float = moment()  # when this generation was due to start
     deadline_at: float | None = moment()
     stuck_at: float | None = moment()
+    restored_at: float | None = moment()  # it was open when the journal was found to have lost commits
     ended_at: float | None = moment()
 
 
@@ -60,6 +62,8 @@ class StepRow(Table, table=True):
         index("steps_issued", "run_id", "position", where="position IS NOT NULL"),
         index("steps_due", "status", "due_at", where="due_at IS NOT NULL"),
         index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
+        index("steps_asking", "ask_at", where="ask_at IS NOT NULL AND due_at IS NULL"),
+        index("steps_stopped", "run_id", "name", where="status = 'rejected' OR status = 'failed' AND unsure"),
         index("steps_held", "created_at", where="status = 'held'"),
         index("steps_spending", "settled_at", where="usage IS NOT NULL"),
         index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
@@ -79,8 +83,10 @@ class StepRow(Table, table=True):
     name: str = string()
     handler: str | None = string()
     queue: str = string()
+    workflow: str | None = string()  # what a worker must have to take it; none if the step names its queue
     status: str = string()
-    waits_for: str | None = string()  # while waiting: time, signal, child, key, seat, rate, retry, code, share or draw
+    # While waiting: time, signal, child, key, seat, rate, retry, reconcile, code, share or draw.
+    waits_for: str | None = string()
     input: str = payload()
     digest: str = string()
     policy: str | None = string()
@@ -91,6 +97,7 @@ class StepRow(Table, table=True):
     seated: bool = flag()
     child_id: str | None = string()
     request: str | None = payload()
+    standby: str | None = payload()  # the request to make if its key's earlier call is a reason to hold it
     approval_id: str | None = string()
     role: str | None = string()
     decision: str | None = payload()
@@ -101,6 +108,10 @@ class StepRow(Table, table=True):
     failures: int = counter()
     crashes: int = counter()
     unsure: bool = flag()  # an attempt was interrupted, and may have had its effect
+    called_until: float | None = moment()  # when the last call with an unknown outcome ended, at the latest
+    in_flight_until: float | None = moment()  # reconcile has found nothing, and is not believed before this
+    ask_at: float | None = moment()  # when reconcile is next asked; see `doubts`
+    asks: int = counter()  # inquiries about this attempt
     withdrawn: bool = flag()  # the workflow gave up on it, and waits only for the true outcome
     shielded: bool = flag()  # part of a `finally`, so cancelling the run does not withdraw it
     holder: str | None = string()  # the worker and claim of the last attempt
@@ -115,7 +126,10 @@ class EntryRow(Table, table=True):
     """Append-only: what a step's row does not keep, such as its earlier attempts and every decision."""
 
     __tablename__ = "ripstop_entries"
-    __table_args__ = (index("entries_by_run", "run_id", "id"),)
+    __table_args__ = (
+        index("entries_by_run", "run_id", "id"),
+        index("entries_duplicates", "run_id", where="kind = 'duplicate'"),
+    )
 
     id: int = serial()
     run_id: str = string()

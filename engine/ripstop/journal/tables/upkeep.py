@@ -1,4 +1,4 @@
-"""Schedules, and the encryption keys in use."""
+"""Schedules, the encryption keys in use, and what the journal knows of itself."""
 
 from sqlalchemy import BigInteger
 from sqlmodel import Field
@@ -38,3 +38,14 @@ class CipherRow(Table, table=True):
     key_id: str = string(primary_key=True)
     added_at: float = moment()
     used_at: float = moment()
+
+
+class JournalRow(Table, table=True):
+    """There is one."""
+
+    __tablename__ = "ripstop_journal"
+
+    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    home: str | None = string()  # tells this database from a copy of it
+    restored_at: float | None = moment()  # when it was last found to have lost commits
+    pruned_through: float | None = moment()  # runs that ended before this may have been pruned

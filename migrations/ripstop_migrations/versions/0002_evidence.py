@@ -1,0 +1,73 @@
+"""What it takes to act on evidence alone: inquiries, holds, routing, released keys and restored journals."""
+
+import time
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+_OPEN = "status IN ('waiting', 'held', 'ready', 'running', 'in_doubt')"
+
+
+def upgrade() -> None:
+    _add("ripstop_runs", restored_at=sa.Double())
+    _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text())
+    _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())
+    op.add_column("ripstop_steps", sa.Column("asks", sa.Integer(), nullable=False, server_default=sa.text("0")))
+    _add("ripstop_keys", earlier=sa.Text(), inherited_until=sa.Double())
+    _index("ripstop_runs_forks", "ripstop_runs", ["forked_from"], "forked_from IS NOT NULL")
+    _index("ripstop_steps_asking", "ripstop_steps", ["ask_at"], "ask_at IS NOT NULL AND due_at IS NULL")
+    _index(
+        "ripstop_steps_stopped",
+        "ripstop_steps",
+        ["run_id", "name"],
+        "status = 'rejected' OR status = 'failed' AND unsure",
+    )
+    _index("ripstop_entries_duplicates", "ripstop_entries", ["run_id"], "kind = 'duplicate'")
+    op.create_table(
+        "ripstop_releases",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+    )
+    op.create_index("ripstop_releases_by_key", "ripstop_releases", ["tenant", "key", "at"])
+    op.create_table(
+        "ripstop_journal",
+        sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("home", sa.Text()),
+        sa.Column("restored_at", sa.Double()),
+        sa.Column("pruned_through", sa.Double()),
+    )
+    op.execute("INSERT INTO ripstop_journal (id) VALUES (1)")
+    _carry_over_open_work()
+
+
+def _carry_over_open_work() -> None:
+    op.execute(
+        f"""UPDATE ripstop_steps SET workflow = (
+                SELECT workflow FROM ripstop_runs WHERE id = run_id AND ripstop_runs.queue = ripstop_steps.queue)
+            WHERE {_OPEN} AND handler IS NOT NULL"""
+    )
+    # Format 1 did not keep when an interrupted call ended. It was before now.
+    op.execute(
+        sa.text(
+            f"""UPDATE ripstop_steps
+                SET called_until = :now,
+                    ask_at = CASE WHEN status = 'in_doubt' AND due_at IS NULL AND policy LIKE :reconciles THEN 0 END
+                WHERE {_OPEN} AND (unsure OR attempt > 1 OR attempt = 1 AND status <> 'running')"""
+        ).bindparams(now=time.time(), reconciles='%"reconciles":true%')
+    )
+    op.execute("UPDATE ripstop_keys SET inherited_until = expires_at WHERE state IN ('open', 'freed')")
+
+
+def _add(table: str, **types: sa.Double[float] | sa.Text) -> None:
+    for name, type in types.items():
+        op.add_column(table, sa.Column(name, type))
+
+
+def _index(name: str, table: str, columns: list[str], where: str) -> None:
+    op.create_index(name, table, columns, postgresql_where=sa.text(where), sqlite_where=sa.text(where))
