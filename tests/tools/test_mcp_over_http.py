@@ -11,7 +11,7 @@ import uvicorn
 
 from ripstop import NotDone, OutcomeUnknown
 from ripstop.tools import McpServer
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError
 from tests.support import mcp_bank
 from tests.support.tool_servers import HANG_UP, McpMock, flood
 from tests.support.waiting import wait_until
@@ -81,6 +81,8 @@ def test_a_restarted_server_gets_a_new_session_and_the_call_once(mock, bank):
     [
         ((401, b""), NotDone, "HTTP 401"),
         ((400, {"jsonrpc": "2.0", "id": 0, "error": {"code": -32602, "message": "no amount"}}), ToolError, "no amount"),
+        ((408, b""), OutcomeUnknown, "HTTP 408"),
+        ((409, b""), OutcomeUnknown, "HTTP 409"),
         ((502, b""), OutcomeUnknown, "HTTP 502"),
         ((202, b""), OutcomeUnknown, "202"),
         ((200, b"<html>"), OutcomeUnknown, "parse"),

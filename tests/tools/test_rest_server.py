@@ -7,7 +7,7 @@ import pytest
 from ripstop import InvalidValue, NotDone, OutcomeUnknown
 from ripstop.credentials import Secret
 from ripstop.redaction import redact
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError
 from ripstop.tools.rest_server import RestServer
 from ripstop.tools.schemas import validate
 from tests.support.tool_servers import HANG_UP, RestMock, deaf_socket, flood
@@ -35,6 +35,8 @@ def test_any_json_is_a_result(mock, result):
         ((400, {"error": "no amount"}), ToolError, "no amount"),
         ((401, b""), NotDone, "401 Unauthorized"),
         ((429, {"error": "slow down"}), NotDone, "slow down"),
+        ((429, {"error": "the bank said so", "is_error": True}), ToolError, "the bank said so"),
+        ((404, {"error": "no receipt"}), ToolError, "no receipt"),
         ((500, {"error": "broke", "is_error": True}), OutcomeUnknown, "500 .*broke"),
         ((504, b"<html>"), OutcomeUnknown, "504"),
         ((408, b""), OutcomeUnknown, "408"),

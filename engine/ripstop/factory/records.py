@@ -1,6 +1,6 @@
 """What the journal holds of the catalogue and of stored agents. Fields are only ever added."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from ripstop.kernel.records import Effect
 from ripstop.tools.source import Tool
@@ -67,6 +67,7 @@ class Terms(TypedDict):
     approval: dict[str, Any] | None
     key: str | None
     idempotency_argument: str | None
+    reconcile: NotRequired[dict[str, Any]]  # the options of its reconcile function, if it has one
 
 
 class Offer(TypedDict):

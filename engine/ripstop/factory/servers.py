@@ -54,6 +54,9 @@ class Offered(RemoteSource):
             idempotency_argument={tool: kept for tool, each in terms if (kept := each["idempotency_argument"])},
         )
         self._tools, self._real = offer["tools"], real
+        for tool, each in terms:
+            if reconcile := each.get("reconcile"):  # only its step's name matters here: the real one is asked
+                self.reconcile(tool, in_flight=reconcile["in_flight"])(lambda: None)
 
     def discover(self) -> list[Tool]:
         return self._tools
@@ -109,4 +112,7 @@ def _terms(server: RemoteSource, tool: Tool) -> Terms:
         expires = None if rule.expires is None else seconds(rule.expires)
         approval = {"role": rule.role, "expires": expires, "editable": list(rule.editable)}
     rules = server._rules
-    return Terms(approval=approval, key=rules.keys.get(name), idempotency_argument=rules.idempotency_argument(name))
+    terms = Terms(approval=approval, key=rules.keys.get(name), idempotency_argument=rules.idempotency_argument(name))
+    if reconciler := server._reconcilers.get(name):
+        terms["reconcile"] = {"in_flight": reconciler.step.code.in_flight}
+    return terms

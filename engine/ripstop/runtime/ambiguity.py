@@ -1,4 +1,7 @@
-"""Tells an exception that leaves a call's outcome unknown from one that says it failed."""
+"""Knows the exceptions that mean that a call got no answer.
+
+Any other exception is no proof that nothing happened. Only NotDone and a step's own refusals are.
+"""
 
 import errno
 import re
@@ -13,6 +16,7 @@ _LOST = re.compile(
     r"|BadStatusLine|RpcError"
 )
 _UNREACHABLE = (errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETDOWN, errno.ENETRESET)
+_TIMED_OUT = (408, 499)  # a server or a proxy gave up waiting
 _STATUS_ATTRIBUTES = ("status_code", "status", "http_status", "code")
 
 
@@ -23,7 +27,7 @@ def leaves_outcome_unknown(error: BaseException) -> bool:
         or not isinstance(cause, Exception)  # an exit or a cancellation cut the call short
         or any(_LOST.search(kind.__name__) for kind in type(cause).__mro__)
         or (isinstance(cause, OSError) and cause.errno in _UNREACHABLE)
-        or _is_server_error(cause)
+        or _has_unknown_status(cause)
         for cause in _causes(error)
     )
 
@@ -40,7 +44,7 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
                 waiting += cause.exceptions
 
 
-def _is_server_error(error: BaseException) -> bool:
+def _has_unknown_status(error: BaseException) -> bool:
     try:
         response = getattr(error, "response", None)
         statuses = [getattr(source, name, None) for source in (error, response) for name in _STATUS_ATTRIBUTES]
@@ -48,4 +52,4 @@ def _is_server_error(error: BaseException) -> bool:
             statuses.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
     except Exception:  # a property of the user's exception raised; doubt is the safe answer
         return True
-    return any(isinstance(status, int) and 500 <= status <= 599 for status in statuses)
+    return any(isinstance(status, int) and (500 <= status <= 599 or status in _TIMED_OUT) for status in statuses)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ripstop.tools.builtin.text import Text as Text
     from ripstop.tools.builtin.webhook import Webhook as Webhook
     from ripstop.tools.config_files import load_servers as load_servers
+    from ripstop.tools.failures import ToolError as ToolError
     from ripstop.tools.index import ToolIndex as ToolIndex
     from ripstop.tools.mcp_server import McpServer as McpServer
     from ripstop.tools.rest_server import RestServer as RestServer
@@ -40,6 +41,7 @@ else:  # imported on first use, so that an app pays only for the tools it has
             ".builtin.text": ["Text"],
             ".builtin.webhook": ["Webhook"],
             ".config_files": ["load_servers"],
+            ".failures": ["ToolError"],
             ".index": ["ToolIndex"],
             ".mcp_server": ["McpServer"],
             ".rest_server": ["RestServer"],

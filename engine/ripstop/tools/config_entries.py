@@ -64,6 +64,7 @@ class _Entry(BaseModel):
     approve: dict[str, _Approval] | list[str] | str = []
     unattended: list[str] | str | bool = []
     keys: dict[str, str] = {}
+    refusals: dict[str, list[int | str]] | list[int | str] = []
     idempotency_argument: dict[str, str] | str | None = None
     required: bool = False
 

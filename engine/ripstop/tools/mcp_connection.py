@@ -14,14 +14,15 @@ from mcp.shared.exceptions import SessionNotFoundError
 
 from ripstop.durations import describe
 from ripstop.errors import NotDone, OutcomeUnknown
+from ripstop.tools.failures import ToolError
 from ripstop.tools.mcp_http import DELIVERY, Delivery
-from ripstop.tools.remote import CONNECT_TIMEOUT, LARGEST_REPLY, MOST_TOOLS, ToolError
+from ripstop.tools.remote import CONNECT_TIMEOUT, LARGEST_REPLY, MOST_TOOLS
 
 T = TypeVar("T")
 
 _MOST_PAGES = 1000
-# Not INVALID_REQUEST: the library also says that of a reply which it cannot read.
-_REFUSALS = (mcp_types.METHOD_NOT_FOUND, mcp_types.INVALID_PARAMS)
+# The codes that only a server gives. The library also says INVALID_REQUEST of a reply which it cannot read.
+_ANSWERS = (mcp_types.METHOD_NOT_FOUND, mcp_types.INVALID_PARAMS)
 
 
 class Transport(Protocol):
@@ -63,8 +64,8 @@ class _Session:
             async with asyncio.timeout(timeout) as delivery.deadline:
                 return await client.call_tool(tool, arguments)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code in _REFUSALS and not isinstance(error, SessionNotFoundError):
-                failure: Exception = ToolError(error.message)
+            if isinstance(error, MCPError) and error.code in _ANSWERS and not isinstance(error, SessionNotFoundError):
+                failure: Exception = ToolError(error.message, error.code)
             else:
                 cause = self.cause(error, timeout, delivery)
                 failure = NotDone(cause) if delivery.never_arrived else OutcomeUnknown(cause)

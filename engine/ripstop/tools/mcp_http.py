@@ -12,9 +12,12 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from ripstop.tools.endpoint import DIAL_TIMEOUT
-from ripstop.tools.remote import LARGEST_REPLY, TOO_LARGE, is_refusal
+from ripstop.tools.failures import TURNED_AWAY
+from ripstop.tools.remote import LARGEST_REPLY, TOO_LARGE
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+# The protocol gives these three to a bad session, origin or scope. A tool's own errors come inside a message.
+_TURNED_AWAY = {each for each in TURNED_AWAY if each >= 400} | {400, 403, 404}
 _KEEP_ALIVE = 1.0  # shorter than servers', or one may close a connection just as a call is sent on it
 
 
@@ -85,7 +88,7 @@ class _Client(httpx2.AsyncClient):
         if (status := response.status_code) in (307, 308):
             delivery.posted -= posting  # the library sends it again, if it stays on this server
         if status >= 400 or (status >= 300 and not self._owner.sse):
-            self._note(delivery, posting, f"HTTP {status} {response.reason_phrase}", is_refusal(status))
+            self._note(delivery, posting, f"HTTP {status} {response.reason_phrase}", status in _TURNED_AWAY)
         headers = [pair for pair in response.headers.raw if pair[0].lower() != b"content-encoding"]
         body = _Bounded(response, self._owner, delivery)
         bounded = httpx2.Response(status, headers=headers, stream=body, request=request)

@@ -14,8 +14,9 @@ from ripstop.errors import UsageError
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.endpoint import Endpoint, checked_values, filled, filled_command
+from ripstop.tools.failures import ToolError
 from ripstop.tools.mcp_results import value_of
-from ripstop.tools.remote import Listed, RemoteSource, ToolError
+from ripstop.tools.remote import Listed, RemoteSource
 from ripstop.tools.rules import RuleOptions
 
 if TYPE_CHECKING:

@@ -2,11 +2,12 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 from ripstop.durations import Duration, seconds
-from ripstop.errors import InvalidValue, NotDone, RipstopError, UsageError, suggestion
+from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_name
@@ -15,8 +16,12 @@ from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
 from ripstop.tools import schemas
+from ripstop.tools.failures import ToolError, ToolRefused, is_declared
+from ripstop.tools.reconciling import Reconciler
 from ripstop.tools.rules import ALL, RuleOptions, Rules
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 CONNECT_TIMEOUT = 60.0  # a server may have to be downloaded first
 LARGEST_REPLY = 16 * 1024 * 1024
@@ -24,10 +29,6 @@ TOO_LARGE = "its reply is larger than 16 MiB"
 MOST_TOOLS = 10_000
 _GRACE = 5.0
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,127}")
-
-
-class ToolError(RipstopError):
-    """A server answered that a call failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +52,10 @@ class RemoteSource(ToolSource):
         if self.timeout == 0:
             raise UsageError(f'timeout= of {name} is zero. Write a length of time, such as "30s".')
         self._rules = Rules(name, **rules)
-        self.required, self._registered = bool(rules.get("required")), False
-
-        def perform(**arguments: Any) -> Any:
-            return self.perform(current_step().name, arguments)
-
-        self.step = Step(perform, self.id, timeout=CONNECT_TIMEOUT + self.timeout + _GRACE)
+        self.required = bool(rules.get("required"))
+        self._registries: list[Registry] = []
+        self._reconcilers: dict[str, Reconciler] = {}  # by tool
+        self.step = self._new_step(self.id)
         self._lookup = Step(self._look_up, f"{self.id}:look_up").variant(
             Kind.STEP, f"{name[:150]}.look_up", effect="read", timeout=2 * CONNECT_TIMEOUT + _GRACE
         )
@@ -75,12 +74,41 @@ class RemoteSource(ToolSource):
 
     def register(self, registry: Registry) -> None:
         super().register(registry)
-        registry.add_step(self._lookup)
-        self._registered = True
+        for step in (self._lookup, *(each.step for each in self._reconcilers.values())):
+            registry.add_step(step)
+        self._registries.append(registry)
+
+    def reconcile(self, tool: str, /, *, in_flight: Duration | None = None) -> Callable[[F], F]:
+        """Register the function that finds out whether a call of `tool` happened, as `Step.reconcile` does.
+
+        It takes any of the tool's arguments by name, and returns the result or raises NotDone.
+        """
+        if not isinstance(tool, str) or tool == ALL:
+            raise UsageError(f'A reconcile function is for one tool. Name it: @{self.name}.reconcile("refund")')
+
+        def declare(function: F) -> F:
+            if tool in self._reconcilers:
+                raise UsageError(f"{tool} of {self.name} has two reconcile functions. Keep one.")
+            step = self._new_step(f"{self.id}:tool:{_step_name(tool)}")
+            self._reconcilers[tool] = Reconciler(step, function, in_flight)
+            for registry in self._registries:
+                registry.add_step(step)
+            return function
+
+        return declare
+
+    def consult(self, tool: str, /, **arguments: Any) -> Any:
+        """Call a `read` tool from inside a step or a reconcile function. Raises ToolError if that fails."""
+        try:
+            if self.meaning(self._look_up(tool, arguments), arguments) is not None:
+                raise UsageError(f'consult only reads, and this call of {tool} does not have the effect "read".')
+            return self._send(tool, arguments)
+        except NotDone as error:  # it is said of the question, and must not pass for the answer
+            raise ToolError(str(error)) from None
 
     async def call(self, ctx: Context, tool: str, /, **arguments: Any) -> Any:
         """Call one tool from a workflow, with no model, under the tool's effect, key and approval."""
-        if not self._registered:
+        if not self._registries:
             raise UsageError(f"No worker knows {self.name}. Declare it outside the workflow: app.use({self.name}).")
         signature = self.step.code.signature
         plain = signature.dump(signature.check(arguments))
@@ -99,7 +127,9 @@ class RemoteSource(ToolSource):
         listed = self._list(fresh=True)
         if len({each.name for each in listed}) < len(listed):
             raise NotDone(f"Server {self.name} lists two tools under one name, so a call could reach either.")
-        self._rules.check_tools([each.name for each in listed])
+        self._rules.check_tools(known := [each.name for each in listed])
+        if wrong := min(self._reconcilers.keys() - known, default=None):
+            raise UsageError(f"{self.name} has no tool {wrong!r} to reconcile. {suggestion(wrong, known)}")
         shared = self._rules.idempotency_arguments.get(ALL)
         if shared and not any(shared in each.parameters.get("properties", {}) for each in listed):
             raise UsageError(f"idempotency_argument= of {self.name} is {shared!r}, which none of its tools takes.")
@@ -120,9 +150,16 @@ class RemoteSource(ToolSource):
         step = self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"]))
         visible = self._visible(tool, arguments)
         command = step.command(visible, visible, start)
-        if command.request and step.approval and step.approval.editable:
-            command.request = replace(command.request, schema=schemas.just(tool["parameters"], step.approval.editable))
+        if command.standby and step.approval and step.approval.editable:
+            command.standby = replace(command.standby, schema=schemas.just(tool["parameters"], step.approval.editable))
+            command.request = command.request and command.standby
         return command
+
+    def _new_step(self, name: str) -> Step[..., Any]:
+        def perform(**arguments: Any) -> Any:
+            return self.perform(current_step().name, arguments)
+
+        return Step(perform, name, timeout=CONNECT_TIMEOUT + self.timeout + _GRACE, refusals=ToolRefused)
 
     def _look_up(self, tool: str, arguments: dict[str, Any]) -> Any:
         tools = {each["origin"]: each for each in self.discover()}
@@ -141,7 +178,8 @@ class RemoteSource(ToolSource):
 
     def _step_for(self, tool: str, effect: Effect) -> Step[..., Any]:
         approval, key = self._rules.approval(tool, self._is_gated(tool, effect)), self._rules.keys.get(tool)
-        return self.step.variant(Kind.TOOL, _step_name(tool), effect=effect, approval=approval, key=key)
+        step = self._reconcilers[tool].step if tool in self._reconcilers and effect == "once" else self.step
+        return step.variant(Kind.TOOL, _step_name(tool), effect=effect, approval=approval, key=key)
 
     def _visible(self, tool: Tool, arguments: Arguments) -> Arguments:
         """The arguments, less any value that the model made up for the idempotency argument."""
@@ -169,6 +207,10 @@ class RemoteSource(ToolSource):
             used += approval._needs()
         if argument := self._rules.idempotency_arguments.get(listed.name):
             used.append(argument)
+        if reconciler := self._reconcilers.get(listed.name):
+            if effect != "once":
+                raise UsageError(f'{listed.name} of {self.name} has effect="{effect}", so it needs no reconcile.')
+            used += reconciler.needs
         for name in used:
             if name not in known:
                 raise UsageError(f"{listed.name} of {self.name} has no argument {name!r}. {suggestion(name, known)}")
@@ -181,7 +223,12 @@ class RemoteSource(ToolSource):
         argument = self._rules.idempotency_argument(listed.name)
         if argument and argument in listed.parameters.get("properties", {}):
             arguments = arguments | {argument: current_step().idempotency_key}
-        return self._send(listed.name, arguments)
+        try:
+            return self._send(listed.name, arguments)
+        except ToolError as error:
+            if is_declared(error, self._rules.refusals(listed.name)):
+                raise ToolRefused(str(error)) from None
+            raise
 
     def _find(self, step: str, *, fresh: bool) -> Listed | None:
         named = (each for each in self._list(fresh=fresh) if _step_name(each.name) == step)
@@ -192,11 +239,6 @@ def sources_in(registry: Registry) -> list[RemoteSource]:
     """The servers and built-in tools that have been registered, each known by its look-up step."""
     owners = (getattr(step.code.function, "__self__", None) for step in registry.steps.values())
     return [owner for owner in owners if isinstance(owner, RemoteSource)]
-
-
-def is_refusal(status: int) -> bool:
-    """Whether an HTTP status says that a request was not carried out. A proxy that gave up waiting cannot know."""
-    return 400 <= status < 500 and status not in (408, 499)
 
 
 def _step_name(tool: str) -> str:

@@ -14,14 +14,14 @@ from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.kernel import codec
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.endpoint import DIAL_TIMEOUT, Endpoint
-from ripstop.tools.remote import LARGEST_REPLY, MOST_TOOLS, TOO_LARGE, Listed, RemoteSource, ToolError, is_refusal
+from ripstop.tools.failures import TURNED_AWAY, ToolError, is_client_error
+from ripstop.tools.remote import LARGEST_REPLY, MOST_TOOLS, TOO_LARGE, Listed, RemoteSource
 from ripstop.tools.rules import RuleOptions
 
 if TYPE_CHECKING:
     import httpx2
 
 _LIST_TIMEOUT = 15.0
-_TURNED_AWAY = (301, 307, 308, 401, 403, 404, 405, 407, 413, 429)  # before any tool ran
 
 
 class RestServer(RemoteSource):
@@ -84,10 +84,10 @@ class RestServer(RemoteSource):
         told = reply.get("error") or reply.get("result")
         reason = (told if isinstance(told, str) else json.dumps(told, ensure_ascii=False)) if told else ""
         answered = f"{_status(status)}: {reason}".removesuffix(": ")
-        if status in _TURNED_AWAY:
+        if status in TURNED_AWAY and "is_error" not in reply:  # with it, a tool has run, and passes the status on
             raise NotDone(f"REST server {self.name} turned the call away with {answered}")
-        if is_refusal(status):
-            raise ToolError(reason or answered)
+        if is_client_error(status):
+            raise ToolError(reason or answered, status)
         if status >= 300:  # even with is_error: the tool may have broken off after its effect
             raise OutcomeUnknown(f"it answered {answered}")
         match reply.get("is_error"):

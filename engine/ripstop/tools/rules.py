@@ -1,4 +1,4 @@
-"""What a user declares about a server's tools: effects, approvals and keys."""
+"""What a user declares about a server's tools: effects, approvals, keys and refusals."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypedDict, Unpack
@@ -6,6 +6,7 @@ from typing import TypedDict, Unpack
 from ripstop.errors import UsageError, suggestion
 from ripstop.kernel.approvals import Approval
 from ripstop.kernel.records import Effect
+from ripstop.tools.failures import Refusal, checked_refusals
 
 ALL = "*"
 
@@ -19,6 +20,7 @@ class RuleOptions(TypedDict, total=False):
     approve: Sequence[str] | Mapping[str, Approval]
     unattended: Sequence[str] | bool
     keys: Mapping[str, str]
+    refusals: Sequence[Refusal] | Mapping[str, Sequence[Refusal]]
     idempotency_argument: str | Mapping[str, str] | None
     required: bool
 
@@ -32,13 +34,17 @@ class Rules:
             hint = suggestion(unknown[0], RuleOptions.__annotations__)
             raise UsageError(f"Server {server} has no option {unknown[0]!r}. {hint}")
         only, approve = options.get("only"), options.get("approve", ())
-        argument = options.get("idempotency_argument") or {}
+        argument, refusals = options.get("idempotency_argument") or {}, options.get("refusals", ())
         self._only = [ALL] if only is None else _names(only)
         self._excluded = _names(options.get("exclude", ()))
         self._unattended = _names(options.get("unattended", ()))
         self.approvals = dict(approve) if isinstance(approve, Mapping) else dict.fromkeys(_names(approve), Approval())
         self.effects = dict(options.get("effects", {}))
         self.keys = dict(options.get("keys", {}))
+        self._refusals = {
+            tool: checked_refusals(each, f"refusals= of {server}")
+            for tool, each in (refusals if isinstance(refusals, Mapping) else {ALL: refusals}).items()
+        }
         self.idempotency_arguments = {ALL: argument} if isinstance(argument, str) else dict(argument)
         if both := self.approvals.keys() & self._unattended:
             raise UsageError(f"Server {server} has {min(both)!r} in both approve= and unattended=. Keep one.")
@@ -61,6 +67,9 @@ class Rules:
                 return None
         return Approval() if needed_by_default else None
 
+    def refusals(self, tool: str) -> list[Refusal]:
+        return self._refusals.get(tool, self._refusals.get(ALL, []))
+
     def idempotency_argument(self, tool: str) -> str | None:
         return self.idempotency_arguments.get(tool, self.idempotency_arguments.get(ALL))
 
@@ -73,6 +82,7 @@ class Rules:
             "approve": self.approvals,
             "unattended": self._unattended,
             "keys": self.keys,
+            "refusals": self._refusals,
             "idempotency_argument": self.idempotency_arguments,
         }
         for option, tools in named.items():

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any, TypeVar, Unpack, cast
 
 from ripstop.durations import Duration
-from ripstop.errors import InvalidValue, NotDone
+from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.tools.builtin.options import names
+from ripstop.tools.failures import ToolRefused
 from ripstop.tools.remote import Listed, RemoteSource
 from ripstop.tools.rules import ALL, RuleOptions
 from ripstop.tools.source import Tool
@@ -37,6 +38,7 @@ def tool(name: str, effect: Effect, *, harmless: bool = False, repeatable: bool 
     """Offer a method as a tool. `{}` in `name` is the toolkit's name. An effect needs approval unless `harmless`.
 
     An agent's second call with the same arguments is skipped, unless the tool is `repeatable`.
+    The method may raise UsageError, for a bad argument or option, only before it has done anything.
     """
 
     def declare(method: F) -> F:
@@ -118,9 +120,9 @@ class Toolkit(RemoteSource):
     def _send(self, tool: str, arguments: Arguments) -> Any:
         try:
             checked = self._checked(tool, arguments)
-        except InvalidValue as refusal:
-            raise NotDone(str(refusal)) from None
-        return self._signatures[tool].call(self._methods[tool], checked)
+            return self._signatures[tool].call(self._methods[tool], checked)
+        except UsageError as refusal:
+            raise ToolRefused(str(refusal)) from None
 
 
 def as_rules(options: Mapping[str, Any]) -> RuleOptions:

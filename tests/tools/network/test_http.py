@@ -8,7 +8,7 @@ from ripstop.testing import approve, call
 from ripstop.tools import Email, Http, OpenApi, Sql, Webhook, WebSearch
 from ripstop.tools.builtin import addresses
 from ripstop.tools.builtin.addresses import AddressGuard
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError, ToolRefused
 
 TOKEN = "tok-4f9a8b7c6d5e"
 AUTH = {"auth_header": "Authorization", "auth_prefix": "Bearer", "auth_value": "env.SHOP"}
@@ -143,6 +143,10 @@ def test_a_write_tells_its_outcomes_apart(site, use):
     for reply, outcome, tries in [
         ((422, {"error": "no"}, {}), ToolError, 1),
         ((429, b"", {"retry-after": 0}), NotDone, 2),
+        ((401, b"", {}), ToolRefused, 1),
+        ((408, b"", {}), OutcomeUnknown, 1),
+        ((499, b"", {}), OutcomeUnknown, 1),
+        ((301, b"", {"location": "/x"}), OutcomeUnknown, 1),
         ((503, b"", {}), OutcomeUnknown, 1),
         ((302, b"", {"location": "/x"}), OutcomeUnknown, 1),
         (lambda connection: None, OutcomeUnknown, 1),

@@ -10,7 +10,7 @@ from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.runtime.ambiguity import leaves_outcome_unknown
 from ripstop.testing import call, calls
 from ripstop.tools import Email
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolRefused
 
 NOTE = {"subject": "Réfund", "body": "Paid €5.\n.\nBye"}
 
@@ -74,7 +74,7 @@ def test_a_message_arrives_over_tls_with_a_login(serve, tls, use, monkeypatch, s
     assert message.get_body(["plain"]).get_content().splitlines() == NOTE["body"].splitlines()
     assert [(each.get_filename(), each.get_content()) for each in message.iter_attachments()] == [("a.pdf", b"%PDF\0")]
     monkeypatch.setenv("SMTP", "wr0ng-w0rd")
-    with pytest.raises(ToolError, match="535"):
+    with pytest.raises(ToolRefused, match="535"):
         use(source, **NOTE, to="bo@example.com")
 
 
@@ -82,10 +82,11 @@ def test_outcomes_are_told_apart(serve, use):
     box, reach = serve()
     with pytest.raises(NotDone, match="STARTTLS"):
         use(mailer(**reach | {"security": "starttls"}), **NOTE, to="bo@example.com")
-    with pytest.raises(ToolError, match="550"):
+    with pytest.raises(ToolRefused, match="550"):
         use(mailer(**reach), **NOTE, to="bo@example.com, gone@example.com")
     assert box.received == []
-    for box.answer, outcome in [("451 Later", NotDone), ("554 Spam", ToolError), (None, OutcomeUnknown)]:
+    unknown = [(None, OutcomeUnknown), ("250 " + "o" * 9000, OutcomeUnknown)]
+    for box.answer, outcome in [("451 Later", NotDone), ("554 Spam", ToolRefused), *unknown]:
         with pytest.raises(outcome) as raised:
             use(mailer(**reach), **NOTE, to="bo@example.com")
         assert leaves_outcome_unknown(raised.value) == (outcome is OutcomeUnknown)

@@ -7,7 +7,7 @@ import pytest
 from ripstop.errors import NotDone
 from ripstop.testing import call
 from ripstop.tools import Webhook, WebSearch
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError
 
 LOCAL = {"allow_http": True, "allow_private": "127.0.0.1"}
 SHOUT = "<!everyone> @everyone & co"

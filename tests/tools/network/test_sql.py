@@ -4,11 +4,11 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from ripstop.errors import InvalidValue, NotDone
+from ripstop.errors import NotDone
 from ripstop.testing import call
 from ripstop.tools import Sql
 from ripstop.tools.builtin import sql as sql_module
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError, ToolRefused
 
 SETUP = [
     "CREATE TABLE orders (id integer NOT NULL, note text)",
@@ -85,7 +85,7 @@ def test_rows_bytes_and_time_are_limited(shop, use):
 
 def test_postgres_functions_with_effects_are_refused(postgres_shop, use):
     for expression in ["setval('numbers', 9)", '"pg_advisory_lock"/**/(1)', "(1::bigint).pg_advisory_lock"]:
-        with pytest.raises(InvalidValue, match="may have an effect"):
+        with pytest.raises(ToolRefused, match="may have an effect"):
             use(postgres_shop(), sql=f"SELECT {expression}")
     with pytest.raises(ToolError, match="read-only transaction"):
         use(postgres_shop(allow_functions="setval"), sql="SELECT setval('numbers', 9)")

@@ -17,6 +17,7 @@ from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.options import Names, Size, flag, names, size
 from ripstop.tools.builtin.root_folder import Parts, RootFolder
+from ripstop.tools.failures import ToolRefused
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 
 _TEXT_FILES = "*.txt, *.md, *.json, *.jsonl, *.csv, *.tsv, *.log, *.yaml, *.yml, *.xml, *.html"
@@ -217,7 +218,7 @@ def _unchanged(verb: str, path: str) -> Iterator[None]:
     try:
         yield
     except InvalidValue as refusal:
-        raise NotDone(str(refusal)) from None
+        raise ToolRefused(str(refusal)) from None
     except OSError as error:
         raise NotDone(f"Cannot {verb} {path!r}: {error.strerror}.") from None
 

@@ -20,7 +20,7 @@ from ripstop.tools.builtin.addresses import AddressGuard
 from ripstop.tools.builtin.network_options import is_reference, look_up, number
 from ripstop.tools.builtin.options import Names, flag, names, size
 from ripstop.tools.builtin.urls import Pairs, check_header
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import TURNED_AWAY, ToolError, ToolRefused, is_client_error
 from ripstop.tools.toolkit import ToolkitOptions
 
 if TYPE_CHECKING:
@@ -152,12 +152,12 @@ class Gateway:
                 doubt = None if effect == "read" else error
                 if effect == "once":
                     break
-            except NotDone as error:
-                failure = doubt or error  # this try was not made, but an earlier one may have been
-            except ToolError as error:
+            except (ToolError, ToolRefused) as error:
                 if doubt:
                     raise OutcomeUnknown(f"{doubt} On a later try: {error}") from None
                 raise
+            except NotDone as error:
+                failure = doubt or error  # this try was not made, but an earlier one may have been
             if attempt < self._retries:
                 time.sleep(pause)
         raise failure
@@ -226,12 +226,21 @@ class Gateway:
         if 300 <= status < 400:
             said += ", a redirect, which is followed only for a read with follow_redirects=True"
         said += f": {text[:2000]}" if (text := redact(text_of(reply)).strip()) else "."
-        if status in (408, 429):
-            raise NotDone(said)
-        # Servers answer 302 both after a change and instead of one, and 409 while a call with the same key runs.
-        if status >= 500 or (writes and status == 302) or (effect == "idempotent" and status == 409):
-            raise OutcomeUnknown(said)
-        raise ToolError(said)
+        raise failure_of(status, said, effect)
+
+
+def failure_of(status: int, said: str, effect: Effect) -> Exception:
+    """What a status other than success says of a request."""
+    if status == 429:
+        return NotDone(said)
+    if status in TURNED_AWAY:
+        return ToolError(said, status) if effect == "read" else ToolRefused(said)
+    if effect == "idempotent" and status == 409:  # a call with the same key is still running
+        return OutcomeUnknown(said)
+    # Servers redirect both after a change and instead of one.
+    if is_client_error(status) or (effect == "read" and status < 400):
+        return ToolError(said, status)
+    return OutcomeUnknown(said)
 
 
 def origin(url: "URL") -> tuple[str, str, int | None]:

@@ -19,7 +19,8 @@ from ripstop.tools.builtin.network_options import choice
 from ripstop.tools.builtin.openapi_spec import FORM, Operation, Parameter
 from ripstop.tools.builtin.options import Names, names
 from ripstop.tools.builtin.urls import Pairs, as_text, check_header, clean_path, pairs
-from ripstop.tools.remote import Listed, RemoteSource, ToolError
+from ripstop.tools.failures import ToolError, ToolRefused
+from ripstop.tools.remote import Listed, RemoteSource
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import as_rules
 
@@ -72,7 +73,7 @@ class OpenApi(RemoteSource):
             schemas.validate(arguments, self._api.operations[tool].schema)  # an approver may have edited them
             request = self._request(tool, arguments)
         except InvalidValue as refusal:
-            raise NotDone(str(refusal)) from None
+            raise ToolRefused(str(refusal)) from None
         return result_of(self._gateway.send(request))
 
     @cached_property

@@ -15,7 +15,7 @@ from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of
 from ripstop.tools.builtin.network_options import choice, look_up
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError
 from ripstop.tools.toolkit import Toolkit, tool
 
 _Hit = dict[str, str]

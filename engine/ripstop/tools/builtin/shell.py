@@ -13,6 +13,7 @@ from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin import programs
 from ripstop.tools.builtin.options import Names, Size, flag, names, size
+from ripstop.tools.failures import ToolRefused
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 
 _ALWAYS_PASSED = ("PATH", "LANG", "TZ")
@@ -77,7 +78,7 @@ class Shell(Toolkit):
         if (found := shutil.which(program, path=environment["PATH"])) is None:
             raise NotDone(f"{program} is allowed, but it is not installed on this worker.")
         if any("\0" in argument for argument in args):
-            raise NotDone("An argument holds a NUL character, which no program can be given.")
+            raise ToolRefused("An argument holds a NUL character, which no program can be given.")
         try:
             finished = programs.run(
                 [found, *args],

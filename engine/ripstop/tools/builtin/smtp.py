@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 
 from ripstop.errors import NotDone, OutcomeUnknown
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolRefused
 
 
 def deliver(
@@ -48,8 +48,9 @@ def deliver(
         return
     except smtplib.SMTPResponseException as error:
         said = f"{host} refused the message: {error.smtp_code} {error.smtp_error!r:.300}"
-        failure: Exception = ToolError(said) if 500 <= error.smtp_code < 600 else NotDone(said)
-        if handed_over and not 400 <= error.smtp_code < 600:
+        failure: Exception = ToolRefused(said) if 500 <= error.smtp_code < 600 else NotDone(said)
+        # A line that is too long gets the code 500 from smtplib itself, with text where a server's has bytes.
+        if handed_over and not (400 <= error.smtp_code < 600 and isinstance(error.smtp_error, bytes)):
             failure = OutcomeUnknown(f"{host} was given the message, and its answer makes no sense.")
     except UnicodeError:
         failure = NotDone("The mail server's name, the user name and the password must be ASCII.")

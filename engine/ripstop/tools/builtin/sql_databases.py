@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from ripstop.errors import InvalidValue, NotDone
 from ripstop.redaction import register
-from ripstop.tools.remote import ToolError
+from ripstop.tools.failures import ToolError
 
 Rows = Generator[Sequence[Any], None, None]  # the names of the columns come first
 

@@ -2,20 +2,22 @@
 
 import html
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Unpack
 
 from ripstop.credentials import Secret
-from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown
+from ripstop.errors import InvalidValue
 from ripstop.kernel.signatures import Arguments
 from ripstop.redaction import redact, register
-from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of
+from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, failure_of, text_of
 from ripstop.tools.builtin.network_options import choice
 from ripstop.tools.remote import Listed
 from ripstop.tools.toolkit import Toolkit, tool
 
 _Payload = dict[str, Any]
+_TEAMS_ERROR = re.compile(rb"returned HTTP error ?(\d{3})?")  # connectors say so under status 200
 
 
 def _slack(text: str, title: str | None) -> _Payload:
@@ -76,9 +78,8 @@ class Webhook(Toolkit):
             url = url.copy_set_param("wait", "true")  # or Discord reports no failure to save the message
         body = json.dumps(self._payload(text, title), ensure_ascii=False).encode()
         reply = self._gateway.send(Request("POST", url, headers={"content-type": "application/json"}, body=body))
-        if self._format == "teams" and b"returned HTTP error" in reply.body:  # connectors say so under status 200
-            said = redact(text_of(reply)[:300])
-            raise (NotDone if b"HTTP error 4" in reply.body else OutcomeUnknown)(f"Teams answered: {said}")
+        if self._format == "teams" and (failed := _TEAMS_ERROR.search(reply.body)):
+            raise failure_of(int(failed[1] or 500), f"Teams answered: {redact(text_of(reply)[:300])}", "once")
         return f"Posted (HTTP {reply.status})."
 
     def _list(self, *, fresh: bool) -> list[Listed]:
