@@ -150,8 +150,23 @@ def test_a_waiting_call_outlives_its_ladder_and_gains_none(harness, shop, paid):
 
 def test_low_confidence_holds_a_call_on_the_top_rung(harness, shop, paid):
     desk = trusted(harness(shop(confidence=Confidence(at_least=0.8))), stated_confidence=1)
-    _, (held,) = ask(desk, {"amount": 6, "stated_confidence": 0.2}, {"amount": 7, "stated_confidence": 0.9})
+    _, (held,) = ask(desk, {"amount": 7, "stated_confidence": 0.9}, {"amount": 6, "stated_confidence": 0.2})
     assert (held.arguments["amount"], held.role, paid) == ("6", "manager", [5, 5, 7])
+    _, (held,) = ask(desk, {"amount": 8, "stated_confidence": 0.2})
+    assert (held.role, paid) == ("manager", [5, 5, 7])
+
+
+@pytest.mark.parametrize(("key", "alone"), [(None, [150]), ("refund:{tier}:{amount}", [150, 160])])
+def test_the_top_rung_makes_one_call_of_a_conversation_alone_unless_a_key_tells_them_apart(
+    harness, shop, paid, key, alone
+):
+    desk = harness(shop(Approval(ladder=LADDER, remember="amount"), key=key))
+    for amount in (1, 2):
+        _, (held,) = ask(desk, {"amount": amount})
+        desk.client.approve(held.id, by="ada")
+        desk.work()
+    ask(desk, {"amount": 150}, {"amount": 160})
+    assert (sorted(paid[2:]), desk.client.ladders.standings()[0].cases) == (alone, 2 + len(alone))
 
 
 def test_a_cancelled_run_leaves_no_evidence_and_no_open_approval(harness, shop):

@@ -85,11 +85,18 @@ class Actions:
         spellings = [] if repeatable else [arguments | (meaning or {}), arguments]
         unsure = doubt(self._spec.get("confidence"), stated) if tool.get("rated") else None
         gate, admission = self._speaker.steps.gate, None
+
+        def again() -> str | None:
+            return None if repeatable else self._effects.by_tool.reason_to_hold(tool)
+
         if gate and tool["source"] in self._spec.get("governed", ()) and not self._earlier(tool, spellings):
-            admission = await gate.admit(self._ctx, setup, began, tool, arguments, unsure is not None)
+            is_held = unsure is not None or (again() is not None and tool["source"] not in gate.keyed)
+            admission = await gate.admit(self._ctx, setup, began, tool, arguments, is_held)
         if earlier := self._earlier(tool, spellings):  # also one that another agent made in the meantime
             return earlier, True
-        future = call_tool(self._ctx, self._speaker, tool, arguments, unsure, admission)
+        future = call_tool(self._ctx, self._speaker, tool, arguments, unsure, admission, again())
+        if meaning is not None:
+            self._effects.by_tool.add(tool, arguments, future)
         if gate and admission and admission["ticket"]:
             self._recordings.append(asyncio.ensure_future(gate.record(self._ctx, admission, arguments, future)))
         for spelling in spellings:
@@ -136,8 +143,12 @@ def call_tool(
     arguments: Arguments,
     doubt: Request | None = None,
     admission: Admission | None = None,
+    again: str | None = None,
 ) -> StepFuture:
-    """With a `doubt`, a call that has an effect is held, under the tool's own rule if that holds it too."""
+    """With a `doubt`, a call that has an effect is held, under the tool's own rule if that holds it too.
+
+    `again` tells of the tool's earlier calls. With it, a call that has a rule and no key is held whatever else says.
+    """
     try:
         command = speaker.toolbox.command(tool, arguments, ctx._execution.start)
     except InvalidValue as error:
@@ -150,7 +161,15 @@ def call_tool(
             why = admission["why"] or command.request.reason
             command.request = None if admission["alone"] else replace(command.request, reason=why)
         if doubt and command.policy and command.policy.effect != "read":
-            command.request = replace(command.request, reason=doubt.reason) if command.request else doubt
+            command.request = command.request and replace(command.request, reason=doubt.reason)
+        else:
+            doubt = None
+        if again and command.standby and command.business_key is None:
+            # In a run of format 1, `insist` marks just the calls that its release would not have held.
+            insist = ctx._execution.start.format > 1 or command.request is None
+            reason = f"{doubt.reason}\n{again}" if doubt else again
+            command.request = replace(command.request or command.standby, reason=reason, insist=insist)
+        command.request = command.request or doubt
     return issue(ctx, command, compared=arguments)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ripstop.agents.observations import as_text, render
+from ripstop.agents.observations import NOT_MADE, as_text, render
 from ripstop.agents.records import Observation, Reply, Setup, Turn
-from ripstop.agents.transcript import REFUSED, outcome_of
+from ripstop.agents.transcript import outcome_of
 from ripstop.agents.wire import sendable
 from ripstop.models.tokens import MESSAGE_OVERHEAD, upper_bound
 
@@ -28,7 +28,7 @@ def next_bound(spec: Setup, reply: Reply, turn: Turn, result_of: Callable[[str],
     calls = reply["message"].get("tool_calls", [])
     # Reasoning can be sent back in a form that is shorter than its tokens.
     said = max(upper_bound(sendable(reply["message"])) + MESSAGE_OVERHEAD, usage["output_tokens"] if counted else 0)
-    told = [text_bound(REFUSED + refusal) for refusal in reply["refusals"] if refusal]
+    told = [text_bound(NOT_MADE + refusal) for refusal in reply["refusals"] if refusal]
     told += [_observation_bound(spec, each, result_of) for each in turn["observations"]]
     told += [text_bound(turn["correction"])] if turn["correction"] else []
     # A result repeats its call's id or name.

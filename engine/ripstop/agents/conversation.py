@@ -46,7 +46,7 @@ class Conversation:
     ) -> None:
         self._ctx, self._speaker, self._steps, self._load = ctx, speaker, speaker.steps, load
         self._depth: int = outer._depth + 1 if outer else 0
-        self._effects: Effects = outer._effects if outer else Effects()
+        self._effects: Effects = outer._effects if outer else Effects(ctx.run_id)
         self._reply: Reply | None = None  # the newest
         self._results: dict[str, Any] = {}  # of its calls, by step
         self._added = 0  # a bound on the tokens of the session's history and the briefings
@@ -95,6 +95,7 @@ class Conversation:
             waited += pause
         self._turn["history"] = begun.key
         self._added += begun.result()["bound"]
+        self._effects.by_tool.before = begun.result().get("calls", {})
         self._heed(begun.result()["findings"])
 
     async def _brief(self) -> None:
@@ -205,7 +206,8 @@ class Conversation:
     async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:
             arguments = {"session": session, "turn": self._turn, "answer": answer.step.key if answer else None}
-            await persist(self._ctx, self._steps.end_turn, arguments, session)
+            calls = {"calls": self._effects.by_tool.of_this_turn()}
+            await persist(self._ctx, self._steps.end_turn, arguments | calls, session)
 
     async def _reshape(self, answer: Answer) -> Answer:
         if not self._spec["reshapes"]:

@@ -9,6 +9,12 @@ from ripstop.kernel.futures import StepFuture
 
 _LONGEST_ERROR = 4000  # the whole of it stays in the tool's step
 _UNKNOWN = (OutcomeUnknown.__name__, TimeoutError.__name__)
+NOT_MADE = "Error: the call was not made. "
+_UNSURE = (
+    "The call may or may not have been done. Do not repeat it: its error is no proof that it took no effect. "
+    "If the error plainly blames an argument, you may correct that and call again. Otherwise say in your answer that "
+    "the outcome is unknown."
+)
 UNANSWERED = Observation(error="Error: the call was not made, because the conversation ended first.")
 
 
@@ -60,8 +66,7 @@ def _explain(error: Exception, has_effect: bool) -> str:
         case StepFailed(happened=True):
             return f"The call was done and must not be repeated, but its result is unusable: {error.message}"
         case StepFailed() if has_effect and may_have_happened(error):
-            # An idempotent step can fail like this. A new call would carry a new idempotency key.
-            return f"The call may or may not have been done. Do not repeat it; say so in your answer. {error.message}"
+            return f"{_UNSURE} The error was {error.type}: {error.message}"
         case StepFailed():
             return f"Error: {error.type}: {error.message}"
         case Rejected():
@@ -70,4 +75,4 @@ def _explain(error: Exception, has_effect: bool) -> str:
         case Expired():
             return "Error: the call was not made, because nobody approved it in time."
         case _:
-            return f"Error: the call was not made. {error}"
+            return f"{NOT_MADE}{error}"

@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from ripstop.guards.bias import Finding
+from ripstop.kernel.stores.sessions import Calls
 from ripstop.models.completion import Completion
 from ripstop.models.providers import ModelInfo
 from ripstop.tools.source import Tool
@@ -108,6 +109,7 @@ class History(TypedDict):
     kept: int
     findings: Findings
     bound: int
+    calls: NotRequired[Calls]  # of all its turns
 
 
 class Admission(TypedDict):

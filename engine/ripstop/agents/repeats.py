@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ripstop.agents.earlier_calls import EarlierCalls
 from ripstop.agents.observations import may_have_happened
 from ripstop.errors import StepFailed
 from ripstop.kernel import codec
@@ -15,7 +16,8 @@ REPEATED = "This same call was already made, so it was not made again. This is w
 class Effects:
     """The calls with an effect that a conversation, and those inside it, have asked for."""
 
-    def __init__(self) -> None:
+    def __init__(self, run: str) -> None:
+        self.by_tool = EarlierCalls(run)
         self._calls: dict[str, StepFuture] = {}
 
     def earlier(self, tool: Tool, arguments: Arguments) -> StepFuture | None:

@@ -4,12 +4,14 @@ import math
 from itertools import chain
 from typing import Any
 
+from ripstop.agents.earlier_calls import calls_in, joined
 from ripstop.agents.guarding import Screen
 from ripstop.agents.records import History
 from ripstop.agents.transcript import Records, Transcript
 from ripstop.agents.window import take
 from ripstop.agents.wire import mend
 from ripstop.kernel.current import current_step
+from ripstop.kernel.stores.sessions import Calls
 from ripstop.models.completion import Message
 from ripstop.models.tokens import request_bound
 
@@ -27,13 +29,22 @@ def begin_turn(session: str, agent: str, setup: str) -> Any:
     fitting = take(reversed(sessions.history(session, turns, _MOST_TURNS, user)), spec["context_tokens"] or math.inf)
     fitting = take(fitting, spec["models"][0]["defaults"].get("history_window", math.inf), size=len)
     messages = mend(screen(list(chain(*fitting)), "the session"))
-    return History(turns=turns, kept=len(fitting), findings=screen.findings, bound=request_bound(messages))
+    bound, calls = request_bound(messages), _calls_so_far(session, user)
+    return History(turns=turns, kept=len(fitting), findings=screen.findings, bound=bound, calls=calls)
 
 
-def end_turn(session: str, turn: Any, answer: str | None) -> None:
+def end_turn(session: str, turn: Any, answer: str | None, calls: Any = None) -> None:
     """Store the turn and free the session. One that failed or was cancelled is stored too if it called a tool."""
     records = Records(turn["setup"])
-    current_step().sessions.end(session, turn["setup"], _messages(records, turn, answer), records.user)
+    every = joined(_calls_so_far(session, records.user), calls or {})
+    current_step().sessions.end(session, turn["setup"], _messages(records, turn, answer), records.user, every)
+
+
+def _calls_so_far(session: str, user: str) -> Calls:
+    """Each turn hands them on, so they outlast the window of turns that a model is sent."""
+    sessions = current_step().sessions
+    turns, calls = sessions.calls(session, user)
+    return calls_in(chain(*sessions.history(session, turns, turns, user))) if calls is None else calls
 
 
 def _messages(records: Records, turn: Any, answer: str | None) -> list[Message] | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ripstop.agents.confidence import offered_parameters
 from ripstop.agents.guarding import Screen
-from ripstop.agents.observations import UNANSWERED, render
+from ripstop.agents.observations import NOT_MADE, UNANSWERED, render
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Observation, Reply, Setup, Spec, Task, Turn
 from ripstop.agents.wire import sendable
@@ -19,7 +19,6 @@ from ripstop.tools.source import Tool
 Segment = list[Message]
 
 TOOL_RESULTS = "tool results"
-REFUSED = "Error: the call was not made. "
 
 
 class Records:
@@ -75,7 +74,7 @@ class Transcript:
         segment = [reply["message"] if reply["asked"] == self._reader else portable(reply["message"])]
         observations = iter(following["observations"])
         for call, refusal in zip(reply["message"].get("tool_calls", []), reply["refusals"], strict=True):
-            content = REFUSED + refusal if refusal else self._content(next(observations, UNANSWERED), screen, cap)
+            content = NOT_MADE + refusal if refusal else self._content(next(observations, UNANSWERED), screen, cap)
             segment.append({"role": "tool", "tool_call_id": call.get("id"), "content": content})
         if following["correction"]:
             segment.append({"role": "user", "content": following["correction"]})

@@ -47,6 +47,7 @@ class ToolGate:
                 )
                 self._governed[source.id] = source.step, rules
         self.sources = list(self._governed)
+        self.keyed = [source for source, (step, _) in self._governed.items() if "key" in step.templates]
 
         def open(setup: str, source: str, arguments: Any, unsure: bool, draw: float, at: float) -> Any:
             return self._open(setup, source, arguments, unsure, draw, at)

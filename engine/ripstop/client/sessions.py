@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any, Self
 
 from ripstop.client.info import _Info, moment
+from ripstop.journal.stores.sessions import content_of
 from ripstop.journal.transactions import Row
-from ripstop.kernel import codec
 
 
 @dataclass(frozen=True)
@@ -40,4 +40,4 @@ class TurnInfo(_Info):
 
     @classmethod
     def of(cls, row: Row) -> Self:
-        return cls(row.number, row.agent, row.run, codec.loads(row.messages), moment(row.ended_at))
+        return cls(row.number, row.agent, row.run, content_of(row)[0], moment(row.ended_at))

@@ -15,7 +15,7 @@ NO_BIAS = '{"findings": []}'
     ("body", "changed", "to"),
     [
         ('delegate "x" to A -> a  delegate "y" to A -> b', "loom.cast.agents._TASK_NOW", LONG),
-        ('delegate "x" to A -> a budget 20000 tokens', "agents.bounds.REFUSED", LONG),
+        ('delegate "x" to A -> a budget 20000 tokens', "agents.bounds.NOT_MADE", LONG),
         ('delegate "x" to A -> a budget 20000 tokens', "models.tokens._text", lambda value: LONG),
         ('delegate "x" to Judged -> a budget 20000 tokens', "guards.bias.judge_messages", lambda text: [LONG]),
         (

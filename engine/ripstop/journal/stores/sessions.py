@@ -7,7 +7,7 @@ from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
-from ripstop.kernel.stores.sessions import Message
+from ripstop.kernel.stores.sessions import Calls, Message
 
 _THIS = "tenant = :tenant AND name = :name AND user_id = :user"
 _OPEN_RUN = "(SELECT id FROM ripstop_runs WHERE id = open_run AND seed = open_seed AND ended_at IS NULL)"
@@ -45,10 +45,23 @@ class Sessions:
 
     def history(self, name: str, turns: int, limit: int, user: str = "") -> list[list[Message]]:
         rows = newest_turns(self.journal, _tenant_of(self.journal, self.claim.run), checked(name), turns, limit, user)
-        return [codec.loads(row.messages) for row in rows]
+        return [content_of(row)[0] for row in rows]
 
-    def end(self, name: str, turn: str, messages: list[Message] | None, user: str = "") -> None:
-        _end(self.journal, self.claim, checked(name), turn, None if messages is None else codec.dumps(messages), user)
+    def calls(self, name: str, user: str = "") -> tuple[int, Calls | None]:
+        row = _last_turn(self.journal, _tenant_of(self.journal, self.claim.run), checked(name), user)
+        return (row.number, content_of(row)[1]) if row else (0, {})
+
+    def end(
+        self, name: str, turn: str, messages: list[Message] | None, user: str = "", calls: Calls | None = None
+    ) -> None:
+        content = None if messages is None else codec.dumps({"messages": messages, "calls": calls})
+        _end(self.journal, self.claim, checked(name), turn, content, user)
+
+
+def content_of(turn: Row) -> tuple[list[Message], Calls | None]:
+    """A turn of format 1 holds only its messages."""
+    stored = codec.loads(turn.messages)
+    return (stored, None) if isinstance(stored, list) else (stored["messages"], stored["calls"])
 
 
 def checked(name: str) -> str:
@@ -88,6 +101,12 @@ def _tenant_of(tx: Transaction, run: str) -> str:
 @query
 def newest_turns(tx: Transaction, tenant: str, name: str, turns: int, limit: int, user: str = "") -> list[Row]:
     return tx.all(_TURNS, tenant=tenant, name=name, user=user, after=max(turns - limit, 0), last=turns)
+
+
+@query
+def _last_turn(tx: Transaction, tenant: str, name: str, user: str) -> Row | None:
+    sql = f"SELECT number, messages FROM ripstop_turns WHERE {_ITS_TURNS} ORDER BY number DESC LIMIT 1"
+    return tx.first(sql, tenant=tenant, name=name, user=user)
 
 
 @query

@@ -3,6 +3,7 @@
 from typing import Any, Protocol
 
 Message = dict[str, Any]
+Calls = dict[str, list[str]]  # by tool, a line on each of its latest calls with an effect
 
 
 class Sessions(Protocol):
@@ -20,5 +21,10 @@ class Sessions(Protocol):
     def history(self, name: str, turns: int, limit: int, user: str = "") -> list[list[Message]]:
         """The messages of the newest `limit` of the first `turns` turns, oldest first."""
 
-    def end(self, name: str, turn: str, messages: list[Message] | None, user: str = "") -> None:
+    def calls(self, name: str, user: str = "") -> tuple[int, Calls | None]:
+        """The number of turns, and the `calls` that the newest was ended with."""
+
+    def end(
+        self, name: str, turn: str, messages: list[Message] | None, user: str = "", calls: Calls | None = None
+    ) -> None:
         """Close `turn`, and keep its messages, if there are any. It does nothing unless `turn` is the open one."""

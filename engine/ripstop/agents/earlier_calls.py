@@ -1,0 +1,97 @@
+"""What a conversation and its session have done with each tool, for whoever must approve its next call.
+
+A rule such as `amount > 200` looks at one call. A model can split a payment, or make it again in a later turn.
+"""
+
+import json
+from collections.abc import Iterable
+
+from ripstop.agents.observations import NOT_MADE, may_have_happened
+from ripstop.errors import Rejected, StepFailed
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.stores.sessions import Calls, Message
+from ripstop.tools.source import Tool
+
+_MOST_SHOWN = 5  # calls of one tool
+_LONGEST = 500  # characters of one call's arguments or result
+
+
+class EarlierCalls:
+    """The calls with an effect. `before` has those of the session's earlier turns."""
+
+    def __init__(self, run: str) -> None:
+        self.before: Calls = {}
+        self._run = run
+        self._made: dict[str, list[tuple[Arguments, StepFuture]]] = {}
+
+    def add(self, tool: Tool, arguments: Arguments, future: StepFuture) -> None:
+        self._made.setdefault(_identity(tool), []).append((arguments, future))
+
+    def reason_to_hold(self, tool: Tool) -> str | None:
+        """None for the tool's first call."""
+        identity = _identity(tool)
+        lines = [*self.before.get(tool["name"], ()), *self.before.get(identity, ()), *self._lines(identity)]
+        if not lines:
+            return None
+        heading = f"The agent has already called {tool['name']} in this conversation. Its latest calls:"
+        return "\n".join([heading, *lines[-_MOST_SHOWN:]])
+
+    def of_this_turn(self) -> Calls:
+        return {identity: self._lines(identity) for identity in self._made}
+
+    def _lines(self, identity: str) -> list[str]:
+        return [
+            f"{_shown(arguments)} {_outcome(future)} (step {future.key} of run {self._run})"
+            for arguments, future in self._made.get(identity, [])[-_MOST_SHOWN:]
+        ]
+
+
+def joined(before: Calls, newer: Calls) -> Calls:
+    return {tool: [*before.get(tool, ()), *newer.get(tool, ())][-_MOST_SHOWN:] for tool in before | newer}
+
+
+def calls_in(messages: Iterable[Message]) -> Calls:
+    """For turns that were stored with their messages alone. These know a tool only by the model's name for it."""
+    calls: Calls = {}
+    asked: dict[object, Message] = {}
+    for message in messages:
+        asked |= {call["id"]: call["function"] for call in message.get("tool_calls", ())}
+        if (function := asked.get(message.get("tool_call_id"))) and not message["content"].startswith(NOT_MADE):
+            line = f"{_cut(function['arguments'])} gave {_shown(message['content'])}"
+            calls.setdefault(function["name"], []).append(line)
+    return joined({}, calls)
+
+
+def _identity(tool: Tool) -> str:
+    """The same for every agent that has the tool. No name that a model sees has a slash."""
+    return f"{tool['source']}/{tool['origin']}"
+
+
+def _outcome(future: StepFuture) -> str:
+    if not future.done():
+        return "had not ended"
+    if future.cancelled():
+        return "was cancelled"
+    edited = f"was edited to {_shown(edit)} and " if (edit := (future.decision or {}).get("edit")) else ""
+    match future.exception():
+        case None | StepFailed(happened=True):
+            return f"{edited}was done"
+        case StepFailed() as failure if may_have_happened(failure):
+            return f"{edited}failed, but may have taken effect: {_shown(failure.message)}"
+        case StepFailed() as failure:
+            return f"{edited}failed: {_shown(failure.message)}"
+        case Rejected() as rejection:
+            return f"was rejected by {rejection.by}"
+        case _:
+            return "was not made"
+
+
+def _shown(value: object) -> str:
+    """As JSON, so that nothing that a model or a server wrote can pass for a line of its own."""
+    return _cut(json.dumps(value, ensure_ascii=False))
+
+
+def _cut(text: str) -> str:
+    line = " ".join(text.splitlines())
+    return line if len(line) <= _LONGEST else f"{line[:_LONGEST]}..."
