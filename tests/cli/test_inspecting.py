@@ -6,7 +6,7 @@ import sys
 import pytest
 
 DESK = """budget { tokens: 5000 when_exhausted: ask }
-tool Hook { use: webhook url: env.HOOK }
+tool Hook { use: webhook url: env.HOOK  unattended: true }
 tool Orders { use: sql url: env.DB }
 agent Desk { model: "gpt-4o" tools: [web_search, Orders, Hook] }
 workflow Main(ticket) {

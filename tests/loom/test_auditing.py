@@ -9,7 +9,7 @@ from ripstop.tools import Calculator, Files, Http, McpServer, RestServer, Shell,
 TOOLS = """
 budget { tokens: 1000 }
 tool Db { use: sql url: env.DB }
-tool Hook { use: webhook url: env.HOOK }
+tool Hook { use: webhook url: env.HOOK unattended: true }
 """
 GUARDED = 'model: "m" guard { pii: mask }'
 LADDER = "decision D { proposed by: A choices: a, b ladder: L } ladder L { rung low { mode: blind } "
@@ -45,7 +45,8 @@ def of_script(agent, more="", steps=None):
             'tool T { use: http base_url: "http://10.0.0.1" allow_http: true allow_private: true }',
             ["LA05 high", "LA05 medium"],
         ),
-        ("tools: [T]", 'tool T { use: http base_url: "https://example.com" methods: "POST" }', ["LA02 medium"]),
+        ("tools: [T]", 'tool T { use: http base_url: "https://example.com" methods: "POST" }', []),
+        ("tools: [T]", 'tool T { use: http base_url: env.API methods: "POST" unattended: true }', ["LA02 medium"]),
         ("tools: [T]", 'tool T { use: http base_url: "https://example.com" methods: "DELETE" }', []),
         (
             "tools: [T] approve: [T]",

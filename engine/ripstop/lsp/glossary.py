@@ -36,6 +36,7 @@ KEYWORDS = {
 BUILT_IN_VARIABLES = {
     "_error": "Why the step failed, inside on_failure.",
     "_error_category": "The kind of failure, in a handler: budget, guard, timeout, declined or error.",
+    "_error_unsure": "True, in a handler, if the task or tool that failed may have had its effect.",
     "_index": "The position of the item, inside for each.",
     "_loopRound": "The round of the latest loop, from 1.",
     "_loopRounds": "The rounds done, after a loop is cut off.",

@@ -7,12 +7,18 @@ from importlib.util import find_spec
 import pytest
 
 from ripstop import RunFailed, UsageError
+from ripstop.kernel.records import Start
+from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.cast import settings_of
+from ripstop.loom.cast.sources import source_of
 from ripstop.testing import call, calls, crash_everywhere, tool_results
+from ripstop.tools import Calculator, Email, Files, Http, Shell, Webhook
 from tests.support.loopback import Network
 from tests.support.mcp_servers import payments
 
 LOCAL = "allow_http: true  allow_private: true"
-CALLS = [("Shop", "GET"), ("Shop", "POST"), ("Bin", "DELETE"), ("Shop", "DELETE")]
+CALLS = [("Shop", "GET"), ("Bin", "DELETE"), ("Shop", "POST")]
+HOOK = f"use: webhook  url: env.HOOK  {LOCAL}  unattended: true"
 
 
 def agent_with(tools, more=""):
@@ -33,7 +39,8 @@ def test_file_is_one_tool_whose_calls_keep_their_own_effects(staged, tmp_path):
     read = [call("Notes", {"action": action, "path": path}) for action, path in [("read", "a.md"), ("read", "../a.md")]]
     (tmp_path / "notes").mkdir()
     test = staged(
-        'tool Notes { use: file  root: "notes"  mode: readwrite  overwrite: true }' + agent_with("Notes"),
+        'tool Notes { use: file  root: "notes"  mode: readwrite  overwrite: true  unattended: true }'
+        + agent_with("Notes"),
         ask,
         [*write, append, append, calls(*read), "Done"],
     )
@@ -68,7 +75,7 @@ def test_built_ins_sql_email_and_classes_go_by_the_scripts_names(app, staged, tm
     }
     test = staged(
         """tool Shop { use: sql  url: "jdbc:sqlite:shop.db" }
-        tool Mail { use: email  outbox: "out"  from: "me@example.com"  to: "team@example.com" }
+        tool Mail { use: email  outbox: "out"  from: "me@example.com"  to: "team@example.com"  unattended: true }
         tool Orders { use: class  class: "com.shop.FindOrder" }"""
         + agent_with(", ".join(asked)),
         ask,
@@ -119,7 +126,7 @@ def site(monkeypatch):
     assert network.strays == []
 
 
-def test_only_methods_that_can_destroy_wait_unasked(staged, site, monkeypatch):
+def test_a_write_waits_unless_its_tool_is_unattended(staged, site, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "k-93f1a7c2e5")
     shared = f'use: http  base_url: "{site.url}"  {LOCAL}  header.X-Api-Key: env.SHOP_KEY'
     test = staged(
@@ -133,7 +140,7 @@ def test_only_methods_that_can_destroy_wait_unasked(staged, site, monkeypatch):
     assert [(each.method, each.headers["x-api-key"]) for each in site.requests] == [
         (method, "k-93f1a7c2e5") for _, method in CALLS[:-1]
     ]
-    assert [each.arguments["method"] for each in test.client.approvals()] == ["DELETE"]
+    assert [each.arguments["method"] for each in test.client.approvals()] == ["POST"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +149,7 @@ def test_only_methods_that_can_destroy_wait_unasked(staged, site, monkeypatch):
 )
 def test_what_a_crash_in_a_call_leads_to(app, staged, site, monkeypatch, rule, most, statuses):
     monkeypatch.setenv("HOOK", f"{site.url}/hook")
-    staged(f"tool Tell {{ use: webhook  url: env.HOOK  {LOCAL}  {rule} }}", using("Tell", text="hi"))
+    staged(f"tool Tell {{ {HOOK}  {rule} }}", using("Tell", text="hi"))
     posts = []
     ends = crash_everywhere(app, "play", reset=site.requests.clear, check=lambda run: posts.append(len(site.requests)))
     assert max(posts) == most and set(ends.values()) == statuses | {"succeeded"} | (
@@ -150,12 +157,13 @@ def test_what_a_crash_in_a_call_leads_to(app, staged, site, monkeypatch, rule, m
     )
 
 
-def test_a_model_is_told_not_to_repeat_a_skipped_call(staged, site, monkeypatch):
+@pytest.mark.parametrize("status", [502, 400])
+def test_a_model_is_told_not_to_repeat_a_skipped_call(staged, site, monkeypatch, status):
     monkeypatch.setenv("HOOK", f"{site.url}/hook")
-    site.replies = [(502, {}, {})]
+    site.replies = [(status, {}, {})]
     tell = call("Tell", {"text": "hi"})
     test = staged(
-        f"tool Tell {{ use: webhook  url: env.HOOK  {LOCAL}  on_unknown: skip }}" + agent_with("Tell"),
+        f"tool Tell {{ {HOOK}  on_unknown: skip }}" + agent_with("Tell"),
         ask,
         [tell, tell, "Done"],
     )
@@ -210,6 +218,62 @@ def test_a_servers_changes_wait_and_its_reads_do_not(staged, tmp_path):
 def test_retry_does_not_repeat_a_call_that_is_to_be_skipped(staged, site, monkeypatch):
     monkeypatch.setenv("HOOK", f"{site.url}/hook")
     site.replies = [(502, {}, {})]
-    declaration = f"tool Tell {{ use: webhook  url: env.HOOK  {LOCAL}  on_unknown: skip }}"
+    declaration = f"tool Tell {{ {HOOK}  on_unknown: skip }}"
     test = staged(declaration, lambda ctx, cast: cast.use(ctx, "Tell", {"text": "hi"}, retries=2))
     assert test.start("play").wait() == "failed" and len(site.requests) == 1
+
+
+WRITE = {"action": "write", "path": "a.md", "content": "new"}
+API = 'base_url: "https://api.test"  methods: "GET, POST, PUT"'
+SAME_IN_PYTHON = [
+    *(
+        (f"http  {API}", Http("T", "https://api.test", methods="GET, POST, PUT"), "T", {"path": "/", "method": method})
+        for method in ("GET", "POST", "put")
+    ),
+    ("webhook  url: env.HOOK", Webhook("T", "env.HOOK"), "T", {"text": "hi"}),
+    (
+        'email  from: "a@x.test"  to: "b@x.test"  outbox: "out"',
+        Email("T", "a@x.test", to="b@x.test", outbox="out"),
+        "T",
+        {},
+    ),
+    ('shell  allow: "df"', Shell("T", allow="df"), "T", {"program": "df"}),
+    ("file  mode: write", Files("T", mode="write"), "T_write", WRITE),
+    ("file  mode: write  overwrite: true", Files("T", mode="write", overwrite=True), "T_overwrite", WRITE),
+    ("file  mode: write  overwrite: true", Files("T", mode="write"), "T_append", WRITE | {"action": "append"}),
+    ("file", Files("T"), "T_read", {"action": "read", "path": "a.md"}),
+    ("calculator", Calculator("T"), "T", {"expression": "1"}),
+]
+
+
+@pytest.mark.parametrize(("declared", "in_python", "name", "arguments"), SAME_IN_PYTHON)
+def test_a_call_waits_exactly_when_it_would_in_python(declared, in_python, name, arguments):
+    def waits(source, name):
+        (tool,) = (each for each in source.discover() if each["name"] == name)
+        return source.command(tool, arguments, Start("run", "", "{}", 0, 10_000)).request is not None
+
+    script = compile_bundle(bundle_of(f"tool T {{ use: {declared} }}"))
+    assert waits(source_of("T", settings_of(script.tools["T"]), "."), "T") == waits(in_python, name)
+
+
+def test_a_run_of_format_1_keeps_the_defaults_that_its_script_was_written_for(staged, site, monkeypatch):
+    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
+    test = staged(
+        f'tool Shop {{ use: http  base_url: "{site.url}"  {LOCAL}  methods: "POST, PUT" }}' + agent_with("Shop"),
+        ask,
+        [call("Shop", {"path": "/1"}), call("Shop", {"path": "/1", "method": "PUT"}), "Done"],
+    )
+    test.start("play")
+    assert [each.method for each in site.requests] == ["POST"]
+    assert [each.arguments["method"] for each in test.client.approvals()] == ["PUT"]
+
+
+@pytest.mark.parametrize("refusals", ["402", '[409, "Declined"]'])
+def test_after_a_declared_refusal_a_model_may_make_the_call_again(staged, site, monkeypatch, refusals):
+    monkeypatch.setenv("HOOK", f"{site.url}/hook")
+    site.replies = [(402, {"error": "card declined"}, {}), (200, {}, {})]
+    tell = call("Tell", {"text": "hi"})
+    test = staged(f"tool Tell {{ {HOOK}  refusals: {refusals} }}" + agent_with("Tell"), ask, [tell, tell, "Done"])
+    assert test.run("play") == "Done"
+    refused, posted = tool_results(test.model_requests[-1]["messages"])
+    assert refused.startswith("Error: ToolRefused") and posted == "Posted (HTTP 200)."

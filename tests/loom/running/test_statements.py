@@ -228,6 +228,16 @@ def test_the_timeout_of_a_delegate(harness, pay, paid):
     assert (held.run("Main"), paid) == ("paid", [5])
 
 
+@pytest.mark.parametrize(("format", "result"), [(2, "paid"), (1, "timeout")])
+def test_a_second_call_is_held_and_a_run_of_format_1_times_out_as_it_would_have(harness, monkeypatch, format, result):
+    monkeypatch.setattr("ripstop.journal.runs.FORMAT", format)
+    pay = Step(lambda amount: None, "pay", approval=Approval(when=lambda amount: amount > 200))
+    body = 'delegate "x" to A -> result timeout 5s on_failure { return _error_category }'
+    model = [call("Pay", {"amount": 5}), call("Pay", {"amount": 6}), "paid"]
+    script = 'agent A { model: "m" tools: [Pay] }' + main(body)
+    assert harness(script, pay, model=model, decisions=lambda _: approve(after="1h")).run("Main") == result
+
+
 def test_budgets(harness):
     body = """loop until (x) budget 2 calls { delegate "x" to A -> a  delegate "x" to A -> a  delegate "x" to A -> a }
         on_exhausted { note "{_loopExhaustedBy} {_loopRounds} {_budget.calls} {_budget.exhausted}" }

@@ -75,8 +75,6 @@ class _Toolbox:
         elif not problems:
             with suppress(RipstopError):  # `check` says why
                 access = accesses.of_source(source_of(name, settings, "."))
-        if settings.get("use") == "http" and access.approval == "sometimes":  # by method: all that act, but for POST
-            access = replace(access, approval="never" if "POST" in map(str.upper, settings["methods"]) else "always")
         if settings.get("allow_interpreters"):
             access = replace(access, traits=access.traits | {"interpreters"})
         return replace(access, name=name, place=declaration)

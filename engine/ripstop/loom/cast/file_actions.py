@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ripstop.errors import InvalidValue
-from ripstop.kernel.records import Command, Start
+from ripstop.kernel.records import Command, Effect, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.files import Files
 from ripstop.tools.remote import Listed
@@ -41,6 +41,11 @@ class FileActions(Files):
 
     def _offers(self, method: str) -> bool:
         return method == "act"
+
+    def _is_gated(self, tool: str, effect: Effect) -> bool:
+        """As the action's own tool is. No two actions that change something share an effect."""
+        actions = (getattr(self, method).declared for method in self._actions.values())
+        return any(each.gated for each in actions if each.effect == effect)
 
     def _list(self, *, fresh: bool) -> list[Listed]:
         return [replace(each, effect="once" if "write" in self._actions else "read") for each in self._listed]

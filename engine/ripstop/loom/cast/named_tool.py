@@ -4,13 +4,22 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ripstop.errors import OutcomeUnknown
 from ripstop.kernel.records import Command, Request, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.cast.options import Settings
+from ripstop.tools.builtin.http import Http
+from ripstop.tools.failures import ToolError
 from ripstop.tools.remote import RemoteSource
 from ripstop.tools.source import Tool, ToolSource, wire_name
+
+
+def ask_first(command: Command, question: str | None) -> None:
+    """A script's `approve`. It is an approval rule like the step's own, whose terms it keeps."""
+    command.request = replace(command.request or Request(), question=question)
+    command.standby = replace(command.standby or Request(), question=question)
 
 
 @dataclass(eq=False)
@@ -46,8 +55,10 @@ class NamedTool(ToolSource):
         command = self.inner.command(tool, arguments, start)
         if isinstance(self.inner, RemoteSource | Knowledge):
             command.handler, command.name = self.step.code.name, tool["step"]
+        if start.format == 1 and self._went_unasked_in_format_1(arguments):
+            command.request = command.standby = None
         if not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved):
-            command.request = replace(command.request or Request(), question=self.question)
+            ask_first(command, self.question)
         command.policy = command.policy and replace(command.policy, **self.policy)
         if command.policy and command.policy.effect == "once" and "on_unknown" in self.settings:
             # Neither is ever in doubt. After a crash, one runs again, and the other fails as interrupted.
@@ -60,7 +71,20 @@ class NamedTool(ToolSource):
         if isinstance(self.inner, Knowledge):
             return self.inner.step(**arguments)
         assert isinstance(self.inner, RemoteSource)
-        return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
+        try:
+            return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
+        except ToolError as error:
+            if "on_unknown" in self.settings:  # its step passes for idempotent, whose errors are not marked unsure
+                raise OutcomeUnknown(str(error)) from None
+            raise
+
+    def _went_unasked_in_format_1(self, arguments: Arguments) -> bool:
+        """Such a run keeps the defaults that its pinned script was written for."""
+        if "unattended" in self.settings:
+            return False
+        if isinstance(self.inner, Http):
+            return self.inner._method(arguments.get("method")) == "POST"
+        return self.settings.get("use") in ("file", "webhook", "email")
 
     def _renamed(self, tool: Tool) -> Tool:
         if self.has_many:

@@ -1,4 +1,7 @@
-"""The toolkit or server that a `tool` or `mcp` declaration stands for. Making one does no I/O."""
+"""The toolkit or server that a `tool` or `mcp` declaration stands for. Making one does no I/O.
+
+It sets no rule of its own, so a call waits for a person exactly when it would in Python.
+"""
 
 import os
 import re
@@ -9,13 +12,10 @@ from ripstop.errors import UsageError
 from ripstop.loom.cast.options import REFERENCE, Settings
 
 if TYPE_CHECKING:
-    from ripstop.kernel.approvals import Approval
     from ripstop.tools.remote import RemoteSource
 
 _PATHS = ("cwd", "root", "outbox", "attachments", "spec")
 _SQLITE = re.compile(r"((?:jdbc:)?sqlite:(?:///|file:)?)(.+)", re.IGNORECASE)
-# Their changes wait for a person unless they are `unattended`. A `file` destroys only if it has `overwrite`.
-_MAY_DESTROY = ("shell", "mcp", "openapi")
 
 
 def source_of(name: str, settings: Settings, folder: str) -> "RemoteSource":
@@ -35,23 +35,12 @@ def source_of(name: str, settings: Settings, folder: str) -> "RemoteSource":
         if kind in ("webhook", "email") or settings.get("mode", "read") != "read":
             raise UsageError(f"effect= of {name} cannot be reads: a crash would then repeat what it sends or writes.")
         options["effects"] = {"*": "read"}
-    if kind == "http" and "unattended" not in settings:
-        options["approve"] = {"*": _approval_to_overwrite(settings.get("methods") or ["GET"])}
-    elif kind not in _MAY_DESTROY:
-        options.setdefault("unattended", True)
     return _make(kind, name, options, folder)
 
 
 def class_name(settings: Settings) -> str:
     """The step that a `class` tool stands for: `com.acme.FindOrder` is `FindOrder`."""
     return re.split(r"[.$:]", settings["class"])[-1]
-
-
-def _approval_to_overwrite(methods: list[str]) -> "Approval":
-    from ripstop.kernel.approvals import Approval
-
-    usual = "GET" if "GET" in map(str.upper, methods) else methods[0]
-    return Approval(when=lambda method=None: (method or usual).strip().upper() in ("PUT", "PATCH", "DELETE"))
 
 
 def _make(kind: str, name: str, options: dict[str, Any], folder: str) -> "RemoteSource":

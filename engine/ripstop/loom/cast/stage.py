@@ -42,6 +42,7 @@ from ripstop.loom.cast.sources import class_name, source_of
 from ripstop.loom.cast.tables import BUILT_INS, settings_of
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.values import Options, Schema
+from ripstop.tools.failures import ToolRefused
 from ripstop.tools.source import ToolSource, wire_name
 from ripstop.tools.step_tool import StepTool
 
@@ -83,7 +84,7 @@ class Stage:
         self.look_up = Step(look_up, f"{name}:look_up").variant(
             Kind.STEP, "setup", effect="read", timeout=self.steps.setup.policy.timeout
         )
-        self._perform = Step(perform, f"{name}:tool")
+        self._perform = Step(perform, f"{name}:tool", refusals=ToolRefused)
         for step in (*self.steps.all, self.look_up, self._perform):
             registry.add_step(step)
         self.decider = Decider(name, self._decision)

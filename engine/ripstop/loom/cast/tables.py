@@ -9,7 +9,7 @@ from ripstop.loom.cast import options as take
 from ripstop.loom.cast.options import Reader, Refused, Settings, Table
 from ripstop.loom.problems import Problem
 from ripstop.loom.syntax.tree import Declaration
-from ripstop.loom.syntax.values import Name, Number, OptionValue, Text
+from ripstop.loom.syntax.values import Items, Name, Number, OptionValue, Text
 
 BUILT_INS = {"web_search": "duckduckgo", "calculator": "calculator", "datetime": "datetime", "current_time": "datetime"}
 PROVIDER_KINDS = (
@@ -43,6 +43,13 @@ def _address(value: OptionValue) -> str:
 
 def _models(value: OptionValue) -> list[str]:
     return [each.strip() for each in take.sentences(value) if each.strip()]
+
+
+def _refusals(value: OptionValue) -> list[int | str]:
+    given = value.items if isinstance(value, Items) else [value]
+    if not all(isinstance(each, Number | Text) for each in given):
+        raise Refused('takes statuses and words of the error, such as [402, "declined"].')
+    return [take.whole(-(2**31), 2**31)(each) if isinstance(each, Number) else take.text(each) for each in given]
 
 
 def _header(name: str) -> Reader | None:
@@ -117,6 +124,7 @@ _MCP: dict[str, Reader | Table] = {
     "timeout": take.duration,
     "unattended": take.flag,
     "on_unknown": _ON_UNKNOWN,
+    "refusals": _refusals,
     "isolation": take.unsupported("Start the server in a container with `cmd`."),
     "pin": take.unsupported("Name the server's version in `cmd`."),
 }
@@ -169,7 +177,7 @@ _REACHES: dict[str, Any] = {
     "allow_private": take.flag,
     "max_bytes": take.size,
 }
-_SENDS: dict[str, Any] = _ACTS | _REACHES | {"idempotency": take.flag}
+_SENDS: dict[str, Any] = _ACTS | _REACHES | {"idempotency": take.flag, "refusals": _refusals}
 _CALLS: dict[str, Any] = _SENDS | {
     "base_url": _address,
     "methods": take.words,

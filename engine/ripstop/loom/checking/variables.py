@@ -18,6 +18,7 @@ _ALWAYS = ("_budget", "_run")
 _ONLY = {
     "_error": "inside `on_failure`",
     "_error_category": "inside `on_failure`",
+    "_error_unsure": "inside `on_failure`",
     "_index": "inside `for each`",
     "_loopRound": "once a loop has begun",
     "_loopRounds": "once a loop has been cut off",
@@ -158,7 +159,7 @@ class _Flow:
                 self._call(statement)
             case tree.Decide():
                 self._decide(statement)
-        error = dict.fromkeys(("_error", "_error_category"), _Variable())
+        error = dict.fromkeys(("_error", "_error_category", "_error_unsure"), _Variable())
         ways = [self._branch(handler, error) for handler in blocks(statement).values()]
         return self._join([self._bound(statement), *ways], f"the step on line {line} may fail or be declined")
 

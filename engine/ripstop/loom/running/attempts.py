@@ -42,7 +42,8 @@ async def keep_trying(ctx: Context, statement: Attempted, attempt: Callable[[], 
         context = copy_context()
         context.run(WATCHED.set, asked)
         try:
-            return await _in_time(asyncio.create_task(attempt(), context=context), statement.timeout or None, asked)
+            task = asyncio.create_task(attempt(), context=context)
+            return await _in_time(task, statement.timeout or None, asked, ctx._execution.start.format)
         except RipstopError as error:
             if tried >= statement.retry or isinstance(error, _FINAL):
                 raise
@@ -54,19 +55,31 @@ async def keep_trying(ctx: Context, statement: Attempted, attempt: Callable[[], 
             await ctx.sleep(min(first * 2 ** min(tried, 30), max(first, _LONGEST_BACKOFF)))
 
 
-async def _in_time(task: asyncio.Task[Any], timeout: float | None, asked: Asked) -> Any:
+async def _in_time(task: asyncio.Task[Any], timeout: float | None, asked: Asked, format: int) -> Any:
     """A person's time is not the agent's, so the clock starts again after an approval."""
     while True:
         before = len(asked)
         await asyncio.wait([task], timeout=timeout)
-        if task.done() or not (held := [future for command, future in asked[before:] if command.request]):
+        if task.done() or not await _waited_for_a_person(asked[before:], format):
             break
-        await asyncio.wait(held)
     if task.cancel():  # an effect that is under way, or in doubt, is still awaited
         await asyncio.wait([task])
         if task.cancelled():
             raise TimedOut(f"The agent had no answer after {timeout:g} s.")
     return task.result()
+
+
+async def _waited_for_a_person(asked: Asked, format: int) -> bool:
+    """Waits for the calls that may be held, and tells whether one was."""
+    if format == 1:  # its replay must take the turns that it took before any request insisted
+        held = [future for command, future in asked if command.request and not command.request.insist]
+        standing_by = []
+    else:
+        held = [future for command, future in asked if command.request]
+        standing_by = [future for command, future in asked if command.standby]  # the journal may hold these
+    if held or standing_by:
+        await asyncio.wait([*held, *standing_by])
+    return bool(held) or any(future.decision for future in standing_by)
 
 
 def _could_repeat(command: Command, future: StepFuture) -> bool:

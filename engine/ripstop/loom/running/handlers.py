@@ -17,11 +17,13 @@ _CATEGORIES = {
 }
 
 
-def variables_for(error: RipstopError) -> dict[str, str]:
+def variables_for(error: RipstopError) -> dict[str, Any]:
     if isinstance(error, StepFailed):
-        category = "timeout" if error.type == TimeoutError.__name__ else "error"
-        return {"_error": error.message or error.type, "_error_category": category}
-    return {"_error": str(error), "_error_category": _CATEGORIES.get(type(error), "error")}
+        text, category = error.message or error.type, "timeout" if error.type == TimeoutError.__name__ else "error"
+        unsure = error.happened or bool(error.details.get("unsure"))
+    else:
+        text, category, unsure = str(error), _CATEGORIES.get(type(error), "error"), False
+    return {"_error": text, "_error_category": category, "_error_unsure": unsure}
 
 
 def error_step(owner: str) -> Step[..., Any]:

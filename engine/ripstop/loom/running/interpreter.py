@@ -148,7 +148,7 @@ class Interpreter:
                 raise
         await self._handler(handler, at, told)
 
-    async def _handler(self, block: Block | None, at: Frame, told: dict[str, str]) -> None:
+    async def _handler(self, block: Block | None, at: Frame, told: dict[str, Any]) -> None:
         if block:
             recorded = await persist(self._ctx, self._error_step, {"text": told["_error"]})
             await self._block(block, at, told | {"_error": recorded.result()})

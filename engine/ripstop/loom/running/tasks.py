@@ -1,13 +1,12 @@
 """`run`: a host's `@app.step`, called by name with its own effect, key and approval."""
 
-from dataclasses import replace
 from typing import Any
 
 from ripstop.kernel import codec
 from ripstop.kernel.context import Context
-from ripstop.kernel.records import Request
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.cast.hosts import find_step
+from ripstop.loom.cast.named_tool import ask_first
 from ripstop.loom.running.values import TaskResult
 
 
@@ -21,6 +20,6 @@ async def run_task(
     command = step.options(**options).command(step.code.signature.load(arguments), (), execution.start)
     command.digest = codec.digest(arguments)  # as given: validation may fill in a random default
     if approval is not None:
-        command.request = replace(command.request or Request(), question=approval or None)
+        ask_first(command, approval or None)
     result = await execution.issue(command)
     return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})
