@@ -13,6 +13,10 @@ from ripstop_workflows import bank
 app = App()
 
 
+class NotRefundable(Exception):
+    """The refund was turned down before the bank was asked."""
+
+
 class Order(BaseModel):
     item: str
     paid: Decimal
@@ -35,18 +39,20 @@ def lookup_order(order_id: str) -> Order:
 @app.step(
     key="refund:{order_id}",  # one refund for each order, however often a model or a customer asks
     approval=Approval(when=lambda amount: amount > 200, role="manager", expires="3d", editable=["amount"]),
+    refusals=NotRefundable,  # any other exception may have come after the money left
 )
 def refund(order_id: str, amount: Decimal) -> bank.Payment:
     """Pay money back to the customer."""
-    paid = lookup_order(order_id).paid
-    if not 0 < amount <= paid:
-        raise NotDone(f"A refund for order {order_id} must be more than 0 and at most {paid}.")
+    if (order := ORDERS.get(order_id)) is None:
+        raise NotRefundable(f"There is no order {order_id!r}.")
+    if not 0 < amount <= order.paid:
+        raise NotRefundable(f"A refund for order {order_id} must be more than 0 and at most {order.paid}.")
     return bank.pay(order_id, amount, reference=current_step().idempotency_key)
 
 
-@refund.reconcile
+@refund.reconcile(in_flight="30s")  # until then, a payment that the bank does not show may still be on its way
 def find_refund(order_id: str, amount: Decimal) -> bank.Payment:
-    """After a crash, the bank is asked whether the money left."""
+    """After a crash or an unexpected error, the bank is asked whether the money left."""
     if payment := bank.find(current_step().idempotency_key):
         return payment
     raise NotDone
