@@ -1,12 +1,15 @@
 """A change of name must not lose an app's keys or its waiting runs."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from ripstop import App, Client, NotFound, UsageError
 from ripstop.journal import apps
-from ripstop.journal.schema import open_database
+from ripstop.journal.apps import open_app
+from ripstop.journal.schema import open_database, pool
+from tests.release import journals
 
 
 @pytest.mark.parametrize(("before", "after"), [(None, "shop"), ("shop", "store"), ("shop", None)])
@@ -62,6 +65,30 @@ def test_a_journal_with_no_list_of_apps_is_the_unnamed_apps(database_url):
         App(database_url, name="shop").client()
     apps.rename(database_url, "default", "shop")
     assert [run.id for run in App(database_url, name="shop").client().runs()] == ["old"]
+
+
+def test_a_released_journal_is_named_and_joined_with_nothing_lost(empty_database_url, ripstop, monkeypatch):
+    def contents():
+        with pool(url).engine.connect() as connection:
+            queries = ("SELECT id, status FROM ripstop_runs", "SELECT key, state FROM ripstop_keys")
+            return [sorted(connection.exec_driver_sql(sql)) for sql in queries]
+
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", url := empty_database_url)
+    journals.restore(url, (Path(journals.__file__).with_name("format_1") / f"{journals.kind_of(url)}.sql").read_text())
+    before = contents()
+    with pytest.raises(UsageError, match="apps rename default desk"):
+        App(name="desk").client()
+    for command in ("apps add hotel", "apps rename default desk", "--app desk db upgrade"):
+        assert ripstop(*command.split()).returncode == 0
+    assert Client(name="hotel").runs() == []
+    assert open_app(App(name="desk").settings)[1] is pool(url)
+    assert all(before) and contents() == before
+
+
+def test_a_role_that_may_not_write_can_still_read(postgres_url):
+    apps.add(postgres_url, "shop")
+    url = f"{postgres_url}?options=-cdefault_transaction_read_only%3Don"
+    assert App(url, name="shop").client().runs() == []
 
 
 def test_the_first_app_gets_what_clients_put_in_a_new_journal(database_url):

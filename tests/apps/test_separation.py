@@ -12,6 +12,8 @@ from ripstop import App, AsyncClient, Client, NotFound, UsageError
 from ripstop.journal import apps, tokens
 from ripstop.journal.database import Database, in_app
 from ripstop.journal.schema import migrate
+from ripstop_workers import connect
+from ripstop_workers.events import run_row_id
 from tests.support.waiting import wait_until
 
 
@@ -60,6 +62,19 @@ def test_two_apps_in_one_process_wait_for_their_own_run_of_one_id(database_url):
         assert not results[0].done()
         runs[0].signal("go", "?")
         assert results[0].result() == "shop?"
+
+
+def test_streamed_text_and_flowers_rows_are_an_apps_own(redis_url):
+    shop, hotel = (connect(App(broker_url=redis_url, name=name).settings).relay for name in ("shop", "hotel"))
+    with shop.listen("same") as heard:
+        wait_until(lambda: shop.is_heard("same"))
+        assert not hotel.is_heard("same")
+        hotel.send("same", "theirs")
+        hotel.settle()
+        shop.send("same", "ours")
+        wait_until(lambda: heard)
+        assert list(heard) == ["ours"]
+    assert len({run_row_id("same", app) for app in ("shop", "hotel", "default")}) == 3
 
 
 def test_tokens_and_schedules_are_an_apps_own(database_url):

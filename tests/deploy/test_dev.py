@@ -57,12 +57,13 @@ def test_one_process_works_decides_and_shows_the_runs_of_others(services, proces
         assert following.status_code == 200
         dev.send(signal.SIGINT)
         assert dev.wait() == 0
-    assert len(dev.output().splitlines()) == 3
+    assert len([line for line in dev.output().splitlines() if "Created a new journal" not in line]) == 3
     assert tokens.listed(client._connection.journal) == []
 
 
 @pytest.mark.parametrize("busy, free", [("--port", "--flower-port"), ("--flower-port", "--port")])
 def test_a_busy_port_is_told_in_one_line(processes, busy, free):
+    Client()  # makes the journal, which is told in a line of its own
     with socket.create_server(("127.0.0.1", 0)) as taken:
         dev = processes.start("dev", MAIN, busy, taken.getsockname()[1], free, 0, ready=False)
         assert dev.wait() == 2

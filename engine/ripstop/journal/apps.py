@@ -3,6 +3,7 @@
 import logging
 import weakref
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -102,13 +103,12 @@ def remove(url: str, name: str) -> None:
 
 def _enter(settings: Settings, name: str) -> int:
     url, source = settings.database_url, settings.app_source
-    app = listed(url).get(name)
-    if app and (name == DEFAULT_APP or source in (None, app.source)):
+    if app := listed(url).get(name):
+        if name != DEFAULT_APP and source not in (None, app.source):
+            _note_source(url, app, source)
         return app.number
     with schema.changing_apps(_with_journal(url)) as connection:
         if app := (apps := _read(connection)).get(name):
-            known = {"source": source or app.source, "number": app.number}
-            connection.execute(text("UPDATE ripstop_apps SET source = :source WHERE number = :number"), known)
             return app.number
         if apps:
             _check_newcomer(connection, apps, name, source)
@@ -116,6 +116,13 @@ def _enter(settings: Settings, name: str) -> int:
     if apps:
         log.warning("Added the app %s to the journal, beside %s. It has no runs or keys yet.", name, ", ".join(apps))
     return number
+
+
+def _note_source(url: str, app: Listed, source: str | None) -> None:
+    """It only saves a later app the trouble of being added, so a role that may not write goes without."""
+    sql = "UPDATE ripstop_apps SET source = :source WHERE number = :number"
+    with suppress(DatabaseUnavailable), schema.connected(schema.pool(url)) as connection:
+        connection.execute(text(sql), {"source": source, "number": app.number})
 
 
 def _check_newcomer(connection: sqlalchemy.Connection, apps: Apps, name: str, source: str | None) -> None:
@@ -159,10 +166,11 @@ def _with_journal(url: str) -> Database:
 
 
 def _read(connection: sqlalchemy.Connection) -> Apps:
-    # In this order, since another process may be making both.
-    has_journal = schema.has_table(connection, "ripstop_version")
     if not schema.has_table(connection, "ripstop_apps"):
-        return {DEFAULT_APP: Listed(DEFAULT_APP, FIRST_APP, None)} if has_journal else {}
+        if not schema.has_table(connection, "ripstop_version"):
+            return {}
+        if not schema.has_table(connection, "ripstop_apps"):  # another process may just have made both
+            return {DEFAULT_APP: Listed(DEFAULT_APP, FIRST_APP, None)}
     rows = connection.execute(text("SELECT name, number, source FROM ripstop_apps WHERE name IS NOT NULL ORDER BY 2"))
     return {row.name: Listed(*row) for row in rows}
 
