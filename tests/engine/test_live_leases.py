@@ -1,0 +1,112 @@
+"""A live worker keeps its leases on a bad link to PostgreSQL, while a second worker on a good one sweeps."""
+
+import fcntl
+import time
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from ripstop import Client
+from tests.engine import leased_app
+from tests.support.bank import lines
+from tests.support.proxy import Proxy
+from tests.support.waiting import wait_until
+
+LEASE = 2.0
+
+
+class Calls:
+    """Payments that stay in flight on one worker, which reaches the database through `link`."""
+
+    def __init__(self, url, link, processes, gate, database, lease):
+        self.client, self.link, self.lease = Client(url), link, lease
+        self._url, self._processes, self._gate, self._database = url, processes, gate, database
+        self._runs = {}
+
+    def start(self, runs, each=1):
+        """With `in_flight` at zero, a call that is taken for dead is repeated at once."""
+        env = {"RIPSTOP_LEASE": str(self.lease), "RIPSTOP_IN_FLIGHT": "0s"}
+        fcntl.flock(self._gate, fcntl.LOCK_EX)
+        self._workers = [
+            self._processes.worker(leased_app.__file__, *options, env=env | {"RIPSTOP_DATABASE_URL": url})
+            for url, options in [
+                (self.link.url, ["--concurrency", runs * each + 32]),
+                (self._url, ["--queue", "unused"]),
+            ]
+        ]
+        for number in range(runs):
+            payments = [f"{number}-{part}" for part in range(each)]
+            self._runs[self.client.start("payout", {"payments": payments}, id=f"payout-{number}")] = payments
+        wait_until(lambda: len(lines("calls")) >= runs * each, 120)
+
+    def outlast_a_lease(self):
+        """Wait until every lease has been renewed after the time at which the latest of them now ends."""
+        latest = max(self._lease_ends())
+        wait_until(lambda: min(self._lease_ends()) > latest + self.lease, 120)
+
+    def finish(self):
+        self._gate.close()
+        assert [run.result(120) for run in self._runs] == list(self._runs.values())
+        assert lines("reconciled") == []
+        assert sorted(lines("calls")) == sorted(set(lines("ledger")))
+        assert not any("went silent" in worker.output() for worker in self._workers)
+
+    def _lease_ends(self):
+        rows = self._database.execute("SELECT due_at, status, crashes FROM ripstop_steps WHERE run_id LIKE 'payout-%'")
+        ends, statuses, crashes = zip(*rows, strict=True)
+        assert (set(statuses), sum(crashes)) == ({"running"}, 0), "Live calls were taken for dead."
+        return ends
+
+
+@pytest.fixture
+def calls(postgres, migrated_postgres_url, redis_url, processes, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_BROKER_URL", redis_url)
+    with (
+        postgres.scratch_database(like=migrated_postgres_url) as url,
+        psycopg.connect(url, autocommit=True) as database,
+        Proxy(url) as link,
+        Path("gate").open("a") as gate,
+    ):
+        yield Calls(url, link, processes, gate, database, LEASE)
+
+
+def test_while_another_run_stores_keyed_steps_and_one_of_its_steps_times_out(calls):
+    calls.start(runs=10)
+    calls.link.round_trip = 0.005
+    crowd = calls.client.start("crowd", {"orders": 200, "timeout": 1})
+    wait_until(lambda: len(steps := crowd.steps()) > 200 and steps[0].status != "running", 120)
+    calls.outlast_a_lease()
+    calls.link.heal()
+    calls.finish()
+    assert crowd.result(120) == 200
+    assert lines("calls").count("overdue") == 1
+
+
+def test_while_each_connection_in_turn_is_silent(calls):
+    calls.start(runs=10)
+    began = time.monotonic()
+    calls.outlast_a_lease()
+    for connection in calls.link.used_since(began + LEASE / 2):  # the others lie idle in a pool
+        calls.link.silence(connection)
+        calls.outlast_a_lease()
+        calls.link.heal()
+    assert calls.link.held()
+    calls.finish()
+
+
+def test_while_the_renewing_connection_goes_silent_for_good_and_so_does_the_next(calls):
+    calls.start(runs=10)
+    for _ in range(2):
+        held = calls.link.held()
+        calls.link.silence_next(b"payout-0")  # only a renewal names a run whose one step is in its call
+        wait_until(lambda held=held: calls.link.held() > held)
+        calls.outlast_a_lease()
+    calls.finish()
+
+
+def test_with_hundreds_of_calls_in_flight_on_a_slow_link(calls):
+    calls.start(runs=10, each=30)
+    calls.link.round_trip = 0.02
+    calls.outlast_a_lease()
+    calls.finish()
