@@ -7,14 +7,17 @@ from itertools import pairwise
 from benchmarks.chaos.bank import Note
 from benchmarks.chaos.faults import Fault, Kind
 from benchmarks.chaos.plans import Plan
-from ripstop.client import RunInfo
+from benchmarks.chaos.receiver import IN_FLIGHT
+from ripstop.client import RunInfo, StepInfo
 from ripstop.kernel.records import ENDED
+
+_OUTAGES = Kind.POSTGRES_RESTART, Kind.POSTGRES_CRASH, Kind.GARBAGE, Kind.DOWN, Kind.BLACK_HOLE  # each delays a lookup
 
 
 def violations(
-    plans: Sequence[Plan], paid: Mapping[str, list[int]], runs: Mapping[str, RunInfo], faults: Sequence[Fault]
+    plans: Sequence[Plan], paid: Mapping[str, list[int]], runs: Mapping[str, RunInfo], steps: Sequence[StepInfo]
 ) -> dict[str, list[str]]:
-    """Each kind of violation, with its cases."""
+    """Each kind of violation, with its cases. `steps` are those of the runs that are still open."""
     due = {payment.name: payment.due for plan in plans for payment in plan.payments}
     totals = {plan.run: sum(payment.due for payment in plan.payments) for plan in plans}
     return {
@@ -32,17 +35,27 @@ def violations(
             for id, run in runs.items()
             if run.status in ENDED and (run.status, run.result) != ("succeeded", totals.get(id))
         ],
+        "Steps left to a person": [f"{step.input}: {step.error}" for step in steps if step.status == "in_doubt"],
+    }
+
+
+def flaws(faults: Sequence[Fault], booked_late: Sequence[float]) -> dict[str, list[str]]:
+    """The ways in which a trial can prove less than it claims to."""
+    happened = {fault.kind for fault in faults if fault.happened}
+    return {
         "Faults with no payment in flight": [fault.kind for fault in faults if not fault.in_flight],
+        "Kinds of fault that never happened": [kind for kind in Kind if kind not in happened],
+        "Bookings later than in_flight": [f"after {delay:.1f} s" for delay in booked_late if delay >= IN_FLIGHT],
     }
 
 
 def takeovers(notes: Sequence[Note], faults: Sequence[Fault], lease: float) -> tuple[list[float], list[float]]:
-    """Seconds from a kill to the next attempt's call of reconcile: all, and those with no database outage near.
+    """Seconds from a kill to the next call of reconcile: all, and those with no outage near.
 
     Steps with no reconcile function wait for the operator, and are left out.
     """
     killed_at = {fault.victim: fault.began for fault in faults if fault.kind == Kind.KILL}
-    outages = [fault for fault in faults if fault.kind in (Kind.POSTGRES_RESTART, Kind.POSTGRES_CRASH)]
+    outages = [fault for fault in faults if fault.kind in _OUTAGES]
     by_step = defaultdict(list)
     for note in notes:
         by_step[note.attempt.run, note.attempt.step].append(note)

@@ -3,13 +3,15 @@
 import signal
 import time
 from collections.abc import Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from random import Random
 
 from benchmarks.chaos.bank import Attempt, Diary
-from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.fleet import Fleet, Links
+from benchmarks.chaos.receiver import Mood, Receiver
 from tests.support.services import Postgres, Redis
 from tests.support.waiting import wait_until
 
@@ -21,6 +23,16 @@ class Kind(StrEnum):
     REDIS_RESTART = "Redis restarted, empty"
     POSTGRES_RESTART = "PostgreSQL restarted"
     POSTGRES_CRASH = "PostgreSQL crashed (immediate mode)"
+    LATE = "The bank books late"
+    GARBAGE = "The bank answers garbage"
+    DOWN = "The bank is down"
+    SLOW_LINK = "A worker's links are slow"
+    BLACK_HOLE = "A worker's links are a black hole, past its lease"
+    SILENCE = "One connection to PostgreSQL is silent, past the lease"
+
+
+MOODS: dict[Kind, Mood] = {Kind.LATE: "late", Kind.GARBAGE: "garbage", Kind.DOWN: "down"}
+OF_NETWORK = Kind.SLOW_LINK, Kind.BLACK_HOLE, Kind.SILENCE
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,11 @@ class Fault:
     ended: float
     in_flight: int  # payments under way on awake workers as it struck
     victim: int | None = None
+    met: int | None = None  # the bank's requests or the link's packets that met it; others need nothing to meet them
+
+    @property
+    def happened(self) -> bool:
+        return self.met != 0
 
 
 def deal(shares: Mapping[Kind, int], count: int, random: Random) -> list[Kind]:
@@ -40,36 +57,75 @@ def deal(shares: Mapping[Kind, int], count: int, random: Random) -> list[Kind]:
 
 @dataclass
 class Saboteur:
+    """A fault of the bank and one of the network go on in the background, so they overlap with each other and kills."""
+
     fleet: Fleet
     postgres: Postgres
     redis: Redis
+    receiver: Receiver
     diary: Diary
     lease: float
     random: Random
+    faults: list[Fault] = field(default_factory=list)
+    _lasting: dict[str, Future[None]] = field(default_factory=dict)
+    _background: Executor = field(default_factory=ThreadPoolExecutor)
 
-    def strike(self, kind: Kind) -> Fault:
+    def prepare(self, kind: Kind) -> None:
+        """Wait until a fault of this kind can strike."""
+        if earlier := self._lasting.pop(_target(kind), None):
+            earlier.result()
+        self.fleet.wait_for_spare()
+
+    def rest(self) -> None:
+        """Wait until the bank and the network are well again."""
+        while self._lasting:
+            self._lasting.popitem()[1].result()
+
+    def strike(self, kind: Kind) -> None:
         # Drawn first, so that a seed gives the same faults however the processes are scheduled.
         delay, pick, length = self.random.uniform(0, 0.15), self.random.random(), self.random.random()
+        random = Random(self.random.random())
         time.sleep(delay)
         in_flight: list[Attempt] = []
         with suppress(TimeoutError):
             in_flight = wait_until(self._in_flight, 30)
         busy = sorted({attempt.pid for attempt in in_flight} or self.fleet.awake())
         victim, began = busy[int(pick * len(busy))], time.time()
-        match kind:
-            case Kind.KILL:
-                self.fleet.kill(victim)
-            case Kind.FREEZE:
-                self.fleet.freeze(victim, self.lease * (1.25 + length))
-            case Kind.FLUSH:
-                self.redis.flush()
-            case Kind.REDIS_RESTART:
-                self._take_down(self.redis, signal.SIGKILL, length)
-            case Kind.POSTGRES_RESTART:
-                self._take_down(self.postgres, signal.SIGINT, length)
-            case Kind.POSTGRES_CRASH:
-                self._take_down(self.postgres, signal.SIGQUIT, length)
-        return Fault(kind, began, time.time(), len(in_flight), victim if kind in (Kind.KILL, Kind.FREEZE) else None)
+        past_the_lease = self.lease * (1.25 + length)
+
+        def inflict() -> None:
+            met = None
+            match kind:
+                case Kind.KILL:
+                    self.fleet.kill(victim)
+                case Kind.FREEZE:
+                    self.fleet.freeze(victim, past_the_lease)
+                case Kind.FLUSH:
+                    self.redis.flush()
+                case Kind.REDIS_RESTART:
+                    self._take_down(self.redis, signal.SIGKILL, length)
+                case Kind.POSTGRES_RESTART:
+                    self._take_down(self.postgres, signal.SIGINT, length)
+                case Kind.POSTGRES_CRASH:
+                    self._take_down(self.postgres, signal.SIGQUIT, length)
+                case Kind.LATE | Kind.GARBAGE | Kind.DOWN:
+                    met = self._upset_bank(MOODS[kind], 0.5 + 2.5 * length)
+                case _:
+                    run = next((attempt.run for attempt in in_flight if attempt.pid == victim), "")
+                    met = _spoil(kind, self.fleet.links[victim], past_the_lease, run, random)
+            struck = victim if kind in (Kind.KILL, Kind.FREEZE, *OF_NETWORK) else None
+            self.faults.append(Fault(kind, began, time.time(), len(in_flight), struck, met))
+
+        if _target(kind) == "process":
+            inflict()
+        else:
+            self._lasting[_target(kind)] = self._background.submit(inflict)
+
+    def _upset_bank(self, mood: Mood, seconds: float) -> int:
+        before, self.receiver.mood = self.receiver.mistreated.count(mood), mood
+        time.sleep(seconds)
+        self.receiver.mood = "well"
+        return self.receiver.mistreated.count(mood) - before
 
     def _in_flight(self) -> list[Attempt]:
         awake = self.fleet.awake()
@@ -82,3 +138,31 @@ class Saboteur:
         server.process.wait(60)
         time.sleep(1.25 * self.lease if length > 0.9 else 0.2 * length)
         server.start()
+
+
+def _target(kind: Kind) -> str:
+    return "bank" if kind in MOODS else "network" if kind in OF_NETWORK else "process"
+
+
+def _spoil(kind: Kind, links: Links, seconds: float, run: str, random: Random) -> int:
+    """Gives the packets to or from PostgreSQL that met the fault. What a silence held arrives late, or is lost."""
+    database = links.database
+
+    def met() -> int:
+        return database.delayed + database.held()
+
+    before = met()
+    if kind == Kind.SLOW_LINK:
+        database.round_trip = links.broker.round_trip = random.uniform(0.02, 0.1)
+    elif kind == Kind.BLACK_HOLE:
+        for link in links:
+            link.black_hole()
+    else:  # at whatever comes next, at a statement about a payment in flight, or with a transaction's locks held
+        database.silence_next(random.choice([b"", run.encode(), b"COMMIT"]))
+    with suppress(TimeoutError):
+        wait_until(lambda: met() > before, seconds)
+        time.sleep(seconds)
+    reset = random.random() < 0.5
+    for link in links:
+        link.heal(reset)
+    return met() - before

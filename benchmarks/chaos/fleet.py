@@ -1,21 +1,33 @@
-"""The worker processes, each replaced when it is killed."""
+"""The worker processes, each with links of its own to the servers, and each replaced when it is killed."""
 
 import math
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import NamedTuple
 
 from tests.support.processes import Process, Processes
+from tests.support.proxy import Proxy
 from tests.support.waiting import wait_until
 
 _WORKERS = 4
 _SLOTS = 8
 _LEAST_AWAKE = 2  # one to strike, and one to take over
+_LINKED = "RIPSTOP_DATABASE_URL", "RIPSTOP_BROKER_URL"
+
+
+class Links(NamedTuple):
+    database: Proxy
+    broker: Proxy
 
 
 class Fleet:
-    def __init__(self, processes: Processes, env: Mapping[str, str], lease: float) -> None:
-        self._processes, self._env, self._lease = processes, env, lease
+    """The links stay open until `stack` closes, since a fault on one may outlast its worker."""
+
+    def __init__(self, stack: ExitStack, processes: Processes, env: Mapping[str, str], lease: float) -> None:
+        self._stack, self._processes, self._env, self._lease = stack, processes, env, lease
+        self.links: dict[int, Links] = {}
         self._workers: dict[int, Process] = {}
         self._ready: set[int] = set()
         self._thawed_at: dict[int, float] = {}  # infinite while frozen
@@ -58,5 +70,7 @@ class Fleet:
         return pid in self._workers and time.monotonic() < self._thawed_at.get(pid, -math.inf) + self._lease
 
     def _start(self) -> None:
-        worker = self._processes.worker("benchmarks.chaos.flows", "--concurrency", _SLOTS, env=self._env, ready=False)
-        self._workers[worker.pid] = worker
+        links = Links(*(self._stack.enter_context(Proxy(self._env[name])) for name in _LINKED))
+        env = {**self._env, **{name: link.url for name, link in zip(_LINKED, links, strict=True)}}
+        worker = self._processes.worker("benchmarks.chaos.flows", "--concurrency", _SLOTS, env=env, ready=False)
+        self._workers[worker.pid], self.links[worker.pid] = worker, links

@@ -1,18 +1,25 @@
-"""The app that the workers run. Every step is a `once` payment into the bank at $CHAOS_BANK."""
+"""The app that the workers run. Every step is a `once` payment into the bank at $CHAOS_BANK_PORT."""
 
 import asyncio
+import json
 import os
 import random
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from benchmarks.chaos.bank import Event, open_bank
 from benchmarks.chaos.plans import Payment
+from benchmarks.chaos.receiver import IN_FLIGHT
 from ripstop import App, Approval, Context, NotDone, Rejected, current_step
 
+_RETRIES = 20  # a payment that the bank never took is made again, however often it is unlucky
+
 app = App()
-ledger, diary = open_bank(Path(os.environ["CHAOS_BANK"]))
+_, diary = open_bank(Path(os.environ["CHAOS_FOLDER"]))
 
 
 def note(event: Event) -> None:
@@ -20,27 +27,39 @@ def note(event: Event) -> None:
     diary.note(event, step.run, step.key, step.attempt)
 
 
-def transfer(payment: str, amount: int, idempotency_key: str | None) -> int:
+def ask_bank(method: str, **query: object) -> Any:
+    """As plain as a user's client: whatever goes wrong is raised as it comes."""
+    with closing(HTTPConnection("127.0.0.1", int(os.environ["CHAOS_BANK_PORT"]), timeout=30)) as connection:
+        connection.request(method, f"/?{urlencode(query)}")
+        reply = connection.getresponse()
+        if reply.status != 200:
+            raise RuntimeError(f"The bank answered {reply.status}.")
+        return json.loads(reply.read())
+
+
+def transfer(payment: str, amount: int, **key: str) -> int:
     """Slow on both sides of the effect, so that faults land before it and after it."""
     note("began")
-    time.sleep(random.uniform(0.02, 0.12))
-    if not ledger.pay(payment, amount, idempotency_key):
-        note("absorbed")
-    time.sleep(random.uniform(0.02, 0.12))
-    note("ended")
+    try:
+        time.sleep(random.uniform(0.02, 0.12))
+        if not ask_bank("POST", payment=payment, amount=amount, sent=time.time(), **key)["fresh"]:
+            note("absorbed")
+        time.sleep(random.uniform(0.02, 0.12))
+    finally:
+        note("ended")
     return amount
 
 
 def pay(payment: str, amount: int) -> int:
-    return transfer(payment, amount, None)
+    return transfer(payment, amount)
 
 
 def pay_with_key(payment: str, amount: int) -> int:
-    return transfer(payment, amount, current_step().idempotency_key)
+    return transfer(payment, amount, key=current_step().idempotency_key)
 
 
 def look_up(payment: str, amount: int) -> int:
-    paid = ledger.amounts(payment)
+    paid = ask_bank("GET", payment=payment)["paid"]
     note("found" if paid else "not_found")
     if not paid:
         raise NotDone
@@ -49,9 +68,9 @@ def look_up(payment: str, amount: int) -> int:
 
 for style, function in (("blind", pay), ("reconciled", pay), ("honoured", pay_with_key)):
     for name, key in ((style, None), (f"{style}_shared", "payment:{payment}")):
-        declared = app.step(name=name, key=key)(function)
+        declared = app.step(name=name, key=key, retries=_RETRIES, backoff=0.1)(function)
         if style != "blind":
-            declared.reconcile(look_up)
+            declared.reconcile(in_flight=IN_FLIGHT)(look_up)
 
 
 async def make(ctx: Context, payment: Payment) -> Any:

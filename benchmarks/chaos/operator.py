@@ -1,4 +1,7 @@
-"""A scripted operator: it decides approvals as planned, and resolves doubts truthfully from the ledger."""
+"""A scripted operator: it decides approvals as planned, and resolves doubts truthfully from the ledger.
+
+It never touches a step that has a reconcile function: the engine must settle those by itself.
+"""
 
 import threading
 from collections import Counter
@@ -29,7 +32,7 @@ class Operator:
                 for info in self._client.runs("in_doubt", limit=1000):
                     run = self._client.get(info.id)
                     for step in run.steps():
-                        if step.status == "in_doubt":
+                        if step.status == "in_doubt" and self._payments[step.input["payment"]].style == "blind":
                             self._resolve(run, step)
 
     def _decide(self, approval: ApprovalInfo) -> None:
@@ -46,7 +49,7 @@ class Operator:
         _, pid, _ = step.worker.rsplit("-", 2)
         if self._fleet.may_still_act(int(pid)):
             return
-        with suppress(Conflict, NotFound):  # a late result came first
+        with suppress(Conflict, NotFound):  # a late result came first, or the call still has its lease
             if paid := self._ledger.amounts(step.input["payment"]):
                 run.resolve(step.key, result=paid[0], by="operator")
                 self.done["happened"] += 1

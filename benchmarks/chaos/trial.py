@@ -1,4 +1,4 @@
-"""One trial: two phases of runs and faults, then the audit."""
+"""One trial: three phases of runs and faults, then the audit."""
 
 import time
 from collections import Counter
@@ -15,10 +15,11 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 
 from benchmarks.chaos import audit
 from benchmarks.chaos.bank import Attempt, Note, open_bank
-from benchmarks.chaos.faults import Fault, Kind, Saboteur, deal
+from benchmarks.chaos.faults import MOODS, OF_NETWORK, Fault, Kind, Saboteur, deal
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.operator import Operator
 from benchmarks.chaos.plans import Plan, Style, make_plans
+from benchmarks.chaos.receiver import Receiver
 from ripstop import Client, DatabaseUnavailable
 from ripstop.client import RunInfo
 from ripstop.kernel.records import ENDED, RunStatus
@@ -28,7 +29,8 @@ from tests.support.waiting import wait_until
 
 T = TypeVar("T")
 
-_TIME_TO_FINISH = 60  # seconds after a phase's last fault; a run that is still open then is hanging
+# Seconds after a phase's last fault; a run that is still open then is hanging. Reconcile backs off for up to 300.
+_TIME_TO_FINISH = 360
 _SERVER_FAULTS = {Kind.FLUSH: 3, Kind.REDIS_RESTART: 3, Kind.POSTGRES_RESTART: 2, Kind.POSTGRES_CRASH: 2}
 
 
@@ -44,7 +46,10 @@ PHASES = (
     Phase("crash", ("reconciled", "blind"), {Kind.KILL: 10, **_SERVER_FAULTS}),
     # A frozen worker can pay after reconcile has found nothing, and only the receiver can stop that.
     Phase("freeze", ("honoured", "blind"), {Kind.FREEZE: 8, Kind.KILL: 2, **_SERVER_FAULTS}),
+    # The bank deduplicates nothing, and nobody resolves anything.
+    Phase("weather", ("reconciled",), dict.fromkeys([*MOODS, *OF_NETWORK], 3) | {Kind.KILL: 2}),
 )
+LEAST_FAULTS = len(PHASES) * max(len(phase.shares) for phase in PHASES)  # so that every kind comes up
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,7 @@ class Outcome:
     interrupted: set[Attempt]
     resolved: Counter[str]
     effects: int
+    booked_late: list[float]
     violations: dict[str, list[str]]
     seconds: float
 
@@ -79,47 +85,53 @@ def conduct(trial: Trial, folder: Path) -> Outcome:
         postgres, redis = stack.enter_context(Postgres(durable=True)), stack.enter_context(Redis())
         database_url = postgres.new_database()
         client = Client(database_url, redis.url)
+        receiver = stack.enter_context(Receiver(ledger, Random(trial.seed)))
         env = {
-            "CHAOS_BANK": str(folder),
+            "CHAOS_FOLDER": str(folder),
+            "CHAOS_BANK_PORT": str(receiver.port),
             "RIPSTOP_DATABASE_URL": database_url,
             "RIPSTOP_BROKER_URL": redis.url,
             "RIPSTOP_LEASE": str(trial.lease),
             "RIPSTOP_HAND_OVER": str(trial.hand_over),
         }
-        fleet = Fleet(stack.enter_context(Processes(folder)), env, trial.lease)
-        saboteur = Saboteur(fleet, postgres, redis, diary, trial.lease, random)
+        fleet = Fleet(stack.enter_context(ExitStack()), stack.enter_context(Processes(folder)), env, trial.lease)
+        saboteur = Saboteur(fleet, postgres, redis, receiver, diary, trial.lease, random)
+        stack.callback(saboteur.rest)
         operator = Operator(client, ledger, fleet, every_plan)
         operating = stack.enter_context(ThreadPoolExecutor(1)).submit(operator.work)
         stack.callback(operator.leave.set)
 
-        faults: list[Fault] = []
+        faults = saboteur.faults
         for index, phase in enumerate(PHASES):
             kinds = deal(phase.shares, _share(trial.faults, index), random)
-            faults += _run_phase(phase, plans[index], kinds, client, saboteur)
+            _run_phase(phase, plans[index], kinds, client, saboteur)
             with suppress(TimeoutError):
                 wait_until(lambda: operating.done() or _patiently(partial(_all_ended, client)), _TIME_TO_FINISH)
             if operating.done():
                 operating.result()
         wait_until(lambda: not any(fleet.may_still_act(fault.victim) for fault in faults if fault.victim), 60)
+        receiver.wait_for_bookings()
         paid, runs = ledger.everything(), _patiently(partial(_all_runs, client))
-        found = audit.violations(every_plan, paid, runs, faults)
+        steps = [step for run in runs.values() if run.status not in ENDED for step in client.get(run.id).steps()]
+        found = audit.violations(every_plan, paid, runs, steps) | audit.flaws(faults, receiver.booked_late)
         for run in [run for run in runs.values() if run.status != RunStatus.SUCCEEDED][:10]:
             (folder / f"{run.id}.txt").write_text("\n".join(map(repr, [run, *client.get(run.id).steps()])))
-    effects = sum(map(len, paid.values()))
-    return Outcome(faults, diary.notes(), diary.unfinished(), operator.done, effects, found, time.monotonic() - began)
+    effects, seconds = sum(map(len, paid.values())), time.monotonic() - began
+    return Outcome(
+        faults, diary.notes(), diary.unfinished(), operator.done, effects, receiver.booked_late, found, seconds
+    )
 
 
-def _run_phase(phase: Phase, plans: list[Plan], kinds: list[Kind], client: Client, saboteur: Saboteur) -> list[Fault]:
+def _run_phase(phase: Phase, plans: list[Plan], kinds: list[Kind], client: Client, saboteur: Saboteur) -> None:
     """Each fault is preceded by its share of the runs, so that the work lasts as long as the faults do."""
-    faults = []
     for index, kind in enumerate(kinds):
-        saboteur.fleet.wait_for_spare()
+        saboteur.prepare(kind)
         for plan in plans[index * len(plans) // len(kinds) : (index + 1) * len(plans) // len(kinds)]:
             _patiently(partial(client.start, "payout", {"stages": plan.stages}, id=plan.run))
-        faults.append(saboteur.strike(kind))
-        if len(faults) % 20 == 0:
-            print(f"Phase {phase.name}: {len(faults)} of {len(kinds)} faults.", flush=True)
-    return faults
+        saboteur.strike(kind)
+        if (index + 1) % 20 == 0:
+            print(f"Phase {phase.name}: {index + 1} of {len(kinds)} faults.", flush=True)
+    saboteur.rest()
 
 
 def _share(total: int, phase: int) -> int:
