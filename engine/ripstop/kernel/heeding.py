@@ -33,11 +33,11 @@ class Heeded(asyncio.Future[Any]):
     def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:
         """asyncio's own callbacks are how `wait`, `gather` and their kin await. Anybody else's is no await."""
         function = getattr(callback, "func", callback)
-        if (getattr(function, "__module__", None) or "").startswith("asyncio."):
+        if (getattr(function, "__module__", None) or "").startswith("asyncio.") and _waits(callback):
             names = function.__code__.co_freevars if hasattr(function, "__code__") else ()
             if "outer" in names:
                 self.readers += (self._loop.relays.of(function.__closure__[names.index("outer")]),)
-            elif "inner" not in names:  # a shield listens to its own future too
+            else:
                 self._heed()
         super().add_done_callback(callback, context=context)
 
@@ -78,6 +78,14 @@ class Relays:
         for key, relay in list(self.unread.items()):
             if (outer := relay.outer) is None or outer.done():
                 del self.unread[key]
-            elif outer.readers if isinstance(outer, Heeded) else outer._callbacks:
+            elif (
+                outer.readers if isinstance(outer, Heeded) else any(_waits(each) for each, _ in outer._callbacks or ())
+            ):
                 relay.readers = (task,)
                 del self.unread[key]
+
+
+def _waits(callback: Any) -> bool:
+    """Not so the callbacks with which a shield follows its own future, and Python 3.14 keeps its call graph."""
+    name = getattr(getattr(callback, "func", callback), "__name__", "")
+    return name != "_outer_done_callback" and "awaited_by" not in name

@@ -9,6 +9,7 @@ import gc
 import os
 import sys
 import sysconfig
+import threading
 from asyncio import _get_running_loop
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -46,18 +47,19 @@ _WRITES = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 _NOT_FILES = (1, 2, os.devnull, "/dev/stdout", "/dev/stderr")
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _ENTRIES = (WorkflowLoop.drain.__code__, WorkflowLoop.close.__code__)
+_installing = threading.Lock()
 
 
 def install() -> None:
     """Call it before each execution, since a client library may have been imported since the last."""
-    _add_hooks()
-    for name in _unannounced.keys() & sys.modules.keys():
-        module = sys.modules[name]
-        if not getattr(module.__spec__, "_initializing", False):
-            for path, deed in _unannounced.pop(name, {}).items():
-                owner, method = path.split(".")
-                with suppress(AttributeError):  # another release of the library
-                    _wrap(getattr(module, owner), method, deed)
+    with _installing:
+        _add_hooks()
+        for name in list(_unannounced):
+            if (module := sys.modules.get(name)) and not getattr(module.__spec__, "_initializing", False):
+                for path, deed in _unannounced.pop(name).items():
+                    owner, method = path.split(".")
+                    with suppress(AttributeError):  # another release of the library
+                        _wrap(getattr(module, owner), method, deed)
 
 
 @functools.cache
