@@ -3,6 +3,7 @@ import threading
 import pytest
 
 from ripstop import App
+from ripstop.runtime.heartbeat import Heartbeat
 
 
 @pytest.fixture
@@ -27,3 +28,12 @@ def gate():
     event = threading.Event()
     yield event
     event.set()
+
+
+@pytest.fixture
+def silence(monkeypatch):
+    """While it is set, workers in this process keep no lease, as if frozen. Their calls go on."""
+    event, due, held = threading.Event(), Heartbeat._due, Heartbeat.held
+    monkeypatch.setattr(Heartbeat, "_due", lambda self: [] if event.is_set() else due(self))
+    monkeypatch.setattr(Heartbeat, "held", lambda self: set() if event.is_set() else held(self))
+    return event

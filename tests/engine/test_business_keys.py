@@ -99,7 +99,7 @@ def test_keys_are_per_tenant(app, database_url):
 def test_a_call_that_may_still_be_in_flight_passes_its_idempotency_key_on(app):
     calls = desk(app, [TimeoutError()])
 
-    @app.registry.steps["refund"].reconcile
+    @app.registry.steps["refund"].reconcile(in_flight=0)
     def find(order, amount):
         raise NotDone
 
@@ -107,11 +107,13 @@ def test_a_call_that_may_still_be_in_flight_passes_its_idempotency_key_on(app):
     assert calls[0] == calls[1]
 
 
-def test_a_late_success_takes_back_a_freed_key_however_its_amount_is_spelt(app, client, gate):
+def test_a_late_success_takes_back_a_freed_key_however_its_amount_is_spelt(new_app, gate, silence):
+    client = (app := new_app(lease=0.5)).client()
     calls = []
 
-    @app.step(key="refund:{amount}", timeout=0.1)
+    @app.step(key="refund:{amount}")
     def refund(amount: Decimal) -> str:
+        silence.set()
         calls.append(amount)
         gate.wait()
         return "receipt"

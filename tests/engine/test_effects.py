@@ -90,7 +90,7 @@ def test_reconcile_is_asked_after_an_exception(app, client, finding, status, att
         keys.append(current_step().idempotency_key)
         raise ValueError("unreadable reply")
 
-    @pay.reconcile
+    @pay.reconcile(in_flight=0)
     def find() -> Receipt:
         assert current_step().idempotency_key == keys[0]
         if isinstance(finding, Exception):
@@ -199,26 +199,17 @@ def test_a_secret_in_an_error_never_reaches_the_journal(app, monkeypatch):
         app.run(calling(app, pay))
 
 
-def test_reconcile_is_asked_again_before_a_timed_out_call_is_retried(app):
+def test_reconcile_may_be_slower_than_its_steps_deadline(app):
     class Limits(BaseModel):
         most: float = math.inf  # JSON Schema cannot hold this default
 
-    asked, calls = [], []
-
-    @app.step(retries=1, backoff=0, timeout=0.3)
+    @app.step(timeout=0.3)
     def pay() -> Limits:
-        calls.append(1)
         raise OSError(errno.EHOSTUNREACH, "no route")
 
     @pay.reconcile
     def find() -> Limits:
-        asked.append(1)
-        if len(asked) == 1:
-            raise NotDone
-        time.sleep(0.5)  # slower than the step's own deadline
-        raise ConnectionError
+        time.sleep(0.5)
+        return Limits(most=1)
 
-    main = calling(app, pay)
-    with app.worker():
-        assert app.client().start(main).wait(30) == "in_doubt"
-    assert (len(calls), len(asked)) == (1, 2)
+    assert app.run(calling(app, pay)) == {"most": 1}

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from ripstop import Conflict, RunFailed, WouldRepeat
+from ripstop import Conflict, NotDone, RunFailed, WouldRepeat
 
 
 @pytest.mark.parametrize("key", ["refund:81", None])
@@ -42,7 +42,7 @@ def test_a_failed_run_forks_from_its_failure_and_keeps_its_other_branches(app, c
     def work(name: str) -> str:
         calls.append(name)
         if name == "fragile" and broken[0]:
-            raise ValueError("broken")
+            raise NotDone("broken")
         return name
 
     @app.workflow
@@ -67,9 +67,12 @@ def test_a_failed_run_forks_from_its_failure_and_keeps_its_other_branches(app, c
     assert calls == ["sturdy", "fragile", "fragile"]
 
 
-def test_a_payment_that_was_reported_after_its_step_had_failed_counts_as_one_that_would_repeat(app, client, gate):
-    @app.step(timeout="100ms")
+def test_a_payment_that_was_reported_after_its_step_had_failed_counts_as_one_that_would_repeat(new_app, gate, silence):
+    client = (app := new_app(lease=0.5)).client()
+
+    @app.step
     def pay() -> str:
+        silence.set()
         gate.wait(30)
         return "receipt"
 
@@ -85,3 +88,46 @@ def test_a_payment_that_was_reported_after_its_step_had_failed_counts_as_one_tha
         gate.set()
     with pytest.raises(WouldRepeat, match="pay#1"):
         run.fork()
+
+
+def failing_then_paying(app, failure):
+    calls = []
+
+    @app.step
+    def pay() -> str:
+        calls.append(1)
+        if len(calls) == 1:
+            raise failure
+        return "receipt"
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(pay)
+
+    return calls
+
+
+def test_a_fork_at_an_unsure_failure_asks_first(app, client):
+    calls = failing_then_paying(app, ValueError("unreadable reply"))
+    with app.worker():
+        run = client.start("main")
+        assert run.wait(30) == "failed"
+        with pytest.raises(WouldRepeat, match="pay#1"):
+            run.fork()
+    assert len(calls) == 1
+
+
+def test_a_second_fork_counts_what_the_first_one_did_or_may_yet_do(app, client):
+    calls = failing_then_paying(app, NotDone())
+    with app.worker():
+        run = client.start("main")
+        assert run.wait(30) == "failed"
+    first = run.fork(id="first")
+    with pytest.raises(Conflict, match="Run first is another fork of this run and has not ended"):
+        run.fork()
+    with app.worker():
+        assert first.result(30) == "receipt"
+        with pytest.raises(WouldRepeat, match=r"pay#1 \(in run first\)"):
+            run.fork()
+        assert len(calls) == 2
+        assert run.fork(repeat_effects=True).result(30) == "receipt"

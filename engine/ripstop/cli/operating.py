@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ripstop.journal.transactions import Journal
 
 commands = typer.Typer()
-db = typer.Typer(no_args_is_help=True, help="Manage the journal's schema and encryption.")
+db = typer.Typer(no_args_is_help=True, help="Manage the journal's schema, encryption and restores.")
 token = typer.Typer(no_args_is_help=True, help="Manage the web hook's tokens.")
 commands.add_typer(db, name="db")
 commands.add_typer(token, name="token")
@@ -90,6 +90,27 @@ def upgrade(as_json: AsJson = False) -> None:
         say(f"The schema is up to date, at revision {after}.")
     else:
         say(f"Upgraded the schema from revision {before} to {after}." if before else f"Created schema {after}.")
+
+
+@db.command()
+def restored(
+    nothing_lost: Annotated[
+        bool, typer.Option("--nothing-lost", help="Say instead that the journal has every commit, as after a move.")
+    ] = False,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say that the journal has lost commits, so that open runs ask before each `once` step."""
+    from ripstop.client.connection import person
+    from ripstop.journal import restores
+
+    count = (restores.deny if nothing_lost else restores.declare)(_journal(), person(by))
+    if as_json:
+        print_json({"runs": count, "nothing_lost": nothing_lost})
+    elif nothing_lost:
+        say(f"The journal counts as whole. Runs that no longer ask before each `once` step: {count:,}.")
+    else:
+        say(f"Open runs: {count:,}. Each of their `once` steps asks its reconcile function first, or a person.")
 
 
 @token.command()

@@ -16,7 +16,8 @@ _CHILD = "SELECT id, status, result, error, cancel_seq, ended_at, budgets FROM r
 def start(tx: Transaction, parent: Row, step: NewStep) -> None:
     child = runs.NewRun(step["child_id"], step["name"], step["input"], tenant=parent.tenant, queue=step["queue"])
     origin = {"parent_id": parent.id, "parent_step": step["key"], "depth": parent.depth + 1, "trace": parent.trace}
-    runs.insert(tx, child, budgets=step["budgets"], **origin)
+    source = f"{parent.seed}/{step['key']}"
+    runs.insert(tx, child, source, budgets=step["budgets"], restored_at=parent.restored_at, **origin)
 
 
 def look_at(tx: Transaction, parent: Row, step: Row) -> None:

@@ -88,12 +88,12 @@ def _after_empty_lookup(tx: Transaction, run: Row, step: Row, inquiry: Inquiry, 
     if inquiry.began_at < (in_flight_until := step.called_until + absent.in_flight):
         doubts.ask_again(tx, run, step, in_flight_until=in_flight_until)
         return None
+    if step.withdrawn:
+        return steps.settle(tx, run, step, StepStatus.CANCELLED, unsure=False)
     error = codec.loads(doubts.first_error(step))
     if (raised := error["details"].get("raised")) is not None:
         failure = Failed(error_text(error["type"], error["message"], **raised))
         return _fail(tx, run, step, failure, step.failures < steps.policy_of(step.policy).retries, noted=True)
-    if step.withdrawn:
-        return steps.settle(tx, run, step, StepStatus.CANCELLED, unsure=False)
     if error["type"] == "Poisoned":
         return _fail(tx, run, step, Failed(error_text("Poisoned", error["message"])), may_retry=False)
     steps.make_ready(tx, run, step, unsure=False, error=None)

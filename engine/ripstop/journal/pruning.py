@@ -73,6 +73,10 @@ def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[
     counts: Counter[str] = Counter()
     if found := tx.all(sql, **values, limit=_RUNS_A_BATCH):
         ids = [run.id for run in found]
+        # So that a worker does not take a claim of its own that is gone for a lost commit.
+        tx.run(
+            "UPDATE ripstop_journal SET pruned_through = :before WHERE coalesce(pruned_through, 0) < :before", **values
+        )
         for table in _PARTS_OF_A_RUN:
             counts[table] = tx.run(f"DELETE FROM ripstop_{table} WHERE run_id IN :ids", ids=ids)
         counts["runs"] = tx.run("DELETE FROM ripstop_runs WHERE id IN :ids", ids=ids)

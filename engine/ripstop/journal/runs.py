@@ -1,5 +1,6 @@
 """A run's row: its creation, its lock and its status."""
 
+import hashlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,10 +19,10 @@ COLUMNS = """id, workflow, tenant, queue, seed, status, settled, applied, start_
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
-                              deadline_at, budgets)
+                              deadline_at, budgets, restored_at)
     VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
             :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
-            {now} + :delay + :deadline, :budgets)
+            {now} + :delay + :deadline, :budgets, :restored_at)
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = f"SELECT {COLUMNS} FROM ripstop_runs WHERE id = :id {{locked}}"
 _END = f"""
@@ -75,11 +76,14 @@ def check_same(tx: Transaction, new: NewRun) -> None:
         raise Conflict(f"Run {id} exists with other inputs. Pass the same inputs, or choose another id.")
 
 
-def insert(tx: Transaction, new: NewRun, **origin: Any) -> bool:
-    """False if the id is taken. `origin` has the columns that only a child or a fork sets."""
+def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: Any) -> bool:
+    """False if the id is taken. `origin` has the columns that only a child, a tick or a fork sets.
+
+    A run that the engine starts by itself has a `source`, so that it is the same if a restored journal starts it again.
+    """
     columns: dict[str, Any] = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None, "budgets": None}
-    columns |= vars(new) | origin
-    if not tx.run(_INSERT, **columns, **_secrets(), format=FORMAT, due_in=new.delay or tx.grace):
+    columns |= {"restored_at": None} | vars(new) | origin
+    if not tx.run(_INSERT, **columns, **_secrets(source), format=FORMAT, due_in=new.delay or tx.grace):
         return False
     for name, value in new.labels.items():
         label = {"id": new.id, "name": name, "value": value}
@@ -89,8 +93,9 @@ def insert(tx: Transaction, new: NewRun, **origin: Any) -> bool:
     return True
 
 
-def _secrets() -> dict[str, str]:
-    return {"seed": secrets.token_hex(16), "entropy": secrets.token_hex(16)}
+def _secrets(source: str | None) -> dict[str, str]:
+    made = secrets.token_hex(32) if source is None else hashlib.sha256(f"run of {source}".encode()).hexdigest()
+    return {"seed": made[:32], "entropy": made[32:]}
 
 
 def end(tx: Transaction, run: Row, ending: Ending) -> None:
@@ -109,7 +114,7 @@ def end(tx: Transaction, run: Row, ending: Ending) -> None:
 
 
 def continue_as_new(tx: Transaction, run: Row, ending: Ending) -> None:
-    tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **_secrets())
+    tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **_secrets(run.seed))
     tx.news.hints.append(hint(run))
 
 

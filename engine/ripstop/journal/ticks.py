@@ -81,7 +81,9 @@ def start(tx: Transaction, schedule: Row, id: str, at: float) -> None:
     new = runs.NewRun(
         id, schedule.workflow, schedule.inputs, tenant=schedule.tenant, queue=schedule.queue, labels=labels
     )
-    if runs.insert(tx, new):
+    journal = tx.one("SELECT seed, restored_at FROM ripstop_journal")
+    may_have_run = journal.restored_at if at <= (journal.restored_at or 0) else None
+    if runs.insert(tx, new, journal.seed and f"{journal.seed}/{id}", restored_at=may_have_run):
         tx.run("UPDATE ripstop_runs SET began_at = :at WHERE id = :id", id=id, at=at)
     elif tx.one("SELECT tenant FROM ripstop_runs WHERE id = :id", id=id).tenant != schedule.tenant:
         # A tick's id can be foreseen, and another tenant must not stop the schedule by taking it.

@@ -46,6 +46,7 @@ class Journal:
         self.failed_at = -math.inf  # by time.monotonic()
         self.keyring = Keyring(settings.encryption_keys)
         self._key_watch = KeyWatch(self.keyring)
+        self.watch: Callable[[Transaction, bool], None] | None = None  # a worker's; see `homes`
 
     def apart(self) -> "Journal":
         """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""
@@ -58,6 +59,8 @@ class Journal:
         tx = Transaction(self, cursor)
         if self._key_watch.needed:
             self._key_watch.before(tx, writes)
+        if self.watch:
+            self.watch(tx, writes)
         return tx
 
     def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:

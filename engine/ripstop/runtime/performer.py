@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ripstop.errors import InvalidValue, MissingKey, NotDone
-from ripstop.journal import advances
+from ripstop.journal import advances, homes
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.journal.stores import open_store
 from ripstop.journal.transactions import Journal
@@ -72,7 +72,7 @@ class _Attempt:
         if self.once and claim.unsure:
             return self._unknown("OutcomeUnknown", "an earlier call may have taken effect", called=False)
         if self.once and claim.restored:
-            return self._unknown("JournalRestored", "the journal has lost commits, so it may have run", called=False)
+            return self._unknown(homes.RESTORED, "the journal has lost commits, so it may have run", called=False)
         if not lease_holds():
             return NotStarted(still_unsure=claim.unsure)
         try:
@@ -142,7 +142,7 @@ class _Attempt:
         if isinstance(error, NotDone):
             return Failed(text)
         lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
-        # A client library's base class may also cover its timeouts, which its subclasses' names give away.
+        # A client library's base class may also cover its timeouts and server errors.
         if type(error) in self.code.refusals or (isinstance(error, self.code.refusals) and not lost):
             return Failed(text, final=True)
         if not self.once:

@@ -15,6 +15,7 @@ from ripstop.errors import NotFound
 from ripstop.factory import WORKFLOW
 from ripstop.journal import claims, due, issuing, outcomes
 from ripstop.journal.apps import open_app
+from ripstop.journal.homes import HomeWatch
 from ripstop.journal.issuing import HandOver
 from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.transactions import Journal
@@ -64,7 +65,9 @@ class Worker:
         self.journal = journal or journal_with_broker(
             open_app(settings, to_work=True)[1], settings, broker, patient=True
         )
+        self._home = HomeWatch(self.name)
         if journal is None:
+            self.journal.watch = self._home.before
             check_keys(self.journal)
             tracing.trace_endings(self.journal)
         log_context.mark_records()
@@ -109,6 +112,7 @@ class Worker:
         claimed_at = job.claimed_at if job.claim else self._clock()
         if (claim := job.claim or claims.claim(self.journal, hint, self._new_holder())) is None:
             return Report("already taken")
+        self._home.witness(claim, claimed_at)
         with self.heartbeat.holding(claim, claimed_at) as lease:
             step = self.registry.steps[claim.handler]
             lease_holds = partial(self.heartbeat.confirm, lease)

@@ -39,6 +39,7 @@ def upgrade() -> None:
         "ripstop_journal",
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
         sa.Column("home", sa.Text()),
+        sa.Column("seed", sa.Text()),
         sa.Column("restored_at", sa.Double()),
         sa.Column("pruned_through", sa.Double()),
     )
