@@ -50,7 +50,7 @@ def flaws(faults: Sequence[Fault], booked_late: Sequence[float]) -> dict[str, li
 
 
 def takeovers(notes: Sequence[Note], faults: Sequence[Fault], lease: float) -> tuple[list[float], list[float]]:
-    """Seconds from a kill to the next call of reconcile: all, and those with no outage near.
+    """Seconds from the kill of a call to reconcile's first answer: all, and those with no outage near.
 
     Steps with no reconcile function wait for the operator, and are left out.
     """
@@ -63,7 +63,8 @@ def takeovers(notes: Sequence[Note], faults: Sequence[Fault], lease: float) -> t
     for history in by_step.values():
         for before, after in pairwise(history):
             killed = killed_at.get(before.attempt.pid)
-            if killed is not None and after.event in ("found", "not_found") and before.at <= killed <= after.at:
+            cut_short = before.event == "began" and after.event in ("found", "not_found")
+            if killed is not None and cut_short and before.at <= killed <= after.at:
                 every.append(after.at - killed)
                 if not any(outage.began < after.at and outage.ended + lease > killed for outage in outages):
                     clear.append(after.at - killed)

@@ -99,6 +99,7 @@ def test_each_phase_has_all_its_faults_and_only_freezing_needs_a_key():
 
 def test_takeover_is_timed_from_the_kill():
     notes = [Note(9, "began", Attempt("run", "pay#1", 1, 7)), Note(12, "found", Attempt("run", "pay#1", 2, 8))]
+    notes += [Note(at, "not_found", Attempt("run", "pay#2", 1, 7)) for at in (8, 15)]  # it was between two lookups
     kill = Fault(Kind.KILL, 10, 10, 1, victim=7)
     assert takeovers(notes, [kill], lease=2) == ([2], [2])
     assert takeovers(notes, [kill, Fault(Kind.POSTGRES_CRASH, 11, 11.5, 1)], lease=2) == ([2], [])
