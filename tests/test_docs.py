@@ -15,7 +15,7 @@ from ripstop.authoring.guide import GUIDE
 from ripstop.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", GUIDE, *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", GUIDE, *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @dataclass

@@ -12,12 +12,9 @@ from tests.support.waiting import wait_until
 
 
 class Declined(Exception):
-    pass
-
-
-class DeclinedByProxy(Declined):
-    def __init__(self):
-        self.status = 502
+    def __init__(self, message="", status=402):
+        super().__init__(message)
+        self.status = status
 
 
 class Bank:
@@ -98,10 +95,19 @@ def test_a_refusal_fails_with_no_retry_and_frees_the_key_and_its_idempotency_key
     assert (len(set(bank.calls)), bank.asked) == (2, 0)
 
 
-def test_a_server_error_is_no_refusal_for_being_a_subclass_of_one(app, client):
-    Bank(app, DeclinedByProxy(), reconcile=False, refusals=Declined)
-    with app.worker():
-        assert client.start("main").wait(30) == "in_doubt"
+@pytest.mark.parametrize(
+    ("refusal", "behaviour", "status"),
+    [
+        (Declined, Declined(status=502), "in_doubt"),
+        (ValueError, garbage, "in_doubt"),
+        (ValueError, ValueError("no such account"), "failed"),
+        (ConnectionRefusedError, ConnectionRefusedError(), "failed"),
+    ],
+)
+def test_a_declared_class_is_no_refusal_where_it_covers_a_server_error_or_a_garbled_reply(refusal, behaviour, status):
+    Bank(app := App(), behaviour, reconcile=False, refusals=refusal)
+    with Harness(app) as harness:
+        assert harness.start("main").status() == status
 
 
 def test_an_idempotent_step_that_fails_keeps_its_idempotency_key_for_the_next_run(app):

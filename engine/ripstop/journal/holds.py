@@ -1,11 +1,10 @@
 """After a rejection or an unsure failure, a later call is held for a person, whatever its rule's `when` says."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import asdict, replace
 
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import Command, StepStatus, error_line
+from ripstop.kernel.records import Command, Request, StepStatus, error_line
 
 _LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
 _LAST_STOPPED = """
@@ -26,20 +25,20 @@ def applied(tx: Transaction, run: str, commands: list[Command]) -> list[Command]
 
 
 def _held(command: Command, earlier: Row) -> Command:
-    request = command.request or command.standby
-    assert request
-    return replace(command, request=replace(request, **_insisting(request.reason, describe(earlier))))
+    assert command.standby
+    return replace(command, request=_insisting(command.standby, command.request, describe(earlier)))
 
 
 def request_after(step: Row, earlier: str) -> str | None:
     """What to ask about a keyed step, given its key's earlier call. None if it has no approval rule."""
-    if (request := codec.loads(step.request or step.standby)) is None:
-        return None
-    return codec.dumps(request | _insisting(request.get("reason"), earlier))
+    standby, request = (Request(**codec.loads(text)) if text else None for text in (step.standby, step.request))
+    return codec.dumps(asdict(_insisting(rule, request, earlier))) if (rule := standby or request) else None
 
 
-def _insisting(reason: str | None, earlier: str) -> dict[str, Any]:
-    return {"insist": True, "reason": f"{reason} {earlier}" if reason else earlier}
+def _insisting(rule: Request, other: Request | None, earlier: str) -> Request:
+    """The rule's own role decides, even if the call is also held for another reason with a weaker one."""
+    reason = f"{other.reason} {earlier}" if other and other.reason else earlier
+    return replace(rule, insist=True, reason=reason, question=other.question if other else None)
 
 
 def describe(step: Row) -> str:

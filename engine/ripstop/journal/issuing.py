@@ -69,7 +69,7 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
     if request := command.request:
         step |= {"request": codec.dumps(asdict(request)), "role": request.role, "insist": request.insist}
         step["approval_id"] = steps.approval_id(at.seed, command.key)
-    elif command.standby and command.business_key is not None:
+    if command.standby and command.business_key is not None:
         step["standby"] = codec.dumps(asdict(command.standby))
     if command.seat_lane is not None:
         step["seat_lane"] = command.seat_lane

@@ -25,11 +25,25 @@ def leaves_outcome_unknown(error: BaseException) -> bool:
     return any(
         isinstance(cause, OutcomeUnknown)
         or not isinstance(cause, Exception)  # an exit or a cancellation cut the call short
-        or any(_LOST.search(kind.__name__) for kind in type(cause).__mro__)
+        or _is_network_error(type(cause))
         or (isinstance(cause, OSError) and cause.errno in _UNREACHABLE)
         or _has_unknown_status(cause)
         for cause in _causes(error)
     )
+
+
+def is_refusal(error: BaseException, refusals: tuple[type[Exception], ...]) -> bool:
+    """A declared class can cover more than was meant: an HTTP error class a 502, and ValueError a garbled reply."""
+    if type(error) in refusals and _is_network_error(type(error)):  # such as a failure to connect, named on purpose
+        return True
+    declared = any(
+        type(error) is kind if kind.__module__ == "builtins" else isinstance(error, kind) for kind in refusals
+    )
+    return declared and not leaves_outcome_unknown(error)
+
+
+def _is_network_error(kind: type[BaseException]) -> bool:
+    return any(_LOST.search(each.__name__) for each in kind.__mro__)
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:

@@ -20,7 +20,7 @@ from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.redaction import redact, scrub
 from ripstop.runtime import awaiting, tracing
-from ripstop.runtime.ambiguity import leaves_outcome_unknown
+from ripstop.runtime.ambiguity import is_refusal, leaves_outcome_unknown
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.streaming import Stream
 from ripstop.settings import Settings
@@ -139,12 +139,11 @@ class _Attempt:
         log.info(
             "Step %r of run %r raised %.500r", self.claim.key, self.claim.run, "{type}: {message}".format_map(raised)
         )
+        if is_refusal(error, self.code.refusals):
+            return Failed(text, final=True)
         if isinstance(error, NotDone):
             return Failed(text)
         lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
-        # A client library's base class may also cover its timeouts and server errors.
-        if type(error) in self.code.refusals or (isinstance(error, self.code.refusals) and not lost):
-            return Failed(text, final=True)
         if not self.once:
             return Failed(text, unsure=lost or keyed)
         if lost or keyed or self.code.reconciler:
