@@ -54,6 +54,7 @@ STORY = [
     ("step", "pay#2", None, "succeeded"),
     ("reused", "pay#2", None, None),
     ("expiry", "ask#1", None, "expired"),
+    ("attempt", "unsure#1", 1, "unknown"),
     ("attempt", "unsure#1", 1, "succeeded"),
     ("reconciled", "unsure#1", 1, None),
     ("attempt", "unsure#2", 1, "unknown"),

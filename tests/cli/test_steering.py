@@ -96,6 +96,8 @@ def test_a_fork_asks_before_it_repeats_an_effect(app, inline, monkeypatch):
     assert refused.returncode == 1 and "pay#1  amount=5" in refused.stderr and "--yes" in refused.stderr
     assert inline("fork", "paid", "pay", "--yes", "--id", "again").stdout == "again\n"
     assert "from step pay#1 of run paid, repeating pay#1" in inline("show", "again").stdout
+    assert "again is another fork" in inline("fork", "paid", "pay").stderr
+    app.run(main, id="again")
     for typed, code in [("\n", 1), ("", 1), ("Y\n", 0)]:
         monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
         for stream in (sys.stdin, sys.stderr):

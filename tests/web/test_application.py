@@ -1,6 +1,7 @@
 """The web hook inside a user's own ASGI app, with their code at hand, and its limits."""
 
 import re
+from urllib.parse import quote
 
 import httpx
 import pytest
@@ -12,6 +13,7 @@ from ripstop import App, Approval, Client, Context, OutcomeUnknown
 from ripstop.journal import ticks, tokens
 from ripstop.journal.transactions import transaction
 from ripstop.web import create_app, events, limits, server
+from tests.support.refunds import Refunds
 from tests.support.waiting import wait_until
 from tests.web.desk import APPROVE, problem
 
@@ -85,6 +87,40 @@ def test_a_step_with_a_role_is_settled_only_by_that_role(app):
             problem(http.post(path, json={"step": step, "resolution": "retry"}, headers=manager), 403)
         assert http.post(path, json={"step": "wire", "resolution": "happened"}, headers=treasurer).status_code == 200
         assert parent.result(30) is None
+
+
+def test_a_key_is_released_only_by_its_tenant_and_role_also_after_pruning(app):
+    bank, http, acme = Refunds(app), mounted(app), app.client(tenant="acme")
+    path = f"/api/keys/{quote('refund:a/b?', safe='')}"
+
+    def bearer(*roles, tenant="acme", **options):
+        return {"Authorization": f"Bearer {tokens.create(journal(app), 'ana', roles, tenant, **options)}"}
+
+    with app.worker():
+        run = acme.start("pay", {"order": "a/b?", "amount": 500})
+        (approval,) = wait_until(acme.approvals)
+        assert "in use" in problem(http.post(f"{path}/release", headers=bearer("manager")), 409)["detail"]
+        acme.approve(approval.id, by="bo")
+        run.result(30)
+        assert acme.prune("0s").runs == 1
+        assert http.get(path, headers=bearer(scope="start")).json()["result"] == "re_1"
+        for stranger in (bearer("manager", tenant="bolt"), bearer("manager", tenant=None)):
+            problem(http.get(path, headers=stranger), 404)
+            problem(http.post(f"{path}/release", headers=stranger), 404)
+        problem(http.post(f"{path}/release?tenant=acme", headers=bearer("manager", tenant="bolt")), 404)
+        for lacking in (bearer("clerk"), bearer("manager", scope="decide"), bearer("manager", scope="start")):
+            problem(http.post(f"{path}/release", headers=lacking), 403)
+        problem(http.post(f"{path}/release", json={"coment": "x"}, headers=bearer("manager")), 422)
+
+        once = bearer("manager", tenant=None) | {"Idempotency-Key": "event-7"}
+        for state in ("free", "done"):
+            key = http.post(f"{path}/release?tenant=acme", json={"comment": "Failed"}, headers=once).json()
+            assert (key["state"], [(each["by"], each["comment"]) for each in key["releases"]]) == (
+                state,
+                [("ana", "Failed")],
+            )
+            acme.start("pay", {"order": "a/b?"}).result(30)
+    assert len(bank.ledger) == 2
 
 
 def test_only_the_health_check_is_open(app):

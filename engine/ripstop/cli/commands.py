@@ -22,6 +22,7 @@ _SECTIONS = {
     "Steer runs": {
         **dict.fromkeys(["start", "signal", "cancel", "terminate", "fork"], "steering"),
         "resume": "operating",
+        "keys": "keys",
         "schedules": "scheduling",
     },
     "Agents": {name: name for name in ("chat", "tools", "agents", "sessions", "memories", "knowledge", "ladders")},
@@ -42,7 +43,7 @@ _SECTIONS = {
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 # For these, the module's `commands` are subcommands.
-_WHOLE_MODULE = {"schedules", "agents", "sessions", "memories", "knowledge", "ladders", "apps"}
+_WHOLE_MODULE = {"keys", "schedules", "agents", "sessions", "memories", "knowledge", "ladders", "apps"}
 
 
 class _Commands(Mapping[str, Any]):

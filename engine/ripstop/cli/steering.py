@@ -127,7 +127,7 @@ def fork(
         inputs = {each.key: each.input for each in source.steps()}
         tell(f"A fork of {run} repeats these effects:")
         for key in refusal.effects:
-            tell(f"    {key}  {shorten(named(inputs[key]), 300)}")
+            tell(f"    {key}  {shorten(named(inputs.get(key, {})), 300)}".rstrip())  # it may be another fork's
         if not yes:
             _ask_to_repeat()
         new = source.fork(step, id=id, by=by, repeat_effects=True)

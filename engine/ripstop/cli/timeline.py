@@ -101,6 +101,8 @@ def _asked(step: StepInfo) -> Iterator[Text]:
         step.kind != Kind.MODEL and step.key != SCRIPT_KEY and step.input
     ):  # a model's input only points at earlier steps
         yield _detail("in", named(step.input))
+    if step.business_key:
+        yield Text(visible(f"key    {step.business_key}"), "dim")
 
 
 def _outcome(step: StepInfo) -> Iterator[Text]:
@@ -114,6 +116,8 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
     elif step.kind == Kind.AGENT:
         tools = ", ".join(tool["name"] for tool in step.result["tools"]) or "no tools"
         yield _detail("uses", f"{step.result['model']} with {tools}")
+    elif step.kind == Kind.RELEASE:
+        yield _detail("out", "released" if step.result else "the key held nothing, so nothing was released")
     elif step.key == SCRIPT_KEY:
         yield _detail("pins", ", ".join(step.result["bundle"]["files"]))
     elif step.kind == Kind.MODEL:

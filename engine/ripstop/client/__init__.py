@@ -4,6 +4,7 @@ from ripstop.client.agents import AgentInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
+from ripstop.client.keys import KeyInfo, ReleaseInfo
 from ripstop.client.knowledge import IndexInfo
 from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
@@ -22,9 +23,11 @@ __all__ = [
     "Event",
     "IndexInfo",
     "Indexed",
+    "KeyInfo",
     "MemoryInfo",
     "Passage",
     "Pruned",
+    "ReleaseInfo",
     "Run",
     "RunInfo",
     "ScheduleInfo",

@@ -205,6 +205,8 @@ class AsyncClient(_Twin):
     memories = _awaited(Client.memories)
     forget_memory = _awaited(Client.forget_memory)
     forget_memories = _awaited(Client.forget_memories)
+    key = _awaited(Client.key)
+    release_key = _awaited(Client.release_key)
     prune = _awaited(Client.prune)
     trigger_schedule = _giving_run(Client.trigger_schedule)
     reject = _awaited(Client.reject)

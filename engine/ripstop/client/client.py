@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from ripstop.client import trail
+from ripstop.client import keys, trail
 from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
+from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
 from ripstop.client.memories import MemoryInfo
@@ -22,7 +23,7 @@ from ripstop.client.tools import Tools
 from ripstop.client.upkeep import Pruned, ScheduleInfo
 from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
-from ripstop.journal import audit, decisions, pruning, runs, schedules, views
+from ripstop.journal import audit, decisions, pruning, releases, runs, schedules, views
 from ripstop.journal.decisions import Decision
 from ripstop.journal.stores import memories, sessions
 from ripstop.journal.tables import StepRow
@@ -144,17 +145,20 @@ class Client:
         """The audit trail as flat records of JSON values, oldest run first, read as it is iterated.
 
         `runs` come with their descendants. `since` is a time, or a duration before now. It keeps the runs that were
-        open or had news then or later.
+        open or had news then or later. Released keys follow the runs.
         """
+        journal, tenant = self._connection.journal, self._connection.tenant
+        start = None if since is None else trail.epoch_of(since, journal)
         rows = audit.runs(
-            self._connection.journal,
+            journal,
             ids=None if runs is None else [self._connection.run(id).id for id in _several(runs)],
-            tenant=self._connection.tenant,
+            tenant=tenant,
             statuses=[_status(each) for each in _several(status)] or None,
             workflows=None if workflow is None else [check_name(workflow, "workflow")],
-            since=None if since is None else trail.epoch_of(since, self._connection.journal),
+            since=start,
         )
-        return (record for row in rows for record in trail.records(self._connection.journal, row))
+        chosen = runs is not None or bool(status) or workflow is not None
+        return trail.whole(journal, rows, releases.every(journal, tenant, start), only_theirs=chosen)
 
     def metrics(self) -> str:
         """The journal's figures in Prometheus's text format."""
@@ -201,6 +205,19 @@ class Client:
         """Answer a question."""
         plain = self._connection.plain(value, "The answer")
         self._decide(id, Decision("answer", person(by), check_comment(comment), value=plain))
+
+    def key(self, key: str) -> KeyInfo:
+        """What one of this tenant's business keys holds, and who has released it. Raises NotFound."""
+        return keys.describe(self._connection, key)
+
+    def release_key(
+        self, key: str, *, by: str | None = None, comment: str | None = None, id: str | None = None
+    ) -> KeyInfo:
+        """Free a business key whose effect was undone, so that the next call with it runs.
+
+        Raises NotFound, or Conflict if a call is using it or it is free already. The same `id` again does nothing.
+        """
+        return keys.release(self._connection, key, by, comment, id)
 
     def schedule(
         self,

@@ -228,6 +228,8 @@ def _decision(row: StepRow) -> dict[str, Any] | None:
 def _plain(value: Any) -> Any:
     if isinstance(value, _Info):
         return value.as_json()
+    if isinstance(value, list) and value and isinstance(value[0], _Info):
+        return [each.as_json() for each in value]
     if isinstance(value, datetime):
         return value.isoformat()
     return format(value, "f") if isinstance(value, Decimal) else value

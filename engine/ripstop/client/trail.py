@@ -1,7 +1,7 @@
 """A run's audit trail: its row, its steps and its entries as records that all have the same columns."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
@@ -29,7 +29,19 @@ _SHARED = ("attempt", "by", "comment", "approval", "edit", "result", "error", "t
 _RENAMED = {"value": "result", **dict.fromkeys(["outcome", "decision", "resolution", "operation"], "outcome")}
 
 
-def records(journal: Journal, run: Row) -> Iterator[Record]:
+def whole(journal: Journal, runs: Iterable[Row], releases: Iterable[Row], *, only_theirs: bool) -> Iterator[Record]:
+    """Releases come last, since the run whose key one freed may have been pruned."""
+    ids = set()
+    for run in runs:
+        yield from _records(journal, run)
+        if only_theirs:
+            ids.add(run.id)
+    for record in map(_of_release, releases):
+        if not only_theirs or ids & {record["run"], record["details"].get("by_run")}:
+            yield record
+
+
+def _records(journal: Journal, run: Row) -> Iterator[Record]:
     """The run, then what happened in it in order of time, then its open steps."""
     blank = dict.fromkeys(COLUMNS) | {"run": run.id, "workflow": run.workflow, "tenant": run.tenant or None}
     entries = map(_of_entry, audit.entries(journal, run))
@@ -93,6 +105,14 @@ def _of_step(step: Row) -> Iterator[Record]:
     if usage := codec.loads(step.usage):
         spent = {name: usage.pop(name, None) for name in ("tokens", "usd")}
         yield which | {"record": "cost", "attempt": step.attempt, **spent, "details": usage or None}
+
+
+def _of_release(release: Row) -> Record:
+    data = codec.loads(release.data)
+    record = {"record": "release", "at": _time(release.at), "tenant": release.tenant or None}
+    record |= {"business_key": release.key, "error": error_line(codec.dumps(data.pop("error")))}
+    record |= {column: data.pop(column) for column in COLUMNS if column in data}
+    return dict.fromkeys(COLUMNS) | record | {"outcome": data.pop("state"), "details": data}
 
 
 def _of_entry(entry: Row) -> Record:

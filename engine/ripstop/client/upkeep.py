@@ -60,3 +60,4 @@ class Pruned:
     lanes: int = 0
     starts: int = 0
     records: int = 0  # of ledgers
+    releases: int = 0  # of keys

@@ -12,6 +12,7 @@ from ripstop.journal import (
     holds,
     issuing,
     limits,
+    releases,
     runs,
     signals,
     steps,
@@ -116,7 +117,7 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     live = [step for step in new if step["key"] not in withdrawn]
     withdrawals.withdraw(tx, run, advance.withdrawals, other_lanes=[step.get("seat_lane") for step in live])
     # In the order of their keys, so that two runs that want the same two do not each get one.
-    for step in sorted(live, key=lambda step: step.get("business_key", "")):
+    for step in sorted(live, key=lambda step: step.get("business_key") or step.get("releases", "")):
         _end_wait_if_possible(tx, run, step)
     for lane, policy in {step["seat_lane"]: step["policy"] for step in live if step["waits_for"] == "seat"}.items():
         tx.news.hints += map(steps.hint, limits.fill_seats(tx, lane, steps.policy_of(policy)))
@@ -169,6 +170,8 @@ def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
             steps.admit(tx, run, steps.lock(tx, run, new["key"]))
         case "approver":
             steps.approve_in_advance(tx, run, steps.lock(tx, run, new["key"]), new["approver"])
+        case "release":
+            releases.release_for(tx, run, steps.lock(tx, run, new["key"]))
         case "signal":
             signals.deliver(tx, run, steps.lock(tx, run, new["key"]))
         case "child":

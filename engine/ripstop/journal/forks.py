@@ -107,6 +107,8 @@ def _is_kept(step: Row, point: Row) -> bool:
 def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
     if step.kind == Kind.CHILD:
         return True
+    if step.kind == Kind.RELEASE:  # again, it would free the outcome of whichever call came next
+        return bool(step.status == StepStatus.SUCCEEDED)
     if step.policy is None or steps.policy_of(step.policy).effect == "read":
         return False
     late = "SELECT id FROM ripstop_entries WHERE run_id = :run AND step = :key AND kind = 'late_result'"

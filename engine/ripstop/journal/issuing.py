@@ -19,6 +19,7 @@ COLUMNS = {
     "shielded": "boolean",
 }
 _RARE = ("business_key", "seat_lane", "child_id", "request", "standby", "approval_id", "role")  # see `is_plain`
+_SPECIAL = (Kind.RECEIVE, Kind.CHILD, Kind.BUDGET, Kind.NOTE, Kind.RELEASE)
 _INSERT = f"""
     INSERT INTO ripstop_steps ({", ".join([*COLUMNS, *_RARE])}, run_id, created_at, started_at, due_at, expires_at)
     VALUES (:{", :".join([*COLUMNS, *_RARE])}, :run, :now, CASE WHEN :attempt = 1 THEN :now END, :now + :due_in,
@@ -37,7 +38,7 @@ def is_plain(command: Command) -> bool:
     """Whether inserting its row is all there is to do."""
     shares = command.business_key is not None or command.seat_lane is not None
     guarded = command.request is not None or command.standby is not None
-    return not (shares or guarded or command.kind in (Kind.RECEIVE, Kind.CHILD, Kind.BUDGET, Kind.NOTE))
+    return not (shares or guarded or command.kind in _SPECIAL)
 
 
 def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
@@ -86,6 +87,8 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
         return step | {"status": "waiting", "waits_for": "child", **child}
     if command.kind == Kind.BUDGET:
         return step | {"status": "waiting", "waits_for": command.name}
+    if command.kind == Kind.RELEASE:
+        return step | {"status": "waiting", "waits_for": "release", "releases": codec.loads(command.input)["key"]}
     if command.handler is None:
         waits_for = "signal" if command.kind == Kind.RECEIVE else "time"
         return step | {"status": "waiting", "waits_for": waits_for, "due_in": command.delay}

@@ -25,12 +25,13 @@ _TAKE_OVER = f"""
 _MINE = f"{_THIS} AND state = 'open' AND run_id = :run AND step = :step"
 _KEEP = f"""
     UPDATE ripstop_keys SET state = :state, approved = :approved, result = :result, error = :error,
-                            decision = :decision, earlier = :earlier, expires_at = :expires_at
+                            decision = :decision, earlier = :earlier, expires_at = :expires_at,
+                            role = coalesce(:role, role)
     WHERE {_MINE}"""
 _FORGET = f"DELETE FROM ripstop_keys WHERE {_MINE} AND earlier IS NULL AND coalesce(inherited_until, 0) <= {{now}}"
 _FREE = f"""
     UPDATE ripstop_keys SET state = 'freed', earlier = coalesce(:earlier, earlier), expires_at = :expires_at,
-                            inherited_until = coalesce(:inherited_until, inherited_until)
+                            inherited_until = coalesce(:inherited_until, inherited_until), role = coalesce(:role, role)
     WHERE {_MINE}"""
 _HOLDER = f"SELECT state, run_id, step FROM ripstop_keys WHERE {_THIS} {{locked}}"
 _DONE_LATE = f"""
@@ -102,7 +103,7 @@ def happened(step: Row) -> bool:
 
 def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
     """A step has settled. If it held its key, the key keeps the outcome or, when nothing happened, is freed."""
-    mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key}
+    mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key, "role": step.role}
     expires_at = None if tx.settings.key_retention is None else run.now + tx.settings.key_retention
     unsure = step.unsure or (once and (run.restored_at or 0) > (step.called_until or 0))
     done, rejected = happened(step), step.status == StepStatus.REJECTED

@@ -26,6 +26,7 @@ _OLD_RUNS = """
 # By table: its primary key, and which rows are spent. A lane is made again by the next step that needs it.
 _SPENT = {
     "keys": ("tenant, key", "state <> 'open' AND expires_at <= {now} AND :keys_lapse"),
+    "releases": ("id", "at <= :before AND at <= {now} - :key_retention AND :keys_lapse"),
     "starts": ("id", "counts_until <= {now}"),
     "lanes": ("name", "used_at <= :before AND booked_until <= {now}"),
 }
@@ -35,6 +36,7 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
     """Each step removes one batch of what ended `age` seconds ago or earlier, and gives the rows by table."""
     scope: dict[str, object] = {"before": _now(journal) - age, "tenant": tenant}
     scope["keys_lapse"] = journal.settings.key_retention is not None
+    scope["key_retention"] = journal.settings.key_retention or 0.0
     of_tenant = "" if tenant is None else " AND tenant = :tenant"
     old_runs = _OLD_RUNS.format(of_tenant=of_tenant, lock="" if dry_run else "{unless_locked}")
     after = Row(created_at=-1.0, id="")
@@ -44,7 +46,7 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
         if len(found) < _RUNS_A_BATCH:
             break
         after = found[-1]
-    for table in _SPENT if tenant is None else ["keys"]:
+    for table in _SPENT if tenant is None else ["keys", "releases"]:
         while True:
             count = (_count_spent if dry_run else _remove_spent)(journal, table, of_tenant, scope)
             yield Counter({table: count})

@@ -25,6 +25,7 @@ from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
 from ripstop.kernel.shares import Share
 from ripstop.kernel.steps import Step
+from ripstop.kernel.templates import check_key, stored_form
 from ripstop.kernel.workflows import Workflow, check_inputs
 
 P = ParamSpec("P")
@@ -217,6 +218,14 @@ class Context:
             command.budgets = SHARED
             Share(self._execution, future.key, ACCOUNTS.get(), own).listen()
         return future
+
+    def release_key(self, key: str) -> asyncio.Future[bool]:
+        """Free a business key whose effect was undone, so that the next call with it runs.
+
+        False if the key held nothing. Raises StepFailed while a call is using it.
+        """
+        text, digest = self._payload({"key": stored_form(check_key(key))}, "The key")
+        return self._execution.issue(Command(Kind.RELEASE, "release_key", text, digest))
 
     def continue_as_new(self, inputs: Mapping[str, Any] | None = None) -> NoReturn:
         """Start this workflow afresh under the same id, in its newest version. Signals not yet received are kept."""

@@ -40,6 +40,8 @@ def _error(forgotten: list[StepFuture]) -> str:
     first = forgotten[0]
     if first.readers:
         fix = "Await the task or the gather that waits for it"
+    elif first.kind == Kind.RELEASE:
+        fix = "Write `await ctx.release_key(...)`"
     else:
         fix = f"Write `await ctx.{'child' if first.kind == Kind.CHILD else 'step'}({first.name}, ...)`"
     message = f"The workflow ended without awaiting {named}{more}. {fix}, or cancel it if it need not happen."

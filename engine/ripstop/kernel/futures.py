@@ -10,6 +10,9 @@ from ripstop.kernel.loop import Future, Task, WorkflowLoop
 from ripstop.kernel.records import Command, Kind, Settlement, StepStatus
 from ripstop.kernel.shapes import Shape
 
+# A signal that was taken, a child that has started or a key that was freed cannot be taken back.
+_IRREVOCABLE = (Kind.RECEIVE, Kind.CHILD, Kind.RELEASE)
+
 
 class StepFuture(Future):
     """Cancelling it withdraws the step. If the step has an effect, the future still waits for the true outcome."""
@@ -20,8 +23,7 @@ class StepFuture(Future):
         super().__init__(loop)
         self.key = command.key
         self.kind, self.name, self.shielded = command.kind, command.name, command.shielded
-        # A signal that was taken, or a child that has started, cannot be taken back either.
-        self.has_effect = command.policy.effect != "read" if command.policy else self.kind in (Kind.RECEIVE, Kind.CHILD)
+        self.has_effect = command.policy.effect != "read" if command.policy else self.kind in _IRREVOCABLE
         self.works = command.handler is not None
         self.withdrawn = self.cancel_asked = False
         self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit

@@ -63,6 +63,7 @@ class Kind(StrEnum):
     BUDGET = "budget"  # waits for a top-up, or for word between a child and its parent
     RECEIVE = "receive"
     CHILD = "child"
+    RELEASE = "release"  # frees a business key
     CANCEL = "cancel"  # not asked for by the workflow: a request to stop, or the run's deadline
 
 

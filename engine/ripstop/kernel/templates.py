@@ -12,6 +12,18 @@ from ripstop.kernel import codec
 _LONGEST = 1000  # bytes
 
 
+def stored_form(key: str) -> str:
+    """Escaped, so that any text can be stored."""
+    return codec.dumps(key)[1:-1]
+
+
+def check_key(key: str) -> str:
+    """`key`, if it can be a business key."""
+    if not isinstance(key, str) or not 0 < len(key) <= _LONGEST:
+        raise InvalidValue(f'The key is {key!r:.80}. Give text of 1 to {_LONGEST} characters, such as "refund:81".')
+    return key
+
+
 class _Filler(Formatter):
     def format_field(self, value: Any, format_spec: str) -> Any:
         """500, 500.0 and 500.00 are one amount, so they give one key."""
@@ -34,9 +46,7 @@ class Template:
 
     def fill(self, arguments: Mapping[str, Any]) -> str:
         try:
-            key = codec.dumps(_Filler().vformat(self.text, (), arguments))[
-                1:-1
-            ]  # escaped, so that any text can be stored
+            key = stored_form(_Filler().vformat(self.text, (), arguments))
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise InvalidValue(f"{self._what} cannot be filled in: {error!r}.") from None
         if (size := len(key.encode())) > _LONGEST:

@@ -11,7 +11,7 @@ from ripstop.app import App
 from ripstop.client import Client
 from ripstop.journal import views
 from ripstop.settings import Settings
-from ripstop.web import agents, approvals, console, runs, tools
+from ripstop.web import agents, approvals, console, keys, runs, tools
 from ripstop.web.access import authenticate, journal_of
 from ripstop.web.limits import Guesses, Limits
 from ripstop.web.metrics import metrics
@@ -40,7 +40,7 @@ def build(settings: Settings, code: App | None, flower_url: str | None) -> FastA
     guarded = APIRouter(dependencies=[Depends(authenticate)], responses=problems(401, 413, 422, 429, 503))
     guarded.add_api_route("/metrics", metrics, response_class=PlainTextResponse)
     guarded.add_api_route("/openapi.json", openapi, response_model=dict[str, Any])
-    for part in (approvals, runs, agents, tools):
+    for part in (approvals, runs, keys, agents, tools):
         guarded.include_router(part.router, prefix="/api")
     app.include_router(guarded)
     console.install(app)

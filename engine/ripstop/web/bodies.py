@@ -83,6 +83,10 @@ class Cancel(Body):
     reason: str | None = None
 
 
+class Release(Body):
+    comment: str | None = None
+
+
 class Resolve(Body):
     step: str = Field(description="The step's key, or its name.")
     resolution: Annotated[Resolution, InAnyCase]

@@ -1,14 +1,15 @@
 """Every decision and operation of the API and the console passes here, where its bearer's rights are checked.
 
 The rule: a step that names a role is settled only by a bearer of that role, whether by deciding it, resolving it or
-cancelling its run. All else is open to any bearer of the tenant, as far as the token's scope goes.
+cancelling its run, and only such a bearer releases its key. All else is open to any bearer of the tenant, as far as the
+token's scope goes.
 """
 
 from typing import Any, Literal
 
 from fastapi import Depends, HTTPException
 
-from ripstop.client import ApprovalInfo, Client, Run
+from ripstop.client import ApprovalInfo, Client, KeyInfo, Run, keys
 from ripstop.client.exact_json import typed
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
@@ -16,7 +17,9 @@ from ripstop.journal.decisions import Verdict
 from ripstop.journal.tokens import Bearer, Scope
 from ripstop.web.access import Caller
 
-Operation = Literal["decide", "start", "signal", "resume", "cancel", "resolve", "read agents", "change agents"]
+Operation = Literal[
+    "decide", "start", "signal", "resume", "cancel", "resolve", "release", "read agents", "change agents"
+]
 
 AUTO_APPROVE_ROLE = "auto-approve"
 
@@ -24,6 +27,7 @@ _ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start"
 _PURPOSES: dict[Scope, str] = {"decide": "decide approvals", "start": "start and read runs"}
 _PHRASES: dict[Operation, str] = {
     "decide": "see or decide approvals",
+    "release": "release a key",
     "read agents": "see agents or tools",
     "change agents": "change agents, their sessions or the catalogue",
 }
@@ -102,6 +106,17 @@ def resolve(bearer: Bearer, run: Run[Any], step: str, **outcome: Any) -> None:
     key = run._key_in_doubt(step)
     permit(bearer, "resolve", run, key)
     run.resolve(key, by=bearer.name, **outcome)
+
+
+def release_key(client: Client, bearer: Bearer, key: str, comment: str | None, id: str | None) -> KeyInfo:
+    """The role is checked under the key's lock, so it is that of the very call that is freed."""
+
+    def permit_role(role: str | None) -> None:
+        if reason := _lacks(bearer, role):
+            raise HTTPException(403, reason)
+
+    permit(bearer, "release")
+    return keys.release(client._connection, key, bearer.name, comment, id, permit_role)
 
 
 def _lacks(bearer: Bearer, role: str | None) -> str | None:

@@ -16,7 +16,7 @@ def upgrade() -> None:
     _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text())
     _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())
     op.add_column("ripstop_steps", sa.Column("asks", sa.Integer(), nullable=False, server_default=sa.text("0")))
-    _add("ripstop_keys", earlier=sa.Text(), inherited_until=sa.Double())
+    _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())
     _index("ripstop_runs_forks", "ripstop_runs", ["forked_from"], "forked_from IS NOT NULL")
     _index("ripstop_steps_asking", "ripstop_steps", ["ask_at"], "ask_at IS NOT NULL AND due_at IS NULL")
     _index(
@@ -63,6 +63,11 @@ def _carry_over_open_work() -> None:
         ).bindparams(now=time.time(), reconciles='%"reconciles":true%')
     )
     op.execute("UPDATE ripstop_keys SET inherited_until = expires_at WHERE state IN ('open', 'freed')")
+    op.execute(
+        """UPDATE ripstop_keys SET role = (
+               SELECT role FROM ripstop_steps WHERE run_id = ripstop_keys.run_id AND key = ripstop_keys.step)
+           WHERE decision IS NOT NULL"""
+    )
 
 
 def _add(table: str, **types: sa.Double[float] | sa.Text) -> None:

@@ -21,6 +21,7 @@ class KeyRow(Table, table=True):
     error: str | None = payload()
     decision: str | None = payload()
     earlier: str | None = payload()  # a call that was rejected or is unsure, for whoever approves the next
+    role: str | None = string()  # that its call's approval needed, and so its release over HTTP does
     inherited_until: float | None = moment()  # a lost request may yet arrive, so later calls use its idempotency key
     expires_at: float | None = moment()  # counts only where a key retention is set
 

@@ -1,0 +1,87 @@
+"""The commands for business keys."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ripstop.cli.options import AsJson, By, Comment, Whose
+from ripstop.cli.output import print_json, print_lines, say
+from ripstop.cli.text import command, literal, shorten
+
+if TYPE_CHECKING:
+    from ripstop.client import KeyInfo, ReleaseInfo
+
+_WIDTH = 1000  # of a value; --json has them whole
+_STATES = {
+    "in_use": "in use. Its call has not settled, and other calls wait for it.",
+    "done": "done. Its effect happened, and a later call gets the same outcome without running.",
+    "unsure": "unsure. Its call failed and may have taken effect, so a later call uses the same idempotency key.",
+    "free": "free. The next call runs.",
+}
+
+commands = typer.Typer(help="Show a business key, or release it so that its effect can happen again.")
+
+Key = Annotated[str, typer.Argument(metavar="KEY", help="Such as refund:81. `ripstop show RUN` has a step's.")]
+
+
+@commands.command()
+def show(key: Key, tenant: Whose = None, as_json: AsJson = False) -> None:
+    """Show what a key holds, and who has released it."""
+    from ripstop.client import Client
+
+    found = Client(tenant=tenant).key(key)
+    print_json(found.as_json()) if as_json else print_lines(_lines(found))
+
+
+@commands.command()
+def release(
+    key: Key,
+    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Release it only once under this id.")] = None,
+    comment: Comment = None,
+    by: By = None,
+    tenant: Whose = None,
+    as_json: AsJson = False,
+) -> None:
+    """Free a key whose effect was undone. The next call with it runs."""
+    from ripstop.client import Client
+
+    found = Client(tenant=tenant).release_key(key, by=by, comment=comment, id=id)
+    if as_json:
+        print_json(found.as_json())
+    elif found.run is None:
+        say(f"Released {found.key}{_freed(found.releases[-1])}. The next call with it runs.")
+    else:
+        say(f"Released {found.key} earlier. Since then, step {found.step} of run {found.run} has used it.")
+
+
+def _lines(key: "KeyInfo") -> Iterator[str]:
+    from ripstop.cli.wording import local_time
+
+    state = "free, and remembers an earlier call." if key.state == "free" and key.earlier else _STATES[key.state]
+    yield f"Key {key.key} is {state}"
+    facts = {
+        "Tenant": key.tenant,
+        "Call": key.run and f"step {key.step} of run {key.run}",
+        "Sent as": key.idempotency_key,
+        "Result": shorten(literal(key.result), _WIDTH) if key.state == "done" and not key.error else None,
+        "Error": key.error and shorten(key.error, _WIDTH),
+        "Earlier": key.earlier,
+        "Lapses": key.expires_at and local_time(key.expires_at),
+    }
+    yield from (f"{label:<10}{value}" for label, value in facts.items() if value)
+    for each in key.releases:
+        comment = f": {shorten(literal(each.comment), _WIDTH)}" if each.comment else ""
+        yield f"Released  {local_time(each.at)} by {each.by or f'run {each.by_run}'}{_freed(each)}{comment}"
+    if key.earlier and key.state != "in_use":
+        yield "If the step has an approval rule, its next call with this key is held for a person."
+    if key.state == "in_use":
+        yield f"See what the call waits for:  {command('show', key.run or '')}"
+    elif key.state != "free" or key.earlier:
+        whose = shlex.join(["--tenant", key.tenant]) if key.tenant else ""
+        yield f"To let it happen anew:  {command('keys release', key.key, options=whose)}"
+
+
+def _freed(release: "ReleaseInfo") -> str:
+    return f" from step {release.step} of run {release.run}"

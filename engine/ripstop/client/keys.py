@@ -1,0 +1,85 @@
+"""What a client tells of a business key."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from ripstop.client.connection import Connection, check_comment, person
+from ripstop.client.info import _Info, moment
+from ripstop.journal import releases
+from ripstop.journal.transactions import Row
+from ripstop.kernel import codec
+from ripstop.kernel.names import check_label
+from ripstop.kernel.records import error_line
+from ripstop.kernel.templates import check_key
+
+
+@dataclass(frozen=True)
+class ReleaseInfo(_Info):
+    """A person released the key (`by`), or a workflow did (`by_run`). The rest is what the key held until then."""
+
+    at: datetime
+    by: str | None
+    by_run: str | None
+    comment: str | None
+    state: str
+    run: str
+    step: str
+    result: Any
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        data = codec.loads(row.data)
+        return cls(moment(row.at), **{name: data.get(name) for name in cls.__dataclass_fields__ if name != "at"})
+
+
+@dataclass(frozen=True)
+class KeyInfo(_Info):
+    """`run` and `step` are of the call that holds the key, or last did. That run may have been pruned.
+
+    `earlier` tells of a call that was rejected or may have taken effect, which is why the next needs approval.
+    `expires_at` is set only with a key retention.
+    """
+
+    key: str
+    tenant: str | None
+    state: Literal["in_use", "done", "unsure", "free"]
+    releases: list[ReleaseInfo]
+    run: str | None = None
+    step: str | None = None
+    idempotency_key: str | None = None
+    result: Any = None
+    error: str | None = None
+    earlier: str | None = None
+    expires_at: datetime | None = None
+
+
+def describe(connection: Connection, typed: str) -> KeyInfo:
+    key, row, past = releases.find(connection.journal, connection.tenant or "", check_key(typed))
+    known: dict[str, Any] = {"state": "free", "releases": [ReleaseInfo.of(each) for each in past]}
+    if row is None:
+        return KeyInfo(key, connection.tenant, **known)
+    known |= {"run": row.run_id, "step": row.step}
+    if connection.settings.key_retention is not None and row.state != "open":
+        known["expires_at"] = moment(row.expires_at)
+    if known.get("expires_at") is None or row.expires_at > row.now:
+        known |= {"state": releases.state_of(row), "idempotency_key": row.idempotency_key}
+        known |= {"result": codec.loads(row.result), "error": error_line(row.error)}
+        known["earlier"] = codec.loads(row.earlier)
+    return KeyInfo(key, connection.tenant, **known)
+
+
+def release(
+    connection: Connection,
+    key: str,
+    by: str | None,
+    comment: str | None,
+    id: str | None,
+    permit: Callable[[str | None], None] = lambda role: None,
+) -> KeyInfo:
+    id = secrets.token_hex(16) if id is None else check_label(id, "A release's id")
+    journal, tenant = connection.journal, connection.tenant or ""
+    releases.release(journal, tenant, check_key(key), id, person(by), check_comment(comment), permit)
+    return describe(connection, key)
