@@ -84,6 +84,16 @@ def test_other_tools_are_called_again_unasked(app, harness, declare, paid, step,
     assert paid == [10, 20]
 
 
+def test_a_smaller_call_for_a_rejected_key_is_held_too(app, harness, declare, paid):
+    desk = app.agent("desk", tools=[declare(key="refund:{order}")])
+    test = harness([refund_of(500), refund_of(200), "Done"])
+    test.start(desk, GO)
+    test.client.reject(test.client.approvals()[0].id, by="ada")
+    test.work()
+    (held,) = test.client.approvals()
+    assert (paid, held.role) == ([], "manager")
+
+
 def test_a_call_that_was_never_made_is_no_first_call(app, harness, declare, paid):
     desk = app.agent("desk", tools=[declare()])
     assert harness([refund_of("lots"), refund_of(20), "Done"]).run(desk, GO) == "Done"

@@ -1,8 +1,13 @@
+from typing import get_args
+
 import pytest
 
 from ripstop import Approval, Knowledge
 from ripstop.errors import Conflict, InvalidValue, RunFailed
 from ripstop.factory import WORKFLOW
+from ripstop.factory.records import Access
+from ripstop.factory.servers import Offered, offer, servers_in
+from ripstop.kernel.records import Start
 from ripstop.testing import Harness, call, calls
 from tests.factory.conftest import offering
 
@@ -57,6 +62,21 @@ def test_auto_approval_is_that_persons_decision_within_their_roles(make_app, sho
             (each["name"], each["outcome"], each["by"]) for each in client.export() if each["record"] == "decision"
         ]
         assert decided == [("refund_order", "approve", "ann"), ("send_voucher", "reject", "bob")]
+
+
+def test_auto_approval_does_not_cover_a_second_call_with_no_key(make_app, shop):
+    with Harness(make_app(), model=[REFUND, call("refund_order", {"amount": 6}), "Done."]) as harness:
+        harness.client.agents.create("desk", "Refund orders")
+        assert harness.client.agents.run("desk", "Go", auto_approve_by="ann").wait() == "paused"
+    assert len(shop.calls) == 1
+
+
+def test_a_call_that_a_worker_without_the_server_asks_for_is_still_reconciled(make_app):
+    real, start = servers_in(make_app().registry)["rest:shop"], Start("run", "", "{}", 0, 10_000)
+    real.reconcile("refund_order", in_flight="1h")(lambda: "found")
+    recorded = offer(real, ["refund_order"], get_args(Access))
+    asked = Offered(recorded).command(recorded["tools"][0], {}, start)
+    assert asked == real.command(recorded["tools"][0], {}, start) and asked.policy.reconciles
 
 
 def test_no_input_and_no_fork_gives_auto_approval_or_a_definition(make_app, shop):

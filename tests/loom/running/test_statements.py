@@ -219,6 +219,39 @@ def test_delegate_is_not_retried_after_an_effect(harness, pay, paid):
     assert paid == [5]
 
 
+@pytest.mark.parametrize(("raised", "tries", "unsure"), [(ValueError, 1, True), (NotDone, 3, False)])
+def test_retry_repeats_only_a_task_that_was_not_done_and_a_handler_can_tell(harness, paid, raised, tries, unsure):
+    def pay() -> None:
+        paid.append(1)
+        raise raised("no receipt")
+
+    assert harness(main("run Pay() retry 2 on_failure { return _error_unsure }"), Step(pay)).run("Main") is unsure
+    assert len(paid) == tries
+
+
+def test_delegate_is_not_retried_after_an_unsure_failure(harness, paid):
+    def pay() -> None:
+        paid.append(1)
+        raise ValueError("no receipt")
+
+    script = 'agent A { model: "m" tools: [Pay] }' + main('delegate "x" to A -> r retry 3')
+    with pytest.raises(RunFailed, match="not retried, because"):
+        harness(script, Step(pay), model=[call("Pay"), http_error(400)]).run("Main")
+    assert paid == [1]
+
+
+def test_a_call_that_the_journal_holds_stops_the_clock_of_a_delegate(harness):
+    pay = Step(lambda order, amount: None, "pay", key="{order}", approval=Approval(when=lambda amount: amount > 200))
+    model = [*(call("Pay", {"order": "81", "amount": amount}) for amount in (500, 50)), "paid"]
+    script = 'agent A { model: "m" tools: [Pay] }' + main('delegate "x" to A -> result timeout 5s')
+    world = harness(script, pay, model=model)
+    run = world.start("Main")
+    world.client.reject(world.client.approvals()[0].id, by="ada")
+    world.skip("1h")
+    world.client.approve(world.client.approvals()[0].id, by="ada")
+    assert run.result() == "paid"
+
+
 def test_the_timeout_of_a_delegate(harness, pay, paid):
     body = 'delegate "x" to A -> result timeout 5s on_failure { return _error_category }'
     slow = harness(AGENTS + main(body), model=[http_error(429, retry_after=30), "late"])
