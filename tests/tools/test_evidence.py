@@ -155,7 +155,7 @@ def test_an_http_write_is_reconciled_by_a_read(monkeypatch):
     site.replies = [(408, b"", {}), (200, {"id": "R1"}, {}), (408, b"", {}), (404, b"", {})]
     with closing(network), calling(shop) as harness:
         assert harness.run("main", refund) == {"status": 200, "body": {"id": "R1"}}
-        assert harness.run("main", refund).isalpha()  # it failed, and is not unsure
+        assert harness.run("main", refund) == "OutcomeUnknown"  # the call's own error, and no longer unsure
     assert [each.method for each in site.requests] == ["POST", "GET"] * 2
 
 

@@ -142,7 +142,7 @@ class _Attempt:
         if is_refusal(error, self.code.refusals):
             return Failed(text, final=True)
         if isinstance(error, NotDone):
-            return Failed(text)
+            return Failed(text, final=isinstance(error, self.code.refusals))
         lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
         if not self.once:
             return Failed(text, unsure=lost or keyed)

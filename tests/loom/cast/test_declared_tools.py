@@ -268,6 +268,15 @@ def test_a_run_of_format_1_keeps_the_defaults_that_its_script_was_written_for(st
     assert [each.arguments["method"] for each in test.client.approvals()] == ["PUT"]
 
 
+@pytest.mark.parametrize(("status", "posts"), [(429, 3), (402, 1), (400, 1)])
+def test_retry_repeats_neither_a_refusal_nor_an_unsure_call(staged, site, monkeypatch, status, posts):
+    monkeypatch.setenv("HOOK", f"{site.url}/hook")
+    site.replies = [(status, {}, {})]
+    declaration = f"tool Tell {{ {HOOK}  refusals: 402 }}"
+    test = staged(declaration, lambda ctx, cast: cast.use(ctx, "Tell", {"text": "hi"}, retries=2))
+    assert test.start("play").wait() == "failed" and len(site.requests) == posts
+
+
 @pytest.mark.parametrize("refusals", ["402", '[409, "Declined"]'])
 def test_after_a_declared_refusal_a_model_may_make_the_call_again(staged, site, monkeypatch, refusals):
     monkeypatch.setenv("HOOK", f"{site.url}/hook")
