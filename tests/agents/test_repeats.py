@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from ripstop import App
+from ripstop import App, NotDone
 from ripstop.testing import Harness, call
 from ripstop.tools import Http
 from tests.support.loopback import Network
@@ -25,6 +25,27 @@ def test_a_payment_is_not_made_again_in_another_spelling(app, harness):
     desk = app.agent("desk", tools=[pay])
     harness([*(call("pay", first | other) for other in [*others, {"amount": 41}]), "Done"]).run(desk, GO)
     assert paid == [40, 41]
+
+
+@pytest.mark.parametrize(("format", "times"), [(2, 2), (1, 1)])
+def test_a_call_that_reconcile_finds_was_not_done_may_be_made_again(app, harness, monkeypatch, format, times):
+    monkeypatch.setattr("ripstop.journal.runs.FORMAT", format)
+    tries = []
+
+    @app.step
+    def pay() -> str:
+        tries.append(1)
+        if len(tries) == 1:
+            raise TimeoutError
+        return "paid"
+
+    @pay.reconcile
+    def find() -> str:
+        raise NotDone
+
+    desk = app.agent("desk", tools=[pay])
+    harness([call("pay"), call("pay"), "Done"]).run(desk, GO)
+    assert len(tries) == times
 
 
 def test_http_reads_again_and_writes_once(app, harness, monkeypatch):

@@ -46,7 +46,7 @@ class Conversation:
     ) -> None:
         self._ctx, self._speaker, self._steps, self._load = ctx, speaker, speaker.steps, load
         self._depth: int = outer._depth + 1 if outer else 0
-        self._effects: Effects = outer._effects if outer else Effects(ctx.run_id)
+        self._effects: Effects = outer._effects if outer else Effects(ctx._execution.start)
         self._reply: Reply | None = None  # the newest
         self._results: dict[str, Any] = {}  # of its calls, by step
         self._added = 0  # a bound on the tokens of the session's history and the briefings

@@ -4,11 +4,10 @@ import json
 from typing import Any
 
 from ripstop.agents.records import Observation
-from ripstop.errors import Expired, KeyConflict, OutcomeUnknown, Rejected, StepFailed
+from ripstop.errors import Expired, KeyConflict, Rejected, StepFailed
 from ripstop.kernel.futures import StepFuture
 
 _LONGEST_ERROR = 4000  # the whole of it stays in the tool's step
-_UNKNOWN = (OutcomeUnknown.__name__, TimeoutError.__name__)
 NOT_MADE = "Error: the call was not made. "
 _UNSURE = (
     "The call may or may not have been done. Do not repeat it: its error is no proof that it took no effect. "
@@ -39,7 +38,7 @@ def observe(future: StepFuture) -> Observation:
 
 
 def may_have_happened(failure: StepFailed) -> bool:
-    return failure.happened or bool(failure.details.get("unsure")) or failure.type in _UNKNOWN
+    return failure.happened or bool(failure.details.get("unsure"))
 
 
 def shorten_error(text: str) -> str:

@@ -4,9 +4,10 @@ from typing import Any
 
 from ripstop.agents.earlier_calls import EarlierCalls
 from ripstop.agents.observations import may_have_happened
-from ripstop.errors import StepFailed
+from ripstop.errors import OutcomeUnknown, StepFailed
 from ripstop.kernel import codec
 from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.records import Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.source import Tool
 
@@ -16,8 +17,10 @@ REPEATED = "This same call was already made, so it was not made again. This is w
 class Effects:
     """The calls with an effect that a conversation, and those inside it, have asked for."""
 
-    def __init__(self, run: str) -> None:
-        self.by_tool = EarlierCalls(run)
+    def __init__(self, start: Start) -> None:
+        self.by_tool = EarlierCalls(start.run)
+        # A run of format 1 did not make a call again after these, even once it was known not to have happened.
+        self._final = (OutcomeUnknown.__name__, TimeoutError.__name__) if start.format == 1 else ()
         self._calls: dict[str, StepFuture] = {}
 
     def earlier(self, tool: Tool, arguments: Arguments) -> StepFuture | None:
@@ -25,8 +28,10 @@ class Effects:
         future = self._calls.get(_fingerprint(tool, arguments))
         if future is None or future.cancelled():
             return None
-        failure = future.exception() if future.done() else None
-        return future if failure is None or (isinstance(failure, StepFailed) and may_have_happened(failure)) else None
+        if not future.done() or (failure := future.exception()) is None:
+            return future
+        stands = isinstance(failure, StepFailed) and (may_have_happened(failure) or failure.type in self._final)
+        return future if stands else None
 
     def add(self, tool: Tool, arguments: Arguments, future: StepFuture) -> None:
         self._calls[_fingerprint(tool, arguments)] = future
