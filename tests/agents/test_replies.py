@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 from pydantic import BaseModel, field_validator
 
-from ripstop import Approval, InvalidValue, RunFailed
+from ripstop import Approval, InvalidValue, NotDone, RunFailed
 from ripstop.agents.output import Output, find_json
 from ripstop.testing import call, calls, tool_results
 
@@ -78,7 +78,7 @@ def pay(app, paid):
     def pay(amount: Decimal, currency: str = "EUR") -> str:
         if amount == 13 and 0 not in paid:
             paid.append(0)
-            raise ValueError("declined")
+            raise NotDone("declined")
         paid.append(amount)
         return f"receipt {len(paid)}"
 
