@@ -55,7 +55,7 @@ def test_a_step_with_reconcile_passes():
 
 def test_a_step_without_reconcile_ends_in_doubt_and_never_pays_twice():
     shop = Shop()
-    statuses = shop.crash(check=lambda run: len(shop.ledger) <= 1)
+    statuses = shop.crash(check=lambda run: len(shop.ledger) <= 1, faults="crash")
     assert statuses["just after pay#1 ran"] == "in_doubt"
     assert sorted(statuses.values()).count("in_doubt") == 3  # after the claim, after the effect, before the record
     assert set(statuses.values()) == {"succeeded", "in_doubt"}

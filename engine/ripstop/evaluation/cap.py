@@ -57,7 +57,7 @@ class Cap:
             try:
                 run.wait()
             except (Unscripted, InvalidValue) as error:
-                obstacle = str(error)
+                obstacle = str(error).partition(" Pass ")[0]  # the advice is for tests
             finally:
                 self.spent += accounts[-1].spent if accounts else Spend()
             children = rehearsal.client.runs(parent=run.id)

@@ -1,6 +1,5 @@
 """Runs an app's code with no real effects. Every step of every run passes `Rehearsal._perform`, which sees to that."""
 
-import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from ripstop.client import ApprovalInfo
 from ripstop.errors import InvalidValue, NotDone
 from ripstop.evaluation.samples import sample
 from ripstop.journal import advances
-from ripstop.journal.records import Claim, Failed, News, Outcome, Succeeded
+from ripstop.journal.records import Claim, Failed, News, Outcome, Succeeded, Unknown
 from ripstop.journal.transactions import Journal
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
@@ -29,13 +28,13 @@ from ripstop.runtime.worker import Worker
 from ripstop.testing.harness import Harness
 from ripstop.testing.model_stand_in import ModelStandIn
 from ripstop.testing.scripted_decisions import Decision, Decisions, answer, approve
+from ripstop.testing.step_code import is_journal_only, with_functions
 
 # Given a step's name, its arguments and the schema of its result: that result as a JSON value, or NO_FIXTURE.
 FindFixture = Callable[[str, dict[str, Any], dict[str, Any]], Any]
 NO_FIXTURE: Any = object()
 SIMULATED = "simulated"
 
-_JOURNAL_ONLY = ("ripstop.agents.", "ripstop.autonomy.")  # their steps change nothing but the temporary journal
 _SCRIPT_TASK = re.compile(r"(^|/)line\d+#\d+/[^/]+$")
 _MOCK_TEXT = "A mock reply."
 _MOCK_FIELD = "1"  # passes for an id or an amount too, which scripts often ask for as text
@@ -91,11 +90,11 @@ class Rehearsal(Harness):
         def run(performed: Step[..., Any]) -> Outcome:
             with using_only(self._only_model):
                 outcome = perform(journal, broker, performed, claim, lease_holds)
-            if isinstance(outcome, Failed) and codec.loads(outcome.error)["type"] == KeyboardInterrupt.__name__:
+            if isinstance(outcome, Failed | Unknown) and codec.loads(outcome.error)["type"] == "KeyboardInterrupt":
                 raise KeyboardInterrupt  # steps run in the calling thread, so this is the user's Ctrl-C
             return outcome
 
-        if not (getattr(step.code.function, "__module__", None) or "").startswith(_JOURNAL_ONLY):
+        if not is_journal_only(step):
             return self._stand_in(step, claim, run)
         if claim.kind != Kind.MODEL:
             return run(step)
@@ -126,10 +125,7 @@ class Rehearsal(Harness):
                 self.misfits.append(f"{claim.name} {what} does not fit its type ({error}).")
                 raise NotDone(self.misfits[-1]) from None
 
-        stand_in = copy.copy(step)
-        stand_in.code = code = copy.copy(step.code)
-        code.function, code.reconciler = give, None
-        outcome = run(stand_in)
+        outcome = run(with_functions(step, give, None))
         is_untyped = claim.kind == Kind.TOOL or _SCRIPT_TASK.search(claim.key)  # read by a model or a script
         if isinstance(outcome, Succeeded) and fixture is NO_FIXTURE and changes and is_untyped:
             result = codec.loads(outcome.result)

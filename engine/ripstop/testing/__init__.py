@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ripstop.testing.scripted_model import too_long as too_long
     from ripstop.testing.scripted_model import tool_results as tool_results
     from ripstop.testing.scripted_model import without_usage as without_usage
+    from ripstop.testing.scripted_signals import send as send
 else:  # imported on first use, since pytest loads this package at every start, for the plugin
     __all__, __getattr__ = _exports(
         __name__,
@@ -39,5 +40,6 @@ else:  # imported on first use, since pytest loads this package at every start, 
                 "tool_results",
                 "without_usage",
             ],
+            ".scripted_signals": ["send"],
         },
     )

@@ -9,6 +9,7 @@ from ripstop.journal import audit
 from ripstop.journal.transactions import Journal, Transaction
 from ripstop.kernel.current import current_step
 from ripstop.kernel.workflows import Registry
+from ripstop.testing.step_code import with_functions
 
 R = TypeVar("R")
 
@@ -71,11 +72,14 @@ def _changed(
 def mortal_registry(registry: Registry, points: CrashPoints) -> Registry:
     """A copy with a crash point just after each step's function and each reconcile function."""
     mortal = copy.copy(registry)
-    mortal.steps = {name: copy.copy(step) for name, step in registry.steps.items()}
-    for step in mortal.steps.values():
-        step.code = code = copy.copy(step.code)
-        code.function = _mortal(code.function, points, "ran")
-        code.reconciler = code.reconciler and _mortal(code.reconciler, points, "was reconciled")
+    mortal.steps = {
+        name: with_functions(
+            step,
+            _mortal(step.code.function, points, "ran"),
+            step.code.reconciler and _mortal(step.code.reconciler, points, "was reconciled"),
+        )
+        for name, step in registry.steps.items()
+    }
     return mortal
 
 
@@ -100,4 +104,5 @@ def _mortal(function: Callable[..., Any], points: CrashPoints, did: str) -> Call
             if not inspect.isawaitable(result):
                 reach()
 
+    call.__module__ = getattr(function, "__module__", __name__)  # it tells whose step this is
     return call

@@ -1,12 +1,14 @@
-"""Runs a workflow once for every point at which its worker could die."""
+"""Runs a workflow once for every point at which its worker could die or the receiver of an effect could misbehave."""
 
 import inspect
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from ripstop.app import App
 from ripstop.client import Run
 from ripstop.errors import UsageError, suggestion
+from ripstop.journal import views
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
@@ -14,10 +16,13 @@ from ripstop.runtime.worker import Worker
 from ripstop.testing.crash_points import Crash, CrashPoints, MortalJournal, mortal_registry
 from ripstop.testing.harness import Harness, Inputs
 from ripstop.testing.inline_worker import inline_worker
+from ripstop.testing.receiver_faults import FaultPoint, Receiver
 
 R = TypeVar("R")
+Point = int | FaultPoint  # a crash point is known by its number
 
 NO_CRASH = "no crash"
+_FAULTS = ("crash", "late", "garbage", "down")
 _FINAL = ENDED | {RunStatus.IN_DOUBT, RunStatus.STUCK}
 _MOST_NAMED = 20
 
@@ -30,51 +35,59 @@ def crash_everywhere(
     reset: Callable[[], object],
     check: Callable[[Run[R]], object],
     only: str | None = None,
+    faults: str | Iterable[str] = _FAULTS,
     **options: Any,
 ) -> dict[str, str]:
-    """Run the workflow once with no crash, then once for each crash point, or for the one named `only`.
+    """Run the workflow once with no fault, then once for each point, or for the one named `only`.
 
-    `reset` comes before each round. `check` comes after it, once a new worker has taken the run to its end or into
-    doubt; it fails by raising or by returning False. The first failure is raised, with the names of all the points
-    that failed. `options` are the harness's. Gives the run's last status, by crash point.
+    At a point the worker dies ("crash"), or the receiver of an effect books "late", answers "garbage" or is "down".
+    `faults` chooses among these. `reset` comes before each round. `check` comes after it, once the run has ended or
+    only a person can end its doubt; it fails by raising or by returning False. The first failure is raised, with the
+    names of all the points that failed. `options` are the harness's. Gives the run's last status, by point.
     """
     __tracebackhide__ = True
     if inspect.iscoroutinefunction(reset) or inspect.iscoroutinefunction(check):
         raise UsageError("reset= and check= take plain functions. An async one would never be awaited.")
+    chosen = _chosen(faults)
     with Harness(app, **options) as origin:
         # Every round starts from this one row, so it has the same random numbers and meets the same points.
         queued = origin._queue_run(workflow, inputs, None)
 
-        def play(points: CrashPoints) -> str:
+        def play(point: Point | None) -> tuple[str, dict[str, Point]]:
             __tracebackhide__ = True
             reset()
-            with _MortalHarness(app, origin, points, **options) as harness:
-                status = harness._wait(queued.id, _FINAL)
-                if points.fatal is not None and not points.dead:
-                    raise AssertionError("The run took a shorter path than with no crash. Does reset= undo everything?")
+            with _Round(app, origin, point, **options) as harness:
+                status, passed = harness.finish(queued.id), harness.points(chosen)
                 if check(Run(harness.client._connection, queued.id, queued._result_shape)) is False:
                     raise AssertionError(f"check= returned False. The run's status is {status}.")
-                return status
+                return status, passed
 
         return _play_all(play, only)
 
 
-def _play_all(play: Callable[[CrashPoints], str], only: str | None) -> dict[str, str]:
+def _chosen(faults: str | Iterable[str]) -> set[str]:
+    words = faults.replace(",", " ").split() if isinstance(faults, str) else faults
+    chosen = {str(word).strip().lower() for word in words} if isinstance(words, Iterable) else set()
+    if not chosen or not chosen <= set(_FAULTS):
+        raise UsageError(f"faults= is {faults!r:.80}. Write one or more of: {', '.join(_FAULTS)}.")
+    return chosen
+
+
+def _play_all(play: Callable[[Point | None], tuple[str, dict[str, Point]]], only: str | None) -> dict[str, str]:
     __tracebackhide__ = True
-    survey = CrashPoints(fatal=None)
+    statuses: dict[str, str] = {}
     try:
-        statuses = {NO_CRASH: play(survey)}
+        statuses[NO_CRASH], points = play(None)
     except BaseException as error:
         error.add_note("This failed with no crash at all.")
         raise
-    if only is not None and only not in survey.names:
-        raise UsageError(f"There is no crash point {only!r}. {suggestion(only, survey.names)}")
+    if only is not None and only not in points:
+        raise UsageError(f"There is no crash point {only!r}. {suggestion(only, points)}")
 
     failures: dict[str, Exception] = {}
-    for number, name in enumerate(survey.names):
+    for name in points if only is None else [only]:
         try:
-            if only in (None, name):
-                statuses[name] = play(CrashPoints(fatal=number))
+            statuses[name], _ = play(points[name])
         except BaseException as error:
             error.add_note(f"Crash point: {name}. Run it alone with only={name!r}.")
             if not isinstance(error, Exception):  # such as pytest.fail, or Ctrl-C
@@ -83,32 +96,74 @@ def _play_all(play: Callable[[CrashPoints], str], only: str | None) -> dict[str,
     if failures:
         first = next(iter(failures.values()))
         named = "".join(f"\n  {name}" for name in list(failures)[:_MOST_NAMED])
-        first.add_note(f"Failed at {len(failures)} of {len(survey.names)} crash points:{named}")
+        first.add_note(f"Failed at {len(failures)} of {len(points)} crash points:{named}")
         raise first
     return statuses
 
 
-class _MortalHarness(Harness):
-    """Its first worker may die, and every message with it. The next one comes when the lease has run out."""
+class _Round(Harness):
+    """Has one fault, at `point`. If its worker dies, every message dies too, and the next comes after the lease."""
 
-    def __init__(self, app: App, origin: Harness, points: CrashPoints, **options: Any) -> None:
-        self._origin, self._points = origin, points
+    def __init__(self, app: App, origin: Harness, point: Point | None, **options: Any) -> None:
+        self._origin, self._point = origin, point
+        self._crash_points = CrashPoints(point if isinstance(point, int) else None)
+        self._receiver = Receiver(point if isinstance(point, FaultPoint) else None, lambda: self._clock.now)
         super().__init__(app, **options)
         self._model = origin._model  # one server for all rounds: LiteLLM is slow to meet a new address
+
+    def finish(self, id: str) -> str:
+        """Take the run as far as it goes without a person. Gives its status, or a descendant's doubt."""
+        status, obstacle = self._drive(id)
+        if (lands_at := self._receiver.lands_at) is not None:  # the receiver does not know that the run is over
+            self.skip(lands_at - self._clock.now)
+            status, obstacle = self._drive(id)
+        if obstacle and status not in _FINAL:
+            if not views.descendants_with(self._journal, id, [RunStatus.IN_DOUBT], 1):
+                raise obstacle
+            status = RunStatus.IN_DOUBT.value
+        if self._point is not None and not (self._crash_points.dead or self._receiver.struck):
+            raise AssertionError("The run took a shorter path than with no crash. Does reset= undo everything?")
+        return status
+
+    def points(self, faults: Collection[str]) -> dict[str, Point]:
+        """Those that the run has passed, by name. Steps of different runs may have one key, so repeats are numbered."""
+        passed: list[tuple[str, Point]] = []
+        passed += [(name, number) for number, name in enumerate(self._crash_points.names) if "crash" in faults]
+        passed += [(each.name, each) for each in self._receiver.points if each.fault.word in faults]
+        named: dict[str, Point] = {}
+        seen: Counter[str] = Counter()
+        for name, point in passed:
+            seen[name] += 1
+            named[name if seen[name] == 1 else f"{name} [{seen[name]}]"] = point
+        return named
 
     def _first_image(self) -> bytes:
         return self._origin._scratch.image()
 
     def _new_worker(self, registry: Registry) -> Worker:
-        if self._points.dead:
-            return super()._new_worker(registry)
-        journal = MortalJournal(Journal(self._journal.database, self._journal.settings, self._tell), self._points)
-        return inline_worker(mortal_registry(registry, self._points), journal, self._queue, self._clock)
+        if self._crash_points.dead or isinstance(self._point, FaultPoint):
+            worker = super()._new_worker(registry)
+        else:
+            plain = Journal(self._journal.database, self._journal.settings, self._tell)
+            journal, mortal = MortalJournal(plain, self._crash_points), mortal_registry(registry, self._crash_points)
+            worker = inline_worker(mortal, journal, self._queue, self._clock)
+        worker.perform = self._receiver.perform
+        return worker
+
+    def _scripted_times(self) -> list[float]:
+        lands_at = self._receiver.lands_at
+        return super()._scripted_times() + ([] if lands_at is None else [lands_at])
 
     def _turn(self) -> bool:
         try:
-            return super()._turn()
+            return self._receiver.land() or super()._turn()
         except Crash:
-            self._clock.now += self._journal.settings.lease
+            self._go_without_worker(until=self._clock.now + self._journal.settings.lease)
             self._restart()
             return True
+
+    def _go_without_worker(self, until: float) -> None:
+        """People and signals keep their times, or a crash would make a short wait expire."""
+        while self._clock.now < until:
+            if not self._play_scripts():
+                self._clock.now = min([until, *(at for at in self._scripted_times() if at > self._clock.now)])

@@ -11,7 +11,7 @@ from ripstop.client import Client, Run
 from ripstop.client.connection import Connection
 from ripstop.durations import Duration, seconds
 from ripstop.factory.servers import servers_in
-from ripstop.journal import due
+from ripstop.journal import due, views, waits
 from ripstop.journal.records import News
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import ENDED, RunStatus
@@ -22,19 +22,22 @@ from ripstop.testing.inline_worker import JobQueue, inline_worker, outside_event
 from ripstop.testing.model_stand_in import ModelStandIn, Scripts
 from ripstop.testing.scratch import Clock, Scratch, empty_image
 from ripstop.testing.scripted_decisions import Decider, Decisions, Unscripted, no_decision_for
+from ripstop.testing.scripted_signals import Sender, Signals
 
 R = TypeVar("R")
 Inputs = Mapping[str, Any] | None
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MAX_JOBS = 20_000
+_PATIENCE = 3600.0  # seconds for which a wait goes on asking a reconcile function that fails
+_TICKS = ("schedules", "next_tick")
 
 
 class Harness:
     """An app with a temporary journal of its own. Nothing happens between calls.
 
-    `model` scripts every agent's model, and `decisions` the people. `now` is where the clock starts. One call does
-    at most `max_jobs` jobs, so that a workflow that never ends fails its test.
+    `model` scripts every agent's model, `decisions` the people, and `signals` what `ctx.receive` gets. `now` is where
+    the clock starts. One call does at most `max_jobs` jobs, so that a workflow that never ends fails its test.
     """
 
     def __init__(
@@ -43,6 +46,7 @@ class Harness:
         *,
         model: Scripts = (),
         decisions: Decisions | None = None,
+        signals: Signals | None = None,
         now: datetime = START,
         max_jobs: int = MAX_JOBS,
     ) -> None:
@@ -56,6 +60,7 @@ class Harness:
         self.client = Client._from_connection(_DrivingConnection(self._journal, self._queue, self._wait))
         self.client._connection.servers = servers_in(app.registry)
         self._decider = Decider(decisions or {}, self.client)
+        self._sender = Sender(signals or {}, self.client, self._journal)
         self._model = ModelStandIn(model, self._cleanup)
         self._worker = self._new_worker(self._registry)
 
@@ -121,29 +126,69 @@ class Harness:
         return self.client.start(definition, inputs, id=id)
 
     def _wait(self, id: str, wanted: Collection[str]) -> str:
-        """Behind `Run.wait` and `Run.result`. Time never skips past a person whom the test has not scripted."""
-        run, self._jobs_left = self.client.get(id), self._max_jobs
+        """Behind `Run.wait` and `Run.result`."""
+        status, obstacle = self._drive(id)
+        if obstacle and status not in wanted:
+            raise obstacle
+        return status
+
+    def _drive(self, id: str) -> tuple[str, Unscripted | None]:
+        """Take a run as far as it goes. Gives its status and, unless it has ended, what stands in its way.
+
+        Time never skips past a person whom the test has not scripted.
+        """
+        run, self._jobs_left, patience = self.client.get(id), self._max_jobs, _Patience(self._journal)
         while True:
             self._work_until_idle()
             if (status := run.status()) in ENDED:
-                return status
-            unscripted, next_time = self._decider.unscripted(), self._next_time()
-            mine = [each for each in unscripted if each.run == id]
-            if mine or next_time is None or status in (RunStatus.IN_DOUBT, RunStatus.STUCK):
-                if status in wanted:
-                    return status
-                if status in (RunStatus.IN_DOUBT, RunStatus.STUCK):
-                    raise Unscripted(run.needs())
-                raise no_decision_for((mine or unscripted)[0]) if unscripted else _nothing_comes(run)
+                return status, None
+            finding_out = patience.lasts(self._clock.now)
+            if status == RunStatus.STUCK or (status == RunStatus.IN_DOUBT and not finding_out):
+                return status, self._needs_person(run)
+            unscripted = self._decider.unscripted()
+            if mine := [each for each in unscripted if each.run == id]:
+                return status, no_decision_for(mine[0])
+            # Schedules tick, and failing reconcile functions are asked, for ever. Neither is a reason to wait on.
+            given_up = () if finding_out else ("inquiries",)
+            if (next_time := self._next_time(ignoring=(*given_up, *_TICKS))) is None:
+                return status, no_decision_for(unscripted[0]) if unscripted else self._nothing_comes(run)
+            next_time = self._next_time(ignoring=given_up) or next_time
             for approval in unscripted:
                 if approval.expires_at and approval.expires_at.timestamp() <= next_time:
                     raise no_decision_for(approval)
             self._clock.now = next_time
 
-    def _next_time(self) -> float | None:
+    def _needs_person(self, run: Run[Any]) -> Unscripted:
+        error = Unscripted(run.needs())
+        if run.status() != RunStatus.STUCK and any(step.failing for step in waits.for_reconcile(self._journal)):
+            error.add_note("A reconcile function has failed for an hour. If it recovers later, skip() that long.")
+        return error
+
+    def _nothing_comes(self, run: Run[Any]) -> Unscripted:
+        info = run.info()
+        if not info.served:
+            return Unscripted(
+                f"Run {run.id} cannot start: the app has no workflow {info.workflow} on queue {info.queue}."
+            )
+        if views.descendants_with(self._journal, run.id, [RunStatus.IN_DOUBT, RunStatus.STUCK], 1):
+            return self._needs_person(run)
+        open_steps = ", ".join(f"{step.key} ({step.status})" for step in run.steps() if step.settled_at is None)
+        return self._sender.unscripted(run.id) or Unscripted(
+            f"Run {run.id} is {info.status}, and nothing will wake it: no timer, expiry or scripted decision is to "
+            f"come. It waits for {open_steps:.500}."
+        )
+
+    def _next_time(self, ignoring: Collection[str] = ()) -> float | None:
         """Whatever waits for a time has a due time in the journal, so nothing here knows what it is."""
-        times = [*vars(due.horizon(self._journal)).values(), *self._decider.times()]
-        return min((at for at in times if at is not None and at > self._clock.now), default=None)
+        times = [at for name, at in vars(due.horizon(self._journal)).items() if name not in ignoring]
+        return min((at for at in times + self._scripted_times() if at and at > self._clock.now), default=None)
+
+    def _scripted_times(self) -> list[float]:
+        return self._decider.times() + self._sender.times()
+
+    def _play_scripts(self) -> bool:
+        """Do what people and senders of signals do now. Gives whether there was anything."""
+        return self._decider.decide(self._clock.now) or self._sender.send(self._clock.now)
 
     def _work_until_idle(self) -> None:
         with outside_event_loop():
@@ -161,7 +206,7 @@ class Harness:
             before = due.horizon(self._journal)
             self._worker.sweeper.sweep()
             moved = self._queue.jobs or due.horizon(self._journal) != before
-            return bool(moved or self._decider.decide(self._clock.now))
+            return bool(moved or self._play_scripts())
         job = self._queue.jobs.popleft()
         with self._model.during(job.hint):
             if successor := self._worker.work(job).successor:
@@ -195,12 +240,15 @@ class _DrivingConnection(Connection):
         return self._drive(run, wanted)
 
 
-def _nothing_comes(run: Run[Any]) -> Unscripted:
-    info = run.info()
-    if not info.served:
-        return Unscripted(f"Run {run.id} cannot start: the app has no workflow {info.workflow} on queue {info.queue}.")
-    waits = ", ".join(f"{step.key} ({step.status})" for step in run.steps() if step.settled_at is None)
-    return Unscripted(
-        f"Run {run.id} is {info.status}, and nothing will wake it: no timer, expiry or scripted decision is to come. "
-        f"It waits for {waits:.500}."
-    )
+class _Patience:
+    """Whether the engine is still finding out what became of some step, by asking its reconcile function."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._failing_since: dict[tuple[str, str, int], float] = {}
+
+    def lasts(self, now: float) -> bool:
+        asked = waits.for_reconcile(self._journal)
+        failing = [(step.run_id, step.key, step.attempt) for step in asked if step.failing]
+        self._failing_since = {step: self._failing_since.get(step, now) for step in failing}
+        return len(asked) > sum(now - since >= _PATIENCE for since in self._failing_since.values())
