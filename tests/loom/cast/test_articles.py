@@ -107,7 +107,14 @@ def test_no_crash_saves_or_runs_the_fix_twice(app, doctor, effects):
     doubted = set()
     brisk = clinic() | {"Diagnostician": "Full.", "Researcher": '{"verdict": "ENOUGH", "findings": "", "request": ""}'}
     ends = crash_everywhere(
-        app, doctor, COMPLAINT, reset=effects.clear, check=check, model=brisk, decisions=people("yes", "yes")
+        app,
+        doctor,
+        COMPLAINT,
+        reset=effects.clear,
+        check=check,
+        model=brisk,
+        decisions=people("yes", "yes"),
+        faults="crash",
     )
     assert set(ends.values()) == {"succeeded", "in_doubt"} and doubted == {"save_script", "run_script"}
 

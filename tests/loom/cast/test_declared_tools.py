@@ -151,7 +151,9 @@ def test_what_a_crash_in_a_call_leads_to(app, staged, site, monkeypatch, rule, m
     monkeypatch.setenv("HOOK", f"{site.url}/hook")
     staged(f"tool Tell {{ {HOOK}  {rule} }}", using("Tell", text="hi"))
     posts = []
-    ends = crash_everywhere(app, "play", reset=site.requests.clear, check=lambda run: posts.append(len(site.requests)))
+    ends = crash_everywhere(
+        app, "play", reset=site.requests.clear, check=lambda run: posts.append(len(site.requests)), faults="crash"
+    )
     assert max(posts) == most and set(ends.values()) == statuses | {"succeeded"} | (
         {"failed"} if "skip" in rule else set()
     )

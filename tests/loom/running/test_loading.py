@@ -68,7 +68,9 @@ def test_no_crash_repeats_a_task_or_a_note(loaded):
         assert len(paid) <= 1 and notes == ["before", "after"][: 1 + (run.status() == "succeeded")]
 
     app = loaded(PAYS, Step(lambda: paid.append(1), "pay"))
-    statuses = crash_everywhere(app, "Main", reset=paid.clear, check=check, decisions={"Go?": answer("y")})
+    statuses = crash_everywhere(
+        app, "Main", reset=paid.clear, check=check, decisions={"Go?": answer("y")}, faults="crash"
+    )
     assert set(statuses.values()) == {"succeeded", "in_doubt"}
 
 
