@@ -25,12 +25,9 @@ from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
 from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
 
-# What a replay needs of its run, but for the inputs.
-HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
-                  generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at"""
 _INPUTS = "coalesce(next_inputs, inputs)"
 _HEAD = f"""
-    SELECT {HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS first_inputs
+    SELECT {runs.HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS first_inputs
     FROM ripstop_runs WHERE id = :id"""
 _ISSUED = """
     SELECT key, kind, digest FROM ripstop_steps

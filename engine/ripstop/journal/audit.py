@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ripstop.journal.advances import HEAD_COLUMNS
+from ripstop.journal.runs import HEAD_COLUMNS
 from ripstop.journal.transactions import Journal, Row, Transaction, query
 
 _PAGE = 200

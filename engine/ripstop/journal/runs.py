@@ -16,6 +16,9 @@ from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatu
 # What the moves of a step need to know of its run.
 COLUMNS = """id, workflow, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq, parent_id, parent_step,
              depth, trace, deadline_at, restored_at, ended_at, {now} AS now"""
+# What a replay needs of its run, but for the inputs.
+HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
+                  generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at"""
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
