@@ -41,7 +41,10 @@ class Node(Process):
         worker.attach(self)
         worker.sweeper.random = Random(sim.random.random())
         worker.heartbeat._leases = _OrderedSet()
-        sim.scheduler.spawn(self, "heartbeat", self._beat)
+        worker.heartbeat._apart = worker.journal  # renewals.py gives each try its own
+        self.renewal_failed = False
+        sim.scheduler.spawn(self, "heartbeat", partial(self._repeat, worker.heartbeat.keep_leases))
+        sim.scheduler.spawn(self, "deadlines", partial(self._repeat, worker.heartbeat.enforce_deadlines))
         sim.scheduler.spawn(self, "sweeper", self._sweep, after=sim.random.random())
 
     def free_slots(self):
@@ -59,14 +62,19 @@ class Node(Process):
     def _work(self):
         while self._jobs:
             job = self._jobs.popleft()
-            while job := self.worker.work(job).successor:
+            while job := self._successor_of(job):
                 self._sim.seen["hand_over"] += 1
                 self._sim.faults.pause()
         self._busy -= 1
 
-    def _beat(self):
+    def _successor_of(self, job):
+        report = self.worker.work(job)
+        self._sim.world.note_reported()
+        return report.successor
+
+    def _repeat(self, turn):
         while True:
-            self.worker.heartbeat.beat()
+            turn()
             self._sim.scheduler.pause(self._sim.settings.lease / 8)
 
     def _sweep(self):

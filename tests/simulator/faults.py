@@ -13,12 +13,12 @@ class Faults:
         self._sim, self._scheduler, self._random = sim, sim.scheduler, sim.random
         self.weather = Weather.draw(sim.random)
         self._chances = vars(self.weather)
-        self._of_workers = [self.crash, self.drain, self.freeze, self.slow_thread, self.eviction]
+        self._of_workers = [self.crash, self.drain, self.freeze, self.cut_off, self.slow_thread, self.eviction]
         self._of_workers += [self.time_jump, self.database_clock_jump]
         self._weights = [self._chances[fault.__name__] for fault in self._of_workers]
         self._any = sum(self._weights)
         self.skew = 0.0
-        self.skewed_at = float("-inf")
+        self.skewed_at = self.skipped_at = float("-inf")  # when the database's clock last jumped, and did so ahead
 
     def strikes(self, fault):
         if self._scheduler.now < STORM and self._random.random() < self._chances[fault]:
@@ -39,9 +39,21 @@ class Faults:
             fault(node)
         self._scheduler.pause(seconds)
 
+    def is_cut_off(self):
+        return self._scheduler.now < getcurrent().process.cut_off_until
+
     def reconnect(self):
-        is_client = not isinstance(getcurrent().process, Node)
-        self._stall_thread(self._random.choice((0.005, 2.5) if is_client else (0.005, 0.005, 0.05, 0.5)))
+        process = getcurrent().process
+        pause = self._random.choice((0.005, 0.005, 0.05, 0.5) if isinstance(process, Node) else (0.005, 2.5))
+        self._scheduler.pause(max(pause, process.cut_off_until - self._scheduler.now))
+
+    def before_sending(self, in_flight):
+        """The worst moment to go silent, for a little less or a little more than the engine allows for."""
+        node = getcurrent().process
+        if self.strikes("stall_before_sending"):
+            seconds = (self._sim.settings.lease + in_flight) * self._random.uniform(0.4, 1.6)
+            self.freeze(node, seconds)
+            self._scheduler.pause(seconds + self._random.choice((0, 0, 3)))  # it may be heard from before it sends
 
     def crash(self, node):
         self._sim.cluster.replace(node, after=self._leases(0, 1))
@@ -52,11 +64,17 @@ class Faults:
         node.draining = True
         self._scheduler.spawn(node, "deploy", lambda: self.crash(node), after=self._leases(0, 1))
 
-    def freeze(self, node):
-        node.frozen_until = node.stalled_until = self._scheduler.now + self._leases(0.3, 3)
+    def freeze(self, node, seconds=None):
+        node.frozen_until = self._scheduler.now + (seconds or self._leases(0.3, 3))
+        node.stalled_until = max(node.stalled_until, node.frozen_until)
+
+    def cut_off(self, node):
+        """It loses the database, and its calls go on."""
+        node.cut_off_until = self._scheduler.now + self._leases(0.3, 3)
+        node.stalled_until = max(node.stalled_until, node.cut_off_until)
 
     def slow_thread(self, node):
-        self._stall_thread(self._leases(0, 1))
+        self._scheduler.pause(self._leases(0, 1))
 
     def eviction(self, node):
         node.worker.advancer.cache.clear()
@@ -68,14 +86,10 @@ class Faults:
             each.stalled_until = max(each.stalled_until, self._scheduler.now)
 
     def database_clock_jump(self, node):
-        self.skew += self._leases(-1, 2)
+        self.skew += (jump := self._leases(-1, 2))
         self.skewed_at = self._scheduler.now
-
-    def _stall_thread(self, seconds):
-        actor = getcurrent()
-        if actor.name.endswith(".heartbeat"):
-            actor.process.stalled_until = max(actor.process.stalled_until, self._scheduler.now + seconds)
-        self._scheduler.pause(seconds)
+        if jump > 0:
+            self.skipped_at = self._scheduler.now
 
     def _leases(self, least, most):
         return self._random.uniform(least, most) * self._sim.settings.lease

@@ -48,12 +48,18 @@ STOPPED = "nothing_unshielded_starts_after_a_stop"
 UNDONE = "every_effect_is_compensated_once"
 SEATED = "a_concurrency_limit_is_never_exceeded"
 TRUTH = "the_journal_tells_the_truth_about_payments"
+HELD_AGAIN = "a_call_after_a_rejection_needs_approval"
+KEPT = "a_live_worker_keeps_its_leases"
+RUNNING = "a_running_call_is_not_retried_or_failed"
+ALONE = "a_step_that_can_reconcile_is_never_left_to_a_person"
+BOUND = "a_key_that_was_paid_is_not_free"
+RECORDED = "a_duplicate_that_is_reported_is_recorded"
 
 GUARDS = {
     "attempt fencing": Guard(
         "journal.outcomes",
-        "if step.attempt == claim.attempt and step.status in",
-        "if step.status in",
+        "return step.attempt == claim.attempt and (",
+        "return (",
         "only_the_last_attempt_settles_a_repeatable_step",
     ),
     "a step settles once": Guard(
@@ -62,22 +68,80 @@ GUARDS = {
     "conditional claim": Guard("journal.claims", " AND holder = :holder)", ")", TWICE),
     "compare-and-set on applied": Guard("journal.advances", " AND applied = :expected", "", "the_engine_logs_no_error"),
     "lease check before the call": Guard("runtime.performer", "if not lease_holds():", "if False:", LEASE),
-    "renewing leases": Guard(
-        "runtime.heartbeat", "if not lease.lost and self._clock()", "if False and self._clock()", TWICE
+    "renewing leases": Guard("runtime.heartbeat", "if may_try and (", "if False and (", KEPT),
+    "overtaking a silent renewal": Guard(
+        "runtime.heartbeat", " or self._clock() - began_at >= self._renew_after / 2", "", KEPT, "payouts"
     ),
-    "asking reconcile after a crash": Guard("runtime.performer", "if self.once and claim.unsure:", "if False:", TWICE),
-    "asking reconcile after an error": Guard(
-        "runtime.performer", 'self._reconcile(f"it raised {raised}") or Failed(', "Failed(", TRUTH, "fan_out"
+    "vouching for a reaped call": Guard("journal.leases", "crashes > died AND", "FALSE AND", TWICE, "payouts"),
+    "renewing a lease that is lost": Guard(
+        "runtime.heartbeat", "in every if now", "in every if not lease.lost and now", RUNNING, "payouts"
     ),
-    "doubt after a crash": Guard(
-        "journal.outcomes",
-        '_doubt(tx, run, step, error_text("WorkerLost", message, result_schema=result_schema), crashes=crashes)',
-        "steps.make_ready(tx, run, step)",
-        TWICE,
+    "doubt after a crash": Guard("journal.outcomes", '    if policy.effect == "once":', "    if False:", TRUTH),
+    "asking reconcile after a crash": Guard("journal.outcomes", "asks=policy.reconciles,", "asks=False,", ALONE),
+    "asking reconcile after garbage": Guard(
+        "runtime.performer", "keyed or self.code.reconciler:", "keyed:", TRUTH, "payouts"
     ),
-    "doubt after a timeout": Guard("runtime.performer", "if leaves_outcome_unknown(error):", "if False:", TRUTH),
+    "doubt after a timeout": Guard("runtime.performer", "if lost or keyed or", "if keyed or", TRUTH, "fan_out"),
+    "doubt after garbage, with a key": Guard(
+        "runtime.performer", "if lost or keyed or", "if lost or", TRUTH, "business_key"
+    ),
     "doubt at the deadline": Guard(
-        "journal.outcomes", 'if claim.policy.effect == "once":', "if False:", TWICE, "fan_out"
+        "journal.outcomes", 'if claim.policy.effect == "once":', "if False:", TRUTH, "payouts"
+    ),
+    "garbage is marked unsure": Guard("runtime.performer", "final=True, unsure=True)", "final=True)", TRUTH, "fan_out"),
+    "garbage is not retried": Guard(
+        "runtime.performer", "Failed(text, final=True, unsure=True)", "Failed(text)", TWICE, "fan_out"
+    ),
+    "a declared refusal": Guard(
+        "runtime.performer", "return Failed(text, final=True)", "pass", "a_declared_refusal_fails_its_step", "payouts"
+    ),
+    "a timeout is no refusal": Guard(
+        "runtime.ambiguity", " and not leaves_outcome_unknown(error)", "", TRUTH, "payouts"
+    ),
+    "the in-flight window": Guard("journal.outcomes", " + absent.in_flight)", ")", TWICE, "payouts"),
+    "a step's own in-flight window": Guard(
+        "runtime.performer", "if self.code.in_flight is None else", "if True else", TWICE, "payouts"
+    ),
+    "a lookup counts from when it began": Guard(
+        "journal.outcomes", "if inquiry.began_at <", "if run.now <", TWICE, "payouts"
+    ),
+    "the window opens when the call ends": Guard(
+        "journal.outcomes", "called_until=ended or run.now", "called_until=step.started_at", TWICE, "payouts"
+    ),
+    "the window opens when the lease ends": Guard(
+        "journal.outcomes",
+        "crashes=crashes, called_until=run.now",
+        "crashes=crashes, called_until=step.started_at",
+        TWICE,
+        "payouts",
+    ),
+    "asking again after a failure": Guard(
+        "journal.doubts", '{"ask_at": run.now + _pause(step),', '{"ask_at": None,', ALONE, "payouts"
+    ),
+    "asking again after a crash": Guard(
+        "journal.outcomes", "if crashes < 2 * POISONED_AFTER:", "if False:", ALONE, "payouts"
+    ),
+    "a lookup that gives None proves nothing": Guard(
+        "runtime.performer", "if not isinstance(outcome, Succeeded):", "if False:", TRUTH, "payouts"
+    ),
+    "inquiry fencing": Guard(
+        "journal.outcomes",
+        "return doubts.is_current(step, claim)",
+        "return step.seq is None",
+        "the_engine_logs_no_error",
+        "payouts",
+    ),
+    "no retry while the call runs": Guard("journal.doubts", "bool(leased or ", "bool(", RUNNING, "payouts"),
+    "no retry while a reaped call runs": Guard(
+        "journal.doubts", " or (step.called_until or 0) > run.now)", ")", RUNNING, "payouts"
+    ),
+    "recording a duplicate": Guard("journal.duplicates", "if other := ", "if other := False and ", RECORDED, "payouts"),
+    "telling a duplicate from what reconcile found": Guard(
+        "journal.duplicates",
+        "if attempt == step.attempt and result == step.result:\n            return\n        known.add(step.attempt)",
+        "known.add(0)",
+        "no_duplicate_is_recorded_without_cause",
+        "payouts",
     ),
     "due while behind": Guard(
         "journal.steps",
@@ -117,14 +181,29 @@ GUARDS = {
     ),
     "the held state": Guard("journal.issuing", '"status": "held"', '"status": "ready"', APPROVED, "approvals"),
     "the held state behind a key": Guard(
-        "journal.steps", "elif step.request is None:", "elif True:", APPROVED, "business_key"
+        "journal.steps", "if (request := codec.loads(step.request)) is None:", "if True:", APPROVED, "business_key"
+    ),
+    "the hold after a rejection": Guard("journal.holds", "status = 'rejected' OR ", "", HELD_AGAIN, "second_try"),
+    "the hold after an unsure failure": Guard(
+        "journal.holds", " OR status = 'failed' AND unsure", "", HELD_AGAIN, "second_try"
+    ),
+    "the hold after a key's rejection": Guard(
+        "journal.keys", "(unsure or rejected)", "unsure", HELD_AGAIN, "business_key"
+    ),
+    "the hold after a key's unsure failure": Guard(
+        "journal.keys", "(unsure or rejected)", "rejected", HELD_AGAIN, "business_key"
+    ),
+    "a hold outlasts the next call": Guard(
+        "journal.keys", "earlier=key.earlier,", "earlier=None,", HELD_AGAIN, "business_key"
     ),
     "the approver's edit": Guard("runtime.performer", " | self.edit)", ")", APPROVED, "approvals"),
     "a business key under way": Guard(
         "journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE, "business_key"
     ),
-    "a business key that is done": Guard(
-        "journal.keys", "if happened or step.unsure:", "if False:", TWICE, "business_key"
+    "a business key that is done": Guard("journal.keys", "if done or unsure:", "if unsure:", TWICE, "business_key"),
+    "a guess does not free a key": Guard("journal.keys", "if done or unsure:", "if done:", BOUND, "business_key"),
+    "garbage from an idempotent step is a guess": Guard(
+        "runtime.performer", "unsure=lost or keyed)", "unsure=lost)", BOUND, "business_key"
     ),
     "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS, "business_key"),
     "a signal's id": Guard(

@@ -1,6 +1,7 @@
 """What the engine promises. Each function yields a sentence for every breach that it finds.
 
-Those of signals, children, stops and limits are in control_invariants.py.
+Those of payments are in payment_invariants.py, and those of signals, children, stops and limits in
+control_invariants.py.
 Two more are triggers in storage.py, and world.py checks that a call starts only under its lease.
 """
 
@@ -11,7 +12,6 @@ from ripstop.journal import advances
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.replay import Mismatch
 from ripstop.runtime import replayer
-from tests.simulator.workloads import APPROVAL_ABOVE
 
 STOPS = ("Cancelled", "Terminated", "DeadlineExceeded")
 AFTER_EACH_COMMIT, AT_THE_END = [], []
@@ -96,41 +96,6 @@ def only_the_last_attempt_settles_a_repeatable_step(sim):
         performed = step.status == "succeeded" and step.attempt  # a fork's copy has no attempt
         if step.name in ("look", "put") and performed and json.loads(step.result) != step.attempt:
             yield f"{step.run_id} {step.key} has the result of attempt {step.result}, not {step.attempt}"
-
-
-@at_the_end
-def nothing_is_paid_twice(sim):
-    """Calls that share a business key share a `ref`, so this holds across runs too."""
-    promised = [payment.ref for payment in sim.world.payments if payment.honours_key or not payment.excused]
-    for ref, count in Counter(promised).items():
-        if count > 1:
-            yield f"{ref} was paid {count} times"
-
-
-@at_the_end
-def the_journal_tells_the_truth_about_payments(sim):
-    for step in sim.steps:
-        if step.seq is None or step.policy is None or json.loads(step.policy)["effect"] != "once":
-            continue
-        paid = sim.world.paid(json.loads(step.input)["ref"])
-        if step.status == "succeeded":
-            if json.loads(step.result) not in [payment.amount for payment in paid]:
-                yield f"{step.run_id} {step.key} records a payment of {step.result} that was never made"
-        elif any((each.run, each.key) == (step.run_id, step.key) and not each.excused for each in paid):
-            yield f"{step.run_id} {step.key} paid, and is {step.status}"
-
-
-@at_the_end
-def only_what_was_approved_is_paid(sim):
-    steps = {(step.run_id, step.key): step for step in sim.steps}
-    for payment in sim.world.payments:
-        step = steps[payment.run, payment.key]
-        asked, decisions = json.loads(step.input)["amount"], sim.people.decisions[payment.run, payment.key]
-        if sim.registry.steps[step.handler].approval and asked > APPROVAL_ABOVE:
-            if decisions[:1] != [("approve", payment.amount)]:
-                yield f"{payment.run} {payment.key} paid {payment.amount}, and people decided {decisions}"
-        elif payment.amount != asked:
-            yield f"{payment.run} {payment.key} paid {payment.amount}, and was asked for {asked}"
 
 
 @at_the_end

@@ -1,4 +1,4 @@
-"""People, acting through the real client. They see the journal as it was a moment ago, and never lie."""
+"""People, acting through the real client. They see the journal as it was a moment ago."""
 
 import json
 from collections import defaultdict
@@ -8,20 +8,23 @@ from ripstop import Client
 from ripstop.client.connection import Connection
 from ripstop.client.run import Run
 from ripstop.errors import Conflict, Expired, NotFound
+from ripstop.journal.transactions import Journal
 from tests.simulator import operators
 from tests.simulator.scheduler import Process
 from tests.simulator.workloads import BAD_AMOUNT
 
 
 class _Connection(Connection):
-    def __init__(self, sim):
-        self.settings, self.tenant, self.broker, self.journal = sim.settings, None, sim.cluster, sim.cluster.journal()
+    def __init__(self, sim, journal):
+        self.settings, self.tenant, self.broker, self.journal = sim.settings, None, sim.cluster, journal
 
 
 class People:
     def __init__(self, sim):
         self._sim, self._process, self._noticed = sim, Process("people"), set()
-        self._connection = _Connection(sim)
+        self._connection = _Connection(sim, sim.cluster.journal())
+        self._instant = _Connection(sim, Journal(sim.database, sim.settings, tell=lambda news: None))
+        self._helpful = sim.random.random() < 0.2  # in other seeds, nobody resolves a step that can reconcile
         self.client = Client.__new__(Client)
         self.client._connection = self._connection
         self.decisions = defaultdict(list)  # by run and step: each verdict and amount that the client accepted
@@ -43,18 +46,23 @@ class People:
 
     def notice(self):
         """Send someone to each step that has come to need a person."""
-        sql = """SELECT run_id, key, kind, status, attempt, approval_id, input FROM ripstop_steps
-                 WHERE status IN ('held', 'in_doubt')"""
+        sql = """SELECT run_id, key, kind, status, attempt, approval_id, input, policy, decision FROM ripstop_steps
+                 WHERE status IN ('held', 'in_doubt') OR waits_for = 'reconcile'"""
         for step in self._sim.database.rows(sql):
             if (need := (step.run_id, step.key, step.status, step.attempt)) in self._noticed:
                 continue
             self._noticed.add(need)
             self._sim.seen[step.status] += 1
-            if step.status == "in_doubt":
-                self.soon("operator", partial(self._resolve, step), within=2)
-            else:
+            if step.status == "held":
                 for name in ("manager", "deputy")[: self._sim.random.randint(1, 2)]:
                     self.soon(name, partial(self._decide, step, name), within=2)
+                continue
+            self.soon("hasty", partial(self._resolve_too_soon, step), within=1)
+            # Reconcile cannot be given an edit that does not validate, and other code may have taken it.
+            bad_edit = json.loads(step.decision or "{}").get("edit") == {"amount": BAD_AMOUNT}
+            self._sim.seen["doubt_about_bad_edit"] += bad_edit
+            if self._helpful or bad_edit or not json.loads(step.policy)["reconciles"]:
+                self.soon("operator", partial(self._resolve, step), within=2)
 
     def _decide(self, step, by):
         random, id = self._sim.random, step.approval_id
@@ -87,17 +95,37 @@ class People:
                 self.decisions[step.run_id, step.key].append((verdict, value))
 
     def _resolve(self, step):
-        """Waits until no call is under way, as only then can anyone know what happened."""
+        """Waits until no call or request is under way, as only then can anyone know what happened."""
         sim, ref = self._sim, json.loads(step.input)["ref"]
-        while sim.world.under_way(ref):
+        while self._is_unknown(step):
+            if not sim.receiver.may_yet_pay(ref):
+                paid = sim.receiver.paid(ref)
+                finding = {"result": paid[0].amount} if paid else {sim.random.choice(("retry", "retry", "fail")): True}
+                self._say(self._connection, step, finding)
             sim.scheduler.pause(0.5)
-        sql = "SELECT 1 FROM ripstop_steps WHERE run_id = ? AND key = ? AND status = 'in_doubt' AND attempt = ?"
-        if not sim.database.rows(sql, step.run_id, step.key, step.attempt):
-            return
-        paid = sim.world.paid(ref)
-        finding = {"result": paid[0].amount} if paid else {sim.random.choice(("retry", "retry", "fail")): True}
-        sim.note(f"resolves {step.run_id} {step.key}: {finding}")
+
+    def _resolve_too_soon(self, step):
+        """Says that a call did not happen while it is running. No time passes between the look and the word."""
+        sim, attempt = self._sim, (step.run_id, step.key, step.attempt)
+        for call in [call for call in sim.world.calls if (call.run, call.key, call.attempt) == attempt]:
+            while call.running and self._is_unknown(step):
+                if sim.world.is_in_touch(call):
+                    sim.seen["resolved_too_soon"] += 1
+                    if self._say(self._instant, step, {sim.random.choice(("retry", "fail")): True}):
+                        sim.violate("a_running_call_is_not_retried_or_failed", f"{attempt} was")
+                sim.scheduler.pause(0.7)
+
+    def _is_unknown(self, step):
+        sql = """SELECT 1 FROM ripstop_steps
+                 WHERE run_id = ? AND key = ? AND attempt = ? AND (status = 'in_doubt' OR waits_for = 'reconcile')"""
+        return self._sim.database.rows(sql, step.run_id, step.key, step.attempt)
+
+    def _say(self, connection, step, finding):
+        self._sim.note(f"resolves {step.run_id} {step.key}: {finding}")
         try:
-            Run(self._connection, step.run_id).resolve(step.key, by="operator", **finding)
-        except Conflict as refusal:  # a late result came first
-            sim.note(f"is refused: {refusal}")
+            Run(connection, step.run_id).resolve(step.key, by="operator", attempt=step.attempt, **finding)
+        except Conflict as refusal:  # a late result came first, or the call may still be running
+            self._sim.note(f"is refused: {refusal}")
+            return False
+        self._sim.seen["resolved"] += 1
+        return True

@@ -16,6 +16,7 @@ class Process:
     name: str
     dead: bool = False
     frozen_until: float = 0.0
+    cut_off_until: float = 0.0  # from the database
     stalled_until: float = float("-inf")  # when it was last kept from renewing its leases
 
 

@@ -3,16 +3,20 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from greenlet import getcurrent
 
 from ripstop.settings import Settings
-from tests.simulator import control_invariants, invariants, upkeep, workloads
+from tests.simulator import control_invariants, invariants, payment_invariants, upkeep, workloads  # noqa: F401
 from tests.simulator.cluster import Cluster
 from tests.simulator.faults import STORM, Faults
 from tests.simulator.people import People
+from tests.simulator.receiver import Receiver
+from tests.simulator.renewals import RenewalThread
 from tests.simulator.scheduler import Scheduler
 from tests.simulator.storage import empty_database
 from tests.simulator.world import World
@@ -55,20 +59,25 @@ class Simulation:
             self.database.url,
             broker_url=self.random.choice(("simulated", "simulated", None)),
             lease=2.0,
+            in_flight=self.random.choice((0.5, 1.5, 3.0)),
             hand_over=self.random.random() < 0.6,
         )
         self.faults, self.cluster, self.world = Faults(self), Cluster(self), World(self)
-        self.people = People(self)
+        self.receiver, self.people = Receiver(self), People(self)
         self.stopped = set()  # runs that someone meant to stop
         self.limits = control_invariants.LimitWatch(self)
         self._all_ended = False
 
     def play(self):
-        World.current = self.world
+        Receiver.current = self.receiver
         errors = _ErrorLog(self)
         logging.getLogger("ripstop").addHandler(errors)
         try:
-            with patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()):
+            with (
+                patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()),
+                patch("ripstop.runtime.sweeper.time", SimpleNamespace(monotonic=lambda: self.scheduler.now)),
+                patch("ripstop.runtime.heartbeat.threading", SimpleNamespace(Thread=partial(RenewalThread, self))),
+            ):
                 self._populate()
                 self.scheduler.run(self._finished)
         finally:
@@ -99,7 +108,8 @@ class Simulation:
         self.violations.append((invariant, text))
 
     def _populate(self):
-        self.note(f"hand-over {self.settings.hand_over}, broker {self.settings.broker_url}, {self.faults.weather}")
+        settings = {name: getattr(self.settings, name) for name in ("hand_over", "broker_url", "in_flight")}
+        self.note(f"{settings}, {self.faults.weather}")
         for _ in range(self.random.randint(2, 3)):
             self.cluster.add_node()
         # Runs of one workflow come together, so that those that share a business key contend for it.
@@ -113,8 +123,9 @@ class Simulation:
     def _finished(self):
         if self.violations or self.scheduler.now > _TIME_LIMIT:
             return True
-        # A worker that wakes after the last run has ended can still do harm.
-        return self._all_ended and not self.people.busy and all(node.idle() for node in self.cluster.nodes)
+        # A worker that wakes, or a request that arrives, after the last run has ended can still do harm.
+        quiet = self._all_ended and not self.people.busy and all(node.idle() for node in self.cluster.nodes)
+        return quiet and not self.receiver.awaits_requests()
 
     def _check(self, checks):
         for invariant in checks:

@@ -27,11 +27,11 @@ _TRIGGERS = f"""
     BEGIN SELECT violate('applied_never_goes_back', new.id); END"""
 # What is pruned is kept aside, so that the other invariants still see it.
 _PRUNED = """
-    CREATE TABLE pruned_{0}s AS SELECT * FROM ripstop_{0}s;
-    CREATE VIEW every_{0} AS SELECT * FROM ripstop_{0}s UNION ALL SELECT * FROM pruned_{0}s;
-    CREATE TRIGGER {0}_pruned BEFORE DELETE ON ripstop_{0}s BEGIN
-        INSERT INTO pruned_{0}s SELECT * FROM ripstop_{0}s WHERE rowid = old.rowid;
-        SELECT violate('nothing_open_is_pruned', {1}) WHERE {2};
+    CREATE TABLE pruned_{1} AS SELECT * FROM ripstop_{1};
+    CREATE VIEW every_{0} AS SELECT * FROM ripstop_{1} UNION ALL SELECT * FROM pruned_{1};
+    CREATE TRIGGER {0}_pruned BEFORE DELETE ON ripstop_{1} BEGIN
+        INSERT INTO pruned_{1} SELECT * FROM ripstop_{1} WHERE rowid = old.rowid;
+        SELECT violate('nothing_open_is_pruned', {2}) WHERE {3};
     END"""
 
 
@@ -50,8 +50,9 @@ class MemoryDatabase(Database):
         )
         migrate(self, upgrade=True)
         driver.executescript(_TRIGGERS)
-        driver.executescript(_PRUNED.format("run", "old.id", "old.ended_at IS NULL"))
-        driver.executescript(_PRUNED.format("step", "old.run_id || ' ' || old.key", "old.seq IS NULL"))
+        driver.executescript(_PRUNED.format("run", "runs", "old.id", "old.ended_at IS NULL"))
+        driver.executescript(_PRUNED.format("step", "steps", "old.run_id || ' ' || old.key", "old.seq IS NULL"))
+        driver.executescript(_PRUNED.format("entry", "entries", "old.run_id", "FALSE"))
 
     @contextmanager
     def connection(self):
@@ -76,8 +77,10 @@ def empty_database(sim):
     """This process's one database, emptied: migrating takes longer than a seed."""
     database = _database()
     database.sim = SimpleNamespace(violate=lambda name, text: None)  # emptying is not pruning
-    for table in (*Table.metadata.tables, "pruned_runs", "pruned_steps"):
-        database.driver.execute(f"DELETE FROM {table}")
+    for table in (*Table.metadata.tables, "pruned_runs", "pruned_steps", "pruned_entries"):
+        if table != "ripstop_journal":  # its one row comes from a migration
+            database.driver.execute(f"DELETE FROM {table}")
+    database.driver.execute("UPDATE ripstop_journal SET seed = ?", [str(sim.seed)])
     database.sim = sim
     return database
 
@@ -102,7 +105,7 @@ class FaultyJournal(Journal):
     def attempt(self, *args, **kwargs):
         sim, driver = self._sim, self.database.driver
         sim.faults.pause()
-        if sim.faults.strikes("lost_request"):
+        if sim.faults.is_cut_off() or sim.faults.strikes("lost_request"):
             raise _ConnectionLost
         changes, untold = driver.total_changes, []
         self._untold = untold

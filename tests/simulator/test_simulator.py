@@ -18,6 +18,10 @@ NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done",
 ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
 ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed"]
 ENDINGS += ["tick", "pruned"]
+# That a fault struck does not show that it bit.
+BITES = ["booked_after_timeout", "booked_after_death", "lookup_before_booking", "paid_and_failed_unsure"]
+BITES += ["call_in_outage", "reconcile_in_outage", "call_after_rejection", "call_after_unsure", "resolved_too_soon"]
+BITES += ["paid_twice_by_silent_worker", "duplicate_reported"]
 
 
 def test_every_invariant_holds_under_every_fault():
@@ -27,7 +31,7 @@ def test_every_invariant_holds_under_every_fault():
         if history.violations:
             pytest.fail(str(history), pytrace=False)
         seen.update(history.seen)
-    expected = [*asdict(Weather()), *app.registry.workflows, *NOTABLE, *ENDINGS]
+    expected = [*asdict(Weather()), *app.registry.workflows, *NOTABLE, *ENDINGS, *BITES]
     assert [name for name in expected if not seen[name]] == []
 
 

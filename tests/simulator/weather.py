@@ -10,6 +10,7 @@ class Weather:
     crash: float = 0.02
     drain: float = 0.005
     freeze: float = 0.03
+    cut_off: float = 0.015
     slow_thread: float = 0.06
     eviction: float = 0.1
     time_jump: float = 0.005
@@ -20,7 +21,19 @@ class Weather:
     doubled_message: float = 0.5
     late_message: float = 0.4
     broker_down: float = 0.2
-    bad_receiver: float = 0.6
+    silent_connection: float = 0.2
+    # At each call of the receiver:
+    stall_before_sending: float = 0.15
+    slow_receiver: float = 0.25
+    read_fails: float = 0.6
+    not_done: float = 0.2
+    declined: float = 0.1
+    request_lost: float = 0.2
+    unanswered: float = 0.2
+    garbage: float = 0.2
+    books_late: float = 0.4
+    receiver_down: float = 0.1
+    garbage_lookup: float = 0.2
 
     @classmethod
     def draw(cls, random):

@@ -1,6 +1,6 @@
 """The steps and workflows that are simulated. Some seeds draw each workflow, and it must succeed unless stopped.
 
-A step's `ref` names its effect: the world expects at most one payment for each.
+A step's `ref` names its effect: the ledger should have at most one payment for each.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ from pydantic import AfterValidator
 
 from ripstop import App, Approval, Context
 from ripstop.errors import ChildFailed, Expired, KeyConflict, Rejected, StepFailed
-from tests.simulator.world import SLOW, World
+from tests.simulator.receiver import SLOW, Declined, Receiver
 
 APPROVAL_ABOVE = 100
 BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
@@ -21,17 +21,17 @@ app = App()
 
 @app.step(effect="read", retries=2, backoff=0.2, timeout=1)
 def look(ref: str, amount: int) -> int:
-    return World.current.repeatable(ref)
+    return Receiver.current.repeatable(ref)
 
 
 @app.step(effect="idempotent", retries=1, backoff=0)
 def put(ref: str, amount: int) -> int:
-    return World.current.repeatable(ref)
+    return Receiver.current.repeatable(ref)
 
 
 @app.step(effect="read", concurrency=SEATS, retries=1, backoff=0.2)
 def look_seated(ref: str, amount: int) -> int:
-    return World.current.repeatable(ref)
+    return Receiver.current.repeatable(ref)
 
 
 def payable(amount):
@@ -40,13 +40,13 @@ def payable(amount):
     return amount
 
 
-def payment(name, *, reconciled=False, honours_key=False, **options):
-    @app.step(name=name, **options)
+def payment(name, *, reconciled=False, in_flight=None, honours_key=False, **options):
+    @app.step(name=name, refusals=[Declined], **options)
     def pay(ref: str, amount: Annotated[int, AfterValidator(payable)]) -> int:
-        return World.current.pay(ref, amount, reconciled=reconciled, honours_key=honours_key)
+        return Receiver.current.pay(ref, amount, honours_key=honours_key)
 
     if reconciled:
-        pay.reconcile(lambda ref, amount: World.current.find_payment(ref))
+        pay.reconcile(in_flight=in_flight)(lambda ref, amount: Receiver.current.find_payment(ref))
     return pay
 
 
@@ -54,6 +54,11 @@ def manager(**options):
     return Approval(when=lambda amount: amount > APPROVAL_ABOVE, editable=["amount"], **options)
 
 
+RECONCILED = [
+    payment("pay_reconciled", reconciled=True, retries=1, backoff=0),
+    payment("pay_reconciled_in_time", reconciled=True, timeout=1),
+    payment("pay_far_away", reconciled=True, in_flight=4, retries=2, backoff=0.2),
+]
 PLAIN = [
     look,
     look.options(timeout=None),
@@ -61,9 +66,7 @@ PLAIN = [
     put.options(timeout=1),
     payment("pay"),
     payment("pay_in_time", timeout=1, retries=1, backoff=0.2),
-    payment("pay_reconciled", reconciled=True, retries=1, backoff=0),
-    payment("pay_reconciled_in_time", reconciled=True, timeout=1),
-    payment("pay_deduplicated", reconciled=True, honours_key=True, retries=2, backoff=0.2),
+    *RECONCILED,
 ]
 APPROVED = [
     payment("refund", approval=manager()),
@@ -71,7 +74,9 @@ APPROVED = [
 ]
 KEYED = [
     payment("settle", key="order:{ref}", approval=manager(expires=3)),
+    payment("settle_reconciled", key="order:{ref}", approval=manager(), reconciled=True, retries=1, backoff=0.2),
     payment("settle_deduplicated", key="order:{ref}", reconciled=True, honours_key=True),
+    payment("settle_idempotent", key="order:{ref}", approval=manager(), effect="idempotent", honours_key=True),
 ]
 LIMITED = [
     look_seated,
@@ -106,6 +111,12 @@ async def chain(ctx: Context) -> list:
 @app.workflow
 async def fan_out(ctx: Context) -> list:
     return [await asyncio.gather(*(outcome(start(ctx)) for _ in range(3))), await outcome(start(ctx))]
+
+
+@app.workflow
+async def payouts(ctx: Context) -> list:
+    """Only steps that can reconcile, so it never needs a person."""
+    return await asyncio.gather(*(outcome(start(ctx, RECONCILED)) for _ in range(3)))
 
 
 @app.workflow
@@ -149,6 +160,13 @@ async def approvals(ctx: Context) -> list:
 
 
 @app.workflow
+async def second_try(ctx: Context) -> list:
+    """It asks again for an amount that needs no approval, as a model that was turned down might."""
+    step = pick(ctx, APPROVED)
+    return [await outcome(start(ctx, [step], amount)) for amount in (pick(ctx, (500, 500, 50)), 60)]
+
+
+@app.workflow
 async def question(ctx: Context) -> list:
     answer = await outcome(ctx.ask("How much?", schema=int, expires=pick(ctx, (None, 1))))
     return [answer, await outcome(start(ctx, amount=answer if isinstance(answer, int) else 1))]
@@ -158,7 +176,7 @@ async def question(ctx: Context) -> list:
 async def business_key(ctx: Context) -> list:
     """Runs of it contend for one key a step, and each asks twice, as a model that plans again would."""
     step = pick(ctx, KEYED)
-    calls = [(pick(ctx, (500, 500, 500, 60)), pick(ctx, (None, None, 1))) for _ in range(2)]
+    calls = [(pick(ctx, (500, 500, 60)), pick(ctx, (None, None, 1))) for _ in range(2)]
     return [await outcome(asyncio.wait_for(ctx.step(step, step.name, amount), wait)) for amount, wait in calls]
 
 

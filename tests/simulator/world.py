@@ -1,13 +1,16 @@
-"""What steps act on: a receiver that counts effects, and misbehaves."""
+"""The calls that steps really made, and when the journal last heard from the worker of each."""
 
+import json
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 from greenlet import getcurrent
 
-from ripstop import NotDone, current_step
+from ripstop import current_step
 
-SLOW = "01"  # a call whose ref begins with one of these always takes long
+# The limits of the promise: a request that arrives when the engine had every reason to think that it could not.
+SILENT_WORKER, CLOCK_JUMP = "silent_worker", "clock_jump"
 
 
 @dataclass(eq=False)
@@ -20,127 +23,125 @@ class Call:
     attempt: int
     idempotency_key: str
     began: float
-    process: object
-    over: bool = False
+    actor: object
+    in_flight: float
+    heard_at: list[float]  # when its lease was last set before it began, and each renewal that reached the journal
     leased: bool = False  # as it began
+    reconciles: bool = False
+    ended_at: float | None = None
+    killed: bool = False
     amount: int | None = None
-    # The limit of the promise: the worker lost its lease to a stall or a clock that it could not know of.
-    excused: bool = False
+    trouble: str | None = None
+    arrives_at: float | None = None
+    answered: bool = False  # it returned a result
+    reported: bool = False  # its worker lived to tell the journal how it ended
+    excuse: str | None = None
     honours_key: bool = False  # the receiver pays once for one idempotency key
+
+    @property
+    def running(self):
+        return self.ended_at is None and not self.actor.process.dead
 
 
 class World:
-    current = None  # the running simulation's, for steps to find
-
     def __init__(self, sim):
         self._sim = sim
         self.calls = []
-        self.payments = []
-        self._cleared = set()  # attempts that were still running when their reconcile found nothing
-
-    def paid(self, ref):
-        return [payment for payment in self.payments if payment.ref == ref]
-
-    def under_way(self, ref):
-        return any(call.ref == ref and not call.over and not call.process.dead for call in self.calls)
-
-    def repeatable(self, ref):
-        """A read or an idempotent write. Gives the attempt, so that the journal shows whose result it kept."""
-        with self._call(ref) as call:
-            self._travel(ref)
-            if self._sim.faults.strikes("bad_receiver"):
-                raise self._sim.random.choice((ValueError, ConnectionError))("the receiver failed")
-            return call.attempt
-
-    def pay(self, ref, amount, *, reconciled=False, honours_key=False):
-        sim = self._sim
-        with self._call(ref) as call:
-            self._travel(ref)
-            trouble = sim.faults.strikes("bad_receiver") and sim.random.choice(("refused", "lost", "unanswered"))
-            if trouble == "refused":
-                raise NotDone("the receiver refused")
-            if trouble == "lost":
-                raise TimeoutError("no reply")
-            if honours_key and (same := [p for p in self.payments if p.idempotency_key == call.idempotency_key]):
-                amount = same[0].amount
-            else:
-                if reconciled and not self._holds_lease(call):
-                    call.excused = self._stalled(call) or self._skewed(call)
-                call.amount, call.honours_key = amount, honours_key
-                self.payments.append(call)
-                sim.note(f"EFFECT {ref} pays {amount}" + (", after its lease was lost" if call.excused else ""))
-            self._travel(ref)
-            if trouble == "unanswered":
-                raise TimeoutError("no reply")
-            return amount
-
-    def find_payment(self, ref):
-        sim = self._sim
-        sim.faults.pause()
-        if sim.faults.strikes("bad_receiver") and sim.random.random() < 0.3:
-            raise ConnectionError("the receiver is away")
-        found = self.paid(ref)
-        sim.seen["reconciled" if found else "reconciled_not_done"] += 1
-        sim.note(f"reconcile {ref}: {'paid' if found else 'not done'}")
-        sim.faults.pause(danger=3)
-        if not found:
-            if self._row(step := current_step()).status == "running":
-                self._cleared.add((step.run, step.key, step.attempt))
-            raise NotDone
-        return found[0].amount
 
     @contextmanager
-    def _call(self, ref):
+    def call(self, ref):
         sim, step = self._sim, current_step()
+        now, row = sim.scheduler.now, self._row(step)
+        in_flight = sim.registry.steps[row.handler].code.in_flight or sim.settings.in_flight
+        heard_at = now + min(0, (row.due_at or 0) - sim.settings.lease - sim.database_time())
         call = Call(
-            ref, step.run, step.key, step.attempt, step.idempotency_key, sim.scheduler.now, getcurrent().process
+            ref, step.run, step.key, step.attempt, step.idempotency_key, now, getcurrent(), in_flight, [heard_at]
         )
         self.calls.append(call)
-        sim.note(f"call {step.run} {step.key}, attempt {step.attempt}")
-        call.leased = self._holds_lease(call)
+        sim.note(f"call {step.run} {step.key} for {ref}, attempt {step.attempt}")
+        call.leased, call.reconciles = self._holds_lease(call), json.loads(row.policy).get("reconciles")
         sim.limits.note_call(call, step.name)
         if not call.leased:
-            call.excused = self._skewed(call) or self._overtaken(call)
-            if not call.excused and not self._given_up(call):
+            call.excuse = CLOCK_JUMP if self._skewed(call) else self._overtaken(call)
+            if not call.excuse and not self._given_up(call):
                 sim.violate("a_call_starts_only_under_its_lease", f"{step.run} {step.key}, attempt {step.attempt}")
+        elif earlier := self._reason_to_hold(row):
+            sim.seen["call_after_rejection" if earlier.status == "rejected" else "call_after_unsure"] += 1
+            if json.loads(row.decision or "{}").get("decision") != "approve":
+                text = f"{step.run} {step.key} runs unapproved, though {earlier.key} is {earlier.status}"
+                sim.violate("a_call_after_a_rejection_needs_approval", text)
         try:
             yield call
         finally:
-            call.over = True
+            call.ended_at, call.killed = sim.scheduler.now, call.actor.process.dead
+            if not call.killed and self.was_undisturbed(call) and self._row(call).crashes > row.crashes:
+                sim.violate("a_live_worker_keeps_its_leases", f"{step.run} {step.key}, attempt {step.attempt}")
 
-    def _travel(self, ref):
-        """Now and then for longer than a lease or a deadline. For some refs always, so that attempts overlap."""
-        slow = ref[0] in SLOW or (self._sim.faults.strikes("bad_receiver") and self._sim.random.random() < 0.3)
-        self._sim.faults.pause(self._sim.random.uniform(0.2, 3) if slow else 0, danger=3)
+    def hear(self, claims):
+        """A renewal has reached the journal."""
+        attempts = {(claim.run, claim.key, claim.attempt) for claim in claims if claim.inquiry is None}
+        for call in self.calls:
+            if (call.run, call.key, call.attempt) in attempts:
+                call.heard_at.append(self._sim.scheduler.now)
+
+    def note_reported(self):
+        """This thread has finished a job."""
+        for call in self.calls:
+            call.reported |= call.actor is getcurrent()
+
+    def excuse_for(self, call):
+        """Why reconcile may truthfully have said, in good time, that a request that now arrives was not made."""
+        if not call.reconciles:
+            return None
+        times = [*(at for at in call.heard_at if at < call.arrives_at), call.arrives_at]
+        silence = max((later - earlier for earlier, later in pairwise(times)), default=0)
+        if silence > self._sim.settings.lease + call.in_flight and self._stalled(call):
+            return SILENT_WORKER
+        return CLOCK_JUMP if self._sim.faults.skipped_at > call.began - self._sim.settings.lease else None
+
+    def is_in_touch(self, call):
+        """Whether the call is running, and the journal has heard so within a lease, or should have."""
+        since = self._sim.scheduler.now - self._sim.settings.lease + 0.001
+        recent = call.heard_at[-1] > since or call.actor.process.stalled_until < since
+        return call.running and call.leased and recent and not self._skewed(call)
+
+    def was_undisturbed(self, call):
+        return call.leased and not (self._stalled(call) or self._skewed(call))
 
     def counts_against_limit(self, call):
         """A call that has lost its lease, or run past its deadline, cannot be stopped and no longer counts."""
-        if call.over or call.process.dead:
+        if not call.running:
             return False
         return self._holds_lease(call) or (self._given_up(call) and not self._row(call).withdrawn and call.leased)
 
     def _row(self, call):
-        sql = """SELECT status, attempt, due_at, withdrawn, json_extract(policy, '$.effect') AS effect
-                 FROM every_step
-                 WHERE run_id = ? AND key = ?"""
-        return self._sim.database.rows(sql, call.run, call.key)[0]
+        return self._sim.database.rows("SELECT * FROM every_step WHERE run_id = ? AND key = ?", call.run, call.key)[0]
+
+    def _reason_to_hold(self, row):
+        """A call with this key, or one that this step's workflow knew of, that was rejected or may have happened."""
+        if not self._sim.registry.steps[row.handler].approval:
+            return None
+        sql = """SELECT key, status FROM every_step WHERE (status = 'rejected' OR status = 'failed' AND unsure)
+                    AND coalesce(business_key = ?, run_id = ? AND name = ? AND seq <= ?)"""
+        return next(iter(self._sim.database.rows(sql, row.business_key, row.run_id, row.name, row.cause)), None)
 
     def _holds_lease(self, call):
         row = self._row(call)
-        return row.attempt == call.attempt and row.status in ("running", "in_doubt") and row.due_at is not None
+        leased = row.status in ("running", "in_doubt") and row.due_at is not None and row.ask_at is None
+        return leased and row.attempt == call.attempt
 
     def _given_up(self, call):
         """A workflow may give up on a read without waiting for it."""
         row = self._row(call)
-        return row.effect == "read" and row.status == "cancelled"
+        return json.loads(row.policy)["effect"] == "read" and row.status == "cancelled"
 
     def _overtaken(self, call):
-        """A frozen attempt may wake and report between the next one's last look at the journal and its call."""
-        late = any(payment.excused and payment.ref == call.ref for payment in self.payments)
-        return late and (call.run, call.key, call.attempt) in self._cleared and self._row(call).status == "succeeded"
+        """A silent attempt may wake and report between the next one's last look at the journal and its call."""
+        excuses = [payment.excuse for payment in self._sim.receiver.paid(call.ref) if payment.excuse]
+        return excuses[0] if excuses and self._row(call).status == "succeeded" else None
 
     def _stalled(self, call):
-        return call.process.stalled_until > call.began - self._sim.settings.lease
+        return call.actor.process.stalled_until > call.began - self._sim.settings.lease
 
     def _skewed(self, call):
         return self._sim.faults.skewed_at > call.began - self._sim.settings.lease
