@@ -1,13 +1,14 @@
 from contextlib import closing
 from datetime import date
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
-from ripstop import App, Approval
+from ripstop import App, Approval, Budget
 from ripstop.errors import RunFailed
+from ripstop.evaluation.cap import Cap
 from ripstop.evaluation.rehearsal import Rehearsal
 from ripstop.evaluation.samples import sample
 from ripstop.kernel.shapes import Shape
@@ -141,3 +142,36 @@ def test_ctrl_c_in_a_step_ends_the_rehearsal():
 
     with Rehearsal(app) as rehearsal, pytest.raises(KeyboardInterrupt):
         rehearsal.run(main)
+
+
+def test_a_stand_in_that_raises_leaves_doubt_and_the_real_reconcile_is_never_asked():
+    app, asked = App(), []
+
+    def broken(value):
+        raise RuntimeError("a validator's own bug")
+
+    @app.step(key="pay")
+    def pay() -> Annotated[int, AfterValidator(broken)]:
+        raise AssertionError
+
+    @pay.reconcile
+    def find():
+        asked.append(True)
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(pay)
+
+    with Rehearsal(app) as rehearsal:
+        assert (rehearsal.start(main).wait(), asked) == ("in_doubt", [])
+
+
+def test_a_wait_for_a_signal_is_named_without_advice_for_tests():
+    app = App()
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.receive("paid")
+
+    with Cap(Budget(calls=1)).play(app, main, {}) as played:
+        assert played.obstacle.endswith("waits for the signal 'paid' at step paid#1, and nothing sends it.")

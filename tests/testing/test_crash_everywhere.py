@@ -112,3 +112,31 @@ def test_parallel_async_steps_that_lose_their_replies():
         app, main, reset=ledger.clear, check=lambda run: run.result() == sorted(ledger) == [1, 2]
     )
     assert {"just after pay#2 ran", "just after pay#2 was reconciled"} < set(statuses)
+
+
+def test_asking_reconcile_for_longer_adds_no_crash_points():
+    def points(in_flight):
+        app, calls = App(in_flight=in_flight), []
+
+        @app.step(retries=1)
+        def pay() -> None:
+            calls.append("lost" if not calls else "paid")
+            if calls == ["lost"]:
+                raise TimeoutError
+
+        @pay.reconcile
+        def find() -> None:
+            if "paid" not in calls:
+                raise NotDone
+
+        @app.workflow
+        async def main(ctx):
+            await ctx.step(pay)
+
+        return crash_everywhere(
+            app, main, reset=calls.clear, check=lambda run: calls == ["lost", "paid"], faults="crash"
+        )
+
+    short, longer = points("6s"), points("1m")
+    assert len(short) == len(longer)
+    assert sum("was reconciled" in name for name in longer) == 3

@@ -1,4 +1,5 @@
 import asyncio
+import json
 from datetime import timedelta
 
 import pytest
@@ -110,7 +111,7 @@ def test_a_reconcile_function_that_invents_a_payment_is_caught():
 
 
 def test_a_refusal_that_covers_garbage_is_caught():
-    shop = Shop(by_reference, key="pay:{order}", refusals=ValueError)
+    shop = Shop(by_reference, key="pay:{order}", refusals=json.JSONDecodeError)
     assert shop.failing_points("insistent") == {GARBAGE}
 
 

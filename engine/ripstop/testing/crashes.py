@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ripstop.app import App
 from ripstop.client import Run
 from ripstop.errors import UsageError, suggestion
-from ripstop.journal import views
+from ripstop.journal import audit, views, waits
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
@@ -25,6 +25,7 @@ NO_CRASH = "no crash"
 _FAULTS = ("crash", "late", "garbage", "down")
 _FINAL = ENDED | {RunStatus.IN_DOUBT, RunStatus.STUCK}
 _MOST_NAMED = 20
+_ASKS_TRIED = 2
 
 
 def crash_everywhere(
@@ -108,6 +109,7 @@ class _Round(Harness):
         self._origin, self._point = origin, point
         self._crash_points = CrashPoints(point if isinstance(point, int) else None)
         self._receiver = Receiver(point if isinstance(point, FaultPoint) else None, lambda: self._clock.now)
+        self._repeats: set[int] = set()  # crash points that are like earlier ones
         super().__init__(app, **options)
         self._model = origin._model  # one server for all rounds: LiteLLM is slow to meet a new address
 
@@ -128,7 +130,8 @@ class _Round(Harness):
     def points(self, faults: Collection[str]) -> dict[str, Point]:
         """Those that the run has passed, by name. Steps of different runs may have one key, so repeats are numbered."""
         passed: list[tuple[str, Point]] = []
-        passed += [(name, number) for number, name in enumerate(self._crash_points.names) if "crash" in faults]
+        if "crash" in faults:
+            passed += [(name, n) for n, name in enumerate(self._crash_points.names) if n not in self._repeats]
         passed += [(each.name, each) for each in self._receiver.points if each.fault.word in faults]
         named: dict[str, Point] = {}
         seen: Counter[str] = Counter()
@@ -155,12 +158,30 @@ class _Round(Harness):
         return super()._scripted_times() + ([] if lands_at is None else [lands_at])
 
     def _turn(self) -> bool:
+        if self._point is None:
+            return self._survey_turn()
         try:
             return self._receiver.land() or super()._turn()
         except Crash:
             self._go_without_worker(until=self._clock.now + self._journal.settings.lease)
             self._restart()
             return True
+
+    def _survey_turn(self) -> bool:
+        """A long `in_flight` has reconcile asked hundreds of times. Only the first asks and the last differ."""
+        may_ask = not self._queue.jobs or self._queue.jobs[0].hint.inquiry
+        asks = min((step.asks for step in waits.for_reconcile(self._journal)), default=0) if may_ask else 0
+        if asks < _ASKS_TRIED:
+            return super()._turn()
+        first, before = len(self._crash_points.names), self._standing()
+        turned = super()._turn()
+        if self._standing() == before:
+            self._repeats.update(range(first, len(self._crash_points.names)))
+        return turned
+
+    def _standing(self) -> object:
+        asked = {(step.run_id, step.key, step.failing) for step in waits.for_reconcile(self._journal)}
+        return asked, audit.every_status(self._journal)
 
     def _go_without_worker(self, until: float) -> None:
         """People and signals keep their times, or a crash would make a short wait expire."""
