@@ -33,4 +33,6 @@ def evaluate(tmp_path, monkeypatch):
         cases = {case["id"]: case for case in report["cases"]}
         return SimpleNamespace(code=ran.exit_code, text=ran.stderr, report=report, cases=cases)
 
-    return run
+    yield run
+    for source in tmp_path.glob("*.py"):  # other tests have modules of the same names
+        sys.modules.pop(source.stem, None)
