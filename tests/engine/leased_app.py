@@ -49,3 +49,8 @@ async def crowd(ctx, orders: int, timeout: float) -> int:
     booked = await asyncio.gather(*(ctx.step(book, order) for order in range(orders)))
     await payment
     return len(booked)
+
+
+@app.workflow
+async def beside_timer(ctx, timeout: float, pause: float) -> None:
+    await asyncio.gather(ctx.step(pay.options(timeout=timeout), "overdue"), ctx.sleep(pause))

@@ -110,3 +110,23 @@ def test_with_hundreds_of_calls_in_flight_on_a_slow_link(calls):
     calls.link.round_trip = 0.02
     calls.outlast_a_lease()
     calls.finish()
+
+
+def test_when_a_silent_commit_keeps_a_step_locked_for_longer_than_its_lease(calls):
+    """The timer makes the sweepers wait for the same lock, so they are first in line when it goes."""
+    calls.start(runs=1)
+    run = calls.client.start("beside_timer", {"timeout": 1.5, "pause": 4})
+    wait_until(lambda: "overdue" in lines("calls"))
+    calls.link.silence_next(b"COMMIT")  # of the deadline, which locks the run and the step
+    wait_until(lambda: run.steps()[1].status == "succeeded")
+    calls.outlast_a_lease()
+    assert calls.link.held()
+    calls.link.heal()
+    calls.finish()
+
+
+def test_a_result_is_recorded_though_its_connection_goes_silent_for_good(calls):
+    calls.start(runs=1)
+    calls.link.silence_next(b'\\"0-0\\"')  # the result, as JSON within JSON
+    calls.finish()
+    assert calls.link.held()
