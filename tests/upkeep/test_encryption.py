@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from ripstop import App, Approval, Knowledge, Ladder, Memory, MissingKey, Rung, StepFailed, UsageError
+from ripstop import App, Approval, Knowledge, Ladder, Memory, MissingKey, Rejected, Rung, StepFailed, UsageError
 from ripstop.journal import ciphers, claims, payloads, rotation
 from ripstop.journal.keyring import MARK, new_key
 from ripstop.journal.records import Hint
@@ -82,6 +82,10 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         heard.append(await ctx.agent(agent, text, session="talk"))
         with suppress(StepFailed):
             await ctx.step(fail, text)
+        await ctx.step(pay.options(approval=False), 2, text)
+        await ctx.release_key("pay:2")
+        with suppress(Rejected):
+            await ctx.step(pay, 3, text)
         return heard
 
     @app.workflow
@@ -107,6 +111,7 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         client.approve(approval.id, by="manager", edit={"note": f"{SECRET}!"}, comment=SECRET)
         (question,) = wait_until(client.approvals)
         client.answer(question.id, SECRET, by="manager")
+        client.reject(wait_until(client.approvals)[0].id, by="manager", comment=SECRET)
         assert run.result(50) == [f"{SECRET}!"] * 2 + [SECRET] * 4
         assert (failed := client.start("broken")).wait(30) == failed.fork().wait(30) == "failed"
         assert client.trigger_schedule("yearly").result(30) == SECRET

@@ -4,7 +4,7 @@ import pytest
 
 from ripstop import App, InvalidValue, OutcomeUnknown, UsageError
 from ripstop.client import Pruned
-from ripstop.journal import claims, outcomes, pruning
+from ripstop.journal import leases, outcomes, pruning
 from ripstop.journal.records import Hint, Succeeded
 from ripstop.journal.transactions import Transaction, query
 from ripstop.runtime.dispatch import Job
@@ -119,7 +119,7 @@ def test_late_news_of_a_pruned_run_is_harmless_even_to_a_run_with_its_id(databas
     assert outcomes.record(journal, old.claim, Succeeded('"stale"')) is None
 
     new = claimed()
-    assert not claims.renew(journal, old.claim)
+    assert leases.renew(journal, [old.claim, new.claim]) == [False, True]
     assert outcomes.record(journal, old.claim, Succeeded('"stale"')) is None
     worker.work(new)
     assert (client.get("same").result(5), caplog.text) == ("sent", "")

@@ -24,6 +24,7 @@ from ripstop.journal.poolers import shares_sessions
 from ripstop.redaction import MASK, redact
 
 FIRST_APP = 1
+LONGEST_SILENCE = 15.0  # seconds for which a worker waits for PostgreSQL: longer than for a lock
 _CONNECTIONS = 12
 _POSTGRES_SESSION = (
     # A frozen worker must not keep a run locked.
@@ -99,7 +100,13 @@ class Database:
                 pooled.invalidate()
             raise
         finally:
+            self.limit_silence(driver, None)
             pooled.close()
+
+    def limit_silence(self, connection: Any, seconds: float | None) -> None:
+        """Until it returns to the pool, the connection counts as lost if the database says nothing for that long."""
+        if not self.is_sqlite:
+            connection.longest_silence = seconds
 
     def translate(self, sql: str) -> str:
         return _translate(sql, self.is_sqlite, self.number)
@@ -193,16 +200,21 @@ class _PostgresConnector:
                 )
             self._has_own_sessions = True
             connection.execute(_POSTGRES_SESSION)
+            connection.longest_silence = None
             unless_ready.pop_all()
             return connection
 
     def _open(self) -> Any:
         import psycopg
 
+        from ripstop.journal.silences import Connection
+
         given = psycopg.conninfo.conninfo_to_dict(self._url)
         options: dict[str, Any] = {"application_name": "ripstop", **_POSTGRES_DEFAULTS, **given}
         options["client_encoding"] = "utf8"
-        return psycopg.connect(autocommit=True, prepare_threshold=2, **options)
+        connection = Connection.connect(autocommit=True, prepare_threshold=2, **options)
+        connection.longest_silence = LONGEST_SILENCE  # until it is set up
+        return connection
 
 
 def _connect_sqlite(url: str, clock: Callable[[], float]) -> sqlite3.Connection:

@@ -41,7 +41,7 @@ _HORIZON = f"""
 _TAKE_STEPS = _taking("due_at", "status = 'ready'")
 _TAKE_INQUIRIES = _taking("ask_at", _ASKING)
 _OVERDUE = f"""
-    SELECT run_id, key, kind, handler, attempt, {_LEASED} AS leased,
+    SELECT run_id, key, kind, handler, attempt, due_at, {_LEASED} AS leased,
            {_LEASED} AND NOT EXISTS (
                SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked
     FROM ripstop_steps AS due WHERE status = :status AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""

@@ -18,7 +18,8 @@ _OLD_RUNS = """
           SELECT 1 FROM ripstop_steps WHERE run_id = run.id
              AND (seq IS NULL AND kind NOT IN ('patch', 'note') OR EXISTS (
               SELECT 1 FROM ripstop_keys WHERE tenant = run.tenant AND ripstop_keys.key = business_key
-                 AND ripstop_keys.run_id = run.id AND state = 'freed' AND inherited_until > {{now}})))
+                 AND ripstop_keys.run_id = run.id AND state = 'freed' AND inherited_until > {{now}}
+                 AND NOT (:keys_lapse AND coalesce(ripstop_keys.expires_at <= {{now}}, FALSE)))))
       AND NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run.parent_id AND ended_at IS NULL)
       AND NOT EXISTS (
           SELECT 1 FROM ripstop_steps WHERE run_id = run.parent_id AND key = run.parent_step AND seq IS NULL)

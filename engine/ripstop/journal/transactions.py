@@ -17,7 +17,7 @@ from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
 from ripstop.journal import payloads
 from ripstop.journal.ciphers import KeyWatch
-from ripstop.journal.database import Database, is_transient
+from ripstop.journal.database import LONGEST_SILENCE, Database, is_transient
 from ripstop.journal.keyring import Keyring
 from ripstop.journal.records import News
 from ripstop.settings import Settings
@@ -43,6 +43,8 @@ class Journal:
         # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
         self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
         self.trips: dict[object, Any] = {}  # see `sharing`
+        # A client's query may be long, and has a person waiting. A worker must not hang on one connection.
+        self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
         self.failed_at = -math.inf  # by time.monotonic()
         self.keyring = Keyring(settings.encryption_keys)
         self._key_watch = KeyWatch(self.keyring)
@@ -51,12 +53,14 @@ class Journal:
     def apart(self) -> "Journal":
         """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""
         other = Journal(self.database.apart(), self.settings, self.tell, patience=0)
-        other._key_watch.needed = False
+        other._key_watch.needed, other._longest_silence = False, self.settings.lease
         return other
 
     def transaction_on(self, cursor: Any, writes: bool) -> "Transaction":
         """Every use of the database begins here, so that none writes with a key that the journal does not list."""
         tx = Transaction(self, cursor)
+        if self._longest_silence:
+            self.database.limit_silence(cursor.connection, self._longest_silence)
         if self._key_watch.needed:
             self._key_watch.before(tx, writes)
         if self.watch:

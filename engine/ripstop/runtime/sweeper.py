@@ -22,6 +22,7 @@ _TICK = 0.1
 _BUSY_TICK = 0.005
 _REVIEW_EVERY = 0.5
 _BATCH = 200
+_TIME_TO_RENEW = 1.0
 log = logging.getLogger("ripstop.worker")
 
 
@@ -37,7 +38,7 @@ class Sweeper:
     ) -> None:
         self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
         self._held_here = held_here
-        self._locked_at: dict[tuple[str, str], float] = {}
+        self._free_since: dict[str, dict[tuple[str, str, float], float]] = {}
         self.timekeeper, self.lockout = Timekeeper(journal, schedules), Lockout(journal)
         self._retention = Retention(journal)
         self.random = random.Random()
@@ -82,7 +83,7 @@ class Sweeper:
 
     def _handle(self, status: str, calm: bool) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
-        rows = [row for row in rows if not row.leased] + (self._abandoned(rows) if calm else [])
+        rows = [row for row in rows if not row.leased] + (self._abandoned(rows, status) if calm else [])
         self.random.shuffle(rows)  # so that sweepers do not queue for the same locks
         handled = 0
         for row in rows:
@@ -97,14 +98,18 @@ class Sweeper:
                 handled += 1
         return handled
 
-    def _abandoned(self, rows: list[Row]) -> list[Row]:
-        """The leases that ran out for want of a worker: not those of this one, nor those that a lock kept from it."""
-        now, spare_for = time.monotonic(), self._journal.settings.lease / 4
-        self._locked_at = {step: at for step, at in self._locked_at.items() if now - at < spare_for}
-        self._locked_at |= {(row.run_id, row.key): now for row in rows if row.locked}
-        free = [row for row in rows if row.leased and (row.run_id, row.key) not in self._locked_at]
-        mine = self._held_here() if free else set()
-        return [row for row in free if (row.run_id, row.key, row.attempt) not in mine]
+    def _abandoned(self, rows: list[Row], status: str) -> list[Row]:
+        """The leases that ran out for want of a worker.
+
+        Not this worker's own. Nor, at first sight, any on PostgreSQL: a lock on its row may have kept it from renewal.
+        """
+        now, seen = time.monotonic(), self._free_since.get(status, {})
+        spare_for = 0 if self._journal.database.is_sqlite else min(self._journal.settings.lease / 4, _TIME_TO_RENEW)
+        free = {(row.run_id, row.key, row.due_at): row for row in rows if row.leased and not row.locked}
+        self._free_since[status] = since = {lease: seen.get(lease, now) for lease in free}
+        old = [row for lease, row in free.items() if now - since[lease] >= spare_for]
+        mine = self._held_here() if old else set()
+        return [row for row in old if (row.run_id, row.key, row.attempt) not in mine]
 
     def _handle_step(self, row: Row, status: str) -> None:
         if row.kind == Kind.CHILD:

@@ -86,6 +86,7 @@ def _build(tx: Transaction, id: str) -> None:
     # Parallel workers would need shared memory of this size, which a container seldom has.
     tx.run("SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL max_parallel_maintenance_workers = 0")
     tx.run("SET LOCAL statement_timeout = 0")
+    tx.journal.database.limit_silence(tx.cursor.connection, None)
     tx.run(f"DROP TABLE IF EXISTS {table}")
     tx.run(f"CREATE TABLE {table} (number bigint PRIMARY KEY, embedding halfvec({index.dimensions}) NOT NULL)")
     while rows := indexes.read_column_page(tx, id, "vector", after, index.last_chunk, _FILL_PAGE):
