@@ -12,6 +12,11 @@ def wait_for_step(run, key, status):
     return wait_until(lambda: (step := step_named(run, key)) and step.status == status and step)
 
 
+def wait_for_doubt(run, waits_for):
+    """The step whose unknown outcome waits for that."""
+    return wait_until(lambda: next((it for it in run.steps() if it.doubt and it.doubt.waits_for == waits_for), None))
+
+
 def wait_for_status(run, status):
     wait_until(lambda: run.status() == status)
 

@@ -84,7 +84,7 @@ def resolve(
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say what became of a step in doubt."""
+    """Say what became of a step whose outcome is unknown."""
     from ripstop.cli import values
     from ripstop.client import Client
 
@@ -107,8 +107,8 @@ def _result_schema(run: str, step: str) -> dict[str, Any] | None:
     from ripstop.journal import views
     from ripstop.kernel import codec
 
-    for row in views.steps(Connection(Settings.load(), None).journal, run):
-        if row.status == "in_doubt" and step in (row.key, row.name, row.key.rpartition("/")[2]):
+    for row in views.steps(Connection(Settings.load(), None).journal, run, only_unknown=True):
+        if step in (row.key, row.name, row.key.rpartition("/")[2]):
             schema: dict[str, Any] | None = codec.loads(row.error)["details"].get("result_schema")
             return schema
     return None

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 
 from ripstop.app import App
 from ripstop.cli import prompts, wording
+from ripstop.cli.doubts import Doubts
 from ripstop.cli.output import ExitCode, print_json, tell, write_line
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command, visible
@@ -57,6 +58,8 @@ def see_through(
         return ExitCode.HALTED if info.status == RunStatus.HALTED else ExitCode.FAILED
     for line in wording.needs(info, steps, client.approvals(run.id)) if finished else ():
         tell(line)
+    if any(step.doubt and step.doubt.waits_for != "person" for step in steps):
+        tell("The outcome is still being looked for, which needs a worker. This command's worker has stopped.")
     if app.settings.database_url != Settings.load().database_url:
         tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(redact(app.settings.database_url))}")
     options = shlex.join(["--id", run.id, *(["--prompts", prompts_folder] if prompts_folder else [])])
@@ -104,7 +107,7 @@ class _Follower:
         self.run = run
         self._client, self._by = client, by
         self._can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        self._progress = Progress(old_notes)
+        self._progress, self._doubts = Progress(old_notes), Doubts()
         self._cursor: str | None = None
         self._queues: set[str] = set()
         self._descendants: deque[tuple[str, str | None]] = deque()  # the open ones, with their cursors
@@ -124,7 +127,7 @@ class _Follower:
         status, _ = self._look()
         if status not in NEEDS_PERSON:
             return status in ENDED
-        if self._ask():
+        if self._ask() or self._doubts.are_worth_waiting_for:
             return False
         try:
             self.run.wait(_SETTLE_DOWN)
@@ -135,16 +138,21 @@ class _Follower:
         return status in ENDED or (status in NEEDS_PERSON and not is_busy and not self._ask())
 
     def _look(self) -> tuple[str, bool]:
-        """Show the progress. Gives the run's status, and whether a step is running."""
+        """Show the progress. Gives the run's status, and whether a step is running or being reconciled."""
         status, events = self.run.status(), list(self.run.events(self._cursor, follow=False))
         self._cursor = events[-1].cursor if events else self._cursor
         self._note_issued(events)
         self._progress.update(events)
+        self._doubts.note(self.run, events)
         for _ in range(min(len(self._descendants), _DESCENDANTS_A_LOOK)):
             with suppress(NotFound):  # pruned
                 self._look_at_descendant(*self._descendants[0])
             self._descendants.popleft()
-        return status, self._progress.is_busy
+        if news := self._doubts.news():
+            with self._progress.paused():
+                for line in news:
+                    tell(line)
+        return status, self._progress.is_busy or self._doubts.are_worth_waiting_for
 
     def _look_at_descendant(self, id: str, cursor: str | None) -> None:
         run = self._client.get(id)
@@ -154,6 +162,7 @@ class _Follower:
             with self._progress.paused():
                 tell(need)
         self._note_issued(events)
+        self._doubts.note(run, events)
         if not (last and last.type == "run_ended"):
             self._descendants.append((id, last.cursor if last else cursor))
 

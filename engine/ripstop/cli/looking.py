@@ -79,7 +79,8 @@ def show(run: RunId, as_json: AsJson = False) -> None:
     if needs := wording.needs(info, steps, client.approvals(info.id)):
         print_lines(["", *needs])
     below = handle._needy_descendants(_MOST_DESCENDANTS + 1)
-    for each in below[:_MOST_DESCENDANTS]:
+    reconciling = [each for each in handle._reconciling(_MOST_DESCENDANTS) if each.id != info.id]
+    for each in [*below, *reconciling][:_MOST_DESCENDANTS]:
         print_lines(["", *wording.needs(each.info(), each.steps(), client.approvals(each.id))])
     if len(below) > _MOST_DESCENDANTS:
         print_lines(["", "More runs below this one need a person:  ripstop runs --status paused,in_doubt,stuck"])

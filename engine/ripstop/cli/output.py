@@ -18,7 +18,7 @@ _STATUS_STYLES = {
     "succeeded": "green",
     "running": "cyan",
     **dict.fromkeys(["paused", "held", "halted"], "yellow"),
-    **dict.fromkeys(["in_doubt", "stuck"], "bold magenta"),
+    **dict.fromkeys(["in_doubt", "unknown", "stuck"], "bold magenta"),
     **dict.fromkeys(["failed", "rejected", "expired"], "red"),
 }
 

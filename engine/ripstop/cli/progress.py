@@ -110,7 +110,7 @@ class Progress:
             case "decision" | "resolution":
                 step.status = StepStatus.READY
             case "attempt":
-                step.status = StepStatus.IN_DOUBT if data["outcome"] == "unknown" else StepStatus.WAITING
+                step.status = "unknown" if data["outcome"] == "unknown" else StepStatus.WAITING
             case "step_settled":
                 step.status, step.ended = data["status"], event.time
                 del self._open[key]

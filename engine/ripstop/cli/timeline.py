@@ -18,7 +18,13 @@ _INDENT = " " * 10
 _VERBS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 _RESOLUTIONS = {"happened": "it happened", "retry": "run it again", "fail": "it did not happen"}
 _TOLD_BY_ROWS = ("run_", "step_", "status_", "approval_")
-_OPERATIONS = {"cancel": "asked to cancel", "terminate": "terminated", "resume": "resumed"}
+_OPERATIONS = {
+    "cancel": "asked to cancel",
+    "terminate": "terminated",
+    "resume": "resumed",
+    "restored": "the journal was found to have lost commits",
+    "nothing_lost": "the journal was found to have lost nothing",
+}
 _ATTEMPTS = {"unknown": "has an unknown outcome", "not_started": "was not started"}
 
 
@@ -28,7 +34,7 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
     for event in history:
         if not event.type.startswith(_TOLD_BY_ROWS):
             line = f"{_offset(event.time.timestamp() - start)} {_event(event.type, event.data)}"
-            events[event.step].append(Text(visible(line), "yellow"))
+            events[event.step].append(Text(visible(line), "bold red" if event.type == "duplicate" else "yellow"))
 
     yield Text.assemble((f"Run {visible(run.id)}", "bold"), f" of {run.workflow}: ", styled_status(run.status))
     took = f", took {length_of_time(run.ended_at.timestamp() - start)}" if run.ended_at else ""
@@ -69,6 +75,9 @@ def _facts(run: RunInfo) -> dict[str, str | None]:
     return {
         "Delayed": f"until {local_time(run.starts_at)}" if run.starts_at else None,
         "Deadline": local_time(run.deadline_at) if run.deadline_at else None,
+        "Restored": f"{local_time(at)}, while it was open: its `once` steps ask first"
+        if (at := run.restored_at)
+        else None,
         "Parent": run.parent,
         "Fork of": run.forked_from,
         "Labels": labels(run),
@@ -113,6 +122,8 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
     if step.status != StepStatus.SUCCEEDED or step.kind == Kind.CANCEL:
         if step.error:
             yield _detail("error", step.error, "red")
+        if step.unsure:
+            yield _detail("unsure", "it may have taken effect", "yellow")
     elif step.kind == Kind.AGENT:
         tools = ", ".join(tool["name"] for tool in step.result["tools"]) or "no tools"
         yield _detail("uses", f"{step.result['model']} with {tools}")
@@ -149,6 +160,9 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             return f"its key was already used by step {data['step']} of run {data['run']}"
         case "late_result":
             return f"attempt {data['attempt']} reported late: {shorten(literal(data['result']), _WIDTH)}"
+        case "duplicate":
+            other = f"step {data['step']} of run {data['run']}"
+            return f"DUPLICATE: attempt {data['attempt']} took effect, and {other} made the call again"
         case "bad_edit":
             return f"the edit was refused: {shorten(data['problem'], _WIDTH)}"
         case "signal":

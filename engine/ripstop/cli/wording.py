@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
-from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
+from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, doubts
 from ripstop.kernel.records import BOUND, DRAW, ENDED, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind, RunStatus, StepStatus
 
 
@@ -48,6 +48,7 @@ def awaited(step: StepInfo) -> str:
         "seat": "a place under its concurrency limit",
         "rate": "its turn under its rate limit",
         "retry": "its next attempt",
+        "reconcile": "evidence of whether it happened",
         "draw": "room in its parent's budget",
         "code": "a worker whose code takes its arguments",
     }.get(step.waits_for or "", step.waits_for)
@@ -93,8 +94,24 @@ def how_to_decide(approval: ApprovalInfo) -> list[str]:
     return [*lines, f"  Reject:   {command('reject', approval.id)}"]
 
 
+def doubt(run: str, step: StepInfo) -> list[str]:
+    """What a step with an unknown outcome waits for, with the commands that end the wait."""
+
+    def resolve(option: str) -> str:
+        return command("resolve", run, step.key, options=f"--attempt {step.attempts} {option}")
+
+    assert step.doubt
+    stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
+    lines = [f"Run {run} {stands} step {step.key}: {shorten(step.error or 'no cause is known', 300)}"]
+    lines += [f"  {sentence}" for sentence in doubts.sentences(step.doubt, local_time)]
+    lines.append(f"  If it happened:     {resolve('--happened')} [JSON]")
+    if step.doubt.waits_for != "call":
+        lines += [f"  If not, run again:  {resolve('--retry')}", f"  If not, give up:    {resolve('--fail')}"]
+    return lines
+
+
 def needs(run: RunInfo, steps: Sequence[StepInfo], approvals: Sequence[ApprovalInfo]) -> list[str]:
-    """What the run waits for that will not come by itself, with the commands that give it."""
+    """What the run waits for that a person can give, with the commands that give it."""
     lines = []
     if run.status == RunStatus.STUCK:
         lines += (run.error or f"Run {run.id} is stuck.").split("\n")
@@ -103,14 +120,8 @@ def needs(run: RunInfo, steps: Sequence[StepInfo], approvals: Sequence[ApprovalI
         lines.append(f"No worker has served this run. Start one that has {run.workflow} and the queue {run.queue}:")
         lines.append(f"  ripstop worker SOURCE --queue {run.queue}")
     for step in steps:
-        if step.status == StepStatus.IN_DOUBT:
-            which = f"--attempt {step.attempts}"
-            lines += [
-                f"Run {run.id} is in doubt at step {step.key}: {shorten(step.error or 'no cause is known', 300)}",
-                f"  If it happened:     {command('resolve', run.id, step.key, options=f'{which} --happened')} [JSON]",
-                f"  If not, run again:  {command('resolve', run.id, step.key, options=f'{which} --retry')}",
-                f"  If not, give up:    {command('resolve', run.id, step.key, options=f'{which} --fail')}",
-            ]
+        if step.doubt:
+            lines += doubt(run.id, step)
     for name in dict.fromkeys(step.name for step in steps if step.waits_for == "signal"):
         lines.append(f"Run {run.id} waits for a signal:  {command('signal', run.id, name)} [VALUE]")
     for approval in approvals:

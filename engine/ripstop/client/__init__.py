@@ -3,7 +3,7 @@
 from ripstop.client.agents import AgentInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
-from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, Usage
+from ripstop.client.info import ApprovalInfo, DoubtInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.keys import KeyInfo, ReleaseInfo
 from ripstop.client.knowledge import IndexInfo
 from ripstop.client.memories import MemoryInfo
@@ -20,6 +20,7 @@ __all__ = [
     "AsyncClient",
     "AsyncRun",
     "Client",
+    "DoubtInfo",
     "Event",
     "IndexInfo",
     "Indexed",

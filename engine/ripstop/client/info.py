@@ -6,10 +6,13 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
+from ripstop.journal import doubts
 from ripstop.journal.entries import worker_of
+from ripstop.journal.steps import is_unknown, policy_of
 from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.transactions import Row
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, error_line
+from ripstop.kernel.records import Kind, StepStatus, error_line
 from ripstop.kernel.workflows import OVERRIDES
 
 _PINNED = ("bundle", "definition")
@@ -54,7 +57,10 @@ class Usage(_Info):
 
 @dataclass(frozen=True)
 class RunInfo(_Info):
-    """`served` is false until a worker that has the workflow has started the run. A delayed one has `starts_at`."""
+    """`served` is false until a worker that has the workflow has started the run. A delayed one has `starts_at`.
+
+    One with `restored_at` was open when the journal lost commits, so its `once` steps ask before they run.
+    """
 
     id: str
     workflow: str
@@ -74,6 +80,7 @@ class RunInfo(_Info):
     starts_at: datetime | None
     deadline_at: datetime | None
     ended_at: datetime | None
+    restored_at: datetime | None
 
     @classmethod
     def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str]) -> Self:
@@ -98,12 +105,46 @@ class RunInfo(_Info):
             deadline_at=moment(row.deadline_at),
             created_at=moment(row.created_at),
             ended_at=moment(row.ended_at),
+            restored_at=moment(row.restored_at),
         )
 
 
 @dataclass(frozen=True)
+class DoubtInfo(_Info):
+    """What a step whose outcome is unknown `waits_for`.
+
+    call: its call, which is still running on `worker`. It cannot be retried or failed meanwhile.
+    reconcile: the answer of its reconcile function.
+    in_flight: the time `until`, before which the request can still arrive. Reconcile has found nothing.
+    recovery: a reconcile function that works. It failed, and is asked again at `until`, or is being asked now.
+    person: `resolve`.
+    """
+
+    waits_for: Literal["call", "reconcile", "in_flight", "recovery", "person"]
+    until: datetime | None = None
+    worker: str | None = None
+
+    @classmethod
+    def of(cls, step: Any, now: float) -> Self | None:
+        if not is_unknown(step):
+            return None
+        if doubts.call_is_running(Row(now=now), step):
+            return cls("call", worker=worker_of(step.holder))
+        if step.ask_at is None:  # with a lease, its worker has gone silent and the next will take over
+            return cls("reconcile" if step.due_at and policy_of(step.policy).reconciles else "person")
+        if step.in_flight_until is not None:
+            return cls("in_flight", moment(step.in_flight_until))
+        if "first" in codec.loads(step.error)["details"]:
+            return cls("recovery", moment(step.ask_at) if step.due_at is None else None)
+        return cls("reconcile")
+
+
+@dataclass(frozen=True)
 class StepInfo(_Info):
-    """`input` is as the workflow asked. An approver's changes are in `decision`, with who decided and when."""
+    """`input` is as the workflow asked. An approver's changes are in `decision`, with who decided and when.
+
+    An open step whose outcome is unknown has a `doubt`. One that failed and may have taken effect is `unsure`.
+    """
 
     key: str
     kind: str
@@ -125,16 +166,21 @@ class StepInfo(_Info):
     created_at: datetime
     started_at: datetime | None
     settled_at: datetime | None
+    doubt: DoubtInfo | None
+    unsure: bool
 
     @classmethod
-    def of(cls, row: StepRow) -> Self:
+    def of(cls, row: StepRow, now: float) -> Self:
+        """`now` is the journal's time."""
+        doubt = DoubtInfo.of(row, now)
+        timed = moment(row.due_at) if row.waits_for in ("time", "signal", "retry", "rate") else None
         return cls(
             key=row.key,
             kind=row.kind,
             name=row.name,
             status=row.status,
             waits_for=row.waits_for,
-            waits_until=moment(row.due_at) if row.waits_for in ("time", "signal", "retry", "rate") else None,
+            waits_until=doubt.until if doubt else timed,
             attempts=row.attempt,
             input=codec.loads(row.input),
             result=codec.loads(row.result),
@@ -149,6 +195,8 @@ class StepInfo(_Info):
             created_at=moment(row.created_at),
             started_at=moment(row.started_at),
             settled_at=moment(row.settled_at),
+            doubt=doubt,
+            unsure=row.status == StepStatus.FAILED and bool(row.unsure),
         )
 
 
@@ -157,7 +205,8 @@ class ApprovalInfo(_Info):
     """An approval or a question, as `kind` says. `schema` is the JSON Schema of an edit or an answer.
 
     `question` is what the workflow asks, which an approval has only from a script's `approve`.
-    `reason` is why a ladder or a lack of confidence holds the call.
+    `reason` is why a ladder or a lack of confidence holds the call, or tells of an earlier call like it.
+    One that `insists` must be read by a person: no approval in advance covers it, and no script of yours should.
     `problem` says why an earlier edit was sent back by the step's own validators.
     """
 
@@ -177,6 +226,7 @@ class ApprovalInfo(_Info):
     decision: dict[str, Any] | None
     created_at: datetime
     expires_at: datetime | None
+    insists: bool
 
     @classmethod
     def of(cls, row: StepRow) -> Self:
@@ -198,6 +248,7 @@ class ApprovalInfo(_Info):
             decision=_decision(row),
             created_at=moment(row.created_at),
             expires_at=moment(row.expires_at),
+            insists=request.get("insist", False),
         )
 
 

@@ -82,7 +82,9 @@ def _gauges(census: telemetry.Census, spend: Counter[str]) -> Iterator[GaugeMetr
     waits = {queue: age(since) for queue, since in census.due_runs.items()}
     yield by_queue("oldest_due_run_seconds", "The longest that a run is overdue to start or go on.", waits)
     for name, meaning, value in (
-        ("steps_in_doubt", "Steps whose outcome is unknown.", in_doubt.count),
+        ("steps_in_doubt", "Steps whose outcome the engine has failed to find out.", in_doubt.count),
+        ("steps_reconciling", "Steps whose outcome their reconcile functions are finding out.", census.reconciling),
+        ("duplicates", "Effects that were reported late, when the call had been made again.", census.duplicates),
         ("open_approvals", "Approvals and questions that wait for a person.", held.count),
         ("oldest_approval_seconds", "The longest wait for a person.", age(held.since)),
         ("model_calls", "Model calls in the journal.", spend["calls"]),

@@ -10,7 +10,7 @@ from ripstop.journal import events
 from ripstop.journal.entries import worker_of
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
-from ripstop.kernel.records import RunStatus, error_line
+from ripstop.kernel.records import RunStatus, StepStatus, error_line
 
 
 class Reading:
@@ -76,7 +76,7 @@ class Reading:
 
     def _issued(self, step: Row) -> Iterator[Event]:
         self._cursor.position = step.position
-        if step.approval_id:
+        if step.may_be_held:
             self._cursor.unasked.add(step.position)
         given = codec.loads(step.input)
         yield self._event("step_issued", step.at, step, input=given, queue=step.queue, child=step.child_id)
@@ -92,6 +92,7 @@ class Reading:
                 approval=step.approval_id,
                 input=codec.loads(step.input),
                 question=codec.loads(step.request)["question"],
+                reason=codec.loads(step.request).get("reason"),
                 role=step.role,
                 expires_at=step.expires_at and moment(step.expires_at).isoformat(),
             )
@@ -131,6 +132,7 @@ class Reading:
             worker=worker_of(step.holder),
             result=codec.loads(step.result),
             error=error_line(step.error),
+            unsure=step.status == StepStatus.FAILED and bool(step.unsure),
             usage=step.usage and Usage.total([step.usage]).as_json(),
         )
 

@@ -7,25 +7,29 @@ import time
 from collections.abc import Collection, Iterator
 from typing import Any, Generic, TypeVar
 
+from ripstop.client import doubts
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.feed import feed
 from ripstop.client.fitting import fit
-from ripstop.client.info import Event, RunInfo, StepInfo
+from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
 from ripstop.journal import decisions, forks, runs, signals, stops, views
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import ENDED, MARKERS, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
 from ripstop.kernel.shapes import Shape
+from ripstop.visibility import visible
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
 _SETTLE_DOWN = 1.0  # seconds that wait() gives a run's other branches once one needs a person
 _FIRST_LOOK = 2.0  # seconds after which result() asks whether a child needs a person
+_LONGEST_LOOK = 60.0
 _UNSET: Any = object()
 log = logging.getLogger("ripstop.client")
 
@@ -49,7 +53,14 @@ class Run(Generic[R]):
 
     def steps(self) -> list[StepInfo]:
         """In the order that the workflow asked for them."""
-        return [StepInfo.of(row) for row in views.steps(self._journal, self.id)]
+        return self._described(views.steps(self._journal, self.id))
+
+    def _unknown_steps(self) -> list[StepInfo]:
+        return self._described(views.steps(self._journal, self.id, only_unknown=True))
+
+    def _described(self, rows: list[StepRow]) -> list[StepInfo]:
+        now = views.now(self._journal)
+        return [StepInfo.of(row, now) for row in rows]
 
     def wait(self, timeout: Duration | None = None) -> str:
         """The status, once the run has ended or needs a person. Raises TimeoutError."""
@@ -84,14 +95,16 @@ class Run(Generic[R]):
 
     def _plan_result(self, deadline: float) -> Plan[R]:
         # A child that needs a person leaves this run's status as it is, so nothing but a look will tell.
-        pause = _FIRST_LOOK
+        pause, told = _FIRST_LOOK, None
         while (status := (yield Wait(ENDED | NEEDS_PERSON, min(deadline, time.monotonic() + pause)))) not in ENDED:
             if need := self.needs() if status else self._need_of_descendant():
                 log.warning("%s", need)
             if need or status or time.monotonic() >= deadline:
                 yield from self._until(ENDED, deadline)
                 break
-            pause *= 2
+            if (wait := self._wait_for_reconcile()) not in (None, told):
+                log.warning("%s", told := wait)
+            pause = min(pause * 2, _LONGEST_LOOK)
         row = self._connection.run(self.id)
         if row.status != RunStatus.SUCCEEDED:
             raise RunFailed(self.id, row.status, error_line(row.error))
@@ -99,23 +112,39 @@ class Run(Generic[R]):
         return self._result_shape.load(plain) if self._result_shape else plain  # type: ignore[no-any-return]
 
     def needs(self) -> str | None:
-        """What the run, or else a descendant, needs of a person, with the command that gives it."""
+        """What the run, or else a descendant, needs of a person, with the command that gives it.
+
+        If nobody is needed and a step waits for its reconcile function, it says that, and for how long.
+        """
         if (row := self._connection.run(self.id)).status == RunStatus.STUCK:
             return error_line(row.error)
         steps = self.steps()
         for step in steps:
             if step.status == StepStatus.IN_DOUBT:
-                return (
-                    f"Run {self.id} is in doubt at step {step.key} ({step.error!r:.300}). "
-                    f"Find out whether it happened, then: "
-                    f"ripstop resolve {shlex.quote(self.id)} {shlex.quote(step.key)} --attempt {step.attempts} "
-                    "--happened, --retry or --fail"
-                )
+                return self._explain(step)
         for step in steps:
             if step.status == StepStatus.HELD:
                 command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
-                return f"Run {self.id} waits for a decision on {step.key}: ripstop {command}"
-        return self._need_of_descendant()
+                held = views.approval(self._journal, step.approval or "", None)
+                reason = held and ApprovalInfo.of(held).reason
+                why = f" ({visible(reason)})" if reason else ""
+                return f"Run {self.id} waits for a decision on {step.key}{why}: ripstop {command}"
+        return self._need_of_descendant() or self._wait_for_reconcile()
+
+    def _explain(self, step: StepInfo) -> str:
+        assert step.doubt
+        stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
+        options = "--happened" if step.doubt.waits_for == "call" else "--happened, --retry or --fail"
+        return (
+            f"Run {self.id} {stands} step {step.key} ({step.error!r:.300}). {' '.join(doubts.sentences(step.doubt))} "
+            f"To resolve it: ripstop resolve {shlex.join([self.id, step.key])} --attempt {step.attempts} {options}"
+        )
+
+    def _reconciling(self, limit: int) -> list["Run[Any]"]:
+        return [Run(self._connection, id) for id in views.reconciling(self._journal, self.id, limit)]
+
+    def _wait_for_reconcile(self) -> str | None:
+        return next((run._explain(step) for run in self._reconciling(1) for step in run._unknown_steps()), None)
 
     def _needy_descendants(self, limit: int) -> list["Run[Any]"]:
         ids = views.descendants_with(self._journal, self.id, sorted(NEEDS_PERSON), limit)
@@ -136,7 +165,7 @@ class Run(Generic[R]):
         by: str | None = None,
         comment: str | None = None,
     ) -> None:
-        """Say what became of a step in doubt. `step` is its key, or its name if that is unambiguous.
+        """Say what became of a step that is in doubt or waits for reconcile. `step` is its key, or else its name.
 
         `happened=True` (or `happened=the_result`, or `result=`): it took effect. `retry=True`: it did not, so run
         it again. `fail=True`: it did not, and the workflow gets StepFailed.
@@ -196,7 +225,7 @@ class Run(Generic[R]):
         steps = self.steps()
         if any(each.key == step for each in steps):
             return step
-        return self._key(step, [each for each in steps if each.status == StepStatus.IN_DOUBT], " in doubt")
+        return self._key(step, [each for each in steps if each.doubt], " in doubt")
 
     def _key(self, step: str, among: list[StepInfo], which: str) -> str:
         """The key of the one step that has `step` as its key, its name or the end of its key."""
@@ -214,7 +243,7 @@ class Run(Generic[R]):
         if status is None:
             row = self._connection.run(self.id)
             unserved = f" No worker has served it: start one that has {row.workflow}." if row.applied < 0 else ""
-            below = f" {need}" if (need := self._need_of_descendant()) else ""
+            below = f" {need}" if (need := self._need_of_descendant() or self._wait_for_reconcile()) else ""
             raise TimeoutError(f"Run {self.id} is still {row.status}.{unserved}{below}")
         return status
 

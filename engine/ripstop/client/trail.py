@@ -97,6 +97,8 @@ def _of_step(step: Row) -> Iterator[Record]:
         "idempotency_key": step.policy and step.idempotency_key,
         "details": {"child": step.child_id} if step.child_id else None,
     }
+    if step.status == StepStatus.FAILED and step.unsure:
+        record["details"] = {"unsure": True}
     ran_to_its_end = step.attempt and step.status in (StepStatus.SUCCEEDED, StepStatus.FAILED)
     if (ran_to_its_end and "resolved" not in decision) or step.cut_short or step.status == StepStatus.RUNNING:
         attempt = {"attempt": step.attempt, "worker": worker_of(step.holder), "started_at": step.started_at}

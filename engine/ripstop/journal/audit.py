@@ -24,7 +24,7 @@ _CONDITIONS = {
 # A step that is cancelled between attempts has an entry for each. One that is cancelled during its last has not.
 _STEPS = """
     SELECT key, position, seq, kind, name, status, input, policy, idempotency_key, business_key, approval_id, role,
-           decision, result, error, usage, attempt, holder, child_id, created_at, started_at, settled_at,
+           decision, result, error, usage, attempt, holder, child_id, created_at, started_at, settled_at, unsure,
            CASE WHEN status = 'cancelled' AND attempt > 0 THEN attempt > (
                SELECT count(*) FROM ripstop_entries AS entries
                WHERE entries.run_id = :run AND step = ripstop_steps.key AND entries.kind = 'attempt') END AS cut_short

@@ -11,8 +11,10 @@ Such a step is `waiting` for reconcile, or `in_doubt` once the engine has failed
 An inquiry is no attempt: it never calls the step, and takes no seat and no turn of a rate.
 """
 
+import logging
 from typing import Any
 
+from ripstop.durations import describe
 from ripstop.journal import channels, entries, steps
 from ripstop.journal.ciphers import HAS_EVERY_KEY
 from ripstop.journal.records import Claim, Hint, Inquiry
@@ -25,6 +27,11 @@ _CLAIM = f"""
     UPDATE ripstop_steps SET asks = asks + 1, due_at = {{now}} + :lease
     WHERE run_id = :run AND key = :key AND ask_at IS NOT NULL AND due_at IS NULL AND {HAS_EVERY_KEY}
     RETURNING {steps.CLAIM_COLUMNS}, asks, {{now}} AS now"""
+_IN_FLIGHT = (
+    "Reconcile found nothing for step %r of run %r, but its request can still arrive for %s. "
+    "To shorten such waits, set in_flight= on the reconcile function, or RIPSTOP_IN_FLIGHT."
+)
+log = logging.getLogger("ripstop.step")
 
 
 def begin(tx: Transaction, run: Row, step: Row, error: str, outcome: str, *, asks: bool, **columns: Any) -> None:
@@ -70,6 +77,8 @@ def is_current(step: Row, claim: Claim) -> bool:
 
 def ask_again(tx: Transaction, run: Row, step: Row, *, in_flight_until: float) -> None:
     """Reconcile found nothing, but the request can still arrive."""
+    if step.in_flight_until is None:
+        log.info(_IN_FLIGHT, step.key, run.id, describe(max(in_flight_until - run.now, 0)))
     columns = {"ask_at": min(run.now + _pause(step), in_flight_until), "in_flight_until": in_flight_until}
     steps.change(tx, run, step, due_at=None, error=first_error(step), **columns)
 

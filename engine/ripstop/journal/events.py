@@ -22,15 +22,18 @@ _HEAD = f"""
            coalesce((SELECT id FROM ripstop_signals {_LAST}), 0) AS signal
     FROM ripstop_runs WHERE id = :run"""
 # A step with a business key asks for approval only once it has the key, and not at all if it reuses an outcome.
+# Until then, it is not known whether the key has an earlier call that holds it.
 _ASKED = """
     SELECT position, cause, key, kind, name, queue, input, child_id, approval_id, role, request, expires_at,
            created_at AS at,
+           approval_id IS NOT NULL OR standby IS NOT NULL AND waits_for = 'key' AS may_be_held,
            approval_id IS NOT NULL AND coalesce(waits_for, '') <> 'key' AND NOT (
                business_key IS NOT NULL AND attempt = 0 AND status IN ('succeeded', 'failed')) AS was_held
     FROM ripstop_steps WHERE run_id = :run AND """
 _ISSUED = _ASKED + "position > :position AND position <= :last ORDER BY position LIMIT :limit"
 _SETTLED = """
-    SELECT seq, position, key, kind, name, status, result, error, usage, attempt, holder, started_at, settled_at AS at
+    SELECT seq, position, key, kind, name, status, result, error, usage, attempt, holder, started_at, unsure,
+           settled_at AS at
     FROM ripstop_steps WHERE run_id = :run AND seq > :seq AND seq <= :last ORDER BY seq LIMIT :limit"""
 # Not a join, for which PostgreSQL may read all the run's steps.
 _ITS_STEP = "FROM ripstop_steps WHERE run_id = entries.run_id AND key = entries.step"
@@ -43,7 +46,7 @@ _SIGNALS = """
     WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
 _LAST_ENTRIES = """
     SELECT step, max(id) AS id FROM ripstop_entries
-    WHERE run_id = :run AND id > :id AND id <= :last AND kind <> 'late_result' GROUP BY step"""
+    WHERE run_id = :run AND id > :id AND id <= :last AND kind NOT IN ('late_result', 'duplicate') GROUP BY step"""
 _RECEIVED = "SELECT seq, id FROM ripstop_signals WHERE run_id = :run AND id > :id AND id <= :last AND seq IS NOT NULL"
 
 

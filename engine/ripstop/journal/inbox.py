@@ -40,12 +40,20 @@ def contexts(tx: Transaction, approvals: list[str]) -> dict[str, Row]:
 
 @query
 def doubts(tx: Transaction, tenant: str | None, roles: list[str] | None, run: str | None, limit: int) -> list[Row]:
-    """Steps in doubt, oldest first. With `roles`, only those that such a person may resolve."""
+    """Steps in doubt, oldest first. With `roles`, only those that such a person may resolve.
+
+    Those of one `run` include the steps that wait for reconcile, which need nobody and so are not in the inbox.
+    """
+    # The second test of the status is the condition of its index.
+    in_doubt = "steps.status = 'in_doubt' AND steps.status IN ('held', 'in_doubt')"
+    unknown = in_doubt if run is None else "(steps.status = 'in_doubt' OR waits_for = 'reconcile')"
     conditions = {"tenant = :tenant": tenant, "(role IS NULL OR role IN :roles)": roles, "run_id = :run": run}
     return tx.all(
-        f"""SELECT run_id, key, name, input, decision, steps.error, attempt, role, idempotency_key, started_at
+        f"""SELECT run_id, key, name, input, decision, steps.error, attempt, role, idempotency_key, started_at,
+                   steps.status, waits_for, steps.due_at, ask_at, in_flight_until, called_until, holder, policy,
+                   {{now}} AS now
             FROM ripstop_steps steps JOIN ripstop_runs runs ON runs.id = run_id
-            WHERE steps.status IN ('held', 'in_doubt') AND steps.status = 'in_doubt'
+            WHERE {unknown}
             {"".join(f" AND {condition}" for condition, value in conditions.items() if value is not None)}
             ORDER BY steps.created_at, run_id, position LIMIT :limit""",
         tenant=tenant,

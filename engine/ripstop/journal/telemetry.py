@@ -17,6 +17,15 @@ _DUE_RUNS = f"""
 _NEEDING = f"""
     SELECT steps.status, count(*) AS count, min(steps.created_at) AS since
     FROM {_STEPS} WHERE steps.status IN ('held', 'in_doubt') AND {_OF_TENANT} GROUP BY steps.status"""
+# In two parts, each of which has an index. An inquiry under way has a lease, which ends long before most timers do.
+_RECONCILING = f"""
+    SELECT (SELECT count(*) FROM {_STEPS} WHERE waits_for = 'reconcile' AND {_OF_TENANT}
+               AND ask_at IS NOT NULL AND steps.due_at IS NULL)
+         + (SELECT count(*) FROM {_STEPS} WHERE waits_for = 'reconcile' AND {_OF_TENANT}
+               AND steps.status = 'waiting' AND steps.due_at <= {{now}} + :lease + 3600) AS count"""
+_DUPLICATES = f"""
+    SELECT count(*) AS count FROM ripstop_entries JOIN ripstop_runs AS runs ON runs.id = run_id
+    WHERE kind = 'duplicate' AND {_OF_TENANT}"""
 _RUN = """
     SELECT id, workflow, status, queue, tenant, parent_id, trace, created_at, ended_at
     FROM ripstop_runs WHERE id = :id"""
@@ -31,6 +40,8 @@ class Census:
     ready: dict[str, Row]  # count and since, by queue
     due_runs: dict[str, float]  # since, by queue
     needing: dict[str, Row]  # count and since, of the steps that are held and in doubt
+    reconciling: int
+    duplicates: int
 
 
 @query
@@ -43,6 +54,8 @@ def census(tx: Transaction, tenant: str | None) -> Census:
         ready={row.queue: row for row in tx.all(_READY, **values)},
         due_runs={row.queue: row.since for row in tx.all(_DUE_RUNS, **values)},
         needing={row.status: row for row in tx.all(_NEEDING, **values)},
+        reconciling=tx.one(_RECONCILING, **values, lease=tx.settings.lease).count,
+        duplicates=tx.one(_DUPLICATES, **values).count,
         now=tx.one("SELECT {now} AS now").now,
     )
 

@@ -11,7 +11,7 @@ def stretch(tx: Transaction, run: str, first: int, last: int) -> list[Row]:
         for column in ("input", "result", "error", "decision")
     )
     return tx.all(
-        f"""SELECT key, kind, name, status, waits_for, attempt, created_at, started_at, settled_at, {spoken}
+        f"""SELECT key, kind, name, status, waits_for, attempt, unsure, created_at, started_at, settled_at, {spoken}
             FROM ripstop_steps WHERE run_id = :run AND position >= :first AND position <= :last ORDER BY position""",
         run=run,
         first=first,

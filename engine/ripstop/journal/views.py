@@ -12,6 +12,7 @@ from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.transactions import Journal, Transaction, query
 
 T = TypeVar("T")
+UNKNOWN = "(status = 'in_doubt' OR waits_for = 'reconcile')"
 
 
 def read(journal: Journal, body: Callable[[Session], T]) -> T:
@@ -123,9 +124,14 @@ def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
     return _all(journal, select(LabelRow).where(col(LabelRow.run_id).in_(runs)).order_by(col(LabelRow.name)))
 
 
-def steps(journal: Journal, run: str) -> list[StepRow]:
-    order = col(StepRow.created_at), col(StepRow.position)
-    return _all(journal, select(StepRow).where(StepRow.run_id == run).order_by(*order))
+def steps(journal: Journal, run: str, *, only_unknown: bool = False) -> list[StepRow]:
+    selection = select(StepRow).where(StepRow.run_id == run).order_by(col(StepRow.created_at), col(StepRow.position))
+    return _all(journal, selection.where(text(UNKNOWN)) if only_unknown else selection)
+
+
+@query
+def now(tx: Transaction) -> float:
+    return float(tx.one("SELECT {now} AS now").now)
 
 
 @query
@@ -203,6 +209,23 @@ def descendants_with(tx: Transaction, run: str, statuses: list[str], limit: int)
 
 
 @query
+def reconciling(tx: Transaction, run: str, limit: int) -> list[str]:
+    """Of the run and its descendants, the oldest that are `running` with a step that waits for reconcile."""
+    rows = tx.all(
+        """WITH RECURSIVE family (id, status, created_at) AS (
+               SELECT id, status, created_at FROM ripstop_runs WHERE id = :run
+               UNION ALL SELECT child.id, child.status, child.created_at
+               FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+           SELECT id FROM family WHERE status = 'running' AND EXISTS (
+               SELECT 1 FROM ripstop_steps WHERE run_id = family.id AND waits_for = 'reconcile')
+           ORDER BY created_at, id LIMIT :limit""",
+        run=run,
+        limit=limit,
+    )
+    return [row.id for row in rows]
+
+
+@query
 def role_of(tx: Transaction, run: str, step: str) -> str | None:
     row = tx.first("SELECT role FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=step)
     return None if row is None else row.role
@@ -214,7 +237,9 @@ def is_working(tx: Transaction, run: str) -> bool:
     return bool(
         tx.first(
             """SELECT 1 AS found FROM ripstop_runs WHERE id = :run AND (due_at IS NOT NULL OR EXISTS (
-                   SELECT 1 FROM ripstop_steps WHERE run_id = :run AND status IN ('ready', 'running')))""",
+                   SELECT 1 FROM ripstop_steps WHERE run_id = :run AND (
+                       status IN ('ready', 'running')
+                       OR ask_at IS NOT NULL AND (asks = 0 OR ask_at <= {now} OR due_at IS NOT NULL))))""",
             run=run,
         )
     )

@@ -65,6 +65,8 @@ class Message:
         facts = self.facts
         named = {"Run": facts.run, "Tenant": facts.tenant, "Role": facts.role, "Question": facts.question}
         lines = [f"{label}: {inert(text)}" for label, text in (named | {"Expires": facts.expires_at}).items() if text]
+        if self.event == "duplicate":
+            lines.append("A call that was taken as not made took effect after all. Check with its receiver.")
         if facts.url:
             lines.append(f"Open: {facts.url}")
         elif facts.approval:

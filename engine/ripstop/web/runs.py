@@ -132,7 +132,7 @@ def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
 
 @router.post(f"{_RUN}/resolve", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Resolve.documented())
 def resolve_step(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
-    """Say what became of a step in doubt."""
+    """Say what became of a step that is in doubt or waits for reconcile."""
     given = Resolve.parse(body)
     happened = given.resolution == "happened"
     outcome: dict[str, Any] = {"result": untyped(given.result)} if happened else {given.resolution: True}

@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,7 @@ from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli import prompts, wording
 from ripstop.cli.chat.display import Display
+from ripstop.cli.doubts import LOOK_EVERY, Doubts
 from ripstop.cli.output import ExitCode, complain, tell
 from ripstop.client import ApprovalInfo, Event, Run
 from ripstop.client.connection import person
@@ -130,20 +132,44 @@ class Chat:
         display.finish(info, time.monotonic() - began)
 
     def _follow(self, run: Run[Any], display: Display, asks: bool = True) -> None:
-        for event in run.events(self._cursor):
-            self._cursor = event.cursor
-            display.show(event)
-            if asks and event.type in ("approval_requested", "bad_edit"):
-                for approval in self._client.approvals(run.id):
-                    if approval.step == event.step:
-                        display.end_line()
-                        self._ask(approval)
-            elif _needs_operator(event):
+        doubts, needs_operator = Doubts(), False
+        for event in self._events(run, doubts):
+            if event:
+                self._show(run, event, display, asks)
+                if event.type == "status_changed":
+                    needs_operator = event.data["status"] in (RunStatus.IN_DOUBT, RunStatus.STUCK)
+            lines = doubts.news()
+            if is_left := needs_operator and not doubts.are_worth_waiting_for:
+                needs_operator, lines = False, wording.needs(run.info(), run.steps(), [])
+            for line in lines:
                 display.end_line()
-                for line in wording.needs(run.info(), run.steps(), []):
-                    tell(line)
-                if not self._on_terminal:
-                    raise _NeedsPerson
+                tell(line)
+            if is_left and lines and not self._on_terminal:
+                raise _NeedsPerson
+
+    def _events(self, run: Run[Any], doubts: Doubts) -> Iterator[Event | None]:
+        """To the run's end, with a None now and then while a step's outcome is unknown."""
+        while True:
+            had_doubts = bool(doubts)
+            try:
+                for event in run.events(self._cursor, timeout=LOOK_EVERY if had_doubts else None):
+                    self._cursor = event.cursor
+                    doubts.note(run, [event])
+                    yield event
+                    if doubts and not had_doubts:
+                        break
+                else:
+                    return
+            except TimeoutError:
+                yield None
+
+    def _show(self, run: Run[Any], event: Event, display: Display, asks: bool) -> None:
+        display.show(event)
+        if asks and event.type in ("approval_requested", "bad_edit"):
+            for approval in self._client.approvals(run.id):
+                if approval.step == event.step:
+                    display.end_line()
+                    self._ask(approval)
 
     def _ask(self, approval: ApprovalInfo) -> None:
         try:
@@ -165,10 +191,6 @@ class Chat:
             decide(approval.id, by=self._by)
         except (Conflict, Expired) as too_late:
             tell(str(too_late))
-
-
-def _needs_operator(event: Event) -> bool:
-    return event.type == "status_changed" and event.data["status"] in (RunStatus.IN_DOUBT, RunStatus.STUCK)
 
 
 def _new_name() -> str:

@@ -21,7 +21,7 @@ def report(client: Client, id: str) -> dict[str, Any]:
     needs = [] if run.status in ENDED else [need for each in _family(client, run) for need in _needs(client, each)]
     return {name: run[name] for name in ("id", "workflow", "status", "result", "error")} | {
         "needs_person": needs,
-        "advice": _advice(run, bool(needs)),
+        "advice": _advice(run, bool(needs), bool(handle._reconciling(1))),
         "steps": [{"key": step.key, "status": step.status} for step in steps[-_LATEST_STEPS:]],
     }
 
@@ -42,11 +42,13 @@ def _needs(client: Client, run: RunInfo) -> Iterator[dict[str, Any]]:
         yield {"run": run.id, "kind": approval.kind, "about": about, "role": approval.role}
 
 
-def _advice(run: RunInfo, needs_person: bool) -> str:
+def _advice(run: RunInfo, needs_person: bool, reconciling: bool) -> str:
     if run.status in ENDED:
         return "The run has ended."
     if needs_person:
         return "The run waits for a person, and you cannot decide for them. Tell your user, and call get_run later."
+    if reconciling:
+        return "The run is finding out whether a step took effect. Call get_run later, and do not start it again."
     if not run.served:
         return "No worker has taken the run yet. Call get_run later, and do not start it again."
     return "The run goes on. Call get_run to follow it, and do not start it again."

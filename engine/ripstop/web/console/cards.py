@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.client import ApprovalInfo, Usage
+from ripstop.client import ApprovalInfo, DoubtInfo, Usage
 from ripstop.client.info import shown_inputs
 from ripstop.journal import inbox, views
 from ripstop.journal.tokens import Bearer
@@ -44,6 +44,7 @@ class Doubt:
     step: Row
     arguments: dict[str, Any]
     error: str | None
+    wait: DoubtInfo | None
 
 
 def cards(journal: Journal, approvals: Sequence[ApprovalInfo], depth: int) -> list[Card]:
@@ -84,4 +85,7 @@ def doubts(journal: Journal, viewer: Bearer, run: str | None, limit: int) -> lis
         return []
     roles = None if run is not None or viewer.roles is None else list(viewer.roles)
     steps = inbox.doubts(journal, viewer.tenant, roles, run, limit)
-    return [Doubt(step, conversation.arguments_used(step), error_line(step.error)) for step in steps]
+    return [
+        Doubt(step, conversation.arguments_used(step), error_line(step.error), DoubtInfo.of(step, step.now))
+        for step in steps
+    ]

@@ -11,6 +11,7 @@ MOST = 50
 _ATTEMPTS = {"unknown": "had an unknown outcome", "not_started": "did not start"}
 _VERDICTS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 _RESOLUTIONS = {"happened": "it happened", "retry": "it did not happen, and ran it again", "fail": "it did not happen"}
+_RESTORES = {"restored": "the journal had lost commits", "nothing_lost": "the journal had lost nothing"}
 
 
 class Entry(NamedTuple):
@@ -18,11 +19,12 @@ class Entry(NamedTuple):
     step: str | None
     words: str
     detail: Any
+    is_duplicate: bool
 
 
 def of(journal: Journal, run: str, step: str | None = None) -> list[Entry]:
     rows = reversed(timeline.history(journal, run, step, MOST))
-    return [Entry(row.at, row.step, *_told(row.kind, codec.loads(row.data))) for row in rows]
+    return [Entry(row.at, row.step, *_told(row.kind, codec.loads(row.data)), row.kind == "duplicate") for row in rows]
 
 
 def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
@@ -35,12 +37,19 @@ def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
             return f"{data['by']} {_VERDICTS[data['decision']]}{edit}", data["comment"]
         case "resolution":
             return f"{data['by']} found that {_RESOLUTIONS[data['resolution']]}", data["comment"]
+        case "operation" if data["operation"] in _RESTORES:
+            return f"{data['by']} found that {_RESTORES[data['operation']]}", data.get("reason")
         case "operation":
             return f"{data['by']} chose to {data['operation']}", data.get("reason")
         case "reconciled":
             return "Its reconcile function found that it had happened", None
         case "late_result":
             return f"Attempt {data['attempt']} gave its result late", data["result"]
+        case "duplicate":
+            return (
+                f"Attempt {data['attempt']} took effect, and {data['step']} of {data['run']} made the call again",
+                None,
+            )
         case "reused":
             return f"Its business key was used by {data['step']} of {data['run']}", None
         case "bad_edit":

@@ -8,7 +8,7 @@ from fastapi import HTTPException, Query, Request, Response
 from ripstop.client import Run, StepInfo, exact_json
 from ripstop.client.connection import Connection
 from ripstop.errors import Conflict, InvalidValue, NotFound
-from ripstop.journal import inbox, timeline
+from ripstop.journal import inbox, timeline, views
 from ripstop.journal.tokens import Bearer
 from ripstop.kernel.records import ENDED, RunStatus
 from ripstop.web import deciding
@@ -136,7 +136,8 @@ def _step(request: Request, run: Run[Any], key: str) -> Response:
     row: Any = timeline.step(journal, run.id, key) if key.isprintable() else None
     if row is None:
         raise NotFound(f"Run {run.id} has no step {key!r:.200}.")
-    return page(request, "step", run=run.id, step=StepInfo.of(row), history=history.of(journal, run.id, key))
+    step = StepInfo.of(row, views.now(journal))
+    return page(request, "step", run=run.id, step=step, history=history.of(journal, run.id, key))
 
 
 def _in_flower(request: Request, viewer: Bearer, run: str) -> str | None:

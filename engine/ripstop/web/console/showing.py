@@ -9,8 +9,10 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
+from ripstop.client import DoubtInfo, doubts
 from ripstop.visibility import visible
 
+_TIME = "{time}"
 _UNUSUAL = re.compile(r"[^ -~\n\t]+")
 
 
@@ -75,6 +77,12 @@ def when(moment: float | datetime) -> Markup:
     return Markup('<time datetime="%s">%s</time>') % (moment.isoformat(), f"{moment:%Y-%m-%d %H:%M} UTC")
 
 
+def explained(doubt: DoubtInfo) -> Markup:
+    """What a step with an unknown outcome waits for, with its time in the reader's zone."""
+    words = text(" ".join(doubts.sentences(doubt, lambda _: _TIME)))
+    return words.replace(_TIME, when(doubt.until)) if doubt.until else words
+
+
 def dollars(usd: Decimal) -> str:
     return f"${usd:,.{2 if usd >= 1 or not usd else 4 if usd >= Decimal('0.001') else 6}f}"
 
@@ -87,4 +95,4 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-FILTERS = {each.__name__: each for each in (text, data, brief, hides, span, when, dollars, words, counted)}
+FILTERS = {each.__name__: each for each in (text, data, brief, hides, span, when, explained, dollars, words, counted)}

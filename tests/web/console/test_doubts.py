@@ -1,0 +1,60 @@
+"""What the pages and the API say of a step whose outcome is unknown."""
+
+from fastapi.testclient import TestClient
+
+from ripstop import App
+from ripstop.journal import restores, tokens
+from tests.support.refunds import Refunds
+from tests.support.runs import open_approvals, wait_for_doubt
+from tests.web.console.visiting import Console
+
+
+def console_of(app):
+    return Console(app.client()._connection.journal)
+
+
+def test_a_wait_for_reconcile_is_on_the_runs_page_and_not_in_the_inbox(database_url):
+    Refunds(app := App(database_url), reconcile=True)
+    visit = (console := console_of(app)).logged_in()
+    with app.worker():
+        by_page, by_api = (app.client(tenant=id).start("pay", {"order": "lost"}, id=id) for id in ("page", "api"))
+        until = wait_for_doubt(by_page, "in_flight").waits_until
+        assert "Nothing waits for you" in visit("/").text and "reconciling" in visit("/runs/page").text
+        for page in (visit("/runs/page"), visit("/runs/page?step=refund%231")):
+            assert f"can still arrive until {until:%Y-%m-%d %H:%M} UTC" in page.text and "in_flight=" in page.text
+            assert ("time", {"datetime": until.isoformat()}) in page.tags
+        visit("/runs/page").press("happened", {"result": '"by hand"'})
+        assert by_page.result(30) == "by hand"
+
+        wait_for_doubt(by_api, "in_flight")
+        http = TestClient(console.site, headers={"Authorization": f"Bearer {tokens.create(console.journal, 'a', [])}"})
+        assert http.get("/ops/api/runs/api").json()["steps"][0]["doubt"]["waits_for"] == "in_flight"
+        assert http.post("/ops/api/runs/api/resolve", json={"step": "refund", "resolution": "fail"}).status_code == 200
+        assert by_api.wait(30) == "failed"
+
+
+def test_a_running_call_cannot_be_retried_from_a_page():
+    bank = Refunds(app := App(), timeout=0.05)
+    visit = console_of(app).logged_in()
+    with app.worker():
+        step = wait_for_doubt(app.client().start("pay", {"order": "slow"}, id="slow"), "call")
+        pages = [visit("/"), visit("/runs/slow")]
+        bank.gate.set()
+    for page in pages:
+        assert f"still running on worker {step.worker}" in page.text
+        assert [page.offers(button) for button in ("happened", "retry", "fail")] == [True, False, False]
+
+
+def test_an_approver_sees_the_earlier_call_as_text_and_a_restore_is_told():
+    Refunds(app := App(), effect="idempotent", retries=0)
+    visit, client = (console := console_of(app)).logged_in(), app.client()
+    with app.worker():
+        assert client.start("pay", {"order": "lost"}, id="<b>first").wait(30) == "failed"
+        client.start("pay", {"order": "lost"}, id="second")
+        (approval,) = open_approvals(client, 1)
+    assert "may have taken effect" in visit("/runs/<b>first?step=refund%231").text
+    for page in map(visit, ("/", "/runs/second", f"/approvals/{approval.id}")):
+        assert "of run <b>first, may have taken effect" in page.text and ("b", {}) not in page.tags
+    restores.declare(console.journal, "ops")
+    assert "ops found that the journal had lost commits" in visit("/runs/second").text
+    assert "It was open when the journal" in visit("/runs/second").text
