@@ -86,8 +86,8 @@ class Actions:
         unsure = doubt(self._spec.get("confidence"), stated) if tool.get("rated") else None
         gate, admission = self._speaker.steps.gate, None
 
-        def again() -> Request | None:
-            return None if repeatable else self._effects.by_tool.hold(tool)
+        def again() -> str | None:
+            return None if repeatable else self._effects.by_tool.reason_to_hold(tool)
 
         if gate and tool["source"] in self._spec.get("governed", ()) and not self._earlier(tool, spellings):
             is_held = unsure is not None or (again() is not None and tool["source"] not in gate.keyed)
@@ -143,7 +143,7 @@ def call_tool(
     arguments: Arguments,
     doubt: Request | None = None,
     admission: Admission | None = None,
-    again: Request | None = None,
+    again: str | None = None,
 ) -> StepFuture:
     """With a `doubt`, a call that has an effect is held, under the tool's own rule if that holds it too.
 
@@ -166,8 +166,8 @@ def call_tool(
             doubt = None
         if again and command.standby and command.business_key is None:
             # In a run of format 1, `insist` marks just the calls that its release would not have held.
-            insist = again.insist if ctx._execution.start.format > 1 else command.request is None
-            reason = f"{doubt.reason}\n{again.reason}" if doubt else again.reason
+            insist = ctx._execution.start.format == 1 and command.request is None
+            reason = f"{doubt.reason}\n{again}" if doubt else again
             command.request = replace(command.request or command.standby, reason=reason, insist=insist)
         command.request = command.request or doubt
     return issue(ctx, command, compared=arguments)

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from ripstop.agents.observations import NOT_MADE, may_have_happened
 from ripstop.errors import Rejected, StepFailed
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.records import Request, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.stores.sessions import Calls, Message
 from ripstop.tools.source import Tool
@@ -19,35 +18,31 @@ _LONGEST = 500  # characters of one call's arguments or result
 
 
 class EarlierCalls:
-    """The calls with an effect. `before` has those of the session's earlier turns.
+    """The calls with an effect. `before` has those of the session's earlier turns."""
 
-    Calls from runs of format 1 go by the model's name for the tool, since most are known only from messages.
-    They hold the next call too, but leave an approval in advance in force, as it was when they were made.
-    """
-
-    def __init__(self, start: Start) -> None:
+    def __init__(self, run: str) -> None:
         self.before: Calls = {}
-        self._start = start
+        self._run = run
         self._made: dict[str, list[tuple[Arguments, StepFuture]]] = {}
 
     def add(self, tool: Tool, arguments: Arguments, future: StepFuture) -> None:
-        known_as = tool["name"] if self._start.format == 1 else _identity(tool)
-        self._made.setdefault(known_as, []).append((arguments, future))
+        self._made.setdefault(_identity(tool), []).append((arguments, future))
 
-    def hold(self, tool: Tool) -> Request | None:
-        """Why a person must see the tool's next call, unless it is the first."""
-        old, new = ([*self.before.get(each, ()), *self._lines(each)] for each in (tool["name"], _identity(tool)))
-        if not (lines := old + new):
+    def reason_to_hold(self, tool: Tool) -> str | None:
+        """None for the tool's first call."""
+        identity = _identity(tool)
+        lines = [*self.before.get(tool["name"], ()), *self.before.get(identity, ()), *self._lines(identity)]
+        if not lines:
             return None
         heading = f"The agent has already called {tool['name']} in this conversation. Its latest calls:"
-        return Request(reason="\n".join([heading, *lines[-_MOST_SHOWN:]]), insist=bool(new))
+        return "\n".join([heading, *lines[-_MOST_SHOWN:]])
 
     def of_this_turn(self) -> Calls:
         return {identity: self._lines(identity) for identity in self._made}
 
     def _lines(self, identity: str) -> list[str]:
         return [
-            f"{_shown(arguments)} {_outcome(future)} (step {future.key} of run {self._start.run})"
+            f"{_shown(arguments)} {_outcome(future)} (step {future.key} of run {self._run})"
             for arguments, future in self._made.get(identity, [])[-_MOST_SHOWN:]
         ]
 
@@ -57,7 +52,7 @@ def joined(before: Calls, newer: Calls) -> Calls:
 
 
 def calls_in(messages: Iterable[Message]) -> Calls:
-    """For turns that were stored with their messages alone."""
+    """For turns that were stored with their messages alone. These know a tool only by the model's name for it."""
     calls: Calls = {}
     asked: dict[object, Message] = {}
     for message in messages:

@@ -18,7 +18,7 @@ class Effects:
     """The calls with an effect that a conversation, and those inside it, have asked for."""
 
     def __init__(self, start: Start) -> None:
-        self.by_tool = EarlierCalls(start)
+        self.by_tool = EarlierCalls(start.run)
         # A run of format 1 did not make a call again after these, even once it was known not to have happened.
         self._final = (OutcomeUnknown.__name__, TimeoutError.__name__) if start.format == 1 else ()
         self._calls: dict[str, StepFuture] = {}
