@@ -52,15 +52,6 @@ class Database:
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
         self.connect = _Counted(partial(_connect_sqlite, url, clock) if self.is_sqlite else _PostgresConnector(url))
-        self._make_pool()
-
-    def apart(self) -> "Database":
-        """The same database through a pool of its own, for work that must never wait for a free connection."""
-        other = copy.copy(self)
-        other._make_pool()
-        return other
-
-    def _make_pool(self) -> None:
         engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
             creator=partial(self.connect),
@@ -74,6 +65,14 @@ class Database:
         )
         self.use(engine)
         _DATABASES.add(self)
+
+    def apart(self) -> "Database":
+        """The same database through a pool of its own, for work that must never wait for a free connection."""
+        other, engine = copy.copy(self), self.engine
+        # A new engine would first question the server, with no deadline, while all its other connections wait.
+        other.use(sqlalchemy.Engine(engine.pool.recreate(), engine.dialect, engine.url, hide_parameters=True))
+        _DATABASES.add(other)
+        return other
 
     def use(self, engine: sqlalchemy.Engine) -> None:
         self.engine = engine
