@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from ripstop import Conflict, NotDone, RunFailed, WouldRepeat
+from ripstop import Conflict, NotDone, RunFailed, StepFailed, WouldRepeat
 
 
 @pytest.mark.parametrize("key", ["refund:81", None])
@@ -131,3 +131,72 @@ def test_a_second_fork_counts_what_the_first_one_did_or_may_yet_do(app, client):
             run.fork()
         assert len(calls) == 2
         assert run.fork(repeat_effects=True).result(30) == "receipt"
+
+
+@pytest.mark.parametrize("key", ["card:81", None])
+def test_a_fork_does_not_fall_back_from_a_step_that_another_fork_has_done(app, client, key):
+    is_up, paid = [], []
+
+    def pay(how):
+        if not is_up:
+            raise NotDone
+        paid.append(how)
+
+    @app.step(key=key)
+    def by_card() -> None:
+        pay("card")
+
+    @app.step
+    def by_transfer() -> None:
+        pay("transfer")
+
+    @app.workflow
+    async def main(ctx):
+        try:
+            await ctx.step(by_card)
+        except StepFailed:
+            await ctx.step(by_transfer)
+
+    with app.worker():
+        run = client.start(main)
+        assert (run.wait(30), run.fork().wait(30)) == ("failed", "failed")
+        is_up.append(True)
+        run.fork("by_card").result(30)
+        with pytest.raises(WouldRepeat, match="by_card#1"):
+            run.fork()
+    assert paid == ["card"]
+
+
+def test_a_fork_is_not_pruned_while_its_source_is_kept(app, client):
+    is_up, paid = [], []
+
+    @app.step(key="hold:{reference}")
+    def hold(reference: int) -> str:
+        if not reference:
+            raise TimeoutError
+        return "held"
+
+    @hold.reconcile(in_flight=0)
+    def find(reference: int) -> str:
+        raise NotDone
+
+    @app.step
+    def pay() -> None:
+        paid.append("81")
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(hold, len(is_up))
+        await ctx.step(pay)
+
+    with app.worker():
+        run = client.start(main)
+        assert run.wait(30) == "failed"
+        is_up.append(True)
+        (first := run.fork()).result(30)
+        first.fork("pay", repeat_effects=True).result(30)
+        assert client.prune("0s").runs == 0
+        with pytest.raises(WouldRepeat, match="pay#1"):
+            run.fork()
+        client.release_key("hold:0", by="ops")
+        assert client.prune("0s").runs == 3

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from ripstop import App, Approval, Rejected, StepFailed
+from ripstop import App, Approval, Rejected, RunFailed, StepFailed
 from ripstop.testing import Harness, call
 from tests.support.runs import open_approvals
 
@@ -87,3 +87,24 @@ def test_a_model_cannot_pay_less_after_a_no(key):
         harness.client.reject(harness.client.approvals()[0].id, by="manager")
         harness.work()
         assert (run.status(), paid) == ("paused", [])
+
+
+def test_a_fork_holds_a_call_with_no_key_after_a_rejection_in_its_source(app, client):
+    (paid, refund), amounts = desk(app), [349]
+
+    @app.step(effect="read")
+    def assess() -> int:
+        return amounts[-1]
+
+    @app.workflow
+    async def claim(ctx):
+        await ctx.step(refund, "81", await ctx.step(assess))
+
+    with app.worker():
+        run = client.start(claim)
+        client.reject(open_approvals(client, 1)[0].id, by="manager")
+        with suppress(RunFailed):
+            run.result(30)
+        amounts.append(200)
+        assert run.fork("assess").wait(30) == "paused"
+    assert "amount=349" in client.approvals()[0].reason and paid == []

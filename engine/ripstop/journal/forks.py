@@ -11,7 +11,7 @@ _SOURCE = """
            cancel_seq, began_at, parent_id, budgets
     FROM ripstop_runs WHERE id = :id"""
 _STEPS = """
-    SELECT key, position, cause, seq, kind, status, policy, business_key, unsure,
+    SELECT key, position, cause, seq, kind, status, policy, business_key, unsure, idempotency_key, child_id,
            CASE WHEN status = 'failed' THEN error END AS error
     FROM ripstop_steps WHERE run_id = :id AND position > :after ORDER BY position"""
 # The runs that one was forked from, and every other fork of any of them.
@@ -19,7 +19,7 @@ _RELATIVES = """
     WITH RECURSIVE family (id, forked_from) AS (
         SELECT id, forked_from FROM ripstop_runs WHERE id = :id
         UNION SELECT runs.id, runs.forked_from FROM family JOIN ripstop_runs AS runs
-              ON runs.id = family.forked_from OR runs.forked_from = family.id)
+              ON runs.id = family.forked_from OR runs.forked_from IN (family.id, family.forked_from))
     SELECT id, tenant, generation, start_position, restored_at, ended_at FROM ripstop_runs
     WHERE id IN (SELECT id FROM family) AND id <> :id AND tenant = :tenant ORDER BY created_at, id"""
 _KEY_IN_FORCE = """
@@ -27,6 +27,7 @@ _KEY_IN_FORCE = """
        AND (state = 'open' OR NOT :lapses OR expires_at IS NULL OR expires_at > {now})"""
 _KEPT = """key, kind, name, handler, queue, status, input, digest, policy, idempotency_key, business_key, decision,
            result, error, unsure, child_id, created_at, started_at, settled_at"""
+_IDENTITY = "status", "unsure", "idempotency_key", "child_id"  # the same in a step and its copies
 _COPY = f"""
     INSERT INTO ripstop_steps (run_id, position, seq, cause, {_KEPT})
     SELECT :fork, :position, :seq, :cause, {_KEPT} FROM ripstop_steps WHERE run_id = :id AND key = :key"""
@@ -50,9 +51,9 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     # What was said with a child that starts afresh goes with it.
     afresh = tuple(f"{step.key}/" for step in history if step.kind == Kind.CHILD and not _is_kept(step, point))
     kept = [step for step in history if _is_kept(step, point) and not step.key.startswith(afresh)]
-    kept_keys = {step.key for step in kept}
-    again = [step.key for step in history if step.key not in kept_keys and _would_repeat(tx, run, step)]
-    again += _done_by_relatives(tx, run, source, {*kept_keys, *again}, repeat_effects)
+    copies = {step.key: step for step in kept}
+    again = [step.key for step in history if step.key not in copies and _would_repeat(tx, run, step)]
+    again += _done_by_relatives(tx, run, source, copies, set(again), repeat_effects)
     if again and not repeat_effects:
         raise WouldRepeat(id, again)
 
@@ -68,7 +69,9 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     entries.append(tx, fork_id, None, "operation", operation="fork", by=by, run=id, step=key, repeats=again)
 
 
-def _done_by_relatives(tx: Transaction, run: Row, source: Row, counted: set[str], repeat_effects: bool) -> list[str]:
+def _done_by_relatives(
+    tx: Transaction, run: Row, source: Row, copies: dict[str, Row], counted: set[str], repeat_effects: bool
+) -> list[str]:
     again = {}
     for other in tx.all(_RELATIVES, id=run.id, tenant=run.tenant):
         if other.ended_at is None and not repeat_effects:
@@ -78,7 +81,10 @@ def _done_by_relatives(tx: Transaction, run: Row, source: Row, counted: set[str]
             )
         after = other.start_position if other.generation == source.generation else 0
         for step in tx.all(_STEPS, id=other.id, after=after):
-            if step.key not in counted and step.key not in again and _would_repeat(tx, other, step):
+            if step.key in counted or step.key in again:
+                continue
+            copy = copies.get(step.key)
+            if _contradicts(tx, other, step, copy) if copy else _would_repeat(tx, other, step):
                 again[step.key] = f"{step.key} (in run {other.id})"
     return list(again.values())
 
@@ -104,7 +110,21 @@ def _is_kept(step: Row, point: Row) -> bool:
     return bool(step.position < point.position and not cut_short)
 
 
+def _contradicts(tx: Transaction, run: Row, step: Row, copy: Row) -> bool:
+    """The fork would keep a failure of a step that a relative has done since. No key stops what it does instead."""
+    if keys.happened(copy) or all(vars(step)[name] == vars(copy)[name] for name in _IDENTITY):
+        return False
+    return _may_have_happened(tx, run, step)
+
+
 def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
+    if not _may_have_happened(tx, run, step):
+        return False
+    lapses = tx.settings.key_retention is not None
+    return not tx.first(_KEY_IN_FORCE, tenant=run.tenant, key=step.business_key, lapses=lapses)
+
+
+def _may_have_happened(tx: Transaction, run: Row, step: Row) -> bool:
     if step.kind == Kind.CHILD:
         return True
     if step.kind == Kind.RELEASE:  # again, it would free the outcome of whichever call came next
@@ -113,7 +133,4 @@ def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
         return False
     late = "SELECT id FROM ripstop_entries WHERE run_id = :run AND step = :key AND kind = 'late_result'"
     unsure = step.unsure or step.seq is None or run.restored_at is not None
-    if not (unsure or keys.happened(step) or tx.first(late, run=run.id, key=step.key)):
-        return False
-    lapses = tx.settings.key_retention is not None
-    return not tx.first(_KEY_IN_FORCE, tenant=run.tenant, key=step.business_key, lapses=lapses)
+    return bool(unsure or keys.happened(step) or tx.first(late, run=run.id, key=step.key))

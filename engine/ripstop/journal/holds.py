@@ -2,19 +2,21 @@
 
 from dataclasses import asdict, replace
 
+from ripstop.journal import runs
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Request, StepStatus, error_line
 
 _LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
-_LAST_STOPPED = """
+_LAST_STOPPED = f"""
     SELECT run_id, key, name, status, input, decision, error FROM ripstop_steps
-    WHERE run_id = :run AND name = :name AND (status = 'rejected' OR status = 'failed' AND unsure)
-    ORDER BY position DESC LIMIT 1"""
+    WHERE run_id IN ({runs.lineage(":run")})
+      AND name = :name AND (status = 'rejected' OR status = 'failed' AND unsure)
+    ORDER BY settled_at DESC, position DESC LIMIT 1"""
 
 
 def applied(tx: Transaction, run: str, commands: list[Command]) -> list[Command]:
-    """With those held that have no key and follow such a call in their run. A key carries its own earlier call."""
+    """With those held that have no key and follow such a call in their run or its source. A key carries its own."""
     guarded = [command.standby is not None and command.business_key is None for command in commands]
     names = {command.name for command, is_guarded in zip(commands, guarded, strict=True) if is_guarded}
     stopped = {name: tx.first(_LAST_STOPPED, run=run, name=name) for name in sorted(names)}

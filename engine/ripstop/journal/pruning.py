@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ripstop.journal import channels
+from ripstop.journal import channels, runs
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 
 _RUNS_A_BATCH = 50
@@ -11,19 +11,24 @@ _ROWS_A_BATCH = 500
 _PARTS_OF_A_RUN = ("steps", "entries", "signals", "labels")
 
 # A freed key is one whose effect may yet be reported, and that report needs its step.
-_OLD_RUNS = """
-    SELECT id, created_at FROM ripstop_runs AS run
-    WHERE (created_at, id) > (:created_at, :id) AND created_at <= :before AND ended_at <= :before {of_tenant}
-      AND NOT EXISTS (
-          SELECT 1 FROM ripstop_steps WHERE run_id = run.id
-             AND (seq IS NULL AND kind NOT IN ('patch', 'note') OR EXISTS (
-              SELECT 1 FROM ripstop_keys WHERE tenant = run.tenant AND ripstop_keys.key = business_key
-                 AND ripstop_keys.run_id = run.id AND state = 'freed' AND inherited_until > {{now}}
-                 AND NOT (:keys_lapse AND coalesce(ripstop_keys.expires_at <= {{now}}, FALSE)))))
-      AND NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run.parent_id AND ended_at IS NULL)
-      AND NOT EXISTS (
-          SELECT 1 FROM ripstop_steps WHERE run_id = run.parent_id AND key = run.parent_step AND seq IS NULL)
-    ORDER BY created_at, id LIMIT :limit {lock}"""
+_IS_NEEDED = """
+    EXISTS (
+        SELECT 1 FROM ripstop_steps WHERE run_id = this.id
+           AND (seq IS NULL AND kind NOT IN ('patch', 'note') OR EXISTS (
+            SELECT 1 FROM ripstop_keys WHERE tenant = this.tenant AND ripstop_keys.key = business_key
+               AND ripstop_keys.run_id = this.id AND state = 'freed' AND inherited_until > {{now}}
+               AND NOT (:keys_lapse AND coalesce(ripstop_keys.expires_at <= {{now}}, FALSE)))))
+    OR EXISTS (SELECT 1 FROM ripstop_runs WHERE id = this.parent_id AND ended_at IS NULL)
+    OR EXISTS (SELECT 1 FROM ripstop_steps WHERE run_id = this.parent_id AND key = this.parent_step AND seq IS NULL)"""
+# A fork stays while its source does, so that the next fork counts what it did.
+_OLD_RUNS = f"""
+    SELECT id, created_at FROM ripstop_runs AS this
+    WHERE (created_at, id) > (:created_at, :id) AND created_at <= :before AND ended_at <= :before {{of_tenant}}
+      AND NOT ({_IS_NEEDED})
+      AND (forked_from IS NULL OR NOT EXISTS (
+          SELECT 1 FROM ripstop_runs AS source
+          WHERE id IN ({runs.lineage("this.forked_from")}) AND ({_IS_NEEDED.replace("this.", "source.")})))
+    ORDER BY created_at, id LIMIT :limit {{lock}}"""
 # By table: its primary key, and which rows are spent. A lane is made again by the next step that needs it.
 _SPENT = {
     "keys": ("tenant, key", "state <> 'open' AND expires_at <= {now} AND :keys_lapse"),

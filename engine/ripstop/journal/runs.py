@@ -200,3 +200,12 @@ def _resume(tx: Transaction, id: str, by: str) -> None:
     refresh_status(tx, run)
     entries.append(tx, id, None, "operation", operation="resume", by=by)
     tx.news.hints.append(hint(run))
+
+
+def lineage(id: str) -> str:
+    """SQL for a run's id and those of the runs that it was forked from, however far back. `id` is SQL too."""
+    return f"""
+        WITH RECURSIVE lineage (id) AS (
+            SELECT CAST({id} AS TEXT)
+            UNION SELECT fork.forked_from FROM lineage JOIN ripstop_runs AS fork ON fork.id = lineage.id)
+        SELECT id FROM lineage"""
