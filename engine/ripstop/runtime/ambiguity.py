@@ -22,24 +22,33 @@ _STATUS_ATTRIBUTES = ("status_code", "status", "http_status", "code")
 
 def leaves_outcome_unknown(error: BaseException) -> bool:
     """Whether a timeout, a lost connection or an HTTP 5xx is anywhere among its causes."""
-    return any(
-        isinstance(cause, OutcomeUnknown)
-        or not isinstance(cause, Exception)  # an exit or a cancellation cut the call short
-        or _is_network_error(type(cause))
-        or (isinstance(cause, OSError) and cause.errno in _UNREACHABLE)
-        or _has_unknown_status(cause)
-        for cause in _causes(error)
-    )
+    return any(map(_is_unanswered, _causes(error)))
 
 
 def is_refusal(error: BaseException, refusals: tuple[type[Exception], ...]) -> bool:
     """A declared class can cover more than was meant: an HTTP error class a 502, and ValueError a garbled reply."""
     if type(error) in refusals and _is_network_error(type(error)):  # such as a failure to connect, named on purpose
-        return True
+        # Its own causes come from the libraries below. One from the same library is an earlier request's.
+        earlier = [each for each in _causes(error) if _library(each) == _library(error) and type(each) not in refusals]
+        return not any(map(_is_unanswered, earlier))
     declared = any(
         type(error) is kind if kind.__module__ == "builtins" else isinstance(error, kind) for kind in refusals
     )
     return declared and not leaves_outcome_unknown(error)
+
+
+def _is_unanswered(error: BaseException) -> bool:
+    return (
+        isinstance(error, OutcomeUnknown)
+        or not isinstance(error, Exception)  # an exit or a cancellation cut the call short
+        or _is_network_error(type(error))
+        or (isinstance(error, OSError) and error.errno in _UNREACHABLE)
+        or _has_unknown_status(error)
+    )
+
+
+def _library(error: BaseException) -> str:
+    return type(error).__module__.partition(".")[0]
 
 
 def _is_network_error(kind: type[BaseException]) -> bool:

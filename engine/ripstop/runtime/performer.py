@@ -26,6 +26,7 @@ from ripstop.runtime.streaming import Stream
 from ripstop.settings import Settings
 
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
+_EMPTY = ("null", "false", "[]", "{}", '""')  # what a lookup gives when it finds nothing
 log = logging.getLogger("ripstop.step")
 
 
@@ -91,13 +92,19 @@ class _Attempt:
             return self._unknown("CodeChanged", f"its reconcile function cannot be given its arguments: {misfit}")
         try:
             outcome = self._keep(self._call(self.code.reconciler, arguments))
-        except NotDone:
-            return Absent(self.settings.in_flight if self.code.in_flight is None else self.code.in_flight)
         except BaseException as error:
+            if isinstance(error, NotDone) and not leaves_outcome_unknown(error):  # else it never reached the receiver
+                return Absent(self.settings.in_flight if self.code.in_flight is None else self.code.in_flight)
             raised = codec.loads(exception_text(error))
             return self._unknown(raised["type"], f"its reconcile function raised: {raised['message']}")
-        if not isinstance(outcome, Succeeded):  # such as a lookup that returned None: that proves nothing
+        if not isinstance(outcome, Succeeded):
             problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
+            return self._unknown("UnusableResult", problem)
+        if outcome.result in _EMPTY and self.code.signature.result.schema().get("type") != "null":
+            problem = (
+                f"its reconcile function gave {codec.loads(outcome.result)!r}, which proves nothing. It must return "
+                "the call's result or raise NotDone. If the step has no result, annotate it with -> None"
+            )
             return self._unknown("UnusableResult", problem)
         return outcome
 
@@ -143,9 +150,9 @@ class _Attempt:
             return Failed(text, final=True)
         if isinstance(error, NotDone):
             return Failed(text, final=isinstance(error, self.code.refusals))
-        lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
         if not self.once:
-            return Failed(text, unsure=lost or keyed)
+            return Failed(text, unsure=True)
+        lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
         if lost or keyed or self.code.reconciler:
             return self._unknown(raised["type"], raised["message"], raised=raised["details"])
         return Failed(text, final=True, unsure=True)

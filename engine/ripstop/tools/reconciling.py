@@ -1,11 +1,11 @@
 """A user's reconcile function for one tool of a server."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 from ripstop.durations import Duration
-from ripstop.errors import InvalidValue, UsageError
+from ripstop.errors import UsageError
 from ripstop.kernel.steps import Step
 
 
@@ -23,16 +23,4 @@ class Reconciler:
         @step.reconcile(in_flight=in_flight)
         def ask(**arguments: Any) -> Any:
             given = {name: value for name, value in arguments.items() if takes_all or name in names}
-            found = function(**dict.fromkeys(self.needs) | given)  # a call may leave out an optional argument
-            return _awaited(found) if inspect.isawaitable(found) else _usable(found)
-
-
-async def _awaited(found: Awaitable[Any]) -> Any:
-    return _usable(await found)
-
-
-def _usable(found: Any) -> Any:
-    """A tool's result has no type to check it by, so an empty lookup would pass for the payment."""
-    if not found:
-        raise InvalidValue(f"it gave {found!r}, which proves nothing. Return the call's result, or raise NotDone.")
-    return found
+            return function(**dict.fromkeys(self.needs) | given)  # a call may leave out an optional argument
