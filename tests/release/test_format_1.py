@@ -28,9 +28,18 @@ def saved(empty_database_url):
 
 
 @pytest.fixture
-def app(empty_database_url, payments):
+def changes():
+    """SQL that is run on the saved journal before its upgrade."""
+    return []
+
+
+@pytest.fixture
+def app(empty_database_url, payments, changes):
     database_url = empty_database_url
     journals.restore(database_url, (FOLDER / f"{journals.kind_of(database_url)}.sql").read_text())
+    with Database(database_url).connection() as connection:
+        for change in changes:
+            connection.execute(change)
     migrate(Database(database_url), upgrade=True)
     journals.copy_users_files(FOLDER)
     with desk.open_desk(database_url, payments, **journals.settings_for(database_url)) as app:
@@ -110,3 +119,21 @@ def test_every_waiting_run_goes_on_and_nothing_is_paid_twice(app, payments):
             "finder", "get_order 82 now", user="customer-81", session="finding", auto_approve_by="lead"
         )
         assert asked.result(timeout=60) == "2 prompts; shipped"
+
+
+AS_IF_REJECTED = [
+    "UPDATE ripstop_steps SET status = 'rejected' WHERE business_key LIKE 'refund:%-finished'",
+    "DELETE FROM ripstop_keys WHERE key = 'refund:python-finished'",
+]
+
+
+@pytest.mark.parametrize("changes", [AS_IF_REJECTED])
+def test_a_key_whose_call_was_rejected_holds_the_next_unless_it_was_paid_since(app, payments):
+    with app.worker():
+        runs = [
+            app.client().start("ticket", {"order": f"{kind}-finished", "amount": "20.10"})
+            for kind in ("python", "loom")
+        ]
+        assert [run.wait(60) for run in runs] == ["paused", "succeeded"]
+    assert "An earlier call with this key was rejected." in runs[0].needs()
+    assert not any(order.endswith("-finished") for order, _ in payments)

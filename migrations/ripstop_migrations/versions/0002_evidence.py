@@ -45,6 +45,7 @@ def upgrade() -> None:
     )
     op.execute("INSERT INTO ripstop_journal (id) VALUES (1)")
     _carry_over_open_work()
+    _carry_over_rejections()
 
 
 def _carry_over_open_work() -> None:
@@ -67,6 +68,23 @@ def _carry_over_open_work() -> None:
         """UPDATE ripstop_keys SET role = (
                SELECT role FROM ripstop_steps WHERE run_id = ripstop_keys.run_id AND key = ripstop_keys.step)
            WHERE decision IS NOT NULL"""
+    )
+
+
+def _carry_over_rejections() -> None:
+    """Format 1 forgot a key whose call was rejected. The call is not described, since it may be encrypted."""
+    op.execute(
+        """INSERT INTO ripstop_keys (tenant, key, state, run_id, step, idempotency_key, asked, approved, role, earlier)
+           SELECT tenant, business_key, 'freed', run_id, key, idempotency_key, '', '', role,
+                  '"An earlier call with this key was rejected."'
+           FROM (
+               SELECT tenant, business_key, run_id, key, idempotency_key, role,
+                      row_number() OVER (PARTITION BY tenant, business_key ORDER BY settled_at DESC) AS nth
+               FROM ripstop_steps JOIN ripstop_runs ON id = run_id
+               WHERE ripstop_steps.status = 'rejected' AND business_key IS NOT NULL) AS rejected
+           WHERE nth = 1
+           ON CONFLICT (tenant, key) DO UPDATE SET earlier = excluded.earlier
+           WHERE ripstop_keys.state IN ('open', 'freed')"""
     )
 
 
