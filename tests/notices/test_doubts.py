@@ -28,6 +28,16 @@ def test_doubt_that_ends_by_itself_is_never_announced(database_url, receiver, sq
     assert receiver.types() == ["succeeded"]
 
 
+def test_doubt_ends_with_its_notice_once_reconcile_answers_again(database_url, receiver, sql):
+    bank = Refunds(app := App(database_url, **receiver.settings), reconcile=True)
+    bank.down = True
+    with app.worker():
+        wait_for_doubt(run := app.client().start("pay", {"order": "lost"}), "recovery")
+        bank.down = False
+        wait_for_doubt(run, "in_flight")
+        assert (run.status(), sql(app, WAITS)) == ("running", [])
+
+
 def test_doubt_that_lasts_is_announced_once(database_url, receiver, sql):
     Refunds(app := App(database_url, **receiver.settings), reconcile=True).down = True
     with app.worker():

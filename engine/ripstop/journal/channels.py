@@ -16,6 +16,8 @@ _LEAVE = """
     SELECT :id, name, :event, :run, :workflow, :tenant, :step, :attempt, {now} + :delay, {now}
     FROM ripstop_channels WHERE true
     ON CONFLICT DO NOTHING"""
+_DELAYED = """channel IN (SELECT name FROM ripstop_channels) AND due_at > {now}
+              AND run_id = :run AND step = :step AND event = 'in_doubt' AND tries = 0"""
 
 
 def notify(
@@ -38,13 +40,12 @@ def notify_of_need(tx: Transaction, run: Row, step: Row) -> None:
 
 def hasten(tx: Transaction, run: Row, step: Row) -> None:
     """A step's doubt will not end by itself after all."""
-    tx.run(
-        """UPDATE ripstop_deliveries SET due_at = {now}
-           WHERE channel IN (SELECT name FROM ripstop_channels) AND due_at > {now}
-             AND run_id = :run AND step = :step AND event = 'in_doubt' AND tries = 0""",
-        run=run.id,
-        step=step.key,
-    )
+    tx.run(f"UPDATE ripstop_deliveries SET due_at = {{now}} WHERE {_DELAYED}", run=run.id, step=step.key)
+
+
+def withdraw(tx: Transaction, run: Row, step: Row) -> None:
+    """A step's doubt did not last."""
+    tx.run(f"DELETE FROM ripstop_deliveries WHERE {_DELAYED}", run=run.id, step=step.key)
 
 
 @transaction

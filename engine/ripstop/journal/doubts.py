@@ -80,7 +80,9 @@ def ask_again(tx: Transaction, run: Row, step: Row, *, in_flight_until: float) -
     if step.in_flight_until is None:
         log.info(_IN_FLIGHT, step.key, run.id, describe(max(in_flight_until - run.now, 0)))
     columns = {"ask_at": min(run.now + _pause(step), in_flight_until), "in_flight_until": in_flight_until}
-    steps.change(tx, run, step, due_at=None, error=first_error(step), **columns)
+    if step.status == StepStatus.IN_DOUBT:
+        channels.withdraw(tx, run, step)
+    steps.wait(tx, run, step, "reconcile", None, error=first_error(step), **columns)
 
 
 def ask_again_after_failure(tx: Transaction, run: Row, step: Row, failure: str) -> None:
