@@ -45,7 +45,7 @@ def test_a_failed_reconcile_says_when_it_is_asked_again():
         assert f"asks it again at {doubt.until:%Y-%m-%d %H:%M:%S}" in run.needs() and "bank is down" in run.needs()
         bank.down = False
         harness.skip("2s")
-        assert (run.status(), run.steps()[0].doubt.waits_for) == ("in_doubt", "in_flight")
+        assert (run.status(), run.steps()[0].doubt.waits_for) == ("running", "in_flight")
 
 
 def test_a_call_that_is_still_running_offers_no_retry(app, client):
@@ -85,3 +85,12 @@ def test_a_call_that_is_held_only_once_it_has_its_key_tells_followers_why(app, c
     assert "of run first, was rejected by manager" in held.reason and held.reason in later.needs()
     asked = [event.data for event in later.events(cursor, follow=False) if event.type == "approval_requested"]
     assert [(each["approval"], each["reason"]) for each in asked] == [(held.id, held.reason)]
+
+
+def test_a_run_that_waits_for_a_key_says_what_its_holder_needs(app, client):
+    Refunds(app)
+    with app.worker():
+        wait_for_doubt(first := client.start("pay", {"order": "lost"}, id="first"), "person")
+        first.terminate()
+        wait_for_step(second := client.start("pay", {"order": "lost"}), "refund#1", "waiting")
+    assert "the key refund:lost" in second.needs() and "ripstop resolve first 'refund#1'" in second.needs()

@@ -64,11 +64,12 @@ def test_auto_approval_is_that_persons_decision_within_their_roles(make_app, sho
         assert decided == [("refund_order", "approve", "ann"), ("send_voucher", "reject", "bob")]
 
 
-def test_auto_approval_does_not_cover_a_second_call_with_no_key(make_app, shop):
+def test_auto_approval_covers_a_second_call_in_the_approvers_name(make_app, shop):
     with Harness(make_app(), model=[REFUND, call("refund_order", {"amount": 6}), "Done."]) as harness:
         harness.client.agents.create("desk", "Refund orders")
-        assert harness.client.agents.run("desk", "Go", auto_approve_by="ann").wait() == "paused"
-    assert len(shop.calls) == 1
+        assert harness.client.agents.run("desk", "Go", auto_approve_by="ann").wait() == "succeeded"
+        assert [each["by"] for each in harness.client.export() if each["record"] == "decision"] == ["ann", "ann"]
+    assert len(shop.calls) == 2
 
 
 def test_a_call_that_a_worker_without_the_server_asks_for_is_still_reconciled(make_app):

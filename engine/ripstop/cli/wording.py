@@ -44,7 +44,7 @@ def awaited(step: StepInfo) -> str:
         "time": "its timer",
         "signal": f"the signal {step.name}",
         "child": f"its child run {step.child}",
-        "key": f"another call with the key {step.business_key}",
+        "key": f"another call with the key {step.business_key} (`ripstop keys show` names it)",
         "seat": "a place under its concurrency limit",
         "rate": "its turn under its rate limit",
         "retry": "its next attempt",

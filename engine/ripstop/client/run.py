@@ -114,25 +114,32 @@ class Run(Generic[R]):
     def needs(self) -> str | None:
         """What the run, or else a descendant, needs of a person, with the command that gives it.
 
-        If nobody is needed and a step waits for its reconcile function, it says that, and for how long.
+        If nobody is needed and a step waits for its reconcile function, or for a key, it says what that takes.
         """
         if (row := self._connection.run(self.id)).status == RunStatus.STUCK:
             return error_line(row.error)
         steps = self.steps()
-        for step in steps:
-            if step.status == StepStatus.IN_DOUBT:
+        for status in (StepStatus.IN_DOUBT, StepStatus.HELD):
+            if step := next((step for step in steps if step.status == status), None):
                 return self._explain(step)
-        for step in steps:
-            if step.status == StepStatus.HELD:
-                command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
-                held = views.approval(self._journal, step.approval or "", None)
-                reason = held and ApprovalInfo.of(held).reason
-                why = f" ({visible(reason)})" if reason else ""
-                return f"Run {self.id} waits for a decision on {step.key}{why}: ripstop {command}"
-        return self._need_of_descendant() or self._wait_for_reconcile()
+        return self._need_of_descendant() or self._wait_for_reconcile() or self._wait_for_key()
+
+    def _wait_for_key(self) -> str | None:
+        if (holder := views.key_holder(self._journal, self.id)) is None:
+            return None
+        run: Run[Any] = Run(self._connection, holder.run_id)
+        for step in run.steps():
+            if step.key == holder.step and (step.doubt or step.status == StepStatus.HELD):
+                return f"Run {self.id} waits for another call with the key {visible(holder.key)}. {run._explain(step)}"
+        return None
 
     def _explain(self, step: StepInfo) -> str:
-        assert step.doubt
+        if step.doubt is None:
+            command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
+            held = views.approval(self._journal, step.approval or "", None)
+            reason = held and ApprovalInfo.of(held).reason
+            why = f" ({visible(reason)})" if reason else ""
+            return f"Run {self.id} waits for a decision on {step.key}{why}: ripstop {command}"
         stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
         options = "--happened" if step.doubt.waits_for == "call" else "--happened, --retry or --fail"
         return (

@@ -9,7 +9,7 @@ from sqlmodel import Session, col, select
 
 from ripstop.journal import payloads
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
-from ripstop.journal.transactions import Journal, Transaction, query
+from ripstop.journal.transactions import Journal, Row, Transaction, query
 
 T = TypeVar("T")
 UNKNOWN = "(status = 'in_doubt' OR waits_for = 'reconcile')"
@@ -223,6 +223,20 @@ def reconciling(tx: Transaction, run: str, limit: int) -> list[str]:
         limit=limit,
     )
     return [row.id for row in rows]
+
+
+@query
+def key_holder(tx: Transaction, run: str) -> Row | None:
+    """The first business key that the run waits for and whose call waits too, with that call's run and step."""
+    return tx.first(
+        """SELECT keys.key, keys.run_id, keys.step FROM ripstop_runs AS run
+           JOIN ripstop_steps AS mine ON mine.run_id = run.id AND mine.waits_for = 'key'
+           JOIN ripstop_keys AS keys ON keys.tenant = run.tenant AND keys.key = mine.business_key
+           JOIN ripstop_steps AS holder ON holder.run_id = keys.run_id AND holder.key = keys.step
+           WHERE run.id = :run AND (holder.status IN ('held', 'in_doubt') OR holder.waits_for = 'reconcile')
+           ORDER BY mine.position LIMIT 1""",
+        run=run,
+    )
 
 
 @query
