@@ -41,6 +41,38 @@ def test_an_earlier_release_or_a_moved_file_is_no_sign_of_another_app(ripstop, w
     assert paid() == ["shop 81"]
 
 
+@pytest.mark.parametrize(
+    ("named", "other", "others_name"), [("shop", "hotel", None), ("hotel", "shop", None), ("shop", "hotel", "hotel")]
+)
+def test_one_of_two_programs_that_had_no_name_cannot_leave_its_work_behind(
+    database_url, ripstop, write, paid, monkeypatch, named, other, others_name
+):
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
+    ripstop("run", write(f"{other}.py", None), "--input", "order=81")
+    ripstop("run", f"{other}.py", "--id", "held", "--input", "order=82", "--input", "wait=true")
+    assert "every App that ran as default" in ripstop("apps", "rename", "default", named).stdout
+    assert ripstop("run", write(f"{named}.py", named), "--input", "order=1").returncode == 0
+
+    program = write(f"{other}.py", others_name)
+    for refused in (ripstop("check-deploy", program), ripstop("run", program, "--input", "order=81")):
+        assert (refused.returncode, f'write App(name="{named}")' in refused.stderr) == (2, True)
+    assert list(apps.listed(database_url)) == [named]
+
+    assert ripstop("run", write(f"{other}.py", named), "--input", "order=81").returncode == 0
+    ripstop("approve", json.loads(ripstop("approvals", "--json").stdout)[0]["id"])
+    assert ripstop("run", program, "--id", "held").returncode == 0
+    assert paid() == sorted([f"{named} 1", f"{other} 81", f"{other} 82"])
+
+
+def test_a_neighbour_in_the_same_process_may_hold_the_newcomers_work_too(database_url):
+    App(database_url).client().start("booking")
+    apps.rename(database_url, "default", "shop")
+    shop, hotel = App(database_url, name="shop"), App(database_url, name="hotel")
+    assert len(shop.client().runs()) == 1
+    with pytest.raises(UsageError, match="must stay in that app"):
+        hotel.client()
+
+
 def test_keys_that_outlive_their_runs_still_guard_the_name(ripstop, write):
     ripstop("run", write("shop.py", "shop"), "--input", "order=81")
     assert Client().prune("0s").runs == 1

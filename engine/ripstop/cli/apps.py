@@ -44,7 +44,8 @@ def add(name: Name, as_json: AsJson = False) -> None:
     if as_json:
         print_json({"name": name, "new": is_new})
     else:
-        say(f"Added the app {name}." if is_new else f"The journal already has the app {name}.")
+        added = f"Added the app {name}. It has no runs or keys, so code that has run as another app would pay again."
+        say(added if is_new else f"The journal already has the app {name}.")
 
 
 @commands.command()
@@ -60,7 +61,7 @@ def rename(
     if as_json:
         print_json({"name": new, "was": old})
     else:
-        say(f"The app {old} is now {new}. Restart its processes under that name.")
+        say(f"The app {old} is now {new}. Give that name to every App that ran as {old}, and restart them.")
 
 
 @commands.command()

@@ -43,7 +43,8 @@ def check_deploy(
     app = load(sources)
     names = listed(workflow)
     if (journal := open_read_only(app.settings)) is None:
-        tell(redact(f"{app.settings.database_url} has no journal. If it should have, check RIPSTOP_DATABASE_URL."))
+        fix = "If it should have, check RIPSTOP_DATABASE_URL and the App's name."
+        tell(redact(f"{app.settings.database_url} has no journal for this app. {fix}"))
 
     checked: Counter[str] = Counter()
     broken: Counter[str] = Counter()

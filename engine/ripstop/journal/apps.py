@@ -25,6 +25,7 @@ class Listed(NamedTuple):
     name: str
     number: int
     source: str | None  # the file that last declared it
+    was_unnamed: bool  # then any number of programs may have shared it
 
 
 Apps = Mapping[str, Listed]
@@ -129,14 +130,16 @@ def _check_newcomer(connection: sqlalchemy.Connection, apps: Apps, name: str, so
     """A new name may be an old app's. It would then pay again for every key, and leave its runs waiting."""
     if source is None:  # only an App is added unasked, so that a slip in a client's setting makes none
         raise _no_such(apps, name, f"If it is new, add it: ripstop apps add {name}")
-    others = [app for app in apps.values() if not is_still_declared(app.name, app.source, source)]
+    others = [app for app in apps.values() if app.was_unnamed or not is_still_declared(app.name, app.source, source)]
     if used := [app.name for app in others if _has_work(connection, app)]:
         old = used[0] if len(used) == 1 else "OLD"
+        declaration = "App()" if old == DEFAULT_APP else f'App(name="{old}")'
         raise UsageError(
             f"The journal has no app {_said(name)}, and has the runs, keys or schedules of "
-            f"{', '.join(map(_said, used))}. Under a new name an app would repeat its effects and leave its runs "
-            f"waiting. If this is the same app, run `ripstop apps rename {old} {name}`. If it is another, run "
-            f"`ripstop apps add {name}`."
+            f"{', '.join(map(_said, used))}. If any are this code's, as a new app it would repeat their effects and "
+            f"leave its runs waiting. Code that has run as {old}, alone or beside other code, must stay in that app: "
+            f"write {declaration}, or run `ripstop apps rename {old} {name}` and give all of that code the new name. "
+            f"Only for code that has never used this journal, run `ripstop apps add {name}`."
         )
 
 
@@ -170,9 +173,9 @@ def _read(connection: sqlalchemy.Connection) -> Apps:
         if not schema.has_table(connection, "ripstop_version"):
             return {}
         if not schema.has_table(connection, "ripstop_apps"):  # another process may just have made both
-            return {DEFAULT_APP: Listed(DEFAULT_APP, FIRST_APP, None)}
-    rows = connection.execute(text("SELECT name, number, source FROM ripstop_apps WHERE name IS NOT NULL ORDER BY 2"))
-    return {row.name: Listed(*row) for row in rows}
+            return {DEFAULT_APP: Listed(DEFAULT_APP, FIRST_APP, None, True)}
+    sql = "SELECT name, number, source, was_unnamed FROM ripstop_apps WHERE name IS NOT NULL ORDER BY 2"
+    return {row.name: Listed(*row) for row in connection.execute(text(sql))}
 
 
 def _insert(connection: sqlalchemy.Connection, name: str, source: str | None) -> int:
@@ -183,8 +186,9 @@ def _insert(connection: sqlalchemy.Connection, name: str, source: str | None) ->
 
 
 def _set_name(connection: sqlalchemy.Connection, app: Listed, name: str | None) -> None:
-    sql = "UPDATE ripstop_apps SET name = :name, source = NULL WHERE number = :number"
-    connection.execute(text(sql), {"name": name, "number": app.number})
+    sql = "UPDATE ripstop_apps SET name = :name, source = NULL, was_unnamed = :was_unnamed WHERE number = :number"
+    was_unnamed = bool(app.was_unnamed) or app.name == DEFAULT_APP
+    connection.execute(text(sql), {"name": name, "number": app.number, "was_unnamed": was_unnamed})
 
 
 def _has_work(connection: sqlalchemy.Connection, app: Listed) -> bool:

@@ -19,7 +19,8 @@ log = logging.getLogger("ripstop.journal")
 
 _MIGRATION_LOCK = 0x72697073746F70  # "ripstop", as a PostgreSQL advisory lock
 # No revision makes this table. Each app has its own revision, and this one says which apps there are.
-_APPS = "CREATE TABLE ripstop_apps (number INTEGER PRIMARY KEY, name TEXT UNIQUE, source TEXT)"
+_APPS = """CREATE TABLE ripstop_apps (
+    number INTEGER PRIMARY KEY, name TEXT UNIQUE, source TEXT, was_unnamed BOOLEAN NOT NULL DEFAULT FALSE)"""
 _opening = threading.RLock()
 _pools: "weakref.WeakValueDictionary[tuple[str, int], Database]" = weakref.WeakValueDictionary()
 _checked: "weakref.WeakSet[Database]" = weakref.WeakSet()
@@ -79,7 +80,7 @@ def changing_apps(database: Database) -> Iterator[sqlalchemy.Connection]:
     with connected(database) as connection, _alone(connection, database):
         if not has_table(connection, "ripstop_apps"):
             connection.exec_driver_sql(_APPS)
-            connection.exec_driver_sql(f"INSERT INTO ripstop_apps VALUES ({FIRST_APP}, '{DEFAULT_APP}', NULL)")
+            connection.exec_driver_sql(f"INSERT INTO ripstop_apps VALUES ({FIRST_APP}, '{DEFAULT_APP}', NULL, TRUE)")
         yield connection
 
 
