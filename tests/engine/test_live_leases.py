@@ -1,13 +1,15 @@
 """A live worker keeps its leases on a bad link to PostgreSQL, while a second worker on a good one sweeps."""
 
 import fcntl
+import gc
 import time
 from pathlib import Path
 
 import psycopg
 import pytest
 
-from ripstop import Client
+from ripstop import App, Client
+from ripstop.journal.database import Database
 from tests.engine import leased_app
 from tests.support.bank import lines
 from tests.support.proxy import Proxy
@@ -130,3 +132,13 @@ def test_a_result_is_recorded_though_its_connection_goes_silent_for_good(calls):
     calls.link.silence_next(b'\\"0-0\\"')  # the result, as JSON within JSON
     calls.finish()
     assert calls.link.held()
+
+
+def test_the_renewing_connection_is_open_from_a_workers_start_to_its_end(postgres_url, monkeypatch, request):
+    made, apart = [], Database.apart
+    monkeypatch.setattr(Database, "apart", lambda self: made.append(apart(self)) or made[-1])
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    with App(postgres_url).worker():
+        wait_until(lambda: made and made[0].engine.pool.checkedin() == 1)
+    wait_until(lambda: made[0].engine.pool.checkedin() == 0)

@@ -4,6 +4,7 @@ import logging
 import math
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -70,8 +71,12 @@ class Heartbeat:
         """Never waits. A try that hangs on a silent connection is overtaken by the next, which takes another."""
         thread, began_at = self._last_try or (None, 0.0)
         may_try = thread is None or not thread.is_alive() or self._clock() - began_at >= self._renew_after / 2
-        if may_try and (due := self._due()):
-            self._apart = self._apart or self._journal.apart()
+        due = self._due()
+        if may_try and (due or self._apart is None):  # the first try only connects, while the server has room
+            if self._apart is None:
+                self._apart = self._journal.apart()
+                # This thread ends with its worker. Garbage collection would close the connection much later.
+                weakref.finalize(threading.current_thread(), self._apart.database.engine.dispose)
             thread = threading.Thread(target=self._try, args=(self._apart, due), name="ripstop-renewal", daemon=True)
             self._last_try = thread, self._clock()
             thread.start()
