@@ -1,16 +1,19 @@
 """A journal that has gone back in time asks before it repeats a `once` step."""
 
 import json
+import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import psycopg
 import pytest
 
-from ripstop import App, NotDone, current_step
-from ripstop.journal import restores
+from ripstop import App, DatabaseUnavailable, NotDone, current_step
+from ripstop.journal import homes, restores
 from ripstop.journal.transactions import Transaction, statement
 from tests.support.runs import open_approvals, step_named, wait_for_status
+from tests.support.services import Postgres
 from tests.support.waiting import wait_until
 
 
@@ -168,9 +171,9 @@ def test_pruning_and_new_connections_are_no_restore(database_url):
     assert "notice" in ledger
 
 
-@pytest.mark.parametrize(("running", "status"), [(True, "succeeded"), (False, "in_doubt")])
-def test_a_new_timeline_is_a_restore_unless_a_worker_saw_it_come_and_lost_nothing(postgres_url, running, status):
-    client = (app := deploy(postgres_url, [])).client()
+@pytest.mark.parametrize("running", [True, False])
+def test_a_new_timeline_is_a_possible_loss_until_an_operator_denies_it(postgres_url, running):
+    client = (app := deploy(postgres_url, ledger := [])).client()
     promote = "UPDATE ripstop_journal SET home = replace(home, '\"00000001\"', '\"00000000\"')"
     with app.worker():
         run = client.start("ticket", {"way": "plain"})
@@ -178,12 +181,82 @@ def test_a_new_timeline_is_a_restore_unless_a_worker_saw_it_come_and_lost_nothin
         if running:
             sql(app, promote)
             client._connection.journal.database.engine.dispose()
-            client.start("pay", {"order": "7"}).result(30)
+            wait_until(lambda: run.info().restored_at)
     if not running:
         sql(app, promote)
     client.answer(client.approvals()[0].id, "yes", by="manager")
     with app.worker():
-        assert run.wait(30) == status
+        assert (run.wait(30), ledger) == ("in_doubt", [])
+        restores.deny(client._connection.journal, "operator")
+        run.result(30)
+    assert ledger == ["notice"]
+
+
+def test_a_worker_that_is_up_through_a_promotion_does_not_hide_what_another_paid(caplog):
+    with Postgres() as server:
+        paused(app := deploy(server.url, ledger := []), "held")
+        (client := app.client()).approve(client.approvals()[0].id, by="manager")
+        server.stop()
+        data, replica = server.folder / "data", server.folder / "replica"
+        subprocess.run(["cp", "-Rp", data, replica], check=True)
+        (replica / "standby.signal").touch()
+        server.start()
+        with app.worker():
+            assert client.get("t").result(30) == "receipt"
+
+        with app.worker():  # it has no claim that could go missing
+            assert client.start("ticket", {"way": "plain"}).wait(30) == "paused"
+            server.stop()
+            shutil.rmtree(data)
+            replica.rename(data)
+            server.start()
+            with psycopg.connect(server.url, autocommit=True) as connection:
+                with pytest.raises(DatabaseUnavailable, match="it is a standby"):
+                    restores.deny(client._connection.journal, "operator")
+                connection.execute("SELECT pg_promote()")
+            assert (client.get("t").result(30), len(ledger)) == ("found", 1)
+    assert "PostgreSQL has failed over" in caplog.text
+
+
+def test_a_worker_that_may_not_read_the_timeline_keeps_it_for_one_that_may(postgres_url, monkeypatch):
+    paused(app := deploy(postgres_url, ledger := []), "plain")
+    sql(app, "UPDATE ripstop_journal SET home = replace(home, '\"00000001\"', '\"00000000\"')")
+    with monkeypatch.context() as patch:
+        patch.setitem(homes._POSTGRES_HOME, "timeline", "SELECT no_such_function() AS value")
+        app.run("pay", {"order": "7"})
+    assert (go_on(app)[0], "notice" in ledger) == ("in_doubt", False)
+
+
+def test_a_forgotten_key_is_learnt_again_by_a_run_that_starts_before_the_mark(tmp_path, processes, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", f"sqlite:///{tmp_path / 'journal.db'}")
+    app, ledger = App(), []
+
+    @app.step(key="refund:{order}")
+    def refund(order: str) -> str:
+        ledger.append(order)
+        return "receipt"
+
+    @refund.reconcile
+    def find(order: str) -> str:
+        if order not in ledger:
+            raise NotDone
+        return "found"
+
+    @app.workflow
+    async def pay(ctx, order: str):
+        return await ctx.step(refund, order)
+
+    client = app.client()
+    with closing(sqlite3.connect(tmp_path / "journal.db")) as live, closing(sqlite3.connect(":memory:")) as backup:
+        live.backup(backup)
+        app.run(pay, {"order": "81"})
+        backup.backup(live)  # the file stays the same, so no worker could tell
+
+    again = client.start(pay, {"order": "81"})
+    command = processes.python("-m", "ripstop", "db", "restored")
+    assert (command.wait(), "keys first used after the backup are forgotten" in command.output()) == (0, True)
+    with app.worker():
+        assert [again.result(30), client.start(pay, {"order": "81"}).result(30), ledger] == ["found", "found", ["81"]]
 
 
 def test_an_operator_says_so_where_nothing_shows_it(database_url, processes, monkeypatch):

@@ -111,6 +111,11 @@ def restored(
         say(f"The journal counts as whole. Runs that no longer ask before each `once` step: {count:,}.")
     else:
         say(f"Open runs: {count:,}. Each of their `once` steps asks its reconcile function first, or a person.")
+        say(
+            "Business keys first used after the backup are forgotten, and a new run with one pays again. Before the "
+            "workers start, start again any run that may repeat a lost one, and then repeat this command so that it "
+            "asks too. Its reconcile function must look the effect up by your own ids."
+        )
 
 
 @token.command()

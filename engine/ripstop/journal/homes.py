@@ -24,7 +24,7 @@ _POSTGRES_HOME = {
     "table": "SELECT CAST(tableoid AS text) AS value FROM ripstop_journal",
     "timeline": "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8) AS value",
 }
-_REFUSED = ("42501", "42883", "0A", "55000")  # not allowed, no such function, not supported, a standby
+_REFUSED = ("42501", "42883", "0A", "55000")  # not allowed, no such function, not supported, turned off
 _MARK = """
     UPDATE ripstop_runs SET restored_at = {now}
     WHERE id IN (SELECT id FROM ripstop_runs WHERE status IN :open ORDER BY id {locked})"""
@@ -67,19 +67,19 @@ class HomeWatch:
     def _look(self, tx: Transaction, *, moved: bool) -> None:
         missing = _missing(tx, list(self._witnesses.copy()))  # first: a run may be pruned between the two reads
         journal = tx.one("SELECT home, pruned_through, {now} AS now FROM ripstop_journal")
-        home = of(tx) if moved else journal.home
-        was, now = codec.loads(journal.home) or {}, codec.loads(home) or {}
-        changed = {part for part in was.keys() & now.keys() if was[part] != now[part]}
-        if self._connections is not None:  # a worker that saw the failover has its own claims to go by
-            changed.discard("timeline")
+        was = codec.loads(journal.home) or {}
+        now = was | codec.loads(of(tx)) if moved else was  # a part that this role may not read is kept for others
+        changed = {part for part in was if was[part] != now[part]}
         pruned_through = time.monotonic() - (journal.now - (journal.pruned_through or 0))
         if any(each.at > pruned_through + _CLOCK_SLACK for each in missing):
             self._report(tx, "a step that this worker had claimed is missing")
+        elif changed == {"timeline"}:  # this worker's claims say nothing about those of the others
+            self._report(tx, "PostgreSQL has failed over, or was recovered to a past time")
         elif changed:
             self._report(tx, "it is a copy of the one that workers last used")
-        elif home != journal.home:
+        elif now != was:
             with tx.journal.database.write_lock:
-                tx.run(_SETTLE_IN, home=home, seed=secrets.token_hex(16))
+                tx.run(_SETTLE_IN, home=codec.dumps(now), seed=secrets.token_hex(16))
 
     def _report(self, tx: Transaction, why: str) -> None:
         with tx.journal.database.write_lock:
@@ -98,6 +98,8 @@ def of(tx: Transaction) -> str:
     database = tx.journal.database
     if database.is_sqlite:
         return codec.dumps({"file": str(os.stat(database.url.removeprefix("sqlite:///")).st_ino)})
+    if tx.one("SELECT pg_is_in_recovery() AS standby").standby:  # its promotion would end no connection, and go unseen
+        raise ConnectionError("it is a standby")
     home = {}
     for part, sql in _POSTGRES_HOME.items():
         try:
