@@ -52,8 +52,9 @@ class Faults:
         node = getcurrent().process
         if self.strikes("stall_before_sending"):
             seconds = (self._sim.settings.lease + in_flight) * self._random.uniform(0.4, 1.6)
-            self.freeze(node, seconds)
-            self._scheduler.pause(seconds + self._random.choice((0, 0, 3)))  # it may be heard from before it sends
+            # It may be taken for dead, and be heard from again long before it sends.
+            self.freeze(node, self._random.choice((seconds, self._leases(1, 1.3))))
+            self._scheduler.pause(seconds + self._random.choice((0, 3)))
 
     def crash(self, node):
         self._sim.cluster.replace(node, after=self._leases(0, 1))

@@ -72,7 +72,7 @@ GUARDS = {
     "overtaking a silent renewal": Guard(
         "runtime.heartbeat", " or self._clock() - began_at >= self._renew_after / 2", "", KEPT, "payouts"
     ),
-    "vouching for a reaped call": Guard("journal.leases", "crashes > died AND", "FALSE AND", TWICE, "payouts"),
+    "vouching for a reaped call": Guard("journal.leases", "crashes > died AND", "FALSE AND", RUNNING, "payouts"),
     "renewing a lease that is lost": Guard(
         "runtime.heartbeat", "in every if now", "in every if not lease.lost and now", RUNNING, "payouts"
     ),
@@ -122,7 +122,7 @@ GUARDS = {
         "journal.outcomes", "if crashes < 2 * POISONED_AFTER:", "if False:", ALONE, "payouts"
     ),
     "a lookup that gives None proves nothing": Guard(
-        "runtime.performer", "if not isinstance(outcome, Succeeded):", "if False:", TRUTH, "payouts"
+        "runtime.performer", 'return self._unknown("UnusableResult", problem)', "return outcome", TRUTH, "payouts"
     ),
     "inquiry fencing": Guard(
         "journal.outcomes",
@@ -203,7 +203,11 @@ GUARDS = {
     "a business key that is done": Guard("journal.keys", "if done or unsure:", "if unsure:", TWICE, "business_key"),
     "a guess does not free a key": Guard("journal.keys", "if done or unsure:", "if done:", BOUND, "business_key"),
     "garbage from an idempotent step is a guess": Guard(
-        "runtime.performer", "unsure=lost or keyed)", "unsure=lost)", BOUND, "business_key"
+        "runtime.performer",
+        "Failed(text, unsure=True)",
+        "Failed(text, unsure=leaves_outcome_unknown(error))",
+        BOUND,
+        "business_key",
     ),
     "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS, "business_key"),
     "a signal's id": Guard(
