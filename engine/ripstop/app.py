@@ -19,9 +19,11 @@ from ripstop.durations import Duration
 from ripstop.factory import WORKFLOW
 from ripstop.factory.servers import servers_in
 from ripstop.kernel.budgets import Budget
+from ripstop.kernel.current import SUSPICIONS
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow, check_inputs
+from ripstop.runtime import serving
 from ripstop.settings import Settings
 from ripstop.tools.source import ToolSource
 
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+SUSPICIONS.append(serving.suspicion)  # here, since a child process has the steps but no worker
 
 
 class App:

@@ -101,6 +101,7 @@ class Cluster:
         self.nodes.remove(node)
         self._sim.scheduler.kill(node)
         node.worker.advancer.cache.clear()
+        node.worker._end_serving()  # a real crash would end the whole process
         self._sim.scheduler.spawn(self._network, "restart", self.add_node, after)
 
     def stop(self):

@@ -209,6 +209,7 @@ def test_a_worker_that_only_runs_plain_steps_keeps_its_key_listed(database_url, 
     with open_database(database_url).engine.begin() as connection:
         connection.exec_driver_sql("DELETE FROM ripstop_ciphers")
     worker.work(first_step)
+    worker.stop()
     assert len(stored_rows(database_url)["ripstop_ciphers"]) == 1
 
 

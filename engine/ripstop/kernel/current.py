@@ -57,12 +57,15 @@ class CurrentStep:
 
 
 CURRENT_STEP: ContextVar[CurrentStep | None] = ContextVar("ripstop_step", default=None)
-WORKING_FOR: ContextVar[str | None] = ContextVar("ripstop_working_for", default=None)  # in a step's other threads
+# Each names the thread or process that is running, if a step may have handed it work. The kernel knows neither.
+SUSPICIONS: list[Callable[[], str | None]] = []
 
 
-def enclosing_step() -> str | None:
-    """The name of the step that this code runs in, or that gave it to this thread."""
-    return step.name if (step := CURRENT_STEP.get()) else WORKING_FOR.get()
+def place_of_serving() -> str | None:
+    """Where this code runs, unless it is known to serve no step."""
+    if step := CURRENT_STEP.get():
+        return f"inside the step {step.name}"
+    return next(filter(None, (suspicion() for suspicion in SUSPICIONS)), None)
 
 
 def current_step() -> CurrentStep:

@@ -12,7 +12,7 @@ from ripstop.durations import Duration, rate, seconds
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import Approval
-from ripstop.kernel.current import enclosing_step
+from ripstop.kernel.current import place_of_serving
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
@@ -87,9 +87,9 @@ class Step(Generic[P, R]):
                 f"Write: await ctx.step({self.name}, ...)"
             )
         guard = "approval" if self.approval or self._declared_approval else "key" if "key" in self.templates else None
-        if guard and (outer := enclosing_step()):
+        if guard and (place := place_of_serving()):
             raise UsageError(
-                f"{self.name} was called from inside the step {outer}, where its {guard} would not apply. "
+                f"{self.name} was called from {place}, where its {guard} would not apply. "
                 f"Call it from the workflow: await ctx.step({self.name}, ...)"
             )
         return self.code.function(*args, **kwargs)  # type: ignore[no-any-return]

@@ -22,7 +22,7 @@ from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
-from ripstop.runtime import log_context, step_threads, tracing
+from ripstop.runtime import log_context, serving, tracing
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
 from ripstop.runtime.chores import check_keys
@@ -71,7 +71,6 @@ class Worker:
             check_keys(self.journal)
             tracing.trace_endings(self.journal)
         log_context.mark_records()
-        step_threads.follow_steps()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
         self.perform = perform  # a rehearsal puts its own here
@@ -80,6 +79,7 @@ class Worker:
         self._claims = itertools.count()
         self._suspect_running = threading.Lock()
         self._draining, self._stopped = threading.Event(), threading.Event()
+        self._end_serving = serving.begin(self)
 
     def work(self, job: Job) -> Report:
         """The body of the Celery task. It never raises: the journal still has the work, and a sweeper finds it."""
@@ -212,6 +212,7 @@ class Worker:
         self._couriers.stop()
         self.journal.trips.clear()
         self.advancer.cache.clear()
+        self._end_serving()
 
 
 def _no_hand_over(advance: Advance, queue: str) -> None:
