@@ -130,8 +130,16 @@ def test_a_change_is_refused_before_it_happens(refused, change):
 
 def test_the_error_names_the_file_and_the_line_but_no_command(refused):
     line = write.__code__.co_firstlineno + 1
-    assert f"open 'ledger' for writing (test_io_guard.py, line {line})" in refused(write)
+    assert f"open 'ledger' for writing (test_io_guard.py, line {line}, in pathlib." in refused(write)
     assert "hunter2" not in refused(lambda: os.system("true hunter2"), "start a process")
+
+
+def test_the_error_names_the_library_call_that_hides_the_io(refused, monkeypatch):
+    def first_call():
+        monkeypatch.setattr(tempfile, "tempdir", None)
+        tempfile.gettempdir()
+
+    assert ", in tempfile.gettempdir)" in refused(first_call, "open")
 
 
 def test_no_socket_is_opened_and_no_name_looked_up(refused, site):

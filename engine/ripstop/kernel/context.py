@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, wraps
 from random import Random
-from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, cast, overload
 from uuid import UUID
 
 from ripstop.durations import Duration, seconds
@@ -30,6 +30,7 @@ from ripstop.kernel.workflows import Workflow, check_inputs
 
 P = ParamSpec("P")
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Coroutine[Any, Any, Any]])
 V = TypeVar("V", covariant=True)
 
 MOST_NESTING = 50
@@ -49,6 +50,29 @@ class Decidable(Protocol[V]):
     """A decision, as far as the kernel knows it."""
 
     async def settle(self, ctx: "Context", case: Mapping[str, Any]) -> V: ...
+
+
+class _Tracked:
+    """On the class it is the `async def` itself, so that mocks and other tools still take it for one."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.__func__ = method
+
+    def __get__(self, ctx: "Context | None", owner: type | None = None) -> Callable[..., Any]:
+        if ctx is None:
+            return self.__func__
+
+        @wraps(bound := self.__func__.__get__(ctx))
+        def call(*args: Any, **kwargs: Any) -> Any:
+            name = getattr(args[0], "name", None) if args else None
+            written = f"ctx.{bound.__name__}({name}, ...)" if name else f"ctx.{bound.__name__}(...)"
+            return ctx._execution.loop.unstarted.hand_out(bound(*args, **kwargs), written)
+
+        return call
+
+
+def _must_be_awaited(method: F) -> F:
+    return cast(F, _Tracked(method))
 
 
 class Context:
@@ -79,6 +103,7 @@ class Context:
         command.digest = codec.digest(dict(plain))  # as given: validation may fill in a random default
         return self._execution.issue(command)
 
+    @_must_be_awaited
     async def agent(
         self,
         agent: Conversant,
@@ -98,6 +123,7 @@ class Context:
         with self.scope(agent.name), self._within(budget, None, f"The budget of this call to {agent.name}"):
             return await agent.converse(self, prompt, session=session, user=user, output=output)
 
+    @_must_be_awaited
     async def decide(self, decision: Decidable[T], /, **case: Any) -> T:
         """Settle a case, by a person or by the decision's agent, as its rung says. Raises Rejected."""
         if not hasattr(decision, "settle"):

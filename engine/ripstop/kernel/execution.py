@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextvars import Context, ContextVar
@@ -62,7 +63,7 @@ class Execution:
         self._counts: Counter[str] = Counter()
         self._kinds: Counter[Kind] = Counter()
         self._open: dict[str, StepFuture] = {}
-        self._effects = Effects()
+        self._effects = Effects(self.loop)
         self._working = 0  # open steps that a worker performs
         self._commands: deque[Command] = deque()
         self._withdrawals: list[str] = []
@@ -222,7 +223,11 @@ class Execution:
             ACCOUNTS.set((account,))
         signature = self.workflow.signature
         inputs = signature.load(codec.loads(self.start.inputs))
-        result = await signature.call(self.workflow.function, inputs, self._make_context(self))
+        try:
+            result = await signature.call(self.workflow.function, inputs, self._make_context(self))
+        except ContinueAsNew as leaving:
+            traceback.clear_frames(leaving.__traceback__)  # as a return does, so that unstarted coroutines are dropped
+            raise
         try:
             return codec.dumps_within(signature.result.dump(signature.result.check(result)), self.start.max_payload)
         except InvalidValue as error:
@@ -272,6 +277,7 @@ class Execution:
                 return
             if self._main.done():
                 self.ending = self._stop.failure or self.ending or self._stop.explain(_ending_of(self._main, self.fed))
+                self._effects.note_unfinished(self._main)
                 self._stop.clear_up()
             if not self._stop.interrupt_if_quiet():
                 return

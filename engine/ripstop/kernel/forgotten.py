@@ -2,11 +2,15 @@
 
 An effect's outcome is read by the workflow's main task, or reaches it through other tasks and `gather`. Each
 future notes its readers, so at the end the chain can be followed.
+
+A coroutine that never started, and a task that the run's end stops, may have had an effect ahead of them. Such a task
+passes for background work, like a reminder, if it began by waiting or has asked for an effect.
 """
 
 from ripstop.errors import UsageError
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.heeding import Heeded, Relay
+from ripstop.kernel.loop import Task, WorkflowLoop
 from ripstop.kernel.records import Ending, Kind, RunStatus, error_text
 
 _MOST_NAMED = 10
@@ -15,12 +19,22 @@ _MOST_NAMED = 10
 class Effects:
     """The steps with an effect, and the child runs, that the workflow may yet forget."""
 
-    def __init__(self) -> None:
+    def __init__(self, loop: WorkflowLoop) -> None:
+        self._loop = loop
         self._unheard: dict[str, StepFuture] = {}
+        self._unfinished: list[Task] = []
 
     def add(self, future: StepFuture) -> None:
-        if future.has_effect and future.kind != Kind.RECEIVE:
+        is_effect = future.has_effect and future.kind != Kind.RECEIVE
+        if is_effect:
             self._unheard[future.key] = future
+        if (task := self._loop.task) and task.on_errand is not False and not self._loop.over:
+            task.on_errand = not is_effect and (task.on_errand or future.works)
+
+    def note_unfinished(self, main: Heeded) -> None:
+        """Call it when the main task is done, before the others are stopped."""
+        if not self._loop.over:
+            self._unfinished = [task for task in self._loop.tasks if _is_abandoned(task, main)]
 
     def settled(self, future: StepFuture) -> None:
         if _was_heard(future):  # so that a long run does not keep every result
@@ -30,22 +44,34 @@ class Effects:
         """How the run ends, once all its steps have settled. One that fails or is stopped keeps its own cause."""
         if ending.status not in (RunStatus.SUCCEEDED, RunStatus.QUEUED):
             return ending
-        forgotten = [each for each in self._unheard.values() if _is_forgotten(each, main)]
-        return Ending(RunStatus.FAILED, error=_error(forgotten)) if forgotten else ending
+        if forgotten := [each for each in self._unheard.values() if _is_forgotten(each, main)]:
+            names, fix = [f"{each.key} ({_fate(each)})" for each in forgotten], _fix(forgotten[0])
+        elif unstarted := self._loop.unstarted.names():
+            names = [f"{name} (it never started)" for name in unstarted]
+            fix = f"Write `await {unstarted[0]}`, or close() it if it need not happen"
+        elif stopped := [task for task in self._unfinished if task.interrupted]:
+            names = [f"{_name(task)} (it was stopped before its end)" for task in stopped]
+            fix = "Await the task or the gather, or cancel it if it need not finish"
+        else:
+            return ending
+        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+        message = f"The workflow ended without awaiting {', '.join(names[:_MOST_NAMED])}{more}. {fix}."
+        return Ending(RunStatus.FAILED, error=error_text(UsageError.__name__, message))
 
 
-def _error(forgotten: list[StepFuture]) -> str:
-    named = ", ".join(f"{each.key} ({_fate(each)})" for each in forgotten[:_MOST_NAMED])
-    more = f" and {len(forgotten) - _MOST_NAMED:,} more" if forgotten[_MOST_NAMED:] else ""
-    first = forgotten[0]
-    if first.readers:
-        fix = "Await the task or the gather that waits for it"
-    elif first.kind == Kind.RELEASE:
-        fix = "Write `await ctx.release_key(...)`"
-    else:
-        fix = f"Write `await ctx.{'child' if first.kind == Kind.CHILD else 'step'}({first.name}, ...)`"
-    message = f"The workflow ended without awaiting {named}{more}. {fix}, or cancel it if it need not happen."
-    return error_text(UsageError.__name__, message)
+def _fix(effect: StepFuture) -> str:
+    if effect.readers:
+        return "Await the task or the gather that waits for it, or cancel it if it need not happen"
+    call = "child" if effect.kind == Kind.CHILD else "step"
+    written = "release_key(...)" if effect.kind == Kind.RELEASE else f"{call}({effect.name}, ...)"
+    return (
+        f"Write `await ctx.{written}`, or cancel it if it need not happen. "
+        "If an exception skipped its await, use `asyncio.gather(..., return_exceptions=True)`"
+    )
+
+
+def _name(task: Task) -> str:
+    return f"{getattr(task.get_coro(), '__name__', 'a task')}(...)"
 
 
 def _was_heard(effect: StepFuture) -> bool:
@@ -58,17 +84,37 @@ def _is_forgotten(effect: StepFuture, main: Heeded) -> bool:
         return False
     if not effect.readers:
         return True
-    ends, seen, waiting = [], {id(effect)}, list(effect.readers)
+    return any(_dropped(effect, end) for end in _loose_ends(effect, main))
+
+
+def _is_abandoned(task: Task, main: Heeded) -> bool:
+    """Whether nobody waits for a task that is no background work. A gather is there only to be awaited."""
+    if task.shielded:
+        return False
+    for end in _loose_ends(task, main):
+        if isinstance(end, Relay):
+            if end.outer is not None and (not end.outer.done() or end.outer._log_traceback):
+                return True
+        elif task.on_errand and isinstance(end, Task) and end.on_errand is not False:
+            return True
+    return False
+
+
+def _loose_ends(start: Heeded, main: Heeded) -> list[Heeded | Relay]:
+    """Where the chains of its readers end. Nowhere, if one reaches the main task or something that was cancelled."""
+    ends: list[Heeded | Relay] = []
+    waiting: list[Heeded | Relay] = [start]
+    seen = set()
     while waiting:
         if id(reader := waiting.pop()) in seen:
             continue
         seen.add(id(reader))
         if reader is main or reader.dismissed:
-            return False
+            return []
         waiting += reader.readers
         if not reader.readers:
             ends.append(reader)
-    return any(_dropped(effect, end) for end in ends)
+    return ends
 
 
 def _dropped(effect: StepFuture, reader: Heeded | Relay) -> bool:

@@ -12,8 +12,10 @@ from typing import Any, NoReturn
 from ripstop.errors import UsageError
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 from ripstop.kernel.heeding import Heeded, Relays
+from ripstop.kernel.unstarted import Unstarted
 
 _MOST_CALLBACKS = 5_000_000  # between two settlements
+_END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 
 
 class IORefused(BaseException):
@@ -43,6 +45,7 @@ class Task(Heeded, asyncio.Task[Any]):
         self.shielded = loop.cleaning_up()  # started by a cleanup, and so part of it
         self.interrupted = False  # by the stopping of its run
         self.owed = False  # a cancellation
+        self.on_errand: bool | None = None  # it began with a read, and has yet to ask for an effect
         self._held_back = 0  # requests that asyncio's own count lacks
         super().__init__(coroutine, loop=loop, **options)
 
@@ -51,6 +54,7 @@ class Task(Heeded, asyncio.Task[Any]):
 
     def cancel(self, msg: Any = None) -> bool:
         self.dismiss()
+        self._home.unstarted.cancel_within(self.get_coro())
         if self.done() or not self._is_spared():
             return super().cancel(msg)
         self._held_back += 1
@@ -93,6 +97,7 @@ class _Loop:
         self.firing: Any = None  # the timer whose callback is running
         self.task: Task | None = None  # the one that is running
         self.relays = Relays()
+        self.unstarted = Unstarted()
         self.over = False  # the workflow's main task is done
         self.refused: str | None = None  # the first I/O that the workflow tried
         self.collecting = False  # the garbage collector has interrupted the workflow
@@ -129,7 +134,10 @@ class _Loop:
                 finally:
                     self.firing = None
 
+        on_errand = self.task and self.task.on_errand
         self._timers[id(handle)] = timer = self._start_timer(max(delay, 0))
+        if self.task and callback is not _END_OF_SLEEP:  # to set a timeout is not to begin by waiting
+            self.task.on_errand = on_errand
         timer.add_done_callback(fire)
         return handle
 

@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any
 from urllib.parse import parse_qs
 
+from ripstop.kernel import unstarted
 from ripstop.kernel.loop import WorkflowLoop
 
 # Every event of these modules is refused, unless it is known to be harmless.
@@ -66,6 +67,7 @@ def install() -> None:
 def _add_hooks() -> None:
     gc.callbacks.append(_note_collection)
     sys.addaudithook(_audit)
+    unstarted.watch()
 
 
 def _wrap(owner: type, name: str, deed: str) -> None:
@@ -127,13 +129,17 @@ def _leaves_no_trace(database: str) -> bool:
 def _refuse(loop: WorkflowLoop, deed: str) -> None:
     if loop.collecting:
         return
-    place = ""
+    place = call = ""
     for frame in _workflow_frames():
         module, file = f"{frame.f_globals.get('__name__')}.", frame.f_code.co_filename
         if module.startswith(_EXEMPT):
             return
-        if not (place or module.startswith("ripstop.") or file.startswith(("<frozen ", *_LIBRARIES))):
-            place = f" ({os.path.basename(file)}, line {frame.f_lineno})"
+        if place or module.startswith("ripstop."):
+            continue
+        if file.startswith(("<frozen ", *_LIBRARIES)) or f"{os.sep}site-packages{os.sep}" in file:
+            call = f", in {module}{frame.f_code.co_qualname}"  # the user's line may not look like I/O at all
+        else:
+            place = f" ({os.path.basename(file)}, line {frame.f_lineno}{call})"
     loop.refuse(f"{deed}{place}")
 
 
