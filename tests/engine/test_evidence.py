@@ -6,7 +6,9 @@ from datetime import timedelta
 import pytest
 
 from ripstop import App, Conflict, NotDone, RunFailed, StepFailed, current_step
+from ripstop.journal.transactions import Transaction, statement
 from ripstop.testing import Harness
+from ripstop.testing.inline_worker import JobQueue, inline_worker
 from tests.support.runs import step_named, wait_for_status, wait_for_step
 from tests.support.waiting import wait_until
 
@@ -292,3 +294,19 @@ def test_a_key_does_not_lapse_unless_a_retention_is_set():
         harness.skip("5000d")
         assert harness.run("main") == "receipt"
     assert len(bank.ledger) == 1
+
+
+def test_a_full_worker_asks_reconcile_before_it_takes_on_a_backlog(app, client):
+    Bank(app, garbage).down = True
+    worker = inline_worker(app.registry, client._connection.journal, queue := JobQueue(), lambda: 0.0)
+    run = client.start("main")
+    while run.status() != "in_doubt":
+        worker.sweeper.sweep()
+        while queue.jobs:
+            if successor := worker.work(queue.jobs.popleft()).successor:
+                queue.deliver(successor)
+    statement(Transaction.run)(worker.journal, "UPDATE ripstop_steps SET ask_at = 0")
+    client.start("main")
+    queue.slots = 0
+    worker.sweeper.sweep()
+    assert [(job.hint.run, job.hint.inquiry) for job in queue.jobs] == [(run.id, True)]

@@ -126,7 +126,8 @@ class Sweeper:
         A full worker still takes one at a time: the oldest is next in line anyway, and so cannot starve.
         """
         adopted = 0
-        for name, take in (("runs", due.take_runs), ("ready", due.take_ready_steps), ("inquiries", due.take_inquiries)):
+        # Inquiries come first. No message brings them, so behind a backlog they would wait for its end.
+        for name, take in (("inquiries", due.take_inquiries), ("runs", due.take_runs), ("ready", due.take_ready_steps)):
             if name in overdue and (room := self._pool.free_slots() + 1) > 0:
                 for hint in take(self._journal, self._served, min(room, _BATCH)):
                     self._pool.deliver(Job(hint))
