@@ -74,7 +74,7 @@ class World:
             yield call
         finally:
             call.ended_at, call.killed = sim.scheduler.now, call.actor.process.dead
-            if not call.killed and self.was_undisturbed(call) and self._row(call).crashes > row.crashes:
+            if not call.killed and self.was_undisturbed(call) and self._was_reaped(call, row.crashes):
                 sim.violate("a_live_worker_keeps_its_leases", f"{step.run} {step.key}, attempt {step.attempt}")
 
     def hear(self, claims):
@@ -116,6 +116,14 @@ class World:
 
     def _row(self, call):
         return self._sim.database.rows("SELECT * FROM every_step WHERE run_id = ? AND key = ?", call.run, call.key)[0]
+
+    def _was_reaped(self, call, crashes_before):
+        """A call can outlast its deadline, and then a crash may be that of the next attempt."""
+        if (row := self._row(call)).attempt == call.attempt:
+            return row.crashes > crashes_before
+        sql = """SELECT 1 FROM every_entry WHERE run_id = ? AND step = ? AND kind = 'attempt'
+                    AND json_extract(data, '$.attempt') = ? AND data LIKE '%WorkerLost%'"""
+        return bool(self._sim.database.rows(sql, call.run, call.key, call.attempt))
 
     def _reason_to_hold(self, row):
         """A call with this key, or one that this step's workflow knew of, that was rejected or may have happened."""
