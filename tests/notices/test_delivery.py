@@ -50,7 +50,7 @@ def test_each_need_and_each_end_is_announced_with_no_payload(database_url, recei
     assert links.read(app.settings, token) == (approval.id, "link:webhook")
     doubt = next(hook for hook in receiver.hooks() if hook["type"] == "run.in_doubt")
     assert doubt["data"]["url"] == "https://ops.example.com/ripstop/runs/ticket%2F81"
-    assert not any(b"4111" in request.body for request in receiver.requests)
+    assert not any(b"private" in request.body for request in receiver.requests)
     assert [record["outcome"] for record in trail(app)] == ["sent"] * 6
     assert [event.type for event in run.events(follow=False)].count("delivery") == 4
     assert sql(app, PENDING) == []
