@@ -49,7 +49,8 @@ class Approval:
 
     def _request(self, signature: Signature) -> Request:
         """What to ask about a call that is held."""
-        return make_request(self.role, self.expires, schema=signature.schema(self.editable) if self.editable else None)
+        schema = signature.edit_schema(self.editable) if self.editable else None
+        return make_request(self.role, self.expires, schema=schema)
 
     def _applies(self, arguments: Arguments) -> bool:
         if self.when is None:

@@ -22,6 +22,7 @@ class Signature:
         self._shapes: dict[str, Shape] = {}
         self._defaults: dict[str, FieldInfo] = {}
         self._others: Shape | None = None  # **kwargs
+        self._edit_schemas: dict[tuple[str, ...], dict[str, Any]] = {}
         self._parameters = list(inspect.signature(function).parameters.values())[skip:]
         try:
             hints = get_type_hints(function, include_extras=True)
@@ -89,6 +90,12 @@ class Signature:
             elif parameter.kind in (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD):
                 args.append(kwargs.pop(parameter.name))
         return function(*args, **kwargs)
+
+    def edit_schema(self, names: Iterable[str]) -> dict[str, Any]:
+        """Kept, since each call of a step with an approval rule needs it, on every replay. Do not change it."""
+        if (key := tuple(names)) not in self._edit_schemas:
+            self._edit_schemas[key] = self.schema(key)
+        return self._edit_schemas[key]
 
     def schema(self, only: Iterable[str] | None = None) -> dict[str, Any]:
         """The JSON Schema of the arguments for a model, or of `only` those that a person may edit."""
