@@ -17,6 +17,7 @@ from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
 from ripstop.journal import decisions, forks, runs, signals, stops, views
+from ripstop.journal.steps import is_unknown
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
@@ -59,7 +60,7 @@ class Run(Generic[R]):
         return self._described(views.steps(self._journal, self.id, only_unknown=True))
 
     def _described(self, rows: list[StepRow]) -> list[StepInfo]:
-        now = views.now(self._journal)
+        now = views.now(self._journal) if any(map(is_unknown, rows)) else 0.0  # only a doubt depends on it
         return [StepInfo.of(row, now) for row in rows]
 
     def wait(self, timeout: Duration | None = None) -> str:

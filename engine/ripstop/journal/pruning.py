@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ripstop.journal import channels, runs
+from ripstop.journal import channels, runs, views
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 
 _RUNS_A_BATCH = 50
@@ -40,7 +40,7 @@ _SPENT = {
 
 def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool = False) -> Iterator[Counter[str]]:
     """Each step removes one batch of what ended `age` seconds ago or earlier, and gives the rows by table."""
-    scope: dict[str, object] = {"before": _now(journal) - age, "tenant": tenant}
+    scope: dict[str, object] = {"before": views.now(journal) - age, "tenant": tenant}
     scope["keys_lapse"] = journal.settings.key_retention is not None
     scope["key_retention"] = journal.settings.key_retention or 0.0
     of_tenant = "" if tenant is None else " AND tenant = :tenant"
@@ -60,11 +60,6 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
                 break
     while tenant is None and not dry_run and channels.prune(journal, _ROWS_A_BATCH) == _ROWS_A_BATCH:
         yield Counter()
-
-
-@query
-def _now(tx: Transaction) -> float:
-    return float(tx.one("SELECT {now} AS now").now)
 
 
 @query

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy
 
 from ripstop.errors import UsageError
-from ripstop.journal import payloads
+from ripstop.journal import payloads, views
 from ripstop.journal.ciphers import RELIST_EVERY
 from ripstop.journal.keyring import MARK
 from ripstop.journal.knowledge import mirrors
@@ -37,7 +37,7 @@ def rotate(journal: Journal) -> Rotation:
     tables = [table for table in Table.metadata.sorted_tables if payloads.columns_of(table.name)]
     rewritten = 0
     for _ in range(_MOST_PASSES):
-        began, stale = _now(journal), 0
+        began, stale = views.now(journal), 0
         for table in tables:
             found, changed = _rotate_table(journal, table)
             stale, rewritten = stale + found, rewritten + changed
@@ -78,11 +78,6 @@ def _rewrite(tx: Transaction, table: sqlalchemy.Table, rows: list[Row]) -> int:
         if row and getattr(row, "run_id", None) not in busy:
             changed += tx.run(f"UPDATE {table.name} SET {assignments} WHERE {this_row}", **vars(row))
     return changed
-
-
-@query
-def _now(tx: Transaction) -> float:
-    return float(tx.one("SELECT {now} AS now").now)
 
 
 @statement

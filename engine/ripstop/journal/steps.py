@@ -8,6 +8,7 @@ from typing import Any
 from ripstop.errors import NotFound
 from ripstop.journal import channels, entries, holds, keys, limits, runs
 from ripstop.journal.records import Claim, Hint, Settled
+from ripstop.journal.tables import StepRow
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Policy, Settlement, StepStatus
@@ -59,7 +60,7 @@ def hint(step: Row) -> Hint:
     return Hint(step.run_id, step.key, step.kind, step.name, step.queue, step.handler, suspect, step.workflow)
 
 
-def is_unknown(step: Row) -> bool:
+def is_unknown(step: Row | StepRow) -> bool:
     """Whether it waits for evidence of what became of a call."""
     return bool(step.status == StepStatus.IN_DOUBT or step.waits_for == "reconcile")
 
