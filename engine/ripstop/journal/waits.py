@@ -16,6 +16,6 @@ def for_signals(tx: Transaction) -> list[Row]:
 def for_reconcile(tx: Transaction) -> list[Row]:
     """The steps whose reconcile functions will be asked again. `failing` if it gave no answer the last time."""
     return tx.all(
-        """SELECT run_id, key, attempt, asks, status = 'in_doubt' AND in_flight_until IS NULL AS failing
+        """SELECT run_id, key, attempt, asks, status = 'in_doubt' AS failing
            FROM ripstop_steps WHERE ask_at IS NOT NULL"""
     )

@@ -61,12 +61,6 @@ class Heartbeat:
         lease.deadline = self._clock() + (lease.claim.timeout or math.inf)
         return not (lease.lost or lease.overrun)
 
-    def beat(self) -> None:
-        """All of its work, in the calling thread. A real worker has `keep_leases` and `enforce_deadlines` apart."""
-        self.enforce_deadlines()
-        if due := self._due():
-            self._renew(self._journal, due)
-
     def keep_leases(self) -> float:
         """Never waits. A try that hangs on a silent connection is overtaken by the next, which takes another."""
         thread, began_at = self._last_try or (None, 0.0)

@@ -4,14 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ripstop.errors import OutcomeUnknown
 from ripstop.kernel.records import Command, Request, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.cast.options import Settings
 from ripstop.tools.builtin.http import Http
-from ripstop.tools.failures import ToolError
 from ripstop.tools.remote import RemoteSource
 from ripstop.tools.source import Tool, ToolSource, wire_name
 
@@ -71,12 +69,7 @@ class NamedTool(ToolSource):
         if isinstance(self.inner, Knowledge):
             return self.inner.step(**arguments)
         assert isinstance(self.inner, RemoteSource)
-        try:
-            return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
-        except ToolError as error:
-            if "on_unknown" in self.settings:  # its step passes for idempotent, whose errors are not marked unsure
-                raise OutcomeUnknown(str(error)) from None
-            raise
+        return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
 
     def _went_unasked_in_format_1(self, arguments: Arguments) -> bool:
         """Such a run keeps the defaults that its pinned script was written for."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ripstop.agents.observations import may_have_happened
 from ripstop.errors import BudgetExceeded, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.kernel.records import Kind
 from ripstop.kernel.steps import Step
@@ -20,7 +21,7 @@ _CATEGORIES = {
 def variables_for(error: RipstopError) -> dict[str, Any]:
     if isinstance(error, StepFailed):
         text, category = error.message or error.type, "timeout" if error.type == TimeoutError.__name__ else "error"
-        unsure = error.happened or bool(error.details.get("unsure"))
+        unsure = may_have_happened(error)
     else:
         text, category, unsure = str(error), _CATEGORIES.get(type(error), "error"), False
     return {"_error": text, "_error_category": category, "_error_unsure": unsure}
