@@ -19,6 +19,7 @@ from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Kind, Request
 from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.values.fingerprints import like
 from ripstop.tools.source import Tool
 
 # Has an agent answer a prompt. Gives where the answer is recorded, and the result of that step.
@@ -55,7 +56,7 @@ class Actions:
         await self._wait()
         for tool, arguments, step in self._started:
             if edit := (step.decision or {}).get("edit"):  # the model is told of it, and may ask for just that
-                self._effects.add(tool, arguments | edit, step)
+                self._effects.add(tool, arguments | like(edit, arguments), step)
         for future, _ in self._calls:
             if not isinstance(future, StepFuture) and not future.cancelled():
                 future.result()  # raises what no model can put right

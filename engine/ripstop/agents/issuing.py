@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from ripstop.errors import NotDone, StepFailed, UsageError
-from ripstop.kernel import codec
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Command
 from ripstop.kernel.steps import Step
+from ripstop.kernel.values import fingerprints
 
 _PAUSES = (1.0, 2.0)  # changing these would change which steps a stored run asks for
 
 
 def issue(ctx: Context, command: Command, compared: Any) -> StepFuture:
     """Replay compares only `compared`, and not the wording or the types that a deploy may change."""
-    command.digest = codec.digest(compared)
+    command.digest = fingerprints.of_json(compared)
     return ctx._execution.issue(command)
 
 

@@ -1,6 +1,5 @@
 """The form that an agent's answer must have."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from ripstop.agents.records import Form, Reply
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.shapes import Shape
+from ripstop.kernel.values import digits
 from ripstop.tools import schemas
 
 Span = tuple[int, int]
@@ -56,7 +56,7 @@ class Output:
 def answer_of(reply: Reply) -> Any:
     """The text of a reply that was taken as an answer, or the JSON value in it."""
     text = reply["message"]["content"]
-    return json.loads(text[slice(*reply["json_at"])]) if "json_at" in reply else text[: reply.get("text_ends")]
+    return digits.loads(text[slice(*reply["json_at"])]) if "json_at" in reply else text[: reply.get("text_ends")]
 
 
 def find_json(text: str, check: Callable[[Any], None]) -> Span:
@@ -104,7 +104,7 @@ def _bracketed(text: str) -> Iterator[Span]:
 
 def _parse(text: str) -> Any:
     try:
-        plain = json.loads(text)
+        plain = digits.loads(text)
         codec.dumps(plain)  # refuses NaN and infinity
         codec.digest(plain)  # refuses nesting too deep to walk
     except (ValueError, RecursionError) as error:

@@ -21,11 +21,12 @@ class Effects:
         self.by_tool = EarlierCalls(start.run)
         # A run of format 1 did not make a call again after these, even once it was known not to have happened.
         self._final = (OutcomeUnknown.__name__, TimeoutError.__name__) if start.format == 1 else ()
+        self._format = start.format
         self._calls: dict[str, StepFuture] = {}
 
     def earlier(self, tool: Tool, arguments: Arguments) -> StepFuture | None:
         """The same call, unless it certainly had no effect."""
-        future = self._calls.get(_fingerprint(tool, arguments))
+        future = self._calls.get(_fingerprint(tool, arguments, self._format))
         if future is None or future.cancelled():
             return None
         if not future.done() or (failure := future.exception()) is None:
@@ -34,18 +35,21 @@ class Effects:
         return future if stands else None
 
     def add(self, tool: Tool, arguments: Arguments, future: StepFuture) -> None:
-        self._calls[_fingerprint(tool, arguments)] = future
+        self._calls[_fingerprint(tool, arguments, self._format)] = future
 
 
-def _fingerprint(tool: Tool, arguments: Arguments) -> str:
-    """The same however a call is spelled: with or without its defaults, and with 40, 40.0 or "40.00"."""
+def _fingerprint(tool: Tool, arguments: Arguments, format: int) -> str:
+    """The same with or without a call's defaults. Format 1 also took any text that looks like a number for one."""
     properties = tool["parameters"].get("properties", {})
     defaults = {
         name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each
     }
     takes_others = not properties or tool["parameters"].get("additionalProperties")
     known = {name: value for name, value in arguments.items() if takes_others or name in properties}
-    return codec.digest([tool["source"], tool["origin"], _numbers_as_text(tool.get("defaults", defaults) | known)])
+    call = tool.get("defaults", defaults) | known
+    if format == 1:
+        return codec.loose_digest([tool["source"], tool["origin"], _numbers_as_text(call)])
+    return codec.digest([tool["source"], tool["origin"], call])
 
 
 def _numbers_as_text(value: Any) -> Any:

@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from ripstop.agents.confidence import split_call
@@ -13,6 +14,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
+from ripstop.kernel.values import digits, fingerprints
 from ripstop.models.completion import Completion, Message
 from ripstop.tools import schemas
 from ripstop.tools.discovery import discover_all, name_apart
@@ -138,7 +140,11 @@ class Toolbox:
 
     def _check(self, tool: Tool, arguments: Arguments) -> None:
         if tool["source"] not in (DELEGATE, MEMORY):
-            self._source(tool).check(tool, arguments)
+            source = self._source(tool)
+            source.check(tool, arguments)
+            rounded = [each for each in digits.among(arguments) if each.is_rounded]
+            if rounded and (meant := source.meaning(tool, arguments)) is not None:
+                _check_kept(rounded, meant)
             return
         schemas.validate(arguments, tool["parameters"])
         if tool["source"] == DELEGATE and (arguments["prompt"] is None or not str(arguments["prompt"]).strip()):
@@ -150,10 +156,18 @@ class Toolbox:
         return source
 
 
+def _check_kept(numbers: list[digits.Digits], meant: Arguments) -> None:
+    """Only a Decimal parameter holds more digits than a float, and an effect must not get another amount."""
+    text = codec.dumps(meant)
+    for number in numbers:
+        if codec.dumps(fingerprints.amount(Decimal(number.text))) not in text:
+            raise InvalidValue(f"This tool cannot take every digit of {number!s:.80}. Write at most 15 digits.")
+
+
 def parse_arguments(function: Mapping[str, Any]) -> Arguments:
     """The arguments of a call, which a model writes as JSON text. Some write nothing when there are none."""
     try:
-        arguments = json.loads((function.get("arguments") or "").strip() or "{}")
+        arguments = digits.loads((function.get("arguments") or "").strip() or "{}")
         codec.dumps(arguments)  # refuses NaN and infinity
         codec.digest(arguments)  # refuses nesting too deep to walk
         json.dumps(arguments, ensure_ascii=False).encode()  # refuses half a surrogate pair

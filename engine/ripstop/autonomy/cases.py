@@ -37,7 +37,7 @@ def fingerprint(spec: Spec, task: str | None) -> str | None:
         tools[SAVE_FACT] = []
     guard = [spec["pii"], spec["bias"], spec["judge"] and spec["judge"]["model"]]
     models = sorted(model["model"] for model in spec["models"]), spec["models"][0]["model"], spec["temperature"]
-    return codec.digest([list(models), spec["instructions"], task, tools, spec["output"], guard])[:16]
+    return codec.loose_digest([list(models), spec["instructions"], task, tools, spec["output"], guard])[:16]
 
 
 def open_case(rules: Rules, agent: str | None, task: str, given: Mapping[str, Any], draw: float, at: float) -> Ticket:

@@ -92,7 +92,7 @@ class ToolGate:
         step, rules = self._governed.get(source, (None, None))
         if step is None or rules is None or step.approval is None:
             return Admission(alone=False, why=None, ticket=None)
-        if not step.approval._applies(checked := step.code.signature.load(arguments)):
+        if not step.approval._applies(checked := step.code.signature.admit(arguments)):
             return Admission(alone=False, why=None, ticket=None)
         plain = step.code.signature.dump(checked)
         # A number that conditions cannot compare becomes None, and such a case never goes alone.

@@ -8,9 +8,9 @@ from ripstop.client.connection import Connection
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, suggestion
 from ripstop.journal.runs import NewRun
-from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.workflows import Workflow, check_inputs
 from ripstop.runtime.tracing import current_traceparent
 
@@ -36,7 +36,7 @@ def new_run(
     return NewRun(
         workflow=check_name(name, "A workflow's name"),
         id=run_id(options.get("id"), name),
-        inputs=codec.dumps(connection.plain(check_inputs(inputs), f"The input of {name}")),
+        inputs=pack_unchecked(check_inputs(inputs), f"The input of {name}", connection.settings.max_payload),
         version=version,
         tenant=connection.tenant or "",
         queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),

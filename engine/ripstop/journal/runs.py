@@ -12,10 +12,11 @@ from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatus, StepStatus, error_text
+from ripstop.kernel.values import fingerprints
 
 # What the moves of a step need to know of its run.
-COLUMNS = """id, workflow, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq, parent_id, parent_step,
-             depth, trace, deadline_at, restored_at, ended_at, {now} AS now"""
+COLUMNS = """id, workflow, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq, parent_id,
+             parent_step, depth, trace, deadline_at, restored_at, ended_at, {now} AS now"""
 # What a replay needs of its run, but for the inputs.
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
                   generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at"""
@@ -70,12 +71,12 @@ def _create(tx: Transaction, new: NewRun) -> None:
 def check_same(tx: Transaction, new: NewRun) -> None:
     """Raise Conflict unless the run that has this id is the one asked for."""
     id = new.id
-    other = tx.one("SELECT workflow, tenant, inputs FROM ripstop_runs WHERE id = :id", id=id)
+    other = tx.one("SELECT workflow, tenant, format, inputs FROM ripstop_runs WHERE id = :id", id=id)
     if other.tenant != new.tenant:
         raise Conflict(f"The id {id} is taken. Choose another.")
     if other.workflow != new.workflow:
         raise Conflict(f"Run {id} exists, as a run of {other.workflow}. Choose another id.")
-    if codec.digest(codec.loads(other.inputs)) != codec.digest(codec.loads(new.inputs)):
+    if not fingerprints.same_inputs(other.inputs, new.inputs, other.format):
         raise Conflict(f"Run {id} exists with other inputs. Pass the same inputs, or choose another id.")
 
 

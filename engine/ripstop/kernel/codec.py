@@ -25,13 +25,24 @@ def dumps(value: Any) -> str:
 
 
 def loads(text: str | None) -> Any:
-    """The value that `dumps` wrote, or None for no text."""
+    """The value that `dumps` wrote, or None for no text. Of a stored value, it is the plain JSON."""
     if text is None:
         return None
+    text = text.partition("\n")[0]
     if "\\ud" in text:
         # The parser would join two escaped surrogates into one character; it leaves raw ones apart.
         text = _ESCAPED_SURROGATE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
     return json.loads(text)
+
+
+def with_types(text: str, types: Any) -> str:
+    """A stored value: a line of plain JSON for people and, if that does not say all, a line of types for the code."""
+    return f"{text}\n{dumps(types)}" if types else text
+
+
+def types_of(text: str | None) -> Any:
+    """What `with_types` added, or None."""
+    return loads(text.partition("\n")[2] or None) if text else None
 
 
 def dumps_within(value: Any, limit: int) -> str:
@@ -46,20 +57,27 @@ def dumps_within(value: Any, limit: int) -> str:
 
 
 def digest(value: Any) -> str:
-    """A fingerprint of a JSON value that ignores key order and trailing zeros, so 500 matches 500.00."""
-    return hashlib.sha256(_encode_sorted(_without_trailing_zeros(value)).encode()).hexdigest()[:32]
+    """A fingerprint of a JSON value that ignores key order, and takes 500.0 for 500."""
+    return _hash(_normal(value, loosely=False))
 
 
-def _without_trailing_zeros(value: Any) -> Any:
+def loose_digest(value: Any) -> str:
+    """The digest of format 1, which also takes the text "500.00" for "500". Only to compare with what it stored."""
+    return _hash(_normal(value, loosely=True))
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(_encode_sorted(value).encode()).hexdigest()[:32]
+
+
+def _normal(value: Any, loosely: bool) -> Any:
+    if isinstance(value, str):
+        return value.rstrip("0").rstrip(".") if loosely and _DECIMAL.fullmatch(value) else value
     if isinstance(value, dict):
-        return {key: _without_trailing_zeros(item) for key, item in value.items()}
+        return {key: _normal(item, loosely) for key, item in value.items()}
     if isinstance(value, list):
-        return [_without_trailing_zeros(item) for item in value]
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    if isinstance(value, str) and _DECIMAL.fullmatch(value):  # a Decimal travels as text
-        return value.rstrip("0").rstrip(".")
-    return value
+        return [_normal(item, loosely) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def is_number(value: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ripstop.kernel import codec
 from ripstop.kernel.records import MARKERS, Command, Issued
+from ripstop.kernel.values import fingerprints
 
 
 class Mismatch(Exception):
@@ -52,7 +53,7 @@ class Unmatched:
             raise Mismatch(command.key, f"the code now asks for {command.key}, the journal {instead}")
         if stored.kind != command.kind:
             raise Mismatch(command.key, f"the code now asks for a {command.kind}, the journal has a {stored.kind}")
-        if stored.digest != command.digest:
+        if not fingerprints.same(stored.digest, command.digest):
             raise Mismatch(command.key, "the code now passes other arguments", command.input)
 
     def expect_none(self, instead: str) -> None:

@@ -1,19 +1,27 @@
-"""Carries values of a declared type to JSON values and back, through pydantic."""
+"""Carries values of a declared type to the journal and back."""
 
 import json
 import math
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from pydantic import ConfigDict, PydanticUserError, Secret, SecretBytes, SecretStr, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import core_schema, to_jsonable_python
+from pydantic_core import core_schema
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
+from ripstop.kernel.values import declared, digits, drawn, objects, plain as plain_json
+from ripstop.kernel.values.restoring import NO_DRAFT, Reader, marked, own
+from ripstop.kernel.values.trees import Writer, identical
+
+Types = dict[str, Any]
 
 # Without "constants", pydantic would quietly turn NaN into null.
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+_TYPES_TO_PLAIN = 16
 _encode = json.JSONEncoder(ensure_ascii=False).encode
+_sorted = json.JSONEncoder(sort_keys=True).encode
 
 
 class StorableSchema(GenerateJsonSchema):
@@ -30,6 +38,29 @@ class SchemaForPerson(StorableSchema):
         return super().decimal_schema(schema) | {"format": "decimal"}
 
 
+class Packed(NamedTuple):
+    """A value as it is stored. `types` is None if the plain JSON says all, and otherwise has:
+
+    v          its tree
+    opaque     if the tree does not say all either
+    validates  False if the plain JSON does not pass its own type
+    unchecked  if it was stored by a client, which does not know the type
+    masked     if a secret in it was masked
+    """
+
+    plain: Any
+    types: Types | None
+
+    def text(self, limit: int) -> str:
+        """The limit is on what the user can see. The types may take some times as much."""
+        text = codec.dumps_within(self.plain, limit)
+        return f"{text}\n{codec.dumps_within(self.types, limit * _TYPES_TO_PLAIN)}" if self.types else text
+
+    @classmethod
+    def of(cls, text: str | None) -> "Packed":
+        return cls(codec.loads(text), codec.types_of(text))
+
+
 class Shape:
     """One declared type. Every method raises InvalidValue, with a phrase to follow the value's name."""
 
@@ -41,6 +72,10 @@ class Shape:
             if error.code != "type-adapter-config-unused":  # models and dataclasses bring their own config
                 raise InvalidValue(f"pydantic cannot carry the type {annotation!r}") from None
             self.adapter = TypeAdapter(annotation)
+        try:
+            self.declared = declared.read(dict(self.adapter.core_schema))
+        except PydanticUserError as error:
+            raise InvalidValue(error.message.rstrip(".")) from None
 
     def check(self, value: Any) -> Any:
         """A Python value, validated and coerced to the type."""
@@ -49,22 +84,12 @@ class Shape:
         except ValidationError as error:
             raise InvalidValue(_explain(error)) from None
 
-    def dump(self, value: Any) -> Any:
-        """The JSON value of a checked Python value."""
-        try:
-            python = self.adapter.dump_python(value, by_alias=True, round_trip=True, warnings=False)
-            try:
-                plain = self.adapter.dump_python(value, mode="json", by_alias=True, round_trip=True, warnings=False)
-            except UnicodeEncodeError:
-                plain = _leaf_by_leaf(python)
-            return _faithful(python, plain)
-        except InvalidValue:
-            raise
-        except Exception as error:  # serializers are the user's code
-            raise InvalidValue(f"it cannot be stored as JSON ({error})") from None
+    def dump(self, value: Any, *, whole: bool = False, amounts: bool = False) -> Any:
+        """The plain JSON value of a checked Python value."""
+        return plain_json.dump(self.adapter, value, whole=whole, amounts=amounts)
 
     def load(self, plain: Any) -> Any:
-        """The Python value of a JSON value."""
+        """What pydantic makes of a JSON value."""
         try:
             try:
                 text = _encode(plain).encode()
@@ -73,6 +98,87 @@ class Shape:
             return self.adapter.validate_json(text)
         except ValidationError as error:
             raise InvalidValue(_explain(error)) from None
+
+    def admit(self, plain: Any) -> Any:
+        """The Python value of JSON from a person, a model or another program. It does not guess."""
+        value = self._read(plain)
+        if self.declared.twins:
+            objects.refuse_twins(value, self.declared.twins)
+        return value
+
+    def _read(self, plain: Any) -> Any:
+        """Pydantic's JSON mode rounds a number on its way to a Decimal, and makes "007" one in `Decimal | str`."""
+        written = list(digits.among(plain)) if self.declared.has_decimal else []
+        if written or self.declared.has_text_choice:
+            with suppress(InvalidValue):
+                value = self.check(plain if written else digits.spelled(plain, float))
+                return self.unpack(self.pack(value)) if written else value  # which leaves no Digits in it
+        if written:  # a strict type takes its Decimals only from JSON
+            with suppress(InvalidValue):
+                return self.load(digits.spelled(plain, str))
+            if rounded := next((each for each in written if each.is_rounded), None):
+                raise InvalidValue(f'{rounded!s:.80} would be rounded. Write it as text: "{rounded!s:.80}"')
+        return self.load(plain)
+
+    def pack(self, value: Any, *, whole: bool = False) -> Packed:
+        """A checked value, if it comes back as it is. `whole` shows the fields that a subclass adds."""
+        try:
+            return self._pack(value, whole)
+        except RecursionError:
+            raise InvalidValue("it is nested too deep, or holds itself") from None
+
+    def _pack(self, value: Any, whole: bool) -> Packed:
+        tree = (writer := Writer(self.declared)).write(value)
+        is_plain = writer.is_json and not self.declared.has_code and not self.declared.has_aliases
+        plain = tree if is_plain else self.dump(value, whole=whole and writer.has_subclass)
+        types: Types = {"opaque": True} if writer.opaque else {}
+        try:
+            draft = self.load(plain)
+            drafted = Writer(self.declared).write(draft)
+        except Exception:  # validators are the user's code, and may not take their own output
+            if is_plain:
+                raise
+            draft, types = NO_DRAFT, types | {"v": own(tree), "validates": False}
+        else:
+            if is_plain and drafted == tree and _sorted(drafted) == _sorted(tree):
+                return Packed(plain, None)
+            types["v"] = marked(tree, drafted)
+        back = (reread := Writer(self.declared)).write(Reader(self.declared).read(types["v"], draft))
+        if not identical(back, tree) or not all(map(objects.are_equal, writer.opaque, reread.opaque)):
+            raise InvalidValue("it would not come back as it is. Use a model, a dataclass or standard types")
+        return Packed(plain, types)
+
+    def pack_unchecked(self, value: Any) -> Packed:
+        """A value for a type that only the worker knows."""
+        try:
+            tree = (writer := Writer(self.declared)).write(value)
+        except RecursionError:
+            raise InvalidValue("it is nested too deep, or holds itself") from None
+        if writer.is_json:
+            return Packed(tree, None)
+        return Packed(self.dump(value), {"v": tree, "unchecked": True} | ({"opaque": True} if writer.opaque else {}))
+
+    def unpack(self, packed: Packed, *, from_outside: bool = False, as_validated: bool = False) -> Any:
+        """The value that was packed. Plain JSON `from_outside` was never checked against this type."""
+        plain, types = packed
+        if types is None or "v" not in types:
+            return self.admit(plain) if from_outside else self.load(plain)
+        draft = NO_DRAFT
+        try:
+            draft = self.load(plain)
+        except Exception:
+            if types.get("validates", "unchecked" not in types):
+                raise
+        if "unchecked" not in types:
+            return Reader(self.declared, as_validated=as_validated).read(types["v"], draft)
+        try:
+            return self.check(Reader(self.declared, checked=False).read(types["v"], draft, trusted=False))
+        except InvalidValue:  # the sender's types are not the workflow's, so JSON stands between them
+            return self.admit(plain)
+
+    def drew(self, packed: Packed, value: Any) -> bool:
+        """Whether unpacking gave `value` a default that might be another the next time."""
+        return self.declared.draws and drawn.adds_to(packed.plain, self.dump(value))
 
     def schema(self, *, for_person: bool = False) -> dict[str, Any]:
         """The type's JSON Schema; one that allows anything if it has none."""
@@ -95,6 +201,14 @@ def storable(value: Any, what: str, limit: int) -> Any:
     return plain
 
 
+def stored(value: Any, what: str, limit: int) -> str:
+    """The same, as the text to store, with its types."""
+    try:
+        return ANYTHING.pack_unchecked(value).text(limit)
+    except InvalidValue as error:
+        raise InvalidValue(f"{what} is refused: {error}.") from None
+
+
 def _finite(value: Any) -> Any:
     def is_finite(item: Any) -> bool:
         return not isinstance(item, float) or math.isfinite(item)
@@ -110,27 +224,3 @@ def _explain(error: ValidationError) -> str:
         for problem in error.errors(include_url=False, include_input=False)[:5]
     ]
     return "; ".join(problems)
-
-
-def _leaf_by_leaf(python: Any) -> Any:
-    if isinstance(python, dict):
-        return {str(key): _leaf_by_leaf(item) for key, item in python.items()}
-    if isinstance(python, list | tuple | set | frozenset):
-        return [_leaf_by_leaf(item) for item in python]
-    return to_jsonable_python(python, bytes_mode="base64")
-
-
-def _faithful(python: Any, plain: Any) -> Any:
-    """Mend what pydantic's JSON form loses: it masks secrets, garbles some keys and orders sets by hash seed."""
-    if isinstance(python, SecretStr | SecretBytes | Secret):
-        raise InvalidValue("secrets are never stored. Read it from the environment inside the step")
-    if isinstance(python, set | frozenset) and isinstance(plain, list):
-        return sorted(plain, key=json.dumps)
-    if isinstance(python, dict) and isinstance(plain, dict) and len(python) == len(plain):
-        return {
-            (key if type(key) is str and "\ufffd" in plain_key else plain_key): _faithful(item, plain_item)
-            for (key, item), (plain_key, plain_item) in zip(python.items(), plain.items(), strict=True)
-        }
-    if isinstance(python, list | tuple) and isinstance(plain, list) and len(python) == len(plain):
-        return [_faithful(item, plain_item) for item, plain_item in zip(python, plain, strict=True)]
-    return plain

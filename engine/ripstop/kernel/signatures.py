@@ -1,15 +1,19 @@
 """A function's parameters as one JSON object of named arguments."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from inspect import Parameter
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.shapes import SchemaForPerson, Shape, StorableSchema
+from ripstop.kernel.callables import hints_of, parameters_of
+from ripstop.kernel.shapes import ANYTHING, Packed, SchemaForPerson, Shape, StorableSchema, Types
+from ripstop.kernel.values import fingerprints, objects
+from ripstop.kernel.values.declared import Declared
+from ripstop.kernel.values.trees import Writer
 
 Arguments = dict[str, Any]
 
@@ -23,10 +27,12 @@ class Signature:
         self._defaults: dict[str, FieldInfo] = {}
         self._others: Shape | None = None  # **kwargs
         self._edit_schemas: dict[tuple[str, ...], dict[str, Any]] = {}
-        self._parameters = list(inspect.signature(function).parameters.values())[skip:]
+        self._parameters = parameters_of(function)[skip:]
         try:
-            hints = get_type_hints(function, include_extras=True)
+            hints = hints_of(function)
             self.result = Shape(hints.get("return", Any))
+            if problem := self.result.declared.problem:  # or it would be found only after the effect
+                raise InvalidValue(f"in its result, {problem}")
             for parameter in self._parameters:
                 self._declare(parameter, hints.get(parameter.name, Any))
         except NameError as error:
@@ -47,7 +53,9 @@ class Signature:
                 self._defaults[parameter.name] = parameter.default
         elif parameter.default is not Parameter.empty:
             self._defaults[parameter.name] = FieldInfo(default=parameter.default)
-        self._shapes[parameter.name] = Shape(annotation)
+        self._shapes[parameter.name] = shape = Shape(annotation)
+        if shape.declared.problem and parameter.name not in self._defaults:
+            raise InvalidValue(f"in {parameter.name}, {shape.declared.problem}")
 
     def name_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         """The arguments of a Python call, by name."""
@@ -73,13 +81,50 @@ class Signature:
         """Python values from JSON values, with the defaults filled in."""
         return self._complete(self._each(plain, Shape.load))
 
-    def admit(self, plain: Mapping[str, Any]) -> None:
-        """Raise InvalidValue unless a new run may begin with these JSON values."""
-        self.load(plain)
+    def admit(self, plain: Mapping[str, Any]) -> Arguments:
+        """The same, for JSON from a person, a model or another program."""
+        return self._complete(self._each(plain, Shape.admit))
 
-    def dump(self, checked: Mapping[str, Any]) -> Arguments:
-        """JSON values from checked Python values."""
-        return self._each(checked, Shape.dump)
+    def dump(self, checked: Mapping[str, Any], *, whole: bool = False, amounts: bool = False) -> Arguments:
+        """Plain JSON values from checked Python values."""
+        return self._each(checked, lambda shape, value: shape.dump(value, whole=whole, amounts=amounts))
+
+    def pack(self, checked: Mapping[str, Any]) -> Packed:
+        """Checked values as they are stored. An approver sees every field, also those that a subclass adds."""
+        return _joined(self._each(checked, lambda shape, value: shape.pack(value, whole=True)))
+
+    def unpack(
+        self, packed: Packed, edit: Packed | None = None, *, from_outside: bool = False, as_validated: bool = False
+    ) -> Arguments:
+        """The values that were packed, with an approver's `edit` in place of some."""
+        edited = members_of(edit) if edit else {}
+        stored = {name: each for name, each in members_of(packed).items() if name not in edited}
+        unpack = partial(Shape.unpack, from_outside=from_outside, as_validated=as_validated)
+        return self._complete(self._each(stored, unpack) | self._each(edited, partial(Shape.unpack, from_outside=True)))
+
+    def drew(self, packed: Packed, values: Arguments) -> bool:
+        """Whether unpacking gave `values` a default that might be another the next time."""
+        members = members_of(packed)
+        return any(
+            shape.drew(members[name], values[name]) if name in members else self._draws(name)
+            for name, shape in self._shapes.items()
+        )
+
+    def _draws(self, name: str) -> bool:
+        default = objects.default_in(self._defaults[name])
+        return bool(default and default.draws)
+
+    def marks(self, checked: Arguments, given: Iterable[str]) -> Types:
+        """Which arguments were left out or are at their default, so that a business key can overlook them."""
+        writer, unset = Writer(Declared()), [name for name in self._defaults if name not in given]
+        defaults = {name: objects.default_in(info) for name, info in self._defaults.items()}
+        marks = writer.marks(defaults, unset, checked, {name: writer.write(checked[name]) for name in defaults})
+        return {name: marked for name, marked in (marks | {"unset": unset}).items() if marked}
+
+    def canonical(self, checked: Mapping[str, Any]) -> Arguments:
+        """One spelling for all values that are equal."""
+        packed = members_of(self.pack(checked))
+        return {name: fingerprints.canonical(fingerprints.tree_of(*each), "default") for name, each in packed.items()}
 
     def call(self, function: Callable[..., Any], checked: Arguments, *leading: Any) -> Any:
         """Call `function`, which has this signature."""
@@ -139,3 +184,22 @@ class Signature:
 
     def _invalid(self, problems: list[str]) -> InvalidValue:
         return InvalidValue(f"Invalid arguments for {self._name}: {'; '.join(problems[:10])}")
+
+
+def members_of(packed: Packed) -> dict[str, Packed]:
+    """Packed arguments, one by one."""
+    types = (packed.types or {}).get("of", {})
+    return {name: Packed(plain, types.get(name)) for name, plain in packed.plain.items()}
+
+
+def pack_unchecked(values: Mapping[str, Any], what: str, limit: int) -> str:
+    """The text to store for arguments whose types only the worker knows. `what` names them in the error."""
+    try:
+        return _joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()}).text(limit)
+    except InvalidValue as error:
+        raise InvalidValue(f"{what} is refused: {error}.") from None
+
+
+def _joined(members: Mapping[str, Packed]) -> Packed:
+    types = {name: each.types for name, each in members.items() if each.types}
+    return Packed({name: each.plain for name, each in members.items()}, {"of": types} if types else None)

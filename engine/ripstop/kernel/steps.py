@@ -10,15 +10,17 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ge
 
 from ripstop.durations import Duration, rate, seconds
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel import codec
 from ripstop.kernel.approvals import Approval
+from ripstop.kernel.callables import definition_of, name_of, parameters_of
 from ripstop.kernel.current import place_of_serving
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
 from ripstop.kernel.refusals import check_refusals
+from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.templates import Template
+from ripstop.kernel.values import drawn, fingerprints
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -66,10 +68,13 @@ class Step(Generic[P, R]):
     """A function that workflows run through `ctx.step` and agents call as a tool."""
 
     def __init__(self, function: Callable[P, R], name: str | None = None, **options: Unpack[StepOptions]) -> None:
-        if not callable(function) or inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        definition = definition_of(function) if callable(function) else None
+        if not definition or inspect.isgeneratorfunction(definition) or inspect.isasyncgenfunction(definition):
             raise UsageError(f"A step is a function that returns its result, not {function!r}. Give options by name.")
         functools.update_wrapper(self, function, updated=())
-        self.name = check_name(name or getattr(function, "__name__", ""), "A step's name")
+        if definition is not function and "__doc__" not in getattr(function, "__dict__", ()):
+            self.__doc__ = definition.__doc__ or (None if isinstance(function, functools.partial) else function.__doc__)
+        self.name = check_name(name or name_of(function, "step"), "A step's name")
         self.kind = Kind.STEP
         self.code = _Code(function, self.name)
         self.policy = Policy()
@@ -122,8 +127,8 @@ class Step(Generic[P, R]):
             raise UsageError(
                 f'{self.name} has effect="{self.policy.effect}" and just runs again; it needs no reconcile.'
             )
-        own, theirs = (list(inspect.signature(each).parameters) for each in (self.code.function, function))
-        if own != theirs and not any(each.kind is each.VAR_POSITIONAL for each in _parameters(function)):
+        own, theirs = ([it.name for it in parameters_of(each)] for each in (self.code.function, function))
+        if own != theirs and not any(each.kind is each.VAR_POSITIONAL for each in parameters_of(function)):
             raise UsageError(f"The reconcile function of {self.name} must take ({', '.join(own)}), as the step does.")
         self.code.reconciler, self.code.in_flight = function, window
         return function
@@ -138,20 +143,23 @@ class Step(Generic[P, R]):
     def command(self, checked: Arguments, given: Iterable[str], start: Start) -> Command:
         """The command for a call. Replay compares only the arguments `given`, so a new default breaks no run."""
         signature = self.code.signature
-        plain = signature.dump(checked)
+        plain, types = signature.pack(checked)
+        if "key" in self.templates:
+            types = (types or {}) | signature.marks(checked, given)
         try:
-            text = codec.dumps_within(plain, start.max_payload)
-            # The worker validates what is stored. It must arrive at the very values that an approver saw.
-            if signature.dump(signature.load(plain)) != plain:
-                raise InvalidValue("it changes each time that it is validated. Make its validators idempotent")
+            text = Packed(plain, types).text(start.max_payload)
         except InvalidValue as error:
             raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
+        compared = loose = {name: plain[name] for name in given}
+        if types and '"named"' in text:  # format 1 left out the fields that a subclass adds
+            loose = signature.dump({name: checked[name] for name in given})
+        own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None
         standby = self.approval._request(signature) if self.approval else None
         return Command(
             kind=self.kind,
             name=self.name,
             input=text,
-            digest=codec.digest({name: plain[name] for name in given}),
+            digest=fingerprints.of_call(loose, types or {}, compared, own),
             handler=self.code.name,
             policy=replace(self.policy, reconciles=True) if self.code.reconciler else self.policy,
             request=standby if self.approval and self.approval._applies(checked) else None,
@@ -229,7 +237,7 @@ class Step(Generic[P, R]):
             if both := set(uses.get("key", ())) & set(self.approval.editable):
                 raise UsageError(f"{min(both)} is part of the key of {self.name}, so it cannot be editable.")
             uses["approval"] = self.approval._needs()
-        parameters = _parameters(self.code.function)
+        parameters = parameters_of(self.code.function)
         if any(each.kind is each.VAR_KEYWORD for each in parameters):
             return
         names = [each.name for each in parameters]
@@ -239,7 +247,3 @@ class Step(Generic[P, R]):
                     raise UsageError(
                         f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
                     )
-
-
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    return list(inspect.signature(function).parameters.values())

@@ -7,11 +7,12 @@ from typing import Any, Generic, TypeVar
 
 from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
-from ripstop.kernel import codec
 from ripstop.kernel.budgets import Budget, check_budget
+from ripstop.kernel.callables import name_of, parameters_of
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.schedules import Schedule
+from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature
 from ripstop.kernel.steps import Step
 
@@ -30,12 +31,12 @@ class Workflow(Generic[R]):
         deadline: Duration | None = None,
         budget: Budget | None = None,
     ) -> None:
-        if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
+        if not inspect.iscoroutinefunction(function) or not parameters_of(function):
             found = getattr(function, "__name__", repr(function))
             raise UsageError(f"A workflow is written `async def name(ctx: Context, ...)`, and {found} is not.")
         functools.update_wrapper(self, function, updated=())
         self.function = function
-        self.name = check_name(name or function.__name__, "A workflow's name")
+        self.name = check_name(name or name_of(function, "workflow"), "A workflow's name")
         if type(version) is not int or not 0 < version < 2**31:
             raise UsageError(f"version= of {self.name} is {version!r}. Write a whole number, 1 or more.")
         self.version = version
@@ -126,5 +127,5 @@ class Registry:
     def check(self) -> list[Signature]:
         """Every signature, so that a type that cannot be recorded is refused before any run meets it."""
         for schedule in self.schedules.values():
-            self.workflow(schedule.workflow).signature.load(codec.loads(schedule.inputs))
+            self.workflow(schedule.workflow).signature.unpack(Packed.of(schedule.inputs), from_outside=True)
         return [step.code.signature for step in self.steps.values()] + [each.signature for each in self.all_workflows()]

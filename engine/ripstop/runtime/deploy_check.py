@@ -10,6 +10,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import FORMAT, Issued, RunStatus, Settlement
 from ripstop.kernel.replay import DoesIO, Mismatch
+from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
@@ -119,7 +120,7 @@ def _unperformable(registry: Registry, step: Row) -> Problem | None:
 
 def _refusal(signature: Signature, arguments: str) -> str | None:
     try:
-        signature.load(codec.loads(arguments))
+        signature.unpack(Packed.of(arguments))
     except Exception as error:  # validators are the user's code
         return redact(f"{str(error) or type(error).__name__:.500}")
     return None

@@ -16,6 +16,7 @@ from ripstop.journal.transactions import Journal
 from ripstop.kernel import codec
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
 from ripstop.kernel.records import Kind, error_text, exception_text
+from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.redaction import redact, scrub
@@ -61,13 +62,14 @@ class _Attempt:
         self.code, self.claim, self.settings = step.code, claim, settings
         self.once = claim.policy.effect == "once"
         self.edit = (codec.loads(claim.decision) or {}).get("edit") or {}
+        self.asked, self.edited = Packed.of(claim.input), Packed(self.edit, codec.types_of(claim.decision))
 
     def run(self, lease_holds: Callable[[], bool]) -> Outcome:
         claim = self.claim
         try:
             arguments = self._arguments()
             if claim.decision is not None:
-                self._check_as_approved(arguments)
+                self._check_as_approved(self.edited)
         except Exception as problem:  # validators are the user's code
             return self._refusal(problem)
         if self.once and claim.unsure:
@@ -100,7 +102,7 @@ class _Attempt:
         if not isinstance(outcome, Succeeded):
             problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
             return self._unknown("UnusableResult", problem)
-        if outcome.result in _EMPTY and self.code.signature.result.schema().get("type") != "null":
+        if outcome.result.partition("\n")[0] in _EMPTY and self.code.signature.result.schema().get("type") != "null":
             problem = (
                 f"its reconcile function gave {codec.loads(outcome.result)!r}, which proves nothing. It must return "
                 "the call's result or raise NotDone. If the step has no result, annotate it with -> None"
@@ -112,8 +114,7 @@ class _Attempt:
         """Whether the approver's edit or a change of code is why the arguments do not validate."""
         if self.edit:
             with suppress(Exception):
-                asked = codec.loads(self.claim.input)
-                _check_unchanged(asked, self.code.signature.dump(self.code.signature.load(asked)))
+                self._check_as_approved(Packed({}, None))
                 if self.claim.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
                     why = f"an earlier attempt was interrupted, and the approver's edit does not validate: {problem}"
                     return self._unknown("InvalidEdit", why, called=False)
@@ -121,14 +122,20 @@ class _Attempt:
         return NotStarted(misfit=str(problem), still_unsure=self.claim.unsure)
 
     def _arguments(self) -> Arguments:
-        return self.code.signature.load(codec.loads(self.claim.input) | self.edit)
+        return self.code.signature.unpack(self.asked, self.edited)
 
-    def _check_as_approved(self, arguments: Arguments) -> None:
+    def _check_as_approved(self, edit: Packed) -> None:
         """A validator, perhaps a newly deployed one, must not turn what a person saw or typed into something else."""
-        asked = {name: value for name, value in codec.loads(self.claim.input).items() if name not in self.edit}
+        signature = self.code.signature
+        validated = signature.dump(signature.unpack(self.asked, edit, as_validated=True), whole=True, amounts=True)
+        asked = {name: value for name, value in self.asked.plain.items() if name not in edit.plain}
         # Text in an edit may come back in another spelling, as a time does. An amount must come back as it is.
-        amounts = {name: value for name, value in self.edit.items() if codec.is_number(value)}
-        _check_unchanged(asked | amounts, self.code.signature.dump(arguments))
+        amounts = {name: value for name, value in edit.plain.items() if codec.is_number(value)}
+        for name, value in (asked | amounts).items():
+            if not _contains(validated.get(name), value):
+                now = validated.get(name)
+                shown = codec.preview(str(now) if isinstance(now, Decimal) else now)
+                raise InvalidValue(f"the code turns {name}={codec.preview(value)} into {shown}")
 
     def _call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         result = self.code.signature.call(function, arguments)
@@ -160,26 +167,20 @@ class _Attempt:
     def _keep(self, result: Any) -> Succeeded | Failed:
         shape = self.code.signature.result
         try:
-            plain = shape.dump(shape.check(result))
-            text = scrub(whole := codec.dumps_within(plain, self.settings.max_payload))
-            shape.load(plain if text is whole else codec.loads(text))  # as the workflow will, on every replay
+            packed = shape.pack(shape.check(result))
+            if (text := scrub(whole := packed.text(self.settings.max_payload))) is not whole:
+                plain, types = Packed.of(text)
+                shape.unpack(masked := Packed(plain, (types or {}) | {"masked": True}))  # as the workflow will
+                text = codec.with_types(codec.dumps(plain), masked.types)
         except Exception as error:
             cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
             message = f"it finished, and will not be run again, but its result is refused: {cause}"
             return Failed(error_text("UnusableResult", message, happened=True), final=True, happened=True)
-        return Succeeded(text, usage=codec.dumps(plain["usage"]) if self.claim.kind == Kind.MODEL else None)
+        return Succeeded(text, usage=codec.dumps(packed.plain["usage"]) if self.claim.kind == Kind.MODEL else None)
 
     def _unknown(self, type: str, message: str, *, called: bool = True, **details: Any) -> Unknown:
         error = error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True), **details)
         return Unknown(error, reconciles=self.code.reconciler is not None, called=called)
-
-
-def _check_unchanged(stored: Arguments, validated: Arguments) -> None:
-    for name, value in stored.items():
-        if not _contains(validated.get(name), value):
-            raise InvalidValue(
-                f"the code turns {name}={codec.preview(value)} into {codec.preview(validated.get(name))}"
-            )
 
 
 def _contains(validated: Any, stored: Any) -> bool:
@@ -188,6 +189,6 @@ def _contains(validated: Any, stored: Any) -> bool:
         return all(name in validated and _contains(validated[name], value) for name, value in stored.items())
     if isinstance(stored, list) and isinstance(validated, list):
         return len(stored) == len(validated) and all(map(_contains, validated, stored))
-    if codec.is_number(stored) and codec.is_number(validated):
-        return Decimal(str(stored)) == Decimal(str(validated))
+    if isinstance(validated, Decimal) or (type(validated) in (int, float) and isinstance(stored, str)):
+        return stored == str(validated) or (codec.is_number(stored) and Decimal(str(stored)) == Decimal(str(validated)))
     return bool(stored == validated)

@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import Context
 from functools import partial
 from typing import Any
 
@@ -74,6 +75,7 @@ class Worker:
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
         self.perform = perform  # a rehearsal puts its own here
+        self.new_context: Callable[[], Context] = Context
         self._broker = broker
         self._couriers = Couriers()
         self._claims = itertools.count()
@@ -116,7 +118,8 @@ class Worker:
         with self.heartbeat.holding(claim, claimed_at) as lease:
             step = self.registry.steps[claim.handler]
             lease_holds = partial(self.heartbeat.confirm, lease)
-            outcome: Outcome = self.perform(self.journal, self._broker, step, claim, lease_holds)
+            context = self.new_context()  # this thread's last step may have been another tenant's
+            outcome: Outcome = context.run(self.perform, self.journal, self._broker, step, claim, lease_holds)
             settled = outcomes.record(self.journal, claim, outcome)
         successor = self._advance(job, settled) if settled else None
         return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)

@@ -4,9 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import Context
 
 from ripstop.journal.transactions import Journal
 from ripstop.kernel.workflows import Registry
+from ripstop.models.override import current_override
 from ripstop.runtime.dispatch import Bulletin, Hint, Job
 from ripstop.runtime.relay import Relay
 from ripstop.runtime.worker import Worker
@@ -46,8 +48,16 @@ class JobQueue:
 def inline_worker(registry: Registry, journal: Journal, queue: JobQueue, clock: Callable[[], float]) -> Worker:
     worker = Worker(registry, journal.settings, queue, queues=registry.queues(), journal=journal, clock=clock)
     worker.attach(queue)
+    worker.new_context = _context_with_scripted_model
     worker.sweeper.random.seed(0)  # timers that are due together fire in the same order every time
     return worker
+
+
+def _context_with_scripted_model() -> Context:
+    """As fresh as a real worker's, but for the harness's model."""
+    context = Context()
+    context.run(current_override.set, current_override.get())
+    return context
 
 
 @contextmanager

@@ -2,10 +2,10 @@
 
 import inspect
 from contextlib import suppress
-from decimal import Decimal
 from typing import Any
 
 from ripstop.errors import InvalidValue
+from ripstop.kernel.callables import parameters_of
 from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
@@ -31,27 +31,22 @@ class StepTool(ToolSource):
         ]
 
     def check(self, tool: Tool, arguments: Arguments) -> None:
-        self.step.code.signature.load(arguments)
+        self.step.code.signature.admit(arguments)
 
     def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
         if self.step.policy.effect == "read":
             return None
         signature = self.step.code.signature
-        loaded = signature.load(arguments)
-        return signature.dump({name: _without_exponent(loaded[name]) for name in loaded.keys() & arguments.keys()})
+        loaded = signature.admit(arguments)
+        return signature.canonical({name: loaded[name] for name in loaded.keys() & arguments.keys()})
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
-        return self.step.variant(Kind.TOOL).command(self.step.code.signature.load(arguments), arguments, start)
+        return self.step.variant(Kind.TOOL).command(self.step.code.signature.admit(arguments), arguments, start)
 
     def _defaults(self) -> Arguments:
         defaults: Arguments = {}
-        for name, parameter in inspect.signature(self.step.code.function).parameters.items():
+        for parameter in parameters_of(self.step.code.function):
             if parameter.default is not parameter.empty:
                 with suppress(InvalidValue):  # one that is no value of its type, which a model cannot write either
-                    defaults |= self.step.code.signature.dump({name: parameter.default})
+                    defaults |= self.step.code.signature.canonical({parameter.name: parameter.default})
         return defaults
-
-
-def _without_exponent(value: Any) -> Any:
-    is_amount = isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < 100
-    return Decimal(f"{value:f}") if is_amount else value

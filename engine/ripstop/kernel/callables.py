@@ -1,0 +1,40 @@
+"""The parameters and types of whatever can be called: a function, a partial or an object."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_type_hints
+
+from ripstop.errors import UsageError
+
+
+def definition_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that has the annotations and the docstring."""
+    while isinstance(function, partial):
+        function = function.func
+    if inspect.isroutine(function) or inspect.isclass(function) or hasattr(function, "__wrapped__"):
+        return function
+    return type(function).__call__
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Without what a partial has bound. That is often a client or a key, which no caller may replace or see."""
+    bound: dict[str, Any] = {}
+    if isinstance(function, partial):
+        bound = function.keywords
+        function = partial(function.func, *function.args, **bound)  # update_wrapper would hide what is bound
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise UsageError(f"The parameters of {function!r:.80} cannot be read. Call it from a def of your own.") from None
+    return [each for each in parameters if each.name not in bound or each.kind is each.VAR_KEYWORD]
+
+
+def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
+    return get_type_hints(definition_of(function), include_extras=True)
+
+
+def name_of(function: Callable[..., Any], decorator: str) -> str:
+    if (name := getattr(function, "__name__", None)) is None:
+        raise UsageError(f'{function!r:.80} has no name of its own. Give it one: app.{decorator}(name="...")(...)')
+    return str(name)

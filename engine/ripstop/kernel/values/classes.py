@@ -1,0 +1,70 @@
+"""Finds a stored value's class among those that this process has loaded. The journal never makes it import one."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from weakref import WeakValueDictionary
+
+from ripstop.kernel.values.declared import Declared
+
+_seen: WeakValueDictionary[str, type] = WeakValueDictionary()
+
+
+def name_of(cls: type) -> str:
+    if _seen.get(name := _name(cls)) is not cls:
+        _seen[name] = cls
+    return name
+
+
+def short(name: str) -> str:
+    return name.partition(":")[2].rpartition("<locals>.")[2]
+
+
+class Classes:
+    """For one stored value. With `may_have_moved`, a declared class of the same name in another module will do."""
+
+    def __init__(self, declared: Declared, *, may_have_moved: bool) -> None:
+        self._declared, self._may_have_moved = declared.classes, may_have_moved
+        self._found: dict[str, type | None] = {}
+
+    def find(self, name: str) -> type | None:
+        if name not in self._found:
+            self._found[name] = _named(name, self._declared) or _seen.get(name) or self._search(name)
+        return self._found[name]
+
+    def _search(self, name: str) -> type | None:
+        if found := _named(name, _with_subclasses([object])):
+            _seen[name] = found
+            return found
+        alike = [cls for cls in _with_subclasses(self._declared) if short(_name(cls)) == short(name)]
+        return alike[0] if self._may_have_moved and len(alike) == 1 else None
+
+
+def _name(cls: type) -> str:
+    """A script's classes are named after its file, as they are in a worker that imports it."""
+    module = str(getattr(cls, "__module__", ""))
+    if module in ("__main__", "__mp_main__") and (main := sys.modules.get(module)):
+        spec = getattr(main, "__spec__", None)
+        module = spec.name if spec else PurePath(getattr(main, "__file__", module)).stem
+    return f"{module}:{cls.__qualname__}"
+
+
+def _named(name: str, among: Iterable[type]) -> type | None:
+    """A module may be imported with its package in one process and without it in another."""
+    path, found = name.partition(":")[2], []
+    for cls in among:
+        if cls.__qualname__ == path:
+            if (own := _name(cls)) == name:
+                return cls
+            if own.endswith(f".{name}") or name.endswith(f".{own}"):
+                found.append(cls)
+    return found[0] if len(found) == 1 else None
+
+
+def _with_subclasses(roots: Iterable[type]) -> Iterator[type]:
+    waiting, met = list(roots), set[int]()
+    while waiting:
+        if id(cls := waiting.pop()) not in met:
+            met.add(id(cls))
+            waiting += type.__subclasses__(cls)
+            yield cls

@@ -1,0 +1,104 @@
+"""What a declared type is made of, read from pydantic's core schema."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import date
+from decimal import Decimal
+from enum import Enum
+from itertools import permutations
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+
+SECRETS = (SecretStr, SecretBytes, Secret)
+NO_SECRETS = "secrets are never stored. Read it from the environment inside the step"
+# Factories that give the same default each time.
+CONSTANT_FACTORIES = (list, dict, set, frozenset, tuple, str, bytes, int, float, bool, Decimal)
+_NOT_SCHEMAS = ("metadata", "default", "expected", "members", "config", "json_schema_input_schema")
+_BY_NAME = ("fields", "choices")  # as dicts, their keys are the user's names
+
+Schema = Mapping[str, Any]
+
+
+@dataclass
+class Declared:
+    classes: set[type] = field(default_factory=set)  # models, dataclasses and enums
+    alternatives: set[type] = field(default_factory=set)  # those of them that share a union with another
+    twins: dict[type, list[type]] = field(default_factory=dict)  # alternatives that have the same fields
+    draws: bool = False  # it has a default that may differ from one process or moment to the next
+    has_code: bool = False  # validators or serializers
+    has_aliases: bool = False
+    has_decimal: bool = False
+    has_text_choice: bool = False  # a union of str and something else
+    problem: str | None = None  # why some of its values cannot be stored
+
+    def knows(self, cls: type) -> bool:
+        return not self.classes.isdisjoint(cls.__mro__)
+
+
+def read(schema: Schema) -> Declared:
+    nodes, declared = list(_nodes(schema)), Declared()
+    by_ref = {node["ref"]: node for node in nodes if "ref" in node}
+    for node in nodes:
+        kind, cls = node.get("type"), node.get("cls")
+        declared.problem = declared.problem or _problem(node)
+        if isinstance(cls, type) and (issubclass(cls, BaseModel | Enum) or is_dataclass(cls)):
+            declared.classes.add(cls)
+        if kind in ("union", "tagged-union"):
+            _read_union(declared, node, by_ref)
+        declared.draws |= kind == "default" and draws(node.get("default"), node.get("default_factory"))
+        declared.has_code |= "function" in node or "serialization" in node or kind == "json"
+        declared.has_aliases |= "serialization_alias" in node or "serialization_exclude" in node
+        declared.has_decimal |= kind == "decimal"
+    return declared
+
+
+def draws(default: Any, factory: Any) -> bool:
+    """A constant time or UUID was most likely drawn when its module was imported."""
+    return factory not in CONSTANT_FACTORIES if factory else isinstance(default, date | UUID)
+
+
+def field_names(cls: type) -> list[str]:
+    return list(cls.model_fields) if issubclass(cls, BaseModel) else [each.name for each in fields(cls)]
+
+
+def _nodes(schema: Any) -> Iterator[Schema]:
+    if isinstance(schema, list | tuple):
+        for each in schema:
+            yield from _nodes(each)
+    elif isinstance(schema, dict):
+        yield schema
+        for name, part in schema.items():
+            if name not in _NOT_SCHEMAS:
+                yield from _nodes(list(part.values()) if name in _BY_NAME and isinstance(part, dict) else part)
+
+
+def _problem(node: Schema) -> str | None:
+    # Secret[T] has no class in its schema, so all secrets are known by their serializer.
+    if getattr(node.get("function"), "__name__", "") in ("_serialize_secret", "_serialize_secret_field"):
+        return NO_SECRETS
+    if node.get("type") in ("callable", "is-subclass") and "serialization" not in node:
+        return "a function or a class cannot be stored. Pass a name for it"
+    if node.get("type") == "model-field" and (inner := node["schema"])["type"] == "is-instance":
+        if "serialization" not in inner and not issubclass(inner["cls"], str | int | float | dict | list | tuple):
+            return f"pydantic cannot write a {inner['cls'].__name__} as JSON. Give it a serializer and a validator"
+    return None
+
+
+def _read_union(declared: Declared, union: Schema, by_ref: dict[str, Schema]) -> None:
+    choices = union["choices"].values() if isinstance(union["choices"], dict) else union["choices"]
+    members = [_innermost(each[0] if isinstance(each, tuple) else each, by_ref) for each in choices]
+    declared.has_text_choice |= any(each["type"] == "str" for each in members)
+    classes = list(dict.fromkeys(each["cls"] for each in members if each["type"] in ("model", "dataclass")))
+    for one, other in permutations(classes, 2):
+        declared.alternatives.add(one)
+        if union["type"] == "union" and set(field_names(one)) == set(field_names(other)):
+            declared.twins.setdefault(one, []).append(other)
+
+
+def _innermost(node: Schema, by_ref: dict[str, Schema]) -> Schema:
+    """Past references and validators."""
+    while node["type"] == "definition-ref" or (node["type"].startswith("function-") and "schema" in node):
+        node = by_ref[node["schema_ref"]] if node["type"] == "definition-ref" else node["schema"]
+    return node

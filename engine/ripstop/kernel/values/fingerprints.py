@@ -1,0 +1,166 @@
+"""Tells whether two calls have the same arguments, for replay, business keys and runs that are started again.
+
+A fingerprint is `LOOSE SPELLING... FIELD=DRAWN...`. Format 1 stored only LOOSE, and is compared by that alone.
+Two calls are the same if they share a spelling. There is one with every field, one without the defaults that were
+left out, and one without any default, so a model may gain a field, and a call may spell a default out.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from ripstop.kernel import codec
+from ripstop.kernel.values.classes import short
+from ripstop.kernel.values.scalars import SCALARS
+from ripstop.kernel.values.trees import MAPPINGS, PRIMITIVES, SEQUENCES, TAG, Tree, Writer, tag_of
+
+_AS_TEXT = ("datetime", "date", "time", "timedelta", "uuid")
+_MARKS = ("unset", "default", "drawn")
+_MOST_DIGITS = 1000  # 1e999999 is short to write, and slow to make an int of
+
+
+def same(one: str, other: str) -> bool:
+    if one == other:
+        return True
+    (loose, *ours), (other_loose, *theirs) = one.split(" "), other.split(" ")
+    if not ours or not theirs:
+        return loose == other_loose
+    drawn, other_drawn = (dict(each.split("=") for each in parts if "=" in each) for parts in (ours, theirs))
+    agree = all(other_drawn.get(name, digest) == digest for name, digest in drawn.items())
+    return agree and any(each in theirs for each in ours if "=" not in each)
+
+
+def of_json(value: Any) -> str:
+    return f"{codec.loose_digest(value)} {codec.digest(value)}"
+
+
+def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own: Tree = None) -> str:
+    """For replay, of the arguments that were given. What the workflow's `own` objects have drawn is compared apart."""
+    drawn = defaultdict(list)
+    for node in _objects(own):
+        for name in node.get("drawn", ()):
+            drawn[name].append(node["v"][name])
+    call = {TAG: "object", "v": _trees(plain, types)}
+    parts = [f"{codec.digest(name)[:8]}={codec.digest(values)}" for name, values in drawn.items()]
+    return " ".join([codec.loose_digest(loose), *_spellings(None, call, all_drawn=True), *parts])
+
+
+def of_stored(name: str, text: str, edit: Mapping[str, Any] | None = None) -> str:
+    """Of stored arguments for the step or workflow `name`, with an approver's edit in place of some."""
+    plain, types = codec.loads(text), codec.types_of(text) or {}
+    call = {TAG: "object", "v": _trees(plain, types)} | {mark: types[mark] for mark in _MARKS if mark in types}
+    for parameter, value in (edit or {}).items():
+        call["v"][parameter] = Writer.of_json(like(value, canonical(call["v"].get(parameter))))
+        call |= {mark: [each for each in call.get(mark, ()) if each != parameter] for mark in _MARKS}
+    return " ".join([codec.loose_digest([name, plain | dict(edit or {})]), *_spellings(name, call, all_drawn=False)])
+
+
+def same_inputs(stored: str, new: str, format: int) -> bool:
+    """Whether a run of this `format` is being started again. Plain JSON, as from HTTP, says nothing of its types."""
+    if format == 1:
+        return codec.loose_digest(codec.loads(stored)) == codec.loose_digest(codec.loads(new))
+    if not (codec.types_of(stored) and codec.types_of(new)) and codec.digest(codec.loads(stored)) == codec.digest(
+        codec.loads(new)
+    ):
+        return True
+    return same(of_stored("", stored), of_stored("", new))
+
+
+def _trees(plain: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Tree]:
+    return {name: tree_of(value, types.get("of", {}).get(name)) for name, value in plain.items()}
+
+
+def tree_of(plain: Any, types: Mapping[str, Any] | None) -> Tree:
+    """Of one stored value. Only the plain JSON has the content of what is opaque."""
+    if not types or "v" not in types:
+        return Writer.of_json(plain)
+    return [types["v"], Writer.of_json(plain)] if types.get("opaque") else types["v"]
+
+
+def like(edit: Any, asked: Any) -> Any:
+    """An edit is plain JSON. Its text is an amount only where the canonical value that it replaces had one."""
+    if isinstance(edit, dict) and isinstance(asked, dict):
+        return {name: like(item, asked.get(name)) for name, item in edit.items()}
+    if isinstance(edit, list) and isinstance(asked, list) and asked:
+        return [like(item, asked[min(index, len(asked) - 1)]) for index, item in enumerate(edit)]
+    if isinstance(edit, str) and codec.is_number(edit) and (type(asked) in (int, float) or _is_long_number(asked)):
+        return amount(Decimal(edit))
+    return edit
+
+
+def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, named: bool = False) -> Any:
+    """One JSON value for all that are equal: 500, 500.0 and Decimal("500.00") are one amount, and text is text."""
+
+    def form(tree: Tree) -> Any:
+        if type(tree) is list:
+            return [form(item) for item in tree]
+        if type(tree) is not dict:
+            return tree
+        if (tag := tree.get(TAG)) is None:
+            return {name: form(item) for name, item in tree.items()}
+        content = tree.get("v")
+        if tag == "object":
+            dropped = _dropped(tree, without, all_drawn)
+            fields = {name: form(item) for name, item in content.items() if name not in dropped}
+            return fields | {TAG: short(tree["class"])} if tree.get("named", named and "class" in tree) else fields
+        if tag in MAPPINGS:
+            pairs = form(content)
+            by_text = all(type(key) is str for key, _ in pairs)
+            return dict(pairs) if by_text else {TAG: "dict", "v": sorted(pairs, key=lambda pair: ascii(pair[0]))}
+        if tag in ("set", "frozenset"):
+            return sorted(form(content), key=codec.digest)
+        if tag in SEQUENCES or tag in PRIMITIVES or tag in ("own", "enum", "spelled"):
+            return form(content)
+        if tag == "decimal":
+            return amount(Decimal(content))
+        if tag in _AS_TEXT:
+            with suppress(LookupError):  # a zone that this machine lacks
+                return to_jsonable_python(SCALARS[tag].read(content))
+        return {TAG: tag, "v": content}
+
+    return form(tree)
+
+
+def _spellings(name: str | None, call: Tree, *, all_drawn: bool) -> list[str]:
+    nodes = list(_objects(call))
+    forms = [canonical(call)]
+    if any(node.get("default") or node.get("drawn") for node in nodes):
+        forms += [canonical(call, without, all_drawn) for without in ("unset", "default")]
+    if any("class" in node and not node.get("named") for node in nodes):  # its type may become a union
+        forms.append(canonical(call, "default", all_drawn, named=True))
+    return list(dict.fromkeys(codec.digest([name, form]) for form in forms))
+
+
+def _dropped(node: Tree, without: str | None, all_drawn: bool) -> set[str]:
+    """A dataclass does not say whether a factory's field was given, so only replay, which checks it apart, drops it."""
+    if without is None:
+        return set()
+    unset, default, drawn = (set(node.get(mark, ())) for mark in _MARKS)
+    return (default & unset if without == "unset" else default) | (drawn if all_drawn else drawn & unset)
+
+
+def _objects(tree: Tree) -> Iterator[Tree]:
+    if tag_of(tree) == "object":
+        yield tree
+        tree = list(tree["v"].values())
+    if isinstance(tree, dict | list):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            if isinstance(item, dict | list):
+                yield from _objects(item)
+
+
+def amount(number: Decimal) -> Any:
+    """Its canonical form."""
+    if not number.is_finite() or abs(number.adjusted()) > _MOST_DIGITS:
+        return {"$number": str(number)}
+    if number == number.to_integral_value():
+        return int(number)
+    return float(number) if Decimal(repr(float(number))) == number else {"$number": f"{number:f}".rstrip("0")}
+
+
+def _is_long_number(value: Any) -> bool:
+    return isinstance(value, dict) and "$number" in value
