@@ -107,3 +107,41 @@ def test_a_missing_entry_is_a_problem(tmp_path):
 def test_the_error_carries_every_problem():
     error = InvalidScript(compile_bundle(bundle_of("# one\n# two")).problems)
     assert [problem.line for problem in pickle.loads(pickle.dumps(error)).problems] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "---\nNever refund more than 200.\n---",
+        "---\nImportant: never refund more than 200.\n---",
+        "---\n# Rules\n---",
+        "---\n- Be brief.\n- Be kind.\n---",
+        "---\nrole: judge\nNever refund more than 200.\n---",
+        "---\n" + "[" * 5000 + "\n---",
+        "---",
+    ],
+    ids=["sentence", "label", "heading", "list", "mixed", "deep", "one-rule"],
+)
+def test_a_prompt_that_opens_with_a_rule_keeps_its_text(project, head):
+    path = project({"main.loom": 'agent A { prompt: "p" }', "prompts/p.md": f"{head}\nAnswer."})
+    assert compile_bundle(read_bundle(path)).prompts["p"].text == f"{head}\nAnswer."
+
+
+@pytest.mark.parametrize("head", ["", "Description: Judges\r\nvariables: [topic]\r\n"])
+def test_front_matter_is_left_out(project, head):
+    path = project({"main.loom": 'agent A { prompt: "p" }', "prompts/p.md": f"---\r\n{head}---\r\nAnswer."})
+    assert compile_bundle(read_bundle(path)).prompts["p"].text == "Answer."
+
+
+def test_a_suffix_may_be_in_any_case(project):
+    files = {
+        "main.LOOM": 'import "lib/a"  import "lib/b.loom"  import "lib/b.LOOM"',
+        "lib/a.LOOM": 'agent A { prompt: "p" }',
+        "lib/b.Loom": 'agent B { prompt: "q" }',
+        "prompts/p.MD": "one",
+        "prompts/q/v1.md": "old",
+        "prompts/q/V2.Md": "two",
+    }
+    script = compile_bundle(read_bundle(project(files)))
+    assert (script.problems, list(script.sources)) == ([], list(files)[:3])
+    assert {id: prompt.text for id, prompt in script.prompts.items()} == {"p": "one", "q": "two"}

@@ -3,7 +3,7 @@
 import json
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import TypedDict
@@ -43,7 +43,7 @@ def read_bundle(
     """
     reader = _Reader(Path(os.path.abspath(path)), texts or {})
     bundle = reader.bundle
-    merger = _Merger(bundle, lambda file: reader.read(file, MAX_CHARACTERS))
+    merger = _Merger(bundle, lambda file: reader.read(file, MAX_CHARACTERS), reader.beside)
     if prompts is not None:
         bundle["prompts"] = Path(os.path.relpath(prompts, reader.folder)).as_posix()
     elif merger.prompts_folder is not None:
@@ -67,7 +67,7 @@ def compile_bundle(bundle: Bundle) -> Script:
 @lru_cache(maxsize=64)
 def _compile(encoded: str) -> Script:
     bundle: Bundle = json.loads(encoded)
-    merger = _Merger(bundle, bundle["files"].get)
+    merger = _Merger(bundle, bundle["files"].get, lambda file: [*bundle["files"], *bundle["unreadable"]])
     script = merger.script
     for text in _prompt_references(script):
         reference = text.value
@@ -95,13 +95,21 @@ def _beside(file: str, path: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(file), path.replace("\\", "/")))
 
 
+def as_saved(file: str, paths: Collection[str]) -> str:
+    """The path of a script, whose suffix may be in another case than the import has it."""
+    alike = (path for path in paths if path[:-5] == file[:-5] and path.lower() == file.lower())
+    return file if file in paths else max(alike, default=file)
+
+
 class _Merger:
     """Follows the imports, each where it is written and each file once. The definition met last wins."""
 
-    def __init__(self, bundle: Bundle, read: Callable[[str], str | None]) -> None:
+    def __init__(
+        self, bundle: Bundle, read: Callable[[str], str | None], near: Callable[[str], Collection[str]]
+    ) -> None:
         self.script = Script(entry := bundle["entry"])
         self.prompts_folder: str | None = None
-        self._read, self._unreadable = read, bundle["unreadable"]
+        self._read, self._near, self._unreadable = read, near, bundle["unreadable"]
         self._include(Name(entry, file=entry, line=1, column=1), entry, ())
 
     def report(self, place: Place, code: str, message: str) -> None:
@@ -148,7 +156,8 @@ class _Merger:
                     getattr(self.script, _NAMESPACES.get(kind, f"{kind}s"))[name] = node
 
     def _import(self, path: Text, importers: tuple[str, ...]) -> None:
-        name = path.value.removesuffix(".loom")
+        has_suffix = path.value.lower().endswith(".loom")
+        name = path.value[:-5] if has_suffix else path.value
         if "://" in name:
             self.report(
                 path, "unsupported", "ripstop does not support `import` from a URL. Save the file, and import it."
@@ -156,8 +165,8 @@ class _Merger:
         elif not name or not name.isprintable() or posixpath.isabs(name):
             self.report(path, "import", 'An import is a path from this file, such as "shared/agents.loom".')
         elif name != _BUILT_IN:
-            file = path.value if path.value.lower().endswith(".loom") else f"{name}.loom"
-            self._include(path, _beside(path.file, file), importers)
+            file = _beside(path.file, path.value if has_suffix else f"{name}.loom")
+            self._include(path, as_saved(file, self._near(file)), importers)
 
     def _set_prompts_folder(self, option: Option) -> None:
         if isinstance(option.value, Text) and option.value.value.isprintable():
@@ -216,13 +225,18 @@ class _Reader:
         names = [*beside, *(f"{id}/{name}" for name in versions)]
         found = prompt_files.choose(reference, folder, (posixpath.normpath(f"{folder}/{name}") for name in names))
         if found is None:
-            others = {name.removesuffix(".md") for name in beside} - {id}
+            others = set(map(prompt_files.id_of, beside)) - {id}
             pinned = reference.partition("@")[2].lstrip("v")
             wanted = f"{id}/v{pinned}.md" if pinned else f"{id}.md or {id}/v1.md"
             advice = f" {suggestion(id, others)}" if others and not pinned else ""
             self.bundle["unreadable"][reference] = f"{folder}/ has no {wanted}.{advice}"
         elif self.read(found, prompt_files.MAX_PROMPT_BYTES) is None:
             self.bundle["unreadable"][reference] = f"{found}: {self.bundle['unreadable'][found]}"
+
+    def beside(self, file: str) -> list[str]:
+        """The paths in the file's folder."""
+        folder = posixpath.dirname(file)
+        return [posixpath.join(folder, name) for name in self._list(folder)]
 
     def _list(self, folder: str) -> list[str]:
         path = os.path.abspath(self.folder / folder)

@@ -8,7 +8,7 @@ from lsprotocol import types
 from pygls.workspace import Workspace
 
 from ripstop.loom.cast import BUILT_INS
-from ripstop.loom.prompts import REFERENCE
+from ripstop.loom.prompts import REFERENCE, id_of
 from ripstop.loom.script import Script
 from ripstop.lsp.cursors import Cursor, cursor_at, namespaces
 from ripstop.lsp.glossary import BUILT_IN_VARIABLES, KEYWORDS
@@ -69,7 +69,7 @@ def _in_quotes(project: Project, cursor: Cursor) -> tuple[_Offers, str]:
         files = {path.name: (_Kind.File, "") for path in paths if path.suffix.lower() == ".loom"}
         return files | {path.name: (_Kind.Folder, "") for path in paths if os.path.isdir(path)}, begun
     if wanted == "prompt":
-        ids = (path.name.removesuffix(".md") for path in _listed(project.prompts_folder))
+        ids = (id_of(path.name) for path in _listed(project.prompts_folder))
         return {id: (_Kind.File, "prompt") for id in ids if REFERENCE.fullmatch(id)}, typed
     return _names(project.script, wanted), typed
 

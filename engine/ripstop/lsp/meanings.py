@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from lsprotocol import types
 
+from ripstop.loom.bundle import as_saved
 from ripstop.loom.problems import Place
 from ripstop.loom.syntax.values import PLACEHOLDER
 from ripstop.lsp.cursors import Cursor, Named, cursor_at, namespaces
@@ -58,7 +60,8 @@ def _location(project: Project, place: Place) -> types.Location:
 def _imported(project: Project, document: Document, written: str) -> Meaning | None:
     folder = document.file.rpartition("/")[0] or "."
     for ending in ("", ".loom"):
-        path = project.path(f"{folder}/{written}{ending}".replace("\\", "/"))
+        named = project.path(f"{folder}/{written}{ending}".replace("\\", "/"))
+        path = Path(as_saved(str(named), [*map(str, project.files)]))
         if file := project.files.get(path):
             return Meaning(_fenced(project.document(file).text), types.Location(project.uri(path), _TOP))
     return None
