@@ -42,6 +42,10 @@ def only(body, declarations="", **options):
         ('parallel { return "x" }', "misplaced", "return", "`set`"),
         ('for each t in topic { alt (t) { return "x" } }', "misplaced", "return", "`for each`"),
         ('run pay() model "m"', "unsupported", '"m"', "Remove it"),
+        ('alt (topic > "big") { }', "condition", '"big', "compares numbers"),
+        ('set a = 1 alt (topic == "{a}") { }', "condition", "a}", "not filled in"),
+        ("alt (topic > 5k) { }", "value", "5k", "no unit"),
+        ("run pay(rates = [80%])", "value", "80%", "no unit"),
         ('set _error = "x"', "reserved", "_error", "`error`"),
         ('guardrail (BIAS) { note "x" }', "unknown-guardrail", "BIAS", "`PII`"),
         ('loop until (a == "x") { set a = "x" } on_exhausted { }', "misplaced", "loop", "max N"),
@@ -75,8 +79,16 @@ def test_what_cannot_run_is_an_error(body, code, at, advice):
         ('alt (topic) { halt "a" } else { return } note "b"', "unreachable", "note", "always ends"),
         ("parallel { set a = 1 set a = 2 }", "race", "a = 2", "own variable"),
         ("parallel for each t in topic { run pay() -> a }", "race", "a }", "a[_index]"),
-        ("set a = 1 alt (topic == a) { }", "constant-condition", "a)", "not the variable"),
-        ('alt (topic > "big") { }', "constant-condition", '"big', "compares numbers"),
+        ("alt (topic > limit) { }", "unset-variable", "limit", "Set it first"),
+        ("alt (topic == a) { } set a = 1", "unset-variable", "a)", "does not run before"),
+        ("run pay() -> a on_failure { } alt (a.fraud) { }", "maybe-unset", "a.", "may fail"),
+        ('run pay() -> a on_failure { } alt (a.risk == "high") { }', "maybe-unset", "a.", "may fail"),
+        ("run pay() -> a alt (a) { }", "wrong-type", "a)", "`a.value`"),
+        ('run pay() -> a alt (a == "ok") { }', "wrong-type", "a =", "`a.outcome`"),
+        ('delegate "x" to Judge -> a alt (a.verdict) { }', "wrong-type", "a.", "never true or false"),
+        ('delegate "x" to Judge -> a alt (a.rows > 2) { }', "wrong-type", "a.", "never a number"),
+        ('delegate "x" to Judge -> a for each r in a { }', "wrong-type", "a {", "never a list"),
+        ("alt (topic.error != null) { }", "constant-condition", "null", '`""`'),
         ("alt (topic) { call Main(topic = topic) }", "recursion", "Main", "calls itself"),
     ],
 )
@@ -100,6 +112,10 @@ def test_what_can_run_but_looks_wrong_is_a_warning(body, code, at, advice):
         "parallel { set a = 1 set b = 2 } note a note b",
         "parallel for each t in topic { run pay() -> out[_index] } note out",
         'parallel { halt "a" note "b" }',
+        "set limit = 2 alt (topic > limit) { } alt (topic == limit) { } alt (topic == open) { }",
+        'delegate "x" to Judge -> a alt (a.sure) { } for each t in topic { alt (a.verdict == t) { } }',
+        "run pay() -> a on_failure { } alt (a is ok) { note a.value }",
+        "loop until (a.value != topic) max 3 { run pay() -> a }",
     ],
 )
 def test_a_sound_workflow_has_no_problem(body):
@@ -110,6 +126,11 @@ def test_a_called_workflow_reads_the_variables_of_its_callers():
     chain = 'workflow Middle() { call Inner() } workflow Inner() { note "{a}" }'
     assert problems("set a = 1 call Middle()", chain) == []
     assert only("call Middle() set a = 1", chain).code == "unset-variable"
+
+
+def test_a_call_that_binds_nothing_is_reported():
+    assert only("call Screen() -> risk", "workflow Screen() { run pay() -> risk }").code == "no-result"
+    assert problems("call Screen() -> risk", "workflow Screen() { run pay() -> result }") == []
 
 
 def test_the_arguments_of_a_call_are_checked():

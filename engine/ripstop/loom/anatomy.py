@@ -70,6 +70,13 @@ def writes(statement: Statement) -> tuple[Name, ...]:
     return (destination.name,) if destination and not destination.from_data else ()
 
 
+def names_set_by(statement: Statement) -> list[str]:
+    names = [name.text for name in writes(statement)]
+    if isinstance(statement, tree.Decide):
+        names += [f"{name}_{part}" for name in names for part in ("proposal", "level")]
+    return names
+
+
 def agents_of(statement: Statement) -> tuple[Name, ...]:
     """The agents that the statement names."""
     if isinstance(statement, tree.Delegate | tree.Handoff):

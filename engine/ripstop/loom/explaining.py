@@ -7,7 +7,7 @@ from ripstop.loom.anatomy import all_statements, blocks, names_in
 from ripstop.loom.auditing.profiles import Access, Profile, Subject
 from ripstop.loom.cast import settings_of
 from ripstop.loom.cast.knowledge import path_of, used_by
-from ripstop.loom.cast.memory import converses, keeps_facts
+from ripstop.loom.cast.memory import has_owner, keeps_facts
 from ripstop.loom.checking.decisions import autonomous_rung
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
@@ -65,13 +65,14 @@ def _agent(agent: Profile, script: Script) -> Iterator[str]:
     model = (
         f"the models of {settings['routing']}" if "routing" in settings else settings.get("model", "the default model")
     )
-    traits = [_PII.get(settings.get("guard", {}).get("pii")), "It remembers across runs." * agent.remembers]
+    remembers = agent.remembers and has_owner(memory := settings.get("memory", {}))
+    traits = [_PII.get(settings.get("guard", {}).get("pii")), "It remembers across runs." * remembers]
     yield " ".join(filter(None, [f"{agent.name} uses {model}{'' if agent.tools else ', and has no tools'}.", *traits]))
     yield from (f"  {_tool(tool)}" for tool in agent.tools if tool.kind != "knowledge")
     for each in used_by(script, [agent.name]).values():
         when = "when it chooses" if each.get("mode") == "tool" else "before each task"
         yield f"  It searches the documents in {path_of(each)} {when}."
-    if keeps_facts(memory := settings.get("memory", {})) and ("user" in memory or converses(memory)):
+    if remembers and keeps_facts(memory):
         whose = memory.get("user") or memory.get("session")
         yield f"  It saves and recalls facts, {f'apart for each {whose}' if '{' in (whose or '') else 'shared by all'}."
 

@@ -27,7 +27,7 @@ def shown(value: Value) -> str:
         case Name():
             return without_keys(value.text)
         case Number():
-            return f"{value.value}{value.unit}"
+            return f"{value.digits}{value.unit}"
         case Items():
             return f"a list of {counted(len(value.items), 'item')}"
         case Map():

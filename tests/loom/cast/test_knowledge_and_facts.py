@@ -1,8 +1,11 @@
 import pytest
 
+from benchmarks.memory import PAIRS
 from ripstop import App, RunFailed
 from ripstop.loom.problems import InvalidScript
-from ripstop.testing import Harness, call
+from ripstop.models.failures import ModelError
+from ripstop.search.embeddings import embedder
+from ripstop.testing import Harness, call, calls
 
 
 @pytest.fixture
@@ -67,9 +70,47 @@ def test_adding_facts_keeps_a_scripts_conversations(load):
         assert test.run("Main", inputs) == "3"
 
 
-def test_facts_that_belong_to_nobody_are_not_kept(load):
-    with Harness(load("memory { facts: true }"), model=noting) as test:
+@pytest.mark.parametrize("more", ["", 'conversation: "chats"', "limit: 10"])
+def test_what_belongs_to_nobody_is_not_kept(load, more):
+    with Harness(load(f"memory {{ facts: true {more} }}"), model=noting) as test:
         assert "There is no tool" in test.run("Main", {"text": "Note: Drinks green tea", "who": "ana"})
+        test.run("Main", {"text": "Which tea?", "who": "bob"})
+        assert "green" not in str(test.model_requests[-1])
+        assert (test.client.memories(), test.client.sessions()) == ([], [])
+
+
+def test_a_shared_conversation_of_format_1_resumes_and_opens_by_the_agents_name(load, monkeypatch):
+    memory, body = 'memory { conversation: "chats" facts: true %s }', 'delegate "{text}" to A -> result  sleep 1h'
+    with Harness(load(memory % "", body=body), model=noting) as test:
+        with monkeypatch.context() as earlier:
+            earlier.setattr("ripstop.journal.runs.FORMAT", 1)
+            waiting = test.start("Main", {"text": "Note: Drinks green tea", "who": "ana"})
+        test.deploy(load(memory % "", body=body))
+        assert "saved" in waiting.result()
+        test.run("Main", {"text": "Which tea?", "who": "bob"})
+        assert "green" not in str(test.model_requests[-1])
+
+        test.deploy(load(memory % 'session: "A"'))
+        assert "- Drinks green tea" in test.run("Main", {"text": "Which tea?", "who": "ana"})
+        assert [(each.name, each.turns) for each in test.client.sessions()] == [("loom.desk:chats:A", 2)]
+
+
+def test_with_every_default_most_tasks_recall_their_fact(load, monkeypatch):
+    monkeypatch.delenv("RIPSTOP_EMBEDDING_MODEL")
+    try:
+        embedder().embed(["ready"])
+    except ModelError as error:
+        pytest.skip(str(error))
+    saving = calls(*(call("save_memory_fact", {"fact": fact}) for fact in PAIRS.values()))
+
+    def model(messages):
+        return saving if messages[-1]["content"] == "Save." else messages[-1]["content"]
+
+    with Harness(load('memory { facts: true user: "{who}" }'), model=model) as test:
+        test.run("Main", {"text": "Save.", "who": "ana"})
+        assert len(test.client.memories()) == len(PAIRS)
+        recalled = [fact in test.run("Main", {"text": task, "who": "ana"}) for task, fact in PAIRS.items()]
+    assert sum(recalled) >= 17
 
 
 @pytest.mark.parametrize(

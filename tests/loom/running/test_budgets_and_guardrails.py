@@ -18,15 +18,22 @@ AGENT = 'agent A { model: "m"  tools: [calculator] }'
         ("expecting { n: number }", "|true|1|"),
     ],
 )
-def test_an_agent_that_is_cut_off_binds_what_it_has(harness, clauses, expected):
+def test_in_a_run_of_format_1_an_agent_that_is_cut_off_binds_what_it_has(harness, monkeypatch, clauses, expected):
+    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
     script = f"""{AGENT} workflow Main() {{ set why = ""  delegate "x" to A -> a budget 1 calls {clauses}
         return "{{a}}|{{_budget.exhausted}}|{{_budget.calls}}|{{why}}" }}"""
     assert harness(script, model=[SUM]).run("Main") == expected
 
 
+def test_an_agent_that_is_cut_off_binds_nothing_and_its_handler_is_told(harness):
+    script = f"""{AGENT} workflow Main() {{ set a = "before"  delegate "x" to A -> a budget 1 calls retry 2
+        on_failure {{ return "{{a}}|{{_budget.exhausted}}|{{_budget.calls}}|{{_error_category}}" }} }}"""
+    assert harness(script, model=[SUM]).run("Main") == "before|true|1|budget"
+
+
 def test_a_step_refused_before_its_first_call_stops_the_run(harness):
     script = f'budget {{ calls: 1 }} {AGENT} workflow Main() {{ delegate "x" to A -> a  delegate "y" to A -> b }}'
-    error = harness(script, model=[SUM]).start("Main").info().error
+    error = harness(script, model=["Two."]).start("Main").info().error
     assert error.startswith("BudgetExceeded: The budget of Main") and "`when_exhausted: ask`" in error
 
 

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from ripstop.errors import RipstopError, suggestion
-from ripstop.loom.anatomy import spelling
+from ripstop.loom.anatomy import all_statements, names_set_by, spelling
 from ripstop.loom.cast.budgets import budget_of, budgets_of
 from ripstop.loom.cast.knowledge import knowledge_of, search_tool, used_by
-from ripstop.loom.cast.memory import converses, keeps_facts
+from ripstop.loom.cast.memory import converses, has_owner, keeps_facts
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import gateway_of
 from ripstop.loom.cast.sources import class_name, source_of
@@ -16,7 +17,7 @@ from ripstop.loom.cast.tables import settings_of
 from ripstop.loom.problems import Place, Problem, Severity
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.tree import Cap, Declaration, Run, Workflow, walk
-from ripstop.loom.syntax.values import Items, Name, Options, Text
+from ripstop.loom.syntax.values import PLACEHOLDER, Items, Name, Options, Text
 
 _LONGEST_NAME = 64  # providers take no longer one for a tool
 _PYTHON_OPTION = re.compile(r"\b([a-z_]+)=(True|False|\"\w+\")?")
@@ -94,15 +95,28 @@ class _Checker:
 
     def _check_memory(self, agent: str, block: Options, memory: Settings) -> None:
         self._check_embedding(block, memory)
-        if not keeps_facts(memory):
-            if not block.get("facts") and (idle := memory.keys() & {"embedding", "recall", "min_similarity"}):
-                self._report(block, "option", f"`{min(idle)}` does nothing alone. Add `facts: true`.", "warning")
-        elif not block.get("user") and not converses(memory):
-            message = f'{agent} keeps no facts, since nothing says whose they are. Add `user: "{{user_id}}"`.'
+        if not block.get("facts") and (idle := memory.keys() & {"embedding", "recall", "min_similarity"}):
+            self._report(block, "option", f"`{min(idle)}` does nothing alone. Add `facts: true`.", "warning")
+        if not has_owner(memory) and (keeps_facts(memory) or converses(memory)):
+            lost = " and no ".join(["conversation"] * converses(memory) + ["facts"] * keeps_facts(memory))
+            message = f'{agent} keeps no {lost}, since nothing says whose memory it is. Add `user: "{{user_id}}"`.'
             self._report(block, "option", message, "warning")
-        elif not block.get("embedding") and not block.get("min_similarity"):
-            message = "With the default embedding, few facts reach the default `min_similarity` of 0.7. Write 0.15."
-            self._report(block, "option", message, "warning")
+        for option in ("user", "session"):
+            if option in memory and not PLACEHOLDER.search(memory[option]):
+                self._check_shared(block.get(option) or block, option, memory[option])
+
+    def _check_shared(self, place: Place, option: str, written: str) -> None:
+        """A `user` or `session` with no variable in it is the same for everybody, which may be a slip."""
+        problem = f"This `{option}` has no variable in it, so all runs would share one memory."
+        if "{" in written or "}" in written:
+            self._report(place, "value", f'{problem} Write a name in braces with no spaces, as in "{{customer}}".')
+        elif written.lstrip("$") in self._variables:
+            self._report(place, "value", f'{problem} For the variable, write "{{{written.lstrip("$")}}}".', "warning")
+
+    @cached_property
+    def _variables(self) -> set[str]:
+        parameters = {name.text for workflow in self._script.workflows.values() for name in workflow.parameters}
+        return parameters.union(*map(names_set_by, all_statements(self._script)))
 
     def _check_embedding(self, block: Options, settings: Settings) -> None:
         if (prefix := settings.get("embedding", "").partition("/")[0]) in self._script.providers:

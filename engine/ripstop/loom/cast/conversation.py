@@ -10,7 +10,7 @@ from ripstop.agents.steps import Speaker
 from ripstop.agents.toolbox import parse_arguments
 from ripstop.errors import BudgetExceeded, TurnLimitReached
 from ripstop.kernel.context import Context
-from ripstop.loom.cast.answers import as_declared
+from ripstop.loom.cast.answers import as_declared, as_written
 
 _IN_A_SCRIPT = {
     'set on_limit="pause"': "write `when_exhausted: ask` in a `budget` block",
@@ -24,7 +24,7 @@ class ScriptConversation(Conversation):
 
     def __init__(self, ctx: Context, speaker: Speaker, schema: dict[str, Any] | None, screened: bool) -> None:
         super().__init__(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
-        self._screened = screened
+        self._schema, self._screened = schema, screened
 
     async def value(
         self, prompt: str, session: str | None, user: str | None, keep: Callable[[str], None] | None
@@ -39,6 +39,12 @@ class ScriptConversation(Conversation):
                 is_unchecked = self._spec["output"] is not None or self._spec["bias"] == "block"
                 keep("" if is_unchecked else self._reply["message"].get("content") or "")
             raise
+
+    def _accept(self, reply: Reply) -> Any:
+        value = super()._accept(reply)
+        if self._schema is None or self._ctx._execution.start.format == 1:
+            return value
+        return as_written(reply["message"]["content"][slice(*reply["json_at"])], self._schema)
 
     async def _act(self, reply: Reply) -> None:
         if self._screened:  # all the calls, before any is made

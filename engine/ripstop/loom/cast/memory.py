@@ -9,14 +9,12 @@ from ripstop.loom.cast.knowledge import embedding_of
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.syntax.values import PLACEHOLDER
 
-_MIN_SIMILARITY = 0.7
-
 
 def memory_of(memory: Settings, model: str | None) -> Memory | None:
     if not keeps_facts(memory):
         return None
     given = {option: memory[option] for option in ("recall", "min_similarity") if option in memory}
-    return Memory(embedding=embedding_of(memory, model), **{"min_similarity": _MIN_SIMILARITY, **given})
+    return Memory(embedding=embedding_of(memory, model), **given)
 
 
 def keeps_facts(memory: Settings) -> bool:
@@ -25,6 +23,11 @@ def keeps_facts(memory: Settings) -> bool:
 
 def converses(memory: Settings) -> bool:
     return bool(memory.keys() & {"conversation", "session", "limit"})
+
+
+def has_owner(memory: Settings) -> bool:
+    """Whether the script says whose memory it is. Otherwise nothing is kept, since every run would share it."""
+    return bool(memory.keys() & {"session", "user"})
 
 
 def session_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:

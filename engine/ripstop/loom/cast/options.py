@@ -89,7 +89,7 @@ def word(value: Node) -> str:
 def setting(value: OptionValue) -> str:
     """What is written, or where a worker finds it."""
     if isinstance(value, Number) and not value.unit:
-        return str(value.value)
+        return value.digits
     if isinstance(value, Name) and REFERENCE.fullmatch(value.text):
         return value.text
     if not isinstance(value, Text):

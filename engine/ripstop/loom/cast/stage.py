@@ -34,7 +34,7 @@ from ripstop.loom.cast.conversation import ScriptConversation
 from ripstop.loom.cast.decisions import proposer, rules_in
 from ripstop.loom.cast.hosts import find_step, host_steps
 from ripstop.loom.cast.knowledge import knowledge_of, search_tool, used_by
-from ripstop.loom.cast.memory import owner_of_facts, session_of, user_of
+from ripstop.loom.cast.memory import converses, has_owner, owner_of_facts, session_of, user_of
 from ripstop.loom.cast.named_tool import NamedTool
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import describe_model
@@ -223,7 +223,10 @@ class Cast:
         memory, wanted = settings.get("memory", {}), expecting or settings.get("output_schema")
         schema = json_schema(wanted) if wanted else None
         definition = self._definition | {"agent": agent, "model": self._model, "screened": screened, "schema": schema}
-        if owner := owner_of_facts(agent, memory, interpolate):
+        remembers = has_owner(memory) or ctx._execution.start.format == 1
+        if converses(memory) and not remembers:
+            ctx.log.warning("Agent %s has no `user` or `session` in its memory, so it keeps no conversation.", agent)
+        if remembers and (owner := owner_of_facts(agent, memory, interpolate)):
             definition["owner"] = owner
         speaker = Speaker(
             agent,
@@ -231,7 +234,8 @@ class Cast:
             self._stage.toolbox_of(self._script, agent, self._model, approved=settings.get("approve", ())),
             definition=definition,
         )
-        session, user = session_of(agent, memory, interpolate), user_of(agent, memory, interpolate)
+        session = session_of(agent, memory, interpolate) if remembers else None
+        user = user_of(agent, memory, interpolate)
         budgets = budgets_of(budget if isinstance(budget, Options) else None)
         limited = within(ctx, budgets, f"agent:{agent}", f"The budget of agent {agent}") if budgets else nullcontext()
         with ctx.scope(wire_name(agent)), limited:

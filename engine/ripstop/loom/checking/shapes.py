@@ -1,18 +1,18 @@
-"""What is known of a variable's value, and whether a path or a comparison fits it."""
+"""What is known of a variable's value, and whether a path fits it."""
 
 from dataclasses import dataclass
 
-from ripstop.loom.checking.report import Report, listed
+from ripstop.loom.checking.report import Report
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
-from ripstop.loom.syntax.values import Condition, Name, Number, Schema, Text
+from ripstop.loom.syntax.values import Name, Schema
 
 _MOST_ALTERNATIVES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """`kind` is that of a schema, or "answer" for the answer of an agent that has none."""
+    """`kind` is that of a schema, "answer" for the answer of an agent that has none, or "result" for a task's."""
 
     kind: str
     choices: dict[str, None] | None = None
@@ -24,6 +24,7 @@ class Shape:
 Shapes = frozenset[Shape]
 ANY: Shapes = frozenset()
 _ANSWER = Shape("answer")
+RESULT = Shape("result")
 
 
 def either(one: Shapes, other: Shapes) -> Shapes:
@@ -60,6 +61,8 @@ class Results:
                 shape = _of_schema(statement.expecting)
             elif not statement.target.from_data:
                 shape = self._agents.get(statement.target.name.text)
+        elif isinstance(statement, tree.Run) and statement.keyword == "run":
+            shape = RESULT if statement.destination and statement.destination.key is None else None
         elif isinstance(statement, tree.Decide):
             shape = self._decisions.get(statement.decision.text)
         return frozenset([shape]) if shape else ANY
@@ -91,38 +94,4 @@ def follow(path: Name, shapes: Shapes, report: Report) -> Shapes:
 def _is_open(shape: Shape, part: str) -> bool:
     if shape.kind == "list":
         return part.isdigit() and shape.item is None
-    return shape is _ANSWER or (shape.kind == "object" and not shape.fields)
-
-
-def literal(value: Text | Number | Name) -> str:
-    return value.text if isinstance(value, Name) else str(value.value)
-
-
-def as_number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
-
-
-def compare(condition: Condition, shapes: Shapes, report: Report) -> None:
-    """Reports a condition whose outcome is the same whatever the value."""
-    if condition.value is None:
-        if condition.operator and shapes:
-            message = f"`{condition.path.text}` is an agent's answer, and only the result of a task is ever ok."
-            report.warn(condition, "constant-condition", f"{message} Compare it with `==`.")
-        return
-    wanted = literal(condition.value)
-    if condition.operator not in ("==", "!="):
-        if as_number(wanted) is None:
-            message = f"`{condition.operator}` compares numbers, so this is always false."
-            report.warn(condition.value, "constant-condition", f"{message} Write a number on the right.")
-        return
-    options = [("true", "false") if shape.kind == "boolean" else shape.choices or () for shape in shapes]
-    # Empty text is what an unset variable gives, and numbers have many spellings.
-    if not wanted or not options or not all(options) or any(wanted in choices for choices in options):
-        return
-    choices = dict.fromkeys(sorted({choice for each in options for choice in each}))
-    if (number := as_number(wanted)) is None or number not in map(as_number, choices):
-        message = f'`{condition.path.text}` is never "{wanted}": it is one of {listed(choices)}.'
-        report.warn(condition.value, "impossible-value", f"{message} {report.nearest(wanted, choices)}")
+    return shape in (_ANSWER, RESULT) or (shape.kind == "object" and not shape.fields)

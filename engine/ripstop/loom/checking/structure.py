@@ -7,7 +7,7 @@ from ripstop.loom.checking.report import Report
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
-from ripstop.loom.syntax.values import Name, Text
+from ripstop.loom.syntax.values import Name, Number, Text
 
 _LONGEST_NAME = 200
 _LIVE = ("_budget", "_run")
@@ -48,6 +48,7 @@ def _block(block: Block, within: str | None, report: Report, *, in_turn: bool = 
 
 def _statement(statement: Statement, within: str | None, report: Report) -> bool:
     _placement(statement, within, report)
+    _units(statement, report)
     for name in writes(statement):
         if name.text in _LIVE or (isinstance(statement, tree.Set) and name.text.startswith("_")):
             report.error(name, "reserved", f"Names that begin with `_` are built in. Write `{name.text.lstrip('_')}`.")
@@ -65,6 +66,16 @@ def _statement(statement: Statement, within: str | None, report: Report) -> bool
     if isinstance(statement, tree.Alt | tree.Guardrail):
         return len(ends) == 2 and all(ends)
     return isinstance(statement, tree.Return | tree.Halt | tree.Handoff)
+
+
+def _units(statement: Statement, report: Report) -> None:
+    """A value has no unit: `5k` would be taken for 5, and `80%` may mean 80 or 0.8."""
+    fields = vars(statement)
+    values = (*map(fields.get, ("condition", "until", "value")), *fields.get("arguments", ()))
+    for node in tree.walk(*filter(None, values)):
+        if isinstance(node, Number) and node.unit:
+            advice = "Write the plain number that you mean, or text in quotes."
+            report.error(node, "value", f"A number takes no unit here, and this has `{node.unit}`. {advice}")
 
 
 def _placement(statement: Statement, within: str | None, report: Report) -> None:

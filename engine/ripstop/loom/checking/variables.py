@@ -3,16 +3,17 @@
 from collections import ChainMap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
-from ripstop.loom.anatomy import all_statements, blocks, callees_first, paths, reads, statements, writes
-from ripstop.loom.checking import shapes
+from ripstop.loom.anatomy import all_statements, blocks, callees_first, names_set_by, paths, reads, statements
+from ripstop.loom.checking import conditions, shapes
+from ripstop.loom.checking.conditions import EQUALITIES, holds_if_unset
 from ripstop.loom.checking.report import Report
 from ripstop.loom.checking.shapes import ANY, Results, Shapes
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
-from ripstop.loom.syntax.values import Condition, Name
+from ripstop.loom.syntax.values import Condition, Name, Text
 
 _ALWAYS = ("_budget", "_run")
 _ONLY = {
@@ -61,13 +62,6 @@ def check(script: Script, report: Report) -> None:
             report.warn(each.path, "unset-variable", f"`{each.path.parts[0]}` is not set here. {each.advice}")
 
 
-def _names_set_by(statement: Statement) -> list[str]:
-    names = [name.text for name in writes(statement)]
-    if isinstance(statement, tree.Decide):
-        names += [f"{name}_{part}" for name in names for part in ("proposal", "level")]
-    return names
-
-
 class _Flow:
     """Each block writes to a layer of its own, so a branch costs what it changes and not what is set."""
 
@@ -85,7 +79,7 @@ class _Flow:
         self._set = ChainMap(dict.fromkeys(given, _Variable()))
         self._lines = dict.fromkeys(given, workflow.line)
         for statement in statements(workflow.body):
-            for name in _names_set_by(statement):
+            for name in names_set_by(statement):
                 self._lines.setdefault(name, statement.line)
         self._any_name = False  # whether data has named a variable, after which any may be set
         self._block(workflow.body)
@@ -167,22 +161,38 @@ class _Flow:
         if (destination := vars(statement).get("destination")) and destination.from_data:
             self._any_name = True
         own = self._results.of(statement)
-        return {name: _Variable(ANY if index else own) for index, name in enumerate(_names_set_by(statement))}
+        return {name: _Variable(ANY if index else own) for index, name in enumerate(names_set_by(statement))}
 
-    def _condition(self, condition: Condition) -> None:
-        path, value = condition.path, condition.value
-        if path.text not in ("true", "false"):
-            shapes.compare(condition, self._read(path, may_be_unset=True), self._report)
-        if isinstance(value, Name) and value.parts[0] in self._set and condition.operator in ("==", "!="):
-            message = f"On the right of a condition, `{value.text}` is those letters and not the variable."
-            self._report.warn(value, "constant-condition", f"{message} Put it in quotes if you mean that.")
+    def _condition(self, condition: Condition, *, in_loop: bool = False) -> None:
+        path, word, is_order = condition.path, condition.word, condition.operator not in EQUALITIES
+        # An `alt` may ask whether a variable is set, but takes no other decision on one that is not.
+        asks_if_set = condition.value is not None and not conditions.literal(condition.value)
+        is_ok = condition.operator is not None and condition.value is None
+        may_be_unset = in_loop or is_ok or asks_if_set or (not is_order and "." not in path.text)
+        found = ANY if path.text in ("true", "false") else self._read(path, may_be_unset=may_be_unset)
+        variable = word if self._compares_variables(condition) else None
+        if variable:
+            self._read(variable, may_be_unset=in_loop)
+        conditions.check(condition, found, self._report, has_variable=variable is not None)
+        if isinstance(condition.value, Text) and not is_order:
+            for name in condition.value.placeholders():
+                if self._is_known(name) and name.text != path.text:
+                    message = f"Braces in a condition are not filled in. Write `{name.text}`, with no quotes."
+                    self._report.error(name, "condition", message)
+
+    def _compares_variables(self, condition: Condition) -> bool:
+        word = condition.word
+        return word is not None and (condition.operator not in EQUALITIES or self._is_known(word))
+
+    def _is_known(self, path: Name) -> bool:
+        return path.parts[0] in self._lines or path.parts[0] in self._set
 
     def _alt(self, alt: tree.Alt) -> bool:
         self._condition(alt.condition)
-        name, holds_if_unset = alt.condition.path.parts[0], _holds_if_unset(alt.condition)
+        name, if_unset = alt.condition.path.parts[0], holds_if_unset(alt.condition)
 
         def way(block: Block | None, holds: bool) -> bool:
-            if holds != holds_if_unset and (variable := self._set.get(name)) and variable.doubt:
+            if holds != if_unset and (variable := self._set.get(name)) and variable.doubt:
                 self._set[name] = replace(variable, doubt="")
             return self._block(block or ())
 
@@ -197,16 +207,22 @@ class _Flow:
     def _loop(self, loop: tree.Loop) -> bool:
         name = loop.until.path.parts[0]
         starts_unset = name not in self._set and name not in _ONLY
-        if starts_unset and name in self._lines and _holds_if_unset(loop.until):
+        if (
+            starts_unset
+            and name in self._lines
+            and not self._compares_variables(loop.until)
+            and holds_if_unset(loop.until)
+        ):
             message = f"This loop never runs: `{name}` is still unset, so the condition holds at once."
             self._report.warn(loop.until, "unreachable", f"{message} Set it first, or test with `==`.")
-        changes = name.startswith("_") or any(name in _names_set_by(each) for each in statements(loop.body))
+        tested = {name, loop.until.word.parts[0] if loop.until.word else name}
+        changes = name.startswith("_") or any(tested & {*names_set_by(each)} for each in statements(loop.body))
         self._set["_loopRound"] = _Variable()
         self._earlier_rounds(loop)
         if not (changes or self._any_name or starts_unset or loop.max or loop.caps):
             message = f"Nothing in this loop sets `{name}`, so once begun it never ends."
             self._report.warn(loop.until, "constant-condition", f"{message} Set it in the loop.")
-        self._condition(loop.until)
+        self._condition(loop.until, in_loop=True)
         body = self._branch(loop.body)
         # A loop is written to run. Only a variable that was set before it can show that it may not.
         self._join([body] if starts_unset else [body, {}], "")
@@ -218,7 +234,8 @@ class _Flow:
         return self._join([{}, *ways], f"only a handler of the loop on line {loop.line} sets it")
 
     def _for_each(self, each: tree.ForEach) -> bool:
-        item = _Variable(shapes.items_of(self._read(each.source)))
+        conditions.require(each.source, source := self._read(each.source), "a list", self._report)
+        item = _Variable(shapes.items_of(source))
         if not each.parallel:
             self._earlier_rounds(each)
         # A list is taken to have items: to doubt all that is gathered from one would bury the real mistakes.
@@ -228,6 +245,9 @@ class _Flow:
     def _call(self, call: tree.Call) -> None:
         if (callee := self._script.workflows.get(call.workflow.text)) is None:
             return
+        if call.destination and not _has_result(self._script, callee.name.text):
+            message = f"`{callee.name.text}` returns nothing, so this binds empty text or the caller's `result`."
+            self._report.warn(call.destination, "no-result", f"{message} End it with `return`.")
         parameters = dict.fromkeys(name.text for name in callee.parameters)
         needs = self._inherited.get(call.workflow.text, {})
         given = {argument.name.text for argument in call.arguments}
@@ -247,7 +267,9 @@ class _Flow:
                 self._read(path)
 
 
-def _holds_if_unset(condition: Condition) -> bool:
-    if condition.operator in ("==", "!=") and condition.value:
-        return (shapes.literal(condition.value) == "") == (condition.operator == "==")
-    return condition.operator == "is not ok"
+@lru_cache(maxsize=256)
+def _has_result(script: Script, name: str) -> bool:
+    return any(
+        (isinstance(each, tree.Return) and each.value is not None) or "result" in names_set_by(each)
+        for each in statements(script.workflows[name].body)
+    )

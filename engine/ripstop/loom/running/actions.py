@@ -32,7 +32,7 @@ _NOTE_CHARACTERS = 100  # are as much work as one statement
 
 
 class CutOff(BudgetExceeded):
-    """A budget stopped the agent of a `delegate` midway. What it had is bound, and the run goes on."""
+    """In a run of format 1, a budget stopped the agent of a `delegate` midway. What it had is bound, and it goes on."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Actions:
         self.authors: dict[str, str] = {}  # the agent that last answered into each variable
         self.sleeps = 0
         self.has_cut_off = False
+        self._is_format_1 = ctx._execution.start.format == 1
 
     def capped(self, caps: tuple[tree.Cap, ...]) -> AbstractContextManager[Account | None]:
         if not caps:
@@ -65,7 +66,7 @@ class Actions:
         return self._ctx._within(budget_of(caps), None, f"The budget on line {caps[0].line}")
 
     async def delegate(self, statement: tree.Delegate, at: Frame) -> None:
-        agent, task = self._agent(statement.target, at), at.variables.text(statement.payload)
+        agent, task = self._agent(statement.target, at), at.variables.task(statement.payload)
         bind = at.variables.binder(statement.destination)
         so_far: list[str] = []
         ask = partial(self._ask, agent, task, at, statement.expecting, keep=so_far.append)
@@ -73,19 +74,19 @@ class Actions:
             with self.capped(statement.caps):
                 bind(await keep_trying(self._ctx, statement, ask))
         except BudgetExceeded as error:
-            if not so_far:
+            self.has_cut_off |= bool(so_far)
+            if not so_far or not self._is_format_1:  # what an agent says on its way is no answer
                 raise
             bind(so_far[0])
-            self.has_cut_off = True
             self._ctx.log.warning("Agent %s was cut off before its answer. %s", agent, error)
             raise CutOff(str(error)) from None
         self.authors[statement.destination.name.text] = agent
 
     async def handoff(self, statement: tree.Handoff, at: Frame) -> None:
-        await self._ask(self._agent(statement.target, at), at.variables.text(statement.payload), at)
+        await self._ask(self._agent(statement.target, at), at.variables.task(statement.payload), at)
 
     async def broadcast(self, statement: tree.Broadcast, at: Frame) -> None:
-        task, bind = at.variables.text(statement.payload), at.variables.binder(statement.destination)
+        task, bind = at.variables.task(statement.payload), at.variables.binder(statement.destination)
         with self.capped(statement.caps):
             bind(await all_to_their_end(self._ask(name.text, task, at, alone=True) for name in statement.agents))
 
@@ -150,8 +151,10 @@ class Actions:
     async def human_prompt(self, statement: tree.HumanPrompt, at: Frame) -> None:
         bind = at.variables.binder(statement.destination)
         try:
-            answer = await self._ctx.ask(at.screen(at.variables.text(statement.question), "The question"))
+            answer = await self._ctx.ask(at.screen(at.variables.task(statement.question), "The question"))
         except Expired:
+            if not self._is_format_1:
+                raise
             answer = ""
         bind(at.screen(answer, "The answer"))
 

@@ -13,17 +13,19 @@ from typing import Any, get_args
 from ripstop.agents.issuing import persist
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.guards.spans import Kind as PersonalKind
+from ripstop.kernel import codec
 from ripstop.kernel.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Halt
 from ripstop.kernel.records import NOTE, OBSERVE
 from ripstop.kernel.steps import Step
-from ripstop.loom.anatomy import all_statements
+from ripstop.loom.anatomy import all_statements, names_set_by, statements
+from ripstop.loom.running import conditions, format_1
 from ripstop.loom.running.actions import Actions, CutOff, Frame, all_to_their_end
 from ripstop.loom.running.attempts import TimedOut
 from ripstop.loom.running.handlers import variables_for
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
-from ripstop.loom.running.values import UNSET, structured
+from ripstop.loom.running.values import UNSET
 from ripstop.loom.running.variables import Variables
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
@@ -47,13 +49,17 @@ class Interpreter:
         self._ctx, self._script, self._actions, self._account = ctx, script, actions, account
         self._error_step = error_step
         self._halt: str | None = None
+        self._is_format_1 = ctx._execution.start.format == 1
+        self._holds = format_1.holds if self._is_format_1 else conditions.holds
 
     async def run(self, workflow: tree.Workflow, inputs: Mapping[str, Any]) -> Any:
         live = {"_budget": self._budget_figures, "_run": self._run_figures}
-        variables = Variables(dict(inputs), live, Meter(self._ctx._execution))
+        kind = format_1.Format1Variables if self._is_format_1 else Variables
+        variables = kind(dict(inputs), live, Meter(self._ctx._execution))
         return await self._workflow(workflow, Frame(self._ctx, variables))
 
     async def _workflow(self, workflow: tree.Workflow, at: Frame) -> Any:
+        at = replace(at, variables=replace(at.variables, own=_own_names(self._script, workflow.name.text)))
         with suppress(_Leave):
             await self._block(workflow.body, at)
         return at.variables.shared.get("result", "")
@@ -81,7 +87,8 @@ class Interpreter:
             case tree.Set():
                 variables.set(statement.name.text, variables.value(statement.value))
             case tree.Alt():
-                await self._block(statement.body if variables.holds(statement.condition) else statement.otherwise, at)
+                holds = self._holds(statement.condition, variables)
+                await self._block(statement.body if holds else statement.otherwise, at)
             case tree.Loop():
                 await self._loop(statement, at)
             case tree.ForEach():
@@ -177,7 +184,7 @@ class Interpreter:
         rounds, cause = 0, "budget"
         with self._actions.capped(statement.caps) as account:
             while True:
-                if at.variables.holds(statement.until):
+                if self._holds(statement.until, at.variables, in_loop=True):
                     return
                 if statement.max is not None and rounds >= statement.max:
                     cause = "rounds"
@@ -185,18 +192,34 @@ class Interpreter:
                 if account and account.exhausted:
                     break
                 at.variables.shared["_loopRound"] = rounds + 1
-                if not await _affords(account, self._block(statement.body, at)):
+                if not await self._affords(statement, account, self._block(statement.body, at)):
                     break
                 rounds += 1
         await self._exhausted(statement, at, rounds, cause)
+
+    async def _affords(
+        self, loop: tree.Loop | tree.ForEach, account: Account | None, work: Coroutine[Any, Any, None]
+    ) -> bool:
+        """False if a loop's own budget cut the work short. With no handler, work that is half done fails the run."""
+        try:
+            await work
+        except BudgetExceeded:
+            is_handled = loop.on_exhausted is not None or self._is_format_1
+            if not (is_handled and account and account.turned_away):
+                raise
+            return False
+        return True
 
     async def _exhausted(self, statement: tree.Loop | tree.ForEach, at: Frame, rounds: int, cause: str) -> None:
         at.variables.shared.update(_loopRounds=rounds, _loopExhaustedBy=cause)
         await self._block(statement.on_exhausted, at)
 
     async def _for_each(self, statement: tree.ForEach, at: Frame) -> None:
-        if not isinstance(items := structured(at.variables.find(statement.source.text)), list):
-            return None
+        if not isinstance(items := at.variables.parsed(at.variables.find(statement.source.text)), list):
+            if self._is_format_1:
+                return None
+            found = "not set" if items is UNSET else codec.preview(items)
+            raise ScriptFailed(f"`for each` needs a list, and `{statement.source.text}` is {found}.")
         if statement.max is not None and len(items) > statement.max:
             error = self._too_many(statement, len(items))
             if statement.on_too_many is None:
@@ -223,7 +246,7 @@ class Interpreter:
                     await visit(index)
 
         with self._actions.capped(statement.caps) as account:
-            if await _affords(account, visit_all()):
+            if await self._affords(statement, account, visit_all()):
                 return None
         return await self._exhausted(statement, at, done, "budget")
 
@@ -252,6 +275,14 @@ def _has_inner_budget(script: Script) -> bool:
     return on_agents or any(vars(statement).get("caps") for statement in all_statements(script))
 
 
+@lru_cache(maxsize=256)
+def _own_names(script: Script, name: str) -> frozenset[str]:
+    if (workflow := script.workflows.get(name)) is None:  # that of a schedule, which has no condition
+        return frozenset()
+    written = (each for statement in statements(workflow.body) for each in names_set_by(statement))
+    return frozenset([*(parameter.text for parameter in workflow.parameters), *written])
+
+
 async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
     """A `handoff` in one branch must not hide a failure in another."""
 
@@ -263,17 +294,6 @@ async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
 
     if any(await all_to_their_end(map(leaves, branches))):
         raise _Leave
-
-
-async def _affords(account: Account | None, work: Coroutine[Any, Any, None]) -> bool:
-    """False if a loop's own budget cut the work short. Any other budget is not the loop's to handle."""
-    try:
-        await work
-    except BudgetExceeded:
-        if not (account and account.turned_away):
-            raise
-        return False
-    return True
 
 
 def _is_violation(error: Exception) -> bool:

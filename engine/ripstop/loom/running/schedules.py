@@ -85,8 +85,8 @@ def _word(given: dict[str, Any], option: str) -> str | None:
     match given.get(option):
         case None:
             return None
-        case Text(value=word) | Name(text=word) | Number(value=word):
-            return str(word)
+        case Text(value=word) | Name(text=word) | Number(digits=word):
+            return word
     raise InvalidValue(f"`{option}` takes a word, a number or text in quotes.")
 
 

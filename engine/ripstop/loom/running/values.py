@@ -1,30 +1,20 @@
-"""A script's values, which are JSON values: how they print, how their fields are read and how they compare."""
+"""A script's values, which are JSON values: how they print, and how they are read as fields, numbers and flags."""
 
 import json
-import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from typing import Any
 
 from ripstop.kernel import codec
+from ripstop.loom.numbers import as_decimal, fraction
 from ripstop.loom.running.limits import MOST_VALUE_DEPTH, LimitReached, check_size
 
 UNSET = Enum("Unset", "UNSET").UNSET  # type: ignore[attr-defined]
 
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-_LONGEST_NUMBER = 100
 _INDEX = re.compile(r"[0-9]{1,9}")
-_COMPARISONS = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
 
 
 class TaskResult(dict[str, Any]):
@@ -37,30 +27,42 @@ def as_text(value: Any) -> str:
     return "" if value is UNSET or value is None else json.dumps(value, ensure_ascii=False)
 
 
-def structured(value: Any) -> Any:
+def as_flag(value: Any) -> bool | None:
+    if isinstance(value, str):
+        return {"true": True, "false": False}.get(value.strip().lower())
+    return value if isinstance(value, bool) else None
+
+
+def as_number(value: Any) -> Decimal | None:
+    if type(value) in (int, float, Decimal):
+        return Decimal(str(value))
+    return as_decimal(value) if isinstance(value, str) else None
+
+
+def structured(value: Any, parse_float: Callable[[str], Any] = fraction) -> Any:
     """A text that is a JSON list or map, as that. Any other value as it is."""
-    return _parsed(value) if isinstance(value, str) else value
+    return _parsed(value, parse_float) if isinstance(value, str) else value
 
 
 @lru_cache(maxsize=16)
-def _parsed(text: str) -> Any:
+def _parsed(text: str, parse_float: Callable[[str], Any]) -> Any:
     bare = text.strip()
     if bare.startswith("```") and bare.endswith("```"):
         bare = bare[3:-3].removeprefix("json").strip()
     if not bare.startswith(("{", "[")):
         return text
     try:
-        value = json.loads(bare)
+        value = json.loads(bare, parse_float=parse_float)
         codec.dumps(value)  # refuses NaN and infinities
     except (ValueError, RecursionError):
         return text
     return text if _too_deep(value) else value
 
 
-def follow(value: Any, fields: Iterable[str]) -> Any:
+def follow(value: Any, fields: Iterable[str], parsed: Callable[[Any], Any]) -> Any:
     """The value at the end of a path, or UNSET."""
     for field in fields:
-        value = structured(value)
+        value = parsed(value)
         if isinstance(value, dict):
             value = value.get(field, UNSET)
         elif isinstance(value, list) and _INDEX.fullmatch(field) and int(field) < len(value):
@@ -68,13 +70,6 @@ def follow(value: Any, fields: Iterable[str]) -> Any:
         else:
             return UNSET
     return value
-
-
-def compare(left: str, comparison: str, right: str) -> bool:
-    """As numbers, if both read as such. Otherwise texts are equal or not, and have no order."""
-    if all(len(side) <= _LONGEST_NUMBER and _NUMBER.fullmatch(side.strip()) for side in (left, right)):
-        return bool(_COMPARISONS[comparison](Decimal(left.strip()), Decimal(right.strip())))
-    return comparison in ("==", "!=") and bool(_COMPARISONS[comparison](left, right))
 
 
 def measure(value: Any) -> int:

@@ -1,18 +1,19 @@
-"""The variables that a statement sees, and the texts, values and conditions that are made from them."""
+"""The variables that a statement sees, and the texts and values that are made from them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ripstop.kernel import codec
+from ripstop.loom.numbers import fraction
 from ripstop.loom.running import values
 from ripstop.loom.running.limits import Meter, ScriptFailed, check_size
-from ripstop.loom.running.values import UNSET, TaskResult, as_text
+from ripstop.loom.running.values import UNSET, as_text
 from ripstop.loom.syntax.tree import Destination
-from ripstop.loom.syntax.values import PLACEHOLDER, Argument, Condition, Items, Map, Name, Number, Text, Value
+from ripstop.loom.syntax.values import PLACEHOLDER, Argument, Items, Map, Name, Number, Text, Value
 
-_FLAGS = {"true": True, "false": False}
+FLAGS = {"true": True, "false": False}
 _VARIABLE = re.compile(r"[^\W_][\w'-]*")
 # How many characters are as much work as one statement.
 _TEXT_WORK, _STRUCTURE_WORK = 1000, 100
@@ -22,12 +23,16 @@ Bind = Callable[[Any], None]
 
 @dataclass(frozen=True)
 class Variables:
-    """`shared` belongs to a workflow, and `local` to a block. `live` gives the built-ins that change by themselves."""
+    """`shared` belongs to a workflow, and `local` to a block. `live` gives the built-ins that change by themselves.
+
+    `own` names the workflow's parameters and all that it sets, whether or not it has yet.
+    """
 
     shared: dict[str, Any]
     live: Mapping[str, Callable[[], Any]]
     meter: Meter
     local: dict[str, Any] = field(default_factory=dict)
+    own: Collection[str] = ()
 
     def in_block(self, local: Mapping[str, Any]) -> Self:
         return replace(self, local={**self.local, **local})
@@ -40,18 +45,21 @@ class Variables:
         """The value at a dotted path, or UNSET."""
         name, *fields = path.split(".")
         root = self.live[name]() if name in self.live else self.local.get(name, self.shared.get(name, UNSET))
-        return values.follow(root, fields)
+        return values.follow(root, fields, self.parsed)
+
+    def parsed(self, value: Any) -> Any:
+        return values.structured(value)
 
     def set(self, name: str, value: Any) -> None:
         (self.local if name in self.local else self.shared)[name] = value
 
-    def fill(self, template: str) -> str:
-        """One pass, so that what is inserted stays text."""
+    def fill(self, template: str, *, is_argument: bool = False) -> str:
+        """One pass, so that what is inserted stays text. A step must not act on an argument with a gap in it."""
         size = len(template)
 
         def insert(found: re.Match[str]) -> str:
             nonlocal size
-            text = self._shown(found[1])
+            text = self.required(found[1]) if is_argument else self.shown(found[1])
             check_size(size := size + len(text) - len(found[0]))
             return text
 
@@ -63,63 +71,63 @@ class Variables:
         """The payloads, end to end. A bare name stands for `{name}`."""
         whole = ""
         for payload in payloads:
-            whole += self.fill(payload.value) if isinstance(payload, Text) else self._shown(payload.text)
+            whole += self.fill(payload.value) if isinstance(payload, Text) else self.shown(payload.text)
             check_size(len(whole))
         return whole
 
-    def _shown(self, path: str) -> str:
-        value = self.find(path)
-        return f"{{{path}}}" if value is UNSET and "." not in path else self._printed(value)
+    def task(self, payload: Text | Name) -> str:
+        """What an agent or a person is asked. A bare name that has no value would ask them nothing."""
+        if isinstance(payload, Text):
+            return self.text(payload)
+        check_size(len(text := self.required(payload.text)))
+        return text
 
-    def _printed(self, value: Any) -> str:
+    def shown(self, path: str) -> str:
+        value = self.find(path)
+        return f"{{{path}}}" if value is UNSET and "." not in path else self.printed(value)
+
+    def required(self, path: str) -> str:
+        if (value := self.find(path)) is UNSET or value is None:
+            raise ScriptFailed(f"`{path}` is {'null' if value is None else 'not set'}, and this statement needs it.")
+        return self.printed(value)
+
+    def printed(self, value: Any) -> str:
         text = as_text(value)
         if not isinstance(value, str):
             self.meter.count(len(text) // _TEXT_WORK)
         return text
 
-    def value(self, node: Value) -> Any:
+    def value(self, node: Value, *, is_argument: bool = False) -> Any:
         """A value with its type. A path that is not set fails."""
         match node:
             case Text():
-                return self.fill(node.value)
+                return self.fill(node.value, is_argument=is_argument)
             case Number():
-                return node.value
+                return fraction(node.digits) if isinstance(node.value, float) else node.value
             case Items():
-                return self._parts(node.items)
+                return self._parts(node.items, is_argument)
             case Map():
-                return self.named(node.entries)
-        if node.text in _FLAGS:
-            return _FLAGS[node.text]
+                return self.named(node.entries, is_argument=is_argument)
+        if node.text in FLAGS:
+            return FLAGS[node.text]
         if (found := self.find(node.text)) is UNSET:
             raise ScriptFailed(f"`{node.text}` is not set.")
         return found
 
-    def named(self, arguments: tuple[Argument, ...]) -> dict[str, Any]:
-        parts = self._parts(argument.value for argument in arguments)
+    def named(self, arguments: tuple[Argument, ...], *, is_argument: bool = True) -> dict[str, Any]:
+        parts = self._parts((argument.value for argument in arguments), is_argument)
         return {argument.name.text: part for argument, part in zip(arguments, parts, strict=True)}
 
-    def _parts(self, nodes: Iterable[Value]) -> list[Any]:
+    def _parts(self, nodes: Iterable[Value], is_argument: bool) -> list[Any]:
         parts, size = [], 0
         for node in nodes:
-            parts.append(part := self.value(node))
+            parts.append(part := self.value(node, is_argument=is_argument))
             check_size(size := size + (own := values.measure(part)))
             self.meter.count(own // (_TEXT_WORK if isinstance(part, str) else _STRUCTURE_WORK))
         return parts
 
     def argument_of_call(self, node: Value) -> str:
-        if isinstance(node, Name) and node.text not in _FLAGS:
-            return self.text(node)
-        return self._printed(self.value(node))
-
-    def holds(self, condition: Condition) -> bool:
-        found = self.find(condition.path.text)
-        match condition.operator, condition.value:
-            case None, _:
-                return "." not in condition.path.text and self._printed(found)[:5].lower() == "true"
-            case str(comparison), Text(value=right) | Name(text=right) | Number(value=right):
-                return values.compare(self._printed(found), comparison, str(right))
-        is_ok = isinstance(found, TaskResult) and found["outcome"] == "ok"
-        return is_ok == (condition.operator == "is ok")
+        return node.digits if isinstance(node, Number) else self.printed(self.value(node, is_argument=True))
 
     def binder(self, destination: Destination | None) -> Bind:
         """Where a result will go. It is worked out before the step, so that a bad name cannot lose a result."""
@@ -130,7 +138,7 @@ class Variables:
             raise ScriptFailed(f"`{destination.name.text}` is {codec.preview(name)}, which cannot name a variable.")
         if destination.key is None:
             return lambda value: self.set(name, value)
-        key = as_text(self.value(destination.key))
+        key = as_text(self.value(destination.key, is_argument=True))
 
         def add(value: Any) -> None:
             before = self.find(name)  # a copy is made, since other variables may hold the same map

@@ -64,7 +64,9 @@ class _Values:
             )
             digits = "1"
         value = float(digits) if "." in digits else int(digits)
-        return Number(-value if len(parts) == 2 else value, unit[0] if len(unit) > 2 else unit, **at(parts[0]))
+        if len(parts) == 2:
+            value, digits = -value, f"-{digits}"
+        return Number(value, unit[0] if len(unit) > 2 else unit, digits=digits, **at(parts[0]))
 
     def items(self, parts: Parts) -> Node:
         return values.Items(_nodes(parts), **at(parts[0]))

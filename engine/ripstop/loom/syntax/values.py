@@ -50,10 +50,14 @@ class Text(Node):
 
 @dataclass(frozen=True)
 class Number(Node):
-    """`90%` has the value 90. `unit` is empty or one of ms, s, m, h, d, k, kb, mb, g, gb and %."""
+    """`90%` has the value 90. `unit` is empty or one of ms, s, m, h, d, k, kb, mb, g, gb and %.
+
+    `digits` is the number as it is written, without the unit.
+    """
 
     value: int | float
     unit: str = ""
+    digits: str = field(kw_only=True, repr=False)
 
     @property
     def seconds(self) -> float | None:
@@ -133,6 +137,13 @@ class Condition(Node):
     path: Name
     operator: str | None = None
     value: Text | Number | Name | None = None
+
+    @property
+    def word(self) -> Name | None:
+        """The word on the right, if it could name a variable. In `approved == approved` it can only be text."""
+        if not isinstance(self.value, Name) or self.value.text == self.path.text:
+            return None
+        return None if self.value.text.lower() in ("true", "false") else self.value
 
 
 @dataclass(frozen=True)
