@@ -1,0 +1,173 @@
+"""A default is drawn once, and a type may change harmlessly under a waiting run or a used key."""
+
+import dataclasses
+from decimal import Decimal
+from uuid import UUID, uuid4
+
+import pytest
+from pydantic import BaseModel, Field, create_model
+
+from ripstop import App, RunFailed
+from ripstop.testing import Harness
+
+
+class Ticket(BaseModel):
+    amount: int
+    ref: UUID = Field(default_factory=uuid4)
+
+
+@dataclasses.dataclass
+class Slip:
+    amount: int
+    ref: UUID = dataclasses.field(default_factory=uuid4)
+
+
+@pytest.mark.parametrize("kind", [Ticket, Slip])
+@pytest.mark.parametrize("source", ["input", "parameter", "signal", "answer", "agent", "code", "child"])
+def test_a_default_is_the_same_after_every_restart(kind, source):
+    app, refs = App(), []
+    clerk = app.agent("clerk", output=kind)
+
+    @app.step
+    def note(ticket: kind) -> None:
+        refs.append(ticket.ref)
+
+    @app.workflow
+    async def inner(ctx, ticket: kind) -> None:
+        await ctx.step(note, ticket)
+
+    @app.workflow
+    async def main(ctx, given: kind, ref: UUID = Field(default_factory=uuid4)) -> UUID:  # noqa: B008
+        match source:
+            case "input":
+                ticket = given
+            case "parameter":
+                ticket = kind(amount=5, ref=ref)
+            case "signal":
+                ticket = await ctx.receive("ticket", schema=kind)
+            case "answer":
+                ticket = await ctx.ask("Which?", schema=kind)
+            case "agent":
+                ticket = await ctx.agent(clerk, "Which?")
+            case _:
+                ticket = kind(amount=5)
+        for _ in range(2):
+            await (ctx.child(inner, {"ticket": ticket}) if source == "child" else ctx.step(note, ticket))
+            await ctx.sleep("1h")
+        return ticket.ref
+
+    with Harness(app, model=['{"amount": 5}'], decisions={"ask": {"amount": 5}}) as harness:
+        run = harness.start(main, {"given": {"amount": 5}})
+        run.signal("ticket", {"amount": 5})
+        for _ in range(2):
+            harness.work()
+            harness.deploy(app)
+            harness.skip("1h")
+        assert refs == [run.result()] * 2
+
+
+def test_a_default_that_only_the_step_sees_strands_no_run():
+    app = App()
+
+    @app.step
+    def note(ticket: Ticket) -> int:
+        return ticket.amount
+
+    @app.workflow
+    async def main(ctx) -> int:
+        amount = await ctx.step(note, {"amount": 5})
+        await ctx.sleep("1h")
+        return amount
+
+    with Harness(app) as harness:
+        run = harness.start(main)
+        harness.deploy(app)
+        assert run.result() == 5
+
+
+def desk(order, paid, result=None, **given):
+    """Pays for one order that a step found and for one that it makes, and waits in between."""
+    app = App()
+
+    @app.step(effect="read")
+    def find() -> result or order:
+        return order(id="81", amount=5, **given)
+
+    @app.step(key="refund:{order.id}")
+    def refund(order: result or order) -> str:
+        paid.append(order)
+        return "paid"
+
+    @app.workflow
+    async def main(ctx) -> list[str]:
+        found = await ctx.step(find)
+        receipts = [await ctx.step(refund, found), await ctx.step(refund, order(id="82", amount=5, **given))]
+        await ctx.sleep("1h")
+        receipts.append(await ctx.step(refund, found))
+        await ctx.sleep("1h")
+        return receipts
+
+    return app
+
+
+def model(name="Order", **fields):
+    return create_model(name, **{"id": (str, ...), "amount": (int, ...)} | fields)
+
+
+def dataclass(*fields):
+    return dataclasses.make_dataclass("Order", [("id", str), ("amount", int), *fields])
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (model(), model(note=(str | None, None))),
+        (model(), model(currency=(str, "EUR"), tags=(list[str], Field(default_factory=list)))),
+        (model(), model(ref=(UUID, Field(default_factory=uuid4)))),
+        (model(currency=(str, "EUR")), model(currency=(str, "EUR"), note=(str, ""))),
+        (model(note=(str, "")), model()),
+        (model(), model("Purchase")),
+        (model(), model(amount=(Decimal, ...))),
+        (dataclass(), dataclass(("currency", str, "EUR"))),
+    ],
+)
+def test_a_harmless_change_to_a_type_strands_no_run_and_conflicts_with_no_key(before, after):
+    paid = []
+    with Harness(desk(before, paid)) as harness:
+        run = harness.start("main")
+        harness.deploy(desk(after, paid))
+        harness.skip("1h")
+        harness.deploy(desk(after, paid))
+        assert run.result() == harness.run("main") == ["paid"] * 3
+    assert len(paid) == 2
+
+
+def test_a_type_may_become_a_union_with_a_twin():
+    paid, order = [], model()
+    with Harness(desk(order, paid)) as harness:
+        run = harness.start("main")
+        harness.deploy(desk(order, paid, result=model("Quote") | order))
+        assert run.result() == ["paid"] * 3
+
+
+def test_a_renamed_member_of_a_union_is_not_taken_for_its_twin():
+    paid, order, quote, purchase = [], model(), model("Quote"), model("Purchase")
+    with Harness(desk(order, paid, result=order | quote)) as harness:
+        run = harness.start("main")
+        harness.deploy(desk(purchase, paid, result=quote | purchase))
+        harness.skip("1h")
+        assert run.status() == "stuck" and "it is a Order" in run.info().error
+
+
+@pytest.mark.parametrize(("currency", "conflicts"), [("EUR", False), ("USD", True)])
+def test_a_key_tells_a_default_that_is_spelled_out_from_another_value(currency, conflicts):
+    paid, order = [], model(currency=(str, "EUR"))
+    with Harness(desk(order, paid)) as harness:
+        harness.run("main")
+        harness.deploy(desk(order, paid, currency=currency))
+        if conflicts:
+            with pytest.raises(RunFailed, match="KeyConflict"):
+                harness.run("main")
+        else:
+            assert harness.run("main") == ["paid"] * 3
+    assert len(paid) == 2
