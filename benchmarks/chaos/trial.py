@@ -91,7 +91,7 @@ def conduct(trial: Trial, folder: Path) -> Outcome:
             "CHAOS_BANK_PORT": str(receiver.port),
             "RIPSTOP_DATABASE_URL": database_url,
             "RIPSTOP_BROKER_URL": redis.url,
-            "RIPSTOP_LEASE": str(trial.lease),
+            "RIPSTOP_LEASE": f"{trial.lease}s",
             "RIPSTOP_HAND_OVER": str(trial.hand_over),
         }
         fleet = Fleet(stack.enter_context(ExitStack()), stack.enter_context(Processes(folder)), env, trial.lease)

@@ -41,11 +41,34 @@ def seconds(duration: Duration, what: str = "duration") -> float:
     return float(length)
 
 
+def with_unit(duration: Duration, what: str) -> float:
+    """`seconds`, for text that a person typed. Only a number in code may go without a unit: "30" may well mean days."""
+    if not isinstance(duration, str):
+        return seconds(duration, what)
+    text = duration.strip()
+    if re.fullmatch(_NUMBER, text) and float(text):
+        raise InvalidValue(
+            f'{what} is {text!r:.80}, with no unit. Write one, as in "{text}s", "{text}min" or "{text}d".'
+        )
+    if found := re.fullmatch(r"(\d+):(\d\d)", text):
+        raise _either(what, text, "{}h{}min".format(*found.groups()), "{}min{}s".format(*found.groups()))
+    if found := re.fullmatch(r"([1-9]\d{0,2})[.,](\d{3})(\s*[A-Za-z]+)", text):
+        raise _either(what, text, "{}{}{}".format(*found.groups()), "{}.{}0{}".format(*found.groups()))
+    _refuse_months(text, "M", what)
+    if _parse(text.lower()) is None:
+        raise InvalidValue(f'{what} is {text!r:.80}, which is not a duration. Write "90s", "1h30m" or "3 days".')
+    return seconds(text, what)
+
+
 def age(duration: Duration, what: str) -> float:
-    """`seconds`, for an age past which things are removed. Text needs its unit: "30" may well mean days."""
-    if isinstance(duration, str) and re.fullmatch(_NUMBER, duration.strip()) and float(duration):
-        raise InvalidValue(f'{what} is {duration!r}, with no unit. Write one, as in "{duration.strip()}d".')
-    return seconds(duration, what)
+    """`with_unit`, for an age past which things are removed. There "6m" is more likely months than minutes."""
+    if isinstance(duration, str):
+        _refuse_months(duration.strip(), "m", what)
+    return with_unit(duration, what)
+
+
+def has_unit(text: str) -> bool:
+    return bool((part := _PART.match(text.strip().lower())) and part[2] in _UNITS)
 
 
 def rate(text: str, what: str = "rate") -> tuple[int, float]:
@@ -67,6 +90,15 @@ def describe(length: float) -> str:
     days, hours = divmod(hours, 24)
     parts = [f"{count}{unit}" for count, unit in zip((days, hours, minutes, secs), "dhms", strict=True) if count]
     return "".join(parts[:2])
+
+
+def _refuse_months(text: str, letter: str, what: str) -> None:
+    if found := re.fullmatch(rf"([1-9]\d{{0,5}})\s*{letter}", text):
+        raise _either(what, text, f"{found[1]}min", f"{int(found[1]) * 30}d")
+
+
+def _either(what: str, text: str, one: str, other: str) -> InvalidValue:
+    return InvalidValue(f'{what} is {text!r:.80}, which can be read in two ways. Write "{one}" or "{other}".')
 
 
 def _parse(text: str) -> float | None:

@@ -11,9 +11,10 @@ from urllib.parse import SplitResult, urlsplit
 from ripstop import default_journal
 from ripstop.app_names import check_app_name
 from ripstop.broker_urls import parse_broker_url
-from ripstop.durations import Duration, age, seconds
+from ripstop.durations import Duration, age, with_unit
 from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import redact, register, register_environment
+from ripstop.typed import scalars
 
 EVENTS = (
     *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck", "duplicate"),
@@ -128,29 +129,28 @@ def _database_url(url: str, what: str) -> str:
     )
 
 
+def _duration(duration: Duration, what: str) -> float:
+    return with_unit(_unquoted(duration) if isinstance(duration, str) else duration, what)
+
+
 def _positive_duration(duration: Duration, what: str) -> float:
-    if (length := seconds(duration, what)) == 0:
+    if (length := _duration(duration, what)) == 0:
         raise UsageError(f'{what} is zero. Write a length of time, such as "15s".')
     return length
 
 
 def _switch(value: bool | str, what: str) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
-        raise UsageError(f"{what} is {value!r}. Write on or off.")
-    return word in ("1", "true", "yes", "on")
+    return scalars.boolean(_unquoted(str(value)), what)
 
 
 def _size(value: int | str, what: str) -> int:
-    if not (size := re.fullmatch(r"([1-9]\d*)\s*(?:([km])i?)?b?", str(value).strip().lower())):
-        raise UsageError(f'{what} is {value!r}. Write a number of bytes, or a size such as "512KB" or "16MB".')
-    return int(size[1]) * {None: 1, "k": 1024, "m": 1024 * 1024}[size[2]]
+    return scalars.size(_unquoted(str(value)), what)
 
 
 def _retention(duration: Duration, what: str) -> float | None:
-    if str(duration).strip().lower() in ("off", "none", "never", "forever", "false"):
+    if (text := _unquoted(str(duration))).lower() in ("off", "no", "none", "never", "forever", "false"):
         return None
-    if (length := age(duration, what)) == 0:
+    if (length := age(text if isinstance(duration, str) else duration, what)) == 0:
         raise UsageError(f'{what} is zero. Write a length of time, such as "30d", or "off" for no limit.')
     return length
 
@@ -239,8 +239,8 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "database_url": _database_url,
     "broker_url": parse_broker_url,
     "lease": _positive_duration,
-    "in_flight": seconds,
-    "drain": seconds,
+    "in_flight": _duration,
+    "drain": _duration,
     "hand_over": _switch,
     "max_payload": _size,
     "key_retention": _retention,

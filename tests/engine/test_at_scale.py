@@ -15,7 +15,7 @@ def calls():
 
 
 def test_a_concurrency_limit_of_3_holds_across_4_workers_under_sigkill(postgres_url, redis_url, processes):
-    env = {"RIPSTOP_DATABASE_URL": postgres_url, "RIPSTOP_BROKER_URL": redis_url, "RIPSTOP_LEASE": "3"}
+    env = {"RIPSTOP_DATABASE_URL": postgres_url, "RIPSTOP_BROKER_URL": redis_url, "RIPSTOP_LEASE": "3s"}
     client, doomed = Client(postgres_url, redis_url), (12, 35)
     workers = [processes.worker(seated_app.__file__, env=env, ready=False) for _ in range(4)]
     for worker in workers:

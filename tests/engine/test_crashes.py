@@ -17,7 +17,7 @@ LEASE = 1.5
 def client(postgres_url, redis_url, monkeypatch):
     monkeypatch.setenv("RIPSTOP_DATABASE_URL", postgres_url)
     monkeypatch.setenv("RIPSTOP_BROKER_URL", redis_url)
-    monkeypatch.setenv("RIPSTOP_LEASE", str(LEASE))
+    monkeypatch.setenv("RIPSTOP_LEASE", f"{LEASE}s")
     monkeypatch.setenv("RIPSTOP_IN_FLIGHT", "0.5s")
     return Client()
 

@@ -28,7 +28,7 @@ class Calls:
 
     def start(self, runs, each=1):
         """With `in_flight` at zero, a call that is taken for dead is repeated at once."""
-        env = {"RIPSTOP_LEASE": str(self.lease), "RIPSTOP_IN_FLIGHT": "0s"}
+        env = {"RIPSTOP_LEASE": f"{self.lease}s", "RIPSTOP_IN_FLIGHT": "0s"}
         fcntl.flock(self._gate, fcntl.LOCK_EX)
         self._workers = [
             self._processes.worker(leased_app.__file__, *options, env=env | {"RIPSTOP_DATABASE_URL": url})

@@ -34,7 +34,7 @@ def survey() -> Project:
     own = [path for path in files if not _is_test(path)]
     return Project(
         scripts=_entry_scripts([path for path in own if path.suffix.lower() == ".loom"]),
-        python=[_as_source(path) for path in _declaring([path for path in own if path.suffix == ".py"])],
+        python=[_as_source(path) for path in _declaring([path for path in own if path.suffix.lower() == ".py"])],
         tests=[str(path) for path, text in tests.items() if b"def test" in text],
         has_crash_test=any(b"crash_everywhere(" in text for text in tests.values()),
         has_golden_cases=any(map(_has_cases, files)),
@@ -70,7 +70,7 @@ def _is_test(path: Path) -> bool:
 
 def _has_cases(path: Path) -> bool:
     is_dataset = path.parts[-3:-1] == ("eval", "golden") and path.suffix.lower() in (".yaml", ".yml")
-    return is_dataset and path.stem not in ("dataset", "fixtures") and bool(_read(path).strip())
+    return is_dataset and path.stem.lower() not in ("dataset", "fixtures") and bool(_read(path).strip())
 
 
 def _entry_scripts(paths: list[Path]) -> list[str]:
@@ -125,6 +125,7 @@ def _declares(statement: ast.stmt, apps: set[str]) -> bool:
 
 
 def _as_source(path: Path) -> str:
-    if len(path.parts) > 1 and all((folder / "__init__.py").is_file() for folder in path.parents[:-1]):
+    in_package = len(path.parts) > 1 and all((folder / "__init__.py").is_file() for folder in path.parents[:-1])
+    if in_package and path.suffix == ".py":  # Python imports no other spelling by name
         return ".".join(path.with_suffix("").parts).removesuffix(".__init__")
     return str(path)

@@ -1,6 +1,6 @@
 """The commands that decide: approve, reject, answer and resolve."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,7 +8,6 @@ from ripstop.cli.options import VALUES_MAY_BE_NEGATIVE, AsJson, By, Comment, Run
 from ripstop.cli.output import print_json, say
 from ripstop.cli.text import named
 from ripstop.errors import UsageError
-from ripstop.settings import Settings
 
 if TYPE_CHECKING:
     from ripstop.client import ApprovalInfo
@@ -64,7 +63,7 @@ def answer(
     from ripstop.client.connection import person
 
     client = Client()
-    given = values.read(not_an_option(value), client.approval(id).schema, "The answer")
+    given = values.read_answer(not_an_option(value), client.approval(id))
     client.answer(id, given, by=person(by), comment=comment)
     _confirm("Answered", client.approval(id), as_json)
 
@@ -85,14 +84,14 @@ def resolve(
     as_json: AsJson = False,
 ) -> None:
     """Say what became of a step whose outcome is unknown."""
-    from ripstop.cli import values
     from ripstop.client import Client
+    from ripstop.client.doubts import read_result
 
     if happened + retry + fail != 1 or (result is not None and not happened):
         raise UsageError("Give one of --happened [JSON], --retry and --fail.")
     handle = Client().get(run)
     if happened:
-        value = None if result is None else values.read_result(not_an_option(result), _result_schema(handle.id, step))
+        value = None if result is None else read_result(handle, step, not_an_option(result))
         handle.resolve(step, result=value, attempt=attempt, by=by, comment=comment)
     else:
         handle.resolve(step, retry=retry, fail=fail, attempt=attempt, by=by, comment=comment)
@@ -100,18 +99,6 @@ def resolve(
         print_json(handle.info().as_json())
     else:
         say(f"Step {step} of run {run} {'happened' if happened else 'will run again' if retry else 'has failed'}.")
-
-
-def _result_schema(run: str, step: str) -> dict[str, Any] | None:
-    from ripstop.client.connection import Connection
-    from ripstop.journal import views
-    from ripstop.kernel import codec
-
-    for row in views.steps(Connection(Settings.load(), None).journal, run, only_unknown=True):
-        if step in (row.key, row.name, row.key.rpartition("/")[2]):
-            schema: dict[str, Any] | None = codec.loads(row.error)["details"].get("result_schema")
-            return schema
-    return None
 
 
 def _confirm(verb: str, approval: "ApprovalInfo", as_json: bool) -> None:

@@ -74,9 +74,11 @@ def evaluate(
 def cap_of(max_tokens: int | None, max_usd: str | None) -> "Cap":
     from ripstop.evaluation.cap import DEFAULT_TOKENS, Cap
     from ripstop.kernel.budgets import Budget
+    from ripstop.typed.scalars import number
 
+    usd = None if max_usd is None else number(max_usd, "--max-usd")
     try:
-        return Cap(Budget(tokens=max_tokens or (DEFAULT_TOKENS if max_usd is None else None), usd=max_usd))
+        return Cap(Budget(tokens=max_tokens or (DEFAULT_TOKENS if max_usd is None else None), usd=usd))
     except InvalidValue:
         raise UsageError(f"--max-usd is {max_usd!r:.80}. Write dollars, such as 0.50.") from None
 

@@ -1,11 +1,24 @@
 """Arguments and options that several commands take."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from ripstop.durations import with_unit
 from ripstop.errors import UsageError
+
+
+def _needs_unit(option: typer.CallbackParam, text: str | None) -> str | None:
+    if text is not None:
+        with_unit(text, option.opts[0])
+    return text
+
+
+def duration_option(help: str) -> Any:
+    """An option whose text has a unit. The client, which programs call too, would take "30" for seconds."""
+    return typer.Option(metavar="DURATION", help=help, callback=_needs_unit)
+
 
 Sources = Annotated[
     list[str],
@@ -32,10 +45,8 @@ Statuses = Annotated[
 Limit = Annotated[int, typer.Option("--limit", metavar="N", help="List at most this many.")]
 Prompts = Annotated[str | None, typer.Option("--prompts", metavar="DIR", help="The folder of a script's prompt files.")]
 Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="For the run, and steps that name none.")]
-Delay = Annotated[str | None, typer.Option("--delay", metavar="DURATION", help="Start after this long, such as 10m.")]
-Deadline = Annotated[
-    str | None, typer.Option("--deadline", metavar="DURATION", help="Fail the run this long after its start.")
-]
+Delay = Annotated[str | None, duration_option("Start after this long, such as 10m.")]
+Deadline = Annotated[str | None, duration_option("Fail the run this long after its start.")]
 Model = Annotated[
     str | None, typer.Option("--model", metavar="MODEL", help="Run every agent of a script on this model.")
 ]

@@ -38,7 +38,7 @@ def ask(client: Client, approval: ApprovalInfo, by: str | None) -> None:
 
 def _decide(client: Client, approval: ApprovalInfo, reply: str, by: str) -> None:
     if approval.kind == "question":
-        client.answer(approval.id, values.read(reply, approval.schema, "The answer"), by=by)
+        client.answer(approval.id, values.read_answer(reply, approval), by=by)
     elif reply.strip().lower() in _YES:
         client.approve(approval.id, by=by)
     elif reply.strip().lower() in _NO:

@@ -8,7 +8,7 @@ import typer
 
 from ripstop.cli.ladders import standings, title
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, By, CapTokens, CapUsd, Prompts, Whose
+from ripstop.cli.options import AsJson, By, CapTokens, CapUsd, Prompts, Whose, duration_option
 from ripstop.cli.output import ExitCode, complain, print_json, print_lines, reserve_stdout, tell
 from ripstop.errors import BudgetExceeded, NotFound
 
@@ -24,7 +24,7 @@ def replay(
     sources: Annotated[
         list[str] | None, typer.Argument(metavar="[SOURCE]", help="An App with the settings, and a script's steps.")
     ] = None,
-    since: Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")] = "30d",
+    since: Annotated[str, duration_option("How far back to look.")] = "30d",
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**5, help="The newest so many cases.")] = 200,
     group: Annotated[str | None, typer.Option(metavar="NAME", help="Only this group.")] = None,
     max_tokens: CapTokens = None,

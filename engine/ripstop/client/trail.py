@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from operator import itemgetter
 from typing import Any
@@ -15,6 +14,7 @@ from ripstop.journal.entries import worker_of
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_line
+from ripstop.typed.times import moment_or_age
 
 Record = dict[str, Any]
 
@@ -56,15 +56,12 @@ def _records(journal: Journal, run: Row) -> Iterator[Record]:
 
 def epoch_of(since: datetime | timedelta | str, journal: Journal, what: str = "since") -> float:
     """A time with no zone is in UTC, as the trail's are."""
-    if isinstance(since, str):
-        with suppress(ValueError):
-            since = datetime.fromisoformat(since.strip().upper())
-    if isinstance(since, datetime):
-        return since.replace(tzinfo=since.tzinfo or UTC).timestamp()
-    if not str(since).strip().isdigit():  # a year, a timestamp or a number of seconds
-        with suppress(InvalidValue):
-            return float(due.horizon(journal).now - seconds(since))
-    raise InvalidValue(f'{what} is {since!r:.80}. Write a time such as "2030-01-31T09:00Z", a date, or "7 days".')
+    when = moment_or_age(since, what) if isinstance(since, str) else since
+    if isinstance(when, datetime):
+        return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+    if not isinstance(when, timedelta):  # a number may be a year, a timestamp or seconds
+        raise InvalidValue(f'{what} is {since!r:.80}. Give a datetime, a timedelta, or text such as "7 days".')
+    return float(due.horizon(journal).now - seconds(when, what))
 
 
 def _of_run(run: Row) -> Record:

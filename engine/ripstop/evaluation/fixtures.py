@@ -7,11 +7,11 @@ from typing import Any
 
 from yaml import Node
 
-from ripstop.client.fitting import alternatives_of
 from ripstop.evaluation import yaml_nodes as nodes
 from ripstop.evaluation.rehearsal import NO_FIXTURE
 from ripstop.evaluation.yaml_nodes import Misread
 from ripstop.loom.anatomy import spelling
+from ripstop.typed.schemas import alternatives_of
 
 _LONGEST_QUERY = 10_000
 _NO_MATCH = "No results."

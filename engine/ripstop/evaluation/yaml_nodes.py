@@ -11,8 +11,8 @@ from typing import Any
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
-from ripstop.client.fitting import alternatives_of
 from ripstop.errors import suggestion
+from ripstop.typed.schemas import alternatives_of
 
 LARGEST_FILE = 5_000_000  # bytes
 _LARGEST_EXPANDED = 20_000_000  # characters, with every alias written out

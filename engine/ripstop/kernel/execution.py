@@ -34,6 +34,7 @@ from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
+from ripstop.typed.epochs import refuse_numbers_as_dates
 
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
 # Where a caller has set a list, it gets each step that is asked for in that context.
@@ -222,7 +223,9 @@ class Execution:
         if account.budget:
             ACCOUNTS.set((account,))
         signature = self.workflow.signature
-        inputs = signature.load(codec.loads(self.start.inputs))
+        inputs = signature.load(plain := codec.loads(self.start.inputs))
+        if self.start.format > 1:
+            refuse_numbers_as_dates(plain, inputs)
         try:
             result = await signature.call(self.workflow.function, inputs, self._make_context(self))
         except ContinueAsNew as leaving:

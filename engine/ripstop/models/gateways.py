@@ -1,6 +1,5 @@
 """Named gateways: servers on OpenAI's wire format, with their own key, prices and defaults."""
 
-import json
 import os
 import re
 from decimal import Decimal
@@ -12,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError
 from ripstop.credentials import Secret
 from ripstop.errors import NotDone, UsageError, suggestion
 from ripstop.models.prices import per_token
+from ripstop.typed import json_files
 
-MAX_FILE_BYTES = 1_000_000
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
@@ -117,30 +116,11 @@ def gateway_key(gateway: Gateway) -> str | None:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise UsageError(f"The file is larger than {MAX_FILE_BYTES:,} bytes.")
-        entries = json.loads(data, object_pairs_hook=_without_repeats)
-    except OSError as error:
-        raise UsageError(f"The gateways cannot be read: {error.strerror}. Check RIPSTOP_PROVIDERS.") from None
-    except UnicodeDecodeError:
-        raise UsageError("The file is not UTF-8 text. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"The file is not valid JSON: {error}.") from None
-    if not isinstance(entries, dict):
+    if not path.exists():
+        raise UsageError("The gateways cannot be read: there is no such file. Check RIPSTOP_PROVIDERS.")
+    if not isinstance(entries := json_files.read(path, fold=lambda name: name.strip().lower()), dict):
         raise UsageError('The file must hold an object of gateways by id: {"mine": {"base-url": "https://..."}}.')
     return entries
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    seen = set()
-    for name, _ in pairs:
-        if (plain := name.strip().lower()) in seen:
-            raise UsageError(f"{name!r:.80} is given twice. Remove one.")
-        seen.add(plain)
-    return dict(pairs)
 
 
 def _entry(id: str, fields: Any) -> _Entry:

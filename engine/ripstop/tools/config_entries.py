@@ -3,10 +3,11 @@
 import json
 import os
 import re
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from ripstop.durations import with_unit
 from ripstop.errors import UsageError, suggestion
 from ripstop.kernel.approvals import Approval
 from ripstop.tools.mcp_server import McpServer
@@ -56,7 +57,7 @@ class _Entry(BaseModel):
     headers: dict[str, Scalar] = {}
     enabled: bool = True
     disabled: bool = False
-    timeout: float | str | None = None
+    timeout: Annotated[float | str | None, Field(union_mode="left_to_right")] = None  # "60" is a number too
     timeout_ms: float | None = None
     only: list[str] | str | None = None
     exclude: list[str] | str = []
@@ -71,11 +72,16 @@ class _Entry(BaseModel):
     def options(self, name: str) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in RuleOptions.__annotations__} | {"headers": _texts(self.headers)}
         if isinstance(self.approve, dict):
+            for tool, rule in self.approve.items():
+                if rule.expires is not None:
+                    with_unit(str(rule.expires).removesuffix(".0"), f"expires of {name}'s {tool}")
             options["approve"] = {
                 tool: Approval(**rule.model_dump(exclude_unset=True)) for tool, rule in self.approve.items()
             }
         if isinstance(self.timeout, float) and self.timeout >= _AMBIGUOUS_TIMEOUT:
             raise UsageError(f'timeout of {name} may be seconds or milliseconds. Write a unit, as in "60s".')
+        if isinstance(self.timeout, str):
+            with_unit(self.timeout, f"timeout of {name}")
         timeout = self.timeout if self.timeout_ms is None else self.timeout_ms / 1000
         return options if timeout is None else options | {"timeout": timeout}
 

@@ -1,6 +1,5 @@
 """Reads the JSON files in which people list their MCP and REST servers."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -10,9 +9,8 @@ from urllib.parse import urlsplit
 
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.tools.remote import RemoteSource
+from ripstop.typed import json_files
 
-_LARGEST_FILE = 1024 * 1024
-_LARGEST_WITH_COMMENTS = 128 * 1024  # that parser is slow
 _MOST_SERVERS = 200
 _MCP_SECTIONS = ("mcpServers", "mcp_servers", "servers")
 _EDITOR_VARIABLE = re.compile(r"\$\{(workspaceFolder|userHome|input:[^{}]+)\}")
@@ -25,7 +23,7 @@ def load_servers(path: str | os.PathLike[str]) -> list[RemoteSource]:
     path = Path(path).expanduser()
     servers: dict[str, RemoteSource] = {}
     try:
-        entries = list(_entries(_fill_editor_variables(_read(path), path)))
+        entries = list(_entries(_fill_editor_variables(json_files.read(path), path)))
         if len(entries) > _MOST_SERVERS:
             raise UsageError(f"It lists more than {_MOST_SERVERS} servers. Split it.")
         for is_mcp, given, entry in entries:
@@ -38,40 +36,6 @@ def load_servers(path: str | os.PathLike[str]) -> list[RemoteSource]:
     except RecursionError:
         raise UsageError(f"{path}: It is nested too deeply to be a list of servers.") from None
     return list(servers.values())
-
-
-def _read(path: Path) -> Any:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
-        if len(content) > _LARGEST_FILE:
-            raise UsageError("It is larger than 1 MiB. Put the servers in a file of their own.")
-        text = content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise UsageError(f"It cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise UsageError("It is not UTF-8 text. Save it as that.") from None
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
-    if len(text) <= _LARGEST_WITH_COMMENTS and text.strip():
-        import json5  # editors allow comments and trailing commas
-
-        try:
-            return json5.loads(text, object_pairs_hook=_without_repeats)
-        except ValueError as error:
-            problem = str(error).replace("<string>:", "line ", 1)
-    raise UsageError(f"It is not valid JSON: {problem}.")
-
-
-def _without_repeats(pairs: Any) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise UsageError(f"It has {key!r:.80} twice in one object. Keep one.")
-        found[key] = value
-    return found
 
 
 def _entries(document: Any) -> Iterator[tuple[bool, str, Any]]:

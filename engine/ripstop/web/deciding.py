@@ -10,11 +10,11 @@ from typing import Any, Literal
 from fastapi import Depends, HTTPException
 
 from ripstop.client import ApprovalInfo, Client, KeyInfo, Run, keys
-from ripstop.client.exact_json import typed
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import views
 from ripstop.journal.decisions import Verdict
 from ripstop.journal.tokens import Bearer, Scope
+from ripstop.typed.exact_json import typed
 from ripstop.web.access import Caller
 
 Operation = Literal[

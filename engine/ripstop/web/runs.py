@@ -11,9 +11,10 @@ from starlette.routing import Match
 from starlette.types import Scope
 
 from ripstop.client import Client, Run, RunInfo, StepInfo
-from ripstop.client.exact_json import untyped
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.kernel.workflows import Registry
+from ripstop.typed.epochs import refuse_numbers_as_dates
+from ripstop.typed.exact_json import untyped
 from ripstop.web import deciding, events
 from ripstop.web.access import Caller, CallersClient, still_valid
 from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
@@ -104,7 +105,9 @@ def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
 
 def _check(registry: Registry, workflow: str, inputs: dict[str, Any]) -> None:
     try:
-        registry.workflow(workflow).signature.admit(inputs)
+        signature = registry.workflow(workflow).signature
+        signature.admit(inputs)
+        refuse_numbers_as_dates(inputs, signature.load(inputs))
     except NotFound as unknown:
         raise InvalidValue(f"{unknown!s:.1000}") from None
 

@@ -1,21 +1,19 @@
 """Forms made from JSON Schemas, and what people type in them as values."""
 
 import json
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from ripstop.client import exact_json
-from ripstop.client.fitting import alternatives_of, is_decimal
 from ripstop.errors import InvalidValue
+from ripstop.typed.schemas import alternatives_of, is_decimal
+from ripstop.typed.values import read, read_json
 from ripstop.visibility import visible
 from ripstop.web.console.showing import as_json, hides
 
 _NOTHING: Any = object()
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d\d?")  # some phones' number pads have no point
 _LONGEST_LINE = 60
-_EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:30:00Z", "time": "09:30"}
+_EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:30:00Z", "time": "09:30", "duration": "1h30m"}
 
 
 @dataclass(frozen=True)
@@ -29,20 +27,17 @@ class Field:
     hint: str
     required: bool
     nullable: bool
-    choices: dict[str, Any] = field(default_factory=dict)
+    choices: dict[str, Any]
+    schema: Any
+    root: dict[str, Any]
+    shown: Any  # the value that `text` stands for
 
     def value(self, typed: str) -> Any:
-        """A number stays text, which the journal reads by the schema, so that it never passes through a float."""
         if self.nullable and not typed:
             return None
-        match self.control:
-            case "json":
-                return exact_json.loads(typed, self.name)
-            case "choice":
-                return self.choices.get(typed, typed)
-            case "number":
-                return typed.replace(",", ".") if _DECIMAL_COMMA.fullmatch(typed := typed.strip()) else typed
-        return typed
+        if self.control == "json":
+            return read_json(typed, self.schema, self.name, self.root, self.shown)
+        return self.choices[typed] if typed in self.choices else read(typed, self.schema, self.name, self.root)
 
 
 def for_edit(schema: dict[str, Any] | None, arguments: Mapping[str, Any]) -> list[Field]:
@@ -115,7 +110,8 @@ def _field(
     else:  # text with hidden characters too: a control would hide them, and a browser would drop some
         control, text = "json", "" if value is _NOTHING else visible(as_json(value), keep="\n")
         hints.append("As JSON")
-    return Field(f"field.{n}", name, control, text, " · ".join(filter(None, hints)), required, nullable, choices)
+    hint = " · ".join(filter(None, hints))
+    return Field(f"field.{n}", name, control, text, hint, required, nullable, choices, schema, root, value)
 
 
 def _label(option: Any) -> str:

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from fastapi import HTTPException, Query, Request, Response
 
-from ripstop.client import Run, StepInfo, exact_json
+from ripstop.client import Run, StepInfo
 from ripstop.client.connection import Connection
+from ripstop.client.doubts import read_result
 from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal import inbox, timeline, views
 from ripstop.journal.tokens import Bearer
@@ -77,7 +78,7 @@ def operate(request: Request, id: str, viewer: Viewer, client: ViewersClient, fo
                 deciding.permit(viewer, "resume", run)
                 run.resume(by=viewer.name)
             case "happened" | "retry" | "fail":
-                deciding.resolve(viewer, run, form.get("step", ""), comment=comment, **_outcome(form))
+                deciding.resolve(viewer, run, form.get("step", ""), comment=comment, **_outcome(run, form))
             case _:
                 raise HTTPException(422, "Choose to cancel, resume or resolve.")
     except (InvalidValue, Conflict) as error:
@@ -85,7 +86,7 @@ def operate(request: Request, id: str, viewer: Viewer, client: ViewersClient, fo
     return see(Urls(request).run(run.id))
 
 
-def _outcome(form: dict[str, str]) -> dict[str, Any]:
+def _outcome(run: Run[Any], form: dict[str, str]) -> dict[str, Any]:
     """The form names the attempt that its page showed, so that an old page cannot answer for a later one."""
     attempt, result = form.get("attempt", ""), form.get("result", "").strip()
     if not (attempt.isdecimal() and len(attempt) < 10):
@@ -93,7 +94,7 @@ def _outcome(form: dict[str, str]) -> dict[str, Any]:
     outcome = {form["operation"]: True, "attempt": int(attempt)}
     if result and form["operation"] != "happened":
         raise InvalidValue("A result goes only with a step that happened. Clear it, or say that it happened.")
-    return outcome | {"result": exact_json.untyped(exact_json.loads(result, "The result"))} if result else outcome
+    return outcome | {"result": read_result(run, form.get("step", ""), result)} if result else outcome
 
 
 def _run(
