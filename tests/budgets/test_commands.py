@@ -42,7 +42,10 @@ def test_a_run_out_of_budget_exits_3_and_shows_what_it_used(capsys):
     assert paused.returncode == 3, paused.stderr
     assert "has spent $0.10 of its $0.10" in paused.stderr and "--edit usd=VALUE" in paused.stderr
     (asked,) = json.loads(inline("approvals", "--json"))
-    inline("answer", asked["id"], "0.20")
+    with pytest.raises(SystemExit, match="2"):
+        main(["answer", asked["id"], "$1.000"])
+    assert "Write 1000 or 1." in capsys.readouterr().err
+    inline("answer", asked["id"], "$0,20")
     failed = run()
     assert (failed.returncode, "BudgetExceeded: The budget of child helper#1" in failed.stderr) == (3, True)
     shown = inline("show", "r")

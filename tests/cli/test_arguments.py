@@ -9,6 +9,7 @@ from typing import Literal
 import pytest
 
 from ripstop import App, UsageError
+from ripstop.authoring.project import survey
 from ripstop.cli import sources, starting, values
 from ripstop.kernel.signatures import Signature
 
@@ -93,3 +94,10 @@ def test_an_input_is_typed_by_its_parameter(annotation, text, stored):
     def flow(value: annotation): ...
 
     assert values.read_inputs({"value": text}, Signature(flow, "flow")) == {"value": stored}
+
+
+def test_a_suffix_may_be_in_any_case(load):
+    Path("DESK.PY").write_text(HEADER + "app = App()\n" + FLOW.format("a"))
+    Path("SERVERS.JSON").write_text('{"mcpServers": {}}')
+    assert "a" in sources.load(["DESK.PY", "SERVERS.JSON"]).registry.workflows
+    assert "DESK.PY" in survey().python

@@ -92,7 +92,8 @@ def test_ctrl_c_leaves_the_run_resumable(ripstop, processes):
     [
         (["--workflow", "mian"], "Did you mean 'main'?"),
         (["helper"], "The name of a workflow goes after an option, such as --workflow."),
-        (["--input", "amount=lots", "--input", "oder=1"], "amount: Input should be a valid decimal; oder: there is no"),
+        (["--input", "amount=lots"], "amount is 'lots', which is not a number"),
+        (["--input", "amount=1", "--input", "oder=1"], "oder: there is no"),
         (["--workflow", "helper", "--input", "prompt=hello"], "Set OPENAI_API_KEY"),
     ],
 )

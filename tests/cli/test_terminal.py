@@ -83,7 +83,7 @@ def test_a_refused_answer_is_asked_again(on_terminal):
     terminal = on_terminal("--workflow", "survey")
     assert "How many?" in terminal.expect("Answer: ")
     terminal.type("several\n")
-    assert "is not of type 'integer'" in terminal.expect("Answer: ")
+    assert "which is not a number" in terminal.expect("Answer: ")
     terminal.type("7\n")
     assert terminal.finish() == (0, "7\n")
 

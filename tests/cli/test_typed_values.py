@@ -70,7 +70,7 @@ def typed(request):
     [
         *((Decimal, text, Decimal("1200.50")) for text in ["1,200.50", "1.200,50", "1 200,50", "1'200.50", "1200,50"]),
         *((int, text, 1000) for text in ["1_000", "1e3", " 1000 ", "+1000", "1\u00a0000", "1000.0"]),
-        (Decimal, "1e3", Decimal("1000")),
+        (Decimal, "1e3", Decimal("1e3")),
         (Decimal, "1.200e0", Decimal("1.200")),
         (Decimal, "0.125", Decimal("0.125")),
         (Decimal, "1234.567", Decimal("1234.567")),

@@ -120,8 +120,8 @@ def test_a_bad_edit_is_refused_and_a_good_one_then_works(client, paid):
     (approval,) = open_approvals(client, 1)
     for edit, message in [
         ({"to": "me"}, "'to' cannot be edited. Only amount can be"),
-        ({"amount": "lots"}, "amount: 'lots' is not of type 'number'"),
-        ({"amount": "NaN"}, "is not of type 'number'"),
+        ({"amount": "lots"}, "amount is 'lots', which is not a number"),
+        ({"amount": "NaN"}, "is not a number"),
         ({"amount": "-5"}, "less than or equal to the minimum"),
     ]:
         with pytest.raises(InvalidValue, match=message):

@@ -118,9 +118,9 @@ def test_the_file_as_people_save_it(encoding, monkeypatch):
     ("text", "cause"),
     [
         ("", "not valid JSON"),
-        ('{"corp": {},\n}', "line [12]"),
+        ('{"corp": {},\n,}', "line 2"),
         pytest.param("[" * 100_000, "not valid JSON", id="deep"),
-        pytest.param(" " * 1_000_001, "larger than", id="large"),
+        pytest.param(" " * (2**20 + 1), "larger than", id="large"),
         ("[]", "object of gateways"),
         ('{"corp": 1}', "must be an object"),
         ('{"corp": {}, "Corp": {}}', "twice"),

@@ -93,7 +93,7 @@ def test_keys_and_rates_last_for_their_own_time(monkeypatch):
 
 
 def test_a_pruned_tick_does_not_fire_again():
-    app, _ = shop(retention="10m")
+    app, _ = shop(retention="10min")
     app.schedule("hourly", "note", every="1h", missed="all")
     with Harness(app) as harness:
         harness.skip("3h5m")

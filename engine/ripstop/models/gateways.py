@@ -117,7 +117,7 @@ def gateway_key(gateway: Gateway) -> str | None:
 
 def _read(path: Path) -> dict[str, Any]:
     if not path.exists():
-        raise UsageError("The gateways cannot be read: there is no such file. Check RIPSTOP_PROVIDERS.")
+        raise UsageError("No such file exists. Check RIPSTOP_PROVIDERS.")
     if not isinstance(entries := json_files.read(path, fold=lambda name: name.strip().lower()), dict):
         raise UsageError('The file must hold an object of gateways by id: {"mine": {"base-url": "https://..."}}.')
     return entries

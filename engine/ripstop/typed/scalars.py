@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from ripstop.errors import InvalidValue
 
 _MOST_DIGITS = 100  # on each side of the point: 1e999999 is short to type, and a megabyte to print
-_PLAIN = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
+_PLAIN = re.compile(r"([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS_OR_FRACTION = re.compile(r"([1-9][0-9]{0,2}(?=\.)|[1-9][0-9]*(?=,))[.,]([0-9]{3})")
 _DECIMAL_COMMA = re.compile(r"[0-9]+,[0-9]+")
 # Groups have three digits, or in India two before the last three.
@@ -36,8 +36,7 @@ def number(text: str, what: str, *, exact: bool = False) -> Decimal:
         raise InvalidValue(f"{what} is {text!r:.80}, with a currency. Write the number alone, in the field's own unit.")
     else:
         raise InvalidValue(f"{what} is {text!r:.80}, which is not a number. Write one such as 1200 or 1200.50.")
-    value = _bounded(sign + digits, what)
-    return value if exact else Decimal(f"{value:f}")
+    return _bounded(sign + digits, what)
 
 
 def refuse_two_amounts(text: str, what: str, advice: str = "") -> None:

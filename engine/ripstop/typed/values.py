@@ -14,6 +14,7 @@ from ripstop.typed.schemas import Schema, alternatives_of, is_decimal, item_of, 
 
 _TIMES = {"date-time": times.moment, "date": times.moment, "time": times.time_of_day, "duration": times.length}
 _NUMBERS = {"decimal", "integer", "number"}
+_WHOLE = "the value"
 _NOT_SHOWN: Any = object()
 _OR_QUOTE = " If it is text, put it in double quotes."
 
@@ -62,7 +63,10 @@ def read_for_worker(text: str, what: str) -> Any:
 
 def read_sent(value: Any, schema: Schema, what: str) -> Any:
     """What a program sent. Its numbers are exact, in text too. Amounts come back as Decimals: see `with_decimals`."""
-    return _Reader(schema, exact=True).value(value, schema, what)
+    try:
+        return _Reader(schema, exact=True).value(value, schema, _WHOLE)
+    except InvalidValue as error:
+        raise InvalidValue(f"{what} is refused: {error}") from None
 
 
 def with_decimals(value: Any, convert: Callable[[Decimal], Any]) -> Any:
@@ -137,7 +141,8 @@ class _Reader:
         if "string" in kinds:  # of a format that only the validator knows
             return text
         if choices:
-            raise InvalidValue(f"{what} is {text!r:.80}, which is not one of its choices. {suggestion(text, choices)}")
+            hint = suggestion(text[:80], choices)
+            raise InvalidValue(f"{what} is {text!r:.80}, which is not one of its choices. {hint}")
         if refusals:
             raise refusals[0]
         return text
@@ -206,4 +211,6 @@ def _looks_like_json(text: str) -> bool:
 
 def _within(what: str, part: str | int) -> str:
     """The name of a part in a message, such as "order.total" or "The answer's total"."""
+    if what == _WHOLE:
+        return f"{part!s:.80}"
     return f"{what}'s {part!s:.80}" if " " in what and "'s " not in what else f"{what}.{part!s:.80}"

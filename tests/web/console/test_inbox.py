@@ -117,6 +117,13 @@ def test_a_step_in_doubt_is_resolved_for_the_attempt_that_was_shown(console):
     assert run.result() == "sent"
 
 
+def test_a_result_is_read_as_the_type_that_the_step_returns(console):
+    run = console.start(shop.transfer)
+    console.logged_in()("/").press("happened", {"result": "2030.10"})
+    console.catch_up()
+    assert run.result() == "2030.10"
+
+
 def test_the_inbox_is_paged_and_costs_no_query_for_each_row(console, monkeypatch):
     visit, trips, persist = console.logged_in(), [], Journal.persist
     monkeypatch.setattr(Journal, "persist", lambda *given: trips.append(1) or persist(*given))
