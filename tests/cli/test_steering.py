@@ -161,3 +161,25 @@ def test_a_parent_tells_what_its_descendants_need(app, inline, monkeypatch, capl
             wait_until(lambda more=more: len(client.runs("paused")) == more)
         assert run.result(30) == [["yes"], ["yes"]]
     assert run.needs() is None
+
+
+def test_a_signal_is_read_as_the_type_that_its_receive_wants(app, inline):
+    typed = [(str, "81"), (str, '"81"'), (str, "[a] b"), (int | str, "81"), (str | None, "null"), (Decimal, "12.50")]
+
+    @app.workflow
+    async def main(ctx):
+        return [await ctx.receive("n", schema=int), *[repr(await ctx.receive("go", schema=each)) for each, _ in typed]]
+
+    run = app.client().start(main, id="r")
+    inline("signal", "r", "n", "early")
+    with app.worker():
+        wait_until(lambda: len(run.steps()) == 2)
+        shown = inline("show", "r").stdout
+        assert "does not fit, and was set aside: Input should be a valid integer" in shown and "early" in shown
+        refused = inline("signal", "r", "n", "late")
+        assert refused.returncode == 2 and "not of type 'integer'" in refused.stderr
+        inline("signal", "r", "n", "5")
+        for count, (_, text) in enumerate(typed, start=3):
+            wait_until(lambda count=count: len(run.steps()) == count)
+            assert inline("signal", "r", "go", text).returncode == 0
+        assert run.result(30) == [5, "'81'", "'81'", "'[a] b'", "81", "None", "Decimal('12.50')"]

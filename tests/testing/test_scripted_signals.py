@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from ripstop import App, UsageError
-from ripstop.testing import Unscripted, approve, crash_everywhere, expire, send
+from ripstop import App, InvalidValue, UsageError
+from ripstop.testing import Harness, Unscripted, approve, crash_everywhere, expire, send
 
 
 @pytest.fixture
@@ -111,3 +111,12 @@ def test_signals_keep_their_times_wherever_the_worker_dies(app):
         check=lambda run: run.result() == [[1, 0], [2, 0]],
     )
     assert len(statuses) > 5 and set(statuses.values()) == {"succeeded"}
+
+
+def test_a_scripted_signal_that_does_not_fit_is_refused(app):
+    @app.workflow
+    async def count(ctx):
+        return await ctx.receive("paid", schema=int)
+
+    with Harness(app, signals={"paid": send("much")}) as harness, pytest.raises(InvalidValue, match="signal paid"):
+        harness.run(count)

@@ -1,6 +1,7 @@
 """The web hook inside a user's own ASGI app, with their code at hand, and its limits."""
 
 import re
+from decimal import Decimal
 from urllib.parse import quote
 
 import httpx
@@ -14,6 +15,7 @@ from ripstop.journal import ticks, tokens
 from ripstop.journal.transactions import transaction
 from ripstop.web import create_app, events, limits, server
 from tests.support.refunds import Refunds
+from tests.support.runs import wait_for_status
 from tests.support.waiting import wait_until
 from tests.web.desk import APPROVE, problem
 
@@ -220,3 +222,16 @@ def test_search_finds_ids_workflows_and_labels(database_url):
     assert [run.id for run in client.runs(search="pay", after="b")] == ["Café-1"]
     assert [run.id for run in client.runs(search="c", limit=1)] == ["c"]
     assert [run.id for run in client.runs(search="a", limit=2)] == ["c", "b"]
+
+
+def test_a_signal_is_held_to_the_schema_of_the_receive_that_waits(app):
+    @app.workflow
+    async def till(ctx):
+        return str(await ctx.receive("paid", schema=Decimal))
+
+    http, ana, path = mounted(app), token(app), "/api/runs/t/signals/paid"
+    with app.worker():
+        wait_for_status(run := app.client().start(till, id="t"), "sleeping")
+        assert "signal paid is refused" in problem(http.post(path, json="much", headers=ana), 422)["detail"]
+        http.post(path, content="12.50", headers=ana | {"Content-Type": "application/json"})
+        assert run.result(30) == "12.50"

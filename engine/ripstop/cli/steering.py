@@ -1,7 +1,8 @@
 """The commands that act on a run without its code: start, signal, cancel, terminate and fork."""
 
 import sys
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 import typer
 
@@ -22,7 +23,7 @@ from ripstop.cli.options import (
 )
 from ripstop.cli.output import ExitCode, print_json, say, tell
 from ripstop.cli.text import named, shorten
-from ripstop.errors import Conflict, WouldRepeat
+from ripstop.errors import Conflict, InvalidValue, WouldRepeat
 
 commands = typer.Typer()
 
@@ -68,15 +69,32 @@ def signal(
     as_json: AsJson = False,
 ) -> None:
     """Send a signal to a run."""
-    from ripstop.cli import values
     from ripstop.client import Client
 
-    given = None if value is None else values.read_untyped(not_an_option(value), "The value")
-    is_new = Client().get(run).signal(not_an_option(name).strip(), given, id=id)
+    read = partial(_signal_value, None if value is None else not_an_option(value))
+    is_new = Client().get(run)._signal(not_an_option(name).strip(), read, id)
     if as_json:
         print_json({"new": is_new})
     else:
         say(f"Sent {name} to run {run}." if is_new else f"Run {run} already has the signal {name} with id {id}.")
+
+
+def _signal_value(text: str | None, schema: dict[str, Any] | None) -> Any:
+    """JSON, or else text. So for a receive that takes only text, 81 and "81" are both the text 81."""
+    from ripstop.cli import values
+    from ripstop.client import exact_json
+    from ripstop.client.fitting import fit
+
+    if text is None:
+        return None
+    if schema is None:
+        return values.read_untyped(text, "The value")
+    try:
+        as_json = exact_json.typed(exact_json.loads(text, "The value"), schema)
+        fit(as_json, schema, "The value")
+    except InvalidValue:
+        return values.read(text, schema, "The value")
+    return as_json
 
 
 @commands.command()

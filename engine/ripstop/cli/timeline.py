@@ -167,6 +167,10 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             return f"the edit was refused: {shorten(data['problem'], _WIDTH)}"
         case "signal":
             return f"signal {data['name']}: {shorten(literal(data['value']), _WIDTH)}"
+        case "signal_returned":
+            return "the workflow did not look at this signal, so it went back"
+        case "signal_set_aside":
+            return f"this signal does not fit, and was set aside: {shorten(data['problem'], 3 * _WIDTH)}"
         case "operation" if data["operation"] == "fork":
             repeats = f", repeating {shorten(', '.join(data['repeats']), _WIDTH)}" if data["repeats"] else ""
             return f"forked by {data['by']} from step {data['step']} of run {data['run']}{repeats}"

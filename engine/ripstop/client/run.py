@@ -4,7 +4,7 @@ import logging
 import secrets
 import shlex
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, Generic, TypeVar
 
 from ripstop.client import doubts
@@ -199,10 +199,20 @@ class Run(Generic[R]):
         runs.resume(self._journal, self.id, person(by))
 
     def signal(self, name: str, value: Any = None, *, id: str | None = None) -> bool:
-        """Send a value to `ctx.receive(name)`. False if a signal of this name with this `id` was already sent."""
-        text = codec.dumps(self._connection.plain(value, f"The value of signal {name}"))
+        """Send a value to `ctx.receive(name)`. False if a signal of this name with this `id` was already sent.
+
+        Raises InvalidValue if a receive waits for it, and it does not fit that one's `schema`.
+        """
+        return self._signal(name, lambda schema: value, id)
+
+    def _signal(self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None) -> bool:
+        """`read` gives the value, from the JSON Schema that it must fit if that is known."""
+        name, what = check_name(name, "A signal's name"), f"The value of signal {name}"
         dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
-        return signals.send(self._journal, self.id, check_name(name, "A signal's name"), text, dedup) or id is None
+        schema = signals.awaited_schema(self._journal, self.id, name, dedup)
+        plain = self._connection.plain(read(schema), what)
+        text = codec.dumps(fit(plain, schema, what) if schema else plain)
+        return signals.send(self._journal, self.id, name, text, dedup) or id is None
 
     def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Stop what has not started, wait for effects that are under way, then let the workflow's `finally` run."""

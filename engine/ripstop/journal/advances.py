@@ -91,7 +91,8 @@ def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
 
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
     """Store an advance. None if the run has moved on from `at`."""
-    special = advance.withdrawals or advance.deadline is not None or advance.status == RunStatus.QUEUED
+    special = advance.deadline is not None or advance.status == RunStatus.QUEUED
+    special = special or bool(advance.withdrawals or advance.declined)
     if special or _may_be_unstuck(at, advance) or not all(map(issuing.is_plain, advance.commands)):
         return _store(journal, at, advance, hand_over)
     return group_commit.store(journal, (at, advance, hand_over)) or _store(journal, at, advance, hand_over)
@@ -113,6 +114,7 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
         tx.run(_SET_DEADLINE, id=run.id, deadline=advance.deadline)
     live = [step for step in new if step["key"] not in withdrawn]
     withdrawals.withdraw(tx, run, advance.withdrawals, other_lanes=[step.get("seat_lane") for step in live])
+    signals.apply(tx, run, advance)
     # In the order of their keys, so that two runs that want the same two do not each get one.
     for step in sorted(live, key=lambda step: step.get("business_key") or step.get("releases", "")):
         _end_wait_if_possible(tx, run, step)
@@ -169,8 +171,6 @@ def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
             steps.approve_in_advance(tx, run, steps.lock(tx, run, new["key"]), new["approver"])
         case "release":
             releases.release_for(tx, run, steps.lock(tx, run, new["key"]))
-        case "signal":
-            signals.deliver(tx, run, steps.lock(tx, run, new["key"]))
         case "child":
             children.start(tx, run, new)
         case "share":  # its digest is the key of the child's step

@@ -15,6 +15,8 @@ EntryKind = Literal[
     "late_result",
     "duplicate",
     "bad_edit",
+    "signal_returned",
+    "signal_set_aside",
     "operation",
     "delivery",
 ]

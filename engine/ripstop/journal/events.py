@@ -46,7 +46,8 @@ _SIGNALS = """
     WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
 _LAST_ENTRIES = """
     SELECT step, max(id) AS id FROM ripstop_entries
-    WHERE run_id = :run AND id > :id AND id <= :last AND kind NOT IN ('late_result', 'duplicate') GROUP BY step"""
+    WHERE run_id = :run AND id > :id AND id <= :last
+      AND kind NOT IN ('late_result', 'duplicate', 'signal_returned', 'signal_set_aside') GROUP BY step"""
 _RECEIVED = "SELECT seq, id FROM ripstop_signals WHERE run_id = :run AND id > :id AND id <= :last AND seq IS NOT NULL"
 
 

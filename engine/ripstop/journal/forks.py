@@ -1,14 +1,14 @@
 """A new run that reuses what an ended one recorded before some step."""
 
 from ripstop.errors import Conflict, WouldRepeat
-from ripstop.journal import entries, keys, runs, steps
+from ripstop.journal import entries, keys, runs, signals, steps
 from ripstop.journal.transactions import Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import MARKERS, Kind, StepStatus
 
 _SOURCE = """
     SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,
-           cancel_seq, began_at, parent_id, budgets
+           cancel_seq, began_at, parent_id, budgets, format
     FROM ripstop_runs WHERE id = :id"""
 _STEPS = """
     SELECT key, position, cause, seq, kind, status, policy, business_key, unsure, idempotency_key, child_id,
@@ -33,7 +33,7 @@ _COPY = f"""
     SELECT :fork, :position, :seq, :cause, {_KEPT} FROM ripstop_steps WHERE run_id = :id AND key = :key"""
 _RESUME_FROM = """
     UPDATE ripstop_runs SET entropy = :entropy, generation = :generation, began_at = :began_at, issued = :issued,
-                            settled = :settled
+                            settled = :settled, format = :format
     WHERE id = :fork"""
 
 
@@ -64,8 +64,10 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     for n, step in enumerate(kept, start=1):
         place = {"position": n, "seq": seqs.get(step.seq), "cause": seqs.get(step.cause, 0)}
         tx.run(_COPY, id=id, key=step.key, fork=fork_id, **place)
+    signals.copy_received(tx, id, fork_id, seqs)
     replay = {"entropy": source.entropy, "generation": source.generation, "began_at": source.began_at}
-    tx.run(_RESUME_FROM, fork=fork_id, issued=len(kept), settled=len(seqs), **replay)
+    # The steps that it keeps replay only under the rules that they were recorded with.
+    tx.run(_RESUME_FROM, fork=fork_id, issued=len(kept), settled=len(seqs), format=source.format, **replay)
     entries.append(tx, fork_id, None, "operation", operation="fork", by=by, run=id, step=key, repeats=again)
 
 

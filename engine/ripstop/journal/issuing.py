@@ -72,6 +72,8 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
         step["approval_id"] = steps.approval_id(at.seed, command.key)
     if command.standby and command.business_key is not None:
         step["standby"] = codec.dumps(asdict(command.standby))
+    if command.wants:
+        step["request"] = command.wants
     if command.seat_lane is not None:
         step["seat_lane"] = command.seat_lane
     if command.kind in MARKERS:

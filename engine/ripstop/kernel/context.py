@@ -195,7 +195,8 @@ class Context:
     def receive(self, name: str, *, timeout: Duration | None = None, schema: Any = None) -> asyncio.Future[Any]:
         """The value of the next signal of that name, even one that came earlier. Raises TimeoutError.
 
-        With a type as `schema`, the value is validated, and one that does not fit raises StepFailed.
+        With a type as `schema`, a value that does not fit is refused to its sender or set aside, and the wait goes on.
+        If the future is cancelled before the workflow has looked at it, its signal goes back.
         """
         delay = None if timeout is None else seconds(timeout, "timeout")
         command = Command(Kind.RECEIVE, check_name(name, "A signal's name"), delay=delay)

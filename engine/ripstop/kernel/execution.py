@@ -10,22 +10,25 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
-from ripstop.kernel import codec
+from ripstop.kernel import codec, ordering
 from ripstop.kernel.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets import Spend
 from ripstop.kernel.forgotten import Effects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
+from ripstop.kernel.receiving import Receive, Signals
 from ripstop.kernel.records import (
     REFUSED,
     Advance,
     Command,
+    Declined,
     Ending,
     Issued,
     Kind,
     RunStatus,
     Settlement,
     Start,
+    StepStatus,
     error_line,
     error_text,
     exception_text,
@@ -56,7 +59,8 @@ class Execution:
 
     def __init__(self, workflow: Workflow[Any], start: Start, make_context: Callable[["Execution"], Any]) -> None:
         self.workflow, self.start = workflow, start
-        self.loop = WorkflowLoop(self.timer)  # type: ignore[abstract]
+        ordering.install()
+        self.loop = WorkflowLoop(self.timer, ordered=start.format > 1)  # type: ignore[abstract]
         self.fed = start.seq - 1  # the seq of the last settlement that the workflow has seen
         self._applied = self.fed  # the journal already has all that was asked for up to this seq
         self._make_context = make_context
@@ -68,6 +72,8 @@ class Execution:
         self._working = 0  # open steps that a worker performs
         self._commands: deque[Command] = deque()
         self._withdrawals: list[str] = []
+        self._signals = Signals(self._decline)
+        self._declined: list[tuple[int, Declined]] = []  # each with the seq that the workflow had reached
         self._unmatched = Unmatched()
         self._patches: dict[str, bool] = {}
         self._stop = Stop(self.loop, self._open)
@@ -111,15 +117,22 @@ class Execution:
         if ending and ending.status == RunStatus.QUEUED:
             ending = replace(ending, budgets=self.bookkeeper.carry())
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
+        for command in self._commands:  # only now, since a replay has no use for a schema
+            if isinstance(receive := self._open.get(command.key), Receive):
+                command.wants = receive.wants
         withdrawals = [key for key in self._withdrawals if key in self._open]
         deadline = self.workflow.deadline if self._applied < 0 else None
-        return Advance(self.fed, status, list(self._commands), withdrawals, ending, deadline)
+        declined = [each for cause, each in self._declined if cause > self._applied]
+        if status in (RunStatus.SUCCEEDED, RunStatus.QUEUED):
+            declined += self._signals.left_over()
+        return Advance(self.fed, status, list(self._commands), withdrawals, ending, deadline, declined)
 
     def stored(self) -> None:
         """The journal now has what `pending` gave."""
         self._applied = self.fed
         self._commands.clear()
         self._withdrawals.clear()
+        self._declined.clear()
 
     def close(self) -> None:
         self._closed = True
@@ -184,7 +197,12 @@ class Execution:
     def _open_step(self, key: str, command: Command, shape: Shape | None) -> StepFuture:
         command.key, command.cause = key, self.fed
         self._commands.append(command)
-        self._open[command.key] = future = StepFuture(self.loop, command, shape, self._withdraw)
+        if command.kind == Kind.RECEIVE and self.start.format > 1:
+            future: StepFuture = Receive(self.loop, command, shape, self._withdraw, self._signals)
+            self._signals.asked_for.add(command.name)
+        else:
+            future = StepFuture(self.loop, command, shape, self._withdraw)
+        self._open[key] = future
         self._working += future.works
         self._stop.hold_back(future)
         return future
@@ -251,6 +269,11 @@ class Execution:
         if self._stop.under_way:  # a cleanup may be waiting for a top-up that has just been withdrawn
             self.bookkeeper.stir()
         try:
+            if isinstance(future, Receive) and self._sets_aside(future, settlement):
+                if not future.withdrawn:
+                    self._wait_on(future)
+                    return
+                settlement = replace(settlement, status=StepStatus.CANCELLED)
             self._stop.settle(future, settlement)
         except InvalidValue as error:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
@@ -261,6 +284,26 @@ class Execution:
                 task.cancel_again()
             self._drain()
 
+    def _sets_aside(self, receive: Receive, settlement: Settlement) -> bool:
+        """Whether it took a signal that does not fit. What was set aside once stays so, whatever the code says now."""
+        if receive.done() or settlement.status != StepStatus.SUCCEEDED:
+            return False
+        problem, was_set_aside = receive.load(settlement), receive.next_key in self._unmatched
+        if problem is None and not was_set_aside:
+            return False
+        if not (was_set_aside or receive.withdrawn) and self.fed <= self._applied:
+            raise InvalidValue(problem)
+        self._decline(receive.key, problem or "it did not fit an earlier version of the code")
+        return True
+
+    def _wait_on(self, receive: Receive) -> None:
+        command = receive.renew(self.fed)
+        self._commands.append(command)
+        self._open[command.key] = receive
+
+    def _decline(self, key: str, problem: str | None = None) -> None:
+        self._declined.append((self.fed, Declined(key, problem)))
+
     def _withdraw(self, future: StepFuture) -> None:
         self._withdrawals.append(future.key)
 
@@ -269,6 +312,8 @@ class Execution:
         while not self._closed:
             try:
                 self.loop.drain()
+                while self._signals.reclaim():
+                    self.loop.drain()
                 if self.loop.refused and not self._stop.failure:
                     self._stop_for_io(self.loop.refused)
                 if not self._open and not self._stop.under_way and not self._main.done():

@@ -10,7 +10,7 @@ from ripstop.kernel.loop import Future, Task, WorkflowLoop
 from ripstop.kernel.records import Command, Kind, Settlement, StepStatus
 from ripstop.kernel.shapes import Shape
 
-# A signal that was taken, a child that has started or a key that was freed cannot be taken back.
+# A child that has started or a key that was freed cannot be taken back. Nor can a signal, in a run of format 1.
 _IRREVOCABLE = (Kind.RECEIVE, Kind.CHILD, Kind.RELEASE)
 
 
@@ -57,11 +57,12 @@ class StepFuture(Future):
         if settlement.status == StepStatus.CANCELLED:
             super().cancel()
         elif settlement.status == StepStatus.SUCCEEDED:
-            self._succeed(codec.loads(settlement.result))
+            self._succeed(settlement)
         else:
             self.set_exception(self._refusal(settlement))
 
-    def _succeed(self, plain: Any) -> None:
+    def _succeed(self, settlement: Settlement) -> None:
+        plain = codec.loads(settlement.result)
         # Such a value was never checked by the code, so a misfit is no sign that the code has changed.
         from_outside = not self.works or (self.decision is not None and "resolved" in self.decision)
         try:

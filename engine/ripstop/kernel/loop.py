@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context
 from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
 
 from ripstop.errors import UsageError
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
@@ -90,9 +91,11 @@ class Task(Heeded, asyncio.Task[Any]):
 class _Loop:
     """The part of the event loop's interface that workflows can use."""
 
-    def __init__(self, start_timer: Callable[[float], asyncio.Future[Any]]) -> None:
+    def __init__(self, start_timer: Callable[[float], asyncio.Future[Any]], ordered: bool) -> None:
         self.now = 0.0
+        self.ordered = ordered  # see `ordering`; a run of format 1 keeps the order of its futures' hashes
         self.numbers = itertools.count()
+        self.places: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # the numbers of what the loop did not make
         self.tasks: dict[Task, None] = {}  # unfinished, in creation order
         self.firing: Any = None  # the timer whose callback is running
         self.task: Task | None = None  # the one that is running

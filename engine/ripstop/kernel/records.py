@@ -137,8 +137,17 @@ class Command:
     rate_lane: str | None = None  # and its rate limit
     shielded: bool = False  # asked for in a `finally`, so cancelling the run does not stop it
     budgets: str | None = None  # for a child's Start
+    wants: str | None = None  # what a receive asks of senders: an object with the JSON Schema as `schema`
+    renews: str | None = None  # the key of a receive that waits on in this step, and whose `delay` began then
     key: str = ""
     cause: int = 0  # the seq that the workflow had reached
+
+
+class Declined(NamedTuple):
+    """The workflow has no use for what a receive took. The signal goes back or, with a `problem`, is set aside."""
+
+    key: str
+    problem: str | None = None
 
 
 class Issued(NamedTuple):
@@ -184,6 +193,7 @@ class Advance:
     withdrawals: list[str] = field(default_factory=list)
     ending: Ending | None = None
     deadline: float | None = None  # the workflow's own, in a run's first advance
+    declined: list[Declined] = field(default_factory=list)
 
 
 def error_text(type: str, message: str, **details: Any) -> str:

@@ -14,7 +14,7 @@ from ripstop.client import Client, Run, RunInfo, StepInfo
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.kernel.workflows import Registry
 from ripstop.typed.epochs import refuse_numbers_as_dates
-from ripstop.typed.exact_json import untyped
+from ripstop.typed.exact_json import typed, untyped
 from ripstop.web import deciding, events
 from ripstop.web.access import Caller, CallersClient, still_valid
 from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
@@ -120,9 +120,10 @@ def signal_run(
     body: JsonBody,
     idempotency_key: Annotated[str | None, Header(description="A signal with this key is sent only once.")] = None,
 ) -> Json:
-    """Send the body to `ctx.receive(name)`."""
+    """Send the body to `ctx.receive(name)`. It is refused if it does not fit the schema of a receive that waits."""
     deciding.permit(caller, "signal", run)
-    return Json({"new": run.signal(name, untyped(body), id=idempotency_key)})
+    is_new = run._signal(name, lambda schema: typed(body, schema) if schema else untyped(body), idempotency_key)
+    return Json({"new": is_new})
 
 
 @router.post(f"{_RUN}/cancel", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Cancel.documented())

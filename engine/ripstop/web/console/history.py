@@ -54,4 +54,8 @@ def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
             return f"Its business key was used by {data['step']} of {data['run']}", None
         case "bad_edit":
             return "The step refused the edit", data["problem"]
+        case "signal_returned":
+            return "The workflow did not look at its signal, so that went back", None
+        case "signal_set_aside":
+            return "Its signal did not fit, and was set aside", data["problem"]
     return kind, data
