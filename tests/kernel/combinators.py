@@ -41,9 +41,11 @@ class Program:
 
     def make(self, node):
         # Freed in a random order, so that no two executions have their objects at the same addresses.
-        _noise.extend((asyncio.Future(), self.coroutine("", []), bytes(random.randrange(500))) for _ in range(3))
+        for _ in range(3):
+            (coroutine := self.coroutine("", [])).close()
+            _noise.append((asyncio.Future(), coroutine, bytes(random.randrange(500))))
         while len(_noise) > 100:
-            _noise.pop(random.randrange(len(_noise)))[1].close()
+            _noise.pop(random.randrange(len(_noise)))
         kind, path, children = node
         return getattr(self, kind)(path, children)
 

@@ -61,6 +61,17 @@ def test_coroutines_start_in_the_order_given_and_sets_keep_the_order_of_creation
     assert json.loads(ending_of(main).result) == [list(range(40))] * 3
 
 
+def test_any_awaitable_keeps_its_place():
+    async def main(ctx):
+        async def count(n):
+            yield n
+
+        counters = [count(n) for n in range(20)]
+        return [await each for each in asyncio.as_completed([anext(each) for each in counters])]
+
+    assert json.loads(ending_of(main).result) == list(range(20))
+
+
 def test_a_set_that_has_no_order_is_refused():
     async def main(ctx):
         for each in asyncio.as_completed({asyncio.sleep(0), asyncio.sleep(0)}):

@@ -219,6 +219,9 @@ GUARDS = {
     "putting signals back": Guard(
         "journal.advances", "signals.put_back(tx, run, advance.ending.at)", "pass", ENDS, "inbox"
     ),
+    "a cancelled receive gives back": Guard(
+        "journal.signals", "for each in advance.declined]", "for each in ()]", ENDS, "inbox"
+    ),
     "a cancel is seen first": Guard(
         "journal.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED, "saga"
     ),

@@ -189,6 +189,8 @@ async def inbox(ctx: Context, heard: tuple[int, ...] = ()) -> list:
     if len(heard) == SIGNALS:
         return list(heard)
     racer = ctx.receive("number")
+    if pick(ctx, (False, True)):  # a task reads its signal even after the workflow has left
+        racer = asyncio.create_task(outcome(racer))
     await outcome(start(ctx, [look]))
     heard += (racer.result(),) if racer.done() else ()
     return list(heard) if len(heard) == SIGNALS else ctx.continue_as_new({"heard": heard})

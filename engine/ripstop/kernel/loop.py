@@ -95,7 +95,7 @@ class _Loop:
         self.now = 0.0
         self.ordered = ordered  # see `ordering`; a run of format 1 keeps the order of its futures' hashes
         self.numbers = itertools.count()
-        self.places: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # the numbers of what the loop did not make
+        self.places: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # the numbers of bare futures
         self.tasks: dict[Task, None] = {}  # unfinished, in creation order
         self.firing: Any = None  # the timer whose callback is running
         self.task: Task | None = None  # the one that is running

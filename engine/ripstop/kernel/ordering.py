@@ -1,16 +1,15 @@
 """Gives asyncio's combinators one order in every process.
 
 `wait` and `as_completed` put what they are given in sets, and a set's order follows its members' hashes. The loop's
-own futures hash by creation order, but a coroutine, a gather and a bare `asyncio.Future()` hash by address. The loop has
-no say in how those are made, so two names inside `asyncio.tasks` are replaced. That holds however a workflow
+own futures hash by creation order, but a coroutine, a gather and a bare `asyncio.Future()` hash by address. The
+loop has no say in how those are made, so two names inside `asyncio.tasks` are replaced. That holds however a workflow
 imports the combinators, and changes nothing on any other loop.
 """
 
 import asyncio
 import functools
-import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
 from ripstop.errors import UsageError
@@ -25,6 +24,7 @@ class OrderedSet(set[Any]):
 
     def __init__(self, members: Iterable[Any], loop: WorkflowLoop) -> None:
         self._loop = loop
+        self._awaitables: dict[Any, int] = {}
         self._to_pop: list[Any] = []
         super().__init__()
         if isinstance(members, set | frozenset):
@@ -39,7 +39,7 @@ class OrderedSet(set[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         members = list(super().__iter__())
-        if sum(not isinstance(each, _NUMBERED) and each not in self._loop.places for each in members) > 1:
+        if sum(not isinstance(each, _NUMBERED) and each not in self._places_for(each) for each in members) > 1:
             raise UsageError(
                 "A set of coroutines or of bare asyncio.Future objects has another order on every replay. "
                 "Give asyncio.wait and asyncio.as_completed a list."
@@ -60,11 +60,13 @@ class OrderedSet(set[Any]):
     def _place(self, member: Any) -> int:
         if isinstance(member, _NUMBERED):
             return member._number
-        if not inspect.isawaitable(member):
-            raise TypeError(f"An asyncio.Future, a coroutine or an awaitable is required, not {member!r:.80}.")
-        if member not in self._loop.places:
-            self._loop.places[member] = next(self._loop.numbers)
-        return self._loop.places[member]
+        if member not in (places := self._places_for(member)):
+            places[member] = next(self._loop.numbers)
+        return places[member]
+
+    def _places_for(self, member: Any) -> MutableMapping[Any, int]:
+        """A future may come back in another set. Other awaitables are used once, and some allow no weak reference."""
+        return self._loop.places if asyncio.isfuture(member) else self._awaitables
 
 
 @functools.cache

@@ -186,7 +186,10 @@ class Gather(_Carrier, _AsyncioGather):  # type: ignore[misc]
 
     def _receives(self) -> Iterator[Receive]:
         for each in self._carriers:
-            yield from each._receives() if isinstance(each, Gather) else [each]  # type: ignore[list-item]
+            if isinstance(each, Gather):
+                yield from each._receives()
+            elif isinstance(each, Receive):
+                yield each
 
 
 class Signals:
