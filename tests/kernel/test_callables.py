@@ -57,7 +57,7 @@ def test_a_partial_or_an_object_is_a_step_of_the_parameters_that_are_left(functi
 
 
 def test_one_with_no_name_is_told_to_give_one():
-    with pytest.raises(UsageError, match=r'no name of its own. Give it one: app.step\(name='):
+    with pytest.raises(UsageError, match=r"no name of its own. Give it one: app.step\(name="):
         App().step(partial(pay, "ops"))
 
 

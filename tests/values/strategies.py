@@ -166,7 +166,9 @@ def _records(draw, kinds):
                 Kind(cls | twin, st.builds(cls, one.values, other.values) | st.builds(twin, one.values, other.values)),
                 Kind(row, st.builds(row, one.values, other.values)),
                 Kind(root, one.values.map(root)),
-                Kind(TypedDict(_name("Dict"), dict(fields)), st.fixed_dictionaries({"a": one.values, "b": other.values})),
+                Kind(
+                    TypedDict(_name("Dict"), dict(fields)), st.fixed_dictionaries({"a": one.values, "b": other.values})
+                ),
             ]
         )
     )

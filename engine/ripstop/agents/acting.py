@@ -152,6 +152,7 @@ def call_tool(
     """
     try:
         command = speaker.toolbox.command(tool, arguments, ctx._execution.start)
+        ctx._execution.masks.check(command)
     except InvalidValue as error:
         # A deploy may have removed or changed the tool since. On replay this stands in for the stored
         # step, whose outcome is used; otherwise it fails, and the model is told why.

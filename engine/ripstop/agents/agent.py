@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Unpack
 
 from ripstop.agents.conversation import Conversation
@@ -70,7 +71,7 @@ class Agent(Workflow[Any]):
     ) -> Any:
         """The workflow code behind `ctx.agent`."""
         wanted = self._parts.output if output is None else Output(output, self.name)
-        conversation = Conversation(ctx, self._speaker, wanted.load)
+        conversation = Conversation(ctx, self._speaker, partial(wanted.load, ctx._execution))
         return (await conversation.answer(prompt, session, None if output is None else wanted.form, user=user)).value
 
     def _transform(self, given: Any, option: str) -> Callable[[Any], Any] | None:

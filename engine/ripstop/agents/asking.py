@@ -1,6 +1,5 @@
 """The steps that ask a model: for the next reply, and for a judge's verdict."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -19,6 +18,7 @@ from ripstop.guards import bias
 from ripstop.guards.screening import StreamMask
 from ripstop.kernel import codec
 from ripstop.kernel.current import current_step
+from ripstop.kernel.values import digits
 from ripstop.models.completion import ModelError, complete
 from ripstop.models.tokens import request_bound
 from ripstop.redaction import scrub
@@ -105,11 +105,13 @@ def _guard_text(reply: Reply, spec: Spec, screen: Screen) -> None:
     if text := reply["message"].get("content"):
         # Recording would mask secrets anyway, and so move the answer from where `json_at` says.
         text, screened = codec.loads(scrub(codec.dumps(text))), None
+        if text != reply["message"]["content"]:
+            reply["masked"] = True
         if screen.mode and spec["output"] is not None and not reply["refusals"]:
             # As a value, since masks in JSON text can break it, and its escapes can hide an address.
             with suppress(InvalidValue):
-                value = json.loads(text[slice(*find_json(text, _fits(spec)))])
-                screened = json.dumps(screen(value, _ANSWER), ensure_ascii=False)
+                value = digits.loads(text[slice(*find_json(text, _fits(spec)))])
+                screened = digits.dumps(screen(value, _ANSWER))
         reply["message"]["content"] = screened or screen(text, _ANSWER)
     if screen.findings:
         reply["findings"] = screen.findings

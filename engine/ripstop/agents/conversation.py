@@ -19,6 +19,7 @@ from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Kind
 from ripstop.kernel.shapes import storable
 from ripstop.models.tokens import request_bound
+from ripstop.redaction import MASK
 
 # Changing these would change which steps a stored run asks for.
 _MOST_CORRECTIONS = 2
@@ -97,12 +98,14 @@ class Conversation:
         self._added += begun.result()["bound"]
         self._effects.by_tool.before = begun.result().get("calls", {})
         self._heed(begun.result()["findings"])
+        self._mind_mask(begun, begun.result().get("masked"))
 
     async def _brief(self) -> None:
         """Recall facts, and retrieve passages."""
         setup = {"setup": self._turn["setup"]}
         if "user" in self._spec.get("memory", ()):
-            self._add(await persist(self._ctx, self._steps.recall, setup))
+            self._add(facts := await persist(self._ctx, self._steps.recall, setup))
+            self._mind_mask(facts, MASK in (facts.result()["text"] or "") and self._ctx._execution.start.format > 1)
         elif "memory" in self._spec:
             self._ctx.log.warning("Agent %s was given no user, so it saves and recalls no facts.", self._speaker.name)
         rephrased = await self._rephrase() if "rephrasing_bound" in self._spec else None
@@ -115,6 +118,11 @@ class Conversation:
             self._turn.setdefault("briefings", []).append(briefing.key)
             self._added += bounds.text_bound(text)
         self._heed(briefing.result()["findings"])
+
+    def _mind_mask(self, step: StepFuture, found: bool | None) -> None:
+        """For a mask that the step's result was given with, and did not get on being recorded."""
+        if found:
+            self._ctx._execution.masks.source = f"the result of {step.key}"
 
     async def _rephrase(self) -> str | None:
         """The step that has other words for the task, unless the task must be searched for alone."""
@@ -132,6 +140,7 @@ class Conversation:
         for turns_left in reversed(range(self._spec["max_turns"])):
             asked = await self._reason()
             reply: Reply = asked.result()
+            self._mind_mask(asked, reply.get("masked"))
             if reply["refusals"]:  # one for each call
                 if turns_left:  # otherwise the model would never hear what its calls did
                     await self._act(reply)
@@ -201,7 +210,8 @@ class Conversation:
         command = command_for(self._ctx, self._steps.confirm, {"answer": answer_of(reply)})
         command.request = confidence.with_editable_answer(request, self._spec["output"])
         confirmed = issue(self._ctx, command, compared=None)
-        return Answer(self._accept(await confirmed), confirmed)
+        reply = await confirmed
+        return Answer(self._accept(reply) if (confirmed.decision or {}).get("edit") else answer.value, confirmed)
 
     async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:

@@ -1,6 +1,7 @@
 """How a conversation asks for its steps."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ripstop.errors import NotDone, StepFailed, UsageError
@@ -20,7 +21,7 @@ def issue(ctx: Context, command: Command, compared: Any) -> StepFuture:
 
 
 def command_for(ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any]) -> Command:
-    return step.command(dict(arguments), (), ctx._execution.start)
+    return replace(step.command(dict(arguments), (), ctx._execution.start), internal=True)
 
 
 async def persist(ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any], compared: Any = None) -> StepFuture:

@@ -9,7 +9,8 @@ from typing import Any
 from ripstop.agents.records import Form, Reply
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.execution import Execution
+from ripstop.kernel.shapes import Packed, Shape
 from ripstop.kernel.values import digits
 from ripstop.tools import schemas
 
@@ -46,11 +47,14 @@ class Output:
         """Raise InvalidValue, in words for the model, unless `plain` fits."""
         if self.schema is not None and not self._shape:
             schemas.validate(plain, self.schema)
-        self.load(plain)
+        if self._shape:
+            self._shape.admit(plain)
 
-    def load(self, plain: Any) -> Any:
+    def load(self, execution: Execution, plain: Any) -> Any:
         """`plain` as the declared type."""
-        return self._shape.load(plain) if self._shape else plain
+        if self._shape is None:
+            return digits.spelled(plain, float)
+        return execution.unpack(execution.next_key("ripstop:answer"), self._shape, Packed(plain, None), True)
 
 
 def answer_of(reply: Reply) -> Any:

@@ -110,6 +110,7 @@ class History(TypedDict):
     findings: Findings
     bound: int
     calls: NotRequired[Calls]  # of all its turns
+    masked: NotRequired[bool]  # an earlier turn may have had a secret masked
 
 
 class Admission(TypedDict):
@@ -158,6 +159,7 @@ class Reply(Completion):
     kept: int  # how many of the request's segments may be sent again
     bound: int  # on the tokens of the request
     findings: NotRequired[Findings]
+    masked: NotRequired[bool]  # a secret in its text was masked
     problem: NotRequired[str]  # why it is no answer
     json_at: NotRequired[list[int]]  # where in the text a typed answer begins and ends
     bias: NotRequired[list[Finding]]

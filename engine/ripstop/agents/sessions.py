@@ -14,6 +14,7 @@ from ripstop.kernel.current import current_step
 from ripstop.kernel.stores.sessions import Calls
 from ripstop.models.completion import Message
 from ripstop.models.tokens import request_bound
+from ripstop.redaction import MASK
 
 _MOST_TURNS = 200  # that are sent
 _UNFINISHED = "(This turn ended before an answer.)"
@@ -30,7 +31,10 @@ def begin_turn(session: str, agent: str, setup: str) -> Any:
     fitting = take(fitting, spec["models"][0]["defaults"].get("history_window", math.inf), size=len)
     messages = mend(screen(list(chain(*fitting)), "the session"))
     bound, calls = request_bound(messages), _calls_so_far(session, user)
-    return History(turns=turns, kept=len(fitting), findings=screen.findings, bound=bound, calls=calls)
+    history = History(turns=turns, kept=len(fitting), findings=screen.findings, bound=bound, calls=calls)
+    if any(MASK in str(each.get("content")) for each in messages if each["role"] != "assistant"):
+        history["masked"] = True
+    return history
 
 
 def end_turn(session: str, turn: Any, answer: str | None, calls: Any = None) -> None:

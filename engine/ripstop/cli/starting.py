@@ -109,7 +109,7 @@ def _check_same(
     if texts:
         given: Mapping[str, Any] = texts  # the parameters of a script may have been edited since
         if not _is_script(workflow):
-            given, stored = values.read_inputs(texts, workflow.signature), values.normalised(stored, workflow.signature)
+            given, stored = map(workflow.signature.meaning, (values.read_inputs(texts, workflow.signature), stored))
         if codec.digest(given) != codec.digest(stored):
             raise UsageError(f"Run {run.id} exists with other inputs. Leave --input out, or choose another --id.")
     return workflow

@@ -82,8 +82,8 @@ def signal(
 def _signal_value(text: str | None, schema: dict[str, Any] | None) -> Any:
     """JSON, or else text. So for a receive that takes only text, 81 and "81" are both the text 81."""
     from ripstop.cli import values
-    from ripstop.client import exact_json
     from ripstop.client.fitting import fit
+    from ripstop.typed import exact_json
 
     if text is None:
         return None

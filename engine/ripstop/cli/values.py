@@ -9,7 +9,6 @@ from ripstop.client import ApprovalInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Signature
-from ripstop.typed.epochs import refuse_numbers_as_dates
 from ripstop.typed.schemas import Schema
 from ripstop.typed.values import read as read
 from ripstop.typed.values import read_for_worker
@@ -42,7 +41,7 @@ def read_members(texts: Mapping[str, str], schema: Schema | None) -> dict[str, A
 
 
 def read_inputs(texts: Mapping[str, str], signature: Signature) -> dict[str, Any]:
-    """A workflow's inputs as JSON values, validated."""
+    """A workflow's inputs as JSON values, if they are valid."""
     plain: dict[str, Any] = {}
     for name, text in texts.items():
         try:
@@ -50,14 +49,8 @@ def read_inputs(texts: Mapping[str, str], signature: Signature) -> dict[str, Any
         except (InvalidValue, PydanticUserError):  # an unknown name, which is refused below, or a type with no schema
             schema = None
         plain |= read_members({name: text}, schema)
-    return normalised(plain, signature)
-
-
-def normalised(inputs: Mapping[str, Any], signature: Signature) -> dict[str, Any]:
-    """Valid inputs in their one stored form, without the defaults."""
-    checked = signature.load(inputs)
-    refuse_numbers_as_dates(dict(inputs), checked)
-    return signature.dump({name: checked[name] for name in inputs})
+    signature.admit(plain)
+    return plain  # as they were typed, since the worker's validators must be the only ones to change them
 
 
 def read_unknown_inputs(written: Iterable[str] | None) -> dict[str, Any]:

@@ -7,7 +7,20 @@ from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
 from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, doubts
-from ripstop.kernel.records import BOUND, DRAW, ENDED, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind, RunStatus, StepStatus
+from ripstop.kernel.records import (
+    BOUND,
+    DEFAULTS,
+    DRAW,
+    ENDED,
+    GRANT,
+    NOTE,
+    OBSERVE,
+    SHARE,
+    SPEND,
+    Kind,
+    RunStatus,
+    StepStatus,
+)
 
 
 def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:
@@ -31,7 +44,7 @@ def cost(usage: Usage) -> str:
 
 def is_accounting(kind: str, name: str) -> bool:
     """Whether a step only keeps a budget's books, which a person need not follow."""
-    return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DRAW, SPEND, SHARE, GRANT)
+    return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DEFAULTS, DRAW, SPEND, SHARE, GRANT)
 
 
 def labels(run: RunInfo) -> str:

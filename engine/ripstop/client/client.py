@@ -30,6 +30,8 @@ from ripstop.journal.tables import StepRow
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import RunStatus
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
+from ripstop.kernel.shapes import Packed
+from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.workflows import Workflow, check_inputs
 from ripstop.settings import Settings
 
@@ -194,8 +196,9 @@ class Client:
         """
         if edit is not None and not isinstance(edit, Mapping):
             raise InvalidValue(f"An edit maps arguments to new values, and {edit!r:.80} does not.")
-        plain = self._connection.plain(edit, "The edit")
-        self._decide(id, Decision("approve", person(by), check_comment(comment), edit=plain))
+        limit = self._connection.settings.max_payload
+        plain, types = Packed.of(pack_unchecked(edit, "The edit", limit) if edit else None)
+        self._decide(id, Decision("approve", person(by), check_comment(comment), edit=plain, types=types))
 
     def reject(self, id: str, *, by: str, comment: str | None = None) -> None:
         """Refuse a held step or a question. The workflow gets Rejected; an agent is told, with the comment."""
@@ -203,8 +206,8 @@ class Client:
 
     def answer(self, id: str, value: Any, *, by: str, comment: str | None = None) -> None:
         """Answer a question."""
-        plain = self._connection.plain(value, "The answer")
-        self._decide(id, Decision("answer", person(by), check_comment(comment), value=plain))
+        plain, types = self._connection.pack(value, "The answer")
+        self._decide(id, Decision("answer", person(by), check_comment(comment), value=plain, types=types))
 
     def key(self, key: str) -> KeyInfo:
         """What one of this tenant's business keys holds, and who has released it. Raises NotFound."""

@@ -13,7 +13,7 @@ from ripstop.journal import views
 from ripstop.journal.apps import open_app
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.names import check_label
-from ripstop.kernel.shapes import storable
+from ripstop.kernel.shapes import Packed, unchecked
 from ripstop.runtime.telling import journal_with_broker
 from ripstop.settings import Settings
 
@@ -60,7 +60,12 @@ class Connection:
 
     def plain(self, value: Any, what: str) -> Any:
         """Any value that pydantic can carry, as a JSON value within the size limit."""
-        return storable(dict(value) if isinstance(value, Mapping) else value, what, self.settings.max_payload)
+        return self.pack(value, what).plain
+
+    def pack(self, value: Any, what: str) -> Packed:
+        """The same with its types, for a value that goes on to the code."""
+        is_foreign = isinstance(value, Mapping) and not isinstance(value, dict)
+        return unchecked(dict(value) if is_foreign else value, what, self.settings.max_payload)
 
 
 def person(by: str | None) -> str:

@@ -9,7 +9,6 @@ from pydantic import AnyUrl
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel.shapes import Shape
-from ripstop.typed.epochs import refuse_numbers_as_dates
 from ripstop.typed.schemas import is_decimal
 from ripstop.typed.values import read_sent, with_decimals
 
@@ -40,7 +39,7 @@ def fit(value: Any, schema: dict[str, Any], what: str) -> Any:
 def _has_format(type: Any, value: object) -> bool:
     """By pydantic's rules, since it is pydantic that will read the value."""
     if isinstance(value, str):
-        refuse_numbers_as_dates(value, Shape(type).load(value))
+        Shape(type).admit(value)
     return True
 
 

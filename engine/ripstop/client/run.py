@@ -22,7 +22,7 @@ from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import ENDED, MARKERS, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import Packed, Shape
 from ripstop.visibility import visible
 
 R = TypeVar("R", covariant=True)
@@ -109,8 +109,8 @@ class Run(Generic[R]):
         row = self._connection.run(self.id)
         if row.status != RunStatus.SUCCEEDED:
             raise RunFailed(self.id, row.status, error_line(row.error))
-        plain = codec.loads(row.result)
-        return self._result_shape.load(plain) if self._result_shape else plain  # type: ignore[no-any-return]
+        packed = Packed.of(row.result)
+        return self._result_shape.unpack(packed) if self._result_shape else packed.plain  # type: ignore[no-any-return]
 
     def needs(self) -> str | None:
         """What the run, or else a descendant, needs of a person, with the command that gives it.
@@ -188,7 +188,7 @@ class Run(Generic[R]):
         if result is _UNSET:
             result = None if happened is True or happened is _UNSET else happened
         resolution: decisions.Resolution = "happened" if took_effect else "retry" if retry else "fail"
-        value = self._connection.plain(result, "The result")
+        value = self._connection.pack(result, "The result")
         key = self._key_in_doubt(step)
         decisions.resolve(
             self._journal, self.id, key, resolution, value, person(by), check_comment(comment), fit, attempt
@@ -210,8 +210,8 @@ class Run(Generic[R]):
         name, what = check_name(name, "A signal's name"), f"The value of signal {name}"
         dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
         schema = signals.awaited_schema(self._journal, self.id, name, dedup)
-        plain = self._connection.plain(read(schema), what)
-        text = codec.dumps(fit(plain, schema, what) if schema else plain)
+        plain, types = self._connection.pack(read(schema), what)
+        text = codec.with_types(codec.dumps(fit(plain, schema, what) if schema else plain), types)
         return signals.send(self._journal, self.id, name, text, dedup) or id is None
 
     def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:

@@ -24,6 +24,7 @@ from ripstop.journal.transactions import Journal, Row, Transaction, query, trans
 from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
 from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
+from ripstop.kernel.values.fingerprints import has_drawn
 
 _INPUTS = "coalesce(next_inputs, inputs)"
 _HEAD = f"""
@@ -32,6 +33,7 @@ _HEAD = f"""
 _ISSUED = """
     SELECT key, kind, digest FROM ripstop_steps
     WHERE run_id = :id AND position > :after AND position <= :last ORDER BY position"""
+_INPUTS_ISSUED = "SELECT key, input FROM ripstop_steps WHERE run_id = :id AND position > :after AND position <= :last"
 _SETTLED = """
     SELECT seq, key, kind, status, settled_at AS at, result, error, decision FROM ripstop_steps
     WHERE run_id = :id AND seq > :after AND seq <= :last ORDER BY seq"""
@@ -67,6 +69,13 @@ def read_history(tx: Transaction, head: Row, issued: int, fed: int) -> tuple[lis
     asked = tx.all(_ISSUED, id=head.id, after=issued, last=head.issued) if head.issued > issued else []
     fed = max(fed, head.start_seq)
     settled = tx.all(_SETTLED, id=head.id, after=fed, last=head.settled) if head.settled > fed else []
+    drew = [(place, row) for place, row in enumerate(asked, start=issued) if has_drawn(row.digest)]
+    if drew:
+        inputs = {
+            row.key: row.input for row in tx.all(_INPUTS_ISSUED, id=head.id, after=drew[0][0], last=drew[-1][0] + 1)
+        }
+        for _, row in drew:
+            row.input = inputs.get(row.key)
     return [Issued(**vars(row)) for row in asked], [Settlement(**vars(row)) for row in settled]
 
 

@@ -9,6 +9,7 @@ from ripstop.journal import doubts, entries, runs, steps
 from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, StepStatus, error_text
+from ripstop.kernel.shapes import Packed
 
 Verdict = Literal["approve", "reject", "answer"]
 Resolution = Literal["happened", "retry", "fail"]
@@ -25,6 +26,7 @@ class Decision:
     comment: str | None = None
     edit: dict[str, Any] | None = None
     value: Any = None
+    types: Any = None  # of the edit or the value, as `codec.with_types` takes them
 
 
 @transaction
@@ -52,11 +54,11 @@ def decide(tx: Transaction, id: str, tenant: str | None, decision: Decision, fit
         result = codec.dumps(offered | made.get("edit", {}))
         steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
     elif decision.verdict == "approve":
-        steps.make_ready(tx, run, step, decision=codec.dumps(made), error=None)
+        steps.make_ready(tx, run, step, decision=codec.with_types(codec.dumps(made), decision.types), error=None)
     elif decision.verdict == "reject":
         steps.settle_and_wake(tx, run, step, StepStatus.REJECTED, decision=codec.dumps(made))
     else:
-        result = codec.dumps(made["value"])
+        result = codec.with_types(codec.dumps(made["value"]), decision.types)
         steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
 
 
@@ -103,7 +105,7 @@ def resolve(
     id: str,
     key: str,
     resolution: Resolution,
-    result: Any,
+    given: Packed,
     by: str,
     comment: str | None,
     fit: Fit,
@@ -115,7 +117,7 @@ def resolve(
     person, a "retry" must not answer for the attempt that it began.
     """
     attempt = _attempt_in_doubt(journal, id, key) if attempt is None else attempt
-    _resolve(journal, id, key, attempt, resolution, result, by, comment, fit)
+    _resolve(journal, id, key, attempt, resolution, given, by, comment, fit)
 
 
 @transaction
@@ -133,7 +135,7 @@ def _resolve(
     key: str,
     attempt: int,
     resolution: Resolution,
-    result: Any,
+    given: Packed,
     by: str,
     comment: str | None,
     fit: Fit,
@@ -150,13 +152,14 @@ def _resolve(
             f"Step {key} of run {id} is still running on worker {entries.worker_of(step.holder)}, and may yet take "
             "effect. Wait for the call to end, or stop that worker. Then check with the receiver again."
         )
-    if result is not None:
+    if (result := given.plain) is not None:
         result = fit(result, codec.loads(step.error)["details"].get("result_schema", {}), f"The result of {step.name}")
     entries.append(tx, id, key, "resolution", **word, result=result, comment=comment)
     decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
     not_done = {"unsure": False, "called_until": run.now}
     if resolution == "happened":
-        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, result=codec.dumps(result), decision=decision)
+        text = codec.with_types(codec.dumps(result), given.types)
+        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, result=text, decision=decision)
     elif resolution == "fail":
         error = error_text("NotDone", f"{by} found that it did not happen" + (f": {comment}" if comment else ""))
         steps.settle_and_wake(tx, run, step, StepStatus.FAILED, error=error, decision=decision, **not_done)

@@ -10,7 +10,6 @@ from ripstop.errors import Conflict, NotFound
 from ripstop.journal import channels, entries
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.transactions import Journal, Row, Transaction, statement, transaction
-from ripstop.kernel import codec
 from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatus, StepStatus, error_text
 from ripstop.kernel.values import fingerprints
 

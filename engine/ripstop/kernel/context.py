@@ -24,8 +24,10 @@ from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
 from ripstop.kernel.shares import Share
+from ripstop.kernel.signatures import pack_unchecked, unpack_unchecked
 from ripstop.kernel.steps import Step
 from ripstop.kernel.templates import check_key, stored_form
+from ripstop.kernel.values import drawn, fingerprints
 from ripstop.kernel.workflows import Workflow, check_inputs
 
 P = ParamSpec("P")
@@ -94,13 +96,14 @@ class Context:
         if not isinstance(step, Step):
             raise UsageError(f"ctx.step takes a function decorated with @app.step, and {step!r:.80} is not one.")
         given = step.code.signature.name_arguments(args, kwargs)
+        self._execution.defaults.adopt(self._execution.coming_key(step.name), given, step.code.signature.unpack)
         command = step.command(step.code.signature.check(given), given, self._start)
         return self._execution.issue(command, step.code.signature.result)
 
     def _call(self, step: Step[..., Any], plain: Mapping[str, Any]) -> StepFuture:
         """`step` for ripstop's own layers: the arguments and the result are JSON values."""
         command = step.command(step.code.signature.load(plain), (), self._start)
-        command.digest = codec.digest(dict(plain))  # as given: validation may fill in a random default
+        command.digest, command.internal = fingerprints.of_json(dict(plain)), True
         return self._execution.issue(command)
 
     @_must_be_awaited
@@ -236,7 +239,10 @@ class Context:
             raise UsageError(f"Child runs nest at most {MOST_NESTING} deep, and run {self.run_id} is that deep.")
         definition = workflow if isinstance(workflow, Workflow) else None
         name = definition.name if definition else check_name(str(workflow), "A workflow's name")
-        text, digest = self._inputs(definition, inputs)
+        given = check_inputs(inputs)
+        self._execution.defaults.adopt(self._execution.coming_key(name), given, unpack_unchecked)
+        text = self._inputs(definition, given)
+        digest = fingerprints.of_inputs(text, drawn.tree_of(given))
         command = Command(Kind.CHILD, name, text, digest, queue=None if queue is None else check_name(queue, "queue"))
         check_budget(budget, "budget=")
         future = self._execution.issue(command, definition.signature.result if definition else None)
@@ -256,17 +262,16 @@ class Context:
 
     def continue_as_new(self, inputs: Mapping[str, Any] | None = None) -> NoReturn:
         """Start this workflow afresh under the same id, in its newest version. Signals not yet received are kept."""
-        raise ContinueAsNew(self._inputs(self._execution.workflow, inputs)[0])
+        raise ContinueAsNew(self._inputs(self._execution.workflow, check_inputs(inputs)))
 
-    def _inputs(self, workflow: Workflow[Any] | None, inputs: Mapping[str, Any] | None) -> tuple[str, str]:
-        given = check_inputs(inputs)
+    def _inputs(self, workflow: Workflow[Any] | None, given: dict[str, Any]) -> str:
         if workflow:
             workflow.signature.check(given)
-        return self._payload(given, "The input")
+        return self._execution.masks.pass_on(pack_unchecked(given, "The input", self._start.max_payload))
 
     def _payload(self, value: dict[str, Any], what: str) -> tuple[str, str]:
         plain = storable(value, what, self._start.max_payload)
-        return codec.dumps(plain), codec.digest(plain)
+        return codec.dumps(plain), fingerprints.of_json(plain)
 
     def sleep(self, duration: Duration) -> asyncio.Future[None]:
         """A durable timer. The run holds no worker while it waits."""

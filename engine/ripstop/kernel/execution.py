@@ -13,9 +13,11 @@ from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec, ordering
 from ripstop.kernel.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets import Spend
+from ripstop.kernel.defaults import Carrier, Defaults
 from ripstop.kernel.forgotten import Effects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
+from ripstop.kernel.masks import Masks
 from ripstop.kernel.receiving import Receive, Signals
 from ripstop.kernel.records import (
     REFUSED,
@@ -34,10 +36,9 @@ from ripstop.kernel.records import (
     exception_text,
 )
 from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import Packed, Shape
 from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
-from ripstop.typed.epochs import refuse_numbers_as_dates
 
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
 # Where a caller has set a list, it gets each step that is asked for in that context.
@@ -75,6 +76,8 @@ class Execution:
         self._signals = Signals(self._decline)
         self._declined: list[tuple[int, Declined]] = []  # each with the seq that the workflow had reached
         self._unmatched = Unmatched()
+        self.defaults, self.masks = Defaults(self._unmatched, self._note_defaults, start.max_payload), Masks()
+        self._late_notes: list[Command] = []  # made while replaying, and stored with the next advance
         self._patches: dict[str, bool] = {}
         self._stop = Stop(self.loop, self._open)
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
@@ -100,6 +103,9 @@ class Execution:
         self._forked = applied < 0 and bool(issued)
         if self.fed < self.start.seq:
             self._begin()
+        for note in [each for each in self._late_notes if each.key in self._unmatched]:  # another worker was first
+            self._unmatched.match(note)
+            self._late_notes.remove(note)
         self._match_stored()
         for settlement in settlements:
             if self._finished() and settlement.kind != Kind.CANCEL:  # that stops it from continuing as new
@@ -125,10 +131,13 @@ class Execution:
         declined = [each for cause, each in self._declined if cause > self._applied]
         if status in (RunStatus.SUCCEEDED, RunStatus.QUEUED):
             declined += self._signals.left_over()
-        return Advance(self.fed, status, list(self._commands), withdrawals, ending, deadline, declined)
+        late = [replace(each, cause=self.fed) for each in self._late_notes if self.fed > self._applied]
+        return Advance(self.fed, status, [*late, *self._commands], withdrawals, ending, deadline, declined)
 
     def stored(self) -> None:
         """The journal now has what `pending` gave."""
+        if self.fed > self._applied:
+            self._late_notes.clear()
         self._applied = self.fed
         self._commands.clear()
         self._withdrawals.clear()
@@ -154,11 +163,17 @@ class Execution:
         self._counts[stem] += 1
         return f"{stem}#{self._counts[stem]}"
 
+    def coming_key(self, name: str) -> str:
+        """What `next_key` will give."""
+        stem = SCOPE.get() + name
+        return f"{stem}#{self._counts[stem] + 1}"
+
     def issue(self, command: Command, shape: Shape | None = None) -> StepFuture:
         if self._closed:
             raise asyncio.CancelledError
         if asyncio._get_running_loop() is not self.loop:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
+        self.masks.check(command)
         command.shielded = self.loop.cleaning_up()
         self._count(command)
         future = self._open_step(self.next_key(command.name), command, shape)
@@ -190,6 +205,15 @@ class Execution:
             self._commands.append(Command(Kind.NOTE, name, text, text, key=key, cause=self.fed))
         return codec.loads(text)
 
+    def unpack(self, key: str, carrier: Carrier, packed: Packed, from_outside: bool) -> Any:
+        """A value for the workflow. A run of format 1 reads JSON from outside as pydantic alone does."""
+        return self.defaults.unpack(key, carrier, packed, from_outside=from_outside and self.start.format > 1)
+
+    def _note_defaults(self, note: Command) -> None:
+        note.cause = self.fed
+        is_late = self.fed <= self._applied and note.key not in self._unmatched
+        (self._late_notes if is_late else self._commands).append(note)
+
     def _key_under(self, key: str, name: str) -> str:
         self._counts[stem := f"{key}/{name}"] += 1
         return f"{stem}#{self._counts[stem]}"
@@ -198,10 +222,10 @@ class Execution:
         command.key, command.cause = key, self.fed
         self._commands.append(command)
         if command.kind == Kind.RECEIVE and self.start.format > 1:
-            future: StepFuture = Receive(self.loop, command, shape, self._withdraw, self._signals)
+            future: StepFuture = Receive(self.loop, command, shape, self._withdraw, self.unpack, self._signals)
             self._signals.asked_for.add(command.name)
         else:
-            future = StepFuture(self.loop, command, shape, self._withdraw)
+            future = StepFuture(self.loop, command, shape, self._withdraw, self.unpack)
         self._open[key] = future
         self._working += future.works
         self._stop.hold_back(future)
@@ -241,16 +265,17 @@ class Execution:
         if account.budget:
             ACCOUNTS.set((account,))
         signature = self.workflow.signature
-        inputs = signature.load(plain := codec.loads(self.start.inputs))
-        if self.start.format > 1:
-            refuse_numbers_as_dates(plain, inputs)
+        self.masks.take_in(self.start.inputs, "the input")
+        inputs = self.unpack(f"{self._root}input", signature, Packed.of(self.start.inputs), True)
         try:
             result = await signature.call(self.workflow.function, inputs, self._make_context(self))
         except ContinueAsNew as leaving:
             traceback.clear_frames(leaving.__traceback__)  # as a return does, so that unstarted coroutines are dropped
             raise
         try:
-            return codec.dumps_within(signature.result.dump(signature.result.check(result)), self.start.max_payload)
+            return self.masks.pass_on(
+                signature.result.pack(signature.result.check(result)).text(self.start.max_payload)
+            )
         except InvalidValue as error:
             raise InvalidValue(f"The result of {self.workflow.name} is refused: {error}.") from None
 
@@ -264,6 +289,7 @@ class Execution:
             self._drain()
             return
         self._working -= future.works
+        self.masks.take_in(settlement.result, f"the result of {settlement.key}")
         if settlement.kind == Kind.MODEL and settlement.result:
             self.usage += Spend.from_plain({**(codec.loads(settlement.result).get("usage") or {}), "calls": 1})
         if self._stop.under_way:  # a cleanup may be waiting for a top-up that has just been withdrawn

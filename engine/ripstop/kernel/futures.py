@@ -8,7 +8,10 @@ from ripstop.errors import ChildFailed, Expired, InvalidValue, KeyConflict, Reje
 from ripstop.kernel import codec
 from ripstop.kernel.loop import Future, Task, WorkflowLoop
 from ripstop.kernel.records import Command, Kind, Settlement, StepStatus
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import ANYTHING, Packed, Shape
+
+# From a step's key, its type, what it stored, and whether that came from outside.
+Unpack = Callable[[str, Shape, Packed, bool], Any]
 
 # A child that has started or a key that was freed cannot be taken back. Nor can a signal, in a run of format 1.
 _IRREVOCABLE = (Kind.RECEIVE, Kind.CHILD, Kind.RELEASE)
@@ -18,7 +21,12 @@ class StepFuture(Future):
     """Cancelling it withdraws the step. If the step has an effect, the future still waits for the true outcome."""
 
     def __init__(
-        self, loop: WorkflowLoop, command: Command, shape: Shape | None, withdraw: Callable[["StepFuture"], None]
+        self,
+        loop: WorkflowLoop,
+        command: Command,
+        shape: Shape | None,
+        withdraw: Callable[["StepFuture"], None],
+        unpack: Unpack,
     ) -> None:
         super().__init__(loop)
         self.key = command.key
@@ -28,7 +36,7 @@ class StepFuture(Future):
         self.withdrawn = self.cancel_asked = False
         self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit
         self.waiters: list[Task] = []
-        self._shape, self._withdraw = shape, withdraw
+        self._shape, self._withdraw, self._unpack = shape, withdraw, unpack
 
     def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:
         if isinstance(task := getattr(callback, "__self__", None), Task):
@@ -61,16 +69,21 @@ class StepFuture(Future):
         else:
             self.set_exception(self._refusal(settlement))
 
+    def _value(self, settlement: Settlement, from_outside: bool) -> Any:
+        """With no shape, ripstop's own layers want plain JSON. A signal or a child's result is as it was given."""
+        if self._shape is None and not (self.kind in (Kind.RECEIVE, Kind.CHILD) and codec.types_of(settlement.result)):
+            return codec.loads(settlement.result)
+        return self._unpack(self.key, self._shape or ANYTHING, Packed.of(settlement.result), from_outside)
+
     def _succeed(self, settlement: Settlement) -> None:
-        plain = codec.loads(settlement.result)
         # Such a value was never checked by the code, so a misfit is no sign that the code has changed.
         from_outside = not self.works or (self.decision is not None and "resolved" in self.decision)
         try:
-            self.set_result(self._shape.load(plain) if self._shape else plain)
+            self.set_result(self._value(settlement, from_outside and self.kind != Kind.CHILD))
         except InvalidValue as error:
             if not from_outside:
                 raise
-            if plain is None and self.works:  # "it happened", with no result to give
+            if codec.loads(settlement.result) is None and self.works:  # "it happened", with no result to give
                 self.set_result(None)
             else:
                 message = f"the value that was given does not fit its type: {error}"

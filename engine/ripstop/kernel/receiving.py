@@ -15,7 +15,7 @@ from typing import Any
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
-from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.futures import StepFuture, Unpack
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import Command, Declined, Settlement
 from ripstop.kernel.shapes import Shape
@@ -87,13 +87,14 @@ class Receive(_Carrier, StepFuture):
         command: Command,
         shape: Shape | None,
         withdraw: Callable[[StepFuture], None],
+        unpack: Unpack,
         signals: "Signals",
     ) -> None:
-        super().__init__(loop, command, shape, withdraw)
+        super().__init__(loop, command, shape, withdraw, unpack)
         self._first, self._signals = command, signals
         self._renewals = 0
         self.has_effect = self.went_back = False
-        self._value: Any = None
+        self._signal: Any = None
 
     @property
     def wants(self) -> str | None:
@@ -128,8 +129,7 @@ class Receive(_Carrier, StepFuture):
     def load(self, settlement: Settlement) -> str | None:
         """Read the signal that it took. Gives what is wrong with it, if it does not fit."""
         try:
-            plain = codec.loads(settlement.result)
-            self._value = self._shape.load(plain) if self._shape else plain
+            self._signal = self._value(settlement, from_outside=True)
         except Exception as error:  # validators are the user's code
             problem = str(error) if isinstance(error, InvalidValue) else f"{type(error).__name__}: {error}"
             return redact(problem)[:_LONGEST_PROBLEM]
@@ -138,7 +138,7 @@ class Receive(_Carrier, StepFuture):
     def _succeed(self, settlement: Settlement) -> None:
         self.carried = (self,)
         self._signals.unread[self] = None
-        self.set_result(self._value)
+        self.set_result(self._signal)
 
     def use_up(self) -> None:
         self.carried = ()

@@ -14,6 +14,7 @@ DEFAULT_QUEUE = "default"
 TOP_UP, DRAW, SPEND, SHARE, GRANT = "top_up", "draw", "spend", "share", "grant"
 BOUND = "bound"  # the note that pins the most input tokens of a budgeted model call
 NOTE, OBSERVE = "note", "observe"  # and of the notes that a script writes
+DEFAULTS = "defaults"  # the note that keeps a value with the defaults that it drew
 REFUSED = "io_refused"  # the note that marks where a workflow tried I/O
 SCRIPT_KEY = "loom:script#1"  # of the step that pins a script
 _LONGEST_ERROR = 256 * 1024
@@ -136,6 +137,7 @@ class Command:
     seat_lane: str | None = None  # the steps that share its concurrency limit
     rate_lane: str | None = None  # and its rate limit
     shielded: bool = False  # asked for in a `finally`, so cancelling the run does not stop it
+    internal: bool = False  # ripstop's own record keeping, which touches nothing outside the journal
     budgets: str | None = None  # for a child's Start
     wants: str | None = None  # what a receive asks of senders: an object with the JSON Schema as `schema`
     renews: str | None = None  # the key of a receive that waits on in this step, and whose `delay` began then
@@ -156,6 +158,7 @@ class Issued(NamedTuple):
     key: str
     kind: str
     digest: str
+    input: str | None = None  # only if it holds defaults that were drawn
 
 
 @dataclass(frozen=True, slots=True)

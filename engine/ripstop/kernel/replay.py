@@ -43,6 +43,9 @@ class Unmatched:
     def digest(self, key: str) -> str | None:
         return step.digest if (step := self._steps.get(key)) else None
 
+    def input(self, key: str) -> str | None:
+        return step.input if (step := self._steps.get(key)) else None
+
     def add(self, steps: Iterable[Issued]) -> None:
         self._steps.update((step.key, step) for step in steps)
 

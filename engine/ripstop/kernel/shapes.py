@@ -11,9 +11,12 @@ from pydantic_core import core_schema
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
-from ripstop.kernel.values import declared, digits, drawn, objects, plain as plain_json
+from ripstop.kernel.values import declared, digits, drawn, objects
+from ripstop.kernel.values import plain as plain_json
 from ripstop.kernel.values.restoring import NO_DRAFT, Reader, marked, own
 from ripstop.kernel.values.trees import Writer, identical
+from ripstop.redaction import scrub
+from ripstop.typed.epochs import refuse_numbers_as_dates
 
 Types = dict[str, Any]
 
@@ -102,6 +105,7 @@ class Shape:
     def admit(self, plain: Any) -> Any:
         """The Python value of JSON from a person, a model or another program. It does not guess."""
         value = self._read(plain)
+        refuse_numbers_as_dates(plain, value)
         if self.declared.twins:
             objects.refuse_twins(value, self.declared.twins)
         return value
@@ -201,12 +205,21 @@ def storable(value: Any, what: str, limit: int) -> Any:
     return plain
 
 
-def stored(value: Any, what: str, limit: int) -> str:
-    """The same, as the text to store, with its types."""
+def unchecked(value: Any, what: str, limit: int) -> Packed:
+    """The same with its types, for a value that goes on to the code."""
     try:
-        return ANYTHING.pack_unchecked(value).text(limit)
+        refuse_hidden_secret((packed := ANYTHING.pack_unchecked(value)).text(limit))
     except InvalidValue as error:
         raise InvalidValue(f"{what} is refused: {error}.") from None
+    return packed
+
+
+def refuse_hidden_secret(text: str) -> str:
+    """A stored value, unless it has a secret in what its author kept out of the JSON, such as an excluded field."""
+    plain, _, types = text.partition("\n")
+    if types and scrub(types) is not types and scrub(plain) is plain:
+        raise InvalidValue(declared.NO_SECRETS)
+    return text
 
 
 def _finite(value: Any) -> Any:

@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.callables import hints_of, parameters_of
-from ripstop.kernel.shapes import ANYTHING, Packed, SchemaForPerson, Shape, StorableSchema, Types
+from ripstop.kernel.shapes import ANYTHING, Packed, SchemaForPerson, Shape, StorableSchema, Types, refuse_hidden_secret
 from ripstop.kernel.values import fingerprints, objects
 from ripstop.kernel.values.declared import Declared
 from ripstop.kernel.values.trees import Writer
@@ -121,6 +121,11 @@ class Signature:
         marks = writer.marks(defaults, unset, checked, {name: writer.write(checked[name]) for name in defaults})
         return {name: marked for name, marked in (marks | {"unset": unset}).items() if marked}
 
+    def meaning(self, plain: Mapping[str, Any]) -> Arguments:
+        """The canonical form of the arguments that JSON from outside gives."""
+        checked = self.admit(plain)
+        return self.canonical({name: checked[name] for name in plain})
+
     def canonical(self, checked: Mapping[str, Any]) -> Arguments:
         """One spelling for all values that are equal."""
         packed = members_of(self.pack(checked))
@@ -195,9 +200,14 @@ def members_of(packed: Packed) -> dict[str, Packed]:
 def pack_unchecked(values: Mapping[str, Any], what: str, limit: int) -> str:
     """The text to store for arguments whose types only the worker knows. `what` names them in the error."""
     try:
-        return _joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()}).text(limit)
+        packed = _joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()})
+        return refuse_hidden_secret(packed.text(limit))
     except InvalidValue as error:
         raise InvalidValue(f"{what} is refused: {error}.") from None
+
+
+def unpack_unchecked(packed: Packed) -> Arguments:
+    return {name: ANYTHING.unpack(each) for name, each in members_of(packed).items()}
 
 
 def _joined(members: Mapping[str, Packed]) -> Packed:

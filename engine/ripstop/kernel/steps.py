@@ -17,7 +17,7 @@ from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
 from ripstop.kernel.refusals import check_refusals
-from ripstop.kernel.shapes import Packed
+from ripstop.kernel.shapes import Packed, refuse_hidden_secret
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.templates import Template
 from ripstop.kernel.values import drawn, fingerprints
@@ -148,6 +148,7 @@ class Step(Generic[P, R]):
             types = (types or {}) | signature.marks(checked, given)
         try:
             text = Packed(plain, types).text(start.max_payload)
+            refuse_hidden_secret(text)
         except InvalidValue as error:
             raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
         compared = loose = {name: plain[name] for name in given}

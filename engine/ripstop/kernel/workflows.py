@@ -70,7 +70,7 @@ def check_inputs(inputs: Mapping[str, Any] | None) -> dict[str, Any]:
         raise InvalidValue(f"Inputs map the workflow's parameters to values, and {inputs!r:.80} does not.")
     if inputs and OVERRIDES in inputs and not isinstance(inputs[OVERRIDES], Overrides):
         raise InvalidValue(f"The input {OVERRIDES} is reserved for the options of `ripstop run`. Leave it out.")
-    return dict(inputs or {})
+    return {name: dict(value) if name == OVERRIDES else value for name, value in (inputs or {}).items()}
 
 
 class Registry:

@@ -12,6 +12,7 @@ from ripstop.kernel.records import FORMAT, Issued, RunStatus, Settlement
 from ripstop.kernel.replay import DoesIO, Mismatch
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature
+from ripstop.kernel.values.fingerprints import has_drawn
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
 from ripstop.runtime import replayer
@@ -52,7 +53,9 @@ def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) ->
     if (warm := replayer.begin(journal, registry, head)) is None:
         return _missing_workflow(registry, head)
     with closing(warm.execution) as execution:
-        if refusal := _refusal(execution.workflow.signature, execution.start.inputs):
+        if refusal := _refusal(
+            execution.workflow.signature, execution.start.inputs, from_outside=execution.start.format > 1
+        ):
             return Problem("invalid_inputs", None, f"its inputs no longer validate. {refusal}")
         try:
             problem = _replay(execution, head, steps)
@@ -76,7 +79,7 @@ def _missing_workflow(registry: Registry, head: Row) -> Problem:
 def _replay(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
     """Raises Mismatch. Workers may have gone on since `head` was read, so its counters bound the steps."""
     issued = [
-        Issued(step.key, step.kind, step.digest)
+        Issued(step.key, step.kind, step.digest, step.input if has_drawn(step.digest) else None)
         for step in steps
         if head.start_position < (step.position or 0) <= head.issued
     ]
@@ -118,9 +121,9 @@ def _unperformable(registry: Registry, step: Row) -> Problem | None:
     return None
 
 
-def _refusal(signature: Signature, arguments: str) -> str | None:
+def _refusal(signature: Signature, arguments: str, *, from_outside: bool = False) -> str | None:
     try:
-        signature.unpack(Packed.of(arguments))
+        signature.unpack(Packed.of(arguments), from_outside=from_outside)
     except Exception as error:  # validators are the user's code
         return redact(f"{str(error) or type(error).__name__:.500}")
     return None

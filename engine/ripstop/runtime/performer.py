@@ -13,7 +13,7 @@ from ripstop.journal import advances, homes
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.journal.stores import open_store
 from ripstop.journal.transactions import Journal
-from ripstop.kernel import codec
+from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
 from ripstop.kernel.records import Kind, error_text, exception_text
 from ripstop.kernel.shapes import Packed
@@ -169,9 +169,7 @@ class _Attempt:
         try:
             packed = shape.pack(shape.check(result))
             if (text := scrub(whole := packed.text(self.settings.max_payload))) is not whole:
-                plain, types = Packed.of(text)
-                shape.unpack(masked := Packed(plain, (types or {}) | {"masked": True}))  # as the workflow will
-                text = codec.with_types(codec.dumps(plain), masked.types)
+                shape.unpack(Packed.of(text := masks.marked(text)))  # as the workflow will, on every replay
         except Exception as error:
             cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
             message = f"it finished, and will not be run again, but its result is refused: {cause}"

@@ -34,11 +34,7 @@ class StepTool(ToolSource):
         self.step.code.signature.admit(arguments)
 
     def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
-        if self.step.policy.effect == "read":
-            return None
-        signature = self.step.code.signature
-        loaded = signature.admit(arguments)
-        return signature.canonical({name: loaded[name] for name in loaded.keys() & arguments.keys()})
+        return None if self.step.policy.effect == "read" else self.step.code.signature.meaning(arguments)
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         return self.step.variant(Kind.TOOL).command(self.step.code.signature.admit(arguments), arguments, start)

@@ -13,7 +13,6 @@ from starlette.types import Scope
 from ripstop.client import Client, Run, RunInfo, StepInfo
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.kernel.workflows import Registry
-from ripstop.typed.epochs import refuse_numbers_as_dates
 from ripstop.typed.exact_json import typed, untyped
 from ripstop.web import deciding, events
 from ripstop.web.access import Caller, CallersClient, still_valid
@@ -105,9 +104,7 @@ def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
 
 def _check(registry: Registry, workflow: str, inputs: dict[str, Any]) -> None:
     try:
-        signature = registry.workflow(workflow).signature
-        signature.admit(inputs)
-        refuse_numbers_as_dates(inputs, signature.load(inputs))
+        registry.workflow(workflow).signature.admit(inputs)
     except NotFound as unknown:
         raise InvalidValue(f"{unknown!s:.1000}") from None
 

@@ -12,7 +12,6 @@ from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli.mcp.report import report
 from ripstop.cli.starting import choose
-from ripstop.cli.values import normalised
 from ripstop.client import AsyncClient
 from ripstop.errors import Conflict, InvalidValue, NotFound, UsageError, suggestion
 from ripstop.kernel.workflows import Workflow
@@ -66,7 +65,7 @@ class Desk:
         return await asyncio.to_thread(report, self._client, id)
 
     def _start(self, workflow: Workflow[Any], arguments: dict[str, Any]) -> str:
-        inputs = normalised(arguments.get("inputs", {}), workflow.signature)
+        workflow.signature.admit(inputs := arguments.get("inputs", {}))
         if isinstance(workflow, Agent) and inputs.get("user") is not None:
             raise InvalidValue("Leave out user. The caller is a model, so it may not choose whose memory is read.")
         run = self._client.start(workflow, inputs, id=arguments.get("id"), labels={_LABEL: _MCP})

@@ -31,6 +31,14 @@ def loads(text: str) -> Any:
     return json.loads(text, parse_float=lambda digits: n if repr(n := float(digits)) == digits else Digits(digits))
 
 
+def dumps(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{dumps(name)}: {dumps(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(dumps, value))}]"
+    return value.text if isinstance(value, Digits) else json.dumps(value, ensure_ascii=False)
+
+
 def among(value: Any) -> Iterator[Digits]:
     if isinstance(value, Digits):
         yield value

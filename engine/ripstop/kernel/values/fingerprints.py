@@ -34,6 +34,11 @@ def same(one: str, other: str) -> bool:
     return agree and any(each in theirs for each in ours if "=" not in each)
 
 
+def has_drawn(fingerprint: str) -> bool:
+    """Whether replay needs the step's input, for the defaults in it."""
+    return "=" in fingerprint
+
+
 def of_json(value: Any) -> str:
     return f"{codec.loose_digest(value)} {codec.digest(value)}"
 
@@ -47,6 +52,12 @@ def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own:
     call = {TAG: "object", "v": _trees(plain, types)}
     parts = [f"{codec.digest(name)[:8]}={codec.digest(values)}" for name, values in drawn.items()]
     return " ".join([codec.loose_digest(loose), *_spellings(None, call, all_drawn=True), *parts])
+
+
+def of_inputs(text: str, own: Tree) -> str:
+    """The same for a child's inputs. Their type is not known, so the plain JSON stands in if a class is renamed."""
+    plain = codec.loads(text)
+    return f"{of_call(plain, codec.types_of(text) or {}, plain, own)} {codec.digest(plain)}"
 
 
 def of_stored(name: str, text: str, edit: Mapping[str, Any] | None = None) -> str:

@@ -89,7 +89,9 @@ def default_of(cls: type, name: str) -> Default | None:
         return default_in(field.default)
     if field.default_factory is not dataclasses.MISSING:
         return Default(lambda _: field.default_factory(), draws(None, field.default_factory))
-    return None if field.default is dataclasses.MISSING else Default(lambda _: field.default, draws(field.default, None))
+    return (
+        None if field.default is dataclasses.MISSING else Default(lambda _: field.default, draws(field.default, None))
+    )
 
 
 def default_in(info: FieldInfo) -> Default | None:

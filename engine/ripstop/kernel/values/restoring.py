@@ -77,7 +77,9 @@ class Reader:
         if tag == "opaque":
             if trusted or (draft is not NO_DRAFT and short(tree["class"]) == short(f":{type(draft).__qualname__}")):
                 return draft
-            raise InvalidValue(f"a {short(tree['class'])} cannot be made again from JSON. Declare its type, or use a model")
+            raise InvalidValue(
+                f"a {short(tree['class'])} cannot be made again from JSON. Declare its type, or use a model"
+            )
         try:
             value = tree if tag is None else self._leaf(tree, tag)
         except InvalidValue:
@@ -156,7 +158,9 @@ class Reader:
             name: self.read(item, drafts.private.get(name, NO_DRAFT), False)
             for name, item in node.get("private", {}).items()
         }
-        gained = {name: item for name, item in drafts.fields.items() if trusted and name in drafts.fields.keys() - fields}
+        gained = {
+            name: item for name, item in drafts.fields.items() if trusted and name in drafts.fields.keys() - fields
+        }
         unset = [*node.get("unset", ()), *(name for name in gained if name in drafts.unset)]
         return objects.put_together(
             cls, objects.Parts(fields | gained, unset, (drafts.private if trusted else {}) | private)

@@ -11,7 +11,7 @@ from pydantic import WithJsonSchema
 from ripstop.errors import UsageError
 from ripstop.kernel.bookkeeper import RUN
 from ripstop.kernel.context import Context
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import Packed, Shape
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
@@ -146,17 +146,19 @@ class ScriptWorkflow(Workflow[Any]):
 
 
 class _Parameters(Signature):
-    """`check` and `admit` are strict. Replay uses `load`, which takes anything: the pinned script judges a run."""
+    """`check` and `admit` are strict. Replay takes any plain JSON: the pinned script judges a run."""
 
     def __init__(self, workflow: tree.Workflow) -> None:
         super().__init__(lambda: None, workflow.name.text)
         self._shapes = {parameter.text: _INPUT for parameter in workflow.parameters}
 
-    def load(self, plain: Mapping[str, Any]) -> Arguments:
-        return dict(plain)
+    def unpack(
+        self, packed: Packed, edit: Packed | None = None, *, from_outside: bool = False, as_validated: bool = False
+    ) -> Arguments:
+        return dict(packed.plain)
 
-    def admit(self, plain: Mapping[str, Any]) -> None:
-        self.check(plain)
+    def drew(self, packed: Packed, values: Arguments) -> bool:
+        return False
 
 
 def _workflows_of(script: Script) -> dict[str, tree.Workflow]:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ripstop.kernel import codec
 from ripstop.kernel.context import Context
+from ripstop.kernel.values import fingerprints
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.cast.hosts import find_step
 from ripstop.loom.cast.named_tool import ask_first
@@ -17,8 +17,10 @@ async def run_task(
     execution = ctx._execution
     if (step := find_step(registry, name)) is None:
         execution.lacks(name, f"its script runs the task {name}, and the code has no such step")
-    command = step.options(**options).command(step.code.signature.load(arguments), (), execution.start)
-    command.digest = codec.digest(arguments)  # as given: validation may fill in a random default
+    signature = step.code.signature
+    checked = signature.admit(arguments) if execution.start.format > 1 else signature.load(arguments)
+    command = step.options(**options).command(checked, arguments, execution.start)
+    command.digest = fingerprints.of_json(arguments)  # as given: validation may fill in a random default
     if approval is not None:
         ask_first(command, approval or None)
     result = await execution.issue(command)
