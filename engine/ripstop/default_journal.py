@@ -1,8 +1,10 @@
 """Where the journal is when no setting says: in the nearest `.ripstop` folder, as git finds its own."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
+from ripstop import private_files
 from ripstop.errors import UsageError
 
 FOLDER, FILE = ".ripstop", "journal.db"
@@ -29,6 +31,13 @@ def find() -> Path:
 
 def is_default(url: str) -> bool:
     return url.startswith("sqlite:") and Path(url).parts[-2:] == (FOLDER, FILE)
+
+
+def make_folder(folder: Path) -> None:
+    """It ignores itself in git, so that `git add .` commits no journal."""
+    private_files.make_folder(folder)
+    with suppress(OSError), open(folder / ".gitignore", "x", encoding="utf-8") as file:  # it may be there, or read-only
+        file.write("*\n")
 
 
 def _check_owner(found: Path, start: Path) -> None:

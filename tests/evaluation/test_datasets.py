@@ -1,3 +1,4 @@
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -100,6 +101,7 @@ def test_the_junit_report_is_xml_whatever_the_answer(evaluate):
         - {id: c, input: x}
     """
     ran = evaluate(ECHO | {"workflow.yaml": cases}, "--junit", "out/report.xml")
+    assert [Path(each).stat().st_mode & 0o777 for each in ("out", "out/report.xml")] == [0o700, 0o600]
     root = ElementTree.parse("out/report.xml").getroot()
     assert [root.get(count) for count in ("tests", "failures", "skipped")] == ["3", "1", "1"]
     assert root.findtext(".//system-out") == r"]]> <b> & \u0000 \u001b[31m \uffff é"

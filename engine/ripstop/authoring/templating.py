@@ -43,7 +43,7 @@ def create(folder: Path, template: str) -> Created:
             with (folder / name).open("x", encoding="utf-8") as file:
                 file.write(files[name])
         if written:  # or the project would take the journal of a folder above
-            (folder / default_journal.FOLDER).mkdir(exist_ok=True)
+            default_journal.make_folder(folder / default_journal.FOLDER)
     except OSError as error:
         raise UsageError(f"Cannot make {error.filename}: {error.strerror}. Give another folder.") from None
     return Created(written, kept)

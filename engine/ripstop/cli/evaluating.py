@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ripstop import private_files
 from ripstop.cli.logs import log_to_stderr
 from ripstop.cli.options import AsJson, CapTokens, CapUsd, Prompts, Sources
 from ripstop.cli.output import ExitCode, print_json, reserve_stdout, say, tell
@@ -92,7 +93,6 @@ def _write(path: Path | None, report: bytes) -> None:
     if path is None:
         return
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(report)
+        private_files.write(path, report)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}. Give --junit another file.") from None

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TextIO
 
 import typer
 
+from ripstop import private_files
 from ripstop.cli.options import OnlyTenant, Statuses, listed
 from ripstop.cli.spreadsheet import cell
 from ripstop.errors import RipstopError
@@ -52,7 +53,8 @@ def export(
         return
     try:
         # Excel reads a file as UTF-8 only if it begins with a byte order mark.
-        with output.open("w", encoding="utf-8-sig" if as_csv else "utf-8", newline="") as file:
+        encoding = "utf-8-sig" if as_csv else "utf-8"
+        with open(output, "w", encoding=encoding, newline="", opener=private_files.opener) as file:
             write(records, file)
     except OSError as error:
         raise RipstopError(f"Cannot write {output}: {error.strerror}. Choose another --output.") from None

@@ -20,6 +20,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 import ripstop_migrations
 from ripstop.errors import DatabaseUnavailable, UsageError
+from ripstop.journal import sqlite_files
 from ripstop.journal.poolers import shares_sessions
 from ripstop.redaction import MASK, redact
 
@@ -106,6 +107,16 @@ class Database:
         """Until it returns to the pool, the connection counts as lost if the database says nothing for that long."""
         if not self.is_sqlite:
             connection.longest_silence = seconds
+
+    @contextmanager
+    def however_long(self, connection: Any) -> Iterator[None]:
+        """Lifts `limit_silence` meanwhile."""
+        before = None if self.is_sqlite else connection.longest_silence
+        self.limit_silence(connection, None)
+        try:
+            yield
+        finally:
+            self.limit_silence(connection, before)
 
     def translate(self, sql: str) -> str:
         return _translate(sql, self.is_sqlite, self.number)
@@ -222,8 +233,7 @@ def _connect_sqlite(url: str, clock: Callable[[], float]) -> sqlite3.Connection:
             f"The journal needs SQLite 3.35 or newer, and this Python has {sqlite3.sqlite_version}. "
             "Use a Python with a newer one, or set RIPSTOP_DATABASE_URL to a PostgreSQL database."
         )
-    path = Path(url.removeprefix("sqlite:///"))
-    path.parent.mkdir(parents=True, exist_ok=True)
+    sqlite_files.prepare(path := Path(url.removeprefix("sqlite:///")))
     connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
     connection.create_function("ripstop_now", 0, clock)
     # The switch to WAL ignores the busy timeout.

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ripstop import private_files
+
 
 def value_of(result: Any, save_to: Path | None) -> Any:
     """The structured content, the text, or both where each says something of its own."""
@@ -49,6 +51,5 @@ def _as_text(block: Any, save_to: Path | None) -> str:
 def _save(content: bytes, mime_type: str | None, folder: Path) -> str:
     """The name comes from the content, so the server picks no path and overwrites nothing."""
     path = folder / (hashlib.sha256(content).hexdigest()[:32] + (mimetypes.guess_extension(mime_type or "") or ".bin"))
-    folder.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    private_files.write(path, content)
     return f"saved as {path}"

@@ -118,6 +118,7 @@ def test_a_run_sends_no_more_than_its_limit(start):
     source = mailer(outbox="outbox", to="bo@example.com", max_per_run=2, unattended=True)
     harness, run = start(source, calls(*(call("mail", NOTE | {"subject": f"No. {n}"}) for n in range(4))))
     assert (run.result(), len(list(Path("outbox").glob("*.eml")))) == ("Done.", 2)
+    assert {path.stat().st_mode & 0o777 for path in Path("outbox").iterdir()} == {0o600}
     assert "max_per_run" in str(harness.model_requests[-1])
     harness.run("agent", {"prompt": "Again."})
     assert len(list(Path("outbox").glob("*.eml"))) == 4

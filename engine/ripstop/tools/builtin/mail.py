@@ -11,6 +11,7 @@ from email.utils import formatdate, parseaddr
 from pathlib import Path
 from typing import Any, Unpack
 
+from ripstop import private_files
 from ripstop.credentials import Secret
 from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotDone, UsageError
@@ -114,8 +115,7 @@ class Email(Toolkit):
             message.add_attachment(content, maintype=main, subtype=sub, filename=name)
         try:
             if self._outbox:
-                self._outbox.mkdir(parents=True, exist_ok=True)
-                (self._outbox / f"{token}.eml").write_bytes(message.as_bytes())
+                private_files.write(self._outbox / f"{token}.eml", message.as_bytes())
         except OSError as error:
             raise NotDone(f"The message was not sent. {error.filename}: {error.strerror}.") from None
         if not self._outbox:
