@@ -2,13 +2,27 @@ import threading
 from contextlib import suppress
 
 import pytest
+import sqlalchemy
 
-from ripstop import App, Approval, Knowledge, Ladder, Memory, MissingKey, Rejected, Rung, StepFailed, UsageError
+from ripstop import (
+    App,
+    Approval,
+    KeyConflict,
+    Knowledge,
+    Ladder,
+    Memory,
+    MissingKey,
+    Rejected,
+    Rung,
+    StepFailed,
+    UsageError,
+)
 from ripstop.journal import ciphers, claims, payloads, rotation
-from ripstop.journal.keyring import MARK, new_key
+from ripstop.journal.keyring import LOOKUP_MARK, MARK, new_key
 from ripstop.journal.records import Hint
 from ripstop.journal.schema import open_database
-from ripstop.journal.tables import Table
+from ripstop.journal.tables.columns import Stored
+from ripstop.kernel import codec
 from ripstop.runtime.dispatch import Job
 from ripstop.testing import ScriptedModel, call
 from ripstop.testing.inline_worker import JobQueue, inline_worker
@@ -21,17 +35,19 @@ OLD, NEW = new_key(), new_key()
 
 
 def stored_rows(url):
+    """Every column of every table that the database has, declared or not."""
     with open_database(url).engine.connect() as connection:
         return {
-            name: connection.execute(table.select()).mappings().all() for name, table in Table.metadata.tables.items()
+            name: connection.exec_driver_sql(f"SELECT * FROM {name}").mappings().all()
+            for name in sqlalchemy.inspect(connection).get_table_names()
         }
 
 
-def stored_payloads(url):
+def stored_payloads(url, kind=Stored.PAYLOAD):
     return {
         (table, column): [row[column] for row in rows if row[column] is not None]
         for table, rows in stored_rows(url).items()
-        for column in payloads.columns_of(table)
+        for column in payloads.columns_of(table, kind)
     }
 
 
@@ -60,10 +76,12 @@ def echoing(url, *keys, effect=lambda: None):
     return app
 
 
-def test_no_payload_is_in_a_dump(database_url, tmp_path):
+def test_nothing_marked_is_in_a_dump(database_url, tmp_path):
     app = echoing(database_url, NEW)
 
-    @app.step(key="pay:{order}", approval=Approval(editable=["note"]))
+    limits = {"concurrency": 1, "concurrency_key": "{note}", "rate": "100/h", "rate_key": "{note}"}
+
+    @app.step(key=f"{SECRET}:{{order}}", approval=Approval(editable=["note"]), **limits)
     def pay(order: int, note: str) -> str:
         return note
 
@@ -83,7 +101,9 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         with suppress(StepFailed):
             await ctx.step(fail, text)
         await ctx.step(pay.options(approval=False), 2, text)
-        await ctx.release_key("pay:2")
+        with suppress(KeyConflict):
+            await ctx.step(pay, 2, "another note")
+        await ctx.release_key(f"{SECRET}:2")
         with suppress(Rejected):
             await ctx.step(pay, 3, text)
         return heard
@@ -106,7 +126,7 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
     client = app.client()
     with ScriptedModel([call("echo", {"text": SECRET}), SECRET]), app.worker():
         run = client.start("everything", {"text": SECRET})
-        run.signal("word", SECRET)
+        assert [run.signal("word", SECRET, id=SECRET) for _ in range(2)] == [True, False]
         (approval,) = wait_until(client.approvals)
         client.approve(approval.id, by="manager", edit={"note": f"{SECRET}!"}, comment=SECRET)
         (question,) = wait_until(client.approvals)
@@ -133,7 +153,13 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
         client.start(aide, {"prompt": SECRET, "user": "ana"}).result(30)
     assert [each.fact for each in client.memories()] == [SECRET]
 
-    assert SECRET not in repr(stored_rows(database_url))
+    dump = repr(stored_rows(database_url))
+    assert SECRET not in dump
+    call_made = {"order": 1, "note": SECRET}
+    for guess in (call_made, ["pay", call_made], {"key": f"{SECRET}:2"}):
+        assert codec.digest(guess) not in dump
+    for column, texts in stored_payloads(database_url, Stored.LOOKUP).items():
+        assert {text[0] for text in texts} == {LOOKUP_MARK}, column
     assert [column for column, texts in stored_payloads(database_url).items() if not texts] == [
         ("ripstop_keys", "error")
     ]
@@ -144,6 +170,8 @@ def test_no_payload_is_in_a_dump(database_url, tmp_path):
     )
     assert SECRET in shown
     assert MARK not in shown
+    assert repr(LOOKUP_MARK)[1:-1] not in shown
+    assert {step.business_key for step in run.steps()} == {None, *(f"{SECRET}:{order}" for order in (1, 2, 3))}
 
 
 def test_a_plain_journal_is_encrypted_and_rotated_under_a_worker(database_url, command, monkeypatch):

@@ -4,7 +4,8 @@ import math
 import time
 from typing import TYPE_CHECKING
 
-from ripstop.journal.keyring import Keyring
+from ripstop.journal import lookups
+from ripstop.journal.keyring import Keyring, LookupCipher
 
 if TYPE_CHECKING:
     from ripstop.journal.transactions import Transaction
@@ -31,6 +32,7 @@ class KeyWatch:
     def __init__(self, keyring: Keyring) -> None:
         self.needed = True
         self._keyring, self._checked, self._listed_at = keyring, False, -math.inf
+        self._lookups: tuple[LookupCipher | None, int, float] = None, 0, 0.0  # with the connections made then, and when
 
     def before(self, tx: "Transaction", writes: bool) -> None:
         now = time.monotonic()
@@ -43,3 +45,13 @@ class KeyWatch:
             with tx.journal.database.write_lock:
                 tx.run(_LIST, id=self._keyring.first)
             self._listed_at = now
+        if self._keyring.first is not None:
+            tx.lookups = self._lookup_cipher(tx, writes, now)
+
+    def _lookup_cipher(self, tx: "Transaction", writes: bool, now: float) -> LookupCipher | None:
+        """It is looked at again on a new connection, and now and then, since a restored journal may have another."""
+        (cipher, connections, read_at), made = self._lookups, tx.journal.database.connect.made
+        if cipher is None or connections != made or now - read_at >= RELIST_EVERY:
+            cipher = lookups.load(tx, cipher) or (lookups.begin_encrypting(tx) if writes else None)
+            self._lookups = cipher, made, now
+        return cipher

@@ -9,11 +9,12 @@ from ripstop.journal.issuing import NewStep
 from ripstop.journal.records import Hint
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import DRAW, GRANT, SPEND, Kind, StepStatus
+from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, Kind, StepStatus
 
 _NUDGE = "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL"
 _STEP = "SELECT input, child_id FROM ripstop_steps WHERE run_id = :run AND key = :key"
-_LISTENING = "SELECT key FROM ripstop_steps WHERE run_id = :run AND digest = :child AND waits_for = 'share'"
+_LISTENING = """
+    SELECT key FROM ripstop_steps WHERE run_id = :run AND key > :prefix AND key < :beyond AND waits_for = 'share'"""
 _NEW = f"""
     SELECT key, name, position, input FROM ripstop_steps
     WHERE run_id = :run AND position > :after AND kind IN ('budget', 'note') AND name IN ('{DRAW}', '{SPEND}')
@@ -43,7 +44,8 @@ def take_grant(tx: Transaction, child: Row, draw: Row) -> None:
 
 def tell_parent(tx: Transaction, parent: Row, child_step: Row, ended: bool) -> bool:
     """Settle the parent's `share` step with what the child has to say. False if the parent is not listening."""
-    if (listening := tx.first(_LISTENING, run=parent.id, child=child_step.key)) is None:
+    prefix = f"{child_step.key}/{SHARE}#"
+    if (listening := tx.first(_LISTENING, run=parent.id, prefix=prefix, beyond=prefix + "\U0010ffff")) is None:
         return False
     share = steps.lock(tx, parent, listening.key)
     rows = tx.all(_NEW, run=child_step.child_id, after=codec.loads(share.input)["after"])

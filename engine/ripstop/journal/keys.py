@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ripstop.errors import KeyConflict
-from ripstop.journal import holds
+from ripstop.journal import holds, lookups
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_text
@@ -11,12 +11,12 @@ from ripstop.kernel.records import StepStatus, error_text
 _INHERITED_FOR = 400 * 86400.0  # far longer than any receiver remembers an idempotency key
 _THIS = "tenant = :tenant AND key = :key"
 # The update changes nothing. It locks and returns the row that is there, with no gap in which it could vanish.
-_TAKE = """
+_TAKE = f"""
     INSERT INTO ripstop_keys (tenant, key, state, run_id, step, idempotency_key, asked, approved)
     VALUES (:tenant, :key, 'open', :run, :step, :idempotency_key, :asked, :asked)
     ON CONFLICT (tenant, key) DO UPDATE SET state = ripstop_keys.state
     RETURNING state, run_id, step, idempotency_key, asked, approved, result, error, decision, earlier,
-              inherited_until, expires_at"""
+              inherited_until, expires_at, {lookups.FORM}"""
 _TAKE_OVER = f"""
     UPDATE ripstop_keys SET state = 'open', run_id = :run, step = :step, idempotency_key = :idempotency_key,
                             asked = :asked, approved = :asked, result = NULL, error = NULL, decision = NULL,
@@ -43,7 +43,7 @@ _WARN_HOLDER = """
     WHERE run_id = :run AND key = :step AND status IN ('waiting', 'held', 'ready') AND NOT unsure"""
 _WAKE_WAITERS = """
     UPDATE ripstop_steps SET due_at = {now}
-    WHERE business_key = :key AND waits_for = 'key'"""
+    WHERE business_key = :business_key AND waits_for = 'key'"""
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
     asked = _call_digest(step, edited=False)
     mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key, "asked": asked}
     key = tx.one(_TAKE, **mine, idempotency_key=step.idempotency_key)
+    lookups.check(tx, step.business_key, key.form)
     if key.state == "open":
         return Acquired(key.idempotency_key) if (key.run_id, key.step) == (run.id, step.key) else Taken()
     if tx.settings.key_retention is not None and key.expires_at is not None and key.expires_at <= run.now:
@@ -120,7 +121,7 @@ def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
             _FREE, **mine, earlier=earlier, inherited_until=inherited_until, expires_at=expires_at
         )
     if held:
-        tx.run(_WAKE_WAITERS, key=step.business_key)
+        tx.run(_WAKE_WAITERS, business_key=step.business_key)
 
 
 def note_late_effect(tx: Transaction, run: Row, step: Row, result: str | None) -> tuple[str, str] | None:

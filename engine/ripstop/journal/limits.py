@@ -6,12 +6,13 @@ through a crash until it stops running. A rate is checked as the step is claimed
 
 from collections.abc import Iterable
 
+from ripstop.journal import lookups
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel.records import Policy
 
-_LOCK_LANE = """
-    INSERT INTO ripstop_lanes (name, booked_until, used_at) VALUES (:lane, 0, {now})
-    ON CONFLICT (name) DO UPDATE SET used_at = {now} RETURNING booked_until"""
+_LOCK_LANE = f"""
+    INSERT INTO ripstop_lanes (name, booked_until, used_at) VALUES (:lane, 0, {{now}})
+    ON CONFLICT (name) DO UPDATE SET used_at = {{now}} RETURNING booked_until, {lookups.FORM}"""
 _SEATED = "SELECT count(*) AS n FROM ripstop_steps WHERE seat_lane = :lane AND seated"
 # Materialized, or PostgreSQL may run the subquery once for each row and so pass its limit.
 _COUNT_START = "INSERT INTO ripstop_starts (lane, at, counts_until) VALUES (:lane, :now, :until)"
@@ -27,17 +28,24 @@ _SEAT_NEXT = """
 def lock(tx: Transaction, lanes: Iterable[str | None]) -> None:
     """Take these before any business key or step that waits in them. In order of name, so never crosswise."""
     for lane in sorted({lane for lane in lanes if lane is not None}):
-        tx.one(_LOCK_LANE, lane=lane)
+        _lock_lane(tx, lane)
+
+
+def _lock_lane(tx: Transaction, lane: str) -> float:
+    """Gives the latest turn that is booked in it."""
+    row = tx.one(_LOCK_LANE, lane=lane)
+    lookups.check(tx, lane, row.form)
+    return float(row.booked_until)
 
 
 def take_seat(tx: Transaction, step: Row, policy: Policy) -> bool:
-    tx.one(_LOCK_LANE, lane=step.seat_lane)
+    _lock_lane(tx, step.seat_lane)
     return bool(tx.one(_SEATED, lane=step.seat_lane).n < policy.concurrency)
 
 
 def fill_seats(tx: Transaction, lane: str, policy: Policy) -> list[Row]:
     """Seat the steps that have waited longest, as far as there is room. Gives those that are now ready."""
-    tx.one(_LOCK_LANE, lane=lane)
+    _lock_lane(tx, lane)
     free = policy.concurrency - tx.one(_SEATED, lane=lane).n
     return tx.all(_SEAT_NEXT, lane=lane, free=free, grace=tx.grace) if free > 0 else []
 
@@ -45,7 +53,7 @@ def fill_seats(tx: Transaction, lane: str, policy: Policy) -> list[Row]:
 def take_turn(tx: Transaction, step: Row, policy: Policy) -> float | None:
     """Count a start now and give None or, if the rate forbids that, give the time to try again."""
     lane, rate = step.rate_lane, policy.rate or 1
-    booked_until = tx.one(_LOCK_LANE, lane=lane).booked_until
+    booked_until = _lock_lane(tx, lane)
     now = tx.one("SELECT {now} AS now").now  # read with the lock held, so starts are counted in order
     tx.run("DELETE FROM ripstop_starts WHERE lane = :lane AND at <= :since", lane=lane, since=now - policy.rate_window)
     recent = tx.one("SELECT count(*) AS n, min(at) AS oldest FROM ripstop_starts WHERE lane = :lane", lane=lane)

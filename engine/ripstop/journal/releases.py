@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal import audit, steps
+from ripstop.journal import audit, lookups, steps
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_text
@@ -20,7 +20,7 @@ _KNOWN = f"SELECT key FROM ripstop_keys WHERE {_THIS} UNION ALL SELECT key FROM 
 _PAST = f"SELECT tenant, key, data, at FROM ripstop_releases WHERE {_THIS} ORDER BY at"
 _CALL = """
     SELECT runs.workflow, name FROM ripstop_steps JOIN ripstop_runs AS runs ON runs.id = run_id
-    WHERE run_id = :run AND key = :step AND business_key = :key AND tenant = :tenant"""
+    WHERE run_id = :run AND key = :step AND business_key = :business_key AND tenant = :tenant"""
 _RECORD = "INSERT INTO ripstop_releases (id, tenant, key, data, at) VALUES (:id, :tenant, :key, :data, {now})"
 _STATES = {"open": "in_use", "freed": "free"}
 
@@ -63,6 +63,7 @@ def release(
 def release_for(tx: Transaction, run: Row, step: Row) -> None:
     """Do what a workflow's `release_key` asks, and settle its step, in the transaction that stores the step."""
     this = {"tenant": run.tenant, "key": codec.loads(step.input)["key"]}
+    lookups.read_and_check(tx, this["key"])
     try:
         if key := tx.first(_KEY + " {locked}", **this):
             _free(tx, this, key, step.idempotency_key, by_run=run.id, by_step=step.key)
@@ -87,7 +88,8 @@ def _free(tx: Transaction, this: dict[str, str], key: Row, id: str, **who: str |
             f"The key {this['key']} is in use by step {key.step} of run {key.run_id}, which has not settled. "
             "Let that step end, decide or resolve it, or cancel its run. Then release the key."
         )
-    call = tx.first(_CALL, **this, run=key.run_id, step=key.step)  # its run may have been pruned
+    # Its run may have been pruned.
+    call = tx.first(_CALL, tenant=this["tenant"], business_key=this["key"], run=key.run_id, step=key.step)
     was = {"state": state_of(key), "run": key.run_id, "step": key.step, "idempotency_key": key.idempotency_key}
     kept = {name: codec.loads(getattr(key, name)) for name in ("result", "error", "earlier")}
     tx.run(_RECORD, **this, id=id, data=codec.dumps(who | was | kept | (vars(call) if call else {})))
@@ -102,6 +104,7 @@ def _spelling(tx: Transaction, tenant: str, typed: str) -> str:
     for key in dict.fromkeys(spellings):
         if tx.first(_KNOWN, tenant=tenant, key=key):
             return key
+    lookups.read_and_check(tx, spellings[0])
     whose = f"Tenant {tenant} has" if tenant else "There is"
     hint = "" if tenant else " If its run has a tenant, name that tenant."
     raise NotFound(f"{whose} no key {typed!r:.200}. Keys are case-sensitive; `ripstop show RUN` has a step's.{hint}")

@@ -8,9 +8,10 @@ import sqlalchemy
 from ripstop.errors import UsageError
 from ripstop.journal import payloads, views
 from ripstop.journal.ciphers import RELIST_EVERY
-from ripstop.journal.keyring import MARK
+from ripstop.journal.keyring import LOOKUP_MARK, MARK
 from ripstop.journal.knowledge import mirrors
 from ripstop.journal.tables import Table
+from ripstop.journal.tables.columns import Stored
 from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
 
 _PAGE = 100
@@ -34,7 +35,7 @@ def rotate(journal: Journal) -> Rotation:
         raise UsageError("RIPSTOP_ENCRYPTION_KEYS is not set, so there is no key to rotate to. Run: ripstop db key")
     time.sleep(_until_quiet(journal))
     mirrors.drop_unwanted(journal)
-    tables = [table for table in Table.metadata.sorted_tables if payloads.columns_of(table.name)]
+    tables = [table for table in Table.metadata.sorted_tables if payloads.columns_of(table.name, Stored.PAYLOAD)]
     rewritten = 0
     for _ in range(_MOST_PASSES):
         began, stale = views.now(journal), 0
@@ -59,7 +60,11 @@ def _rotate_table(journal: Journal, table: sqlalchemy.Table) -> tuple[int, int]:
 @query
 def _page(tx: Transaction, table: sqlalchemy.Table, after: Row | None) -> list[Row]:
     key, prefix = table.primary_key.columns.keys(), f"{MARK}{tx.journal.keyring.first}:"
-    stale = " OR ".join(f"substr({name}, 1, {len(prefix)}) <> :prefix" for name in payloads.columns_of(table.name))
+    tests = [f"substr({name}, 1, {len(prefix)}) <> :prefix" for name in payloads.columns_of(table.name, Stored.PAYLOAD)]
+    # A worker that had no key may have stored a step's rate key after the journal was encrypted.
+    for name in payloads.columns_of(table.name, Stored.LOOKUP):
+        tests.append(f"{name} <> '' AND substr({name}, 1, 1) <> '{LOOKUP_MARK}'")
+    stale = " OR ".join(tests)
     listed = ", ".join(key)
     later = f"WHERE ({listed}) > (:{', :'.join(key)})" if after else ""
     sql = f"SELECT {listed}, ({stale}) AS stale FROM {table.name} {later} ORDER BY {listed} LIMIT {_PAGE}"
@@ -71,7 +76,8 @@ def _rewrite(tx: Transaction, table: sqlalchemy.Table, rows: list[Row]) -> int:
     """A row that a worker has locked is left for the next pass, so this never waits and cannot deadlock."""
     busy = {row.run_id for row in tx.all(_BUSY_RUNS, first=tx.journal.keyring.first)}
     this_row = " AND ".join(f"{column.name} = :{column.name}" for column in table.primary_key)
-    assignments = ", ".join(f"{name} = :{name}" for name in payloads.columns_of(table.name))
+    encrypted = payloads.columns_of(table.name, Stored.PAYLOAD, Stored.LOOKUP)
+    assignments = ", ".join(f"{name} = :{name}" for name in encrypted)
     changed = 0
     for key in rows:
         row = tx.first(f"SELECT * FROM {table.name} WHERE {this_row} {{unless_locked}}", **vars(key))

@@ -10,7 +10,7 @@ from ripstop.kernel.stopping import DEADLINE_EXCEEDED
 
 _REQUEST = """
     INSERT INTO ripstop_steps (run_id, key, kind, name, queue, status, input, digest, created_at)
-    VALUES (:run, 'cancel', 'cancel', 'cancel', :queue, 'waiting', :input, '', {now})"""
+    VALUES (:run, 'cancel', 'cancel', 'cancel', :queue, 'waiting', :input, :digest, {now})"""
 _OPEN = """
     SELECT key, shielded FROM ripstop_steps
     WHERE run_id = :run AND status IN ('waiting', 'held', 'ready', 'running', 'in_doubt') ORDER BY position"""
@@ -61,7 +61,7 @@ def _request(tx: Transaction, run: Row, status: RunStatus, error: str) -> None:
     if run.applied < run.start_seq:
         _end_now(tx, run, Ending(status, error=error))
         return
-    tx.run(_REQUEST, run=run.id, queue=run.queue, input="{}")
+    tx.run(_REQUEST, run=run.id, queue=run.queue, input="{}", digest="")
     steps.settle_and_wake(tx, run, steps.lock(tx, run, "cancel"), StepStatus.SUCCEEDED, error=error)
     tx.run("UPDATE ripstop_runs SET cancel_seq = settled, deadline_at = NULL WHERE id = :id", id=run.id)
     _withdraw(tx, run, spare_shielded=True)

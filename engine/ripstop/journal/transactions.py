@@ -18,7 +18,7 @@ from tenacity import Retrying, retry_if_exception, wait_random_exponential
 from ripstop.journal import payloads
 from ripstop.journal.ciphers import KeyWatch
 from ripstop.journal.database import LONGEST_SILENCE, Database, is_transient
-from ripstop.journal.keyring import Keyring
+from ripstop.journal.keyring import Keyring, LookupCipher
 from ripstop.journal.records import News
 from ripstop.settings import Settings
 
@@ -114,35 +114,38 @@ class Journal:
 class Transaction:
     """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step.
 
-    Payloads are encrypted on their way in and decrypted on their way out, so no caller sees their stored form.
+    Values are encrypted on their way in and decrypted on their way out, so no caller sees their stored form.
     """
 
     def __init__(self, journal: Journal, cursor: Any) -> None:
         self.journal, self.settings, self.grace, self.cursor = journal, journal.settings, journal.grace, cursor
         self.news = News()
+        self.lookups: LookupCipher | None = None
 
     def run(self, sql: str, /, **values: Any) -> int:
         """Gives the number of rows changed."""
         database = self.journal.database
         if self.journal.keyring.first:
-            values = payloads.encrypt_parameters(self.journal.keyring, sql, values)
+            values = payloads.encrypt_parameters(self.journal.keyring, self.lookups, sql, values)
         if database.is_sqlite:
             values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
         return int(self.cursor.execute(database.translate(sql), values).rowcount)
 
     def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
         if self.journal.keyring.first:
-            rows = [payloads.encrypt_parameters(self.journal.keyring, sql, row) for row in rows]
+            rows = [payloads.encrypt_parameters(self.journal.keyring, self.lookups, sql, row) for row in rows]
         self.cursor.executemany(self.journal.database.translate(sql), rows)
 
     def all(self, sql: str, /, **values: Any) -> list[Row]:
         self.run(sql, **values)
         if not (rows := self.cursor.fetchall()):
             return []
-        names, with_payloads = _columns(sql, self.cursor)
+        names, (with_payloads, with_lookups) = _columns(sql, self.cursor)
         found = [Row(**dict(zip(names, row, strict=True))) for row in rows]
         if with_payloads:
             payloads.decrypt_rows(self.journal.keyring, found, with_payloads)
+        if self.lookups and with_lookups:
+            payloads.decrypt_lookups(self.lookups, found, with_lookups)
         return found
 
     def first(self, sql: str, /, **values: Any) -> Row | None:
@@ -153,11 +156,12 @@ class Transaction:
         return row
 
 
-_COLUMNS: dict[str, tuple[list[str], tuple[str, ...]]] = {}
+_Columns = tuple[list[str], tuple[tuple[str, ...], tuple[str, ...]]]
+_COLUMNS: dict[str, _Columns] = {}
 
 
-def _columns(sql: str, cursor: Any) -> tuple[list[str], tuple[str, ...]]:
-    """The names of a result's columns, and of those that hold payloads."""
+def _columns(sql: str, cursor: Any) -> _Columns:
+    """The names of a result's columns, and of those that hold payloads and lookups."""
     if (known := _COLUMNS.get(sql)) and "*" not in sql:  # the order behind a * is each database's own
         return known
     names = [column[0] for column in cursor.description]

@@ -20,10 +20,12 @@ def read(journal: Journal, body: Callable[[Session], T]) -> T:
 
     def attempt() -> T:
         with Session(journal.database.engine) as session:
-            return body(session)
+            found = body(session)
+        lookups = journal.attempt(lambda tx: tx.lookups, atomic=False, writes=False) if journal.keyring.first else None
+        payloads.decrypt_models(journal.keyring, lookups, found)
+        return found
 
-    payloads.decrypt_models(journal.keyring, found := journal.persist(attempt))
-    return found
+    return journal.persist(attempt)
 
 
 def _all(journal: Journal, selection: Any) -> list[Any]:

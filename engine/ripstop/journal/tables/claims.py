@@ -1,6 +1,6 @@
 """What steps of different runs contend for: business keys and limits."""
 
-from ripstop.journal.tables.columns import Table, index, moment, payload, serial, string
+from ripstop.journal.tables.columns import Table, index, lookup, moment, payload, serial, string
 
 
 class KeyRow(Table, table=True):
@@ -10,13 +10,13 @@ class KeyRow(Table, table=True):
     __table_args__ = (index("keys_expiring", "expires_at", where="state <> 'open'"),)
 
     tenant: str = string(primary_key=True)
-    key: str = string(primary_key=True)
+    key: str = lookup(primary_key=True)
     state: str = string()  # open, done, unsure, or freed: nothing happened
     run_id: str = string()
     step: str = string()
     idempotency_key: str = string()
-    asked: str = string()  # digests of the call, as first asked for and as approved
-    approved: str = string()
+    asked: str = payload()  # digests of the call, as first asked for and as approved
+    approved: str = payload()
     result: str | None = payload()
     error: str | None = payload()
     decision: str | None = payload()
@@ -32,9 +32,9 @@ class ReleaseRow(Table, table=True):
     __tablename__ = "ripstop_releases"
     __table_args__ = (index("releases_by_key", "tenant", "key", "at"),)
 
-    id: str = string(primary_key=True)
+    id: str = lookup(primary_key=True)  # a digest, of the key among other things
     tenant: str = string()
-    key: str = string()
+    key: str = lookup()
     data: str = payload()
     at: float = moment()
 
@@ -44,7 +44,7 @@ class LaneRow(Table, table=True):
 
     __tablename__ = "ripstop_lanes"
 
-    name: str = string(primary_key=True)
+    name: str = lookup(primary_key=True)
     booked_until: float = moment()  # the latest turn given to a step that waits for the rate
     used_at: float = moment()
 
@@ -56,6 +56,6 @@ class StartRow(Table, table=True):
     __table_args__ = (index("starts_by_lane", "lane", "at"),)
 
     id: int = serial()
-    lane: str = string()
+    lane: str = lookup()
     at: float = moment()
     counts_until: float = moment()

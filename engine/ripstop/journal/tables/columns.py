@@ -1,5 +1,6 @@
 """The base of every table, and the kinds of column."""
 
+from enum import Enum
 from typing import Any
 
 from sqlalchemy import BigInteger, Double, Index, Integer, Text, text
@@ -11,7 +12,16 @@ class Table(SQLModel, registry=registry()):
     """Has metadata of its own, so that a user's SQLModel tables and ours never meet."""
 
 
+class Stored(Enum):
+    """What encryption does to a column."""
+
+    PLAIN = "plain"
+    PAYLOAD = "payload"
+    LOOKUP = "lookup"
+
+
 def string(**options: Any) -> Any:
+    """Never encrypted, so never for a user's data or a hash of it. docs/encryption.md lists what these reveal."""
     return Field(sa_type=Text, **options)
 
 
@@ -21,8 +31,13 @@ def path(**options: Any) -> Any:
 
 
 def payload() -> Any:
-    """JSON from users, models or tools. It is encrypted if there are keys, so SQL may copy it but never look in it."""
-    return string(sa_column_kwargs={"info": {"payload": True}})
+    """JSON from users, models or tools, or its digest. It may be encrypted, so SQL may copy it but never look in it."""
+    return string(sa_column_kwargs={"info": {"stored": Stored.PAYLOAD}})
+
+
+def lookup(**options: Any) -> Any:
+    """A user's text that rows are found by. It may be encrypted, so SQL may test it only for equality."""
+    return string(sa_column_kwargs={"info": {"stored": Stored.LOOKUP}}, **options)
 
 
 def moment() -> Any:

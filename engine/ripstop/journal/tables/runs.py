@@ -3,7 +3,7 @@
 from sqlalchemy import text
 from sqlmodel import Field
 
-from ripstop.journal.tables.columns import Table, counter, flag, index, moment, path, payload, serial, string
+from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, moment, path, payload, serial, string
 
 
 class RunRow(Table, table=True):
@@ -69,7 +69,7 @@ class StepRow(Table, table=True):
         index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
         index("steps_keyed", "business_key", where="waits_for = 'key'"),
         index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),
-        index("steps_sharing", "run_id", "digest", where="waits_for = 'share'"),
+        index("steps_sharing", "run_id", "key", where="waits_for = 'share'"),
         index("steps_seated", "seat_lane", where="seated"),
         index("steps_unseated", "seat_lane", "created_at", "position", where="waits_for = 'seat'"),
     )
@@ -88,12 +88,12 @@ class StepRow(Table, table=True):
     # While waiting: time, signal, child, key, seat, rate, retry, reconcile, code, share or draw.
     waits_for: str | None = string()
     input: str = payload()
-    digest: str = string()
+    digest: str = payload()
     policy: str | None = string()
     idempotency_key: str | None = string()
-    business_key: str | None = string()
-    seat_lane: str | None = string()
-    rate_lane: str | None = string()
+    business_key: str | None = lookup()
+    seat_lane: str | None = lookup()
+    rate_lane: str | None = lookup()
     seated: bool = flag()
     child_id: str | None = string()
     request: str | None = payload()
@@ -150,7 +150,7 @@ class SignalRow(Table, table=True):
     id: int = serial()
     run_id: str = string()
     name: str = string()
-    dedup: str = string()
+    dedup: str = lookup()
     value: str = payload()
     seq: int | None  # of the step that received it
     sent_at: float = moment()
