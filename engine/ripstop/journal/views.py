@@ -21,7 +21,7 @@ def read(journal: Journal, body: Callable[[Session], T]) -> T:
     def attempt() -> T:
         with Session(journal.database.engine) as session:
             found = body(session)
-        lookups = journal.attempt(lambda tx: tx.lookups, atomic=False, writes=False) if journal.keyring.first else None
+        lookups = query(lambda tx: tx.lookups)(journal) if journal.keyring.first else None
         payloads.decrypt_models(journal.keyring, lookups, found)
         return found
 
