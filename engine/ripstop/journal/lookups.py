@@ -82,7 +82,8 @@ def _encrypt_table(tx: "Transaction", cipher: LookupCipher, table: sqlalchemy.Ta
     this_row = " AND ".join(f"{name} = :was_{name}" for name in key)
     update = f"UPDATE {table.name} SET {', '.join(f'{name} = :{name}' for name in columns)} WHERE {this_row}"
     to_do = " OR ".join(f"{name} <> '' AND substr({name}, 1, {len(cipher.prefix)}) <> :prefix" for name in columns)
-    later, last, count = "", {}, 0
+    later, count = "", 0
+    last: dict[str, str] = {}
     while True:
         select = f"""SELECT {", ".join([*key, *columns])} FROM {table.name} WHERE ({to_do}) {later}
                      ORDER BY {", ".join(f"{table.name}.{name}" for name in key)} LIMIT {_PAGE}"""
