@@ -33,7 +33,7 @@ _HEAD = f"""
 _ISSUED = """
     SELECT key, kind, digest FROM ripstop_steps
     WHERE run_id = :id AND position > :after AND position <= :last ORDER BY position"""
-_INPUTS_ISSUED = "SELECT key, input FROM ripstop_steps WHERE run_id = :id AND position > :after AND position <= :last"
+_GIVEN = "SELECT key, input FROM ripstop_steps WHERE run_id = :id AND position BETWEEN :first AND :last"
 _SETTLED = """
     SELECT seq, key, kind, status, settled_at AS at, result, error, decision FROM ripstop_steps
     WHERE run_id = :id AND seq > :after AND seq <= :last ORDER BY seq"""
@@ -69,13 +69,10 @@ def read_history(tx: Transaction, head: Row, issued: int, fed: int) -> tuple[lis
     asked = tx.all(_ISSUED, id=head.id, after=issued, last=head.issued) if head.issued > issued else []
     fed = max(fed, head.start_seq)
     settled = tx.all(_SETTLED, id=head.id, after=fed, last=head.settled) if head.settled > fed else []
-    drew = [(place, row) for place, row in enumerate(asked, start=issued) if has_drawn(row.digest)]
-    if drew:
-        inputs = {
-            row.key: row.input for row in tx.all(_INPUTS_ISSUED, id=head.id, after=drew[0][0], last=drew[-1][0] + 1)
-        }
-        for _, row in drew:
-            row.input = inputs.get(row.key)
+    if drew := [place for place, row in enumerate(asked, start=issued + 1) if has_drawn(row.digest)]:
+        inputs = {row.key: row.input for row in tx.all(_GIVEN, id=head.id, first=drew[0], last=drew[-1])}
+        for row in asked:
+            row.input = inputs.get(row.key) if has_drawn(row.digest) else None
     return [Issued(**vars(row)) for row in asked], [Settlement(**vars(row)) for row in settled]
 
 

@@ -7,6 +7,7 @@ from ripstop.journal import holds, lookups
 from ripstop.journal.transactions import Row, Transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_text
+from ripstop.kernel.values import fingerprints
 
 _INHERITED_FOR = 400 * 86400.0  # far longer than any receiver remembers an idempotency key
 _THIS = "tenant = :tenant AND key = :key"
@@ -71,7 +72,7 @@ class Answered:
 
 
 def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered:
-    asked = _call_digest(step, edited=False)
+    asked = _fingerprint(run, step, edited=False)
     mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key, "asked": asked}
     key = tx.one(_TAKE, **mine, idempotency_key=step.idempotency_key)
     lookups.check(tx, step.business_key, key.form)
@@ -80,7 +81,7 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
     if tx.settings.key_retention is not None and key.expires_at is not None and key.expires_at <= run.now:
         tx.run(_TAKE_OVER, **mine, idempotency_key=step.idempotency_key, earlier=None, inherited_until=None)
         return Acquired(step.idempotency_key)
-    if key.state != "freed" and asked not in (key.asked, key.approved):
+    if key.state != "freed" and not any(fingerprints.same(asked, each) for each in (key.asked, key.approved)):
         message = (
             f"The key {step.business_key} was already used with other arguments, by step {key.step} "
             f"of run {key.run_id}. Nothing was done this time."
@@ -111,7 +112,7 @@ def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
     earlier = codec.dumps(holds.describe(step)) if not done and (unsure or rejected) else None
     if done or unsure:
         outcome = {"result": step.result, "error": step.error, "decision": step.decision, "earlier": earlier}
-        state, approved = "done" if done else "unsure", _call_digest(step, edited=True)
+        state, approved = "done" if done else "unsure", _fingerprint(run, step, edited=True)
         held = tx.run(_KEEP, **mine, **outcome, state=state, approved=approved, expires_at=expires_at)
     else:
         # A frozen worker or a very slow request may still have the effect. Then only the receiver can stop a second.
@@ -130,7 +131,7 @@ def note_late_effect(tx: Transaction, run: Row, step: Row, result: str | None) -
     if step.business_key is None or (key := tx.first(_HOLDER, **this)) is None:
         return None
     if key.state in ("freed", "unsure"):
-        call = {"asked": _call_digest(step, edited=False), "approved": _call_digest(step, edited=True)}
+        call = {"asked": _fingerprint(run, step, edited=False), "approved": _fingerprint(run, step, edited=True)}
         tx.run(_DONE_LATE, **this, **call, run=run.id, step=step.key, result=result, decision=step.decision)
         return None
     if key.state == "open" and tx.run(_WARN_HOLDER, run=key.run_id, step=key.step):  # it has yet to call, and won't
@@ -138,6 +139,6 @@ def note_late_effect(tx: Transaction, run: Row, step: Row, result: str | None) -
     return key.run_id, key.step
 
 
-def _call_digest(step: Row, *, edited: bool) -> str:
+def _fingerprint(run: Row, step: Row, *, edited: bool) -> str:
     edit = (codec.loads(step.decision) or {}).get("edit") if edited else None
-    return codec.digest([step.name, codec.loads(step.input) | (edit or {})])
+    return fingerprints.of_stored(step.name, step.input, edit, run.format)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ripstop.errors import Conflict
-from ripstop.journal import entries, runs, steps
+from ripstop.journal import entries, lookups, runs, steps
 from ripstop.journal.transactions import Row, Transaction, query, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import Advance, Declined, Kind, StepStatus
@@ -30,6 +30,7 @@ _COPY = """
 def send(tx: Transaction, id: str, name: str, value: str, dedup: str) -> bool:
     """False if the run already has a signal of this name with this `dedup`."""
     run = runs.lock(tx, id)
+    lookups.read_and_check(tx, dedup)
     mine = {"run": id, "name": name, "dedup": dedup}
     if tx.first(_SENT, **mine):
         return False

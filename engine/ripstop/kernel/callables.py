@@ -26,9 +26,7 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        raise UsageError(
-            f"The parameters of {function!r:.80} cannot be read. Call it from a def of your own."
-        ) from None
+        raise UsageError(f"The parameters of {function!r:.80} cannot be read. Call it from a def.") from None
     return [each for each in parameters if each.name not in bound or each.kind is each.VAR_KEYWORD]
 
 

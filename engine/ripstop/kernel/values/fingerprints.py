@@ -60,25 +60,25 @@ def of_inputs(text: str, own: Tree) -> str:
     return f"{of_call(plain, codec.types_of(text) or {}, plain, own)} {codec.digest(plain)}"
 
 
-def of_stored(name: str, text: str, edit: Mapping[str, Any] | None = None) -> str:
-    """Of stored arguments for the step or workflow `name`, with an approver's edit in place of some."""
+def of_stored(name: str, text: str, edit: Mapping[str, Any] | None, format: int) -> str:
+    """Of stored arguments for the step `name`, with an approver's edit in place of some."""
     plain, types = codec.loads(text), codec.types_of(text) or {}
+    loose = codec.loose_digest([name, plain | dict(edit or {})])
+    if format == 1:
+        return loose
     call = {TAG: "object", "v": _trees(plain, types)} | {mark: types[mark] for mark in _MARKS if mark in types}
     for parameter, value in (edit or {}).items():
         call["v"][parameter] = Writer.of_json(like(value, canonical(call["v"].get(parameter))))
         call |= {mark: [each for each in call.get(mark, ()) if each != parameter] for mark in _MARKS}
-    return " ".join([codec.loose_digest([name, plain | dict(edit or {})]), *_spellings(name, call, all_drawn=False)])
+    return " ".join([loose, *_spellings(name, call, all_drawn=False)])
 
 
 def same_inputs(stored: str, new: str, format: int) -> bool:
     """Whether a run of this `format` is being started again. Plain JSON, as from HTTP, says nothing of its types."""
-    if format == 1:
-        return codec.loose_digest(codec.loads(stored)) == codec.loose_digest(codec.loads(new))
-    if not (codec.types_of(stored) and codec.types_of(new)) and codec.digest(codec.loads(stored)) == codec.digest(
-        codec.loads(new)
-    ):
+    both_typed = codec.types_of(stored) and codec.types_of(new)
+    if not both_typed and codec.digest(codec.loads(stored)) == codec.digest(codec.loads(new)):
         return True
-    return same(of_stored("", stored), of_stored("", new))
+    return same(of_stored("", stored, None, format), of_stored("", new, None, format))
 
 
 def _trees(plain: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Tree]:
