@@ -48,7 +48,7 @@ def test_a_partial_or_an_object_is_a_step_of_the_parameters_that_are_left(functi
 
     @app.workflow
     async def main(ctx):
-        return await ctx.step(step, 5)
+        return await ctx.step(step, amount=5)
 
     with Harness(app) as harness:
         run = harness.start(main)
@@ -63,7 +63,7 @@ def test_one_with_no_name_is_told_to_give_one():
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_each_attempt_begins_with_no_context_variable_set(is_async):
-    app, customer, seen = App(concurrency=1), ContextVar("customer", default=None), []
+    app, customer, seen = App(), ContextVar("customer", default=None), []
 
     def work(name: str) -> None:
         seen.append(customer.get())
@@ -80,7 +80,7 @@ def test_each_attempt_begins_with_no_context_variable_set(is_async):
     async def job(ctx, name: str) -> None:
         await ctx.step(step, name)
 
-    with app.worker():
+    with app.worker(concurrency=1):
         for name in "abc":
             Client(tenant=name).start(job, {"name": name}).result(30)
     assert seen == [None] * 6

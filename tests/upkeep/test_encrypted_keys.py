@@ -197,7 +197,8 @@ def test_a_lost_lookup_key_is_not_replaced(shop, paid, database_url):
 
 
 def test_a_signal_is_not_sent_again_once_encryption_begins(shop):
-    assert (stale := shop().client().start("patient", id="run")).signal("word", "a", id=ANA)
+    stale = shop().client().start("patient", id="run")
+    assert stale.signal("word", "a", id=ANA)
     assert not shop(NEW).client().get("run").signal("word", "a", id=ANA)
     with pytest.raises(MissingKey):
         stale.signal("word", "a", id=ANA)

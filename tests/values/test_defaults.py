@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field, create_model
 
 from ripstop import App, RunFailed
-from ripstop.testing import Harness
+from ripstop.testing import Harness, answer
 
 
 class Ticket(BaseModel):
@@ -56,7 +56,7 @@ def test_a_default_is_the_same_after_every_restart(kind, source):
             await ctx.sleep("1h")
         return ticket.ref
 
-    with Harness(app, model=['{"amount": 5}'], decisions={"ask": {"amount": 5}}) as harness:
+    with Harness(app, model=['{"amount": 5}'], decisions={"ask": answer({"amount": 5})}) as harness:
         run = harness.start(main, {"given": {"amount": 5}})
         run.signal("ticket", {"amount": 5})
         for _ in range(2):

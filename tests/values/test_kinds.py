@@ -91,7 +91,7 @@ CASES = [
     (Refund, PartRefund(amount=500, keep=300)),
     (Scan, Scan(data=b"\x89PNG\xff")),
     (Loose, Loose(meta={"cap": float("inf"), "at": BERLIN, "pair": (1, 2)})),
-    (Cents, Cents(amount=500)),
+    (Cents, Cents(amount=9)),
     (Wire, Wire(amount=5)),
     (Doubled, Doubled(4)),
     (bytes | str, "abcd"),

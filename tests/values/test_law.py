@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from ripstop import App
-from ripstop.kernel.shapes import Packed, Shape, stored
+from ripstop.kernel.shapes import Packed, Shape, unchecked
 from ripstop.testing import Harness
 from tests.support.waiting import wait_until
 from tests.values.strategies import described, typed_values
@@ -61,7 +61,7 @@ def assert_unchanged(seen, value, replays):
 def test_a_value_comes_back_from_its_stored_text(case):
     kind, value = case
     shape = Shape(kind)
-    for text in (shape.pack(value).text(10**6), stored(value, "The value", 10**6)):
+    for text in (shape.pack(value).text(10**6), unchecked(value, "The value", 10**6).text(10**6)):
         assert described(shape.unpack(Packed.of(text), from_outside=True)) == described(value)
 
 

@@ -53,7 +53,7 @@ class Output:
     def load(self, execution: Execution, plain: Any) -> Any:
         """`plain` as the declared type."""
         if self._shape is None:
-            return digits.spelled(plain, float)
+            return digits.replaced(plain, float)
         return execution.unpack(execution.next_key("ripstop:answer"), self._shape, Packed(plain, None), True)
 
 

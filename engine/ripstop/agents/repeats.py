@@ -9,6 +9,8 @@ from ripstop.kernel import codec
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Start
 from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.values import digits
+from ripstop.kernel.values.fingerprints import amount_written
 from ripstop.tools.source import Tool
 
 REPEATED = "This same call was already made, so it was not made again. This is what came of it:"
@@ -49,7 +51,7 @@ def _fingerprint(tool: Tool, arguments: Arguments, format: int) -> str:
     call = tool.get("defaults", defaults) | known
     if format == 1:
         return codec.loose_digest([tool["source"], tool["origin"], _numbers_as_text(call)])
-    return codec.digest([tool["source"], tool["origin"], call])
+    return codec.digest([tool["source"], tool["origin"], digits.replaced(call, amount_written)])
 
 
 def _numbers_as_text(value: Any) -> Any:

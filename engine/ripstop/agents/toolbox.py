@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from ripstop.agents.confidence import split_call
@@ -160,7 +159,7 @@ def _check_kept(numbers: list[digits.Digits], meant: Arguments) -> None:
     """Only a Decimal parameter holds more digits than a float, and an effect must not get another amount."""
     text = codec.dumps(meant)
     for number in numbers:
-        if codec.dumps(fingerprints.amount(Decimal(number.text))) not in text:
+        if codec.dumps(fingerprints.amount_written(number)) not in text:
             raise InvalidValue(f"This tool cannot take every digit of {number!s:.80}. Write at most 15 digits.")
 
 

@@ -43,7 +43,7 @@ def cost(usage: Usage) -> str:
 
 
 def is_accounting(kind: str, name: str) -> bool:
-    """Whether a step only keeps a budget's books, which a person need not follow."""
+    """Whether a step only keeps the engine's books, which a person need not follow."""
     return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DEFAULTS, DRAW, SPEND, SHARE, GRANT)
 
 

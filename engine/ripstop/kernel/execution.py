@@ -36,7 +36,7 @@ from ripstop.kernel.records import (
     exception_text,
 )
 from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
-from ripstop.kernel.shapes import Packed, Shape
+from ripstop.kernel.shapes import Packed, Shape, refuse_hidden_secret
 from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
 
@@ -273,9 +273,8 @@ class Execution:
             traceback.clear_frames(leaving.__traceback__)  # as a return does, so that unstarted coroutines are dropped
             raise
         try:
-            return self.masks.pass_on(
-                signature.result.pack(signature.result.check(result)).text(self.start.max_payload)
-            )
+            packed = signature.result.pack(signature.result.check(result))
+            return self.masks.pass_on(refuse_hidden_secret(packed.text(self.start.max_payload)))
         except InvalidValue as error:
             raise InvalidValue(f"The result of {self.workflow.name} is refused: {error}.") from None
 

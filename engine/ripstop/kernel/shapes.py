@@ -115,12 +115,11 @@ class Shape:
         written = list(digits.among(plain)) if self.declared.has_decimal else []
         if written or self.declared.has_text_choice:
             with suppress(InvalidValue):
-                value = self.check(plain if written else digits.spelled(plain, float))
+                value = self.check(plain if written else digits.replaced(plain, float))
                 return self.unpack(self.pack(value)) if written else value  # which leaves no Digits in it
         if written:  # a strict type takes its Decimals only from JSON
-            with suppress(InvalidValue):
-                return self.load(digits.spelled(plain, str))
-            if rounded := next((each for each in written if each.is_rounded), None):
+            plain = digits.as_text(plain, self.dump(self.load(plain), amounts=True))
+            if rounded := next((each for each in digits.among(plain) if each.is_rounded), None):
                 raise InvalidValue(f'{rounded!s:.80} would be rounded. Write it as text: "{rounded!s:.80}"')
         return self.load(plain)
 

@@ -69,7 +69,7 @@ class Step(Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], name: str | None = None, **options: Unpack[StepOptions]) -> None:
         definition = definition_of(function) if callable(function) else None
-        if not definition or inspect.isgeneratorfunction(definition) or inspect.isasyncgenfunction(definition):
+        if definition is None or inspect.isgeneratorfunction(definition) or inspect.isasyncgenfunction(definition):
             raise UsageError(f"A step is a function that returns its result, not {function!r}. Give options by name.")
         functools.update_wrapper(self, function, updated=())
         if definition is not function and "__doc__" not in getattr(function, "__dict__", ()):

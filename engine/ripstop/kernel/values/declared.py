@@ -59,7 +59,7 @@ def draws(default: Any, factory: Any) -> bool:
     return factory not in CONSTANT_FACTORIES if factory else isinstance(default, date | UUID)
 
 
-def field_names(cls: type) -> list[str]:
+def field_names(cls: Any) -> list[str]:
     return list(cls.model_fields) if issubclass(cls, BaseModel) else [each.name for each in fields(cls)]
 
 
@@ -80,9 +80,10 @@ def _problem(node: Schema) -> str | None:
         return NO_SECRETS
     if node.get("type") in ("callable", "is-subclass") and "serialization" not in node:
         return "a function or a class cannot be stored. Pass a name for it"
-    if node.get("type") == "model-field" and (inner := node["schema"])["type"] == "is-instance":
-        if "serialization" not in inner and not issubclass(inner["cls"], str | int | float | dict | list | tuple):
-            return f"pydantic cannot write a {inner['cls'].__name__} as JSON. Give it a serializer and a validator"
+    inner = node["schema"] if node.get("type") == "model-field" else {}
+    is_bare_class = inner.get("type") == "is-instance" and "serialization" not in inner
+    if is_bare_class and not issubclass(inner["cls"], str | int | float | dict | list | tuple):
+        return f"pydantic cannot write a {inner['cls'].__name__} as JSON. Give it a serializer and a validator"
     return None
 
 

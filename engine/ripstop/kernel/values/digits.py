@@ -1,7 +1,7 @@
 """JSON that a model wrote, read so that a Decimal gets every digit of it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, Self
 
@@ -47,10 +47,18 @@ def among(value: Any) -> Iterator[Digits]:
             yield from among(item)
 
 
-def spelled(value: Any, spell: type[str] | type[float]) -> Any:
-    """`value` with its Digits as text, or as plain floats."""
+def replaced(value: Any, replace: Callable[[Digits], Any]) -> Any:
     if isinstance(value, dict):
-        return {name: spelled(item, spell) for name, item in value.items()}
+        return {name: replaced(item, replace) for name, item in value.items()}
     if isinstance(value, list):
-        return [spelled(item, spell) for item in value]
-    return spell(value) if isinstance(value, Digits) else value
+        return [replaced(item, replace) for item in value]
+    return replace(value) if isinstance(value, Digits) else value
+
+
+def as_text(value: Any, validated: Any) -> Any:
+    """`value` with its Digits as text wherever its `validated` form has a Decimal."""
+    if isinstance(value, dict) and isinstance(validated, dict):
+        return {name: as_text(item, validated.get(name)) for name, item in value.items()}
+    if isinstance(value, list) and isinstance(validated, list) and len(value) == len(validated):
+        return list(map(as_text, value, validated))
+    return value.text if isinstance(value, Digits) and isinstance(validated, Decimal) else value

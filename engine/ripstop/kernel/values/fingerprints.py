@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from ripstop.kernel import codec
 from ripstop.kernel.values.classes import short
+from ripstop.kernel.values.digits import Digits
 from ripstop.kernel.values.scalars import SCALARS
 from ripstop.kernel.values.trees import MAPPINGS, PRIMITIVES, SEQUENCES, TAG, Tree, Writer, tag_of
 
@@ -66,7 +67,7 @@ def of_stored(name: str, text: str, edit: Mapping[str, Any] | None, format: int)
     loose = codec.loose_digest([name, plain | dict(edit or {})])
     if format == 1:
         return loose
-    call = {TAG: "object", "v": _trees(plain, types)} | {mark: types[mark] for mark in _MARKS if mark in types}
+    call: Tree = {TAG: "object", "v": _trees(plain, types)} | {mark: types[mark] for mark in _MARKS if mark in types}
     for parameter, value in (edit or {}).items():
         call["v"][parameter] = Writer.of_json(like(value, canonical(call["v"].get(parameter))))
         call |= {mark: [each for each in call.get(mark, ()) if each != parameter] for mark in _MARKS}
@@ -99,7 +100,7 @@ def like(edit: Any, asked: Any) -> Any:
     if isinstance(edit, list) and isinstance(asked, list) and asked:
         return [like(item, asked[min(index, len(asked) - 1)]) for index, item in enumerate(edit)]
     if isinstance(edit, str) and codec.is_number(edit) and (type(asked) in (int, float) or _is_long_number(asked)):
-        return amount(Decimal(edit))
+        return _amount(Decimal(edit))
     return edit
 
 
@@ -113,7 +114,7 @@ def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, n
             return tree
         if (tag := tree.get(TAG)) is None:
             return {name: form(item) for name, item in tree.items()}
-        content = tree.get("v")
+        content: Any = tree.get("v")
         if tag == "object":
             dropped = _dropped(tree, without, all_drawn)
             fields = {name: form(item) for name, item in content.items() if name not in dropped}
@@ -127,7 +128,7 @@ def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, n
         if tag in SEQUENCES or tag in PRIMITIVES or tag in ("own", "enum", "spelled"):
             return form(content)
         if tag == "decimal":
-            return amount(Decimal(content))
+            return _amount(Decimal(content))
         if tag in _AS_TEXT:
             with suppress(LookupError):  # a zone that this machine lacks
                 return to_jsonable_python(SCALARS[tag].read(content))
@@ -164,8 +165,12 @@ def _objects(tree: Tree) -> Iterator[Tree]:
                 yield from _objects(item)
 
 
-def amount(number: Decimal) -> Any:
+def amount_written(number: Digits) -> Any:
     """Its canonical form."""
+    return _amount(Decimal(number.text))
+
+
+def _amount(number: Decimal) -> Any:
     if not number.is_finite() or abs(number.adjusted()) > _MOST_DIGITS:
         return {"$number": str(number)}
     if number == number.to_integral_value():

@@ -104,7 +104,7 @@ def _make(info: FieldInfo, others: dict[str, Any]) -> Any:
 
 def are_equal(one: Any, other: Any) -> bool:
     """For values that only their own validator can make. One that cannot be compared is judged by its attributes."""
-    if type(one).__eq__ is object.__eq__:
+    if not any("__eq__" in vars(cls) for cls in type(one).__mro__[:-1]):
         return getattr(one, "__dict__", None) == getattr(other, "__dict__", None)
     return bool(one == other)
 

@@ -77,9 +77,7 @@ class Reader:
         if tag == "opaque":
             if trusted or (draft is not NO_DRAFT and short(tree["class"]) == short(f":{type(draft).__qualname__}")):
                 return draft
-            raise InvalidValue(
-                f"a {short(tree['class'])} cannot be made again from JSON. Declare its type, or use a model"
-            )
+            raise InvalidValue(f"a {short(tree['class'])} cannot be made again from JSON. Use a model for it")
         try:
             value = tree if tag is None else self._leaf(tree, tag)
         except InvalidValue:
@@ -102,7 +100,8 @@ class Reader:
 
     def _collection(self, tree: Tree, draft: Any, trusted: bool) -> Any:
         node = tree if tag_of(tree) else {TAG: type(tree).__name__, "v": tree}
-        tag, content, base = node[TAG], node["v"], COLLECTIONS[node[TAG]]
+        tag, content = node[TAG], node["v"]
+        base: Any = COLLECTIONS[tag]
         fits = isinstance(draft, base) and (type(content) is dict or len(draft) == len(content))
         if trusted and (not fits or ("class" in node) == (type(draft) is base)):
             return draft

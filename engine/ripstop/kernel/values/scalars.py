@@ -41,9 +41,9 @@ def _write_zone(value: datetime | time) -> Any:
     if offset is not None and (zone.utcoffset(None) is not None or type(zone).__name__ == "tzlocal"):
         name = value.tzname() if type(zone) is timezone else None
         return [offset.total_seconds(), None if name == timezone(offset).tzname(None) else name]
-    if isinstance(key := getattr(zone, "zone", None), str):  # pytz
-        if value.replace(tzinfo=ZoneInfo(key)).utcoffset() == offset:
-            return key
+    key = getattr(zone, "zone", None)  # pytz
+    if isinstance(key, str) and value.replace(tzinfo=ZoneInfo(key)).utcoffset() == offset:
+        return key
     raise InvalidValue(f"its time zone, {zone!r:.80}, cannot be stored. Use zoneinfo.ZoneInfo")
 
 
