@@ -186,5 +186,5 @@ def test_answering_one_question_repeats_no_work_and_leaves_the_other_open(app, c
         wait_for_step(run, "work#3", "succeeded")
         assert (run.wait(30), [each.question for each in client.approvals()]) == ("paused", ["sure"])
         client.answer(questions["sure"], "Yes", by="manager")
-        assert run.result(30) == ["keep", 3, True]
+        assert run.result(30) == ("keep", 3, True)
     assert sorted(worked) == ["after account", "after sure", "before account", "before sure"]

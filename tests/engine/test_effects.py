@@ -212,4 +212,4 @@ def test_reconcile_may_be_slower_than_its_steps_deadline(app):
         time.sleep(0.5)
         return Limits(most=1)
 
-    assert app.run(calling(app, pay)) == {"most": 1}
+    assert app.run(calling(app, pay)) == Limits(most=1)

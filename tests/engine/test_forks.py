@@ -30,7 +30,7 @@ def test_a_fork_at_a_payment_pays_again_only_without_a_key_and_after_asking(app,
             with pytest.raises(WouldRepeat, match="would repeat the effects of pay#1"):
                 run.fork("pay")
         fork = run.fork("pay", repeat_effects=key is None, id="again")
-        assert fork.result(30) == [reference, 1 if key else 2]
+        assert fork.result(30) == (reference, 1 if key else 2)
         assert run.fork("pay", id="again").info().forked_from == run.id
     assert calls == (["look up", "pay"] if key else ["look up", "pay", "pay"])
 

@@ -44,7 +44,7 @@ def test_a_receive_that_timed_out_takes_no_later_signal(app, client):
         run.wait(30)
         run.signal("go", "7")
         client.answer(client.approvals()[0].id, "yes", by="operator")
-        assert run.result(30) == [2, 7]
+        assert run.result(30) == (2, 7)
 
 
 def test_continue_as_new_keeps_the_id_and_the_signals(app, client):

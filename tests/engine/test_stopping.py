@@ -161,7 +161,7 @@ def test_results_and_failures_pass_from_children_to_their_parent(app):
         except ChildFailed as failure:
             return results, failure.status, failure.error
 
-    assert app.run(main, id="parent") == [[1, 0.5, 0.25], "failed", "ZeroDivisionError: division by zero"]
+    assert app.run(main, id="parent") == ([1, 0.5, 0.25], "failed", "ZeroDivisionError: division by zero")
     assert {run.parent for run in app.client().runs(workflow="invert")} == {"parent"}
 
 

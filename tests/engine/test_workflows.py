@@ -50,7 +50,7 @@ def test_gather_and_task_groups_join_every_branch(new_app, hand_over):
             tasks = [group.create_task(twice(n)) for n in range(4)]
         return [task.result() for task in tasks], sum(await asyncio.gather(*(ctx.step(square, n) for n in range(40))))
 
-    assert app.run(main) == [[0, 1, 16, 81], 20540]
+    assert app.run(main) == ([0, 1, 16, 81], 20540)
 
 
 def test_branches_that_finish_out_of_order_replay_cold_with_the_same_keys(app, client, gate):
@@ -240,7 +240,7 @@ def test_any_text_comes_back_unchanged(app):
         errors = await asyncio.gather(*(ctx.step(throw, text) for text in texts), return_exceptions=True)
         return [await ctx.step(echo, text) for text in texts], [error.message for error in errors]
 
-    assert app.run(main, {"texts": texts}) == [[{text: text} for text in texts], texts]
+    assert app.run(main, {"texts": texts}) == ([{text: text} for text in texts], texts)
 
 
 @pytest.mark.parametrize(

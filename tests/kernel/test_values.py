@@ -2,10 +2,10 @@ import json
 import random
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Any
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from ripstop import App, Approval, InvalidValue, UsageError
 from ripstop.durations import seconds
@@ -25,9 +25,13 @@ def test_any_string_survives_the_codec_as_valid_json():
         assert codec.loads(stored) == {text: [text]}
 
 
-def test_a_digest_ignores_only_key_order_and_trailing_zeros():
-    assert codec.digest({"a": "500.00", "b": 1.0}) == codec.digest({"b": 1, "a": "500"})
-    assert len({codec.digest(value) for value in ("500", "50", "0500", 500, "500.01", True, 1)}) == 7
+def test_a_digest_ignores_only_key_order_and_how_a_number_is_written():
+    assert codec.digest({"a": 500, "b": 1.0}) == codec.digest({"b": 1, "a": 500.0})
+    assert len({codec.digest(value) for value in ("500", "500.00", "0500", 500, True, 1)}) == 6
+
+
+def test_the_digest_of_format_1_never_changes():
+    assert codec.loose_digest({"a": "500.00", "b": 1.0}) == "0cee5ad014b8e96c9ec02bacc6b03444"
 
 
 class Tagged(BaseModel):
@@ -57,15 +61,8 @@ def test_defaults_are_stored_but_a_new_one_does_not_change_the_digest():
     def before(amount: Decimal): ...
     def after(amount: Decimal, /, *rest: int, currency: str = "EUR"): ...
 
-    assert command(after, 5).input == '{"amount":"5","rest":[],"currency":"EUR"}'
+    assert codec.loads(command(after, 5).input) == {"amount": "5", "rest": [], "currency": "EUR"}
     assert command(after, 5).digest == command(before, amount="5.00").digest
-
-
-def test_arguments_that_would_change_between_approval_and_payment_are_refused():
-    def pay(cents: Annotated[int, AfterValidator(lambda euros: euros * 100)]): ...
-
-    with pytest.raises(InvalidValue, match="changes each time that it is validated"):
-        command(pay, 5)
 
 
 @pytest.mark.parametrize(

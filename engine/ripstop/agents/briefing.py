@@ -1,5 +1,6 @@
 """The steps that look things up before the first model call. What they find is recorded, so replay reads nothing."""
 
+import json
 import re
 from contextlib import suppress
 from typing import Any
@@ -13,7 +14,6 @@ from ripstop.agents.records import Attempt, Briefing, Rephrasing, Setup
 from ripstop.agents.transcript import Records
 from ripstop.agents.wire import sendable
 from ripstop.errors import InvalidValue
-from ripstop.kernel import codec
 from ripstop.knowledge.passages import closed
 from ripstop.models.completion import Message, complete
 from ripstop.tools import schemas
@@ -71,7 +71,7 @@ def _queries_in(text: str) -> list[str]:
     """A JSON array or a bulleted list. Any other reply gives none."""
     found: list[Any] = _LIST_ITEM.findall(text)
     with suppress(InvalidValue):
-        value = codec.loads(text[slice(*find_json(text, lambda each: schemas.validate(each, {"type": "array"})))])
+        value = json.loads(text[slice(*find_json(text, lambda each: schemas.validate(each, {"type": "array"})))])
         found = found or (value if isinstance(value, list) else [])
     queries = (sendable(each).strip(' "\r\n') for each in found if isinstance(each, str))
     return [query for query in dict.fromkeys(queries) if 0 < len(query) <= _LONGEST_REPHRASING][:_REPHRASINGS]

@@ -1,5 +1,6 @@
 """What the HTTP tools share: credentials, redirects, retries, and what a reply says of the outcome."""
 
+import json
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -268,7 +269,7 @@ def result_of(reply: "Reply") -> dict[str, Any]:
     body: Any = text_of(reply)
     if "json" in reply.headers.get("content-type", "").lower():
         with suppress(ValueError, RecursionError):
-            codec.dumps(parsed := codec.loads(body))  # what the journal cannot hold stays text
+            codec.dumps(parsed := json.loads(body))  # what the journal cannot hold stays text
             body = parsed
     shown = {name: reply.headers[name] for name in ("location", "link") if name in reply.headers}
     return {"status": reply.status, "body": body, **shown}

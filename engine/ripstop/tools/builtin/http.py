@@ -1,5 +1,6 @@
 """Requests to one HTTP API. The agent picks the path, and never the host."""
 
+import json
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
@@ -60,7 +61,7 @@ class Http(Toolkit):
             return None
         if isinstance(body, str):
             with suppress(ValueError, RecursionError):
-                codec.digest(parsed := codec.loads(codec.dumps(codec.loads(body))))  # or the journal cannot hold it
+                codec.digest(parsed := codec.loads(codec.dumps(json.loads(body))))  # or the journal cannot hold it
                 body = parsed
         path = "/" + arguments["path"].strip(" ").removeprefix("/")
         return {"method": method, "path": path, "query": arguments.get("query") or None, "body": body}
