@@ -83,13 +83,13 @@ def test_each_row_repeats_the_header(read, table):
 
 def test_odd_tables_lose_no_cell(read):
     titled = read("a.csv", "Prices;\n\nitem;price\nTea;1;dear\nJam;2\n")
-    assert titled == [("Prices", "row 1"), ("item: Tea; price: 1; dear", "row 4"), ("item: Jam; price: 2", "row 5")]
-    assert read("b.csv", "item,price\n") == [("item; price", "row 1")]
+    assert titled == [("Prices", "row 1"), ("item | price", "row 3"), ("Tea | 1 | dear", "row 4"), ("Jam | 2", "row 5")]
+    assert read("b.csv", "item,price\n") == [("item | price", "row 1")]
 
 
 def test_json_values_keep_their_labels_and_spelling(read):
     assert read("a.json", '{"fee": {"usd": 12.50, "on": false, "x": null}, "tags": ["a", "b\\ud800"]}') == [
-        ("fee.usd: 12.50\nfee.on: false\n\ntags: a\ntags: b", "")
+        ("fee.usd: 12.50\nfee.on: false\nfee.x: null\n\ntags: a\ntags: b", "")
     ]
     assert read("b.json", '[{"q": 0}, "two"]') == [("q: 0", "item 1"), ("two", "item 2")]
     assert read("c.jsonl", '{"q": 1}\r\n\r\n{"q": 2}\r\n') == [("q: 1", "line 1"), ("q: 2", "line 3")]
@@ -122,6 +122,7 @@ UNREADABLE = {
     "latin.txt": ("café".encode("cp1252"), "Save it as UTF-8"),
     "wide.csv": ("a,b".encode("utf-16"), "Save it as UTF-8"),
     "quote.csv": ('a,b\n"' + "x" * 200_000, "never closed"),
+    "open.csv": ('a,b\n"x,1\ny,2', "row 2 is never closed"),
     "cut.json": ('{\n"a": ', "line 2"),
     "lines.json": ("{}\n{}", r"name it \.jsonl"),
     "cut.jsonl": ("{}\n{}\n{", "line 3"),

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ripstop.errors import InvalidValue
-from ripstop.knowledge.documents.parts import Part, Record
+from ripstop.knowledge.documents.parts import FirstRow, LaterRow, Part, Record
 
 # Where a chunk may end, best first: after a paragraph, a sentence, a line or a word.
 _BREAKS = tuple(map(re.compile, (r"\n[ \t]*\n", r"[.!?][\"')\u201d]?\s|[\u3002\uff01\uff1f]", r"\n", r"\s")))
@@ -22,24 +22,27 @@ def split(parts: Iterable[Part], size: int, overlap: int) -> list[Part]:
 
 def _packed(parts: Iterable[Part], size: int) -> Iterator[Part]:
     records: list[Part] = []
-    length = 0
+    length, first_row, head = 0, "", ""
     for part in parts:
         if records and (not isinstance(part, Record) or length + len(part.text) > size):
-            yield _joined(records)
-            records, length = [], 0
+            yield _joined(head, records)
+            records, head = [], first_row if isinstance(part, LaterRow) else ""
+            length = len(head)
+        if isinstance(part, FirstRow):
+            first_row = f"{part.text}\n\n" if len(part.text) <= size // 2 else ""
         if isinstance(part, Record):
             records.append(part)
             length += len(part.text) + len("\n\n")
         else:
             yield part
     if records:
-        yield _joined(records)
+        yield _joined(head, records)
 
 
-def _joined(records: list[Part]) -> Part:
+def _joined(head: str, records: list[Part]) -> Part:
     (kind, first), (_, last) = records[0].place.split(), records[-1].place.split()
     place = f"{kind} {first}" if first == last else f"{kind}s {first}-{last}"
-    return Part("\n\n".join(record.text for record in records), place)
+    return Part(head + "\n\n".join(record.text for record in records), place)
 
 
 def _pieces(text: str, size: int, overlap: int) -> Iterator[str]:

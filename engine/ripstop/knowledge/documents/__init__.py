@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ripstop.errors import UsageError
-from ripstop.knowledge.documents.markup import read_html, read_markdown, read_text
-from ripstop.knowledge.documents.office import read_pdf, read_word
+from ripstop.knowledge.documents.markup import read_markdown, read_text
+from ripstop.knowledge.documents.pages import read_html
 from ripstop.knowledge.documents.parts import MAX_CHARACTERS, TOO_MUCH_TEXT, Part, Unreadable
-from ripstop.knowledge.documents.records import read_csv, read_json, read_json_lines
+from ripstop.knowledge.documents.pdf import read_pdf
+from ripstop.knowledge.documents.records import read_json, read_json_lines
+from ripstop.knowledge.documents.tables import read_csv
+from ripstop.knowledge.documents.word import read_word
 
 __all__ = ["SUFFIXES", "Part", "Unreadable", "read_document"]
 

@@ -1,21 +1,16 @@
-"""Reads plain text, Markdown and HTML."""
+"""Reads plain text and Markdown."""
 
 import re
 from collections.abc import Iterator
-from html.parser import HTMLParser
 
 from ripstop.knowledge.documents.parts import Part, decode, sections
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})(.*)")
 _HEADING = re.compile(r" {0,3}#{1,6}[ \t](.*)")
-
-_UNSEEN = {"script", "style", "template", "noscript", "svg"}
-_HEADINGS = {"title", "h1", "h2", "h3", "h4", "h5", "h6"}
-_LINES = {"br", "li", "tr", "dt", "dd", "option", "caption", "summary", "figcaption"}
-_BLOCKS = {
-    *("address", "article", "aside", "blockquote", "body", "details", "div", "dl", "fieldset", "figure", "footer"),
-    *("form", "header", "hr", "main", "nav", "ol", "p", "pre", "section", "table", "ul", *_HEADINGS),
-}
+_UNDERLINE = re.compile(r" {0,3}(=+|--+)\s*")
+_PLAIN_LINE = re.compile(r" {0,3}(?![-*+>|#=]|\d+[.)] )\S")
+_CODE_OR_COMMENT = re.compile(r"(`[^`]*`)|<!--(?:(?!<!--).)*?-->")
+_SETTING = re.compile(r"[\w\"' -]{1,80}:(\s|$)")
 
 
 def read_text(data: bytes) -> Iterator[Part]:
@@ -23,67 +18,47 @@ def read_text(data: bytes) -> Iterator[Part]:
 
 
 def read_markdown(data: bytes) -> Iterator[Part]:
-    return sections(_markdown_lines(decode(data)))
+    return sections(_markdown_lines([line.rstrip() for line in decode(data).split("\n")]))
 
 
-def read_html(data: bytes) -> Iterator[Part]:
-    page = _Page()
-    page.feed(decode(data))
-    if not page.rawdata.startswith("<"):  # a browser drops an unfinished tag too, and old Pythons are slow at it
-        page.close()
-    page.end_block()
-    return sections(page.blocks)
-
-
-def _markdown_lines(text: str) -> Iterator[tuple[str, str]]:
-    fence = ""  # within one, `#` begins a comment
-    for line in text.split("\n"):
+def _markdown_lines(lines: list[str]) -> Iterator[tuple[str, str]]:
+    body = _front_matter_length(lines)
+    yield from ((f"{line}\n", "") for line in lines[:body])
+    last_comment_end = max((at for at, line in enumerate(lines) if "-->" in line), default=0)
+    fence, in_comment, begins_block = "", False, True  # within a fence, `#` and `<!--` are code
+    for at, line in enumerate(lines[body:], body):
+        if in_comment:
+            _, end, line = line.partition("-->")
+            if in_comment := not end:
+                continue
         if found := _FENCE.match(line):
             if not fence and "`" not in found[2]:
                 fence = found[1]
             elif found[1].startswith(fence) and not found[2].strip():
                 fence = ""
-        heading = None if fence else _HEADING.match(line)
-        yield f"{line.rstrip()}\n", heading[1].strip().removesuffix(" #").replace("##", "") if heading else ""
+        title = ""
+        if not fence and not found:
+            line = _CODE_OR_COMMENT.sub(lambda each: each[1] or "", line)
+            before, start, _ = line.partition("<!--")
+            if start and "`" not in before and at < last_comment_end:
+                line, in_comment = before, True
+            title = _title(line, lines[at + 1] if begins_block and at + 1 < len(lines) else "")
+        begins_block = not line.strip() or bool(title or found or _UNDERLINE.fullmatch(line))
+        yield f"{line.rstrip()}\n", title
 
 
-class _Page(HTMLParser):
-    """Gathers what a reader sees. It builds no tree, so depth costs nothing."""
+def _title(line: str, next_line: str) -> str:
+    if heading := _HEADING.match(line):
+        return heading[1].strip().removesuffix(" #").replace("##", "")
+    return line if _UNDERLINE.fullmatch(next_line) and _PLAIN_LINE.match(line) else ""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.blocks: list[tuple[str, str]] = []
-        self._pieces: list[str] = []
-        self._unseen, self._unseen_depth = "", 0
-        self._in_heading = self._in_pre = False
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if self._unseen_depth or tag in _UNSEEN:
-            self._unseen = self._unseen if self._unseen_depth else tag
-            self._unseen_depth += tag == self._unseen
-        elif tag in _BLOCKS:
-            self.end_block()
-            self._in_heading, self._in_pre = tag in _HEADINGS, tag == "pre"
-        elif tag in _LINES:
-            self._pieces.append("\n")
-        elif tag in ("td", "th"):
-            self._pieces.append(" | ")
-
-    def handle_endtag(self, tag: str) -> None:
-        if self._unseen_depth:
-            self._unseen_depth -= tag == self._unseen
-        elif tag in _BLOCKS:
-            self.end_block()
-
-    def handle_data(self, data: str) -> None:
-        if not self._unseen_depth:
-            self._pieces.append(data if self._in_pre else data.replace("\n", " "))
-
-    def end_block(self) -> None:
-        text = "".join(self._pieces)
-        if not self._in_pre:
-            lines = (" ".join(line.split()).removeprefix("|").strip() for line in text.split("\n"))
-            text = "\n".join(filter(None, lines))
-        if text.strip():
-            self.blocks.append((f"{text}\n\n", text if self._in_heading else ""))
-        self._pieces, self._in_heading, self._in_pre = [], False, False
+def _front_matter_length(lines: list[str]) -> int:
+    """It is kept as text, and has no headings. `---` also draws a rule, so what follows must look like settings."""
+    if lines[0] == "---":
+        for at, line in enumerate(lines[1:], 1):
+            if line in ("---", "..."):
+                return at + 1 if any(map(_SETTING.match, lines[:at])) else 0
+            if line and not line.startswith((" ", "- ", "#")) and not _SETTING.match(line):
+                break
+    return 0

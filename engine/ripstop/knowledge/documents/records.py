@@ -1,34 +1,15 @@
-"""Reads tables and JSON. Each value is written with its label, so that a chunk makes sense alone."""
+"""Reads JSON. Each value is written with its label, so that a chunk makes sense alone."""
 
-import csv
 import io
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ripstop.knowledge.documents.parts import MAX_CHARACTERS, TOO_MUCH_TEXT, Part, Record, Unreadable, decode
 
 MAX_DEPTH = 100
 _TOO_DEEP = f"It nests more than {MAX_DEPTH} levels deep. Flatten it."
-_DELIMITERS = "\t;,|"  # of two that fit alike, the earlier is less likely to be part of a value
-_SAMPLE_ROWS = 50
-
-
-def read_csv(data: bytes) -> Iterator[Part]:
-    text = decode(data)
-    if named := re.match(r"sep=(.)\n", text, re.IGNORECASE):  # Excel's hint, which it does not show as a row
-        delimiter, text = named[1], text[named.end() :]
-    else:
-        delimiter = max(_DELIMITERS, key=lambda each: _fit(text[: csv.field_size_limit()], each))
-    try:
-        yield from _labelled(_rows(text, delimiter))
-    except csv.Error:
-        raise Unreadable(
-            f"A cell is longer than {csv.field_size_limit():,} characters. Look for a quote that is never closed."
-        ) from None
 
 
 def read_json(data: bytes) -> Iterator[Part]:
@@ -42,31 +23,6 @@ def read_json(data: bytes) -> Iterator[Part]:
 def read_json_lines(data: bytes) -> Iterator[Part]:
     for number, line in enumerate(decode(data).split("\n"), start=1):
         yield Record(_flat(_parse(line, first_line=number)), f"line {number}")
-
-
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Those that are not blank, numbered as a spreadsheet shows them."""
-    for number, row in enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), start=1):
-        if any(cells := [" ".join(cell.split()) for cell in row]):
-            yield number, cells
-
-
-def _fit(sample: str, delimiter: str) -> int:
-    """How many rows the delimiter cuts to one width. `csv.Sniffer` fails at a title above a table."""
-    widths = Counter(len(cells) for _, cells in islice(_rows(sample, delimiter), _SAMPLE_ROWS) if len(cells) > 1)
-    return max(widths.values(), default=0)
-
-
-def _labelled(rows: Iterator[tuple[int, list[str]]]) -> Iterator[Part]:
-    first = list(islice(rows, _SAMPLE_ROWS))
-    filled = [sum(map(bool, cells)) for _, cells in first]
-    usual = sorted(filled)[len(filled) // 2] if filled else 0
-    at = next((at for at, count in enumerate(filled) if count * 2 > usual), 0)  # above the header may be a title
-    for number, cells in first[: at + 1] if len(first) == at + 1 else first[:at]:
-        yield Record("; ".join(filter(None, cells)), f"row {number}")
-    for number, cells in chain(first[at + 1 :], rows):
-        pairs = zip_longest(first[at][1][: len(cells)], cells)
-        yield Record("; ".join(f"{name}: {cell}" if name else cell for name, cell in pairs if cell), f"row {number}")
 
 
 def _parse(text: str, first_line: int) -> Any:
@@ -94,15 +50,15 @@ def _flat(value: Any) -> str:
             raise Unreadable(_TOO_DEEP)
         if text.tell() > MAX_CHARACTERS:  # repeated paths can make far more text than the file has
             raise Unreadable(TOO_MUCH_TEXT)
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and value:
             for key, each in value:
                 write(each, f"{path}.{key}"[-1000:] if path else key, depth + 1)
             text.write("\n")
-        elif isinstance(value, list):
-            for each in value:
-                write(each, path, depth + 1)
-        elif value not in (None, ""):
-            shown = value if isinstance(value, str) else json.dumps(value)
+        elif isinstance(value, list) and value:
+            for number, each in enumerate(value, start=1):  # the number says which values belong together
+                write(each, f"{path}[{number}]"[-1000:] if isinstance(each, list | tuple) else path, depth + 1)
+        elif path or depth or value is not None:
+            shown = value if isinstance(value, str) and value else "{}" if value == () else json.dumps(value)
             text.write(f"{path}: {shown}\n" if path else f"{shown}\n")
 
     write(value, "", 0)
