@@ -2,12 +2,14 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
 
 from ripstop import Client, Conflict, Knowledge, NotFound, UsageError
 from ripstop.journal.knowledge import indexes as rows
-from ripstop.knowledge import files, indexing
+from ripstop.knowledge import files, indexing, origins
 from ripstop.search.scripted_embedder import ScriptedEmbedder
 
 
@@ -19,9 +21,16 @@ def texts(indexes, knowledge, query="refund"):
     return [each.text for each in indexes.search(knowledge.replace(top_k=100, retrieval="ensemble"), query)]
 
 
-def elsewhere(folder):
-    """The folder as another machine has it, with other times."""
-    return shutil.copytree(folder, folder.parent / "other" / folder.name, copy_function=shutil.copy)
+def elsewhere(folder, checkout="other"):
+    """The knowledge as another checkout of the project has it, with other times."""
+    copy = shutil.copytree(folder, folder.parent / checkout / folder.name, copy_function=shutil.copy)
+    with chdir(copy.parent):
+        return Knowledge(copy)
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
 
 
 def test_only_what_changed_is_embedded_and_searches_follow(any_url, docs, embedded):
@@ -45,7 +54,7 @@ def test_another_checkout_embeds_nothing_and_a_settled_file_is_not_opened(indexe
     monkeypatch.setattr(files, "_COARSEST_CLOCK", -1)
     indexes.index(Knowledge(docs))
     embedded.clear()
-    assert counts(indexes.index(other := Knowledge(elsewhere(docs)))) == (0, 3, 0)
+    assert counts(indexes.index(other := elsewhere(docs))) == (0, 3, 0)
     monkeypatch.setattr(indexing, "digest_of", None)
     assert counts(indexes.index(other)) == (0, 3, 0)
     assert embedded == []
@@ -109,7 +118,9 @@ def test_a_subfolder_that_cannot_be_opened_keeps_its_documents(indexes, docs, mo
 
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_worker_without_the_documents_uses_the_index_as_it_is(indexes, docs, tmp_path, exists):
-    bare = Knowledge(tmp_path / "mount" / "docs")
+    (tmp_path / "mount").mkdir()
+    with chdir("mount"):
+        bare = Knowledge("docs")
     if exists:
         bare.path.mkdir(parents=True)
     with pytest.raises(UsageError, match=r"mount/docs (does not exist|has no document).*ripstop knowledge index"):
@@ -121,7 +132,7 @@ def test_a_worker_without_the_documents_uses_the_index_as_it_is(indexes, docs, t
 
 
 def test_a_worker_with_older_files_does_not_take_the_index_back(indexes, docs):
-    old, new = Knowledge(elsewhere(docs)), Knowledge(docs)
+    old, new = elsewhere(docs), Knowledge(docs)
     (docs / "shipping.txt").write_text("Parcels ship on Friday.")
     seen = [texts(indexes, each, "parcels")[0][-7:] for each in (old, new, old, new)]
     assert seen == ["Monday.", "Friday.", "Friday.", "Friday."]
@@ -138,12 +149,13 @@ def test_a_crash_leaves_a_document_as_it_was(database_url, docs, monkeypatch):
     assert counts(indexes.index(knowledge)) == (1, 2, 0)
 
 
-def test_an_unfinished_index_is_not_searched_without_the_folder(indexes, docs, tmp_path, monkeypatch):
+def test_an_unfinished_index_is_not_searched_without_the_folder(indexes, docs, monkeypatch):
     with monkeypatch.context() as broken, pytest.raises(TypeError):
         broken.setattr(rows, "finish", None)
         indexes.index(Knowledge(docs))
+    shutil.rmtree(docs)
     with pytest.raises(UsageError, match="no index of docs"):
-        indexes.search(Knowledge(tmp_path / "mount" / "docs"), "refund")
+        indexes.search(Knowledge(docs), "refund")
 
 
 def test_workers_that_index_at_once_lose_and_double_nothing(any_url, docs, monkeypatch):
@@ -151,7 +163,7 @@ def test_workers_that_index_at_once_lose_and_double_nothing(any_url, docs, monke
     for number in range(30):
         (docs / f"{number}.txt").write_text(f"Note {number}.")
     indexes = Client(any_url).knowledge
-    copies = [Knowledge(shutil.copytree(docs, docs.parent / str(number) / "docs")) for number in range(3)]
+    copies = [elsewhere(docs, str(number)) for number in range(3)]
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(indexes.index, copies))
     assert [(each.documents, each.chunks) for each in indexes.list()] == [(33, 33)]
@@ -180,3 +192,55 @@ def test_each_model_and_chunking_has_an_index_of_its_own(any_url, docs, monkeypa
 def test_one_file_is_knowledge_too(indexes, docs):
     assert (knowledge := Knowledge(docs / "refunds.md")).name == "refunds"
     assert [(each.source, each.place) for each in indexes.search(knowledge, "days")] == [("refunds.md", "Refunds")]
+
+
+def test_two_folders_with_one_name_are_two_indexes(database_url, embedded):
+    indexes = Client(database_url).knowledge
+    for team in ("shop", "hr"):
+        write(f"{team}/docs/policy.md", team)
+    shop, hr = Knowledge("shop/docs"), Knowledge("hr/docs")
+    assert [texts(indexes, each) for each in (shop, hr, shop)] == [["shop"], ["hr"], ["shop"]]
+    assert sorted(each.path for each in indexes.list()) == [str(hr.path), str(shop.path)]
+    with pytest.raises(UsageError, match=r"nothing shows that it is the docs that was indexed from .*name="):
+        indexes.search(Knowledge("legal/docs"), "refund")
+
+
+def test_two_projects_each_keep_their_docs_and_a_third_without_any_gets_neither(indexes, embedded):
+    folders = []
+    for team in ("shop", "hr"):
+        write(f"{team}/docs/{team}.md", team)
+        write(f"{team}/docs/README.md", "")
+        with chdir(team):
+            folders.append(Knowledge("docs"))
+    assert [texts(indexes, each) for each in folders * 2] == [["shop"], ["hr"]] * 2
+    with pytest.raises(UsageError, match=r"shop/docs or .*hr/docs"):
+        indexes.search(Knowledge("docs"), "refund")
+
+
+def test_a_release_behind_a_link_and_a_command_in_another_directory_share_the_index(indexes, docs, tmp_path):
+    indexes.index(Knowledge("docs"))
+    shutil.copytree(docs, "releases/2/docs")
+    (tmp_path / "current").symlink_to("releases/2")
+    with chdir("current"):
+        released = Knowledge(tmp_path / "current" / "docs")
+    assert counts(indexes.index(released)) == (0, 3, 0)
+    write("current/docs/new.md", "New")
+    assert counts(indexes.index(Knowledge("current/docs"))) == (1, 3, 0)
+    assert (len(indexes.list()), len(texts(indexes, released))) == (1, 4)
+
+
+def test_a_given_name_finds_the_index_from_any_path(indexes, docs):
+    indexes.index(Knowledge(docs, name="docs"))
+    assert len(texts(indexes, Knowledge("/not/mounted", name="docs"))) == 3
+
+
+def test_what_older_readers_indexed_is_used_until_its_folder_is_read_again(indexes, docs, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(origins, "VERSION", 1)
+        older.setattr(indexing, "read_document", lambda file: [indexing.Part("misread")])
+        indexes.index(Knowledge(docs, name="docs"))  # the first release kept no place
+    write("hr/docs/pay.md", "Pay")
+    indexes.index(Knowledge("hr/docs"))
+    assert texts(indexes, Knowledge("mount/docs")) == ["misread"] * 3
+    assert counts(indexes.index(Knowledge(docs))) == (3, 0, 0)
+    assert "misread" not in texts(indexes, Knowledge(docs)) and len(indexes.list()) == 2

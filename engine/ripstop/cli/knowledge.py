@@ -96,10 +96,12 @@ def list_all(as_json: AsJson = False) -> None:
                 *(each.id, each.name, each.embedding, f"{each.chunk_size}/{each.overlap}"),
                 *(f"{each.documents:,}", f"{each.chunks:,}"),
                 *(local_time(each.indexed_at) if each.indexed_at else "unfinished", local_time(each.used_at)),
+                each.path or "",
             )
             for each in found
         ]
-        print_lines(aligned([("ID", "NAME", "EMBEDDING", "CHUNKING", "DOCUMENTS", "CHUNKS", "INDEXED", "USED"), *rows]))
+        header = ("ID", "NAME", "EMBEDDING", "CHUNKING", "DOCUMENTS", "CHUNKS", "INDEXED", "USED", "FROM")
+        print_lines(aligned([header, *rows]))
 
 
 @commands.command()

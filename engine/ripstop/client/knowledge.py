@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class IndexInfo(_Info):
-    """One name has an index for each embedding model and chunking. `indexed_at` is None until it is whole."""
+    """One name has an index for each folder, embedding model and chunking. `indexed_at` is None until it is whole."""
 
     id: str
     name: str
+    path: str | None  # from which it was last indexed
     embedding: str
     chunk_size: int
     overlap: int
@@ -49,14 +50,11 @@ class KnowledgeIndexes:
 
     def remove(self, name: str) -> list[IndexInfo]:
         """Remove every index of that name, or the one with that id. Gives them. The files stay."""
-        from ripstop.journal.knowledge import mirrors
-
         known = self.list()
         if not (found := [each for each in known if str(name).strip() in (each.name, each.id)]):
             raise NotFound(f"There is no index {name!r:.80}. {suggestion(str(name), {each.name for each in known})}")
         for each in found:
-            indexes.remove(self._journal, each.id)
-        mirrors.drop_unwanted(self._journal)
+            self._store().remove(each.id)
         return found
 
     def list(self) -> list[IndexInfo]:

@@ -12,6 +12,7 @@ from ripstop.errors import UsageError
 from ripstop.kernel.current import current_step
 from ripstop.kernel.steps import Step
 from ripstop.kernel.stores.knowledge import Indexes, IndexKey
+from ripstop.knowledge import origins
 from ripstop.knowledge.documents import SUFFIXES
 from ripstop.knowledge.files import Listing, list_documents
 from ripstop.knowledge.indexing import Indexed, Indexing, Progress
@@ -22,7 +23,6 @@ from ripstop.search.keywords import words
 Retrieval = Literal["simple", "multi_query", "ensemble"]
 
 MOST_QUERIES = 8
-_VERSION = 1  # raise it when a document would give other chunks or words, and every folder is indexed anew
 _LEAST_DEPTH = 20
 _MOST_WORDS = 64  # of a query
 log = logging.getLogger("ripstop.knowledge")
@@ -31,8 +31,9 @@ log = logging.getLogger("ripstop.knowledge")
 class Folder:
     """Get one from `folder_of`, so that all who search a folder share its steps and index it once."""
 
-    def __init__(self, path: Path, name: str, embedding: str | None, chunk_size: int, overlap: int) -> None:
+    def __init__(self, path: Path, place: str, name: str, embedding: str | None, chunk_size: int, overlap: int) -> None:
         self.path, self.name, self.embedding, self.chunk_size, self.overlap = path, name, embedding, chunk_size, overlap
+        self._place = place
         self.is_declared = False  # in any app of this process
         self._lock = threading.RLock()
         self._synced: set[str] = set()  # the ids of indexes, since a process may use several journals
@@ -45,9 +46,11 @@ class Folder:
             listing = list_documents(self.path)
             if not listing.documents:
                 return self._leave_alone(store, listing)
-            indexing = Indexing(store, self._key(), embedder(self.embedding), listing, progress or (lambda *_: None))
-            indexed = indexing.run()
-            self._synced.add(indexing.index)
+            key, model = self._key(), embedder(self.embedding)
+            index = origins.open_index(store, key, self._place, self.path, listing.documents)
+            indexed = Indexing(store, key, index, model, listing, progress or (lambda *_: None)).run()
+            self._use(store, index)
+            origins.remove_outdated(store, key, index)
             return indexed
 
     def search(self, store: Indexes, queries: Sequence[str], top_k: int, retrieval: Retrieval) -> list[Passage]:
@@ -66,32 +69,42 @@ class Folder:
         return self.search(current_step().store(Indexes), queries, top_k, retrieval)
 
     def _key(self) -> IndexKey:
-        return IndexKey(self.name, embedder(self.embedding).id, self.chunk_size, self.overlap, _VERSION)
+        return IndexKey(self.name, embedder(self.embedding).id, self.chunk_size, self.overlap)
 
     def _ready(self, store: Indexes) -> str:
         """The index's id. A process brings it into line once, so two with different files cannot take turns at it."""
-        while (found := store.find(self._key())) is None or found.id not in self._synced:
+        while not (found := store.ids(self._key(), self._synced)):
             with self._lock:
-                if (found := store.find(self._key())) is None or found.id not in self._synced:
+                if not store.ids(self._key(), self._synced):
                     for line in warnings_of(self.index(store), self.path):
                         log.warning(line)
-        return found.id
+        return found[0]
+
+    def _use(self, store: Indexes, index: str) -> None:
+        self._synced = self._synced - {each.id for each in store.find(self._key())} | {index}
 
     def _leave_alone(self, store: Indexes, listing: Listing) -> Indexed:
         """A volume that is not mounted looks just like a folder whose files were all removed."""
-        if (found := store.find(self._key())) is None or not found.is_whole:
-            if not os.path.exists(self.path):
-                lack = "does not exist"
-            elif "." in listing.closed:
-                lack = f"cannot be opened ({listing.skipped['.'].rstrip('.')})"
-            else:
-                lack = f"has no document of a kind that is read ({' '.join(sorted(SUFFIXES))})"
+        known = store.find(self._key())
+        if len(found := origins.without_documents(known, self._place, self.path)) == 1:
+            self._use(store, found[0].id)
+            return Indexed(self.name, False, 0, 0, 0, {}, listing.ignored)
+        if not os.path.exists(self.path):
+            lack = "does not exist"
+        elif "." in listing.closed:
+            lack = f"cannot be opened ({listing.skipped['.'].rstrip('.')})"
+        else:
+            lack = f"has no document of a kind that is read ({' '.join(sorted(SUFFIXES))})"
+        if others := [each.origin.path for each in found or known if each.is_whole and each.origin.path]:
             raise UsageError(
-                f"{self.path} {lack}, and the journal has no index of {self.name} for this embedding model and "
-                "chunking. Put documents there, correct the path, or run `ripstop knowledge index` where they are."
+                f"{self.path} {lack}, and nothing shows that it is the {self.name} that was indexed from "
+                f"{' or '.join(others)}. Give each folder a name= of its own, the same wherever it is used, and run "
+                "`ripstop knowledge index` where its documents are. `ripstop knowledge remove ID` removes an old index."
             )
-        self._synced.add(found.id)
-        return Indexed(self.name, False, 0, 0, 0, {}, listing.ignored)
+        raise UsageError(
+            f"{self.path} {lack}, and the journal has no index of {self.name} for this embedding model and "
+            "chunking. Put documents there, correct the path, or run `ripstop knowledge index` where they are."
+        )
 
 
 folder_of = functools.cache(Folder)

@@ -43,9 +43,11 @@ class Indexed:
 class Indexing:
     """One pass over a folder. No transaction is open while it reads or embeds."""
 
-    def __init__(self, store: Indexes, key: IndexKey, model: Embedder, listing: Listing, progress: Progress) -> None:
+    def __init__(
+        self, store: Indexes, key: IndexKey, index: str, model: Embedder, listing: Listing, progress: Progress
+    ) -> None:
         self._store, self._key, self._model, self._listing, self._progress = store, key, model, listing, progress
-        self.index = store.open(key).id
+        self.index = index
         self._problems: dict[str, str] = {}
         self._batch: list[tuple[Document, list[Part]]] = []
         self._indexed = self._unchanged = self._done = self._total = 0

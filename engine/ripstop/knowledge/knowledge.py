@@ -16,6 +16,7 @@ from ripstop.kernel.stores.knowledge import Indexes
 from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.documents import SUFFIXES
 from ripstop.knowledge.folder import MOST_QUERIES, Retrieval, folder_of
+from ripstop.knowledge.origins import place_of
 from ripstop.knowledge.passages import Passage, fenced
 from ripstop.search.embeddings import MAX_CHARACTERS
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
@@ -30,7 +31,7 @@ _MOST_PASSAGES = 100
 
 
 class Knowledge(ToolSource):
-    """The documents in a folder, or one file. `name`, by default the folder's, is what the journal knows them by.
+    """The documents in a folder, or one file. The journal knows them by `name`, or else by their place in the project.
 
     In "context" mode an agent is given `top_k` passages with each prompt. In "tool" mode it gets `search_<name>`.
     """
@@ -58,7 +59,10 @@ class Knowledge(ToolSource):
         self._check_number("chunk_size", chunk_size, 20, MAX_CHARACTERS)
         overlap = min(100, chunk_size // 2) if overlap is None else overlap
         self._check_number("overlap", overlap, 0, chunk_size // 2)
-        self._folder = folder_of(self.path, self.name, (embedding or "").strip() or None, chunk_size, overlap)
+        embedding = (embedding or "").strip() or None
+        self._options = self.path, embedding, chunk_size, overlap
+        place = place_of(path, self.path) if name is None else ""
+        self._folder = folder_of(self.path, place, self.name, embedding, chunk_size, overlap)
         self.id, self.step = self._folder.tool_step.name, self._folder.tool_step
         self._choose(top_k, mode, retrieval)
 
@@ -87,9 +91,11 @@ class Knowledge(ToolSource):
         return fenced(self.name, self._folder.search(store, texts, self.top_k, self.retrieval))
 
     def register(self, registry: Registry) -> None:
-        if (other := registered(registry).get(self.name)) and other._folder is not self._folder:
+        if (other := registered(registry).get(self.name)) and other._options != self._options:
             differ = f"{other.path} and {self.path}" if other.path != self.path else "two embedding models or chunkings"
             raise UsageError(f"The knowledge {self.name} is declared with {differ}. Give one another name=.")
+        if other:  # it may have come to the same name in another way
+            self._folder, self.step = other._folder, other.step
         registry.add_step(self._folder.tool_step)
         registry.add_step(_Declaration(self))
         self._folder.is_declared = True

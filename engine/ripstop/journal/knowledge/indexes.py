@@ -1,24 +1,23 @@
 """Reads and changes indexes. An index's row is the only lock that any of these takes."""
 
+import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import asdict
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.transactions import Row, Transaction, query, statement, transaction
-from ripstop.kernel.stores.knowledge import Document, IndexKey
+from ripstop.kernel.stores.knowledge import Document, Index, IndexKey, Origin
 
 Packed = dict[str, str]  # a chunk's payloads, by column
 
 _ROWS_A_TRIP = 500  # PostgreSQL ends a transaction that idles, as it would while a long document was encrypted
-_BY_KEY = """
-    SELECT id, indexed_at, {now} - used_at AS idle FROM ripstop_indexes WHERE name = :name AND embedding = :embedding
-       AND chunk_size = :chunk_size AND overlap = :overlap AND version = :version"""
+_OF_KEY = "name = :name AND embedding = :embedding AND chunk_size = :chunk_size AND overlap = :overlap"
 _MAKE = """
-    INSERT INTO ripstop_indexes (id, name, embedding, chunk_size, overlap, version, last_chunk, generation, used_at)
-    VALUES (:id, :name, :embedding, :chunk_size, :overlap, :version, 0, 0, {now})
-    ON CONFLICT (name, embedding, chunk_size, overlap, version) DO UPDATE SET used_at = excluded.used_at
-    RETURNING id, indexed_at"""
+    INSERT INTO ripstop_indexes (id, name, embedding, chunk_size, overlap, version, folder, nth, path, file_names,
+                                 last_chunk, generation, used_at)
+    VALUES (:id, :name, :embedding, :chunk_size, :overlap, :version, :folder, :nth, :path, :file_names, 0, 0, {now})
+    ON CONFLICT DO NOTHING"""
 _STATE = """
     SELECT id, name, embedding, dimensions, chunks, last_chunk, generation, mirrored
     FROM ripstop_indexes WHERE id = :index"""
@@ -35,19 +34,39 @@ _CHANGED = """
     UPDATE ripstop_indexes SET chunks = chunks + :gained, last_chunk = last_chunk + :added,
            generation = generation + 1, dimensions = coalesce(dimensions, :dimensions) WHERE id = :index"""
 _LISTED = """
-    SELECT id, name, embedding, chunk_size, overlap, chunks, indexed_at, used_at,
+    SELECT id, name, path, embedding, chunk_size, overlap, chunks, indexed_at, used_at,
            (SELECT count(*) FROM ripstop_documents WHERE index_id = id AND problem IS NULL) AS documents
     FROM ripstop_indexes ORDER BY name, used_at DESC"""
 
 
 @query
-def find(tx: Transaction, key: IndexKey) -> Row | None:
-    return tx.first(_BY_KEY, **key._asdict())
+def idle_times(tx: Transaction, key: IndexKey) -> list[Row]:
+    return tx.all(f"SELECT id, {{now}} - used_at AS idle FROM ripstop_indexes WHERE {_OF_KEY}", **key._asdict())
+
+
+@query
+def find(tx: Transaction, key: IndexKey) -> list[Index]:
+    sql = f"SELECT id, indexed_at, {', '.join(Origin._fields)} FROM ripstop_indexes WHERE {_OF_KEY} ORDER BY nth, id"
+    return [
+        Index(
+            row.id,
+            row.indexed_at is not None,
+            Origin(row.version, row.folder, row.nth, row.path, json.loads(row.file_names or "[]")),
+        )
+        for row in tx.all(sql, **key._asdict())
+    ]
 
 
 @statement
-def make(tx: Transaction, key: IndexKey) -> Row:
-    return tx.one(_MAKE, id=secrets.token_hex(6), **key._asdict())
+def make(tx: Transaction, key: IndexKey, origin: Origin) -> None:
+    columns = key._asdict() | origin._asdict() | {"file_names": json.dumps(origin.file_names)}
+    tx.run(_MAKE, id=secrets.token_hex(6), **columns)
+
+
+@statement
+def move(tx: Transaction, index: str, origin: Origin) -> None:
+    sql = "UPDATE ripstop_indexes SET path = :path, file_names = :file_names, used_at = {now} WHERE id = :index"
+    tx.run(sql, index=index, path=origin.path, file_names=json.dumps(origin.file_names))
 
 
 @statement

@@ -1,7 +1,7 @@
 """Indexes, for steps and for clients."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from ripstop.journal.knowledge.resident import Resident, Vectors, Words
 from ripstop.journal.records import Claim
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
-from ripstop.kernel.stores.knowledge import Candidates, Chunk, Document, Index, IndexKey
+from ripstop.kernel.stores.knowledge import Candidates, Chunk, Document, Index, IndexKey, Origin
 
 _HOUR = 3600
 _MOST_TRIES = 3
@@ -34,19 +34,28 @@ class Indexes:
     journal: Journal
     claim: Claim | None = None
 
-    def find(self, key: IndexKey) -> Index | None:
-        if (row := indexes.find(self.journal, key)) is None:
-            return None
-        if row.idle > _HOUR:
-            indexes.mark_used(self.journal, row.id)
-        return Index(row.id, row.indexed_at is not None)
+    def ids(self, key: IndexKey, in_use: Collection[str]) -> list[str]:
+        found = [row for row in indexes.idle_times(self.journal, key) if row.id in in_use]
+        for row in found:
+            if row.idle > _HOUR:
+                indexes.mark_used(self.journal, row.id)
+        return [row.id for row in found]
 
-    def open(self, key: IndexKey) -> Index:
-        row = indexes.make(self.journal, key)
+    def find(self, key: IndexKey) -> list[Index]:
+        return indexes.find(self.journal, key)
+
+    def make(self, key: IndexKey, origin: Origin) -> None:
+        indexes.make(self.journal, key, origin)
+
+    def move(self, index: str, origin: Origin) -> None:
+        indexes.move(self.journal, index, origin)
         copies = _COPIES.get(self.journal.database, {})
         for removed in set(copies) - {each.id for each in indexes.listed(self.journal)} if copies else ():
             copies.pop(removed, None)
-        return Index(row.id, row.indexed_at is not None)
+
+    def remove(self, index: str) -> None:
+        indexes.remove(self.journal, index)
+        mirrors.drop_unwanted(self.journal)
 
     def documents(self, index: str, path: str | None = None) -> dict[str, Document]:
         return indexes.documents(self.journal, index, path)

@@ -1,6 +1,6 @@
 """The indexes of folders of documents."""
 
-from sqlalchemy import BigInteger
+from sqlalchemy import BigInteger, text
 from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, counter, index, moment, payload, string
@@ -8,7 +8,9 @@ from ripstop.journal.tables.columns import Table, counter, index, moment, payloa
 
 class IndexRow(Table, table=True):
     __tablename__ = "ripstop_indexes"
-    __table_args__ = (index("indexes_by_key", "name", "embedding", "chunk_size", "overlap", "version", unique=True),)
+    __table_args__ = (
+        index("indexes_by_key", "name", "embedding", "chunk_size", "overlap", "version", "folder", "nth", unique=True),
+    )
 
     id: str = string(primary_key=True)  # random, so that one made again is not taken for the one removed
     name: str = string()
@@ -16,6 +18,10 @@ class IndexRow(Table, table=True):
     chunk_size: int
     overlap: int
     version: int
+    folder: str = string(sa_column_kwargs={"server_default": text("''")})  # in its project; empty if it has a name=
+    nth: int = counter()  # among different folders that are alike in all of the above
+    path: str | None = string()  # from which it was last indexed
+    file_names: str | None = string()  # a sample of their checksums, at that time
     dimensions: int | None
     chunks: int = counter()
     last_chunk: int = Field(sa_type=BigInteger)  # numbers are given under this row's lock, and never again

@@ -1,6 +1,6 @@
-"""Schedules, the encryption keys in use, and what the journal knows of itself."""
+"""Schedules and their skipped ticks, the encryption keys in use, and what the journal knows of itself."""
 
-from sqlalchemy import BigInteger
+from sqlalchemy import BigInteger, Double
 from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, flag, index, moment, payload, string
@@ -28,6 +28,24 @@ class ScheduleRow(Table, table=True):
     last_tick: float | None = moment()
     last_run: str | None = string()
     waits_for: str | None = string()  # the run that must end before that tick
+
+
+class SkipRow(Table, table=True):
+    """Consecutive ticks that started no run, for one cause. It outlives its schedule, so it has the timing too."""
+
+    __tablename__ = "ripstop_skips"
+
+    tenant: str = string(primary_key=True)
+    schedule: str = string(primary_key=True)
+    first_at: float = Field(primary_key=True, sa_type=Double)
+    last_at: float = moment()
+    ticks: int = Field(sa_type=BigInteger)
+    cause: str = string()
+    run: str | None = string()  # the one that was in the way
+    workflow: str = string()
+    cron: str | None = string()
+    every: int | None = Field(sa_type=BigInteger)
+    timezone: str = string()
 
 
 class CipherRow(Table, table=True):

@@ -1,23 +1,33 @@
 """The indexes of folders of documents. They belong to no tenant."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 
 class IndexKey(NamedTuple):
-    """All that decides what an index holds, besides the documents. Two keys never share a chunk."""
+    """What a search asks for. Each folder that has been indexed under a key has an index of its own."""
 
     name: str
     embedding: str  # an Embedder's id
     chunk_size: int
     overlap: int
+
+
+class Origin(NamedTuple):
+    """What tells one folder's index from another's."""
+
     version: int  # of the way in which text becomes chunks and words
+    folder: str  # where it is in its project; empty if the key's name was given, and so says which folder is meant
+    nth: int  # among different folders that are alike in all of the above
+    path: str | None  # from which it was last indexed
+    file_names: Sequence[int]  # a sample of their checksums
 
 
 class Index(NamedTuple):
     id: str
     is_whole: bool  # somebody has been through the whole folder
+    origin: Origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +56,18 @@ class Candidates(NamedTuple):
 class Indexes(Protocol):
     """A method that takes an `index`, which is an id, raises NotFound if it has been removed."""
 
-    def find(self, key: IndexKey) -> Index | None: ...
+    def ids(self, key: IndexKey, in_use: Collection[str]) -> list[str]:
+        """Which of the indexes `in_use` have this key and still exist. They are marked as used."""
 
-    def open(self, key: IndexKey) -> Index:
-        """That index, made if need be."""
+    def find(self, key: IndexKey) -> list[Index]: ...
+
+    def make(self, key: IndexKey, origin: Origin) -> None:
+        """Does nothing if there is one with that version, folder and nth."""
+
+    def move(self, index: str, origin: Origin) -> None:
+        """Keep the path and the file names from which it is now indexed."""
+
+    def remove(self, index: str) -> None: ...
 
     def documents(self, index: str, path: str | None = None) -> dict[str, Document]:
         """All, or just the one at `path`, by path."""
