@@ -33,7 +33,7 @@ def test_a_name_and_a_description_are_taken_as_arguments_or_options(inline):
         ["finder", "--description", "Find an invoice"],
         ["--description", "Find an invoice", "--name", "finder", "servers.json"],
     ):
-        agent = json.loads(inline("agents", "create", *words, KEYWORD, "--json").stdout)
+        agent = json.loads(inline("agents", "create", *words, KEYWORD, "--owner=ana", "--json").stdout)
         assert (agent["created"], agent["owner"]) == (False, "ana") and agent["tools"][0]["reason"] in first.stdout
     for words, code, cause in (
         (["Find an invoice"], 2, "a name and a description"),
@@ -45,7 +45,9 @@ def test_a_name_and_a_description_are_taken_as_arguments_or_options(inline):
         assert (refused.returncode, refused.stdout) == (code, "") and cause in refused.stderr
     assert [agent["name"] for agent in json.loads(inline("agents", "list", "--json").stdout)] == ["finder"]
     assert "No agents" in inline("agents", "list", "--owner=bo").stdout
-    assert "max_turns" in inline("agents", "show", "finder").stdout
+    for words in (["show", "finder"], ["delete", "finder"], ["run", "finder", "Hello", "servers.json"]):
+        assert "There is no agent" in inline("agents", *words, "--owner=bo").stderr
+    assert "max_turns" in inline("agents", "show", "finder", "--owner=ana").stdout
     assert inline("agents", "delete", "finder").returncode == 0
     assert inline("agents", "show", "finder").returncode == 1
 

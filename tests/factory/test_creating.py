@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ripstop import App, Client
+from ripstop import App, Client, Knowledge
 from ripstop.cli.sources import load
 from ripstop.errors import Conflict, InvalidValue, NotFound, UsageError
 from ripstop.tools import RestServer
@@ -94,9 +94,43 @@ def test_concurrent_requests_make_one_agent_in_each_tenant(make_app, database_ur
     assert operator.agents.run(id, "Hello").info().tenant == "acme"
 
     assert acme.agents.delete(id).status == "deleted"
-    again, created = acme.agents.create("b", "Find an order")
+    again, created = acme.agents.create("b", "Find an order", owner="ann")
     assert created and acme.agents.list() == [again]
     assert [agent.id for agent in acme.agents.list(status="deleted")] == [id]
+
+
+def test_an_owner_is_given_only_their_own_agents(make_app, database_url):
+    agents = make_app(database_url).client().agents
+    made = [agents.create("desk", f"Look up orders for {owner}", owner=owner) for owner in ("ann", "bob", None)]
+    assert [(agent.owner, created) for agent, created in made] == [("ann", True), ("bob", True), (None, True)]
+    anns, bobs = made[0][0], made[1][0]
+    bob = agents.of("bob")
+    assert bob.create("again", "Find an order") == (bobs, False)
+    assert [bob.get("desk")] == bob.list() == [bobs]
+    for use in (
+        *(bob.get, bob.config, bob.delete, bob.unserved),
+        *(lambda id: bob.run(id, "Hello"), lambda id: bob.clear_session(id, "s"), lambda id: bob.list(after=id)),
+    ):
+        with pytest.raises(NotFound):
+            use(anns.id)
+    with pytest.raises(NotFound):
+        agents.of("cy").get("desk")
+    with pytest.raises(InvalidValue, match="cannot be ann"):
+        bob.list(owner="ann")
+    with pytest.raises(InvalidValue, match="owner"):
+        agents.of(None)
+    with pytest.raises(InvalidValue, match="Several owners") as refusal:
+        agents.get("desk")
+    assert anns.id not in str(refusal.value)
+
+
+def test_knowledge_that_two_folders_are_indexed_as_is_refused(client, tmp_path):
+    for team in ("shop", "hr"):
+        (folder := tmp_path / team / "docs").mkdir(parents=True)
+        (folder / "policy.md").write_text(team)
+        client.knowledge.index(Knowledge(folder))
+    with pytest.raises(InvalidValue, match="Several folders"):
+        client.agents.create("a", "Look up orders", knowledge=["docs"])
 
 
 def test_of_concurrent_turns_one_wins(make_app, database_url):

@@ -54,13 +54,26 @@ def names(response):
     return [each["name"] for each in response.json()]
 
 
+def test_another_owners_agent_is_not_found(caller):
+    http = caller()
+    path, own = create(http, ownerId="ann"), create(http, ownerId="bo")
+    assert http.get("/api/agents/finder?ownerId=bo").json() == http.get(own).json()
+    for response in (
+        *(http.get(f"{path}{route}?ownerId=bo") for route in ("", "/config")),
+        *(http.delete(f"{path}{route}ownerId=bo") for route in ("?", "/session?sessionId=s&")),
+        http.post(f"{path}/run", json={"query": "Hello", "ownerId": "bo"}),
+    ):
+        problem(response, 404)
+    problem(http.get("/api/agents/finder?ownerId="), 422)
+
+
 def test_an_agent_is_created_once_then_listed_shown_and_deleted(caller):
     http = caller()
     path = create(http, ownerId=7, tenant_id="north")
     agent = http.get(path).json()
     assert (agent["owner"], agent["tenant"], agent["permissions"]) == ("7", "north", ["read"])
     assert [(tool["name"], bool(tool["reason"])) for tool in agent["tools"]] == [("find_invoice", True)]
-    again = http.post("/api/agents", json=FINDER | {"name": "other", "tenantId": "north"})
+    again = http.post("/api/agents", json=FINDER | {"name": "other", "tenantId": "north", "ownerId": "7"})
     assert (again.status_code, again.json()["id"]) == (200, agent["id"])
     assert "invoice" in http.get(f"{path}/config").json()["instructions"]
 

@@ -15,6 +15,7 @@ from ripstop.errors import UsageError
 
 if TYPE_CHECKING:
     from ripstop.client import AgentInfo, Client
+    from ripstop.client.agents import Agents
 
 commands = typer.Typer(no_args_is_help=True, help="Create agents from descriptions, and run them.")
 
@@ -47,7 +48,7 @@ def create(
 ) -> None:
     """Turn a description into a stored agent, and say why it has each tool.
 
-    With no SOURCE or --config, it chooses from the stored catalogue. The same tools again give the existing agent.
+    With no SOURCE or --config, it chooses from the stored catalogue. An owner's same tools give the existing agent.
     """
     from ripstop.cli.sources import load
 
@@ -115,9 +116,9 @@ def list_all(
 
 
 @commands.command()
-def show(agent: Agent, tenant: Whose = None, as_json: AsJson = False) -> None:
+def show(agent: Agent, owner: Owner = None, tenant: Whose = None, as_json: AsJson = False) -> None:
     """Print an agent's tools, and what was derived from its description."""
-    agents = _client(tenant).agents
+    agents = _of(_client(tenant), owner)
     found = agents.get(agent)
     config = agents.config(found.id)
     if as_json:
@@ -128,9 +129,9 @@ def show(agent: Agent, tenant: Whose = None, as_json: AsJson = False) -> None:
 
 
 @commands.command()
-def delete(agent: Agent, tenant: Whose = None, as_json: AsJson = False) -> None:
+def delete(agent: Agent, owner: Owner = None, tenant: Whose = None, as_json: AsJson = False) -> None:
     """Start no more runs of an agent. Its open runs go on."""
-    deleted = _client(tenant).agents.delete(agent)
+    deleted = _of(_client(tenant), owner).delete(agent)
     print_json(deleted.as_json()) if as_json else say(f"Deleted agent {deleted.id} ({deleted.name}).")
 
 
@@ -147,6 +148,7 @@ def run(
     max_turns: Annotated[int | None, typer.Option(metavar="N", help="Default: the agent's.")] = None,
     auto_approve: Annotated[bool, typer.Option("--auto-approve", help="Approve every call, as --by.")] = False,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The run's id. The same id goes on.")] = None,
+    owner: Owner = None,
     tenant: Whose = None,
     by: By = None,
     as_json: AsJson = False,
@@ -163,9 +165,9 @@ def run(
     app = load(sources := [*(sources or ()), *(config or ())])
     log_to_stderr("ripstop.workflow", brief=True)
     client, approver = app.client(tenant=tenant), person(by) if auto_approve else None
-    _check_servers(client, client.agents.get(agent))
+    _check_servers(client, found := _of(client, owner).get(agent))
     handle = client.agents.run(
-        agent, query, user=user, session=session, max_turns=max_turns, auto_approve_by=approver, run_id=id
+        found.id, query, user=user, session=session, max_turns=max_turns, auto_approve_by=approver, run_id=id
     )
     raise typer.Exit(following.see_through(app, handle, sources, by, json_stream))
 
@@ -199,6 +201,10 @@ def _lines(agent: "AgentInfo", more: dict[str, Any] | None = None) -> Iterator[s
 def _row(agent: "AgentInfo") -> list[str]:
     whose = [agent.owner or "-", agent.tenant or "-"]
     return [agent.id, agent.name, *whose, agent.status, str(len(agent.tools)), one_line(agent.description, 60)]
+
+
+def _of(client: "Client", owner: str | None) -> "Agents":
+    return client.agents if owner is None else client.agents.of(owner)
 
 
 def _client(tenant: str | None) -> "Client":

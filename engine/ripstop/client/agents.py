@@ -2,6 +2,7 @@
 
 import logging
 import weakref
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -61,8 +62,12 @@ class AgentInfo(_Info):
 class Agents:
     """An agent is given by its id, or by its name if no other has that. A client with no tenant sees every tenant's."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._journal = connection, connection.journal
+    def __init__(self, connection: Connection, owner: str | None = None) -> None:
+        self._connection, self._journal, self._owner = connection, connection.journal, owner
+
+    def of(self, owner: str) -> "Agents":
+        """The same methods for one owner, to whom any other agent does not exist."""
+        return Agents(self._connection, self._whose(check_label(owner, "owner")))
 
     def create(
         self,
@@ -76,11 +81,11 @@ class Agents:
         max_tools: int | None = None,
         knowledge: Sequence[str] = (),
     ) -> tuple[AgentInfo, bool]:
-        """An agent for `description`, and whether it is new: the same tools in a tenant give the existing agent.
+        """An agent for `description`, and whether it is new: an owner's same tools give the existing agent.
 
         Raises InvalidValue if no tool matches, and Conflict if the catalogue is empty.
         """
-        name, owner, model = check_label(name, "An agent's name"), _label(owner, "owner"), _label(model, "model")
+        name, owner, model = check_label(name, "An agent's name"), self._whose(owner), _label(model, "model")
         if not isinstance(description, str) or not 0 < len(description := description.strip()) <= _LONGEST_DESCRIPTION:
             raise InvalidValue(f"Describe what the agent is for, in 1 to {_LONGEST_DESCRIPTION:,} characters.")
         kind, selection = _one_of(kind, _USUAL_TOOLS, "kind"), _one_of(selection or "hybrid", SELECTIONS, "selection")
@@ -179,10 +184,22 @@ class Agents:
 
     def _indexed(self, knowledge: Sequence[str]) -> Sequence[str]:
         names = sorted({check_label(name, "The name of knowledge") for name in knowledge})
-        known = {index.name for index in KnowledgeIndexes(self._connection).list()} if names else set()
+        indexes = KnowledgeIndexes(self._connection).list() if names else []
+        known = {index.name for index in indexes}
         if missing := [name for name in names if name not in known]:
             raise InvalidValue(f"No knowledge called {missing[0]!r} has been indexed. {suggestion(missing[0], known)}")
+        folders = Counter((each.name, each.embedding, each.chunk_size, each.overlap) for each in indexes if each.path)
+        if shared := [name for (name, *_), count in folders.items() if count > 1 and name in names]:
+            raise InvalidValue(
+                f"Several folders are indexed as {shared[0]!r}, and the agent might be given any of them. "
+                "Give each its own name=, and remove the indexes that are left over: ripstop knowledge list"
+            )
         return names
+
+    def _whose(self, owner: str | None) -> str | None:
+        if (owner := _label(owner, "owner") or self._owner) != self._owner and self._owner is not None:
+            raise InvalidValue(f"These are the agents of {self._owner}, so the owner cannot be {owner}.")
+        return owner
 
     def _unserved(self, agent: Row) -> str | None:
         definition: Definition = codec.loads(agent.definition)
@@ -195,11 +212,13 @@ class Agents:
         )
 
     def _find(self, id: str, deleted: bool | None = False) -> Row:
-        id, tenant = check_label(id, "An agent's id"), self._connection.tenant
-        found = agents.listed(self._journal, 1, id=id, tenant=tenant, deleted=deleted)
-        found = found or agents.listed(self._journal, 10, name=id, tenant=tenant, deleted=False)
+        id, whose = check_label(id, "An agent's id"), {"tenant": self._connection.tenant, "owner": self._owner}
+        found = agents.listed(self._journal, 1, id=id, **whose, deleted=deleted)
+        found = found or agents.listed(self._journal, 10, name=id, **whose, deleted=False)
         if not found:
             raise NotFound(f"There is no agent {id!r}. List them with: ripstop agents list")
+        if len({row.owner for row in found}) > 1:  # the caller may pass this on to one of them, so it has no id
+            raise InvalidValue(f"Several owners have an agent called {id}. Give the owner too, or the agent's id.")
         if len(found) > 1:
             raise InvalidValue(f"Several agents are called {id}. Give one of: {', '.join(row.id for row in found)}.")
         return found[0]
@@ -218,13 +237,14 @@ class Agents:
         own = self._connection.tenant
         if own not in (None, tenant := _label(tenant, "tenant") or own):
             return []
+        owner = self._whose(owner)
         rows = agents.listed(
             self._journal,
             _count(limit, _LONGEST_PAGE, "limit"),
             tenant=tenant,
-            owner=_label(owner, "owner"),
+            owner=owner,
             deleted=_DELETED[_one_of(status or "active", _DELETED, "status")],
-            after=None if after is None else self._find(after, deleted=None).id,
+            after=None if after is None else Agents(self._connection, owner)._find(after, deleted=None).id,
         )
         return [AgentInfo.of(row) for row in rows]
 

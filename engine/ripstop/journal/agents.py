@@ -32,9 +32,10 @@ _CONDITIONS = {
 
 
 @transaction
-def create(tx: Transaction, /, **columns: Any) -> Row:
-    """The new agent, or the tenant's agent that has the same tools."""
-    return tx.one(_CREATE, **columns)
+def create(tx: Transaction, /, owner: str | None, tools_digest: str, **columns: Any) -> Row:
+    """The new agent, or the one with the same tools that this owner already has in the tenant."""
+    owners_digest = tools_digest if owner is None else f"{tools_digest}/{owner}"
+    return tx.one(_CREATE, owner=owner, tools_digest=owners_digest, **columns)
 
 
 @query

@@ -35,19 +35,18 @@ class _EitherSpelling(BaseModel):
         return respelt
 
 
-class InTenant(_EitherSpelling):
+class Whose(_EitherSpelling):
+    owner: _Id = Field(None, alias="ownerId", description="With it, no other owner's agent is found.")
     tenant: _Id = Field(None, alias="tenantId", description="Ignored if the token has a tenant.")
 
 
-class AgentFilters(InTenant, Page):
-    owner: str | None = Field(None, alias="ownerId")
+class AgentFilters(Whose, Page):
     status: Annotated[Literal["active", "deleted", "all"], InAnyCase] = "active"
 
 
-class NewAgent(InTenant, Body):
+class NewAgent(Whose, Body):
     name: str
     description: str = Field(description="What the agent is for, in a sentence or two.")
-    owner: _Id = Field(None, alias="ownerId")
     kind: Annotated[Literal["static", "dynamic"], InAnyCase] = "static"
     selection: Annotated[Literal["keyword", "cosine", "hybrid", "model"] | None, InAnyCase] = None
     model: str | None = None
@@ -55,7 +54,7 @@ class NewAgent(InTenant, Body):
     knowledge: list[str] = Field([], description="Names of knowledge that the workers have.")
 
 
-class Session(InTenant, Body):
+class Session(Whose, Body):
     user: _Id = Field(None, alias="userId")
     session: _Id = Field(None, alias="sessionId")
 

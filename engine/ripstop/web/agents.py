@@ -16,14 +16,14 @@ from ripstop.errors import InvalidValue
 from ripstop.journal.tokens import Bearer
 from ripstop.web import deciding
 from ripstop.web.access import Caller, client_of
-from ripstop.web.agent_requests import LONGEST_WAIT, AgentFilters, AgentQuery, InTenant, NewAgent, Session
+from ripstop.web.agent_requests import LONGEST_WAIT, AgentFilters, AgentQuery, NewAgent, Session, Whose
 from ripstop.web.bodies import JsonBody
 from ripstop.web.responses import Json, problems
 
 router = APIRouter(prefix="/agents", tags=["agents"], responses=problems(403, 404, 409))
 
 _READ, _CHANGE, _START = ([deciding.needs(each)] for each in ("read agents", "change agents", "start"))
-_Tenant = Annotated[InTenant, Query()]
+_Whose = Annotated[Whose, Query()]
 
 _threads = ThreadPoolExecutor(4, "ripstop-waits")  # for the queries of a wait, which itself holds no thread
 
@@ -42,48 +42,47 @@ class ClearedSession:
     turns: int
 
 
-def _agents(request: Request, caller: Bearer, given: InTenant) -> Agents:
-    return client_of(request, caller.tenant or given.tenant).agents
+def _agents(request: Request, caller: Bearer, given: Whose) -> Agents:
+    agents = client_of(request, caller.tenant or given.tenant).agents
+    return agents if given.owner is None else agents.of(given.owner)
 
 
 @router.get("", response_model=list[AgentInfo], dependencies=_READ)
 def list_agents(request: Request, caller: Caller, given: Annotated[AgentFilters, Query()]) -> Json:
     """The agents that match every filter, newest first."""
     agents = _agents(request, caller, given)
-    return given.answer(
-        request, agents.list(owner=given.owner, status=given.status, after=given.after, limit=given.limit + 1)
-    )
+    return given.answer(request, agents.list(status=given.status, after=given.after, limit=given.limit + 1))
 
 
 @router.post(
     "",
     status_code=201,
     response_model=AgentInfo,
-    responses={200: {"model": AgentInfo, "description": "The tenant already has an agent with these tools."}},
+    responses={200: {"model": AgentInfo, "description": "The owner already has an agent with these tools."}},
     openapi_extra=NewAgent.documented(),
     dependencies=_CHANGE,
 )
 def create_agent(request: Request, caller: Caller, body: JsonBody) -> Json:
     """Turn a description into a stored agent. If it matches no tool, nothing is created."""
     given = NewAgent.parse(body)
-    agent, created = _agents(request, caller, given).create(**given.model_dump(exclude={"tenant"}))
+    agent, created = _agents(request, caller, given).create(**given.model_dump(exclude={"tenant", "owner"}))
     return Json(agent.as_json(), 201 if created else 200, {"Location": _path(request, "agents", agent.id)})
 
 
 @router.get("/{id}", response_model=AgentInfo, dependencies=_READ)
-def get_agent(request: Request, id: str, caller: Caller, given: _Tenant) -> Json:
+def get_agent(request: Request, id: str, caller: Caller, given: _Whose) -> Json:
     """An agent, with its tools and the reason for each."""
     return Json(_agents(request, caller, given).get(id).as_json())
 
 
 @router.delete("/{id}", response_model=AgentInfo, dependencies=_CHANGE)
-def delete_agent(request: Request, id: str, caller: Caller, given: _Tenant) -> Json:
+def delete_agent(request: Request, id: str, caller: Caller, given: _Whose) -> Json:
     """Start no more runs of an agent. Its open runs go on."""
     return Json(_agents(request, caller, given).delete(id).as_json())
 
 
 @router.get("/{id}/config", response_model=dict[str, Any], dependencies=_READ)
-def get_agent_config(request: Request, id: str, caller: Caller, given: _Tenant) -> Json:
+def get_agent_config(request: Request, id: str, caller: Caller, given: _Whose) -> Json:
     """The goal, instructions, permissions and limits that were derived from the description."""
     return Json(_agents(request, caller, given).config(id))
 
