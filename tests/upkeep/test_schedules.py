@@ -117,7 +117,7 @@ def test_a_worker_refuses_a_schedule_of_an_unknown_workflow():
         Harness(app)
 
 
-def test_a_pause_survives_a_deploy_and_drops_its_ticks():
+def test_a_pause_survives_a_deploy_and_skips_its_ticks():
     with Harness(reporting(every="1h")) as harness:
         harness.work()
         harness.client.pause_schedule("report")

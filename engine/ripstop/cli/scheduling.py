@@ -9,7 +9,7 @@ from ripstop.cli.output import aligned, print_json, print_lines, say, styled_sta
 from ripstop.durations import describe
 
 if TYPE_CHECKING:
-    from ripstop.client import Client, ScheduleInfo
+    from ripstop.client import Client, ScheduleInfo, SkippedTicks
 
 commands = typer.Typer(help="List and manage schedules.")
 
@@ -24,7 +24,7 @@ def _alone(context: typer.Context, tenant: Whose = None, as_json: AsJson = False
 
 @commands.command("list")
 def list_all(tenant: Whose = None, as_json: AsJson = False) -> None:
-    """List schedules, with their next ticks."""
+    """List schedules, with their next ticks and the last that each skipped."""
     found = _client(tenant).schedules()
     if as_json:
         print_json([each.as_json() for each in found])
@@ -32,10 +32,40 @@ def list_all(tenant: Whose = None, as_json: AsJson = False) -> None:
         say("No schedules.")
     else:
         rows = [
-            (_title(each), each.workflow, _when(each), styled_status(each.status), _next(each), each.last_run or "")
+            (
+                *(_title(each.name, each.tenant), each.workflow, _when(each), styled_status(each.status)),
+                *(_next(each), each.last_run or "", _last_skipped(each)),
+            )
             for each in found
         ]
-        print_lines(aligned([("SCHEDULE", "WORKFLOW", "WHEN", "STATUS", "NEXT", "LAST RUN"), *rows]))
+        print_lines(aligned([("SCHEDULE", "WORKFLOW", "WHEN", "STATUS", "NEXT", "LAST RUN", "LAST SKIPPED"), *rows]))
+
+
+@commands.command()
+def skipped(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Default: every schedule.")] = None,
+    since: Annotated[str | None, typer.Option(metavar="WHEN", help="A date, a time or, say, 7d.")] = None,
+    tenant: Whose = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the ticks that started no run, and why. Consecutive ticks with one cause share a line."""
+    from ripstop.cli.wording import local_time
+    from ripstop.client.upkeep import skipped_ticks
+
+    found = list(skipped_ticks(_client(tenant)._connection, name, since))
+    if as_json:
+        print_json([each.as_json() for each in found])
+    elif not found:
+        say("No skipped ticks.")
+    else:
+        rows = [
+            (
+                *(_title(each.schedule, each.tenant), local_time(each.first_at), local_time(each.last_at)),
+                *(f"{each.ticks:,}", _when(each), each.cause + (f" with {each.run}" if each.run else "")),
+            )
+            for each in found
+        ]
+        print_lines(aligned([("SCHEDULE", "FIRST", "LAST", "TICKS", "WHEN", "CAUSE"), *rows]))
 
 
 @commands.command()
@@ -97,11 +127,17 @@ def _client(tenant: str | None) -> "Client":
     return Client(tenant=tenant)
 
 
-def _title(schedule: "ScheduleInfo") -> str:
-    return f"{schedule.name} ({schedule.tenant})" if schedule.tenant else schedule.name
+def _title(name: str, tenant: str | None) -> str:
+    return f"{name} ({tenant})" if tenant else name
 
 
-def _when(schedule: "ScheduleInfo") -> str:
+def _last_skipped(schedule: "ScheduleInfo") -> str:
+    from ripstop.cli.wording import local_time
+
+    return f"{local_time(last.last_at)} ({last.cause})" if schedule.skipped and (last := schedule.skipped[-1]) else ""
+
+
+def _when(schedule: "ScheduleInfo | SkippedTicks") -> str:
     return f"every {describe(schedule.every)}" if schedule.every else f"{schedule.cron} {schedule.timezone}"
 
 

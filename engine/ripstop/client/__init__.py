@@ -10,7 +10,7 @@ from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.tools import ServerInfo, ToolInfo
-from ripstop.client.upkeep import Pruned, ScheduleInfo
+from ripstop.client.upkeep import Pruned, ScheduleInfo, SkippedTicks
 from ripstop.knowledge.indexing import Indexed
 from ripstop.knowledge.passages import Passage
 
@@ -34,6 +34,7 @@ __all__ = [
     "ScheduleInfo",
     "ServerInfo",
     "SessionInfo",
+    "SkippedTicks",
     "StepInfo",
     "ToolInfo",
     "TurnInfo",

@@ -1,13 +1,14 @@
 """Storing schedules, and what an operator does to them."""
 
 from ripstop.errors import Conflict, NotFound, suggestion
-from ripstop.journal import ticks
+from ripstop.journal import skips, ticks
 from ripstop.journal.transactions import Row, Transaction, query, transaction
 from ripstop.kernel.schedules import Schedule
 
 # Workers vouch for the definitions in their code. One that nobody has vouched for lately is in no running code.
 VOUCH_EVERY = 20.0
 FORGOTTEN_AFTER = 60.0
+_SKIPS_SHOWN = 10
 
 _DEFINITION = ("workflow", "inputs", "cron", "every", "timezone", "overlap", "missed", "queue", "labels", "digest")
 _MINE = "tenant = :tenant AND name = :name"
@@ -51,7 +52,8 @@ def is_declared(stored: Row) -> bool:
 @query
 def listed(tx: Transaction, tenant: str | None) -> list[Row]:
     chosen = "" if tenant is None else "WHERE tenant = :tenant"
-    return tx.all(f"SELECT *, {{now}} AS now FROM ripstop_schedules {chosen} ORDER BY tenant, name", tenant=tenant)
+    found = tx.all(f"SELECT *, {{now}} AS now FROM ripstop_schedules {chosen} ORDER BY tenant, name", tenant=tenant)
+    return [_with_skips(tx, stored) for stored in found]
 
 
 @query
@@ -59,24 +61,27 @@ def find(tx: Transaction, tenant: str, name: str) -> Row:
     stored = tx.first(f"SELECT *, {{now}} AS now FROM ripstop_schedules WHERE {_MINE}", tenant=tenant, name=name)
     if stored is None:
         raise _unknown(tx, tenant, name)
-    return stored
+    return _with_skips(tx, stored)
 
 
 @transaction
 def set_paused(tx: Transaction, tenant: str, name: str, paused: bool) -> None:
-    """The ticks of a pause are dropped, not missed."""
+    """The ticks of a pause are skipped, whatever the rule for missed ones."""
     if bool((stored := _lock(tx, tenant, name)).paused) != paused:
+        skips.record_overdue(tx, stored, until=stored.now)
         tx.run(
             f"UPDATE ripstop_schedules SET paused = :paused, next_at = :next_at, waits_for = NULL WHERE {_MINE}",
             tenant=tenant,
             name=name,
             paused=paused,
-            next_at=ticks.timing_of(stored).next_tick(_from(stored)),
+            next_at=skips.timing_of(stored).next_tick(_from(stored)),
         )
 
 
 @transaction
 def delete(tx: Transaction, tenant: str, name: str) -> None:
+    if stored := ticks.lock(tx, tenant, name):
+        skips.record_overdue(tx, stored, until=stored.now)
     tx.run(f"DELETE FROM ripstop_schedules WHERE {_MINE}", tenant=tenant, name=name)
 
 
@@ -89,6 +94,10 @@ def trigger(tx: Transaction, tenant: str, name: str, id: str) -> None:
     if last := ticks.run_in_the_way(tx, stored):
         raise Conflict(f"Run {last.id} of schedule {name} has not ended. Wait for it, or cancel it.")
     ticks.start(tx, stored, id, stored.now)
+
+
+def _with_skips(tx: Transaction, stored: Row) -> Row:
+    return Row(**vars(stored), skips=skips.latest(tx, stored, _SKIPS_SHOWN))
 
 
 def _lock(tx: Transaction, tenant: str, name: str) -> Row:
@@ -115,7 +124,9 @@ def _adopt(tx: Transaction, stored: Row, schedule: Schedule) -> None:
 
 def _replace(tx: Transaction, stored: Row, schedule: Schedule) -> None:
     if stored.digest != schedule.digest:
-        same_times = ticks.timing_of(stored) == schedule.timing
+        same_times = skips.timing_of(stored) == schedule.timing
+        if not same_times:
+            skips.record_overdue(tx, stored, until=stored.now)
         next_at = stored.next_at if same_times else schedule.timing.next_tick(_from(stored))
         tx.run(_REPLACE, **_columns(schedule), tenant=stored.tenant, next_at=next_at)
 

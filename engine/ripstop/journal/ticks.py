@@ -4,10 +4,9 @@ import hashlib
 import secrets
 from datetime import UTC, datetime
 
-from ripstop.journal import runs, stops
+from ripstop.journal import runs, skips, stops
 from ripstop.journal.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.kernel import codec
-from ripstop.kernel.timing import Timing
 
 MOST_CAUGHT_UP = 100
 MISSED_AFTER = 60.0
@@ -43,8 +42,11 @@ def _fire(tx: Transaction, tenant: str, name: str) -> str | None:
     schedule = lock(tx, tenant, name)
     if schedule is None or schedule.paused or schedule.next_at > schedule.now:
         return None
-    timing, catches_up = timing_of(schedule), schedule.missed == "all"
+    timing, catches_up = skips.timing_of(schedule), schedule.missed == "all"
     tick = timing.newest(schedule.next_at, schedule.now, MOST_CAUGHT_UP if catches_up else 1)[0]
+    if tick > schedule.next_at:
+        skips.record_overdue(tx, schedule, until=tick - 1)
+        _set(tx, schedule, next_at=tick)
     too_late = schedule.missed == "skip" and schedule.now - tick > MISSED_AFTER and schedule.waits_for is None
     if not too_late and (last := run_in_the_way(tx, schedule)):
         # Missed ticks take turns, or catching up would skip or cancel all but one.
@@ -54,7 +56,10 @@ def _fire(tx: Transaction, tenant: str, name: str) -> str | None:
         if overlap != "skip":
             _set(tx, schedule, waits_for=last.id)
             return None
-    elif not too_late:
+        skips.record(tx, schedule, tick, tick, "overlap", last.id)
+    elif too_late:
+        skips.record(tx, schedule, tick, tick, "missed")
+    else:
         start(tx, schedule, _run_id(schedule, tick), tick)
     _set(tx, schedule, last_tick=tick, next_at=timing.next_tick(tick), waits_for=None)
     return None
@@ -62,10 +67,6 @@ def _fire(tx: Transaction, tenant: str, name: str) -> str | None:
 
 def lock(tx: Transaction, tenant: str, name: str) -> Row | None:
     return tx.first(_LOCK, tenant=tenant, name=name)
-
-
-def timing_of(schedule: Row) -> Timing:
-    return Timing(schedule.cron, schedule.every, schedule.timezone)
 
 
 def run_in_the_way(tx: Transaction, schedule: Row) -> Row | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from functools import cache
 from itertools import count, takewhile
 from zoneinfo import ZoneInfo, available_timezones
@@ -12,6 +12,7 @@ from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, suggestion
 
 _LONGEST_LINE = 500
+_DAY = 86400
 _SHORTHANDS = {
     "@HOURLY": "0 * * * *",
     "@DAILY": "0 0 * * *",
@@ -53,8 +54,7 @@ class Timing:
             return
         from cronsim import CronSim
 
-        zone = UTC if self.timezone == "UTC" else ZoneInfo(self.timezone)
-        for moment in CronSim(str(self.cron), datetime.fromtimestamp(after, zone)):
+        for moment in CronSim(str(self.cron), self._local(after)):
             if moment.timestamp() > after:  # within an hour that repeats, cronsim may name a time in its first pass
                 yield (after := moment.timestamp())
 
@@ -72,6 +72,27 @@ class Timing:
             if len(found) >= most:
                 return found[-most:]
             span *= 2
+
+    def between(self, first: float, last: float) -> Iterator[float]:
+        """The tick `first`, and those after it up to and including `last`."""
+        yield first
+        yield from takewhile(lambda tick: tick <= last, self.ticks(first))
+
+    def count(self, first: float, last: float) -> int:
+        """How many `between` gives. Each whole day of 24 hours that has ticks has as many, so only one is walked."""
+        if self.every is not None:
+            return int((last - first) // self.every) + 1
+        total, in_a_day, tick = 0, 0, first
+        while tick <= last:
+            midnight = datetime.combine(local := self._local(tick), time(), local.tzinfo)
+            start, end = midnight.timestamp(), max((midnight + timedelta(days=1)).timestamp(), tick + 1)
+            is_whole = first <= start and end <= last and end - start == _DAY
+            found = in_a_day if is_whole and in_a_day else sum(1 for _ in self.between(tick, min(end - 1, last)))
+            total, in_a_day, tick = total + found, found if is_whole else in_a_day, self.next_tick(end - 1)
+        return total
+
+    def _local(self, at: float) -> datetime:
+        return datetime.fromtimestamp(at, UTC if self.timezone == "UTC" else ZoneInfo(self.timezone))
 
 
 def _cron_line(given: object) -> str:
