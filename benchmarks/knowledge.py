@@ -18,6 +18,7 @@ import numpy as np
 from ripstop import Client, Knowledge
 from ripstop.journal.stores.knowledge import _COPIES, Indexes
 from ripstop.kernel.stores.knowledge import Chunk, Document
+from ripstop.knowledge.origins import open_index
 from ripstop.search.embeddings import embedder, unit_rows
 from tests.support.pgvector import Pgvector, install
 from tests.support.services import Postgres
@@ -66,7 +67,7 @@ def question(number: int) -> str:
 def measure(url: str, count: int) -> dict[str, Any]:
     indexes, knowledge = Client(url).knowledge, Knowledge("no-such-folder", name="synthetic")
     store, vectors = indexes._store(), synthetic_vectors(count)
-    index = store.open(knowledge._folder._key()).id
+    index = open_index(store, knowledge._folder._key(), knowledge._folder._place, knowledge.path, ["none"])
     figures: dict[str, Any] = {
         "fill_s": seconds(fill, store, index, vectors),
         "finish_s": seconds(store.finish, index, []),
