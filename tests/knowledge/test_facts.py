@@ -1,6 +1,7 @@
 """A document gives the facts that a person sees in it, and no others."""
 
 import io
+import random
 import time
 
 import docx
@@ -64,6 +65,7 @@ def test_a_first_row_that_may_be_a_header_begins_each_chunk_of_its_table(parts):
         *(f"at | 2030\n\n{row}" for row in ("north | 1", "south | 2", "west | 3")),
         "item: Tea; price: 1",
     ]
+    assert split(parts("b.csv", "Q1,Q2\nin,out\n" + "1,2\n" * 9), 40, 0)[-1].text.startswith("Q1 | Q2\n\nin | out\n\n1")
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,17 @@ def test_a_first_row_that_may_be_a_header_begins_each_chunk_of_its_table(parts):
 )
 def test_a_page_is_read_as_it_is_shown(lines, page, expected):
     assert lines("a.HTML", page) == expected
+
+
+def test_no_tangle_of_tags_loses_or_joins_words(lines):
+    dice, tags = (
+        random.Random(0),
+        ["table", "tr", "td", "th", "tbody", "caption", "p", "div", "li", "ul", "h1", "b", "pre", "br", "button"],
+    )
+    for _ in range(500):
+        words = [f"w{number}" for number in range(30)]
+        page = "".join(f"<{dice.choice(['', '', '/'])}{dice.choice(tags)}> {word} " for word in words)
+        assert set(" ".join(lines("a.html", page)).split()) - {"|"} == set(words), page
 
 
 def test_a_deep_page_takes_linear_time(lines):

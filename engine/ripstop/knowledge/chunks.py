@@ -22,14 +22,16 @@ def split(parts: Iterable[Part], size: int, overlap: int) -> list[Part]:
 
 def _packed(parts: Iterable[Part], size: int) -> Iterator[Part]:
     records: list[Part] = []
-    length, first_row, head = 0, "", ""
+    first_rows: list[str] = []
+    length, head, previous = 0, "", None
     for part in parts:
         if records and (not isinstance(part, Record) or length + len(part.text) > size):
             yield _joined(head, records)
-            records, head = [], first_row if isinstance(part, LaterRow) else ""
+            records, head = [], _head(first_rows, size // 2) if isinstance(part, LaterRow) else ""
             length = len(head)
         if isinstance(part, FirstRow):
-            first_row = f"{part.text}\n\n" if len(part.text) <= size // 2 else ""
+            first_rows = [*first_rows, part.text] if isinstance(previous, FirstRow) else [part.text]
+        previous = part
         if isinstance(part, Record):
             records.append(part)
             length += len(part.text) + len("\n\n")
@@ -37,6 +39,12 @@ def _packed(parts: Iterable[Part], size: int) -> Iterator[Part]:
             yield part
     if records:
         yield _joined(head, records)
+
+
+def _head(rows: list[str], most: int) -> str:
+    """As many of the last rows as fit."""
+    heads = ("".join(f"{row}\n\n" for row in rows[at:]) for at in range(len(rows) + 1))
+    return next(head for head in heads if len(head) <= most)
 
 
 def _joined(head: str, records: list[Part]) -> Part:

@@ -27,7 +27,7 @@ class Record(Part):
 
 
 class FirstRow(Record):
-    """A row with no labels that may be its table's header. Each chunk of the `LaterRow`s after it begins with it."""
+    """A row with no labels that may be in its table's header. Each chunk of the `LaterRow`s after it begins with it."""
 
     __slots__ = ()
 

@@ -90,12 +90,14 @@ def _tables(rows: Iterator[_Row]) -> Iterator[list[_Row]]:
 
 def _records(rows: list[_Row]) -> Iterator[Part]:
     at = _after_titles(rows[:_SAMPLE_ROWS])
-    yield from (Record(joined(row.cells), row.place) for row in rows[:at])
     first, body = rows[at], rows[at + 1 :]
     if not _is_header(first, body):
-        yield FirstRow(joined(first.cells), first.place)
-        yield from (LaterRow(joined(row.cells), row.place) for row in body)
+        # What looks like a title may be the header, and a header above figures may take two rows.
+        has_two = len(body) > 1 and not _has_figure(first) and not _has_figure(body[0]) and _has_figure(body[1])
+        for nth, row in enumerate(rows):
+            yield (FirstRow if nth <= at + has_two else LaterRow)(joined(row.cells), row.place)
         return
+    yield from (Record(joined(row.cells), row.place) for row in rows[:at])
     uses = Counter(first.cells)
     labels = [f"{name} (column {n})" if name and uses[name] > 1 else name for n, name in enumerate(first.cells, 1)]
     for row in body:
