@@ -1,10 +1,11 @@
+import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from ripstop import App, Client, Knowledge
+from ripstop import App, AsyncClient, Client, Knowledge
 from ripstop.cli.sources import load
 from ripstop.errors import Conflict, InvalidValue, NotFound, UsageError
 from ripstop.tools import RestServer
@@ -122,6 +123,7 @@ def test_an_owner_is_given_only_their_own_agents(make_app, database_url):
     with pytest.raises(InvalidValue, match="Several owners") as refusal:
         agents.get("desk")
     assert anns.id not in str(refusal.value)
+    assert asyncio.run(AsyncClient(database_url).agents.of("bob").get("desk")) == bobs
 
 
 def test_knowledge_that_two_folders_are_indexed_as_is_refused(client, tmp_path):

@@ -17,7 +17,7 @@ FOLDER = Path(journal.__file__).parent
 NUMBERS = """
     added all before count deadline delay deleted due_in expected expires_in free freed gained grace in_turn
     key_retention keys_lapse lapse lapses last lasts lease limit look_back most now pause reached retake seen since size
-    until with_inputs within"""
+    of_since until with_inputs within"""
 RECORD_SETS = "rows steps"
 UNUSED_UNDER_ENCRYPTION = "query"  # a vector, for pgvector
 NOT_RUN_BY_A_TRANSACTION = ("apps.py", "database.py", "lookups.py", "payloads.py", "schema.py")

@@ -59,6 +59,19 @@ def test_a_wait_and_the_outage_after_it_have_their_own_causes():
         assert skipped(harness) == [("overlap", [2, 3]), ("missed", [4, 5])]
 
 
+def test_skipped_ticks_are_exported_and_pruned():
+    with Harness(reporting(every="1h")) as harness:
+        outage(harness, 3 * 3600)
+        client = harness.client
+        first, *_, last = client.export()
+        assert (last["record"], last["name"], last["outcome"]) == ("skip", "report", "missed")
+        assert list(last) == list(first) and last["details"]["ticks"] == 2
+        assert list(client.export(workflow="report"))[-1] == last
+        assert not list(client.export(workflow="other")) and last not in client.export(since="30m")
+        assert [client.prune(age).skips for age in ("90m", "30m")] == [0, 1]
+        assert client.skipped_ticks("report") == []
+
+
 def test_a_year_of_seconds_takes_one_record():
     with Harness(reporting(every=1)) as harness:
         outage(harness, 365 * 86400)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, Inputs, Whose, is_alone
+from ripstop.cli.options import AsJson, Inputs, Whose, duration_option, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status
 from ripstop.durations import describe
 
@@ -50,9 +50,8 @@ def skipped(
 ) -> None:
     """List the ticks that started no run, and why. Consecutive ticks with one cause share a line."""
     from ripstop.cli.wording import local_time
-    from ripstop.client.upkeep import skipped_ticks
 
-    found = list(skipped_ticks(_client(tenant)._connection, name, since))
+    found = _client(tenant).skipped_ticks(name, since=since)
     if as_json:
         print_json([each.as_json() for each in found])
     elif not found:
@@ -73,7 +72,7 @@ def create(
     name: Name,
     workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow or agent to start.")],
     cron: Annotated[str | None, typer.Option(metavar="LINE", help='Such as "0 9 * * mon-fri" or @daily.')] = None,
-    every: Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 15m.")] = None,
+    every: Annotated[str | None, duration_option("Such as 15m.")] = None,
     timezone: Annotated[str, typer.Option(metavar="ZONE", help="Of the cron line.")] = "UTC",
     input: Inputs = None,
     overlap: Annotated[str, typer.Option(metavar="RULE", help="skip, allow, wait or cancel.")] = "skip",

@@ -195,6 +195,7 @@ class AsyncClient(_Twin):
     approve = _awaited(Client.approve)
     schedule = _awaited(Client.schedule)
     schedules = _awaited(Client.schedules)
+    skipped_ticks = _awaited(Client.skipped_ticks)
     pause_schedule = _awaited(Client.pause_schedule)
     resume_schedule = _awaited(Client.resume_schedule)
     delete_schedule = _awaited(Client.delete_schedule)
@@ -264,6 +265,10 @@ class AsyncAgents(_Part):
     """`client.agents`, with methods to await."""
 
     _blocking_class = Agents
+
+    def of(self, owner: str) -> "AsyncAgents":
+        """The same methods for one owner, to whom any other agent does not exist."""
+        return AsyncAgents(lambda: self._blocking().of(owner), self._threads)
 
 
 class AsyncTools(_Part):

@@ -5,9 +5,10 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from ripstop.client import keys, trail
+from ripstop.client import keys, trail, upkeep
 from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.fitting import fit
@@ -20,7 +21,7 @@ from ripstop.client.run import Run
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.tools import Tools
-from ripstop.client.upkeep import Pruned, ScheduleInfo
+from ripstop.client.upkeep import Pruned, ScheduleInfo, SkippedTicks
 from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import audit, decisions, pruning, releases, runs, schedules, views
@@ -147,7 +148,7 @@ class Client:
         """The audit trail as flat records of JSON values, oldest run first, read as it is iterated.
 
         `runs` come with their descendants. `since` is a time, or a duration before now. It keeps the runs that were
-        open or had news then or later. Released keys follow the runs.
+        open or had news then or later. Released keys and skipped ticks follow the runs.
         """
         journal, tenant = self._connection.journal, self._connection.tenant
         start = None if since is None else trail.epoch_of(since, journal)
@@ -160,7 +161,9 @@ class Client:
             since=start,
         )
         chosen = runs is not None or bool(status) or workflow is not None
-        return trail.whole(journal, rows, releases.every(journal, tenant, start), only_theirs=chosen)
+        skipped = () if runs is not None or status else upkeep.skipped_ticks(self._connection, None, since, workflow)
+        records = trail.whole(journal, rows, releases.every(journal, tenant, start), only_theirs=chosen)
+        return chain(records, (each.as_record() for each in skipped))
 
     def metrics(self) -> str:
         """The journal's figures in Prometheus's text format."""
@@ -237,13 +240,19 @@ class Client:
     def schedules(self) -> list[ScheduleInfo]:
         return [ScheduleInfo.of(row) for row in schedules.listed(self._connection.journal, self._connection.tenant)]
 
+    def skipped_ticks(
+        self, name: str | None = None, *, since: datetime | timedelta | str | None = None
+    ) -> list[SkippedTicks]:
+        """The ticks that started no run, of one schedule or of all, by schedule and oldest first."""
+        return list(upkeep.skipped_ticks(self._connection, name, since))
+
     def pause_schedule(self, name: str) -> ScheduleInfo:
         """Start no more runs until it is resumed, whatever is restarted or deployed meanwhile."""
         schedules.set_paused(self._connection.journal, *self._schedule_key(name), True)
         return self._schedule(name)
 
     def resume_schedule(self, name: str) -> ScheduleInfo:
-        """Go on from the next tick. Those of the pause are dropped."""
+        """Go on from the next tick. Those of the pause are skipped."""
         schedules.set_paused(self._connection.journal, *self._schedule_key(name), False)
         return self._schedule(name)
 

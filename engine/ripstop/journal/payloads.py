@@ -20,7 +20,8 @@ from ripstop.kernel import codec
 # Parameters that no column is named after, and that hold only ids, statuses and the names of definitions.
 _PLAIN = """
     after approvals beyond cases declared ends first fork graph group handlers hashes identity ids index key_ids keys
-    names numbers of open positions prefix queues runs statuses taker turn user workflows""".split()  # noqa: SIM905
+    names numbers of of_name of_tenant of_workflow open positions prefix queues runs statuses taker turn user
+    workflows""".split()  # noqa: SIM905
 _RECORD_SETS = ("rows", "steps")  # JSON arrays of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
 

@@ -33,6 +33,7 @@ _OLD_RUNS = f"""
 _SPENT = {
     "keys": ("tenant, key", "state <> 'open' AND expires_at <= {now} AND :keys_lapse"),
     "releases": ("id", "at <= :before AND at <= {now} - :key_retention AND :keys_lapse"),
+    "skips": ("tenant, schedule, first_at", "last_at <= :before"),
     "starts": ("id", "counts_until <= {now}"),
     "lanes": ("name", "used_at <= :before AND booked_until <= {now}"),
 }
@@ -52,7 +53,7 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
         if len(found) < _RUNS_A_BATCH:
             break
         after = found[-1]
-    for table in _SPENT if tenant is None else ["keys", "releases"]:
+    for table in _SPENT if tenant is None else ["keys", "releases", "skips"]:
         while True:
             count = (_count_spent if dry_run else _remove_spent)(journal, table, of_tenant, scope)
             yield Counter({table: count})

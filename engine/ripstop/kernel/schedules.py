@@ -10,7 +10,7 @@ from ripstop.errors import InvalidValue, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
-from ripstop.kernel.shapes import storable
+from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.timing import Timing
 
 Overlap = Literal["skip", "allow", "wait", "cancel"]
@@ -60,7 +60,7 @@ class Schedule:
         return cls(
             name=name,
             workflow=check_name(getattr(workflow, "name", workflow), "A workflow's name"),  # type: ignore[arg-type]
-            inputs=codec.dumps(storable(inputs, f"The input of schedule {name}", max_payload)),
+            inputs=pack_unchecked(inputs, f"The input of schedule {name}", max_payload),
             timing=Timing.checked(options.get("cron"), options.get("every"), options.get("timezone", "UTC")),
             overlap=_choice(options.get("overlap", "skip"), Overlap, "overlap"),
             missed=_choice(options.get("missed", "latest"), Missed, "missed"),

@@ -1,4 +1,4 @@
-"""What it takes to act on evidence alone: inquiries, holds, routing, released keys and restored journals."""
+"""Format 2: inquiries, holds, routing, released keys, restored journals, lookups, skipped ticks and owners."""
 
 import time
 
@@ -46,6 +46,51 @@ def upgrade() -> None:
     op.execute("INSERT INTO ripstop_journal (id) VALUES (1)")
     _carry_over_open_work()
     _carry_over_rejections()
+    _add_lookups()
+    _add_skips()
+    _tell_folders_apart()
+    op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
+
+
+def _add_lookups() -> None:
+    """The key that business keys are encrypted with. A digest is encrypted too, so no index can have it."""
+    op.create_table(
+        "ripstop_lookup_keys",
+        sa.Column("fingerprint", sa.Text(), primary_key=True),
+        sa.Column("secret", sa.Text(), nullable=False),
+    )
+    sharing = sa.text("waits_for = 'share'")
+    op.drop_index("ripstop_steps_sharing", "ripstop_steps")
+    op.create_index(
+        "ripstop_steps_sharing", "ripstop_steps", ["run_id", "key"], postgresql_where=sharing, sqlite_where=sharing
+    )
+
+
+def _add_skips() -> None:
+    op.create_table(
+        "ripstop_skips",
+        sa.Column("tenant", sa.Text(), primary_key=True),
+        sa.Column("schedule", sa.Text(), primary_key=True),
+        sa.Column("first_at", sa.Double(), primary_key=True),
+        sa.Column("last_at", sa.Double(), nullable=False),
+        sa.Column("ticks", sa.BigInteger(), nullable=False),
+        sa.Column("cause", sa.Text(), nullable=False),
+        sa.Column("run", sa.Text()),
+        sa.Column("workflow", sa.Text(), nullable=False),
+        sa.Column("cron", sa.Text()),
+        sa.Column("every", sa.BigInteger()),
+        sa.Column("timezone", sa.Text(), nullable=False),
+    )
+
+
+def _tell_folders_apart() -> None:
+    op.add_column("ripstop_indexes", sa.Column("folder", sa.Text(), nullable=False, server_default=sa.text("''")))
+    op.add_column("ripstop_indexes", sa.Column("nth", sa.Integer(), nullable=False, server_default=sa.text("0")))
+    op.add_column("ripstop_indexes", sa.Column("path", sa.Text()))
+    op.add_column("ripstop_indexes", sa.Column("file_names", sa.Text()))
+    op.drop_index("ripstop_indexes_by_key", "ripstop_indexes")
+    key = ["name", "embedding", "chunk_size", "overlap", "version", "folder", "nth"]
+    op.create_index("ripstop_indexes_by_key", "ripstop_indexes", key, unique=True)
 
 
 def _carry_over_open_work() -> None:
