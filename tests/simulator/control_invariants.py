@@ -1,9 +1,9 @@
 """What the engine promises of signals, children, stops, delayed starts and limits."""
 
-import json
 import math
 from collections import defaultdict
 
+from ripstop.kernel import codec
 from tests.simulator.invariants import always, at_the_end, ending_of
 from tests.simulator.workloads import LIMITED, RATE, SEATS, SIGNALS
 
@@ -11,7 +11,7 @@ from tests.simulator.workloads import LIMITED, RATE, SEATS, SIGNALS
 @at_the_end
 def each_signal_is_heard_once_and_in_order(sim):
     for run in sim.runs:
-        if run.workflow == "inbox" and run.status == "succeeded" and json.loads(run.result) != list(range(SIGNALS)):
+        if run.workflow == "inbox" and run.status == "succeeded" and codec.loads(run.result) != list(range(SIGNALS)):
             yield f"{run.id} heard {run.result}"
 
 
@@ -96,7 +96,7 @@ class LimitWatch:
 
 
 def _ref(step):
-    return json.loads(step.input)["ref"]
+    return codec.loads(step.input)["ref"]
 
 
 def _clock_was_steady(sim):

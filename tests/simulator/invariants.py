@@ -5,11 +5,11 @@ control_invariants.py.
 Two more are triggers in storage.py, and world.py checks that a call starts only under its lease.
 """
 
-import json
 from collections import Counter, defaultdict
 
 from ripstop.journal import advances
 from ripstop.journal.transactions import Journal
+from ripstop.kernel import codec
 from ripstop.kernel.replay import Mismatch
 from ripstop.runtime import replayer
 
@@ -29,7 +29,7 @@ def at_the_end(invariant):
 
 def ending_of(run):
     """Its status or, if it has an error, that error's type."""
-    return json.loads(run.error)["type"] if run.error else run.status
+    return codec.loads(run.error)["type"] if run.error else run.status
 
 
 @always
@@ -94,7 +94,7 @@ def a_step_keeps_its_idempotency_key(sim):
 def only_the_last_attempt_settles_a_repeatable_step(sim):
     for step in sim.steps:
         performed = step.status == "succeeded" and step.attempt  # a fork's copy has no attempt
-        if step.name in ("look", "put") and performed and json.loads(step.result) != step.attempt:
+        if step.name in ("look", "put") and performed and codec.loads(step.result) != step.attempt:
             yield f"{step.run_id} {step.key} has the result of attempt {step.result}, not {step.attempt}"
 
 
@@ -107,14 +107,14 @@ def one_decision_wins_and_binds(sim):
         for verdict, value in decisions:
             if (verdict == "reject") != (step.status == "rejected") or step.status == "expired":
                 yield f"{step.run_id} {step.key} is {step.status}, though a person chose to {verdict}"
-            elif verdict == "answer" and json.loads(step.result) != value:
+            elif verdict == "answer" and codec.loads(step.result) != value:
                 yield f"{step.run_id} {step.key} has {step.result}, though a person answered {value}"
 
 
 @at_the_end
 def no_decision_is_taken_after_expiry(sim):
     for step in sim.steps:
-        decided_at = json.loads(step.decision or "{}").get("at")
+        decided_at = codec.loads(step.decision or "{}").get("at")
         if decided_at and step.expires_at and decided_at >= step.expires_at:
             yield f"{step.run_id} {step.key} was decided {decided_at - step.expires_at:.3f}s late"
 
@@ -123,7 +123,7 @@ def no_decision_is_taken_after_expiry(sim):
 def no_timer_fires_early(sim):
     for step in sim.steps:
         if step.kind == "timer" and step.status == "succeeded":
-            early = step.created_at + json.loads(step.input)["seconds"] - step.settled_at
+            early = step.created_at + codec.loads(step.input)["seconds"] - step.settled_at
             if early > 0:
                 yield f"{step.run_id} {step.key} fired {early:.3f}s early"
 

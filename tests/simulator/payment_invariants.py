@@ -3,9 +3,9 @@
 world.py checks that a call after a rejection is approved, and people.py that a running call is not retried.
 """
 
-import json
 from collections import defaultdict
 
+from ripstop.kernel import codec
 from tests.simulator.invariants import always, at_the_end
 from tests.simulator.workloads import APPROVAL_ABOVE
 
@@ -57,17 +57,17 @@ def no_duplicate_is_recorded_without_cause(sim):
 @at_the_end
 def the_journal_tells_the_truth_about_payments(sim):
     for step in sim.steps:
-        if step.seq is None or step.policy is None or (policy := json.loads(step.policy))["effect"] != "once":
+        if step.seq is None or step.policy is None or (policy := codec.loads(step.policy))["effect"] != "once":
             continue
-        paid = sim.receiver.paid(json.loads(step.input)["ref"])
+        paid = sim.receiver.paid(codec.loads(step.input)["ref"])
         mine = [each for each in paid if (each.run, each.key) == (step.run_id, step.key) and not each.excuse]
         if step.status == "succeeded":
-            if json.loads(step.result) not in [payment.amount for payment in paid]:
+            if codec.loads(step.result) not in [payment.amount for payment in paid]:
                 yield f"{step.run_id} {step.key} records a payment of {step.result} that was never made"
         elif mine:
             # With nothing to ask and no key to keep, garbage reaches the workflow, marked as unsure.
             on_its_own = step.business_key is None and not policy["reconciles"] and mine[0].trouble == "garbage"
-            if on_its_own and step.status == "failed" and json.loads(step.error)["details"].get("unsure"):
+            if on_its_own and step.status == "failed" and codec.loads(step.error)["details"].get("unsure"):
                 sim.seen["paid_and_failed_unsure"] += 1
             else:
                 yield f"{step.run_id} {step.key} paid, and is {step.status}"
@@ -87,7 +87,7 @@ def a_declared_refusal_fails_its_step(sim):
     steps = {(step.run_id, step.key): step for step in sim.steps}
     for call in sim.world.calls:
         step = steps[call.run, call.key]
-        first = call.attempt == 1 and json.loads(step.policy)["effect"] == "once"  # no earlier call can settle it
+        first = call.attempt == 1 and codec.loads(step.policy)["effect"] == "once"  # no earlier call can settle it
         heard = call.trouble == "declined" and first and call.reported and sim.world.was_undisturbed(call)
         if heard and (step.status, step.attempt, step.asks or 0, bool(step.unsure)) != ("failed", 1, 0, False):
             yield f"{call.run} {call.key} was declined, and is {step.status} after attempt {step.attempt}"
@@ -106,7 +106,7 @@ def only_what_was_approved_is_paid(sim):
     steps = {(step.run_id, step.key): step for step in sim.steps}
     for payment in sim.receiver.payments():
         step = steps[payment.run, payment.key]
-        asked, decisions = json.loads(step.input)["amount"], sim.people.decisions[payment.run, payment.key]
+        asked, decisions = codec.loads(step.input)["amount"], sim.people.decisions[payment.run, payment.key]
         if decisions or (sim.registry.steps[step.handler].approval and asked > APPROVAL_ABOVE):
             if decisions[:1] != [("approve", payment.amount)]:
                 yield f"{payment.run} {payment.key} paid {payment.amount}, and people decided {decisions}"

@@ -1,6 +1,5 @@
 """People, acting through the real client. They see the journal as it was a moment ago."""
 
-import json
 from collections import defaultdict
 from functools import partial
 
@@ -9,6 +8,7 @@ from ripstop.client.connection import Connection
 from ripstop.client.run import Run
 from ripstop.errors import Conflict, Expired, NotFound
 from ripstop.journal.transactions import Journal
+from ripstop.kernel import codec
 from tests.simulator import operators
 from tests.simulator.scheduler import Process
 from tests.simulator.workloads import BAD_AMOUNT
@@ -59,9 +59,9 @@ class People:
                 continue
             self.soon("hasty", partial(self._resolve_too_soon, step), within=1)
             # Reconcile cannot be given an edit that does not validate, and other code may have taken it.
-            bad_edit = json.loads(step.decision or "{}").get("edit") == {"amount": BAD_AMOUNT}
+            bad_edit = codec.loads(step.decision or "{}").get("edit") == {"amount": BAD_AMOUNT}
             self._sim.seen["doubt_about_bad_edit"] += bad_edit
-            if self._helpful or bad_edit or not json.loads(step.policy)["reconciles"]:
+            if self._helpful or bad_edit or not codec.loads(step.policy)["reconciles"]:
                 self.soon("operator", partial(self._resolve, step), within=2)
 
     def _decide(self, step, by):
@@ -88,7 +88,7 @@ class People:
                 f"chose to {verdict} {step.run_id} {step.key}"
                 + (f" with {amount}" if amount and verdict != "reject" else "")
             )
-            value = None if verdict == "reject" else amount or json.loads(step.input)["amount"]
+            value = None if verdict == "reject" else amount or codec.loads(step.input)["amount"]
             # A bad edit is sent back, which opens the approval again. And a person may repeat a decision.
             if value != BAD_AMOUNT and (made := (id, by, verdict, value)) not in self._made:
                 self._made.add(made)
@@ -96,7 +96,7 @@ class People:
 
     def _resolve(self, step):
         """Waits until no call or request is under way, as only then can anyone know what happened."""
-        sim, ref = self._sim, json.loads(step.input)["ref"]
+        sim, ref = self._sim, codec.loads(step.input)["ref"]
         while self._is_unknown(step):
             if not sim.receiver.may_yet_pay(ref):
                 paid = sim.receiver.paid(ref)

@@ -1,6 +1,5 @@
 """The calls that steps really made, and when the journal last heard from the worker of each."""
 
-import json
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,6 +7,7 @@ from itertools import pairwise
 from greenlet import getcurrent
 
 from ripstop import current_step
+from ripstop.kernel import codec
 
 # The limits of the promise: a request that arrives when the engine had every reason to think that it could not.
 SILENT_WORKER, CLOCK_JUMP = "silent_worker", "clock_jump"
@@ -59,7 +59,7 @@ class World:
         )
         self.calls.append(call)
         sim.note(f"call {step.run} {step.key} for {ref}, attempt {step.attempt}")
-        call.leased, call.reconciles = self._holds_lease(call), json.loads(row.policy).get("reconciles")
+        call.leased, call.reconciles = self._holds_lease(call), codec.loads(row.policy).get("reconciles")
         sim.limits.note_call(call, step.name)
         if not call.leased:
             call.excuse = CLOCK_JUMP if self._skewed(call) else self._overtaken(call)
@@ -67,7 +67,7 @@ class World:
                 sim.violate("a_call_starts_only_under_its_lease", f"{step.run} {step.key}, attempt {step.attempt}")
         elif earlier := self._reason_to_hold(row):
             sim.seen["call_after_rejection" if earlier.status == "rejected" else "call_after_unsure"] += 1
-            if json.loads(row.decision or "{}").get("decision") != "approve":
+            if codec.loads(row.decision or "{}").get("decision") != "approve":
                 text = f"{step.run} {step.key} runs unapproved, though {earlier.key} is {earlier.status}"
                 sim.violate("a_call_after_a_rejection_needs_approval", text)
         try:
@@ -141,7 +141,7 @@ class World:
     def _given_up(self, call):
         """A workflow may give up on a read without waiting for it."""
         row = self._row(call)
-        return json.loads(row.policy)["effect"] == "read" and row.status == "cancelled"
+        return codec.loads(row.policy)["effect"] == "read" and row.status == "cancelled"
 
     def _overtaken(self, call):
         """A silent attempt may wake and report between the next one's last look at the journal and its call."""
