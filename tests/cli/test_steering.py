@@ -183,3 +183,15 @@ def test_a_signal_is_read_as_the_type_that_its_receive_wants(app, inline):
             wait_until(lambda count=count: len(run.steps()) == count)
             assert inline("signal", "r", "go", text).returncode == 0
         assert run.result(30) == [5, "'81'", "'81'", "'[a] b'", "81", "None", "Decimal('12.50')"]
+
+
+def test_a_number_that_was_typed_before_its_receive_began_may_still_be_text(app, inline):
+    @app.workflow
+    async def main(ctx):
+        return [await ctx.receive("go", schema=each) for each in (str, int, None)]
+
+    run = app.client().start(main, id="r")
+    for text in ("2030.10", "81", "81"):
+        inline("signal", "r", "go", text)
+    with app.worker():
+        assert run.result(30) == ["2030.10", 81, 81]

@@ -4,6 +4,7 @@ world.py checks that a call after a rejection is approved, and people.py that a 
 """
 
 from collections import defaultdict
+from types import SimpleNamespace
 
 from ripstop.kernel import codec
 from tests.simulator.invariants import always, at_the_end
@@ -19,10 +20,10 @@ def _by_ref(sim):
 
 
 def _duplicate_entries(sim):
-    sql = """SELECT run_id, step, json_extract(input, '$.ref') AS ref
+    sql = """SELECT run_id, step, input
              FROM (SELECT run_id, step FROM every_entry WHERE kind = 'duplicate')
              JOIN (SELECT run_id, key AS step, input FROM every_step) USING (run_id, step)"""
-    return sim.database.rows(sql)
+    return [SimpleNamespace(**vars(row), ref=codec.loads(row.input).get("ref")) for row in sim.database.rows(sql)]
 
 
 @at_the_end

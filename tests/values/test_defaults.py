@@ -7,7 +7,10 @@ from uuid import UUID, uuid4
 import pytest
 from pydantic import BaseModel, Field, create_model
 
-from ripstop import App, RunFailed
+from ripstop import App, Context, RunFailed
+from ripstop.kernel.execution import Execution
+from ripstop.kernel.records import Issued, Start
+from ripstop.kernel.replay import Mismatch
 from ripstop.testing import Harness, answer
 
 
@@ -171,3 +174,17 @@ def test_a_key_tells_a_default_that_is_spelled_out_from_another_value(currency, 
         else:
             assert harness.run("main") == ["paid"] * 3
     assert len(paid) == 2
+
+
+def test_of_two_workers_that_drew_at_once_the_one_that_lost_replays():
+    app = App()
+
+    @app.workflow
+    async def main(ctx, ticket: Ticket) -> None:
+        await ctx.sleep(1)
+
+    winner, loser = (Execution(main, Start("r", "e", '{"ticket":{"amount":5}}', 0.0, 1000), Context) for _ in range(2))
+    for execution in (winner, loser):
+        execution.feed(-1, (), ())
+    with pytest.raises(Mismatch, match="input/defaults#1"):
+        loser.feed(0, [Issued(each.key, each.kind, each.digest, each.input) for each in winner.pending().commands], ())

@@ -72,7 +72,7 @@ def signal(
     from ripstop.client import Client
 
     read = partial(_signal_value, None if value is None else not_an_option(value))
-    is_new = Client().get(run)._signal(not_an_option(name).strip(), read, id)
+    is_new = Client().get(run)._signal(not_an_option(name).strip(), read, id, typed=value)
     if as_json:
         print_json({"new": is_new})
     else:

@@ -205,12 +205,16 @@ class Run(Generic[R]):
         """
         return self._signal(name, lambda schema: value, id)
 
-    def _signal(self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None) -> bool:
-        """`read` gives the value, from the JSON Schema that it must fit if that is known."""
+    def _signal(
+        self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None, typed: str | None = None
+    ) -> bool:
+        """`read` gives the value, from the JSON Schema that it must fit if that is known. `typed` is a person's text."""
         name, what = check_name(name, "A signal's name"), f"The value of signal {name}"
         dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
         schema = signals.awaited_schema(self._journal, self.id, name, dedup)
         plain, types = self._connection.pack(read(schema), what)
+        if typed and not schema and isinstance(plain, int | float):  # the receive may turn out to want text
+            types = {"typed": typed}
         text = codec.with_types(codec.dumps(fit(plain, schema, what) if schema else plain), types)
         return signals.send(self._journal, self.id, name, text, dedup) or id is None
 

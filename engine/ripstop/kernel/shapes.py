@@ -48,6 +48,7 @@ class Packed(NamedTuple):
     opaque     if the tree does not say all either
     validates  False if the plain JSON does not pass its own type
     unchecked  if it was stored by a client, which does not know the type
+    typed      the text of a number, if a person typed it before its type was known
     masked     if a secret in it was masked
     """
 
@@ -164,6 +165,10 @@ class Shape:
     def unpack(self, packed: Packed, *, from_outside: bool = False, as_validated: bool = False) -> Any:
         """The value that was packed. Plain JSON `from_outside` was never checked against this type."""
         plain, types = packed
+        if types and "typed" in types:
+            with suppress(InvalidValue):
+                return self.admit(plain)
+            plain = types["typed"]
         if types is None or "v" not in types:
             return self.admit(plain) if from_outside else self.load(plain)
         draft = NO_DRAFT

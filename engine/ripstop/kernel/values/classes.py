@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import PurePath
 from weakref import WeakValueDictionary
 
-from ripstop.kernel.values.declared import Declared
+from ripstop.kernel.values.declared import MOST_CACHED, Declared
 
 _seen: WeakValueDictionary[str, type] = WeakValueDictionary()
 
 
 def name_of(cls: type) -> str:
-    if _seen.get(name := _name(cls)) is not cls:
+    if _seen.get(name := _cached_name(cls)) is not cls:
         _seen[name] = cls
     return name
 
@@ -47,6 +48,9 @@ def _name(cls: type) -> str:
         spec = getattr(main, "__spec__", None)
         module = spec.name if spec else PurePath(getattr(main, "__file__", module)).stem
     return f"{module}:{cls.__qualname__}"
+
+
+_cached_name = lru_cache(maxsize=MOST_CACHED)(_name)
 
 
 def _named(name: str, among: Iterable[type]) -> type | None:

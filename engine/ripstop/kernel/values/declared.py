@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from itertools import permutations
 from typing import Any
 from uuid import UUID
@@ -15,6 +16,7 @@ SECRETS = (SecretStr, SecretBytes, Secret)
 NO_SECRETS = "secrets are never stored. Read it from the environment inside the step"
 # Factories that give the same default each time.
 CONSTANT_FACTORIES = (list, dict, set, frozenset, tuple, str, bytes, int, float, bool, Decimal)
+MOST_CACHED = 4096  # classes or fields, whose facts are asked for again with every object of a list
 _NOT_SCHEMAS = ("metadata", "default", "expected", "members", "config", "json_schema_input_schema")
 _BY_NAME = ("fields", "choices")  # as dicts, their keys are the user's names
 
@@ -59,8 +61,9 @@ def draws(default: Any, factory: Any) -> bool:
     return factory not in CONSTANT_FACTORIES if factory else isinstance(default, date | UUID)
 
 
-def field_names(cls: Any) -> list[str]:
-    return list(cls.model_fields) if issubclass(cls, BaseModel) else [each.name for each in fields(cls)]
+@lru_cache(maxsize=MOST_CACHED)
+def field_names(cls: Any) -> tuple[str, ...]:
+    return tuple(cls.model_fields if issubclass(cls, BaseModel) else (each.name for each in fields(cls)))
 
 
 def _nodes(schema: Any) -> Iterator[Schema]:

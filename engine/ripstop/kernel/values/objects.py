@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import PydanticUndefined
 
 from ripstop.errors import InvalidValue
-from ripstop.kernel.values.declared import draws, field_names
+from ripstop.kernel.values.declared import MOST_CACHED, draws, field_names
 
 _KEPT_BY_PYTHON = ("__orig_class__", "__pydantic_initialized__")
 
@@ -81,6 +81,7 @@ def _gained_privates(cls: type[BaseModel], stored: dict[str, Any]) -> dict[str, 
     return {name: each.default for name, each in gained.items() if each.default is not PydanticUndefined}
 
 
+@lru_cache(maxsize=MOST_CACHED)
 def default_of(cls: type, name: str) -> Default | None:
     if (infos := getattr(cls, "__pydantic_fields__", None)) is not None:  # a model, or a dataclass of pydantic's
         return default_in(infos[name]) if name in infos else None

@@ -155,7 +155,7 @@ class Writer:
 
 def identical(one: Tree, other: Tree) -> bool:
     """Python takes 1, 1.0 and True for equal."""
-    return bool(one == other) and ascii(one) == ascii(other)
+    return bool(one == other) and (type(one) is str or ascii(one) == ascii(other))
 
 
 def drawn_fields(value: Any) -> list[str]:
