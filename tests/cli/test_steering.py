@@ -177,7 +177,7 @@ def test_a_signal_is_read_as_the_type_that_its_receive_wants(app, inline):
         shown = inline("show", "r").stdout
         assert "does not fit, and was set aside: Input should be a valid integer" in shown and "early" in shown
         refused = inline("signal", "r", "n", "late")
-        assert refused.returncode == 2 and "not of type 'integer'" in refused.stderr
+        assert refused.returncode == 2 and "which is not a number" in refused.stderr
         inline("signal", "r", "n", "5")
         for count, (_, text) in enumerate(typed, start=3):
             wait_until(lambda count=count: len(run.steps()) == count)

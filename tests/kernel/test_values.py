@@ -12,6 +12,7 @@ from ripstop.durations import seconds
 from ripstop.kernel import codec
 from ripstop.kernel.records import Start
 from ripstop.kernel.shapes import Shape
+from ripstop.kernel.values import fingerprints
 from ripstop.settings import Settings
 
 
@@ -62,7 +63,7 @@ def test_defaults_are_stored_but_a_new_one_does_not_change_the_digest():
     def after(amount: Decimal, /, *rest: int, currency: str = "EUR"): ...
 
     assert codec.loads(command(after, 5).input) == {"amount": "5", "rest": [], "currency": "EUR"}
-    assert command(after, 5).digest == command(before, amount="5.00").digest
+    assert fingerprints.same(command(after, 5).digest, command(before, amount="5.00").digest)
 
 
 @pytest.mark.parametrize(

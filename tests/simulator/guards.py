@@ -196,7 +196,7 @@ GUARDS = {
     "a hold outlasts the next call": Guard(
         "journal.keys", "earlier=key.earlier,", "earlier=None,", HELD_AGAIN, "business_key"
     ),
-    "the approver's edit": Guard("runtime.performer", " | self.edit)", ")", APPROVED, "approvals"),
+    "the approver's edit": Guard("runtime.performer", "Packed(self.edit, ", "Packed({}, ", APPROVED, "approvals"),
     "a business key under way": Guard(
         "journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE, "business_key"
     ),

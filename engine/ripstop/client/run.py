@@ -208,7 +208,7 @@ class Run(Generic[R]):
     def _signal(
         self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None, typed: str | None = None
     ) -> bool:
-        """`read` gives the value, from the JSON Schema that it must fit if that is known. `typed` is a person's text."""
+        """`read` gives the value, from the JSON Schema that it must fit if that is known. `typed` is as typed."""
         name, what = check_name(name, "A signal's name"), f"The value of signal {name}"
         dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
         schema = signals.awaited_schema(self._journal, self.id, name, dedup)

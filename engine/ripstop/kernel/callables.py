@@ -19,15 +19,18 @@ def definition_of(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Without what a partial has bound. That is often a client or a key, which no caller may replace or see."""
-    bound: dict[str, Any] = {}
+    bound = bound_in(function)
     if isinstance(function, partial):
-        bound = function.keywords
-        function = partial(function.func, *function.args, **bound)  # update_wrapper would hide what is bound
+        function = partial(function.func, *function.args, **function.keywords)  # update_wrapper hides what is bound
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         raise UsageError(f"The parameters of {function!r:.80} cannot be read. Call it from a def.") from None
     return [each for each in parameters if each.name not in bound or each.kind is each.VAR_KEYWORD]
+
+
+def bound_in(function: Callable[..., Any]) -> set[str]:
+    return set(function.keywords) | bound_in(function.func) if isinstance(function, partial) else set()
 
 
 def hints_of(function: Callable[..., Any]) -> dict[str, Any]:

@@ -17,11 +17,12 @@ class Carrier(Protocol):
 
     def pack(self, value: Any, /) -> Packed: ...
     def unpack(self, packed: Packed, /, *, from_outside: bool = ...) -> Any: ...
-    def drew(self, packed: Packed, value: Any, /) -> bool: ...
+    def drew(self, packed: Packed, value: Any, from_outside: bool, /) -> bool: ...
+    def as_of_format_1(self, packed: Packed, /) -> Packed: ...
 
 
 class Defaults:
-    """A value that drew one on its way into the workflow is kept whole, in a note under the key of its source."""
+    """A value that drew one, or passed validators, on its way in is kept whole, in a note under its source's key."""
 
     def __init__(self, unmatched: Unmatched, note: Callable[[Command], None], limit: int) -> None:
         self._unmatched, self._note, self._limit = unmatched, note, limit
@@ -33,7 +34,7 @@ class Defaults:
             self._keep(key, number, text)
             packed, from_outside, number = Packed.of(text), False, number + 1
         value = carrier.unpack(packed, from_outside=from_outside)
-        if carrier.drew(packed, value):
+        if carrier.drew(packed, value, from_outside):
             self._keep(key, number, carrier.pack(value).text(self._limit))
         return value
 

@@ -206,8 +206,10 @@ class Execution:
         return codec.loads(text)
 
     def unpack(self, key: str, carrier: Carrier, packed: Packed, from_outside: bool) -> Any:
-        """A value for the workflow. A run of format 1 reads JSON from outside as pydantic alone does."""
-        return self.defaults.unpack(key, carrier, packed, from_outside=from_outside and self.start.format > 1)
+        """A value for the workflow, by the rules of the run's format."""
+        if self.start.format == 1:
+            return carrier.unpack(carrier.as_of_format_1(packed))
+        return self.defaults.unpack(key, carrier, packed, from_outside=from_outside)
 
     def _note_defaults(self, note: Command) -> None:
         note.cause = self.fed

@@ -3,7 +3,7 @@
 import json
 import math
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
@@ -19,6 +19,8 @@ from ripstop.redaction import scrub
 from ripstop.typed.epochs import refuse_numbers_as_dates
 
 Types = dict[str, Any]
+# What today's validators may do to a stored value: nothing, since it has passed them; refuse it; or change it too.
+Rules = Literal["passed", "refuse", "change"]
 
 # Without "constants", pydantic would quietly turn NaN into null.
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
@@ -89,8 +91,11 @@ class Shape:
             raise InvalidValue(_explain(error)) from None
 
     def dump(self, value: Any, *, whole: bool = False, amounts: bool = False) -> Any:
-        """The plain JSON value of a checked Python value."""
-        return plain_json.dump(self.adapter, value, whole=whole, amounts=amounts)
+        """The plain JSON value of a checked Python value. `whole` shows the fields that a subclass adds."""
+        writer = Writer(self.declared)
+        if whole and self.declared.classes:
+            writer.write(value)
+        return plain_json.dump(self.adapter, value, subclasses=writer.subclasses, amounts=amounts)
 
     def load(self, plain: Any) -> Any:
         """What pydantic makes of a JSON value."""
@@ -134,11 +139,13 @@ class Shape:
     def _pack(self, value: Any, whole: bool) -> Packed:
         tree = (writer := Writer(self.declared)).write(value)
         is_plain = writer.is_json and not self.declared.has_code and not self.declared.has_aliases
-        plain = tree if is_plain else self.dump(value, whole=whole and writer.has_subclass)
+        plain = (
+            tree if is_plain else plain_json.dump(self.adapter, value, subclasses=writer.subclasses if whole else ())
+        )
         types: Types = {"opaque": True} if writer.opaque else {}
         try:
             draft = self.load(plain)
-            drafted = Writer(self.declared).write(draft)
+            drafted = writer.another().write(draft)
         except Exception:  # validators are the user's code, and may not take their own output
             if is_plain:
                 raise
@@ -147,7 +154,7 @@ class Shape:
             if is_plain and drafted == tree and _sorted(drafted) == _sorted(tree):
                 return Packed(plain, None)
             types["v"] = marked(tree, drafted)
-        back = (reread := Writer(self.declared)).write(Reader(self.declared).read(types["v"], draft))
+        back = (reread := writer.another()).write(Reader(self.declared).read(types["v"], draft))
         if not identical(back, tree) or not all(map(objects.are_equal, writer.opaque, reread.opaque)):
             raise InvalidValue("it would not come back as it is. Use a model, a dataclass or standard types")
         return Packed(plain, types)
@@ -162,7 +169,7 @@ class Shape:
             return Packed(tree, None)
         return Packed(self.dump(value), {"v": tree, "unchecked": True} | ({"opaque": True} if writer.opaque else {}))
 
-    def unpack(self, packed: Packed, *, from_outside: bool = False, as_validated: bool = False) -> Any:
+    def unpack(self, packed: Packed, *, from_outside: bool = False, rules: Rules = "passed") -> Any:
         """The value that was packed. Plain JSON `from_outside` was never checked against this type."""
         plain, types = packed
         if types and "typed" in types:
@@ -174,19 +181,25 @@ class Shape:
         draft = NO_DRAFT
         try:
             draft = self.load(plain)
-        except Exception:
-            if types.get("validates", "unchecked" not in types):
+        except Exception as error:
+            if types.get("validates", "unchecked" not in types) and not (rules == "passed" and _is_verdict(error)):
                 raise
         if "unchecked" not in types:
-            return Reader(self.declared, as_validated=as_validated).read(types["v"], draft)
+            return Reader(self.declared, as_validated=rules == "change").read(types["v"], draft)
         try:
             return self.check(Reader(self.declared, checked=False).read(types["v"], draft, trusted=False))
         except InvalidValue:  # the sender's types are not the workflow's, so JSON stands between them
             return self.admit(plain)
 
-    def drew(self, packed: Packed, value: Any) -> bool:
-        """Whether unpacking gave `value` a default that might be another the next time."""
+    def drew(self, packed: Packed, value: Any, from_outside: bool) -> bool:
+        """Whether unpacking again might not give `value`."""
+        if from_outside:
+            return self.declared.varies
         return self.declared.draws and drawn.adds_to(packed.plain, self.dump(value))
+
+    def as_of_format_1(self, packed: Packed) -> Packed:
+        """A run of that format has had plain JSON wherever no type is declared, and its code counts on that."""
+        return Packed(packed.plain, None) if self.declared.has_any else packed
 
     def schema(self, *, for_person: bool = False) -> dict[str, Any]:
         """The type's JSON Schema; one that allows anything if it has none."""
@@ -233,6 +246,12 @@ def _finite(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items() if is_finite(item)}
     return [_finite(item) for item in value if is_finite(item)] if isinstance(value, list) else value
+
+
+def _is_verdict(error: Exception) -> bool:
+    """Whether a validator refused a value of the right type, as one for a time in the future comes to do."""
+    problems = error.__context__.errors() if isinstance(error.__context__, ValidationError) else []
+    return any(each["type"].endswith(("value_error", "assertion_error", "_future", "_past")) for each in problems)
 
 
 def _explain(error: ValidationError) -> str:

@@ -1,6 +1,7 @@
 """A function's parameters as one JSON object of named arguments."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from inspect import Parameter
 from typing import Annotated, Any
@@ -9,9 +10,18 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.callables import hints_of, parameters_of
-from ripstop.kernel.shapes import ANYTHING, Packed, SchemaForPerson, Shape, StorableSchema, Types, refuse_hidden_secret
-from ripstop.kernel.values import fingerprints, objects
+from ripstop.kernel.callables import bound_in, hints_of, parameters_of
+from ripstop.kernel.shapes import (
+    ANYTHING,
+    Packed,
+    Rules,
+    SchemaForPerson,
+    Shape,
+    StorableSchema,
+    Types,
+    refuse_hidden_secret,
+)
+from ripstop.kernel.values import drawn, fingerprints, objects
 from ripstop.kernel.values.declared import Declared
 from ripstop.kernel.values.trees import Writer
 
@@ -28,6 +38,7 @@ class Signature:
         self._others: Shape | None = None  # **kwargs
         self._edit_schemas: dict[tuple[str, ...], dict[str, Any]] = {}
         self._parameters = parameters_of(function)[skip:]
+        self._bound = bound_in(function)
         try:
             hints = hints_of(function)
             self.result = Shape(hints.get("return", Any))
@@ -56,6 +67,10 @@ class Signature:
         self._shapes[parameter.name] = shape = Shape(annotation)
         if shape.declared.problem and parameter.name not in self._defaults:
             raise InvalidValue(f"in {parameter.name}, {shape.declared.problem}")
+
+    @property
+    def has_classes(self) -> bool:
+        return any(shape.declared.classes for shape in self._shapes.values())
 
     def name_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         """The arguments of a Python call, by name."""
@@ -93,20 +108,32 @@ class Signature:
         """Checked values as they are stored. An approver sees every field, also those that a subclass adds."""
         return _joined(self._each(checked, lambda shape, value: shape.pack(value, whole=True)))
 
-    def unpack(
-        self, packed: Packed, edit: Packed | None = None, *, from_outside: bool = False, as_validated: bool = False
-    ) -> Arguments:
-        """The values that were packed, with an approver's `edit` in place of some."""
-        edited = members_of(edit) if edit else {}
-        stored = {name: each for name, each in members_of(packed).items() if name not in edited}
-        unpack = partial(Shape.unpack, from_outside=from_outside, as_validated=as_validated)
-        return self._complete(self._each(stored, unpack) | self._each(edited, partial(Shape.unpack, from_outside=True)))
+    def unpack(self, packed: Packed, *, from_outside: bool = False, rules: Rules = "passed") -> Arguments:
+        """The values that were packed."""
+        return self._complete(
+            self._each(members_of(packed), partial(Shape.unpack, from_outside=from_outside, rules=rules))
+        )
 
-    def drew(self, packed: Packed, values: Arguments) -> bool:
-        """Whether unpacking gave `values` a default that might be another the next time."""
+    def edited(self, packed: Packed, edit: Packed, rules: Rules) -> Arguments:
+        """The same, with an approver's edit in place of some. Every attempt must get the same from it."""
+        asked, edits = members_of(packed), members_of(edit)
+        changed = self._each(edits, partial(Shape.unpack, from_outside=True))
+        for name, value in changed.items():
+            if (shape := self._shape(name)).declared.draws:
+                replaced = shape.unpack(asked[name]) if name in asked else None
+                drawn.inherit(value, edits[name].plain, replaced, name)
+        kept = {name: each for name, each in asked.items() if name not in edits}
+        return self._complete(self._each(kept, partial(Shape.unpack, rules=rules)) | changed)
+
+    def as_of_format_1(self, packed: Packed) -> Packed:
+        members = members_of(packed)
+        return _joined({name: self._shapes.get(name, ANYTHING).as_of_format_1(each) for name, each in members.items()})
+
+    def drew(self, packed: Packed, values: Arguments, from_outside: bool) -> bool:
+        """Whether unpacking again might not give `values`."""
         members = members_of(packed)
         return any(
-            shape.drew(members[name], values[name]) if name in members else self._draws(name)
+            shape.drew(members[name], values[name], from_outside) if name in members else self._draws(name)
             for name, shape in self._shapes.items()
         )
 
@@ -120,6 +147,14 @@ class Signature:
         defaults = {name: objects.default_in(info) for name, info in self._defaults.items()}
         marks = writer.marks(defaults, unset, checked, {name: writer.write(checked[name]) for name in defaults})
         return {name: marked for name, marked in (marks | {"unset": unset}).items() if marked}
+
+    def defaults(self) -> Arguments:
+        """In their canonical form."""
+        defaults: Arguments = {}
+        for name, info in self._defaults.items():
+            with suppress(Exception):  # a factory is the user's code, and a default may be no value of its type
+                defaults |= self.canonical({name: info.get_default(call_default_factory=True)})
+        return defaults
 
     def meaning(self, plain: Mapping[str, Any]) -> Arguments:
         """The canonical form of the arguments that JSON from outside gives."""
@@ -163,7 +198,7 @@ class Signature:
         }
 
     def _shape(self, name: str) -> Shape:
-        if (shape := self._shapes.get(name, self._others)) is None:
+        if (shape := self._shapes.get(name, self._others)) is None or name in self._bound:
             raise InvalidValue(f"there is no such parameter. {suggestion(name, self._shapes)}")
         return shape
 

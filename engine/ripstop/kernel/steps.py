@@ -143,17 +143,20 @@ class Step(Generic[P, R]):
     def command(self, checked: Arguments, given: Iterable[str], start: Start) -> Command:
         """The command for a call. Replay compares only the arguments `given`, so a new default breaks no run."""
         signature = self.code.signature
-        plain, types = signature.pack(checked)
+        packed = signature.pack(checked)
+        plain, types = signature.as_of_format_1(packed) if start.format == 1 else packed
+        # Format 1 left out the fields that a subclass adds, and its digests are compared with this.
+        declared = signature.dump(checked) if signature.has_classes else plain
         if "key" in self.templates:
-            types = (types or {}) | signature.marks(checked, given)
+            types = (
+                (types or {}) | signature.marks(checked, given) | ({} if declared == plain else {"declared": declared})
+            )
         try:
             text = Packed(plain, types).text(start.max_payload)
             refuse_hidden_secret(text)
         except InvalidValue as error:
             raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
-        compared = loose = {name: plain[name] for name in given}
-        if types and '"named"' in text:  # format 1 left out the fields that a subclass adds
-            loose = signature.dump({name: checked[name] for name in given})
+        compared, loose = ({name: each[name] for name in given} for each in (plain, declared))
         own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None
         standby = self.approval._request(signature) if self.approval else None
         return Command(

@@ -8,7 +8,7 @@ from ripstop.journal import audit
 from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel import codec
 from ripstop.kernel.execution import Execution
-from ripstop.kernel.records import FORMAT, Issued, RunStatus, Settlement
+from ripstop.kernel.records import DEFAULTS, FORMAT, Issued, RunStatus, Settlement
 from ripstop.kernel.replay import DoesIO, Mismatch
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature
@@ -53,9 +53,9 @@ def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) ->
     if (warm := replayer.begin(journal, registry, head)) is None:
         return _missing_workflow(registry, head)
     with closing(warm.execution) as execution:
-        if refusal := _refusal(
-            execution.workflow.signature, execution.start.inputs, from_outside=execution.start.format > 1
-        ):
+        start = execution.start
+        is_kept = any(step.key.endswith(f"input/{DEFAULTS}#1") for step in steps)  # replay reads them from that note
+        if not is_kept and (refusal := _refusal(execution.workflow.signature, start.inputs, start.format > 1)):
             return Problem("invalid_inputs", None, f"its inputs no longer validate. {refusal}")
         try:
             problem = _replay(execution, head, steps)
@@ -121,9 +121,9 @@ def _unperformable(registry: Registry, step: Row) -> Problem | None:
     return None
 
 
-def _refusal(signature: Signature, arguments: str, *, from_outside: bool = False) -> str | None:
+def _refusal(signature: Signature, arguments: str, from_outside: bool = False) -> str | None:
     try:
-        signature.unpack(Packed.of(arguments), from_outside=from_outside)
+        signature.unpack(Packed.of(arguments), from_outside=from_outside, rules="refuse")
     except Exception as error:  # validators are the user's code
         return redact(f"{str(error) or type(error).__name__:.500}")
     return None

@@ -70,6 +70,7 @@ class _Attempt:
             arguments = self._arguments()
             if claim.decision is not None:
                 self._check_as_approved(self.edited)
+                self._check_repeatable(arguments)
         except Exception as problem:  # validators are the user's code
             return self._refusal(problem)
         if self.once and claim.unsure:
@@ -122,12 +123,12 @@ class _Attempt:
         return NotStarted(misfit=str(problem), still_unsure=self.claim.unsure)
 
     def _arguments(self) -> Arguments:
-        return self.code.signature.unpack(self.asked, self.edited)
+        return self.code.signature.edited(self.asked, self.edited, "refuse")
 
     def _check_as_approved(self, edit: Packed) -> None:
         """A validator, perhaps a newly deployed one, must not turn what a person saw or typed into something else."""
         signature = self.code.signature
-        validated = signature.dump(signature.unpack(self.asked, edit, as_validated=True), whole=True, amounts=True)
+        validated = signature.dump(signature.edited(self.asked, edit, "change"), whole=True, amounts=True)
         asked = {name: value for name, value in self.asked.plain.items() if name not in edit.plain}
         # Text in an edit may come back in another spelling, as a time does. An amount must come back as it is.
         amounts = {name: value for name, value in edit.plain.items() if codec.is_number(value)}
@@ -136,6 +137,14 @@ class _Attempt:
                 now = validated.get(name)
                 shown = codec.preview(str(now) if isinstance(now, Decimal) else now)
                 raise InvalidValue(f"the code turns {name}={codec.preview(value)} into {shown}")
+
+    def _check_repeatable(self, arguments: Arguments) -> None:
+        """An edit is validated for each attempt and for reconcile, which must all get the same."""
+        if self.edit:
+            again, signature = self._arguments(), self.code.signature
+            one, other = (signature.dump({name: each[name] for name in self.edit}) for each in (arguments, again))
+            if one != other:
+                raise InvalidValue("it is something else each time that it is validated. Give every field in the edit")
 
     def _call(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         result = self.code.signature.call(function, arguments)

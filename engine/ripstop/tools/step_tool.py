@@ -1,11 +1,8 @@
 """A Python step as a tool: its signature and docstring are the schema."""
 
 import inspect
-from contextlib import suppress
 from typing import Any
 
-from ripstop.errors import InvalidValue
-from ripstop.kernel.callables import parameters_of
 from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
@@ -26,7 +23,7 @@ class StepTool(ToolSource):
                 source=self.id,
                 origin=self.step.name,
                 step=self.step.name,
-                defaults=self._defaults(),
+                defaults=self.step.code.signature.defaults(),
             )
         ]
 
@@ -38,11 +35,3 @@ class StepTool(ToolSource):
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         return self.step.variant(Kind.TOOL).command(self.step.code.signature.admit(arguments), arguments, start)
-
-    def _defaults(self) -> Arguments:
-        defaults: Arguments = {}
-        for parameter in parameters_of(self.step.code.function):
-            if parameter.default is not parameter.empty:
-                with suppress(InvalidValue):  # one that is no value of its type, which a model cannot write either
-                    defaults |= self.step.code.signature.canonical({parameter.name: parameter.default})
-        return defaults

@@ -1,9 +1,11 @@
 """Finds a stored value's class among those that this process has loaded. The journal never makes it import one."""
 
+import builtins
 import sys
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import PurePath
+from typing import Any
 from weakref import WeakValueDictionary
 
 from ripstop.kernel.values.declared import MOST_CACHED, Declared
@@ -37,8 +39,17 @@ class Classes:
         if found := _named(name, _with_subclasses([object])):
             _seen[name] = found
             return found
+        if "[" in name:
+            return self._subscript(*name.removesuffix("]").split("[", 1))
         alike = [cls for cls in _with_subclasses(self._declared) if short(_name(cls)) == short(name)]
         return alike[0] if self._may_have_moved and len(alike) == 1 else None
+
+    def _subscript(self, name: str, arguments: str) -> type | None:
+        """A generic model's class exists only once it has been subscripted. Without its arguments it is equal too."""
+        generic: Any = self.find(name)
+        known = vars(builtins) | vars(sys.modules.get(getattr(generic, "__module__", ""), builtins))
+        found = tuple(known.get(each) for each in arguments.split(", "))
+        return generic[found] if generic and all(isinstance(each, type) for each in found) else generic  # type: ignore[no-any-return]
 
 
 def _name(cls: type) -> str:

@@ -29,6 +29,8 @@ class Declared:
     alternatives: set[type] = field(default_factory=set)  # those of them that share a union with another
     twins: dict[type, list[type]] = field(default_factory=dict)  # alternatives that have the same fields
     draws: bool = False  # it has a default that may differ from one process or moment to the next
+    varies: bool = False  # it draws, or validating the same JSON again may give something else
+    has_any: bool = False
     has_code: bool = False  # validators or serializers
     has_aliases: bool = False
     has_decimal: bool = False
@@ -50,6 +52,8 @@ def read(schema: Schema) -> Declared:
         if kind in ("union", "tagged-union"):
             _read_union(declared, node, by_ref)
         declared.draws |= kind == "default" and draws(node.get("default"), node.get("default_factory"))
+        declared.varies |= declared.draws or _is_users_code(node) or "now_op" in node or bool(node.get("post_init"))
+        declared.has_any |= kind == "any" or _lacks_item_type(node)
         declared.has_code |= "function" in node or "serialization" in node or kind == "json"
         declared.has_aliases |= "serialization_alias" in node or "serialization_exclude" in node
         declared.has_decimal |= kind == "decimal"
@@ -75,6 +79,18 @@ def _nodes(schema: Any) -> Iterator[Schema]:
         for name, part in schema.items():
             if name not in _NOT_SCHEMAS:
                 yield from _nodes(list(part.values()) if name in _BY_NAME and isinstance(part, dict) else part)
+
+
+def _is_users_code(node: Schema) -> bool:
+    function = node.get("function") if str(node.get("type")).startswith("function-") else None
+    if not isinstance(function, dict):  # a serializer's is the function itself
+        return False
+    module = getattr(getattr(function["function"], "func", function["function"]), "__module__", None) or ""
+    return module.partition(".")[0] not in ("pydantic", "collections", "builtins")
+
+
+def _lacks_item_type(node: Schema) -> bool:
+    return node.get("type") in ("list", "dict", "set") and not node.keys() & {"items_schema", "values_schema"}
 
 
 def _problem(node: Schema) -> str | None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ripstop.errors import InvalidValue
 from ripstop.kernel.values import objects
 from ripstop.kernel.values.declared import Declared
 from ripstop.kernel.values.trees import Tree, Writer, drawn_fields
@@ -21,16 +22,34 @@ def tree_of(given: dict[str, Any]) -> Tree:
     return Writer(Declared()).write(dict(sorted(given.items())))
 
 
+def inherit(edited: Any, plain: Any, replaced: Any, where: str) -> None:
+    """What an edit leaves to a factory stays as it was in the value that it `replaced`."""
+    members, was = objects.members(edited), objects.members(replaced)
+    if objects.is_object(type(edited)):
+        written = plain if isinstance(plain, dict) and not isinstance(edited, BaseModel) else {}
+        for name in (each for each in drawn_fields(edited) if each not in written):
+            if type(replaced) is not type(edited):
+                raise InvalidValue(f"{where}.{name} would be drawn anew for each attempt. Give it in the edit")
+            _set(edited, name, was[name])
+    for name, member in members.items():
+        inherit(member, objects.members(plain).get(name), was.get(name), f"{where}.{name}")
+
+
 def adopt(value: Any, first: Any) -> None:
     """Give the objects in `value`, which a replay has just made, what they drew the `first` time."""
     if objects.is_object(type(value)) and type(first) is type(value):
         was = objects.take_apart(first).fields
         for name in drawn_fields(value):
-            if isinstance(value, BaseModel):
-                value.__dict__[name] = was[name]
-            else:
-                object.__setattr__(value, name, was[name])
+            _set(value, name, was[name])
     members, firsts = objects.members(value), objects.members(first)
     for name, member in members.items():
         if name in firsts:
             adopt(member, firsts[name])
+
+
+def _set(value: Any, name: str, item: Any) -> None:
+    """Also in a frozen object, and without marking the field as set."""
+    if isinstance(value, BaseModel):
+        value.__dict__[name] = item
+    else:
+        object.__setattr__(value, name, item)

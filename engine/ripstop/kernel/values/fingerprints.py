@@ -1,10 +1,12 @@
 """Tells whether two calls have the same arguments, for replay, business keys and runs that are started again.
 
-A fingerprint is `LOOSE SPELLING... FIELD=DRAWN...`. Format 1 stored only LOOSE, and is compared by that alone.
+A fingerprint is `LOOSE SPELLING... FIELD=DRAWN... FIELD~DEFAULT...`. Format 1 stored only LOOSE, and is compared by it.
 Two calls are the same if they share a spelling. There is one with every field, one without the defaults that were
-left out, and one without any default, so a model may gain a field, and a call may spell a default out.
+left out, and one without any default, so a model may gain a field, and a call may spell a default out. The fields
+that a spelling overlooks are listed apart, and must agree where both calls have them.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -30,9 +32,9 @@ def same(one: str, other: str) -> bool:
     (loose, *ours), (other_loose, *theirs) = one.split(" "), other.split(" ")
     if not ours or not theirs:
         return loose == other_loose
-    drawn, other_drawn = (dict(each.split("=") for each in parts if "=" in each) for parts in (ours, theirs))
-    agree = all(other_drawn.get(name, digest) == digest for name, digest in drawn.items())
-    return agree and any(each in theirs for each in ours if "=" not in each)
+    fields, other_fields = (dict(re.findall(r"(\w+[=~])(\w+)", each)) for each in (one, other))
+    agree = all(other_fields.get(name, digest) == digest for name, digest in fields.items())
+    return agree and any(each in theirs for each in ours if each.isalnum())
 
 
 def has_drawn(fingerprint: str) -> bool:
@@ -46,13 +48,9 @@ def of_json(value: Any) -> str:
 
 def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own: Tree = None) -> str:
     """For replay, of the arguments that were given. What the workflow's `own` objects have drawn is compared apart."""
-    drawn = defaultdict(list)
-    for node in _objects(own):
-        for name in node.get("drawn", ()):
-            drawn[name].append(node["v"][name])
     call = {TAG: "object", "v": _trees(plain, types)}
-    parts = [f"{codec.digest(name)[:8]}={codec.digest(values)}" for name, values in drawn.items()]
-    return " ".join([codec.loose_digest(loose), *_spellings(None, call, all_drawn=True), *parts])
+    fields = [*_fields(own, "=", "drawn", but=None), *_fields(call, "~", "default", but="unset")]
+    return " ".join([codec.loose_digest(loose), *_spellings(None, call, all_drawn=True), *fields])
 
 
 def of_inputs(text: str, own: Tree) -> str:
@@ -64,14 +62,14 @@ def of_inputs(text: str, own: Tree) -> str:
 def of_stored(name: str, text: str, edit: Mapping[str, Any] | None, format: int) -> str:
     """Of stored arguments for the step `name`, with an approver's edit in place of some."""
     plain, types = codec.loads(text), codec.types_of(text) or {}
-    loose = codec.loose_digest([name, plain | dict(edit or {})])
+    loose = codec.loose_digest([name, types.get("declared", plain) | dict(edit or {})])
     if format == 1:
         return loose
     call: Tree = {TAG: "object", "v": _trees(plain, types)} | {mark: types[mark] for mark in _MARKS if mark in types}
     for parameter, value in (edit or {}).items():
         call["v"][parameter] = Writer.of_json(like(value, canonical(call["v"].get(parameter))))
         call |= {mark: [each for each in call.get(mark, ()) if each != parameter] for mark in _MARKS}
-    return " ".join([loose, *_spellings(name, call, all_drawn=False)])
+    return " ".join([loose, *_spellings(name, call, all_drawn=False), *_fields(call, "~", "default", but="drawn")])
 
 
 def same_inputs(stored: str, new: str, format: int) -> bool:
@@ -104,7 +102,9 @@ def like(edit: Any, asked: Any) -> Any:
     return edit
 
 
-def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, named: bool = False) -> Any:
+def canonical(
+    tree: Tree, without: str | None = None, all_drawn: bool = False, *, named: bool = False, as_text: bool = False
+) -> Any:
     """One JSON value for all that are equal: 500, 500.0 and Decimal("500.00") are one amount, and text is text."""
 
     def form(tree: Tree) -> Any:
@@ -118,7 +118,11 @@ def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, n
         if tag == "object":
             dropped = _dropped(tree, without, all_drawn)
             fields = {name: form(item) for name, item in content.items() if name not in dropped}
-            return fields | {TAG: short(tree["class"])} if tree.get("named", named and "class" in tree) else fields
+            return (
+                fields | {TAG: short(tree["class"]).partition("[")[0]}
+                if tree.get("named", named and "class" in tree)
+                else fields
+            )
         if tag in MAPPINGS:
             pairs = form(content)
             by_text = all(type(key) is str for key, _ in pairs)
@@ -128,7 +132,7 @@ def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, n
         if tag in SEQUENCES or tag in PRIMITIVES or tag in ("own", "enum", "spelled"):
             return form(content)
         if tag == "decimal":
-            return _amount(Decimal(content))
+            return content if as_text else _amount(Decimal(content))
         if tag in _AS_TEXT:
             with suppress(LookupError):  # a zone that this machine lacks
                 return to_jsonable_python(SCALARS[tag].read(content))
@@ -138,12 +142,14 @@ def canonical(tree: Tree, without: str | None = None, all_drawn: bool = False, n
 
 
 def _spellings(name: str | None, call: Tree, *, all_drawn: bool) -> list[str]:
-    nodes = list(_objects(call))
+    nodes = [node for _, node in _objects(call)]
     forms = [canonical(call)]
     if any(node.get("default") or node.get("drawn") for node in nodes):
         forms += [canonical(call, without, all_drawn) for without in ("unset", "default")]
     if any("class" in node and not node.get("named") for node in nodes):  # its type may become a union
         forms.append(canonical(call, "default", all_drawn, named=True))
+    if (as_text := canonical(call, "default", all_drawn, as_text=True)) not in forms:  # it may have been a str
+        forms.append(as_text)
     return list(dict.fromkeys(codec.digest([name, form]) for form in forms))
 
 
@@ -155,14 +161,29 @@ def _dropped(node: Tree, without: str | None, all_drawn: bool) -> set[str]:
     return (default & unset if without == "unset" else default) | (drawn if all_drawn else drawn & unset)
 
 
-def _objects(tree: Tree) -> Iterator[Tree]:
+def _fields(tree: Tree, sign: str, mark: str, *, but: str | None) -> list[str]:
+    """A digest for each field that has `mark`, by the names that lead to it."""
+    values = defaultdict(list)
+    for path, node in _objects(tree):
+        for name in set(node.get(mark, ())).difference(node.get(but, ())):
+            values[(*path, name)].append(canonical(node["v"][name], "default", all_drawn=True))
+    # Of defaults, one list may hold more than another and still agree.
+    digests = {path: [codec.digest(each) for each in found] for path, found in sorted(values.items())}
+    return [
+        f"{codec.digest(path)[:8]}{sign}{codec.digest(found if sign == '=' else sorted(set(found)))}"
+        for path, found in digests.items()
+    ]
+
+
+def _objects(tree: Tree, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Tree]]:
     if tag_of(tree) == "object":
-        yield tree
-        tree = list(tree["v"].values())
-    if isinstance(tree, dict | list):
+        yield path, tree
+        for name, item in tree["v"].items():
+            yield from _objects(item, (*path, name))
+    elif isinstance(tree, dict | list):
         for item in tree.values() if isinstance(tree, dict) else tree:
             if isinstance(item, dict | list):
-                yield from _objects(item)
+                yield from _objects(item, path)
 
 
 def amount_written(number: Digits) -> Any:

@@ -19,6 +19,7 @@ class Parts(NamedTuple):
     fields: dict[str, Any]  # with a model's extra fields
     unset: list[str]
     private: dict[str, Any]  # a model's private attributes, or whatever else a dataclass holds
+    absent: list[str]  # fields that were deleted, as LiteLLM's models do with some
 
 
 class Default(NamedTuple):
@@ -36,13 +37,14 @@ def take_apart(value: Any) -> Parts:
     if isinstance(value, BaseModel):
         fields = {name: value.__dict__[name] for name in names if name in value.__dict__} | (value.model_extra or {})
         unset = [name for name in fields if name not in value.model_fields_set]
-        return Parts(fields, unset, value.__pydantic_private__ or {})
+        return Parts(fields, unset, value.__pydantic_private__ or {}, [name for name in names if name not in fields])
     private = {
         name: item
         for name, item in getattr(value, "__dict__", {}).items()
         if name not in names and name not in _KEPT_BY_PYTHON and type(getattr(cls, name, None)) is not cached_property
     }
-    return Parts({name: getattr(value, name) for name in names if hasattr(value, name)}, [], private)
+    fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return Parts(fields, [], private, [name for name in names if name not in fields])
 
 
 def put_together(cls: type, parts: Parts) -> Any:
@@ -51,6 +53,8 @@ def put_together(cls: type, parts: Parts) -> Any:
     for name in names:
         if name in parts.fields:
             fields[name] = parts.fields[name]
+        elif name in parts.absent:
+            continue
         elif default := default_of(cls, name):
             fields[name] = default.make(fields)
             unset.add(name)
@@ -72,13 +76,14 @@ def put_together(cls: type, parts: Parts) -> Any:
         }
     )
     if cls.__private_attributes__:
-        object.__setattr__(value, "__pydantic_private__", _gained_privates(cls, parts.private) | parts.private)
+        object.__setattr__(value, "__pydantic_private__", _private_defaults(cls, parts.private) | parts.private)
     return value
 
 
-def _gained_privates(cls: type[BaseModel], stored: dict[str, Any]) -> dict[str, Any]:
-    gained = {name: each for name, each in cls.__private_attributes__.items() if name not in stored}
-    return {name: each.default for name, each in gained.items() if each.default is not PydanticUndefined}
+def _private_defaults(cls: type[BaseModel], stored: dict[str, Any]) -> dict[str, Any]:
+    lacking = {name: each for name, each in cls.__private_attributes__.items() if name not in stored}
+    made = {name: each.default_factory() if each.default_factory else each.default for name, each in lacking.items()}
+    return {name: item for name, item in made.items() if item is not PydanticUndefined}
 
 
 @lru_cache(maxsize=MOST_CACHED)

@@ -1,6 +1,8 @@
 """A value as the plain JSON that people, models and clients see: pydantic's, with its gaps mended."""
 
 import json
+from collections.abc import Collection
+from dataclasses import is_dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -8,12 +10,33 @@ from pydantic import TypeAdapter
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from ripstop.errors import InvalidValue
-from ripstop.kernel.values.declared import NO_SECRETS, SECRETS
+from ripstop.kernel.values.declared import NO_SECRETS, SECRETS, field_names
 
 
-def dump(adapter: TypeAdapter[Any], value: Any, *, whole: bool = False, amounts: bool = False) -> Any:
-    """`whole` shows the fields that a subclass adds. With `amounts`, a Decimal stays one."""
-    options: dict[str, Any] = {"by_alias": True, "round_trip": True, "warnings": False, "serialize_as_any": whole}
+def dump(adapter: TypeAdapter[Any], value: Any, *, subclasses: Collection[type] = (), amounts: bool = False) -> Any:
+    """It shows the fields that `subclasses` add to the declared classes. With `amounts`, a Decimal stays one."""
+    plain = _dump(adapter, value, amounts, polymorphic_serialization=bool(subclasses))
+    # Pydantic is polymorphic only for its own classes. As Any, it skips serializers, which may be there to hide.
+    added = {name for cls in subclasses if not hasattr(cls, "__pydantic_serializer__") for name in _added_by(cls)}
+    return _with(added, plain, _dump(adapter, value, amounts, serialize_as_any=True)) if added else plain
+
+
+def _added_by(cls: type) -> set[str]:
+    bases = [base for base in cls.__mro__[1:] if is_dataclass(base)]
+    return set(field_names(cls)).difference(field_names(bases[-1]) if bases else ())
+
+
+def _with(names: set[str], plain: Any, whole: Any) -> Any:
+    if isinstance(plain, dict) and isinstance(whole, dict):
+        members = {name: _with(names, item, whole.get(name)) for name, item in plain.items()}
+        return members | {name: item for name, item in whole.items() if name in names and name not in plain}
+    if isinstance(plain, list) and isinstance(whole, list) and len(plain) == len(whole):
+        return [_with(names, *pair) for pair in zip(plain, whole, strict=True)]
+    return plain
+
+
+def _dump(adapter: TypeAdapter[Any], value: Any, amounts: bool, **options: Any) -> Any:
+    options |= {"by_alias": True, "round_trip": True, "warnings": False}
     try:
         python = adapter.dump_python(value, **options)
         try:

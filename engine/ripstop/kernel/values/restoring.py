@@ -26,7 +26,7 @@ def own(tree: Tree) -> Tree:
 
 
 def marked(tree: Tree, draft: Tree) -> Tree:
-    """`tree` as it is stored: marked where the tree of its draft differs, and with only the private state that does."""
+    """`tree` as it is stored: marked where its draft differs, and without the private text that does not."""
     tag = tag_of(tree)
     if type(tree) is not type(draft) or tag != tag_of(draft):
         return own(tree)
@@ -40,7 +40,7 @@ def marked(tree: Tree, draft: Tree) -> Tree:
         private = {
             name: item
             for name, item in tree.get("private", {}).items()
-            if name not in drafted or not identical(item, drafted[name])
+            if name not in drafted or not identical(item, drafted[name]) or not _may_be_secret(item)
         }
         return node | {"v": _marked_members(tree["v"], draft["v"])} | ({"private": private} if private else {})
     if tag in _ORDERED and tree | {"v": len(tree["v"])} == draft | {"v": len(draft["v"])}:
@@ -48,6 +48,11 @@ def marked(tree: Tree, draft: Tree) -> Tree:
             return tree | {"v": list(map(marked, tree["v"], draft["v"]))}
         return tree | {"v": marked(tree["v"], draft["v"])}
     return tree if identical(tree, draft) else own(tree)
+
+
+def _may_be_secret(tree: Tree) -> bool:
+    """Text, or whatever can hold it."""
+    return isinstance(tree, str | list | dict) and (tag_of(tree) not in SCALARS or tag_of(tree) in ("bytes", "utf8"))
 
 
 def _marked_members(members: dict[str, Tree], drafts: dict[str, Tree]) -> dict[str, Tree]:
@@ -129,15 +134,13 @@ class Reader:
             return base.__new__(cls, items)
         value = base.__new__(cls)
         if tag == "defaultdict":
-            base.__init__(value, self._factory(node.get("factory"), draft), items)
+            drafted = getattr(draft, "default_factory", None)  # a function is not stored
+            base.__init__(
+                value, self._class({"class": node["factory"]}, object) if "factory" in node else drafted, items
+            )
         else:
             base.__init__(value, items, *([node["maxlen"]] if tag == "deque" else []))
         return value
-
-    def _factory(self, stored: Any, draft: Any) -> Any:
-        if stored is None or isinstance(stored, str):
-            return stored and self._class({"class": stored}, object)
-        return self.read(stored, getattr(draft, "default_factory", NO_DRAFT), False)
 
     def _object(self, node: Tree, draft: Any, trusted: bool) -> Any:
         drafted = type(draft)
@@ -150,20 +153,19 @@ class Reader:
             cls = drafted
         if cls is None or not objects.is_object(cls):
             raise self._missing(node)
-        drafts = objects.take_apart(draft) if objects.is_object(drafted) else objects.Parts({}, [], {})
+        drafts = objects.take_apart(draft) if objects.is_object(drafted) else objects.Parts({}, [], {}, [])
         trusted = trusted and cls is drafted
         fields = {name: self.read(item, drafts.fields.get(name, NO_DRAFT), trusted) for name, item in node["v"].items()}
         private = {
             name: self.read(item, drafts.private.get(name, NO_DRAFT), False)
             for name, item in node.get("private", {}).items()
         }
-        gained = {
-            name: item for name, item in drafts.fields.items() if trusted and name in drafts.fields.keys() - fields
-        }
-        unset = [*node.get("unset", ()), *(name for name in gained if name in drafts.unset)]
-        return objects.put_together(
-            cls, objects.Parts(fields | gained, unset, (drafts.private if trusted else {}) | private)
-        )
+        absent = node.get("absent", [])
+        gained = {name: item for name, item in drafts.fields.items() if trusted and name not in fields}
+        gained = {name: item for name, item in gained.items() if name not in absent}
+        unset = [*node.get("unset", ()), *(gained.keys() & drafts.unset)]
+        remade = drafts.private if cls is drafted else {}
+        return objects.put_together(cls, objects.Parts(fields | gained, unset, remade | private, absent))
 
     def _class(self, node: Tree, base: Any) -> Any:
         if "class" not in node:

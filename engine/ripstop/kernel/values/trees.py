@@ -2,8 +2,8 @@
 
 The tags are those of `SCALARS` and `COLLECTIONS`, and:
 
-    object   a model or a dataclass, with its `class` and these lists of its fields: `unset`, at their `default`, and
-             `drawn` by a factory. It is `named` if its class says something that the declared type does not.
+    object   a model or a dataclass, with its `class` and these lists of its fields: `unset`, `absent`, at their
+             `default`, and `drawn` by a factory. It is `named` if its class says what the declared type does not.
     enum     a member, by its `class` and value
     spelled  a path, URL or address, by its `class` and text
     opaque   of a `class` that only its own validator can make
@@ -16,7 +16,10 @@ import math
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Container, Mapping
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 from enum import Enum
+from inspect import isfunction
 from typing import Any
 
 from pydantic import BaseModel
@@ -27,6 +30,7 @@ from ripstop.kernel.values.classes import name_of
 from ripstop.kernel.values.declared import NO_SECRETS, SECRETS, Declared
 from ripstop.kernel.values.digits import Digits
 from ripstop.kernel.values.scalars import SCALARS, SPELLED
+from ripstop.redaction import MASK
 
 Tree = Any
 
@@ -37,6 +41,7 @@ SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "deque": deque, "set
 COLLECTIONS = MAPPINGS | SEQUENCES
 PRIMITIVES: dict[str, type] = {"str": str, "int": int, "number": float}
 _AS_THEY_ARE = (str, int, bool, type(None))
+_OPAQUE = {TAG: "opaque"}
 _SCALAR_TAGS = {scalar.type: tag for tag, scalar in reversed(SCALARS.items())}
 
 
@@ -50,9 +55,16 @@ class Writer:
     def __init__(self, declared: Declared) -> None:
         self._declared = declared
         self.is_json = True
-        self.has_subclass = False  # an object of a class that the type does not name
+        self.subclasses: set[type] = set()  # of the classes that the type names
         self.opaque: list[Any] = []
-        self._depth = self._private = 0  # within objects, and within their private state
+        self._depth = 0  # within objects
+        self._defaults: dict[objects.Default, Tree] = {}
+
+    def another(self) -> "Writer":
+        """For a value to compare with this one. No factory is called again, since it might give something else."""
+        other = Writer(self._declared)
+        other._defaults = self._defaults
+        return other
 
     @classmethod
     def of_json(cls, plain: Any) -> Tree:
@@ -74,11 +86,11 @@ class Writer:
     def _tagged(self, value: Any, cls: type) -> Tree:
         if cls in _SCALAR_TAGS:
             return self._scalar(value, _SCALAR_TAGS[cls])
-        if isinstance(value, SECRETS) and not self._private:
+        if isinstance(value, SECRETS):
             raise InvalidValue(NO_SECRETS)
         if isinstance(value, Enum):
             return {TAG: "enum", "class": name_of(cls), "v": self.write(value.value)}
-        if objects.is_object(cls) and not isinstance(value, SECRETS):
+        if objects.is_object(cls):
             return self._object(value, cls)
         if isinstance(value, SPELLED):
             return {TAG: "spelled", "class": name_of(cls), "v": str(value)}
@@ -92,12 +104,12 @@ class Writer:
         for tag, scalar in SCALARS.items():
             if isinstance(value, scalar.type):
                 return self._scalar(value, tag) | _subclass(value, scalar.type)
-        if not self._private:
-            self.opaque.append(value)
+        self.opaque.append(value)
         return {TAG: "opaque", "class": name_of(cls)}
 
     def _scalar(self, value: Any, tag: str) -> dict[str, Any]:
-        if tag == "bytes" and self._depth:  # a model shows its bytes as text, so a secret in them is masked in both
+        # A model shows its bytes as text, so a secret in them must be masked here too. And a mask must stay in sight.
+        if tag == "bytes" and (self._depth or MASK.encode() in value):
             with suppress(UnicodeDecodeError):
                 return {TAG: "utf8", "v": value.decode()}
         return {TAG: tag, "v": SCALARS[tag].write(value)}
@@ -111,24 +123,33 @@ class Writer:
             node["v"].sort(key=ascii)
         elif tag == "deque":
             node["maxlen"] = value.maxlen
-        elif tag == "defaultdict" and (factory := value.default_factory):
-            node["factory"] = name_of(factory) if isinstance(factory, type) else {TAG: "opaque", "class": "function"}
+        elif tag == "defaultdict" and isinstance(value.default_factory, type):
+            node["factory"] = name_of(value.default_factory)
         return node
 
     def _object(self, value: Any, cls: type) -> Tree:
         parts = objects.take_apart(value)
         self._depth += 1
         fields = {name: self.write(item) for name, item in parts.fields.items()}
-        self._private += 1
-        private = {name: self.write(item) for name, item in parts.private.items()}
+        private = {name: tree for name, item in parts.private.items() if (tree := self._aside(item)) is not _OPAQUE}
         defaults = {name: objects.default_of(cls, name) for name in fields}
         marks = self.marks(defaults, _left_out(value, parts), parts.fields, fields)
-        self._depth, self._private = self._depth - 1, self._private - 1
-        is_subclass = cls not in self._declared.classes
-        self.has_subclass |= is_subclass and self._declared.knows(cls)
+        self._depth -= 1
+        if (is_subclass := cls not in self._declared.classes) and self._declared.knows(cls):
+            self.subclasses.add(cls)
         named = is_subclass or cls in self._declared.alternatives
-        marks |= {"unset": parts.unset, "private": private, "named": named}
+        marks |= {"unset": parts.unset, "absent": parts.absent, "private": private, "named": named}
         return {TAG: "object", "class": name_of(cls), "v": fields} | {name: it for name, it in marks.items() if it}
+
+    def _aside(self, value: Any) -> Tree:
+        """The tree of what need not be stored, if it can be."""
+        writer = self.another()
+        writer._depth = self._depth
+        try:
+            tree = writer.write(value)
+        except (InvalidValue, RecursionError):  # a secret, or a link back to its owner
+            return _OPAQUE
+        return _OPAQUE if writer.opaque else tree
 
     def marks(
         self,
@@ -140,17 +161,22 @@ class Writer:
         """The fields or parameters that are at their default, and those that a factory drew."""
         marks: dict[str, list[str]] = {"default": [], "drawn": []}
         for name, default in defaults.items():
-            if _is_drawn(default, name in left_out, values[name]):
+            if default is None:
+                continue
+            if is_drawn := _is_drawn(default, name in left_out, values[name]):
                 marks["drawn"].append(name)
-            elif default and (name in left_out or not default.draws):
-                marks["default"] += [name] if identical(trees[name], self._default(default, values)) else []
+            # A factory may count, so it is asked only if it may well give this value again.
+            may_agree = not default.draws or type(values[name]) is date or (name in left_out and not is_drawn)
+            if may_agree and identical(trees[name], self._default(default, values)):
+                marks["default"].append(name)
         return marks
 
     def _default(self, default: objects.Default, others: dict[str, Any]) -> Tree:
-        try:
-            return self.write(default.make(others))
-        except Exception:  # a factory is the user's code
-            return {TAG: "opaque"}
+        if default not in self._defaults:
+            self._defaults[default] = _OPAQUE
+            with suppress(Exception):  # a factory is the user's code
+                self._defaults[default] = self._aside(default.make(others))
+        return self._defaults[default]
 
 
 def identical(one: Tree, other: Tree) -> bool:
@@ -169,7 +195,10 @@ def drawn_fields(value: Any) -> list[str]:
 
 
 def _left_out(value: Any, parts: objects.Parts) -> Container[str]:
-    return parts.unset if isinstance(value, BaseModel) else parts.fields  # a dataclass does not say
+    """A dataclass does not say, so any field may have been. An amount is never taken for drawn, though."""
+    if isinstance(value, BaseModel):
+        return set(parts.unset)
+    return {name for name, item in parts.fields.items() if type(item) not in (int, Decimal)}
 
 
 def _is_drawn(default: objects.Default | None, left_out: bool, value: Any) -> bool:
@@ -181,7 +210,7 @@ def _subclass(value: Any, base: type) -> dict[str, str]:
     """One with state of its own comes back as its base. An SDK's dict, for one, holds its client and API key."""
     cls = type(value)
     has_state = getattr(value, "__dict__", None) or any(vars(each).get("__slots__") for each in _between(cls, base))
-    is_remade = base not in _SCALAR_TAGS or base is float or cls.__new__ is base.__new__
+    is_remade = cls.__new__ is base.__new__ or (isfunction(cls.__new__) and (base is float or base not in _SCALAR_TAGS))
     return {} if cls is base or has_state or not is_remade else {"class": name_of(cls)}
 
 

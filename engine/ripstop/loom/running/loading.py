@@ -11,7 +11,7 @@ from pydantic import WithJsonSchema
 from ripstop.errors import UsageError
 from ripstop.kernel.bookkeeper import RUN
 from ripstop.kernel.context import Context
-from ripstop.kernel.shapes import Packed, Shape
+from ripstop.kernel.shapes import Packed, Rules, Shape
 from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
@@ -152,12 +152,10 @@ class _Parameters(Signature):
         super().__init__(lambda: None, workflow.name.text)
         self._shapes = {parameter.text: _INPUT for parameter in workflow.parameters}
 
-    def unpack(
-        self, packed: Packed, edit: Packed | None = None, *, from_outside: bool = False, as_validated: bool = False
-    ) -> Arguments:
+    def unpack(self, packed: Packed, *, from_outside: bool = False, rules: Rules = "passed") -> Arguments:
         return dict(packed.plain)
 
-    def drew(self, packed: Packed, values: Arguments) -> bool:
+    def drew(self, packed: Packed, values: Arguments, from_outside: bool) -> bool:
         return False
 
 
