@@ -5,7 +5,7 @@ from functools import partial, update_wrapper
 
 import pytest
 
-from ripstop import App, Client, NotDone, UsageError
+from ripstop import App, Client, InvalidValue, NotDone, UsageError
 from ripstop.testing import Harness
 
 
@@ -54,6 +54,12 @@ def test_a_partial_or_an_object_is_a_step_of_the_parameters_that_are_left(functi
         run = harness.start(main)
         assert (run.result(), run.steps()[0].input) == ("ops Decimal('5')", {"amount": "5"})
     assert step.__doc__ == "Pay an amount."
+
+
+def test_what_a_partial_has_bound_cannot_be_replaced():
+    step = App().step(name="pay")(partial(lambda account, **more: account, account="ours"))
+    with pytest.raises(InvalidValue, match="account: there is no such parameter"):
+        step.code.signature.check({"account": "theirs"})
 
 
 def test_one_with_no_name_is_told_to_give_one():

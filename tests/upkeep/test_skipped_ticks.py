@@ -68,7 +68,7 @@ def test_skipped_ticks_are_exported_and_pruned():
         assert list(last) == list(first) and last["details"]["ticks"] == 2
         assert list(client.export(workflow="report"))[-1] == last
         assert not list(client.export(workflow="other")) and last not in client.export(since="30m")
-        assert [client.prune(age).skips for age in ("90m", "30m")] == [0, 1]
+        assert [client.prune(age).skips for age in ("90min", "30m")] == [0, 1]
         assert client.skipped_ticks("report") == []
 
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 from decimal import Decimal
+from typing import Annotated
 from uuid import UUID, uuid4
 
 import pytest
-from pydantic import BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, Field, create_model
 
-from ripstop import App, Context, RunFailed
+from ripstop import App, Approval, Context, RunFailed
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import Issued, Start
 from ripstop.kernel.replay import Mismatch
@@ -131,6 +132,7 @@ def dataclass(*fields):
         (model(note=(str, "")), model()),
         (model(), model("Purchase")),
         (model(), model(amount=(Decimal, ...))),
+        (model(id=(str, ...)), model(id=(Decimal, ...))),
         (dataclass(), dataclass(("currency", str, "EUR"))),
     ],
 )
@@ -188,3 +190,62 @@ def test_of_two_workers_that_drew_at_once_the_one_that_lost_replays():
         execution.feed(-1, (), ())
     with pytest.raises(Mismatch, match="input/defaults#1"):
         loser.feed(0, [Issued(each.key, each.kind, each.digest, each.input) for each in winner.pending().commands], ())
+
+
+@pytest.mark.parametrize("kind", [Ticket, Slip])
+@pytest.mark.parametrize("had_one", [True, False])
+def test_every_attempt_at_an_edited_call_gets_the_same_default(kind, had_one):
+    app, refs = App(), []
+
+    @app.step(approval=Approval(editable=["ticket"]), effect="idempotent", retries=1)
+    def pay(ticket: kind | None) -> int:
+        refs.append(ticket.ref)
+        if len(refs) == 1:
+            raise TimeoutError
+        return ticket.amount
+
+    @app.workflow
+    async def main(ctx) -> int:
+        return await ctx.step(pay, {"amount": 5} if had_one else None)
+
+    with Harness(app) as harness:
+        run = harness.start(main)
+        [approval] = harness.client.approvals()
+        harness.client.approve(approval.id, by="ana", edit={"ticket": {"amount": 3}})
+        harness.skip("1h")
+        if had_one:
+            assert run.result() == 3 and refs == [UUID(approval.arguments["ticket"]["ref"])] * 2
+        else:
+            assert (run.status(), refs) == ("paused", []) and "Give it in the edit" in run.steps()[0].error
+
+
+class Stamped(BaseModel):
+    amount: int
+    ref: UUID = Field(default_factory=uuid4, exclude=True)
+    seen: Annotated[str | None, AfterValidator(lambda seen: seen or uuid4().hex)] = Field(None, validate_default=True)
+
+
+def test_what_a_validator_made_of_an_input_stays_whatever_it_would_say_now():
+    app, seen, is_open = App(), [], [True]
+
+    def in_time(day):
+        assert is_open[0], "it is too late"
+        return day
+
+    day = Annotated[str, AfterValidator(in_time)]
+
+    @app.step(effect="read")
+    def quote() -> day:
+        return "monday"
+
+    @app.workflow
+    async def main(ctx, order: Stamped, by: day) -> None:
+        seen.append((order, by, await ctx.step(quote)))
+        await ctx.sleep("1h")
+
+    with Harness(app) as harness:
+        run = harness.start(main, {"order": {"amount": 5}, "by": "friday"})
+        is_open[0] = False
+        harness.deploy(app)
+        run.result()
+    assert len(seen) == 2 and seen[0] == seen[1]

@@ -1,13 +1,14 @@
 """The values that pydantic's JSON alone would change, and those that cannot be kept."""
 
 import json
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
 from threading import Lock
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -25,10 +26,12 @@ from pydantic import (
 )
 
 from ripstop import App, Approval, InvalidValue, RunFailed, UsageError
-from ripstop.kernel.shapes import Shape
+from ripstop.kernel.shapes import Packed, Shape
 from ripstop.redaction import register
 from ripstop.testing import Harness
 from tests.values.strategies import described
+
+T = TypeVar("T")
 
 
 class Paid(BaseModel):
@@ -289,3 +292,46 @@ def test_a_result_type_that_cannot_be_kept_is_refused_where_it_is_declared(kind)
 
     with pytest.raises(UsageError, match="pay cannot be recorded: in its result"):
         Harness(app)
+
+
+class Card(BaseModel):
+    number: Annotated[str, PlainSerializer(lambda number: number[-4:])]
+
+
+class DebitCard(Card):
+    pin: Annotated[str, PlainSerializer(lambda pin: "hidden")]
+
+
+@dataclass
+class Fee:
+    amount: int
+
+
+@dataclass
+class LateFee(Fee):
+    days: int
+
+
+def test_an_approver_sees_a_subclass_through_its_serializers():
+    value = DebitCard(number="4111111111111111", pin="1234"), LateFee(5, 3)
+    shown = Shape(tuple[Card, Fee]).pack(value, whole=True).plain
+    assert shown == [{"number": "1111", "pin": "hidden"}, {"amount": 5, "days": 3}]
+
+
+def test_what_libraries_return_is_not_refused_after_the_effect():
+    sparse = PartRefund(amount=1, keep=2)
+    del sparse.keep
+    value = [sparse, time.gmtime(0), defaultdict(lambda: 0, a=1), Session(name="a")]
+    back = Shape(Any).unpack(Shape(Any).pack(value))
+    assert back[:3] == value[:3] and not hasattr(back[0], "keep") and back[3]._lock.acquire()
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+
+
+def test_a_generic_model_comes_back_in_a_process_that_never_subscripted_it():
+    text = Shape(Any).pack(Page[Paid](items=[Paid(order="81")])).text(1000)
+    for name in ("Page[Paid]", "Page[Declined]"):  # this process has only the first
+        back = Shape(Any).unpack(Packed.of(text.replace("Page[Paid]", name)))
+        assert (type(back).__name__, back.items) == (name, [Paid(order="81")])

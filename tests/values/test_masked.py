@@ -22,6 +22,10 @@ def bank(monkeypatch):
     def transfer(to: str) -> None:
         app.paid.append(to)
 
+    @app.step
+    def post(body: bytes) -> None:
+        app.paid.append(body)
+
     @app.workflow
     async def find(ctx) -> str:
         return (await ctx.step(payee))["account"]
@@ -35,6 +39,8 @@ def bank(monkeypatch):
         to = to or (await ctx.child(find) if way == "from a child" else (await ctx.step(payee))["account"])
         if way == "afresh":
             ctx.continue_as_new({"way": "straight", "to": to})
+        if way == "as bytes":
+            await ctx.step(post, f"to={to}".encode())
         await (ctx.child(send, {"to": to}) if way == "to a child" else ctx.step(transfer, f"iban:{to.upper()}"))
 
     @app.workflow
@@ -45,7 +51,7 @@ def bank(monkeypatch):
     return app
 
 
-@pytest.mark.parametrize("way", ["straight", "from a child", "to a child", "afresh"])
+@pytest.mark.parametrize("way", ["straight", "from a child", "to a child", "afresh", "as bytes"])
 def test_a_masked_value_is_never_paid(bank, way):
     with Harness(bank) as harness, pytest.raises(RunFailed, match="a secret was masked"):
         harness.run("main", {"way": way})

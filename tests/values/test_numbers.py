@@ -1,11 +1,12 @@
 """An amount keeps its digits and equals its other spellings. Text is never compared as a number."""
 
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from typing import Any
 
 import pytest
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ripstop import App, Approval, Conflict, RunFailed
 from ripstop.testing import Harness, call
@@ -130,3 +131,21 @@ def test_an_agents_answer_keeps_every_digit(strict):
     with Harness(app, model=[f'{{"amount": {LONG}, "extra": [1.50]}}']) as harness:
         quote = harness.run(clerk, {"prompt": "How much?"})
     assert (str(quote.amount), repr(quote.extra)) == (LONG, "[1.5]")
+
+
+class Payout(BaseModel):
+    on: date = Field(default_factory=date.today)
+
+
+def test_a_model_that_spells_out_a_default_makes_the_same_call():
+    app, paid = App(), []
+
+    @app.step
+    def pay(payout: Payout, currency: str = Field("EUR")) -> None:
+        paid.append(payout)
+
+    spelled_out = {"payout": {"on": date.today().isoformat()}, "currency": "EUR"}
+    app.agent("clerk", tools=[pay])
+    with Harness(app, model=[call("pay", {"payout": {}}), call("pay", spelled_out), "Done"]) as harness:
+        harness.run("clerk", {"prompt": "Pay"})
+    assert len(paid) == 1

@@ -34,6 +34,8 @@ _FREE = f"""
     UPDATE ripstop_keys SET state = 'freed', earlier = coalesce(:earlier, earlier), expires_at = :expires_at,
                             inherited_until = coalesce(:inherited_until, inherited_until), role = coalesce(:role, role)
     WHERE {_MINE}"""
+_USED = f"SELECT state FROM ripstop_keys WHERE {_THIS}"
+_RESPELL = "UPDATE ripstop_steps SET business_key = :business_key WHERE run_id = :run AND key = :step"
 _HOLDER = f"SELECT state, run_id, step FROM ripstop_keys WHERE {_THIS} {{locked}}"
 _DONE_LATE = f"""
     UPDATE ripstop_keys SET state = 'done', run_id = :run, step = :step, asked = :asked, approved = :approved,
@@ -72,6 +74,7 @@ class Answered:
 
 
 def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered:
+    _keep_former_spelling(tx, run, step)
     asked = _fingerprint(run, step, edited=False)
     mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key, "asked": asked}
     key = tx.one(_TAKE, **mine, idempotency_key=step.idempotency_key)
@@ -94,6 +97,15 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
     identity = key.idempotency_key if inherits else step.idempotency_key
     tx.run(_TAKE_OVER, **mine, idempotency_key=identity, earlier=key.earlier, inherited_until=key.inherited_until)
     return Acquired(identity, key.state == "unsure", codec.loads(key.earlier))
+
+
+def _keep_former_spelling(tx: Transaction, run: Row, step: Row) -> None:
+    """A key that format 1 spelled otherwise for the same values still holds."""
+    if former := (codec.types_of(step.input) or {}).get("former_keys"):
+        used = (key for key in [step.business_key, *former] if tx.first(_USED, tenant=run.tenant, key=key))
+        if (key := next(used, step.business_key)) != step.business_key:
+            step.business_key = key
+            tx.run(_RESPELL, run=run.id, step=step.key, business_key=key)
 
 
 def happened(step: Row) -> bool:

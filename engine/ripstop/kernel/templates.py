@@ -6,8 +6,11 @@ from decimal import Decimal
 from string import Formatter
 from typing import Any
 
+from pydantic import BaseModel, RootModel
+
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
+from ripstop.kernel.values import objects
 
 _LONGEST = 1000  # bytes
 
@@ -33,6 +36,34 @@ class _Filler(Formatter):
         return super().format_field(value, format_spec)
 
 
+class _Unstable(Exception):
+    pass
+
+
+class _StableFiller(_Filler):
+    def get_field(self, field_name: str, args: Any, kwargs: Any) -> Any:
+        value, first = super().get_field(field_name, args, kwargs)
+        if _text_may_change(value):
+            raise _Unstable(
+                f"the text of {{{field_name}}} would change with a new field, or from one process to the next, and "
+                f"the effect would happen again. Name the ids in it, as in {{{field_name}.id}}"
+            )
+        return value, first
+
+
+def _text_may_change(value: Any) -> bool:
+    """A set, or an object that prints all its fields."""
+    if isinstance(value, set | frozenset):
+        return len(value) > 1
+    if not objects.is_object(cls := type(value)):
+        return any(map(_text_may_change, objects.members(value).values()))
+    if isinstance(value, BaseModel):
+        return cls.__str__ is BaseModel.__str__ and not isinstance(value, RootModel)
+    return "__str__" not in {name for each in cls.__mro__[:-1] for name in vars(each)} and hasattr(
+        cls.__repr__, "__wrapped__"
+    )
+
+
 class Template:
     """`what` names it in errors. `fields` are the arguments that it uses."""
 
@@ -44,9 +75,12 @@ class Template:
             raise UsageError(f'{what} is {text!r}. Write a template such as "refund:{{order_id}}".') from None
         self.fields = [re.split(r"[.\[]", field)[0] for field in fields]
 
-    def fill(self, arguments: Mapping[str, Any]) -> str:
+    def fill(self, arguments: Mapping[str, Any], *, stable: bool = False) -> str:
+        """A `stable` key must be the same for as long as it is kept."""
         try:
-            key = stored_form(_Filler().vformat(self.text, (), arguments))
+            key = stored_form((_StableFiller if stable else _Filler)().vformat(self.text, (), arguments))
+        except _Unstable as error:
+            raise InvalidValue(f"{self._what} cannot be filled in: {error}.") from None
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise InvalidValue(f"{self._what} cannot be filled in: {error!r}.") from None
         if (size := len(key.encode())) > _LONGEST:
