@@ -95,7 +95,7 @@ def test_what_is_not_known_costs_the_whole_hold(app):
         return spent
 
     with Harness(app) as harness:
-        assert harness.run(main) == [[100, 1, "1"], [100, 1, "1"], [107, 2, "2"], [0, 1, "0"]]
+        assert harness.run(main) == [(100, 1, "1"), (100, 1, "1"), (107, 2, "2"), (0, 1, "0")]
 
 
 @pytest.mark.parametrize(("max_tokens", "at_once"), [(950, 5), (None, 4)])

@@ -63,7 +63,7 @@ def test_what_a_partial_has_bound_cannot_be_replaced():
 
 
 def test_one_with_no_name_is_told_to_give_one():
-    with pytest.raises(UsageError, match=r"no name of its own. Give it one: app.step\(name="):
+    with pytest.raises(UsageError, match=r"no name for this use of pay. Give it one: app.step\(name="):
         App().step(partial(pay, "ops"))
 
 

@@ -1,6 +1,7 @@
 """The values that pydantic's JSON alone would change, and those that cannot be kept."""
 
 import json
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -84,6 +85,11 @@ class Doubled:
         self.label = f"{self.amount} EUR"
 
 
+@dataclass(frozen=True)
+class Pinned:
+    id: int
+
+
 class Account(str):
     __slots__ = ()
 
@@ -102,6 +108,8 @@ CASES = [
     (datetime, BERLIN),
     (Any, {"amount": Decimal("1.10"), "order": Declined(order="81"), "ids": {(1, 2): Account("a")}, "$": "tag"}),
     (Any, defaultdict(list, a=[1])),
+    (Any, re.compile("a+", re.IGNORECASE)),
+    (frozenset[Pinned], frozenset({Pinned(1), Pinned(2)})),
 ]
 
 
@@ -321,6 +329,9 @@ def test_an_approver_sees_a_subclass_through_its_serializers():
 def test_what_libraries_return_is_not_refused_after_the_effect():
     sparse = PartRefund(amount=1, keep=2)
     del sparse.keep
+    with_client = Session(name="b")
+    with_client._token = object()
+    assert Shape(Session).unpack(Shape(Session).pack(with_client)).name == "b"
     value = [sparse, time.gmtime(0), defaultdict(lambda: 0, a=1), Session(name="a")]
     back = Shape(Any).unpack(Shape(Any).pack(value))
     assert back[:3] == value[:3] and not hasattr(back[0], "keep") and back[3]._lock.acquire()

@@ -25,7 +25,7 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        raise UsageError(f"The parameters of {function!r:.80} cannot be read. Call it from a def.") from None
+        raise UsageError(f"The parameters of {_shown(function)} cannot be read. Call it from a def.") from None
     return [each for each in parameters if each.name not in bound or each.kind is each.VAR_KEYWORD]
 
 
@@ -39,5 +39,10 @@ def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 def name_of(function: Callable[..., Any], decorator: str) -> str:
     if (name := getattr(function, "__name__", None)) is None:
-        raise UsageError(f'{function!r:.80} has no name of its own. Give it one: app.{decorator}(name="...")(...)')
+        raise UsageError(f'There is no name for {_shown(function)}. Give it one: app.{decorator}(name="...")(...)')
     return str(name)
+
+
+def _shown(function: Callable[..., Any]) -> str:
+    """Not its repr, which has what a partial has bound or an object holds."""
+    return f"this use of {getattr(definition_of(function), '__qualname__', 'a callable')}"

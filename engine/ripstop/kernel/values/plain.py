@@ -38,11 +38,14 @@ def _with(names: set[str], plain: Any, whole: Any) -> Any:
 def _dump(adapter: TypeAdapter[Any], value: Any, amounts: bool, **options: Any) -> Any:
     options |= {"by_alias": True, "round_trip": True, "warnings": False}
     try:
-        python = adapter.dump_python(value, **options)
+        try:
+            python = adapter.dump_python(value, **options)
+        except TypeError:  # a set of models, whose dicts no set can hold
+            python = None
         try:
             plain = adapter.dump_python(value, mode="json", **options)
         except (UnicodeError, PydanticSerializationError) as error:
-            if "utf-8" not in str(error):
+            if python is None or "utf-8" not in str(error):
                 raise
             plain = _leaf_by_leaf(python)  # half a surrogate pair, or a model's bytes that are not text
         return _faithful(python, plain, amounts)

@@ -1,6 +1,7 @@
 """The standard types that hold no other values, each as JSON that loses nothing."""
 
 import base64
+import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
@@ -75,5 +76,6 @@ SCALARS = {
     "bytearray": Scalar(bytearray, _base64, lambda v: bytearray(base64.urlsafe_b64decode(v))),
     "float": Scalar(float, repr, float),  # one that is not finite
     "complex": Scalar(complex, repr, complex),
+    "pattern": Scalar(re.Pattern, lambda v: [v.pattern, v.flags], lambda v: re.compile(*v)),
     "fraction": Scalar(Fraction, str, Fraction),
 }

@@ -59,11 +59,12 @@ class Writer:
         self.opaque: list[Any] = []
         self._depth = 0  # within objects
         self._defaults: dict[objects.Default, Tree] = {}
+        self._unkept: set[tuple[type, str]] = set()  # private attributes that held a client, a lock or the like
 
     def another(self) -> "Writer":
         """For a value to compare with this one. No factory is called again, since it might give something else."""
         other = Writer(self._declared)
-        other._defaults = self._defaults
+        other._defaults, other._unkept = self._defaults, self._unkept
         return other
 
     @classmethod
@@ -131,7 +132,9 @@ class Writer:
         parts = objects.take_apart(value)
         self._depth += 1
         fields = {name: self.write(item) for name, item in parts.fields.items()}
-        private = {name: tree for name, item in parts.private.items() if (tree := self._aside(item)) is not _OPAQUE}
+        private = {name: self._aside(item) for name, item in parts.private.items() if (cls, name) not in self._unkept}
+        self._unkept.update((cls, name) for name, tree in private.items() if tree is _OPAQUE)
+        private = {name: tree for name, tree in private.items() if tree is not _OPAQUE}
         defaults = {name: objects.default_of(cls, name) for name in fields}
         marks = self.marks(defaults, _left_out(value, parts), parts.fields, fields)
         self._depth -= 1
