@@ -32,7 +32,7 @@ def is_object(cls: type) -> bool:
 
 
 def take_apart(value: Any) -> Parts:
-    cls = type(value)
+    cls: Any = type(value)
     names = field_names(cls)
     if isinstance(value, BaseModel):
         fields = {name: value.__dict__[name] for name in names if name in value.__dict__} | (value.model_extra or {})
@@ -81,7 +81,7 @@ def put_together(cls: type, parts: Parts) -> Any:
 
 
 def _private_defaults(cls: type[BaseModel], stored: dict[str, Any]) -> dict[str, Any]:
-    lacking = {name: each for name, each in cls.__private_attributes__.items() if name not in stored}
+    lacking: dict[str, Any] = {name: each for name, each in cls.__private_attributes__.items() if name not in stored}
     made = {name: each.default_factory() if each.default_factory else each.default for name, each in lacking.items()}
     return {name: item for name, item in made.items() if item is not PydanticUndefined}
 

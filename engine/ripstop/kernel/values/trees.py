@@ -188,12 +188,13 @@ def identical(one: Tree, other: Tree) -> bool:
 
 
 def drawn_fields(value: Any) -> list[str]:
+    cls: Any = type(value)
     parts = objects.take_apart(value)
     left_out = _left_out(value, parts)
     return [
         name
         for name, item in parts.fields.items()
-        if _is_drawn(objects.default_of(type(value), name), name in left_out, item)
+        if _is_drawn(objects.default_of(cls, name), name in left_out, item)
     ]
 
 
