@@ -68,7 +68,7 @@ def test_skipped_ticks_are_exported_and_pruned():
         assert list(last) == list(first) and last["details"]["ticks"] == 2
         assert list(client.export(workflow="report"))[-1] == last
         assert not list(client.export(workflow="other")) and last not in client.export(since="30m")
-        assert [client.prune(age).skips for age in ("90min", "30m")] == [0, 1]
+        assert [client.prune(age).skips for age in ("90min", "30min")] == [0, 1]
         assert client.skipped_ticks("report") == []
 
 
@@ -90,8 +90,10 @@ def test_a_pause_shows_while_it_lasts_and_across_a_change_of_times():
         assert skipped(harness) == [("paused", [1, 2, 3]), ("paused", [4, 6])]
 
 
-@pytest.mark.parametrize("zone", ["UTC", "Europe/Berlin", "America/Santiago", "America/Havana", "Australia/Lord_Howe"])
-@pytest.mark.parametrize("cron", ["30 * * * *", "30 2 * * *", "0 0,23 * * sat-sun", "0 0 L * *"])
+@pytest.mark.parametrize(
+    "zone", ["UTC", "Europe/Berlin", "America/Santiago", "America/Havana", "America/Nuuk", "Australia/Lord_Howe"]
+)
+@pytest.mark.parametrize("cron", ["30 * * * *", "30 2 * * *", "0 0,23 * * sat-sun", "0,30 0,23 * * sat", "0 0 L * *"])
 def test_counting_by_days_agrees_with_walking_through_clock_changes(cron, zone):
     timing, start = Timing.checked(cron, None, zone), datetime.fromisoformat("2030-02-20T13:00Z").timestamp()
     times = list(timing.between(timing.next_tick(start), start + 270 * 86400))

@@ -79,14 +79,16 @@ class Timing:
         yield from takewhile(lambda tick: tick <= last, self.ticks(first))
 
     def count(self, first: float, last: float) -> int:
-        """How many `between` gives. Each whole day of 24 hours that has ticks has as many, so only one is walked."""
+        """How many `between` gives. Whole days far from a clock change have as many ticks each, so one is walked."""
         if self.every is not None:
             return int((last - first) // self.every) + 1
         total, in_a_day, tick = 0, 0, first
         while tick <= last:
             midnight = datetime.combine(local := self._local(tick), time(), local.tzinfo)
             start, end = midnight.timestamp(), max((midnight + timedelta(days=1)).timestamp(), tick + 1)
-            is_whole = first <= start and end <= last and end - start == _DAY
+            # A change near midnight moves ticks into the day beside it, which still has 24 hours.
+            offsets = {self._local(at).utcoffset() for at in (start - _DAY, start, end, end + _DAY)}
+            is_whole = first <= start and end <= last and len(offsets) == 1
             found = in_a_day if is_whole and in_a_day else sum(1 for _ in self.between(tick, min(end - 1, last)))
             total, in_a_day, tick = total + found, found if is_whole else in_a_day, self.next_tick(end - 1)
         return total
