@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
@@ -56,6 +57,7 @@ def test_another_checkout_embeds_nothing_and_a_settled_file_is_not_opened(indexe
     embedded.clear()
     assert counts(indexes.index(other := elsewhere(docs))) == (0, 3, 0)
     monkeypatch.setattr(indexing, "digest_of", None)
+    monkeypatch.setattr(origins, "digest_of", None)
     assert counts(indexes.index(other)) == (0, 3, 0)
     assert embedded == []
 
@@ -215,6 +217,50 @@ def test_two_projects_each_keep_their_docs_and_a_third_without_any_gets_neither(
     assert [texts(indexes, each) for each in folders * 2] == [["shop"], ["hr"]] * 2
     with pytest.raises(UsageError, match=r"shop/docs or .*hr/docs"):
         indexes.search(Knowledge("docs"), "refund")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "projects",
+    [
+        [{"README.md": "shop", "a.md": "a", "b.md": "b"}, {"README.md": "hr"}],
+        [{"README.md": "shop"}, {"README.md": "hr"}],
+        [{"README.md": "shop", "LICENSE.md": "MIT"}, {"README.md": "hr", "LICENSE.md": "MIT"}],
+        [{"LICENSE.md": "MIT"}, {"LICENSE.md": "MIT", "pay.md": "hr"}],
+    ],
+)
+def test_two_projects_with_the_same_file_names_keep_their_own_documents(indexes, embedded, projects, order):
+    folders = {}
+    for number, documents in enumerate(projects[::order]):
+        for name, text in documents.items():
+            write(f"{number}/docs/{name}", text)
+        with chdir(str(number)):
+            folders[Knowledge("docs")] = sorted(documents.values())
+    for knowledge in [*folders, *folders]:
+        assert sorted(texts(indexes, knowledge)) == folders[knowledge]
+
+
+def test_one_path_is_one_folder_only_on_one_host(indexes, embedded, monkeypatch):
+    def index(host, text):
+        monkeypatch.setattr(socket, "gethostname", lambda: host)
+        write("docs/README.md", text)
+        return counts(indexes.index(Knowledge("docs"))), len(indexes.list())
+
+    assert index("shop-1", "draft") == index("shop-1", "shop") == ((1, 0, 0), 1)
+    assert index("hr-1", "hr") == ((1, 0, 0), 2)
+    assert index("shop-2", "shop") == ((0, 1, 0), 2)
+    shutil.rmtree("docs")
+    assert not indexes.index(Knowledge("docs")).present and texts(indexes, Knowledge("docs")) == ["shop"]
+    monkeypatch.setattr(socket, "gethostname", lambda: "legal-1")
+    with pytest.raises(UsageError, match="nothing shows"):
+        indexes.index(Knowledge("docs"))
+
+
+def test_a_given_name_keeps_its_index_through_a_release_that_changes_every_document(indexes, embedded):
+    for release in ("1", "2"):
+        write(f"{release}/docs/README.md", release)
+        indexes.index(Knowledge(f"{release}/docs", name="handbook"))
+    assert texts(indexes, Knowledge("/not/mounted", name="handbook")) == ["2"]
 
 
 def test_a_release_behind_a_link_and_a_command_in_another_directory_share_the_index(indexes, docs, tmp_path):

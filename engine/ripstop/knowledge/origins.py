@@ -1,19 +1,23 @@
 """Decides which index is a folder's.
 
-A name is not enough, since many folders are called `docs`. Nor is a path, since a project has another on each machine
-and in each release. So a folder is known by its place in the project, and a copy must also have mostly the same files.
+A name is not enough, since many folders are called `docs`. Nor is a path: a project has another in each release, and
+every container has `/app/docs`. So a folder is known by its place in the project, and a copy must also have mostly the
+same documents.
 """
 
 import heapq
 import os
+import socket
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from ripstop.kernel.stores.knowledge import Index, Indexes, IndexKey, Origin
+from ripstop.kernel.stores.knowledge import Document, Index, Indexes, IndexKey, Origin
+from ripstop.knowledge.files import digest_of, stamp_of
 
 VERSION = 2  # raise it when a document would give other chunks or words, and every folder is indexed anew
 _SAMPLE = 2000
+_ALIKE = 0.5  # a copy shares more than this
 
 
 def place_of(given: str | os.PathLike[str], path: Path) -> str:
@@ -26,15 +30,19 @@ def place_of(given: str | os.PathLike[str], path: Path) -> str:
     return _text(Path(os.path.normpath(given)))
 
 
-def open_index(store: Indexes, key: IndexKey, place: str, path: Path, documents: Iterable[str]) -> str:
+def open_index(store: Indexes, key: IndexKey, place: str, path: Path, files: Mapping[str, Path]) -> str:
     """The id of the index of a folder that has these documents. It is made if there is none."""
-    origin = Origin(VERSION, place, 0, _text(path), _sample(documents))
+    host, digests = socket.gethostname(), dict[str, str]()
     while True:
         known = [each for each in store.find(key) if each.origin.version == VERSION]
         in_its_place = [each for each in known if each.origin.folder == place]
-        copies = [each for each in in_its_place if _are_alike(each.origin.file_names, origin.file_names)]
-        if found := _from_this_path(known, place, path) or copies:
-            store.move(found[0].id, origin)
+        same = _from_this_path([each for each in known if each.origin.host == host or not place], place, path)
+        digests = digests or _digests(files, [store.documents(each.id) for each in same or in_its_place])
+        origin = Origin(VERSION, place, 0, _text(path), host, _sample(place, digests))
+        likeness = {each.id: _likeness(each.origin.sample, origin.sample) for each in in_its_place}
+        copies = [each for each in in_its_place if likeness[each.id] > _ALIKE]
+        if found := same or sorted(copies, key=lambda each: -likeness[each.id]):
+            store.move(found[0].id, origin._replace(sample=_sample(found[0].origin.folder, digests)))
             return found[0].id
         # Another process may make it first, and for another folder, so look again.
         store.make(key, origin._replace(nth=max((each.origin.nth + 1 for each in in_its_place), default=0)))
@@ -44,7 +52,8 @@ def without_documents(known: Sequence[Index], place: str, path: Path) -> list[In
     """The whole indexes that may be those of a folder that is not here."""
     current = [each for each in known if each.is_whole and each.origin.version == VERSION]
     return (
-        _from_this_path(current, place, path)
+        _from_this_path([each for each in current if each.origin.host == socket.gethostname()], place, path)
+        or _from_this_path(current, place, path)
         or [each for each in current if each.origin.folder == place]
         or [
             each
@@ -60,23 +69,44 @@ def remove_outdated(store: Indexes, key: IndexKey, index: str) -> None:
     for new in (each.origin for each in known if each.id == index):
         for old in known:
             is_older = old.origin.version < VERSION and old.origin.folder in (new.folder, "")
-            if is_older and _are_alike(_sample(store.documents(old.id)), new.file_names):
+            stored = store.documents(old.id) if is_older else {}
+            sample = _sample(new.folder, {name: each.digest for name, each in stored.items()})
+            if _likeness(sample, new.sample) > _ALIKE:
                 store.remove(old.id)
 
 
 def _from_this_path(known: Sequence[Index], place: str, path: Path) -> list[Index]:
     """One folder has several places if commands are run from several directories. A given name has just one."""
     same = [each for each in known if each.origin.path == _text(path)]
-    return [each for each in same if each.origin.folder == place][:1] or (same[:1] if place else [])
+    return [each for each in same if each.origin.folder == place] or (same if place else [])
 
 
-def _sample(documents: Iterable[str]) -> list[int]:
-    """The smallest checksums, so that two copies of a large folder sample the same files."""
-    return heapq.nsmallest(_SAMPLE, (zlib.crc32(os.fsencode(name)) for name in documents))
+def _digests(files: Mapping[str, Path], indexes: Sequence[Mapping[str, Document]]) -> dict[str, str]:
+    """A file is opened only if no index has it with the same stamp."""
+    digests = {}
+    for name, file in files.items():
+        stored = [documents[name] for documents in indexes if name in documents]
+        try:
+            stamp = stamp_of(file)
+            unchanged = [each for each in stored if stamp and each.stamp == stamp]
+            digests[name] = unchanged[0].digest if unchanged else digest_of(file)
+        except OSError:  # indexing reports it
+            digests[name] = ""
+    return digests
 
 
-def _are_alike(one: Collection[int], other: Collection[int]) -> bool:
-    return 2 * len(set(one) & set(other)) > min(len(one), len(other))
+def _sample(place: str, digests: Mapping[str, str]) -> list[int]:
+    """The smallest checksums, so that two copies of a large folder sample the same files.
+
+    A folder with a given name has no place. That name vouches for it, so its files need only have the same names.
+    """
+    marks = (f"{name}\0{digest if place else ''}" for name, digest in digests.items())
+    return heapq.nsmallest(_SAMPLE, (zlib.crc32(os.fsencode(mark)) for mark in marks))
+
+
+def _likeness(one: Collection[int], other: Collection[int]) -> float:
+    """The share of the larger folder's documents that are in both."""
+    return len(set(one) & set(other)) / max(len(one), len(other), 1)
 
 
 def _text(path: Path) -> str:

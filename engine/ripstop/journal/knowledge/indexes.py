@@ -14,9 +14,10 @@ Packed = dict[str, str]  # a chunk's payloads, by column
 _ROWS_A_TRIP = 500  # PostgreSQL ends a transaction that idles, as it would while a long document was encrypted
 _OF_KEY = "name = :name AND embedding = :embedding AND chunk_size = :chunk_size AND overlap = :overlap"
 _MAKE = """
-    INSERT INTO ripstop_indexes (id, name, embedding, chunk_size, overlap, version, folder, nth, path, file_names,
+    INSERT INTO ripstop_indexes (id, name, embedding, chunk_size, overlap, version, folder, nth, path, host, sample,
                                  last_chunk, generation, used_at)
-    VALUES (:id, :name, :embedding, :chunk_size, :overlap, :version, :folder, :nth, :path, :file_names, 0, 0, {now})
+    VALUES (:id, :name, :embedding, :chunk_size, :overlap, :version, :folder, :nth, :path, :host, :sample, 0, 0,
+            {now})
     ON CONFLICT DO NOTHING"""
 _STATE = """
     SELECT id, name, embedding, dimensions, chunks, last_chunk, generation, mirrored
@@ -51,7 +52,7 @@ def find(tx: Transaction, key: IndexKey) -> list[Index]:
         Index(
             row.id,
             row.indexed_at is not None,
-            Origin(row.version, row.folder, row.nth, row.path, json.loads(row.file_names or "[]")),
+            Origin(row.version, row.folder, row.nth, row.path, row.host, json.loads(row.sample or "[]")),
         )
         for row in tx.all(sql, **key._asdict())
     ]
@@ -59,14 +60,14 @@ def find(tx: Transaction, key: IndexKey) -> list[Index]:
 
 @statement
 def make(tx: Transaction, key: IndexKey, origin: Origin) -> None:
-    columns = key._asdict() | origin._asdict() | {"file_names": json.dumps(origin.file_names)}
+    columns = key._asdict() | origin._asdict() | {"sample": json.dumps(origin.sample)}
     tx.run(_MAKE, id=secrets.token_hex(6), **columns)
 
 
 @statement
 def move(tx: Transaction, index: str, origin: Origin) -> None:
-    sql = "UPDATE ripstop_indexes SET path = :path, file_names = :file_names, used_at = {now} WHERE id = :index"
-    tx.run(sql, index=index, path=origin.path, file_names=json.dumps(origin.file_names))
+    sql = "UPDATE ripstop_indexes SET path = :path, host = :host, sample = :sample, used_at = {now} WHERE id = :index"
+    tx.run(sql, index=index, path=origin.path, host=origin.host, sample=json.dumps(origin.sample))
 
 
 @statement

@@ -21,7 +21,8 @@ class IndexRow(Table, table=True):
     folder: str = string(sa_column_kwargs={"server_default": text("''")})  # in its project; empty if it has a name=
     nth: int = counter()  # among different folders that are alike in all of the above
     path: str | None = string()  # from which it was last indexed
-    file_names: str | None = string()  # a sample of their checksums, at that time
+    host: str | None = string()  # on which that path is
+    sample: str | None = string()  # checksums of its documents at that time
     dimensions: int | None
     chunks: int = counter()
     last_chunk: int = Field(sa_type=BigInteger)  # numbers are given under this row's lock, and never again

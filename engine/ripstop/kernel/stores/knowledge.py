@@ -21,7 +21,8 @@ class Origin(NamedTuple):
     folder: str  # where it is in its project; empty if the key's name was given, and so says which folder is meant
     nth: int  # among different folders that are alike in all of the above
     path: str | None  # from which it was last indexed
-    file_names: Sequence[int]  # a sample of their checksums
+    host: str | None  # on which that path is
+    sample: Sequence[int]  # checksums of its documents at that time
 
 
 class Index(NamedTuple):
@@ -65,7 +66,7 @@ class Indexes(Protocol):
         """Does nothing if there is one with that version, folder and nth."""
 
     def move(self, index: str, origin: Origin) -> None:
-        """Keep the path and the file names from which it is now indexed."""
+        """Keep the path, the host and the sample from which it is now indexed."""
 
     def remove(self, index: str) -> None: ...
 
