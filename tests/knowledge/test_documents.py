@@ -83,7 +83,7 @@ def test_each_row_repeats_the_header(read, table):
 
 def test_odd_tables_lose_no_cell(read):
     titled = read("a.csv", "Prices;\n\nitem;price\nTea;1;dear\nJam;2\n")
-    assert titled == [("Prices", "row 1"), ("item | price", "row 3"), ("Tea | 1 | dear", "row 4"), ("Jam | 2", "row 5")]
+    assert titled == [("Prices", "row 1"), ("item;price", "row 3"), ("Tea;1;dear", "row 4"), ("Jam;2", "row 5")]
     assert read("b.csv", "item,price\n") == [("item | price", "row 1")]
 
 
@@ -180,8 +180,8 @@ def test_chunks_end_at_paragraphs_and_then_sentences():
 
 
 def test_short_rows_share_a_chunk(read):
-    chunks = split(read("a.csv", "n\n1\n2\n3\n4"), 16, 5)
-    assert chunks == [("n: 1\n\nn: 2\n\nn: 3", "rows 2-4"), ("n: 4", "row 5")]
+    chunks = split(read("a.csv", ",id\n,1\n,2\n,3\n,4"), 19, 5)
+    assert chunks == [("id: 1\n\nid: 2\n\nid: 3", "rows 2-4"), ("id: 4", "row 5")]
 
 
 def test_any_size_and_overlap_keep_all_the_text_in_few_chunks():

@@ -8,6 +8,7 @@ from ripstop.knowledge.documents.parts import FirstRow, LaterRow, Part, Record
 
 # Where a chunk may end, best first: after a paragraph, a sentence, a line or a word.
 _BREAKS = tuple(map(re.compile, (r"\n[ \t]*\n", r"[.!?][\"')\u201d]?\s|[\u3002\uff01\uff1f]", r"\n", r"\s")))
+_MOST_FIRST_ROWS = 10
 
 
 def split(parts: Iterable[Part], size: int, overlap: int) -> list[Part]:
@@ -30,7 +31,9 @@ def _packed(parts: Iterable[Part], size: int) -> Iterator[Part]:
             records, head = [], _head(first_rows, size // 2) if isinstance(part, LaterRow) else ""
             length = len(head)
         if isinstance(part, FirstRow):
-            first_rows = [*first_rows, part.text] if isinstance(previous, FirstRow) else [part.text]
+            first_rows = (
+                [*first_rows[1 - _MOST_FIRST_ROWS :], part.text] if isinstance(previous, FirstRow) else [part.text]
+            )
         previous = part
         if isinstance(part, Record):
             records.append(part)

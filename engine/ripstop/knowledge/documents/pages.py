@@ -1,84 +1,32 @@
 """Reads HTML as a browser shows it."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from html.parser import HTMLParser
 
+from ripstop.knowledge.documents.elements import BLOCKS, CELLS, HEADINGS, ROW_GROUPS, parse
 from ripstop.knowledge.documents.parts import LOWERED, RAISED, Cell, Grid, Part, decode, sections
-from ripstop.knowledge.documents.styles import Marks, Sheet, Style, is_unseen
+from ripstop.knowledge.documents.styles import Node, Sheet, Style
 
 Block = tuple[str, str]  # its text, and its title if it is a heading
 
 _NOT_TEXT = {"script", "style", "template", "noscript", "svg", "iframe", "noembed", "datalist", "rp", "annotation"}
-_HEADINGS = {"title", "h1", "h2", "h3", "h4", "h5", "h6"}
+_HEADINGS = {"title", *HEADINGS}
+_BLOCKS = {"title", "body", *BLOCKS}
 _LINES = {"br", "li", "dt", "dd", "option", "caption", "summary", "figcaption", "legend"}
-_BLOCKS = {
-    *("address", "article", "aside", "blockquote", "body", "center", "details", "dialog", "div", "dl", "fieldset"),
-    *("figure", "footer", "form", "header", "hgroup", "hr", "main", "menu", "nav", "ol", "p", "pre", "section"),
-    *("table", "ul", *_HEADINGS),
-}
 _APART = {"button", "img", "input", "label", "select", "textarea", "rt", "td", "th"}  # not one word with what is beside
-_VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
-_CELLS, _ROW_GROUPS = {"td", "th"}, {"thead", "tbody", "tfoot"}
-_DEFAULT_STYLES: dict[str, Style] = {
-    **{tag: {"text-decoration": "line-through"} for tag in ("del", "s", "strike")},
-    "sup": {"vertical-align": "super"},
-    "sub": {"vertical-align": "sub"},
-}
-_SHIFTS = {"super": RAISED, "sub": LOWERED}
+_SHIFTS = {"sup": RAISED, "super": RAISED, "sub": LOWERED}
+_ON_THE_LINE = {"baseline", "0", "inherit", "initial", "unset"}
 _FORMULAS = {  # the brackets around each child
     "msup": [("", ""), RAISED],
     "msub": [("", ""), LOWERED],
     "msubsup": [("", ""), LOWERED, RAISED],
     "mfrac": [("(", ")"), ("/(", ")")],
 }
-# End tags may be left out. By start tag: the open elements that it ends, unless one of the second set is nearer.
-_IMPLIED_ENDS: dict[str, tuple[set[str], set[str]]] = {
-    **{tag: ({"p"}, {"table", "button", "template"}) for tag in _BLOCKS - {"title"}},
-    **{tag: ({*_CELLS, "caption"}, {"table", "template"}) for tag in _CELLS},
-    **{tag: ({*_CELLS, "tr", "caption", "colgroup", *_ROW_GROUPS}, {"table", "template"}) for tag in _ROW_GROUPS},
-    **{tag: ({"dt", "dd"}, {"dl", "table", "template"}) for tag in ("dt", "dd")},
-    "tr": ({*_CELLS, "tr", "caption", "colgroup"}, {"table", "template"}),
-    "li": ({"li"}, {"ul", "ol", "menu", "table", "template"}),
-    "option": ({"option"}, {"select", "datalist"}),
-    "rt": ({"rt", "rp"}, {"ruby"}),
-    "rp": ({"rt", "rp"}, {"ruby"}),
-}
-_FURTHEST_END = 100  # elements, so that a deep page takes linear time
 
 
 def read_html(data: bytes) -> Iterator[Part]:
-    text, styles = decode(data), _Styles()
-    _feed(styles, text)
-    _feed(page := _Page(Sheet("".join(styles.pieces))), text)
-    return sections(page.finish())
-
-
-def _feed(parser: HTMLParser, text: str) -> None:
-    parser.feed(text)
-    if not parser.rawdata.startswith("<"):  # a browser drops an unfinished tag too, and old Pythons are slow at it
-        parser.close()
-
-
-class _Styles(HTMLParser):
-    """Gathers the page's CSS, which applies to the elements before it too."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._inside = False
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._inside = tag == "style" and (dict(attrs).get("media") or "all").lower() in ("all", "screen")
-
-    def handle_endtag(self, tag: str) -> None:
-        self._inside = False
-
-    def handle_data(self, data: str) -> None:
-        if self._inside:
-            self.pieces.append(data)
+    return sections(_Page(Sheet(parse(decode(data)))).read())
 
 
 @dataclass
@@ -100,108 +48,91 @@ class _Table:
 
 @dataclass
 class _Element:
-    tag: str
-    is_seen: bool = True
+    """An element that takes room on the page. One that shows no text still does, so a cell keeps its column."""
+
+    node: Node
+    children: Iterator[Node]
+    is_clear: bool = False
+    is_visible: bool = True
+    is_struck: bool = False
     in_heading: bool = False
     in_pre: bool = False
     closing: str = ""
-    children: int = 0
     is_cell: bool = False
 
+    @property
+    def tag(self) -> str:
+        return str(self.node.etree_element.tag)
 
-class _Page(HTMLParser):
-    """Gathers what a reader sees. It keeps only the open elements, and does not recurse."""
+
+class _Page:
+    """Gathers what a reader sees. It does not recurse, since a page may be very deep."""
 
     def __init__(self, sheet: Sheet) -> None:
-        super().__init__()
         self._sheet, self._flows, self._tables = sheet, [_Flow()], list[_Table]()
-        self._open, self._path, self._counts = [_Element("")], list[Marks](), Counter[str]()
+        self._open = [_Element(sheet.root, iter([sheet.root]))]
 
-    def finish(self) -> list[Block]:
-        self._close_from(1)
+    def read(self) -> list[Block]:
+        while (node := next(self._open[-1].children, None)) or len(self._open) > 1:
+            if node and self._enter(node):
+                self._text(node.etree_element.text)
+                continue
+            if not node:
+                self._end(self._open[-1])
+                node = self._open.pop().node
+            self._sheet.leave(node)
+            self._text(node.etree_element.tail)
         self._end_block()
         return self._flows[0].blocks
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._close_implied(tag)
-        given, parent = {name: value or "" for name, value in reversed(attrs)}, self._open[-1]
-        classes = (f".{name}" for name in given.get("class", "").split())
-        self._path.append(frozenset([tag, f"#{given.get('id', '')}", *classes]))
-        style = self._sheet.style_of(self._path, _default_style(tag, given), given.get("style", ""))
-        # A page that is hidden as a whole is waiting for its script to show it.
-        is_seen = parent.is_seen and tag not in _NOT_TEXT and (tag in ("html", "body") or not is_unseen(style))
-        element = _Element(tag, is_seen, parent.in_heading or tag in _HEADINGS, parent.in_pre or tag == "pre")
-        if is_seen:
-            self._begin(element, given, style)
+    def _enter(self, node: Node) -> bool:
+        """Whether the element takes room, and so is now open."""
+        tag, parent, style = node.etree_element.tag, self._open[-1], self._sheet.enter(node)
+        element = _Element(node, node.iter_children())
+        if tag not in ("html", "head", "body"):  # a page that is hidden as a whole waits for its script to show it
+            if style.is_removed or tag in _NOT_TEXT:
+                return False
+            element.is_clear = parent.is_clear or style.is_clear
+            element.is_visible = parent.is_visible if style.is_visible is None else style.is_visible
+            element.is_struck = parent.is_struck or style.is_struck
+        element.in_heading, element.in_pre = parent.in_heading or tag in _HEADINGS, parent.in_pre or tag == "pre"
+        self._begin(element, style)
         self._open.append(element)
-        self._counts[tag] += 1
-        if tag in _VOID:
-            self._close_from(len(self._open) - 1)
+        return True
 
-    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self.handle_starttag(tag, attrs)
-        if tag not in _VOID:
-            self.handle_endtag(tag)
+    def _text(self, text: str | None) -> None:
+        element = self._open[-1]
+        if not text or element.is_struck:  # its author has taken it back
+            return
+        if element.is_clear or not element.is_visible:
+            text = " "
+        self._write(text if element.in_pre else text.replace("\n", " "))
 
-    def handle_endtag(self, tag: str) -> None:
-        tags = _HEADINGS if tag in _HEADINGS else {tag}
-        if any(self._counts[each] for each in tags):
-            # An end tag within a table closes nothing outside it.
-            found = self._nearest(tags, set() if tag in ("table", "template") else {"table"})
-            self._close_from(found[0] if found else len(self._open))
-        elif tag in ("p", "br"):
-            self.handle_startendtag(tag, [])
-
-    def handle_data(self, data: str) -> None:
-        if (element := self._open[-1]).is_seen:
-            self._write(data if element.in_pre else data.replace("\n", " "))
-
-    def _close_implied(self, tag: str) -> None:
-        ended, bounds = _IMPLIED_ENDS.get(tag, (set(), set()))
-        if any(self._counts[each] for each in ended) and (found := self._nearest(ended, bounds)):
-            self._close_from(found[-1])
-
-    def _nearest(self, tags: set[str], bounds: set[str]) -> list[int]:
-        """Where such elements are open, from the innermost out to one of `bounds`."""
-        found = []
-        for at in range(len(self._open) - 1, max(0, len(self._open) - _FURTHEST_END), -1):
-            if self._open[at].tag in tags:
-                found.append(at)
-            elif self._open[at].tag in bounds:
-                break
-        return found
-
-    def _begin(self, element: _Element, given: dict[str, str], style: Style) -> None:
-        tag, parent = element.tag, self._open[-1]
-        if self._tables and tag in ("tr", *_ROW_GROUPS):
+    def _begin(self, element: _Element, style: Style) -> None:
+        tag, given = element.tag, element.node.etree_element.attrib
+        # Many sheets reset the alignment of `sup` and `sub`, and move them in another way.
+        alignment = tag if tag in _SHIFTS else min(style.alignments - _ON_THE_LINE, default="")
+        if self._tables and tag in ("tr", *ROW_GROUPS):
             self._end_row()
-        if self._tables and tag in _ROW_GROUPS:
+        if self._tables and tag in ROW_GROUPS:
             self._tables[-1].grid = Grid()  # no cell spans two groups
-        elif self._tables and tag in _CELLS:
+        elif self._tables and tag in CELLS:
             element.is_cell = True
             self._flows.append(_Flow(columns=_span(given.get("colspan")), rows=_span(given.get("rowspan"))))
         elif tag in _BLOCKS:
             self._end_block()
         elif tag in _LINES:
             self._write("\n")
-        elif tag in _APART or style.get("display", "inline") != "inline":
+        elif tag in _APART or not style.is_inline or (alignment and alignment not in _SHIFTS):
             self._write(" ")
             element.closing = " "
         if tag == "table":
             self._flows[-1].has_table = True
             self._tables.append(_Table())
-        brackets = _FORMULAS.get(parent.tag, [])[parent.children :]
-        if shift := brackets[0] if brackets else _SHIFTS.get(style.get("vertical-align", "")):
+        brackets = _FORMULAS.get(self._open[-1].tag, [])[element.node.index :]
+        if shift := brackets[0] if brackets else _SHIFTS.get(alignment):
             self._write(shift[0])
             element.closing = shift[1] + element.closing
-        parent.children += 1
-
-    def _close_from(self, at: int) -> None:
-        while len(self._open) > at:
-            if self._open[-1].is_seen:
-                self._end(self._open[-1])
-            self._counts[self._open.pop().tag] -= 1
-            self._path.pop()
 
     def _end(self, element: _Element) -> None:
         self._write(element.closing)
@@ -220,7 +151,9 @@ class _Page(HTMLParser):
     def _end_row(self) -> None:
         table = self._tables[-1]
         row, table.row = table.row, []
-        if any(cell.has_table or any(title for _, title in cell.blocks) for cell in row):  # it only lays the page out
+        # A row only lays the page out if a cell holds a table, or a heading with its text.
+        with_heading = [cell for cell in row if any(title for _, title in cell.blocks)]
+        if any(cell.has_table for cell in row) or any(len(cell.blocks) > 1 or len(row) == 1 for cell in with_heading):
             self._end_block()
             self._flows[-1].blocks.extend(block for cell in row for block in cell.blocks)
         elif row:
@@ -238,11 +171,6 @@ class _Page(HTMLParser):
             text = "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
         if text.strip():
             flow.blocks.append((f"{text}\n\n", text if element.in_heading else ""))
-
-
-def _default_style(tag: str, given: dict[str, str]) -> Style:
-    is_hidden = given.get("hidden", "until-found").lower() != "until-found" or (tag == "dialog" and "open" not in given)
-    return _DEFAULT_STYLES.get(tag, {}) | ({"display": "none"} if is_hidden else {})
 
 
 def _span(given: str | None) -> int:

@@ -1,6 +1,7 @@
 """Reads Word files, with the `documents` extra."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
 from itertools import groupby
@@ -8,6 +9,7 @@ from typing import Any
 
 from ripstop.extras import require
 from ripstop.knowledge.documents.parts import LOWERED, RAISED, Cell, Grid, Part, Unreadable, sections
+from ripstop.knowledge.documents.symbols import as_drawn
 
 MAX_UNPACKED_BYTES = 200_000_000
 MAX_XML_BYTES = 50_000_000  # about 5,000 pages
@@ -28,9 +30,11 @@ _AROUND = {
     f"{_W}rt": ("(", ")"),
     f"{_M}sup": RAISED,
     f"{_M}sub": LOWERED,
+    f"{_M}deg": RAISED,
+    f"{_M}lim": ("(", ")"),
+    f"{_M}mr": ("(", ")"),
     f"{_M}num": ("(", ")"),
     f"{_M}den": ("/(", ")"),
-    f"{_M}d": ("(", ")"),
     f"{_M}rad": ("root(", ")"),
 }
 _DEEPEST_STYLE = 20
@@ -108,19 +112,50 @@ class _Body:
         if element.tag in _NOT_TEXT:
             return
         if element.tag == f"{_W}p":
-            format = self._formats.get(_value(element, "pPr", "pStyle"), {})
+            # A whole paragraph that its style moves is still on one line.
+            format = self._formats.get(_value(element, "pPr", "pStyle"), {}) | {"position": "0"}
         elif element.tag == f"{_W}r":
             format = format | self._formats.get(_value(element, "rPr", "rStyle"), {}) | _format_of(element)
             if any(format.get(name) in ("true", "1", "on") for name in _UNSEEN):
                 return
-        if text := element.text if element.tag in (f"{_W}t", f"{_M}t") else _SIGNS.get(element.tag):
-            yield text, _SHIFTS.get(format.get("vertAlign", ""), _PLAIN)
+        if text := _own_text(element, format):
+            yield text, _shift(format)
         elif element.tag == f"{_W}tbl":
             yield f"({'; '.join(filter(None, self._lines(element)))})", _PLAIN
         elif pieces := [piece for child in element for piece in self._pieces(child, format)]:
-            if element.tag in _AROUND:
-                pieces = [(_AROUND[element.tag][0], _PLAIN), *pieces, (_AROUND[element.tag][1], _PLAIN)]
-            yield from pieces
+            before, after = _around(element)
+            yield from (piece for piece in [(before, _PLAIN), *pieces, (after, _PLAIN)] if piece[0])
+
+
+def _own_text(element: Any, format: dict[str, str]) -> str:
+    if element.tag == f"{_W}sym":
+        return as_drawn(chr(int(element.get(f"{_W}char", "F000"), 16)), element.get(f"{_W}font", ""))
+    if element.tag in (f"{_W}t", f"{_M}t"):
+        return as_drawn(element.text or "", format.get("font", ""))
+    return _SIGNS.get(element.tag, "")
+
+
+def _shift(format: dict[str, str]) -> tuple[str, str]:
+    position = format.get("position", "")  # in half points, or with a unit
+    moved = (LOWERED if position.startswith("-") else RAISED) if re.search("[1-9]", position) else _PLAIN
+    return _SHIFTS.get(format.get("vertAlign", ""), moved)
+
+
+def _around(element: Any) -> tuple[str, str]:
+    """A formula keeps its brackets, its separators and signs such as that of a sum in properties, and not as text."""
+    if element.tag == f"{_M}d":
+        return _formula_sign(element, "begChr", "("), _formula_sign(element, "endChr", ")")
+    if element.tag == f"{_M}nary":
+        return _formula_sign(element, "chr", "∫"), ""
+    if element.tag == f"{_M}e" and (previous := element.getprevious()) is not None and previous.tag == element.tag:
+        parent = element.getparent()
+        return _formula_sign(parent, "sepChr", "|" if parent.tag == f"{_M}d" else "; "), ""
+    return _AROUND.get(element.tag, _PLAIN)
+
+
+def _formula_sign(element: Any, name: str, default: str) -> str:
+    found = element[0].find(f"{_M}{name}")  # its properties come first
+    return default if found is None else str(found.get(f"{_M}val", ""))
 
 
 def _children(parent: Any, *names: str) -> Iterator[Any]:
@@ -134,7 +169,11 @@ def _children(parent: Any, *names: str) -> Iterator[Any]:
 
 def _format_of(element: Any) -> dict[str, str]:
     found = element.iterfind(f"{_W}rPr/*")
-    return {each.tag.removeprefix(_W): each.get(f"{_W}val", "true") for each in found}
+    format = {each.tag.removeprefix(_W): each.get(f"{_W}val", "true") for each in found}
+    fonts = element.find(f"{_W}rPr/{_W}rFonts")
+    if fonts is not None and (font := fonts.get(f"{_W}asciiTheme") or fonts.get(f"{_W}ascii")):
+        format["font"] = font
+    return format
 
 
 def _value(element: Any, *path: str) -> str | None:
