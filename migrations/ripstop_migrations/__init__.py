@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-HEAD = 3  # stated here, so that opening an up-to-date journal need not load Alembic
+HEAD = 2  # stated here, so that opening an up-to-date journal need not load Alembic
 VERSION_TABLE = "ripstop_version"
 
 

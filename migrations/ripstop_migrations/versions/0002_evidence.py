@@ -87,7 +87,8 @@ def _tell_folders_apart() -> None:
     op.add_column("ripstop_indexes", sa.Column("folder", sa.Text(), nullable=False, server_default=sa.text("''")))
     op.add_column("ripstop_indexes", sa.Column("nth", sa.Integer(), nullable=False, server_default=sa.text("0")))
     op.add_column("ripstop_indexes", sa.Column("path", sa.Text()))
-    op.add_column("ripstop_indexes", sa.Column("file_names", sa.Text()))
+    op.add_column("ripstop_indexes", sa.Column("host", sa.Text()))
+    op.add_column("ripstop_indexes", sa.Column("sample", sa.Text()))
     op.drop_index("ripstop_indexes_by_key", "ripstop_indexes")
     key = ["name", "embedding", "chunk_size", "overlap", "version", "folder", "nth"]
     op.create_index("ripstop_indexes_by_key", "ripstop_indexes", key, unique=True)
