@@ -77,6 +77,10 @@ def names_set_by(statement: Statement) -> list[str]:
     return names
 
 
+def names_set_in(block: Block) -> set[str]:
+    return {name for statement in statements(block) for name in names_set_by(statement)}
+
+
 def agents_of(statement: Statement) -> tuple[Name, ...]:
     """The agents that the statement names."""
     if isinstance(statement, tree.Delegate | tree.Handoff):

@@ -6,12 +6,12 @@ import posixpath
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from ripstop.errors import suggestion
 from ripstop.loom import prompts as prompt_files
 from ripstop.loom.problems import Place, Problem
-from ripstop.loom.script import Script
+from ripstop.loom.script import FORMAT, Script
 from ripstop.loom.syntax.parser import MAX_CHARACTERS, parse, tidy
 from ripstop.loom.syntax.tree import Declaration, Import, TopLevel, Unsupported
 from ripstop.loom.syntax.values import Name, Option, Text
@@ -32,6 +32,7 @@ class Bundle(TypedDict):
     files: dict[str, str]
     prompts: str  # the folder of prompt files
     unreadable: dict[str, str]  # why, for each path or prompt reference that is not in `files`
+    format: NotRequired[int]  # format 1 did not store it
 
 
 def read_bundle(
@@ -56,7 +57,7 @@ def read_bundle(
 
 def bundle_of(text: str, entry: str = "main.loom") -> Bundle:
     """The bundle of a script that needs no other file."""
-    return Bundle(entry=entry, files={entry: tidy(text)}, prompts="prompts", unreadable={})
+    return Bundle(entry=entry, files={entry: tidy(text)}, prompts="prompts", unreadable={}, format=FORMAT)
 
 
 def compile_bundle(bundle: Bundle) -> Script:
@@ -80,7 +81,7 @@ def _compile(encoded: str) -> Script:
             why = bundle["unreadable"].get(reference, "there is no such file.")
             merger.report(text, "prompt", f"Cannot read the prompt {reference}: {why}")
         else:
-            script.prompts[reference] = prompt_files.read(found, bundle["files"][found])
+            script.prompts[reference] = prompt_files.read(found, bundle["files"][found], script.format)
     script.problems.sort()
     return script
 
@@ -107,7 +108,7 @@ class _Merger:
     def __init__(
         self, bundle: Bundle, read: Callable[[str], str | None], near: Callable[[str], Collection[str]]
     ) -> None:
-        self.script = Script(entry := bundle["entry"])
+        self.script = Script(entry := bundle["entry"], bundle.get("format", 1))
         self.prompts_folder: str | None = None
         self._read, self._near, self._unreadable = read, near, bundle["unreadable"]
         self._include(Name(entry, file=entry, line=1, column=1), entry, ())
@@ -186,7 +187,7 @@ class _Reader:
 
     def __init__(self, entry: Path, texts: Mapping[Path, str]) -> None:
         self.folder = entry.parent
-        self.bundle = Bundle(entry=entry.name, files={}, prompts="prompts", unreadable={})
+        self.bundle = Bundle(entry=entry.name, files={}, prompts="prompts", unreadable={}, format=FORMAT)
         self._texts = {os.path.abspath(path): text for path, text in texts.items()}
         self._room = MAX_TOTAL_CHARACTERS
 

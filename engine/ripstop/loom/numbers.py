@@ -3,6 +3,8 @@
 import re
 from decimal import Decimal
 
+from ripstop.kernel.values.digits import Digits
+
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*+|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _LONGEST = 100
 
@@ -11,7 +13,7 @@ def as_decimal(text: str) -> Decimal | None:
     return Decimal(text.strip()) if len(text) <= _LONGEST and _NUMBER.fullmatch(text.strip()) else None
 
 
-def fraction(digits: str) -> float | str:
-    """A float, unless that would change the value. Then it stays text, which is how a Decimal travels too."""
-    number = float(digits)
-    return number if Decimal(repr(number)) == as_decimal(digits) else digits
+def fraction(digits: str) -> Digits | str:
+    """A float that prints as it was written. If a float would change the value it stays text, as a Decimal travels."""
+    number = Digits(digits)
+    return digits if as_decimal(digits) is None or number.is_rounded else number

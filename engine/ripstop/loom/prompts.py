@@ -35,9 +35,9 @@ def id_of(name: str) -> str:
     return name[:-3] if name.lower().endswith(".md") else name
 
 
-def read(file: str, content: str) -> Prompt:
+def read(file: str, content: str, format: int) -> Prompt:
     head = _BETWEEN_RULES.match(content)
-    text = content[head.end() :] if head and _is_front_matter(head[1]) else content
+    text = content[head.end() :] if head and (format == 1 or _is_front_matter(head[1])) else content
     return Prompt(file, text.strip())
 
 

@@ -7,15 +7,19 @@ from ripstop.loom.prompts import Prompt
 from ripstop.loom.syntax.tree import Decision, Declaration, Ladder, Measure, Unsupported, Workflow
 from ripstop.loom.syntax.values import Option
 
+FORMAT = 2
+
 
 @dataclass(eq=False)
 class Script:
     """Cached and shared between runs, so never change one.
 
-    `prompts` is keyed by the reference as written. `unsupported` has the refused declarations.
+    `prompts` is keyed by the reference as written. `unsupported` has the refused declarations. `format` is that of the
+    release that read the files, whose rules for prompts and defaults a pinned script keeps.
     """
 
     entry: str
+    format: int = FORMAT
     sources: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     workflows: dict[str, Workflow] = field(default_factory=dict)

@@ -63,6 +63,49 @@ def test_facts_are_apart_by_user_or_else_by_session(load, whose):
             test.run("Main", {"text": "Which tea?", "who": " "})
 
 
+@pytest.mark.parametrize(
+    ("whose", "one", "other"),
+    [
+        ('conversation: "{who}" session: "main"', "ana", "bob"),
+        ('conversation: "{who}"', "ana", "bob"),
+        ('conversation: "{who.a}" session: "{who.b}"', {"a": "x:y", "b": "z"}, {"a": "x", "b": "y:z"}),
+        ('conversation: "c" user: "{who.id}"', '{"id": 2030.10}', '{"id": 2030.1}'),
+    ],
+)
+def test_two_users_share_neither_a_conversation_nor_facts(load, whose, one, other):
+    with Harness(load(f"memory {{ facts: true {whose} }}"), model=noting) as test:
+        test.run("Main", {"text": "Note: Drinks green tea", "who": one})
+        test.run("Main", {"text": "Which tea?", "who": other})
+        assert "green" not in str(test.model_requests[-1])
+        assert "- Drinks green tea" in test.run("Main", {"text": "Which tea?", "who": one})
+        assert "Note:" in str(test.model_requests[-1])
+
+
+def test_a_run_of_format_1_keeps_its_conversation_and_its_owner(load, monkeypatch):
+    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
+    body = 'set id = "crm-{who.id}"  delegate text to A -> result'
+    with Harness(load('memory { conversation: "{who}" session: "{id}" }', body=body), model=noting) as test:
+        test.run("Main", {"text": "Hi", "who": "ana"})
+        assert [each.name for each in test.client.sessions()] == ["loom.desk:{who}:crm-"]
+
+
+@pytest.mark.parametrize(
+    ("before", "who"),
+    [
+        *(("set id = who", who) for who in ({}, "{}", [], {"id": None}, False, "null", "undefined")),
+        *(('set id = "crm-{who.id}"', who) for who in ({}, {"id": None}, {"id": " "}, {"id": {}})),
+        ('set id = "crm-{whom}"', "ana"),
+        ('set a = ["crm-{who.id}"]  set b = "eu-{a.0}"  call Same(x = b) -> id', {}),
+    ],
+)
+def test_a_value_that_names_nobody_owns_no_memory(load, before, who):
+    app = load('memory { user: "{id}" }', "workflow Same(x) { return x }", f"{before}  delegate text to A -> r")
+    with Harness(app, model=noting) as test:
+        with pytest.raises(RunFailed, match="which has no value"):
+            test.run("Main", {"text": "Hi", "who": who})
+        assert test.model_requests == []
+
+
 def test_adding_facts_keeps_a_scripts_conversations(load):
     with Harness(load('memory { session: "{who}" }'), model=lambda messages: str(len(messages))) as test:
         test.run("Main", inputs := {"text": "Hi", "who": "ana"})

@@ -64,7 +64,15 @@ DECIDED = [
     (f"a.n == {LONG}", f'{{"n": {LONG}1}}', "", False, True),
     ('a.reason == ""', {}, "", True, True),
     ('a.status == "OK"', "Only words.", "", False, False),
-    ("unset == 5", "", "", False, False),
+    ('unset == "x"', "", "", False, False),
+    ('unset.field == ""', "", "", True, True),
+    ("a == b", "007", "7", False, False),
+    ("a == b", "19.90", 19.9, True, False),
+    ("a == b", '{"x": 1.50, "y": 2}', {"y": 2, "x": 1.5}, True, False),
+    ("a.n == b.n", '{"n": 100.0}', '{"n": 100.00}', True, False),
+    ("a.n == b", '{"n": 100.00}', "100", True, False),
+    ('a.id == "2030.10"', '{"id": 2030.10}', "", True, True),
+    ("a.n == 2030.1", '{"n": 2030.10}', "", True, True),
     ("_run.resumes < 1", "", "", True, False),
     ("_budget.exhausted", "", "", False, False),
 ]
@@ -91,6 +99,22 @@ UNDECIDED = [
     ('a.level == "high"', {"error": "down"}, "`a.level` is not set"),
     ("echoed", True, "such as `echoed.value`"),
     ('echoed == "high"', "high", "such as `echoed.value`"),
+    ("unset == 5", "", "`unset` is not set"),
+    ("unset == true", "", "`unset` is not set"),
+    ("unset.fraud == true", "", "`unset.fraud` is not set"),
+    ('unset.level == "high"', "", "`unset.level` is not set"),
+    ("unset == a", "x", "`unset` is not set"),
+    ("a == cfg.blocked", "X", "`cfg.blocked` is not set"),
+    ('a.country == "IR"', "{'country': 'IR'}", "`a.country` is not set"),
+    ('a.level == "high"', None, "`a.level` is not set"),
+]
+# The same, for conditions that need not have been false under format 1.
+UNCLEAR = [
+    ("a.ibn != b", {"iban": "X"}, "`a.ibn` is not set"),
+    ("a.due == a.paid", {"due": Decimal(100), "paid": Decimal("100.00")}, "same amount, but not the same text"),
+    ("a.due == a.paid", {"due": "0", "paid": "0E-8"}, "same amount"),
+    ("a.due == a.paid", {"due": [{"n": "1.5"}], "paid": [{"n": "1.50"}]}, "same amount"),
+    ("a.n == a.id", '{"n": 2030.1, "id": "2030.10"}', "same amount"),
 ]
 
 
@@ -107,7 +131,7 @@ def test_a_condition_means_what_it_says(run, condition, a, b, holds):
     assert run(branch(condition), a, b) is holds
 
 
-@pytest.mark.parametrize(("condition", "a", "said"), UNDECIDED)
+@pytest.mark.parametrize(("condition", "a", "said"), UNDECIDED + UNCLEAR)
 def test_a_guard_that_cannot_be_evaluated_stops_the_payment(run, paid, condition, a, said):
     with pytest.raises(RunFailed) as failure:
         run(guard(condition), a)
@@ -141,6 +165,101 @@ def test_a_loop_does_not_repeat_a_payment_on_a_condition_that_it_cannot_evaluate
     with pytest.raises(RunFailed, match=r"`r\.balance` is not set"):
         run("loop until (r.balance <= 0) max 5 { run Pay(amount = 5) -> r }")
     assert paid == [5]
+
+
+LIMITS = [
+    ('alt (a == "x") { set limit = 2 }  loop until (r.value >= limit) { %s }', "nothing in this loop sets it", 0),
+    ("loop until (rr.value >= 2) { %s }", "nothing in this loop sets it", 0),
+    ('loop until (stat == "done") { %s }', "nothing in this loop sets it", 0),
+    ("loop until (rr is ok) { %s }", "nothing in this loop sets it", 0),
+    ("loop until (_budget.spent > 9) { %s }", "nothing in this loop sets it", 0),
+    ('loop until (r.value >= limit) { %s  alt (a == "x") { set limit = 2 } }', "`limit` is not set after a round", 1),
+    ('loop until (sum >= 2) { %s  alt (a == "x") { set sum = 2 } }', "`sum` is not set after a round", 1),
+]
+ROUND = "run Pay(amount = 5)  run Echo(value = _loopRound) -> r"
+
+
+@pytest.mark.parametrize(("loop", "said", "payments"), LIMITS)
+def test_a_loop_does_not_pay_while_it_waits_for_what_will_not_come(run, paid, loop, said, payments):
+    with pytest.raises(RunFailed, match=said):
+        run(loop.replace(") { %s", ") max 3 { %s") % ROUND)
+    assert len(paid) == payments
+
+
+def test_a_loop_of_format_1_goes_on_to_its_max(run, paid, format_1):
+    run(f"loop until (r.value >= limit) max 3 {{ {ROUND} }}")
+    assert len(paid) == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "parallel { loop until (done) max 5 { sleep 1h }  run Echo(value = 1) -> r  set done = true }",
+        "loop until (done.value) max 5 { run Echo(value = true) -> {a} }",
+        "loop until (_loopRound >= 1) max 5 { }",
+    ],
+)
+def test_a_loop_may_wait_for_what_is_set_in_other_ways(run, body):
+    assert run(body + "  return _loopRound", "done") == 1
+
+
+CUT_OFF = [
+    'delegate "x" to A -> v budget 1 calls on_failure { note "Down." }',
+    'for each i in a budget 1 calls { delegate "x" to A -> v } on_exhausted { note "Down." }',
+    'guardrail (PII) { delegate "ada@example.com" to A -> v } on_violation { note "Down." }',
+]
+
+
+@pytest.mark.parametrize("step", CUT_OFF)
+@pytest.mark.parametrize("condition", ["v.fraud == true", 'v.level == "high"', 'v == "FRAUD"'])
+def test_a_failure_that_was_handled_gives_no_verdict_either(run, paid, step, condition):
+    with pytest.raises(RunFailed, match="is not set"):
+        run(f'{step}  alt ({condition}) {{ halt "No." }}  run Pay(amount = 5)', [1], model=[SUM])
+    assert paid == []
+
+
+@pytest.mark.parametrize(
+    ("body", "result"),
+    [
+        ('%s  alt (v == "") { return "none" }', "none"),
+        ('set v = "unsure"  %s  alt (v == "unsure") { return v }', "unsure"),
+        ('%s  loop until (v != "FRAUD") max 2 { set v = "asked" }  return v', "asked"),
+        ('delegate "x" to A -> result budget 1 calls on_failure { note "%.0s" }', ""),
+    ],
+)
+def test_a_script_can_go_on_from_a_step_that_gave_nothing(run, body, result):
+    assert run(body % CUT_OFF[0], model=[SUM]) == result
+
+
+def test_numbers_that_a_call_made_text_are_not_taken_to_differ(run, paid):
+    body = "call Same(x = a) -> due  call Same(x = b) -> got  alt (due != got) { run Pay(amount = due) }"
+    with pytest.raises(RunFailed, match="same amount"):
+        run(body, 100, 100.0)
+    assert paid == []
+
+
+def test_a_number_in_json_is_not_taken_for_another_id(run):
+    with pytest.raises(RunFailed, match=r'set id = "#\{a.id\}"'):
+        run(branch('a.id == "2030.1"'), '{"id": 2030.10}')
+    assert run('set id = "#{a.id}"  ' + branch('id == "#2030.1"'), '{"id": 2030.10}') is False
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "set r = a",
+        "set r = { id: 2030.10 }",
+        'delegate "x" to A -> r',
+        'delegate "x" to A -> r expecting { id: number }',
+        'delegate "x" to A -> m expecting { id: number }  call Same(x = m) -> r',
+    ],
+)
+def test_a_fraction_keeps_its_last_zero(run, paid, source):
+    body = (
+        'run Pay(amount = r.id)  use Pay(amount = r.id)  run Echo(value = r.id) -> e  return ["{r.id}", e.value, r.id]'
+    )
+    result = run(f"{source}  {body}", (written := '{"id": 2030.10}'), model=[written])
+    assert (result, str(paid[0]), paid[1]) == (["2030.10", 2030.1, 2030.1], "2030.10", Decimal("2030.1"))
 
 
 GAPS = [
@@ -226,3 +345,13 @@ def test_a_number_that_becomes_text_stays_as_written(run):
 
 def test_a_run_of_format_1_reads_numbers_as_it_did(run, format_1):
     assert run(IDS, model=[f'{{"id": 2030.10, "n": {LONG}}}']) == ["2030.1", float(LONG), "2030.1"]
+
+
+def test_a_text_with_a_gap_leaves_the_script_as_plain_text(harness):
+    script = """workflow Main() {
+        set t = "crm-{a.id}"  run Kind(value = { t: [t] }) -> r  run Kind(value = { t: [1] }) -> m[t]
+        return [t, r.value, m]
+    }"""
+    kind = Step(lambda value: type(value["t"][0]).__name__, "kind", effect="read")
+    text, seen, keyed = harness(script, kind).run("Main")
+    assert (type(text), seen, list(keyed)) == (str, "str", ["crm-"])

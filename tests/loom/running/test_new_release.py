@@ -3,6 +3,7 @@
 import pytest
 
 from ripstop.kernel.steps import Step
+from ripstop.loom.bundle import read_bundle
 from ripstop.testing import call
 
 AGENTS = """agent A { model: "m"  tools: [calculator]  memory { transcript: all } }
@@ -40,3 +41,20 @@ def test_a_waiting_run_goes_on(harness, loaded, monkeypatch, body, changed, to):
     monkeypatch.setattr(f"ripstop.{changed}", to)
     world.deploy(loaded(script, tell))
     assert run.result() == "done"
+
+
+def test_a_script_that_format_1_pinned_keeps_its_prompt(harness, loaded, tmp_path, monkeypatch):
+    (tmp_path / "prompts").mkdir()
+    (tmp_path / "prompts/p.md").write_text("---\nTitle: Assessor\n---\nYou judge.")
+    script = 'agent A { model: "m"  prompt: "p" } workflow Main() { sleep 1h  delegate "x" to A -> result }'
+
+    def as_format_1_stored_it(*where):
+        return {name: part for name, part in read_bundle(*where).items() if name != "format"}
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr("ripstop.journal.runs.FORMAT", 1)
+        earlier.setattr("ripstop.loom.running.loading.read_bundle", as_format_1_stored_it)
+        waiting = (world := harness(script, model=lambda messages: messages[0]["content"])).start("Main")
+        assert waiting.status() == "sleeping"
+    world.deploy(loaded(script))
+    assert ("Title" in waiting.result(), "Title" in world.run("Main")) == (False, True)

@@ -47,9 +47,9 @@ def pay(paid):
         ('alt (unset == "") { return 1 }', 1),
         ("alt (t == t) { return 1 } else { return 2 }", 2),
         ('set r = { outcome: "ok" }  alt (r is ok) { return 1 }  alt (r is not ok) { return 2 }', 2),
-        ('loop until (unset != "a") max 3 { return "ran" }  return "{_loopRound}"', "{_loopRound}"),
+        ('loop until (unset != "a") max 3 { set unset = 1 }  return "{_loopRound}"', "{_loopRound}"),
         ('loop until (_loopRound >= 2) max 2 { } on_exhausted { return "cut" }  return _loopRound', 2),
-        ('loop until (x) max 3 { } on_exhausted { return "{_loopRounds} {_loopExhaustedBy}" }', "3 rounds"),
+        ('loop until (false) max 3 { } on_exhausted { return "{_loopRounds} {_loopExhaustedBy}" }', "3 rounds"),
         ('set s = ""  for each i in m.items { set s = "{s}{_index}={i} " }  return "{s}{i}"', "0=1 1=2 {i}"),
         ('for each i in m.items max 1 { halt "x" } on_too_many { set result = "many" }', "many"),
         ('call Sub(a = m.items) -> r  return "{r} {own} {t}"', "[1, 2] {m} {own} {m}"),
@@ -67,10 +67,10 @@ def test_values_and_control(harness, body, result):
     ("body", "message"),
     [
         ("set x = missing", "main.loom:2: `missing` is not set"),
-        ("loop until (x) { }", "100,000 statements"),
-        ('loop until (x) { note "again" }', "100,000 statements"),
-        ('set s = "ab"  loop until (x) { set s = "{s}{s}" }', "the limit is 2,000,000"),
-        ("set s = 1  loop until (x) { set s = { a: s } }", "at most 64 deep"),
+        ("loop until (false) { }", "100,000 statements"),
+        ('loop until (false) { note "again" }', "100,000 statements"),
+        ('set s = "ab"  loop until (false) { set s = "{s}{s}" }', "the limit is 2,000,000"),
+        ("set s = 1  loop until (false) { set s = { a: s } }", "at most 64 deep"),
         ("call Main() -> x", "Calls nest at most 32 deep"),
         ("alt (false) { } else { " * 15 + "call Main() -> x" + " }" * 15, "Blocks nest at most 128 deep"),
         ('set n = "_error"  human_prompt "?" -> {n}', "cannot name a variable"),
@@ -258,9 +258,10 @@ def test_a_second_call_is_held_and_a_run_of_format_1_times_out_as_it_would_have(
 
 
 def test_budgets(harness):
-    body = """loop until (x) budget 2 calls { delegate "x" to A -> a  delegate "x" to A -> a  delegate "x" to A -> a }
+    body = """loop until (false) budget 2 calls {
+        delegate "x" to A -> a  delegate "x" to A -> a  delegate "x" to A -> a }
         on_exhausted { note "{_loopExhaustedBy} {_loopRounds} {_budget.calls} {_budget.exhausted}" }
-        loop until (x) max 5 { delegate "x" to A -> a retry 4 } on_exhausted { note "not its budget" }"""
+        loop until (false) max 5 { delegate "x" to A -> a retry 4 } on_exhausted { note "not its budget" }"""
     world = harness("budget { calls: 3 }" + AGENTS + main(body), model=ECHO)
     run = world.start("Main")
     assert (run.wait(), notes(run), len(world.model_requests)) == ("failed", ["budget 0 2 false"], 3)

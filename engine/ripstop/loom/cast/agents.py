@@ -38,7 +38,7 @@ def options_of(script: Script, name: str, model: str | None, screened: bool = Fa
         max_turns=settings.get("max_iterations", _MAX_ITERATIONS),
         max_tokens=settings.get("budget", {}).get("per_call"),
         guard=Guard(**guard),
-        memory=memory_of(settings.get("memory", {}), model),
+        memory=memory_of(settings.get("memory", {}), model, script.format),
     )
 
 

@@ -1,10 +1,9 @@
 """A script's schema as JSON Schema, and an answer as that schema takes it."""
 
-import json
-from dataclasses import dataclass
 from typing import Any
 
 from ripstop.agents.output import Output
+from ripstop.kernel.values import digits
 from ripstop.loom.numbers import fraction
 from ripstop.loom.syntax.values import Schema
 
@@ -22,14 +21,9 @@ def json_schema(node: Schema) -> dict[str, Any]:
             return {"type": node.kind}
 
 
-@dataclass(frozen=True)
-class _Fraction:
-    digits: str
-
-
-def as_written(text: str, schema: dict[str, Any]) -> Any:
-    """An answer's JSON, with every digit that the model wrote."""
-    return as_declared(json.loads(text, parse_float=_Fraction), schema)
+def as_written(value: Any, schema: dict[str, Any]) -> Any:
+    """An answer, with every digit that the model wrote."""
+    return digits.replaced(as_declared(value, schema), lambda number: fraction(number.text))
 
 
 def as_declared(value: Any, schema: dict[str, Any]) -> Any:
@@ -38,9 +32,7 @@ def as_declared(value: Any, schema: dict[str, Any]) -> Any:
         return {name: as_declared(each, schema.get("properties", {}).get(name, {})) for name, each in value.items()}
     if isinstance(value, list):
         return [as_declared(each, schema.get("items", {})) for each in value]
-    if isinstance(value, _Fraction):
-        return value.digits if schema.get("type") == "string" else fraction(value.digits)
-    return json.dumps(value) if schema.get("type") == "string" and isinstance(value, int | float) else value
+    return digits.dumps(value) if schema.get("type") == "string" and isinstance(value, int | float) else value
 
 
 class LenientOutput(Output):

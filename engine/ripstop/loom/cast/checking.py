@@ -9,14 +9,14 @@ from ripstop.errors import RipstopError, suggestion
 from ripstop.loom.anatomy import all_statements, names_set_by, spelling
 from ripstop.loom.cast.budgets import budget_of, budgets_of
 from ripstop.loom.cast.knowledge import knowledge_of, search_tool, used_by
-from ripstop.loom.cast.memory import converses, has_owner, keeps_facts
+from ripstop.loom.cast.memory import converses, has_owner, keeps_facts, varies
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.cast.providers import gateway_of
 from ripstop.loom.cast.sources import class_name, source_of
 from ripstop.loom.cast.tables import settings_of
 from ripstop.loom.problems import Place, Problem, Severity
 from ripstop.loom.script import Script
-from ripstop.loom.syntax.tree import Cap, Declaration, Run, Workflow, walk
+from ripstop.loom.syntax.tree import Cap, Declaration, ForEach, Run, Workflow, walk
 from ripstop.loom.syntax.values import PLACEHOLDER, Items, Name, Options, Text
 
 _LONGEST_NAME = 64  # providers take no longer one for a tool
@@ -101,22 +101,31 @@ class _Checker:
             lost = " and no ".join(["conversation"] * converses(memory) + ["facts"] * keeps_facts(memory))
             message = f'{agent} keeps no {lost}, since nothing says whose memory it is. Add `user: "{{user_id}}"`.'
             self._report(block, "option", message, "warning")
-        for option in ("user", "session"):
-            if option in memory and not PLACEHOLDER.search(memory[option]):
-                self._check_shared(block.get(option) or block, option, memory[option])
+        for option in filter(memory.__contains__, ("user", "session", "conversation", "facts")):
+            self._check_shared(block.get(option) or block, option, memory)
 
-    def _check_shared(self, place: Place, option: str, written: str) -> None:
-        """A `user` or `session` with no variable in it is the same for everybody, which may be a slip."""
-        problem = f"This `{option}` has no variable in it, so all runs would share one memory."
-        if "{" in written or "}" in written:
+    def _check_shared(self, place: Place, option: str, memory: Settings) -> None:
+        """A variable that is written so that it is not filled in would give everybody one memory."""
+        written, problem = memory[option], f"This `{option}` is not filled in, so all runs would share one memory."
+        if option == "facts":
+            if "{" in written:
+                self._report(place, "value", f'{problem} Write `facts: true`, and `user: "{{customer}}"`.')
+        elif {"{", "}"} & set(PLACEHOLDER.sub("", written)):
             self._report(place, "value", f'{problem} Write a name in braces with no spaces, as in "{{customer}}".')
-        elif written.lstrip("$") in self._variables:
-            self._report(place, "value", f'{problem} For the variable, write "{{{written.lstrip("$")}}}".', "warning")
+        elif (path := written.strip(" $<>%:@[]()")).partition(".")[0] in self._variables:
+            # Beside a variable, a fixed `session` or `conversation` is only a label. The `user` owns the facts.
+            if option == "user" or not any(varies(memory, each) for each in ("user", "session", "conversation")):
+                self._report(place, "value", f'{problem} For the variable, write "{{{path}}}".')
+            elif option == "session":
+                self._report(
+                    place, "value", f'This `session` is fixed. For the variable, write "{{{path}}}".', "warning"
+                )
 
     @cached_property
     def _variables(self) -> set[str]:
         parameters = {name.text for workflow in self._script.workflows.values() for name in workflow.parameters}
-        return parameters.union(*map(names_set_by, all_statements(self._script)))
+        items = {each.item.text for each in all_statements(self._script) if isinstance(each, ForEach)}
+        return parameters.union(items, *map(names_set_by, all_statements(self._script)))
 
     def _check_embedding(self, block: Options, settings: Settings) -> None:
         if (prefix := settings.get("embedding", "").partition("/")[0]) in self._script.providers:

@@ -10,6 +10,7 @@ from ripstop.agents.steps import Speaker
 from ripstop.agents.toolbox import parse_arguments
 from ripstop.errors import BudgetExceeded, TurnLimitReached
 from ripstop.kernel.context import Context
+from ripstop.kernel.values import digits
 from ripstop.loom.cast.answers import as_declared, as_written
 
 _IN_A_SCRIPT = {
@@ -23,8 +24,8 @@ class ScriptConversation(Conversation):
     compares_prompt = False  # the script is pinned, so only ripstop's own words in it could differ
 
     def __init__(self, ctx: Context, speaker: Speaker, schema: dict[str, Any] | None, screened: bool) -> None:
-        super().__init__(ctx, speaker, lambda plain: as_declared(plain, schema or {}))
-        self._schema, self._screened = schema, screened
+        super().__init__(ctx, speaker, self._answer_from)
+        self._schema, self._screened = schema or {}, screened
 
     async def value(
         self, prompt: str, session: str | None, user: str | None, keep: Callable[[str], None] | None
@@ -40,11 +41,10 @@ class ScriptConversation(Conversation):
                 keep("" if is_unchecked else self._reply["message"].get("content") or "")
             raise
 
-    def _accept(self, reply: Reply) -> Any:
-        value = super()._accept(reply)
-        if self._schema is None or self._ctx._execution.start.format == 1:
-            return value
-        return as_written(reply["message"]["content"][slice(*reply["json_at"])], self._schema)
+    def _answer_from(self, plain: Any) -> Any:
+        if self._ctx._execution.start.format == 1:
+            return as_declared(digits.replaced(plain, float), self._schema)
+        return as_written(plain, self._schema)
 
     async def _act(self, reply: Reply) -> None:
         if self._screened:  # all the calls, before any is made

@@ -9,11 +9,15 @@ from ripstop.loom.cast.knowledge import embedding_of
 from ripstop.loom.cast.options import Settings
 from ripstop.loom.syntax.values import PLACEHOLDER
 
+_SIMILARITY_OF_FORMAT_1 = 0.7
 
-def memory_of(memory: Settings, model: str | None) -> Memory | None:
+
+def memory_of(memory: Settings, model: str | None, format: int) -> Memory | None:
     if not keeps_facts(memory):
         return None
     given = {option: memory[option] for option in ("recall", "min_similarity") if option in memory}
+    if format == 1:
+        given.setdefault("min_similarity", _SIMILARITY_OF_FORMAT_1)
     return Memory(embedding=embedding_of(memory, model), **given)
 
 
@@ -27,27 +31,37 @@ def converses(memory: Settings) -> bool:
 
 def has_owner(memory: Settings) -> bool:
     """Whether the script says whose memory it is. Otherwise nothing is kept, since every run would share it."""
-    return bool(memory.keys() & {"session", "user"})
+    return bool(memory.keys() & {"session", "user"}) or varies(memory, "conversation")
 
 
-def session_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
+def varies(memory: Settings, option: str) -> bool:
+    return PLACEHOLDER.search(memory.get(option, "")) is not None
+
+
+def session_of(name: str, memory: Settings, interpolate: Callable[[str], str], format: int) -> str | None:
     if not converses(memory):
         return None
     session = _filled(memory.get("session", name), f"session of {name}", interpolate)
-    return f"{memory.get('conversation', 'memory')}:{session}"
+    conversation = memory.get("conversation", "memory")
+    if format > 1 and varies(memory, "conversation"):  # escaped, or "a:b" and "c" would be "a" and "b:c"
+        filled = _filled(conversation, f"conversation of {name}", interpolate)
+        conversation = filled.replace("%", "%25").replace(":", "%3A")
+    return f"{conversation}:{session}"
 
 
 def user_of(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
     return _filled(memory["user"], f"user of {name}", interpolate) if "user" in memory else None
 
 
-def owner_of_facts(name: str, memory: Settings, interpolate: Callable[[str], str]) -> str | None:
+def owner_of_facts(name: str, memory: Settings, interpolate: Callable[[str], str], format: int) -> str | None:
     """With no `user`, facts go no further than the conversation does: they belong to its session.
 
     That is not made the conversation's user, or adding `facts` to a script would cut it off from its sessions.
     """
     if "user" in memory or not (keeps_facts(memory) and converses(memory)):
         return None
+    if format > 1 and varies(memory, "conversation"):
+        return check_label(session_of(name, memory, interpolate, format) or "", "A session's name")
     return check_label(_filled(memory.get("session", name), f"session of {name}", interpolate), "A session's name")
 
 

@@ -223,10 +223,11 @@ class Cast:
         memory, wanted = settings.get("memory", {}), expecting or settings.get("output_schema")
         schema = json_schema(wanted) if wanted else None
         definition = self._definition | {"agent": agent, "model": self._model, "screened": screened, "schema": schema}
-        remembers = has_owner(memory) or ctx._execution.start.format == 1
+        format = ctx._execution.start.format
+        remembers = has_owner(memory) or format == 1
         if converses(memory) and not remembers:
             ctx.log.warning("Agent %s has no `user` or `session` in its memory, so it keeps no conversation.", agent)
-        if remembers and (owner := owner_of_facts(agent, memory, interpolate)):
+        if remembers and (owner := owner_of_facts(agent, memory, interpolate, format)):
             definition["owner"] = owner
         speaker = Speaker(
             agent,
@@ -234,7 +235,7 @@ class Cast:
             self._stage.toolbox_of(self._script, agent, self._model, approved=settings.get("approve", ())),
             definition=definition,
         )
-        session = session_of(agent, memory, interpolate) if remembers else None
+        session = session_of(agent, memory, interpolate, format) if remembers else None
         user = user_of(agent, memory, interpolate)
         budgets = budgets_of(budget if isinstance(budget, Options) else None)
         limited = within(ctx, budgets, f"agent:{agent}", f"The budget of agent {agent}") if budgets else nullcontext()
@@ -289,7 +290,8 @@ def _tools(settings: Settings) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _digest(script: Script) -> str:
-    return codec.digest([script.entry, script.sources, {name: each.text for name, each in script.prompts.items()}])
+    parts = [script.entry, script.sources, {name: each.text for name, each in script.prompts.items()}]
+    return codec.digest(parts if script.format == 1 else [*parts, script.format])
 
 
 def _definition_in_scope() -> Any:

@@ -12,12 +12,6 @@ def literal(value: Text | Number | Name) -> str:
     return value.text if isinstance(value, Name) else value.digits if isinstance(value, Number) else value.value
 
 
-def holds_if_unset(condition: Condition) -> bool:
-    if condition.operator in EQUALITIES and condition.value:
-        return (literal(condition.value) == "") == (condition.operator == "==")
-    return condition.operator == "is not ok"
-
-
 def check(condition: Condition, shapes: Shapes, report: Report, *, has_variable: bool) -> None:
     """`shapes` are those of the left side. `has_variable` says that the right side is a variable."""
     path, operator, value = condition.path, condition.operator, condition.value

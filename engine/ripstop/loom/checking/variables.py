@@ -1,13 +1,22 @@
 """Follows each workflow from its first statement, to find variables that are read before they are set."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from ripstop.loom.anatomy import all_statements, blocks, callees_first, names_set_by, paths, reads, statements
+from ripstop.loom.anatomy import (
+    all_statements,
+    blocks,
+    callees_first,
+    names_set_by,
+    names_set_in,
+    paths,
+    reads,
+    statements,
+)
 from ripstop.loom.checking import conditions, shapes
-from ripstop.loom.checking.conditions import EQUALITIES, holds_if_unset
+from ripstop.loom.checking.conditions import EQUALITIES
 from ripstop.loom.checking.report import Report
 from ripstop.loom.checking.shapes import ANY, Results, Shapes
 from ripstop.loom.script import Script
@@ -163,16 +172,18 @@ class _Flow:
         own = self._results.of(statement)
         return {name: _Variable(ANY if index else own) for index, name in enumerate(names_set_by(statement))}
 
-    def _condition(self, condition: Condition, *, in_loop: bool = False) -> None:
+    def _condition(self, condition: Condition, awaited: Collection[str] = ()) -> None:
+        """`awaited` are the variables that the loop of this condition sets."""
         path, word, is_order = condition.path, condition.word, condition.operator not in EQUALITIES
         # An `alt` may ask whether a variable is set, but takes no other decision on one that is not.
         asks_if_set = condition.value is not None and not conditions.literal(condition.value)
         is_ok = condition.operator is not None and condition.value is None
-        may_be_unset = in_loop or is_ok or asks_if_set or (not is_order and "." not in path.text)
-        found = ANY if path.text in ("true", "false") else self._read(path, may_be_unset=may_be_unset)
         variable = word if self._compares_variables(condition) else None
+        is_with_text = not is_order and not variable and (word is not None or isinstance(condition.value, Text))
+        may_be_unset = path.parts[0] in awaited or is_ok or asks_if_set or (is_with_text and "." not in path.text)
+        found = ANY if path.text in ("true", "false") else self._read(path, may_be_unset=may_be_unset)
         if variable:
-            self._read(variable, may_be_unset=in_loop)
+            self._read(variable, may_be_unset=variable.parts[0] in awaited)
         conditions.check(condition, found, self._report, has_variable=variable is not None)
         if isinstance(condition.value, Text) and not is_order:
             for name in condition.value.placeholders():
@@ -182,14 +193,14 @@ class _Flow:
 
     def _compares_variables(self, condition: Condition) -> bool:
         word = condition.word
-        return word is not None and (condition.operator not in EQUALITIES or self._is_known(word))
+        return word is not None and (condition.operator not in EQUALITIES or "." in word.text or self._is_known(word))
 
     def _is_known(self, path: Name) -> bool:
         return path.parts[0] in self._lines or path.parts[0] in self._set
 
     def _alt(self, alt: tree.Alt) -> bool:
         self._condition(alt.condition)
-        name, if_unset = alt.condition.path.parts[0], holds_if_unset(alt.condition)
+        name, if_unset = alt.condition.path.parts[0], alt.condition.holds_if_unset
 
         def way(block: Block | None, holds: bool) -> bool:
             if holds != if_unset and (variable := self._set.get(name)) and variable.doubt:
@@ -211,7 +222,7 @@ class _Flow:
             starts_unset
             and name in self._lines
             and not self._compares_variables(loop.until)
-            and holds_if_unset(loop.until)
+            and loop.until.holds_if_unset
         ):
             message = f"This loop never runs: `{name}` is still unset, so the condition holds at once."
             self._report.warn(loop.until, "unreachable", f"{message} Set it first, or test with `==`.")
@@ -222,7 +233,7 @@ class _Flow:
         if not (changes or self._any_name or starts_unset or loop.max or loop.caps):
             message = f"Nothing in this loop sets `{name}`, so once begun it never ends."
             self._report.warn(loop.until, "constant-condition", f"{message} Set it in the loop.")
-        self._condition(loop.until, in_loop=True)
+        self._condition(loop.until, names_set_in(loop.body))
         body = self._branch(loop.body)
         # A loop is written to run. Only a variable that was set before it can show that it may not.
         self._join([body] if starts_unset else [body, {}], "")

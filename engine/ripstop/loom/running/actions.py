@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ripstop.agents.guarding import personal_data_in
-from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, suggestion
+from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, InvalidValue, suggestion
 from ripstop.guards import screening
 from ripstop.kernel import codec
 from ripstop.kernel.accounts import Account
@@ -18,10 +18,11 @@ from ripstop.kernel.workflows import Registry
 from ripstop.loom.cast import Cast
 from ripstop.loom.cast.budgets import budget_of
 from ripstop.loom.cast.decisions import rules_in
+from ripstop.loom.running.amounts import refuse_unclear
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
 from ripstop.loom.running.tasks import run_task
-from ripstop.loom.running.values import UNSET, as_text
+from ripstop.loom.running.values import UNSET, as_text, exported
 from ripstop.loom.running.variables import Variables
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
@@ -37,13 +38,14 @@ class CutOff(BudgetExceeded):
 
 @dataclass(frozen=True)
 class Frame:
-    """Where a statement runs. `screened` is true inside a guardrail."""
+    """Where a statement runs. `screened` is true inside a guardrail. `beside` is the parallel block that it is in."""
 
     ctx: Context
     variables: Variables
     screened: bool = False
     calls: int = 0
     blocks: int = 0
+    beside: tree.Block = ()
 
     def screen(self, value: T, what: str) -> T:
         if self.screened and (findings := personal_data_in(self.ctx, value)):
@@ -106,7 +108,7 @@ class Actions:
             task,
             expecting=expecting,
             earlier=[] if alone else self._transcript,
-            interpolate=at.variables.fill,
+            interpolate=at.variables.identity,
             screened=at.screened,
             keep=keep,
         )
@@ -125,7 +127,7 @@ class Actions:
 
     async def run(self, statement: tree.Run, at: Frame) -> None:
         name, options = statement.name.text, step_options(statement)
-        arguments = at.screen(at.variables.named(statement.arguments), f"An argument of {name}")
+        arguments = at.screen(exported(at.variables.named(statement.arguments)), f"An argument of {name}")
         bind, approval = at.variables.binder(statement.destination), None
         if statement.approve:
             question = statement.approve.question
@@ -138,11 +140,11 @@ class Actions:
 
     async def decide(self, statement: tree.Decide, at: Frame) -> None:
         variables, rules = at.variables, rules_in(self._script, statement.decision.text)
-        values = {name: value for name in rules["remember"] if (value := variables.find(name)) is not UNSET}
+        values = {name: exported(value) for name in rules["remember"] if (value := variables.find(name)) is not UNSET}
         task = rules["task"] and variables.fill(rules["task"])
         at.screen([values, task], "The case")
         verdict = await self._cast.decide(
-            self._ctx, rules["name"], values, task, interpolate=variables.fill, screened=at.screened
+            self._ctx, rules["name"], values, task, interpolate=variables.identity, screened=at.screened
         )
         variables.set(name := statement.destination.name.text, verdict.choice)
         variables.set(f"{name}_proposal", verdict.proposal or "")
@@ -150,13 +152,23 @@ class Actions:
 
     async def human_prompt(self, statement: tree.HumanPrompt, at: Frame) -> None:
         bind = at.variables.binder(statement.destination)
+        question = at.screen(at.variables.task(statement.question), "The question")
         try:
-            answer = await self._ctx.ask(at.screen(at.variables.task(statement.question), "The question"))
+            answer = await self._ctx.ask(question)
+            while not self._is_format_1 and (doubt := self._doubt_about(statement, answer)):
+                answer = await self._ctx.ask(f"{question}\n{at.screen(doubt, 'The answer')}")
         except Expired:
             if not self._is_format_1:
                 raise
             answer = ""
         bind(at.screen(answer, "The answer"))
+
+    def _doubt_about(self, statement: tree.HumanPrompt, answer: str) -> str | None:
+        try:
+            refuse_unclear(self._script, self._registry, statement.destination.name.text, answer)
+        except InvalidValue as error:
+            return str(error)
+        return None
 
     async def sleep(self, statement: tree.Sleep, at: Frame) -> None:
         duration = statement.duration

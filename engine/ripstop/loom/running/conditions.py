@@ -2,46 +2,77 @@
 
 import operator
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from ripstop.kernel import codec
+from ripstop.kernel.values.digits import Digits
 from ripstop.loom.running.limits import ScriptFailed
-from ripstop.loom.running.values import UNSET, TaskResult, as_flag, as_number
+from ripstop.loom.running.values import UNSET, TaskResult, as_flag, as_number, is_number
 from ripstop.loom.running.variables import FLAGS, Variables
 from ripstop.loom.syntax.values import Condition, Name, Number, Text
 
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WHILE_UNSET = {"_run.resumes": 0, "_budget.exhausted": False}
 _WORDS = re.compile(r"\D+")
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]*)")
+_ONLY_AN_ID = re.compile(r"0[0-9]|[0-9]+[eE][0-9]")  # no amount is printed as 007 or 1e3
 
 
-def holds(condition: Condition, variables: Variables, *, in_loop: bool = False) -> bool:
-    """A loop is tested before its first round too, so there a variable that is not set yet means "go on"."""
+@dataclass(frozen=True)
+class Round:
+    """The round of a loop that its condition is tested before. `may_set` tells what that round could set."""
+
+    is_first: bool
+    may_set: Callable[[str], bool]
+
+
+def holds(condition: Condition, variables: Variables, loop: Round | None = None) -> bool:
     path, sign, operand = condition.path, condition.operator, condition.value
+    variable = _variable_in(condition, variables)
+    name, right = (variable.text, variables.find(variable.text)) if variable else _literal(operand)
     left = FLAGS[path.text] if path.text in FLAGS else variables.find(path.text)
-    if sign is not None and operand is None:
-        return is_ok(left) == (sign == "is ok")
-    if left is UNSET and sign not in ("==", "!="):
+    is_with_text = sign in ("==", "!=") and not variable and isinstance(right, str)
+    if left is UNSET and not is_with_text:
         left = _WHILE_UNSET.get(path.text, UNSET)
-    is_unset = left is UNSET and variables.find(path.parts[0]) is UNSET
-    if sign is None or operand is None:
-        return False if in_loop and is_unset else _flag(path.text, left)
-    if variable := _variable_in(condition, variables):
-        if in_loop and (is_unset or variables.find(variable.parts[0]) is UNSET):
-            return False
-        name, right = variable.text, variables.find(variable.text)
-        if right is UNSET:
-            raise ScriptFailed(f"`{name}` is not set, so `{path.text}` cannot be compared with it.")
-    else:
-        name, right = _literal(operand)
+    sides = ((path, left), (variable, right))
+    unset = [side.parts[0] for side, value in sides if side and value is UNSET is variables.find(side.parts[0])]
+    if loop and unset:
+        _check_awaited(unset, loop, is_limit=sign in ORDERS or variable is not None)
+        is_unanswered = sign == "!=" and variables.was_missed(path.parts[0])
+        return condition.holds_if_unset and not variable and not is_unanswered
+    if sign is None:
+        return _flag(path.text, left)
+    if operand is None:
+        return is_ok(left) == (sign == "is ok")
+    if right is UNSET:
+        raise ScriptFailed(f"`{name}` is not set, so `{path.text}` cannot be compared with it.")
     if sign in ORDERS:
-        return False if in_loop and is_unset else bool(ORDERS[sign](_number(path.text, left), _number(name, right)))
-    if is_unset or right == "":
-        return (variables.printed(left) == "" == right) == (sign == "==")
-    if left is UNSET and isinstance(variables.parsed(variables.find(path.parts[0])), dict | list):
+        return bool(ORDERS[sign](_number(path.text, left), _number(name, right)))
+    if is_with_text and right == "":
+        return (variables.printed(left) == "") == (sign == "==")
+    if left is UNSET and not (is_with_text and _passes_for_empty(path, variables)):
         raise ScriptFailed(f'`{path.text}` is not set. If it may be missing, first test `{path.text} != ""`.')
-    return _equal(path.text, left, name, right, variables) == (sign == "==")
+    return _equal(path.text, left, name, right, variables, has_variable=variable is not None) == (sign == "==")
+
+
+def _check_awaited(names: list[str], loop: Round, *, is_limit: bool) -> None:
+    """A loop may wait for a flag or a verdict that it sets. Both sides of a limit must be there after one round."""
+    for name in names:
+        if not loop.may_set(name):
+            raise ScriptFailed(f"`{name}` is not set, and nothing in this loop sets it. Set it before the loop.")
+        if is_limit and not loop.is_first:
+            raise ScriptFailed(f"`{name}` is not set after a round of this loop. Set it before the loop.")
+
+
+def _passes_for_empty(path: Name, variables: Variables) -> bool:
+    """A variable that no step has failed to set does, and so does a field of an answer that is only words."""
+    if len(path.parts) == 1 or path.parts[0] in variables.live:
+        return not variables.was_missed(path.text)
+    whole = variables.find(path.parts[0])
+    return isinstance(whole, str) and not whole.lstrip().startswith(("{", "[", "```"))
 
 
 def is_ok(value: Any) -> bool:
@@ -51,32 +82,53 @@ def is_ok(value: Any) -> bool:
 def _variable_in(condition: Condition, variables: Variables) -> Name | None:
     if (word := condition.word) is None:
         return None
-    name = word.parts[0]
-    return word if condition.operator in ORDERS or name in variables.own or variables.find(name) is not UNSET else None
+    is_known = word.text in variables.own or variables.find(word.text) is not UNSET
+    return word if is_known or condition.operator in ORDERS or len(word.parts) > 1 else None
 
 
-def _literal(operand: Text | Number | Name) -> tuple[str, Any]:
+def _literal(operand: Text | Number | Name | None) -> tuple[str, Any]:
     """As it is written, and its value."""
     if isinstance(operand, Name):
         return operand.text, FLAGS.get(operand.text.lower(), operand.text)
     if isinstance(operand, Number):
         return operand.digits, Decimal(operand.digits)
-    return f'"{operand.value:.80}"', operand.value
+    return (f'"{operand.value:.80}"', operand.value) if operand else ("", None)
 
 
-def _equal(left_name: str, left: Any, right_name: str, right: Any, variables: Variables) -> bool:
-    """Two texts are never compared as numbers, since invoice "2030.10" is not "2030.1"."""
+def _equal(left_name: str, left: Any, right_name: str, right: Any, variables: Variables, *, has_variable: bool) -> bool:
+    """Invoice "2030.10" is not "2030.1", but the amount is. Where the sides could be either, the run fails."""
     if isinstance(right, bool) or (isinstance(left, bool) and as_flag(right) is not None):
         return _flag(left_name, left) == _flag(right_name, right)
-    if any(type(side) in (int, float, Decimal) for side in (left, right)):
-        if any(isinstance(side, str) and _WORDS.fullmatch(side) for side in (left, right)):
-            return False
-        return _number(left_name, left) == _number(right_name, right)
     if isinstance(left, TaskResult) and isinstance(right, str) and right in (left["outcome"], left.get("value")):
         raise _unusable(left_name, left, "a task's whole result", "")
-    if isinstance(left, dict) and isinstance(right, dict):
-        return left == right
-    return variables.printed(left) == variables.printed(right)
+    if is_number(left) or is_number(right):
+        text = left if isinstance(left, str) else right if isinstance(right, str) else None
+        if (text and _WORDS.fullmatch(text)) or _number(left_name, left) != _number(right_name, right):
+            return False
+        written = next((side.text for side in (left, right) if isinstance(side, Digits)), text)
+        if text is None or written == text.strip() or _WHOLE.fullmatch(text.strip()):
+            return True
+    else:
+        if variables.printed(left) == variables.printed(right):
+            return True
+        one, other = variables.parsed(left), variables.parsed(right)  # `call` gives a map as its text
+        if one == other or not has_variable or _as_amounts(one) != _as_amounts(other):
+            return bool(one == other)
+    raise ScriptFailed(
+        f"`{left_name}` is {codec.preview(variables.printed(left))} and `{right_name}` is "
+        f"{codec.preview(variables.printed(right))}: the same amount, but not the same text. Compare amounts with "
+        f'`<=` and `>=`. Compare ids with a mark before each, as after `set id = "#{{{left_name}}}"`.'
+    )
+
+
+def _as_amounts(value: Any) -> Any:
+    """The value with a number for each text that may be one, as a Decimal from a task is."""
+    if isinstance(value, dict):
+        return {name: _as_amounts(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_amounts, value))
+    number = None if isinstance(value, str) and _ONLY_AN_ID.match(value) else as_number(value)
+    return value if number is None else number
 
 
 def _flag(name: str, value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ripstop.loom.running.conditions import ORDERS, is_ok
+from ripstop.loom.running.conditions import ORDERS, Round, is_ok
 from ripstop.loom.running.values import as_number, structured
 from ripstop.loom.running.variables import FLAGS, Variables
 from ripstop.loom.syntax.values import Condition, Name, Number, Text, Value
@@ -17,6 +17,9 @@ class Format1Variables(Variables):
     def required(self, path: str) -> str:
         return self.shown(path)
 
+    def identity(self, template: str) -> str:
+        return self.fill(template)
+
     def value(self, node: Value, *, is_argument: bool = False) -> Any:
         return node.value if isinstance(node, Number) else super().value(node)
 
@@ -26,7 +29,7 @@ class Format1Variables(Variables):
         return self.printed(self.value(node))
 
 
-def holds(condition: Condition, variables: Variables, *, in_loop: bool = False) -> bool:
+def holds(condition: Condition, variables: Variables, loop: Round | None = None) -> bool:
     """What cannot be evaluated is false, and a word on the right is text."""
     found = variables.find(condition.path.text)
     match condition.operator, condition.value:

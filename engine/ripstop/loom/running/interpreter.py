@@ -7,7 +7,7 @@ as in `line12#3/Writer#1/model#1`. A call or a parallel block puts its own in fr
 from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, get_args
 
 from ripstop.agents.issuing import persist
@@ -19,17 +19,19 @@ from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Halt
 from ripstop.kernel.records import NOTE, OBSERVE
 from ripstop.kernel.steps import Step
-from ripstop.loom.anatomy import all_statements, names_set_by, statements
+from ripstop.loom.anatomy import all_statements, names_set_by, names_set_in, statements
 from ripstop.loom.running import conditions, format_1
 from ripstop.loom.running.actions import Actions, CutOff, Frame, all_to_their_end
 from ripstop.loom.running.attempts import TimedOut
 from ripstop.loom.running.handlers import variables_for
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
-from ripstop.loom.running.values import UNSET
+from ripstop.loom.running.values import UNSET, exported
 from ripstop.loom.running.variables import Variables
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
+
+_SET_BY_ROUNDS = ("_loopRound", "_loopRounds", "_loopExhaustedBy", "_run")
 
 
 class TooManyItems(DetailedError):
@@ -56,13 +58,13 @@ class Interpreter:
         live = {"_budget": self._budget_figures, "_run": self._run_figures}
         kind = format_1.Format1Variables if self._is_format_1 else Variables
         variables = kind(dict(inputs), live, Meter(self._ctx._execution))
-        return await self._workflow(workflow, Frame(self._ctx, variables))
+        return exported(await self._workflow(workflow, Frame(self._ctx, variables)))
 
     async def _workflow(self, workflow: tree.Workflow, at: Frame) -> Any:
         at = replace(at, variables=replace(at.variables, own=_own_names(self._script, workflow.name.text)))
         with suppress(_Leave):
             await self._block(workflow.body, at)
-        return at.variables.shared.get("result", "")
+        return "" if at.variables.was_missed("result") else at.variables.shared.get("result", "")
 
     async def _block(self, block: Block | None, at: Frame, local: Mapping[str, Any] | None = None) -> None:
         if at.blocks >= MOST_BLOCK_DEPTH:
@@ -134,6 +136,7 @@ class Interpreter:
             case tree.Call():
                 await self._call(statement, at)
             case tree.Parallel():
+                at = replace(at, beside=at.beside or statement.body)
                 await _together(self._block((branch,), at) for branch in statement.body)
             case _:
                 raise ScriptFailed("This release of ripstop cannot run this statement.")
@@ -153,6 +156,7 @@ class Interpreter:
                 at.screen(told, "The step has failed, and its error")
             if handler is None and not isinstance(error, CutOff):
                 raise
+        at.variables.miss(names_set_by(statement))
         await self._handler(handler, at, told)
 
     async def _handler(self, block: Block | None, at: Frame, told: dict[str, Any]) -> None:
@@ -166,7 +170,7 @@ class Interpreter:
         variables = at.variables
         arguments = {each.name.text: variables.argument_of_call(each.value) for each in statement.arguments}
         bind = variables.binder(statement.destination)
-        inside = replace(at, variables=variables.in_call(arguments), calls=at.calls + 1)
+        inside = replace(at, variables=variables.in_call(arguments), calls=at.calls + 1, beside=())
         bind(await self._workflow(self._script.workflows[statement.workflow.text], inside))
 
     async def _guardrail(self, statement: tree.Guardrail, at: Frame) -> None:
@@ -178,13 +182,14 @@ class Interpreter:
             told = variables_for(error)
         with self._scope(statement):
             self._actions.note(OBSERVE, at, label="guardrail", text=told["_error"])
+        at.variables.miss(_answers_in(statement.body))
         await self._handler(statement.on_violation, at, told)
 
     async def _loop(self, statement: tree.Loop, at: Frame) -> None:
-        rounds, cause = 0, "budget"
+        rounds, cause, may_set = 0, "budget", cache(partial(_may_set, at.beside or statement.body))
         with self._actions.capped(statement.caps) as account:
             while True:
-                if self._holds(statement.until, at.variables, in_loop=True):
+                if self._holds(statement.until, at.variables, conditions.Round(rounds == 0, may_set)):
                     return
                 if statement.max is not None and rounds >= statement.max:
                     cause = "rounds"
@@ -212,6 +217,8 @@ class Interpreter:
 
     async def _exhausted(self, statement: tree.Loop | tree.ForEach, at: Frame, rounds: int, cause: str) -> None:
         at.variables.shared.update(_loopRounds=rounds, _loopExhaustedBy=cause)
+        if cause == "budget":
+            at.variables.miss(_answers_in(statement.body))
         await self._block(statement.on_exhausted, at)
 
     async def _for_each(self, statement: tree.ForEach, at: Frame) -> None:
@@ -226,6 +233,8 @@ class Interpreter:
                 raise error
             return await self._handler(statement.on_too_many, at, variables_for(error))
         done = 0
+        if statement.parallel:
+            at = replace(at, beside=at.beside or statement.body)
 
         async def visit(index: int) -> None:
             nonlocal done
@@ -279,8 +288,17 @@ def _has_inner_budget(script: Script) -> bool:
 def _own_names(script: Script, name: str) -> frozenset[str]:
     if (workflow := script.workflows.get(name)) is None:  # that of a schedule, which has no condition
         return frozenset()
-    written = (each for statement in statements(workflow.body) for each in names_set_by(statement))
-    return frozenset([*(parameter.text for parameter in workflow.parameters), *written])
+    return frozenset([*(parameter.text for parameter in workflow.parameters), *names_set_in(workflow.body)])
+
+
+def _may_set(block: Block, name: str) -> bool:
+    destinations = (vars(statement).get("destination") for statement in statements(block))
+    return name in _SET_BY_ROUNDS or name in names_set_in(block) or any(to and to.from_data for to in destinations)
+
+
+def _answers_in(block: Block) -> list[str]:
+    """The variables that the block's steps set."""
+    return [name for each in statements(block) if not isinstance(each, tree.Set) for name in names_set_by(each)]
 
 
 async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:

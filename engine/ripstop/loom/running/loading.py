@@ -24,6 +24,7 @@ from ripstop.loom.checking.whole import all_problems
 from ripstop.loom.problems import InvalidScript
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
+from ripstop.loom.running.amounts import refuse_unclear
 from ripstop.loom.running.handlers import error_step
 from ripstop.loom.running.interpreter import Interpreter
 from ripstop.loom.running.limits import ScriptFailed
@@ -137,7 +138,10 @@ class ScriptWorkflow(Workflow[Any]):
         return Overrides({option: value for option, value in given.items() if value is not None})
 
     def check_start(self, inputs: Mapping[str, Any]) -> None:
-        self.signature.check({name: value for name, value in inputs.items() if name != OVERRIDES})
+        """For inputs that a person typed."""
+        typed = self.signature.check({name: value for name, value in inputs.items() if name != OVERRIDES})
+        for name, text in typed.items():
+            refuse_unclear(self._loaded.script, self._loaded._registry, name, text)
         self.check_models(inputs.get(OVERRIDES, {}))
 
     def check_models(self, pinned: Mapping[str, Any]) -> None:

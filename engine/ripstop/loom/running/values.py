@@ -9,22 +9,51 @@ from functools import lru_cache
 from typing import Any
 
 from ripstop.kernel import codec
+from ripstop.kernel.values import digits
 from ripstop.loom.numbers import as_decimal, fraction
 from ripstop.loom.running.limits import MOST_VALUE_DEPTH, LimitReached, check_size
 
 UNSET = Enum("Unset", "UNSET").UNSET  # type: ignore[attr-defined]
 
 _INDEX = re.compile(r"[0-9]{1,9}")
+_NOBODY = ("", "null", "None", "undefined")  # how programs print a missing id
 
 
 class TaskResult(dict[str, Any]):
     """What `run` binds. Only this can be `ok`, whatever a model writes."""
 
 
+class Incomplete(str):
+    """A text such as "crm-{customer.id}", in which the path `gap` gave no id. It must not say whose memory it is."""
+
+    gap: str
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    return "" if value is UNSET or value is None else json.dumps(value, ensure_ascii=False)
+    text = "" if value is UNSET or value is None else json.dumps(value, ensure_ascii=False)
+    return digits.dumps(value) if "." in text else text  # only a fraction needs the slower one
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+def is_identity(value: Any) -> bool:
+    """Whether the value can tell one user from another."""
+    if isinstance(value, str):
+        return value.strip() not in _NOBODY and isinstance(structured(value), str)
+    return is_number(value)
+
+
+def exported(value: Any) -> Any:
+    """The value as it leaves the script, without the script's own marks."""
+    if isinstance(value, dict):
+        return {str(name): exported(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(exported, value))
+    return str(value) if isinstance(value, Incomplete) else value
 
 
 def as_flag(value: Any) -> bool | None:
@@ -34,7 +63,7 @@ def as_flag(value: Any) -> bool | None:
 
 
 def as_number(value: Any) -> Decimal | None:
-    if type(value) in (int, float, Decimal):
+    if is_number(value):
         return Decimal(str(value))
     return as_decimal(value) if isinstance(value, str) else None
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any, Self
 
 from ripstop.kernel import codec
 from ripstop.loom.numbers import fraction
 from ripstop.loom.running import values
 from ripstop.loom.running.limits import Meter, ScriptFailed, check_size
-from ripstop.loom.running.values import UNSET, as_text
+from ripstop.loom.running.values import UNSET, Incomplete, as_text
 from ripstop.loom.syntax.tree import Destination
 from ripstop.loom.syntax.values import PLACEHOLDER, Argument, Items, Map, Name, Number, Text, Value
 
@@ -53,6 +54,14 @@ class Variables:
     def set(self, name: str, value: Any) -> None:
         (self.local if name in self.local else self.shared)[name] = value
 
+    def miss(self, names: Iterable[str]) -> None:
+        """What was to set these has failed. One that has no earlier value must not pass for an empty answer."""
+        for name in names:
+            self.shared.setdefault(name, UNSET)
+
+    def was_missed(self, name: str) -> bool:
+        return name not in self.local and self.shared.get(name) is UNSET
+
     def fill(self, template: str, *, is_argument: bool = False) -> str:
         """One pass, so that what is inserted stays text. A step must not act on an argument with a gap in it."""
         size = len(template)
@@ -67,6 +76,28 @@ class Variables:
         self.meter.count(size // _TEXT_WORK)
         return filled
 
+    def identity(self, template: str) -> str:
+        """The name of a memory's owner. With a gap in it, all who lack the value would share one memory."""
+        if gap := self._gap_in(template):
+            advice = "Give it text or a number, and not a list, a map or a flag."
+            raise ScriptFailed(f"The agent's memory needs {{{gap}}}, which has no value that is an id. {advice}")
+        return self.fill(template)
+
+    def _gap_in(self, template: str) -> str | None:
+        for path in PLACEHOLDER.findall(template):
+            if isinstance(value := self.find(path), Incomplete):
+                return value.gap
+            if not values.is_identity(value):
+                return str(path)
+        return None
+
+    def _marked(self, text: str, template: str) -> str:
+        if (gap := self._gap_in(template)) is None:
+            return text
+        marked = Incomplete(text)
+        marked.gap = gap
+        return marked
+
     def text(self, *payloads: Text | Name) -> str:
         """The payloads, end to end. A bare name stands for `{name}`."""
         whole = ""
@@ -80,7 +111,7 @@ class Variables:
         if isinstance(payload, Text):
             return self.text(payload)
         check_size(len(text := self.required(payload.text)))
-        return text
+        return str(text)
 
     def shown(self, path: str) -> str:
         value = self.find(path)
@@ -101,9 +132,9 @@ class Variables:
         """A value with its type. A path that is not set fails."""
         match node:
             case Text():
-                return self.fill(node.value, is_argument=is_argument)
+                return self._marked(self.fill(node.value, is_argument=is_argument), node.value)
             case Number():
-                return fraction(node.digits) if isinstance(node.value, float) else node.value
+                return fraction(f"{Decimal(node.digits):f}") if isinstance(node.value, float) else node.value
             case Items():
                 return self._parts(node.items, is_argument)
             case Map():

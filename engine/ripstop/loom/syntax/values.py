@@ -145,6 +145,13 @@ class Condition(Node):
             return None
         return None if self.value.text.lower() in ("true", "false") else self.value
 
+    @property
+    def holds_if_unset(self) -> bool:
+        """Its outcome where the left side passes for empty text, and the right is no variable."""
+        if self.operator in ("==", "!="):
+            return (isinstance(self.value, Text) and not self.value.value) == (self.operator == "==")
+        return self.operator == "is not ok"
+
 
 @dataclass(frozen=True)
 class Operation(Node):
