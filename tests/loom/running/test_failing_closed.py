@@ -355,3 +355,15 @@ def test_a_text_with_a_gap_leaves_the_script_as_plain_text(harness):
     kind = Step(lambda value: type(value["t"][0]).__name__, "kind", effect="read")
     text, seen, keyed = harness(script, kind).run("Main")
     assert (type(text), seen, list(keyed)) == (str, "str", ["crm-"])
+
+
+def test_an_item_is_not_judged_by_the_verdict_on_the_one_before(run, paid):
+    body = """for each x in a {
+        delegate x to A -> risk expecting { fraud: boolean } on_failure { note "Down." }
+        alt (risk.fraud) { halt "Fraud." }
+        run Pay(amount = x)
+    }"""
+    answers = iter(['{"fraud": false}'])
+    with pytest.raises(RunFailed, match=r"`risk\.fraud` is not set"):
+        run(body, ["1", "2"], model=lambda messages: next(answers, "no answer"))
+    assert paid == [1]

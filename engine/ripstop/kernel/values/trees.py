@@ -192,9 +192,7 @@ def drawn_fields(value: Any) -> list[str]:
     parts = objects.take_apart(value)
     left_out = _left_out(value, parts)
     return [
-        name
-        for name, item in parts.fields.items()
-        if _is_drawn(objects.default_of(cls, name), name in left_out, item)
+        name for name, item in parts.fields.items() if _is_drawn(objects.default_of(cls, name), name in left_out, item)
     ]
 
 

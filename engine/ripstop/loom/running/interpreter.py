@@ -89,7 +89,7 @@ class Interpreter:
             case tree.Set():
                 variables.set(statement.name.text, variables.value(statement.value))
             case tree.Alt():
-                holds = self._holds(statement.condition, variables)
+                holds = self._holds(statement.condition, variables if self._is_format_1 else variables.without_stale())
                 await self._block(statement.body if holds else statement.otherwise, at)
             case tree.Loop():
                 await self._loop(statement, at)
@@ -144,7 +144,10 @@ class Interpreter:
     async def _handled(self, statement: tree.Delegate | tree.Run, action: Coroutine[Any, Any, None], at: Frame) -> None:
         try:
             with self._scope(statement):
-                return await action
+                await action
+            if not (statement.destination and statement.destination.key):  # else it adds to a map
+                at.variables.answered_by.update(dict.fromkeys(names_set_by(statement), id(statement)))
+            return
         except RipstopError as error:
             handler = statement.on_failure
             if isinstance(error, Rejected | Expired) and vars(statement).get("on_declined") is not None:
@@ -156,7 +159,7 @@ class Interpreter:
                 at.screen(told, "The step has failed, and its error")
             if handler is None and not isinstance(error, CutOff):
                 raise
-        at.variables.miss(names_set_by(statement))
+        at.variables.miss(names_set_by(statement), statement)
         await self._handler(handler, at, told)
 
     async def _handler(self, block: Block | None, at: Frame, told: dict[str, Any]) -> None:

@@ -34,13 +34,20 @@ class Variables:
     meter: Meter
     local: dict[str, Any] = field(default_factory=dict)
     own: Collection[str] = ()
+    answered_by: dict[str, int] = field(default_factory=dict)  # the id of the statement that set a variable last
+    stale: list[str] = field(default_factory=list)  # those whose statement has failed since
 
     def in_block(self, local: Mapping[str, Any]) -> Self:
         return replace(self, local={**self.local, **local})
 
     def in_call(self, arguments: Mapping[str, Any]) -> Self:
         """A called workflow reads its caller's variables, and its writes are its own."""
-        return replace(self, shared={**self.shared, **self.local, **arguments}, local={})
+        shared = {**self.shared, **self.local, **arguments}
+        return replace(self, shared=shared, local={}, answered_by={}, stale=[*set(self.stale) - arguments.keys()])
+
+    def without_stale(self) -> Self:
+        """For an `alt`, which must not judge one item by the verdict on the item before."""
+        return replace(self, shared=self.shared | dict.fromkeys(self.stale, UNSET)) if self.stale else self
 
     def find(self, path: str) -> Any:
         """The value at a dotted path, or UNSET."""
@@ -53,11 +60,16 @@ class Variables:
 
     def set(self, name: str, value: Any) -> None:
         (self.local if name in self.local else self.shared)[name] = value
+        self.answered_by.pop(name, None)
+        if name in self.stale:
+            self.stale.remove(name)
 
-    def miss(self, names: Iterable[str]) -> None:
+    def miss(self, names: Iterable[str], statement: object = None) -> None:
         """What was to set these has failed. One that has no earlier value must not pass for an empty answer."""
         for name in names:
             self.shared.setdefault(name, UNSET)
+            if statement and self.answered_by.pop(name, None) == id(statement):
+                self.stale.append(name)
 
     def was_missed(self, name: str) -> bool:
         return name not in self.local and self.shared.get(name) is UNSET
