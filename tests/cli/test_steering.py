@@ -175,14 +175,14 @@ def test_a_signal_is_read_as_the_type_that_its_receive_wants(app, inline):
     with app.worker():
         wait_until(lambda: len(run.steps()) == 2)
         shown = inline("show", "r").stdout
-        assert "does not fit, and was set aside: Input should be a valid integer" in shown and "early" in shown
+        assert "does not fit, and was set aside: the value is 'early', which is not a number" in shown
         refused = inline("signal", "r", "n", "late")
         assert refused.returncode == 2 and "which is not a number" in refused.stderr
         inline("signal", "r", "n", "5")
         for count, (_, text) in enumerate(typed, start=3):
             wait_until(lambda count=count: len(run.steps()) == count)
             assert inline("signal", "r", "go", text).returncode == 0
-        assert run.result(30) == [5, "'81'", "'81'", "'[a] b'", "81", "None", "Decimal('12.50')"]
+        assert run.result(30) == [5, "'81'", "'81'", "'[a] b'", "'81'", "None", "Decimal('12.50')"]
 
 
 def test_a_number_that_was_typed_before_its_receive_began_may_still_be_text(app, inline):

@@ -201,7 +201,7 @@ def test_a_program_cannot_send_a_number_that_lands_near_1970(annotation, plain):
     ],
 )
 def test_a_program_may_send_a_unix_time_or_digits_that_its_validator_reads(annotation, plain):
-    assert values.normalised({"value": plain}, signature_of(annotation))["value"].startswith("2030-01-31")
+    assert str(Shape(annotation).admit(plain)).startswith("2030-01-31")
 
 
 def test_a_worker_refuses_the_number_that_start_could_not_judge(ripstop):
@@ -212,6 +212,19 @@ def test_a_worker_refuses_the_number_that_start_could_not_judge(ripstop):
     assert ripstop("start", "due", "--id", "one", "--input", "at=20300131").returncode == 0
     ended = ripstop("run", "due.py", "--id", "one")
     assert ended.returncode == 1 and "Write 2030-01-31, or 1970-08-23T" in ended.stderr
+
+
+def test_a_worker_reads_what_start_and_a_schedule_were_given(ripstop):
+    Path("pay.py").write_text(
+        "from decimal import Decimal\nfrom ripstop import App\napp = App()\n"
+        "@app.workflow\nasync def pay(ctx, amount: Decimal): return f'paid {amount}'\n"
+    )
+    typed = ("--input", "amount=1.200,50")
+    assert [ripstop("start", "pay", "--id", "one", *typed).returncode for _ in range(2)] == [0, 0]
+    assert "paid 1200.50" in ripstop("run", "pay.py", "--id", "one", *typed).stdout
+    assert ripstop("schedules", "create", "daily", "pay", "--every", "1d", *typed).returncode == 0
+    tick = ripstop("schedules", "trigger", "daily").stdout.strip()
+    assert "paid 1200.50" in ripstop("run", "pay.py", "--id", tick).stdout
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A signal that the workflow has not looked at goes back, and one that does not fit never reaches it."""
 
 import asyncio
+import copy
 from contextlib import closing, suppress
 from decimal import Decimal
 from typing import Annotated
@@ -8,7 +9,7 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel
 
-from ripstop import InvalidValue, NotDone, RunFailed
+from ripstop import InvalidValue, NotDone, RunFailed, StepFailed
 from ripstop.journal import advances
 from ripstop.journal.transactions import transaction
 from ripstop.runtime import replayer
@@ -192,6 +193,34 @@ def test_what_is_left_unread_goes_to_the_next_generation(app, client):
         assert run.result(30) == [1, 2, 3]
 
 
+def test_only_a_cleanup_takes_a_signal_once_the_workflow_continues_as_new(app, client):
+    heard = []
+
+    @app.step
+    def note(value: int) -> None:
+        heard.append(value)
+
+    async def listen(ctx, late):
+        try:
+            await ctx.step(note, await late)
+        finally:
+            await ctx.step(note, await ctx.receive("n"))
+
+    @app.workflow
+    async def main(ctx, first: bool = True):
+        if not first:
+            return [await ctx.receive("n", timeout=2) for _ in range(2)]
+        ticks, late = ctx.receive("tick"), ctx.receive("n")
+        listener = asyncio.create_task(listen(ctx, late))
+        await ticks
+        assert not listener.done()
+        ctx.continue_as_new({"first": False})
+
+    run = start(client, main)
+    with app.worker():
+        assert (run.result(30), heard) == ([2, 3], [1])
+
+
 def test_a_signal_that_goes_back_wakes_a_receive_that_waits(app, client):
     @app.workflow
     async def main(ctx):
@@ -229,6 +258,40 @@ def test_a_fork_puts_back_what_its_kept_steps_took_and_nothing_twice(app, client
         fork = run.fork()
         fork.signal("n", 3)
         assert fork.result(30) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("other_waits", [False, True])
+def test_a_fork_has_a_signal_that_went_back_in_its_source_once(app, client, other_waits):
+    failures = [NotDone("broken")] * 2
+
+    @app.step
+    def fragile() -> None:
+        if failures:
+            raise failures.pop()
+
+    @app.workflow
+    async def main(ctx):
+        held, other = ctx.receive("n"), ctx.receive("n") if other_waits else None
+        await tick(ctx)
+        try:
+            await ctx.step(fragile)
+        except StepFailed:
+            held.cancel()
+            await (other or tick(ctx))
+            raise
+        if other:
+            return [await held, await other]
+        held.cancel()
+        return [await take(ctx), await take(ctx)]
+
+    run = start(client, main, values=[1])
+    run.signal("tick")
+    with app.worker():
+        for _ in range(2):
+            assert run.wait(30) == "failed"
+            run = run.fork("fragile#1")
+            run.signal("tick") if failures else run.signal("n", 2)
+        assert run.result(30) == [1, 2]
 
 
 class Payment(BaseModel):
@@ -303,3 +366,14 @@ def test_a_run_of_format_1_and_its_fork_keep_their_rules(app, client):
         fork = run.fork("n#2")
         fork.signal("n", 2)
         assert fork.result(30) == 3
+
+
+def test_a_result_of_wait_can_be_copied(app, client):
+    @app.workflow
+    async def main(ctx):
+        done, _ = await asyncio.wait([ctx.receive("n") for _ in range(3)])
+        return [each.result() for each in copy.copy(done)]
+
+    run = start(client, main)
+    with app.worker():
+        assert run.result(30) == [1, 2, 3]

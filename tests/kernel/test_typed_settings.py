@@ -9,6 +9,7 @@ from ripstop import UsageError
 from ripstop.models.gateways import load_gateways
 from ripstop.settings import Settings
 from ripstop.tools.config_files import load_servers
+from ripstop.typed import json_files
 
 
 @pytest.mark.parametrize(
@@ -46,6 +47,16 @@ def test_an_unclear_setting_is_refused(monkeypatch, name, text, cause):
 
 def test_a_number_in_code_is_seconds():
     assert Settings.load(lease=3).lease == 3
+
+
+@pytest.mark.parametrize("written", [r'"C:\Users\me"', r"'C:\var'", r'"\x41"', r'"\users"'])
+def test_a_backslash_is_never_dropped(written):
+    path = Path("providers.json")
+    path.write_text(r"""/* it's C:\Users */ {"a": "C:\\Users\u00e9\"//"} // C:\Users""")
+    assert json_files.read(path) == {"a": 'C:\\Users\u00e9"//'}
+    path.write_text(f'{{"url": "http://a",\n"path": {written}}}')
+    with pytest.raises(UsageError, match="line 2 has the unknown escape"):
+        json_files.read(path)
 
 
 def test_providers_may_have_comments():

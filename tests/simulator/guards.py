@@ -217,7 +217,7 @@ GUARDS = {
         "journal.signals", "ORDER BY id LIMIT 1", "ORDER BY id DESC LIMIT 1", SIGNALS, "inbox"
     ),
     "putting signals back": Guard(
-        "journal.advances", "signals.put_back(tx, run, advance.ending.at)", "pass", ENDS, "inbox"
+        "kernel.execution", "                self._decline(future.key)", "                pass", ENDS, "inbox"
     ),
     "a cancelled receive gives back": Guard(
         "journal.signals", "for each in advance.declined]", "for each in ()]", ENDS, "inbox"

@@ -12,6 +12,7 @@ from ripstop.client.starting import StartOptions
 from ripstop.errors import NotFound, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.records import ENDED, SCRIPT_KEY, Kind
+from ripstop.kernel.shapes import Packed
 from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def start_or_find(
     client = app.client(tenant=tenant)
     if (run := _existing(client, options.get("id"))) is not None:
         info, steps = run.info(), run.steps()
-        workflow = _check_same(app.registry, info, name, texts, changes)
+        workflow = _check_same(app.registry, info, client._connection.run(run.id).inputs, name, texts, changes)
         if info.status not in ENDED:
             _check_ready(workflow)
             if _is_script(workflow):
@@ -91,7 +92,7 @@ def _existing(client: Client, id: str | None) -> Run[Any] | None:
 
 
 def _check_same(
-    registry: Registry, run: RunInfo, name: str | None, texts: Mapping[str, str], changes: Changes
+    registry: Registry, run: RunInfo, inputs: str, name: str | None, texts: Mapping[str, str], changes: Changes
 ) -> Workflow[Any]:
     if name is not None and name.strip() != run.workflow:
         raise UsageError(f"Run {run.id} exists, as a run of {run.workflow}. Choose another --id.")
@@ -109,6 +110,7 @@ def _check_same(
     if texts:
         given: Mapping[str, Any] = texts  # the parameters of a script may have been edited since
         if not _is_script(workflow):
+            stored |= workflow.signature.read_typed(Packed.of(inputs))
             given, stored = map(workflow.signature.meaning, (values.read_inputs(texts, workflow.signature), stored))
         if codec.digest(given) != codec.digest(stored):
             raise UsageError(f"Run {run.id} exists with other inputs. Leave --input out, or choose another --id.")

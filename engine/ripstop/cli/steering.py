@@ -23,7 +23,7 @@ from ripstop.cli.options import (
 )
 from ripstop.cli.output import ExitCode, print_json, say, tell
 from ripstop.cli.text import named, shorten
-from ripstop.errors import Conflict, InvalidValue, WouldRepeat
+from ripstop.errors import Conflict, WouldRepeat
 
 commands = typer.Typer()
 
@@ -72,7 +72,7 @@ def signal(
     from ripstop.client import Client
 
     read = partial(_signal_value, None if value is None else not_an_option(value))
-    is_new = Client().get(run)._signal(not_an_option(name).strip(), read, id, typed=value)
+    is_new = Client().get(run)._signal(not_an_option(name).strip(), read, id)
     if as_json:
         print_json({"new": is_new})
     else:
@@ -81,20 +81,9 @@ def signal(
 
 def _signal_value(text: str | None, schema: dict[str, Any] | None) -> Any:
     """JSON, or else text. So for a receive that takes only text, 81 and "81" are both the text 81."""
-    from ripstop.cli import values
-    from ripstop.client.fitting import fit
-    from ripstop.typed import exact_json
+    from ripstop.typed.values import Typed, read_either
 
-    if text is None:
-        return None
-    if schema is None:
-        return values.read_untyped(text, "The value")
-    try:
-        as_json = exact_json.typed(exact_json.loads(text, "The value"), schema)
-        fit(as_json, schema, "The value")
-    except InvalidValue:
-        return values.read(text, schema, "The value")
-    return as_json
+    return None if text is None else Typed(text, read_either(text, schema, "The value"))
 
 
 @commands.command()

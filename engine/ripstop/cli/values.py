@@ -10,9 +10,8 @@ from ripstop.client.starting import StartOptions
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Signature
 from ripstop.typed.schemas import Schema
+from ripstop.typed.values import Typed, read_for_worker
 from ripstop.typed.values import read as read
-from ripstop.typed.values import read_for_worker
-from ripstop.typed.values import read_untyped as read_untyped
 
 
 def pairs(written: Iterable[str], option: str) -> dict[str, str]:
@@ -55,7 +54,8 @@ def read_inputs(texts: Mapping[str, str], signature: Signature) -> dict[str, Any
 
 def read_unknown_inputs(written: Iterable[str] | None) -> dict[str, Any]:
     """Each `--input`, for a workflow whose code is not at hand."""
-    return {name: read_for_worker(text, f"Input {name}") for name, text in pairs(written or (), "--input").items()}
+    texts = pairs(written or (), "--input")
+    return {name: Typed(text, read_for_worker(text, f"Input {name}")) for name, text in texts.items()}
 
 
 def start_options(

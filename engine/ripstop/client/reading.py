@@ -114,6 +114,8 @@ class Reading:
             data["error"] = error_line(codec.dumps(data["error"]))
         elif entry.type == "decision":
             del data["at"]  # the event has it
+        elif entry.type == "signal_returned":
+            del data["signal"]  # a row's id, which only a fork needs
         self._cursor.entry = entry.id
         yield self._event(entry.type, entry.at, entry if entry.key else None, **data)
 

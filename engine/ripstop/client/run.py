@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from ripstop.client import doubts
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.feed import feed
-from ripstop.client.fitting import fit
+from ripstop.client.fitting import check_signal, fit
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
@@ -205,17 +205,15 @@ class Run(Generic[R]):
         """
         return self._signal(name, lambda schema: value, id)
 
-    def _signal(
-        self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None, typed: str | None = None
-    ) -> bool:
-        """`read` gives the value, from the JSON Schema that it must fit if that is known. `typed` is as typed."""
+    def _signal(self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None) -> bool:
+        """`read` gives the value, from the JSON Schema that it must fit if that is known."""
         name, what = check_name(name, "A signal's name"), f"The value of signal {name}"
         dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
         schema = signals.awaited_schema(self._journal, self.id, name, dedup)
-        plain, types = self._connection.pack(read(schema), what)
-        if typed and not schema and isinstance(plain, int | float):  # the receive may turn out to want text
-            types = {"typed": typed}
-        text = codec.with_types(codec.dumps(fit(plain, schema, what) if schema else plain), types)
+        packed = self._connection.pack(read(schema), what)
+        if schema:
+            check_signal(packed, schema, what)
+        text = codec.with_types(codec.dumps(packed.plain), packed.types)
         return signals.send(self._journal, self.id, name, text, dedup) or id is None
 
     def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:

@@ -131,7 +131,8 @@ def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver 
     for step in held:
         channels.notify_of_need(tx, run, Row(**step))
     if advance.ending and advance.status == RunStatus.QUEUED:
-        signals.put_back(tx, run, advance.ending.at)
+        if run.format == 1:  # its receives give nothing back by themselves
+            signals.put_back(tx, run, advance.ending.at)
         runs.continue_as_new(tx, run, advance.ending)
     elif advance.ending:
         runs.end(tx, run, advance.ending)

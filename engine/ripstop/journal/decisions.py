@@ -13,8 +13,8 @@ from ripstop.kernel.shapes import Packed
 
 Verdict = Literal["approve", "reject", "answer"]
 Resolution = Literal["happened", "retry", "fail"]
-# Checks a JSON value against a JSON Schema, and gives it in the form to store. Its last argument names the value.
-Fit = Callable[[Any, dict[str, Any], str], Any]
+# From a JSON value, its JSON Schema, its name and its types, the form to store. It refuses what does not fit.
+Fit = Callable[[Any, dict[str, Any], str, Any], Any]
 
 _RESOLUTIONS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'resolution'"
 
@@ -67,19 +67,19 @@ def _checked(step: Row, decision: Decision, fit: Fit) -> dict[str, Any]:
     made: dict[str, Any] = {"decision": decision.verdict, "by": decision.by}
     schema, is_question = codec.loads(step.request)["schema"], step.kind == Kind.QUESTION
     if decision.verdict == "answer" and step.kind == Kind.BUDGET:
-        return made | {"edit": fit(_amounts(decision.value, list(schema["properties"])), schema, "The top-up")}
+        return made | {"edit": fit(_amounts(decision.value, list(schema["properties"])), schema, "The top-up", None)}
     if decision.verdict == "approve" and is_question:
         raise InvalidValue(f"{step.approval_id} is a question. Answer it or reject it.")
     if decision.verdict == "answer" and not is_question:
         raise InvalidValue(f"{step.approval_id} is an approval, not a question. Approve it or reject it.")
     if decision.verdict == "answer":
-        made["value"] = fit(decision.value, schema, "The answer")
+        made["value"] = fit(decision.value, schema, "The answer", decision.types)
     elif decision.edit:
         editable = schema["properties"] if schema else {}
         if forbidden := [name for name in decision.edit if name not in editable]:
             allowed = f"Only {', '.join(editable)} can be." if editable else "No argument of this step can be."
             raise InvalidValue(f"{forbidden[0]!r:.80} cannot be edited. {allowed}")
-        made["edit"] = fit(decision.edit, schema | {"required": []}, "The edit")
+        made["edit"] = fit(decision.edit, schema | {"required": []}, "The edit", decision.types)
     return made
 
 
@@ -153,7 +153,8 @@ def _resolve(
             "effect. Wait for the call to end, or stop that worker. Then check with the receiver again."
         )
     if (result := given.plain) is not None:
-        result = fit(result, codec.loads(step.error)["details"].get("result_schema", {}), f"The result of {step.name}")
+        schema = codec.loads(step.error)["details"].get("result_schema", {})
+        result = fit(result, schema, f"The result of {step.name}", given.types)
     entries.append(tx, id, key, "resolution", **word, result=result, comment=comment)
     decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
     not_done = {"unsure": False, "called_until": run.now}

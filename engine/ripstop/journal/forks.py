@@ -51,6 +51,8 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     # What was said with a child that starts afresh goes with it.
     afresh = tuple(f"{step.key}/" for step in history if step.kind == Kind.CHILD and not _is_kept(step, point))
     kept = [step for step in history if _is_kept(step, point) and not step.key.startswith(afresh)]
+    passed_on = signals.taken_again(tx, id, kept, point.cause)
+    kept = [step for step in kept if step.key not in passed_on]
     copies = {step.key: step for step in kept}
     again = [step.key for step in history if step.key not in copies and _would_repeat(tx, run, step)]
     again += _done_by_relatives(tx, run, source, copies, set(again), repeat_effects)
@@ -64,7 +66,7 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     for n, step in enumerate(kept, start=1):
         place = {"position": n, "seq": seqs.get(step.seq), "cause": seqs.get(step.cause, 0)}
         tx.run(_COPY, id=id, key=step.key, fork=fork_id, **place)
-    signals.copy_received(tx, id, fork_id, seqs)
+    signals.copy_received(tx, id, fork_id, kept, seqs)
     replay = {"entropy": source.entropy, "generation": source.generation, "began_at": source.began_at}
     # The steps that it keeps replay only under the rules that they were recorded with.
     tx.run(_RESUME_FROM, fork=fork_id, issued=len(kept), settled=len(seqs), format=source.format, **replay)

@@ -1,5 +1,6 @@
 """Signals: kept until a workflow receives them, and then delivered once, in the order they came."""
 
+from collections import defaultdict
 from typing import Any
 
 from ripstop.errors import Conflict
@@ -20,10 +21,11 @@ _BEGAN = """
     SELECT steps.created_at AS step, runs.created_at AS run
     FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id WHERE run_id = :run AND key = :key"""
 _KEEP_TIMEOUT = "UPDATE ripstop_steps SET due_at = :due_at WHERE run_id = :run AND key = :key AND seq IS NULL"
-_RECEIVED = "SELECT id, seq FROM ripstop_signals WHERE run_id = :run AND seq BETWEEN :first AND :last ORDER BY id"
+_RECEIVED = "SELECT id, seq FROM ripstop_signals WHERE run_id = :run AND seq IS NOT NULL"
+_RETURNED = "SELECT step, data FROM ripstop_entries WHERE run_id = :run AND kind = 'signal_returned'"
 _COPY = """
     INSERT INTO ripstop_signals (run_id, name, dedup, value, seq, sent_at)
-    SELECT :fork, name, dedup, value, :seq, sent_at FROM ripstop_signals WHERE id = :id"""
+    SELECT :fork, name, dedup, value, :seq, sent_at FROM ripstop_signals WHERE id = :id RETURNING id"""
 
 
 @transaction
@@ -81,7 +83,7 @@ def _decline(tx: Transaction, run: Row, declined: Declined) -> str | None:
         entries.append(tx, run.id, step.key, "signal_set_aside", problem=declined.problem)
     elif step.status == StepStatus.SUCCEEDED and (signal := tx.first(_TAKEN, run=run.id, seq=step.seq)):
         tx.run("UPDATE ripstop_signals SET seq = NULL WHERE id = :id", id=signal.id)
-        entries.append(tx, run.id, step.key, "signal_returned")
+        entries.append(tx, run.id, step.key, "signal_returned", signal=signal.id)
         return str(step.name)
     return None
 
@@ -106,8 +108,25 @@ def put_back(tx: Transaction, run: Row, after: int) -> None:
     tx.run("UPDATE ripstop_signals SET seq = NULL WHERE run_id = :run AND seq > :after", run=run.id, after=after)
 
 
-def copy_received(tx: Transaction, id: str, fork: str, seqs: dict[int, int]) -> None:
+def taken_again(tx: Transaction, id: str, kept: list[Row], after: int) -> set[str]:
+    """The steps that got a signal from an earlier one after that seq. In a fork, the earlier one may hold on to it."""
+    return {step.key for _, *later in _takers(tx, id, kept).values() for step in later if step.seq > after}
+
+
+def copy_received(tx: Transaction, id: str, fork: str, kept: list[Row], seqs: dict[int, int]) -> None:
     """Give a fork the signals that its kept steps took, so that it can put them back. `seqs` maps old to new."""
-    for signal in tx.all(_RECEIVED, run=id, first=min(seqs, default=0), last=max(seqs, default=0)):
-        if signal.seq in seqs:
-            tx.run(_COPY, id=signal.id, fork=fork, seq=seqs[signal.seq])
+    for signal, (*earlier, last) in sorted(_takers(tx, id, kept).items()):
+        copy = tx.one(_COPY, id=signal, fork=fork, seq=seqs[last.seq])
+        for step in earlier:  # for a fork of the fork
+            entries.append(tx, fork, step.key, "signal_returned", signal=copy.id)
+
+
+def _takers(tx: Transaction, id: str, among: list[Row]) -> dict[int, list[Row]]:
+    """By a signal's id, the steps that took it in turn."""
+    returned = {entry.step: codec.loads(entry.data)["signal"] for entry in tx.all(_RETURNED, run=id)}
+    held = {signal.seq: signal.id for signal in tx.all(_RECEIVED, run=id)}
+    takers = defaultdict(list)
+    for step in sorted((step for step in among if step.seq), key=lambda step: step.seq):
+        if signal := held.get(step.seq) or returned.get(step.key):
+            takers[signal].append(step)
+    return takers

@@ -296,7 +296,10 @@ class Execution:
         if self._stop.under_way:  # a cleanup may be waiting for a top-up that has just been withdrawn
             self.bookkeeper.stir()
         try:
-            if isinstance(future, Receive) and self._sets_aside(future, settlement):
+            if isinstance(future, Receive) and self._is_for_next_generation(future):
+                self._decline(future.key)
+                settlement = replace(settlement, status=StepStatus.CANCELLED)
+            elif isinstance(future, Receive) and self._sets_aside(future, settlement):
                 if not future.withdrawn:
                     self._wait_on(future)
                     return
@@ -310,6 +313,11 @@ class Execution:
             for task in future.waiters:  # each was given the true outcome in place of its cancellation
                 task.cancel_again()
             self._drain()
+
+    def _is_for_next_generation(self, receive: Receive) -> bool:
+        """Once the workflow has chosen to continue as new, only a cleanup still takes signals."""
+        continues = self.ending is not None and self.ending.status == RunStatus.QUEUED
+        return continues and not receive.shielded and not receive.done()
 
     def _sets_aside(self, receive: Receive, settlement: Settlement) -> bool:
         """Whether it took a signal that does not fit. What was set aside once stays so, whatever the code says now."""

@@ -57,6 +57,8 @@ class OrderedSet(set[Any]):
     def copy(self) -> "OrderedSet":
         return OrderedSet(self, self._loop)
 
+    __copy__ = copy
+
     def _place(self, member: Any) -> int:
         if isinstance(member, _NUMBERED):
             return member._number

@@ -1,22 +1,21 @@
 """Carries values of a declared type to the journal and back."""
 
 import json
-import math
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import core_schema
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
+from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
 from ripstop.kernel.values import declared, digits, drawn, objects
 from ripstop.kernel.values import plain as plain_json
 from ripstop.kernel.values.restoring import NO_DRAFT, Reader, marked, own
 from ripstop.kernel.values.trees import Writer, identical
 from ripstop.redaction import scrub
 from ripstop.typed.epochs import refuse_numbers_as_dates
+from ripstop.typed.values import Typed, read_typed
 
 Types = dict[str, Any]
 # What today's validators may do to a stored value: nothing, since it has passed them; refuse it; or change it too.
@@ -29,20 +28,6 @@ _encode = json.JSONEncoder(ensure_ascii=False).encode
 _sorted = json.JSONEncoder(sort_keys=True).encode
 
 
-class StorableSchema(GenerateJsonSchema):
-    """Leaves out a default or a bound that is infinite, which JSON cannot hold."""
-
-    def sort(self, value: dict[str, Any], parent_key: str | None = None) -> dict[str, Any]:
-        return dict(_finite(super().sort(value, parent_key)))
-
-
-class SchemaForPerson(StorableSchema):
-    """Marks Decimals, so that a client without the code can tell "12.50" from other text and check its bounds."""
-
-    def decimal_schema(self, schema: core_schema.DecimalSchema) -> dict[str, Any]:
-        return super().decimal_schema(schema) | {"format": "decimal"}
-
-
 class Packed(NamedTuple):
     """A value as it is stored. `types` is None if the plain JSON says all, and otherwise has:
 
@@ -50,7 +35,7 @@ class Packed(NamedTuple):
     opaque     if the tree does not say all either
     validates  False if the plain JSON does not pass its own type
     unchecked  if it was stored by a client, which does not know the type
-    typed      the text of a number, if a person typed it before its type was known
+    typed      what a person typed, for the worker to read by its type
     masked     if a secret in it was masked
     """
 
@@ -161,6 +146,8 @@ class Shape:
 
     def pack_unchecked(self, value: Any) -> Packed:
         """A value for a type that only the worker knows."""
+        if isinstance(value, Typed):
+            return Packed(value.plain, {"typed": value.text})
         try:
             tree = (writer := Writer(self.declared)).write(value)
         except RecursionError:
@@ -173,9 +160,7 @@ class Shape:
         """The value that was packed. Plain JSON `from_outside` was never checked against this type."""
         plain, types = packed
         if types and "typed" in types:
-            with suppress(InvalidValue):
-                return self.admit(plain)
-            plain = types["typed"]
+            return self.admit(self.read_typed(packed))
         if types is None or "v" not in types:
             return self.admit(plain) if from_outside else self.load(plain)
         draft = NO_DRAFT
@@ -190,6 +175,10 @@ class Shape:
             return self.check(Reader(self.declared, checked=False).read(types["v"], draft, trusted=False))
         except InvalidValue:  # the sender's types are not the workflow's, so JSON stands between them
             return self.admit(plain)
+
+    def read_typed(self, packed: Packed) -> Any:
+        """The JSON value of what a person typed with no type at hand."""
+        return read_typed(Typed((packed.types or {})["typed"], packed.plain), self.schema(for_person=True))
 
     def drew(self, packed: Packed, value: Any, from_outside: bool) -> bool:
         """Whether unpacking again might not give `value`."""
@@ -237,15 +226,6 @@ def refuse_hidden_secret(text: str) -> str:
     if types and scrub(types) is not types and scrub(plain) is plain:
         raise InvalidValue(declared.NO_SECRETS)
     return text
-
-
-def _finite(value: Any) -> Any:
-    def is_finite(item: Any) -> bool:
-        return not isinstance(item, float) or math.isfinite(item)
-
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items() if is_finite(item)}
-    return [_finite(item) for item in value if is_finite(item)] if isinstance(value, list) else value
 
 
 def _is_verdict(error: Exception) -> bool:

@@ -11,16 +11,8 @@ from pydantic.fields import FieldInfo
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.callables import bound_in, hints_of, parameters_of
-from ripstop.kernel.shapes import (
-    ANYTHING,
-    Packed,
-    Rules,
-    SchemaForPerson,
-    Shape,
-    StorableSchema,
-    Types,
-    refuse_hidden_secret,
-)
+from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
+from ripstop.kernel.shapes import ANYTHING, Packed, Rules, Shape, Types, refuse_hidden_secret
 from ripstop.kernel.values import drawn, fingerprints, objects
 from ripstop.kernel.values.declared import Declared
 from ripstop.kernel.values.trees import Writer
@@ -113,6 +105,11 @@ class Signature:
         return self._complete(
             self._each(members_of(packed), partial(Shape.unpack, from_outside=from_outside, rules=rules))
         )
+
+    def read_typed(self, packed: Packed) -> Arguments:
+        """The JSON values of those that a person typed with no type at hand."""
+        typed = {name: each for name, each in members_of(packed).items() if "typed" in (each.types or ())}
+        return self._each(typed, Shape.read_typed)
 
     def edited(self, packed: Packed, edit: Packed, rules: Rules) -> Arguments:
         """The same, with an approver's edit in place of some. Every attempt must get the same from it."""

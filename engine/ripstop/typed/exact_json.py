@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 from ripstop.errors import InvalidValue
-from ripstop.typed.schemas import alternatives_of, is_decimal, item_of, members_of
+from ripstop.typed.schemas import alternatives_of, has_own_reader, is_decimal, item_of, members_of
 
 _DEEPEST = 100
 
@@ -36,6 +36,8 @@ def typed(value: Any, schema: Any, root: dict[str, Any] | None = None, depth: in
     check_depth(depth)
     root = root or schema or {}
     branches = alternatives_of(schema, root)
+    if has_own_reader(branches):  # it may read text in another way than a number
+        return untyped(value, depth)
     if isinstance(value, Number):
         return value.digits if any(map(is_decimal, branches)) else float(value.digits)
     if isinstance(value, dict):

@@ -1,6 +1,7 @@
 """JSON files that people write, with the comments and trailing commas that their editors allow."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from ripstop.typed.scalars import refuse_two_amounts
 
 _LARGEST = 1024 * 1024
 _LARGEST_WITH_COMMENTS = 128 * 1024  # that parser is slow
+_COMMENT_OR_STRING = re.compile(r"""//[^\r\n]*|/\*.*?(?:\*/|\Z)|(["'])(?:\\.|(?!\1)[^\\])*+\1?""", re.DOTALL)
 
 
 def read(path: Path, fold: Callable[[str], str] = str) -> Any:
@@ -34,12 +36,22 @@ def read(path: Path, fold: Callable[[str], str] = str) -> Any:
             elif text.strip():
                 import json5
 
+                _refuse_unknown_escapes(text)
                 return json5.loads(text, object_pairs_hook=without_repeats, parse_float=_fraction)
     except ValueError as error:
         problem = str(error).replace("<string>:", "line ", 1)
     except RecursionError:
         problem = "it is nested too deeply"
     raise UsageError(f"It is not valid JSON: {problem}.")
+
+
+def _refuse_unknown_escapes(text: str) -> None:
+    """JSON5 drops a backslash that it has no use for, such as those of a Windows path."""
+    for found in _COMMENT_OR_STRING.finditer(text):
+        for escape in re.finditer(r"\\(u[0-9a-fA-F]{4}|.)", found[0] if found[1] else "", re.DOTALL):
+            if len(escape[1]) == 1 and escape[1] not in "\"'\\/bfnrt\r\n":
+                line = text.count("\n", 0, found.start() + escape.start()) + 1
+                raise ValueError(f"line {line} has the unknown escape {escape[0]}. Write each backslash twice")
 
 
 def _text_of(path: Path) -> str:

@@ -1,21 +1,40 @@
 """Finds out what a JSON Schema wants at each place of a value."""
 
+from copy import deepcopy
 from typing import Any
 
 Schema = dict[str, Any]
+
+# What a type takes that JSON Schema has no word for.
+OWN_READER = "x-own-reader"  # a validator gets the value before the type does, and may read it in its own way
+ALIASES = "x-aliases"  # for some of an object's properties, the paths at which each may be given
+CLASS = "x-class"  # the name of an object's class, if its title is another
 
 
 def members_of(value: dict[str, Any], branches: list[Schema]) -> list[tuple[str, Any, Any]]:
     """Each member's name, value and schema. Of a union of objects, the one that `value` is most like counts."""
 
     def likeness(branch: Schema) -> tuple[bool, bool, int]:
-        known = [(part, value[name]) for name, part in branch.get("properties", {}).items() if name in value]
+        known = [(part, value[name]) for name, part in properties_of(branch).items() if name in value]
         return value.keys() >= set(branch.get("required", ())), all(_allows(*pair) for pair in known), len(known)
 
     objects = [branch for branch in branches if "properties" in branch or "additionalProperties" in branch]
     chosen = max(objects, key=likeness, default={})
-    properties, others = chosen.get("properties", {}), chosen.get("additionalProperties")
+    properties, others = properties_of(chosen), chosen.get("additionalProperties")
     return [(name, item, properties.get(name, others)) for name, item in value.items()]
+
+
+def properties_of(branch: Schema) -> dict[str, Any]:
+    """Under every name that they may have."""
+    properties: dict[str, Any] = branch.get("properties", {})
+    others: dict[str, Any] = {}
+    for name, paths in branch.get(ALIASES, {}).items():
+        for path in paths:
+            within = others
+            for key in path[:-1]:
+                within = within.setdefault(str(key), {}).setdefault("properties", {})
+            within[str(path[-1])] = deepcopy(properties[name])
+    return others | properties if others else properties
 
 
 def item_of(branches: list[Schema], index: int) -> Schema:
@@ -28,16 +47,24 @@ def alternatives_of(schema: Any, root: Schema) -> list[Schema]:
     if not isinstance(schema, dict):
         return []
     if (reference := schema.get("$ref", "")).startswith("#/$defs/"):
-        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {})
+        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) | _mark(schema)
     if isinstance(types := schema.get("type"), list):
         return [schema | {"type": each} for each in types]
     if is_decimal(schema) or not (alternatives := schema.get("anyOf") or schema.get("oneOf")):
         return [schema]
-    return [branch for each in alternatives for branch in alternatives_of(each, root)]
+    return [branch | _mark(schema) for each in alternatives for branch in alternatives_of(each, root)]
+
+
+def has_own_reader(branches: list[Schema]) -> bool:
+    return any(branch.get(OWN_READER) for branch in branches)
 
 
 def is_decimal(schema: Schema) -> bool:
     return schema.get("format") == "decimal"
+
+
+def _mark(schema: Schema) -> Schema:
+    return {OWN_READER: True} if schema.get(OWN_READER) else {}
 
 
 def _allows(schema: Any, value: Any) -> bool:

@@ -1,8 +1,9 @@
 """Reads a value as the type that a JSON Schema wants. The result is plain JSON, which a validator has yet to check."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -10,13 +11,36 @@ from typing import Any
 from ripstop.errors import InvalidValue, suggestion
 from ripstop.typed import exact_json, scalars, times
 from ripstop.typed.exact_json import Number
-from ripstop.typed.schemas import Schema, alternatives_of, is_decimal, item_of, members_of
+from ripstop.typed.schemas import Schema, alternatives_of, has_own_reader, is_decimal, item_of, members_of
 
 _TIMES = {"date-time": times.moment, "date": times.moment, "time": times.time_of_day, "duration": times.length}
 _NUMBERS = {"decimal", "integer", "number"}
-_WHOLE = "the value"
+_JSON_KINDS: dict[type, set[str]] = {
+    type(None): {"null"},
+    bool: {"boolean"},
+    int: {"integer", "number"},
+    Number: {"number"},
+    list: {"array"},
+    dict: {"object"},
+}
+WHOLE = "the value"
 _NOT_SHOWN: Any = object()
 _OR_QUOTE = " If it is text, put it in double quotes."
+
+
+@dataclass(frozen=True)
+class Typed:
+    """What a person typed for a worker to read, and the JSON value that stands for it where no type is declared."""
+
+    text: str
+    plain: Any
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A part of a value that is neither read nor checked on its way."""
+
+    value: Any
 
 
 def read(text: str, schema: Schema | None, what: str, root: Schema | None = None) -> Any:
@@ -26,8 +50,22 @@ def read(text: str, schema: Schema | None, what: str, root: Schema | None = None
         return text
     if not any(map(_has_type, branches)):
         return read_untyped(text, what)
-    is_quoted = text.lstrip().startswith('"')
-    return with_decimals(_Reader(root).value(exact_json.loads(text, what) if is_quoted else text, schema, what), str)
+    is_json = text.lstrip().startswith('"') or (has_own_reader(branches) and _is_json_of(text, branches))
+    return with_decimals(_Reader(root).value(exact_json.loads(text, what) if is_json else text, schema, what), str)
+
+
+def read_either(text: str, schema: Schema | None, what: str) -> Any:
+    """As `read`, for one who may not know the type. So a JSON string, list, object or null is JSON if it can be."""
+    branches = alternatives_of(schema, schema or {})
+    if (_looks_like_json(text) or text == "null") and _is_json_of(text, branches):
+        return read_json(text, schema, what)
+    return read(text, schema, what)
+
+
+def read_typed(typed: Typed, schema: Schema) -> Any:
+    """On the worker, which knows the type."""
+    has_type = any(map(_has_type, alternatives_of(schema, schema)))
+    return read_either(typed.text, schema, WHOLE) if has_type else typed.plain
 
 
 def read_json(text: str, schema: Schema | None, what: str, root: Schema | None = None, shown: Any = _NOT_SHOWN) -> Any:
@@ -41,7 +79,7 @@ def read_result(text: str, schema: Schema | None) -> Any:
 
 
 def read_untyped(text: str, what: str) -> Any:
-    """JSON, or else the text as typed. What begins like an object must be one."""
+    """JSON, or else the text as typed. What begins like an object must be one, and 2030.10 keeps its zero."""
     try:
         value = exact_json.loads(text, what)
     except InvalidValue:
@@ -49,6 +87,8 @@ def read_untyped(text: str, what: str) -> Any:
             raise
         return text
     scalars.refuse_two_amounts(text, what, _OR_QUOTE)
+    if isinstance(value, Number) and repr(float(value.digits)) != value.digits:
+        return text
     return _Reader({}).value(value, None, what)
 
 
@@ -56,7 +96,7 @@ def read_for_worker(text: str, what: str) -> Any:
     """A value whose type only the worker knows. It stays text, for the worker to read, unless it is clearly JSON."""
     if _looks_like_json(text) or text == "null":
         return read_untyped(text, what)
-    if "," not in text:  # the worker takes a point for a decimal point, and refuses a comma in a number
+    if "," not in text:  # refused now, and not by a run that fails; with a comma it may well be a list of ids
         scalars.refuse_two_amounts(text, what, _OR_QUOTE)
     return text
 
@@ -64,7 +104,7 @@ def read_for_worker(text: str, what: str) -> Any:
 def read_sent(value: Any, schema: Schema, what: str) -> Any:
     """What a program sent. Its numbers are exact, in text too. Amounts come back as Decimals: see `with_decimals`."""
     try:
-        return _Reader(schema, exact=True).value(value, schema, _WHOLE)
+        return _Reader(schema, exact=True).value(value, schema, WHOLE)
     except InvalidValue as error:
         raise InvalidValue(f"{what} is refused: {error}") from None
 
@@ -81,11 +121,15 @@ def with_decimals(value: Any, convert: Callable[[Decimal], Any]) -> Any:
 class _Reader:
     root: Schema
     exact: bool = False
+    as_typed: bool = False  # for a validator, which would convert again what was converted here
 
     def value(self, value: Any, schema: Any, what: str, shown: Any = _NOT_SHOWN, depth: int = 0) -> Any:
         exact_json.check_depth(depth)
         branches = alternatives_of(schema, self.root)
-        if isinstance(value, str) and _opens_container(value, branches):
+        if has_own_reader(branches) and not (self.exact or self.as_typed):
+            whole = exact_json.loads(value, what) if depth == 0 and _opens_container(value, branches) else value
+            return replace(self, as_typed=True).value(whole, schema, what, shown, depth)
+        if _opens_container(value, branches) and not self.as_typed:
             value = exact_json.loads(value, what)
         if isinstance(value, dict):
             before = shown if isinstance(shown, dict) else {}
@@ -99,11 +143,24 @@ class _Reader:
                 self.value(item, item_of(branches, n), _within(what, n), items.get(n, _NOT_SHOWN), depth + 1)
                 for n, item in enumerate(value)
             ]
-        if value is None or isinstance(value, bool):
+        if value is None or isinstance(value, bool | Sealed):
             return value
         if value == (Number(repr(shown)) if isinstance(shown, float) else shown):
             return shown
+        if self.as_typed:
+            return self._unchanged(value, branches, what)
         return self._text(value, branches, what) if isinstance(value, str) else self._number(value, branches, what)
+
+    def _unchanged(self, value: str | Number | float, branches: list[Schema], what: str) -> Any:
+        """The validator may only pass it on, so what pydantic would then guess at is still refused."""
+        kinds = {_kind(branch) for branch in branches}
+        if not isinstance(value, str):
+            self._number(value, branches, what)
+        elif kinds & _NUMBERS and not any(map(_is_text, branches)):
+            scalars.refuse_two_amounts(value, what)
+        elif "duration" in kinds and re.fullmatch(r"[0-9:. +-]+", value):
+            times.length(value, what)
+        return exact_json.untyped(value)
 
     def _number(self, value: Number | float, branches: list[Schema], what: str) -> Any:
         kinds = {_kind(branch) for branch in branches}
@@ -175,7 +232,8 @@ def _as_wanted(text: str, kinds: set[str], what: str, *, exact: bool) -> Decimal
 def _one_of(choices: list[Any], text: str, what: str) -> Any:
     """For a list of choices that names no type."""
     with suppress(InvalidValue):
-        if (value := read_untyped(text.lower(), what)) in choices:
+        scalars.refuse_two_amounts(text, what)
+        if (value := exact_json.untyped(exact_json.loads(text.lower(), what))) in choices:
             return value
     raise InvalidValue(f"{what} is {text!r:.80}, which is not one of {choices!s:.300}.")
 
@@ -200,8 +258,17 @@ def _is_text(branch: Schema) -> bool:
     return _kind(branch) == "string" and "format" not in branch
 
 
-def _opens_container(text: str, branches: list[Schema]) -> bool:
-    wanted = any(branch.get("type") in ("object", "array") for branch in branches)
+def _is_json_of(text: str, branches: list[Schema]) -> bool:
+    """Whether it is a JSON string, or other JSON of a kind that is wanted."""
+    try:
+        value = exact_json.loads(text, WHOLE)
+    except InvalidValue:
+        return False
+    return isinstance(value, str) or not _JSON_KINDS[type(value)].isdisjoint(map(_kind, branches))
+
+
+def _opens_container(text: Any, branches: list[Schema]) -> bool:
+    wanted = isinstance(text, str) and any(branch.get("type") in ("object", "array") for branch in branches)
     return wanted and text.lstrip().startswith(("{", "[")) and not any(map(_is_text, branches))
 
 
@@ -211,6 +278,6 @@ def _looks_like_json(text: str) -> bool:
 
 def _within(what: str, part: str | int) -> str:
     """The name of a part in a message, such as "order.total" or "The answer's total"."""
-    if what == _WHOLE:
+    if what == WHOLE:
         return f"{part!s:.80}"
     return f"{what}'s {part!s:.80}" if " " in what and "'s " not in what else f"{what}.{part!s:.80}"

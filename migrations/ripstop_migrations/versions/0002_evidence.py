@@ -26,6 +26,7 @@ def upgrade() -> None:
         "status = 'rejected' OR status = 'failed' AND unsure",
     )
     _index("ripstop_entries_duplicates", "ripstop_entries", ["run_id"], "kind = 'duplicate'")
+    _index("ripstop_signals_taken", "ripstop_signals", ["run_id", "seq", "id"], "seq IS NOT NULL")
     op.create_table(
         "ripstop_releases",
         sa.Column("id", sa.Text(), primary_key=True),

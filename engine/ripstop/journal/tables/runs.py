@@ -145,6 +145,7 @@ class SignalRow(Table, table=True):
         index("signals_sent", "run_id", "name", "dedup", unique=True),
         index("signals_by_run", "run_id", "id"),
         index("signals_kept", "run_id", "name", "id", where="seq IS NULL"),
+        index("signals_taken", "run_id", "seq", "id", where="seq IS NOT NULL"),
     )
 
     id: int = serial()

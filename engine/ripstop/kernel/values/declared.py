@@ -81,12 +81,24 @@ def _nodes(schema: Any) -> Iterator[Schema]:
                 yield from _nodes(list(part.values()) if name in _BY_NAME and isinstance(part, dict) else part)
 
 
+def has_own_reader(node: Schema) -> bool:
+    """Whether the user's code gets the value as it was given."""
+    if node.get("type") in ("function-before", "function-wrap", "function-plain"):
+        return _package_of(node) != "pydantic"
+    return bool(node.get("custom_init") or node.get("missing"))
+
+
 def _is_users_code(node: Schema) -> bool:
+    return _package_of(node) not in (None, "pydantic", "collections", "builtins")
+
+
+def _package_of(node: Schema) -> str | None:
+    """Where its validator is from, if it is one."""
     function = node.get("function") if str(node.get("type")).startswith("function-") else None
     if not isinstance(function, dict):  # a serializer's is the function itself
-        return False
+        return None
     module = getattr(getattr(function["function"], "func", function["function"]), "__module__", None) or ""
-    return module.partition(".")[0] not in ("pydantic", "collections", "builtins")
+    return module.partition(".")[0]
 
 
 def _lacks_item_type(node: Schema) -> bool:
