@@ -105,7 +105,7 @@ def _coerced(kinds: dict[str, Any], value: Any, tree: Tree, branches: list[Schem
     if own is None or any(each.get("type") in own and "format" not in each for each in branches):
         return value
     for branch in branches:
-        kind = kinds.get(branch.get("format", branch.get("type", "")))
+        kind = kinds.get(str(branch.get("format", branch.get("type"))))
         if kind and not (isinstance(value, str) and branch.get("type") == "string"):
             with suppress(InvalidValue):
                 return _shape(kind).dump(_shape(kind).admit(value), amounts=True)
