@@ -17,7 +17,8 @@ from ripstop.kernel.accounts import Account, Call
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.bookkeeper import ACCOUNTS, SHARED
 from ripstop.kernel.budgets import Budget, Spend, check_budget
-from ripstop.kernel.execution import SCOPE, ContinueAsNew, Execution
+from ripstop.kernel.endings import ContinueAsNew
+from ripstop.kernel.execution import SCOPE, Execution
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.holds import Hold
 from ripstop.kernel.names import check_label, check_name

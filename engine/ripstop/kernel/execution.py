@@ -9,11 +9,12 @@ from contextvars import Context, ContextVar
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
+from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec, ordering
 from ripstop.kernel.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets import Spend
 from ripstop.kernel.defaults import Carrier, Defaults
+from ripstop.kernel.endings import ContinueAsNew, ending_of
 from ripstop.kernel.forgotten import Effects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
@@ -45,14 +46,6 @@ SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
 WATCHED: ContextVar[list[tuple[Command, StepFuture]] | None] = ContextVar("ripstop_watched", default=None)
 MOST_STEPS = 100_000
 MOST_CHILDREN = 10_000
-
-
-class ContinueAsNew(BaseException):
-    """Not an Exception, so that a workflow's own handlers let it through."""
-
-
-class Halt(BaseException):
-    """Ends the run as `halted`. No handler of an Exception sees it."""
 
 
 class Execution:
@@ -359,7 +352,7 @@ class Execution:
                 self._stop.begin()
                 return
             if self._main.done():
-                self.ending = self._stop.failure or self.ending or self._stop.explain(_ending_of(self._main, self.fed))
+                self.ending = self._stop.failure or self.ending or self._stop.explain(ending_of(self._main, self.fed))
                 self._effects.note_unfinished(self._main)
                 self._stop.clear_up()
             if not self._stop.interrupt_if_quiet():
@@ -395,18 +388,3 @@ class Execution:
         if self.ending.error:
             return f"raises {error_line(self.ending.error):.300} before it"
         return "returns before it"
-
-
-def _ending_of(main: asyncio.Task[Any], at: int) -> Ending:
-    if main.cancelled():
-        return Ending(RunStatus.CANCELLED)
-    error = main.exception()
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:  # a TaskGroup's wrapper says nothing
-        error = error.exceptions[0]
-    if isinstance(error, BaseExceptionGroup) and all(isinstance(each, BudgetExceeded) for each in error.exceptions):
-        error = error.exceptions[0]  # they have one cause
-    if isinstance(error, ContinueAsNew):
-        return Ending(RunStatus.QUEUED, result=error.args[0], at=at)
-    if error is not None:
-        return Ending(RunStatus.HALTED if isinstance(error, Halt) else RunStatus.FAILED, error=exception_text(error))
-    return Ending(RunStatus.SUCCEEDED, result=main.result())

@@ -16,7 +16,7 @@ from ripstop.guards.spans import Kind as PersonalKind
 from ripstop.kernel import codec
 from ripstop.kernel.accounts import Account
 from ripstop.kernel.context import Context
-from ripstop.kernel.execution import Halt
+from ripstop.kernel.endings import Halt
 from ripstop.kernel.records import NOTE, OBSERVE
 from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import all_statements, names_set_by, names_set_in, statements
