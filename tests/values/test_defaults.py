@@ -1,17 +1,20 @@
 """A default is drawn once, and a type may change harmlessly under a waiting run or a used key."""
 
+import asyncio
 import dataclasses
+import math
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID, uuid4
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, create_model
 
-from ripstop import App, Approval, Context, RunFailed
+from ripstop import App, Approval, Context, InvalidValue, NotDone, RunFailed, WouldRepeat
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import Issued, Start
 from ripstop.kernel.replay import Mismatch
+from ripstop.kernel.values import drawn
 from ripstop.testing import Harness, answer
 
 
@@ -249,3 +252,76 @@ def test_what_a_validator_made_of_an_input_stays_whatever_it_would_say_now():
         harness.deploy(app)
         run.result()
     assert len(seen) == 2 and seen[0] == seen[1]
+
+
+def test_a_default_that_a_deploy_adds_to_a_held_call_is_the_same_for_its_reconcile():
+    def code(**more):
+        app, payment = App(in_flight=0), model(**more)
+
+        @app.step(approval=True, key="pay:{order.id}", retries=1)
+        def pay(order: payment) -> str:
+            bank.append(order.ref)
+            raise TimeoutError
+
+        @pay.reconcile
+        def find(order: payment) -> str:
+            if order.ref not in bank:
+                raise NotDone
+            return "paid"
+
+        @app.workflow
+        async def main(ctx) -> str:
+            return await ctx.step(pay, {"id": "81", "amount": 5})
+
+        return app
+
+    bank = []
+    with Harness(code()) as harness:
+        run = harness.start("main")
+        harness.deploy(code(ref=(UUID, Field(default_factory=uuid4))))
+        harness.client.approve(harness.client.approvals()[0].id, by="ana")
+        assert (run.result(), len(bank)) == ("paid", 1)
+
+
+def test_a_fork_keeps_what_a_kept_answer_drew_and_does_not_trust_a_drawn_key():
+    app, refs = App(), []
+
+    @app.step(effect="read")
+    def rate() -> int:
+        return 1
+
+    @app.step(effect="read")
+    def note(ref: UUID) -> None:
+        refs.append(ref)
+
+    @app.step(key="pay:{ticket.ref}")
+    def pay(ticket: Ticket) -> None: ...
+
+    @app.workflow
+    async def main(ctx) -> None:
+        ticket, _ = await asyncio.gather(ctx.ask("Which?", schema=Ticket), ctx.step(rate))
+        await ctx.step(note, ticket.ref)
+        await ctx.step(pay, Ticket(amount=5))
+
+    with Harness(app, decisions={"ask": answer({"amount": 5})}) as harness:
+        (run := harness.start(main)).result()
+        with pytest.raises(WouldRepeat, match="pay#1"):
+            run.fork("rate")
+        run.fork("rate", repeat_effects=True).result()
+    assert len(refs) == 2 and refs[0] == refs[1]
+
+
+def test_an_edit_never_gives_one_item_the_default_of_another():
+    with pytest.raises(InvalidValue, match=r"lines\.0\.ref would be drawn anew"):
+        drawn.inherit([Ticket(amount=2)], [{"amount": 2}], [Ticket(amount=1), Ticket(amount=2)], "lines")
+
+
+def test_a_constant_default_of_a_workflow_is_not_stored():
+    app = App()
+
+    @app.workflow
+    async def main(ctx, ticket: Ticket, limit: float = math.inf, key: Any = len) -> bool:
+        return limit > ticket.amount and key is len
+
+    with Harness(app) as harness:
+        assert harness.run(main, {"ticket": {"amount": 5}})

@@ -77,6 +77,35 @@ def test_a_key_that_a_run_of_format_1_used_holds_for_new_runs(kind, key, value, 
     assert len(paid) == 1
 
 
+def test_a_waiting_run_of_format_1_does_not_repay_what_a_new_run_has_paid(monkeypatch):
+    paid = []
+    with Harness(shop("c:{x}", {"x": Plan.PRO}, paid)) as harness:
+        with monkeypatch.context() as patch:
+            patch.setattr("ripstop.journal.runs.FORMAT", 1)
+            old = harness.client.start("main", delay="1h")
+        assert harness.run("main") == old.result() == harness.run("main") == "paid"
+    assert len(paid) == 1
+
+
+def test_text_that_format_1_took_for_an_amount_has_the_key_that_it_had(monkeypatch):
+    app, paid = App(), []
+
+    @app.step(key="pay:{x}")
+    def pay(x: Decimal | str) -> None:
+        paid.append(x)
+
+    @app.workflow
+    async def main(ctx, x: Decimal | str) -> None:
+        await ctx.step(pay, x)
+
+    with Harness(app) as harness:
+        with monkeypatch.context() as patch:
+            patch.setattr("ripstop.journal.runs.FORMAT", 1)
+            harness.run(main, {"x": "10.50"})
+        harness.run(main, {"x": "10.50"})
+    assert paid == [Decimal("10.50")]
+
+
 @pytest.mark.parametrize("value", [Order(id="7"), [Slip("7")], {"a", "b"}])
 def test_a_key_is_not_made_of_text_that_may_change(value):
     paid = []

@@ -34,7 +34,7 @@ class Answer(NamedTuple):
 
 
 class Conversation:
-    """One prompt, taken to its answer. `load` gives a JSON answer its type, or raises InvalidValue."""
+    """One prompt, taken to its answer. `load` gives a step's JSON answer its type, or raises InvalidValue."""
 
     compares_prompt = True  # on replay
 
@@ -42,7 +42,7 @@ class Conversation:
         self,
         ctx: Context,
         speaker: Speaker,
-        load: Callable[[Any], Any] = lambda plain: plain,
+        load: Callable[[Any, str], Any] = lambda plain, step: plain,
         outer: "Conversation | None" = None,
     ) -> None:
         self._ctx, self._speaker, self._steps, self._load = ctx, speaker, speaker.steps, load
@@ -146,7 +146,7 @@ class Conversation:
                     await self._act(reply)
                 continue
             try:
-                return Answer(self._accept(reply), asked)
+                return Answer(self._accept(reply, asked.key), asked)
             except InvalidValue as error:
                 if corrections == _MOST_CORRECTIONS or not turns_left:
                     problem = f"Agent {self._speaker.name} gave no usable answer; of its last, {error}."
@@ -184,10 +184,10 @@ class Conversation:
             step = (await inner.answer(prompt, user=self._spec.get("user"))).step
         return Observation(step=step.key, answered=not inner._spec["reshapes"]), step.result()
 
-    def _accept(self, reply: Reply) -> Any:
+    def _accept(self, reply: Reply, step: str) -> Any:
         if "problem" in reply:
             raise InvalidValue(reply["problem"])
-        return answer_of(reply) if self._spec["output"] is None else self._load(answer_of(reply))
+        return answer_of(reply) if self._spec["output"] is None else self._load(answer_of(reply), step)
 
     async def _check_bias(self, asked: StepFuture) -> None:
         reply: Reply = asked.result()
@@ -211,7 +211,9 @@ class Conversation:
         command.request = confidence.with_editable_answer(request, self._spec["output"])
         confirmed = issue(self._ctx, command, compared=None)
         reply = await confirmed
-        return Answer(self._accept(reply) if (confirmed.decision or {}).get("edit") else answer.value, confirmed)
+        return Answer(
+            self._accept(reply, confirmed.key) if (confirmed.decision or {}).get("edit") else answer.value, confirmed
+        )
 
     async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:

@@ -50,11 +50,11 @@ class Output:
         if self._shape:
             self._shape.admit(plain)
 
-    def load(self, execution: Execution, plain: Any) -> Any:
-        """`plain` as the declared type."""
+    def load(self, execution: Execution, plain: Any, step: str) -> Any:
+        """`plain`, which that step gave, as the declared type."""
         if self._shape is None:
             return digits.replaced(plain, float)
-        return execution.unpack(execution.next_key("ripstop:answer"), self._shape, Packed(plain, None), True)
+        return execution.unpack(step, self._shape, Packed(plain, None), True)
 
 
 def answer_of(reply: Reply) -> Any:

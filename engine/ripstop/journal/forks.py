@@ -4,7 +4,7 @@ from ripstop.errors import Conflict, WouldRepeat
 from ripstop.journal import entries, keys, runs, signals, steps
 from ripstop.journal.transactions import Row, Transaction, transaction
 from ripstop.kernel import codec
-from ripstop.kernel.records import MARKERS, Kind, StepStatus
+from ripstop.kernel.records import DEFAULTS, MARKERS, Kind, StepStatus
 
 _SOURCE = """
     SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,
@@ -12,7 +12,8 @@ _SOURCE = """
     FROM ripstop_runs WHERE id = :id"""
 _STEPS = """
     SELECT key, position, cause, seq, kind, status, policy, business_key, unsure, idempotency_key, child_id,
-           CASE WHEN status = 'failed' THEN error END AS error
+           CASE WHEN status = 'failed' THEN error END AS error,
+           CASE WHEN business_key IS NOT NULL THEN input END AS input
     FROM ripstop_steps WHERE run_id = :id AND position > :after ORDER BY position"""
 # The runs that one was forked from, and every other fork of any of them.
 _RELATIVES = """
@@ -52,7 +53,7 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
     afresh = tuple(f"{step.key}/" for step in history if step.kind == Kind.CHILD and not _is_kept(step, point))
     kept = [step for step in history if _is_kept(step, point) and not step.key.startswith(afresh)]
     passed_on = signals.taken_again(tx, id, kept, point.cause)
-    kept = [step for step in kept if step.key not in passed_on]
+    kept = _with_their_defaults(history, {step.key for step in kept} - passed_on)
     copies = {step.key: step for step in kept}
     again = [step.key for step in history if step.key not in copies and _would_repeat(tx, run, step)]
     again += _done_by_relatives(tx, run, source, copies, set(again), repeat_effects)
@@ -114,6 +115,19 @@ def _is_kept(step: Row, point: Row) -> bool:
     return bool(step.position < point.position and not cut_short)
 
 
+def _with_their_defaults(history: list[Row], kept: set[str]) -> list[Row]:
+    """The note of what a value drew goes with that value's step, though it may have been made much later."""
+    keys = {step.key for step in history}
+
+    def is_kept(step: Row) -> bool:
+        source, is_note, _ = step.key.rpartition(f"/{DEFAULTS}#")
+        if is_note and step.kind == Kind.NOTE:
+            return source in kept or source not in keys  # the run's input is no step
+        return step.key in kept
+
+    return list(filter(is_kept, history))
+
+
 def _contradicts(tx: Transaction, run: Row, step: Row, copy: Row) -> bool:
     """The fork would keep a failure of a step that a relative has done since. No key stops what it does instead."""
     if keys.happened(copy) or all(vars(step)[name] == vars(copy)[name] for name in _IDENTITY):
@@ -124,6 +138,8 @@ def _contradicts(tx: Transaction, run: Row, step: Row, copy: Row) -> bool:
 def _would_repeat(tx: Transaction, run: Row, step: Row) -> bool:
     if not _may_have_happened(tx, run, step):
         return False
+    if (codec.types_of(step.input) or {}).get("key_was_drawn"):  # the fork may draw another
+        return True
     lapses = tx.settings.key_retention is not None
     return not tx.first(_KEY_IN_FORCE, tenant=run.tenant, key=step.business_key, lapses=lapses)
 

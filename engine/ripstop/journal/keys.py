@@ -35,6 +35,7 @@ _FREE = f"""
                             inherited_until = coalesce(:inherited_until, inherited_until), role = coalesce(:role, role)
     WHERE {_MINE}"""
 _USED = f"SELECT state FROM ripstop_keys WHERE {_THIS}"
+_FORMAT_1_IS_OPEN = "SELECT id FROM ripstop_runs WHERE format = 1 AND ended_at IS NULL LIMIT 1"
 _RESPELL = "UPDATE ripstop_steps SET business_key = :business_key WHERE run_id = :run AND key = :step"
 _HOLDER = f"SELECT state, run_id, step FROM ripstop_keys WHERE {_THIS} {{locked}}"
 _DONE_LATE = f"""
@@ -100,10 +101,12 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
 
 
 def _keep_former_spelling(tx: Transaction, run: Row, step: Row) -> None:
-    """A key that format 1 spelled otherwise for the same values still holds."""
+    """A key that format 1 spelled otherwise for the same values still holds, and its open runs may yet take one."""
     if former := (codec.types_of(step.input) or {}).get("former_keys"):
         used = (key for key in [step.business_key, *former] if tx.first(_USED, tenant=run.tenant, key=key))
-        if (key := next(used, step.business_key)) != step.business_key:
+        is_shared = run.format > 1 and tx.first(_FORMAT_1_IS_OPEN)
+        key = next(used, former[-1] if is_shared else step.business_key)
+        if key != step.business_key:
             step.business_key = key
             tx.run(_RESPELL, run=run.id, step=step.key, business_key=key)
 

@@ -134,7 +134,8 @@ def _give_back(tx: Transaction, run: Row, step: Row, outcome: NotStarted) -> Set
         return None
     entries.append_attempt(tx, step, "not_started", None)
     if outcome.bad_edit is None:
-        steps.make_ready(tx, run, step, unsure=outcome.still_unsure, error=None)
+        completed = {} if outcome.input is None else {"input": outcome.input}
+        steps.make_ready(tx, run, step, unsure=outcome.still_unsure, error=None, **completed)
     else:
         entries.append(tx, run.id, step.key, "bad_edit", problem=outcome.bad_edit)
         error = error_text("InvalidEdit", outcome.bad_edit)

@@ -114,6 +114,7 @@ class NotStarted:
     bad_edit: str | None = None  # the approver's edit does not validate, so the approval is asked again
     misfit: str | None = None  # this worker's code does not take the stored arguments, so they wait for code that does
     still_unsure: bool = False
+    input: str | None = None  # its arguments with a default that a deploy has added, to be stored before any call
 
 
 Outcome = Succeeded | Failed | Unknown | Absent | NotStarted

@@ -15,7 +15,7 @@ from ripstop.kernel.values import drawn
 class Carrier(Protocol):
     """A Shape or a Signature."""
 
-    def pack(self, value: Any, /) -> Packed: ...
+    def with_draws(self, packed: Packed, value: Any, /) -> Packed: ...
     def unpack(self, packed: Packed, /, *, from_outside: bool = ...) -> Any: ...
     def drew(self, packed: Packed, value: Any, from_outside: bool, /) -> bool: ...
     def as_of_format_1(self, packed: Packed, /) -> Packed: ...
@@ -35,7 +35,7 @@ class Defaults:
             packed, from_outside, number = Packed.of(text), False, number + 1
         value = carrier.unpack(packed, from_outside=from_outside)
         if carrier.drew(packed, value, from_outside):
-            self._keep(key, number, carrier.pack(value).text(self._limit))
+            self._keep(key, number, carrier.with_draws(packed, value).text(self._limit))
         return value
 
     def adopt(self, key: str, given: dict[str, Any], unpack: Callable[[Packed], Any]) -> None:

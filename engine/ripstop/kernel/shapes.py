@@ -186,6 +186,9 @@ class Shape:
             return self.declared.varies
         return self.declared.draws and drawn.adds_to(packed.plain, self.dump(value))
 
+    def with_draws(self, packed: Packed, value: Any) -> Packed:
+        return self.pack(value)
+
     def as_of_format_1(self, packed: Packed) -> Packed:
         """A run of that format has had plain JSON wherever no type is declared, and its code counts on that."""
         return Packed(packed.plain, None) if self.declared.has_any else packed
@@ -229,9 +232,12 @@ def refuse_hidden_secret(text: str) -> str:
 
 
 def _is_verdict(error: Exception) -> bool:
-    """Whether a validator refused a value of the right type, as one for a time in the future comes to do."""
+    """Whether a value of the right type was refused, as a time in the future comes to be, or a field that is gone."""
     problems = error.__context__.errors() if isinstance(error.__context__, ValidationError) else []
-    return any(each["type"].endswith(("value_error", "assertion_error", "_future", "_past")) for each in problems)
+    return any(
+        each["type"].endswith(("value_error", "assertion_error", "_future", "_past", "extra_forbidden"))
+        for each in problems
+    )
 
 
 def _explain(error: ValidationError) -> str:

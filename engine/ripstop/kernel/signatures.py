@@ -61,6 +61,10 @@ class Signature:
             raise InvalidValue(f"in {parameter.name}, {shape.declared.problem}")
 
     @property
+    def draws(self) -> bool:
+        return any(shape.declared.draws for shape in self._shapes.values()) or any(map(self._draws, self._defaults))
+
+    @property
     def has_classes(self) -> bool:
         return any(shape.declared.classes for shape in self._shapes.values())
 
@@ -125,6 +129,24 @@ class Signature:
     def as_of_format_1(self, packed: Packed) -> Packed:
         members = members_of(packed)
         return _joined({name: self._shapes.get(name, ANYTHING).as_of_format_1(each) for name, each in members.items()})
+
+    def as_read_by_format_1(self, packed: Packed, names: Iterable[str]) -> Arguments:
+        """Those of these arguments that it may have had as other types: with no declared type, or text in a union."""
+        read = {}
+        for name, each in members_of(packed).items():
+            declared = self._shape(name).declared
+            if name in names and ((declared.has_any and each.types) or declared.has_text_choice):
+                with suppress(InvalidValue):
+                    read[name] = self._shape(name).load(each.plain)
+        return read
+
+    def with_draws(self, packed: Packed, values: Arguments) -> Packed:
+        """What was packed, with all that unpacking it drew. A constant default is left to the code."""
+        drew = [name for name in self._shapes if name not in packed.plain and self._draws(name)]
+        plain, types = self.pack({name: values[name] for name in [*packed.plain, *drew]})
+        notes = {name: note for name, note in (packed.types or {}).items() if name != "of"}
+        marks = {mark: [*notes.get(mark, ()), *drew] for mark in ("unset", "drawn") if drew}
+        return Packed(plain, notes | marks | (types or {}) or None)
 
     def drew(self, packed: Packed, values: Arguments, from_outside: bool) -> bool:
         """Whether unpacking again might not give `values`."""

@@ -5,14 +5,13 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from ripstop.durations import Duration, rate, seconds
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.approvals import Approval
+from ripstop.kernel.business_keys import key_of
 from ripstop.kernel.callables import definition_of, name_of, parameters_of
 from ripstop.kernel.current import place_of_serving
 from ripstop.kernel.loop import WorkflowLoop
@@ -20,7 +19,7 @@ from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
 from ripstop.kernel.refusals import check_refusals
 from ripstop.kernel.shapes import Packed, refuse_hidden_secret
-from ripstop.kernel.signatures import Arguments, Signature, members_of
+from ripstop.kernel.signatures import Arguments, Signature
 from ripstop.kernel.templates import Template
 from ripstop.kernel.values import drawn, fingerprints
 
@@ -149,10 +148,10 @@ class Step(Generic[P, R]):
         plain, types = signature.as_of_format_1(packed) if start.format == 1 else packed
         # Format 1 left out the fields that a subclass adds, and its digests are compared with this.
         declared = signature.dump(checked) if signature.has_classes else plain
-        key = self.templates["key"].fill(checked, stable=start.format > 1) if "key" in self.templates else None
-        if key:
-            more = {"declared": declared != plain and declared, "former_keys": self._former_keys(key, checked, packed)}
-            types = (types or {}) | signature.marks(checked, given) | {name: it for name, it in more.items() if it}
+        key = None
+        if template := self.templates.get("key"):
+            key, notes = key_of(template, signature, checked, given, packed, start.format)
+            types = (types or {}) | notes | ({} if declared == plain else {"declared": declared})
         try:
             text = Packed(plain, types).text(start.max_payload)
             refuse_hidden_secret(text)
@@ -175,20 +174,6 @@ class Step(Generic[P, R]):
             rate_lane=self._lane("rate_key", checked, start.tenant) if self.policy.rate else None,
             queue=self.queue,
         )
-
-    def _former_keys(self, key: str, checked: Arguments, packed: Packed) -> list[str]:
-        """How format 1 may have spelled this key, when a value with no declared type came back as plain JSON."""
-        template, signature = self.templates["key"], self.code.signature
-        kept, former = members_of(packed), members_of(signature.as_of_format_1(packed))
-        names = [name for name in dict.fromkeys(template.fields) if kept.get(name) != former.get(name)]
-        if not names:
-            return []
-        as_json, keys = signature.unpack(signature.as_of_format_1(packed)), dict[str, None]()
-        for count in range(1, len(names) + 1):
-            for some in combinations(names, count):
-                with suppress(InvalidValue):
-                    keys[template.fill(checked | {name: as_json[name] for name in some})] = None
-        return [each for each in keys if each != key]
 
     def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
         template = self.templates.get(option)

@@ -67,6 +67,8 @@ class _Attempt:
     def run(self, lease_holds: Callable[[], bool]) -> Outcome:
         claim = self.claim
         try:
+            if not (self.once and (claim.unsure or claim.restored)) and (completed := self._with_new_draws()):
+                return NotStarted(still_unsure=claim.unsure, input=completed)
             arguments = self._arguments()
             if claim.decision is not None:
                 self._check_as_approved(self.edited)
@@ -124,6 +126,14 @@ class _Attempt:
 
     def _arguments(self) -> Arguments:
         return self.code.signature.edited(self.asked, self.edited, "refuse")
+
+    def _with_new_draws(self) -> str | None:
+        """The input anew, if a deploy has added a default that the next attempt and reconcile would draw again."""
+        signature = self.code.signature
+        if not signature.draws or not signature.drew(self.asked, values := signature.unpack(self.asked), False):
+            return None
+        completed = signature.with_draws(self.asked, values)
+        return completed.text(self.settings.max_payload) if completed.plain != self.asked.plain else None
 
     def _check_as_approved(self, edit: Packed) -> None:
         """A validator, perhaps a newly deployed one, must not turn what a person saw or typed into something else."""

@@ -17,6 +17,7 @@ def upgrade() -> None:
     _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())
     op.add_column("ripstop_steps", sa.Column("asks", sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())
+    _index("ripstop_runs_of_format_1", "ripstop_runs", ["id"], "format = 1 AND ended_at IS NULL")
     _index("ripstop_runs_forks", "ripstop_runs", ["forked_from"], "forked_from IS NOT NULL")
     _index("ripstop_steps_asking", "ripstop_steps", ["ask_at"], "ask_at IS NOT NULL AND due_at IS NULL")
     _index(

@@ -15,6 +15,7 @@ class RunRow(Table, table=True):
         index("runs_by_status", "status", "created_at", "id"),
         index("runs_by_workflow", "workflow", "created_at", "id"),
         index("runs_by_tenant", "tenant", "created_at", "id", where="tenant <> ''"),
+        index("runs_of_format_1", "id", where="format = 1 AND ended_at IS NULL"),
         index("runs_forks", "forked_from", where="forked_from IS NOT NULL"),
         index("runs_by_parent", "parent_id", "created_at", "id", where="parent_id IS NOT NULL"),
     )

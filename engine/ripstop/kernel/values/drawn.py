@@ -24,7 +24,8 @@ def tree_of(given: dict[str, Any]) -> Tree:
 
 def inherit(edited: Any, plain: Any, replaced: Any, where: str) -> None:
     """What an edit leaves to a factory stays as it was in the value that it `replaced`."""
-    members, was = objects.members(edited), objects.members(replaced)
+    # An item's place in a list does not say which one it was, and one payee must not get another's id.
+    members, was = objects.members(edited), {} if isinstance(replaced, list | tuple) else objects.members(replaced)
     if objects.is_object(type(edited)):
         written = plain if isinstance(plain, dict) and not isinstance(edited, BaseModel) else {}
         for name in (each for each in drawn_fields(edited) if each not in written):

@@ -41,7 +41,7 @@ class ScriptConversation(Conversation):
                 keep("" if is_unchecked else self._reply["message"].get("content") or "")
             raise
 
-    def _answer_from(self, plain: Any) -> Any:
+    def _answer_from(self, plain: Any, step: str) -> Any:
         if self._ctx._execution.start.format == 1:
             return as_declared(digits.replaced(plain, float), self._schema)
         return as_written(plain, self._schema)
