@@ -2,7 +2,7 @@
 
 import builtins
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -61,7 +61,7 @@ def _name(cls: type) -> str:
     return f"{module}:{cls.__qualname__}"
 
 
-_cached_name = lru_cache(maxsize=MOST_CACHED)(_name)
+_cached_name: Callable[[Any], str] = lru_cache(maxsize=MOST_CACHED)(_name)
 
 
 def _named(name: str, among: Iterable[type]) -> type | None:
@@ -69,7 +69,7 @@ def _named(name: str, among: Iterable[type]) -> type | None:
     path, found = name.partition(":")[2], []
     for cls in among:
         if cls.__qualname__ == path:
-            if (own := _name(cls)) == name:
+            if (own := _cached_name(cls)) == name:
                 return cls
             if own.endswith(f".{name}") or name.endswith(f".{own}"):
                 found.append(cls)

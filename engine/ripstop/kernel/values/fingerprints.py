@@ -48,6 +48,8 @@ def of_json(value: Any) -> str:
 
 def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own: Tree = None) -> str:
     """For replay, of the arguments that were given. What the workflow's `own` objects have drawn is compared apart."""
+    if not types.get("of"):  # the usual call, which has one spelling
+        return f"{codec.loose_digest(loose)} {codec.digest([None, plain])}"
     call = {TAG: "object", "v": _trees(plain, types)}
     fields = [*_fields(own, "=", "drawn", but=None), *_fields(call, "~", "default", but="unset")]
     return " ".join([codec.loose_digest(loose), *_spellings(None, call, all_drawn=True), *fields])
