@@ -113,7 +113,7 @@ class Agents:
             name=name,
             owner=owner,
             tools_digest=codec.digest([sorted(tool["id"] for tool in selected.tools), bases]),
-            definition=codec.dumps(self._connection.plain(definition, "The description")),
+            definition=codec.dumps(self._connection.pack(definition, "The description").plain),
         )
         return AgentInfo.of(row), row.id == definition["id"]
 

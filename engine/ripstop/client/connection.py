@@ -58,12 +58,8 @@ class Connection:
         """The run's status once it is one of `wanted`, or None at `deadline`. The test harness works instead."""
         return watcher.wait_for_status(self.journal, self.broker, run, wanted, deadline)
 
-    def plain(self, value: Any, what: str) -> Any:
-        """Any value that pydantic can carry, as a JSON value within the size limit."""
-        return self.pack(value, what).plain
-
     def pack(self, value: Any, what: str) -> Packed:
-        """The same with its types, for a value that goes on to the code."""
+        """Any value that pydantic can carry, as plain JSON within the size limit, and its types."""
         is_foreign = isinstance(value, Mapping) and not isinstance(value, dict)
         return unchecked(dict(value) if is_foreign else value, what, self.settings.max_payload)
 

@@ -85,20 +85,13 @@ def in_result(sql: str, names: Iterable[str]) -> tuple[tuple[str, ...], tuple[st
     return of_kind(Stored.PAYLOAD), of_kind(Stored.LOOKUP)
 
 
-def decrypt_rows(keyring: Keyring, rows: Iterable[Any], names: Sequence[str]) -> None:
+def decrypt_rows(cipher: Keyring | LookupCipher, rows: Iterable[Any], names: Sequence[str]) -> None:
+    mark = MARK if isinstance(cipher, Keyring) else LOOKUP_MARK
     for row in rows:
         columns = vars(row)
         for name in names:
-            if type(stored := columns.get(name)) is str and stored.startswith(MARK):
-                columns[name] = keyring.decrypt(stored)
-
-
-def decrypt_lookups(lookups: LookupCipher, rows: Iterable[Any], names: Sequence[str]) -> None:
-    for row in rows:
-        columns = vars(row)
-        for name in names:
-            if type(stored := columns.get(name)) is str and stored.startswith(LOOKUP_MARK):
-                columns[name] = lookups.decrypt(stored)
+            if type(stored := columns.get(name)) is str and stored.startswith(mark):
+                columns[name] = cipher.decrypt(stored)
 
 
 def decrypt_models(keyring: Keyring, lookups: LookupCipher | None, found: Any) -> None:
@@ -106,7 +99,7 @@ def decrypt_models(keyring: Keyring, lookups: LookupCipher | None, found: Any) -
     if isinstance(found, Table):
         decrypt_rows(keyring, [found], columns_of(table := str(found.__tablename__), Stored.PAYLOAD))
         if lookups:
-            decrypt_lookups(lookups, [found], columns_of(table, Stored.LOOKUP))
+            decrypt_rows(lookups, [found], columns_of(table, Stored.LOOKUP))
     elif isinstance(found, list | tuple | sqlalchemy.Row):
         for each in found:
             decrypt_models(keyring, lookups, each)

@@ -145,7 +145,7 @@ class Transaction:
         if with_payloads:
             payloads.decrypt_rows(self.journal.keyring, found, with_payloads)
         if self.lookups and with_lookups:
-            payloads.decrypt_lookups(self.lookups, found, with_lookups)
+            payloads.decrypt_rows(self.lookups, found, with_lookups)
         return found
 
     def first(self, sql: str, /, **values: Any) -> Row | None:

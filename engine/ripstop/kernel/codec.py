@@ -28,7 +28,7 @@ def loads(text: str | None) -> Any:
     """The value that `dumps` wrote, or None for no text. Of a stored value, it is the plain JSON."""
     if text is None:
         return None
-    text = text.partition("\n")[0]
+    text = lines_of(text)[0]
     if "\\ud" in text:
         # The parser would join two escaped surrogates into one character; it leaves raw ones apart.
         text = _ESCAPED_SURROGATE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
@@ -42,7 +42,13 @@ def with_types(text: str, types: Any) -> str:
 
 def types_of(text: str | None) -> Any:
     """What `with_types` added, or None."""
-    return loads(text.partition("\n")[2] or None) if text else None
+    return loads(lines_of(text)[1] or None) if text else None
+
+
+def lines_of(text: str) -> tuple[str, str]:
+    """The text of a stored value's plain JSON, and that of its types, which may be empty."""
+    plain, _, types = text.partition("\n")
+    return plain, types
 
 
 def dumps_within(value: Any, limit: int) -> str:

@@ -8,7 +8,7 @@ from ripstop.redaction import MASK
 
 def marked(text: str) -> str:
     """A stored value, with the note that a secret in it was masked."""
-    return codec.with_types(text.partition("\n")[0], (codec.types_of(text) or {}) | {"masked": True})
+    return codec.with_types(codec.lines_of(text)[0], (codec.types_of(text) or {}) | {"masked": True})
 
 
 class Masks:

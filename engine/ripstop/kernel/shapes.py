@@ -33,6 +33,7 @@ class Packed(NamedTuple):
 
     v          its tree
     opaque     if the tree does not say all either
+    subclass   if the plain JSON shows fields that the declared classes may lack
     validates  False if the plain JSON does not pass its own type
     unchecked  if it was stored by a client, which does not know the type
     typed      what a person typed, for the worker to read by its type
@@ -128,6 +129,8 @@ class Shape:
             tree if is_plain else plain_json.dump(self.adapter, value, subclasses=writer.subclasses if whole else ())
         )
         types: Types = {"opaque": True} if writer.opaque else {}
+        if whole and writer.subclasses:
+            types["subclass"] = True
         try:
             draft = self.load(plain)
             drafted = writer.another().write(draft)
@@ -225,7 +228,7 @@ def unchecked(value: Any, what: str, limit: int) -> Packed:
 
 def refuse_hidden_secret(text: str) -> str:
     """A stored value, unless it has a secret in what its author kept out of the JSON, such as an excluded field."""
-    plain, _, types = text.partition("\n")
+    plain, types = codec.lines_of(text)
     if types and scrub(types) is not types and scrub(plain) is plain:
         raise InvalidValue(declared.NO_SECRETS)
     return text

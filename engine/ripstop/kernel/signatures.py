@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from inspect import Parameter
 from typing import Annotated, Any
 
@@ -60,13 +60,9 @@ class Signature:
         if shape.declared.problem and parameter.name not in self._defaults:
             raise InvalidValue(f"in {parameter.name}, {shape.declared.problem}")
 
-    @property
+    @cached_property
     def draws(self) -> bool:
         return any(shape.declared.draws for shape in self._shapes.values()) or any(map(self._draws, self._defaults))
-
-    @property
-    def has_classes(self) -> bool:
-        return any(shape.declared.classes for shape in self._shapes.values())
 
     def name_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         """The arguments of a Python call, by name."""
@@ -125,6 +121,11 @@ class Signature:
                 drawn.inherit(value, edits[name].plain, replaced, name)
         kept = {name: each for name, each in asked.items() if name not in edits}
         return self._complete(self._each(kept, partial(Shape.unpack, rules=rules)) | changed)
+
+    def as_declared(self, packed: Packed, checked: Arguments) -> Arguments:
+        """The plain JSON without the fields that a subclass adds."""
+        wider = [name for name, each in members_of(packed).items() if "subclass" in (each.types or ())]
+        return dict(packed.plain) | self.dump({name: checked[name] for name in wider})
 
     def as_of_format_1(self, packed: Packed) -> Packed:
         members = members_of(packed)

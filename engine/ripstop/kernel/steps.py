@@ -147,7 +147,7 @@ class Step(Generic[P, R]):
         packed = signature.pack(checked)
         plain, types = signature.as_of_format_1(packed) if start.format == 1 else packed
         # Format 1 left out the fields that a subclass adds, and its digests are compared with this.
-        declared = signature.dump(checked) if signature.has_classes else plain
+        declared = signature.as_declared(packed, checked)
         key = None
         if template := self.templates.get("key"):
             key, notes = key_of(template, signature, checked, given, packed, start.format)

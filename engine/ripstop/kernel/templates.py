@@ -58,12 +58,9 @@ def _text_may_change(value: Any) -> bool:
     if not objects.is_object(cls := type(value)):
         return any(map(_text_may_change, objects.members(value).values()))
     if isinstance(value, BaseModel):
-        return not _defines_str(cls, BaseModel) and not isinstance(value, RootModel)
-    return not _defines_str(cls, object) and hasattr(cls.__repr__, "__wrapped__")  # the repr that dataclasses make
-
-
-def _defines_str(cls: type, base: type) -> bool:
-    return any("__str__" in vars(each) for each in cls.__mro__ if each not in base.__mro__)
+        return not objects.defines(cls, "__str__", BaseModel) and not isinstance(value, RootModel)
+    is_generated = hasattr(cls.__repr__, "__wrapped__")  # by dataclasses
+    return is_generated and not objects.defines(cls, "__str__", object)
 
 
 class Template:

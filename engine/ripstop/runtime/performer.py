@@ -105,7 +105,7 @@ class _Attempt:
         if not isinstance(outcome, Succeeded):
             problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
             return self._unknown("UnusableResult", problem)
-        if outcome.result.partition("\n")[0] in _EMPTY and self.code.signature.result.schema().get("type") != "null":
+        if codec.lines_of(outcome.result)[0] in _EMPTY and self.code.signature.result.schema().get("type") != "null":
             problem = (
                 f"its reconcile function gave {codec.loads(outcome.result)!r}, which proves nothing. It must return "
                 "the call's result or raise NotDone. If the step has no result, annotate it with -> None"

@@ -32,8 +32,9 @@ def inherit(edited: Any, plain: Any, replaced: Any, where: str) -> None:
             if type(replaced) is not type(edited):
                 raise InvalidValue(f"{where}.{name} would be drawn anew for each attempt. Give it in the edit")
             _set(edited, name, was[name])
+    given = objects.members(plain)
     for name, member in members.items():
-        inherit(member, objects.members(plain).get(name), was.get(name), f"{where}.{name}")
+        inherit(member, given.get(name), was.get(name), f"{where}.{name}")
 
 
 def adopt(value: Any, first: Any) -> None:

@@ -108,9 +108,14 @@ def _make(info: FieldInfo, others: dict[str, Any]) -> Any:
     return info.get_default(call_default_factory=True, validated_data=others)
 
 
+def defines(cls: type, method: str, base: type) -> bool:
+    """Whether it has another than the one that it inherits from `base`."""
+    return any(method in vars(each) for each in cls.__mro__ if each not in base.__mro__)
+
+
 def are_equal(one: Any, other: Any) -> bool:
     """For values that only their own validator can make. One that cannot be compared is judged by its attributes."""
-    if not any("__eq__" in vars(cls) for cls in type(one).__mro__[:-1]):
+    if not defines(type(one), "__eq__", object):
         return getattr(one, "__dict__", None) == getattr(other, "__dict__", None)
     return bool(one == other)
 

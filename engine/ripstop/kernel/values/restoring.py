@@ -161,8 +161,8 @@ class Reader:
             for name, item in node.get("private", {}).items()
         }
         absent = node.get("absent", [])
-        gained = {name: item for name, item in drafts.fields.items() if trusted and name not in fields}
-        gained = {name: item for name, item in gained.items() if name not in absent}
+        known = {*fields, *absent}
+        gained = {name: item for name, item in drafts.fields.items() if trusted and name not in known}
         unset = [*node.get("unset", ()), *(gained.keys() & drafts.unset)]
         remade = drafts.private if cls is drafted else {}
         return objects.put_together(cls, objects.Parts(fields | gained, unset, remade | private, absent))
