@@ -19,22 +19,29 @@ def test_fifty_agents_on_real_workers_stay_within_one_budget_through_a_kill(post
     numbers, killed = itertools.count(1), threading.Event()
 
     def essay(messages):
-        if next(numbers) == 5:
+        if next(numbers) > 5:
             killed.wait(60)  # billed, and never heard
         return "word " * 150
+
+    def recorded_replies():
+        steps = [step for each in client.runs() for step in client.get(each.id).steps()]
+        return sum(step.kind == "model" and step.status == "succeeded" for step in steps)
 
     with OpenAIMock(essay) as provider:
         env = provider.env | {"RIPSTOP_DATABASE_URL": postgres_url, "RIPSTOP_BROKER_URL": redis_url}
         start = partial(processes.worker, Path(__file__).with_name("swarm.py"), env=env | {"RIPSTOP_LEASE": "3s"})
         first = start()
-        run = Client(postgres_url, redis_url).start("swarm", {"usd": str(CAP)})
-        wait_until(lambda: len(provider.requests) >= 5, 90)
+        client = Client(postgres_url, redis_url)
+        run = client.start("swarm", {"usd": str(CAP)})
+        wait_until(lambda: len(provider.requests) > 5 and recorded_replies() == 5, 90)
         first.kill()
         killed.set()
         start()
         result = run.result(120)
     assert result["answered"] >= 5 and result["refused"] >= 5
-    assert CAP / 3 < provider.spent_usd <= Decimal(result["usd"]) <= CAP
+    charged = Decimal(result["usd"])
+    assert CAP * Decimal("0.9") < charged <= CAP  # agents are refused only once the budget is used up
+    assert provider.spent_usd < charged  # by how much depends on how many calls the kill cut off
 
 
 def test_no_crash_takes_real_agents_past_their_budget():
