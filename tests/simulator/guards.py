@@ -76,7 +76,12 @@ GUARDS = {
     "renewing a lease that is lost": Guard(
         "runtime.heartbeat", "in every if now", "in every if not lease.lost and now", RUNNING, "payouts"
     ),
-    "doubt after a crash": Guard("journal.outcomes", '    if policy.effect == "once":', "    if False:", TRUTH),
+    "doubt after a crash": Guard(
+        "journal.outcomes",
+        "doubts.begin(tx, run, step, error, word, asks=policy.reconciles, crashes=crashes, called_until=run.now)",
+        "steps.make_ready(tx, run, step, crashes=crashes)",
+        TWICE,
+    ),
     "asking reconcile after a crash": Guard("journal.outcomes", "asks=policy.reconciles,", "asks=False,", ALONE),
     "asking reconcile after garbage": Guard(
         "runtime.performer", "keyed or self.code.reconciler:", "keyed:", TRUTH, "payouts"

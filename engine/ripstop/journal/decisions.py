@@ -167,4 +167,4 @@ def _resolve(
     elif step.withdrawn:
         steps.settle_and_wake(tx, run, step, StepStatus.CANCELLED, decision=decision, **not_done)
     else:
-        steps.make_ready(tx, run, step, crashes=0, error=None, **not_done)
+        steps.make_ready(tx, run, step, crashes=0, inquiry_crashes=0, error=None, **not_done)

@@ -12,7 +12,7 @@ from ripstop.journal.transactions import Journal, Row, Transaction, transaction
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus, error_text
 
-POISONED_AFTER = 3  # crashes
+POISONED_AFTER = 3  # crashes of the call itself
 _LONGEST_BACKOFF = 300.0
 _MISFIT_PAUSE = 5.0
 
@@ -176,10 +176,10 @@ def reap(tx: Transaction, run: Row, step: Row, result_schema: dict[str, Any]) ->
     if step.ask_at is not None:
         _reap_inquiry(tx, run, step, crashes)
         return
-    poisoned = crashes >= POISONED_AFTER
+    poisoned = (call_crashes := crashes - step.inquiry_crashes) >= POISONED_AFTER
     cause, message = "WorkerLost", f"its worker {entries.worker_of(step.holder)} stopped while running it"
     if poisoned:
-        cause, message = "Poisoned", f"a worker stopped {crashes} times while running it"
+        cause, message = "Poisoned", f"a worker stopped {call_crashes} times while running it"
     if policy.effect == "once":
         error = error_text(cause, message, result_schema=result_schema)
         word = "crashed" if policy.reconciles else "unknown"
@@ -196,9 +196,10 @@ def reap(tx: Transaction, run: Row, step: Row, result_schema: dict[str, Any]) ->
 
 def _reap_inquiry(tx: Transaction, run: Row, step: Row, crashes: int) -> None:
     """A reconcile function that keeps killing its worker is given up, for the sake of the worker's other steps."""
+    counts = {"crashes": crashes, "inquiry_crashes": step.inquiry_crashes + 1}
     if crashes < 2 * POISONED_AFTER:
-        steps.change(tx, run, step, crashes=crashes, due_at=None, ask_at=run.now)
+        steps.change(tx, run, step, due_at=None, ask_at=run.now, **counts)
         return
     message = f"a worker stopped {crashes} times while running it or its reconcile function"
     error = error_text("Poisoned", message, result_schema=codec.loads(step.error)["details"].get("result_schema", {}))
-    doubts.leave_to_person(tx, run, step, crashes=crashes, error=error)
+    doubts.leave_to_person(tx, run, step, error=error, **counts)

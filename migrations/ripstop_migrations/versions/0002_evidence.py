@@ -15,7 +15,8 @@ def upgrade() -> None:
     _add("ripstop_runs", restored_at=sa.Double())
     _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text())
     _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())
-    op.add_column("ripstop_steps", sa.Column("asks", sa.Integer(), nullable=False, server_default=sa.text("0")))
+    for counter in ("asks", "inquiry_crashes"):
+        op.add_column("ripstop_steps", sa.Column(counter, sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())
     _index("ripstop_runs_of_format_1", "ripstop_runs", ["id"], "format = 1 AND ended_at IS NULL")
     _index("ripstop_runs_forks", "ripstop_runs", ["forked_from"], "forked_from IS NOT NULL")

@@ -108,6 +108,7 @@ class StepRow(Table, table=True):
     attempt: int = counter()  # the fencing token
     failures: int = counter()
     crashes: int = counter()
+    inquiry_crashes: int = counter()  # those of `crashes` in which reconcile was running, and not the call
     unsure: bool = flag()  # an attempt was interrupted, and may have had its effect
     called_until: float | None = moment()  # when the last call with an unknown outcome ended, at the latest
     in_flight_until: float | None = moment()  # reconcile has found nothing, and is not believed before this
