@@ -8,7 +8,7 @@ from ripstop.testing.crash_points import Crash
 
 
 class Unlucky(Harness):
-    """Its worker dies in each of `deaths` in turn: as it is about to `call` the step, or to `ask` reconcile."""
+    """Its worker dies in each of `deaths` in turn: before a `call`, once it has `paid`, or about to `ask` reconcile."""
 
     def __init__(self, app, deaths):
         self.deaths = deaths.split()
@@ -21,6 +21,10 @@ class Unlucky(Harness):
         def mortal(journal, broker, step, claim, lease_holds):
             if self.deaths[:1] == ["ask" if claim.inquiry else "call"]:
                 del self.deaths[0]
+                raise Crash
+            if self.deaths[:1] == ["paid"] and not claim.inquiry:
+                del self.deaths[0]
+                perform(journal, broker, step, claim, lease_holds)
                 raise Crash
             return perform(journal, broker, step, claim, lease_holds)
 
@@ -70,6 +74,22 @@ def test_the_third_crash_of_the_call_itself_does(deaths):
     app, ledger = bank()
     with Unlucky(app, deaths) as harness, pytest.raises(RunFailed, match="stopped 3 times while running it"):
         harness.start("main").result()
+    assert (ledger, harness.deaths) == ([], [])
+
+
+@pytest.mark.parametrize("deaths", ["paid ask", "call call paid", "call ask call ask paid"])
+def test_a_payment_that_was_made_is_found_whatever_the_count(deaths):
+    app, ledger = bank()
+    with Unlucky(app, deaths) as harness:
+        assert harness.start("main").result() == "found"
+    assert (ledger, harness.deaths) == ([1], [])
+
+
+@pytest.mark.parametrize("deaths", ["call ask call ask ask ask", "call ask ask ask ask call ask"])
+def test_crashes_of_both_kinds_count_towards_asking_a_person(deaths):
+    app, ledger = bank()
+    with Unlucky(app, deaths) as harness:
+        assert harness.start("main").wait() == "in_doubt"
     assert (ledger, harness.deaths) == ([], [])
 
 
