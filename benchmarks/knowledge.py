@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from ripstop import Client, Knowledge
-from ripstop.journal.stores.knowledge import _COPIES, Indexes
-from ripstop.kernel.stores.knowledge import Chunk, Document
 from ripstop.knowledge.origins import open_index
+from ripstop.knowledge.protocol import Chunk, Document
+from ripstop.knowledge.store import _COPIES, Indexes
 from ripstop.search.embeddings import embedder, unit_rows
 from tests.support.pgvector import Pgvector, install
 from tests.support.services import Postgres

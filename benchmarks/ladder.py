@@ -12,13 +12,13 @@ from functools import partial
 from typing import Any
 
 from ripstop import Ladder, Rung
+from ripstop.autonomy import store as ledger
 from ripstop.autonomy.ladders import rules_of
 from ripstop.autonomy.records import Case
 from ripstop.autonomy.standing import Standing, guarded
-from ripstop.journal.database import Database
-from ripstop.journal.schema import migrate
-from ripstop.journal.stores import ledger
-from ripstop.journal.transactions import Journal, Transaction, transaction
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
+from ripstop.journal.db.transactions import Journal, Transaction, transaction
 from ripstop.settings import Settings
 
 SIZES, TIMED, BATCH = (1_000, 100_000), 300, 1_000

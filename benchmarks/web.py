@@ -20,7 +20,7 @@ import psycopg
 from benchmarks.speed import seeding
 from ripstop import App, Approval, Context
 from ripstop.client.connection import Connection
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from tests.support.processes import Processes
 from tests.support.services import Postgres
 
@@ -87,7 +87,7 @@ def seed(database_url: str, runs: int) -> dict[str, str]:
         database.execute(_SPREAD)
     seeding.settle(database_url)
     journal = Connection(app.settings, None).journal
-    return {name: tokens.create(journal, name, roles, tenant) for name, (roles, tenant) in BEARERS.items()}
+    return {name: api_tokens.create(journal, name, roles, tenant) for name, (roles, tenant) in BEARERS.items()}
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from ripstop import redaction
-from ripstop.journal.database import Database
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
 from tests.support import quick_schema
 from tests.support.forked import Forked
 from tests.support.processes import Processes

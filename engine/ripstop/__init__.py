@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ripstop.lazy import exports as _exports
+from ripstop.base.lazy import exports as _exports
 
 if TYPE_CHECKING:
     from ripstop.agents.confidence import Confidence as Confidence
@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from ripstop.errors import WouldRepeat as WouldRepeat
     from ripstop.guards import Guard as Guard
     from ripstop.kernel.approvals import Approval as Approval
-    from ripstop.kernel.budgets import Budget as Budget
+    from ripstop.kernel.budgets.budget import Budget as Budget
     from ripstop.kernel.context import Context as Context
     from ripstop.kernel.current import current_step as current_step
     from ripstop.knowledge.knowledge import Knowledge as Knowledge
-    from ripstop.knowledge.memory import Memory as Memory
+    from ripstop.memory.memory import Memory as Memory
 else:  # imported on first use, so that the command line starts without pydantic and SQLAlchemy
     __all__, __getattr__ = _exports(
         __name__,
@@ -71,10 +71,10 @@ else:  # imported on first use, so that the command line starts without pydantic
             ],
             ".guards": ["Guard"],
             ".kernel.approvals": ["Approval"],
-            ".kernel.budgets": ["Budget"],
+            ".kernel.budgets.budget": ["Budget"],
             ".kernel.context": ["Context"],
             ".kernel.current": ["current_step"],
             ".knowledge.knowledge": ["Knowledge"],
-            ".knowledge.memory": ["Memory"],
+            ".memory.memory": ["Memory"],
         },
     )

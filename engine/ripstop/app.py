@@ -8,22 +8,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, Unpack, overload
 
-from ripstop import app_names
 from ripstop.agents.agent import Agent
 from ripstop.agents.options import AgentOptions
-from ripstop.app_names import DEFAULT_APP, check_app_name
 from ripstop.autonomy.decision import Decision
 from ripstop.autonomy.gates import ToolGate
 from ripstop.autonomy.ladders import DecisionOptions, Ladder
-from ripstop.durations import Duration
+from ripstop.base import app_names
+from ripstop.base.app_names import DEFAULT_APP, check_app_name
+from ripstop.base.durations import Duration
 from ripstop.factory import WORKFLOW
 from ripstop.factory.servers import servers_in
-from ripstop.kernel.budgets import Budget
+from ripstop.kernel.budgets.budget import Budget
 from ripstop.kernel.current import SUSPICIONS
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow, check_inputs
-from ripstop.runtime import serving
+from ripstop.runtime import worker_presence
 from ripstop.settings import Settings
 from ripstop.tools.source import ToolSource
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-SUSPICIONS.append(serving.suspicion)  # here, since a child process has the steps but no worker
+SUSPICIONS.append(worker_presence.suspicion)  # here, since a child process has the steps but no worker
 
 
 class App:

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
-from ripstop import default_journal
-from ripstop.app_names import check_app_name
-from ripstop.broker_urls import parse_broker_url
-from ripstop.durations import Duration, age, with_unit
+from ripstop.base import default_journal
+from ripstop.base.app_names import check_app_name
+from ripstop.base.broker_urls import parse_broker_url
+from ripstop.base.durations import Duration, age, with_unit
+from ripstop.base.typed import scalars
 from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import redact, register, register_environment
-from ripstop.typed import scalars
 
 EVENTS = (
     *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck", "duplicate"),

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 from ripstop import AsyncClient, Client, Confidence, Guard, InvalidValue, Memory, NotFound, RunFailed, UsageError
 from ripstop.cli.commands import cli
 from ripstop.journal.records import Claim
-from ripstop.journal.stores.memories import Memories
-from ripstop.kernel.stores.memories import Fact
-from ripstop.knowledge import memory
+from ripstop.memory import memory
+from ripstop.memory.protocol import Fact
+from ripstop.memory.store import Memories
 from ripstop.search.scripted_embedder import ScriptedEmbedder
 from ripstop.testing import call, calls, crash_everywhere
 

@@ -29,7 +29,7 @@ def test_a_payment_is_not_made_again_in_another_spelling(app, harness):
 
 @pytest.mark.parametrize(("format", "times"), [(2, 2), (1, 1)])
 def test_a_call_that_reconcile_finds_was_not_done_may_be_made_again(app, harness, monkeypatch, format, times):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", format)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", format)
     tries = []
 
     @app.step

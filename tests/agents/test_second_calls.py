@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 from ripstop import Approval
-from ripstop.journal.stores import sessions
 from ripstop.kernel import codec
+from ripstop.sessions import store as sessions
 from ripstop.testing import call, calls
 from ripstop.tools import Http, RestServer
 from tests.support.loopback import Network

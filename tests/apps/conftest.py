@@ -26,7 +26,7 @@ async def ticket(ctx, order: str, wait: bool = False) -> str:
 
 @pytest.fixture(autouse=True)
 def no_apps_of_earlier_tests(monkeypatch):
-    monkeypatch.setattr("ripstop.app_names._declared", weakref.WeakKeyDictionary())
+    monkeypatch.setattr("ripstop.base.app_names._declared", weakref.WeakKeyDictionary())
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from ripstop import App, Client, NotFound, UsageError
-from ripstop.journal import apps
-from ripstop.journal.apps import open_app
-from ripstop.journal.schema import open_database, pool
+from ripstop.journal.db import apps
+from ripstop.journal.db.apps import open_app
+from ripstop.journal.db.schema import open_database, pool
 from tests.release import journals
 
 

@@ -9,9 +9,10 @@ import sqlalchemy
 from redis import Redis
 
 from ripstop import App, AsyncClient, Client, NotFound, UsageError
-from ripstop.journal import apps, tokens
-from ripstop.journal.database import Database, in_app
-from ripstop.journal.schema import migrate
+from ripstop.journal import api_tokens
+from ripstop.journal.db import apps
+from ripstop.journal.db.database import Database, in_app
+from ripstop.journal.db.schema import migrate
 from ripstop_workers import connect
 from ripstop_workers.events import run_row_id
 from tests.support.waiting import wait_until
@@ -84,12 +85,12 @@ def test_tokens_and_schedules_are_an_apps_own(database_url):
     async def audit(ctx) -> None: ...
 
     hotel.schedule("nightly", audit, every="1d")
-    token = tokens.create(shop.client()._connection.journal, "ada", (), None)
+    token = api_tokens.create(shop.client()._connection.journal, "ada", (), None)
     with hotel.worker():
         wait_until(hotel.client().schedules)
     assert shop.client().schedules() == []
-    assert [tokens.hash_of(token)] == [each.hash for each in tokens.listed(shop.client()._connection.journal)]
-    assert tokens.listed(hotel.client()._connection.journal) == []
+    assert [api_tokens.hash_of(token)] == [each.hash for each in api_tokens.listed(shop.client()._connection.journal)]
+    assert api_tokens.listed(hotel.client()._connection.journal) == []
 
 
 def test_every_migration_gives_a_later_app_the_same_tables_and_leaves_the_first_alone(empty_database_url):

@@ -10,9 +10,9 @@ import sqlalchemy
 
 import ripstop_migrations
 from ripstop.errors import SchemaMismatch
-from ripstop.journal.database import Database
-from ripstop.journal.read_only import open_read_only
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.read_only import open_read_only
+from ripstop.journal.db.schema import migrate
 from ripstop.runtime.deploy_check import check_open_runs
 from ripstop.settings import Settings
 from tests.support import forked

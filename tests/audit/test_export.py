@@ -7,9 +7,10 @@ import pytest
 from ripstop import App, Approval, Client, Expired, InvalidValue, NotDone, NotFound, OutcomeUnknown, current_step
 from ripstop.cli import main
 from ripstop.cli.spreadsheet import cell
-from ripstop.client.trail import COLUMNS
-from ripstop.journal import audit, entries
-from ripstop.journal.transactions import transaction
+from ripstop.client.audit_trail import COLUMNS
+from ripstop.journal.db.transactions import transaction
+from ripstop.journal.lifecycle import entries
+from ripstop.journal.reads import audit
 from ripstop.testing import approve, expire
 from tests.support.waiting import wait_until
 

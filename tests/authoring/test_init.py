@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ripstop import testing
-from ripstop.authoring.templating import SOURCES
+from ripstop.cli.authoring.templating import SOURCES
 
 AFTER_PAYING = {"python": "just after support#1/refund#1 ran", "loom": "just after line17#1/refund#1 ran"}
 

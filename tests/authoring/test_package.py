@@ -7,7 +7,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from ripstop.authoring.contents import gather
+from ripstop.cli.authoring.contents import gather
 from ripstop.errors import UsageError
 from ripstop.kernel.workflows import Registry
 
@@ -46,7 +46,7 @@ def test_the_two_wheels_run_without_the_project(ripstop, write, tmp_path):
     metadata = wheel.read("my_desk-2.dist-info/METADATA").decode()
     assert "Requires-Dist: PyYAML>=" in metadata
     assert "ripstop" not in metadata
-    assert "ripstop/authoring/templates/common/dot.gitignore.tmpl" in own.namelist()
+    assert "ripstop/cli/authoring/templates/common/dot.gitignore.tmpl" in own.namelist()
 
     wheel.extractall("site")
     alone = subprocess.run([sys.executable, "-ES", "-m", "my_desk_packed", "run"], cwd="site", capture_output=True)

@@ -35,7 +35,7 @@ def asked(monkeypatch):
         usage = {"tokens": 2, "input_tokens": 1, "output_tokens": 1, "usd": None, "known": True}
         return {"message": {"role": "assistant", "content": content}, "finish_reason": "stop", "usage": usage}
 
-    monkeypatch.setattr("ripstop.agents.asking.complete", complete)
+    monkeypatch.setattr("ripstop.agents.model_calls.complete", complete)
     monkeypatch.setattr(providers, "_resolve", lambda model, gateway: providers._unlisted(model, "openai"))
     monkeypatch.setattr(providers, "destination", lambda info: {})  # so that LiteLLM is never loaded
     return requests

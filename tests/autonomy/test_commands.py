@@ -8,8 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ripstop.agents import asking
-from ripstop.cli import main, replaying
+from ripstop.agents import model_calls
+from ripstop.cli import main
+from ripstop.cli import replay as replaying
 from ripstop.cli.sources import load
 from ripstop.testing import answer
 from tests.web.console.visiting import Console
@@ -180,7 +181,7 @@ def test_a_replay_that_meets_its_cap_records_nothing(opened, ripstop, write, ask
 
 def test_a_candidate_s_tools_have_no_effect(opened, ripstop, write, tmp_path, monkeypatch):
     opened()
-    proposing, results = asking.complete, []
+    proposing, results = model_calls.complete, []
 
     def pay_first(model, messages, **options):
         reply = proposing(model, messages, **options)
@@ -190,7 +191,7 @@ def test_a_candidate_s_tools_have_no_effect(opened, ripstop, write, tmp_path, mo
             reply["message"]["tool_calls"] = [{"id": "c", "function": {"name": "pay", "arguments": "{}"}}]
         return reply
 
-    monkeypatch.setattr(asking, "complete", pay_first)
+    monkeypatch.setattr(model_calls, "complete", pay_first)
     tool = f"app = App()\n@app.step\ndef pay() -> None:\n    open({str(tmp_path / 'paid')!r}, 'w').close()"
     paying = PYTHON.replace("app = App()", tool).replace("instructions=", "tools=[pay], instructions=")
     assert "3 of 3 agree" in ripstop("replay", "--decision", "Refund", "--candidate", write("new.py", "", paying)).out

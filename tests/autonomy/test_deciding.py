@@ -8,7 +8,7 @@ import pytest
 
 from ripstop import App, Conflict, Ladder, NotFound, Rung
 from ripstop.client.ladders import Ladders
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.notices import links
 from ripstop.testing import answer, crash_everywhere
 from tests.autonomy.desks import AGREEING, standing, trusted
@@ -63,7 +63,10 @@ def test_no_page_or_reply_shows_a_blind_proposal_until_the_person_has_decided(ha
     console = Console(desk._journal, desk)
     run, visit = console.start("triage"), console.logged_in("sam", ["support"])
     (question,) = desk.client.approvals()
-    http, bearer = visit("/").http, {"Authorization": f"Bearer {tokens.create(console.journal, 'sam', ['support'])}"}
+    http, bearer = (
+        visit("/").http,
+        {"Authorization": f"Bearer {api_tokens.create(console.journal, 'sam', ['support'])}"},
+    )
     link = links.make(console.settings, question.id, "link:support", time.time() + 60)
 
     def showing_it():

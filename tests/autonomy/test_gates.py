@@ -35,7 +35,7 @@ def asked(monkeypatch):
         usage = {"tokens": 2, "input_tokens": 1, "output_tokens": 1, "usd": None, "known": True}
         return {"message": message, "finish_reason": "stop", "usage": usage}
 
-    monkeypatch.setattr("ripstop.agents.asking.complete", complete)
+    monkeypatch.setattr("ripstop.agents.model_calls.complete", complete)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ripstop import Client, Conflict
-from ripstop.journal.keyring import new_key
+from ripstop.journal.encryption.keyring import new_key
 from tests.autonomy.desks import AGREEING, sql, standing, trusted
 
 

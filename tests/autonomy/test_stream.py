@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from ripstop import App
-from ripstop.journal import runs
+from ripstop.journal.lifecycle import runs
 
 DAY = 86400
 TRIAGER = 'agent Triager { model: "gpt-4o-mini" system: "Judge refunds." }\n'

@@ -1,7 +1,7 @@
 from ripstop import App, Client, Ladder, Rung
-from ripstop.journal.database import Database
-from ripstop.journal.keyring import new_key
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
+from ripstop.journal.encryption.keyring import new_key
 
 
 def test_cases_decided_at_once_keep_to_a_limit_and_to_their_tenant(postgres_url):

@@ -4,7 +4,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ripstop import App, StepFailed
-from ripstop.kernel.budgets import Spend
+from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.records import Kind
 
 PRICE = "0.001"  # dollars a token

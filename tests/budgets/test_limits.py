@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from ripstop import Budget, BudgetExceeded, ChildFailed, InvalidValue, RunFailed, UsageError
-from ripstop.kernel.budgets import Spend
+from ripstop.kernel.budgets.budget import Spend
 from ripstop.testing import Harness, crash_everywhere
 from tests.budgets.metered import Metered, most_at_once
 

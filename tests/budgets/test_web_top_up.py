@@ -2,7 +2,7 @@ from fastapi.testclient import TestClient
 
 from ripstop import Budget
 from ripstop.client.connection import Connection
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.web import create_app
 from tests.budgets.metered import Metered
 
@@ -23,7 +23,7 @@ def test_the_web_hook_takes_a_top_up_from_the_right_role():
             headers = {"Authorization": f"Bearer {secrets[role]}"}
             return http.post(f"/api/approvals/{asked.id}", json=body, headers=headers).status_code
 
-        secrets = {role: tokens.create(journal, role, [role], None) for role in ("finance", "support")}
+        secrets = {role: api_tokens.create(journal, role, [role], None) for role in ("finance", "support")}
         (asked,) = app.client().approvals()
         assert decide("support", decision="approve") == 403
         assert decide("finance", decision="approve", edit={"usd": -1}) == 422

@@ -9,8 +9,8 @@ from typing import Literal
 import pytest
 
 from ripstop import App, UsageError
-from ripstop.authoring.project import survey
-from ripstop.cli import sources, starting, values
+from ripstop.cli import run_arguments, sources, values
+from ripstop.cli.authoring.project import survey
 from ripstop.kernel.signatures import Signature
 
 HEADER = "from ripstop import App\n"
@@ -69,7 +69,7 @@ def test_the_default_workflow(workflows, agents, chosen):
         app.workflow(name=name)(flow)
     for name in agents:
         app.agent(name)
-    assert starting.choose(app.registry, None).name == chosen
+    assert run_arguments.choose(app.registry, None).name == chosen
 
 
 @pytest.mark.parametrize(

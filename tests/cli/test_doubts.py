@@ -10,7 +10,7 @@ import pytest
 
 from ripstop import App
 from ripstop.cli.chat.repl import Chat
-from ripstop.cli.following import see_through
+from ripstop.cli.follow import see_through
 from ripstop.testing import ScriptedModel, call
 from tests.support.refunds import Refunds
 from tests.support.runs import open_approvals, wait_for_doubt, wait_for_step
@@ -102,8 +102,8 @@ def test_run_outlasts_a_short_outage_and_says_why_it_leaves_a_long_one(capsys, m
             bank.gate.set()
             bank.down = False
 
-    monkeypatch.setattr("ripstop.cli.following.tell", tell)
-    monkeypatch.setattr("ripstop.cli.doubts._PATIENCE", 60 if outage == "short" else 0)
+    monkeypatch.setattr("ripstop.cli.follow.tell", tell)
+    monkeypatch.setattr("ripstop.cli.unknown_outcomes._PATIENCE", 60 if outage == "short" else 0)
     code = see_through(app, app.client().start("pay", {"order": "lost"}), ["bank.py"], None, None)
     told = capsys.readouterr().err
     assert "Reconcile failed, and a worker asks it again" in told

@@ -139,7 +139,7 @@ def test_run_serves_every_queue_of_its_family_and_tells_what_a_child_needs(app, 
 
 def test_a_parent_tells_what_its_descendants_need(app, inline, monkeypatch, caplog):
     monkeypatch.setattr("ripstop.client.run._FIRST_LOOK", 0.01)
-    monkeypatch.setattr("ripstop.cli.looking._MOST_DESCENDANTS", 1)
+    monkeypatch.setattr("ripstop.cli.show._MOST_DESCENDANTS", 1)
 
     @app.workflow
     async def nest(ctx, depth: int, width: int = 1):

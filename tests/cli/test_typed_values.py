@@ -12,12 +12,12 @@ import pytest
 from pydantic import BaseModel, BeforeValidator, Field
 
 from ripstop import InvalidValue
+from ripstop.base.typed.epochs import refuse_numbers_as_dates
+from ripstop.base.typed.values import read_for_worker, read_untyped
 from ripstop.cli import values
-from ripstop.client.fitting import fit
+from ripstop.client.input_validation import fit
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.signatures import Signature
-from ripstop.typed.epochs import refuse_numbers_as_dates
-from ripstop.typed.values import read_for_worker, read_untyped
 from ripstop.web.console import fields
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from ripstop import App, InvalidValue, NotDone, OutcomeUnknown, current_step
-from ripstop.journal.transactions import Transaction
+from ripstop.journal.db.transactions import Transaction
 from ripstop.testing import Harness
 from tests.support.runs import wait_for_step
 

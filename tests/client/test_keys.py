@@ -6,9 +6,9 @@ import sqlite3
 import pytest
 
 from ripstop import App, AsyncClient, Conflict, InvalidValue, NotFound, RunFailed, WouldRepeat
-from ripstop.journal import releases
-from ripstop.journal.keyring import new_key
-from ripstop.journal.transactions import Journal, Transaction, query
+from ripstop.journal.db.transactions import Journal, Transaction, query
+from ripstop.journal.encryption.keyring import new_key
+from ripstop.journal.lifecycle import key_releases
 from ripstop.testing import Harness, crash_everywhere
 from tests.support.refunds import Refunds
 from tests.support.runs import open_approvals, wait_for_step
@@ -83,7 +83,7 @@ def test_a_release_forgets_a_rejection(bank, client):
 
 def test_a_release_whose_reply_is_lost_leaves_the_next_call_alone(bank, client, monkeypatch):
     client.start("pay").result(30)
-    attempt, free, freed = Journal.attempt, releases._free, []
+    attempt, free, freed = Journal.attempt, key_releases._free, []
 
     def lose_the_reply(journal, *arguments):
         result = attempt(journal, *arguments)
@@ -93,9 +93,9 @@ def test_a_release_whose_reply_is_lost_leaves_the_next_call_alone(bank, client, 
             raise sqlite3.OperationalError("database is locked")
         return result
 
-    monkeypatch.setattr(releases, "_free", lambda *given, **who: free(*given, **who) or freed.append("once"))
+    monkeypatch.setattr(key_releases, "_free", lambda *given, **who: free(*given, **who) or freed.append("once"))
     monkeypatch.setattr(Journal, "attempt", lose_the_reply)
-    monkeypatch.setattr("ripstop.journal.transactions.is_transient", lambda error: "locked" in str(error))
+    monkeypatch.setattr("ripstop.journal.db.transactions.is_transient", lambda error: "locked" in str(error))
     key = client.release_key("refund:81")
     assert (freed, key.state, key.result, len(key.releases)) == (["once", "lost"], "done", "re_2", 1)
 

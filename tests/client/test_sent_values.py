@@ -20,12 +20,12 @@ from pydantic import (
 )
 
 from ripstop import App, Approval, InvalidValue
+from ripstop.base.typed import exact_json
 from ripstop.cli import values
-from ripstop.cli.steering import _signal_value
+from ripstop.cli.control import _signal_value
 from ripstop.kernel.shapes import Packed, Shape
 from ripstop.kernel.signatures import Signature, pack_unchecked
 from ripstop.testing import Harness
-from ripstop.typed import exact_json
 
 
 def german(value):

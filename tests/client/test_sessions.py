@@ -7,7 +7,7 @@ import pytest
 
 from ripstop import App, AsyncClient, Client, NotFound, current_step
 from ripstop.errors import Conflict
-from ripstop.journal.keyring import new_key
+from ripstop.journal.encryption.keyring import new_key
 
 
 def said(text):

@@ -7,7 +7,7 @@ import pytest
 import redis as redis_library
 
 from ripstop import App, AsyncClient, current_step
-from ripstop.journal.keyring import new_key
+from ripstop.journal.encryption.keyring import new_key
 from ripstop.testing import Harness
 from tests.support.waiting import wait_until
 

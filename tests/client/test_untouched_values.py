@@ -7,10 +7,10 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel
 
-from ripstop.client.fitting import fit
+from ripstop.base.typed import exact_json
+from ripstop.client.input_validation import fit
 from ripstop.errors import InvalidValue
 from ripstop.kernel.shapes import Shape
-from ripstop.typed import exact_json
 
 
 class Account(BaseModel):

@@ -13,7 +13,7 @@ import psycopg
 import pytest
 import yaml
 
-from ripstop.durations import seconds
+from ripstop.base.durations import seconds
 from tests.support.services import free_port
 from tests.support.waiting import wait_until
 

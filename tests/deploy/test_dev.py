@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ripstop import Client
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from tests.support.loopback import Site
 from tests.support.waiting import wait_until
 
@@ -58,7 +58,7 @@ def test_one_process_works_decides_and_shows_the_runs_of_others(services, proces
         dev.send(signal.SIGINT)
         assert dev.wait() == 0
     assert len([line for line in dev.output().splitlines() if "Created a new journal" not in line]) == 3
-    assert tokens.listed(client._connection.journal) == []
+    assert api_tokens.listed(client._connection.journal) == []
 
 
 @pytest.mark.parametrize("busy, free", [("--port", "--flower-port"), ("--flower-port", "--port")])

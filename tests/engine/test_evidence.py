@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from ripstop import App, Conflict, NotDone, RunFailed, StepFailed, current_step
-from ripstop.journal.transactions import Transaction, statement
+from ripstop.journal.db.transactions import Transaction, statement
 from ripstop.testing import Harness
 from ripstop.testing.inline_worker import JobQueue, inline_worker
 from tests.support.runs import step_named, wait_for_status, wait_for_step

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from ripstop import App, Client
-from ripstop.journal.database import Database
+from ripstop.journal.db.database import Database
 from tests.engine import leased_app
 from tests.support.bank import lines
 from tests.support.proxy import Proxy

@@ -10,8 +10,9 @@ import psycopg
 import pytest
 
 from ripstop import App, DatabaseUnavailable, NotDone, current_step
-from ripstop.journal import homes, restores
-from ripstop.journal.transactions import Transaction, statement
+from ripstop.journal import lost_commits
+from ripstop.journal.db.transactions import Transaction, statement
+from ripstop.journal.lifecycle import restores
 from tests.support.runs import open_approvals, step_named, wait_for_status
 from tests.support.services import Postgres
 from tests.support.waiting import wait_until
@@ -222,7 +223,7 @@ def test_a_worker_that_may_not_read_the_timeline_keeps_it_for_one_that_may(postg
     paused(app := deploy(postgres_url, ledger := []), "plain")
     sql(app, "UPDATE ripstop_journal SET home = replace(home, '\"00000001\"', '\"00000000\"')")
     with monkeypatch.context() as patch:
-        patch.setitem(homes._POSTGRES_HOME, "timeline", "SELECT no_such_function() AS value")
+        patch.setitem(lost_commits._POSTGRES_HOME, "timeline", "SELECT no_such_function() AS value")
         app.run("pay", {"order": "7"})
     assert (go_on(app)[0], "notice" in ledger) == ("in_doubt", False)
 

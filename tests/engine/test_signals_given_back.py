@@ -10,8 +10,8 @@ import pytest
 from pydantic import AfterValidator, BaseModel
 
 from ripstop import InvalidValue, NotDone, RunFailed, StepFailed
-from ripstop.journal import advances
-from ripstop.journal.transactions import transaction
+from ripstop.journal.db.transactions import transaction
+from ripstop.journal.lifecycle import advances
 from ripstop.runtime import replayer
 from tests.support.runs import wait_for_status
 from tests.support.waiting import wait_until

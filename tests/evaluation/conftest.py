@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from ripstop.cli import evaluating
+from ripstop.cli import evaluate as evaluating
 from ripstop.errors import UsageError
 
 

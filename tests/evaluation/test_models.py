@@ -122,7 +122,7 @@ def test_the_cap_covers_all_cases_and_the_judge(evaluate, option, limit):
 
 
 def test_a_providers_wait_is_not_skipped(evaluate, monkeypatch):
-    monkeypatch.setattr("ripstop.evaluation.rehearsal.sleep", (waits := []).append)
+    monkeypatch.setattr("ripstop.testing.evaluation.rehearsal.sleep", (waits := []).append)
     with OpenAIMock([http_error(429, retry_after=7), "Hello."]):
         ran = evaluate({"desk.py": DESK, "desk.yaml": "- {input: Hi, expected_output: hello.}"}, *MODELS)
     assert (ran.code, max(waits)) == (0, 7)

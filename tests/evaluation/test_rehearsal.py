@@ -8,10 +8,10 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from ripstop import App, Approval, Budget
 from ripstop.errors import RunFailed
-from ripstop.evaluation.cap import Cap
-from ripstop.evaluation.rehearsal import Rehearsal
-from ripstop.evaluation.samples import sample
 from ripstop.kernel.shapes import Shape
+from ripstop.testing.evaluation.cap import Cap
+from ripstop.testing.evaluation.rehearsal import Rehearsal
+from ripstop.testing.evaluation.samples import sample
 from ripstop.testing.loopback import LoopbackServer, Response
 from ripstop.tools import Files
 from tests.support.mcp_servers import bank_server, payments

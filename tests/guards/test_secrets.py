@@ -6,7 +6,7 @@ import pytest
 from ripstop import redaction
 from ripstop.kernel import codec
 from ripstop.redaction import redact, register, register_environment, scrub
-from ripstop.runtime.log_context import mark_records
+from ripstop.runtime.telemetry.log_context import mark_records
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from ripstop import Client, DatabaseUnavailable
-from ripstop.journal.database import Database
+from ripstop.journal.db.database import Database
 
 
 def test_a_shared_databases_own_defaults_do_not_apply(postgres_url):

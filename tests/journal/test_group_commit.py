@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from ripstop import App
-from ripstop.journal import group_commit
+from ripstop.journal.db.batching import _Trip
+from ripstop.journal.lifecycle import group_commit
 from ripstop.journal.records import Hint, Succeeded
-from ripstop.journal.sharing import _Trip
 from ripstop.runtime.dispatch import Job
 from ripstop.runtime.worker import Worker
 from ripstop.testing.inline_worker import JobQueue

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from ripstop import App, journal
-from ripstop.journal import payloads
-from ripstop.journal.keyring import MARK, new_key
-from ripstop.journal.transactions import Transaction, query, transaction
+from ripstop.journal.db.transactions import Transaction, query, transaction
+from ripstop.journal.encryption import payloads
+from ripstop.journal.encryption.keyring import MARK, new_key
 
 SECRET = '"hush hush"'
 FOLDER = Path(journal.__file__).parent

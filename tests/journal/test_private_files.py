@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from ripstop import App, private_files
+from ripstop import App
+from ripstop.base import private_files
 from ripstop.cli import main
-from ripstop.journal.database import Database
+from ripstop.journal.db.database import Database
 
 
 @pytest.fixture(autouse=True)

@@ -9,8 +9,8 @@ from sqlmodel import SQLModel
 import ripstop_migrations
 from ripstop import Client, DatabaseUnavailable
 from ripstop.errors import SchemaMismatch
-from ripstop.journal.database import Database
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
 from ripstop.journal.tables import Table
 from tests.support.services import free_port
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from ripstop import UsageError
+from ripstop.base.typed import json_files
 from ripstop.models.gateways import load_gateways
 from ripstop.settings import Settings
 from ripstop.tools.config_files import load_servers
-from ripstop.typed import json_files
 
 
 @pytest.mark.parametrize(

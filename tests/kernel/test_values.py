@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 
 from ripstop import App, Approval, InvalidValue, UsageError
-from ripstop.durations import seconds
+from ripstop.base.durations import seconds
 from ripstop.kernel import codec
 from ripstop.kernel.records import Start
 from ripstop.kernel.shapes import Shape

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from ripstop import Client, Conflict, Knowledge, NotFound, UsageError
-from ripstop.journal.knowledge import indexes as rows
 from ripstop.knowledge import files, indexing, origins
+from ripstop.knowledge.storage import indexes as rows
 from ripstop.search.scripted_embedder import ScriptedEmbedder
 
 

@@ -7,12 +7,12 @@ import pytest
 
 from ripstop import App, Client, Knowledge, UsageError
 from ripstop.cli import main
-from ripstop.journal import rotation
-from ripstop.journal.keyring import new_key
-from ripstop.journal.knowledge import indexes as rows
-from ripstop.journal.knowledge import resident
-from ripstop.journal.stores import knowledge as store
+from ripstop.journal.encryption import rotation
+from ripstop.journal.encryption.keyring import new_key
+from ripstop.knowledge import store as store
 from ripstop.knowledge.passages import Passage, fenced
+from ripstop.knowledge.storage import in_memory
+from ripstop.knowledge.storage import indexes as rows
 from ripstop.search.keywords import words
 from ripstop.search.scripted_embedder import ScriptedEmbedder
 from ripstop.testing import Harness, ScriptedModel, call
@@ -43,7 +43,7 @@ def test_several_queries_each_bring_their_best(indexes, docs):
 
 
 def test_keyword_scores_are_bm25_across_blocks_and_changes(indexes, docs, monkeypatch):
-    monkeypatch.setattr(resident, "_BLOCK", 2)
+    monkeypatch.setattr(in_memory, "_BLOCK", 2)
     (docs / "refunds.md").write_text("A refund takes five days.")
     knowledge = Knowledge(docs, retrieval="ensemble", top_k=100)
     indexes.search(knowledge, "parcels")

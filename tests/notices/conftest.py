@@ -3,7 +3,7 @@ import json
 import pytest
 from standardwebhooks import Webhook
 
-from ripstop.journal.transactions import Transaction, statement
+from ripstop.journal.db.transactions import Transaction, statement
 from tests.support.loopback import Site
 from tests.support.waiting import wait_until
 

@@ -7,7 +7,7 @@ from email.utils import formatdate
 import pytest
 
 from ripstop import App, Budget, Client
-from ripstop.journal.transactions import Transaction
+from ripstop.journal.db.transactions import Transaction
 from ripstop.notices import courier, links
 from tests.notices import desk as source
 from tests.notices.desk import desk

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from starlette.testclient import TestClient
 
-from ripstop.journal.database import Database
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
 from ripstop.testing import ScriptedModel
 from ripstop.web import create_app
 from tests.release import journals

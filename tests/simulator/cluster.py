@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 
 from ripstop.runtime.dispatch import Job
-from ripstop.runtime.telling import journal_with_broker
+from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.worker import Worker
 from tests.simulator.scheduler import Process
 from tests.simulator.storage import FaultyJournal

@@ -57,32 +57,38 @@ RECORDED = "a_duplicate_that_is_reported_is_recorded"
 
 GUARDS = {
     "attempt fencing": Guard(
-        "journal.outcomes",
+        "journal.lifecycle.outcomes",
         "return step.attempt == claim.attempt and (",
         "return (",
         "only_the_last_attempt_settles_a_repeatable_step",
     ),
     "a step settles once": Guard(
-        "journal.outcomes", "if not _counts(step, claim, outcome):", "if False:", "settled_rows_never_change"
+        "journal.lifecycle.outcomes", "if not _counts(step, claim, outcome):", "if False:", "settled_rows_never_change"
     ),
-    "conditional claim": Guard("journal.claims", " AND holder = :holder)", ")", TWICE),
-    "compare-and-set on applied": Guard("journal.advances", " AND applied = :expected", "", "the_engine_logs_no_error"),
+    "conditional claim": Guard("journal.lifecycle.claims", " AND holder = :holder)", ")", TWICE),
+    "compare-and-set on applied": Guard(
+        "journal.lifecycle.advances", " AND applied = :expected", "", "the_engine_logs_no_error"
+    ),
     "lease check before the call": Guard("runtime.performer", "if not lease_holds():", "if False:", LEASE),
     "renewing leases": Guard("runtime.heartbeat", "if may_try and (", "if False and (", KEPT),
     "overtaking a silent renewal": Guard(
         "runtime.heartbeat", " or self._clock() - began_at >= self._renew_after / 2", "", KEPT, "payouts"
     ),
-    "vouching for a reaped call": Guard("journal.leases", "crashes > died AND", "FALSE AND", RUNNING, "payouts"),
+    "vouching for a reaped call": Guard(
+        "journal.lifecycle.leases", "crashes > died AND", "FALSE AND", RUNNING, "payouts"
+    ),
     "renewing a lease that is lost": Guard(
         "runtime.heartbeat", "in every if now", "in every if not lease.lost and now", RUNNING, "payouts"
     ),
     "doubt after a crash": Guard(
-        "journal.outcomes",
+        "journal.lifecycle.outcomes",
         "doubts.begin(tx, run, step, error, word, asks=policy.reconciles, crashes=crashes, called_until=run.now)",
         "steps.make_ready(tx, run, step, crashes=crashes)",
         TWICE,
     ),
-    "asking reconcile after a crash": Guard("journal.outcomes", "asks=policy.reconciles,", "asks=False,", ALONE),
+    "asking reconcile after a crash": Guard(
+        "journal.lifecycle.outcomes", "asks=policy.reconciles,", "asks=False,", ALONE
+    ),
     "asking reconcile after garbage": Guard(
         "runtime.performer", "keyed or self.code.reconciler:", "keyed:", TRUTH, "payouts"
     ),
@@ -91,7 +97,7 @@ GUARDS = {
         "runtime.performer", "if lost or keyed or", "if lost or", TRUTH, "business_key"
     ),
     "doubt at the deadline": Guard(
-        "journal.outcomes", 'if claim.policy.effect == "once":', "if False:", TRUTH, "payouts"
+        "journal.lifecycle.outcomes", 'if claim.policy.effect == "once":', "if False:", TRUTH, "payouts"
     ),
     "garbage is marked unsure": Guard("runtime.performer", "final=True, unsure=True)", "final=True)", TRUTH, "fan_out"),
     "garbage is not retried": Guard(
@@ -101,112 +107,128 @@ GUARDS = {
         "runtime.performer", "return Failed(text, final=True)", "pass", "a_declared_refusal_fails_its_step", "payouts"
     ),
     "a timeout is no refusal": Guard(
-        "runtime.ambiguity", " and not leaves_outcome_unknown(error)", "", TRUTH, "payouts"
+        "runtime.unknown_outcome", " and not leaves_outcome_unknown(error)", "", TRUTH, "payouts"
     ),
-    "the in-flight window": Guard("journal.outcomes", " + absent.in_flight)", ")", TWICE, "payouts"),
+    "the in-flight window": Guard("journal.lifecycle.outcomes", " + absent.in_flight)", ")", TWICE, "payouts"),
     "a step's own in-flight window": Guard(
         "runtime.performer", "if self.code.in_flight is None else", "if True else", TWICE, "payouts"
     ),
     "a lookup counts from when it began": Guard(
-        "journal.outcomes", "if inquiry.began_at <", "if run.now <", TWICE, "payouts"
+        "journal.lifecycle.outcomes", "if inquiry.began_at <", "if run.now <", TWICE, "payouts"
     ),
     "the window opens when the call ends": Guard(
-        "journal.outcomes", "called_until=ended or run.now", "called_until=step.started_at", TWICE, "payouts"
+        "journal.lifecycle.outcomes", "called_until=ended or run.now", "called_until=step.started_at", TWICE, "payouts"
     ),
     "the window opens when the lease ends": Guard(
-        "journal.outcomes",
+        "journal.lifecycle.outcomes",
         "crashes=crashes, called_until=run.now",
         "crashes=crashes, called_until=step.started_at",
         TWICE,
         "payouts",
     ),
     "asking again after a failure": Guard(
-        "journal.doubts", '{"ask_at": run.now + _pause(step),', '{"ask_at": None,', ALONE, "payouts"
+        "journal.lifecycle.unknown_outcomes", '{"ask_at": run.now + _pause(step),', '{"ask_at": None,', ALONE, "payouts"
     ),
     "asking again after a crash": Guard(
-        "journal.outcomes", "if crashes < 2 * POISONED_AFTER:", "if False:", ALONE, "payouts"
+        "journal.lifecycle.outcomes", "if crashes < 2 * POISONED_AFTER:", "if False:", ALONE, "payouts"
     ),
     "a lookup that gives None proves nothing": Guard(
         "runtime.performer", 'return self._unknown("UnusableResult", problem)', "return outcome", TRUTH, "payouts"
     ),
     "inquiry fencing": Guard(
-        "journal.outcomes",
+        "journal.lifecycle.outcomes",
         "return doubts.is_current(step, claim)",
         "return step.seq is None",
         "the_engine_logs_no_error",
         "payouts",
     ),
-    "no retry while the call runs": Guard("journal.doubts", "bool(leased or ", "bool(", RUNNING, "payouts"),
-    "no retry while a reaped call runs": Guard(
-        "journal.doubts", " or (step.called_until or 0) > run.now)", ")", RUNNING, "payouts"
+    "no retry while the call runs": Guard(
+        "journal.lifecycle.unknown_outcomes", "bool(leased or ", "bool(", RUNNING, "payouts"
     ),
-    "recording a duplicate": Guard("journal.duplicates", "if other := ", "if other := False and ", RECORDED, "payouts"),
+    "no retry while a reaped call runs": Guard(
+        "journal.lifecycle.unknown_outcomes", " or (step.called_until or 0) > run.now)", ")", RUNNING, "payouts"
+    ),
+    "recording a duplicate": Guard(
+        "journal.lifecycle.late_effects", "if other := ", "if other := False and ", RECORDED, "payouts"
+    ),
     "telling a duplicate from what reconcile found": Guard(
-        "journal.duplicates",
+        "journal.lifecycle.late_effects",
         "if attempt == step.attempt and result == step.result:\n            return\n        known.add(step.attempt)",
         "known.add(0)",
         "no_duplicate_is_recorded_without_cause",
         "payouts",
     ),
     "due while behind": Guard(
-        "journal.steps",
+        "journal.lifecycle.steps",
         "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
         "due_at",
         "a_run_that_is_behind_is_due",
     ),
     "still due after a partial advance": Guard(
-        "journal.advances",
+        "journal.lifecycle.advances",
         "CASE WHEN settled > :applied THEN {{now}} + :grace END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),
     "sweeping up lost messages": Guard("runtime.sweeper", "self._adopt(overdue)", "0", ENDS),
     "settlements in order": Guard(
-        "journal.advances",
+        "journal.lifecycle.advances",
         "seq <= :last ORDER BY seq",
         "seq <= :last ORDER BY position",
         "the_engine_logs_no_error",
     ),
     "a withdrawn effect is awaited": Guard(
-        "journal.withdrawals", "(has_effect and (", "(False and (", TRUTH, "first_wins"
+        "journal.lifecycle.withdrawals", "(has_effect and (", "(False and (", TRUTH, "first_wins"
     ),
     "first decision wins": Guard(
-        "journal.decisions",
+        "journal.lifecycle.approvals",
         "if not _repeats(first, step, decision, fit):",
         "if False:",
         "one_decision_wins_and_binds",
         "approvals",
     ),
     "no decision after expiry": Guard(
-        "journal.decisions",
+        "journal.lifecycle.approvals",
         "(step.expires_at or 1e99) <= run.now",
         "False",
         "no_decision_is_taken_after_expiry",
         "approvals",
     ),
-    "the held state": Guard("journal.issuing", '"status": "held"', '"status": "ready"', APPROVED, "approvals"),
-    "the held state behind a key": Guard(
-        "journal.steps", "if (request := codec.loads(step.request)) is None:", "if True:", APPROVED, "business_key"
+    "the held state": Guard(
+        "journal.lifecycle.new_steps", '"status": "held"', '"status": "ready"', APPROVED, "approvals"
     ),
-    "the hold after a rejection": Guard("journal.holds", "status = 'rejected' OR ", "", HELD_AGAIN, "second_try"),
+    "the held state behind a key": Guard(
+        "journal.lifecycle.steps",
+        "if (request := codec.loads(step.request)) is None:",
+        "if True:",
+        APPROVED,
+        "business_key",
+    ),
+    "the hold after a rejection": Guard(
+        "journal.lifecycle.earlier_calls", "status = 'rejected' OR ", "", HELD_AGAIN, "second_try"
+    ),
     "the hold after an unsure failure": Guard(
-        "journal.holds", " OR status = 'failed' AND unsure", "", HELD_AGAIN, "second_try"
+        "journal.lifecycle.earlier_calls", " OR status = 'failed' AND unsure", "", HELD_AGAIN, "second_try"
     ),
     "the hold after a key's rejection": Guard(
-        "journal.keys", "(unsure or rejected)", "unsure", HELD_AGAIN, "business_key"
+        "journal.lifecycle.business_keys", "(unsure or rejected)", "unsure", HELD_AGAIN, "business_key"
     ),
     "the hold after a key's unsure failure": Guard(
-        "journal.keys", "(unsure or rejected)", "rejected", HELD_AGAIN, "business_key"
+        "journal.lifecycle.business_keys", "(unsure or rejected)", "rejected", HELD_AGAIN, "business_key"
     ),
     "a hold outlasts the next call": Guard(
-        "journal.keys", "earlier=key.earlier,", "earlier=None,", HELD_AGAIN, "business_key"
+        "journal.lifecycle.business_keys", "earlier=key.earlier,", "earlier=None,", HELD_AGAIN, "business_key"
     ),
     "the approver's edit": Guard("runtime.performer", "Packed(self.edit, ", "Packed({}, ", APPROVED, "approvals"),
     "a business key under way": Guard(
-        "journal.keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE, "business_key"
+        "journal.lifecycle.business_keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE, "business_key"
     ),
-    "a business key that is done": Guard("journal.keys", "if done or unsure:", "if unsure:", TWICE, "business_key"),
-    "a guess does not free a key": Guard("journal.keys", "if done or unsure:", "if done:", BOUND, "business_key"),
+    "a business key that is done": Guard(
+        "journal.lifecycle.business_keys", "if done or unsure:", "if unsure:", TWICE, "business_key"
+    ),
+    "a guess does not free a key": Guard(
+        "journal.lifecycle.business_keys", "if done or unsure:", "if done:", BOUND, "business_key"
+    ),
     "garbage from an idempotent step is a guess": Guard(
         "runtime.performer",
         "Failed(text, unsure=True)",
@@ -214,50 +236,58 @@ GUARDS = {
         BOUND,
         "business_key",
     ),
-    "waking a key's waiters": Guard("journal.keys", "    if held:", "    if False:", ENDS, "business_key"),
+    "waking a key's waiters": Guard(
+        "journal.lifecycle.business_keys", "    if held:", "    if False:", ENDS, "business_key"
+    ),
     "a signal's id": Guard(
-        "journal.signals", '"dedup": dedup}', '"dedup": dedup + str(run.settled)}', SIGNALS, "inbox"
+        "journal.lifecycle.signals", '"dedup": dedup}', '"dedup": dedup + str(run.settled)}', SIGNALS, "inbox"
     ),
     "oldest signal first": Guard(
-        "journal.signals", "ORDER BY id LIMIT 1", "ORDER BY id DESC LIMIT 1", SIGNALS, "inbox"
+        "journal.lifecycle.signals", "ORDER BY id LIMIT 1", "ORDER BY id DESC LIMIT 1", SIGNALS, "inbox"
     ),
     "putting signals back": Guard(
         "kernel.execution", "                self._decline(future.key)", "                pass", ENDS, "inbox"
     ),
     "a cancelled receive gives back": Guard(
-        "journal.signals", "for each in advance.declined]", "for each in ()]", ENDS, "inbox"
+        "journal.lifecycle.signals", "for each in advance.declined]", "for each in ()]", ENDS, "inbox"
     ),
     "a cancel is seen first": Guard(
-        "journal.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED, "saga"
+        "journal.lifecycle.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED, "saga"
     ),
     "a cancel withdraws at once": Guard(
-        "journal.stops", "_withdraw(tx, run, spare_shielded=True)", "pass", STOPPED, "saga"
+        "journal.lifecycle.stops", "_withdraw(tx, run, spare_shielded=True)", "pass", STOPPED, "saga"
     ),
-    "sparing a finally's steps": Guard("journal.stops", "spare_shielded and step.shielded", "False", UNDONE, "saga"),
+    "sparing a finally's steps": Guard(
+        "journal.lifecycle.stops", "spare_shielded and step.shielded", "False", UNDONE, "saga"
+    ),
     "a cleanup's tasks are shielded": Guard("kernel.loop", "(task.shielded or ", "(", UNDONE, "saga"),
     "awaiting a child": Guard(
-        "journal.withdrawals",
+        "journal.lifecycle.withdrawals",
         "if step.child_id is not None:",
         "if False:",
         "children_end_before_their_parent",
         "family",
     ),
-    "telling the parent": Guard("journal.children", "if child.ended_at is None:", "if True:", ENDS, "family"),
-    "counting seats": Guard("journal.limits", ":lane AND seated", ":lane AND FALSE", SEATED, "limited"),
+    "telling the parent": Guard("journal.lifecycle.children", "if child.ended_at is None:", "if True:", ENDS, "family"),
+    "counting seats": Guard("journal.lifecycle.limits", ":lane AND seated", ":lane AND FALSE", SEATED, "limited"),
     "a withdrawn read keeps its seat": Guard(
-        "journal.withdrawals", " or (step.seated and under_way)", "", SEATED, "limited"
+        "journal.lifecycle.withdrawals", " or (step.seated and under_way)", "", SEATED, "limited"
     ),
     "leaving a seat": Guard(
-        "journal.steps", "step.seated and not still_going", "False", "no_seat_is_leaked", "limited"
+        "journal.lifecycle.steps", "step.seated and not still_going", "False", "no_seat_is_leaked", "limited"
     ),
     "counting starts": Guard(
-        "journal.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded", "limited"
+        "journal.lifecycle.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded", "limited"
     ),
     "a fork refuses to repeat": Guard(
-        "journal.forks", "if again and not repeat_effects:", "if False:", TWICE, "forked"
+        "journal.lifecycle.forks", "if again and not repeat_effects:", "if False:", TWICE, "forked"
     ),
-    "a delayed start": Guard("journal.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
-    "a timer's due time": Guard("journal.timers", " AND steps.due_at <= :now", "", "no_timer_fires_early", "timers"),
-    "catching up on ticks": Guard("journal.ticks", "MOST_CAUGHT_UP if catches_up else 1", "1", "each_tick_fires_once"),
+    "a delayed start": Guard("journal.lifecycle.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
+    "a timer's due time": Guard(
+        "journal.lifecycle.timers", " AND steps.due_at <= :now", "", "no_timer_fires_early", "timers"
+    ),
+    "catching up on ticks": Guard(
+        "journal.schedules.ticks", "MOST_CAUGHT_UP if catches_up else 1", "1", "each_tick_fires_once"
+    ),
     "pruning only what has ended": Guard("journal.pruning", " AND ended_at <= :before", "", "nothing_open_is_pruned"),
 }

@@ -7,8 +7,8 @@ Two more are triggers in storage.py, and world.py checks that a call starts only
 
 from collections import Counter, defaultdict
 
-from ripstop.journal import advances
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import advances
 from ripstop.kernel import codec
 from ripstop.kernel.replay import Mismatch
 from ripstop.runtime import replayer

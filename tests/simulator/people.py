@@ -7,7 +7,7 @@ from ripstop import Client
 from ripstop.client.connection import Connection
 from ripstop.client.run import Run
 from ripstop.errors import Conflict, Expired, NotFound
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
 from ripstop.kernel import codec
 from tests.simulator import operators
 from tests.simulator.scheduler import Process

@@ -3,7 +3,7 @@
 from greenlet import getcurrent
 
 from ripstop.errors import DatabaseUnavailable
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
 
 
 class RenewalThread:

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import sqlalchemy
 
-from ripstop.journal.database import Database
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.tables import Table
-from ripstop.journal.transactions import Journal
 
 # The trace comes from the database, so it shows what was written, whichever code wrote it.
 _STEP = "'step ' || new.run_id || ' ' || new.key || ': ' || new.status || ', attempt ' || new.attempt"

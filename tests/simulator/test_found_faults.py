@@ -8,7 +8,7 @@ import pytest
 from pydantic import AfterValidator
 
 from ripstop import App, Approval, NotFound, OutcomeUnknown, RipstopError, current_step
-from ripstop.journal import advances, claims, runs
+from ripstop.journal.lifecycle import advances, claims, runs
 from ripstop.journal.records import Hint
 from tests.simulator.workloads import BAD_AMOUNT, payable
 from tests.support.waiting import wait_until

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from ripstop import App, Client
 from ripstop.client.connection import Connection
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.testing import ScriptedModel, call
 from ripstop.web import create_app
 from tests.support.waiting import wait_until
@@ -88,7 +88,9 @@ def test_a_run_keeps_its_trace_and_logs_once_across_two_workers(processes):
 def test_model_and_tool_spans_have_genai_attributes(monkeypatch):
     provider, exporter, app = TracerProvider(), InMemorySpanExporter(), App()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
-    monkeypatch.setattr("ripstop.runtime.tracing._provider", lambda: provider)  # the global one cannot be unset
+    monkeypatch.setattr(
+        "ripstop.runtime.telemetry.tracing._provider", lambda: provider
+    )  # the global one cannot be unset
 
     @app.step(effect="read")
     def look() -> str:
@@ -151,6 +153,6 @@ def test_metrics_count_the_journal_by_tenant(database_url, monkeypatch, lag):
 
     web = TestClient(create_app(app.settings))
     assert web.get("/metrics").status_code == 401
-    token = tokens.create(Connection(app.settings, None).journal, "prometheus", [], "acme")
+    token = api_tokens.create(Connection(app.settings, None).journal, "prometheus", [], "acme")
     seen = samples(web.get("/metrics", headers={"Authorization": f"Bearer {token}"}).text)
     assert (seen["runs running"], seen["runs paused"], "ready_steps far" in seen) == (0, 1, False)

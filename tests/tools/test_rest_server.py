@@ -5,7 +5,7 @@ import time
 import pytest
 
 from ripstop import InvalidValue, NotDone, OutcomeUnknown
-from ripstop.credentials import Secret
+from ripstop.base.credentials import Secret
 from ripstop.redaction import redact
 from ripstop.tools.failures import ToolError
 from ripstop.tools.rest_server import RestServer

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ripstop import App, MissingKey
-from ripstop.journal import lookups, rotation
-from ripstop.journal.database import Database
-from ripstop.journal.keyring import new_key
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.transactions import transaction
+from ripstop.journal.encryption import lookups, rotation
+from ripstop.journal.encryption.keyring import new_key
 from ripstop.journal.records import Hint
-from ripstop.journal.transactions import transaction
 from ripstop.runtime.dispatch import Job
 from ripstop.testing.inline_worker import JobQueue, inline_worker
 from tests.support.waiting import wait_until

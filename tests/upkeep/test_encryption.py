@@ -17,10 +17,11 @@ from ripstop import (
     StepFailed,
     UsageError,
 )
-from ripstop.journal import ciphers, claims, payloads, rotation
-from ripstop.journal.keyring import LOOKUP_MARK, MARK, new_key
+from ripstop.journal.db.schema import open_database
+from ripstop.journal.encryption import payloads, required_keys, rotation
+from ripstop.journal.encryption.keyring import LOOKUP_MARK, MARK, new_key
+from ripstop.journal.lifecycle import claims
 from ripstop.journal.records import Hint
-from ripstop.journal.schema import open_database
 from ripstop.journal.tables.columns import Stored
 from ripstop.kernel import codec
 from ripstop.runtime.dispatch import Job
@@ -228,7 +229,7 @@ def test_a_running_worker_that_lacks_a_new_key_finishes_its_step_and_claims_no_m
 
 def test_a_worker_that_only_runs_plain_steps_keeps_its_key_listed(database_url, monkeypatch):
     """Or a rotation would take the key for unused, and retire it."""
-    monkeypatch.setattr(ciphers, "RELIST_EVERY", 0)
+    monkeypatch.setattr(required_keys, "RELIST_EVERY", 0)
     app = echoing(database_url, OLD)
     journal = app.client()._connection.journal
     worker = inline_worker(app.registry, journal, JobQueue(), lambda: 0.0)

@@ -4,9 +4,10 @@ import pytest
 
 from ripstop import App, InvalidValue, OutcomeUnknown, UsageError
 from ripstop.client import Pruned
-from ripstop.journal import leases, outcomes, pruning
+from ripstop.journal import pruning
+from ripstop.journal.db.transactions import Transaction, query
+from ripstop.journal.lifecycle import leases, outcomes
 from ripstop.journal.records import Hint, Succeeded
-from ripstop.journal.transactions import Transaction, query
 from ripstop.runtime.dispatch import Job
 from ripstop.testing import Harness
 from ripstop.testing.inline_worker import JobQueue, inline_worker

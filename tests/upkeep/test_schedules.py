@@ -5,8 +5,8 @@ from itertools import islice, pairwise
 import pytest
 
 from ripstop import App, Client, Conflict, InvalidValue, NotFound
-from ripstop.journal import ticks
-from ripstop.journal.transactions import Transaction
+from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.schedules import ticks
 from ripstop.kernel.timing import Timing
 from ripstop.testing import Harness
 from tests.support.waiting import wait_until

@@ -70,7 +70,7 @@ def test_a_key_that_a_run_of_format_1_used_holds_for_new_runs(kind, key, value, 
     paid = []
     with Harness(shop(key, {"x": value}, paid, kind)) as harness:
         with monkeypatch.context() as patch:
-            patch.setattr("ripstop.journal.runs.FORMAT", 1)
+            patch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
             harness.run("main")
         assert harness.client.key(stored).state == "done"
         assert harness.run("main") == harness.run("main") == "paid"
@@ -81,7 +81,7 @@ def test_a_waiting_run_of_format_1_does_not_repay_what_a_new_run_has_paid(monkey
     paid = []
     with Harness(shop("c:{x}", {"x": Plan.PRO}, paid)) as harness:
         with monkeypatch.context() as patch:
-            patch.setattr("ripstop.journal.runs.FORMAT", 1)
+            patch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
             old = harness.client.start("main", delay="1h")
         assert harness.run("main") == old.result() == harness.run("main") == "paid"
     assert len(paid) == 1
@@ -100,7 +100,7 @@ def test_text_that_format_1_took_for_an_amount_has_the_key_that_it_had(monkeypat
 
     with Harness(app) as harness:
         with monkeypatch.context() as patch:
-            patch.setattr("ripstop.journal.runs.FORMAT", 1)
+            patch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
             harness.run(main, {"x": "10.50"})
         harness.run(main, {"x": "10.50"})
     assert paid == [Decimal("10.50")]

@@ -36,6 +36,6 @@ def script_the_model(monkeypatch):
 
     monkeypatch.setenv("RIPSTOP_EMBEDDING_MODEL", "scripted")
     monkeypatch.setenv("RIPSTOP_MODEL", "openai/scripted")
-    monkeypatch.setattr("ripstop.agents.asking.complete", complete)
+    monkeypatch.setattr("ripstop.agents.model_calls.complete", complete)
     monkeypatch.setattr(providers, "_resolve", lambda model, gateway: providers._unlisted(model, "openai"))
     monkeypatch.setattr(providers, "destination", lambda info: {})

@@ -8,7 +8,7 @@ import httpx
 
 from ripstop import Client
 from ripstop.client.connection import Connection
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.settings import Settings
 from tests.support.forked import Forked
 from tests.support.processes import Processes
@@ -24,7 +24,7 @@ class Desk:
 
     def token(self, name="manager", roles=("manager",), tenant=None, **options):
         journal = Connection(Settings.load(database_url=self.database_url, broker_url=""), None).journal
-        return {"Authorization": f"Bearer {tokens.create(journal, name, roles, tenant, **options)}"}
+        return {"Authorization": f"Bearer {api_tokens.create(journal, name, roles, tenant, **options)}"}
 
     def pause(self, workflow="main", inputs=None, tenant=None):
         """A paused run, and the path of its approval."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from ripstop import App, Approval
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.kernel.workflows import OVERRIDES
 from ripstop.notices import links
 from ripstop.tools import RestServer
@@ -37,7 +37,7 @@ def app(server, monkeypatch):
 def caller(app):
     def with_token(name="ana", roles=(), tenant=None, **options):
         http = mounted(app)
-        http.headers["Authorization"] = f"Bearer {tokens.create(journal(app), name, roles, tenant, **options)}"
+        http.headers["Authorization"] = f"Bearer {api_tokens.create(journal(app), name, roles, tenant, **options)}"
         return http
 
     return with_token

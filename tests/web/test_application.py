@@ -11,8 +11,9 @@ from fastapi.testclient import TestClient
 from limits import parse
 
 from ripstop import App, Approval, Client, Context, OutcomeUnknown
-from ripstop.journal import ticks, tokens
-from ripstop.journal.transactions import transaction
+from ripstop.journal import api_tokens
+from ripstop.journal.db.transactions import transaction
+from ripstop.journal.schedules import ticks
 from ripstop.web import create_app, events, limits, server
 from tests.support.refunds import Refunds
 from tests.support.runs import wait_for_status
@@ -54,7 +55,7 @@ def journal(app):
 
 
 def token(app, name="ana", *roles):
-    return {"Authorization": f"Bearer {tokens.create(journal(app), name, roles)}"}
+    return {"Authorization": f"Bearer {api_tokens.create(journal(app), name, roles)}"}
 
 
 def test_a_mounted_app_checks_inputs_at_once_and_keeps_its_prefix(app):
@@ -96,7 +97,7 @@ def test_a_key_is_released_only_by_its_tenant_and_role_also_after_pruning(app):
     path = f"/api/keys/{quote('refund:a/b?', safe='')}"
 
     def bearer(*roles, tenant="acme", **options):
-        return {"Authorization": f"Bearer {tokens.create(journal(app), 'ana', roles, tenant, **options)}"}
+        return {"Authorization": f"Bearer {api_tokens.create(journal(app), 'ana', roles, tenant, **options)}"}
 
     with app.worker():
         run = acme.start("pay", {"order": "a/b?", "amount": 500})
@@ -142,7 +143,7 @@ def test_a_revoked_token_is_refused_and_its_stream_ends(app, monkeypatch):
     stream = events.stream
     monkeypatch.setattr(events, "RECHECK_AFTER", -1)
     monkeypatch.setattr(
-        events, "stream", lambda *args, **kw: tokens.revoke(journal(app), "ana") and stream(*args, **kw)
+        events, "stream", lambda *args, **kw: api_tokens.revoke(journal(app), "ana") and stream(*args, **kw)
     )
     followed = http.get(f"/api/runs/{run.id}/events", headers=ana)
     assert (followed.status_code, followed.text) == (200, "")
@@ -181,7 +182,7 @@ def test_a_stuck_run_is_resumed_in_the_name_of_the_token(app):
 def test_streams_are_limited_for_each_tenant_and_a_closed_one_frees_its_place(app, monkeypatch):
     monkeypatch.setattr(events, "MOST_STREAMS", 1)
     run = Client.from_settings(app.settings, tenant="north").start("payment")
-    north = {"Authorization": f"Bearer {tokens.create(journal(app), 'bo', (), 'north')}"}
+    north = {"Authorization": f"Bearer {api_tokens.create(journal(app), 'bo', (), 'north')}"}
     with (
         server.listen("127.0.0.1", 0) as listener,
         server.in_background(create_app(app), listener),

@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 from typer.testing import CliRunner
 
-from ripstop.cli.operating import commands
+from ripstop.cli.admin import commands
 from ripstop.client.connection import Connection
 from ripstop.errors import Conflict, NotFound, UsageError
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.settings import Settings
 from tests.support.waiting import wait_until
 from tests.web.desk import APPROVE, problem
@@ -125,7 +125,7 @@ def token_command(*words):
 def test_a_token_is_printed_alone_and_stored_hashed():
     (token,) = token_command("create", "desk", "--role=b", "--role=a", "--tenant=north").split()
     journal = Connection(Settings.load(), None).journal
-    assert tokens.find(journal, token) == tokens.Bearer("desk", ("a", "b"), "north")
+    assert api_tokens.find(journal, token) == api_tokens.Bearer("desk", ("a", "b"), "north")
     with closing(sqlite3.connect(".ripstop/journal.db")) as database:
         assert token not in "".join(database.iterdump())
 
@@ -146,7 +146,7 @@ def test_tokens_are_listed_and_revoked_by_id_name_or_themselves():
         token_command("revoke", "anna")
     journal = Connection(Settings.load(), None).journal
     for made, which in ((north, north["id"].upper()), (south, "ana"), (other, f"{other['token']}\r\n")):
-        assert tokens.find(journal, made["token"])
+        assert api_tokens.find(journal, made["token"])
         assert made["id"] in token_command("revoke", which)
-        assert tokens.find(journal, made["token"]) is None
+        assert api_tokens.find(journal, made["token"]) is None
     assert all(each["revoked_at"] for each in json.loads(token_command("list", "--json")))

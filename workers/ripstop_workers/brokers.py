@@ -19,10 +19,10 @@ from ripstop.runtime.relay import Relay
 from ripstop.settings import Settings
 from ripstop_workers import events, messages
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.line import Line
 from ripstop_workers.local_transport import forget_switchboards
 from ripstop_workers.outbox import Outbox
 from ripstop_workers.redis_relay import RedisRelay
+from ripstop_workers.sender import Line
 
 log = logging.getLogger("ripstop.broker")
 

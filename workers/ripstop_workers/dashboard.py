@@ -21,7 +21,7 @@ from tornado.options import options
 
 from ripstop.errors import UsageError
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.mirror import mirror_runs
+from ripstop_workers.flower_sync import mirror_runs
 
 _COLUMNS = "name,state,kwargs,result,received,runtime,worker"
 _USER = "ripstop"

@@ -10,7 +10,7 @@ from typing import Any
 
 from celery.utils.time import utcoffset
 
-from ripstop.app_names import DEFAULT_APP
+from ripstop.base.app_names import DEFAULT_APP
 from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Bulletin, Hint, Report

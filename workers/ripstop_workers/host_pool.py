@@ -9,8 +9,8 @@ from typing import Any
 from ripstop.runtime.dispatch import Job
 from ripstop_workers.brokers import CeleryBroker
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.line import Line
 from ripstop_workers.messages import queue_name
+from ripstop_workers.sender import Line
 
 log = logging.getLogger("ripstop.worker")
 

@@ -107,7 +107,7 @@ def attach(
     """Add ripstop's task and queues to the workers of the user's own Celery app."""
     from celery import Celery
 
-    from ripstop_workers.guest import join
+    from ripstop_workers.attached import join
 
     if not isinstance(celery_app, Celery):
         raise UsageError(f"attach takes your Celery app, and {celery_app!r:.80} is not one.")
@@ -144,7 +144,7 @@ def background_flower(settings: Settings, port: int) -> AbstractContextManager[s
 
 def _is_well(worker: "Worker", node: "Node") -> bool:
     """The broker does not count: without it, a worker finds its work in the journal."""
-    from ripstop.journal import due
+    from ripstop.journal.lifecycle import due
 
     due.horizon(worker.journal)  # waits for as long as the database is away
     return node.is_consuming() and not worker.sweeper.lockout.active
@@ -157,7 +157,7 @@ def _node(
     queues: Sequence[str],
     on_end: Callable[[str | None], None] = lambda fault: None,
 ) -> "tuple[Worker, Node]":
-    from ripstop.journal.apps import open_app
+    from ripstop.journal.db.apps import open_app
     from ripstop.runtime.worker import Worker
     from ripstop_workers.brokers import broker_for
     from ripstop_workers.node import Node

@@ -3,7 +3,7 @@
 import uuid
 from typing import Any
 
-from ripstop.app_names import DEFAULT_APP
+from ripstop.base.app_names import DEFAULT_APP
 from ripstop.runtime.dispatch import Hint
 
 TASK_NAME = "ripstop.work"  # a worker discards names that it does not know, so this one never changes

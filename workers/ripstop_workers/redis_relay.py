@@ -12,9 +12,9 @@ from typing import Any
 
 from ripstop.runtime.relay import Relay
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.line import Line
 from ripstop_workers.messages import namespace
 from ripstop_workers.outbox import Outbox
+from ripstop_workers.sender import Line
 
 log = logging.getLogger("ripstop.broker")
 

@@ -8,7 +8,7 @@ from benchmarks.speed import flows
 from benchmarks.speed.deployment import Deployment, Options
 from benchmarks.speed.work import Load, Stamps
 from ripstop import Client
-from ripstop.journal.schema import open_database
+from ripstop.journal.db.schema import open_database
 from tests.support.processes import Process
 
 PATIENCE = 600

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
+from ripstop.agents.code import Parts
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.options import AgentOptions, check_options, knowledge_of
 from ripstop.agents.output import Output
-from ripstop.agents.parts import Parts
 from ripstop.agents.pinning import describe_models, pin
 from ripstop.agents.records import Spec
 from ripstop.agents.steps import AgentSteps, Speaker

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ripstop.agents.records import Bar, Reply, Spec
-from ripstop.durations import Duration
+from ripstop.base.durations import Duration
 from ripstop.errors import UsageError
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.records import Request

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ripstop.agents import bounds, confidence, guarding
-from ripstop.agents.acting import Actions
-from ripstop.agents.asking import question_for_judge
 from ripstop.agents.issuing import command_for, issue, persist
+from ripstop.agents.model_calls import question_for_judge
 from ripstop.agents.model_chain import ModelChain
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
 from ripstop.agents.repeats import Effects
 from ripstop.agents.steps import Speaker
+from ripstop.agents.tool_calls import Actions
 from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture

@@ -10,7 +10,7 @@ from ripstop.agents.observations import NOT_MADE, may_have_happened
 from ripstop.errors import Rejected, StepFailed
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.signatures import Arguments
-from ripstop.kernel.stores.sessions import Calls, Message
+from ripstop.sessions.protocol import Calls, Message
 from ripstop.tools.source import Tool
 
 _MOST_SHOWN = 5  # calls of one tool

@@ -8,11 +8,11 @@ from typing import Any, Literal, TypedDict
 from ripstop.agents.confidence import Confidence
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
-from ripstop.kernel.budgets import Budget
+from ripstop.kernel.budgets.budget import Budget
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Workflow
 from ripstop.knowledge.knowledge import Knowledge
-from ripstop.knowledge.memory import Memory
+from ripstop.memory.memory import Memory
 from ripstop.tools.source import ToolSource
 
 DEFAULT_MAX_TURNS = 25

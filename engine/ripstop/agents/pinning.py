@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from decimal import Decimal
 
+from ripstop.agents.code import Parts
 from ripstop.agents.options import DEFAULT_MAX_OBSERVATION_CHARS, DEFAULT_MAX_TURNS, AgentOptions
-from ripstop.agents.parts import Parts
 from ripstop.agents.records import Remembering, Spec
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
-from ripstop.knowledge.memory import Memory
+from ripstop.memory.memory import Memory
 from ripstop.models.override import only_model
 from ripstop.models.providers import ModelInfo, choose_model, describe
 from ripstop.tools.source import Tool

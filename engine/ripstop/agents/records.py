@@ -3,9 +3,9 @@
 from typing import Any, NotRequired, TypedDict
 
 from ripstop.guards.bias import Finding
-from ripstop.kernel.stores.sessions import Calls
 from ripstop.models.completion import Completion
 from ripstop.models.providers import ModelInfo
+from ripstop.sessions.protocol import Calls
 from ripstop.tools.source import Tool
 
 Findings = dict[str, dict[str, int]]  # how much personal data was found, by place and kind

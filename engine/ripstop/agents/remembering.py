@@ -5,7 +5,7 @@ from typing import Any
 from ripstop.agents.guarding import Screen
 from ripstop.agents.records import Remembering, Saved, Setup, Spec
 from ripstop.errors import UsageError
-from ripstop.knowledge import memory
+from ripstop.memory import memory
 from ripstop.tools import schemas
 from ripstop.tools.source import Tool
 

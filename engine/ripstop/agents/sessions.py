@@ -11,10 +11,10 @@ from ripstop.agents.transcript import Records, Transcript
 from ripstop.agents.window import take
 from ripstop.agents.wire import mend
 from ripstop.kernel.current import current_step
-from ripstop.kernel.stores.sessions import Calls
 from ripstop.models.completion import Message
 from ripstop.models.tokens import request_bound
 from ripstop.redaction import MASK
+from ripstop.sessions.protocol import Calls
 
 _MOST_TURNS = 200  # that are sent
 _UNFINISHED = "(This turn ended before an answer.)"

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.agents import asking, briefing, confidence, opening, remembering, sessions
+from ripstop.agents import confidence, model_calls, remembering, retrieval, sessions
+from ripstop.agents import setup as opening
+from ripstop.agents.code import FindParts, Parts
 from ripstop.agents.gates import Gate
 from ripstop.agents.output import answer_of
-from ripstop.agents.parts import FindParts, Parts
 from ripstop.agents.records import Task
 from ripstop.agents.toolbox import Toolbox
 from ripstop.agents.transcript import Records
 from ripstop.errors import NotDone, UsageError
-from ripstop.kernel.budgets import Budget
+from ripstop.kernel.budgets.budget import Budget
 from ripstop.kernel.records import Effect, Kind
 from ripstop.kernel.steps import Step
 from ripstop.models.completion import REQUEST_TIMEOUT
@@ -37,23 +38,23 @@ class AgentSteps:
             return opening.set_up(task, find_parts(definition))
 
         def rephrase(attempt: Any, setup: str) -> Any:
-            return briefing.rephrase(records := Records(setup), attempt, parts_of(records))
+            return retrieval.rephrase(records := Records(setup), attempt, parts_of(records))
 
         def retrieve(setup: str, knowledge: str, rephrased: str | None) -> Any:
-            return briefing.retrieve(records := Records(setup), knowledge, rephrased, parts_of(records))
+            return retrieval.retrieve(records := Records(setup), knowledge, rephrased, parts_of(records))
 
         def recall(setup: str) -> Any:
-            return briefing.recall(records := Records(setup), parts_of(records))
+            return retrieval.recall(records := Records(setup), parts_of(records))
 
         def save_fact(setup: str, fact: str) -> Any:
             return remembering.save(Records(setup).spec, fact)
 
         def model(attempt: Any, **turn: Any) -> Any:
             records = Records(turn["setup"])
-            return asking.ask(records, turn, attempt, parts_of(records))  # type: ignore[arg-type]
+            return model_calls.ask(records, turn, attempt, parts_of(records))  # type: ignore[arg-type]
 
         def judge(attempt: Any, setup: str, answer: str) -> Any:
-            return asking.judge(Records(setup), answer, attempt)
+            return model_calls.judge(Records(setup), answer, attempt)
 
         def reshape(setup: str, answer: str) -> Any:
             records = Records(setup)

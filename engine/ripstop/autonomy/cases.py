@@ -8,6 +8,7 @@ from ripstop.agents.records import Spec
 from ripstop.agents.remembering import SAVE_FACT
 from ripstop.autonomy.calculator import as_number
 from ripstop.autonomy.ledger import BrokenLedger
+from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.records import Case, Mode, Rules, Ticket
 from ripstop.autonomy.standing import Standing, guarded
 from ripstop.kernel import codec
@@ -15,7 +16,6 @@ from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Kind
 from ripstop.kernel.steps import Step
-from ripstop.kernel.stores.ledger import Ledgers
 
 UNREADABLE, UNWRITABLE = "The ledger cannot be read.", "The ledger cannot be written."
 _FLAGS = {"true": True, "false": False}

@@ -6,12 +6,12 @@ from typing import Any
 from ripstop.agents.issuing import command_for, issue
 from ripstop.autonomy.cases import own_step
 from ripstop.autonomy.ledger import BrokenLedger
+from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.standing import CLIMB, guarded
 from ripstop.errors import Rejected
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
-from ripstop.kernel.stores.ledger import Ledgers
 from ripstop.kernel.workflows import Registry, Workflow
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack, get_args
 
 from ripstop.autonomy.expressions import OF_A_CASE, Measure, Resolver, Tree, parse, written
 from ripstop.autonomy.records import Condition, Mode, OnChange, Rules, RungRules
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import UsageError, suggestion
 from ripstop.kernel.names import check_label, check_name
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from hmac import compare_digest
 from typing import Any
 
+from ripstop.autonomy.protocol import Book, Entry
 from ripstop.autonomy.records import Head
 from ripstop.errors import Conflict
 from ripstop.kernel import codec
-from ripstop.kernel.stores.ledger import Book, Entry
 
 _NEWEST, _SLICE, _LONGEST_PAGE = 20, 40, 500
 

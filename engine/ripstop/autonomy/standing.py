@@ -7,11 +7,11 @@ from typing import Any, TypeVar, get_args
 from ripstop.autonomy.calculator import Calculator, History, unusable
 from ripstop.autonomy.evidence import checks, to_enter
 from ripstop.autonomy.ledger import BrokenLedger, Ledger
+from ripstop.autonomy.protocol import Book, Entry
 from ripstop.autonomy.records import Case, Check, Climb, Mode, Rules, RungRules
 from ripstop.autonomy.tallies import Tallied, view_of
 from ripstop.errors import Conflict, NotFound
 from ripstop.kernel import codec
-from ripstop.kernel.stores.ledger import Book, Entry
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from typing import Any
 from ripstop.autonomy.calculator import MOST_SCANNED, Calculator, Filter, Totals, View, as_number
 from ripstop.autonomy.expressions import Tree, mentions
 from ripstop.autonomy.ledger import Ledger
+from ripstop.autonomy.protocol import Entry
 from ripstop.autonomy.records import Case
 from ripstop.kernel import codec
-from ripstop.kernel.stores.ledger import Entry
 
 Tally = dict[str, Any]
 

@@ -157,7 +157,7 @@ def run(
 
     The work is done in this process. On a terminal it asks for approvals; without one it exits with 4.
     """
-    from ripstop.cli import following
+    from ripstop.cli import follow
     from ripstop.cli.sources import load
     from ripstop.client.connection import person
 
@@ -169,12 +169,12 @@ def run(
     handle = client.agents.run(
         found.id, query, user=user, session=session, max_turns=max_turns, auto_approve_by=approver, run_id=id
     )
-    raise typer.Exit(following.see_through(app, handle, sources, by, json_stream))
+    raise typer.Exit(follow.see_through(app, handle, sources, by, json_stream))
 
 
 def _check_servers(client: "Client", agent: "AgentInfo") -> None:
     """The run would wait for ever on a server that neither this process nor a worker has."""
-    from ripstop.journal import catalogue
+    from ripstop.factory import catalogue
 
     connection = client._connection
     at_hand = {*connection.servers, *(row.id for row in catalogue.states(connection.journal) if row.served)}

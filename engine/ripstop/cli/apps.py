@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.app_names import DEFAULT_APP, check_app_name
+from ripstop.base.app_names import DEFAULT_APP, check_app_name
 from ripstop.cli.options import AsJson, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say
 from ripstop.settings import Settings
@@ -23,8 +23,8 @@ def apps(context: typer.Context, as_json: AsJson = False) -> None:
 @commands.command("list")
 def list_apps(as_json: AsJson = False) -> None:
     """List the apps, oldest first."""
-    from ripstop.journal.apps import listed
-    from ripstop.journal.database import in_app
+    from ripstop.journal.db.apps import listed
+    from ripstop.journal.db.database import in_app
 
     found = [(app.name, in_app("ripstop_runs", app.number).removesuffix("runs")) for app in listed(_url()).values()]
     if as_json:
@@ -38,7 +38,7 @@ def list_apps(as_json: AsJson = False) -> None:
 @commands.command()
 def add(name: Name, as_json: AsJson = False) -> None:
     """Add an app that shares nothing with the others. It starts with no runs and no business keys."""
-    from ripstop.journal import apps
+    from ripstop.journal.db import apps
 
     is_new = apps.add(_url(), name := check_app_name(name, "NAME"))
     if as_json:
@@ -55,7 +55,7 @@ def rename(
     as_json: AsJson = False,
 ) -> None:
     """Give an app another name. It keeps its runs, its business keys and all else."""
-    from ripstop.journal import apps
+    from ripstop.journal.db import apps
 
     apps.rename(_url(), old := check_app_name(old, "OLD"), new := check_app_name(new, "NEW"))
     if as_json:
@@ -67,7 +67,7 @@ def rename(
 @commands.command()
 def remove(name: Name, as_json: AsJson = False) -> None:
     """Take an app off the list, if it has no runs, business keys or schedules. Stop its processes first."""
-    from ripstop.journal import apps
+    from ripstop.journal.db import apps
 
     apps.remove(_url(), name := check_app_name(name, "NAME"))
     print_json({"name": name}) if as_json else say(f"Removed the app {name}.")

@@ -9,34 +9,34 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from ripstop.app_names import check_app_name
+from ripstop.base.app_names import check_app_name
 
 # Each command with its module, which has a Typer called `commands` or else a function of the command's name.
 _SECTIONS = {
-    "Start here": {"demo": "demo", "init": "projects", "run": "running", "dev": "serving", "show": "looking"},
+    "Start here": {"demo": "demo", "init": "projects", "run": "run", "dev": "serve", "show": "show"},
     "Look and decide": {
-        **dict.fromkeys(["runs", "events", "approvals"], "looking"),
-        **dict.fromkeys(["approve", "reject", "answer", "resolve"], "deciding"),
-        "export": "exporting",
+        **dict.fromkeys(["runs", "events", "approvals"], "show"),
+        **dict.fromkeys(["approve", "reject", "answer", "resolve"], "decide"),
+        "export": "export",
     },
     "Steer runs": {
-        **dict.fromkeys(["start", "signal", "cancel", "terminate", "fork"], "steering"),
-        "resume": "operating",
+        **dict.fromkeys(["start", "signal", "cancel", "terminate", "fork"], "control"),
+        "resume": "admin",
         "keys": "keys",
-        "schedules": "scheduling",
+        "schedules": "schedules",
     },
     "Agents": {name: name for name in ("chat", "tools", "agents", "sessions", "memories", "knowledge", "ladders")},
     "Check and test": {
         "next": "projects",
         **dict.fromkeys(["check", "graph", "explain", "audit"], "inspecting"),
-        "eval": "evaluating",
-        "replay": "replaying",
+        "eval": "evaluate",
+        "replay": "replay",
     },
     "Deploy and operate": {
-        **dict.fromkeys(["worker", "serve", "flower", "metrics"], "serving"),
-        "check-deploy": "deploying",
+        **dict.fromkeys(["worker", "serve", "flower", "metrics"], "serve"),
+        "check-deploy": "check_deploy",
         "package": "projects",
-        **dict.fromkeys(["db", "token", "prune"], "operating"),
+        **dict.fromkeys(["db", "token", "prune"], "admin"),
         "apps": "apps",
     },
     "For editors and other programs": {"guide": "projects", "lsp": "lsp", "mcp": "mcp"},

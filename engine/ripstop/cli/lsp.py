@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.extras import require
+from ripstop.base.extras import require
 
 
 def lsp(
@@ -12,6 +12,6 @@ def lsp(
 ) -> None:
     """Serve an editor as the language server of Loom, on standard input and output."""
     require("pygls", "lsp")
-    from ripstop.lsp.server import build
+    from ripstop.loom.lsp.server import build
 
     build().start_io()

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ripstop.durations import with_unit
+from ripstop.base.durations import with_unit
 from ripstop.errors import UsageError
 
 

@@ -18,8 +18,8 @@ from ripstop.errors import UsageError
 from ripstop.redaction import redact
 
 if TYPE_CHECKING:
-    from ripstop.authoring.lacks import Lack
-    from ripstop.authoring.project import Project
+    from ripstop.cli.authoring.next_steps import Lack
+    from ripstop.cli.authoring.project import Project
 
 commands = typer.Typer()
 
@@ -39,7 +39,7 @@ def init(
     """Start a project: a refund agent with tests and golden cases. It overwrites no file."""
     from importlib.util import find_spec
 
-    from ripstop.authoring.templating import SOURCES, create
+    from ripstop.cli.authoring.templating import SOURCES, create
 
     written, kept = create(folder := folder.expanduser(), template)
     if written:
@@ -65,8 +65,8 @@ def next_(
     as_json: AsJson = False,
 ) -> None:
     """Say what a project lacks, most important first. It imports the Python files that declare something on an App."""
-    from ripstop.authoring.lacks import in_order
-    from ripstop.authoring.project import survey
+    from ripstop.cli.authoring.next_steps import in_order
+    from ripstop.cli.authoring.project import survey
 
     if not os.path.isdir(folder := folder.expanduser()) or not os.access(folder, os.R_OK | os.X_OK):
         raise UsageError(f"{folder} is not a folder that can be read. To start a project: ripstop init DIR")
@@ -87,32 +87,32 @@ def next_(
 
 
 def _lacks(project: "Project") -> Iterator["Lack"]:
-    from ripstop.authoring import lacks
+    from ripstop.cli.authoring import next_steps
     from ripstop.cli.inspecting import reading, risks
 
     if not project.scripts and not project.python:
-        yield lacks.NO_SOURCES
+        yield next_steps.NO_SOURCES
         return
     try:
         given = reading.read(project.scripts + project.python, None)
     except UsageError as error:
-        yield lacks.Lack("error", redact(str(error)), lacks.correction(project))
+        yield next_steps.Lack("error", redact(str(error)), next_steps.correction(project))
         given = reading.read(project.scripts, None)
     steps = given.steps if project.python else {}  # with no Python at all, no task exists
     sound = []
     for source in given.scripts:
         problems = source.problems(steps)
-        errors = [lack for each in problems for lack in lacks.of_problem(each, source.file(each), project)]
+        errors = [lack for each in problems for lack in next_steps.of_problem(each, source.file(each), project)]
         yield from errors
         if not errors:
             sound.append(source)
     audits = risks.audit(reading.Given(sound, given.registry))
     for audit in audits:
-        yield from (lack for each in audit.findings for lack in lacks.of_finding(each, *audit.place(each)))
-    yield from lacks.of_models(given.registry, [each.script for each in sound], project)
-    yield from lacks.of_knowledge(given.registry, {each.path: each.script for each in sound})
-    yield from lacks.of_steps(steps or {})
-    yield from lacks.of_files(
+        yield from (lack for each in audit.findings for lack in next_steps.of_finding(each, *audit.place(each)))
+    yield from next_steps.of_models(given.registry, [each.script for each in sound], project)
+    yield from next_steps.of_knowledge(given.registry, {each.path: each.script for each in sound})
+    yield from next_steps.of_steps(steps or {})
+    yield from next_steps.of_files(
         project,
         has_agents=any(audit.subject.agents for audit in audits),
         has_effects=any(step.policy.effect != "read" for step in (steps or {}).values()),
@@ -127,7 +127,7 @@ def guide(
     force: Annotated[bool, typer.Option("--force", help="Replace a skill that is already there.")] = False,
 ) -> None:
     """Print a guide for coding agents, or install it as a skill."""
-    from ripstop.authoring import guide
+    from ripstop.cli.authoring import guide
 
     if install_skill is None:
         print(guide.GUIDE.read_text("utf-8"), end="", flush=True)
@@ -149,8 +149,8 @@ def package(
     ] = None,
 ) -> None:
     """Build a wheel with a command that runs the workflow or a worker, and put ripstop's own wheel beside it."""
-    from ripstop.authoring import wheels
-    from ripstop.authoring.contents import gather
+    from ripstop.cli.authoring import wheels
+    from ripstop.cli.authoring.contents import gather
     from ripstop.cli.inspecting import reading
     from ripstop.cli.sources import load
     from ripstop.loom.problems import InvalidScript

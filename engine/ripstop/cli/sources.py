@@ -12,7 +12,7 @@ from types import ModuleType
 
 import ripstop
 from ripstop.app import App
-from ripstop.app_names import check_app_name
+from ripstop.base.app_names import check_app_name
 from ripstop.errors import UsageError
 from ripstop.factory.servers import servers_in
 from ripstop.settings import Settings, read_variable

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from ripstop.base.escaping import visible, without_formulas
 from ripstop.cli.text import literal
-from ripstop.visibility import visible, without_formulas
 
 _LONGEST_CELL = 32_767  # Excel's limit, in UTF-16 code units
 _KEPT = 32_000

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ripstop.visibility import visible as visible
+from ripstop.base.escaping import visible as visible
 
 
 def shorten(text: str, width: int) -> str:

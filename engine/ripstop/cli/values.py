@@ -5,13 +5,13 @@ from typing import Any
 
 from pydantic import PydanticUserError
 
+from ripstop.base.typed.schemas import Schema
+from ripstop.base.typed.values import Typed, read_for_worker
+from ripstop.base.typed.values import read as read
 from ripstop.client import ApprovalInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Signature
-from ripstop.typed.schemas import Schema
-from ripstop.typed.values import Typed, read_for_worker
-from ripstop.typed.values import read as read
 
 
 def pairs(written: Iterable[str], option: str) -> dict[str, str]:

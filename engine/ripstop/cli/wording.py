@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
-from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, doubts
+from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, unknown_outcomes
 from ripstop.kernel.records import (
     BOUND,
     DEFAULTS,
@@ -116,7 +116,7 @@ def doubt(run: str, step: StepInfo) -> list[str]:
     assert step.doubt
     stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
     lines = [f"Run {run} {stands} step {step.key}: {shorten(step.error or 'no cause is known', 300)}"]
-    lines += [f"  {sentence}" for sentence in doubts.sentences(step.doubt, local_time)]
+    lines += [f"  {sentence}" for sentence in unknown_outcomes.sentences(step.doubt, local_time)]
     lines.append(f"  If it happened:     {resolve('--happened')} [JSON]")
     if step.doubt.waits_for != "call":
         lines += [f"  If not, run again:  {resolve('--retry')}", f"  If not, give up:    {resolve('--fail')}"]

@@ -8,9 +8,9 @@ from ripstop.client.keys import KeyInfo, ReleaseInfo
 from ripstop.client.knowledge import IndexInfo
 from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
+from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.tools import ServerInfo, ToolInfo
-from ripstop.client.upkeep import Pruned, ScheduleInfo, SkippedTicks
 from ripstop.knowledge.indexing import Indexed
 from ripstop.knowledge.passages import Passage
 

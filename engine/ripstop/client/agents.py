@@ -16,12 +16,12 @@ from ripstop.client.starting import new_run
 from ripstop.client.starting import run_id as _run_id
 from ripstop.client.tools import Tools, _entries
 from ripstop.errors import Conflict, InvalidValue, NotFound, suggestion
-from ripstop.factory import WORKFLOW, classifying, needs
+from ripstop.factory import WORKFLOW, catalogue, classifying, needs
+from ripstop.factory import store as agents
 from ripstop.factory.drafting import draft
 from ripstop.factory.records import Definition
 from ripstop.factory.selection import SELECTIONS, select
-from ripstop.journal import agents, catalogue
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.kernel.workflows import OVERRIDES, Overrides

@@ -12,6 +12,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, get_origin, overload
 
+from ripstop.base.durations import Duration
 from ripstop.client import watcher
 from ripstop.client.agents import Agents
 from ripstop.client.client import Client
@@ -23,7 +24,6 @@ from ripstop.client.run import Run
 from ripstop.client.starting import StartOptions
 from ripstop.client.tools import Tools
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
-from ripstop.durations import Duration
 from ripstop.kernel.workflows import Workflow
 from ripstop.settings import Settings
 

@@ -8,25 +8,29 @@ from datetime import datetime, timedelta
 from itertools import chain
 from typing import Any, Self, TypeVar, Unpack, overload
 
-from ripstop.client import keys, trail, upkeep
+from ripstop.base.durations import Duration, age
+from ripstop.client import audit_trail, keys
+from ripstop.client import schedules as upkeep
 from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
-from ripstop.client.fitting import fit
 from ripstop.client.info import ApprovalInfo, RunInfo
+from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
 from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
+from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks
 from ripstop.client.sessions import SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.tools import Tools
-from ripstop.client.upkeep import Pruned, ScheduleInfo, SkippedTicks
-from ripstop.durations import Duration, age
 from ripstop.errors import InvalidValue, NotFound, suggestion
-from ripstop.journal import audit, decisions, pruning, releases, runs, schedules, views
-from ripstop.journal.decisions import Decision
-from ripstop.journal.stores import memories, sessions
+from ripstop.journal import pruning
+from ripstop.journal.lifecycle import approvals as decisions
+from ripstop.journal.lifecycle import key_releases, runs
+from ripstop.journal.lifecycle.approvals import Decision
+from ripstop.journal.reads import audit, views
+from ripstop.journal.schedules import schedules
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import RunStatus
@@ -34,6 +38,8 @@ from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.workflows import Workflow, check_inputs
+from ripstop.memory import store as memories
+from ripstop.sessions import store as sessions
 from ripstop.settings import Settings
 
 R = TypeVar("R")
@@ -128,8 +134,8 @@ class Client:
             workflow=None if workflow is None else check_name(workflow, "workflow"),
             labels=check_labels(labels or {}),
             parent=None if parent is None else check_label(parent, "parent"),
-            since=None if since is None else trail.epoch_of(since, journal),
-            until=None if until is None else trail.epoch_of(until, journal, "until"),
+            since=None if since is None else audit_trail.epoch_of(since, journal),
+            until=None if until is None else audit_trail.epoch_of(until, journal, "until"),
             prefix=check_label(prefix, "prefix") if prefix else None,
             search=check_label(search, "search") if search and search.strip() else None,
             before=None if after is None else self._connection.run(after),
@@ -151,7 +157,7 @@ class Client:
         open or had news then or later. Released keys and skipped ticks follow the runs.
         """
         journal, tenant = self._connection.journal, self._connection.tenant
-        start = None if since is None else trail.epoch_of(since, journal)
+        start = None if since is None else audit_trail.epoch_of(since, journal)
         rows = audit.runs(
             journal,
             ids=None if runs is None else [self._connection.run(id).id for id in _several(runs)],
@@ -162,7 +168,7 @@ class Client:
         )
         chosen = runs is not None or bool(status) or workflow is not None
         skipped = () if runs is not None or status else upkeep.skipped_ticks(self._connection, None, since, workflow)
-        records = trail.whole(journal, rows, releases.every(journal, tenant, start), only_theirs=chosen)
+        records = audit_trail.whole(journal, rows, key_releases.every(journal, tenant, start), only_theirs=chosen)
         return chain(records, (each.as_record() for each in skipped))
 
     def metrics(self) -> str:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from ripstop.client import watcher
 from ripstop.client.info import RunInfo, Usage
 from ripstop.errors import InvalidValue, NotFound
-from ripstop.journal import views
-from ripstop.journal.apps import open_app
+from ripstop.journal.db.apps import open_app
+from ripstop.journal.reads import views
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.names import check_label
 from ripstop.kernel.shapes import Packed, unchecked
-from ripstop.runtime.telling import journal_with_broker
+from ripstop.runtime.publish import journal_with_broker
 from ripstop.settings import Settings
 
 if TYPE_CHECKING:

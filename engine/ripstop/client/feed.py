@@ -6,9 +6,9 @@ from itertools import islice
 
 from ripstop.client.connection import Connection
 from ripstop.client.cursor import Cursor
+from ripstop.client.event_builder import Reading
 from ripstop.client.info import Event
-from ripstop.client.reading import Reading
-from ripstop.client.tokens import Tokens
+from ripstop.client.streamed_text import Tokens
 from ripstop.client.waiting import Wait
 from ripstop.errors import DatabaseUnavailable
 from ripstop.kernel.records import ENDED

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
-from ripstop.journal import doubts
-from ripstop.journal.entries import worker_of
-from ripstop.journal.steps import is_unknown, policy_of
+from ripstop.journal.db.transactions import Row
+from ripstop.journal.lifecycle import unknown_outcomes
+from ripstop.journal.lifecycle.entries import worker_of
+from ripstop.journal.lifecycle.steps import is_unknown, policy_of
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.journal.transactions import Row
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, StepStatus, error_line
 from ripstop.kernel.workflows import OVERRIDES
@@ -128,7 +128,7 @@ class DoubtInfo(_Info):
     def of(cls, step: Any, now: float) -> Self | None:
         if not is_unknown(step):
             return None
-        if doubts.call_is_running(Row(now=now), step):
+        if unknown_outcomes.call_is_running(Row(now=now), step):
             return cls("call", worker=worker_of(step.holder))
         if step.ask_at is None:  # with a lease, its worker has gone silent and the next will take over
             return cls("reconcile" if step.due_at and policy_of(step.policy).reconciles else "person")

@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
-from ripstop.journal import releases
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
+from ripstop.journal.lifecycle import key_releases
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import error_line
@@ -57,7 +57,7 @@ class KeyInfo(_Info):
 
 
 def describe(connection: Connection, typed: str) -> KeyInfo:
-    key, row, past = releases.find(connection.journal, connection.tenant or "", check_key(typed))
+    key, row, past = key_releases.find(connection.journal, connection.tenant or "", check_key(typed))
     known: dict[str, Any] = {"state": "free", "releases": [ReleaseInfo.of(each) for each in past]}
     if row is None:
         return KeyInfo(key, connection.tenant, **known)
@@ -65,7 +65,7 @@ def describe(connection: Connection, typed: str) -> KeyInfo:
     if connection.settings.key_retention is not None and row.state != "open":
         known["expires_at"] = moment(row.expires_at)
     if known.get("expires_at") is None or row.expires_at > row.now:
-        known |= {"state": releases.state_of(row), "idempotency_key": row.idempotency_key}
+        known |= {"state": key_releases.state_of(row), "idempotency_key": row.idempotency_key}
         known |= {"result": codec.loads(row.result), "error": error_line(row.error)}
         known["earlier"] = codec.loads(row.earlier)
     return KeyInfo(key, connection.tenant, **known)
@@ -81,5 +81,5 @@ def release(
 ) -> KeyInfo:
     id = secrets.token_hex(16) if id is None else check_label(id, "A release's id")
     journal, tenant = connection.journal, connection.tenant or ""
-    releases.release(journal, tenant, check_key(key), id, person(by), check_comment(comment), permit)
+    key_releases.release(journal, tenant, check_key(key), id, person(by), check_comment(comment), permit)
     return describe(connection, key)

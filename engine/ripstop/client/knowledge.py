@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from ripstop.client.connection import Connection
 from ripstop.client.info import _Info, moment
 from ripstop.errors import NotFound, UsageError, suggestion
-from ripstop.journal.knowledge import indexes
 from ripstop.knowledge.indexing import Indexed
 from ripstop.knowledge.knowledge import Knowledge, queries_in
 from ripstop.knowledge.passages import Passage
+from ripstop.knowledge.storage import indexes
 
 if TYPE_CHECKING:
-    from ripstop.journal.stores.knowledge import Indexes
+    from ripstop.knowledge.store import Indexes
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class KnowledgeIndexes:
         ]
 
     def _store(self) -> "Indexes":
-        from ripstop.journal.stores.knowledge import Indexes  # it loads numpy
+        from ripstop.knowledge.store import Indexes  # it loads numpy
 
         return Indexes(self._journal)
 

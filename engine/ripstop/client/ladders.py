@@ -7,18 +7,18 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
+from ripstop.autonomy import store as store
 from ripstop.autonomy.calculator import Calculator
 from ripstop.autonomy.evidence import agreement
 from ripstop.autonomy.ledger import BrokenLedger, Ledger
+from ripstop.autonomy.protocol import Book, Entry
 from ripstop.autonomy.records import Check, Rules
 from ripstop.autonomy.standing import Standing, guarded
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal.stores import ledger as store
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
-from ripstop.kernel.stores.ledger import Book, Entry
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from ripstop.client.info import _Info, moment
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
 
 

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
-from ripstop.journal import telemetry
-from ripstop.journal.database import Database
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import telemetry
 from ripstop.kernel.records import DEFAULT_QUEUE, RunStatus
 
 _COMMIT_LAG = 60.0  # a step is dated before it is committed, so the last minute's spend is read each time

@@ -7,23 +7,24 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, Generic, TypeVar
 
-from ripstop.client import doubts
+from ripstop.base.durations import Duration
+from ripstop.base.escaping import visible
+from ripstop.client import unknown_outcomes
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.feed import feed
-from ripstop.client.fitting import check_signal, fit
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo
+from ripstop.client.input_validation import check_signal, fit
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
-from ripstop.durations import Duration
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
-from ripstop.journal import decisions, forks, runs, signals, stops, views
-from ripstop.journal.steps import is_unknown
+from ripstop.journal.lifecycle import approvals, forks, runs, signals, stops
+from ripstop.journal.lifecycle.steps import is_unknown
+from ripstop.journal.reads import views
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import ENDED, MARKERS, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
 from ripstop.kernel.shapes import Packed, Shape
-from ripstop.visibility import visible
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
@@ -144,7 +145,8 @@ class Run(Generic[R]):
         stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
         options = "--happened" if step.doubt.waits_for == "call" else "--happened, --retry or --fail"
         return (
-            f"Run {self.id} {stands} step {step.key} ({step.error!r:.300}). {' '.join(doubts.sentences(step.doubt))} "
+            f"Run {self.id} {stands} step {step.key} ({step.error!r:.300}). "
+            f"{' '.join(unknown_outcomes.sentences(step.doubt))} "
             f"To resolve it: ripstop resolve {shlex.join([self.id, step.key])} --attempt {step.attempts} {options}"
         )
 
@@ -187,10 +189,10 @@ class Run(Generic[R]):
             raise InvalidValue(f"attempt is {attempt!r:.80}. Give the number of the attempt that is in doubt.")
         if result is _UNSET:
             result = None if happened is True or happened is _UNSET else happened
-        resolution: decisions.Resolution = "happened" if took_effect else "retry" if retry else "fail"
+        resolution: approvals.Resolution = "happened" if took_effect else "retry" if retry else "fail"
         value = self._connection.pack(result, "The result")
         key = self._key_in_doubt(step)
-        decisions.resolve(
+        approvals.resolve(
             self._journal, self.id, key, resolution, value, person(by), check_comment(comment), fit, attempt
         )
 

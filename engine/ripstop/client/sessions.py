@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any, Self
 
 from ripstop.client.info import _Info, moment
-from ripstop.journal.stores.sessions import content_of
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
+from ripstop.sessions.store import content_of
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,15 @@ import secrets
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
+from ripstop.base.durations import Duration, seconds
 from ripstop.client.connection import Connection
-from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, suggestion
-from ripstop.journal.runs import NewRun
+from ripstop.journal.lifecycle.runs import NewRun
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.workflows import Workflow, check_inputs
-from ripstop.runtime.tracing import current_traceparent
+from ripstop.runtime.telemetry.tracing import current_traceparent
 
 
 class StartOptions(TypedDict, total=False):

@@ -9,10 +9,10 @@ from typing import Any
 from ripstop.client.connection import Connection
 from ripstop.client.info import _Info, moment
 from ripstop.errors import Conflict, InvalidValue, NotFound, UsageError, suggestion
+from ripstop.factory import catalogue
 from ripstop.factory.records import Entry
 from ripstop.factory.servers import list_all
-from ripstop.journal import catalogue
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
 from ripstop.tools.remote import CONNECT_TIMEOUT
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Generator
 from typing import NamedTuple, TypeVar
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from ripstop.errors import DatabaseUnavailable, NotFound
-from ripstop.journal import views
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import views
 from ripstop.runtime.dispatch import Broker
 
 _POLL_WITH_BROKER = 0.5

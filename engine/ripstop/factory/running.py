@@ -8,11 +8,11 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from ripstop.agents.code import Parts
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.issuing import persist
 from ripstop.agents.options import AgentOptions
 from ripstop.agents.output import Output
-from ripstop.agents.parts import Parts
 from ripstop.agents.pinning import pin
 from ripstop.agents.records import Spec
 from ripstop.agents.steps import AgentSteps, Speaker
@@ -20,6 +20,7 @@ from ripstop.agents.toolbox import Toolbox
 from ripstop.errors import NotDone, StepFailed, UsageError
 from ripstop.factory import WORKFLOW
 from ripstop.factory.handlers import handlers_of, offer_step, passages_step
+from ripstop.factory.protocol import Examples
 from ripstop.factory.records import Definition, Offer
 from ripstop.factory.selection import pick
 from ripstop.factory.servers import Offered, servers_in
@@ -27,7 +28,6 @@ from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Kind
 from ripstop.kernel.steps import Step
-from ripstop.kernel.stores.examples import Examples
 from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
 from ripstop.models.providers import choose_model
 from ripstop.tools.remote import RemoteSource

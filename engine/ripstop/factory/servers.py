@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ripstop.durations import seconds
+from ripstop.base.durations import seconds
 from ripstop.errors import InvalidValue, RipstopError
 from ripstop.factory import classifying
 from ripstop.factory.records import Access, Entry, Offer, Terms

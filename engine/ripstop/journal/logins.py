@@ -2,25 +2,25 @@
 
 import secrets
 
-from ripstop.journal import tokens
-from ripstop.journal.transactions import Journal, Transaction, query, statement, transaction
+from ripstop.journal import api_tokens
+from ripstop.journal.db.transactions import Journal, Transaction, query, statement, transaction
 
 
 def begin(journal: Journal, token: str, lasts: float) -> str:
     """The secret of a new login, which stands for a token for so many seconds."""
-    _store(journal, tokens.hash_of(secret := secrets.token_urlsafe(32)), tokens.hash_of(token), lasts)
+    _store(journal, api_tokens.hash_of(secret := secrets.token_urlsafe(32)), api_tokens.hash_of(token), lasts)
     return secret
 
 
-def find(journal: Journal, secret: str) -> tokens.Bearer | None:
+def find(journal: Journal, secret: str) -> api_tokens.Bearer | None:
     """None once the login has ended or expired, or its token is revoked."""
-    token_hash = _token_hash(journal, tokens.hash_of(secret))
-    return None if token_hash is None else tokens.find_by_hash(journal, token_hash)
+    token_hash = _token_hash(journal, api_tokens.hash_of(secret))
+    return None if token_hash is None else api_tokens.find_by_hash(journal, token_hash)
 
 
 @statement
 def end(tx: Transaction, secret: str) -> None:
-    tx.run("DELETE FROM ripstop_logins WHERE hash = :hash", hash=tokens.hash_of(secret))
+    tx.run("DELETE FROM ripstop_logins WHERE hash = :hash", hash=api_tokens.hash_of(secret))
 
 
 @query

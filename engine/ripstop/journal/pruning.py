@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ripstop.journal import channels, runs, views
-from ripstop.journal.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.journal.lifecycle import outbox, runs
+from ripstop.journal.reads import views
 
 _RUNS_A_BATCH = 50
 _ROWS_A_BATCH = 500
@@ -59,7 +60,7 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
             yield Counter({table: count})
             if dry_run or count < _ROWS_A_BATCH:
                 break
-    while tenant is None and not dry_run and channels.prune(journal, _ROWS_A_BATCH) == _ROWS_A_BATCH:
+    while tenant is None and not dry_run and outbox.prune(journal, _ROWS_A_BATCH) == _ROWS_A_BATCH:
         yield Counter()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import UsageError
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Request

@@ -10,21 +10,21 @@ from random import Random
 from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, cast, overload
 from uuid import UUID
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.accounts import Account, Call
 from ripstop.kernel.approvals import make_request
-from ripstop.kernel.bookkeeper import ACCOUNTS, SHARED
-from ripstop.kernel.budgets import Budget, Spend, check_budget
+from ripstop.kernel.budgets.accounts import Account, Call
+from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, SHARED
+from ripstop.kernel.budgets.budget import Budget, Spend, check_budget
+from ripstop.kernel.budgets.children import Share
+from ripstop.kernel.budgets.reservations import Hold
 from ripstop.kernel.endings import ContinueAsNew
 from ripstop.kernel.execution import SCOPE, Execution
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.holds import Hold
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
-from ripstop.kernel.shares import Share
 from ripstop.kernel.signatures import pack_unchecked, unpack_unchecked
 from ripstop.kernel.steps import Step
 from ripstop.kernel.templates import check_key, stored_form

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ripstop.errors import UsageError
-from ripstop.kernel.stores.sessions import Sessions
+from ripstop.sessions.protocol import Sessions
 
 S = TypeVar("S")
 

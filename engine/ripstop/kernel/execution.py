@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec, ordering
-from ripstop.kernel.bookkeeper import ACCOUNTS, RUN, Bookkeeper
-from ripstop.kernel.budgets import Spend
+from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
+from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.defaults import Carrier, Defaults
 from ripstop.kernel.endings import ContinueAsNew, ending_of
 from ripstop.kernel.forgotten import Effects

@@ -8,8 +8,8 @@ passes for background work, like a reminder, if it began by waiting or has asked
 """
 
 from ripstop.errors import UsageError
+from ripstop.kernel.awaiters import Heeded, Relay
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.heeding import Heeded, Relay
 from ripstop.kernel.loop import Task, WorkflowLoop
 from ripstop.kernel.records import Ending, Kind, RunStatus, error_text
 

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from ripstop.errors import UsageError
+from ripstop.kernel.awaiters import Heeded, Relays
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
-from ripstop.kernel.heeding import Heeded, Relays
 from ripstop.kernel.unstarted import Unstarted
 
 _MOST_CALLBACKS = 5_000_000  # between two settlements

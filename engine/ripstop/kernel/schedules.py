@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import tzinfo
 from typing import Any, Literal, Protocol, TypedDict, get_args
 
-from ripstop.durations import Duration
+from ripstop.base.durations import Duration
 from ripstop.errors import InvalidValue, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_labels, check_name

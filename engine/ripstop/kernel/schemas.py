@@ -6,9 +6,9 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from ripstop.base.typed.schemas import ALIASES, CLASS, OWN_READER
 from ripstop.kernel.values.classes import name_of, short
 from ripstop.kernel.values.declared import has_own_reader
-from ripstop.typed.schemas import ALIASES, CLASS, OWN_READER
 
 
 class StorableSchema(GenerateJsonSchema):

@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from ripstop.base.typed.epochs import refuse_numbers_as_dates
+from ripstop.base.typed.values import Typed, read_typed
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
 from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
@@ -14,8 +16,6 @@ from ripstop.kernel.values import plain as plain_json
 from ripstop.kernel.values.restoring import NO_DRAFT, Reader, marked, own
 from ripstop.kernel.values.trees import Writer, identical
 from ripstop.redaction import scrub
-from ripstop.typed.epochs import refuse_numbers_as_dates
-from ripstop.typed.values import Typed, read_typed
 
 Types = dict[str, Any]
 # What today's validators may do to a stored value: nothing, since it has passed them; refuse it; or change it too.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
-from ripstop.durations import Duration, rate, seconds
+from ripstop.base.durations import Duration, rate, seconds
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.approvals import Approval
 from ripstop.kernel.business_keys import key_of

@@ -8,7 +8,7 @@ from functools import cache
 from itertools import count, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, suggestion
 
 _LONGEST_LINE = 500

@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
-from ripstop.kernel.budgets import Budget, check_budget
+from ripstop.kernel.budgets.budget import Budget, check_budget
 from ripstop.kernel.callables import name_of, parameters_of
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import DEFAULT_QUEUE

@@ -11,12 +11,12 @@ from typing import Literal
 from ripstop.errors import UsageError
 from ripstop.kernel.current import current_step
 from ripstop.kernel.steps import Step
-from ripstop.kernel.stores.knowledge import Indexes, IndexKey
 from ripstop.knowledge import origins
 from ripstop.knowledge.documents import SUFFIXES
 from ripstop.knowledge.files import Listing, list_documents
 from ripstop.knowledge.indexing import Indexed, Indexing, Progress
 from ripstop.knowledge.passages import Passage, best, fenced
+from ripstop.knowledge.protocol import Indexes, IndexKey
 from ripstop.search.embeddings import MAX_CHARACTERS, embedder
 from ripstop.search.keywords import words
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ripstop.errors import UsageError
-from ripstop.kernel.stores.knowledge import Chunk, Document, Indexes, IndexKey
 from ripstop.knowledge.chunks import split
 from ripstop.knowledge.documents import Part, Unreadable, read_document
 from ripstop.knowledge.files import Listing, digest_of, reason_of, stamp_of
+from ripstop.knowledge.protocol import Chunk, Document, Indexes, IndexKey
 from ripstop.search.embeddings import Embedder
 from ripstop.search.keywords import words
 

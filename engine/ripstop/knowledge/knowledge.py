@@ -12,12 +12,12 @@ from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
-from ripstop.kernel.stores.knowledge import Indexes
 from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.documents import SUFFIXES
 from ripstop.knowledge.folder import MOST_QUERIES, Retrieval, folder_of
 from ripstop.knowledge.origins import place_of
 from ripstop.knowledge.passages import Passage, fenced
+from ripstop.knowledge.protocol import Indexes
 from ripstop.search.embeddings import MAX_CHARACTERS
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
 

@@ -12,8 +12,8 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from ripstop.kernel.stores.knowledge import Document, Index, Indexes, IndexKey, Origin
 from ripstop.knowledge.files import digest_of, stamp_of
+from ripstop.knowledge.protocol import Document, Index, Indexes, IndexKey, Origin
 
 VERSION = 2  # raise it when a document would give other chunks or words, and every folder is indexed anew
 _SAMPLE = 2000

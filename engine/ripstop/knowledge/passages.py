@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ripstop.kernel.stores.knowledge import Candidates
+from ripstop.knowledge.protocol import Candidates
 from ripstop.search.mixing import top
 
 _FENCE = re.compile(r"<(?=\s*/?\s*passage)", re.IGNORECASE)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from ripstop.loom import wording
 from ripstop.loom.anatomy import all_statements, blocks, names_in
 from ripstop.loom.auditing.profiles import Access, Profile, Subject
-from ripstop.loom.cast import settings_of
-from ripstop.loom.cast.knowledge import path_of, used_by
-from ripstop.loom.cast.memory import has_owner, keeps_facts
 from ripstop.loom.checking.decisions import autonomous_rung
+from ripstop.loom.declarations import settings_of
+from ripstop.loom.declarations.knowledge import path_of, used_by
+from ripstop.loom.declarations.memory import has_owner, keeps_facts
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.values import Invocation, Name, Number, Options, Text

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from ripstop.base.escaping import visible
 from ripstop.loom.checking.secrets import without_keys
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.values import Argument, Condition, Items, Map, Name, Number, Text, Value
 from ripstop.redaction import redact
-from ripstop.visibility import visible
 
 _LONGEST_QUOTE = 70
 _COMPARISONS = {"==": "is", "!=": "is not", "<": "is below", "<=": "is at most", ">": "is above", ">=": "is at least"}

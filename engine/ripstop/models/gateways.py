@@ -8,10 +8,10 @@ from typing import Annotated, Any, Required, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, ValidationError
 
-from ripstop.credentials import Secret
+from ripstop.base.credentials import Secret
+from ripstop.base.typed import json_files
 from ripstop.errors import NotDone, UsageError, suggestion
 from ripstop.models.prices import per_token
-from ripstop.typed import json_files
 
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 

@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ripstop.durations import describe
-from ripstop.journal import channels, deliveries, views
-from ripstop.journal.transactions import Journal, Row
+from ripstop.base.durations import describe
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.lifecycle import outbox
+from ripstop.journal.reads import views
 from ripstop.kernel.records import RunStatus
+from ripstop.notices import store as deliveries
 from ripstop.notices.messages import DECISIONS, Message, compose
 from ripstop.notices.sending import THREAD_NAME, Channel, NotSent
 from ripstop.redaction import redact
@@ -85,7 +87,7 @@ class Courier:
                 threading.Thread(target=self._try, args=[it], name=f"{THREAD_NAME}-try", daemon=True).start()
 
     def _vouch(self) -> None:
-        channels.vouch(self._journal, self._channel.name)
+        outbox.vouch(self._journal, self._channel.name)
         self._vouched_at = time.monotonic()
 
     def _try(self, it: _Try) -> None:

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
-from ripstop.journal.transactions import Row
+from ripstop.base.escaping import visible
+from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
 from ripstop.notices import links
 from ripstop.redaction import redact
 from ripstop.settings import Settings
-from ripstop.visibility import visible
 
 DECISIONS = ("needs_approval", "needs_answer", "needs_top_up")
 _LINK_LASTS = 7 * 86400.0

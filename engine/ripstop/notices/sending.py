@@ -13,8 +13,8 @@ from typing import Protocol
 import httpx2
 from standardwebhooks import Webhook
 
+from ripstop.base.extras import require
 from ripstop.errors import UsageError
-from ripstop.extras import require
 from ripstop.notices.messages import Message
 from ripstop.settings import NotifyUrl, Settings
 

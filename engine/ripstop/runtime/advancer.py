@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Callable
 
-from ripstop.journal import advances, claims, runs
-from ripstop.journal.issuing import HandOver
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.lifecycle import advances, claims, runs
+from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.records import Claim, Hint, News, Settled
-from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import Advance, RunStatus
 from ripstop.kernel.replay import Mismatch
 from ripstop.kernel.workflows import Registry

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ripstop.errors import DatabaseUnavailable, MissingKey
-from ripstop.journal import ciphers, pruning, schedules, ticks
-from ripstop.journal.transactions import Journal, query
+from ripstop.journal import pruning
+from ripstop.journal.db.transactions import Journal, query
+from ripstop.journal.encryption import required_keys
+from ripstop.journal.schedules import schedules, ticks
 from ripstop.kernel.schedules import Schedule
 from ripstop.redaction import redact
 
@@ -15,7 +17,7 @@ _TICKS_A_SWEEP = 100
 _PRUNE_EVERY = 60.0
 log = logging.getLogger("ripstop.worker")
 
-check_keys = query(ciphers.require_every_key)
+check_keys = query(required_keys.require_every_key)
 
 
 class Timekeeper:

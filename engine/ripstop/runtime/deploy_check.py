@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from ripstop.journal import audit
-from ripstop.journal.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.reads import audit
 from ripstop.kernel import codec
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import DEFAULTS, FORMAT, Issued, RunStatus, Settlement

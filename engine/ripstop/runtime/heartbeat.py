@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.errors import DatabaseUnavailable
-from ripstop.journal import leases, outcomes
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import leases, outcomes
 from ripstop.journal.records import Claim
-from ripstop.journal.transactions import Journal
 from ripstop.redaction import redact
 
 _STUCK_AFTER = 60.0  # seconds past its deadline

@@ -9,10 +9,11 @@ from functools import partial
 from typing import Any
 
 from ripstop.errors import InvalidValue, MissingKey, NotDone
-from ripstop.journal import advances, homes
+from ripstop.journal import lost_commits
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import advances
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.journal.stores import open_store
-from ripstop.journal.transactions import Journal
 from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
 from ripstop.kernel.records import Kind, error_text, exception_text
@@ -20,10 +21,11 @@ from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.redaction import redact, scrub
-from ripstop.runtime import awaiting, tracing
-from ripstop.runtime.ambiguity import is_refusal, leaves_outcome_unknown
+from ripstop.runtime import async_steps
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.streaming import Stream
+from ripstop.runtime.telemetry import tracing
+from ripstop.runtime.unknown_outcome import is_refusal, leaves_outcome_unknown
 from ripstop.settings import Settings
 
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
@@ -78,7 +80,9 @@ class _Attempt:
         if self.once and claim.unsure:
             return self._unknown("OutcomeUnknown", "an earlier call may have taken effect", called=False)
         if self.once and claim.restored:
-            return self._unknown(homes.RESTORED, "the journal has lost commits, so it may have run", called=False)
+            return self._unknown(
+                lost_commits.RESTORED, "the journal has lost commits, so it may have run", called=False
+            )
         if not lease_holds():
             return NotStarted(still_unsure=claim.unsure)
         try:
@@ -161,7 +165,7 @@ class _Attempt:
         if not inspect.isawaitable(result):
             return result
         timeout = None if self.once and not self.claim.inquiry else self.claim.timeout
-        return awaiting.wait_for(result, timeout and timeout + _CANCEL_MARGIN)
+        return async_steps.wait_for(result, timeout and timeout + _CANCEL_MARGIN)
 
     def _after(self, error: BaseException) -> Outcome:
         """What an exception from the step means."""

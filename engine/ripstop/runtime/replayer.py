@@ -2,9 +2,9 @@
 
 import shlex
 
-from ripstop.journal import advances
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.lifecycle import advances
 from ripstop.journal.records import Position
-from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import FORMAT, Start

@@ -3,9 +3,9 @@
 import json
 from typing import NamedTuple
 
-from ripstop.journal.keyring import MARK, Keyring
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.encryption.keyring import MARK, Keyring
 from ripstop.journal.records import Claim
-from ripstop.journal.transactions import Journal
 from ripstop.redaction import scrub, secret_may_start
 from ripstop.runtime.dispatch import Broker
 

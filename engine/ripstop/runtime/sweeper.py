@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from ripstop.errors import DatabaseUnavailable, NotFound
-from ripstop.journal import due, runs, stops, timers
-from ripstop.journal.due import Served
-from ripstop.journal.entries import worker_of
-from ripstop.journal.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.lifecycle import due, runs, stops, timers
+from ripstop.journal.lifecycle.due import Served
+from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.kernel.records import Kind
 from ripstop.kernel.schedules import Schedule
 from ripstop.redaction import redact

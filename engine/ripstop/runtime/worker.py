@@ -14,25 +14,26 @@ from typing import Any
 
 from ripstop.errors import NotFound
 from ripstop.factory import WORKFLOW
-from ripstop.journal import claims, due, issuing, outcomes
-from ripstop.journal.apps import open_app
-from ripstop.journal.homes import HomeWatch
-from ripstop.journal.issuing import HandOver
+from ripstop.journal.db.apps import open_app
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import claims, due, new_steps, outcomes
+from ripstop.journal.lifecycle.new_steps import HandOver
+from ripstop.journal.lost_commits import HomeWatch
 from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
-from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
+from ripstop.notices.couriers import Couriers
 from ripstop.redaction import redact
-from ripstop.runtime import log_context, serving, tracing
+from ripstop.runtime import worker_presence
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
 from ripstop.runtime.chores import check_keys
-from ripstop.runtime.couriers import Couriers
 from ripstop.runtime.dispatch import Broker, Bulletin, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.performer import perform
+from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.sweeper import Sweeper
-from ripstop.runtime.telling import journal_with_broker
+from ripstop.runtime.telemetry import log_context, tracing
 from ripstop.settings import Settings
 
 _LONGEST_STREAK = 0.5  # seconds that one run keeps a slot through hand-overs while no other slot is free
@@ -81,7 +82,7 @@ class Worker:
         self._claims = itertools.count()
         self._suspect_running = threading.Lock()
         self._draining, self._stopped = threading.Event(), threading.Event()
-        self._end_serving = serving.begin(self)
+        self._end_serving = worker_presence.begin(self)
 
     def work(self, job: Job) -> Report:
         """The body of the Celery task. It never raises: the journal still has the work, and a sweeper finds it."""
@@ -158,7 +159,7 @@ class Worker:
             return None
         withdrawn = set(advance.withdrawals)
         for command in advance.commands:
-            unhindered = issuing.is_plain(command) and command.rate_lane is None and command.key not in withdrawn
+            unhindered = new_steps.is_plain(command) and command.rate_lane is None and command.key not in withdrawn
             if unhindered and command.handler in self.registry.steps and (command.queue or queue) in self.queues:
                 return HandOver(command.key, self._new_holder())
         return None
@@ -188,7 +189,7 @@ class Worker:
             ("sweeper", self.sweeper.sweep, self._draining),
         ]
         if WORKFLOW in self.registry.built_in:
-            from ripstop.runtime.cataloguer import Cataloguer
+            from ripstop.factory.cataloguer import Cataloguer
 
             (cataloguer := Cataloguer(self.journal, self.registry)).declare()
             loops += [("voucher", cataloguer.vouch, self._draining), ("cataloguer", cataloguer.answer, self._draining)]

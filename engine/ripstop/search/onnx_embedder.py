@@ -11,8 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ripstop.base.extras import require
 from ripstop.errors import UsageError
-from ripstop.extras import require
 from ripstop.models.failures import ModelError
 from ripstop.redaction import redact
 from ripstop.search.embeddings import DEFAULT_EMBEDDING, Embedder

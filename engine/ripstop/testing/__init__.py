@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ripstop.lazy import exports as _exports
+from ripstop.base.lazy import exports as _exports
 
 if TYPE_CHECKING:
     from ripstop.testing.crashes import crash_everywhere as crash_everywhere

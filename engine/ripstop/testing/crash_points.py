@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from ripstop.journal import audit
-from ripstop.journal.transactions import Journal, Transaction
+from ripstop.journal.db.transactions import Journal, Transaction
+from ripstop.journal.reads import audit
 from ripstop.kernel.current import current_step
 from ripstop.kernel.workflows import Registry
 from ripstop.testing.step_code import with_functions

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from ripstop.app import App
 from ripstop.client import Run
 from ripstop.errors import UsageError, suggestion
-from ripstop.journal import audit, views, waits
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import audit, views, waits
 from ripstop.kernel.records import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime.worker import Worker

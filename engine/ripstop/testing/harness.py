@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 from typing import Any, Self, TypeVar, overload
 
 from ripstop.app import App
+from ripstop.base.durations import Duration, seconds
 from ripstop.client import Client, Run
 from ripstop.client.connection import Connection
-from ripstop.durations import Duration, seconds
 from ripstop.factory.servers import servers_in
-from ripstop.journal import due, views, waits
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import due
+from ripstop.journal.reads import views, waits
 from ripstop.journal.records import News
-from ripstop.journal.transactions import Journal
 from ripstop.kernel.records import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime.dispatch import Broker

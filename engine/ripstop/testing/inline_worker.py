@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import Context
 
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
 from ripstop.kernel.workflows import Registry
 from ripstop.models.override import current_override
 from ripstop.runtime.dispatch import Bulletin, Hint, Job

@@ -9,10 +9,10 @@ from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
 
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.records import Claim, Outcome
-from ripstop.journal.transactions import Journal
 from ripstop.kernel.steps import Step
-from ripstop.runtime import awaiting
+from ripstop.runtime import async_steps
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.performer import perform
 from ripstop.testing.step_code import is_journal_only, with_functions
@@ -122,7 +122,7 @@ def _unheard(call: Callable[[], Any]) -> None:
     """The receiver deals with the request, and its answer, a refusal too, reaches nobody."""
     with suppress(Exception):
         if inspect.isawaitable(result := call()):
-            awaiting.wait_for(result, None)
+            async_steps.wait_for(result, None)
 
 
 def _connection_lost() -> ConnectionError:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from sqlalchemy import event
 
-from ripstop.journal.database import Database
-from ripstop.journal.schema import migrate
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.schema import migrate
 
 
 @dataclass

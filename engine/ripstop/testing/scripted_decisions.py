@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ripstop.base.durations import Duration, seconds
 from ripstop.client import ApprovalInfo, Client
-from ripstop.durations import Duration, seconds
 from ripstop.errors import InvalidValue, UsageError
 
 _BY = "script"

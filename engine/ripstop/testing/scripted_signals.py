@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from ripstop.base.durations import Duration, seconds
 from ripstop.client import Client, StepInfo
-from ripstop.durations import Duration, seconds
 from ripstop.errors import UsageError
-from ripstop.journal import waits
-from ripstop.journal.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.reads import waits
 from ripstop.kernel.records import ENDED
 from ripstop.testing.scripted_decisions import Decision, Unscripted
 

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from ripstop.lazy import exports as _exports
+from ripstop.base.lazy import exports as _exports
 
 if TYPE_CHECKING:
-    from ripstop.credentials import Secret as Secret
+    from ripstop.base.credentials import Secret as Secret
     from ripstop.tools.builtin.calculator import Calculator as Calculator
     from ripstop.tools.builtin.clock import Clock as Clock
     from ripstop.tools.builtin.files import Files as Files
@@ -27,7 +27,7 @@ else:  # imported on first use, so that an app pays only for the tools it has
     __all__, __getattr__ = _exports(
         __name__,
         {
-            "ripstop.credentials": ["Secret"],
+            "ripstop.base.credentials": ["Secret"],
             ".builtin.calculator": ["Calculator"],
             ".builtin.clock": ["Clock"],
             ".builtin.files": ["Files"],

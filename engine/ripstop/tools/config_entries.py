@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ripstop.durations import with_unit
+from ripstop.base.durations import with_unit
 from ripstop.errors import UsageError, suggestion
 from ripstop.kernel.approvals import Approval
 from ripstop.tools.mcp_server import McpServer

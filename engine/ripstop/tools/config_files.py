@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ripstop.base.typed import json_files
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.tools.remote import RemoteSource
-from ripstop.typed import json_files
 
 _MOST_SERVERS = 200
 _MCP_SECTIONS = ("mcpServers", "mcp_servers", "servers")

@@ -7,7 +7,7 @@ from itertools import pairwise
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ripstop import redaction
-from ripstop.credentials import Secret, expand
+from ripstop.base.credentials import Secret, expand
 from ripstop.errors import NotDone, UsageError
 
 DIAL_TIMEOUT = 10.0

@@ -12,7 +12,7 @@ import mcp_types
 from mcp import Client, MCPError
 from mcp.shared.exceptions import SessionNotFoundError
 
-from ripstop.durations import describe
+from ripstop.base.durations import describe
 from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.tools.failures import ToolError
 from ripstop.tools.mcp_http import DELIVERY, Delivery

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ripstop import private_files
+from ripstop.base import private_files
 
 
 def value_of(result: Any, save_to: Path | None) -> Any:

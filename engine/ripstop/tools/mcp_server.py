@@ -8,8 +8,8 @@ from threading import Lock
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 from urllib.parse import urlsplit
 
-from ripstop.credentials import Secret, expand
-from ripstop.durations import Duration
+from ripstop.base.credentials import Secret, expand
+from ripstop.base.durations import Duration
 from ripstop.errors import UsageError
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ripstop.durations import Duration
+from ripstop.base.durations import Duration
 from ripstop.errors import UsageError
 from ripstop.kernel.steps import Step
 

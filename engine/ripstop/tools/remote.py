@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, Unpack
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step

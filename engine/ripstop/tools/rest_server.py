@@ -8,8 +8,8 @@ from http.client import responses
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import urlsplit
 
-from ripstop.credentials import Secret
-from ripstop.durations import Duration, describe
+from ripstop.base.credentials import Secret
+from ripstop.base.durations import Duration, describe
 from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.kernel import codec
 from ripstop.kernel.signatures import Arguments

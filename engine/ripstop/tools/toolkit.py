@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, Unpack, cast
 
-from ripstop.durations import Duration
+from ripstop.base.durations import Duration
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments, Signature

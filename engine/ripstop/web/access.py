@@ -8,8 +8,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ripstop.client import Client
 from ripstop.client.connection import Connection
-from ripstop.journal import tokens
-from ripstop.journal.transactions import Journal
+from ripstop.journal import api_tokens
+from ripstop.journal.db.transactions import Journal
 from ripstop.web.limits import Guesses
 
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
@@ -19,15 +19,15 @@ def journal_of(request: Request) -> Journal:
     return Connection(request.app.state.settings, None).journal
 
 
-def identify(request: Request, token: str) -> tokens.Bearer | None:
+def identify(request: Request, token: str) -> api_tokens.Bearer | None:
     """Whom a token stands for. After too many wrong ones from an address, another wrong one answers 429."""
     guesses: Guesses = request.app.state.guesses
-    if (bearer := tokens.find(journal_of(request), token.strip())) is None:
+    if (bearer := api_tokens.find(journal_of(request), token.strip())) is None:
         guesses.count_wrong(request, token.strip())
     return bearer
 
 
-def authenticate(request: Request, credentials: Credentials) -> tokens.Bearer:
+def authenticate(request: Request, credentials: Credentials) -> api_tokens.Bearer:
     if credentials is None:
         detail = "Send the header Authorization: Bearer TOKEN. Make a token with: ripstop token create NAME"
         raise HTTPException(401, detail, {"WWW-Authenticate": 'Bearer realm="ripstop"'})
@@ -40,10 +40,10 @@ def authenticate(request: Request, credentials: Credentials) -> tokens.Bearer:
 def still_valid(request: Request) -> Callable[[], bool]:
     """Asks whether the token of a request that has been authenticated has been revoked since."""
     token = request.headers["Authorization"].partition(" ")[2].strip()
-    return lambda: tokens.find(journal_of(request), token) is not None
+    return lambda: api_tokens.find(journal_of(request), token) is not None
 
 
-Caller = Annotated[tokens.Bearer, Depends(authenticate)]
+Caller = Annotated[api_tokens.Bearer, Depends(authenticate)]
 
 
 def client_of(request: Request, tenant: str | None) -> Client:

@@ -9,12 +9,12 @@ from urllib.parse import quote
 from fastapi import APIRouter, Query, Request
 from fastapi.concurrency import run_in_threadpool
 
+from ripstop.base.durations import seconds
 from ripstop.client import AgentInfo, AsyncRun, Run, RunInfo
 from ripstop.client.agents import Agents
-from ripstop.durations import seconds
 from ripstop.errors import InvalidValue
-from ripstop.journal.tokens import Bearer
-from ripstop.web import deciding
+from ripstop.journal.api_tokens import Bearer
+from ripstop.web import actions
 from ripstop.web.access import Caller, client_of
 from ripstop.web.agent_requests import LONGEST_WAIT, AgentFilters, AgentQuery, NewAgent, Session, Whose
 from ripstop.web.bodies import JsonBody
@@ -22,7 +22,7 @@ from ripstop.web.responses import Json, problems
 
 router = APIRouter(prefix="/agents", tags=["agents"], responses=problems(403, 404, 409))
 
-_READ, _CHANGE, _START = ([deciding.needs(each)] for each in ("read agents", "change agents", "start"))
+_READ, _CHANGE, _START = ([actions.needs(each)] for each in ("read agents", "change agents", "start"))
 _Whose = Annotated[Whose, Query()]
 
 _threads = ThreadPoolExecutor(4, "ripstop-waits")  # for the queries of a wait, which itself holds no thread
@@ -94,7 +94,7 @@ async def run_agent(request: Request, id: str, caller: Caller, body: JsonBody) -
     """Queue a run. With `wait`, the reply comes when the run ends or needs a person, or when that time is over."""
     given = AgentQuery.parse(body)
     if given.auto_approve:
-        deciding.permit_auto_approval(caller)
+        actions.permit_auto_approval(caller)
     if (wait := seconds(given.wait or 0, "wait")) > LONGEST_WAIT:
         raise InvalidValue(f"wait is past the limit of {LONGEST_WAIT} seconds. For longer, follow the run's events.")
     run, warning = await run_in_threadpool(_start, request, id, caller, given)

@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 
 from ripstop.app import App
 from ripstop.client import Client
-from ripstop.journal import views
+from ripstop.journal.reads import views
 from ripstop.settings import Settings
 from ripstop.web import agents, approvals, console, keys, runs, tools
 from ripstop.web.access import authenticate, journal_of

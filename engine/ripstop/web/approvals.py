@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from ripstop.client import ApprovalInfo
-from ripstop.web import deciding
+from ripstop.web import actions
 from ripstop.web.access import Caller, CallersClient, client_of
 from ripstop.web.bodies import Decision, JsonBody
 from ripstop.web.paging import Page
@@ -22,7 +22,7 @@ class ApprovalFilters(Page):
 @router.get("", response_model=list[ApprovalInfo], responses=problems(403, 404))
 def list_approvals(request: Request, caller: Caller, given: Annotated[ApprovalFilters, Query()]) -> Json:
     """The open approvals and questions that the token may decide, oldest first."""
-    deciding.permit(caller, "decide")
+    actions.permit(caller, "decide")
     if caller.tenant is not None and given.tenant not in (None, caller.tenant):
         return Json([])
     client = client_of(request, caller.tenant or given.tenant)
@@ -33,7 +33,7 @@ def list_approvals(request: Request, caller: Caller, given: Annotated[ApprovalFi
 @router.get("/{id}", response_model=ApprovalInfo, responses=problems(403, 404))
 def get_approval(id: str, caller: Caller, client: CallersClient) -> Json:
     """An approval or question, open or not."""
-    return Json(deciding.approval_for(client, caller, id).as_json())
+    return Json(actions.approval_for(client, caller, id).as_json())
 
 
 @router.post(
@@ -41,9 +41,7 @@ def get_approval(id: str, caller: Caller, client: CallersClient) -> Json:
 )
 def decide(id: str, caller: Caller, client: CallersClient, body: JsonBody) -> Json:
     """The first decision wins, and the same person may repeat it."""
-    deciding.approval_for(client, caller, id)  # 404 and 403 come before 422
+    actions.approval_for(client, caller, id)  # 404 and 403 come before 422
     given = Decision.parse(body)
-    made = deciding.decide(
-        client, caller, id, given.decision, edit=given.edit, value=given.value, comment=given.comment
-    )
+    made = actions.decide(client, caller, id, given.decision, edit=given.edit, value=given.value, comment=given.comment)
     return Json(made.as_json())

@@ -6,9 +6,9 @@ from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
 from starlette.requests import ClientDisconnect
 
+from ripstop.base.typed import exact_json
 from ripstop.errors import InvalidValue
-from ripstop.journal.decisions import Resolution, Verdict
-from ripstop.typed import exact_json
+from ripstop.journal.lifecycle.approvals import Resolution, Verdict
 from ripstop.web.access import Caller
 from ripstop.web.responses import first_problem
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ripstop.client import Client, KeyInfo
 from ripstop.errors import NotFound
-from ripstop.journal.tokens import Bearer
-from ripstop.web import deciding
+from ripstop.journal.api_tokens import Bearer
+from ripstop.web import actions
 from ripstop.web.access import Caller, client_of
 from ripstop.web.bodies import JsonBody, Release
 from ripstop.web.responses import Json, problems
@@ -26,7 +26,7 @@ class Whose(BaseModel):
     "/{key:path}/release",
     response_model=KeyInfo,
     responses=problems(403, 404, 409),
-    dependencies=[deciding.needs("release")],
+    dependencies=[actions.needs("release")],
     openapi_extra=Release.documented(),
 )
 def release_key(
@@ -39,7 +39,7 @@ def release_key(
 ) -> Json:
     """Free a key whose effect was undone, so that the next call with it runs."""
     comment, client = Release.parse(body).comment, _client(request, caller, whose, key)
-    return Json(deciding.release_key(client, caller, key, comment, idempotency_key).as_json())
+    return Json(actions.release_key(client, caller, key, comment, idempotency_key).as_json())
 
 
 @router.get("/{key:path}", response_model=KeyInfo, responses=problems(404))

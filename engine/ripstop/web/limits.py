@@ -11,7 +11,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.web.responses import Problem
 
 REQUESTS = parse("5000 per 10 seconds")
@@ -77,7 +77,7 @@ class Guesses:
 
     def count_wrong(self, request: Request, token: str) -> None:
         """The same one again, as from a client whose token was revoked, is no guess."""
-        if (hash := tokens.hash_of(token)) in self._tried:
+        if (hash := api_tokens.hash_of(token)) in self._tried:
             return
         self._wrong.use(request.scope)
         with self._lock:

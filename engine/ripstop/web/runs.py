@@ -10,11 +10,11 @@ from pydantic import Field
 from starlette.routing import Match
 from starlette.types import Scope
 
+from ripstop.base.typed.exact_json import typed, untyped
 from ripstop.client import Client, Run, RunInfo, StepInfo
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.kernel.workflows import Registry
-from ripstop.typed.exact_json import typed, untyped
-from ripstop.web import deciding, events
+from ripstop.web import actions, events
 from ripstop.web.access import Caller, CallersClient, still_valid
 from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
 from ripstop.web.paging import Page
@@ -90,7 +90,7 @@ def list_runs(request: Request, client: CallersClient, given: Annotated[RunFilte
 )
 def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
     """Queue a run. The same id again gives the same run; with other inputs, a conflict."""
-    deciding.permit(caller, "start")
+    actions.permit(caller, "start")
     given = Start.parse(body)
     if caller.tenant is not None and given.tenant not in (None, caller.tenant):
         raise HTTPException(403, f"The token of {caller.name} starts runs only for the tenant {caller.tenant}.")
@@ -118,7 +118,7 @@ def signal_run(
     idempotency_key: Annotated[str | None, Header(description="A signal with this key is sent only once.")] = None,
 ) -> Json:
     """Send the body to `ctx.receive(name)`. It is refused if it does not fit the schema of a receive that waits."""
-    deciding.permit(caller, "signal", run)
+    actions.permit(caller, "signal", run)
     is_new = run._signal(name, lambda schema: typed(body, schema) if schema else untyped(body), idempotency_key)
     return Json({"new": is_new})
 
@@ -126,7 +126,7 @@ def signal_run(
 @router.post(f"{_RUN}/cancel", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Cancel.documented())
 def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     """Ask the run to stop. It ends once its effects and its `finally` blocks have finished."""
-    deciding.permit(caller, "cancel", run)
+    actions.permit(caller, "cancel", run)
     run.cancel(by=caller.name, reason=Cancel.parse(body).reason)
     return Json(run.info().as_json())
 
@@ -137,14 +137,14 @@ def resolve_step(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     given = Resolve.parse(body)
     happened = given.resolution == "happened"
     outcome: dict[str, Any] = {"result": untyped(given.result)} if happened else {given.resolution: True}
-    deciding.resolve(caller, run, given.step, attempt=given.attempt, comment=given.comment, **outcome)
+    actions.resolve(caller, run, given.step, attempt=given.attempt, comment=given.comment, **outcome)
     return Json(run.info().as_json())
 
 
 @router.post(f"{_RUN}/resume", response_model=RunInfo, responses=_REFUSALS)
 def resume_run(caller: Caller, run: CallersRun) -> Json:
     """Replay a stuck run again, once its code is fixed."""
-    deciding.permit(caller, "resume", run)
+    actions.permit(caller, "resume", run)
     run.resume(by=caller.name)
     return Json(run.info().as_json())
 

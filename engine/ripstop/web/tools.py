@@ -6,12 +6,12 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, ConfigDict
 
 from ripstop.client import ServerInfo, ToolInfo
-from ripstop.web import deciding
+from ripstop.web import actions
 from ripstop.web.access import Caller, CallersClient
 from ripstop.web.responses import Json, problems
 
 router = APIRouter(
-    prefix="/tools", tags=["tools"], responses=problems(403), dependencies=[deciding.needs("read agents")]
+    prefix="/tools", tags=["tools"], responses=problems(403), dependencies=[actions.needs("read agents")]
 )
 
 
@@ -34,7 +34,7 @@ def list_categories(client: CallersClient) -> Json:
 
 
 @router.post(
-    "/refresh", response_model=list[ServerInfo], responses=problems(409), dependencies=[deciding.needs("change agents")]
+    "/refresh", response_model=list[ServerInfo], responses=problems(409), dependencies=[actions.needs("change agents")]
 )
 def refresh_tools(caller: Caller, client: CallersClient) -> Json:
     """Ask every server for its tools again. One that is down has a `problem`."""

@@ -4,7 +4,7 @@ import pytest
 
 from ripstop import App
 from ripstop.loom.bundle import bundle_of, compile_bundle
-from ripstop.loom.cast import Stage, problems
+from ripstop.loom.declarations import Stage, problems
 from ripstop.testing import Harness
 
 

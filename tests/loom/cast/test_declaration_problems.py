@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from ripstop.loom.bundle import bundle_of, compile_bundle, read_bundle
-from ripstop.loom.cast import problems
-from ripstop.loom.cast.tables import TOOL_KINDS
+from ripstop.loom.declarations import problems
+from ripstop.loom.declarations.tables import TOOL_KINDS
 
 SHELL = 'tool T { use: shell  allow: "ls" } '
 
@@ -80,5 +80,5 @@ def test_the_public_programs_are_refused_only_for_what_is_unsupported(shared):
 
 
 def test_checking_agents_loads_no_pydantic():
-    code = "import sys, ripstop.loom.cast; sys.exit('pydantic' in sys.modules)"
+    code = "import sys, ripstop.loom.declarations; sys.exit('pydantic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

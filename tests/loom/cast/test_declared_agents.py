@@ -5,7 +5,7 @@ import pytest
 
 from ripstop import Budget, RunFailed
 from ripstop.loom.bundle import bundle_of, compile_bundle
-from ripstop.loom.cast.budgets import budgets_of
+from ripstop.loom.declarations.budgets import budgets_of
 from ripstop.testing import call, http_error
 
 

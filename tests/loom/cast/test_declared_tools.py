@@ -9,8 +9,8 @@ import pytest
 from ripstop import RunFailed, UsageError
 from ripstop.kernel.records import Start
 from ripstop.loom.bundle import bundle_of, compile_bundle
-from ripstop.loom.cast import settings_of
-from ripstop.loom.cast.sources import source_of
+from ripstop.loom.declarations import settings_of
+from ripstop.loom.declarations.sources import source_of
 from ripstop.testing import call, calls, crash_everywhere, tool_results
 from ripstop.tools import Calculator, Email, Files, Http, Shell, Webhook
 from tests.support.loopback import Network
@@ -259,7 +259,7 @@ def test_a_call_waits_exactly_when_it_would_in_python(declared, in_python, name,
 
 
 def test_a_run_of_format_1_keeps_the_defaults_that_its_script_was_written_for(staged, site, monkeypatch):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
     test = staged(
         f'tool Shop {{ use: http  base_url: "{site.url}"  {LOCAL}  methods: "POST, PUT" }}' + agent_with("Shop"),
         ask,

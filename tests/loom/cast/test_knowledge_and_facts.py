@@ -82,7 +82,7 @@ def test_two_users_share_neither_a_conversation_nor_facts(load, whose, one, othe
 
 
 def test_a_run_of_format_1_keeps_its_conversation_and_its_owner(load, monkeypatch):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
     body = 'set id = "crm-{who.id}"  delegate text to A -> result'
     with Harness(load('memory { conversation: "{who}" session: "{id}" }', body=body), model=noting) as test:
         test.run("Main", {"text": "Hi", "who": "ana"})
@@ -126,7 +126,7 @@ def test_a_shared_conversation_of_format_1_resumes_and_opens_by_the_agents_name(
     memory, body = 'memory { conversation: "chats" facts: true %s }', 'delegate "{text}" to A -> result  sleep 1h'
     with Harness(load(memory % "", body=body), model=noting) as test:
         with monkeypatch.context() as earlier:
-            earlier.setattr("ripstop.journal.runs.FORMAT", 1)
+            earlier.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
             waiting = test.start("Main", {"text": "Note: Drinks green tea", "who": "ana"})
         test.deploy(load(memory % "", body=body))
         assert "saved" in waiting.result()

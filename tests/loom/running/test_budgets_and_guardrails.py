@@ -19,7 +19,7 @@ AGENT = 'agent A { model: "m"  tools: [calculator] }'
     ],
 )
 def test_in_a_run_of_format_1_an_agent_that_is_cut_off_binds_what_it_has(harness, monkeypatch, clauses, expected):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
     script = f"""{AGENT} workflow Main() {{ set why = ""  delegate "x" to A -> a budget 1 calls {clauses}
         return "{{a}}|{{_budget.exhausted}}|{{_budget.calls}}|{{why}}" }}"""
     assert harness(script, model=[SUM]).run("Main") == expected

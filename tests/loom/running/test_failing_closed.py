@@ -35,7 +35,7 @@ def run(harness, paid):
 
 @pytest.fixture
 def format_1(monkeypatch):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", 1)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
 
 
 # A condition, `a`, `b`, whether it holds, and whether it held under format 1.
@@ -148,7 +148,7 @@ def test_a_run_of_format_1_takes_the_branches_that_it_took(run, paid, format_1):
 def test_a_waiting_run_of_format_1_goes_on_past_a_guard_that_would_now_fail(harness, loaded, monkeypatch):
     script = 'workflow Main(a) { alt (a > 200) { halt "No." }  for each i in a { }  sleep 1h  return "done" }'
     with monkeypatch.context() as earlier:
-        earlier.setattr("ripstop.journal.runs.FORMAT", 1)
+        earlier.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
         waiting = (world := harness(script)).start("Main", {"a": "1,200"})
     assert waiting.status() == "sleeping"
     world.deploy(loaded(script))

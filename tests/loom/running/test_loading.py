@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from ripstop import App
-from ripstop.cli.starting import Changes, start_or_find
-from ripstop.cli.steering import start
+from ripstop.cli.control import start
+from ripstop.cli.run_arguments import Changes, start_or_find
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.steps import Step
-from ripstop.loom.cast.providers import gateway_of
+from ripstop.loom.declarations.providers import gateway_of
 from ripstop.loom.problems import InvalidScript
 from ripstop.models.gateways import gateway_key
 from ripstop.runtime.deploy_check import check_open_runs

@@ -52,7 +52,7 @@ def test_a_script_that_format_1_pinned_keeps_its_prompt(harness, loaded, tmp_pat
         return {name: part for name, part in read_bundle(*where).items() if name != "format"}
 
     with monkeypatch.context() as earlier:
-        earlier.setattr("ripstop.journal.runs.FORMAT", 1)
+        earlier.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
         earlier.setattr("ripstop.loom.running.loading.read_bundle", as_format_1_stored_it)
         waiting = (world := harness(script, model=lambda messages: messages[0]["content"])).start("Main")
         assert waiting.status() == "sleeping"

@@ -249,7 +249,7 @@ def test_the_timeout_of_a_delegate(harness, pay, paid):
 
 @pytest.mark.parametrize(("format", "result"), [(2, "paid"), (1, "timeout")])
 def test_a_second_call_is_held_and_a_run_of_format_1_times_out_as_it_would_have(harness, monkeypatch, format, result):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", format)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", format)
     pay = Step(lambda amount: None, "pay", approval=Approval(when=lambda amount: amount > 200))
     body = 'delegate "x" to A -> result timeout 5s on_failure { return _error_category }'
     model = [call("Pay", {"amount": 5}), call("Pay", {"amount": 6}), "paid"]

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from ripstop.cli.starting import Changes, start_or_find
+from ripstop.cli.run_arguments import Changes, start_or_find
 from ripstop.errors import InvalidValue
 from ripstop.kernel.steps import Step
 
@@ -61,7 +61,7 @@ def test_a_decimal_from_a_program_is_exact(harness):
 
 @pytest.mark.parametrize(("format", "paid"), [(1, "1.200"), (2, "1200")])
 def test_a_person_is_asked_again(harness, monkeypatch, format, paid):
-    monkeypatch.setattr("ripstop.journal.runs.FORMAT", format)
+    monkeypatch.setattr("ripstop.journal.lifecycle.runs.FORMAT", format)
     script = 'workflow Main() { human_prompt "How much?" -> a  run Pay(amount = a) -> r  return r.value }'
     run = (world := harness(script, Step(pay))).start("Main")
     world.work()

@@ -7,7 +7,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from ripstop.errors import NotDone, OutcomeUnknown
-from ripstop.runtime.ambiguity import leaves_outcome_unknown
+from ripstop.runtime.unknown_outcome import leaves_outcome_unknown
 from ripstop.testing import call, calls
 from ripstop.tools import Email
 from ripstop.tools.failures import ToolRefused

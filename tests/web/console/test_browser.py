@@ -15,7 +15,7 @@ from selenium.webdriver import ActionChains, Keys
 from standardwebhooks import Webhook
 
 from ripstop import App, Client
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.web import create_app
 from tests.conftest import installed
 from tests.support.loopback import Site
@@ -105,7 +105,7 @@ def test_from_a_notice_through_edit_and_approve_to_a_finished_run_by_keyboard(br
 def test_a_login_link_and_a_run_page_that_follows_its_run(browser, served):
     run = served.client.start(shop.payout)
     assert run.wait(timeout=30) == "paused"
-    browser.get(f"{served.url}/login#{tokens.for_this_process('dev')}")
+    browser.get(f"{served.url}/login#{api_tokens.for_this_process('dev')}")
     assert shows(browser, "waiting for you") and browser.current_url == f"{served.url}/" and fits(browser)
     assert "ripstop_login" not in browser.execute_script("return document.cookie")
 

@@ -3,7 +3,8 @@
 from fastapi.testclient import TestClient
 
 from ripstop import App
-from ripstop.journal import restores, tokens
+from ripstop.journal import api_tokens
+from ripstop.journal.lifecycle import restores
 from tests.support.refunds import Refunds
 from tests.support.runs import open_approvals, wait_for_doubt
 from tests.web.console.visiting import Console
@@ -27,7 +28,9 @@ def test_a_wait_for_reconcile_is_on_the_runs_page_and_not_in_the_inbox(database_
         assert by_page.result(30) == "by hand"
 
         wait_for_doubt(by_api, "in_flight")
-        http = TestClient(console.site, headers={"Authorization": f"Bearer {tokens.create(console.journal, 'a', [])}"})
+        http = TestClient(
+            console.site, headers={"Authorization": f"Bearer {api_tokens.create(console.journal, 'a', [])}"}
+        )
         assert http.get("/ops/api/runs/api").json()["steps"][0]["doubt"]["waits_for"] == "in_flight"
         assert http.post("/ops/api/runs/api/resolve", json={"step": "refund", "resolution": "fail"}).status_code == 200
         assert by_api.wait(30) == "failed"

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from ripstop.errors import InvalidValue
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
 from ripstop.web.console import fields
 from tests.web.console import shop
 

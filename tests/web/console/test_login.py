@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ripstop.journal import logins, tokens
+from ripstop.journal import api_tokens, logins
 from ripstop.notices import links
 from tests.web.console import shop
 
@@ -16,7 +16,7 @@ def link_to(console, run, lasts=60):
 
 def test_every_page_asks_for_a_login_and_goes_on_after_it(console):
     run = console.start(shop.payout, id="a/b?c#d")
-    visit, token = console.visitor(), tokens.create(console.journal, "approver")
+    visit, token = console.visitor(), api_tokens.create(console.journal, "approver")
     for path in ("/", "/runs", "/gates", f"/approvals/{run.steps()[0].approval}", "/runs/a%2Fb%3Fc%23d"):
         page = visit(path)
         assert page.status == 401 and "refund" not in page.text
@@ -32,7 +32,7 @@ def test_every_page_asks_for_a_login_and_goes_on_after_it(console):
 @pytest.mark.parametrize("elsewhere", ["//other.test/ops/", "https://other.test/", "/\\other.test", "/shop"])
 def test_a_login_leads_only_to_the_console(console, elsewhere):
     page = console.visitor()("/login").press(
-        None, {"token": tokens.create(console.journal, "approver"), "next": elsewhere}
+        None, {"token": api_tokens.create(console.journal, "approver"), "next": elsewhere}
     )
     assert page.response.url == "https://console.test/ops/"
 
@@ -40,7 +40,7 @@ def test_a_login_leads_only_to_the_console(console, elsewhere):
 def test_revoking_the_token_or_logging_out_ends_the_login(console):
     run = console.start(shop.payout)
     inbox = console.logged_in()("/")
-    tokens.revoke(console.journal, "approver")
+    api_tokens.revoke(console.journal, "approver")
     assert inbox.press("approve").status == 401 and run.status() == "paused"
     visit = console.logged_in("erin")
     page = visit("/gates")
@@ -50,7 +50,7 @@ def test_revoking_the_token_or_logging_out_ends_the_login(console):
 
 
 def test_the_cookie_is_no_token_and_a_token_is_no_cookie(console):
-    token = tokens.create(console.journal, "approver")
+    token = api_tokens.create(console.journal, "approver")
     http = console.visitor()("/login").press(None, {"token": token}).http
     cookie = http.cookies["ripstop_login"]
     assert token not in cookie and http.get("/ops/api/runs").status_code == 401
@@ -64,7 +64,7 @@ def test_the_cookie_is_no_token_and_a_token_is_no_cookie(console):
 
 def test_a_token_that_only_starts_cannot_log_in(console):
     visit = console.visitor()
-    page = visit("/login").press(None, {"token": tokens.create(console.journal, "shop", scope="start")})
+    page = visit("/login").press(None, {"token": api_tokens.create(console.journal, "shop", scope="start")})
     assert page.status == 403 and "for a service" in page.text and visit("/").status == 401
 
 

@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from ripstop import Client
-from ripstop.journal import tokens
+from ripstop.journal import api_tokens
 from ripstop.web import create_app
 
 
@@ -74,7 +74,10 @@ class Console:
 
     def logged_in(self, name="approver", roles=("manager",), **options):
         visit = self.visitor()
-        assert visit("/login").press(None, {"token": tokens.create(self.journal, name, roles, **options)}).status == 200
+        assert (
+            visit("/login").press(None, {"token": api_tokens.create(self.journal, name, roles, **options)}).status
+            == 200
+        )
         return visit
 
     def start(self, workflow, inputs=None, *, id=None, tenant=None):

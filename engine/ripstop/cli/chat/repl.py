@@ -15,8 +15,8 @@ from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli import prompts, wording
 from ripstop.cli.chat.display import Display
-from ripstop.cli.doubts import LOOK_EVERY, Doubts
 from ripstop.cli.output import ExitCode, complain, tell
+from ripstop.cli.unknown_outcomes import LOOK_EVERY, Doubts
 from ripstop.client import ApprovalInfo, Event, Run
 from ripstop.client.connection import person
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound

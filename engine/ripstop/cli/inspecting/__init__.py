@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
+from ripstop.base.escaping import visible
 from ripstop.cli.options import AsJson, Prompts
 from ripstop.cli.output import ExitCode, print_json
 from ripstop.errors import UsageError, suggestion
-from ripstop.visibility import visible
 
 commands = typer.Typer()
 

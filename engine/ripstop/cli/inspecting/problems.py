@@ -7,11 +7,11 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from ripstop.base.escaping import visible
 from ripstop.cli.inspecting.reading import ScriptFile
 from ripstop.loom.checking.secrets import lines_to_show
 from ripstop.loom.problems import Problem
 from ripstop.loom.wording import counted
-from ripstop.visibility import visible
 
 Found = Sequence[tuple[ScriptFile, list[Problem]]]
 

@@ -11,7 +11,7 @@ import mcp_types as types
 from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli.mcp.report import report
-from ripstop.cli.starting import choose
+from ripstop.cli.run_arguments import choose
 from ripstop.client import AsyncClient
 from ripstop.errors import Conflict, InvalidValue, NotFound, UsageError, suggestion
 from ripstop.kernel.workflows import Workflow

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.records import Claim
-from ripstop.journal.transactions import Journal
+
+_HOMES = {"Identity": f"{__name__}.identity", "Examples": "ripstop.factory.examples"}
 
 
 def open_store(journal: Journal, claim: Claim, protocol: Callable[..., Any]) -> Any:
     """The class here with the module's name and the name of `protocol`, made for one attempt at a step."""
-    module = import_module(f"{__name__}.{protocol.__module__.rpartition('.')[2]}")
+    package = protocol.__module__.rpartition(".")[0]
+    module = import_module(_HOMES.get(protocol.__name__, f"{package}.store"))
     return getattr(module, protocol.__name__)(journal, claim)

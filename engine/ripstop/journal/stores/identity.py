@@ -3,8 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
+from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.records import Claim
-from ripstop.journal.transactions import Journal, Transaction, query
 
 
 @dataclass(frozen=True)

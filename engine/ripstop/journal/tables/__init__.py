@@ -13,3 +13,5 @@ __all__ = ["LabelRow", "RunRow", "StepRow", "Table"]
 
 for _module in iter_modules(__path__):  # so that Table.metadata is the whole schema
     import_module(f"{__name__}.{_module.name}")
+for _feature in ("autonomy", "factory", "knowledge", "memory", "sessions"):
+    import_module(f"ripstop.{_feature}.tables")

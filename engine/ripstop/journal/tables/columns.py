@@ -1,6 +1,8 @@
 """The base of every table, and the kinds of column."""
 
+from collections.abc import Callable, Iterable
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
 
 from sqlalchemy import BigInteger, Double, Index, Integer, Text, text
@@ -10,6 +12,15 @@ from sqlmodel import Field, SQLModel
 
 class Table(SQLModel, registry=registry()):
     """Has metadata of its own, so that a user's SQLModel tables and ours never meet."""
+
+
+def maker(kind: type, columns: Iterable[str]) -> Callable[..., Any]:
+    """What makes rows of this kind. A table's rows are plain objects with its attributes: SQLModel's are slow."""
+    if not issubclass(kind, Table):
+        return kind
+    if unknown := set(columns) - kind.model_fields.keys():
+        raise TypeError(f"{kind.__name__} has no column {min(unknown)}. Read this result as a NamedTuple.")
+    return SimpleNamespace
 
 
 class Stored(Enum):

@@ -11,10 +11,10 @@ from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import agents_of, all_statements, reads, spelling, statements, writes
 from ripstop.loom.auditing import accesses
 from ripstop.loom.auditing.profiles import Access, Autonomy, Endpoint, Pick, Profile, Subject
-from ripstop.loom.cast import BUILT_INS, settings_of
-from ripstop.loom.cast.knowledge import used_by
-from ripstop.loom.cast.sources import class_name, source_of
 from ripstop.loom.checking.decisions import autonomous_rung
+from ripstop.loom.declarations import BUILT_INS, settings_of
+from ripstop.loom.declarations.knowledge import used_by
+from ripstop.loom.declarations.sources import class_name, source_of
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree

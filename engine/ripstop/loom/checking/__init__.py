@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from ripstop.loom import cast
+from ripstop.loom import declarations
 from ripstop.loom.checking import decisions, names, secrets, structure, variables
 from ripstop.loom.checking.report import Report
 from ripstop.loom.problems import Problem
@@ -23,6 +23,8 @@ def check(script: Script, host_steps: Collection[str] | None = None) -> list[Pro
         variables.check(script, report)
     found = {*script.problems, *report.problems}
     faulted = {(each.file, each.line, each.column) for each in found if each.severity == "error"}
-    found |= {each for each in cast.problems(script, host_steps) if (each.file, each.line, each.column) not in faulted}
+    found |= {
+        each for each in declarations.problems(script, host_steps) if (each.file, each.line, each.column) not in faulted
+    }
     found |= set(secrets.find(script, found))
     return sorted(replace(each, message=secrets.without_keys(each.message)) for each in found)

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ripstop.loom.anatomy import agents_of, all_statements, names_in, spelling
-from ripstop.loom.cast import BUILT_INS
 from ripstop.loom.checking.report import Report
+from ripstop.loom.declarations import BUILT_INS
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.tree import Call, Declaration, Run
 from ripstop.loom.syntax.values import Invocation, Name

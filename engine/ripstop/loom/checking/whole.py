@@ -17,7 +17,7 @@ def all_problems(script: Script, functions: Mapping[str, Callable[..., Any]] | N
 
         found.update(schedules.problems(script))
     if script.decisions:
-        from ripstop.loom.cast import decisions
+        from ripstop.loom.declarations import decisions
 
         found.update(decisions.problems(script))
     return sorted(found)

@@ -11,13 +11,13 @@ from ripstop.agents.guarding import personal_data_in
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, InvalidValue, suggestion
 from ripstop.guards import screening
 from ripstop.kernel import codec
-from ripstop.kernel.accounts import Account
+from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import SCOPE
 from ripstop.kernel.workflows import Registry
-from ripstop.loom.cast import Cast
-from ripstop.loom.cast.budgets import budget_of
-from ripstop.loom.cast.decisions import rules_in
+from ripstop.loom.declarations import Cast
+from ripstop.loom.declarations.budgets import budget_of
+from ripstop.loom.declarations.decisions import rules_in
 from ripstop.loom.running.amounts import refuse_unclear
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 
 from pydantic import PydanticUserError
 
+from ripstop.base.typed.scalars import refuse_two_amounts
+from ripstop.base.typed.schemas import alternatives_of, is_decimal
 from ripstop.errors import InvalidValue
 from ripstop.kernel.values.digits import Digits
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.anatomy import all_statements
-from ripstop.loom.cast.hosts import find_step
+from ripstop.loom.declarations.hosts import find_step
 from ripstop.loom.running.conditions import ORDERS
 from ripstop.loom.running.values import follow, structured
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.values import PLACEHOLDER, Name, Number, Text, Value
-from ripstop.typed.scalars import refuse_two_amounts
-from ripstop.typed.schemas import alternatives_of, is_decimal
 
 
 def refuse_unclear(script: Script, registry: Registry, name: str, typed: str) -> None:

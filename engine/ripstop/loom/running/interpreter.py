@@ -14,7 +14,7 @@ from ripstop.agents.issuing import persist
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.guards.spans import Kind as PersonalKind
 from ripstop.kernel import codec
-from ripstop.kernel.accounts import Account
+from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.endings import Halt
 from ripstop.kernel.records import NOTE, OBSERVE

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from ripstop.errors import UsageError
-from ripstop.kernel.bookkeeper import RUN
+from ripstop.kernel.budgets.bookkeeper import RUN
 from ripstop.kernel.context import Context
 from ripstop.kernel.shapes import Packed, Rules, Shape
 from ripstop.kernel.signatures import Arguments, Signature
@@ -17,10 +17,10 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
 from ripstop.loom.anatomy import agents_of, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
-from ripstop.loom.cast import Stage
-from ripstop.loom.cast.budgets import budgets_of, within
-from ripstop.loom.cast.hosts import host_steps
 from ripstop.loom.checking.whole import all_problems
+from ripstop.loom.declarations import Stage
+from ripstop.loom.declarations.budgets import budgets_of, within
+from ripstop.loom.declarations.hosts import host_steps
 from ripstop.loom.problems import InvalidScript
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions

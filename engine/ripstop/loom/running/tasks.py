@@ -5,8 +5,8 @@ from typing import Any
 from ripstop.kernel.context import Context
 from ripstop.kernel.values import fingerprints
 from ripstop.kernel.workflows import Registry
-from ripstop.loom.cast.hosts import find_step
-from ripstop.loom.cast.named_tool import ask_first
+from ripstop.loom.declarations.hosts import find_step
+from ripstop.loom.declarations.named_tool import ask_first
 from ripstop.loom.running.values import TaskResult
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from ripstop.loom.problems import Problem
-from ripstop.loom.syntax import clauses, slips, table, unsupported
+from ripstop.loom.syntax import clauses, error_messages, table, unsupported
 from ripstop.loom.syntax.builder import Builder
 from ripstop.loom.syntax.lexer import MAX_PROBLEMS, Source, Token, TooMuch, tokenize
 from ripstop.loom.syntax.tree import TopLevel, contents
@@ -98,11 +98,11 @@ class _Parser:
                 self.source.report(token, f"Stopped reading after {MAX_PROBLEMS} problems.", "limit")
                 raise TooMuch
             if token.type == "COMMENT":
-                self.source.report(token, slips.COMMENT)
+                self.source.report(token, error_messages.COMMENT)
                 self.index += 1
                 continue
             if token.type == "CURLY":
-                self.source.report(token, slips.CURLY)
+                self.source.report(token, error_messages.CURLY)
                 token.type = "STRING"
             terminal = self._terminal()
             if terminal is None:
@@ -207,7 +207,7 @@ class _Parser:
         token = self.tokens[self.index]
         before = self.tokens[max(self.index - 1, 0) : self.index]
         keywords = {word for word in self.terminals if word[0].isalpha()}
-        self.source.report(token, slips.explain(before, token, self.expected(), keywords))
+        self.source.report(token, error_messages.explain(before, token, self.expected(), keywords))
         while not self._takes("BROKEN"):
             self.stack.pop()
             self.values.pop()

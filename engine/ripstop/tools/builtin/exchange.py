@@ -13,7 +13,7 @@ from typing import Any
 import httpcore2
 from httpx2 import URL
 
-from ripstop.durations import describe
+from ripstop.base.durations import describe
 from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.tools.builtin.addresses import AddressGuard
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Unpack
 
 from pydantic import Field
 
-from ripstop.durations import Duration
+from ripstop.base.durations import Duration
 from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.options import Names, Size, flag, names, size

@@ -10,8 +10,8 @@ from email.message import Message
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 from urllib.parse import parse_qsl, quote, urlencode
 
-from ripstop.credentials import Secret
-from ripstop.durations import Duration, seconds
+from ripstop.base.credentials import Secret
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.current import current_step

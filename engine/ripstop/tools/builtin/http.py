@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 from urllib.parse import parse_qsl
 
-from ripstop.credentials import Secret
+from ripstop.base.credentials import Secret
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Effect, Kind, Start

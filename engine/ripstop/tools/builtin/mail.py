@@ -11,9 +11,9 @@ from email.utils import formatdate, parseaddr
 from pathlib import Path
 from typing import Any, Unpack
 
-from ripstop import private_files
-from ripstop.credentials import Secret
-from ripstop.durations import Duration
+from ripstop.base import private_files
+from ripstop.base.credentials import Secret
+from ripstop.base.durations import Duration
 from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Start

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from ripstop.credentials import Secret, expand
+from ripstop.base.credentials import Secret, expand
 from ripstop.errors import UsageError, suggestion
 
 _REFERENCE = re.compile(r"(env|secret)\.\w+")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack, cast
 from urllib.parse import quote, urlencode
 
-from ripstop.credentials import Secret
+from ripstop.base.credentials import Secret
 from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.signatures import Arguments

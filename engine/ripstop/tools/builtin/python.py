@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Unpack
 
-from ripstop.durations import Duration, seconds
+from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.current import current_step
 from ripstop.kernel.signatures import Arguments

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 
 from pydantic import Field
 
-from ripstop.credentials import Secret
+from ripstop.base.credentials import Secret
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from ripstop import redaction
-from ripstop.durations import Duration
+from ripstop.base.durations import Duration
 from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin import programs

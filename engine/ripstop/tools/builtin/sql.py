@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, Literal, Unpack
 
-from ripstop.credentials import Secret
-from ripstop.durations import Duration
+from ripstop.base.credentials import Secret
+from ripstop.base.durations import Duration
+from ripstop.base.escaping import without_formulas
 from ripstop.errors import InvalidValue
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.network_options import choice, look_up, number
@@ -18,7 +19,6 @@ from ripstop.tools.builtin.options import Names, Size, names, size
 from ripstop.tools.builtin.sql_databases import SCHEMA, Rows, read_postgres, read_sqlite
 from ripstop.tools.builtin.sql_reading import reading_statement
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
-from ripstop.visibility import without_formulas
 
 _URL = re.compile(r"(?:jdbc:)?(postgres|sqlite)(?:ql)?(?:\+\w+)?:", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")

@@ -1,7 +1,7 @@
 """Lets through one SQL statement that only reads. The database's own read-only mode is the second line."""
 
+from ripstop.base.extras import require
 from ripstop.errors import InvalidValue
-from ripstop.extras import require
 
 _LONGEST = 20_000
 _ONLY_READING = "Only one SELECT statement is allowed"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Unpack
 
-from ripstop.credentials import Secret
+from ripstop.base.credentials import Secret
 from ripstop.errors import InvalidValue
 from ripstop.kernel.signatures import Arguments
 from ripstop.redaction import redact, register

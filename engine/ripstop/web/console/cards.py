@@ -7,9 +7,9 @@ from typing import Any
 
 from ripstop.client import ApprovalInfo, DoubtInfo, Usage
 from ripstop.client.info import shown_inputs
-from ripstop.journal import inbox, views
-from ripstop.journal.tokens import Bearer
-from ripstop.journal.transactions import Journal, Row
+from ripstop.journal.api_tokens import Bearer
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.reads import inbox, views
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
 from ripstop.web.console import conversation, fields

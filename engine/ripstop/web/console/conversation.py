@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, StepStatus, error_line
 

@@ -7,16 +7,16 @@ from fastapi import HTTPException, Request, Response
 
 from ripstop.client import ApprovalInfo, Client
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
-from ripstop.journal import inbox
-from ripstop.journal.tokens import Bearer
+from ripstop.journal.api_tokens import Bearer
+from ripstop.journal.reads import inbox
 from ripstop.kernel.records import RunStatus
 from ripstop.notices import links
-from ripstop.web import deciding
+from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import cards, fields
+from ripstop.web.console.forms import Form, check_origin, proof_of
 from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
-from ripstop.web.console.posting import Form, check_origin, proof_of
 
 _PAGE, _MOST_DOUBTS = 20, 5
 
@@ -37,20 +37,20 @@ def inbox_page(request: Request, viewer: Viewer, client: ViewersClient, after: s
         stuck=inbox.run_counts(journal, viewer.tenant, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
         after=after,
         next=approvals[_PAGE - 1].id if len(approvals) > _PAGE else None,
-        done=deciding.approval_for(client, viewer, done) if done else None,
+        done=actions.approval_for(client, viewer, done) if done else None,
         now=time.time(),
     )
 
 
 @router.get("/approvals/{id}")
 def approval_page(request: Request, id: str, viewer: Viewer, client: ViewersClient) -> Response:
-    approval = deciding.approval_for(client, viewer, id)
+    approval = actions.approval_for(client, viewer, id)
     return _alone(request, approval, Urls(request)(f"/approvals/{approval.id}"))
 
 
 @router.post("/approvals/{id}")
 def decide(request: Request, id: str, viewer: Viewer, client: ViewersClient, form: ViewersForm) -> Response:
-    approval, url = deciding.approval_for(client, viewer, id), Urls(request)
+    approval, url = actions.approval_for(client, viewer, id), Urls(request)
     onward = url.run(approval.run) if form.get("from") == "run" else url("/", done=approval.id)
     return _decide(request, client, viewer, approval, form, url(f"/approvals/{approval.id}")) or see(onward)
 
@@ -78,7 +78,7 @@ def _follow(request: Request, token: str) -> tuple[Client, Bearer, ApprovalInfo]
         raise NotFound(str(error)) from None
     request.state.csrf = proof_of(token)
     client, bearer = Client.from_settings(settings), Bearer(link.by, None, None, "decide")
-    return client, bearer, deciding.approval_for(client, bearer, link.approval)
+    return client, bearer, actions.approval_for(client, bearer, link.approval)
 
 
 def _decide(
@@ -95,7 +95,7 @@ def _decide(
         elif verdict == "answer":
             value = fields.answer_from(approval.schema or {}, form)
         comment = form.get("comment", "").strip()
-        deciding.decide(client, bearer, approval.id, verdict, edit=edit, value=value, comment=comment)
+        actions.decide(client, bearer, approval.id, verdict, edit=edit, value=value, comment=comment)
     except (InvalidValue, Conflict, Expired) as error:
         return _alone(request, client.approval(approval.id), action, form, error)
     return None

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ripstop.base.escaping import visible
+from ripstop.base.typed.schemas import alternatives_of, is_decimal
+from ripstop.base.typed.values import read, read_json
 from ripstop.errors import InvalidValue
-from ripstop.typed.schemas import alternatives_of, is_decimal
-from ripstop.typed.values import read, read_json
-from ripstop.visibility import visible
-from ripstop.web.console.showing import as_json, hides
+from ripstop.web.console.filters import as_json, hides
 
 _NOTHING: Any = object()
 _LONGEST_LINE = 60

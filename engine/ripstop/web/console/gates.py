@@ -6,8 +6,8 @@ from statistics import median
 
 from fastapi import Request, Response
 
-from ripstop.journal import inbox
-from ripstop.journal.transactions import Row
+from ripstop.journal.db.transactions import Row
+from ripstop.journal.reads import inbox
 from ripstop.kernel import codec
 from ripstop.kernel.records import StepStatus
 from ripstop.web.access import journal_of

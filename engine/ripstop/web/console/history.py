@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ripstop.journal import timeline
-from ripstop.journal.transactions import Journal
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import timeline
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
 

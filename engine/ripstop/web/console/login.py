@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from ripstop.client import Client
-from ripstop.journal import logins, tokens
+from ripstop.journal import api_tokens, logins
 from ripstop.web.access import identify, journal_of
+from ripstop.web.console.forms import Form, check_origin, proof_of
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
-from ripstop.web.console.posting import Form, check_origin, proof_of
 
 _LOGIN, _VISIT = "ripstop_login", "ripstop_visit"  # the second ties the login form to a browser
 _LASTS = 14 * 24 * 3600
@@ -19,7 +19,7 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 router = new_router()
 
 
-def _viewer(request: Request) -> tokens.Bearer:
+def _viewer(request: Request) -> api_tokens.Bearer:
     secret = request.cookies.get(_LOGIN, "")
     if not secret or (bearer := logins.find(journal_of(request), secret)) is None:
         raw_path = request.scope.get("raw_path", b"").decode("latin-1")
@@ -30,7 +30,7 @@ def _viewer(request: Request) -> tokens.Bearer:
     return bearer
 
 
-Viewer = Annotated[tokens.Bearer, Depends(_viewer)]
+Viewer = Annotated[api_tokens.Bearer, Depends(_viewer)]
 
 
 def _client(request: Request, viewer: Viewer) -> Client:

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 
-from ripstop.web.console import assets, showing
+from ripstop.web.console import assets, filters
 from ripstop.web.responses import as_problem, refusal_of
 
 _HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex"}  # a notice's link is a secret
@@ -31,7 +31,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(showing.FILTERS)
+_templates.filters.update(filters.FILTERS)
 
 
 class Urls:

@@ -7,12 +7,12 @@ from fastapi import HTTPException, Query, Request, Response
 
 from ripstop.client import Run, StepInfo
 from ripstop.client.connection import Connection
-from ripstop.client.doubts import read_result
+from ripstop.client.unknown_outcomes import read_result
 from ripstop.errors import Conflict, InvalidValue, NotFound
-from ripstop.journal import inbox, timeline, views
-from ripstop.journal.tokens import Bearer
+from ripstop.journal.api_tokens import Bearer
+from ripstop.journal.reads import inbox, timeline, views
 from ripstop.kernel.records import ENDED, RunStatus
-from ripstop.web import deciding
+from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import cards, history
 from ripstop.web.console import timeline as timelines
@@ -72,13 +72,13 @@ def operate(request: Request, id: str, viewer: Viewer, client: ViewersClient, fo
     try:
         match form.get("operation"):
             case "cancel":
-                deciding.permit(viewer, "cancel", run)
+                actions.permit(viewer, "cancel", run)
                 run.cancel(by=viewer.name, reason=comment)
             case "resume":
-                deciding.permit(viewer, "resume", run)
+                actions.permit(viewer, "resume", run)
                 run.resume(by=viewer.name)
             case "happened" | "retry" | "fail":
-                deciding.resolve(viewer, run, form.get("step", ""), comment=comment, **_outcome(run, form))
+                actions.resolve(viewer, run, form.get("step", ""), comment=comment, **_outcome(run, form))
             case _:
                 raise HTTPException(422, "Choose to cancel, resume or resolve.")
     except (InvalidValue, Conflict) as error:
@@ -119,12 +119,12 @@ def _run(
         stretch=timelines.STRETCH,
         first=first,
         cards=cards.cards(journal, client.approvals(run.id, limit=_MOST_CARDS), 0),
-        doubts=[(doubt, deciding.refusal(viewer, "resolve", run, doubt.step.key)) for doubt in doubts],
+        doubts=[(doubt, actions.refusal(viewer, "resolve", run, doubt.step.key)) for doubt in doubts],
         history=history.of(journal, run.id),
         children=client.runs(parent=run.id, limit=_MOST_CARDS + 1),
         most_children=_MOST_CARDS,
-        may_cancel=row.ended_at is None and not deciding.refusal(viewer, "cancel", run),
-        may_resume=row.status == RunStatus.STUCK and not deciding.refusal(viewer, "resume", run),
+        may_cancel=row.ended_at is None and not actions.refusal(viewer, "cancel", run),
+        may_resume=row.status == RunStatus.STUCK and not actions.refusal(viewer, "resume", run),
         flower=_in_flower(request, viewer, run.id),
         typed=typed or {},
         error=error,

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ripstop.journal import timeline
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.reads import timeline
 from ripstop.journal.tables import RunRow
-from ripstop.journal.transactions import Journal, Row
 from ripstop.kernel.records import MARKERS
 from ripstop.web.console import conversation
-from ripstop.web.console.drawing import Bar, Scale
+from ripstop.web.console.time_axis import Bar, Scale
 
 STRETCH = 100
 _MOST_BANDS = 25

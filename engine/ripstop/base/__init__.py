@@ -1,0 +1,1 @@
+"""Small parts that any package may use. They know nothing of runs."""

@@ -1,0 +1,150 @@
+"""The commands that act on a run without its code: start, signal, cancel, terminate and fork."""
+
+import sys
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from ripstop.cli.options import (
+    VALUES_MAY_BE_NEGATIVE,
+    AsJson,
+    By,
+    Deadline,
+    Delay,
+    Inputs,
+    Labels,
+    MaxTokens,
+    Model,
+    Queue,
+    RunId,
+    Tenant,
+    not_an_option,
+)
+from ripstop.cli.output import ExitCode, print_json, say, tell
+from ripstop.cli.text import named, shorten
+from ripstop.errors import Conflict, WouldRepeat
+
+commands = typer.Typer()
+
+NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="The new run's id. Repeating it is harmless.")]
+Reason = Annotated[str | None, typer.Option("--reason", metavar="TEXT", help="Kept in the journal.")]
+
+
+@commands.command()
+def start(
+    workflow: Annotated[str, typer.Argument(metavar="WORKFLOW", help="A workflow's or an agent's name.")],
+    input: Inputs = None,
+    id: NewId = None,
+    model: Model = None,
+    max_tokens: MaxTokens = None,
+    queue: Queue = None,
+    delay: Delay = None,
+    deadline: Deadline = None,
+    label: Labels = None,
+    tenant: Tenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a run for the workers, and print its id."""
+    from ripstop.cli import values
+    from ripstop.client import Client
+    from ripstop.kernel.workflows import OVERRIDES, Overrides
+
+    inputs = values.read_unknown_inputs(input)
+    given = {"model": (model or "").strip(), "max_tokens": max_tokens}
+    if overrides := Overrides({option: value for option, value in given.items() if value}):
+        inputs[OVERRIDES] = overrides
+    run = Client(tenant=tenant).start(
+        workflow.strip(), inputs, **values.start_options(id, queue, delay, deadline, label)
+    )
+    print_json(run.info().as_json()) if as_json else say(run.id)
+
+
+@commands.command(context_settings=VALUES_MAY_BE_NEGATIVE)
+def signal(
+    run: RunId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As in ctx.receive(NAME).")],
+    value: Annotated[str | None, typer.Argument(metavar="VALUE", help="JSON, or else text.")] = None,
+    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Send it only once under this id.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a signal to a run."""
+    from ripstop.client import Client
+
+    read = partial(_signal_value, None if value is None else not_an_option(value))
+    is_new = Client().get(run)._signal(not_an_option(name).strip(), read, id)
+    if as_json:
+        print_json({"new": is_new})
+    else:
+        say(f"Sent {name} to run {run}." if is_new else f"Run {run} already has the signal {name} with id {id}.")
+
+
+def _signal_value(text: str | None, schema: dict[str, Any] | None) -> Any:
+    """JSON, or else text. So for a receive that takes only text, 81 and "81" are both the text 81."""
+    from ripstop.base.typed.values import Typed, read_either
+
+    return None if text is None else Typed(text, read_either(text, schema, "The value"))
+
+
+@commands.command()
+def cancel(
+    run: RunId,
+    reason: Reason = None,
+    at_once: Annotated[bool, typer.Option("--terminate", help="End it now, with no `finally`.")] = False,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Stop a run, and let its `finally` blocks compensate."""
+    from ripstop.client import Client
+
+    handle = Client().get(run)
+    (handle.terminate if at_once else handle.cancel)(by=by, reason=reason)
+    if as_json:
+        print_json(handle.info().as_json())
+    elif handle.info().ended_at:
+        say(f"Run {run} has ended: {handle.status()}.")
+    else:
+        say(f"Run {run} is asked to stop. It ends once a worker has finished its effects and its `finally` blocks.")
+
+
+@commands.command()
+def terminate(run: RunId, reason: Reason = None, by: By = None, as_json: AsJson = False) -> None:
+    """End a run and its children now, with no `finally`."""
+    cancel(run, reason, at_once=True, by=by, as_json=as_json)
+
+
+@commands.command()
+def fork(
+    run: RunId,
+    step: Annotated[
+        str | None, typer.Argument(metavar="STEP", help="The first step to run afresh. Default: the last that failed.")
+    ] = None,
+    id: NewId = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Repeat effects without asking.")] = False,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a run that reuses an ended one's steps, and print its id."""
+    from ripstop.client import Client
+
+    source = Client().get(run)
+    try:
+        new = source.fork(step, id=id, by=by)
+    except WouldRepeat as refusal:
+        inputs = {each.key: each.input for each in source.steps()}
+        tell(f"A fork of {run} repeats these effects:")
+        for key in refusal.effects:
+            tell(f"    {key}  {shorten(named(inputs.get(key, {})), 300)}".rstrip())  # it may be another fork's
+        if not yes:
+            _ask_to_repeat()
+        new = source.fork(step, id=id, by=by, repeat_effects=True)
+    print_json(new.info().as_json()) if as_json else say(new.id)
+
+
+def _ask_to_repeat() -> None:
+    if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise Conflict("Nothing was forked. To repeat those effects, add --yes.")
+    print("Repeat them? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        tell("Nothing was forked.")
+        raise typer.Exit(ExitCode.FAILED)

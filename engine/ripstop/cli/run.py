@@ -1,0 +1,67 @@
+"""The run command."""
+
+from typing import Annotated
+
+import typer
+
+from ripstop.cli.knowledge import index_at_start
+from ripstop.cli.logs import log_to_stderr
+from ripstop.cli.options import (
+    AsJson,
+    By,
+    Deadline,
+    Delay,
+    Inputs,
+    Labels,
+    MaxTokens,
+    Model,
+    Prompts,
+    Queue,
+    Sources,
+    Tenant,
+)
+from ripstop.cli.output import reserve_stdout
+
+commands = typer.Typer()
+
+
+@commands.command()
+def run(
+    sources: Sources,
+    workflow: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A workflow or agent. Default: the only one, or main.")
+    ] = None,
+    input: Inputs = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="The run's id. If it exists, go on with that run.")
+    ] = None,
+    model: Model = None,
+    max_tokens: MaxTokens = None,
+    prompts: Prompts = None,
+    queue: Queue = None,
+    delay: Delay = None,
+    deadline: Deadline = None,
+    label: Labels = None,
+    tenant: Tenant = None,
+    by: By = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run, or go on with one, and follow it.
+
+    The work is done in this process. On a terminal it asks for approvals and answers; without one it exits with 4.
+    """
+    from ripstop.cli import follow, run_arguments, values
+    from ripstop.cli.sources import load
+
+    json_stream = reserve_stdout() if as_json else None
+    texts = values.pairs(input or (), "--input")
+    options = values.start_options(id, queue, delay, deadline, label)
+    app = load(sources, prompts)
+    log_to_stderr("ripstop.workflow", brief=True)
+    if not model:  # with it a script embeds with the default model, and not with its own
+        index_at_start(app)
+    changes = run_arguments.Changes((model or "").strip() or None, max_tokens, prompts or None)
+    handle, old_notes = run_arguments.start_or_find(app, workflow, texts, options, changes, tenant)
+    raise typer.Exit(
+        follow.see_through(app, handle, sources, by, json_stream, old_notes=old_notes, prompts_folder=prompts)
+    )

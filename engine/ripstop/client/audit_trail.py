@@ -1,0 +1,132 @@
+"""A run's audit trail: its row, its steps and its entries as records that all have the same columns."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from operator import itemgetter
+from typing import Any
+
+from ripstop.base.durations import seconds
+from ripstop.base.typed.times import moment_or_age
+from ripstop.client.info import moment
+from ripstop.errors import InvalidValue
+from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.lifecycle import due
+from ripstop.journal.lifecycle.entries import worker_of
+from ripstop.journal.reads import audit
+from ripstop.kernel import codec
+from ripstop.kernel.records import StepStatus, error_line
+
+Record = dict[str, Any]
+
+# People's spreadsheets and scripts rely on these. Add new ones at the end.
+COLUMNS = (
+    *("at", "run", "workflow", "tenant", "record", "step", "kind", "name", "attempt", "outcome", "by", "comment"),
+    *("approval", "role", "input", "edit", "result", "error", "tokens", "usd", "worker", "started_at"),
+    *("business_key", "idempotency_key", "details"),
+)
+# The members of an entry, of any kind, that have a column. The others go to `details`.
+_SHARED = ("attempt", "by", "comment", "approval", "edit", "result", "error", "tokens", "usd", "worker", "started_at")
+_RENAMED = {"value": "result", **dict.fromkeys(["outcome", "decision", "resolution", "operation"], "outcome")}
+
+
+def whole(journal: Journal, runs: Iterable[Row], releases: Iterable[Row], *, only_theirs: bool) -> Iterator[Record]:
+    """Releases come last, since the run whose key one freed may have been pruned."""
+    ids = set()
+    for run in runs:
+        yield from _records(journal, run)
+        if only_theirs:
+            ids.add(run.id)
+    for record in map(_of_release, releases):
+        if not only_theirs or ids & {record["run"], record["details"].get("by_run")}:
+            yield record
+
+
+def _records(journal: Journal, run: Row) -> Iterator[Record]:
+    """The run, then what happened in it in order of time, then its open steps."""
+    blank = dict.fromkeys(COLUMNS) | {"run": run.id, "workflow": run.workflow, "tenant": run.tenant or None}
+    entries = map(_of_entry, audit.entries(journal, run))
+    settled, unsettled = (
+        (record for step in read(journal, run) for record in _of_step(step))
+        for read in (audit.settled_steps, audit.unsettled_steps)
+    )
+    for part in ([_of_run(run)], heapq.merge(entries, settled, key=itemgetter("at")), unsettled):
+        for record in part:
+            yield blank | record | {name: _time(record.get(name)) for name in ("at", "started_at")}
+
+
+def epoch_of(since: datetime | timedelta | str, journal: Journal, what: str = "since") -> float:
+    """A time with no zone is in UTC, as the trail's are."""
+    when = moment_or_age(since, what) if isinstance(since, str) else since
+    if isinstance(when, datetime):
+        return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
+    if not isinstance(when, timedelta):  # a number may be a year, a timestamp or seconds
+        raise InvalidValue(f'{what} is {since!r:.80}. Give a datetime, a timedelta, or text such as "7 days".')
+    return float(due.horizon(journal).now - seconds(when, what))
+
+
+def _of_run(run: Row) -> Record:
+    return {
+        "record": "run",
+        "at": run.ended_at or run.created_at,
+        "started_at": run.created_at,
+        "outcome": run.status,
+        "input": codec.loads(run.inputs),
+        "result": codec.loads(run.result),
+        "error": error_line(run.error),
+        "details": {"version": run.version or None, "queue": run.queue, "parent": run.parent_id},
+    }
+
+
+def _of_step(step: Row) -> Iterator[Record]:
+    decision = codec.loads(step.decision) or {}
+    which = {"at": step.settled_at or step.created_at, "step": step.key, "kind": step.kind, "name": step.name}
+    record = which | {
+        "record": "expiry" if step.status == StepStatus.EXPIRED else "step",
+        "outcome": step.status,
+        "by": decision.get("by"),
+        "approval": step.approval_id,
+        "role": step.role,
+        "input": codec.loads(step.input),
+        "edit": decision.get("edit"),
+        "result": codec.loads(step.result),
+        "error": error_line(step.error),
+        "business_key": step.business_key,
+        "idempotency_key": step.policy and step.idempotency_key,
+        "details": {"child": step.child_id} if step.child_id else None,
+    }
+    if step.status == StepStatus.FAILED and step.unsure:
+        record["details"] = {"unsure": True}
+    ran_to_its_end = step.attempt and step.status in (StepStatus.SUCCEEDED, StepStatus.FAILED)
+    if (ran_to_its_end and "resolved" not in decision) or step.cut_short or step.status == StepStatus.RUNNING:
+        attempt = {"attempt": step.attempt, "worker": worker_of(step.holder), "started_at": step.started_at}
+        record |= {"record": "attempt", **attempt}
+    yield record
+    if usage := codec.loads(step.usage):
+        spent = {name: usage.pop(name, None) for name in ("tokens", "usd")}
+        yield which | {"record": "cost", "attempt": step.attempt, **spent, "details": usage or None}
+
+
+def _of_release(release: Row) -> Record:
+    data = codec.loads(release.data)
+    record = {"record": "release", "at": _time(release.at), "tenant": release.tenant or None}
+    record |= {"business_key": release.key, "error": error_line(codec.dumps(data.pop("error")))}
+    record |= {column: data.pop(column) for column in COLUMNS if column in data}
+    return dict.fromkeys(COLUMNS) | record | {"outcome": data.pop("state"), "details": data}
+
+
+def _of_entry(entry: Row) -> Record:
+    record = {"record": entry.kind, "at": entry.at, "step": entry.step, "kind": entry.step_kind, "name": entry.name}
+    data = codec.loads(entry.data)
+    if entry.kind == "decision" and (seen := data.pop("seen", None)):
+        record |= {"input": seen["arguments"], "role": seen["role"], "at": data.pop("at")}
+    for member in list(data):
+        if (column := member if member in _SHARED else _RENAMED.get(member)) and column not in record:
+            record[column] = data.pop(member)
+    if isinstance(error := record.get("error"), dict) and {"type", "message"} <= error.keys():
+        record["error"] = error_line(codec.dumps(error))
+    return record | {"details": data or None}
+
+
+def _time(value: Any) -> Any:
+    return moment(value).isoformat(timespec="microseconds") if isinstance(value, int | float) else value

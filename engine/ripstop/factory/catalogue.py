@@ -1,0 +1,76 @@
+"""The tools of the deployment's servers. All tenants share them.
+
+Whoever wants a list made anew raises `asked`. A process that has the server lists it, and raises `answered`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ripstop.journal.db.transactions import Row, Transaction, query, statement
+from ripstop.kernel import codec
+
+VOUCH_EVERY = 5.0
+_SERVED = f"coalesce(served_at > {{now}} - {3 * VOUCH_EVERY}, false) AS served"
+_OUTDATE = """
+    INSERT INTO ripstop_servers (id, version) VALUES (:id, 1)
+    ON CONFLICT (id) DO UPDATE SET version = ripstop_servers.version + 1"""
+_ANSWER = "UPDATE ripstop_servers SET answered = :version, {changes} WHERE id = :id AND answered <= :version"
+_SET_EXAMPLES = """
+    INSERT INTO ripstop_tool_examples (tool, requests) VALUES (:tool, :requests)
+    ON CONFLICT (tool) DO UPDATE SET requests = excluded.requests"""
+
+
+@statement
+def outdate(tx: Transaction, ids: list[str]) -> None:
+    """Enter these servers, and have them listed at the next need."""
+    for id in ids:
+        tx.run(_OUTDATE, id=id)
+
+
+@statement
+def vouch(tx: Transaction, ids: list[str]) -> None:
+    for id in ids:  # one at a time, since two workers could lock several in opposite orders
+        tx.run("UPDATE ripstop_servers SET served_at = {now} WHERE id = :id", id=id)
+
+
+@statement
+def ask(tx: Transaction, ids: list[str]) -> None:
+    for id in ids:
+        tx.run("UPDATE ripstop_servers SET asked = version WHERE id = :id", id=id)
+
+
+@statement
+def answer(tx: Transaction, versions: Mapping[str, int], found: Mapping[str, list[Any] | str]) -> None:
+    """Store each server's tools, or why it has none. One that is down keeps those that it had."""
+    for id, tools in found.items():
+        this = {"id": id, "version": versions[id]}
+        if isinstance(tools, str):
+            tx.run(_ANSWER.format(changes="problem = :problem"), **this, problem=codec.dumps(tools))
+        else:
+            changes = "tools = :tools, problem = NULL, listed_at = {now}"
+            tx.run(_ANSWER.format(changes=changes), **this, tools=codec.dumps(tools))
+
+
+@query
+def states(tx: Transaction) -> list[Row]:
+    return tx.all(f"SELECT id, version, asked, answered, {_SERVED} FROM ripstop_servers ORDER BY id")
+
+
+@query
+def servers(tx: Transaction) -> list[Row]:
+    return tx.all(f"SELECT id, tools, problem, listed_at, {_SERVED} FROM ripstop_servers ORDER BY id")
+
+
+@statement
+def forget(tx: Transaction, id: str) -> None:
+    tx.run("DELETE FROM ripstop_servers WHERE id = :id", id=id)
+
+
+@query
+def examples(tx: Transaction) -> dict[str, list[str]]:
+    return {row.tool: codec.loads(row.requests) for row in tx.all("SELECT tool, requests FROM ripstop_tool_examples")}
+
+
+@statement
+def set_examples(tx: Transaction, tool: str, requests: list[str]) -> None:
+    tx.run(_SET_EXAMPLES, tool=tool, requests=codec.dumps(requests))

@@ -1,0 +1,222 @@
+"""How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
+
+Locks are taken in one order: a schedule, a run, its steps, then lanes, then business keys.
+Only `group_commit` waits for the locks of two runs.
+"""
+
+import functools
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any, Concatenate, ParamSpec, TypeVar, overload
+
+from tenacity import Retrying, retry_if_exception, wait_random_exponential
+
+from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient
+from ripstop.journal.encryption import payloads
+from ripstop.journal.encryption.keyring import Keyring, LookupCipher
+from ripstop.journal.encryption.required_keys import KeyWatch
+from ripstop.journal.records import News
+from ripstop.journal.tables.columns import maker
+from ripstop.settings import Settings
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+Row = SimpleNamespace
+
+_MESSAGE_GRACE = 3.0
+log = logging.getLogger("ripstop.journal")
+
+
+class Journal:
+    """A database, with the settings to use it under and someone to `tell` the news.
+
+    `patience` is how many seconds a transaction waits for a database that is away.
+    """
+
+    def __init__(
+        self, database: Database, settings: Settings, tell: Callable[[News], None], patience: float = 3.0
+    ) -> None:
+        self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
+        # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
+        self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
+        self.trips: dict[object, Any] = {}  # see `sharing`
+        # A client's query may be long, and has a person waiting. A worker must not hang on one connection.
+        self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
+        self.failed_at = -math.inf  # by time.monotonic()
+        self.keyring = Keyring(settings.encryption_keys)
+        self._key_watch = KeyWatch(self.keyring)
+        self.watch: Callable[[Transaction, bool], None] | None = None  # a worker's; see `homes`
+
+    def apart(self) -> "Journal":
+        """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""
+        other = Journal(self.database.apart(), self.settings, self.tell, patience=0)
+        other._key_watch.needed, other._longest_silence = False, self.settings.lease
+        return other
+
+    def transaction_on(self, cursor: Any, writes: bool) -> "Transaction":
+        """Every use of the database begins here, so that none writes with a key that the journal does not list."""
+        tx = Transaction(self, cursor)
+        if self._longest_silence:
+            self.database.limit_silence(cursor.connection, self._longest_silence)
+        if self._key_watch.needed:
+            self._key_watch.before(tx, writes)
+        if self.watch:
+            self.watch(tx, writes)
+        return tx
+
+    def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:
+        """Run `work` once."""
+        database = self.database
+        with database.connection() as connection:
+            tx = self.transaction_on(connection.cursor(), writes)
+            if not writes:
+                return work(tx)
+            with database.write_lock:
+                if atomic:
+                    tx.cursor.execute(database.begin)
+                result = work(tx)
+                if atomic:
+                    connection.commit()
+        if tx.news.hints or tx.news.bulletins:
+            self.tell(tx.news)
+        return result
+
+    def persist(self, attempt: Callable[[], R]) -> R:
+        """`attempt`, again and again while the database is away and patience lasts."""
+        try:
+            return attempt()
+        except Exception as error:
+            if not self.is_outage(error):
+                raise
+            log.log(logging.WARNING if self.patience == math.inf else logging.DEBUG, self.database.unavailable(error))
+        retrying = Retrying(
+            retry=retry_if_exception(self.is_outage),
+            wait=wait_random_exponential(0.005, max=0.5),
+            stop=lambda state: (state.seconds_since_start or 0) > self.patience,
+            reraise=True,
+        )
+        try:
+            return retrying(attempt)
+        except Exception as error:
+            if is_transient(error):
+                raise self.database.unavailable(error) from None
+            raise
+
+    def is_outage(self, error: BaseException) -> bool:
+        if transient := is_transient(error):
+            self.failed_at = time.monotonic()
+        return transient
+
+
+class Transaction:
+    """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step.
+
+    Values are encrypted on their way in and decrypted on their way out, so no caller sees their stored form.
+    """
+
+    def __init__(self, journal: Journal, cursor: Any) -> None:
+        self.journal, self.settings, self.grace, self.cursor = journal, journal.settings, journal.grace, cursor
+        self.news = News()
+        self.lookups: LookupCipher | None = None
+
+    def run(self, sql: str, /, **values: Any) -> int:
+        """Gives the number of rows changed."""
+        database = self.journal.database
+        if self.journal.keyring.first:
+            values = payloads.encrypt_parameters(self.journal.keyring, self.lookups, sql, values)
+        if database.is_sqlite:
+            values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
+        return int(self.cursor.execute(database.translate(sql), values).rowcount)
+
+    def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        if self.journal.keyring.first:
+            rows = [payloads.encrypt_parameters(self.journal.keyring, self.lookups, sql, row) for row in rows]
+        self.cursor.executemany(self.journal.database.translate(sql), rows)
+
+    @overload
+    def all(self, kind: type[T], sql: str, /, **values: Any) -> list[T]: ...
+    @overload
+    def all(self, sql: str, /, **values: Any) -> list[Row]: ...
+    def all(self, kind: Any, sql: Any = None, /, **values: Any) -> list[Any]:
+        """The result as rows of a table, or of a NamedTuple or dataclass with a field for each column."""
+        kind, sql = (Row, kind) if sql is None else (kind, sql)
+        self.run(sql, **values)
+        if not (rows := self.cursor.fetchall()):
+            return []
+        names, make, (with_payloads, with_lookups) = _columns(kind, sql, self.cursor)
+        found = [dict(zip(names, row, strict=True)) for row in rows]
+        if with_payloads:
+            payloads.decrypt_rows(self.journal.keyring, found, with_payloads)
+        if self.lookups and with_lookups:
+            payloads.decrypt_rows(self.lookups, found, with_lookups)
+        return [make(**columns) for columns in found]
+
+    @overload
+    def first(self, kind: type[T], sql: str, /, **values: Any) -> T | None: ...
+    @overload
+    def first(self, sql: str, /, **values: Any) -> Row | None: ...
+    def first(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
+        return next(iter(self.all(kind, sql, **values)), None)
+
+    @overload
+    def one(self, kind: type[T], sql: str, /, **values: Any) -> T: ...
+    @overload
+    def one(self, sql: str, /, **values: Any) -> Row: ...
+    def one(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
+        (row,) = self.all(kind, sql, **values)
+        return row
+
+    def column(self, kind: type[T], sql: str, /, **values: Any) -> list[T]:
+        """The values of a result that has one column."""
+        return [value for row in self.all(dict, sql, **values) for value in row.values()]
+
+    def value(self, kind: type[T], sql: str, /, **values: Any) -> T:
+        (value,) = self.column(kind, sql, **values)
+        return value
+
+    def exists(self, sql: str, /, **values: Any) -> bool:
+        self.run(sql, **values)
+        return bool(self.cursor.fetchall())
+
+
+_Columns = tuple[list[str], Callable[..., Any], tuple[tuple[str, ...], tuple[str, ...]]]
+_COLUMNS: dict[tuple[type, str], _Columns] = {}
+
+
+def _columns(kind: type, sql: str, cursor: Any) -> _Columns:
+    """The names of a result's columns, what makes a row of them, and those that hold payloads and lookups."""
+    if (known := _COLUMNS.get((kind, sql))) and "*" not in sql:  # the order behind a * is each database's own
+        return known
+    names = [column[0] for column in cursor.description]
+    _COLUMNS[kind, sql] = known = names, *(known[1:] if known else (maker(kind, names), payloads.in_result(sql, names)))
+    return known
+
+
+def _wrap(
+    body: Callable[Concatenate[Transaction, P], R], atomic: bool, writes: bool
+) -> Callable[Concatenate[Journal, P], R]:
+    @functools.wraps(body)
+    def run(journal: Journal, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return journal.persist(lambda: journal.attempt(lambda tx: body(tx, *args, **kwargs), atomic, writes))
+
+    return run
+
+
+def transaction(body: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Journal, P], R]:
+    """All or nothing. The reply to a commit can be lost, so running `body` twice must be harmless."""
+    return _wrap(body, atomic=True, writes=True)
+
+
+def statement(body: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Journal, P], R]:
+    """Like `transaction`, for writes that each stand alone: it saves the trips for BEGIN and COMMIT."""
+    return _wrap(body, atomic=False, writes=True)
+
+
+def query(body: Callable[Concatenate[Transaction, P], R]) -> Callable[Concatenate[Journal, P], R]:
+    """Reads only, and takes no lock."""
+    return _wrap(body, atomic=False, writes=False)

@@ -1,0 +1,1 @@
+"""Encrypts payloads and lookups on their way into the database, and decrypts them on their way out."""

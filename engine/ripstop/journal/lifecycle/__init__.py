@@ -1,0 +1,1 @@
+"""The transactions that move runs and steps between their states."""

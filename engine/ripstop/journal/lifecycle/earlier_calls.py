@@ -1,0 +1,60 @@
+"""After a rejection or an unsure failure, a later call is held for a person, whatever its rule's `when` says."""
+
+from dataclasses import asdict, replace
+
+from ripstop.journal.db.transactions import Row, Transaction
+from ripstop.journal.lifecycle import runs
+from ripstop.kernel import codec
+from ripstop.kernel.records import Command, Request, StepStatus, error_line
+
+_LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
+_LAST_STOPPED = f"""
+    SELECT run_id, key, name, status, input, decision, error FROM ripstop_steps
+    WHERE run_id IN ({runs.lineage(":run")})
+      AND name = :name AND (status = 'rejected' OR status = 'failed' AND unsure)
+    ORDER BY settled_at DESC, position DESC LIMIT 1"""
+
+
+def applied(tx: Transaction, run: str, commands: list[Command]) -> list[Command]:
+    """With those held that have no key and follow such a call in their run or its source. A key carries its own."""
+    guarded = [command.standby is not None and command.business_key is None for command in commands]
+    names = {command.name for command, is_guarded in zip(commands, guarded, strict=True) if is_guarded}
+    stopped = {name: tx.first(_LAST_STOPPED, run=run, name=name) for name in sorted(names)}
+    return [
+        _held(command, earlier) if is_guarded and (earlier := stopped[command.name]) else command
+        for command, is_guarded in zip(commands, guarded, strict=True)
+    ]
+
+
+def _held(command: Command, earlier: Row) -> Command:
+    assert command.standby
+    return replace(command, request=_insisting(command.standby, command.request, describe(earlier)))
+
+
+def request_after(step: Row, earlier: str) -> str | None:
+    """What to ask about a keyed step, given its key's earlier call. None if it has no approval rule."""
+    standby, request = (Request(**codec.loads(text)) if text else None for text in (step.standby, step.request))
+    return codec.dumps(asdict(_insisting(rule, request, earlier))) if (rule := standby or request) else None
+
+
+def _insisting(rule: Request, other: Request | None, earlier: str) -> Request:
+    """The rule's own role decides, even if the call is also held for another reason with a weaker one."""
+    reason = f"{other.reason} {earlier}" if other and other.reason else earlier
+    return replace(rule, insist=True, reason=reason, question=other.question if other else None)
+
+
+def describe(step: Row) -> str:
+    """A settled step that was rejected or may have taken effect, for whoever approves the next."""
+    decision = codec.loads(step.decision) or {}
+    asked = codec.loads(step.input) | (decision.get("edit") or {})
+    arguments = _clipped(", ".join(f"{name}={codec.preview(value)}" for name, value in asked.items()))
+    call = f"An earlier call, {step.name}({arguments}) in step {step.key} of run {step.run_id},"
+    if step.status == StepStatus.REJECTED:
+        fate, said = f"was rejected by {decision['by']}", decision.get("comment")
+    else:
+        fate, said = "may have taken effect", error_line(step.error)
+    return f"{call} {fate}: {_clipped(said)}" if said else f"{call} {fate}."
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 3]}..."

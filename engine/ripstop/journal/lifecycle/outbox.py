@@ -1,0 +1,70 @@
+"""The channels that notices are kept for, and leaving a notice for each in the transaction of its event."""
+
+import hashlib
+
+from ripstop.journal.db.transactions import Row, Transaction, statement, transaction
+from ripstop.kernel.records import ENDED, Kind, StepStatus
+
+ANY = "EXISTS (SELECT 1 FROM ripstop_channels)"
+LAPSE_AFTER = 7 * 86400.0  # seconds in which no worker has had a channel, after which it counts as turned off
+
+_LASTING_DOUBT = 60.0  # seconds, at least
+_NEEDS = {Kind.QUESTION: "needs_answer", Kind.BUDGET: "needs_top_up"}
+_LAPSED = "SELECT name FROM ripstop_channels WHERE seen_at <= {now} - :lapse"
+_LEAVE = """
+    INSERT INTO ripstop_deliveries (id, channel, event, run_id, workflow, tenant, step, attempt, due_at, created_at)
+    SELECT :id, name, :event, :run, :workflow, :tenant, :step, :attempt, {now} + :delay, {now}
+    FROM ripstop_channels WHERE true
+    ON CONFLICT DO NOTHING"""
+_DELAYED = """channel IN (SELECT name FROM ripstop_channels) AND due_at > {now}
+              AND run_id = :run AND step = :step AND event = 'in_doubt' AND tries = 0"""
+
+
+def notify(
+    tx: Transaction, run: Row, event: str, step: str | None = None, attempt: int | None = None, delay: float = 0.0
+) -> None:
+    id = "msg_" + hashlib.sha256(f"{run.seed} {event} {step} {attempt} {run.now}".encode()).hexdigest()[:32]
+    about = {"run": run.id, "workflow": run.workflow, "tenant": run.tenant, "step": step, "attempt": attempt}
+    tx.run(_LEAVE, id=id, event=event, delay=delay, **about)
+
+
+def notify_of_need(tx: Transaction, run: Row, step: Row) -> None:
+    """A step has just been held, or put in doubt. Doubt that may end by itself is news only if it lasts."""
+    if step.status != StepStatus.IN_DOUBT:
+        notify(tx, run, _NEEDS.get(step.kind, "needs_approval"), step.key, step.attempt)
+    elif step.ask_at is None and step.due_at is None:
+        notify(tx, run, "in_doubt", step.key, step.attempt)
+    else:
+        notify(tx, run, "in_doubt", step.key, step.attempt, delay=max(tx.settings.in_flight, _LASTING_DOUBT))
+
+
+def hasten(tx: Transaction, run: Row, step: Row) -> None:
+    """A step's doubt will not end by itself after all."""
+    tx.run(f"UPDATE ripstop_deliveries SET due_at = {{now}} WHERE {_DELAYED}", run=run.id, step=step.key)
+
+
+def withdraw(tx: Transaction, run: Row, step: Row) -> None:
+    """A step's doubt did not last."""
+    tx.run(f"DELETE FROM ripstop_deliveries WHERE {_DELAYED}", run=run.id, step=step.key)
+
+
+@transaction
+def vouch(tx: Transaction, name: str) -> None:
+    """Have notices kept for a channel from now on. If it had lapsed, the runs that ended meanwhile are old news."""
+    old_news = f"DELETE FROM ripstop_deliveries WHERE channel = :name AND event IN :ends AND :name IN ({_LAPSED})"
+    tx.run(old_news, name=name, ends=[status.value for status in ENDED], lapse=LAPSE_AFTER)
+    tx.run(
+        """INSERT INTO ripstop_channels (name, seen_at) VALUES (:name, {now})
+           ON CONFLICT (name) DO UPDATE SET seen_at = excluded.seen_at""",
+        name=name,
+    )
+
+
+@statement
+def prune(tx: Transaction, limit: int) -> int:
+    """Remove some of what was kept for lapsed channels, and at last the channels. Gives the deliveries removed."""
+    chosen = f"SELECT id, channel FROM ripstop_deliveries WHERE channel IN ({_LAPSED}) LIMIT :limit {{unless_locked}}"
+    count = tx.run(f"DELETE FROM ripstop_deliveries WHERE (id, channel) IN ({chosen})", lapse=LAPSE_AFTER, limit=limit)
+    if count < limit:
+        tx.run(f"DELETE FROM ripstop_channels WHERE name IN ({_LAPSED})", lapse=LAPSE_AFTER)
+    return count

@@ -1,0 +1,211 @@
+"""A run's row: its creation, its lock and its status."""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ripstop.errors import Conflict, NotFound
+from ripstop.journal.db.transactions import Journal, Row, Transaction, statement, transaction
+from ripstop.journal.lifecycle import entries, outbox
+from ripstop.journal.records import Bulletin, Hint
+from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatus, StepStatus, error_text
+from ripstop.kernel.values import fingerprints
+
+# What the moves of a step need to know of its run.
+COLUMNS = """id, workflow, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq, parent_id,
+             parent_step, depth, trace, deadline_at, restored_at, ended_at, {now} AS now"""
+# What a replay needs of its run, but for the inputs.
+HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
+                  generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at"""
+_INSERT = """
+    INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
+                              parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
+                              deadline_at, budgets, restored_at)
+    VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
+            :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
+            {now} + :delay + :deadline, :budgets, :restored_at)
+    ON CONFLICT (id) DO NOTHING"""
+_LOCK = f"SELECT {COLUMNS} FROM ripstop_runs WHERE id = :id {{locked}}"
+_END = f"""
+    UPDATE ripstop_runs SET status = :status, result = :result, error = :error, due_at = NULL, deadline_at = NULL,
+                            stuck_at = NULL, ended_at = {{now}}
+    WHERE id = :id RETURNING {outbox.ANY} AS has_channels"""
+_CONTINUE = """
+    UPDATE ripstop_runs
+    SET generation = generation + 1, next_inputs = :inputs, version = 0, seed = :seed, entropy = :entropy,
+        start_seq = applied, applied = applied - 1, start_position = issued, status = 'running', began_at = {now},
+        due_at = {now} + :grace, budgets = :budgets
+    WHERE id = :id"""
+_FIRST_NEED = """
+    SELECT status, kind, name FROM ripstop_steps
+    WHERE run_id = :id AND status IN ('held', 'in_doubt') ORDER BY status DESC LIMIT 1"""
+
+
+@dataclass(frozen=True)
+class NewRun:
+    id: str
+    workflow: str
+    inputs: str
+    version: int = 0
+    tenant: str = ""
+    queue: str = DEFAULT_QUEUE
+    delay: float = 0.0
+    deadline: float | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    trace: str | None = None
+
+
+def create(journal: Journal, new: NewRun) -> None:
+    """Queue a run, unless the same one exists."""
+    (transaction if new.labels else statement)(_create)(journal, new)
+
+
+def _create(tx: Transaction, new: NewRun) -> None:
+    if not insert(tx, new):
+        check_same(tx, new)
+
+
+def check_same(tx: Transaction, new: NewRun) -> None:
+    """Raise Conflict unless the run that has this id is the one asked for."""
+    id = new.id
+    other = tx.one("SELECT workflow, tenant, format, inputs FROM ripstop_runs WHERE id = :id", id=id)
+    if other.tenant != new.tenant:
+        raise Conflict(f"The id {id} is taken. Choose another.")
+    if other.workflow != new.workflow:
+        raise Conflict(f"Run {id} exists, as a run of {other.workflow}. Choose another id.")
+    if not fingerprints.same_inputs(other.inputs, new.inputs, other.format):
+        raise Conflict(f"Run {id} exists with other inputs. Pass the same inputs, or choose another id.")
+
+
+def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: Any) -> bool:
+    """False if the id is taken. `origin` has the columns that only a child, a tick or a fork sets.
+
+    A run that the engine starts by itself has a `source`, so that it is the same if a restored journal starts it again.
+    """
+    columns: dict[str, Any] = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None, "budgets": None}
+    columns |= {"restored_at": None} | vars(new) | origin
+    if not tx.run(_INSERT, **columns, **_secrets(source), format=FORMAT, due_in=new.delay or tx.grace):
+        return False
+    for name, value in new.labels.items():
+        label = {"id": new.id, "name": name, "value": value}
+        tx.run("INSERT INTO ripstop_labels (run_id, name, value) VALUES (:id, :name, :value)", **label)
+    if not new.delay:
+        tx.news.hints.append(Hint(new.id, None, "workflow", new.workflow, new.queue))
+    return True
+
+
+def _secrets(source: str | None) -> dict[str, str]:
+    made = secrets.token_hex(32) if source is None else hashlib.sha256(f"run of {source}".encode()).hexdigest()
+    return {"seed": made[:32], "entropy": made[32:]}
+
+
+def end(tx: Transaction, run: Row, ending: Ending) -> None:
+    run.status, run.ended_at = ending.status.value, run.now
+    ended = tx.one(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
+    if ended.has_channels and run.parent_id is None:  # a child's end is news for its parent alone
+        outbox.notify(tx, run, run.status)
+    tx.news.bulletins.append(Bulletin(run.id, run.workflow, run.status))
+    if run.parent_id is not None:  # this locks the parent's step, but not the parent
+        tx.run(
+            "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL",
+            run=run.parent_id,
+            key=run.parent_step,
+        )
+        tx.news.hints.append(Hint(run.parent_id, run.parent_step, Kind.CHILD.value, run.workflow, run.queue))
+
+
+def continue_as_new(tx: Transaction, run: Row, ending: Ending) -> None:
+    tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **_secrets(run.seed))
+    tx.news.hints.append(hint(run))
+
+
+def lock(tx: Transaction, id: str) -> Row:
+    """The run, locked until the transaction ends. Take it before any of the run's steps."""
+    if (run := tx.first(_LOCK, id=id)) is None:
+        raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
+    return run
+
+
+def hint(run: Row) -> Hint:
+    return Hint(run.id, None, "workflow", run.workflow, run.queue)
+
+
+def refresh_status(tx: Transaction, run: Row, otherwise: RunStatus = RunStatus.RUNNING) -> None:
+    """After a step began or ceased to need a person. Doubt outranks a pause, and both outrank other work."""
+    if run.ended_at is not None or run.status == RunStatus.STUCK:
+        return
+    status, reason = otherwise, None
+    if need := tx.first(_FIRST_NEED, id=run.id):
+        status, reason = waits_for(need.status, need.kind, need.name)
+    if status != run.status:
+        run.status = status
+        tx.run("UPDATE ripstop_runs SET status = :status WHERE id = :id", id=run.id, status=status.value)
+    tx.news.bulletins.append(Bulletin(run.id, run.workflow, status.value, reason))
+
+
+def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
+    """The run's status, and the reason, when a step needs a person."""
+    if status == StepStatus.IN_DOUBT:
+        return RunStatus.IN_DOUBT, f"the outcome of {name}"
+    if kind == Kind.BUDGET:
+        return RunStatus.PAUSED, "a top-up of its budget"
+    return RunStatus.PAUSED, "an answer" if kind == Kind.QUESTION else f"approval of {name}"
+
+
+def stuck_bulletin(run: Row) -> Bulletin:
+    return Bulletin(run.id, run.workflow, RunStatus.STUCK.value, "code that matches its journal")
+
+
+@transaction
+def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool:
+    """Park a run that did not replay up to `applied`, unless other code has taken it further. Whether that is news."""
+    run = lock(tx, id)
+    if run.ended_at is not None or run.applied != applied:
+        return False
+    tx.run(
+        """UPDATE ripstop_runs SET status = 'stuck', error = :error, due_at = NULL,
+                                   stuck_at = CASE WHEN due_at IS NULL THEN coalesce(stuck_at, {now}) ELSE {now} END
+           WHERE id = :id""",
+        id=id,
+        error=error_text("Stuck", explanation),
+    )
+    if run.status != RunStatus.STUCK:
+        tx.news.bulletins.append(stuck_bulletin(run))
+        outbox.notify(tx, run, RunStatus.STUCK.value)
+    return bool(run.status != RunStatus.STUCK)
+
+
+def resume(journal: Journal, id: str, by: str) -> None:
+    """Have a stuck run replayed again."""
+    if (status := transaction(lock)(journal, id).status) != RunStatus.STUCK:
+        raise Conflict(f"Run {id} is {status}, not stuck, so there is nothing to resume.")
+    _resume(journal, id, by)
+
+
+@transaction
+def _resume(tx: Transaction, id: str, by: str) -> None:
+    run = lock(tx, id)
+    if run.status != RunStatus.STUCK:  # perhaps by this very call, whose reply was lost
+        tx.news.hints.append(hint(run))
+        return
+    tx.run(
+        """UPDATE ripstop_runs SET status = 'running', error = NULL, stuck_at = NULL, due_at = {now} + :grace
+           WHERE id = :id""",
+        id=id,
+        grace=tx.grace,
+    )
+    run.status = RunStatus.RUNNING
+    refresh_status(tx, run)
+    entries.append(tx, id, None, "operation", operation="resume", by=by)
+    tx.news.hints.append(hint(run))
+
+
+def lineage(id: str) -> str:
+    """SQL for a run's id and those of the runs that it was forked from, however far back. `id` is SQL too."""
+    return f"""
+        WITH RECURSIVE lineage (id) AS (
+            SELECT CAST({id} AS TEXT)
+            UNION SELECT fork.forked_from FROM lineage JOIN ripstop_runs AS fork ON fork.id = lineage.id)
+        SELECT id FROM lineage"""

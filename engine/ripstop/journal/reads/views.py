@@ -1,0 +1,261 @@
+"""Reads for people and clients, through SQLModel."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy import and_, func, literal, or_, text, tuple_
+from sqlmodel import Session, col, select
+
+from ripstop.journal.db.transactions import Journal, Row, Transaction, query
+from ripstop.journal.encryption import payloads
+from ripstop.journal.tables import LabelRow, RunRow, StepRow
+
+T = TypeVar("T")
+UNKNOWN = "(status = 'in_doubt' OR waits_for = 'reconcile')"
+
+
+def read(journal: Journal, body: Callable[[Session], T]) -> T:
+    """Select whole rows to read a payload: only those are decrypted."""
+
+    def attempt() -> T:
+        with Session(journal.database.engine) as session:
+            found = body(session)
+        lookups = query(lambda tx: tx.lookups)(journal) if journal.keyring.first else None
+        payloads.decrypt_models(journal.keyring, lookups, found)
+        return found
+
+    return journal.persist(attempt)
+
+
+def _all(journal: Journal, selection: Any) -> list[Any]:
+    return read(journal, lambda session: list(session.exec(selection)))
+
+
+def _of_tenant(selection: T, tenant: str | None) -> T:
+    return selection if tenant is None else selection.where(RunRow.tenant == tenant)  # type: ignore[attr-defined]
+
+
+def run(journal: Journal, id: str, tenant: str | None) -> RunRow | None:
+    return next(iter(_all(journal, _of_tenant(select(RunRow).where(RunRow.id == id), tenant))), None)
+
+
+def runs(
+    journal: Journal,
+    *,
+    tenant: str | None,
+    statuses: Sequence[str],
+    workflow: str | None,
+    labels: Mapping[str, str],
+    parent: str | None,
+    since: float | None,
+    until: float | None,
+    prefix: str | None,
+    search: str | None,
+    before: RunRow | None,
+    limit: int,
+) -> list[RunRow]:
+    """Newest first, from just after `before`."""
+    created, id = col(RunRow.created_at), col(RunRow.id)
+    selection = _of_tenant(select(RunRow), tenant).order_by(created.desc(), id.desc()).limit(limit)
+    if tenant:
+        selection = selection.where(text("tenant <> ''"))  # the condition of its index
+    if statuses:
+        selection = selection.where(col(RunRow.status).in_(statuses))
+    if workflow is not None:
+        selection = selection.where(RunRow.workflow == workflow)
+    for name, value in labels.items():
+        selection = selection.where(
+            id.in_(select(LabelRow.run_id).where(LabelRow.name == name, LabelRow.value == value))
+        )
+    if parent is not None:
+        selection = selection.where(RunRow.parent_id == parent)
+    if since is not None:
+        selection = selection.where(created >= since)
+    if until is not None:
+        selection = selection.where(created < until)
+    if prefix is not None:
+        selection = selection.where(func.substr(id, 1, len(prefix)) == prefix)
+        if journal.database.is_sqlite:  # PostgreSQL orders ids by its locale, in which a prefix is not a range
+            selection = selection.where(id >= prefix, id < prefix + chr(sys.maxunicode))
+    if before is not None:
+        selection = selection.where(
+            and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
+        )
+    if search is not None:
+        selection = selection.where(id.in_(_found(journal, selection, search, limit)))
+    return _all(journal, selection)
+
+
+def _found(journal: Journal, page: Any, search: str, limit: int) -> list[str]:
+    """A page of ids for each way to match. Apart, each reads only an index; joined by OR, they read every run."""
+    id = col(RunRow.id)
+    if journal.database.is_sqlite:
+        place = func.instr(func.lower(id), func.lower(search))
+    else:  # a locale's rules of case are slow
+        place = func.strpos(func.lower(id.collate("C")), func.lower(literal(search).collate("C")))
+    workflows = [name for name in _workflows(journal) if search.casefold() in name.casefold()]
+    ways: list[Any] = [col(RunRow.workflow).in_(workflows)] if workflows else []
+    ways += [id.in_(select(LabelRow.run_id).where(LabelRow.value == search)), place > 0]
+    page, found = page.with_only_columns(id, col(RunRow.created_at)), []
+    for way in ways:
+        found += (rows := _rows(journal, page.where(way)))
+        if len(rows) == limit:  # nothing older can be on the page
+            page = page.where(RunRow.created_at >= rows[-1].created_at)
+    return [row.id for row in found]
+
+
+def _rows(journal: Journal, selection: Any) -> list[Any]:
+    return read(journal, lambda session: list(session.connection().execute(selection)))
+
+
+@query
+def _workflows(tx: Transaction) -> list[str]:
+    """It steps through the index from name to name, where DISTINCT would read all of it."""
+    rows = tx.all(
+        """WITH RECURSIVE names (name) AS (
+               SELECT min(workflow) FROM ripstop_runs
+               UNION ALL SELECT (SELECT min(workflow) FROM ripstop_runs WHERE workflow > name) FROM names
+               WHERE name IS NOT NULL)
+           SELECT name FROM names WHERE name IS NOT NULL"""
+    )
+    return [row.name for row in rows]
+
+
+def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
+    return _all(journal, select(LabelRow).where(col(LabelRow.run_id).in_(runs)).order_by(col(LabelRow.name)))
+
+
+def steps(journal: Journal, run: str, *, only_unknown: bool = False) -> list[StepRow]:
+    selection = select(StepRow).where(StepRow.run_id == run).order_by(col(StepRow.created_at), col(StepRow.position))
+    return _all(journal, selection.where(text(UNKNOWN)) if only_unknown else selection)
+
+
+@query
+def now(tx: Transaction) -> float:
+    return float(tx.one("SELECT {now} AS now").now)
+
+
+@query
+def usages(tx: Transaction, runs: Sequence[str]) -> list[tuple[str, str]]:
+    """The run and the usage of each model call."""
+    sql = "SELECT run_id, usage FROM ripstop_steps WHERE run_id IN :runs AND usage IS NOT NULL"
+    return [(row.run_id, row.usage) for row in tx.all(sql, runs=list(runs))]
+
+
+def approval(journal: Journal, id: str, tenant: str | None) -> StepRow | None:
+    return next(iter(_all(journal, _steps_of(tenant).where(StepRow.approval_id == id))), None)
+
+
+def open_approvals(
+    journal: Journal,
+    *,
+    tenant: str | None,
+    run: str | None,
+    roles: Sequence[str] | None,
+    after: StepRow | None,
+    limit: int,
+) -> list[StepRow]:
+    """Oldest first. With `roles`, only those that someone with these roles may decide."""
+    selection = _steps_of(tenant).where(StepRow.status == "held")
+    if run is not None:
+        selection = selection.where(StepRow.run_id == run)
+    if roles is not None:
+        selection = selection.where(or_(col(StepRow.role).is_(None), col(StepRow.role).in_(roles)))
+    order = col(StepRow.created_at), col(StepRow.run_id), col(StepRow.position)
+    if after is not None:
+        place = after.created_at, after.run_id, after.position
+        selection = selection.where(order[0] >= after.created_at, tuple_(*order) > place)
+    return _all(journal, selection.order_by(*order).limit(limit))
+
+
+def _steps_of(tenant: str | None) -> Any:
+    if tenant is None:
+        return select(StepRow)
+    return _of_tenant(select(StepRow).join(RunRow, col(RunRow.id) == StepRow.run_id), tenant)
+
+
+@query
+def statuses(tx: Transaction, runs: list[str]) -> dict[str, str]:
+    return {row.id: row.status for row in tx.all("SELECT id, status FROM ripstop_runs WHERE id IN :runs", runs=runs)}
+
+
+@query
+def roles_awaited(tx: Transaction, run: str) -> list[str]:
+    """The roles named by the steps that wait for a person, in the run and its descendants."""
+    rows = tx.all(
+        """WITH RECURSIVE family (id) AS (
+               SELECT id FROM ripstop_runs WHERE id = :run
+               UNION ALL SELECT child.id FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+           SELECT DISTINCT role FROM ripstop_steps JOIN family ON run_id = family.id
+           WHERE status IN ('held', 'in_doubt') AND role IS NOT NULL ORDER BY role""",
+        run=run,
+    )
+    return [row.role for row in rows]
+
+
+@query
+def descendants_with(tx: Transaction, run: str, statuses: list[str], limit: int) -> list[str]:
+    """The ids of the oldest that have one of the statuses."""
+    rows = tx.all(
+        """WITH RECURSIVE family (id, status, created_at) AS (
+               SELECT id, status, created_at FROM ripstop_runs WHERE parent_id = :run
+               UNION ALL SELECT child.id, child.status, child.created_at
+               FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+           SELECT id FROM family WHERE status IN :statuses ORDER BY created_at, id LIMIT :limit""",
+        run=run,
+        statuses=statuses,
+        limit=limit,
+    )
+    return [row.id for row in rows]
+
+
+@query
+def reconciling(tx: Transaction, run: str, limit: int) -> list[str]:
+    """Of the run and its descendants, the oldest that are `running` with a step that waits for reconcile."""
+    rows = tx.all(
+        """WITH RECURSIVE family (id, status, created_at) AS (
+               SELECT id, status, created_at FROM ripstop_runs WHERE id = :run
+               UNION ALL SELECT child.id, child.status, child.created_at
+               FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
+           SELECT id FROM family WHERE status = 'running' AND EXISTS (
+               SELECT 1 FROM ripstop_steps WHERE run_id = family.id AND waits_for = 'reconcile')
+           ORDER BY created_at, id LIMIT :limit""",
+        run=run,
+        limit=limit,
+    )
+    return [row.id for row in rows]
+
+
+@query
+def key_holder(tx: Transaction, run: str) -> Row | None:
+    """The first business key that the run waits for and whose call waits too, with that call's run and step."""
+    return tx.first(
+        """SELECT keys.key, keys.run_id, keys.step FROM ripstop_runs AS run
+           JOIN ripstop_steps AS mine ON mine.run_id = run.id AND mine.waits_for = 'key'
+           JOIN ripstop_keys AS keys ON keys.tenant = run.tenant AND keys.key = mine.business_key
+           JOIN ripstop_steps AS holder ON holder.run_id = keys.run_id AND holder.key = keys.step
+           WHERE run.id = :run AND (holder.status IN ('held', 'in_doubt') OR holder.waits_for = 'reconcile')
+           ORDER BY mine.position LIMIT 1""",
+        run=run,
+    )
+
+
+@query
+def role_of(tx: Transaction, run: str, step: str) -> str | None:
+    row = tx.first("SELECT role FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=step)
+    return None if row is None else row.role
+
+
+@query
+def is_working(tx: Transaction, run: str) -> bool:
+    """Whether a worker has, or soon will have, something to do for the run."""
+    return bool(
+        tx.first(
+            """SELECT 1 AS found FROM ripstop_runs WHERE id = :run AND (due_at IS NOT NULL OR EXISTS (
+                   SELECT 1 FROM ripstop_steps WHERE run_id = :run AND (
+                       status IN ('ready', 'running')
+                       OR ask_at IS NOT NULL AND (asks = 0 OR ask_at <= {now} OR due_at IS NOT NULL))))""",
+            run=run,
+        )
+    )

@@ -1,0 +1,1 @@
+"""Budgets: limits on what a run and its children spend on models."""

@@ -1,0 +1,88 @@
+"""A source of tools under a script's name for it, and with the script's approvals."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ripstop.kernel.records import Command, Request, Start
+from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.steps import Step
+from ripstop.knowledge.knowledge import Knowledge
+from ripstop.loom.declarations.options import Settings
+from ripstop.tools.builtin.http import Http
+from ripstop.tools.remote import RemoteSource
+from ripstop.tools.source import Tool, ToolSource, wire_name
+
+
+def ask_first(command: Command, question: str | None) -> None:
+    """A script's `approve`. It is an approval rule like the step's own, whose terms it keeps."""
+    command.request = replace(command.request or Request(), question=question)
+    command.standby = replace(command.standby or Request(), question=question)
+
+
+@dataclass(eq=False)
+class NamedTool(ToolSource):
+    """A step of the app is performed as itself, and anything else by `step`, which finds it again by the step's name.
+
+    The calls to the tools in `approved` wait for a person, who is asked `question`. `policy` changes that of each call.
+    """
+
+    name: str
+    inner: ToolSource
+    step: Step[..., Any]
+    settings: Settings = field(default_factory=dict)
+    approved: Collection[str] = ()
+    question: str | None = None
+    policy: Settings = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.id, self.is_server = f"{self.name} ({self.inner.id})", self.inner.is_server
+        self.required = True  # a script does not go on without a tool that it names
+        self.has_many = self.is_server or self.settings.get("use") == "openapi"
+
+    def discover(self) -> list[Tool]:
+        return [self._renamed(tool) for tool in self.inner.discover()]
+
+    def check(self, tool: Tool, arguments: Arguments) -> None:
+        self.inner.check(tool, arguments)
+
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        return self.inner.meaning(tool, arguments)
+
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
+        command = self.inner.command(tool, arguments, start)
+        if isinstance(self.inner, RemoteSource | Knowledge):
+            command.handler, command.name = self.step.code.name, tool["step"]
+        if start.format == 1 and self._went_unasked_in_format_1(arguments):
+            command.request = command.standby = None
+        if not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved):
+            ask_first(command, self.question)
+        command.policy = command.policy and replace(command.policy, **self.policy)
+        if command.policy and command.policy.effect == "once" and "on_unknown" in self.settings:
+            # Neither is ever in doubt. After a crash, one runs again, and the other fails as interrupted.
+            again = self.settings["on_unknown"] == "retry"
+            retries = command.policy.retries if again else 0
+            command.policy = replace(command.policy, effect="idempotent", reruns=again, retries=retries)
+        return command
+
+    def perform(self, step: str, arguments: Arguments) -> Any:
+        if isinstance(self.inner, Knowledge):
+            return self.inner.step(**arguments)
+        assert isinstance(self.inner, RemoteSource)
+        return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
+
+    def _went_unasked_in_format_1(self, arguments: Arguments) -> bool:
+        """Such a run keeps the defaults that its pinned script was written for."""
+        if "unattended" in self.settings:
+            return False
+        if isinstance(self.inner, Http):
+            return self.inner._method(arguments.get("method")) == "POST"
+        return self.settings.get("use") in ("file", "webhook", "email")
+
+    def _renamed(self, tool: Tool) -> Tool:
+        if self.has_many:
+            return tool | {"source": self.id, "step": f"{self.name}.{tool['step']}"}
+        if isinstance(self.inner, RemoteSource | Knowledge):
+            return tool | {"source": self.id, "name": self.name, "step": self.name}
+        description = f"{tool['description']} {self.settings.get('description', '')}".strip()
+        return tool | {"source": self.id, "name": wire_name(self.name), "description": description}

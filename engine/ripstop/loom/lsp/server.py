@@ -1,0 +1,93 @@
+"""Binds the protocol's requests to the modules that answer them."""
+
+import asyncio
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from ripstop.loom.graphing.chart import draw
+from ripstop.loom.lsp.completion import complete
+from ripstop.loom.lsp.diagnostics import diagnose
+from ripstop.loom.lsp.meanings import meaning_at
+from ripstop.loom.lsp.outline import outline
+from ripstop.loom.lsp.projects import find
+
+_PAUSE = 0.15  # seconds without a keystroke before a check
+_Kind = types.CompletionItemKind
+# What each mark offers unasked. After a block's brace or a closing quote, Enter must not accept a keyword.
+_TRIGGERS = {"{": [_Kind.Variable], ".": [_Kind.Field], **{mark: [_Kind.File, _Kind.Folder] for mark in '"/'}}
+_CHANGES = (
+    types.TEXT_DOCUMENT_DID_OPEN,
+    types.TEXT_DOCUMENT_DID_CHANGE,
+    types.TEXT_DOCUMENT_DID_SAVE,
+    types.TEXT_DOCUMENT_DID_CLOSE,
+    types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
+)
+
+
+class _Publisher:
+    """Checks every open script once typing pauses, as a change to one file may mend or break another."""
+
+    def __init__(self, server: LanguageServer) -> None:
+        self._server = server
+        self._marked: list[str] = []
+        self._timer: asyncio.TimerHandle | None = None
+
+    def schedule(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(_PAUSE, self._publish)
+
+    def _publish(self) -> None:
+        found = diagnose(self._server.workspace)
+        # Clearing comes first: a file that was just opened or closed may be here under two spellings of its URI.
+        for uri in (*(uri for uri in self._marked if uri not in found), *found):
+            self._server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, found.get(uri, [])))
+        self._marked = [uri for uri, diagnostics in found.items() if diagnostics]
+
+
+def build() -> LanguageServer:
+    # Whole texts, since pygls misplaces a partial change that follows a form feed or U+2028.
+    server = LanguageServer("ripstop", version("ripstop"), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+    publisher = _Publisher(server)
+    for change in _CHANGES:
+        server.feature(change)(lambda params: publisher.schedule())
+
+    @server.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=list(_TRIGGERS)))
+    def completion(params: types.CompletionParams) -> list[types.CompletionItem]:
+        items = complete(server.workspace, params.text_document.uri, params.position)
+        kinds = _TRIGGERS.get(params.context.trigger_character or "") if params.context else None
+        return [item for item in items if kinds is None or item.kind in kinds]
+
+    @server.feature(types.TEXT_DOCUMENT_HOVER)
+    def hover(params: types.HoverParams) -> types.Hover | None:
+        meaning = meaning_at(*find(server.workspace, params.text_document.uri), params.position)
+        return types.Hover(types.MarkupContent(types.MarkupKind.Markdown, meaning.markdown)) if meaning else None
+
+    @server.feature(types.TEXT_DOCUMENT_DEFINITION)
+    def definition(params: types.DefinitionParams) -> types.Location | None:
+        meaning = meaning_at(*find(server.workspace, params.text_document.uri), params.position)
+        return meaning.location if meaning else None
+
+    @server.feature(types.TEXT_DOCUMENT_DOCUMENT_SYMBOL)
+    def symbols(params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
+        return outline(find(server.workspace, params.text_document.uri)[1])
+
+    @server.feature("ripstop/workflows")
+    def workflows(params: Any) -> dict[str, Any]:
+        """For the extension's preview and its run command."""
+        project, _ = find(server.workspace, params.uri)
+        script = project.script
+        chart = draw(script.workflows.values())
+        return {
+            "entry": str(project.path(script.entry)),
+            "complete": script.complete,
+            "parameters": {name: [each.text for each in flow.parameters] for name, flow in script.workflows.items()},
+            "nodes": list(map(asdict, chart.boxes)),
+            "edges": list(map(asdict, chart.arrows)),
+        }
+
+    return server

@@ -1,0 +1,1 @@
+"""Traces, and the context of log records."""

@@ -1,0 +1,1 @@
+"""Sessions: conversations that last across runs."""

@@ -1,0 +1,141 @@
+"""Sessions, for steps and for clients. A session's row is the only lock that any of these takes."""
+
+from dataclasses import dataclass
+
+from ripstop.errors import Conflict, NotFound
+from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
+from ripstop.journal.records import Claim
+from ripstop.kernel import codec
+from ripstop.kernel.names import check_label
+from ripstop.sessions.protocol import Calls, Message
+
+_THIS = "tenant = :tenant AND name = :name AND user_id = :user"
+_OPEN_RUN = "(SELECT id FROM ripstop_runs WHERE id = open_run AND seed = open_seed AND ended_at IS NULL)"
+_SESSIONS = f"SELECT name, user_id, agent, turns, created_at, updated_at, {_OPEN_RUN} AS run FROM ripstop_sessions"
+_ITS_TURNS = "tenant = :tenant AND session = :name AND user_id = :user"
+# An attempt that outlives its step or its run finds no row.
+_ASKER = """
+    SELECT tenant, seed FROM ripstop_runs WHERE id = :run AND ended_at IS NULL
+       AND EXISTS (SELECT 1 FROM ripstop_steps WHERE run_id = :run AND key = :key AND seq IS NULL)"""
+_MAKE_AND_LOCK = """
+    INSERT INTO ripstop_sessions (tenant, name, user_id, agent, created_at, updated_at)
+    VALUES (:tenant, :name, :user, :agent, {now}, {now})
+    ON CONFLICT (tenant, name, user_id) DO UPDATE SET name = excluded.name RETURNING open_turn"""
+_OPEN = f"""
+    UPDATE ripstop_sessions SET agent = :agent, open_run = :run, open_seed = :seed, open_turn = :turn WHERE {_THIS}"""
+_CLOSE = f"""
+    UPDATE ripstop_sessions SET open_run = NULL, open_seed = NULL, open_turn = NULL, turns = turns + :added,
+           updated_at = {{now}}
+    WHERE {_THIS} AND open_run = :run AND open_seed = :seed AND open_turn = :turn RETURNING turns, agent"""
+_KEEP = """
+    INSERT INTO ripstop_turns (tenant, session, user_id, number, agent, run, messages, ended_at)
+    VALUES (:tenant, :name, :user, :turns, :agent, :run, :messages, {now})"""
+_TURNS = f"""
+    SELECT number, agent, run, messages, ended_at FROM ripstop_turns
+    WHERE {_ITS_TURNS} AND number > :after AND number <= :last ORDER BY number"""
+
+
+@dataclass(frozen=True)
+class Sessions:
+    journal: Journal
+    claim: Claim
+
+    def begin(self, name: str, agent: str, turn: str, user: str = "") -> int | None:
+        return _begin(self.journal, self.claim, checked(name), agent, turn, user)
+
+    def history(self, name: str, turns: int, limit: int, user: str = "") -> list[list[Message]]:
+        rows = newest_turns(self.journal, _tenant_of(self.journal, self.claim.run), checked(name), turns, limit, user)
+        return [content_of(row)[0] for row in rows]
+
+    def calls(self, name: str, user: str = "") -> tuple[int, Calls | None]:
+        row = _last_turn(self.journal, _tenant_of(self.journal, self.claim.run), checked(name), user)
+        return (row.number, content_of(row)[1]) if row else (0, {})
+
+    def end(
+        self, name: str, turn: str, messages: list[Message] | None, user: str = "", calls: Calls | None = None
+    ) -> None:
+        content = None if messages is None else codec.dumps({"messages": messages, "calls": calls})
+        _end(self.journal, self.claim, checked(name), turn, content, user)
+
+
+def content_of(turn: Row) -> tuple[list[Message], Calls | None]:
+    """A turn of format 1 holds only its messages."""
+    stored = codec.loads(turn.messages)
+    return (stored, None) if isinstance(stored, list) else (stored["messages"], stored["calls"])
+
+
+def checked(name: str) -> str:
+    return check_label(name, "A session's name")
+
+
+@transaction
+def _begin(tx: Transaction, claim: Claim, name: str, agent: str, turn: str, user: str) -> int | None:
+    if (asker := tx.first(_ASKER, run=claim.run, key=claim.key)) is None:
+        return None
+    open_turn = tx.one(_MAKE_AND_LOCK, tenant=asker.tenant, name=name, user=user, agent=agent).open_turn
+    session = _find(tx, asker.tenant, name, user)
+    if session.run is None:
+        tx.run(_OPEN, **vars(asker), name=name, user=user, agent=agent, run=claim.run, turn=turn)
+    elif (session.run, open_turn) != (claim.run, turn):
+        return None
+    return int(session.turns)
+
+
+@transaction
+def _end(tx: Transaction, claim: Claim, name: str, turn: str, messages: str | None, user: str) -> None:
+    if (asker := tx.first(_ASKER, run=claim.run, key=claim.key)) is None:
+        return
+    this = {"tenant": asker.tenant, "name": name, "user": user}
+    closed = tx.first(_CLOSE, **this, run=claim.run, seed=asker.seed, turn=turn, added=int(messages is not None))
+    if closed and messages is not None:
+        tx.run(_KEEP, **this, **vars(closed), run=claim.run, messages=messages)
+    elif closed and not closed.turns:
+        tx.run(f"DELETE FROM ripstop_sessions WHERE {_THIS}", **this)
+
+
+@query
+def _tenant_of(tx: Transaction, run: str) -> str:
+    return str(tx.one("SELECT tenant FROM ripstop_runs WHERE id = :run", run=run).tenant)
+
+
+@query
+def newest_turns(tx: Transaction, tenant: str, name: str, turns: int, limit: int, user: str = "") -> list[Row]:
+    return tx.all(_TURNS, tenant=tenant, name=name, user=user, after=max(turns - limit, 0), last=turns)
+
+
+@query
+def _last_turn(tx: Transaction, tenant: str, name: str, user: str) -> Row | None:
+    sql = f"SELECT number, messages FROM ripstop_turns WHERE {_ITS_TURNS} ORDER BY number DESC LIMIT 1"
+    return tx.first(sql, tenant=tenant, name=name, user=user)
+
+
+@query
+def listed(
+    tx: Transaction, tenant: str, agent: str | None, user: str | None, after: tuple[str, str], limit: int
+) -> list[Row]:
+    """`after` is a name and a user."""
+    only = " AND agent = :agent" * (agent is not None) + " AND user_id = :user" * (user is not None)
+    sql = f"{_SESSIONS} WHERE tenant = :tenant AND (name, user_id) > (:name, :of){only} ORDER BY name, user_id"
+    return tx.all(f"{sql} LIMIT :limit", tenant=tenant, agent=agent, user=user, name=after[0], of=after[1], limit=limit)
+
+
+def _find(tx: Transaction, tenant: str, name: str, user: str = "") -> Row:
+    if (session := tx.first(f"{_SESSIONS} WHERE {_THIS}", tenant=tenant, name=name, user=user)) is None:
+        raise NotFound(
+            f"There is no session {name!r}{f' of user {user!r}' if user else ''}. List them with: ripstop sessions"
+        )
+    return session
+
+
+find = query(_find)
+
+
+@transaction
+def clear(tx: Transaction, tenant: str, name: str, user: str = "") -> int:
+    """Gives the number of turns removed. An open turn reads the earlier ones before each model call, so it refuses."""
+    if not tx.first(f"SELECT name FROM ripstop_sessions WHERE {_THIS} {{locked}}", tenant=tenant, name=name, user=user):
+        return 0
+    if run := _find(tx, tenant, name, user).run:
+        raise Conflict(f"Run {run} has a turn open in session {name!r}. Let that run end, or cancel it, then clear.")
+    tx.run(f"DELETE FROM ripstop_sessions WHERE {_THIS}", tenant=tenant, name=name, user=user)
+    return tx.run(f"DELETE FROM ripstop_turns WHERE {_ITS_TURNS}", tenant=tenant, name=name, user=user)

@@ -1,0 +1,116 @@
+"""Tries a candidate on the cases that people decided blind, and finds the rung that this earns."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice, takewhile
+from typing import Any
+
+from ripstop.autonomy.calculator import History, Listed, Rate, View
+from ripstop.autonomy.deciding import listing
+from ripstop.autonomy.evidence import earned, to_enter
+from ripstop.autonomy.records import Check, Rules
+from ripstop.autonomy.tallies import view_of
+from ripstop.client import Client
+from ripstop.client.ladders import Ladders, LedgerEntry, StandingInfo
+from ripstop.errors import BudgetExceeded, RipstopError, UsageError
+from ripstop.kernel import codec
+from ripstop.settings import Settings
+from ripstop.testing.evaluation.candidates import Candidate
+from ripstop.testing.evaluation.cap import Cap
+
+
+@dataclass(eq=False)
+class Trial:
+    """One group's part. It is judged by the rules in force, since a candidate could bring easier ones."""
+
+    standing: StandingInfo
+    ladders: Ladders
+    rules: Rules
+    tried: list[tuple[LedgerEntry, View]] = field(default_factory=list)  # the newest first
+    agents: set[str | None] = field(default_factory=set)  # the fingerprints that proposed
+
+    def blind_cases(self, since: datetime) -> Iterator[tuple["Trial", LedgerEntry]]:
+        entries = self.ladders.entries(self.standing.decision, self.standing.group)
+        for entry in takewhile(lambda each: each.at >= since, entries):
+            if entry.kind in ("case", "uncounted") and entry.facts["route"] == "blind":
+                yield self, entry
+
+    def add(self, entry: LedgerEntry, proposal: str | None, confidence: float | None) -> None:
+        """No proposal counts as a disagreement. A reversal counts against a candidate that made the same choice."""
+        verdict = entry.facts["verdict"]
+        dangerous = [proposal, verdict] in self.rules["dangerous"]
+        case: Any = entry.facts | {"proposal": proposal, "confidence": confidence, "dangerous": dangerous}
+        self.tried.append((entry, view_of(case, entry.at.timestamp(), entry.reversed and proposal == verdict)))
+
+    def outcome(self, now: float) -> dict[str, Any]:
+        views = [view for _, view in self.tried]
+        rung, rungs = earned(self.rules, views, now), self.rules["rungs"]
+        above = next(iter(rungs[[each["name"] for each in rungs].index(rung) + 1 :]), None)
+        needs: list[Check] = to_enter(above, History(Listed(views)), now) if above else []
+        return {
+            "tenant": self.standing.tenant,
+            "group": self.standing.group,
+            "agreement": Rate.of(sum(view["agrees"] for view in views), len(views))._asdict(),
+            "no_proposal": sum(view["proposal"] is None for view in views),
+            "dangerous": [
+                {"case": entry.case, "run": entry.run, "proposal": view["proposal"], "verdict": view["verdict"]}
+                for entry, view in self.tried
+                if view["dangerous"]
+            ],
+            "earned": rung,
+            "next_rung": above["name"] if above else None,
+            "needs": needs,
+        }
+
+    def record(self, rung: str, by: str | None) -> tuple[str | None, str | None]:
+        """The rung on which the candidate starts, or else why nothing is recorded."""
+        if self.rules["on_change"] != "test it on past cases":
+            return None, f'when its agent changes, the decision says "{self.rules["on_change"]}"'
+        if len(self.agents) != 1 or (agent := min(self.agents, key=str)) is None:
+            return None, "the candidate made no proposal, or its tools changed during the replay"
+        return self.ladders._grant(self.standing.decision, self.standing.group, agent, rung, by=by), None
+
+
+def choose_cases(
+    settings: Settings, standings: Sequence[StandingInfo], since: datetime, limit: int
+) -> list[tuple[Trial, LedgerEntry]]:
+    """The newest of all the groups. Raises Conflict if a seal is broken."""
+    trials = []
+    for standing in standings:
+        if standing.rung or standing.problem:
+            ladders = Client.from_settings(settings, tenant=standing.tenant).ladders
+            trials.append(Trial(standing, ladders, ladders._rules(standing.decision, standing.group)))
+    merged = heapq.merge(*(each.blind_cases(since) for each in trials), key=lambda pair: pair[1].at, reverse=True)
+    return list(islice(merged, limit))
+
+
+def try_case(candidate: Candidate, cap: Cap, trial: Trial, entry: LedgerEntry) -> None:
+    """The candidate gets the task, and never the verdict. Raises BudgetExceeded at the cap."""
+    name, values = candidate.rules["name"], entry.facts["values"]
+    inputs = {"task": _task(candidate, entry), "values": values}
+    with cap.play(candidate.app, candidate.workflow(), inputs) as played:
+        if played.met_cap:
+            raise BudgetExceeded(f"The replay reached its cap of {cap}.")
+        try:
+            proposal = None if played.obstacle else played.run.result()
+        except RipstopError:
+            proposal = None
+        confidence, ladders = None, played.rehearsal.client.ladders
+        for standing in ladders.standings(name) if proposal else ():
+            for made in (each for each in ladders.entries(name, standing.group) if "proposal" in each.facts):
+                trial.agents.add(made.facts["agent"])
+                confidence = made.facts["confidence"]
+    trial.add(entry, proposal, confidence)
+
+
+def _task(candidate: Candidate, entry: LedgerEntry) -> str:
+    """By the case's own template, since the candidate's may be in force already."""
+    if entry.facts.get("template") == codec.digest(candidate.rules["task"]):
+        return str(entry.facts["task"])
+    try:
+        return candidate.fill(entry.facts["values"]) or listing(entry.facts["values"])
+    except (LookupError, ValueError, AttributeError, TypeError) as error:
+        problem = f"The candidate has another task, which the remembered values cannot fill ({error})."
+        raise UsageError(f"{problem} Use only what the decision remembers.") from None

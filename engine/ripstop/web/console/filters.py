@@ -1,0 +1,98 @@
+"""How values are put on a page. These are the templates' filters."""
+
+import json
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import groupby
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from ripstop.base.escaping import visible
+from ripstop.client import DoubtInfo, unknown_outcomes
+
+_TIME = "{time}"
+_UNUSUAL = re.compile(r"[^ -~\n\t]+")
+
+
+def text(value: Any, most: int | None = None) -> Markup:
+    """Text from anyone, with each hidden character as a marked escape. Past `most` characters it is cut, saying so."""
+    whole = str(value)
+    shown = _UNUSUAL.sub(_marked, str(escape(whole[:most])))
+    if most is not None and len(whole) > most:
+        shown += f'<span class="quiet"> … {len(whole) - most:,} more characters</span>'
+    return Markup(shown)
+
+
+def _marked(unusual: re.Match[str]) -> str:
+    """It holds no printable ASCII, and so nothing that HTML would read."""
+    if visible(unusual[0]) == unusual[0]:
+        return unusual[0]
+    runs = groupby(unusual[0], lambda character: visible(character) != character)
+    return "".join(f"<mark>{visible(''.join(run))}</mark>" if hidden else "".join(run) for hidden, run in runs)
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def data(value: Any, most: int | None = None) -> Markup:
+    """A JSON value. Text is bare, unless it would then pass for another value or hide the space around it."""
+    bare = isinstance(value, str) and value == value.strip() and value not in ("", "true", "false", "null")
+    return text(value if bare and value[0] not in '"[{' else as_json(value), most)
+
+
+def brief(value: Any, most: int = 400) -> Markup:
+    """A JSON value in few lines."""
+    return text(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), most)
+
+
+def hides(value: Any) -> bool:
+    """Whether a JSON value holds a character that `text` marks."""
+    if isinstance(value, dict):
+        return any(hides(name) or hides(item) for name, item in value.items())
+    if isinstance(value, list):
+        return any(map(hides, value))
+    return isinstance(value, str) and visible(value, keep="\n\t") != value
+
+
+def span(seconds: float) -> str:
+    seconds = max(seconds, 0)
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f} s"
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    pairs = [(days, "d"), (hour, "h"), (minute, "min"), (second, "s")][0 if days else 1 if hour else 2 :][:2]
+    return " ".join(f"{count} {unit}" for count, unit in pairs if count)
+
+
+def when(moment: float | datetime) -> Markup:
+    """In UTC. The script rewrites it as the reader's time."""
+    if not isinstance(moment, datetime):
+        moment = datetime.fromtimestamp(moment, UTC)
+    return Markup('<time datetime="%s">%s</time>') % (moment.isoformat(), f"{moment:%Y-%m-%d %H:%M} UTC")
+
+
+def explained(doubt: DoubtInfo) -> Markup:
+    """What a step with an unknown outcome waits for, with its time in the reader's zone."""
+    words = text(" ".join(unknown_outcomes.sentences(doubt, lambda _: _TIME)))
+    return words.replace(_TIME, when(doubt.until)) if doubt.until else words
+
+
+def dollars(usd: Decimal) -> str:
+    return f"${usd:,.{2 if usd >= 1 or not usd else 4 if usd >= Decimal('0.001') else 6}f}"
+
+
+def counted(number: int, noun: str = "") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}" if noun else f"{number:,}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+FILTERS = {each.__name__: each for each in (text, data, brief, hides, span, when, explained, dollars, words, counted)}
