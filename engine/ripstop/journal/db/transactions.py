@@ -5,27 +5,24 @@ Only `group_commit` waits for the locks of two runs.
 """
 
 import functools
-import json
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, Concatenate, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
 from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient
-from ripstop.journal.encryption import payloads
-from ripstop.journal.encryption.keyring import Keyring, LookupCipher
+from ripstop.journal.db.statements import Statements
+from ripstop.journal.encryption.keyring import Keyring
 from ripstop.journal.encryption.required_keys import KeyWatch
 from ripstop.journal.records import News
-from ripstop.journal.tables.columns import maker
 from ripstop.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
-T = TypeVar("T")
 Row = SimpleNamespace
 
 _MESSAGE_GRACE = 3.0
@@ -49,7 +46,7 @@ class Journal:
         self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
         self.failed_at = -math.inf  # by time.monotonic()
         self.keyring = Keyring(settings.encryption_keys)
-        self._key_watch = KeyWatch(self.keyring)
+        self._key_watch = KeyWatch(self.keyring, is_client=0 < patience < math.inf)
         self.watch: Callable[[Transaction, bool], None] | None = None  # a worker's; see `homes`
 
     def apart(self) -> "Journal":
@@ -113,88 +110,10 @@ class Journal:
         return transient
 
 
-class Transaction:
-    """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step.
-
-    Values are encrypted on their way in and decrypted on their way out, so no caller sees their stored form.
-    """
-
+class Transaction(Statements):
     def __init__(self, journal: Journal, cursor: Any) -> None:
-        self.journal, self.settings, self.grace, self.cursor = journal, journal.settings, journal.grace, cursor
-        self.news = News()
-        self.lookups: LookupCipher | None = None
-
-    def run(self, sql: str, /, **values: Any) -> int:
-        """Gives the number of rows changed."""
-        database = self.journal.database
-        if self.journal.keyring.first:
-            values = payloads.encrypt_parameters(self.journal.keyring, self.lookups, sql, values)
-        if database.is_sqlite:
-            values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
-        return int(self.cursor.execute(database.translate(sql), values).rowcount)
-
-    def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        if self.journal.keyring.first:
-            rows = [payloads.encrypt_parameters(self.journal.keyring, self.lookups, sql, row) for row in rows]
-        self.cursor.executemany(self.journal.database.translate(sql), rows)
-
-    @overload
-    def all(self, kind: type[T], sql: str, /, **values: Any) -> list[T]: ...
-    @overload
-    def all(self, sql: str, /, **values: Any) -> list[Row]: ...
-    def all(self, kind: Any, sql: Any = None, /, **values: Any) -> list[Any]:
-        """The result as rows of a table, or of a NamedTuple or dataclass with a field for each column."""
-        kind, sql = (Row, kind) if sql is None else (kind, sql)
-        self.run(sql, **values)
-        if not (rows := self.cursor.fetchall()):
-            return []
-        names, make, (with_payloads, with_lookups) = _columns(kind, sql, self.cursor)
-        found = [dict(zip(names, row, strict=True)) for row in rows]
-        if with_payloads:
-            payloads.decrypt_rows(self.journal.keyring, found, with_payloads)
-        if self.lookups and with_lookups:
-            payloads.decrypt_rows(self.lookups, found, with_lookups)
-        return [make(**columns) for columns in found]
-
-    @overload
-    def first(self, kind: type[T], sql: str, /, **values: Any) -> T | None: ...
-    @overload
-    def first(self, sql: str, /, **values: Any) -> Row | None: ...
-    def first(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
-        return next(iter(self.all(kind, sql, **values)), None)
-
-    @overload
-    def one(self, kind: type[T], sql: str, /, **values: Any) -> T: ...
-    @overload
-    def one(self, sql: str, /, **values: Any) -> Row: ...
-    def one(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
-        (row,) = self.all(kind, sql, **values)
-        return row
-
-    def column(self, kind: type[T], sql: str, /, **values: Any) -> list[T]:
-        """The values of a result that has one column."""
-        return [value for row in self.all(dict, sql, **values) for value in row.values()]
-
-    def value(self, kind: type[T], sql: str, /, **values: Any) -> T:
-        (value,) = self.column(kind, sql, **values)
-        return value
-
-    def exists(self, sql: str, /, **values: Any) -> bool:
-        self.run(sql, **values)
-        return bool(self.cursor.fetchall())
-
-
-_Columns = tuple[list[str], Callable[..., Any], tuple[tuple[str, ...], tuple[str, ...]]]
-_COLUMNS: dict[tuple[type, str], _Columns] = {}
-
-
-def _columns(kind: type, sql: str, cursor: Any) -> _Columns:
-    """The names of a result's columns, what makes a row of them, and those that hold payloads and lookups."""
-    if (known := _COLUMNS.get((kind, sql))) and "*" not in sql:  # the order behind a * is each database's own
-        return known
-    names = [column[0] for column in cursor.description]
-    _COLUMNS[kind, sql] = known = names, *(known[1:] if known else (maker(kind, names), payloads.in_result(sql, names)))
-    return known
+        super().__init__(journal.database, journal.keyring, cursor)
+        self.journal, self.settings, self.grace, self.news = journal, journal.settings, journal.grace, News()
 
 
 def _wrap(

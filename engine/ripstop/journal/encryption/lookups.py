@@ -9,50 +9,51 @@ Looking a key up under another name would pay it twice, so a journal has one for
 
 import logging
 import secrets
-from typing import TYPE_CHECKING
 
 import sqlalchemy
 
+from ripstop.journal.db.statements import Statements
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import LOOKUP_MARK, DamagedPayload, LookupCipher, StaleLookups
 from ripstop.journal.tables import Table
 from ripstop.journal.tables.columns import Stored
 from ripstop.kernel import codec
 
-if TYPE_CHECKING:
-    from ripstop.journal.db.transactions import Transaction
-
 FORM = "(SELECT min(fingerprint) FROM ripstop_lookup_keys) AS form"  # a result column, for `check`
 _PAGE = 1000
 log = logging.getLogger("ripstop.journal")
 
 
-def check(tx: "Transaction", text: str, form: str | None) -> None:
+def check(tx: Statements, text: str, form: str | None) -> None:
     """Raise unless `text` was looked up in the journal's `form`. Read that after taking the run's lock.
 
     A process without the lookup key passes on the lookups that it read as they are, so it can record what it began.
     """
     if LookupCipher.fingerprint_in(tx.lookups.encrypt(text) if tx.lookups else text) != form:
-        tx.journal.keyring.require(row.key_id for row in tx.all("SELECT key_id FROM ripstop_ciphers"))
+        tx.keyring.require(tx.column(str, "SELECT key_id FROM ripstop_ciphers"))
         raise StaleLookups
 
 
-def read_and_check(tx: "Transaction", text: str) -> None:
-    check(tx, text, tx.one(f"SELECT {FORM}").form)
+def _read_form(tx: Statements) -> str | None:
+    return tx.value(str, f"SELECT {FORM}")
 
 
-def load(tx: "Transaction", known: LookupCipher | None) -> LookupCipher | None:
+def read_and_check(tx: Statements, text: str) -> None:
+    check(tx, text, _read_form(tx))
+
+
+def load(tx: Statements, known: LookupCipher | None) -> LookupCipher | None:
     """The journal's cipher, if it has one. A `known` one is not read again: its row may need a newer key by now."""
-    if (form := tx.one(f"SELECT {FORM}").form) is None:
+    if (form := _read_form(tx)) is None:
         return None
     if known and known.fingerprint == form:
         return known
-    return LookupCipher(form, codec.loads(tx.one("SELECT secret FROM ripstop_lookup_keys").secret))
+    return LookupCipher(form, codec.loads(tx.value(str, "SELECT secret FROM ripstop_lookup_keys")))
 
 
-def begin_encrypting(tx: "Transaction") -> LookupCipher:
+def begin_encrypting(tx: Statements) -> LookupCipher:
     """Make the journal's lookup key, unless another process is first. Call it outside a transaction."""
-    database = tx.journal.database
+    database = tx.database
     tables = [table for table in Table.metadata.sorted_tables if payloads.columns_of(table.name, Stored.LOOKUP)]
     with database.write_lock, database.however_long(tx.cursor.connection):
         tx.cursor.execute(database.begin)
@@ -75,10 +76,10 @@ def begin_encrypting(tx: "Transaction") -> LookupCipher:
     return cipher
 
 
-def _encrypt_table(tx: "Transaction", cipher: LookupCipher, table: sqlalchemy.Table) -> int:
+def _encrypt_table(tx: Statements, cipher: LookupCipher, table: sqlalchemy.Table) -> int:
     """It works on the driver's cursor, since only here are rows found by a lookup's plain text."""
     key, columns = table.primary_key.columns.keys(), payloads.columns_of(table.name, Stored.LOOKUP)
-    translate, names = tx.journal.database.translate, [*(f"was_{name}" for name in key), *columns]
+    translate, names = tx.database.translate, [*(f"was_{name}" for name in key), *columns]
     this_row = " AND ".join(f"{name} = :was_{name}" for name in key)
     update = f"UPDATE {table.name} SET {', '.join(f'{name} = :{name}' for name in columns)} WHERE {this_row}"
     to_do = " OR ".join(f"{name} <> '' AND substr({name}, 1, {len(cipher.prefix)}) <> :prefix" for name in columns)

@@ -1,0 +1,96 @@
+"""Runs SQL on one cursor, and gives the results as typed rows."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
+from typing import Any, TypeVar, overload
+
+from ripstop.journal.db.database import Database
+from ripstop.journal.encryption import payloads
+from ripstop.journal.encryption.keyring import Keyring, LookupCipher
+from ripstop.journal.tables.columns import maker
+
+T = TypeVar("T")
+Row = SimpleNamespace
+
+
+class Statements:
+    """Runs SQL straight on the driver, which prepares it: the ORM would cost more than the rest of a step.
+
+    Values are encrypted on their way in and decrypted on their way out, so no caller sees their stored form.
+    """
+
+    def __init__(self, database: Database, keyring: Keyring, cursor: Any) -> None:
+        self.database, self.keyring, self.cursor = database, keyring, cursor
+        self.lookups: LookupCipher | None = None
+
+    def run(self, sql: str, /, **values: Any) -> int:
+        """Gives the number of rows changed."""
+        if self.keyring.first:
+            values = payloads.encrypt_parameters(self.keyring, self.lookups, sql, values)
+        if self.database.is_sqlite:
+            values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
+        return int(self.cursor.execute(self.database.translate(sql), values).rowcount)
+
+    def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        if self.keyring.first:
+            rows = [payloads.encrypt_parameters(self.keyring, self.lookups, sql, row) for row in rows]
+        self.cursor.executemany(self.database.translate(sql), rows)
+
+    @overload
+    def all(self, kind: type[T], sql: str, /, **values: Any) -> list[T]: ...
+    @overload
+    def all(self, sql: str, /, **values: Any) -> list[Row]: ...
+    def all(self, kind: Any, sql: Any = None, /, **values: Any) -> list[Any]:
+        """The result as rows of a table, or of a NamedTuple or dataclass with a field for each column."""
+        kind, sql = (Row, kind) if sql is None else (kind, sql)
+        self.run(sql, **values)
+        if not (rows := self.cursor.fetchall()):
+            return []
+        names, make, (with_payloads, with_lookups) = _columns(kind, sql, self.cursor)
+        found = [dict(zip(names, row, strict=True)) for row in rows]
+        if with_payloads:
+            payloads.decrypt_rows(self.keyring, found, with_payloads)
+        if self.lookups and with_lookups:
+            payloads.decrypt_rows(self.lookups, found, with_lookups)
+        return [make(**columns) for columns in found]
+
+    @overload
+    def first(self, kind: type[T], sql: str, /, **values: Any) -> T | None: ...
+    @overload
+    def first(self, sql: str, /, **values: Any) -> Row | None: ...
+    def first(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
+        return next(iter(self.all(kind, sql, **values)), None)
+
+    @overload
+    def one(self, kind: type[T], sql: str, /, **values: Any) -> T: ...
+    @overload
+    def one(self, sql: str, /, **values: Any) -> Row: ...
+    def one(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
+        (row,) = self.all(kind, sql, **values)
+        return row
+
+    def column(self, kind: type[T], sql: str, /, **values: Any) -> list[T]:
+        """The values of a result that has one column."""
+        return [value for row in self.all(dict, sql, **values) for value in row.values()]
+
+    def value(self, kind: type[T], sql: str, /, **values: Any) -> T:
+        (value,) = self.column(kind, sql, **values)
+        return value
+
+    def exists(self, sql: str, /, **values: Any) -> bool:
+        self.run(sql, **values)
+        return bool(self.cursor.fetchall())
+
+
+_Columns = tuple[list[str], Callable[..., Any], tuple[tuple[str, ...], tuple[str, ...]]]
+_COLUMNS: dict[tuple[type, str], _Columns] = {}
+
+
+def _columns(kind: type, sql: str, cursor: Any) -> _Columns:
+    """The names of a result's columns, what makes a row of them, and those that hold payloads and lookups."""
+    if (known := _COLUMNS.get((kind, sql))) and "*" not in sql:  # the order behind a * is each database's own
+        return known
+    names = [column[0] for column in cursor.description]
+    _COLUMNS[kind, sql] = known = names, *(known[1:] if known else (maker(kind, names), payloads.in_result(sql, names)))
+    return known
