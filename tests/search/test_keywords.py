@@ -1,7 +1,9 @@
+import bm25s
 import numpy as np
 import pytest
 
-from ripstop.search.keywords import KeywordIndex, words
+from ripstop.search.bm25 import KeywordIndex
+from ripstop.search.keywords import words
 from ripstop.search.mixing import mix, top
 
 
@@ -22,14 +24,22 @@ from ripstop.search.mixing import mix, top
     ],
 )
 def test_a_word_is_found_however_it_is_written(query, text):
-    other, wanted = KeywordIndex(["कब something else", text]).scores(query)
+    other, wanted = KeywordIndex(["कब something else", text], words).scores(query)
     assert wanted > other == 0
 
 
 def test_texts_and_queries_with_no_words_score_nothing():
     assert words("Could you, please?") == []
-    assert KeywordIndex(["", "the"]).scores("tea").tolist() == KeywordIndex(["tea", ""]).scores("").tolist() == [0, 0]
-    assert len(KeywordIndex([]).scores("tea")) == 0
+    assert KeywordIndex(["", "the"], words).scores("tea").tolist() == [0, 0]
+    assert KeywordIndex(["tea", ""], words).scores("").tolist() == [0, 0]
+    assert len(KeywordIndex([], words).scores("tea")) == 0
+
+
+def test_scores_are_those_of_another_bm25_even_for_many_texts_and_repeats():
+    texts = ["tea " * 300 + "milk", "", *["coffee"] * 2**16, "green tea"]
+    (reference := bm25s.BM25(b=0.4)).index([text.split() for text in texts], show_progress=False)
+    found = KeywordIndex(texts, str.split, b=0.4).scores("tea milk tea")
+    np.testing.assert_allclose(found, reference.get_scores(["tea", "milk"]), rtol=1e-5)
 
 
 def test_of_equal_scores_the_earlier_wins():

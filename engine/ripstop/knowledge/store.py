@@ -12,6 +12,7 @@ from ripstop.kernel import codec
 from ripstop.knowledge.protocol import Candidates, Chunk, Document, Index, IndexKey, Origin
 from ripstop.knowledge.storage import in_memory, indexes, pgvector, vectors
 from ripstop.knowledge.storage.in_memory import Resident, Vectors, Words
+from ripstop.search import bm25
 
 _HOUR = 3600
 _MOST_TRIES = 3
@@ -93,7 +94,7 @@ class Indexes:
         if words:
             snapshot = copies.words.at(self.journal, index)
             for each in words:
-                keyword_scores.append(scores := in_memory.keyword_scores(snapshot, each))
+                keyword_scores.append(scores := bm25.scores(snapshot.blocks, snapshot.alive, each))
                 numbers += snapshot.best(scores, depth, above=0)
         wanted = sorted(set(numbers))
         # Numbers follow the order of indexing, which must not decide between equals.
@@ -109,6 +110,6 @@ class Indexes:
 def _packed(document: Document, chunk: Chunk) -> indexes.Packed:
     return {
         "vector": vectors.pack(chunk.vector),
-        "terms": vectors.to_payload(in_memory.terms_of(chunk.words).tobytes()),
+        "terms": vectors.to_payload(bm25.hashed(chunk.words)),
         "passage": codec.dumps([document.path, chunk.place, chunk.text]),
     }

@@ -1,16 +1,8 @@
-"""Ranks texts by the words that they share with a query, with BM25."""
+"""Splits a text into the words that it is indexed and searched by."""
 
-from __future__ import annotations
-
-import logging
 import re
 import threading
 import unicodedata
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 # English words that carry grammar or politeness, and no subject.
 _STOP_WORDS = frozenset(
@@ -31,7 +23,6 @@ _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 _LONGEST_WORD = 64
-_LENGTH_PENALTY = 0.4  # under BM25's usual 0.75: a longer description mostly means a tool that does more
 _per_thread = threading.local()  # a stemmer must not be shared
 
 
@@ -70,26 +61,3 @@ def stems(plain: list[str]) -> list[str]:
 def words(text: str) -> list[str]:
     """What a text is indexed and searched by."""
     return stems(plain_words(text))
-
-
-class KeywordIndex:
-    """BM25 over `texts`, by the `terms` of each."""
-
-    def __init__(self, texts: Iterable[str], terms: Callable[[str], list[str]] = words) -> None:
-        import bm25s
-
-        logging.getLogger("bm25s").setLevel(logging.WARNING)  # it sets itself to DEBUG
-        self._terms = terms
-        self._ids: dict[str, int] = {}
-        numbered = [[self._ids.setdefault(term, len(self._ids)) for term in terms(text)] for text in texts]
-        self._size = len(numbered)
-        self._bm25 = bm25s.BM25(b=_LENGTH_PENALTY)
-        if self._ids:
-            self._bm25.index((numbered, self._ids), create_empty_token=False, show_progress=False)
-
-    def scores(self, query: str) -> NDArray[Any]:
-        """A score for each text, in their order. It is 0 for one that shares nothing with the query."""
-        import numpy as np
-
-        known = [self._ids[term] for term in dict.fromkeys(self._terms(query)) if term in self._ids]
-        return np.asarray(self._bm25.get_scores(known)) if known else np.zeros(self._size, dtype=np.float32)

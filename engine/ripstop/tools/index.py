@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.search.embeddings import MAX_CHARACTERS, Embedder, embedder
-from ripstop.search.keywords import KeywordIndex, plain_words, spaced, stems, words
+from ripstop.search.keywords import plain_words, spaced, stems, words
 from ripstop.search.mixing import mix, standard, top
 
 STRATEGIES = ("keyword", "cosine", "hybrid")
+_LENGTH_PENALTY = 0.4  # under BM25's usual 0.75: a longer description mostly means a tool that does more
 
 # Stems of how people ask for anything at all. They count in BM25, as in `git_show`, but are no evidence of a subject.
 _ASKING = frozenset(
@@ -47,6 +48,8 @@ class ToolIndex:
         examples: Mapping[str, Iterable[str]] | None = None,
         embedding: str | None = None,
     ) -> None:
+        from ripstop.search.bm25 import KeywordIndex  # it imports numpy, which is slow to load
+
         self._strategy = str(strategy).strip().lower()
         if self._strategy not in STRATEGIES:
             raise UsageError(f"There is no strategy {strategy!r:.80}. {suggestion(self._strategy, STRATEGIES)}")
@@ -54,7 +57,8 @@ class ToolIndex:
         self._names = list(tools)
         joined = [" ".join(each) for each in texts]
         self._words = [set(words(text)) - _ASKING for text in joined]
-        self._by_word, self._by_trigram = KeywordIndex(joined), KeywordIndex(joined, _trigrams)
+        self._by_word = KeywordIndex(joined, words, _LENGTH_PENALTY)
+        self._by_trigram = KeywordIndex(joined, _trigrams, _LENGTH_PENALTY)
         self._vectors: Any = None
         if self._strategy != "keyword" and texts:
             self._embedder = embedder(embedding)
