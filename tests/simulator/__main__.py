@@ -1,14 +1,16 @@
-"""Long runs: python -m tests.simulator --seeds 10000 --jobs 2"""
+"""Long runs: python -m tests.simulator --seeds 10000 --jobs 2 [--postgres]"""
 
 import argparse
 import multiprocessing
 import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
 from functools import partial
 
 from tests.simulator.simulation import simulate
 from tests.simulator.workloads import app
+from tests.support.services import MissingProgram, Postgres
 
 
 def positive(text):
@@ -17,10 +19,10 @@ def positive(text):
     return number
 
 
-def play(workflow, seed):
+def play(workflow, postgres, seed):
     began = time.process_time()
     try:
-        return simulate(seed, workflow), time.process_time() - began
+        return simulate(seed, workflow, postgres), time.process_time() - began
     except Exception as error:
         raise RuntimeError(f"Seed {seed} raised {error!r}") from error
 
@@ -32,12 +34,18 @@ def main():
     parser.add_argument("--jobs", type=positive, default=1, help="processes to run them in")
     parser.add_argument("--workflow", choices=list(app.registry.workflows), help="of most runs; by default it is drawn")
     parser.add_argument("--trace", action="store_true", help="print every trace, not only that of the first failure")
+    parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL, and use it in place of SQLite")
     options = parser.parse_args()
 
     seen, failed, cpu = Counter(), 0, 0.0
-    with multiprocessing.Pool(options.jobs) as pool:
+    with ExitStack() as stack:
+        try:
+            postgres = stack.enter_context(Postgres()).url if options.postgres else None
+        except MissingProgram as missing:
+            parser.error(str(missing))
+        pool = stack.enter_context(multiprocessing.Pool(options.jobs))
         seeds = range(options.first, options.first + options.seeds)
-        for history, spent in pool.imap(partial(play, options.workflow), seeds, chunksize=20):
+        for history, spent in pool.imap(partial(play, options.workflow, postgres), seeds, chunksize=20):
             seen.update(history.seen)
             cpu += spent
             if options.trace or (history.violations and not failed):
@@ -46,7 +54,9 @@ def main():
                 print("Seed {} breaks {}: {}".format(history.seed, *history.violations[0]), flush=True)
             failed += bool(history.violations)
     print(", ".join(f"{name} {count:,}" for name, count in sorted(seen.items())))
-    print(f"{options.seeds:,} seeds, {failed:,} failed, {cpu:.0f} s of CPU")
+    print(
+        f"{options.seeds:,} seeds, {failed:,} failed, {cpu:.0f} s of CPU" + (", and PostgreSQL's" if postgres else "")
+    )
     return int(failed > 0)
 
 

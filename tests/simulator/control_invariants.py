@@ -39,11 +39,12 @@ def every_effect_is_compensated_once(sim):
 
 @always
 def children_end_before_their_parent(sim):
-    sql = """SELECT child.id FROM ripstop_runs AS child JOIN ripstop_runs AS parent ON parent.id = child.parent_id
-             WHERE child.ended_at IS NULL AND parent.ended_at IS NOT NULL
-               AND coalesce(json_extract(parent.error, '$.type'), '') != 'Terminated'"""
-    for child in sim.database.rows(sql):
-        yield f"{child.id} outlives its parent"
+    sql = """SELECT child.id AS child, parent.status, parent.error
+             FROM ripstop_runs AS child JOIN ripstop_runs AS parent ON parent.id = child.parent_id
+             WHERE child.ended_at IS NULL AND parent.ended_at IS NOT NULL"""
+    for parent in sim.database.rows(sql):
+        if ending_of(parent) != "Terminated":
+            yield f"{parent.child} outlives its parent"
 
 
 @at_the_end

@@ -2,7 +2,7 @@
 
 Those of payments are in payment_invariants.py, and those of signals, children, stops and limits in
 control_invariants.py.
-Two more are triggers in storage.py, and world.py checks that a call starts only under its lease.
+Three more are triggers in databases.py, and world.py checks that a call starts only under its lease.
 """
 
 from collections import Counter, defaultdict

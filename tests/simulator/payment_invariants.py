@@ -21,8 +21,8 @@ def _by_ref(sim):
 
 def _duplicate_entries(sim):
     sql = """SELECT run_id, step, input
-             FROM (SELECT run_id, step FROM every_entry WHERE kind = 'duplicate')
-             JOIN (SELECT run_id, key AS step, input FROM every_step) USING (run_id, step)"""
+             FROM (SELECT run_id, step FROM every_entry WHERE kind = 'duplicate') AS entry
+             JOIN (SELECT run_id, key AS step, input FROM every_step) AS asked USING (run_id, step)"""
     return [SimpleNamespace(**vars(row), ref=codec.loads(row.input).get("ref")) for row in sim.database.rows(sql)]
 
 
@@ -96,10 +96,11 @@ def a_declared_refusal_fails_its_step(sim):
 
 @always
 def a_step_that_can_reconcile_is_never_left_to_a_person(sim):
-    sql = """SELECT run_id, key, error FROM ripstop_steps
-             WHERE status = 'in_doubt' AND ask_at IS NULL AND due_at IS NULL AND json_extract(policy, '$.reconciles')"""
+    sql = """SELECT run_id, key, policy, error FROM ripstop_steps
+             WHERE status = 'in_doubt' AND ask_at IS NULL AND due_at IS NULL"""
     for step in sim.database.rows(sql):
-        yield f"nobody will ask about {step.run_id} {step.key} again: {step.error}"
+        if codec.loads(step.policy).get("reconciles"):
+            yield f"nobody will ask about {step.run_id} {step.key} again: {step.error}"
 
 
 @at_the_end

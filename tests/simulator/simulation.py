@@ -13,12 +13,12 @@ from greenlet import getcurrent
 from ripstop.settings import Settings
 from tests.simulator import control_invariants, invariants, payment_invariants, upkeep, workloads  # noqa: F401
 from tests.simulator.cluster import Cluster
+from tests.simulator.databases import empty_database
 from tests.simulator.faults import STORM, Faults
 from tests.simulator.people import People
 from tests.simulator.receiver import Receiver
 from tests.simulator.renewals import RenewalThread
 from tests.simulator.scheduler import Scheduler
-from tests.simulator.storage import empty_database
 from tests.simulator.world import World
 
 _EPOCH = 1_000_000.0
@@ -32,6 +32,7 @@ _UNFINISHED = """SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL
 class History:
     seed: int
     workflow: str | None
+    on_postgres: bool
     trace: list[tuple[float, str, str]]
     violations: list[tuple[str, str]]
     seen: Counter  # how often each fault and each notable event occurred
@@ -40,21 +41,22 @@ class History:
         lines = [f"{at:8.3f}  {actor:<16} {text}" for at, actor, text in self.trace]
         lines += [f"Seed {self.seed} breaks {name}: {text}" for name, text in self.violations]
         options = f"--first {self.seed} --seeds 1 --trace" + (f" --workflow {self.workflow}" if self.workflow else "")
+        options += " --postgres" if self.on_postgres else ""
         return "\n".join([*lines, f"To see it again: python -m tests.simulator {options}"])
 
 
-def simulate(seed, workflow=None):
-    """Most runs are of one `workflow`, which the seed draws unless it is given."""
-    return Simulation(seed, workflow).play()
+def simulate(seed, workflow=None, postgres=None):
+    """Most runs are of one `workflow`, which the seed draws unless it is given. `postgres` is a database's URL."""
+    return Simulation(seed, workflow, postgres).play()
 
 
 class Simulation:
-    def __init__(self, seed, workflow):
+    def __init__(self, seed, workflow, postgres=None):
         self.seed, self.random, self._workflow = seed, Random(seed), workflow
         self.trace, self.violations, self.seen = [], [], Counter()
         self.registry = workloads.app.registry
         self.scheduler = Scheduler(self.random)
-        self.database = empty_database(self)
+        self.database = empty_database(self, postgres)
         self.settings = Settings(
             self.database.url,
             broker_url=self.random.choice(("simulated", "simulated", None)),
@@ -89,16 +91,17 @@ class Simulation:
             self.seen.update(f"step_{step.status}" for step in self.steps)
             self.seen.update(f"run_{invariants.ending_of(run)}" for run in self.runs)
             self._check(invariants.AT_THE_END)
-        return History(self.seed, self._workflow, self.trace, self.violations, self.seen)
+        return History(self.seed, self._workflow, not self.database.is_sqlite, self.trace, self.violations, self.seen)
 
     def database_time(self):
         return _EPOCH + self.scheduler.now + self.faults.skew
 
     def committed(self):
-        self._check(invariants.AFTER_EACH_COMMIT)
-        self.limits.look()
-        self.people.notice()
-        self._all_ended = not self.database.rows(_UNFINISHED)
+        with self.database.reading_together():
+            self._check(invariants.AFTER_EACH_COMMIT)
+            self.limits.look()
+            self.people.notice()
+            self._all_ended = not self.database.rows(_UNFINISHED)
 
     def note(self, text):
         self.trace.append((self.scheduler.now, getattr(getcurrent(), "name", ""), text))

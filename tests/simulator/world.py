@@ -121,9 +121,10 @@ class World:
         """A call can outlast its deadline, and then a crash may be that of the next attempt."""
         if (row := self._row(call)).attempt == call.attempt:
             return row.crashes > crashes_before
-        sql = """SELECT 1 FROM every_entry WHERE run_id = ? AND step = ? AND kind = 'attempt'
-                    AND json_extract(data, '$.attempt') = ? AND data LIKE '%WorkerLost%'"""
-        return bool(self._sim.database.rows(sql, call.run, call.key, call.attempt))
+        sql = """SELECT data FROM every_entry
+                 WHERE run_id = ? AND step = ? AND kind = 'attempt' AND data LIKE '%WorkerLost%'"""
+        entries = self._sim.database.rows(sql, call.run, call.key)
+        return any(codec.loads(entry.data)["attempt"] == call.attempt for entry in entries)
 
     def _reason_to_hold(self, row):
         """A call with this key, or one that this step's workflow knew of, that was rejected or may have happened."""
