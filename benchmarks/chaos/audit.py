@@ -9,7 +9,7 @@ from benchmarks.chaos.faults import Fault, Kind
 from benchmarks.chaos.plans import Plan
 from benchmarks.chaos.receiver import IN_FLIGHT
 from ripstop.client import RunInfo, StepInfo
-from ripstop.kernel.records import ENDED
+from ripstop.kernel.states import ENDED
 
 _OUTAGES = Kind.POSTGRES_RESTART, Kind.POSTGRES_CRASH, Kind.GARBAGE, Kind.DOWN, Kind.BLACK_HOLE  # each delays a lookup
 

@@ -22,7 +22,7 @@ from benchmarks.chaos.plans import Plan, Style, make_plans
 from benchmarks.chaos.receiver import Receiver
 from ripstop import Client, DatabaseUnavailable
 from ripstop.client import RunInfo
-from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus
 from tests.support.processes import Processes
 from tests.support.services import Postgres, Redis
 from tests.support.waiting import wait_until

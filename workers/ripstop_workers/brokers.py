@@ -13,7 +13,7 @@ from typing import Any
 
 from celery.events import get_exchange
 
-from ripstop.kernel.records import ENDED, NEEDS_PERSON
+from ripstop.kernel.states import ENDED, NEEDS_PERSON
 from ripstop.runtime.dispatch import Bulletin, Hint
 from ripstop.runtime.relay import Relay
 from ripstop.settings import Settings

@@ -11,7 +11,7 @@ from typing import Any
 from celery.utils.time import utcoffset
 
 from ripstop.base.app_names import DEFAULT_APP
-from ripstop.kernel.records import ENDED, NEEDS_PERSON, RunStatus
+from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Bulletin, Hint, Report
 

@@ -8,7 +8,7 @@ from typing import Any
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.lifecycle import due
 from ripstop.journal.reads import newest
-from ripstop.kernel.records import RunStatus
+from ripstop.kernel.states import RunStatus
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.settings import Settings
 from ripstop_workers import events

@@ -19,7 +19,8 @@ from ripstop.cli.text import command, visible
 from ripstop.cli.unknown_outcomes import Doubts
 from ripstop.client import Client, Event, Run, StepInfo
 from ripstop.errors import DatabaseUnavailable, NotFound
-from ripstop.kernel.records import ENDED, NEEDS_PERSON, Kind, RunStatus, StepStatus
+from ripstop.kernel.records import Kind
+from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
 from ripstop.redaction import redact
 from ripstop.settings import Settings
 

@@ -17,7 +17,8 @@ from ripstop.cli import wording
 from ripstop.cli.output import console, styled_status
 from ripstop.cli.text import length_of_time, named, shorten, visible
 from ripstop.client import Event
-from ripstop.kernel.records import MARKERS, SCRIPT_KEY, Kind, StepStatus
+from ripstop.kernel.records import MARKERS, SCRIPT_KEY, Kind
+from ripstop.kernel.states import StepStatus
 
 _MOST_OPEN = 10
 _WAITS_AT_ONCE = (Kind.TIMER, Kind.RECEIVE, Kind.CHILD)

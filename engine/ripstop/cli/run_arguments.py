@@ -11,8 +11,9 @@ from ripstop.client import Client, Run, RunInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import NotFound, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.records import ENDED, SCRIPT_KEY, Kind
+from ripstop.kernel.records import SCRIPT_KEY, Kind
 from ripstop.kernel.shapes import Packed
+from ripstop.kernel.states import ENDED
 from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from ripstop.cli.text import length_of_time, literal, named, shorten, visible
 from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, script_note, spent
 from ripstop.client import Event, RunInfo, StepInfo, Usage
 from ripstop.kernel.budgets.budget import Spend
-from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind, RunStatus, StepStatus
+from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind
+from ripstop.kernel.states import RunStatus, StepStatus
 
 _WIDTH = 100  # of a value; --json has them whole
 _INDENT = " " * 10

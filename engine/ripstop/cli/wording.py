@@ -7,20 +7,8 @@ from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
 from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, unknown_outcomes
-from ripstop.kernel.records import (
-    BOUND,
-    DEFAULTS,
-    DRAW,
-    ENDED,
-    GRANT,
-    NOTE,
-    OBSERVE,
-    SHARE,
-    SPEND,
-    Kind,
-    RunStatus,
-    StepStatus,
-)
+from ripstop.kernel.records import BOUND, DEFAULTS, DRAW, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind
+from ripstop.kernel.states import ENDED, RunStatus, StepStatus
 
 
 def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:

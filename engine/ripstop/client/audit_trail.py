@@ -15,7 +15,8 @@ from ripstop.journal.lifecycle import due
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.reads import audit
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus, error_line
+from ripstop.kernel.records import error_line
+from ripstop.kernel.states import StepStatus
 
 Record = dict[str, Any]
 

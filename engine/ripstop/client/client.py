@@ -33,10 +33,10 @@ from ripstop.journal.reads import audit, views
 from ripstop.journal.schedules import schedules
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.names import check_label, check_labels, check_name
-from ripstop.kernel.records import RunStatus
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import pack_unchecked
+from ripstop.kernel.states import RunStatus
 from ripstop.kernel.workflows import Workflow, check_inputs
 from ripstop.memory import store as memories
 from ripstop.sessions import store as sessions

@@ -10,7 +10,8 @@ from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.reads import events
 from ripstop.kernel import codec
-from ripstop.kernel.records import RunStatus, StepStatus, error_line
+from ripstop.kernel.records import error_line
+from ripstop.kernel.states import RunStatus, StepStatus
 
 
 class Reading:

@@ -11,7 +11,7 @@ from ripstop.client.info import Event
 from ripstop.client.streamed_text import Tokens
 from ripstop.client.waiting import Wait
 from ripstop.errors import DatabaseUnavailable
-from ripstop.kernel.records import ENDED
+from ripstop.kernel.states import ENDED
 
 _BATCH = 200
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 0.5

@@ -12,7 +12,8 @@ from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.lifecycle.steps import is_unknown, policy_of
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, StepStatus, error_line
+from ripstop.kernel.records import Kind, error_line
+from ripstop.kernel.states import StepStatus
 from ripstop.kernel.workflows import OVERRIDES
 
 _PINNED = ("bundle", "definition")

@@ -14,7 +14,8 @@ from prometheus_client.core import GaugeMetricFamily
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import telemetry
-from ripstop.kernel.records import DEFAULT_QUEUE, RunStatus
+from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.states import RunStatus
 
 _COMMIT_LAG = 60.0  # a step is dated before it is committed, so the last minute's spend is read each time
 _RECOUNT_AFTER = 3600.0  # so that pruned runs leave the sums

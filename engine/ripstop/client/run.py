@@ -23,8 +23,9 @@ from ripstop.journal.reads import views
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
-from ripstop.kernel.records import ENDED, MARKERS, NEEDS_PERSON, Kind, RunStatus, StepStatus, error_line
+from ripstop.kernel.records import MARKERS, Kind, error_line
 from ripstop.kernel.shapes import Packed, Shape
+from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.records import Claim
 from ripstop.kernel import codec
-from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus
 
 RESTORED = "JournalRestored"  # the error type of a step that asks first because of it
 _WITNESSES = 8  # commits are lost from the newest back, so a few of the newest are enough

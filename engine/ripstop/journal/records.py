@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ripstop.kernel.records import Policy, RunStatus, Settlement
+from ripstop.kernel.records import Policy, Settlement
+from ripstop.kernel.states import RunStatus
 
 _TIME_TO_RECONCILE = 60.0  # seconds, at least
 

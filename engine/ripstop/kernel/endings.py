@@ -4,7 +4,8 @@ import asyncio
 from typing import Any
 
 from ripstop.errors import BudgetExceeded
-from ripstop.kernel.records import Ending, RunStatus, exception_text
+from ripstop.kernel.records import Ending, exception_text
+from ripstop.kernel.states import RunStatus
 
 
 class ContinueAsNew(BaseException):

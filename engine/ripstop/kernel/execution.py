@@ -28,16 +28,15 @@ from ripstop.kernel.records import (
     Ending,
     Issued,
     Kind,
-    RunStatus,
     Settlement,
     Start,
-    StepStatus,
     error_line,
     error_text,
     exception_text,
 )
 from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
 from ripstop.kernel.shapes import Packed, Shape, refuse_hidden_secret
+from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
 

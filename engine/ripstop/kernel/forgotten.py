@@ -11,7 +11,8 @@ from ripstop.errors import UsageError
 from ripstop.kernel.awaiters import Heeded, Relay
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import Task, WorkflowLoop
-from ripstop.kernel.records import Ending, Kind, RunStatus, error_text
+from ripstop.kernel.records import Ending, Kind, error_text
+from ripstop.kernel.states import RunStatus
 
 _MOST_NAMED = 10
 

@@ -7,8 +7,9 @@ from typing import Any
 from ripstop.errors import ChildFailed, Expired, InvalidValue, KeyConflict, Rejected, StepFailed
 from ripstop.kernel import codec
 from ripstop.kernel.loop import Future, Task, WorkflowLoop
-from ripstop.kernel.records import Command, Kind, Settlement, StepStatus
+from ripstop.kernel.records import Command, Kind, Settlement
 from ripstop.kernel.shapes import ANYTHING, Packed, Shape
+from ripstop.kernel.states import StepStatus
 
 # From a step's key, its type, what it stored, and whether that came from outside.
 Unpack = Callable[[str, Shape, Packed, bool], Any]

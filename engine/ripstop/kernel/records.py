@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from ripstop.errors import DetailedError, StepFailed
 from ripstop.kernel import codec
+from ripstop.kernel.states import RunStatus
 from ripstop.redaction import redact
 
 FORMAT = 2  # the replay rules that a run was started under
@@ -20,36 +21,6 @@ SCRIPT_KEY = "loom:script#1"  # of the step that pins a script
 _LONGEST_ERROR = 256 * 1024
 
 Effect = Literal["read", "idempotent", "once"]
-
-
-class RunStatus(StrEnum):
-    QUEUED = "queued"
-    RUNNING = "running"
-    SLEEPING = "sleeping"
-    PAUSED = "paused"
-    IN_DOUBT = "in_doubt"
-    STUCK = "stuck"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    HALTED = "halted"
-    CANCELLED = "cancelled"
-
-
-ENDED = frozenset({RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.HALTED, RunStatus.CANCELLED})
-NEEDS_PERSON = frozenset({RunStatus.PAUSED, RunStatus.IN_DOUBT, RunStatus.STUCK})
-
-
-class StepStatus(StrEnum):
-    WAITING = "waiting"  # for a time, a signal, a child, a business key or a limit
-    HELD = "held"  # for a person's decision
-    READY = "ready"
-    RUNNING = "running"
-    IN_DOUBT = "in_doubt"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    REJECTED = "rejected"
-    EXPIRED = "expired"
-    CANCELLED = "cancelled"
 
 
 class Kind(StrEnum):

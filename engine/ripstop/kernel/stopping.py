@@ -10,7 +10,8 @@ from dataclasses import replace
 from ripstop.kernel import codec
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
-from ripstop.kernel.records import Ending, Kind, RunStatus, Settlement, StepStatus
+from ripstop.kernel.records import Ending, Kind, Settlement
+from ripstop.kernel.states import RunStatus, StepStatus
 
 DEADLINE_EXCEEDED = "DeadlineExceeded"
 

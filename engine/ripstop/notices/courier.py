@@ -11,7 +11,7 @@ from ripstop.base.durations import describe
 from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.lifecycle import outbox
 from ripstop.journal.reads import views
-from ripstop.kernel.records import RunStatus
+from ripstop.kernel.states import RunStatus
 from ripstop.notices import store as deliveries
 from ripstop.notices.messages import DECISIONS, Message, compose
 from ripstop.notices.sending import THREAD_NAME, Channel, NotSent

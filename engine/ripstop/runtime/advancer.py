@@ -7,8 +7,9 @@ from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.lifecycle import advances, claims, runs
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.records import Claim, Hint, News, Settled
-from ripstop.kernel.records import Advance, RunStatus
+from ripstop.kernel.records import Advance
 from ripstop.kernel.replay import Mismatch
+from ripstop.kernel.states import RunStatus
 from ripstop.kernel.workflows import Registry
 from ripstop.runtime import replayer
 from ripstop.runtime.cache import Cache, Warm

@@ -8,10 +8,11 @@ from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.reads import audit
 from ripstop.kernel import codec
 from ripstop.kernel.execution import Execution
-from ripstop.kernel.records import DEFAULTS, FORMAT, Issued, RunStatus, Settlement
+from ripstop.kernel.records import DEFAULTS, FORMAT, Issued, Settlement
 from ripstop.kernel.replay import DoesIO, Mismatch
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature
+from ripstop.kernel.states import RunStatus
 from ripstop.kernel.values.fingerprints import has_drawn
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact

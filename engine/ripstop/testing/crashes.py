@@ -10,7 +10,7 @@ from ripstop.client import Run
 from ripstop.errors import UsageError, suggestion
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import audit, views, waits
-from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime.worker import Worker
 from ripstop.testing.crash_points import Crash, CrashPoints, MortalJournal, mortal_registry

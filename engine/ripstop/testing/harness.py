@@ -15,7 +15,7 @@ from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import due
 from ripstop.journal.reads import views, waits
 from ripstop.journal.records import News
-from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.worker import Worker

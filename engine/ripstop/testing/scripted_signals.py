@@ -11,7 +11,7 @@ from ripstop.client import Client, StepInfo
 from ripstop.errors import UsageError
 from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.reads import waits
-from ripstop.kernel.records import ENDED
+from ripstop.kernel.states import ENDED
 from ripstop.testing.scripted_decisions import Decision, Unscripted
 
 

@@ -15,7 +15,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from ripstop.client import AsyncRun, Run
 from ripstop.client.cursor import Cursor
 from ripstop.errors import DatabaseUnavailable, NotFound
-from ripstop.kernel.records import ENDED
+from ripstop.kernel.states import ENDED
 
 MOST_STREAMS = 500  # of one tenant
 RECHECK_AFTER = 5.0

@@ -10,7 +10,8 @@ from typing import Any
 
 from ripstop import Client
 from ripstop.client import Event
-from ripstop.kernel.records import Kind, RunStatus, StepStatus
+from ripstop.kernel.records import Kind
+from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.models.providers import describe
 from ripstop.testing import ScriptedModel
 from ripstop_workflows import bank

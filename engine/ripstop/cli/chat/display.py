@@ -8,7 +8,8 @@ from ripstop.cli import wording
 from ripstop.cli.output import complain, tell
 from ripstop.cli.text import length_of_time, named, shorten, visible
 from ripstop.client import Event, RunInfo
-from ripstop.kernel.records import Kind, RunStatus, StepStatus
+from ripstop.kernel.records import Kind
+from ripstop.kernel.states import RunStatus, StepStatus
 
 
 class Display:

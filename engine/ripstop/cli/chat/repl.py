@@ -21,7 +21,7 @@ from ripstop.client import ApprovalInfo, Event, Run
 from ripstop.client.connection import person
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.kernel.names import check_label
-from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus
 
 _OPEN = [status for status in RunStatus if status not in ENDED]
 

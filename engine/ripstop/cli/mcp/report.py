@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ripstop.client import Client, RunInfo
-from ripstop.kernel.records import ENDED, MARKERS, RunStatus
+from ripstop.kernel.records import MARKERS
+from ripstop.kernel.states import ENDED, RunStatus
 
 _LATEST_STEPS = 20
 _MOST_RUNS = 100  # of a run and its open descendants

@@ -23,7 +23,8 @@ from ripstop.journal.lifecycle.new_steps import HandOver, NewStep
 from ripstop.journal.records import Bulletin, Position, Stored
 from ripstop.kernel import codec
 from ripstop.kernel.current import Recorded
-from ripstop.kernel.records import Advance, Issued, RunStatus, Settlement
+from ripstop.kernel.records import Advance, Issued, Settlement
+from ripstop.kernel.states import RunStatus
 from ripstop.kernel.values.fingerprints import has_drawn
 
 _INPUTS = "coalesce(next_inputs, inputs)"

@@ -8,8 +8,9 @@ from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotF
 from ripstop.journal.db.transactions import Journal, Row, Transaction, transaction
 from ripstop.journal.lifecycle import entries, runs, steps, unknown_outcomes
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, StepStatus, error_text
+from ripstop.kernel.records import Kind, error_text
 from ripstop.kernel.shapes import Packed
+from ripstop.kernel.states import StepStatus
 
 Verdict = Literal["approve", "reject", "answer"]
 Resolution = Literal["happened", "retry", "fail"]

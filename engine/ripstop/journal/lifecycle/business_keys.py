@@ -7,7 +7,8 @@ from ripstop.journal.db.transactions import Row, Transaction
 from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import earlier_calls
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus, error_text
+from ripstop.kernel.records import error_text
+from ripstop.kernel.states import StepStatus
 from ripstop.kernel.values import fingerprints
 
 _INHERITED_FOR = 400 * 86400.0  # far longer than any receiver remembers an idempotency key

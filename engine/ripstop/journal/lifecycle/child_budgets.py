@@ -9,7 +9,8 @@ from ripstop.journal.lifecycle import steps
 from ripstop.journal.lifecycle.new_steps import NewStep
 from ripstop.journal.records import Hint
 from ripstop.kernel import codec
-from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, Kind, StepStatus
+from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, Kind
+from ripstop.kernel.states import StepStatus
 
 _NUDGE = "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL"
 _STEP = "SELECT input, child_id FROM ripstop_steps WHERE run_id = :run AND key = :key"

@@ -7,7 +7,8 @@ from ripstop.journal.db.transactions import Journal, Row, Transaction, query
 from ripstop.journal.lifecycle import child_budgets, runs, steps, stops
 from ripstop.journal.lifecycle.new_steps import NewStep
 from ripstop.kernel import codec
-from ripstop.kernel.records import RunStatus, StepStatus, error_line, error_text
+from ripstop.kernel.records import error_line, error_text
+from ripstop.kernel.states import RunStatus, StepStatus
 
 _LOOK_AGAIN_AFTER = 1.0
 _CHILD = "SELECT id, status, result, error, cancel_seq, ended_at, budgets FROM ripstop_runs WHERE id = :id"

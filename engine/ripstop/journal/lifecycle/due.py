@@ -10,7 +10,7 @@ from ripstop.journal.encryption import required_keys
 from ripstop.journal.lifecycle import child_budgets, children, outcomes, runs, steps
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.schedules import ticks
-from ripstop.kernel.records import StepStatus
+from ripstop.kernel.states import StepStatus
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
 _SERVED = "runs.workflow || '@' || version IN :workflows"

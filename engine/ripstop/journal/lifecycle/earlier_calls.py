@@ -5,7 +5,8 @@ from dataclasses import asdict, replace
 from ripstop.journal.db.transactions import Row, Transaction
 from ripstop.journal.lifecycle import runs
 from ripstop.kernel import codec
-from ripstop.kernel.records import Command, Request, StepStatus, error_line
+from ripstop.kernel.records import Command, Request, error_line
+from ripstop.kernel.states import StepStatus
 
 _LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
 _LAST_STOPPED = f"""

@@ -4,7 +4,8 @@ from ripstop.errors import Conflict, WouldRepeat
 from ripstop.journal.db.transactions import Row, Transaction, transaction
 from ripstop.journal.lifecycle import business_keys, entries, runs, signals, steps
 from ripstop.kernel import codec
-from ripstop.kernel.records import DEFAULTS, MARKERS, Kind, StepStatus
+from ripstop.kernel.records import DEFAULTS, MARKERS, Kind
+from ripstop.kernel.states import StepStatus
 
 _SOURCE = """
     SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,

@@ -11,7 +11,8 @@ from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import steps
 from ripstop.journal.reads import audit
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus, error_text
+from ripstop.kernel.records import error_text
+from ripstop.kernel.states import StepStatus
 from ripstop.kernel.templates import stored_form
 
 _THIS = "tenant = :tenant AND key = :key"

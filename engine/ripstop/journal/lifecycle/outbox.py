@@ -3,7 +3,8 @@
 import hashlib
 
 from ripstop.journal.db.transactions import Row, Transaction, statement, transaction
-from ripstop.kernel.records import ENDED, Kind, StepStatus
+from ripstop.kernel.records import Kind
+from ripstop.kernel.states import ENDED, StepStatus
 
 ANY = "EXISTS (SELECT 1 FROM ripstop_channels)"
 LAPSE_AFTER = 7 * 86400.0  # seconds in which no worker has had a channel, after which it counts as turned off

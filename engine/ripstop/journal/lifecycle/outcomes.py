@@ -10,7 +10,8 @@ from ripstop.journal.db.transactions import Journal, Row, Transaction, transacti
 from ripstop.journal.lifecycle import entries, group_commit, late_effects, runs, steps, unknown_outcomes
 from ripstop.journal.records import Absent, Claim, Failed, Inquiry, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus, error_text
+from ripstop.kernel.records import error_text
+from ripstop.kernel.states import StepStatus
 
 POISONED_AFTER = 3  # crashes of the call itself
 _LONGEST_BACKOFF = 300.0

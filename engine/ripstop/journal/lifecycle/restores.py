@@ -4,7 +4,7 @@ from ripstop.journal import lost_commits
 from ripstop.journal.db.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.journal.lifecycle import entries, runs, steps, unknown_outcomes
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus
+from ripstop.kernel.states import StepStatus
 
 _MARKED = "SELECT id FROM ripstop_runs WHERE restored_at IS NOT NULL ORDER BY id"
 _UNSURE = "SELECT key FROM ripstop_steps WHERE run_id = :run AND unsure AND seq IS NULL ORDER BY position"

@@ -10,7 +10,8 @@ from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Journal, Row, Transaction, statement, transaction
 from ripstop.journal.lifecycle import entries, outbox
 from ripstop.journal.records import Bulletin, Hint
-from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, RunStatus, StepStatus, error_text
+from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, error_text
+from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.kernel.values import fingerprints
 
 # What the moves of a step need to know of its run.

@@ -8,7 +8,8 @@ from ripstop.journal.db.transactions import Row, Transaction, query, transaction
 from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import entries, runs, steps
 from ripstop.kernel import codec
-from ripstop.kernel.records import Advance, Declined, Kind, StepStatus
+from ripstop.kernel.records import Advance, Declined, Kind
+from ripstop.kernel.states import StepStatus
 
 MOST_UNRECEIVED = 10_000
 

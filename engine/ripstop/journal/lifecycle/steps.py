@@ -11,7 +11,8 @@ from ripstop.journal.lifecycle import business_keys, earlier_calls, entries, lim
 from ripstop.journal.records import Claim, Hint, Settled
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import Policy, Settlement, StepStatus
+from ripstop.kernel.records import Policy, Settlement
+from ripstop.kernel.states import StepStatus
 
 SUSPECT_AFTER = 2  # crashes
 CLAIM_COLUMNS = """run_id AS run, key, kind, name, queue, handler, attempt, input, policy, idempotency_key, decision,

@@ -5,7 +5,8 @@ from contextlib import suppress
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Journal, Row, Transaction, transaction
 from ripstop.journal.lifecycle import entries, runs, steps, withdrawals
-from ripstop.kernel.records import Ending, RunStatus, StepStatus, error_text
+from ripstop.kernel.records import Ending, error_text
+from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.kernel.stopping import DEADLINE_EXCEEDED
 
 _REQUEST = """

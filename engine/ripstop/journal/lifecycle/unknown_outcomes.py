@@ -20,7 +20,8 @@ from ripstop.journal.encryption.required_keys import HAS_EVERY_KEY
 from ripstop.journal.lifecycle import entries, outbox, steps
 from ripstop.journal.records import Claim, Hint, Inquiry
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus, error_text
+from ripstop.kernel.records import error_text
+from ripstop.kernel.states import StepStatus
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
 _CLAIM = f"""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from ripstop.journal.db.transactions import Row, Transaction
 from ripstop.journal.lifecycle import limits, runs, steps
-from ripstop.kernel.records import StepStatus
+from ripstop.kernel.states import StepStatus
 
 _OPEN = "FROM ripstop_steps WHERE run_id = :run AND key IN :keys AND seq IS NULL"
 _LANES = f"SELECT DISTINCT seat_lane, rate_lane {_OPEN}"

@@ -19,7 +19,8 @@ from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.reads import telemetry
 from ripstop.journal.records import Absent, Claim, Failed, Outcome, Succeeded, Unknown
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, RunStatus
+from ripstop.kernel.records import Kind
+from ripstop.kernel.states import RunStatus
 
 _W3C = TraceContextTextMapPropagator()
 _OUTCOMES = {Succeeded: "succeeded", Failed: "failed", Unknown: "in_doubt", Absent: "not_found"}

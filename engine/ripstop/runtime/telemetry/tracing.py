@@ -9,7 +9,7 @@ from typing import Any
 from ripstop.errors import UsageError
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.records import Claim, News, Outcome
-from ripstop.kernel.records import ENDED
+from ripstop.kernel.states import ENDED
 from ripstop.redaction import redact
 
 _EXPORT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_TRACES_EXPORTER")

@@ -5,7 +5,7 @@ import secrets
 from typing import Any
 
 from ripstop.app import App
-from ripstop.kernel.records import RunStatus
+from ripstop.kernel.states import RunStatus
 from ripstop.testing.evaluation.cap import Cap
 from ripstop.testing.evaluation.checks import Check, Status
 from ripstop.testing.evaluation.dataset import Case

@@ -6,7 +6,8 @@ from typing import Any
 
 from ripstop.agents.observations import as_text
 from ripstop.client import Run, StepInfo
-from ripstop.kernel.records import ENDED, NOTE, OBSERVE, Kind, RunStatus
+from ripstop.kernel.records import NOTE, OBSERVE, Kind
+from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.testing.evaluation.cap import Played
 from ripstop.testing.evaluation.fixtures import names_of
 from ripstop.tools.source import wire_name

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, StepStatus, error_line
+from ripstop.kernel.records import Kind, error_line
+from ripstop.kernel.states import StepStatus
 
 
 class Line(NamedTuple):

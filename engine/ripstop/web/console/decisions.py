@@ -9,7 +9,7 @@ from ripstop.client import ApprovalInfo, Client
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.reads import inbox
-from ripstop.kernel.records import RunStatus
+from ripstop.kernel.states import RunStatus
 from ripstop.notices import links
 from ripstop.web import actions
 from ripstop.web.access import journal_of

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from ripstop.journal.db.transactions import Row
 from ripstop.journal.reads import inbox
 from ripstop.kernel import codec
-from ripstop.kernel.records import StepStatus
+from ripstop.kernel.states import StepStatus
 from ripstop.web.access import journal_of
 from ripstop.web.console.login import Viewer
 from ripstop.web.console.pages import new_router, page

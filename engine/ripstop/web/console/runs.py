@@ -11,7 +11,7 @@ from ripstop.client.unknown_outcomes import read_result
 from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.reads import inbox, timeline, views
-from ripstop.kernel.records import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import cards, history
