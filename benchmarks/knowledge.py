@@ -18,7 +18,7 @@ import numpy as np
 from ripstop import Client, Knowledge
 from ripstop.knowledge.origins import open_index
 from ripstop.knowledge.protocol import Chunk, Document
-from ripstop.knowledge.store import _COPIES, Indexes
+from ripstop.knowledge.store import _COPIES, IndexStore
 from ripstop.search.embeddings import embedder, unit_rows
 from tests.support.pgvector import Pgvector, install
 from tests.support.services import Postgres
@@ -34,7 +34,7 @@ def synthetic_vectors(count: int) -> Any:
     return unit_rows((latent @ BASIS).astype(np.float32))
 
 
-def fill(store: Indexes, index: str, vectors: Any) -> None:
+def fill(store: IndexStore, index: str, vectors: Any) -> None:
     drawn = (WORDS ** random.random((len(vectors), 100))).astype(np.int16) - 1
     for start in range(0, len(vectors), PER_DOCUMENT):
         chunks = []

@@ -10,7 +10,7 @@ from ripstop.cli.commands import cli
 from ripstop.journal.records import Claim
 from ripstop.memory import memory
 from ripstop.memory.protocol import Fact
-from ripstop.memory.store import Memories
+from ripstop.memory.store import MemoryStore
 from ripstop.search.scripted_embedder import ScriptedEmbedder
 from ripstop.testing import call, calls, crash_everywhere
 
@@ -138,7 +138,7 @@ def test_racing_saves_and_forgetting_by_client_and_command(database_url, monkeyp
     monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
     client, claim = Client(), Claim.__new__(Claim)
     object.__setattr__(claim, "run", client.start("any").id)
-    store = Memories(client._connection.journal, claim)
+    store = MemoryStore(client._connection.journal, claim)
     with ThreadPoolExecutor(6) as pool:
         outcomes = list(pool.map(lambda n: store.save("aide", "ana", Fact(f"a{n}", TEA, "m", b"1234"), 9), range(6)))
     assert sorted(outcomes) == ["known"] * 5 + ["saved"]

@@ -8,6 +8,7 @@ import pytest
 from ripstop import App, AsyncClient, Client, NotFound, current_step
 from ripstop.errors import Conflict
 from ripstop.journal.encryption.keyring import new_key
+from ripstop.sessions.protocol import Sessions
 
 
 def said(text):
@@ -17,7 +18,7 @@ def said(text):
 def declare(app):
     @app.step(effect="idempotent")
     def use(method: str, arguments: list):
-        return getattr(current_step().sessions, method)("ann", *arguments)
+        return getattr(current_step().store(Sessions), method)("ann", *arguments)
 
     @app.workflow
     async def script(ctx, calls: list) -> list:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ripstop import App
+from ripstop.features import FEATURES
 from ripstop.journal.db.batching import _Trip
 from ripstop.journal.lifecycle import group_commit
 from ripstop.journal.records import Hint, Succeeded
@@ -24,7 +25,7 @@ def fanned_out(postgres_url):
         for future in [ctx.step(step) for _ in range(3)]:
             await future
 
-    worker = Worker(app.registry, app.settings, queue, queues=["default"])
+    worker = Worker(app.registry, app.settings, queue, FEATURES, queues=["default"])
     worker.attach(queue)
     for id in "ba":
         app.client().start(main, id=id)

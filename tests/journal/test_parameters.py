@@ -3,21 +3,27 @@
 import ast
 import importlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from ripstop import App, journal
+import ripstop
+from ripstop import App
+from ripstop.features import SCHEMA
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import MARK, new_key
+from ripstop.journal.tables import CORE_TABLES
+from ripstop.journal.tables.columns import Stored
 
 SECRET = '"hush hush"'
-FOLDER = Path(journal.__file__).parent
+FOLDER = Path(ripstop.__file__).parent
 NUMBERS = """
     added all before count deadline delay deleted due_in expected expires_in free freed gained grace in_turn
     key_retention keys_lapse lapse lapses last lasts lease limit look_back most now pause reached retake seen since size
-    of_since until with_inputs within"""
+    first_chunk of_since turns until with_inputs within"""
 RECORD_SETS = "rows steps"
 UNUSED_UNDER_ENCRYPTION = "query"  # a vector, for pgvector
 NOT_RUN_BY_A_TRANSACTION = ("apps.py", "database.py", "lookups.py", "payloads.py", "schema.py")
@@ -74,17 +80,75 @@ def test_text_that_is_not_known_to_be_safe_is_not_sent(encrypted, sql, values):
     assert stored_result(encrypted) is None
 
 
-def test_no_statement_of_the_journal_would_be_refused():
+def test_no_statement_of_the_journal_or_a_feature_would_be_refused():
     """Most tests have no encryption, so they would not show a new parameter that nobody has classified."""
     expected, unknown = f"{NUMBERS} {RECORD_SETS} {UNUSED_UNDER_ENCRYPTION}".split(), set()
     for file in FOLDER.rglob("[a-z]*.py"):
-        if file.name in NOT_RUN_BY_A_TRANSACTION:
+        place, source = file.relative_to(FOLDER), file.read_text()
+        has_sql = place.parts[0] == "journal" or re.search(r"transactions import .*\bTransaction\b", source)
+        if not has_sql or file.name in NOT_RUN_BY_A_TRANSACTION:
             continue
-        module = importlib.import_module(".".join(["ripstop.journal", *file.relative_to(FOLDER).with_suffix("").parts]))
-        written = [node.value for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Constant)]
+        module = importlib.import_module(".".join(["ripstop", *place.with_suffix("").parts]))
+        own_tables = [table for table in SCHEMA.tables.keys() - CORE_TABLES if table in source]
+        written = [node.value for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Constant)]
         for text in (each for each in [*written, *vars(module).values()] if isinstance(each, str)):
             names = set(re.findall(r"(?<![\w:]):([a-z]\w*)", text))
-            whole = re.match(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b.*\bripstop_", text, re.DOTALL)
-            kinds, _ = payloads.plan(text if whole else " ".join(f":{name}" for name in names))
-            unknown |= {f"{file.name} :{name}" for name in names if kinds[name] is None and name not in expected}
+            whole = re.match(r"\s*(SELECT|INSERT|UPDATE|DELETE|WITH)\b.*\b(ripstop|pg)_", text, re.DOTALL)
+            kinds, _ = payloads.plan(text if whole else " ".join([*own_tables, *(f":{name}" for name in names)]))
+            unknown |= {f"{place} :{name}" for name in names if kinds[name] is None and name not in expected}
     assert not unknown, "Name each after its column, or add it to payloads._PLAIN or to NUMBERS."
+
+
+WRITES_TO_A_FEATURES_TABLE = """
+import sys
+import pytest
+from ripstop.journal.db import schema
+from ripstop.journal.db.transactions import Journal, Transaction, transaction
+from ripstop.journal.encryption.payloads import UnknownParameter
+from ripstop.settings import Settings
+
+settings = Settings.load(database_url=sys.argv[1], encryption_keys=sys.argv[2])
+journal = Journal(schema.open_database(settings.database_url), settings, print)
+
+def write():  # `name` is a plain column of the core's, and `requests` a payload of this table's
+    sql = "INSERT INTO ripstop_tool_examples (tool, requests) VALUES (:name, :requests)"
+    transaction(Transaction.run)(journal, sql, name="tool", requests='"hush hush"')
+
+with pytest.raises(UnknownParameter, match="declares ripstop_tool_examples"):
+    write()
+import ripstop.factory.tables
+write()
+"""
+
+
+def in_fresh_process(code, *arguments):
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_a_features_table_is_refused_until_it_is_imported_and_is_always_rotated(database_url, monkeypatch):
+    def stored():
+        with App(database_url).client()._connection.journal.database.connection() as connection:
+            return connection.execute("SELECT requests FROM ripstop_tool_examples").fetchone()[0]
+
+    in_fresh_process(WRITES_TO_A_FEATURES_TABLE, database_url, old := new_key())
+    before = stored()
+    monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
+    monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", f"{new_key()},{old}")
+    in_fresh_process("from ripstop.cli import main; main(['db', 'rotate'])")
+    assert before.startswith(MARK) and stored().startswith(MARK)
+    assert stored().split(":")[:-1] != before.split(":")[:-1]  # the id of the key
+
+
+def test_the_list_of_features_brings_every_table_and_no_slow_library():
+    code = "import sys, ripstop.features; print(*ripstop.features.SCHEMA.tables, *sys.modules)"
+    loaded = set(in_fresh_process(code).split())
+    declared = {name for file in FOLDER.rglob("*.py") for name in re.findall('tablename__ = "(.+)"', file.read_text())}
+    assert "ripstop_chunks" in declared and declared <= loaded
+    assert not {"numpy", "litellm", "standardwebhooks"} & loaded
+
+
+def test_no_feature_has_a_lookup_column():
+    """Any process may be the one that first encrypts the lookups, and it may know only the core's tables."""
+    assert not [table for table in SCHEMA.tables.keys() - CORE_TABLES if payloads.columns_of(table, Stored.LOOKUP)]

@@ -9,9 +9,9 @@ from sqlmodel import SQLModel
 import ripstop_migrations
 from ripstop import Client, DatabaseUnavailable
 from ripstop.errors import SchemaMismatch
+from ripstop.features import SCHEMA
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
-from ripstop.journal.tables import Table
 from tests.support.services import free_port
 
 
@@ -25,7 +25,7 @@ def test_processes_that_start_together_make_the_declared_schema_once(empty_datab
             "include_name": lambda name, *_: name != "ripstop_apps",
         }
         context = MigrationContext.configure(connection, opts=options)
-        assert compare_metadata(context, Table.metadata) == []
+        assert compare_metadata(context, SCHEMA) == []
         assert int(context.get_current_revision()) == ripstop_migrations.HEAD
     assert not SQLModel.metadata.tables
 

@@ -7,6 +7,7 @@ import pytest
 
 from ripstop import App, Client, Knowledge, UsageError
 from ripstop.cli import main
+from ripstop.features import rotate_keys
 from ripstop.journal.encryption import rotation
 from ripstop.journal.encryption.keyring import new_key
 from ripstop.knowledge import store as store
@@ -166,7 +167,7 @@ def test_encryption_leaves_no_plain_vectors(pgvector, docs, monkeypatch, by_rota
     Client(url := install(pgvector.new_database())).knowledge.index(knowledge := Knowledge(docs, retrieval="ensemble"))
     assert mirrors(url) == [3]
     indexes = App(url, encryption_keys=[new_key()]).client().knowledge
-    rotation.rotate(indexes._journal) if by_rotation else indexes.index(knowledge)
+    rotate_keys(indexes._journal) if by_rotation else indexes.index(knowledge)
     assert mirrors(url) == []
     assert indexes.search(knowledge, "refund")[0].source == "refunds.md"
 

@@ -37,7 +37,7 @@ ENGINE_ONLY = {
     "App": "decisions registry",
     "Budget": "from_plain limits to_plain",
     "Condition": "*",
-    "CurrentStep": "recorded sessions store",
+    "CurrentStep": "recorded store",
     "Decision": "*",
     "Knowledge": "brief replace",
     "Reply": "*",

@@ -5,6 +5,7 @@ from collections import deque
 from functools import partial
 from random import Random
 
+from ripstop.features import FEATURES
 from ripstop.runtime.dispatch import Job
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.worker import Worker
@@ -33,6 +34,7 @@ class Node(Process):
             sim.registry,
             sim.settings,
             sim.cluster,
+            FEATURES,
             queues=sim.registry.queues(),
             journal=sim.cluster.journal(),
             clock=lambda: sim.scheduler.now,

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ripstop import App, MissingKey
+from ripstop.features import rotate_keys
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.transactions import transaction
 from ripstop.journal.encryption import lookups, rotation
@@ -84,7 +85,7 @@ def test_a_key_holds_from_a_plain_journal_through_every_stage_of_a_rotation(shop
         assert [refund(app, f"{each}@example.com") for each in range(number + 1)] == list(range(3, number + 4))
     assert ANA not in repr(stored_rows(database_url)["ripstop_keys"])
 
-    wait_until(lambda: rotation.rotate(journal_of(stages[2])).done)
+    wait_until(lambda: rotate_keys(journal_of(stages[2])).done)
     assert "example.com" not in repr(stored_rows(database_url))
     assert [refund(shop(NEW), email) for email in (ANA, BO, "3@example.com")] == [1, 2, 6]
     assert len(paid) == 6

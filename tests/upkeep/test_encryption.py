@@ -17,6 +17,7 @@ from ripstop import (
     StepFailed,
     UsageError,
 )
+from ripstop.features import SCHEMA, rotate_keys
 from ripstop.journal.db.schema import open_database
 from ripstop.journal.encryption import payloads, required_keys, rotation
 from ripstop.journal.encryption.keyring import LOOKUP_MARK, MARK, new_key
@@ -48,6 +49,7 @@ def stored_payloads(url, kind=Stored.PAYLOAD):
     return {
         (table, column): [row[column] for row in rows if row[column] is not None]
         for table, rows in stored_rows(url).items()
+        if table in SCHEMA.tables
         for column in payloads.columns_of(table, kind)
     }
 
@@ -214,7 +216,7 @@ def test_a_running_worker_that_lacks_a_new_key_finishes_its_step_and_claims_no_m
     with stale.worker():
         stale_client.start("twice", {"text": SECRET}, id="run")
         wait_until(lambda: calls)
-        assert not rotation.rotate(fresh.client()._connection.journal).done
+        assert not rotate_keys(fresh.client()._connection.journal).done
         wait_until(lambda: "takes no work" in caplog.text)
         gate.set()
         run = fresh.client().get("run")

@@ -12,6 +12,7 @@ from celery import bootsteps, signals
 
 from ripstop.base.app_names import DEFAULT_APP
 from ripstop.errors import RipstopError, UsageError
+from ripstop.features import FEATURES
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Hint, Job
@@ -94,7 +95,7 @@ class _Guest:
         with self._starting:
             if self._worker is None:
                 broker = broker_for(self._settings)
-                worker = Worker(self._registry, self._settings, broker, queues=self._queues)
+                worker = Worker(self._registry, self._settings, broker, FEATURES, queues=self._queues)
                 worker.start(HostPool(broker, self._queues, self._slots, replaceable=self.forks))
                 self._worker = worker
             return self._worker

@@ -157,6 +157,7 @@ def _node(
     queues: Sequence[str],
     on_end: Callable[[str | None], None] = lambda fault: None,
 ) -> "tuple[Worker, Node]":
+    from ripstop.features import FEATURES
     from ripstop.journal.db.apps import open_app
     from ripstop.runtime.worker import Worker
     from ripstop_workers.brokers import broker_for
@@ -166,5 +167,5 @@ def _node(
         raise UsageError(f"The concurrency is {concurrency}. A worker needs at least one slot.")
     settings, _ = open_app(settings, to_work=True)  # the queues are named after the app
     broker = broker_for(settings)
-    worker = Worker(registry, settings, broker, queues=queues)
+    worker = Worker(registry, settings, broker, FEATURES, queues=queues)
     return worker, Node(worker, broker, concurrency, queues, on_end)

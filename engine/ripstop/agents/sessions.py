@@ -14,7 +14,7 @@ from ripstop.kernel.current import current_step
 from ripstop.models.completion import Message
 from ripstop.models.tokens import request_bound
 from ripstop.redaction import MASK
-from ripstop.sessions.protocol import Calls
+from ripstop.sessions.protocol import Calls, Sessions
 
 _MOST_TURNS = 200  # that are sent
 _UNFINISHED = "(This turn ended before an answer.)"
@@ -22,7 +22,7 @@ _UNFINISHED = "(This turn ended before an answer.)"
 
 def begin_turn(session: str, agent: str, setup: str) -> Any:
     """A History, or None while another turn is open. The messages stay where they are stored."""
-    sessions, records = current_step().sessions, Records(setup)
+    sessions, records = current_step().store(Sessions), Records(setup)
     spec, user = records.spec, records.user
     if (turns := sessions.begin(session, agent, setup, user)) is None:
         return None
@@ -41,12 +41,12 @@ def end_turn(session: str, turn: Any, answer: str | None, calls: Any = None) -> 
     """Store the turn and free the session. One that failed or was cancelled is stored too if it called a tool."""
     records = Records(turn["setup"])
     every = joined(_calls_so_far(session, records.user), calls or {})
-    current_step().sessions.end(session, turn["setup"], _messages(records, turn, answer), records.user, every)
+    current_step().store(Sessions).end(session, turn["setup"], _messages(records, turn, answer), records.user, every)
 
 
 def _calls_so_far(session: str, user: str) -> Calls:
     """Each turn hands them on, so they outlast the window of turns that a model is sent."""
-    sessions = current_step().sessions
+    sessions = current_step().store(Sessions)
     turns, calls = sessions.calls(session, user)
     return calls_in(chain(*sessions.history(session, turns, turns, user))) if calls is None else calls
 

@@ -13,6 +13,7 @@ from ripstop.agents.wire import sendable
 from ripstop.kernel.current import Recorded, current_step
 from ripstop.models.completion import Message
 from ripstop.models.portable import portable
+from ripstop.sessions.protocol import Sessions
 from ripstop.tools.source import Tool
 
 # Messages that are sent together or not at all: a reply with the results of its calls, or a session's earlier turn.
@@ -85,7 +86,7 @@ class Transcript:
         if key := self._first.get("history"):
             asked, history = self._records[key]
             screen = Screen(self._screen.mode if history["findings"] else None)
-            sessions, user = current_step().sessions, self._records.user
+            sessions, user = current_step().store(Sessions), self._records.user
             for segment in reversed(sessions.history(asked["session"], history["turns"], history["kept"], user)):
                 yield screen(segment, "the session")
 

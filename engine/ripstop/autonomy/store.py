@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from ripstop.autonomy.protocol import Entry
+from ripstop.autonomy.tables import LedgerRow
 from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
 from ripstop.journal.encryption.keyring import DamagedPayload
@@ -68,8 +69,8 @@ class Book:
     def find(self, case_id: str) -> list[int]:
         return sorted(row.number for row in self._about([case_id]))
 
-    def _about(self, cases: list[str]) -> list[Row]:
-        rows, this = self._tx.all(_ABOUT, cases=cases) if cases else [], tuple(self._this.values())
+    def _about(self, cases: list[str]) -> list[LedgerRow]:
+        rows, this = self._tx.all(LedgerRow, _ABOUT, cases=cases) if cases else [], tuple(self._this.values())
         return [row for row in rows if (row.tenant, row.ladder, row.group_name) == this]
 
     def append(self, entry: Entry) -> None:
@@ -98,7 +99,7 @@ class Book:
 
 
 @dataclass(frozen=True)
-class Ledgers:
+class LedgerStore:
     journal: Journal
     claim: Claim
 

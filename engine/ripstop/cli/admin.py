@@ -61,9 +61,9 @@ def key(as_json: AsJson = False) -> None:
 @db.command()
 def rotate(as_json: AsJson = False) -> None:
     """Encrypt every payload with the first of RIPSTOP_ENCRYPTION_KEYS. Workers may keep running."""
-    from ripstop.journal.encryption import rotation
+    from ripstop.features import rotate_keys
 
-    outcome = rotation.rotate(journal := _journal())
+    outcome = rotate_keys(journal := _journal())
     if as_json:
         print_json({"key": journal.keyring.first, "rewritten": outcome.rewritten, "done": outcome.done})
         raise typer.Exit(ExitCode.DONE if outcome.done else ExitCode.FAILED)

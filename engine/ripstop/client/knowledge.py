@@ -14,7 +14,7 @@ from ripstop.knowledge.passages import Passage
 from ripstop.knowledge.storage import indexes
 
 if TYPE_CHECKING:
-    from ripstop.knowledge.store import Indexes
+    from ripstop.knowledge.store import IndexStore
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ class KnowledgeIndexes:
             for row in indexes.listed(self._journal)
         ]
 
-    def _store(self) -> "Indexes":
-        from ripstop.knowledge.store import Indexes  # it loads numpy
+    def _store(self) -> "IndexStore":
+        from ripstop.knowledge.store import IndexStore  # it loads numpy
 
-        return Indexes(self._journal)
+        return IndexStore(self._journal)
 
 
 def _checked(knowledge: Knowledge) -> Knowledge:

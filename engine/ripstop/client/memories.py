@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Self
 
 from ripstop.client.info import _Info, moment
-from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
+from ripstop.memory.tables import MemoryRow
 
 
 @dataclass(frozen=True)
@@ -21,5 +21,5 @@ class MemoryInfo(_Info):
     created_at: datetime
 
     @classmethod
-    def of(cls, row: Row) -> Self:
+    def of(cls, row: MemoryRow) -> Self:
         return cls(row.id, row.user_id, row.agent, codec.loads(row.fact), row.run, moment(row.created_at))

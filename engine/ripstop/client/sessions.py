@@ -7,6 +7,7 @@ from typing import Any, Self
 from ripstop.client.info import _Info, moment
 from ripstop.journal.db.transactions import Row
 from ripstop.sessions.store import content_of
+from ripstop.sessions.tables import TurnRow
 
 
 @dataclass(frozen=True)
@@ -39,5 +40,5 @@ class TurnInfo(_Info):
     ended_at: datetime
 
     @classmethod
-    def of(cls, row: Row) -> Self:
+    def of(cls, row: TurnRow) -> Self:
         return cls(row.number, row.agent, row.run, content_of(row)[0], moment(row.ended_at))

@@ -4,12 +4,20 @@ Whoever wants a list made anew raises `asked`. A process that has the server lis
 """
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from ripstop.journal.db.transactions import Row, Transaction, query, statement
+from ripstop.factory.servers import list_all, servers_in
+from ripstop.factory.tables import ExamplesRow
+from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement
+from ripstop.journal.records import Claim
 from ripstop.kernel import codec
 
+if TYPE_CHECKING:
+    from ripstop.runtime.worker import Worker
+
 VOUCH_EVERY = 5.0
+_LOOK_EVERY = 0.5
 _SERVED = f"coalesce(served_at > {{now}} - {3 * VOUCH_EVERY}, false) AS served"
 _OUTDATE = """
     INSERT INTO ripstop_servers (id, version) VALUES (:id, 1)
@@ -18,6 +26,34 @@ _ANSWER = "UPDATE ripstop_servers SET answered = :version, {changes} WHERE id = 
 _SET_EXAMPLES = """
     INSERT INTO ripstop_tool_examples (tool, requests) VALUES (:tool, :requests)
     ON CONFLICT (tool) DO UPDATE SET requests = excluded.requests"""
+
+
+def start_cataloguer(worker: "Worker") -> None:
+    """Have the worker say which servers it has, and list their tools. It contacts none until somebody asks."""
+    journal, own = worker.journal, servers_in(worker.registry)
+
+    def keep_vouching() -> float:
+        vouch(journal, list(own))
+        return VOUCH_EVERY
+
+    def list_when_asked() -> float:
+        if asked := {row.id: row.version for row in states(journal) if row.id in own and row.asked > row.answered}:
+            answer(journal, asked, list_all([own[id] for id in asked]))
+        return _LOOK_EVERY
+
+    outdate(journal, list(own))  # a worker that has just started may have other servers or rules than the last
+    keep_vouching()
+    worker.repeat("voucher", keep_vouching)
+    worker.repeat("cataloguer", list_when_asked)
+
+
+@dataclass(frozen=True)
+class ExampleStore:
+    journal: Journal
+    claim: Claim
+
+    def of(self, tools: list[str]) -> dict[str, list[str]]:
+        return {tool: requests for tool, requests in examples(self.journal).items() if tool in tools}
 
 
 @statement
@@ -68,7 +104,8 @@ def forget(tx: Transaction, id: str) -> None:
 
 @query
 def examples(tx: Transaction) -> dict[str, list[str]]:
-    return {row.tool: codec.loads(row.requests) for row in tx.all("SELECT tool, requests FROM ripstop_tool_examples")}
+    rows = tx.all(ExamplesRow, "SELECT tool, requests FROM ripstop_tool_examples")
+    return {row.tool: codec.loads(row.requests) for row in rows}
 
 
 @statement

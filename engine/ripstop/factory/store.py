@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ripstop.errors import Conflict
+from ripstop.factory import tables  # noqa: F401
 from ripstop.journal.db.transactions import Row, Transaction, query, transaction
 from ripstop.journal.lifecycle import entries, runs
 from ripstop.journal.lifecycle.runs import NewRun

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ripstop.errors import UsageError
-from ripstop.sessions.protocol import Sessions
 
 S = TypeVar("S")
 
@@ -21,6 +20,16 @@ class Recorded(NamedTuple):
 class Stream(Protocol):
     def is_heard(self) -> bool: ...
     def write(self, text: str) -> None: ...
+
+
+class Identity(Protocol):
+    """A store that tells runs apart, for steps that keep things outside the journal."""
+
+    def of_run(self) -> str:
+        """Hex digits that no other run has, even one that takes this run's id once it has been pruned.
+
+        They change when the run continues as new.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +48,8 @@ class CurrentStep:
     _stream: Stream = field(repr=False)
 
     def store(self, protocol: Callable[..., S]) -> S:
-        """The journal's side of one of the Protocols in `ripstop.kernel.stores`."""
+        """The implementation of `protocol`, for data that outlasts the run. `ripstop.features` lists the stores."""
         return self._open_store(protocol)  # type: ignore[no-any-return]
-
-    @property
-    def sessions(self) -> Sessions:
-        return self.store(Sessions)
 
     @property
     def streaming(self) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.records import Claim
 from ripstop.kernel import codec
 from ripstop.knowledge.protocol import Candidates, Chunk, Document, Index, IndexKey, Origin
 from ripstop.knowledge.storage import in_memory, indexes, pgvector, vectors
@@ -30,9 +29,8 @@ _COPIES: "weakref.WeakKeyDictionary[Database, dict[str, _Copies]]" = weakref.Wea
 
 
 @dataclass(frozen=True)
-class Indexes:
+class IndexStore:
     journal: Journal
-    claim: Claim | None = None
 
     def ids(self, key: IndexKey, in_use: Collection[str]) -> list[str]:
         found = [row for row in indexes.idle_times(self.journal, key) if row.id in in_use]

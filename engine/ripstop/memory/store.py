@@ -5,10 +5,11 @@ from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.records import Claim
 from ripstop.kernel import codec
 from ripstop.memory.protocol import Fact, Saving
+from ripstop.memory.tables import MemoryRow
 
 _TENANT = "(SELECT tenant FROM ripstop_runs WHERE id = :run)"
 _OWN = f"FROM ripstop_memories WHERE tenant = {_TENANT} AND user_id = :user AND agent = :agent"
@@ -20,7 +21,7 @@ _REPLACE = f"UPDATE ripstop_memories SET embedding = :embedding, vector = :vecto
 
 
 @dataclass(frozen=True)
-class Memories:
+class MemoryStore:
     journal: Journal
     claim: Claim
 
@@ -36,17 +37,17 @@ class Memories:
 
 
 @query
-def _facts(tx: Transaction, run: str, agent: str, user: str) -> list[Row]:
+def _facts(tx: Transaction, run: str, agent: str, user: str) -> list[MemoryRow]:
     sql = f"SELECT id, fact, embedding, vector {_OWN} ORDER BY created_at DESC, id"
-    return tx.all(sql, run=run, agent=agent, user=user)
+    return tx.all(MemoryRow, sql, run=run, agent=agent, user=user)
 
 
 @transaction
 def _save(tx: Transaction, run: str, agent: str, user: str, fact: Fact, most: int) -> Saving:
     """Repeats are found under a lock. A unique digest would let a reader of an encrypted journal test guesses."""
     if not tx.journal.database.is_sqlite:  # which has one writer anyway
-        tx.all("SELECT pg_advisory_xact_lock(hashtext(:agent), hashtext(:user))", agent=agent, user=user)
-    kept = tx.all(f"SELECT id, fact {_OWN}", run=run, agent=agent, user=user)
+        tx.run("SELECT pg_advisory_xact_lock(hashtext(:agent), hashtext(:user))", agent=agent, user=user)
+    kept = tx.all(MemoryRow, f"SELECT id, fact {_OWN}", run=run, agent=agent, user=user)
     if any(row.id == fact.id for row in kept):  # by an earlier attempt at this step
         return "saved"
     if _words(fact.text) in (_words(codec.loads(row.fact)) for row in kept):
@@ -71,9 +72,13 @@ def _words(text: str) -> list[str]:
 
 
 @query
-def listed(tx: Transaction, tenant: str, user: str | None, agent: str | None, after: str, limit: int) -> list[Row]:
+def listed(
+    tx: Transaction, tenant: str, user: str | None, agent: str | None, after: str, limit: int
+) -> list[MemoryRow]:
     sql = f"SELECT {_SHOWN} FROM ripstop_memories WHERE {_matching(user, agent)} AND id > :after"
-    return tx.all(f"{sql} ORDER BY id LIMIT :limit", tenant=tenant, user=user, agent=agent, after=after, limit=limit)
+    return tx.all(
+        MemoryRow, f"{sql} ORDER BY id LIMIT :limit", tenant=tenant, user=user, agent=agent, after=after, limit=limit
+    )
 
 
 @transaction

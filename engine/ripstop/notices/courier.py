@@ -14,15 +14,26 @@ from ripstop.journal.reads import views
 from ripstop.kernel.states import RunStatus
 from ripstop.notices import store as deliveries
 from ripstop.notices.messages import DECISIONS, Message, compose
-from ripstop.notices.sending import THREAD_NAME, Channel, NotSent
+from ripstop.notices.sending import THREAD_NAME, Channel, NotSent, configured
 from ripstop.redaction import redact
+from ripstop.runtime.worker import Worker
 
 _HOUR = 3600.0
 PAUSES = (5, 30, 120, 600, 1800, *(hours * _HOUR for hours in (1, 2, 5, 10, 14, 20, 24)))
 _LOOK_EVERY = 0.25
 _VOUCH_EVERY = _HOUR
+_LAST_CALL = 10.0  # seconds for which a stopping worker still sends what is due
 _LONGEST_TRY = 120.0  # a receiver that drips its reply outlasts any timeout on one read
 log = logging.getLogger("ripstop.notices")
+
+
+def start_couriers(worker: Worker) -> None:
+    """One for each channel. They send what is due as the worker stops, since no other worker may be running."""
+    channels = configured(worker.settings)
+    couriers = [Courier(worker.journal, channel, lambda: worker.sweeper.lockout.active) for channel in channels]
+    worker.on_stop += [*(each.finish for each in couriers), *(each.join for each in couriers)]
+    for courier in couriers:
+        courier.start()
 
 
 @dataclass(eq=False)
@@ -49,9 +60,9 @@ class Courier:
         self._vouch()
         self._thread.start()
 
-    def finish(self, within: float) -> None:
-        """Send what is due, for so many seconds at most, then stop. The rest stays in the journal."""
-        self._stop_at = time.monotonic() + within
+    def finish(self) -> None:
+        """Send what is due, for a short time at most, then stop. The rest stays in the journal."""
+        self._stop_at = time.monotonic() + _LAST_CALL
         self._wake.set()
 
     def join(self) -> None:

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
@@ -13,7 +13,6 @@ from ripstop.journal import lost_commits
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import advances
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
-from ripstop.journal.stores import open_store
 from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
 from ripstop.kernel.records import Kind, error_text, exception_text
@@ -28,17 +27,25 @@ from ripstop.runtime.telemetry import tracing
 from ripstop.runtime.unknown_outcome import is_refusal, leaves_outcome_unknown
 from ripstop.settings import Settings
 
+# By the protocol that a step asks for, what opens its implementation for one attempt.
+Stores = Mapping[Callable[..., Any], Callable[[Journal, Claim], Any]]
+
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
 _EMPTY = ("null", "false", "[]", "{}", '""')  # what a lookup gives when it finds nothing
 log = logging.getLogger("ripstop.step")
 
 
 def perform(
-    journal: Journal, broker: Broker, step: Step[..., Any], claim: Claim, lease_holds: Callable[[], bool]
+    stores: Stores,
+    journal: Journal,
+    broker: Broker,
+    step: Step[..., Any],
+    claim: Claim,
+    lease_holds: Callable[[], bool],
 ) -> Outcome:
     """Never raises for anything that the step's code does."""
     recorded = partial(advances.read_recorded, journal, claim.run)
-    stores, stream = partial(open_store, journal, claim), Stream(journal, broker, claim)
+    stream = Stream(journal, broker, claim)
     current = CurrentStep(
         claim.run,
         claim.key,
@@ -47,7 +54,7 @@ def perform(
         claim.idempotency_key,
         claim.policy.timeout,
         recorded,
-        stores,
+        lambda protocol: stores[protocol](journal, claim),
         stream,
     )
     token = CURRENT_STEP.set(current)

@@ -10,10 +10,9 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ripstop.errors import NotFound
-from ripstop.factory import WORKFLOW
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import claims, due, new_steps, outcomes
@@ -22,7 +21,6 @@ from ripstop.journal.lost_commits import HomeWatch
 from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
-from ripstop.notices.couriers import Couriers
 from ripstop.redaction import redact
 from ripstop.runtime import worker_presence
 from ripstop.runtime.advancer import Advancer
@@ -30,7 +28,7 @@ from ripstop.runtime.cache import Cache
 from ripstop.runtime.chores import check_keys
 from ripstop.runtime.dispatch import Broker, Bulletin, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
-from ripstop.runtime.performer import perform
+from ripstop.runtime.performer import Stores, perform
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.sweeper import Sweeper
 from ripstop.runtime.telemetry import log_context, tracing
@@ -48,6 +46,13 @@ _OUTCOME_WORDS = {
 log = logging.getLogger("ripstop.worker")
 
 
+class Features(NamedTuple):
+    """What the features hand to a worker. `ripstop.features` lists them."""
+
+    stores: Stores
+    starters: Sequence[Callable[["Worker"], None]]  # each begins its background work, with `repeat` or `on_stop`
+
+
 class Worker:
     """`journal` and `clock` are for simulations, which call `attach` and then drive each part by hand."""
 
@@ -56,6 +61,7 @@ class Worker:
         registry: Registry,
         settings: Settings,
         broker: Broker,
+        features: Features,
         *,
         queues: Sequence[str],
         journal: Journal | None = None,
@@ -75,10 +81,10 @@ class Worker:
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
         self.advancer = Advancer(self.journal, registry, Cache())
-        self.perform = perform  # a rehearsal puts its own here
+        self.perform: Callable[..., Outcome] = partial(perform, features.stores)  # a rehearsal puts its own here
         self.new_context: Callable[[], Context] = Context
-        self._broker = broker
-        self._couriers = Couriers()
+        self.on_stop: list[Callable[[], None]] = []
+        self._broker, self._features = broker, features
         self._claims = itertools.count()
         self._suspect_running = threading.Lock()
         self._draining, self._stopped = threading.Event(), threading.Event()
@@ -181,20 +187,17 @@ class Worker:
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)
-        self._couriers.start(self.journal, lambda: self.sweeper.lockout.active)
         self.sweeper.timekeeper.declare()
-        loops = [
-            ("heartbeat", self.heartbeat.keep_leases, self._stopped),
-            ("deadlines", self._watch_deadlines, self._stopped),
-            ("sweeper", self.sweeper.sweep, self._draining),
-        ]
-        if WORKFLOW in self.registry.built_in:
-            from ripstop.factory.cataloguer import Cataloguer
+        for start_feature in self._features.starters:
+            start_feature(self)
+        self.repeat("heartbeat", self.heartbeat.keep_leases, while_draining=True)
+        self.repeat("deadlines", self._watch_deadlines, while_draining=True)
+        self.repeat("sweeper", self.sweeper.sweep)
 
-            (cataloguer := Cataloguer(self.journal, self.registry)).declare()
-            loops += [("voucher", cataloguer.vouch, self._draining), ("cataloguer", cataloguer.answer, self._draining)]
-        for name, turn, until in loops:
-            threading.Thread(target=_repeat, args=(turn, until), name=f"ripstop-{name}", daemon=True).start()
+    def repeat(self, name: str, turn: Callable[[], float], *, while_draining: bool = False) -> None:
+        """Call `turn` again and again on a thread of its own. It returns the seconds to pause before the next call."""
+        until = self._stopped if while_draining else self._draining
+        threading.Thread(target=_repeat, args=(turn, until), name=f"ripstop-{name}", daemon=True).start()
 
     def _watch_deadlines(self) -> float:
         self.heartbeat.enforce_deadlines()
@@ -213,7 +216,8 @@ class Worker:
         self._draining.set()
         self._stopped.set()
         self.journal.patience = 0
-        self._couriers.stop()
+        for finish in self.on_stop:
+            finish()
         self.journal.trips.clear()
         self.advancer.cache.clear()
         self._end_serving()
@@ -224,7 +228,6 @@ def _no_hand_over(advance: Advance, queue: str) -> None:
 
 
 def _repeat(turn: Callable[[], float], until: threading.Event) -> None:
-    """Call `turn`, which gives the pause before the next call."""
     pause = 0.0
     while not until.wait(pause):
         try:

@@ -8,6 +8,7 @@ from ripstop.journal.records import Claim
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.sessions.protocol import Calls, Message
+from ripstop.sessions.tables import TurnRow
 
 _THIS = "tenant = :tenant AND name = :name AND user_id = :user"
 _OPEN_RUN = "(SELECT id FROM ripstop_runs WHERE id = open_run AND seed = open_seed AND ended_at IS NULL)"
@@ -36,7 +37,7 @@ _TURNS = f"""
 
 
 @dataclass(frozen=True)
-class Sessions:
+class SessionStore:
     journal: Journal
     claim: Claim
 
@@ -58,7 +59,7 @@ class Sessions:
         _end(self.journal, self.claim, checked(name), turn, content, user)
 
 
-def content_of(turn: Row) -> tuple[list[Message], Calls | None]:
+def content_of(turn: TurnRow) -> tuple[list[Message], Calls | None]:
     """A turn of format 1 holds only its messages."""
     stored = codec.loads(turn.messages)
     return (stored, None) if isinstance(stored, list) else (stored["messages"], stored["calls"])
@@ -99,14 +100,14 @@ def _tenant_of(tx: Transaction, run: str) -> str:
 
 
 @query
-def newest_turns(tx: Transaction, tenant: str, name: str, turns: int, limit: int, user: str = "") -> list[Row]:
-    return tx.all(_TURNS, tenant=tenant, name=name, user=user, after=max(turns - limit, 0), last=turns)
+def newest_turns(tx: Transaction, tenant: str, name: str, turns: int, limit: int, user: str = "") -> list[TurnRow]:
+    return tx.all(TurnRow, _TURNS, tenant=tenant, name=name, user=user, after=max(turns - limit, 0), last=turns)
 
 
 @query
-def _last_turn(tx: Transaction, tenant: str, name: str, user: str) -> Row | None:
+def _last_turn(tx: Transaction, tenant: str, name: str, user: str) -> TurnRow | None:
     sql = f"SELECT number, messages FROM ripstop_turns WHERE {_ITS_TURNS} ORDER BY number DESC LIMIT 1"
-    return tx.first(sql, tenant=tenant, name=name, user=user)
+    return tx.first(TurnRow, sql, tenant=tenant, name=name, user=user)
 
 
 @query

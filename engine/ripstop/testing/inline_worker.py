@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import Context
 
+from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
 from ripstop.kernel.workflows import Registry
 from ripstop.models.override import current_override
@@ -46,7 +47,7 @@ class JobQueue:
 
 
 def inline_worker(registry: Registry, journal: Journal, queue: JobQueue, clock: Callable[[], float]) -> Worker:
-    worker = Worker(registry, journal.settings, queue, queues=registry.queues(), journal=journal, clock=clock)
+    worker = Worker(registry, journal.settings, queue, FEATURES, queues=registry.queues(), journal=journal, clock=clock)
     worker.attach(queue)
     worker.new_context = _context_with_scripted_model
     worker.sweeper.random.seed(0)  # timers that are due together fire in the same order every time

@@ -9,6 +9,7 @@ from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
 
+from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.records import Claim, Outcome
 from ripstop.kernel.steps import Step
@@ -62,7 +63,7 @@ class Receiver:
                 lambda *args, **kwargs: self._call(claim, in_flight, partial(code.function, *args, **kwargs)),
                 code.reconciler and self._unless_down(claim, code.reconciler),
             )
-        return perform(journal, broker, step, claim, lease_holds)
+        return perform(FEATURES.stores, journal, broker, step, claim, lease_holds)
 
     def land(self) -> bool:
         """Make the late call, if its time has come."""

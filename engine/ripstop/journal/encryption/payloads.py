@@ -13,14 +13,14 @@ from typing import Any
 import sqlalchemy
 
 from ripstop.journal.encryption.keyring import LOOKUP_MARK, MARK, Keyring, LookupCipher
-from ripstop.journal.tables import Table
+from ripstop.journal.tables import CORE_TABLES, Table
 from ripstop.journal.tables.columns import Stored
 from ripstop.kernel import codec
 
 # Parameters that no column is named after, and that hold only ids, statuses and the names of definitions.
 _PLAIN = """
-    after approvals beyond cases declared ends first fork graph group handlers hashes identity ids index key_ids keys
-    names numbers of of_name of_tenant of_workflow open positions prefix queues runs statuses taker turn user
+    after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index key_ids
+    keys names numbers of of_name of_tenant of_workflow open positions prefix queues runs statuses taker turn user
     workflows""".split()  # noqa: SIM905
 _RECORD_SETS = ("rows", "steps")  # JSON arrays of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
@@ -32,8 +32,7 @@ class UnknownParameter(TypeError):
 
 @cache
 def columns_of(table: str, *kinds: Stored) -> tuple[str, ...]:
-    found = Table.metadata.tables.get(table)
-    return () if found is None else tuple(column.name for column in found.columns if _kind_of(column) in kinds)
+    return tuple(column.name for column in Table.metadata.tables[table].columns if _kind_of(column) in kinds)
 
 
 def encrypt_parameters(
@@ -67,19 +66,22 @@ def encrypt_parameters(
 @cache
 def plan(sql: str) -> tuple[dict[str, Stored | None], dict[str, Stored | None]]:
     """The kinds of a statement's parameters, and of all its words, since any may be a field of a record set."""
-    tables = _tables_in(sql)
+    tables, parameters = _tables_in(sql), re.findall(r":(\w+)", sql)
+    if parameters and (unknown := tables - Table.metadata.tables.keys()):
+        raise UnknownParameter(f"Import the module that declares {min(unknown)}, so that its payloads are known.")
     words = {word: _kind_named(word, tables) for word in set(re.findall(r"\w+", sql))}
     for column, name in re.findall(r"(\w+) (?:=|<>|IN) (?:\w+\()*:(\w+)", sql):
         if (kind := words[column]) in (Stored.PAYLOAD, Stored.LOOKUP) and words[name] is not kind:
             raise UnknownParameter(f"{column} is encrypted, and :{name} is not. Name it :{column}. In: {sql:.200}")
-    return {name: words[name] for name in re.findall(r":(\w+)", sql)}, words
+    return {name: words[name] for name in parameters}, words
 
 
 def in_result(sql: str, names: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Those of a statement's result columns that may hold payloads, and those that may hold lookups."""
 
     def of_kind(kind: Stored) -> tuple[str, ...]:
-        endings = tuple(f"_{column}" for table in _tables_in(sql) for column in columns_of(table, kind))
+        tables = _tables_in(sql) & Table.metadata.tables.keys()
+        endings = tuple(f"_{column}" for table in tables for column in columns_of(table, kind))
         return tuple(name for name in names if f"_{name}".endswith(endings))
 
     return of_kind(Stored.PAYLOAD), of_kind(Stored.LOOKUP)
@@ -109,22 +111,21 @@ def _tables_in(sql: str) -> set[str]:
 
 
 def _kind_named(name: str, tables: set[str]) -> Stored | None:
-    """The statement's own tables decide, since `key` and `value` mean two things each. None if it is not known."""
-    everywhere = _kinds_by_name().get(name, {})
-    if own := {kind for table, kind in everywhere.items() if table in tables}:
+    """None if it is not known. The statement's own tables decide first, since `key` and `value` mean two things each.
+
+    The core's tables come next, but no feature's: the answer must not depend on what this process has imported.
+    """
+    if own := _kinds_in(tables, name):
         return own.pop() if len(own) == 1 else None
     if name in _PLAIN:
         return Stored.PLAIN
-    return next((kind for kind in (Stored.PAYLOAD, Stored.PLAIN, Stored.LOOKUP) if kind in everywhere.values()), None)
+    in_core = _kinds_in(CORE_TABLES, name)
+    return next((kind for kind in (Stored.PAYLOAD, Stored.PLAIN, Stored.LOOKUP) if kind in in_core), None)
 
 
-@cache
-def _kinds_by_name() -> dict[str, dict[str, Stored]]:
-    kinds: dict[str, dict[str, Stored]] = {}
-    for table in Table.metadata.tables.values():
-        for column in table.columns:
-            kinds.setdefault(column.name, {})[table.name] = _kind_of(column)
-    return kinds
+def _kinds_in(tables: Iterable[str], name: str) -> set[Stored]:
+    known = (table for each in tables if (table := Table.metadata.tables.get(each)) is not None)
+    return {_kind_of(table.columns[name]) for table in known if name in table.columns}
 
 
 def _kind_of(column: sqlalchemy.Column[Any]) -> Stored:

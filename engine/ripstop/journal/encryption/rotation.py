@@ -1,6 +1,7 @@
 """Encrypts every payload with the first key, by reading it and writing it back."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy
@@ -11,9 +12,7 @@ from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import LOOKUP_MARK, MARK
 from ripstop.journal.encryption.required_keys import RELIST_EVERY
 from ripstop.journal.reads import views
-from ripstop.journal.tables import Table
 from ripstop.journal.tables.columns import Stored
-from ripstop.knowledge.storage import pgvector
 
 _PAGE = 100
 _MOST_PASSES = 3
@@ -30,13 +29,17 @@ class Rotation:
     done: bool  # the journal needs the first key alone
 
 
-def rotate(journal: Journal) -> Rotation:
-    """Rows that already have the first key are passed over, so an interrupted rotation goes on where it stopped."""
+def rotate(journal: Journal, schema: Sequence[sqlalchemy.Table], drop_copies: Callable[[Journal], None]) -> Rotation:
+    """Rows that already have the first key are passed over, so an interrupted rotation goes on where it stopped.
+
+    Call it through `features.rotate_keys`. `schema` must be every table, or a key that some rows need is retired.
+    `drop_copies` removes the unencrypted copies that features keep outside the schema.
+    """
     if journal.keyring.first is None:
         raise UsageError("RIPSTOP_ENCRYPTION_KEYS is not set, so there is no key to rotate to. Run: ripstop db key")
     time.sleep(_until_quiet(journal))
-    pgvector.drop_unwanted(journal)
-    tables = [table for table in Table.metadata.sorted_tables if payloads.columns_of(table.name, Stored.PAYLOAD)]
+    drop_copies(journal)
+    tables = [table for table in schema if payloads.columns_of(table.name, Stored.PAYLOAD)]
     rewritten = 0
     for _ in range(_MOST_PASSES):
         began, stale = views.now(journal), 0

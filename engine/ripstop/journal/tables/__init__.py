@@ -1,17 +1,13 @@
-"""The schema. Times are seconds since the epoch by the database's clock.
+"""The core's tables. Each feature has its own `tables.py`, and `ripstop.features.SCHEMA` holds them all.
 
+Times are seconds since the epoch by the database's clock.
 Payloads are JSON in TEXT, because JSONB refuses NUL, reorders keys and rewrites numbers.
 """
 
-from importlib import import_module
-from pkgutil import iter_modules
-
+from ripstop.journal.tables import access, keys_and_limits, lookups, outbox, upkeep  # noqa: F401 (for CORE_TABLES)
 from ripstop.journal.tables.columns import Table
 from ripstop.journal.tables.runs import LabelRow, RunRow, StepRow
 
-__all__ = ["LabelRow", "RunRow", "StepRow", "Table"]
+__all__ = ["CORE_TABLES", "LabelRow", "RunRow", "StepRow", "Table"]
 
-for _module in iter_modules(__path__):  # so that Table.metadata is the whole schema
-    import_module(f"{__name__}.{_module.name}")
-for _feature in ("autonomy", "factory", "knowledge", "memory", "sessions"):
-    import_module(f"ripstop.{_feature}.tables")
+CORE_TABLES = frozenset(Table.metadata.tables)  # a feature's tables import this package, so they always come later

@@ -7,6 +7,7 @@ from dataclasses import asdict
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Row, Transaction, query, statement, transaction
+from ripstop.knowledge import tables  # noqa: F401
 from ripstop.knowledge.protocol import Document, Index, IndexKey, Origin
 
 Packed = dict[str, str]  # a chunk's payloads, by column

@@ -12,6 +12,7 @@ from typing import Any
 from ripstop.app import App
 from ripstop.client import ApprovalInfo
 from ripstop.errors import InvalidValue, NotDone
+from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import advances
 from ripstop.journal.records import Claim, Failed, News, Outcome, Succeeded, Unknown
@@ -89,7 +90,7 @@ class Rehearsal(Harness):
     ) -> Outcome:
         def run(performed: Step[..., Any]) -> Outcome:
             with using_only(self._only_model):
-                outcome = perform(journal, broker, performed, claim, lease_holds)
+                outcome = perform(FEATURES.stores, journal, broker, performed, claim, lease_holds)
             if isinstance(outcome, Failed | Unknown) and codec.loads(outcome.error)["type"] == "KeyboardInterrupt":
                 raise KeyboardInterrupt  # steps run in the calling thread, so this is the user's Ctrl-C
             return outcome

@@ -10,9 +10,8 @@ from typing import Any, Unpack
 
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, UsageError
-from ripstop.kernel.current import current_step
+from ripstop.kernel.current import Identity, current_step
 from ripstop.kernel.signatures import Arguments
-from ripstop.kernel.stores.identity import Identity
 from ripstop.tools.builtin.options import Size, size
 from ripstop.tools.builtin.sandbox.bubblewrap import Limits, Sandbox
 from ripstop.tools.builtin.sandbox.environment import Environment

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.records import Claim
+from ripstop.journal.tables import RunRow
 
 
 @dataclass(frozen=True)
-class Identity:
+class IdentityStore:
     journal: Journal
     claim: Claim
 
@@ -18,5 +19,5 @@ class Identity:
 
 @query
 def _of_run(tx: Transaction, id: str) -> str:
-    run = tx.one("SELECT tenant, entropy FROM ripstop_runs WHERE id = :id", id=id)
+    run = tx.one(RunRow, "SELECT tenant, entropy FROM ripstop_runs WHERE id = :id", id=id)
     return hashlib.sha256(repr((id, run.tenant, run.entropy)).encode()).hexdigest()

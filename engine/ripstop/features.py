@@ -1,0 +1,61 @@
+"""The list of features. The core imports none of them, and is handed their tables, stores and background loops here.
+
+Whatever needs a slow import (numpy for knowledge, an HTTP client for notices) is imported when it is first used.
+"""
+
+from ripstop.autonomy import protocol as autonomy
+from ripstop.autonomy.store import LedgerStore
+from ripstop.factory import WORKFLOW, catalogue
+from ripstop.factory import protocol as factory
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.encryption import rotation
+from ripstop.journal.reads.identity import IdentityStore
+from ripstop.journal.records import Claim
+from ripstop.journal.tables import Table
+from ripstop.kernel.current import Identity
+from ripstop.knowledge import protocol as knowledge
+from ripstop.knowledge import tables  # noqa: F401 (each of the other features' tables comes with its store)
+from ripstop.memory import protocol as memory
+from ripstop.memory.store import MemoryStore
+from ripstop.runtime.worker import Features, Worker
+from ripstop.sessions import protocol as sessions
+from ripstop.sessions.store import SessionStore
+
+
+def _open_indexes(journal: Journal, claim: Claim) -> knowledge.Indexes:
+    from ripstop.knowledge.store import IndexStore
+
+    return IndexStore(journal)
+
+
+def _start_couriers(worker: Worker) -> None:
+    if worker.settings.webhook_url or worker.settings.notify_urls:
+        from ripstop.notices.courier import start_couriers
+
+        start_couriers(worker)
+
+
+def _start_cataloguer(worker: Worker) -> None:
+    if WORKFLOW in worker.registry.built_in:
+        catalogue.start_cataloguer(worker)
+
+
+FEATURES = Features(
+    stores={
+        Identity: IdentityStore,
+        sessions.Sessions: SessionStore,
+        memory.Memories: MemoryStore,
+        knowledge.Indexes: _open_indexes,
+        autonomy.Ledgers: LedgerStore,
+        factory.Examples: catalogue.ExampleStore,
+    },
+    starters=[_start_couriers, _start_cataloguer],
+)
+SCHEMA = Table.metadata  # it is whole only once this module has been imported
+
+
+def rotate_keys(journal: Journal) -> rotation.Rotation:
+    """Encrypt the payloads of the core and of every feature with the first key."""
+    from ripstop.knowledge.storage import pgvector
+
+    return rotation.rotate(journal, SCHEMA.sorted_tables, pgvector.drop_unwanted)
