@@ -113,7 +113,7 @@ class App:
         agent = Agent(name, **options)
         agent.register(self.registry)
         ToolGate(agent).register(self.registry)
-        if WORKFLOW in self.registry.built_in or any(each.is_server for each in agent._parts.toolbox.sources.values()):
+        if WORKFLOW in self.registry.built_in or any(each.is_server for each in agent._code.toolbox.sources.values()):
             self._enlist()
         return agent
 

@@ -7,7 +7,7 @@ import pytest
 
 from ripstop import RunFailed, UsageError
 from ripstop.agents.conversation import Conversation
-from ripstop.agents.steps import AgentSteps, Speaker
+from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.models.tokens import estimate
 from ripstop.testing import call, calls, tool_results
 from ripstop.testing.scripted_model import too_long
@@ -162,7 +162,7 @@ def test_a_bad_filter_fails_when_declared_and_an_empty_task_before_any_call(app,
 
 
 def test_one_set_of_steps_serves_agents_defined_by_data(app, harness):
-    parts = {name: app.agent(name, instructions=f"Be {name}.")._parts for name in ("kind", "brief")}
+    parts = {name: app.agent(name, instructions=f"Be {name}.")._code for name in ("kind", "brief")}
     steps = AgentSteps("any", parts.__getitem__)
     for step in steps.all:
         app.registry.add_step(step)
@@ -170,8 +170,8 @@ def test_one_set_of_steps_serves_agents_defined_by_data(app, harness):
     @app.workflow
     async def script(ctx, name: str) -> str:
         with ctx.scope(name):
-            speaker = Speaker(name, steps, parts[name].toolbox, definition=name)
-            return (await Conversation(ctx, speaker).answer("cups")).value
+            handle = AgentHandle(name, steps, parts[name].toolbox, definition=name)
+            return (await Conversation(ctx, handle).answer("cups")).value
 
     test = harness(lambda messages: messages[0]["content"])
     assert [test.run(script, {"name": name}) for name in parts] == [f"Be {name}." for name in parts]

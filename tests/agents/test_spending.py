@@ -5,7 +5,7 @@ import random
 import pytest
 
 from ripstop import Budget, Guard, RunFailed
-from ripstop.kernel.context import Context
+from ripstop.kernel import extension
 from ripstop.testing import ScriptedModel, call, calls, http_error
 
 GO = {"prompt": "Go"}
@@ -68,9 +68,9 @@ def test_the_input_bound_covers_a_token_for_each_byte(app, harness, monkeypatch,
         parts += [str(made["function"]) for each in request["messages"] for made in each.get("tool_calls") or ()]
         return sum(len(part.encode()) + 8 for part in parts)
 
-    bounds, hold = [], Context._hold
+    bounds, reserve = [], extension.reserve
     monkeypatch.setattr("ripstop.testing.openai_wire.count_input", one_a_byte)
-    monkeypatch.setattr(Context, "_hold", lambda ctx, *call: bounds.append(call[1]) or hold(ctx, *call))
+    monkeypatch.setattr(extension, "reserve", lambda ctx, it: bounds.append(it.input_bound) or reserve(ctx, it))
 
     @app.step(effect="read")
     def noise(seed: int) -> str:

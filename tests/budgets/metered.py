@@ -4,6 +4,8 @@ from dataclasses import replace
 from decimal import Decimal
 
 from ripstop import App, StepFailed
+from ripstop.kernel import extension
+from ripstop.kernel.budgets.accounts import Call
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.records import Kind
 
@@ -39,15 +41,15 @@ class Metered:
         asked = {"turns": 1, "max_tokens": REPLY, "reply": REPLY, "model": "priced"} | (prompt or {})
         price, turns = PRICE if asked["model"] == "priced" else None, asked["turns"]
         while turns:
-            hold = await ctx._hold(asked["model"], PROMPT, asked["max_tokens"], price, price)
+            reservation = await extension.reserve(ctx, Call(asked["model"], PROMPT, asked["max_tokens"], price, price))
             try:
-                hold.settle((await ctx.step(self.step, hold.max_tokens, asked["reply"]))["usage"])
+                reservation.charge((await ctx.step(self.step, reservation.max_tokens, asked["reply"]))["usage"])
                 turns -= 1
             except StepFailed as failure:
                 assert failure.details["interrupted"]
             finally:
-                hold.settle(None)
-        return hold.max_tokens
+                reservation.charge(None)
+        return reservation.max_tokens
 
 
 def most_at_once(run):

@@ -5,6 +5,8 @@ from decimal import Decimal
 import pytest
 
 from ripstop import Budget, ChildFailed, Conflict
+from ripstop.kernel import extension
+from ripstop.kernel.budgets.accounts import Call
 from ripstop.testing import Harness
 from tests.budgets.metered import Metered
 
@@ -75,11 +77,11 @@ def test_a_child_that_is_stopped_in_a_call_is_charged_its_whole_hold(app, agent,
     @app.workflow
     async def cut_off(ctx):
         await ctx.agent(agent, {"reply": 10})
-        hold = await ctx._hold("priced", 100, 400, "0", "0")
+        hold = await extension.reserve(ctx, Call("priced", 100, 400, "0", "0"))
         try:
             await ctx.receive("reply")
         finally:
-            hold.settle(None)
+            hold.charge(None)
 
     @app.workflow
     async def main(ctx):

@@ -6,6 +6,8 @@ from decimal import Decimal
 import pytest
 
 from ripstop import Budget, BudgetExceeded, ChildFailed, InvalidValue, RunFailed, UsageError
+from ripstop.kernel import extension
+from ripstop.kernel.budgets.accounts import Call
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.testing import Harness, crash_everywhere
 from tests.budgets.metered import Metered, most_at_once
@@ -84,13 +86,13 @@ def test_what_is_not_known_costs_the_whole_hold(app):
     async def main(ctx):
         spent = []
         for close in (
-            lambda hold: hold.settle(None),
-            lambda hold: hold.settle({"tokens": 0, "usd": "0", "known": False}),
-            lambda hold: hold.settle({"tokens": 7, "usd": None}, lost_attempts=1),
+            lambda hold: hold.charge(None),
+            lambda hold: hold.charge({"tokens": 0, "usd": "0", "known": False}),
+            lambda hold: hold.charge({"tokens": 7, "usd": None}, lost_attempts=1),
             lambda hold: hold.release(),
         ):
             with ctx.budget(Budget(usd=5)) as account:
-                close(await ctx._hold("m", 10, 90, "0.01", "0.01"))
+                close(await extension.reserve(ctx, Call("m", 10, 90, "0.01", "0.01")))
             spent.append(tuple(account.spent.to_plain().values()))
         return spent
 
@@ -127,7 +129,7 @@ def test_a_call_that_is_given_up_frees_its_place(app, agent):
 def test_a_run_with_no_budget_records_nothing_more(app, agent):
     @app.workflow
     async def main(ctx):
-        assert not ctx._budgeted
+        assert not extension.is_budgeted(ctx)
         await ctx.child(agent.helper)
 
     with Harness(app) as harness:
@@ -172,7 +174,7 @@ def test_any_tree_of_budgets_holds_and_replays(seed):
             parts = [ctx.child(branch, {"plan": p}) if plan["child"] else branch(ctx, p) for p in plan["branches"]]
             for outcome in await asyncio.gather(*parts, return_exceptions=True):
                 assert not isinstance(outcome, BaseException) or "BudgetExceeded" in f"{outcome!r}"
-        assert account.spent.tokens <= plan["tokens"] and account.held == Spend()
+        assert account.spent.tokens <= plan["tokens"] and account.reserved == Spend()
 
     @agent.app.workflow
     async def main(ctx, plan: dict):

@@ -8,6 +8,8 @@ import pytest
 
 from ripstop import App, Budget, Client
 from ripstop.journal.db.transactions import Transaction
+from ripstop.kernel import extension
+from ripstop.kernel.budgets.accounts import Call
 from ripstop.notices import courier, links
 from tests.notices import desk as source
 from tests.notices.desk import desk
@@ -70,7 +72,7 @@ def test_a_top_up_is_announced(receiver):
 
     @app.workflow(budget=Budget(tokens=1, on_limit="pause"))
     async def spend(ctx) -> None:
-        await ctx._hold("model", 50, 50, None, None)
+        await extension.reserve(ctx, Call("model", 50, 50, None, None))
 
     with app.worker():
         app.client().start(spend)

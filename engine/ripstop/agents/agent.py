@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.options import AgentOptions, check_options, knowledge_of
 from ripstop.agents.output import Output
 from ripstop.agents.pinning import describe_models, pin
 from ripstop.agents.records import Spec
-from ripstop.agents.steps import AgentSteps, Speaker
+from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.toolbox import Delegate, Toolbox
 from ripstop.kernel.context import Context
 from ripstop.kernel.names import check_name
@@ -30,7 +30,7 @@ class Agent(Workflow[Any]):
         knowledge = knowledge_of(name, options)
         tools = [*options.get("tools", ()), *(each for each in knowledge if each.mode == "tool")]
         self._delegates = [each for each in tools if isinstance(each, Agent)]
-        self._parts = parts = Parts(
+        self._code = code = AgentCode(
             pin=self._pin,
             toolbox=Toolbox(name, [each._as_tool() if isinstance(each, Agent) else each for each in tools]),
             output=Output(options.get("output"), name),
@@ -38,15 +38,16 @@ class Agent(Workflow[Any]):
             reshape=self._transform(options.get("output_jq"), "output_jq"),
             knowledge=[each for each in knowledge if each.mode == "context"],
         )
-        self._sources = [*parts.toolbox.sources.values(), *parts.knowledge]
-        steps = AgentSteps(name, lambda definition: parts, servers=len(parts.toolbox.sources))
-        self._speaker = Speaker(name, steps, parts.toolbox, options.get("budget"))
+        self._sources = [*code.toolbox.sources.values(), *code.knowledge]
+        steps = AgentSteps(name, lambda definition: code, servers=len(code.toolbox.sources))
+        delegates = {each.name: each._handle for each in self._delegates}
+        self._handle: AgentHandle = AgentHandle(name, steps, code.toolbox, options.get("budget"), delegates)
 
         async def run(ctx: Context, prompt: Any, session: str | None = None, user: str | None = None) -> Any:
             return await ctx.agent(self, prompt, session=session, user=user)
 
-        run.__annotations__["prompt"] = Any if parts.pick else str
-        run.__annotations__["return"] = Any if parts.reshape else parts.output.type
+        run.__annotations__["prompt"] = Any if code.pick else str
+        run.__annotations__["return"] = Any if code.reshape else code.output.type
         super().__init__(run, name)
 
     def __repr__(self) -> str:
@@ -55,7 +56,7 @@ class Agent(Workflow[Any]):
     def register(self, registry: Registry) -> None:
         """Add this agent, and every step that it may ask for."""
         registry.add_workflow(self)
-        for step in self._speaker.steps.all:
+        for step in self._handle.steps.all:
             registry.add_step(step)
         for source in self._sources:
             source.register(registry)
@@ -70,8 +71,8 @@ class Agent(Workflow[Any]):
         self, ctx: Context, prompt: Any, *, session: str | None = None, user: str | None = None, output: Any = None
     ) -> Any:
         """The workflow code behind `ctx.agent`."""
-        wanted = self._parts.output if output is None else Output(output, self.name)
-        conversation = Conversation(ctx, self._speaker, partial(wanted.load, ctx._execution))
+        wanted = self._code.output if output is None else Output(output, self.name)
+        conversation = Conversation(ctx, self._handle, partial(wanted.load, ctx))
         return (await conversation.answer(prompt, session, None if output is None else wanted.form, user=user)).value
 
     def _transform(self, given: Any, option: str) -> Callable[[Any], Any] | None:
@@ -79,10 +80,10 @@ class Agent(Workflow[Any]):
 
     def _as_tool(self) -> Delegate:
         description = self._options.get("description") or self.instructions.partition("\n\n")[0]
-        return Delegate(self._speaker, description, takes_text=self._parts.pick is None)
+        return Delegate(self.name, description, takes_text=self._code.pick is None)
 
     def _pin(self) -> Spec:
-        spec = pin(self.name, self._options | {"instructions": self.instructions}, self._parts)
-        if (gate := self._speaker.steps.gate) and gate.sources:
+        spec = pin(self.name, self._options | {"instructions": self.instructions}, self._code)
+        if (gate := self._handle.steps.gate) and gate.sources:
             spec["governed"] = gate.sources
         return spec

@@ -11,7 +11,7 @@ from ripstop.knowledge.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
-class Parts:
+class AgentCode:
     """Used inside steps only, so that whatever comes of it is recorded."""
 
     pin: Callable[[], Spec]
@@ -23,4 +23,4 @@ class Parts:
     gist: Callable[[str], str] = str  # from the task to what is searched for
 
 
-FindParts = Callable[[Any], Parts]  # given a `Task.definition`
+FindCode = Callable[[Any], AgentCode]  # given a `Task.definition`

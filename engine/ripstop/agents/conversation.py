@@ -4,20 +4,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ripstop.agents import bounds, confidence, guarding
-from ripstop.agents.issuing import command_for, issue, persist
+from ripstop.agents.issuing import persist
 from ripstop.agents.model_calls import question_for_judge
 from ripstop.agents.model_chain import ModelChain
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
 from ripstop.agents.repeats import Effects
-from ripstop.agents.steps import Speaker
+from ripstop.agents.steps import AgentHandle
 from ripstop.agents.tool_calls import Actions
 from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Kind
-from ripstop.kernel.shapes import storable
 from ripstop.models.tokens import request_bound
 from ripstop.redaction import MASK
 
@@ -41,13 +41,13 @@ class Conversation:
     def __init__(
         self,
         ctx: Context,
-        speaker: Speaker,
+        handle: AgentHandle,
         load: Callable[[Any, str], Any] = lambda plain, step: plain,
         outer: "Conversation | None" = None,
     ) -> None:
-        self._ctx, self._speaker, self._steps, self._load = ctx, speaker, speaker.steps, load
+        self._ctx, self._agent, self._steps, self._load = ctx, handle, handle.steps, load
         self._depth: int = outer._depth + 1 if outer else 0
-        self._effects: Effects = outer._effects if outer else Effects(ctx._execution.start)
+        self._effects: Effects = outer._effects if outer else Effects(extension.start_of(ctx))
         self._reply: Reply | None = None  # the newest
         self._results: dict[str, Any] = {}  # of its calls, by step
         self._added = 0  # a bound on the tokens of the session's history and the briefings
@@ -57,7 +57,7 @@ class Conversation:
     ) -> Answer:
         user = None if user is None else check_label(user, "A user's id")
         session = None if session is None else check_label(session, "A session's name")
-        with self._ctx.budget(self._speaker.budget, name=f"agent:{self._speaker.name}"):
+        with self._ctx.budget(self._agent.budget, name=f"agent:{self._agent.name}"):
             await self._set_up(prompt, form, user)
             answer = None
             try:
@@ -71,13 +71,13 @@ class Conversation:
             return await self._reshape(answer)
 
     async def _set_up(self, prompt: Any, form: Form | None, user: str | None) -> None:
-        plain = storable(prompt, f"The prompt for {self._speaker.name}", self._ctx._execution.start.max_payload)
-        self._began, compared = self._ctx._execution.loop.now, plain if self.compares_prompt else None
-        if self._speaker.missing:
+        plain = extension.to_json(self._ctx, prompt, f"The prompt for {self._agent.name}")
+        self._began, compared = extension.now(self._ctx), plain if self.compares_prompt else None
+        if self._agent.missing:
             stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
-            setup = await persist(self._ctx, stand_in, {"reason": self._speaker.missing}, compared)
+            setup = await persist(self._ctx, stand_in, {"reason": self._agent.missing}, compared)
         else:
-            task = Task(prompt=plain, output=form, definition=self._speaker.definition, user=user)
+            task = Task(prompt=plain, output=form, definition=self._agent.definition, user=user)
             setup = await persist(self._ctx, self._steps.setup, task, compared)
         self._spec: Setup = setup.result()
         self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
@@ -90,7 +90,7 @@ class Conversation:
         """Wait for the session's turn."""
         if session is None:
             return
-        arguments, waited = {"session": session, "agent": self._speaker.name, "setup": self._turn["setup"]}, 0.0
+        arguments, waited = {"session": session, "agent": self._agent.name, "setup": self._turn["setup"]}, 0.0
         while (begun := await persist(self._ctx, self._steps.begin_turn, arguments, session)).result() is None:
             await self._ctx.sleep(pause := min(max(waited / 4, _SHORTEST_WAIT), _LONGEST_WAIT))
             waited += pause
@@ -98,16 +98,18 @@ class Conversation:
         self._added += begun.result()["bound"]
         self._effects.by_tool.before = begun.result().get("calls", {})
         self._heed(begun.result()["findings"])
-        self._mind_mask(begun, begun.result().get("masked"))
+        if begun.result().get("masked"):
+            extension.report_mask(self._ctx, begun.key)
 
     async def _brief(self) -> None:
         """Recall facts, and retrieve passages."""
         setup = {"setup": self._turn["setup"]}
         if "user" in self._spec.get("memory", ()):
             self._add(facts := await persist(self._ctx, self._steps.recall, setup))
-            self._mind_mask(facts, MASK in (facts.result()["text"] or "") and self._ctx._execution.start.format > 1)
+            if MASK in (facts.result()["text"] or "") and extension.start_of(self._ctx).format > 1:
+                extension.report_mask(self._ctx, facts.key)
         elif "memory" in self._spec:
-            self._ctx.log.warning("Agent %s was given no user, so it saves and recalls no facts.", self._speaker.name)
+            self._ctx.log.warning("Agent %s was given no user, so it saves and recalls no facts.", self._agent.name)
         rephrased = await self._rephrase() if "rephrasing_bound" in self._spec else None
         for name, retrieval in self._spec.get("knowledge", {}).items():
             asked = setup | {"knowledge": name, "rephrased": rephrased if retrieval == "multi_query" else None}
@@ -118,11 +120,6 @@ class Conversation:
             self._turn.setdefault("briefings", []).append(briefing.key)
             self._added += bounds.text_bound(text)
         self._heed(briefing.result()["findings"])
-
-    def _mind_mask(self, step: StepFuture, found: bool | None) -> None:
-        """For a mask that the step's result was given with, and did not get on being recorded."""
-        if found:
-            self._ctx._execution.masks.source = f"the result of {step.key}"
 
     async def _rephrase(self) -> str | None:
         """The step that has other words for the task, unless the task must be searched for alone."""
@@ -140,7 +137,8 @@ class Conversation:
         for turns_left in reversed(range(self._spec["max_turns"])):
             asked = await self._reason()
             reply: Reply = asked.result()
-            self._mind_mask(asked, reply.get("masked"))
+            if reply.get("masked"):
+                extension.report_mask(self._ctx, asked.key)
             if reply["refusals"]:  # one for each call
                 if turns_left:  # otherwise the model would never hear what its calls did
                     await self._act(reply)
@@ -149,12 +147,12 @@ class Conversation:
                 return Answer(self._accept(reply, asked.key), asked)
             except InvalidValue as error:
                 if corrections == _MOST_CORRECTIONS or not turns_left:
-                    problem = f"Agent {self._speaker.name} gave no usable answer; of its last, {error}."
+                    problem = f"Agent {self._agent.name} gave no usable answer; of its last, {error}."
                     raise StepFailed(asked.key, "InvalidAnswer", problem) from None
                 corrections += 1
                 self._turn["correction"] = f"That answer cannot be used: {error}. Answer again."
         raise TurnLimitReached(
-            f"Agent {self._speaker.name} was still calling tools at its limit of {self._spec['max_turns']} turns; "
+            f"Agent {self._agent.name} was still calling tools at its limit of {self._spec['max_turns']} turns; "
             "the calls of its last turn were not made. Raise max_turns, or narrow the task."
         )
 
@@ -170,17 +168,17 @@ class Conversation:
         return asked
 
     async def _act(self, reply: Reply) -> None:
-        actions = Actions(self._ctx, self._speaker, self._spec, self._effects, self._consult)
+        actions = Actions(self._ctx, self._agent, self._spec, self._effects, self._consult)
         try:
             await actions.make(reply, self._turn["setup"], self._began)
         finally:  # a session keeps what a cancelled turn did
             self._turn["observations"], self._results = actions.observations(), actions.results
 
-    async def _consult(self, speaker: Speaker, prompt: Any) -> tuple[Observation, Any]:
+    async def _consult(self, handle: AgentHandle, prompt: Any) -> tuple[Observation, Any]:
         if self._depth == _MOST_NESTING:
             return Observation(error=f"Error: the call was not made. Agents nest at most {_MOST_NESTING} deep."), None
-        with self._ctx.scope(speaker.name):
-            inner = Conversation(self._ctx, speaker, outer=self)
+        with self._ctx.scope(handle.name):
+            inner = Conversation(self._ctx, handle, outer=self)
             step = (await inner.answer(prompt, user=self._spec.get("user"))).step
         return Observation(step=step.key, answered=not inner._spec["reshapes"]), step.result()
 
@@ -200,16 +198,16 @@ class Conversation:
                 found = (await chain.ask(arguments, asked.key, lambda _: bound)).result()["bias"]
                 if found is not None:
                     break
-        guarding.heed_bias(self._ctx, self._speaker.name, self._spec["bias"], found)
+        guarding.heed_bias(self._ctx, self._agent.name, self._spec["bias"], found)
 
     async def _confirm(self, answer: Answer) -> Answer:
         """Put an unsure answer before a person. Raises Rejected or Expired."""
         reply: Reply = answer.step.result()
         if (request := confidence.doubt(self._spec.get("confidence"), reply.get("confidence"))) is None:
             return answer
-        command = command_for(self._ctx, self._steps.confirm, {"answer": answer_of(reply)})
+        command = extension.internal_command(self._ctx, self._steps.confirm, {"answer": answer_of(reply)})
         command.request = confidence.with_editable_answer(request, self._spec["output"])
-        confirmed = issue(self._ctx, command, compared=None)
+        confirmed = extension.issue_comparing(self._ctx, command, compared=None)
         reply = await confirmed
         return Answer(
             self._accept(reply, confirmed.key) if (confirmed.decision or {}).get("edit") else answer.value, confirmed
@@ -235,4 +233,4 @@ class Conversation:
         return bounds.next_bound(self._spec, self._reply, self._turn, self._results.__getitem__, model)
 
     def _heed(self, findings: Findings) -> None:
-        guarding.heed(self._ctx, self._speaker.name, self._spec["pii"], findings)
+        guarding.heed(self._ctx, self._agent.name, self._spec["pii"], findings)

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from ripstop.agents.issuing import pinned
 from ripstop.agents.records import Findings
 from ripstop.errors import DetailedError, GuardBlocked
 from ripstop.guards.bias import Finding, blocks
 from ripstop.guards.screening import describe, screen
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
 
 
@@ -37,7 +37,7 @@ class Screen:
 
 def personal_data_in(ctx: Context, value: Any) -> dict[str, int]:
     """For workflow code: how much of each kind, as it was counted when the run first came here."""
-    return pinned(ctx, "findings", screen(value)[1] or None) or {}
+    return extension.pin(ctx, "findings", screen(value)[1] or None) or {}
 
 
 def heed(ctx: Context, agent: str, mode: str | None, findings: Findings) -> None:

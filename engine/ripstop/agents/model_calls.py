@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from ripstop.agents import confidence
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.guarding import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.output import answer_of, find_json
@@ -32,7 +32,7 @@ _CUT_OFF = {
 }
 
 
-def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
+def ask(records: Records, turn: Turn, attempt: Attempt, code: AgentCode) -> Reply:
     spec, screen = records.spec, Screen(records.spec["pii"])
     model, tools = spec["models"][attempt["model"]], describe_tools(spec["tools"])
     window = attempt["window"] or usual_window(spec, model, attempt["max_tokens"])
@@ -53,7 +53,7 @@ def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
         if error.details.get("context_window"):
             error.details["narrower"] = request.narrower
         raise
-    refusals = parts.toolbox.refusals(completion, spec["tools"])
+    refusals = code.toolbox.refusals(completion, spec["tools"])
     reply = Reply(
         message=completion["message"],
         finish_reason=completion["finish_reason"],
@@ -61,13 +61,13 @@ def ask(records: Records, turn: Turn, attempt: Attempt, parts: Parts) -> Reply:
         model=model["model"],
         asked=attempt["model"],
         refusals=refusals,
-        meanings=parts.toolbox.meanings(completion["message"], refusals, spec["tools"]),
+        meanings=code.toolbox.meanings(completion["message"], refusals, spec["tools"]),
         kept=request.kept,
         bound=request_bound(request.messages, tools, spec["output"]),
     )
     _guard_text(reply, spec, screen)
     if not reply["refusals"]:
-        _judge_answer(reply, spec, _answer_check(records, parts))
+        _judge_answer(reply, spec, _answer_check(records, code))
     return reply
 
 
@@ -135,9 +135,9 @@ def _judge_answer(reply: Reply, spec: Spec, check: Callable[[Any], None]) -> Non
         reply["bias"] = bias.by_rules(as_text(answer_of(reply)))
 
 
-def _answer_check(records: Records, parts: Parts) -> Callable[[Any], None]:
+def _answer_check(records: Records, code: AgentCode) -> Callable[[Any], None]:
     if (form := records.task["output"]) is None:
-        return parts.output.check
+        return code.output.check
     return (lambda value: None) if form["typed"] else _fits(records.spec)
 
 

@@ -1,13 +1,15 @@
-"""Gets one reply from a list of models: budget holds, retries, fallbacks and narrower windows. It is workflow code."""
+"""Workflow code that gets one reply from a list of models, with budgets, retries, fallbacks and narrower windows."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ripstop.agents.issuing import as_raised, command_for, issue, may_pass, pinned
+from ripstop.agents.issuing import as_raised, may_pass
 from ripstop.agents.records import Attempt, Patience
 from ripstop.errors import BudgetExceeded, StepFailed
+from ripstop.kernel import extension
+from ripstop.kernel.budgets.accounts import Call
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import BOUND
@@ -21,7 +23,7 @@ _MOST_NARROWINGS = 6
 
 
 class ModelChain:
-    """A model is known by its place in `models`. Each request is a step with a hold of its own."""
+    """A model is known by its place in `models`. Each request is a step with a reservation of its own."""
 
     def __init__(
         self,
@@ -69,29 +71,30 @@ class ModelChain:
     ) -> StepFuture:
         info = self._models[model]
         max_tokens = _within_limit(self._max_tokens or info["defaults"].get("max_tokens"), info)
-        if not self._ctx._budgeted:
+        if not extension.is_budgeted(self._ctx):
             await (future := self._issue(model, max_tokens, arguments, compared))
             return future
         most_input = min(filter(None, [bound(model), info["context_tokens"]]))
-        most_input = pinned(self._ctx, BOUND, {"input_tokens": most_input})["input_tokens"]
-        hold = await self._ctx._hold(info["model"], most_input, max_tokens, info["input_usd"], info["output_usd"])
+        most_input = extension.pin(self._ctx, BOUND, {"input_tokens": most_input})["input_tokens"]
+        call = Call(info["model"], most_input, max_tokens, info["input_usd"], info["output_usd"])
+        reservation = await extension.reserve(self._ctx, call)
         try:
-            future = self._issue(model, _within_limit(hold.max_tokens, info), arguments, compared)
-            hold.settle((await future)["usage"])
+            future = self._issue(model, _within_limit(reservation.max_tokens, info), arguments, compared)
+            reservation.charge((await future)["usage"])
         except StepFailed as failure:
             if failure.details.get("unbilled"):
-                hold.release()
+                reservation.release()
             raise
         finally:
-            hold.settle(None)  # only the first way of closing it counts
+            reservation.charge(None)  # only the first way of closing it counts
         return future
 
     def _issue(self, model: int, max_tokens: int | None, arguments: Mapping[str, Any], compared: Any) -> StepFuture:
         attempt = Attempt(model=model, max_tokens=max_tokens, window=self._windows.get(model))
-        command = command_for(self._ctx, self._step, {**arguments, "attempt": attempt})
-        if self._ctx._budgeted and command.policy:  # to run it again after a crash would spend one hold twice
+        command = extension.internal_command(self._ctx, self._step, {**arguments, "attempt": attempt})
+        if extension.is_budgeted(self._ctx) and command.policy:  # a rerun would spend one reservation twice
             command.policy = replace(command.policy, reruns=False)
-        return issue(self._ctx, command, compared)
+        return extension.issue_comparing(self._ctx, command, compared)
 
     def _narrow(self, model: int, failure: StepFailed, narrowings: Counter[int]) -> bool:
         """After a context-window error, send this model less from now on, if there is less to send."""

@@ -8,9 +8,9 @@ from typing import Any
 
 from ripstop.agents.records import Form, Reply
 from ripstop.errors import InvalidValue, UsageError
-from ripstop.kernel import codec
-from ripstop.kernel.execution import Execution
-from ripstop.kernel.shapes import Packed, Shape
+from ripstop.kernel import codec, extension
+from ripstop.kernel.context import Context
+from ripstop.kernel.shapes import Shape
 from ripstop.kernel.values import digits
 from ripstop.tools import schemas
 
@@ -50,11 +50,11 @@ class Output:
         if self._shape:
             self._shape.admit(plain)
 
-    def load(self, execution: Execution, plain: Any, step: str) -> Any:
+    def load(self, ctx: Context, plain: Any, step: str) -> Any:
         """`plain`, which that step gave, as the declared type."""
         if self._shape is None:
             return digits.replaced(plain, float)
-        return execution.unpack(step, self._shape, Packed(plain, None), True)
+        return extension.from_json(ctx, plain, self._shape, step)
 
 
 def answer_of(reply: Reply) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from decimal import Decimal
 
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.options import DEFAULT_MAX_OBSERVATION_CHARS, DEFAULT_MAX_TURNS, AgentOptions
 from ripstop.agents.records import Remembering, Spec
 from ripstop.errors import UsageError, suggestion
@@ -16,9 +16,9 @@ from ripstop.tools.source import Tool
 Describe = Callable[[str], ModelInfo]
 
 
-def pin(agent: str, options: AgentOptions, parts: Parts, describe: Describe = describe) -> Spec:
+def pin(agent: str, options: AgentOptions, code: AgentCode, describe: Describe = describe) -> Spec:
     models, judge = describe_models(agent, options, describe)
-    guard, (tools, down) = options.get("guard") or Guard(), parts.toolbox.discover()
+    guard, (tools, down) = options.get("guard") or Guard(), code.toolbox.discover()
     spec = Spec(
         models=models,
         instructions=options.get("instructions", ""),
@@ -30,16 +30,16 @@ def pin(agent: str, options: AgentOptions, parts: Parts, describe: Describe = de
         tools=tools,
         down=down,
         repeatable=_repeatable(agent, options, tools, complete=not down),
-        output=parts.output.schema,
-        reshapes=parts.reshape is not None,
+        output=code.output.schema,
+        reshapes=code.reshape is not None,
         pii=guard.pii,
         bias=guard.bias,
         judge=judge,
     )
     if confidence := options.get("confidence"):
         spec["confidence"] = confidence._bar()
-    if parts.knowledge:
-        spec["knowledge"] = {each.name: each.retrieval for each in parts.knowledge}
+    if code.knowledge:
+        spec["knowledge"] = {each.name: each.retrieval for each in code.knowledge}
     if given := options.get("memory"):
         memory = given if isinstance(given, Memory) else Memory()
         spec["memory"] = Remembering(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from ripstop.agents import remembering
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.guarding import Screen
 from ripstop.agents.observations import render
 from ripstop.agents.output import find_json
@@ -27,9 +27,9 @@ _REPHRASE = (
 _LIST_ITEM = re.compile(r"^ *(?:[-*•]|\d{1,2}[.)]) +(.+)", re.MULTILINE)
 
 
-def query_of(task: str, parts: Parts) -> str:
+def query_of(task: str, code: AgentCode) -> str:
     """A long task keeps both its ends, since the question may be at either."""
-    text, half = sendable(parts.gist(task)), _LONGEST_QUERY // 2
+    text, half = sendable(code.gist(task)), _LONGEST_QUERY // 2
     return str(text if len(text) <= _LONGEST_QUERY else f"{text[:half]} {text[-half:]}")
 
 
@@ -37,27 +37,27 @@ def rephrasing_request(query: str) -> list[Message]:
     return [{"role": "system", "content": _REPHRASE}, {"role": "user", "content": query}]
 
 
-def rephrase(records: Records, attempt: Attempt, parts: Parts) -> Rephrasing:
+def rephrase(records: Records, attempt: Attempt, code: AgentCode) -> Rephrasing:
     model, screen = records.spec["models"][attempt["model"]], Screen(records.spec["pii"])
-    request = rephrasing_request(query_of(records.task_text, parts))
+    request = rephrasing_request(query_of(records.task_text, code))
     completion = complete(model, request, max_tokens=attempt["max_tokens"])
     queries = screen(_queries_in(completion["message"].get("content") or ""), "the search queries")
     completion["message"] = {"role": "assistant", "content": "\n".join(queries)}
     return Rephrasing(**completion, model=model["model"], queries=queries, findings=screen.findings)
 
 
-def retrieve(records: Records, name: str, rephrased: str | None, parts: Parts) -> Briefing:
+def retrieve(records: Records, name: str, rephrased: str | None, code: AgentCode) -> Briefing:
     """Knowledge that a deploy has removed adds nothing."""
-    if (knowledge := next((each for each in parts.knowledge if each.name == name), None)) is None:
+    if (knowledge := next((each for each in code.knowledge if each.name == name), None)) is None:
         return Briefing(text="", findings={})
     others = records[rephrased].result["queries"] if rephrased else []
-    queries = list(dict.fromkeys([query_of(records.task_text, parts), *others]))
+    queries = list(dict.fromkeys([query_of(records.task_text, code), *others]))
     found = _briefing(records.spec, knowledge.brief(queries), f"the passages of {name}")
     return found | {"text": closed(found["text"])}
 
 
-def recall(records: Records, parts: Parts) -> Briefing:
-    text = remembering.recall(records.spec, query_of(records.task_text, parts))
+def recall(records: Records, code: AgentCode) -> Briefing:
+    text = remembering.recall(records.spec, query_of(records.task_text, code))
     return _briefing(records.spec, text, "the recalled facts")
 
 

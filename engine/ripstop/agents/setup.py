@@ -1,7 +1,7 @@
 """The step that begins a conversation, by pinning the agent and its task."""
 
 from ripstop.agents import confidence, remembering, retrieval
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.guarding import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.records import Setup, Task
@@ -11,8 +11,8 @@ from ripstop.errors import UsageError
 from ripstop.models.tokens import request_bound
 
 
-def set_up(task: Task, parts: Parts) -> Setup:
-    spec = parts.pin()
+def set_up(task: Task, code: AgentCode) -> Setup:
+    spec = code.pin()
     if task["output"]:
         spec["output"] = task["output"]["schema"]
     if "confidence" in spec:
@@ -20,9 +20,9 @@ def set_up(task: Task, parts: Parts) -> Setup:
     if "memory" in spec and (user := spec["memory"].get("user") or task["user"]):
         spec["memory"]["user"] = user
         remembering.offer(spec)
-    picked = parts.pick(task["prompt"]) if parts.pick else task["prompt"]
+    picked = code.pick(task["prompt"]) if code.pick else task["prompt"]
     if picked is None or (isinstance(picked, str) and not picked.strip()):
-        raise UsageError("input_jq picked nothing from the prompt." if parts.pick else "An agent's prompt is empty.")
+        raise UsageError("input_jq picked nothing from the prompt." if code.pick else "An agent's prompt is empty.")
     screen = Screen(spec["pii"])
     text = as_text(screen(picked, "the task"))
     messages = [*system_messages(spec), {"role": "user", "content": text}]
@@ -36,5 +36,5 @@ def set_up(task: Task, parts: Parts) -> Setup:
     if task["user"]:
         setup["user"] = task["user"]
     if "multi_query" in spec.get("knowledge", {}).values():
-        setup["rephrasing_bound"] = request_bound(retrieval.rephrasing_request(retrieval.query_of(text, parts)))
+        setup["rephrasing_bound"] = request_bound(retrieval.rephrasing_request(retrieval.query_of(text, code)))
     return setup

@@ -1,12 +1,12 @@
 """The parts of an agent that run on a worker. Whatever depends on the deployed code is decided here, and recorded."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ripstop.agents import confidence, model_calls, remembering, retrieval, sessions
 from ripstop.agents import setup as opening
-from ripstop.agents.code import FindParts, Parts
+from ripstop.agents.code import AgentCode, FindCode
 from ripstop.agents.gates import Gate
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Task
@@ -25,40 +25,40 @@ _ALLOWANCE = 120.0  # the first call in a process imports LiteLLM
 class AgentSteps:
     """The handlers' names begin with `owner`, so that the steps go only to workers that have its code."""
 
-    def __init__(self, owner: str, find_parts: FindParts, servers: int = 0) -> None:
+    def __init__(self, owner: str, find_code: FindCode, servers: int = 0) -> None:
         self._owner = owner
         self.all: list[Step[..., Any]] = []
         self.gate: Gate | None = None
 
-        def parts_of(records: Records) -> Parts:
-            return find_parts(records.task["definition"])
+        def code_of(records: Records) -> AgentCode:
+            return find_code(records.task["definition"])
 
         def setup(prompt: Any, output: Any, definition: Any, user: Any = None) -> Any:
             task = Task(prompt=prompt, output=output, definition=definition, user=user)
-            return opening.set_up(task, find_parts(definition))
+            return opening.set_up(task, find_code(definition))
 
         def rephrase(attempt: Any, setup: str) -> Any:
-            return retrieval.rephrase(records := Records(setup), attempt, parts_of(records))
+            return retrieval.rephrase(records := Records(setup), attempt, code_of(records))
 
         def retrieve(setup: str, knowledge: str, rephrased: str | None) -> Any:
-            return retrieval.retrieve(records := Records(setup), knowledge, rephrased, parts_of(records))
+            return retrieval.retrieve(records := Records(setup), knowledge, rephrased, code_of(records))
 
         def recall(setup: str) -> Any:
-            return retrieval.recall(records := Records(setup), parts_of(records))
+            return retrieval.recall(records := Records(setup), code_of(records))
 
         def save_fact(setup: str, fact: str) -> Any:
             return remembering.save(Records(setup).spec, fact)
 
         def model(attempt: Any, **turn: Any) -> Any:
             records = Records(turn["setup"])
-            return model_calls.ask(records, turn, attempt, parts_of(records))  # type: ignore[arg-type]
+            return model_calls.ask(records, turn, attempt, code_of(records))  # type: ignore[arg-type]
 
         def judge(attempt: Any, setup: str, answer: str) -> Any:
             return model_calls.judge(Records(setup), answer, attempt)
 
         def reshape(setup: str, answer: str) -> Any:
             records = Records(setup)
-            if (function := parts_of(records).reshape) is None:
+            if (function := code_of(records).reshape) is None:
                 raise UsageError(f"{owner} had output_jq= when this conversation began, and has it no longer.")
             return function(answer_of(records[answer].result))
 
@@ -93,12 +93,13 @@ class AgentSteps:
 
 
 @dataclass(frozen=True)
-class Speaker:
+class AgentHandle:
     """All that a conversation knows of an agent, besides what its setup step has pinned."""
 
     name: str
     steps: AgentSteps
     toolbox: Toolbox
     budget: Budget | None = None  # the kernel pins its figures
-    definition: Any = None  # a JSON value, which the steps pass to their `find_parts`
+    delegates: Mapping[str, "AgentHandle"] = field(default_factory=dict)  # the agents among its tools, by name
+    definition: Any = None  # a JSON value, which the steps pass to their `find_code`
     missing: str | None = None  # why a new conversation cannot begin, though a recorded one can be replayed

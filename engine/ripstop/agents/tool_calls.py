@@ -7,14 +7,14 @@ from typing import Any
 
 from ripstop.agents.confidence import doubt, split_call
 from ripstop.agents.guarding import heed
-from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.observations import observe, shorten_error
 from ripstop.agents.records import Admission, Observation, Reply, Spec
 from ripstop.agents.remembering import MEMORY
 from ripstop.agents.repeats import REPEATED, Effects
-from ripstop.agents.steps import Speaker
+from ripstop.agents.steps import AgentHandle
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
 from ripstop.errors import InvalidValue, RipstopError, UsageError
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Kind, Request
@@ -23,7 +23,7 @@ from ripstop.kernel.values.fingerprints import like
 from ripstop.tools.source import Tool
 
 # Has an agent answer a prompt. Gives where the answer is recorded, and the result of that step.
-Consult = Callable[[Speaker, Any], Coroutine[Any, Any, tuple[Observation, Any]]]
+Consult = Callable[[AgentHandle, Any], Coroutine[Any, Any, tuple[Observation, Any]]]
 
 _PARTLY = "It may have done part of the work."
 
@@ -31,8 +31,8 @@ _PARTLY = "It may have done part of the work."
 class Actions:
     """The calls of one reply, which run at once."""
 
-    def __init__(self, ctx: Context, speaker: Speaker, spec: Spec, effects: Effects, consult: Consult) -> None:
-        self._ctx, self._speaker, self._spec, self._effects, self._consult = ctx, speaker, spec, effects, consult
+    def __init__(self, ctx: Context, handle: AgentHandle, spec: Spec, effects: Effects, consult: Consult) -> None:
+        self._ctx, self._agent, self._spec, self._effects, self._consult = ctx, handle, spec, effects, consult
         self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it is an earlier one
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
         self._recordings: list[asyncio.Future[None]] = []  # of decisions that are evidence for a ladder
@@ -62,7 +62,7 @@ class Actions:
                 future.result()  # raises what no model can put right
         for saving in self._savings:
             if not saving.cancelled() and saving.exception() is None:
-                heed(self._ctx, self._speaker.name, self._spec["pii"], saving.result().get("findings", {}))
+                heed(self._ctx, self._agent.name, self._spec["pii"], saving.result().get("findings", {}))
 
     def observations(self) -> list[Observation]:
         return [self._observe(future, repeated) for future, repeated in self._calls]
@@ -78,14 +78,14 @@ class Actions:
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
         if tool["source"] == MEMORY:
-            command = command_for(self._ctx, self._speaker.steps.save_fact, {"setup": setup, "fact": arguments["fact"]})
-            self._savings.append(issue(self._ctx, command, compared=arguments))
+            fact = {"setup": setup, "fact": arguments["fact"]}
+            self._savings.append(extension.call(self._ctx, self._agent.steps.save_fact, fact, compared=arguments))
             return self._savings[-1], False
         repeatable = meaning is None or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]
         # As written too, in case a deploy changes what it means.
         spellings = [] if repeatable else [arguments | (meaning or {}), arguments]
         unsure = doubt(self._spec.get("confidence"), stated) if tool.get("rated") else None
-        gate, admission = self._speaker.steps.gate, None
+        gate, admission = self._agent.steps.gate, None
 
         def again() -> str | None:
             return None if repeatable else self._effects.by_tool.reason_to_hold(tool)
@@ -95,7 +95,7 @@ class Actions:
             admission = await gate.admit(self._ctx, setup, began, tool, arguments, is_held)
         if earlier := self._earlier(tool, spellings):  # also one that another agent made in the meantime
             return earlier, True
-        future = call_tool(self._ctx, self._speaker, tool, arguments, unsure, admission, again())
+        future = call_tool(self._ctx, self._agent, tool, arguments, unsure, admission, again())
         if meaning is not None:
             self._effects.by_tool.add(tool, arguments, future)
         if gate and admission and admission["ticket"]:
@@ -111,12 +111,10 @@ class Actions:
 
     async def _delegate(self, tool: Tool, prompt: Any) -> tuple[Observation, Any]:
         name = tool["origin"]
-        if delegate := self._speaker.toolbox.delegates.get(name):
-            speaker = delegate.speaker
-        else:  # removed by a deploy, so this agent's own steps stand in
-            speaker = Speaker(name, self._speaker.steps, Toolbox(name, ()), missing=f"{name} is no longer available.")
+        if (handle := self._agent.delegates.get(name)) is None:  # a deploy removed it; our own steps stand in
+            handle = AgentHandle(name, self._agent.steps, Toolbox(name, ()), missing=f"{name} is no longer available.")
         try:
-            return await self._consult(speaker, prompt)
+            return await self._consult(handle, prompt)
         except UsageError:
             raise
         except RipstopError as error:
@@ -139,7 +137,7 @@ class Actions:
 
 def call_tool(
     ctx: Context,
-    speaker: Speaker,
+    handle: AgentHandle,
     tool: Tool,
     arguments: Arguments,
     doubt: Request | None = None,
@@ -151,13 +149,13 @@ def call_tool(
     `again` tells of the tool's earlier calls. With it, a call that has a rule and no key is held whatever else says.
     """
     try:
-        command = speaker.toolbox.command(tool, arguments, ctx._execution.start)
-        ctx._execution.masks.check(command)
+        command = handle.toolbox.command(tool, arguments, extension.start_of(ctx))
+        extension.check_masks(ctx, command)
     except InvalidValue as error:
         # A deploy may have removed or changed the tool since. On replay this stands in for the stored
         # step, whose outcome is used; otherwise it fails, and the model is told why.
-        stand_in = speaker.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
-        command = command_for(ctx, stand_in, {"reason": str(error)})
+        stand_in = handle.steps.refuse.variant(Kind.TOOL, tool["step"], effect=tool["effect"])
+        command = extension.internal_command(ctx, stand_in, {"reason": str(error)})
     else:
         if admission and command.request:
             why = admission["why"] or command.request.reason
@@ -168,11 +166,11 @@ def call_tool(
             doubt = None
         if again and command.standby and command.business_key is None:
             # In a run of format 1, `insist` marks just the calls that its release would not have held.
-            insist = ctx._execution.start.format == 1 and command.request is None
+            insist = extension.start_of(ctx).format == 1 and command.request is None
             reason = f"{doubt.reason}\n{again}" if doubt else again
             command.request = replace(command.request or command.standby, reason=reason, insist=insist)
         command.request = command.request or doubt
-    return issue(ctx, command, compared=arguments)
+    return extension.issue_comparing(ctx, command, compared=arguments)
 
 
 def _may_repeat(tool: Tool, arguments: Arguments) -> bool:

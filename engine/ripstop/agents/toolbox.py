@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ripstop.agents.confidence import split_call
 from ripstop.agents.remembering import MEMORY
@@ -21,9 +21,6 @@ from ripstop.tools.remote import RemoteSource
 from ripstop.tools.source import Tool, ToolSource, wire_name
 from ripstop.tools.step_tool import StepTool
 
-if TYPE_CHECKING:
-    from ripstop.agents.steps import Speaker
-
 log = logging.getLogger(__name__)
 
 DELEGATE = "an agent"  # the `source` of a tool that is an agent
@@ -35,22 +32,21 @@ _LONGEST_REFUSAL = 2000
 class Delegate:
     """An agent as a tool. A call to it is a conversation, not a step."""
 
-    speaker: "Speaker"
+    name: str
     description: str
     takes_text: bool = True
 
     def describe(self) -> Tool:
-        name = self.speaker.name
         prompt = {"description": "The whole task. This agent sees nothing else of the conversation."}
         prompt |= {"type": "string"} if self.takes_text else {}
         return Tool(
-            name=wire_name(name),
-            description=self.description or f"Ask the agent {name}.",
+            name=wire_name(self.name),
+            description=self.description or f"Ask the agent {self.name}.",
             parameters=schemas.just({"properties": {"prompt": prompt}, "required": ["prompt"]}, ["prompt"]),
             effect="read",  # its own tools have the effects
             source=DELEGATE,
-            origin=name,
-            step=name,
+            origin=self.name,
+            step=self.name,
         )
 
 
@@ -63,8 +59,8 @@ class Toolbox:
             match StepTool(given) if isinstance(given, Step) else given:
                 case ToolSource() as source:
                     name, first = source.id, self.sources.setdefault(source.id, source) is source
-                case Delegate(speaker) as delegate:
-                    name, first = speaker.name, self.delegates.setdefault(speaker.name, delegate) is delegate
+                case Delegate(name) as delegate:
+                    first = self.delegates.setdefault(name, delegate) is delegate
                 case _:
                     found = getattr(given, "__name__", None) or f"{given!r:.80}"
                     raise UsageError(

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-from ripstop.agents.issuing import command_for, issue
 from ripstop.autonomy.cases import own_step
 from ripstop.autonomy.ledger import BrokenLedger
 from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.standing import CLIMB, guarded
 from ripstop.errors import Rejected
+from ripstop.kernel import extension
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
@@ -28,10 +28,10 @@ _SETTLE_CLIMB = own_step(_settle_climb, "ripstop", "settle_climb")
 
 async def _climb(ctx: Context, request: dict[str, Any], role: str | None = None) -> str:
     """Waits for a climb's approver. Only the run that the ledger itself started can move a group."""
-    command = command_for(ctx, _APPROVE_CLIMB, request)
+    command = extension.internal_command(ctx, _APPROVE_CLIMB, request)
     reason = f"May {request['decision']} climb from {request['rung']} to {request['to']} ({request['mode']})?"
     command.request = replace(make_request(role, None), reason=reason)
-    approval = issue(ctx, command, None)
+    approval = extension.issue_comparing(ctx, command, None)
     try:
         await approval
     except Rejected:
@@ -39,7 +39,7 @@ async def _climb(ctx: Context, request: dict[str, Any], role: str | None = None)
     else:
         approved = True
     made = {"decision": request["decision"], "group": request["group"], "approved": approved}
-    return str(await ctx._call(_SETTLE_CLIMB, made | {"by": (approval.decision or {}).get("by", "")}))
+    return str(await extension.call_checked(ctx, _SETTLE_CLIMB, made | {"by": (approval.decision or {}).get("by", "")}))
 
 
 _CLIMB = Workflow(_climb, CLIMB)

@@ -4,19 +4,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.records import Spec
 from ripstop.autonomy.calculator import as_number
 from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, as_text, fingerprint, open_case, own_step, record_case
 from ripstop.autonomy.climbing import register_climbing
 from ripstop.autonomy.records import Case, Mode, Rules, Ticket
 from ripstop.errors import InvalidValue, RipstopError, StepFailed, UsageError
-from ripstop.kernel import codec
+from ripstop.kernel import codec, extension
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Kind
-from ripstop.kernel.shapes import storable
 from ripstop.kernel.workflows import Registry
 
 Propose = Callable[[str], Awaitable[Any]]  # from the task to the agent's answer
@@ -102,8 +100,8 @@ class Decider:
     ) -> Verdict:
         """Call it in a scope of its own. All that follows the first step is by its result, so a deploy is safe."""
         asked = {"definition": definition, "task": task, "values": values, "draw": ctx.random(), "at": at}
-        plain = storable(asked, f"The case of {rules['name']}", ctx._execution.start.max_payload)
-        opening = issue(ctx, command_for(ctx, self._open, plain), rules["name"])
+        plain = extension.to_json(ctx, asked, f"The case of {rules['name']}")
+        opening = extension.call(ctx, self._open, plain, rules["name"])
         try:
             ticket: Ticket = (await opening)["ticket"]
         except StepFailed as failure:
@@ -126,7 +124,7 @@ async def _settle(ctx: Context, ticket: Ticket, opened: str, propose: Propose) -
         kept = proposal and {"choice": proposal["choice"], "confidence": proposal["confidence"]}
         facts = {"opened": opened, "proposal": kept, "route": route, "verdict": verdict, "by": by}
         try:
-            return await issue(ctx, command_for(ctx, _RECORD, facts), None)  # type: ignore[no-any-return]
+            return await extension.call(ctx, _RECORD, facts)  # type: ignore[no-any-return]
         except StepFailed:
             return UNWRITABLE
 
@@ -152,5 +150,6 @@ async def _ask(
     shown = proposal and f"The agent proposes {proposal['choice']}: {proposal['reasoning'] or 'it gave no reason.'}"
     question = "\n\n".join(filter(None, (f"Decide {decision}: {', '.join(choices)}?", why, task, shown)))
     request = make_request(role, None, question=question, schema={"type": "string", "enum": choices})
-    answer = issue(ctx, Command(Kind.QUESTION, decision, codec.dumps({"question": question}), request=request), None)
+    command = Command(Kind.QUESTION, decision, codec.dumps({"question": question}), request=request)
+    answer = extension.issue_comparing(ctx, command, None)
     return await answer, (answer.decision or {}).get("by", "")

@@ -8,8 +8,8 @@ from ripstop.agents.records import Spec
 from ripstop.autonomy.deciding import Decider, Verdict, listing
 from ripstop.autonomy.ladders import DecisionOptions, Ladder, rules_of
 from ripstop.errors import InvalidValue, UsageError
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
-from ripstop.kernel.shapes import storable
 from ripstop.kernel.workflows import Registry
 
 
@@ -28,7 +28,7 @@ class Decision:
             )
         self.name, self.agent, self.rules = name, agent, rules_of(name, choices, ladder, **options)
         fields = {"choice": {"type": "string", "enum": self.rules["choices"]}, "reasoning": {"type": "string"}}
-        self.schema: dict[str, Any] = agent._parts.output.schema or {
+        self.schema: dict[str, Any] = agent._code.output.schema or {
             "type": "object",
             "properties": fields,
             "required": list(fields),
@@ -53,9 +53,9 @@ class Decision:
     async def propose(self, ctx: Context, prompt: str) -> Any:
         return await ctx.agent(self.agent, prompt, output=self.schema)
 
-    async def settle(self, ctx: Context, case: Mapping[str, Any]) -> Verdict:
+    async def decide_case(self, ctx: Context, case: Mapping[str, Any]) -> Verdict:
         """The workflow code behind `ctx.decide`."""
-        plain = storable(dict(case), f"The case of {self.name}", ctx._execution.start.max_payload)
+        plain = extension.to_json(ctx, dict(case), f"The case of {self.name}")
         try:
             task = self.rules["task"].format_map(plain) if self.rules["task"] else listing(plain)
         except (LookupError, ValueError, AttributeError, TypeError) as error:

@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Any
 
 from ripstop.agents.agent import Agent
-from ripstop.agents.issuing import command_for, issue
 from ripstop.agents.records import Admission
 from ripstop.agents.transcript import Records
 from ripstop.autonomy.calculator import as_number
@@ -15,7 +14,8 @@ from ripstop.autonomy.climbing import register_climbing
 from ripstop.autonomy.ladders import rules_of
 from ripstop.autonomy.records import Case, Rules, Ticket
 from ripstop.errors import StepFailed
-from ripstop.kernel import codec
+from ripstop.kernel import codec, extension
+from ripstop.kernel.approvals import rule_applies
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.signatures import Arguments
@@ -34,7 +34,7 @@ class ToolGate:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._governed: dict[str, tuple[Step[..., Any], Rules]] = {}
-        for source in agent._parts.toolbox.sources.values():
+        for source in agent._code.toolbox.sources.values():
             if isinstance(source, StepTool) and (rule := source.step.approval) and rule.ladder is not None:
                 rules = rules_of(
                     f"{agent.name}.{source.id}",
@@ -55,7 +55,7 @@ class ToolGate:
         self._open_step = own_step(open, agent.name, "open_call")
 
     def register(self, registry: Registry) -> None:
-        self._agent._speaker.steps.gate = self
+        self._agent._handle.steps.gate = self
         register_climbing(registry)
         registry.add_step(self._open_step)
         registry.add_step(_RECORD)
@@ -64,15 +64,15 @@ class ToolGate:
         self, ctx: Context, setup: str, began: float, tool: Tool, arguments: Arguments, unsure: bool
     ) -> Admission:
         asked = {"setup": setup, "source": tool["source"], "arguments": arguments, "unsure": unsure}
+        asked |= {"draw": ctx.random(), "at": began}
         try:
-            command = command_for(ctx, self._open_step, asked | {"draw": ctx.random(), "at": began})
-            admission: Admission = await issue(ctx, command, tool["name"])
+            admission: Admission = await extension.call(ctx, self._open_step, asked, tool["name"])
         except StepFailed:
             return Admission(alone=False, why=UNREADABLE, ticket=None)
         return admission
 
     async def record(self, ctx: Context, admission: Admission, arguments: Arguments, call: StepFuture) -> None:
-        ticket, asked_at = admission["ticket"], ctx._execution.loop.now
+        ticket, asked_at = admission["ticket"], extension.now(ctx)
         await asyncio.wait([call])
         if (made := call.decision or {}).get("decision") not in (APPROVE, REJECT) or made["at"] < asked_at:
             return  # it expired, was withdrawn or reused an earlier result, so nobody judged it
@@ -81,7 +81,7 @@ class ToolGate:
         edited = any(arguments.get(name) != value for name, value in (made.get("edit") or {}).items())
         facts = {"ticket": ticket, "verdict": EDIT if edited else made["decision"], "by": made["by"]}
         try:
-            problem = await issue(ctx, command_for(ctx, _RECORD, facts), None)
+            problem = await extension.call(ctx, _RECORD, facts)
         except StepFailed:
             problem = UNWRITABLE
         if problem:
@@ -92,13 +92,13 @@ class ToolGate:
         step, rules = self._governed.get(source, (None, None))
         if step is None or rules is None or step.approval is None:
             return Admission(alone=False, why=None, ticket=None)
-        if not step.approval._applies(checked := step.code.signature.admit(arguments)):
+        if not rule_applies(step.approval, checked := step.code.signature.admit(arguments)):
             return Admission(alone=False, why=None, ticket=None)
         plain = step.code.signature.dump(checked)
         # A number that conditions cannot compare becomes None, and such a case never goes alone.
         numbers = {name for name, value in checked.items() if type(value) in (int, float, Decimal)}
         values = plain | {name: as_number(plain[name]) for name in numbers - {rules["group_by"]}}
-        agent = fingerprint(Records(setup).spec | {"output": self._agent._parts.output.schema}, None)
+        agent = fingerprint(Records(setup).spec | {"output": self._agent._code.output.schema}, None)
         task = f"{step.name}({json.dumps(plain, ensure_ascii=False)})"[:_LONGEST_TASK]
         ticket = open_case(rules, agent, task, values, draw, at)
         if key := step.templates.get("key"):

@@ -8,14 +8,14 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.issuing import persist
 from ripstop.agents.options import AgentOptions
 from ripstop.agents.output import Output
 from ripstop.agents.pinning import pin
 from ripstop.agents.records import Spec
-from ripstop.agents.steps import AgentSteps, Speaker
+from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.toolbox import Toolbox
 from ripstop.errors import NotDone, StepFailed, UsageError
 from ripstop.factory import WORKFLOW
@@ -68,9 +68,9 @@ def enlist(registry: Registry) -> None:
             raise UsageError("A stored agent is started with client.agents.run, or POST /api/agents/ID/run.")
         definition: Definition = rest[OVERRIDES]["definition"]
         cast = await _prepare(ctx, definition, query, max_turns)
-        speaker = Speaker(cast["id"], _STEPS, _toolbox(cast, servers), definition=cast)
+        handle = AgentHandle(cast["id"], _STEPS, _toolbox(cast, servers), definition=cast)
         with ctx.scope(cast["id"]):
-            return str((await Conversation(ctx, speaker).answer(query, session, user=user)).value)
+            return str((await Conversation(ctx, handle).answer(query, session, user=user)).value)
 
     registry.built_in[WORKFLOW] = {1: Workflow(run, WORKFLOW)}
     for step in (*_STEPS.all, _PICK, *handlers_of(registry)):
@@ -133,7 +133,7 @@ def _toolbox(cast: Cast, real: Mapping[str, RemoteSource]) -> Toolbox:
     return Toolbox(cast["id"], [Offered(each, real.get(each["server"])) for each in cast["offers"]])
 
 
-def _find_parts(cast: Cast) -> Parts:
+def _find_code(cast: Cast) -> AgentCode:
     def pinned() -> Spec:
         options = AgentOptions(**cast["options"])  # type: ignore[typeddict-item]
         try:
@@ -142,12 +142,12 @@ def _find_parts(cast: Cast) -> Parts:
             raise UsageError(
                 f"Agent {cast['id']} has no model. Set RIPSTOP_MODEL for the workers, such as openai/gpt-5."
             ) from None
-        return pin(cast["id"], options, parts) | {"down": cast["down"]}
+        return pin(cast["id"], options, code) | {"down": cast["down"]}
 
     found: list[Any] = [_Found(name, text) for name, text in cast["passages"].items()]
-    parts = Parts(pin=pinned, toolbox=_toolbox(cast, {}), output=Output(None, cast["id"]), knowledge=found)
-    return parts
+    code = AgentCode(pin=pinned, toolbox=_toolbox(cast, {}), output=Output(None, cast["id"]), knowledge=found)
+    return code
 
 
-_STEPS = AgentSteps(WORKFLOW, _find_parts)
+_STEPS = AgentSteps(WORKFLOW, _find_code)
 _PICK = Step(_pick, f"{WORKFLOW}:pick_tools").variant(Kind.STEP, "pick_tools", effect="read", timeout=_PICK_TIMEOUT)

@@ -41,27 +41,6 @@ class Approval:
             raise UsageError("when= takes a plain function, such as lambda amount: amount > 200.")
         make_request(self.role, self.expires)
 
-    def _needs(self) -> list[str]:
-        """The step's parameters that this rule cannot do without."""
-        asked = inspect.signature(self.when).parameters.values() if self.when else ()
-        required = [each.name for each in asked if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
-        return [*required, *self.editable, *self.remember, *filter(None, [self.group_by])]
-
-    def _request(self, signature: Signature) -> Request:
-        """What to ask about a call that is held."""
-        schema = signature.edit_schema(self.editable) if self.editable else None
-        return make_request(self.role, self.expires, schema=schema)
-
-    def _applies(self, arguments: Arguments) -> bool:
-        if self.when is None:
-            return True
-        asked = inspect.signature(self.when).parameters
-        takes_all = any(each.kind is each.VAR_KEYWORD for each in asked.values())
-        try:
-            return bool(self.when(**{name: value for name, value in arguments.items() if takes_all or name in asked}))
-        except Exception:
-            return True  # a broken rule must not wave a call through
-
 
 def make_request(
     role: str | None, expires: Duration | None, *, question: str | None = None, schema: dict[str, Any] | None = None
@@ -72,3 +51,27 @@ def make_request(
         question=question,
         schema=schema,
     )
+
+
+def parameters_needed(rule: Approval) -> list[str]:
+    """The step's parameters that the rule cannot do without."""
+    asked = inspect.signature(rule.when).parameters.values() if rule.when else ()
+    required = [each.name for each in asked if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+    return [*required, *rule.editable, *rule.remember, *filter(None, [rule.group_by])]
+
+
+def request_for(rule: Approval, signature: Signature) -> Request:
+    """What to ask about a call that is held."""
+    schema = signature.edit_schema(rule.editable) if rule.editable else None
+    return make_request(rule.role, rule.expires, schema=schema)
+
+
+def rule_applies(rule: Approval, arguments: Arguments) -> bool:
+    if rule.when is None:
+        return True
+    asked = inspect.signature(rule.when).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in asked.values())
+    try:
+        return bool(rule.when(**{name: value for name, value in arguments.items() if takes_all or name in asked}))
+    except Exception:
+        return True  # a broken rule must not wave a call through

@@ -11,17 +11,15 @@ from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, cast, overload
 from uuid import UUID
 
 from ripstop.base.durations import Duration, seconds
-from ripstop.errors import BudgetExceeded, InvalidValue, UsageError
+from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import make_request
-from ripstop.kernel.budgets.accounts import Account, Call
+from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, SHARED
 from ripstop.kernel.budgets.budget import Budget, Spend, check_budget
-from ripstop.kernel.budgets.children import Share
-from ripstop.kernel.budgets.reservations import Hold
+from ripstop.kernel.budgets.children import ChildBudget
 from ripstop.kernel.endings import ContinueAsNew
 from ripstop.kernel.execution import SCOPE, Execution
-from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
@@ -39,7 +37,7 @@ V = TypeVar("V", covariant=True)
 MOST_NESTING = 50
 
 
-class Conversant(Protocol):
+class AgentLike(Protocol):
     """An agent, as far as the kernel knows it: workflow code with a name."""
 
     name: str
@@ -49,10 +47,10 @@ class Conversant(Protocol):
     ) -> Any: ...
 
 
-class Decidable(Protocol[V]):
+class DecisionLike(Protocol[V]):
     """A decision, as far as the kernel knows it."""
 
-    async def settle(self, ctx: "Context", case: Mapping[str, Any]) -> V: ...
+    async def decide_case(self, ctx: "Context", case: Mapping[str, Any]) -> V: ...
 
 
 class _Tracked:
@@ -83,7 +81,7 @@ class Context:
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
-        self._start = execution.start
+        self._start, self._bookkeeper = execution.start, execution.bookkeeper
         self.run_id, self.tenant = self._start.run, self._start.tenant or None
 
     @overload
@@ -101,16 +99,10 @@ class Context:
         command = step.command(step.code.signature.check(given), given, self._start)
         return self._execution.issue(command, step.code.signature.result)
 
-    def _call(self, step: Step[..., Any], plain: Mapping[str, Any]) -> StepFuture:
-        """`step` for ripstop's own layers: the arguments and the result are JSON values."""
-        command = step.command(step.code.signature.load(plain), (), self._start)
-        command.digest, command.internal = fingerprints.of_json(dict(plain)), True
-        return self._execution.issue(command)
-
     @_must_be_awaited
     async def agent(
         self,
-        agent: Conversant,
+        agent: AgentLike,
         prompt: Any,
         *,
         session: str | None = None,
@@ -124,54 +116,26 @@ class Context:
         """
         if not hasattr(agent, "converse"):
             raise UsageError(f"ctx.agent takes what app.agent(...) returns, and {agent!r:.80} is not that.")
-        with self.scope(agent.name), self._within(budget, None, f"The budget of this call to {agent.name}"):
+        label = f"The budget of this call to {agent.name}"
+        with self.scope(agent.name), self._bookkeeper.within(budget, None, label):
             return await agent.converse(self, prompt, session=session, user=user, output=output)
 
     @_must_be_awaited
-    async def decide(self, decision: Decidable[T], /, **case: Any) -> T:
+    async def decide(self, decision: DecisionLike[T], /, **case: Any) -> T:
         """Settle a case, by a person or by the decision's agent, as its rung says. Raises Rejected."""
-        if not hasattr(decision, "settle"):
+        if not hasattr(decision, "decide_case"):
             raise UsageError(f"ctx.decide takes what app.decision(...) returns, and {decision!r:.80} is not that.")
-        return await decision.settle(self, case)
+        return await decision.decide_case(self, case)
 
     def budget(self, budget: Budget | None, name: str | None = None) -> AbstractContextManager[Account]:
         """Limit all model calls inside, also those of tasks and child runs. Within a run, one `name` is one account."""
         name = None if name is None else check_label(name, "A budget's name")
-        return self._within(budget, name, "The budget" if name is None else f"The budget {name}")
-
-    @contextmanager
-    def _within(self, budget: Budget | None, name: str | None, label: str) -> Iterator[Account]:
-        account, outer = self._execution.bookkeeper.open(check_budget(budget, "budget="), name, label), ACCOUNTS.get()
-        if account.budget and account not in outer:
-            ACCOUNTS.set((*outer, account))
-        try:
-            yield account
-        finally:
-            ACCOUNTS.set(outer)
+        return self._bookkeeper.within(budget, name, "The budget" if name is None else f"The budget {name}")
 
     @property
     def usage(self) -> Spend:
         """What this run's model calls have used, since it started or last continued as new."""
         return self._execution.usage
-
-    @property
-    def _budgeted(self) -> bool:
-        return bool(ACCOUNTS.get()) or self._execution.bookkeeper.shared
-
-    async def _hold(
-        self, model: str, input_bound: int, max_tokens: int | None, input_usd: str | None, output_usd: str | None
-    ) -> Hold:
-        """Room for one model call in every budget around it. Prices are dollars a token. Raises BudgetExceeded."""
-        call = Call(model, input_bound, max_tokens, input_usd, output_usd)
-        hold = self._execution.bookkeeper.request(call, ACCOUNTS.get(), self._execution.loop.cleaning_up())
-        try:
-            refusal = await hold.decided
-        except asyncio.CancelledError:
-            hold.close(Spend())
-            raise
-        if refusal:
-            raise BudgetExceeded(refusal)
-        return hold
 
     @overload
     def ask(self, question: str, *, role: str | None = ..., expires: Duration | None = ...) -> asyncio.Future[str]: ...
@@ -247,10 +211,10 @@ class Context:
         command = Command(Kind.CHILD, name, text, digest, queue=None if queue is None else check_name(queue, "queue"))
         check_budget(budget, "budget=")
         future = self._execution.issue(command, definition.signature.result if definition else None)
-        own = self._execution.bookkeeper.open_for_child(budget, future.key)
-        if own or self._budgeted:
+        own = self._bookkeeper.open_for_child(budget, future.key)
+        if own or self._bookkeeper.applies:
             command.budgets = SHARED
-            Share(self._execution, future.key, ACCOUNTS.get(), own).listen()
+            ChildBudget(self._bookkeeper, future.key, ACCOUNTS.get(), own).listen()
         return future
 
     def release_key(self, key: str) -> asyncio.Future[bool]:

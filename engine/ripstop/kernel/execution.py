@@ -74,7 +74,7 @@ class Execution:
         self._stop = Stop(self.loop, self._open)
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
-        self._lack: Mismatch | None = None
+        self._stuck: Mismatch | None = None
         self.bookkeeper = Bookkeeper(self, self._root)
         self.usage = Spend()  # as the providers reported it
 
@@ -143,7 +143,7 @@ class Execution:
         if self.loop.tasks:  # dropped without `close`, so its `finally` blocks would run outside its loop
             self.close()
 
-    # What the context calls.
+    # What the context, the extension API and the bookkeeper call.
 
     @property
     def replaying(self) -> bool:
@@ -174,9 +174,8 @@ class Execution:
             watched.append((command, future))
         return future
 
-    def lacks(self, name: str, difference: str) -> NoReturn:
-        """This process has no code for the next step. The run is `stuck`, so that a deploy can still save it."""
-        self._lack = self._lack or Mismatch(self.next_key(name), difference)
+    def stop_as_stuck(self, name: str, difference: str) -> NoReturn:
+        self._stuck = self._stuck or Mismatch(self.next_key(name), difference)
         raise asyncio.CancelledError
 
     def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture:
@@ -286,7 +285,7 @@ class Execution:
         if settlement.kind == Kind.MODEL and settlement.result:
             self.usage += Spend.from_plain({**(codec.loads(settlement.result).get("usage") or {}), "calls": 1})
         if self._stop.under_way:  # a cleanup may be waiting for a top-up that has just been withdrawn
-            self.bookkeeper.stir()
+            self.bookkeeper.recheck()
         try:
             if isinstance(future, Receive) and self._is_for_next_generation(future):
                 self._decline(future.key)
@@ -369,8 +368,8 @@ class Execution:
         return self.ending is not None and not self._open
 
     def _match_stored(self) -> None:
-        if self._lack:
-            raise self._lack
+        if self._stuck:
+            raise self._stuck
         if self._forked:  # a fork keeps only some of another run's steps
             kept = [command for command in self._commands if command.key in self._unmatched]
             self._commands = deque(command for command in self._commands if command.key not in self._unmatched)

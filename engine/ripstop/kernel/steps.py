@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ge
 
 from ripstop.base.durations import Duration, rate, seconds
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.approvals import Approval
+from ripstop.kernel.approvals import Approval, parameters_needed, request_for, rule_applies
 from ripstop.kernel.business_keys import key_of
 from ripstop.kernel.callables import definition_of, name_of, parameters_of
 from ripstop.kernel.current import place_of_serving
@@ -159,7 +159,7 @@ class Step(Generic[P, R]):
             raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
         compared, loose = ({name: each[name] for name in given} for each in (plain, declared))
         own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None
-        standby = self.approval._request(signature) if self.approval else None
+        standby = request_for(self.approval, signature) if self.approval else None
         return Command(
             kind=self.kind,
             name=self.name,
@@ -167,7 +167,7 @@ class Step(Generic[P, R]):
             digest=fingerprints.of_call(loose, types or {}, compared, own),
             handler=self.code.name,
             policy=replace(self.policy, reconciles=True) if self.code.reconciler else self.policy,
-            request=standby if self.approval and self.approval._applies(checked) else None,
+            request=standby if self.approval and rule_applies(self.approval, checked) else None,
             standby=standby,
             business_key=key,
             seat_lane=self._lane("concurrency_key", checked, start.tenant) if self.policy.concurrency else None,
@@ -241,7 +241,7 @@ class Step(Generic[P, R]):
         if self.approval:
             if both := set(uses.get("key", ())) & set(self.approval.editable):
                 raise UsageError(f"{min(both)} is part of the key of {self.name}, so it cannot be editable.")
-            uses["approval"] = self.approval._needs()
+            uses["approval"] = parameters_needed(self.approval)
         parameters = parameters_of(self.code.function)
         if any(each.kind is each.VAR_KEYWORD for each in parameters):
             return

@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.kernel import extension
+from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Kind, Start
 from ripstop.kernel.signatures import Arguments
@@ -20,9 +22,6 @@ from ripstop.knowledge.passages import Passage, fenced
 from ripstop.knowledge.protocol import Indexes
 from ripstop.search.embeddings import MAX_CHARACTERS
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
-
-if TYPE_CHECKING:
-    from ripstop.kernel.context import Context
 
 Mode = Literal["context", "tool"]
 
@@ -77,13 +76,13 @@ class Knowledge(ToolSource):
         other._choose(self.top_k if top_k is None else top_k, mode or self.mode, retrieval or self.retrieval)
         return other
 
-    async def search(self, ctx: "Context", query: str | Sequence[str]) -> list[Passage]:
+    async def search(self, ctx: Context, query: str | Sequence[str]) -> list[Passage]:
         """In a workflow: the best passages for a query, or for several phrasings of it, as a recorded step."""
         if not self._folder.is_declared:
             raise UsageError(f"No worker knows {self.name}. Declare it outside the workflow: app.use({self.name}).")
         step = self._folder.search_step.variant(Kind.STEP, f"search_{self.name}")
-        command = step.command(self._input(queries_in(query)), ["queries"], ctx._execution.start)
-        return [Passage(**passage) for passage in await ctx._execution.issue(command)]
+        command = step.command(self._input(queries_in(query)), ["queries"], extension.start_of(ctx))
+        return [Passage(**passage) for passage in await extension.issue(ctx, command)]
 
     def brief(self, queries: Sequence[str]) -> str:
         """In a step: the best passages as text for a model, with their sources. It is empty if there are none."""

@@ -179,7 +179,7 @@ class _Merger:
 def _kind(node: TopLevel) -> str:
     if isinstance(node, Declaration):
         return node.kind
-    return node.name.text if isinstance(node, Option) else type(node).__name__.lower()
+    return node.name.text if isinstance(node, Option) else type(node).__name__.removesuffix("Node").lower()
 
 
 class _Reader:

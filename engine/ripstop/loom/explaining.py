@@ -164,7 +164,7 @@ def _people(script: Script, subject: Subject) -> Iterator[str]:
             yield f"{who} asks for more when its budget is spent."
 
 
-def _decision(decision: tree.Decision, script: Script) -> str:
+def _decision(decision: tree.DecisionNode, script: Script) -> str:
     agent = decision.proposed_by.text if decision.proposed_by else "An agent"
     usual = f"{agent} proposes, and {decision.ask.text if decision.ask else 'a person'} decides"
     ladder = script.ladders.get(decision.ladder.text) if decision.ladder else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ripstop.loom.problems import Problem
 from ripstop.loom.prompts import Prompt
-from ripstop.loom.syntax.tree import Decision, Declaration, Ladder, Measure, Unsupported, Workflow
+from ripstop.loom.syntax.tree import DecisionNode, Declaration, Ladder, Measure, Unsupported, Workflow
 from ripstop.loom.syntax.values import Option
 
 FORMAT = 2
@@ -32,7 +32,7 @@ class Script:
     personas: dict[str, Declaration] = field(default_factory=dict)
     schedules: dict[str, Declaration] = field(default_factory=dict)
     ladders: dict[str, Ladder] = field(default_factory=dict)
-    decisions: dict[str, Decision] = field(default_factory=dict)
+    decisions: dict[str, DecisionNode] = field(default_factory=dict)
     measures: dict[str, Measure] = field(default_factory=dict)
     budget: Declaration | None = None
     audit: Declaration | None = None

@@ -8,6 +8,8 @@ from typing import Any, TypeVar, Unpack
 
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
+from ripstop.kernel import extension
+from ripstop.kernel.approvals import parameters_needed
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_name
@@ -113,8 +115,8 @@ class RemoteSource(ToolSource):
         signature = self.step.code.signature
         plain = signature.dump(signature.check(arguments))
         # What the server says of the tool is recorded first, so that a replay does not depend on the server.
-        found = await ctx._call(self._lookup, {"tool": tool, "arguments": plain})
-        return await ctx._execution.issue(self.command(found, plain, ctx._execution.start))
+        found = await extension.call_checked(ctx, self._lookup, {"tool": tool, "arguments": plain})
+        return await extension.issue(ctx, self.command(found, plain, extension.start_of(ctx)))
 
     def needs_approval(self, tool: Tool) -> bool:
         """Whether a call may wait for a person. An approval with `when=` holds only some calls."""
@@ -204,7 +206,7 @@ class RemoteSource(ToolSource):
         known = listed.parameters.get("properties", {})
         used = [name for key in self._step_for(listed.name, effect).templates.values() for name in key.fields]
         if approval := self._rules.approvals.get(listed.name):
-            used += approval._needs()
+            used += parameters_needed(approval)
         if argument := self._rules.idempotency_arguments.get(listed.name):
             used.append(argument)
         if reconciler := self._reconcilers.get(listed.name):

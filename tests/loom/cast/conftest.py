@@ -4,7 +4,8 @@ import pytest
 
 from ripstop import App
 from ripstop.loom.bundle import bundle_of, compile_bundle
-from ripstop.loom.declarations import Stage, problems
+from ripstop.loom.declarations import problems
+from ripstop.loom.declarations.steps import ScriptSteps
 from ripstop.testing import Harness
 
 
@@ -19,8 +20,8 @@ def staged(app, tmp_path):
 
     def make(declarations, act, model=(), override=None, **options):
         assert [str(each) for each in problems(compile_bundle(bundle_of(declarations)))] == []
-        stage = Stage(app.registry, "script", tmp_path)
-        stack.callback(stage.close)
+        steps = ScriptSteps(app.registry, "script", tmp_path)
+        stack.callback(steps.close)
 
         @app.step(effect="read")
         def pin() -> dict:
@@ -29,7 +30,7 @@ def staged(app, tmp_path):
         @app.workflow
         async def play(ctx):
             pinned = await (step := ctx.step(pin))
-            return await act(ctx, stage.cast(compile_bundle(pinned["bundle"]), step.key, override))
+            return await act(ctx, steps.for_run(compile_bundle(pinned["bundle"]), step.key, override))
 
         return stack.enter_context(Harness(app, model=model, **options))
 

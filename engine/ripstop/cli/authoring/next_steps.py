@@ -16,8 +16,8 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.knowledge import registered
 from ripstop.loom.auditing.rules import Finding
-from ripstop.loom.declarations import Stage
 from ripstop.loom.declarations.knowledge import path_of, used_by
+from ripstop.loom.declarations.steps import ScriptSteps
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
 
@@ -63,7 +63,7 @@ def of_models(registry: Registry | None, scripts: Iterable[Script], project: Pro
     """The first agent that cannot start. One setting usually cures them all."""
     workflows = registry.all_workflows() if registry else []
     checks: list[Callable[[], None]] = [each.check_ready for each in workflows if isinstance(each, Agent)]
-    checks += [partial(Stage(Registry(), "next").check_ready, script, script.agents) for script in scripts]
+    checks += [partial(ScriptSteps(Registry(), "next").check_ready, script, script.agents) for script in scripts]
     try:
         for check in checks:
             check()

@@ -37,7 +37,7 @@ def find_owners(sources: Sequence[str], configs: Sequence[str]) -> list[Owner]:
     if sources or not configs:
         registry = (load(sources) if sources else plain_assistant()).registry
         agents = [each for each in map(registry.workflow, registry.workflows) if isinstance(each, Agent)]
-        owners = [Owner(agent._parts.toolbox, agent=agent.name) for agent in agents]
+        owners = [Owner(agent._code.toolbox, agent=agent.name) for agent in agents]
         of_agents = {id for owner in owners for id in owner.toolbox.sources}
         owners.append(Owner(Toolbox("app.use", [each for each in sources_in(registry) if each.id not in of_agents])))
     return owners + [Owner(Toolbox(path, load_servers(path)), config=path) for path in dict.fromkeys(configs)]

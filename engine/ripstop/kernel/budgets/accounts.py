@@ -58,16 +58,16 @@ class Call:
             longest = min(longest, math.floor((room["usd"] - before.usd) / price))
         if longest == math.inf:
             return self.max_tokens
-        share = min(max(longest // _OPEN_CALLS_AT_ONCE, _USEFUL_REPLY), _LONGEST_OPEN_REPLY)
-        return int(min(self.max_tokens or share, longest))
+        portion = min(max(longest // _OPEN_CALLS_AT_ONCE, _USEFUL_REPLY), _LONGEST_OPEN_REPLY)
+        return int(min(self.max_tokens or portion, longest))
 
 
 class Account:
-    """`spent` counts a call whose cost is unknown at its whole hold. With a window, it is that of this window."""
+    """`spent` counts a call of unknown cost at its whole reservation. With a window, it covers only this window."""
 
     def __init__(self, label: str, key: str, budget: Budget | None, now: Callable[[], float]) -> None:
         self.label, self.key, self.budget = label, key, budget
-        self.held = self.promised = Spend()  # to calls under way; to children, as slices
+        self.reserved = self.promised = Spend()  # to calls under way; to children, as slices
         self._now, self._limits = now, budget.limits if budget else {}
         self._length = WINDOWS[budget.per] if budget and budget.per else None
         self._begin(self._window_now())
@@ -105,13 +105,13 @@ class Account:
 
     def free(self) -> Room:
         """What is neither spent nor held."""
-        return {unit: left - getattr(self.held, unit) for unit, left in self.left().items()}
+        return {unit: left - getattr(self.reserved, unit) for unit, left in self.left().items()}
 
     def until_next_window(self) -> float | None:
         return None if (end := self._window_now()) is None else end - self._now()
 
     def lacks(self, call: Call) -> str | None:
-        """Why the call cannot be made even when all other holds are given back."""
+        """Why the call cannot be made even when all other reservations are given back."""
         # Where more will come, waiting for it is better than a reply that is cut short.
         shortest = min(call.max_tokens or _USEFUL_REPLY, _USEFUL_REPLY)
         if self._on_limit == "stop" or (self._on_limit == "sleep" and call.short_of(self._limits, shortest)):
@@ -119,7 +119,7 @@ class Account:
         if (unit := call.short_of(self.left(), shortest)) is None:
             return None
         needed = amount(unit, getattr(call.cost(shortest), unit))
-        return f"{self._standing(unit)}, and a call to {call.model} needs room for {needed}."
+        return f"{self._summary(unit)}, and a call to {call.model} needs room for {needed}."
 
     def remedy(self, call: Call) -> str:
         """What to do for a call that it lacks room for: stop, pause or sleep."""
@@ -138,7 +138,7 @@ class Account:
         for unit in self._limits:
             if getattr(self._spent, unit) >= self._limit(unit) * Decimal(str(self.budget.warn_at)):
                 self._warned = True
-                return f"{self._standing(unit)}."
+                return f"{self._summary(unit)}."
         return None
 
     def top_up(self, more: Spend) -> None:
@@ -149,14 +149,14 @@ class Account:
     def _limit(self, unit: str) -> Any:
         return self._limits[unit] + getattr(self._added, unit)
 
-    def _standing(self, unit: str) -> str:
+    def _summary(self, unit: str) -> str:
         per = f" per {self.budget.per}" if self.budget and self.budget.per else ""
         spent, limit = amount(unit, getattr(self._spent, unit)), amount(unit, self._limit(unit))
         return f"{self.label} has spent {spent} of its {limit}{per}"
 
     def carry(self) -> dict[str, Any]:
         """What the run's next generation must know."""
-        spent = (self.spent + self.held).to_plain()
+        spent = (self.spent + self.reserved).to_plain()
         return {"spent": spent, "added": self._added.to_plain(), "window": self._window, "warned": self._warned}
 
     def resume(self, carried: Mapping[str, Any]) -> None:
@@ -169,10 +169,13 @@ class Account:
         return f"<{self.label}: {', '.join(amount(unit, getattr(self.spent, unit)) for unit in UNITS)} spent>"
 
 
+Accounts = tuple[Account, ...]  # those around a call, outermost first
+
+
 class Slice:
     """A child's own budget, promised out of those around it, so that the children who begin can also finish."""
 
-    def __init__(self, own: Account, around: tuple[Account, ...]) -> None:
+    def __init__(self, own: Account, around: Accounts) -> None:
         self._own, self.around = own, around
         self._promise = Spend()
         self.begun = False

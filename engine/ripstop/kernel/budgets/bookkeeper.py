@@ -4,25 +4,26 @@ It is deterministic code in the execution. It works by callbacks and has no task
 cleanups and children while the run is being stopped.
 """
 
+import asyncio
 import contextvars
 import logging
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from ripstop.errors import Rejected
+from ripstop.errors import BudgetExceeded, Rejected
 from ripstop.kernel import codec
-from ripstop.kernel.budgets.accounts import Account, Call, Slice
-from ripstop.kernel.budgets.budget import LARGEST_LIMIT, Budget, Spend
-from ripstop.kernel.budgets.reservations import Hold
+from ripstop.kernel.budgets.accounts import Account, Accounts, Call, Slice
+from ripstop.kernel.budgets.budget import LARGEST_LIMIT, Budget, Spend, check_budget
+from ripstop.kernel.budgets.reservations import Reservation
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.records import DRAW, SPEND, TOP_UP, Command, Kind, Request
+from ripstop.kernel.loop import WorkflowLoop
+from ripstop.kernel.records import DRAW, SPEND, TOP_UP, Command, Kind, Request, Start
 
-if TYPE_CHECKING:
-    from ripstop.kernel.execution import Execution
-
-ACCOUNTS: contextvars.ContextVar[tuple[Account, ...]] = contextvars.ContextVar("ripstop_accounts", default=())
+ACCOUNTS: contextvars.ContextVar[Accounts] = contextvars.ContextVar("ripstop_accounts", default=())
 RUN = "run"  # the name of the workflow's own budget
 SHARED = codec.dumps({"shared": True})
 log = logging.getLogger("ripstop.workflow")
@@ -34,22 +35,62 @@ _PAST_THE_EDGE = 0.001  # so that rounding cannot wake a run just before its win
 Wait = tuple[Account, str]  # and what for: pause or sleep
 
 
+class Recorder(Protocol):
+    """The part of an execution through which budgets reach the journal."""
+
+    start: Start
+    loop: WorkflowLoop
+
+    @property
+    def replaying(self) -> bool: ...
+    def next_key(self, name: str) -> str: ...
+    def pin(self, key: str, name: str, facts: dict[str, Any] | None) -> Any: ...
+    def note(self, under: str, name: str, facts: dict[str, Any]) -> None: ...
+    def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture: ...
+
+
 class Bookkeeper:
-    def __init__(self, execution: "Execution", root: str) -> None:
-        self._execution, self._loop, self._root = execution, execution.loop, root
-        self._inherited = codec.loads(execution.start.budgets) or {}
+    def __init__(self, recorder: Recorder, root: str) -> None:
+        self.recorder, self._loop, self._root = recorder, recorder.loop, root
+        self._inherited = codec.loads(recorder.start.budgets) or {}
         self.shared = bool(self._inherited.get("shared"))  # each call needs room in the parent run's budgets too
         self._named: dict[str, Account] = {}
         self._entered: Counter[str] = Counter()
-        self._waiting: list[Hold] = []
+        self._waiting: list[Reservation] = []
         self._waits: dict[Wait, StepFuture] = {}
-        self._stirred = False
+        self._recheck_due = False
+
+    @property
+    def applies(self) -> bool:
+        """Whether a model call made by the running code counts against any budget."""
+        return bool(ACCOUNTS.get()) or self.shared
+
+    @contextmanager
+    def within(self, budget: Budget | None, name: str | None, label: str) -> Iterator[Account]:
+        account, outer = self.open(check_budget(budget, "budget="), name, label), ACCOUNTS.get()
+        if account.budget and account not in outer:
+            ACCOUNTS.set((*outer, account))
+        try:
+            yield account
+        finally:
+            ACCOUNTS.set(outer)
+
+    async def reserve(self, call: Call) -> Reservation:
+        reservation = self.request(call, ACCOUNTS.get(), self._loop.cleaning_up())
+        try:
+            refusal = await reservation.decided
+        except asyncio.CancelledError:
+            reservation.close(Spend())
+            raise
+        if refusal:
+            raise BudgetExceeded(refusal)
+        return reservation
 
     def open(self, budget: Budget | None, name: str | None, label: str) -> Account:
         if name in self._named:
             return self._named[name]
         if name is None:
-            key = self._execution.next_key("budget")
+            key = self.recorder.next_key("budget")
         else:
             self._entered[name] += 1
             key = f"{self._root}budget:{name}#{self._entered[name]}"
@@ -66,7 +107,7 @@ class Bookkeeper:
 
     def _pinned(self, budget: Budget | None, key: str, label: str) -> Account:
         """The figures are recorded, and a replay takes those, whatever the code says by then."""
-        figures = self._execution.pin(key, "budget", budget.to_plain() if budget else None)
+        figures = self.recorder.pin(key, "budget", budget.to_plain() if budget else None)
         return Account(label, key, Budget.from_plain(figures) if figures else None, self._loop.time)
 
     def carry(self) -> str | None:
@@ -74,75 +115,73 @@ class Bookkeeper:
         accounts = self._inherited.get("accounts", {}) | {name: each.carry() for name, each in self._named.items()}
         return codec.dumps({"shared": self.shared, "accounts": accounts}) if accounts or self.shared else None
 
-    def request(self, call: Call, accounts: tuple[Account, ...], shielded: bool, slice: Slice | None = None) -> Hold:
-        hold = Hold(call, accounts, self._loop.create_future(), self._closed, shielded)
-        hold.slice = slice
-        self._waiting.append(hold)
-        self.stir()
-        return hold
+    def request(self, call: Call, accounts: Accounts, shielded: bool, slice: Slice | None = None) -> Reservation:
+        reservation = Reservation(call, accounts, self._loop.create_future(), self._closed, shielded, slice)
+        self._waiting.append(reservation)
+        self.recheck()
+        return reservation
 
-    def stir(self) -> None:
+    def recheck(self) -> None:
         """Look at the waiting calls again, soon."""
-        if (self._waiting or self._waits) and not self._stirred:
-            self._stirred = True
+        if (self._waiting or self._waits) and not self._recheck_due:
+            self._recheck_due = True
             self._loop.call_soon(self._serve, context=contextvars.Context())
 
     def _serve(self) -> None:
-        self._stirred = False
+        self._recheck_due = False
         blocked: set[Account] = set()  # first come, first served: small calls must not starve a large one
         wanted: set[Wait] = set()
-        crowded: set[tuple[Account, ...]] = set()  # those around a slice that cannot begin; later ones queue behind it
+        crowded: set[Accounts] = set()  # those around a slice that cannot begin; later ones queue behind it
 
-        def waits(hold: Hold) -> bool:
-            if not hold.shielded and not blocked.isdisjoint(hold.accounts):
+        def waits(reservation: Reservation) -> bool:
+            if not reservation.shielded and not blocked.isdisjoint(reservation.accounts):
                 return True
-            if (slice := hold.slice) and not slice.begun and (slice.around in crowded or not slice.begin()):
+            if (slice := reservation.slice) and not slice.begun and (slice.around in crowded or not slice.begin()):
                 crowded.add(slice.around)
                 return True
-            return self._waits_on(hold, blocked, wanted)
+            return self._waits_on(reservation, blocked, wanted)
 
-        self._waiting = [hold for hold in self._waiting if not (hold.closed or hold.decided.done()) and waits(hold)]
+        self._waiting = [each for each in self._waiting if each.is_waiting and waits(each)]
         for wait in [wait for wait in self._waits if wait not in wanted and wait[0] not in blocked]:
             self._waits.pop(wait).cancel()
 
-    def _waits_on(self, hold: Hold, blocked: set[Account], wanted: set[Wait]) -> bool:
-        """Grant or refuse a hold, or else see to it that what it waits for will come."""
-        call = hold.call
-        lacking = {account: reason for account in hold.accounts if (reason := account.lacks(call))}
+    def _waits_on(self, reservation: Reservation, blocked: set[Account], wanted: set[Wait]) -> bool:
+        """Grant or refuse a reservation, or else see to it that what it waits for will come."""
+        call, accounts = reservation.call, reservation.accounts
+        lacking = {account: reason for account in accounts if (reason := account.lacks(call))}
         for account in lacking:
             account.turned_away = True
-        if refusal := _refusal(hold, lacking):
-            hold.close(Spend())
-            hold.decided.set_result(refusal)
+        if refusal := _refusal(reservation, lacking):
+            reservation.refuse(refusal)
             return False
         for account, reason in lacking.items():
             blocked.add(account)
-            wanted.update(self._await_more(account, reason, hold))
+            wanted.update(self._await_more(account, reason, reservation))
         if lacking:
             return True
-        replies = [call.reply_within(account.left()) for account in hold.accounts]
+        replies = [call.reply_within(account.left()) for account in accounts]
         reply = min((each for each in replies if each is not None), default=call.max_tokens)
-        if full := [account for account in hold.accounts if call.short_of(account.free(), reply)]:
+        if full := [account for account in accounts if call.short_of(account.free(), reply)]:
             blocked.update(full)
             return True
-        hold.take(reply)
+        reservation.take(reply)
         if self.shared:
-            self._draw(hold)
+            self._ask_parent(reservation)
         else:
-            hold.decided.set_result(None)
+            reservation.decided.set_result(None)
         return False
 
-    def _await_more(self, account: Account, reason: str, hold: Hold) -> list[Wait]:
+    def _await_more(self, account: Account, reason: str, reservation: Reservation) -> list[Wait]:
         """One question and one timer serve all the calls that wait for an account."""
         commands = {}
         if (delay := account.until_next_window()) is not None:
             text = codec.dumps({"seconds": delay, "reason": reason})
             commands[account, "sleep"] = Command(Kind.TIMER, "window", text, delay=delay + _PAST_THE_EDGE)
-        if account.budget and account.remedy(hold.call) == "pause":
+        if account.budget and account.remedy(reservation.call) == "pause":
             commands[account, "pause"] = _top_up(account.budget, reason)
         for wait, command in commands.items():
-            if wait not in self._waits or (hold.shielded and self._waits[wait].withdrawn):
-                self._waits[wait] = future = self._execution.issue_under(account.key, command, hold.shielded)
+            if wait not in self._waits or (reservation.shielded and self._waits[wait].withdrawn):
+                self._waits[wait] = future = self.recorder.issue_under(account.key, command, reservation.shielded)
                 future.add_done_callback(partial(self._waited, wait))
         return list(commands)
 
@@ -154,50 +193,49 @@ class Bookkeeper:
                 wait[0].refused_by = refusal.by + (f" ({refusal.comment})" if refusal.comment else "")
             else:
                 wait[0].top_up(Spend.from_plain(future.result()))
-        self.stir()
+        self.recheck()
 
-    def _draw(self, hold: Hold) -> None:
-        asked = {"call": asdict(replace(hold.call, max_tokens=hold.max_tokens)), "shielded": hold.shielded}
-        command = Command(Kind.BUDGET, DRAW, codec.dumps(asked))
-        future = self._execution.issue_under(f"{self._root}parent", command, hold.shielded)
-        hold.draw = future
+    def _ask_parent(self, reservation: Reservation) -> None:
+        call = asdict(replace(reservation.call, max_tokens=reservation.max_tokens))
+        command = Command(Kind.BUDGET, DRAW, codec.dumps({"call": call, "shielded": reservation.shielded}))
+        reservation.draw = future = self.recorder.issue_under(f"{self._root}parent", command, reservation.shielded)
 
         def answered(_: object) -> None:
-            if future.cancelled() or hold.closed or hold.decided.done():
+            if future.cancelled() or not reservation.is_waiting:
                 return
             if refusal := future.result()["refusal"]:
-                hold.close(Spend())
+                reservation.refuse(refusal)
             else:
-                hold.take(future.result()["max_tokens"])
-            hold.decided.set_result(refusal)
+                reservation.take(future.result()["max_tokens"])
+                reservation.decided.set_result(None)
 
         future.add_done_callback(answered)
 
-    def _closed(self, hold: Hold, cost: Spend) -> None:
-        for account in hold.accounts:
+    def _closed(self, reservation: Reservation, cost: Spend) -> None:
+        for account in reservation.accounts:
             if warning := account.charge(cost):
-                self._execution.note(account.key, "budget_warning", {"message": warning})
-                if not self._execution.replaying:
-                    log.warning("%s", warning, extra={"run": self._execution.start.run})
-        if hold.slice:
-            hold.slice.renew()
-        if hold.draw:
-            hold.draw.cancel()
-            self._execution.note(hold.draw.key, SPEND, {"draw": hold.draw.key, **cost.to_plain()})
-        self.stir()
+                self.recorder.note(account.key, "budget_warning", {"message": warning})
+                if not self.recorder.replaying:
+                    log.warning("%s", warning, extra={"run": self.recorder.start.run})
+        if reservation.slice:
+            reservation.slice.renew()
+        if reservation.draw:
+            reservation.draw.cancel()
+            self.recorder.note(reservation.draw.key, SPEND, {"draw": reservation.draw.key, **cost.to_plain()})
+        self.recheck()
 
 
-def _refusal(hold: Hold, lacking: dict[Account, str]) -> str | None:
-    for account in hold.accounts:
-        if not hold.call.priced and "usd" in account.left():
+def _refusal(reservation: Reservation, lacking: dict[Account, str]) -> str | None:
+    for account in reservation.accounts:
+        if not reservation.call.priced and "usd" in account.left():
             return (
-                f"{account.label} limits dollars, and {hold.call.model} has no known price. "
+                f"{account.label} limits dollars, and {reservation.call.model} has no known price. "
                 "Give the model a price, or limit tokens= or calls= instead."
             )
     for account, reason in lacking.items():
         if account.refused_by:
             return f"{reason} {account.refused_by} rejected a top-up."
-        if account.remedy(hold.call) == "stop":
+        if account.remedy(reservation.call) == "stop":
             return f'{reason} Raise the limit, or set on_limit="pause" to wait for a top-up.'
     return None
 

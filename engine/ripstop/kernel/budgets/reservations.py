@@ -1,37 +1,41 @@
 """The room that one model call takes in its budgets, from when it asks until its cost is known."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from ripstop.kernel.budgets.accounts import Account, Call, Slice
+from ripstop.kernel.budgets.accounts import Accounts, Call, Slice
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import Future
 
 
-class Hold:
-    """`decided` gives None once the call may be made, or why it may not. Only the first way of closing it counts."""
+@dataclass(eq=False)
+class Reservation:
+    """Only the first call that closes a reservation counts, so a `finally` may safely charge it again."""
 
-    def __init__(
-        self,
-        call: Call,
-        accounts: tuple[Account, ...],
-        decided: Future,
-        on_close: Callable[["Hold", Spend], None],
-        shielded: bool,
-    ) -> None:
-        self.call, self.accounts, self.decided, self.shielded = call, accounts, decided, shielded
-        self.max_tokens = call.max_tokens
-        self.size = Spend()
+    call: Call
+    accounts: Accounts
+    decided: Future  # gives None once the call may be made, or else the reason why it may not
+    on_close: Callable[["Reservation", Spend], None]
+    shielded: bool
+    slice: Slice | None  # of the child run that asked
+
+    def __post_init__(self) -> None:
+        self.max_tokens, self.size, self.closed = self.call.max_tokens, Spend(), False
         self.draw: StepFuture | None = None  # the step that asked the parent run for the same room
-        self.slice: Slice | None = None  # of the child that asked
-        self.closed = False
-        self._on_close = on_close
 
-    def settle(self, usage: Mapping[str, Any] | None, lost_attempts: int = 0) -> None:
-        """Charge what the provider reported. What it did not report costs the whole hold."""
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.closed or self.decided.done())
+
+    def refuse(self, reason: str) -> None:
+        self.close(Spend())
+        self.decided.set_result(reason)
+
+    def charge(self, usage: Mapping[str, Any] | None, lost_attempts: int = 0) -> None:
+        """Charge what the provider reported. What it did not report costs the whole reservation."""
         cost = self.size
         if usage and usage.get("known", True) and usage.get("tokens") is not None:
             cost = replace(cost, tokens=usage["tokens"])
@@ -47,7 +51,7 @@ class Hold:
         if not self.closed:
             self.closed = True
             self._resize(Spend())
-            self._on_close(self, cost)
+            self.on_close(self, cost)
 
     def take(self, max_tokens: int | None) -> None:
         self.max_tokens = max_tokens
@@ -55,5 +59,5 @@ class Hold:
 
     def _resize(self, size: Spend) -> None:
         for account in self.accounts:
-            account.held += size - self.size
+            account.reserved += size - self.size
         self.size = size

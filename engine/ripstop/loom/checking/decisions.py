@@ -8,7 +8,7 @@ from ripstop.loom.anatomy import all_statements
 from ripstop.loom.checking.report import Report
 from ripstop.loom.checking.structure import warn_of_repeats
 from ripstop.loom.script import Script
-from ripstop.loom.syntax.tree import Decide, Decision, Ladder, Rung, walk
+from ripstop.loom.syntax.tree import Decide, DecisionNode, Ladder, Rung, walk
 from ripstop.loom.syntax.values import Expression, Member, Name
 
 _MODES = ("blind", "confirm", "autonomous")
@@ -85,7 +85,7 @@ def _root(expression: Expression) -> str | None:
     return expression.text if isinstance(expression, Name) else None
 
 
-def _decision(decision: Decision, script: Script, report: Report, *, whole: bool) -> None:
+def _decision(decision: DecisionNode, script: Script, report: Report, *, whole: bool) -> None:
     needed = {
         "proposed by: AGENT": decision.proposed_by,
         "choices: a, b": decision.choices or decision.proposes,
@@ -107,7 +107,7 @@ def _decision(decision: Decision, script: Script, report: Report, *, whole: bool
         _use_of_ladder(decision, script.ladders[decision.ladder.text], report)
 
 
-def _use_of_ladder(decision: Decision, ladder: Ladder, report: Report) -> None:
+def _use_of_ladder(decision: DecisionNode, ladder: Ladder, report: Report) -> None:
     if decision.ceiling:
         report.require(decision.ceiling, "rung", dict.fromkeys(rung.name.text for rung in ladder.rungs))
     parameters = dict.fromkeys(name.text for name in ladder.parameters)
@@ -120,7 +120,7 @@ def _use_of_ladder(decision: Decision, ladder: Ladder, report: Report) -> None:
         report.error(decision.name, "misplaced", f"{message} Write `test it on past cases`, or lower the `ceiling`.")
 
 
-def autonomous_rung(decision: Decision, ladder: Ladder) -> Rung | None:
+def autonomous_rung(decision: DecisionNode, ladder: Ladder) -> Rung | None:
     """The lowest rung within the ceiling on which the agent decides alone."""
     for rung in ladder.rungs:
         if rung.mode and rung.mode.text == "autonomous":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.observations import as_text
 from ripstop.agents.options import AgentOptions
 from ripstop.agents.pinning import pin
@@ -42,10 +42,10 @@ def options_of(script: Script, name: str, model: str | None, screened: bool = Fa
     )
 
 
-def spec_of(script: Script, name: str, parts: Parts, model: str | None, screened: bool) -> Spec:
+def spec_of(script: Script, name: str, code: AgentCode, model: str | None, screened: bool) -> Spec:
     """Runs in a step."""
     settings = settings_of(script.agents[name])
-    spec = pin(name, options_of(script, name, model, screened), parts, partial(describe_model, script))
+    spec = pin(name, options_of(script, name, model, screened), code, partial(describe_model, script))
     _check_approved(name, settings, spec)
     first = spec["models"][0]
     first["defaults"] = first["defaults"] | {

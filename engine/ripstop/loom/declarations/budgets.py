@@ -1,9 +1,8 @@
 """A script's budgets as ripstop's."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel.budgets.budget import WINDOWS, Budget
@@ -11,10 +10,6 @@ from ripstop.loom.declarations.options import Refused, Settings, read
 from ripstop.loom.declarations.tables import AGENT_BUDGET, BUDGET
 from ripstop.loom.syntax.tree import Cap
 from ripstop.loom.syntax.values import Options
-
-if TYPE_CHECKING:
-    from ripstop.kernel.budgets.accounts import Account
-    from ripstop.kernel.context import Context
 
 _ON_LIMIT: dict[str, Any] = {"stop": "stop", "suspend": "sleep", "ask": "pause"}
 _WARN_AT = 0.8
@@ -44,15 +39,6 @@ def budgets_of(block: Options | None, max_tokens: int | None = None) -> list[Bud
 def budget_of(caps: Sequence[Cap]) -> Budget:
     """That of a statement. Raises InvalidValue."""
     return _budget(_tightest(caps), None, {})
-
-
-@contextmanager
-def within(ctx: "Context", budgets: Sequence[Budget], name: str, label: str) -> Iterator["Account"]:
-    """Gives the account of the first."""
-    with ExitStack() as stack:
-        for budget in budgets[1:]:
-            stack.enter_context(ctx._within(budget, f"{name}:{budget.per or 'total'}", label))
-        yield stack.enter_context(ctx._within(budgets[0] if budgets else None, name, label))
 
 
 def _budget(limits: Settings, per: Any, settings: Settings) -> Budget:

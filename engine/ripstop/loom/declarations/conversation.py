@@ -6,9 +6,10 @@ from typing import Any
 from ripstop.agents import guarding
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.records import Reply
-from ripstop.agents.steps import Speaker
+from ripstop.agents.steps import AgentHandle
 from ripstop.agents.toolbox import parse_arguments
 from ripstop.errors import BudgetExceeded, TurnLimitReached
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
 from ripstop.kernel.values import digits
 from ripstop.loom.declarations.answers import as_declared, as_written
@@ -23,8 +24,8 @@ _IN_A_SCRIPT = {
 class ScriptConversation(Conversation):
     compares_prompt = False  # the script is pinned, so only ripstop's own words in it could differ
 
-    def __init__(self, ctx: Context, speaker: Speaker, schema: dict[str, Any] | None, screened: bool) -> None:
-        super().__init__(ctx, speaker, self._answer_from)
+    def __init__(self, ctx: Context, handle: AgentHandle, schema: dict[str, Any] | None, screened: bool) -> None:
+        super().__init__(ctx, handle, self._answer_from)
         self._schema, self._screened = schema or {}, screened
 
     async def value(
@@ -42,7 +43,7 @@ class ScriptConversation(Conversation):
             raise
 
     def _answer_from(self, plain: Any, step: str) -> Any:
-        if self._ctx._execution.start.format == 1:
+        if extension.start_of(self._ctx).format == 1:
             return as_declared(digits.replaced(plain, float), self._schema)
         return as_written(plain, self._schema)
 
@@ -51,5 +52,5 @@ class ScriptConversation(Conversation):
             calls = zip(reply["message"]["tool_calls"], reply["refusals"], strict=True)
             arguments = [parse_arguments(call["function"]) for call, refusal in calls if refusal is None]
             if found := guarding.personal_data_in(self._ctx, arguments):
-                guarding.heed(self._ctx, self._speaker.name, "block", {"a tool's arguments": found})
+                guarding.heed(self._ctx, self._agent.name, "block", {"a tool's arguments": found})
         await super()._act(reply)

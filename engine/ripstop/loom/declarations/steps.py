@@ -2,34 +2,35 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NotRequired, TypedDict
 
-from ripstop.agents.code import Parts
+from ripstop.agents.code import AgentCode
 from ripstop.agents.issuing import persist
 from ripstop.agents.pinning import describe_models
 from ripstop.agents.records import Spec
-from ripstop.agents.steps import AgentSteps, Speaker
+from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.tool_calls import call_tool
 from ripstop.agents.toolbox import Toolbox
 from ripstop.autonomy.deciding import Decider, Verdict, listing
 from ripstop.autonomy.records import Rules
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
-from ripstop.kernel import codec
+from ripstop.kernel import codec, extension
+from ripstop.kernel.budgets.accounts import Account
+from ripstop.kernel.budgets.budget import Budget
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Kind
-from ripstop.kernel.shapes import storable
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.declarations.agents import Exchange, options_of, spec_of, with_transcript, without_transcript
 from ripstop.loom.declarations.answers import LenientOutput, json_schema
-from ripstop.loom.declarations.budgets import budgets_of, within
+from ripstop.loom.declarations.budgets import budgets_of
 from ripstop.loom.declarations.conversation import ScriptConversation
 from ripstop.loom.declarations.decisions import proposer, rules_in
 from ripstop.loom.declarations.hosts import find_step, host_steps
@@ -62,7 +63,7 @@ class Definition(TypedDict):
     schema: NotRequired[dict[str, Any] | None]
 
 
-class Stage:
+class ScriptSteps:
     """One for each loaded script. The paths in its tools start at `folder`, or else at the working directory."""
 
     def __init__(self, registry: Registry, name: str, folder: str | os.PathLike[str] = ".") -> None:
@@ -80,19 +81,19 @@ class Stage:
             searches = self._searches(script, definition["agent"], definition["model"]) if "agent" in definition else {}
             return (searches.get(name) or self._required(script, name)).perform(step, arguments)
 
-        self.steps = AgentSteps(name, self._parts, servers=1)
+        self.of_agents = AgentSteps(name, self._code, servers=1)
         self.look_up = Step(look_up, f"{name}:look_up").variant(
-            Kind.STEP, "setup", effect="read", timeout=self.steps.setup.policy.timeout
+            Kind.STEP, "setup", effect="read", timeout=self.of_agents.setup.policy.timeout
         )
         self._perform = Step(perform, f"{name}:tool", refusals=ToolRefused)
-        for step in (*self.steps.all, self.look_up, self._perform):
+        for step in (*self.of_agents.all, self.look_up, self._perform):
             registry.add_step(step)
         self.decider = Decider(name, self._decision)
         self.decider.register(registry)
 
-    def cast(self, script: Script, pinned_key: str, model: str | None = None) -> "Cast":
+    def for_run(self, script: Script, pinned_key: str, model: str | None = None) -> "ScriptCalls":
         """For workflow code. `pinned_key` is the step whose result holds the script's `bundle`."""
-        return Cast(self, script, Definition(pinned=pinned_key, script=_digest(script)), model)
+        return ScriptCalls(self, script, Definition(pinned=pinned_key, script=_digest(script)), model)
 
     def check_ready(self, script: Script, agents: Iterable[str], model: str | None = None) -> None:
         """Raise UsageError if this process has no model for one of the agents, or no key for one of their models."""
@@ -157,31 +158,31 @@ class Stage:
                     del self._scripts[next(iter(self._scripts))]
         return script
 
-    def _parts(self, definition: Definition) -> Parts:
+    def _code(self, definition: Definition) -> AgentCode:
         script, name, model = self._script(definition), definition["agent"], definition["model"]
         settings = settings_of(script.agents[name])
 
         def pin() -> Spec:
             for tool in _tools(settings):
                 self._required(script, tool)
-            spec = spec_of(script, name, parts, model, definition["screened"])
+            spec = spec_of(script, name, code, model, definition["screened"])
             if "memory" in spec:
                 spec["memory"]["agent"] = f"{self.name}:{wire_name(name)}"
                 if "owner" in definition:
                     spec["memory"]["user"] = definition["owner"]
             return spec
 
-        parts = Parts(
+        code = AgentCode(
             pin,
             self.toolbox_of(script, name, model),
             LenientOutput(definition["schema"], name),
             knowledge=list(self.knowledge(script, [name], model, "context").values()),
             gist=without_transcript,
         )
-        return parts
+        return code
 
     def _decision(self, definition: Definition) -> tuple[Rules, Spec]:
-        return rules_in(self._script(definition), definition["decision"]), self._parts(definition).pin()
+        return rules_in(self._script(definition), definition["decision"]), self._code(definition).pin()
 
     def _look_up(self, script: Script, wanted: str, arguments: dict[str, Any]) -> Any:
         """`Server.tool` names one tool of a server or a spec."""
@@ -195,11 +196,11 @@ class Stage:
         return tools[within]
 
 
-class Cast:
+class ScriptCalls:
     """The agents and tools of one run's script. Its methods are workflow code."""
 
-    def __init__(self, stage: Stage, script: Script, definition: Definition, model: str | None) -> None:
-        self._stage, self._script, self._definition, self._model = stage, script, definition, model
+    def __init__(self, steps: ScriptSteps, script: Script, definition: Definition, model: str | None) -> None:
+        self._steps, self._script, self._definition, self._model = steps, script, definition, model
 
     async def ask(
         self,
@@ -223,16 +224,16 @@ class Cast:
         memory, wanted = settings.get("memory", {}), expecting or settings.get("output_schema")
         schema = json_schema(wanted) if wanted else None
         definition = self._definition | {"agent": agent, "model": self._model, "screened": screened, "schema": schema}
-        format = ctx._execution.start.format
+        format = extension.start_of(ctx).format
         remembers = has_owner(memory) or format == 1
         if converses(memory) and not remembers:
             ctx.log.warning("Agent %s has no `user` or `session` in its memory, so it keeps no conversation.", agent)
         if remembers and (owner := owner_of_facts(agent, memory, interpolate, format)):
             definition["owner"] = owner
-        speaker = Speaker(
+        handle = AgentHandle(
             agent,
-            self._stage.steps,
-            self._stage.toolbox_of(self._script, agent, self._model, approved=settings.get("approve", ())),
+            self._steps.of_agents,
+            self._steps.toolbox_of(self._script, agent, self._model, approved=settings.get("approve", ())),
             definition=definition,
         )
         session = session_of(agent, memory, interpolate, format) if remembers else None
@@ -240,9 +241,9 @@ class Cast:
         budgets = budgets_of(budget if isinstance(budget, Options) else None)
         limited = within(ctx, budgets, f"agent:{agent}", f"The budget of agent {agent}") if budgets else nullcontext()
         with ctx.scope(wire_name(agent)), limited:
-            conversation = ScriptConversation(ctx, speaker, schema, screened)
+            conversation = ScriptConversation(ctx, handle, schema, screened)
             prompt = with_transcript(agent, memory, task, earlier)
-            return await conversation.value(prompt, session and f"{self._stage.name}:{session}", user, keep)
+            return await conversation.value(prompt, session and f"{self._steps.name}:{session}", user, keep)
 
     async def decide(
         self,
@@ -259,9 +260,9 @@ class Cast:
         definition = self._definition | {"agent": agent, "decision": decision, "model": self._model}
         definition |= {"screened": screened, "schema": json_schema(form)}
         propose = partial(self.ask, ctx, agent, expecting=form, interpolate=interpolate, screened=screened)
-        pinned_at = ctx._execution.start.at  # a run that keeps an older script must not bring its agent back
+        pinned_at = extension.start_of(ctx).at  # a run that keeps an older script must not bring its agent back
         with ctx.scope(wire_name(decision)):
-            return await self._stage.decider.decide(
+            return await self._steps.decider.decide(
                 ctx, rules, propose, task or listing(values) or decision, dict(values), pinned_at, definition
             )
 
@@ -272,16 +273,25 @@ class Cast:
 
         `policy` takes a step's `retries`, and its `backoff` and `timeout` in seconds.
         """
-        plain = storable(dict(arguments), f"The input of {tool}", ctx._execution.start.max_payload)
+        plain = extension.to_json(ctx, dict(arguments), f"The input of {tool}")
         name, approved = tool.partition(".")[0], () if approval is None else ("all",)
-        toolbox = self._stage.toolbox(
+        toolbox = self._steps.toolbox(
             self._script, name, [name], approved=approved, question=approval or None, policy=policy
         )
-        speaker = Speaker(name, self._stage.steps, toolbox)
+        handle = AgentHandle(name, self._steps.of_agents, toolbox)
         with ctx.scope(wire_name(name)):
             asked = {"definition": self._definition, "tool": tool, "arguments": plain}
-            found = await persist(ctx, self._stage.look_up, asked, compared=[tool, plain])
-            return await call_tool(ctx, speaker, found.result(), plain)
+            found = await persist(ctx, self._steps.look_up, asked, compared=[tool, plain])
+            return await call_tool(ctx, handle, found.result(), plain)
+
+
+@contextmanager
+def within(ctx: Context, budgets: Sequence[Budget], name: str, label: str) -> Iterator[Account]:
+    """Enter all the budgets, and give the account of the first."""
+    with ExitStack() as stack:
+        for budget in budgets[1:]:
+            stack.enter_context(extension.budget(ctx, budget, f"{name}:{budget.per or 'total'}", label))
+        yield stack.enter_context(extension.budget(ctx, budgets[0] if budgets else None, name, label))
 
 
 def _tools(settings: Settings) -> list[str]:

@@ -9,9 +9,9 @@ from ripstop.loom.lsp.documents import Document, Point, end_of, point_of
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.lexer import Token, TooMuch
 from ripstop.loom.syntax.parser import outlook
-from ripstop.loom.syntax.tree import Decision, Declaration, Ladder, Measure, TopLevel, Workflow
+from ripstop.loom.syntax.tree import DecisionNode, Declaration, Ladder, Measure, TopLevel, Workflow
 
-Named = Declaration | Workflow | Measure | Ladder | Decision
+Named = Declaration | Workflow | Measure | Ladder | DecisionNode
 
 _QUOTED = ("STRING", "UNCLOSED", "CURLY")
 _AFTER_KEYWORD = {"use": "tool", "call": "workflow", "decide": "decision", "run": "task"}

@@ -17,7 +17,7 @@ def outline(document: Document) -> list[types.DocumentSymbol]:
 
 
 def _symbol(document: Document, node: Named) -> types.DocumentSymbol:
-    keyword = node.kind if isinstance(node, Declaration) else type(node).__name__.lower()
+    keyword = node.kind if isinstance(node, Declaration) else type(node).__name__.removesuffix("Node").lower()
     kind, names = _parts(node)
     first = {name.text: name for name in reversed(names) if name.text.strip()}  # editors refuse a blank name
     spans = {name.text: document.word_span(name) for name in sorted(first.values(), key=point_of)}

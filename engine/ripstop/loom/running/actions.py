@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 from ripstop.agents.guarding import personal_data_in
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, InvalidValue, suggestion
 from ripstop.guards import screening
-from ripstop.kernel import codec
+from ripstop.kernel import codec, extension
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
-from ripstop.kernel.execution import SCOPE
 from ripstop.kernel.workflows import Registry
-from ripstop.loom.declarations import Cast
 from ripstop.loom.declarations.budgets import budget_of
 from ripstop.loom.declarations.decisions import rules_in
+from ripstop.loom.declarations.steps import ScriptCalls
 from ripstop.loom.running.amounts import refuse_unclear
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
@@ -54,18 +53,18 @@ class Frame:
 
 
 class Actions:
-    def __init__(self, ctx: Context, script: Script, cast: Cast, registry: Registry) -> None:
-        self._ctx, self._script, self._cast, self._registry = ctx, script, cast, registry
+    def __init__(self, ctx: Context, script: Script, calls: ScriptCalls, registry: Registry) -> None:
+        self._ctx, self._script, self._calls, self._registry = ctx, script, calls, registry
         self._transcript: list[tuple[str, str, Any]] = []
         self.authors: dict[str, str] = {}  # the agent that last answered into each variable
         self.sleeps = 0
         self.has_cut_off = False
-        self._is_format_1 = ctx._execution.start.format == 1
+        self._is_format_1 = extension.start_of(ctx).format == 1
 
     def capped(self, caps: tuple[tree.Cap, ...]) -> AbstractContextManager[Account | None]:
         if not caps:
             return nullcontext()
-        return self._ctx._within(budget_of(caps), None, f"The budget on line {caps[0].line}")
+        return extension.budget(self._ctx, budget_of(caps), None, f"The budget on line {caps[0].line}")
 
     async def delegate(self, statement: tree.Delegate, at: Frame) -> None:
         agent, task = self._agent(statement.target, at), at.variables.task(statement.payload)
@@ -102,7 +101,7 @@ class Actions:
         alone: bool = False,
         keep: Callable[[str], None] | None = None,
     ) -> Any:
-        answer = await self._cast.ask(
+        answer = await self._calls.ask(
             self._ctx,
             agent,
             task,
@@ -133,7 +132,7 @@ class Actions:
             question = statement.approve.question
             approval = at.screen(at.variables.text(question), "The question") if question else ""
         if statement.keyword == "use":
-            result = await self._cast.use(self._ctx, name, arguments, approval, **options)
+            result = await self._calls.use(self._ctx, name, arguments, approval, **options)
         else:
             result = await run_task(self._ctx, self._registry, name, arguments, approval, **options)
         bind(at.screen(result, f"{name} has run, and its result"))
@@ -143,7 +142,7 @@ class Actions:
         values = {name: exported(value) for name in rules["remember"] if (value := variables.find(name)) is not UNSET}
         task = rules["task"] and variables.fill(rules["task"])
         at.screen([values, task], "The case")
-        verdict = await self._cast.decide(
+        verdict = await self._calls.decide(
             self._ctx, rules["name"], values, task, interpolate=variables.identity, screened=at.screened
         )
         variables.set(name := statement.destination.name.text, verdict.choice)
@@ -178,7 +177,7 @@ class Actions:
     def note(self, name: str, at: Frame, **facts: str) -> None:
         """A row in the journal that no worker has to perform."""
         at.variables.meter.count(NOTE_WORK + sum(map(len, facts.values())) // _NOTE_CHARACTERS)
-        self._ctx._execution.note(SCOPE.get().rstrip("/"), name, at.screen(facts, f"The text of `{name}`"))
+        extension.note(self._ctx, name, at.screen(facts, f"The text of `{name}`"))
 
 
 async def all_to_their_end(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

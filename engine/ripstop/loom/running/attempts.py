@@ -7,8 +7,8 @@ from itertools import count
 from typing import Any
 
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
-from ripstop.kernel.execution import WATCHED
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Command, Kind
 from ripstop.loom.running.limits import LimitReached, ScriptFailed
@@ -38,12 +38,10 @@ async def keep_trying(ctx: Context, statement: Attempted, attempt: Callable[[], 
     if not statement.retry and not statement.timeout:
         return await attempt()
     for tried in count():
-        asked: Asked = []
-        context = copy_context()
-        context.run(WATCHED.set, asked)
+        asked = extension.watch_steps(context := copy_context())
         try:
             task = asyncio.create_task(attempt(), context=context)
-            return await _in_time(task, statement.timeout or None, asked, ctx._execution.start.format)
+            return await _in_time(task, statement.timeout or None, asked, extension.start_of(ctx).format)
         except RipstopError as error:
             if tried >= statement.retry or isinstance(error, _FINAL):
                 raise

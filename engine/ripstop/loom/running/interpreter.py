@@ -13,7 +13,7 @@ from typing import Any, get_args
 from ripstop.agents.issuing import persist
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.guards.spans import Kind as PersonalKind
-from ripstop.kernel import codec
+from ripstop.kernel import codec, extension
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.endings import Halt
@@ -51,13 +51,13 @@ class Interpreter:
         self._ctx, self._script, self._actions, self._account = ctx, script, actions, account
         self._error_step = error_step
         self._halt: str | None = None
-        self._is_format_1 = ctx._execution.start.format == 1
+        self._is_format_1 = extension.start_of(ctx).format == 1
         self._holds = format_1.holds if self._is_format_1 else conditions.holds
 
     async def run(self, workflow: tree.Workflow, inputs: Mapping[str, Any]) -> Any:
         live = {"_budget": self._budget_figures, "_run": self._run_figures}
         kind = format_1.Format1Variables if self._is_format_1 else Variables
-        variables = kind(dict(inputs), live, Meter(self._ctx._execution))
+        variables = kind(dict(inputs), live, Meter(self._ctx))
         return exported(await self._workflow(workflow, Frame(self._ctx, variables)))
 
     async def _workflow(self, workflow: tree.Workflow, at: Frame) -> Any:

@@ -1,7 +1,8 @@
 """What keeps a script from hanging or swamping a worker. Lowering one of these could break a stored run."""
 
 from ripstop.errors import RipstopError
-from ripstop.kernel.execution import Execution
+from ripstop.kernel import extension
+from ripstop.kernel.context import Context
 
 MOST_CALL_DEPTH = 32
 MOST_BLOCK_DEPTH = 128  # open blocks, through all calls
@@ -22,13 +23,12 @@ class LimitReached(RipstopError):
 class Meter:
     """Counts the work that a script has done since it last heard from a step."""
 
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
-        self._since, self._work = execution.fed, 0
+    def __init__(self, ctx: Context) -> None:
+        self._ctx, self._since, self._work = ctx, extension.position(ctx), 0
 
     def count(self, statements: int) -> None:
-        if self._since != self._execution.fed:
-            self._since, self._work = self._execution.fed, 0
+        if self._since != (position := extension.position(self._ctx)):
+            self._since, self._work = position, 0
         self._work += statements
         if self._work > MOST_WORK:
             raise LimitReached(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import WithJsonSchema
 
 from ripstop.errors import UsageError
+from ripstop.kernel import extension
 from ripstop.kernel.budgets.bookkeeper import RUN
 from ripstop.kernel.context import Context
 from ripstop.kernel.shapes import Packed, Rules, Shape
@@ -18,9 +19,9 @@ from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
 from ripstop.loom.anatomy import agents_of, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
 from ripstop.loom.checking.whole import all_problems
-from ripstop.loom.declarations import Stage
-from ripstop.loom.declarations.budgets import budgets_of, within
+from ripstop.loom.declarations.budgets import budgets_of
 from ripstop.loom.declarations.hosts import host_steps
+from ripstop.loom.declarations.steps import ScriptCalls, ScriptSteps, within
 from ripstop.loom.problems import InvalidScript
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
@@ -45,7 +46,8 @@ class LoadedScript:
         self.bundle = self.read(prompts)
         self.script = script = compile_bundle(self.bundle)
         name = "loom." + (name or re.sub(r"[^\w.-]", "_", self._path.stem)[:100])
-        self._pin = Step(self._pinned, f"{name}:script", effect="read")
+        pin = Step(self._pinned, f"{name}:script", effect="read")
+        self._pin = pin.variant(pin.kind, "loom:script")
         # A run goes only to workers with its version, so this keeps the `Main` of one script from that of another.
         version = 2 + zlib.crc32(name.encode()) % 10**9
         self.workflows = {each: ScriptWorkflow(self, node, version) for each, node in _workflows_of(script).items()}
@@ -54,10 +56,10 @@ class LoadedScript:
         for workflow in self.workflows.values():
             registry.add_workflow(workflow)
         self._error_step = error_step(name)
-        registry.add_step(self._pin)
+        registry.add_step(pin)
         registry.add_step(self._error_step)
-        self._stage = Stage(registry, name, self._path.parent)
-        for knowledge in self._stage.knowledge(script, script.agents).values():
+        self._steps = ScriptSteps(registry, name, self._path.parent)
+        for knowledge in self._steps.knowledge(script, script.agents).values():
             knowledge.register(registry)
         for declaration in script.schedules.values():
             registry.add_schedule(schedules.schedule_of(declaration, script))
@@ -80,10 +82,10 @@ class LoadedScript:
                 agents += [agent.text for agent in agents_of(statement)]
                 if isinstance(statement, tree.Call):
                     waiting.append(statement.workflow.text)
-        self._stage.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
+        self._steps.check_ready(script, dict.fromkeys(agents), pinned.get("model"))
 
     def check_agent_ready(self, agent: str) -> None:
-        self._stage.check_ready(self.script, [agent])
+        self._steps.check_ready(self.script, [agent])
 
     def asking(self, agent: str) -> Workflow[Any]:
         """A workflow, in no registry, that gives one agent a `prompt`. Other inputs fill in its memory's session."""
@@ -92,24 +94,27 @@ class LoadedScript:
             def fill(text: str) -> str:
                 return PLACEHOLDER.sub(lambda found: variables.get(found[1], found[0]), text)
 
-            await (pin := ctx._call(self._pin.variant(self._pin.kind, "loom:script"), {"overrides": {}}))
-            return await self._stage.cast(self.script, pin.key).ask(ctx, agent, prompt, interpolate=fill)
+            return await (await self.begin(ctx)).ask(ctx, agent, prompt, interpolate=fill)
 
-        return Workflow(ask, f"{self._stage.name}:{wire_name(agent)}")
+        return Workflow(ask, f"{self._steps.name}:{wire_name(agent)}")
+
+    async def begin(self, ctx: Context) -> ScriptCalls:
+        """Pin the script as it was loaded, for a run that uses its agents without any of its workflows."""
+        await (pin := extension.call_checked(ctx, self._pin, {"overrides": {}}))
+        return self._steps.for_run(self.script, pin.key)
 
     def _pinned(self, overrides: dict[str, Any]) -> dict[str, Any]:
         return {"bundle": self.bundle, "model": None, "max_tokens": None, **overrides}
 
     async def run(self, ctx: Context, name: str, inputs: dict[str, Any]) -> Any:
-        pin = ctx._call(self._pin.variant(self._pin.kind, "loom:script"), {"overrides": inputs.pop(OVERRIDES, {})})
-        pinned = await pin
+        pinned = await (pin := extension.call_checked(ctx, self._pin, {"overrides": inputs.pop(OVERRIDES, {})}))
         script = compile_bundle(pinned["bundle"])
         if not script.complete:
-            ctx._execution.lacks(name, f"this release cannot read its script ({script.problems[0]})")
+            extension.stop_as_stuck(ctx, name, f"this release cannot read its script ({script.problems[0]})")
         if (workflow := _workflows_of(script).get(name)) is None:
             raise ScriptFailed(f"The worker that began this run has a {script.entry} with no workflow {name}.")
         _Parameters(workflow).check(inputs)
-        actions = Actions(ctx, script, self._stage.cast(script, pin.key, pinned["model"]), self._registry)
+        actions = Actions(ctx, script, self._steps.for_run(script, pin.key, pinned["model"]), self._registry)
         budgets = budgets_of(script.budget.options if script.budget else None, pinned["max_tokens"])
         with within(ctx, budgets, RUN, f"The budget of {name}") as account:
             return await Interpreter(ctx, script, actions, account, self._error_step).run(workflow, inputs)

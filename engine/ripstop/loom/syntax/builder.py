@@ -265,7 +265,7 @@ class _Declarations:
     def decision(self, parts: Parts) -> Node:
         fields = gather(parts)
         fields["ladder"], fields["bindings"] = fields.get("ladder", (None, ()))
-        return tree.Decision(parts[1], **fields, **at(parts[0]))
+        return tree.DecisionNode(parts[1], **fields, **at(parts[0]))
 
     def naming(self, parts: Parts) -> Any:
         return parts[0]

@@ -287,7 +287,7 @@ class Binding(Node):
 
 
 @dataclass(frozen=True)
-class Decision(Node):
+class DecisionNode(Node):
     name: Name
     proposed_by: Name | None = None
     proposes: Name | None = None
@@ -305,7 +305,7 @@ class Decision(Node):
 
 
 # An `Option` at the top of a file is `prompts:` or `substitution:`.
-TopLevel = Import | Option | Declaration | Workflow | Measure | Ladder | Decision | Unsupported
+TopLevel = Import | Option | Declaration | Workflow | Measure | Ladder | DecisionNode | Unsupported
 
 
 def contents(node: Node) -> list[Node]:

@@ -58,8 +58,7 @@ def _in_python(app: App, decision: Decision) -> Candidate:
 
 def _in_loom(app: App, loaded: LoadedScript, name: str) -> Candidate:
     async def decide(ctx: Context, task: str, values: Values) -> Verdict:
-        await (pin := ctx._call(loaded._pin.variant(loaded._pin.kind, "loom:script"), {"overrides": {}}))
-        return await loaded._stage.cast(loaded.script, pin.key).decide(ctx, name, values, task)
+        return await (await loaded.begin(ctx)).decide(ctx, name, values, task)
 
     def fill(values: Values) -> str:
         return PLACEHOLDER.sub(lambda found: str(values[found[1]]), rules["task"] or "")
