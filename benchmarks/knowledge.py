@@ -19,7 +19,8 @@ from ripstop import Client, Knowledge
 from ripstop.knowledge.origins import open_index
 from ripstop.knowledge.protocol import Chunk, Document
 from ripstop.knowledge.store import _COPIES, IndexStore
-from ripstop.search.embeddings import embedder, unit_rows
+from ripstop.search.embedder import unit_rows
+from ripstop.search.embeddings import embedder
 from tests.support.pgvector import Pgvector, install
 from tests.support.services import Postgres
 

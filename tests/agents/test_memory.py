@@ -11,7 +11,7 @@ from ripstop.journal.records import Claim
 from ripstop.memory import memory
 from ripstop.memory.protocol import Fact
 from ripstop.memory.store import MemoryStore
-from ripstop.search.scripted_embedder import ScriptedEmbedder
+from ripstop.search.embedder import ScriptedEmbedder
 from ripstop.testing import call, calls, crash_everywhere
 
 TEA, TOWN = "Drinks green tea", "Lives in Lisbon town"

@@ -1,7 +1,7 @@
 import pytest
 
 from ripstop import Client
-from ripstop.search.scripted_embedder import ScriptedEmbedder
+from ripstop.search.embedder import ScriptedEmbedder
 from tests.support.pgvector import Pgvector, install
 from tests.support.services import MissingProgram
 

@@ -11,7 +11,7 @@ import pytest
 from ripstop import Client, Conflict, Knowledge, NotFound, UsageError
 from ripstop.knowledge import files, indexing, origins
 from ripstop.knowledge.storage import indexes as rows
-from ripstop.search.scripted_embedder import ScriptedEmbedder
+from ripstop.search.embedder import ScriptedEmbedder
 
 
 def counts(indexed):

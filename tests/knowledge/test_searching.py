@@ -14,8 +14,8 @@ from ripstop.knowledge import store as store
 from ripstop.knowledge.passages import Passage, fenced
 from ripstop.knowledge.storage import in_memory
 from ripstop.knowledge.storage import indexes as rows
+from ripstop.search.embedder import ScriptedEmbedder
 from ripstop.search.keywords import words
-from ripstop.search.scripted_embedder import ScriptedEmbedder
 from ripstop.testing import Harness, ScriptedModel, call
 from tests.support.pgvector import install
 

@@ -17,7 +17,8 @@ from ripstop.knowledge.files import Listing, list_documents
 from ripstop.knowledge.indexing import Indexed, Indexing, Progress
 from ripstop.knowledge.passages import Passage, best, fenced
 from ripstop.knowledge.protocol import Indexes, IndexKey
-from ripstop.search.embeddings import MAX_CHARACTERS, embedder
+from ripstop.search.embedder import MAX_CHARACTERS
+from ripstop.search.embeddings import embedder
 from ripstop.search.keywords import words
 
 Retrieval = Literal["simple", "multi_query", "ensemble"]

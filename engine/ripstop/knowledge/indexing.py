@@ -12,7 +12,7 @@ from ripstop.knowledge.chunks import split
 from ripstop.knowledge.documents import Part, Unreadable, read_document
 from ripstop.knowledge.files import Listing, digest_of, reason_of, stamp_of
 from ripstop.knowledge.protocol import Chunk, Document, Indexes, IndexKey
-from ripstop.search.embeddings import Embedder
+from ripstop.search.embedder import Embedder
 from ripstop.search.keywords import words
 
 Progress = Callable[[float, int], None]  # documents done, and in all

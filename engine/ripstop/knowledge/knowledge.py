@@ -20,7 +20,7 @@ from ripstop.knowledge.folder import MOST_QUERIES, Retrieval, folder_of
 from ripstop.knowledge.origins import place_of
 from ripstop.knowledge.passages import Passage, fenced
 from ripstop.knowledge.protocol import Indexes
-from ripstop.search.embeddings import MAX_CHARACTERS
+from ripstop.search.embedder import MAX_CHARACTERS
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
 
 Mode = Literal["context", "tool"]

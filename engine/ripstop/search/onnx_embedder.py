@@ -15,8 +15,9 @@ from ripstop.base.extras import require
 from ripstop.errors import UsageError
 from ripstop.models.failures import ModelError
 from ripstop.redaction import redact
-from ripstop.search.embeddings import DEFAULT_EMBEDDING, Embedder
+from ripstop.search.embedder import Embedder
 
+DEFAULT_EMBEDDING = "all-MiniLM-L6-v2"
 _DEFAULT_REPOSITORY = f"Xenova/{DEFAULT_EMBEDDING}"
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # fixed, because stored vectors depend on it
 DEFAULT_NAMES = {

@@ -7,7 +7,7 @@ from ripstop.models.failures import ModelError, model_error
 from ripstop.models.library import load_litellm
 from ripstop.models.override import current_override
 from ripstop.models.providers import OLLAMA, describe, destination
-from ripstop.search.embeddings import Embedder
+from ripstop.search.embedder import Embedder
 
 _BATCH = 64  # within every provider's limit; Cohere's is 96
 _TIMEOUT = 60.0  # a try; for OpenAI's wire format LiteLLM makes up to three, whatever max_retries says

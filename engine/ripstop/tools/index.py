@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.search.embeddings import MAX_CHARACTERS, Embedder, embedder
+from ripstop.search.embedder import MAX_CHARACTERS, Embedder
+from ripstop.search.embeddings import embedder
 from ripstop.search.keywords import plain_words, spaced, stems, words
 from ripstop.search.mixing import mix, standard, top
 

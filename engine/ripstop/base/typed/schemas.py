@@ -5,14 +5,27 @@ from typing import Any
 
 Schema = dict[str, Any]
 
-# What a type takes that JSON Schema has no word for.
+# Our own keywords, for what a type accepts and JSON Schema cannot express.
 OWN_READER = "x-own-reader"  # a validator gets the value before the type does, and may read it in its own way
 ALIASES = "x-aliases"  # for some of an object's properties, the paths at which each may be given
 CLASS = "x-class"  # the name of an object's class, if its title is another
 
 
+def resolve_ref(reference: str, root: Any, missing: Any = None) -> Any:
+    """The part of `root` that a `$ref` points to, or else `missing`. It never fetches another document."""
+    from referencing import Registry, Resource  # slow to import
+    from referencing.exceptions import Unresolvable
+
+    if reference.partition("/")[0] != "#":
+        return missing
+    try:
+        return Resource.opaque(root).pointer(reference[1:], Registry().resolver()).contents
+    except (Unresolvable, TypeError, ValueError):  # the last two: a path into a scalar, or a name into a list
+        return missing
+
+
 def members_of(value: dict[str, Any], branches: list[Schema]) -> list[tuple[str, Any, Any]]:
-    """Each member's name, value and schema. Of a union of objects, the one that `value` is most like counts."""
+    """Each member's name, value and schema. In a union of objects, the branch most like `value` is used."""
 
     def likeness(branch: Schema) -> tuple[bool, bool, int]:
         known = [(part, value[name]) for name, part in properties_of(branch).items() if name in value]
@@ -25,7 +38,7 @@ def members_of(value: dict[str, Any], branches: list[Schema]) -> list[tuple[str,
 
 
 def properties_of(branch: Schema) -> dict[str, Any]:
-    """Under every name that they may have."""
+    """An object's properties, under their names and their aliases."""
     properties: dict[str, Any] = branch.get("properties", {})
     others: dict[str, Any] = {}
     for name, paths in branch.get(ALIASES, {}).items():
@@ -46,8 +59,8 @@ def alternatives_of(schema: Any, root: Schema) -> list[Schema]:
     """The plain schemas that `schema` offers, with unions and references resolved."""
     if not isinstance(schema, dict):
         return []
-    if (reference := schema.get("$ref", "")).startswith("#/$defs/"):
-        schema = root.get("$defs", {}).get(reference.removeprefix("#/$defs/"), {}) | _mark(schema)
+    if (reference := schema.get("$ref", "")).rpartition("/")[0] == "#/$defs":
+        schema = resolve_ref(reference, root, {}) | _mark(schema)
     if isinstance(types := schema.get("type"), list):
         return [schema | {"type": each} for each in types]
     if is_decimal(schema) or not (alternatives := schema.get("anyOf") or schema.get("oneOf")):
@@ -68,5 +81,5 @@ def _mark(schema: Schema) -> Schema:
 
 
 def _allows(schema: Any, value: Any) -> bool:
-    """By its listed choices alone."""
+    """Whether the schema's `enum` or `const`, if it has one, allows `value`."""
     return not isinstance(schema, dict) or value in schema.get("enum", [schema.get("const", value)])

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-Schema = dict[str, Any]
+from ripstop.base.typed.schemas import Schema, resolve_ref
 
 _DEEPEST = 6  # from here on, only what the schema requires
 _TOO_DEEP = 32
@@ -32,7 +32,7 @@ def sample(schema: Schema, text: str, turn: int = 0) -> Any:
         if not isinstance(part, dict) or depth > _TOO_DEEP:
             return None
         if "$ref" in part:
-            return invent(_referred(part["$ref"], schema), depth + 1)
+            return invent(resolve_ref(part["$ref"], schema), depth + 1)
         if choices := [part["const"]] if "const" in part else part.get("enum"):
             return choices[turn % len(choices)]
         if branches := part.get("anyOf") or part.get("oneOf") or part.get("allOf"):
@@ -65,13 +65,6 @@ def _wanted(schema: Schema, depth: int) -> list[str]:
     fields = schema.get("properties", {}) if depth <= _DEEPEST else {}
     undefaulted = [name for name, field in fields.items() if isinstance(field, dict) and "default" not in field]
     return list(dict.fromkeys([*undefaulted, *schema.get("required", ())]))
-
-
-def _referred(reference: str, root: Schema) -> Any:
-    found: Any = root
-    for name in reference.split("/")[1:]:
-        found = found.get(name) if isinstance(found, dict) else None
-    return found
 
 
 def _number(schema: Schema) -> float:

@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
+from ripstop.base.typed.schemas import Schema, resolve_ref
 from ripstop.errors import InvalidValue
 from ripstop.tools.builtin.http import METHODS
 from ripstop.tools.builtin.urls import check_header
-from ripstop.tools.schemas import Schema
 from ripstop.tools.source import fingerprinted, wire_name
 
 FORM = "application/x-www-form-urlencoded"
@@ -49,6 +48,11 @@ def parse(content: bytes) -> dict[str, Any]:
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
         """YAML as OpenAPI means it: a date is text, and so are NO and on."""
+
+        def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+            """A key such as the status 200 becomes text, as in JSON, so that a `$ref` can name it."""
+            made = super().construct_mapping(node, deep)
+            return {str(key) if type(key) is int else key: value for key, value in made.items()}
 
     Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
     truths = {"true": True, "false": False}
@@ -152,23 +156,14 @@ def _is_offered(place: str, name: str, hidden: Collection[tuple[str, str]]) -> b
     return place in ("path", "query") and (place, name) not in hidden
 
 
-def _target(document: Any, reference: str) -> Any:
-    if not reference.startswith("#/"):
-        raise InvalidValue(f"it refers to {reference!r:.200}, outside itself. Bundle it into one file")
-    try:
-        for part in unquote(reference).split("/")[1:]:
-            part = part.replace("~1", "/").replace("~0", "~")
-            document = document[part if part in document or not part.isdigit() else int(part)]
-    except (LookupError, TypeError):
-        raise InvalidValue(f"it refers to {reference!r:.200}, which is not in it") from None
-    return document
-
-
 def _follow(document: Any, node: Any) -> Any:
     for _ in range(_DEEPEST):
         if not isinstance(node, dict) or "$ref" not in node:
             return node
-        node = _target(document, reference := node["$ref"])
+        if not (reference := node["$ref"]).startswith("#/"):
+            raise InvalidValue(f"it refers to {reference!r:.200}, outside itself. Bundle it into one file")
+        if (node := resolve_ref(reference, document, missing=...)) is ...:
+            raise InvalidValue(f"it refers to {reference!r:.200}, which is not in it")
     raise InvalidValue(f"{reference!r:.200} refers only to itself")
 
 
@@ -215,7 +210,7 @@ class _Converter:
                 made[key] = value
         if isinstance(required := made.pop("required", None), list):
             made["required"] = [
-                name for name in required if not self._is_output(schema.get("properties", {}).get(name))
+                name for name in required if not self._is_output(schema.get("properties", {}).get(str(name)))
             ]
         for bound in ("minimum", "maximum"):  # in 3.0, these are flags
             exclusive = f"exclusive{bound.title()}"
