@@ -3,7 +3,7 @@
 import pytest
 
 from ripstop import App
-from ripstop.journal import api_tokens, logins
+from ripstop.journal import api_tokens
 from tests.web.desk import problem
 from tests.web.test_application import journal, mounted, token
 
@@ -30,5 +30,5 @@ def test_a_browser_that_strays_gets_a_page_and_a_way_back(app):
         assert shown.status_code == status and "There is nothing here" in shown.text and 'href="/ops/"' in shown.text
         assert shown.headers["referrer-policy"] == "no-referrer" and shown.headers["cache-control"] == "no-store"
     problem(http.get("/nope"), 404)
-    http.cookies["ripstop_login"] = logins.begin(journal(app), api_tokens.create(journal(app), "ana"), 60)
+    http.cookies["ripstop_login"] = api_tokens.begin_login(journal(app), api_tokens.create(journal(app), "ana"), 60)
     assert http.get("/runs/", follow_redirects=False).headers["location"] == "/ops/runs"

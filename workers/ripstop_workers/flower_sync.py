@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.lifecycle import due
-from ripstop.journal.reads import newest
+from ripstop.journal.reads import views
 from ripstop.kernel.states import RunStatus
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.settings import Settings
@@ -26,7 +26,7 @@ def mirror_runs(settings: Settings, rows: Mapping[str, Any], stopped: threading.
     while not stopped.wait(_LOOK_EVERY):
         try:
             journal = journal_with_broker(open_app(settings)[1], settings, broker, patient=False)
-            runs = newest.bulletins(journal, _MOST_RUNS)
+            runs = views.newest_bulletins(journal, _MOST_RUNS)
             if changed := [
                 run for run in runs if _shown_status(rows.get(events.run_row_id(run.run, app))) != run.status
             ]:

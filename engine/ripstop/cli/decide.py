@@ -85,13 +85,12 @@ def resolve(
 ) -> None:
     """Say what became of a step whose outcome is unknown."""
     from ripstop.client import Client
-    from ripstop.client.unknown_outcomes import read_result
 
     if happened + retry + fail != 1 or (result is not None and not happened):
         raise UsageError("Give one of --happened [JSON], --retry and --fail.")
     handle = Client().get(run)
     if happened:
-        value = None if result is None else read_result(handle, step, not_an_option(result))
+        value = None if result is None else handle._read_result(step, not_an_option(result))
         handle.resolve(step, result=value, attempt=attempt, by=by, comment=comment)
     else:
         handle.resolve(step, retry=retry, fail=fail, attempt=attempt, by=by, comment=comment)

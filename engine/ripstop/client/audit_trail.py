@@ -10,10 +10,11 @@ from ripstop.base.durations import seconds
 from ripstop.base.typed.times import moment_or_age
 from ripstop.client.info import moment
 from ripstop.errors import InvalidValue
-from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.lifecycle import due
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.entries import worker_of
-from ripstop.journal.reads import audit
+from ripstop.journal.reads import audit, events, views
+from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.tables.keys_and_limits import ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
 from ripstop.kernel.states import StepStatus
@@ -31,7 +32,9 @@ _SHARED = ("attempt", "by", "comment", "approval", "edit", "result", "error", "t
 _RENAMED = {"value": "result", **dict.fromkeys(["outcome", "decision", "resolution", "operation"], "outcome")}
 
 
-def whole(journal: Journal, runs: Iterable[Row], releases: Iterable[Row], *, only_theirs: bool) -> Iterator[Record]:
+def whole(
+    journal: Journal, runs: Iterable[RunRow], releases: Iterable[ReleaseRow], *, only_theirs: bool
+) -> Iterator[Record]:
     """Releases come last, since the run whose key one freed may have been pruned."""
     ids = set()
     for run in runs:
@@ -43,12 +46,12 @@ def whole(journal: Journal, runs: Iterable[Row], releases: Iterable[Row], *, onl
             yield record
 
 
-def _records(journal: Journal, run: Row) -> Iterator[Record]:
+def _records(journal: Journal, run: RunRow) -> Iterator[Record]:
     """The run, then what happened in it in order of time, then its open steps."""
     blank = dict.fromkeys(COLUMNS) | {"run": run.id, "workflow": run.workflow, "tenant": run.tenant or None}
-    entries = map(_of_entry, audit.entries(journal, run))
+    entries = map(_of_entry, events.entries(journal, run.id))
     settled, unsettled = (
-        (record for step in read(journal, run) for record in _of_step(step))
+        (record for step in read(journal, run) for record in _of_step(journal, run.id, step))
         for read in (audit.settled_steps, audit.unsettled_steps)
     )
     for part in ([_of_run(run)], heapq.merge(entries, settled, key=itemgetter("at")), unsettled):
@@ -63,10 +66,10 @@ def epoch_of(since: datetime | timedelta | str, journal: Journal, what: str = "s
         return when.replace(tzinfo=when.tzinfo or UTC).timestamp()
     if not isinstance(when, timedelta):  # a number may be a year, a timestamp or seconds
         raise InvalidValue(f'{what} is {since!r:.80}. Give a datetime, a timedelta, or text such as "7 days".')
-    return float(due.horizon(journal).now - seconds(when, what))
+    return views.now(journal) - seconds(when, what)
 
 
-def _of_run(run: Row) -> Record:
+def _of_run(run: RunRow) -> Record:
     return {
         "record": "run",
         "at": run.ended_at or run.created_at,
@@ -79,7 +82,7 @@ def _of_run(run: Row) -> Record:
     }
 
 
-def _of_step(step: Row) -> Iterator[Record]:
+def _of_step(journal: Journal, run: str, step: StepRow) -> Iterator[Record]:
     decision = codec.loads(step.decision) or {}
     which = {"at": step.settled_at or step.created_at, "step": step.key, "kind": step.kind, "name": step.name}
     record = which | {
@@ -98,8 +101,11 @@ def _of_step(step: Row) -> Iterator[Record]:
     }
     if step.status == StepStatus.FAILED and step.unsure:
         record["details"] = {"unsure": True}
+    # A step that is cancelled between attempts has an entry for each. One that is cancelled during its last has not.
+    was_cancelled = step.attempt and step.status == StepStatus.CANCELLED
+    cut_short = was_cancelled and step.attempt > audit.attempts_recorded(journal, run, step.key)
     ran_to_its_end = step.attempt and step.status in (StepStatus.SUCCEEDED, StepStatus.FAILED)
-    if (ran_to_its_end and "resolved" not in decision) or step.cut_short or step.status == StepStatus.RUNNING:
+    if (ran_to_its_end and "resolved" not in decision) or cut_short or step.status == StepStatus.RUNNING:
         attempt = {"attempt": step.attempt, "worker": worker_of(step.holder), "started_at": step.started_at}
         record |= {"record": "attempt", **attempt}
     yield record
@@ -108,7 +114,7 @@ def _of_step(step: Row) -> Iterator[Record]:
         yield which | {"record": "cost", "attempt": step.attempt, **spent, "details": usage or None}
 
 
-def _of_release(release: Row) -> Record:
+def _of_release(release: ReleaseRow) -> Record:
     data = codec.loads(release.data)
     record = {"record": "release", "at": _time(release.at), "tenant": release.tenant or None}
     record |= {"business_key": release.key, "error": error_line(codec.dumps(data.pop("error")))}
@@ -116,10 +122,10 @@ def _of_release(release: Row) -> Record:
     return dict.fromkeys(COLUMNS) | record | {"outcome": data.pop("state"), "details": data}
 
 
-def _of_entry(entry: Row) -> Record:
-    record = {"record": entry.kind, "at": entry.at, "step": entry.step, "kind": entry.step_kind, "name": entry.name}
+def _of_entry(entry: events.Entry) -> Record:
+    record = {"record": entry.type, "at": entry.at, "step": entry.key, "kind": entry.kind, "name": entry.name}
     data = codec.loads(entry.data)
-    if entry.kind == "decision" and (seen := data.pop("seen", None)):
+    if entry.type == "decision" and (seen := data.pop("seen", None)):
         record |= {"input": seen["arguments"], "role": seen["role"], "at": data.pop("at")}
     for member in list(data):
         if (column := member if member in _SHARED else _RENAMED.get(member)) and column not in record:

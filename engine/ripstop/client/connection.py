@@ -26,9 +26,7 @@ _LONGEST_COMMENT = 10_000
 class Connection:
     """With a `tenant`, no other tenant's run exists."""
 
-    servers: "Mapping[str, RemoteSource]" = MappingProxyType(
-        {}
-    )  # an app's client lists these itself, for the catalogue
+    servers: "Mapping[str, RemoteSource]" = MappingProxyType({})  # an app's client asks these for their tools itself
     declared_servers = False
 
     def __init__(self, settings: Settings, tenant: str | None) -> None:
@@ -46,10 +44,8 @@ class Connection:
 
     def describe(self, rows: Sequence[RunRow]) -> list[RunInfo]:
         ids = [row.id for row in rows]
-        usages: dict[str, list[str]] = defaultdict(list)
+        usages = views.usages(self.journal, ids)
         labels: dict[str, dict[str, str]] = defaultdict(dict)
-        for run, usage in views.usages(self.journal, ids):
-            usages[run].append(usage)
         for label in views.labels(self.journal, ids):
             labels[label.run_id][label.name] = label.value
         return [RunInfo.of(row, Usage.total(usages[row.id]), labels[row.id]) for row in rows]

@@ -6,89 +6,98 @@ from typing import Any
 from ripstop.client.cursor import Cursor
 from ripstop.client.info import Event, Usage, moment, shown_inputs
 from ripstop.errors import NotFound
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.reads import events
+from ripstop.journal.tables.runs import SignalRow, StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
 from ripstop.kernel.states import RunStatus, StepStatus
+
+_OfStep = StepRow | events.Entry
 
 
 class Reading:
     """One pass, from a cursor to the run's present. The cursor moves just before each event is made."""
 
     def __init__(self, journal: Journal, cursor: Cursor) -> None:
-        if (head := events.head(journal, cursor.run, cursor.status is None)) is None:
+        running, head = events.head(journal, cursor.run, cursor.status is None)
+        if head is None:
             raise NotFound(f"Run {cursor.run} is no longer in the journal.")
-        self.run_has_ended = head.ended_at is not None
+        self.run_has_ended = head.run.ended_at is not None
         self._journal, self._cursor, self._head = journal, cursor, head
-        self._running = {step.position: step for step in head.running}
+        self._running = {step.position: step for step in running}
 
-    def running(self) -> Iterator[Row]:
+    def running(self) -> Iterator[StepRow]:
         """The steps under way, once every event has been taken."""
         yield from self._running.values()
 
     def __iter__(self) -> Iterator[Event]:
-        cursor, head = self._cursor, self._head
+        cursor, run = self._cursor, self._head.run
         if cursor.status is None:
             cursor.status = RunStatus.QUEUED
-            yield self._event("run_started", head.created_at, workflow=head.workflow, inputs=shown_inputs(head.inputs))
-        for step in events.issued_at(self._journal, head, sorted(cursor.unasked)):
+            yield self._event("run_started", run.created_at, workflow=run.workflow, inputs=shown_inputs(run.inputs))
+        for step in events.issued_at(self._journal, run.id, sorted(cursor.unasked)):
             yield from self._requested(step)
         yield from self._merged()
         for step in self._running.values():
             yield from self._started(step, step.attempt, step.started_at, worker_of(step.holder))
-        if head.status != cursor.status:
-            cursor.status = head.status
-            if self.run_has_ended:
-                outcome = {"result": codec.loads(head.result), "error": error_line(head.error)}
-                yield self._event("run_ended", head.ended_at, status=head.status, **outcome)
+        if run.status != cursor.status:
+            cursor.status = run.status
+            if run.ended_at is not None:
+                outcome = {"result": codec.loads(run.result), "error": error_line(run.error)}
+                yield self._event("run_ended", run.ended_at, status=run.status, **outcome)
             else:
-                yield self._event("status_changed", head.now, status=head.status)
+                yield self._event("status_changed", self._head.now, status=run.status)
 
     def _merged(self) -> Iterator[Event]:
-        journal, cursor, head = self._journal, self._cursor, self._head
-        last_entries, received = (
-            events.last_entries(journal, head, cursor.entry),
-            events.received(journal, head, cursor.signal),
-        )
+        journal, cursor, head, run = self._journal, self._cursor, self._head, self._head.run
+        last_entries = events.last_entries(journal, run.id, cursor.entry, head.entry)
+        received = events.received(journal, run.id, cursor.signal, head.signal)
 
-        def is_issued(step: Row) -> bool:
-            return (step.position or 0) <= cursor.position
+        def rank_issued(step: StepRow) -> tuple[bool, float]:
+            return (step.cause or 0) > cursor.seq, step.created_at
 
-        def may_settle(step: Row) -> bool:
-            told = last_entries.get(step.key, 0) <= cursor.entry and received.get(step.seq, 0) <= cursor.signal
-            return told and is_issued(step)
+        def rank_entry(entry: events.Entry) -> tuple[bool, float]:
+            return (entry.position or 0) > cursor.position, entry.at
 
-        # Each source has its rows in order, what tells one, and whether all that led to it has been told.
+        def rank_settled(step: StepRow) -> tuple[bool, float]:
+            waits = last_entries.get(step.key, 0) > cursor.entry or received.get(step.seq or 0, 0) > cursor.signal
+            return waits or (step.position or 0) > cursor.position, step.settled_at or 0
+
+        # Each source has its rows in order, what turns a row into events, and a row's rank among the sources.
+        # A rank is whether some cause of the row has had no event yet, and then the row's time.
         sources: list[Any] = [
-            (events.issued(journal, head, cursor.position), self._issued, lambda step: step.cause <= cursor.seq),
-            (events.signals(journal, head, cursor.signal), self._signal, lambda _: True),
-            (events.entries(journal, head, cursor.entry), self._entry, is_issued),
-            (events.settled(journal, head, cursor.seq), self._settled, may_settle),
+            (events.issued(journal, run.id, cursor.position, run.issued), self._issued, rank_issued),
+            (events.signals(journal, run.id, cursor.signal, head.signal), self._signal, lambda it: (False, it.sent_at)),
+            (events.entries(journal, run.id, cursor.entry, head.entry), self._entry, rank_entry),
+            (events.settled(journal, run.id, cursor.seq, run.settled), self._settled, rank_settled),
         ]
         fronts = {n: row for n, (rows, _, _) in enumerate(sources) if (row := next(rows, None))}
         while fronts:
-            first = min(fronts, key=lambda n: (not sources[n][2](fronts[n]), fronts[n].at, n))
-            rows, tell, _ = sources[first]
-            yield from tell(fronts.pop(first))
+            first = min(fronts, key=lambda n: (sources[n][2](fronts[n]), n))
+            rows, events_of, _ = sources[first]
+            yield from events_of(fronts.pop(first))
             if row := next(rows, None):
                 fronts[first] = row
 
-    def _issued(self, step: Row) -> Iterator[Event]:
-        self._cursor.position = step.position
-        if step.may_be_held:
-            self._cursor.unasked.add(step.position)
+    def _issued(self, step: StepRow) -> Iterator[Event]:
+        self._cursor.position = step.position or 0
+        # Until a step has its business key, it is not known whether an earlier call with that key will get it held.
+        if step.approval_id or (step.standby and step.waits_for == "key"):
+            self._cursor.unasked.add(self._cursor.position)
         given = codec.loads(step.input)
-        yield self._event("step_issued", step.at, step, input=given, queue=step.queue, child=step.child_id)
+        yield self._event("step_issued", step.created_at, step, input=given, queue=step.queue, child=step.child_id)
         yield from self._requested(step)
 
-    def _requested(self, step: Row) -> Iterator[Event]:
-        if step.was_held:
-            self._cursor.unasked.remove(step.position)
+    def _requested(self, step: StepRow) -> Iterator[Event]:
+        """A step with a business key asks for approval only once it has the key, and never if it reuses an outcome."""
+        reused = step.business_key is not None and not step.attempt and step.status in ("succeeded", "failed")
+        if step.approval_id and step.waits_for != "key" and not reused:
+            self._cursor.unasked.remove(step.position or 0)
             yield self._event(
                 "approval_requested",
-                step.at,
+                step.created_at,
                 step,
                 approval=step.approval_id,
                 input=codec.loads(step.input),
@@ -98,17 +107,17 @@ class Reading:
                 expires_at=step.expires_at and moment(step.expires_at).isoformat(),
             )
 
-    def _started(self, step: Row, attempt: int, at: float, worker: str | None) -> Iterator[Event]:
-        """Told while the attempt runs or, for a reader who comes later, just before its end."""
-        if attempt > self._cursor.started.get(step.position, 0):
-            self._cursor.started[step.position] = attempt
-            yield self._event("step_started", at, step, attempt=attempt, worker=worker)
+    def _started(self, step: _OfStep, attempt: int, at: float | None, worker: str | None) -> Iterator[Event]:
+        """The event comes while the attempt runs or, for a reader who comes later, just before the attempt's end."""
+        if attempt > self._cursor.started.get(position := step.position or 0, 0):
+            self._cursor.started[position] = attempt
+            yield self._event("step_started", at or 0, step, attempt=attempt, worker=worker)
 
-    def _signal(self, signal: Row) -> Iterator[Event]:
+    def _signal(self, signal: SignalRow) -> Iterator[Event]:
         self._cursor.signal = signal.id
-        yield self._event("signal", signal.at, name=signal.name, value=codec.loads(signal.value))
+        yield self._event("signal", signal.sent_at, name=signal.name, value=codec.loads(signal.value))
 
-    def _entry(self, entry: Row) -> Iterator[Event]:
+    def _entry(self, entry: events.Entry) -> Iterator[Event]:
         data = codec.loads(entry.data)
         if entry.type == "attempt":
             yield from self._started(entry, data["attempt"], data.pop("started_at"), data["worker"])
@@ -120,15 +129,15 @@ class Reading:
         self._cursor.entry = entry.id
         yield self._event(entry.type, entry.at, entry if entry.key else None, **data)
 
-    def _settled(self, step: Row) -> Iterator[Event]:
+    def _settled(self, step: StepRow) -> Iterator[Event]:
         yield from self._started(step, step.attempt, step.started_at, worker_of(step.holder))
-        self._cursor.seq = step.seq
-        self._cursor.started.pop(step.position, None)
+        self._cursor.seq = step.seq or 0
+        self._cursor.started.pop(step.position or 0, None)
         self._cursor.unasked.discard(step.position)
         self._running.pop(step.position, None)
         yield self._event(
             "step_settled",
-            step.at,
+            step.settled_at or 0,
             step,
             status=step.status,
             attempts=step.attempt,
@@ -139,6 +148,6 @@ class Reading:
             usage=step.usage and Usage.total([step.usage]).as_json(),
         )
 
-    def _event(self, type: str, at: float, step: Row | None = None, /, **data: Any) -> Event:
+    def _event(self, type: str, at: float, step: _OfStep | None = None, /, **data: Any) -> Event:
         which = {"kind": step.kind, "name": step.name} if step else {}
         return Event(type, moment(at), step.key if step else None, which | data, self._cursor.dump())

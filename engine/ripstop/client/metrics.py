@@ -5,7 +5,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
-from typing import Any
 from weakref import WeakKeyDictionary
 
 from prometheus_client import generate_latest
@@ -72,21 +71,21 @@ def _gauges(census: telemetry.Census, spend: Counter[str]) -> Iterator[GaugeMetr
     def by_queue(name: str, meaning: str, values: Mapping[str, float]) -> GaugeMetricFamily:
         return _labelled(name, meaning, "queue", {DEFAULT_QUEUE: 0, **values})
 
-    nothing: Any = SimpleNamespace(count=0, since=census.now)
+    nothing = telemetry.Backlog("", 0, census.now)
     held, in_doubt = census.needing.get("held", nothing), census.needing.get("in_doubt", nothing)
     statuses = {status.value: census.runs.get(status, 0) for status in RunStatus}
     ready = census.ready.items()
     yield _labelled("runs", "Runs in the journal.", "status", statuses)
-    yield by_queue("ready_steps", "Steps that wait for a worker.", {queue: row.count for queue, row in ready})
+    yield by_queue("ready_steps", "Steps that wait for a worker.", {queue: row.steps for queue, row in ready})
     waits = {queue: age(row.since) for queue, row in ready}
     yield by_queue("oldest_ready_step_seconds", "The longest wait of a step for a worker.", waits)
     waits = {queue: age(since) for queue, since in census.due_runs.items()}
     yield by_queue("oldest_due_run_seconds", "The longest that a run is overdue to start or go on.", waits)
     for name, meaning, value in (
-        ("steps_in_doubt", "Steps whose outcome the engine has failed to find out.", in_doubt.count),
+        ("steps_in_doubt", "Steps whose outcome the engine has failed to find out.", in_doubt.steps),
         ("steps_reconciling", "Steps whose outcome their reconcile functions are finding out.", census.reconciling),
         ("duplicates", "Effects that were reported late, when the call had been made again.", census.duplicates),
-        ("open_approvals", "Approvals and questions that wait for a person.", held.count),
+        ("open_approvals", "Approvals and questions that wait for a person.", held.steps),
         ("oldest_approval_seconds", "The longest wait for a person.", age(held.since)),
         ("model_calls", "Model calls in the journal.", spend["calls"]),
         ("model_tokens", "Tokens of those calls.", spend["tokens"]),

@@ -9,8 +9,8 @@ from typing import Any
 from ripstop.client import audit_trail
 from ripstop.client.connection import Connection
 from ripstop.client.info import _Info, moment
-from ripstop.journal.db.transactions import Row
 from ripstop.journal.schedules import schedules, skips
+from ripstop.journal.tables.schedules import SkipRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_name
 from ripstop.kernel.timing import Timing
@@ -35,9 +35,10 @@ class SkippedTicks(_Info):
     timezone: str
 
     @classmethod
-    def of(cls, row: Row) -> "SkippedTicks":
-        shown = {"tenant": row.tenant or None, "first_at": moment(row.first_at), "last_at": moment(row.last_at)}
-        return cls(**vars(row) | shown)
+    def of(cls, row: SkipRow) -> "SkippedTicks":
+        shown: dict[str, Any] = {name: getattr(row, name) for name in cls.__dataclass_fields__}
+        shown |= {"tenant": row.tenant or None, "first_at": moment(row.first_at), "last_at": moment(row.last_at)}
+        return cls(**shown)
 
     def times(self) -> Iterator[datetime]:
         """The time of each tick."""
@@ -89,9 +90,10 @@ class ScheduleInfo:
     skipped: list[SkippedTicks]  # the latest ten, oldest first
 
     @classmethod
-    def of(cls, row: Row) -> "ScheduleInfo":
+    def of(cls, described: schedules.Described) -> "ScheduleInfo":
+        row = described.row
         in_code, status = row.declared_at is not None, "waiting" if row.waits_for else "active"
-        if row.paused or (in_code and not schedules.is_declared(row)):
+        if row.paused or (in_code and not described.is_declared):
             status = "paused" if row.paused else "unserved"
         as_stored = ("name", "workflow", "cron", "every", "timezone", "overlap", "missed", "queue", "last_run")
         return cls(
@@ -102,7 +104,7 @@ class ScheduleInfo:
             in_code=in_code,
             status=status,
             next_at=None if row.paused else datetime.fromtimestamp(row.next_at, UTC),
-            skipped=[SkippedTicks.of(each) for each in row.skips],
+            skipped=[SkippedTicks.of(each) for each in described.skips],
         )
 
     def as_json(self) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from ripstop.client.info import Event
 from ripstop.errors import MissingKey
-from ripstop.journal.db.transactions import Row
 from ripstop.journal.encryption.keyring import Keyring
+from ripstop.journal.tables import StepRow
 from ripstop.kernel.records import Kind
 from ripstop.runtime.streaming import Piece
 
@@ -24,7 +24,7 @@ class Tokens:
         self._inbox, self._keyring = inbox, keyring
         self._held: dict[_Attempt, list[Piece]] = {}
         self._due: set[_Attempt] = set()
-        self._running: dict[_Attempt, Row] = {}
+        self._running: dict[_Attempt, StepRow] = {}
         self._streamers: set[_Attempt] = set()
 
     @property
@@ -36,7 +36,7 @@ class Tokens:
         self._collect()
         self._due = set(self._held)
 
-    def among(self, events: Iterable[Event], running: Iterable[Row]) -> Iterator[Event]:
+    def among(self, events: Iterable[Event], running: Iterable[StepRow]) -> Iterator[Event]:
         """A reading's events, with the tokens. `running` are the steps that it found under way."""
         for event in events:
             if event.step and (number := _NUMBER_OF_ENDED_ATTEMPT.get(event.type)):

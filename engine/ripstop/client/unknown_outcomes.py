@@ -1,16 +1,9 @@
-"""A step whose outcome is unknown, in words: what it waits for, how to shorten that, and the result that is typed."""
+"""A step whose outcome is unknown, in words: what it waits for, and how to shorten that."""
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
 
-from ripstop.base.typed import values
 from ripstop.client.info import DoubtInfo
-from ripstop.journal.reads import views
-from ripstop.kernel import codec
-
-if TYPE_CHECKING:
-    from ripstop.client.run import Run
 
 _WAITS = {
     "call": "The call is still running on worker {worker}, past its deadline or its lease, and may yet take effect.",
@@ -41,10 +34,3 @@ def sentences(
     until = doubt.until and time(doubt.until)
     waits = _WAITS[doubt.waits_for].format(worker=doubt.worker, until=until, again=f"at {until}" if until else "now")
     return [waits, _ADVICE[doubt.waits_for]]
-
-
-def read_result(run: "Run[Any]", step: str, text: str) -> Any:
-    """What a person typed as the result of the step with this key or name, as the type that the step returns."""
-    key = run._key_in_doubt(step)
-    errors = [row.error for row in views.steps(run._journal, run.id, only_unknown=True) if row.key == key]
-    return values.read_result(text, codec.loads(errors[0])["details"].get("result_schema") if errors else None)

@@ -1,13 +1,14 @@
-"""The web hook's bearer tokens. Only their hashes are stored."""
+"""The web hook's bearer tokens, and the console's logins, which stand for them. Only hashes are stored."""
 
 import hashlib
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 from ripstop.errors import Conflict, NotFound, suggestion
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement
+from ripstop.journal.db.transactions import Journal, Transaction, query, statement, transaction
+from ripstop.journal.tables.access import TokenRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 
@@ -64,23 +65,18 @@ def for_this_process(name: str) -> str:
 
 
 def find(journal: Journal, token: str) -> Bearer | None:
-    return find_by_hash(journal, hash_of(token))
+    return _of_this_process.get(hash := hash_of(token)) or query(_bearer_of)(journal, hash)
 
 
-def find_by_hash(journal: Journal, hash: str) -> Bearer | None:
-    return _of_this_process.get(hash) or _stored(journal, hash)
-
-
-@query
-def _stored(tx: Transaction, hash: str) -> Bearer | None:
-    row = tx.first("SELECT * FROM ripstop_tokens WHERE hash = :hash AND revoked_at IS NULL", hash=hash)
-    return None if row is None else _bearer(row)
+def _bearer_of(tx: Transaction, hash: str) -> Bearer | None:
+    row = tx.first(TokenRow, "SELECT * FROM ripstop_tokens WHERE hash = :hash AND revoked_at IS NULL", hash=hash)
+    return _of_this_process.get(hash) if row is None else _bearer(row)
 
 
 @query
 def listed(tx: Transaction) -> list[Issued]:
     """Oldest first, with the revoked."""
-    rows = tx.all("SELECT * FROM ripstop_tokens ORDER BY created_at, hash")
+    rows = tx.all(TokenRow, "SELECT * FROM ripstop_tokens ORDER BY created_at, hash")
     return [Issued(row.hash, _bearer(row), row.created_at, row.revoked_at) for row in rows]
 
 
@@ -98,6 +94,28 @@ def revoke(journal: Journal, which: str) -> list[Issued]:
     return [each for each in listed(journal) if each.hash in hashes]
 
 
+@transaction
+def begin_login(tx: Transaction, token: str, lasts: float) -> str:
+    """The secret of a new login, which stands for `token` for `lasts` seconds and is not itself a token."""
+    secret = secrets.token_urlsafe(32)
+    tx.run("DELETE FROM ripstop_logins WHERE expires_at <= {now}")
+    sql = "INSERT INTO ripstop_logins (hash, token_hash, expires_at) VALUES (:hash, :token_hash, {now} + :lasts)"
+    tx.run(sql, hash=hash_of(secret), token_hash=hash_of(token), lasts=lasts)
+    return secret
+
+
+@query
+def find_login(tx: Transaction, secret: str) -> Bearer | None:
+    """None once the login has ended or expired, or its token is revoked."""
+    sql = "SELECT token_hash FROM ripstop_logins WHERE hash = :hash AND expires_at > {now}"
+    return next((_bearer_of(tx, hash) for hash in tx.column(str, sql, hash=hash_of(secret))), None)
+
+
+@statement
+def end_login(tx: Transaction, secret: str) -> None:
+    tx.run("DELETE FROM ripstop_logins WHERE hash = :hash", hash=hash_of(secret))
+
+
 def hash_of(token: str) -> str:
     # A token is 256 random bits, so a salt or a slow hash would add nothing.
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
@@ -107,8 +125,8 @@ def _new() -> str:
     return f"ripstop_{secrets.token_urlsafe(32)}"
 
 
-def _bearer(row: Row) -> Bearer:
-    return Bearer(row.name, tuple(codec.loads(row.roles)), row.tenant, row.scope)
+def _bearer(row: TokenRow) -> Bearer:
+    return Bearer(row.name, tuple(codec.loads(row.roles)), row.tenant, cast(Scope, row.scope))
 
 
 @statement

@@ -1,4 +1,7 @@
-"""Notices that a journal has gone back in time: it is a copy in a new home, or it lacks a claim of this worker's."""
+"""Notices that a journal has gone back in time: it is a copy, or it lacks a claim that this worker committed.
+
+A journal's `home` identifies the file or the PostgreSQL database that it is in, so a copy has another.
+"""
 
 import logging
 import os
@@ -9,6 +12,8 @@ from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.records import Claim
+from ripstop.journal.tables import StepRow
+from ripstop.journal.tables.identity import JournalRow
 from ripstop.kernel import codec
 from ripstop.kernel.states import ENDED, RunStatus
 
@@ -19,10 +24,10 @@ _CLOCK_SLACK = 5.0  # seconds by which this machine's clock and the database's m
 _OPEN = [status.value for status in RunStatus if status not in ENDED]
 # Some hosted services refuse some of these. A promoted replica or a recovery to a past time has a new timeline.
 _POSTGRES_HOME = {
-    "cluster": "SELECT CAST(system_identifier AS text) AS value FROM pg_control_system()",
-    "database": "SELECT CAST(oid AS text) AS value FROM pg_database WHERE datname = current_database()",
-    "table": "SELECT CAST(tableoid AS text) AS value FROM ripstop_journal",
-    "timeline": "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8) AS value",
+    "cluster": "SELECT CAST(system_identifier AS text) FROM pg_control_system()",
+    "database": "SELECT CAST(oid AS text) FROM pg_database WHERE datname = current_database()",
+    "table": "SELECT CAST(tableoid AS text) FROM ripstop_journal",
+    "timeline": "SELECT left(pg_walfile_name(pg_current_wal_lsn()), 8)",
 }
 _REFUSED = ("42501", "42883", "0A", "55000")  # not allowed, no such function, not supported, turned off
 _MARK = """
@@ -31,7 +36,7 @@ _MARK = """
 _RECORD = """
     INSERT INTO ripstop_entries (run_id, kind, data, at)
     SELECT id, 'operation', :data, {now} FROM ripstop_runs WHERE status IN :open AND restored_at IS NOT NULL"""
-_SETTLE_IN = "UPDATE ripstop_journal SET home = :home, seed = coalesce(seed, :seed)"
+_SET_HOME = "UPDATE ripstop_journal SET home = :home, seed = coalesce(seed, :seed)"
 _CLAIMS = "SELECT run_id, key, idempotency_key, attempt FROM ripstop_steps WHERE run_id IN :runs AND key IN :keys"
 log = logging.getLogger("ripstop.journal")
 
@@ -42,8 +47,13 @@ class _Witness(NamedTuple):
     at: float  # by time.monotonic(), before it was committed
 
 
+class _Identity(NamedTuple):
+    journal: JournalRow
+    now: float
+
+
 class HomeWatch:
-    """Stands before a worker's transactions. It looks whenever a connection is new, and now and then besides."""
+    """Checks the journal before a worker's transactions: whenever a connection is new, and now and then besides."""
 
     def __init__(self, worker: str) -> None:
         self._worker = worker
@@ -56,7 +66,7 @@ class HomeWatch:
             self._witnesses.append(_Witness((claim.run, claim.key, claim.idempotency_key), claim.attempt, at))
 
     def before(self, tx: Transaction, writes: bool) -> None:
-        made, now = tx.journal.database.connect.made, time.monotonic()
+        made, now = tx.database.connect.made, time.monotonic()
         if made != self._connections:
             self._look(tx, moved=True)
             self._connections = made
@@ -66,11 +76,11 @@ class HomeWatch:
 
     def _look(self, tx: Transaction, *, moved: bool) -> None:
         missing = _missing(tx, list(self._witnesses.copy()))  # first: a run may be pruned between the two reads
-        journal = tx.one("SELECT home, pruned_through, {now} AS now FROM ripstop_journal")
+        journal, clock = tx.one(_Identity, "SELECT home, pruned_through, {now} AS now FROM ripstop_journal")
         was = codec.loads(journal.home) or {}
         now = was | codec.loads(of(tx)) if moved else was  # a part that this role may not read is kept for others
         changed = {part for part in was if was[part] != now[part]}
-        pruned_through = time.monotonic() - (journal.now - (journal.pruned_through or 0))
+        pruned_through = time.monotonic() - (clock - (journal.pruned_through or 0))
         if any(each.at > pruned_through + _CLOCK_SLACK for each in missing):
             self._report(tx, "a step that this worker had claimed is missing")
         elif changed == {"timeline"}:  # this worker's claims say nothing about those of the others
@@ -78,11 +88,11 @@ class HomeWatch:
         elif changed:
             self._report(tx, "it is a copy of the one that workers last used")
         elif now != was:
-            with tx.journal.database.write_lock:
-                tx.run(_SETTLE_IN, home=codec.dumps(now), seed=secrets.token_hex(16))
+            with tx.database.write_lock:
+                tx.run(_SET_HOME, home=codec.dumps(now), seed=secrets.token_hex(16))
 
     def _report(self, tx: Transaction, why: str) -> None:
-        with tx.journal.database.write_lock:
+        with tx.database.write_lock:
             count = mark_restored(tx, self._worker, why)
         self._witnesses.clear()
         log.error(
@@ -95,15 +105,15 @@ class HomeWatch:
 
 def of(tx: Transaction) -> str:
     """What tells this database from a copy of it. Call it outside a transaction, which a refusal would abort."""
-    database = tx.journal.database
+    database = tx.database
     if database.is_sqlite:
         return codec.dumps({"file": str(os.stat(database.url.removeprefix("sqlite:///")).st_ino)})
-    if tx.one("SELECT pg_is_in_recovery() AS standby").standby:  # its promotion would end no connection, and go unseen
+    if tx.value(bool, "SELECT pg_is_in_recovery()"):  # its promotion would end no connection, and go unseen
         raise ConnectionError("it is a standby")
     home = {}
     for part, sql in _POSTGRES_HOME.items():
         try:
-            home[part] = tx.one(sql).value
+            home[part] = tx.value(str, sql)
         except Exception as error:
             if not str(getattr(error, "sqlstate", "")).startswith(_REFUSED):
                 raise
@@ -115,13 +125,15 @@ def mark_restored(tx: Transaction, by: str, why: str) -> int:
     tx.run("UPDATE ripstop_journal SET restored_at = {now}")
     count = tx.run(_MARK, open=_OPEN)
     tx.run(_RECORD, open=_OPEN, data=codec.dumps({"operation": "restored", "by": by, "reason": why}))
-    tx.run(_SETTLE_IN, home=of(tx), seed=secrets.token_hex(16))
+    tx.run(_SET_HOME, home=of(tx), seed=secrets.token_hex(16))
     return count
 
 
 def _missing(tx: Transaction, witnesses: list[_Witness]) -> list[_Witness]:
     if not witnesses:
         return []
-    rows = tx.all(_CLAIMS, runs=[each.step[0] for each in witnesses], keys=[each.step[1] for each in witnesses])
+    rows = tx.all(
+        StepRow, _CLAIMS, runs=[each.step[0] for each in witnesses], keys=[each.step[1] for each in witnesses]
+    )
     attempts = {(row.run_id, row.key, row.idempotency_key): row.attempt for row in rows}
     return [each for each in witnesses if attempts.get(each.step, 0) < each.attempt]

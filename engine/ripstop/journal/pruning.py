@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, query, statement, transaction
 from ripstop.journal.lifecycle import outbox, runs
 from ripstop.journal.reads import views
+from ripstop.journal.tables import RunRow
 
 _RUNS_A_BATCH = 50
 _ROWS_A_BATCH = 500
@@ -41,19 +42,19 @@ _SPENT = {
 
 
 def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool = False) -> Iterator[Counter[str]]:
-    """Each step removes one batch of what ended `age` seconds ago or earlier, and gives the rows by table."""
+    """Each iteration removes one batch of what ended `age` seconds ago or earlier, and counts its rows by table."""
     scope: dict[str, object] = {"before": views.now(journal) - age, "tenant": tenant}
     scope["keys_lapse"] = journal.settings.key_retention is not None
     scope["key_retention"] = journal.settings.key_retention or 0.0
     of_tenant = "" if tenant is None else " AND tenant = :tenant"
     old_runs = _OLD_RUNS.format(of_tenant=of_tenant, lock="" if dry_run else "{unless_locked}")
-    after = Row(created_at=-1.0, id="")
+    after = {"created_at": -1.0, "id": ""}
     while True:
-        found, counts = (_count_runs if dry_run else _remove_runs)(journal, old_runs, scope | vars(after))
+        found, counts = (_count_runs if dry_run else _remove_runs)(journal, old_runs, scope | after)
         yield counts
         if len(found) < _RUNS_A_BATCH:
             break
-        after = found[-1]
+        after = {"created_at": found[-1].created_at, "id": found[-1].id}
     for table in _SPENT if tenant is None else ["keys", "releases", "skips"]:
         while True:
             count = (_count_spent if dry_run else _remove_spent)(journal, table, of_tenant, scope)
@@ -65,18 +66,18 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
 
 
 @query
-def _count_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[Row], Counter[str]]:
-    found = tx.all(sql, **values, limit=_RUNS_A_BATCH)
+def _count_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[RunRow], Counter[str]]:
+    found = tx.all(RunRow, sql, **values, limit=_RUNS_A_BATCH)
     counts, ids = Counter(runs=len(found)), [run.id for run in found]
     for table in _PARTS_OF_A_RUN:
-        counts[table] = tx.one(f"SELECT count(*) AS n FROM ripstop_{table} WHERE run_id IN :ids", ids=ids).n
+        counts[table] = tx.value(int, f"SELECT count(*) FROM ripstop_{table} WHERE run_id IN :ids", ids=ids)
     return found, counts
 
 
 @transaction
-def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[Row], Counter[str]]:
+def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[RunRow], Counter[str]]:
     counts: Counter[str] = Counter()
-    if found := tx.all(sql, **values, limit=_RUNS_A_BATCH):
+    if found := tx.all(RunRow, sql, **values, limit=_RUNS_A_BATCH):
         ids = [run.id for run in found]
         # So that a worker does not take a claim of its own that is gone for a lost commit.
         tx.run(
@@ -90,7 +91,7 @@ def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[
 
 @query
 def _count_spent(tx: Transaction, table: str, of_tenant: str, scope: dict[str, object]) -> int:
-    return int(tx.one(f"SELECT count(*) AS n FROM ripstop_{table} WHERE {_SPENT[table][1]}{of_tenant}", **scope).n)
+    return tx.value(int, f"SELECT count(*) FROM ripstop_{table} WHERE {_SPENT[table][1]}{of_tenant}", **scope)
 
 
 @statement

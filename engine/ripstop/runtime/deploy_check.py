@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import NamedTuple
 
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import audit
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import DEFAULTS, FORMAT, Issued, Settlement
@@ -29,7 +30,7 @@ class Problem(NamedTuple):
 
 def check_open_runs(
     journal: Journal, registry: Registry, workflows: Sequence[str] = ()
-) -> Iterator[tuple[Row, Problem | None]]:
+) -> Iterator[tuple[RunRow, Problem | None]]:
     """Each open run's head, oldest first, with the first thing that would break it."""
     for heads in _batches(audit.open_runs(journal, workflows)):
         histories = audit.histories(journal, [head.id for head in heads])
@@ -37,9 +38,9 @@ def check_open_runs(
             yield head, _check(journal, registry, head, histories.pop(head.id))
 
 
-def _batches(heads: Iterable[Row]) -> Iterator[list[Row]]:
+def _batches(heads: Iterable[RunRow]) -> Iterator[list[RunRow]]:
     """By their number of steps, so that long runs are not all in memory together."""
-    batch: list[Row] = []
+    batch: list[RunRow] = []
     size = 0
     for head in heads:
         batch.append(head)
@@ -50,7 +51,7 @@ def _batches(heads: Iterable[Row]) -> Iterator[list[Row]]:
         yield batch
 
 
-def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) -> Problem | None:
+def _check(journal: Journal, registry: Registry, head: RunRow, steps: list[StepRow]) -> Problem | None:
     if (warm := replayer.begin(journal, registry, head)) is None:
         return _missing_workflow(registry, head)
     with closing(warm.execution) as execution:
@@ -68,7 +69,7 @@ def _check(journal: Journal, registry: Registry, head: Row, steps: list[Row]) ->
     return problem or next(filter(None, unperformable), None)
 
 
-def _missing_workflow(registry: Registry, head: Row) -> Problem:
+def _missing_workflow(registry: Registry, head: RunRow) -> Problem:
     if head.format > FORMAT:
         return Problem("newer_format", None, "it was started by a newer release of ripstop")
     if versions := registry.workflows.get(head.workflow):
@@ -77,19 +78,17 @@ def _missing_workflow(registry: Registry, head: Row) -> Problem:
     return Problem("missing_workflow", None, f"the code has no workflow or agent called {head.workflow}")
 
 
-def _replay(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
+def _replay(execution: Execution, head: RunRow, steps: list[StepRow]) -> Problem | None:
     """Raises Mismatch. Workers may have gone on since `head` was read, so its counters bound the steps."""
     issued = [
         Issued(step.key, step.kind, step.digest, step.input if has_drawn(step.digest) else None)
         for step in steps
         if head.start_position < (step.position or 0) <= head.issued
     ]
-    settled = sorted(
-        (step for step in steps if head.start_seq < (step.seq or 0) <= head.settled), key=lambda step: step.seq
-    )
+    settled = {step.seq: step for step in steps if step.seq and head.start_seq < step.seq <= head.settled}
     settlements = [
-        Settlement(step.seq, step.key, step.kind, step.status, step.settled_at, step.result, step.error, step.decision)
-        for step in settled
+        Settlement(seq, step.key, step.kind, step.status, step.settled_at or 0, step.result, step.error, step.decision)
+        for seq, step in sorted(settled.items())
     ]
     seen = max(head.applied - head.start_seq, 0)
     execution.feed(head.applied, issued, settlements[:seen])
@@ -100,7 +99,7 @@ def _replay(execution: Execution, head: Row, steps: list[Row]) -> Problem | None
     return None
 
 
-def _leaves_early(execution: Execution, head: Row, steps: list[Row]) -> Problem | None:
+def _leaves_early(execution: Execution, head: RunRow, steps: list[StepRow]) -> Problem | None:
     """Whether the code raises, returns or gives up a step at the point where the run waits."""
     advance, ending = execution.pending(), execution.ending
     awaited = {step.key for step in steps if step.seq is None and not step.withdrawn}
@@ -114,8 +113,8 @@ def _leaves_early(execution: Execution, head: Row, steps: list[Row]) -> Problem 
     return None
 
 
-def _unperformable(registry: Registry, step: Row) -> Problem | None:
-    if (definition := registry.steps.get(step.handler)) is None:
+def _unperformable(registry: Registry, step: StepRow) -> Problem | None:
+    if (definition := registry.steps.get(step.handler or "")) is None:
         return Problem("missing_step", step.key, f"the code has no step called {step.handler}")
     if refusal := _refusal(definition.code.signature, step.input):
         return Problem("invalid_arguments", step.key, f"its stored arguments no longer validate. {refusal}")

@@ -5,6 +5,7 @@ import shlex
 from ripstop.journal.db.transactions import Journal, Row
 from ripstop.journal.lifecycle import advances
 from ripstop.journal.records import Position
+from ripstop.journal.tables import RunRow
 from ripstop.kernel.context import Context
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import FORMAT, Start
@@ -15,7 +16,7 @@ from ripstop.runtime import io_guard
 from ripstop.runtime.cache import Warm
 
 
-def begin(journal: Journal, registry: Registry, head: Row) -> Warm | None:
+def begin(journal: Journal, registry: Registry, head: Row | RunRow) -> Warm | None:
     """A new execution of the run, or None if this code lacks its workflow."""
     if head.format > FORMAT or (workflow := registry.find(head.workflow, head.version)) is None:
         return None

@@ -15,8 +15,10 @@ from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.kernel.records import Kind
 from ripstop.kernel.schedules import Schedule
 from ripstop.redaction import redact
-from ripstop.runtime.chores import Lockout, Retention, Timekeeper
 from ripstop.runtime.dispatch import Job, Pool
+from ripstop.runtime.lockout import Lockout
+from ripstop.runtime.retention import Retention
+from ripstop.runtime.scheduler import Scheduler
 
 _TICK = 0.1
 _BUSY_TICK = 0.005
@@ -39,21 +41,21 @@ class Sweeper:
         self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
         self._held_here = held_here
         self._free_since: dict[str, dict[tuple[str, str, float], float]] = {}
-        self.timekeeper, self.lockout = Timekeeper(journal, schedules), Lockout(journal)
+        self.scheduler, self.lockout = Scheduler(journal, schedules), Lockout(journal)
         self._retention = Retention(journal)
         self.random = random.Random()
         self._reviewed_at = self._stuck_seen = self._unserved_seen = 0.0
 
     def sweep(self) -> float:
         """Do all that is due. Gives the seconds until the next sweep."""
-        self.timekeeper.declare()
+        self.scheduler.declare()
         asked_at, lease = time.monotonic(), self._journal.settings.lease
         horizon = due.horizon(self._journal)
         if time.monotonic() - asked_at > lease / 4:  # an outage with no error, as when packets are dropped
             self._journal.failed_at = time.monotonic()
         if self.lockout.look(horizon.key_added):
             return _REVIEW_EVERY
-        self.timekeeper.vouch(horizon.now)
+        self.scheduler.renew(horizon.now)
         overdue = {name for name, at in vars(horizon).items() if at is not None and at <= horizon.now}
         statuses = ["waiting", "held"]
         # After an outage every lease looks expired, though its worker may be well: give them time to renew.
@@ -69,7 +71,7 @@ class Sweeper:
                 with suppress(NotFound):  # it has ended and been pruned since
                     stops.enforce_deadline(self._journal, run)
         if "schedules" in overdue:
-            done += self.timekeeper.fire()
+            done += self.scheduler.fire()
         done += self._adopt(overdue)
         self._retention.prune(horizon.now)
         if horizon.now - self._reviewed_at >= _REVIEW_EVERY:

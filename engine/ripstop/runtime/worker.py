@@ -25,9 +25,9 @@ from ripstop.redaction import redact
 from ripstop.runtime import worker_presence
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.cache import Cache
-from ripstop.runtime.chores import check_keys
 from ripstop.runtime.dispatch import Broker, Bulletin, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
+from ripstop.runtime.lockout import check_keys
 from ripstop.runtime.performer import Stores, perform
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.sweeper import Sweeper
@@ -187,7 +187,7 @@ class Worker:
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)
-        self.sweeper.timekeeper.declare()
+        self.sweeper.scheduler.declare()
         for start_feature in self._features.starters:
             start_feature(self)
         self.repeat("heartbeat", self.heartbeat.keep_leases, while_draining=True)

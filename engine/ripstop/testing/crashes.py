@@ -9,7 +9,7 @@ from ripstop.app import App
 from ripstop.client import Run
 from ripstop.errors import UsageError, suggestion
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import audit, views, waits
+from ripstop.journal.reads import audit, views
 from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime.worker import Worker
@@ -170,7 +170,7 @@ class _Round(Harness):
     def _survey_turn(self) -> bool:
         """A long `in_flight` has reconcile asked hundreds of times. Only the first asks and the last differ."""
         may_ask = not self._queue.jobs or self._queue.jobs[0].hint.inquiry
-        asks = min((step.asks for step in waits.for_reconcile(self._journal)), default=0) if may_ask else 0
+        asks = min((step.asks for step in audit.awaiting_reconcile(self._journal)), default=0) if may_ask else 0
         if asks < _ASKS_TRIED:
             return super()._turn()
         first, before = len(self._crash_points.names), self._standing()
@@ -180,7 +180,7 @@ class _Round(Harness):
         return turned
 
     def _standing(self) -> object:
-        asked = {(step.run_id, step.key, step.failing) for step in waits.for_reconcile(self._journal)}
+        asked = {(step.run_id, step.key, step.status) for step in audit.awaiting_reconcile(self._journal)}
         return asked, audit.every_status(self._journal)
 
     def _go_without_worker(self, until: float) -> None:

@@ -13,9 +13,9 @@ from ripstop.client.connection import Connection
 from ripstop.factory.servers import servers_in
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import due
-from ripstop.journal.reads import views, waits
+from ripstop.journal.reads import audit, views
 from ripstop.journal.records import News
-from ripstop.kernel.states import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus, StepStatus
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.worker import Worker
@@ -161,7 +161,8 @@ class Harness:
 
     def _needs_person(self, run: Run[Any]) -> Unscripted:
         error = Unscripted(run.needs())
-        if run.status() != RunStatus.STUCK and any(step.failing for step in waits.for_reconcile(self._journal)):
+        asked = audit.awaiting_reconcile(self._journal)
+        if run.status() != RunStatus.STUCK and any(step.status == StepStatus.IN_DOUBT for step in asked):
             error.add_note("A reconcile function has failed for an hour. If it recovers later, skip() that long.")
         return error
 
@@ -249,7 +250,7 @@ class _Patience:
         self._failing_since: dict[tuple[str, str, int], float] = {}
 
     def lasts(self, now: float) -> bool:
-        asked = waits.for_reconcile(self._journal)
-        failing = [(step.run_id, step.key, step.attempt) for step in asked if step.failing]
+        asked = audit.awaiting_reconcile(self._journal)
+        failing = [(step.run_id, step.key, step.attempt) for step in asked if step.status == StepStatus.IN_DOUBT]
         self._failing_since = {step: self._failing_since.get(step, now) for step in failing}
         return len(asked) > sum(now - since >= _PATIENCE for since in self._failing_since.values())

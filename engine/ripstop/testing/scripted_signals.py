@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from ripstop.base.durations import Duration, seconds
 from ripstop.client import Client, StepInfo
 from ripstop.errors import UsageError
-from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.reads import waits
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import audit
+from ripstop.journal.tables import StepRow
 from ripstop.kernel.states import ENDED
 from ripstop.testing.scripted_decisions import Decision, Unscripted
 
@@ -66,7 +67,7 @@ class Sender:
 
     def unscripted(self, run: str) -> Unscripted | None:
         """The error for a wait that the script does not cover. The run's own waits come first."""
-        missed = [wait for wait in waits.for_signals(self._journal) if not self._unanswered.get(_identity(wait))]
+        missed = [wait for wait in audit.awaiting_signals(self._journal) if not self._unanswered.get(_identity(wait))]
         if (wait := min(missed, key=lambda each: each.run_id != run, default=None)) is None:
             return None
         problem = f"Run {wait.run_id} waits for the signal {wait.name!r} at step {wait.key}, and"
@@ -82,7 +83,7 @@ class Sender:
         if not self._script:
             return
         coming = Counter((each.run, each.name) for each in self._planned)
-        for wait in waits.for_signals(self._journal):
+        for wait in audit.awaiting_signals(self._journal):
             if _identity(wait) in self._unanswered:
                 continue
             if coming[wait.run_id, wait.name]:
@@ -93,7 +94,7 @@ class Sender:
                 self._unanswered[_identity(wait)] = chosen
         self._planned.sort(key=lambda each: each.at)
 
-    def _choose(self, wait: Row) -> Entry | None:
+    def _choose(self, wait: StepRow) -> Entry | None:
         if callable(self._script):
             step = next(each for each in self._client.get(wait.run_id).steps() if each.key == wait.key)
             return None if (chosen := self._script(step)) is None else _entry(wait.name, chosen)
@@ -104,7 +105,7 @@ class Sender:
         return None
 
 
-def _identity(wait: Row) -> tuple[str, str, float]:
+def _identity(wait: StepRow) -> tuple[str, str, float]:
     """With its time, since a run that continues as new uses its keys again."""
     return wait.run_id, wait.key, wait.created_at
 

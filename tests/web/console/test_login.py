@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from ripstop.journal import api_tokens, logins
+from ripstop.journal import api_tokens
 from ripstop.notices import links
 from tests.web.console import shop
 
@@ -46,7 +46,7 @@ def test_revoking_the_token_or_logging_out_ends_the_login(console):
     page = visit("/gates")
     copied = page.http.cookies["ripstop_login"]
     page.press(None)
-    assert visit("/").status == 401 and logins.find(console.journal, copied) is None
+    assert visit("/").status == 401 and api_tokens.find_login(console.journal, copied) is None
 
 
 def test_the_cookie_is_no_token_and_a_token_is_no_cookie(console):
@@ -56,7 +56,7 @@ def test_the_cookie_is_no_token_and_a_token_is_no_cookie(console):
     assert token not in cookie and http.get("/ops/api/runs").status_code == 401
     assert http.get("/ops/api/runs", headers={"Authorization": f"Bearer {cookie}"}).status_code == 401
     assert console.visitor()("/login").press(None, {"token": cookie}).status == 401
-    for value, status in ((cookie, 200), (token, 401), (logins.begin(console.journal, token, -1), 401)):
+    for value, status in ((cookie, 200), (token, 401), (api_tokens.begin_login(console.journal, token, -1), 401)):
         assert http.get("/ops/", headers={"Cookie": f"ripstop_login={value}"}).status_code == status
     with console.journal.database.connection() as connection:
         assert cookie not in "".join(connection.iterdump())

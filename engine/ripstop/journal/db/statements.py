@@ -10,6 +10,7 @@ from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import Keyring, LookupCipher
 from ripstop.journal.tables.columns import maker
 
+K = TypeVar("K")
 T = TypeVar("T")
 Row = SimpleNamespace
 
@@ -77,6 +78,14 @@ class Statements:
     def value(self, kind: type[T], sql: str, /, **values: Any) -> T:
         (value,) = self.column(kind, sql, **values)
         return value
+
+    def mapping(self, key: type[K], value: type[T], sql: str, /, **values: Any) -> dict[K, T]:
+        """A result that has two columns, by the first."""
+        return dict(tuple(row.values()) for row in self.all(dict, sql, **values))
+
+    def clock(self) -> float:
+        """The database's time."""
+        return self.value(float, "SELECT {now} AS now")
 
     def exists(self, sql: str, /, **values: Any) -> bool:
         self.run(sql, **values)

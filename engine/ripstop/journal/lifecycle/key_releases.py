@@ -10,6 +10,7 @@ from ripstop.journal.db.transactions import Journal, Row, Transaction, query, tr
 from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import steps
 from ripstop.journal.reads import audit
+from ripstop.journal.tables.keys_and_limits import ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
 from ripstop.kernel.states import StepStatus
@@ -76,12 +77,12 @@ def release_for(tx: Transaction, run: Row, step: Row) -> None:
         steps.settle(tx, run, step, StepStatus.SUCCEEDED, result=codec.dumps(key is not None))
 
 
-def every(journal: Journal, tenant: str | None, since: float | None) -> Iterator[Row]:
+def every(journal: Journal, tenant: str | None, since: float | None) -> Iterator[ReleaseRow]:
     """Oldest first, for the export."""
     sql = """SELECT id, tenant, key, data, at FROM ripstop_releases
              WHERE (at, id) > (:at, :id) AND (:all OR tenant = :tenant) ORDER BY at, id LIMIT :limit"""
     after = {"at": -1.0 if since is None else since, "id": ""}
-    return audit.paged(journal, sql, after, all=tenant is None, tenant=tenant or "")
+    return audit.paged(journal, ReleaseRow, sql, after, all=tenant is None, tenant=tenant or "")
 
 
 def _free(tx: Transaction, this: dict[str, str], key: Row, id: str, **who: str | None) -> None:

@@ -7,16 +7,25 @@ from typing import Any, TypeVar
 from sqlalchemy import and_, func, literal, or_, text, tuple_
 from sqlmodel import Session, col, select
 
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query
+from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.encryption import payloads
+from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
+from ripstop.journal.tables.keys_and_limits import KeyRow
+from ripstop.journal.tables.runs import OUTCOME_UNKNOWN
 
 T = TypeVar("T")
-UNKNOWN = "(status = 'in_doubt' OR waits_for = 'reconcile')"
+# The runs that meet a condition, with all their descendants.
+FAMILY = """WITH RECURSIVE family (id, status, created_at) AS (
+    SELECT id, status, created_at FROM ripstop_runs WHERE %s
+    UNION SELECT child.id, child.status, child.created_at
+    FROM ripstop_runs child JOIN family ON child.parent_id = family.id)"""
+
+now = query(Transaction.clock)
 
 
 def read(journal: Journal, body: Callable[[Session], T]) -> T:
-    """Select whole rows to read a payload: only those are decrypted."""
+    """Run `body` in a SQLModel session. To read a payload it must select whole rows, since only those are decrypted."""
 
     def attempt() -> T:
         with Session(journal.database.engine) as session:
@@ -88,7 +97,7 @@ def runs(
 
 
 def _found(journal: Journal, page: Any, search: str, limit: int) -> list[str]:
-    """A page of ids for each way to match. Apart, each reads only an index; joined by OR, they read every run."""
+    """A page of ids for each way to match. As separate queries each reads one index; joined by OR, they would scan."""
     id = col(RunRow.id)
     if journal.database.is_sqlite:
         place = func.instr(func.lower(id), func.lower(search))
@@ -111,15 +120,15 @@ def _rows(journal: Journal, selection: Any) -> list[Any]:
 
 @query
 def _workflows(tx: Transaction) -> list[str]:
-    """It steps through the index from name to name, where DISTINCT would read all of it."""
-    rows = tx.all(
+    """The workflows' names. The query jumps through the index from name to name, where DISTINCT would read it all."""
+    return tx.column(
+        str,
         """WITH RECURSIVE names (name) AS (
                SELECT min(workflow) FROM ripstop_runs
                UNION ALL SELECT (SELECT min(workflow) FROM ripstop_runs WHERE workflow > name) FROM names
                WHERE name IS NOT NULL)
-           SELECT name FROM names WHERE name IS NOT NULL"""
+           SELECT name FROM names WHERE name IS NOT NULL""",
     )
-    return [row.name for row in rows]
 
 
 def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
@@ -128,19 +137,17 @@ def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:
 
 def steps(journal: Journal, run: str, *, only_unknown: bool = False) -> list[StepRow]:
     selection = select(StepRow).where(StepRow.run_id == run).order_by(col(StepRow.created_at), col(StepRow.position))
-    return _all(journal, selection.where(text(UNKNOWN)) if only_unknown else selection)
+    return _all(journal, selection.where(text(OUTCOME_UNKNOWN)) if only_unknown else selection)
 
 
 @query
-def now(tx: Transaction) -> float:
-    return float(tx.one("SELECT {now} AS now").now)
-
-
-@query
-def usages(tx: Transaction, runs: Sequence[str]) -> list[tuple[str, str]]:
-    """The run and the usage of each model call."""
+def usages(tx: Transaction, runs: Sequence[str]) -> dict[str, list[str]]:
+    """By run, the usage of each model call."""
+    found: dict[str, list[str]] = {run: [] for run in runs}
     sql = "SELECT run_id, usage FROM ripstop_steps WHERE run_id IN :runs AND usage IS NOT NULL"
-    return [(row.run_id, row.usage) for row in tx.all(sql, runs=list(runs))]
+    for step in tx.all(StepRow, sql, runs=list(runs)):
+        found[step.run_id].append(step.usage or "")
+    return found
 
 
 def approval(journal: Journal, id: str, tenant: str | None) -> StepRow | None:
@@ -177,85 +184,63 @@ def _steps_of(tenant: str | None) -> Any:
 
 @query
 def statuses(tx: Transaction, runs: list[str]) -> dict[str, str]:
-    return {row.id: row.status for row in tx.all("SELECT id, status FROM ripstop_runs WHERE id IN :runs", runs=runs)}
+    return tx.mapping(str, str, "SELECT id, status FROM ripstop_runs WHERE id IN :runs", runs=runs)
+
+
+@query
+def newest_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
+    sql = "SELECT id AS run, workflow, status FROM ripstop_runs ORDER BY created_at DESC LIMIT :limit"
+    return tx.all(Bulletin, sql, limit=limit)
 
 
 @query
 def roles_awaited(tx: Transaction, run: str) -> list[str]:
     """The roles named by the steps that wait for a person, in the run and its descendants."""
-    rows = tx.all(
-        """WITH RECURSIVE family (id) AS (
-               SELECT id FROM ripstop_runs WHERE id = :run
-               UNION ALL SELECT child.id FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
-           SELECT DISTINCT role FROM ripstop_steps JOIN family ON run_id = family.id
-           WHERE status IN ('held', 'in_doubt') AND role IS NOT NULL ORDER BY role""",
-        run=run,
-    )
-    return [row.role for row in rows]
+    sql = f"""{FAMILY % "id = :run"} SELECT DISTINCT role FROM ripstop_steps steps JOIN family ON run_id = family.id
+              WHERE steps.status IN ('held', 'in_doubt') AND role IS NOT NULL ORDER BY role"""
+    return tx.column(str, sql, run=run)
 
 
 @query
 def descendants_with(tx: Transaction, run: str, statuses: list[str], limit: int) -> list[str]:
-    """The ids of the oldest that have one of the statuses."""
-    rows = tx.all(
-        """WITH RECURSIVE family (id, status, created_at) AS (
-               SELECT id, status, created_at FROM ripstop_runs WHERE parent_id = :run
-               UNION ALL SELECT child.id, child.status, child.created_at
-               FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
-           SELECT id FROM family WHERE status IN :statuses ORDER BY created_at, id LIMIT :limit""",
-        run=run,
-        statuses=statuses,
-        limit=limit,
-    )
-    return [row.id for row in rows]
+    """The ids of the oldest descendants that have one of the statuses."""
+    sql = f"""{FAMILY % "parent_id = :run"}
+              SELECT id FROM family WHERE status IN :statuses ORDER BY created_at, id LIMIT :limit"""
+    return tx.column(str, sql, run=run, statuses=statuses, limit=limit)
 
 
 @query
 def reconciling(tx: Transaction, run: str, limit: int) -> list[str]:
     """Of the run and its descendants, the oldest that are `running` with a step that waits for reconcile."""
-    rows = tx.all(
-        """WITH RECURSIVE family (id, status, created_at) AS (
-               SELECT id, status, created_at FROM ripstop_runs WHERE id = :run
-               UNION ALL SELECT child.id, child.status, child.created_at
-               FROM ripstop_runs child JOIN family ON child.parent_id = family.id)
-           SELECT id FROM family WHERE status = 'running' AND EXISTS (
-               SELECT 1 FROM ripstop_steps WHERE run_id = family.id AND waits_for = 'reconcile')
-           ORDER BY created_at, id LIMIT :limit""",
-        run=run,
-        limit=limit,
-    )
-    return [row.id for row in rows]
+    sql = f"""{FAMILY % "id = :run"} SELECT id FROM family WHERE status = 'running' AND EXISTS (
+                  SELECT 1 FROM ripstop_steps WHERE run_id = family.id AND waits_for = 'reconcile')
+              ORDER BY created_at, id LIMIT :limit"""
+    return tx.column(str, sql, run=run, limit=limit)
 
 
 @query
-def key_holder(tx: Transaction, run: str) -> Row | None:
+def key_holder(tx: Transaction, run: str) -> KeyRow | None:
     """The first business key that the run waits for and whose call waits too, with that call's run and step."""
-    return tx.first(
-        """SELECT keys.key, keys.run_id, keys.step FROM ripstop_runs AS run
-           JOIN ripstop_steps AS mine ON mine.run_id = run.id AND mine.waits_for = 'key'
-           JOIN ripstop_keys AS keys ON keys.tenant = run.tenant AND keys.key = mine.business_key
-           JOIN ripstop_steps AS holder ON holder.run_id = keys.run_id AND holder.key = keys.step
-           WHERE run.id = :run AND (holder.status IN ('held', 'in_doubt') OR holder.waits_for = 'reconcile')
-           ORDER BY mine.position LIMIT 1""",
-        run=run,
-    )
+    sql = f"""SELECT keys.key, keys.run_id, keys.step FROM ripstop_runs AS run
+              JOIN ripstop_steps AS mine ON mine.run_id = run.id AND mine.waits_for = 'key'
+              JOIN ripstop_keys AS keys ON keys.tenant = run.tenant AND keys.key = mine.business_key
+              WHERE run.id = :run AND EXISTS (SELECT 1 FROM ripstop_steps
+                  WHERE run_id = keys.run_id AND key = keys.step AND (status = 'held' OR {OUTCOME_UNKNOWN}))
+              ORDER BY mine.position LIMIT 1"""
+    return tx.first(KeyRow, sql, run=run)
 
 
 @query
 def role_of(tx: Transaction, run: str, step: str) -> str | None:
-    row = tx.first("SELECT role FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=step)
+    row = tx.first(StepRow, "SELECT role FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=step)
     return None if row is None else row.role
 
 
 @query
 def is_working(tx: Transaction, run: str) -> bool:
     """Whether a worker has, or soon will have, something to do for the run."""
-    return bool(
-        tx.first(
-            """SELECT 1 AS found FROM ripstop_runs WHERE id = :run AND (due_at IS NOT NULL OR EXISTS (
-                   SELECT 1 FROM ripstop_steps WHERE run_id = :run AND (
-                       status IN ('ready', 'running')
-                       OR ask_at IS NOT NULL AND (asks = 0 OR ask_at <= {now} OR due_at IS NOT NULL))))""",
-            run=run,
-        )
-    )
+    sql = """SELECT 1 FROM ripstop_runs WHERE id = :run AND (due_at IS NOT NULL OR EXISTS (
+                 SELECT 1 FROM ripstop_steps WHERE run_id = :run AND (
+                     status IN ('ready', 'running')
+                     OR ask_at IS NOT NULL AND (asks = 0 OR ask_at <= {now} OR due_at IS NOT NULL))))"""
+    return tx.exists(sql, run=run)

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query
+from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.reads import audit
+from ripstop.journal.tables import RunRow
+from ripstop.journal.tables.schedules import ScheduleRow, SkipRow
 from ripstop.kernel.timing import Timing
 
 Cause = Literal["overlap", "missed", "paused"]
@@ -26,41 +28,43 @@ _CONDITIONS = {
 }
 
 
-def timing_of(row: Row) -> Timing:
+def timing_of(row: ScheduleRow | SkipRow) -> Timing:
     return Timing(row.cron, row.every, row.timezone)
 
 
-def record(tx: Transaction, schedule: Row, first: float, until: float, cause: Cause, run: str | None = None) -> None:
+def record(
+    tx: Transaction, schedule: ScheduleRow, first: float, until: float, cause: Cause, run: str | None = None
+) -> None:
     """Record the tick `first` and those after it, up to and including `until`. The schedule's row must be locked."""
     if (new := _stretch(schedule, first, until, cause, run)) is None:
         return
-    last = tx.first(_LATEST, tenant=schedule.tenant, schedule=schedule.name, limit=1)
+    last = tx.first(SkipRow, _LATEST, tenant=schedule.tenant, schedule=schedule.name, limit=1)
     is_alike = last and all(getattr(last, column) == getattr(new, column) for column in _ALIKE)
     if last and is_alike and timing_of(last).next_tick(last.last_at) == first:
         new.first_at, new.ticks = last.first_at, last.ticks + new.ticks
-    tx.run(_INSERT, **vars(new))
+    tx.run(_INSERT, **new.model_dump())
 
 
-def record_overdue(tx: Transaction, schedule: Row, until: float) -> None:
+def record_overdue(tx: Transaction, schedule: ScheduleRow, until: float) -> None:
     """Record the ticks up to `until` that the schedule has not come to, and now never will."""
     first = schedule.next_at
     if schedule.waits_for and first <= until:
-        awaited = tx.first("SELECT ended_at FROM ripstop_runs WHERE id = :id", id=schedule.waits_for)
+        awaited = tx.first(RunRow, "SELECT ended_at FROM ripstop_runs WHERE id = :id", id=schedule.waits_for)
         held_until = until if awaited is None or awaited.ended_at is None else min(until, awaited.ended_at)
         record(tx, schedule, first, held_until, "overlap", schedule.waits_for)
         first = max(first, timing_of(schedule).next_tick(held_until))
     record(tx, schedule, first, until, "paused" if schedule.paused else "missed")
 
 
-def latest(tx: Transaction, schedule: Row, most: int) -> list[Row]:
+def latest(tx: Transaction, schedule: ScheduleRow, now: float, most: int) -> list[SkipRow]:
     """Oldest first."""
-    stored = tx.all(_LATEST, tenant=schedule.tenant, schedule=schedule.name, limit=most)
-    return [*reversed(stored), *_of_its_pause(schedule)][-most:]
+    stored = tx.all(SkipRow, _LATEST, tenant=schedule.tenant, schedule=schedule.name, limit=most)
+    return [*reversed(stored), *_of_its_pause(schedule, now)][-most:]
 
 
 def every(
     journal: Journal, tenant: str | None, name: str | None, workflow: str | None, since: float | None
-) -> Iterator[Row]:
+) -> Iterator[SkipRow]:
     """By schedule, oldest first, and then the pauses that still last. A filter that is None is left out."""
     filters = {"tenant": tenant, "name": name, "workflow": workflow, "since": since}
     given = {filter: value for filter, value in filters.items() if value is not None}
@@ -68,34 +72,31 @@ def every(
         {_SELECT} WHERE (tenant, schedule, first_at) > (:tenant, :schedule, :first_at)
         {"".join(f" AND {_CONDITIONS[filter]}" for filter in given)} ORDER BY tenant, schedule, first_at LIMIT :limit"""
     values = {f"of_{filter}": value for filter, value in given.items()}
-    yield from audit.paged(journal, sql, {"tenant": "", "schedule": "", "first_at": -1.0}, **values)
-    for schedule in _paused(journal):
-        if (
-            tenant in (None, schedule.tenant)
-            and name in (None, schedule.name)
-            and workflow in (None, schedule.workflow)
-        ):
-            yield from (row for row in _of_its_pause(schedule) if row.last_at >= (since or 0))
+    yield from audit.paged(journal, SkipRow, sql, {"tenant": "", "schedule": "", "first_at": -1.0}, **values)
+    for row in _open_pauses(journal):
+        chosen = tenant in (None, row.tenant) and name in (None, row.schedule) and workflow in (None, row.workflow)
+        if chosen and row.last_at >= (since or 0):
+            yield row
 
 
 @query
-def _paused(tx: Transaction) -> list[Row]:
-    columns = ", ".join(_OF_THE_SCHEDULE)
-    sql = f"SELECT {columns}, name, paused, next_at, {{now}} AS now FROM ripstop_schedules WHERE paused"
-    return tx.all(f"{sql} ORDER BY tenant, name")
+def _open_pauses(tx: Transaction) -> list[SkipRow]:
+    columns, now = ", ".join(_OF_THE_SCHEDULE), tx.clock()
+    sql = f"SELECT {columns}, name, paused, next_at FROM ripstop_schedules WHERE paused ORDER BY tenant, name"
+    return [row for schedule in tx.all(ScheduleRow, sql) for row in _of_its_pause(schedule, now)]
 
 
-def _of_its_pause(schedule: Row) -> list[Row]:
+def _of_its_pause(schedule: ScheduleRow, now: float) -> list[SkipRow]:
     """No worker looks at a paused schedule, so its ticks are stored only when the pause ends."""
-    so_far = _stretch(schedule, schedule.next_at, schedule.now, "paused", None) if schedule.paused else None
+    so_far = _stretch(schedule, schedule.next_at, now, "paused", None) if schedule.paused else None
     return [so_far] if so_far else []
 
 
-def _stretch(schedule: Row, first: float, until: float, cause: Cause, run: str | None) -> Row | None:
+def _stretch(schedule: ScheduleRow, first: float, until: float, cause: Cause, run: str | None) -> SkipRow | None:
     if first > until:
         return None
     timing = timing_of(schedule)
     (last,) = timing.newest(first, until, 1)
     same = {column: getattr(schedule, column) for column in _OF_THE_SCHEDULE}
     ticks = timing.count(first, last)
-    return Row(**same, schedule=schedule.name, cause=cause, run=run, first_at=first, last_at=last, ticks=ticks)
+    return SkipRow(**same, schedule=schedule.name, cause=cause, run=run, first_at=first, last_at=last, ticks=ticks)

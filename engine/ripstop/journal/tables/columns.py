@@ -15,7 +15,14 @@ class Table(SQLModel, registry=registry()):
 
 
 def maker(kind: type, columns: Iterable[str]) -> Callable[..., Any]:
-    """What makes rows of this kind. A table's rows are plain objects with its attributes: SQLModel's are slow."""
+    """What makes rows of this kind. A table's rows are plain objects with its attributes: SQLModel's are slow.
+
+    If a NamedTuple's first field is a table's row, that row gets the columns that the other fields do not name.
+    """
+    if (fields := [*getattr(kind, "__annotations__", {}).items()]) and fields[0][1] in Table.__subclasses__():
+        extras = [name for name, _ in fields[1:]]
+        make = maker(fields[0][1], set(columns) - set(extras))
+        return lambda **values: kind(make(**values), *(values[name] for name in extras))
     if not issubclass(kind, Table):
         return kind
     if unknown := set(columns) - kind.model_fields.keys():

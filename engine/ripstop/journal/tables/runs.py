@@ -55,6 +55,9 @@ class RunRow(Table, table=True):
     ended_at: float | None = moment()
 
 
+OUTCOME_UNKNOWN = "(status = 'in_doubt' OR waits_for = 'reconcile')"  # a condition on a step
+
+
 class StepRow(Table, table=True):
     __tablename__ = "ripstop_steps"
     __table_args__ = (

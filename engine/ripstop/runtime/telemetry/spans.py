@@ -15,9 +15,10 @@ from opentelemetry.context import Context
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, SpanKind, StatusCode, TraceFlags
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import telemetry
 from ripstop.journal.records import Absent, Claim, Failed, Outcome, Succeeded, Unknown
+from ripstop.journal.tables import RunRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
 from ripstop.kernel.states import RunStatus
@@ -29,7 +30,7 @@ _OUTCOMES = {Succeeded: "succeeded", Failed: "failed", Unknown: "in_doubt", Abse
 class _Place:
     """Where a run's span stands in its trace."""
 
-    def __init__(self, tracer: Any, run: Row, origin: Row) -> None:
+    def __init__(self, tracer: Any, run: RunRow, origin: RunRow) -> None:
         self.submitter = _W3C.extract({"traceparent": origin.trace or ""}, Context())
         given = trace.get_current_span(self.submitter).get_span_context()
         self.trace_id = given.trace_id or _digest(16, origin.id, origin.created_at)
@@ -78,7 +79,7 @@ def send_run(provider: Any, journal: Journal, id: str) -> None:
     )
     if run.status == RunStatus.FAILED:
         span.set_status(StatusCode.ERROR)
-    span.end(int(run.ended_at * 1e9))
+    span.end(int((run.ended_at or run.created_at) * 1e9))
 
 
 def around_attempt(provider: Any, journal: Journal, claim: Claim, attempt: Callable[[], Outcome]) -> Outcome:
@@ -103,7 +104,7 @@ def around_attempt(provider: Any, journal: Journal, claim: Claim, attempt: Calla
         return outcome
 
 
-def _of_run(run: Row) -> dict[str, Any]:
+def _of_run(run: RunRow) -> dict[str, Any]:
     tenant = {"ripstop.tenant": run.tenant} if run.tenant else {}
     return {"ripstop.run": run.id, "ripstop.workflow": run.workflow, **tenant}
 

@@ -1,6 +1,5 @@
 """All that a page shows of a decision, or of a step in doubt."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 from ripstop.client import ApprovalInfo, DoubtInfo, Usage
 from ripstop.client.info import shown_inputs
 from ripstop.journal.api_tokens import Bearer
-from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.reads import inbox, views
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import console, views
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
 from ripstop.web.console import conversation, fields
@@ -41,7 +41,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Doubt:
-    step: Row
+    step: StepRow
     arguments: dict[str, Any]
     error: str | None
     wait: DoubtInfo | None
@@ -51,26 +51,28 @@ def cards(journal: Journal, approvals: Sequence[ApprovalInfo], depth: int) -> li
     if not approvals:
         return []
     ids = [approval.id for approval in approvals]
-    contexts, leading = inbox.contexts(journal, ids), inbox.leading_to(journal, ids, depth)
-    usages: dict[str, list[str]] = defaultdict(list)
-    for run, usage in views.usages(journal, [approval.run for approval in approvals]):
-        usages[run].append(usage)
+    contexts, leading = console.contexts(journal, ids), console.leading_to(journal, ids, depth)
+    usages = views.usages(journal, [approval.run for approval in approvals])
     return [
         Card(
             approval=approval,
-            is_top_up=context.kind == Kind.BUDGET,
-            status=context.status,
-            workflow=context.workflow,
-            tenant=context.tenant,
-            inputs=shown_inputs(context.inputs),
+            is_top_up=context.step_kind == Kind.BUDGET,
+            status=context.step_status,
+            workflow=context.run.workflow,
+            tenant=context.run.tenant,
+            inputs=shown_inputs(context.run.inputs),
             usage=Usage.total(usages[approval.run]),
             fields=_fields(approval),
-            conversation=list(conversation.lines(steps := leading[approval.id])),
-            skips=bool(steps) and (steps[0].nearness > len(steps) or steps[0].kind != Kind.AGENT),
+            conversation=list(conversation.lines(each.step for each in leading[approval.id])),
+            skips=_skips_steps(leading[approval.id]),
         )
         for approval in approvals
         if (context := contexts.get(approval.id))
     ]
+
+
+def _skips_steps(earlier: list[console.Earlier]) -> bool:
+    return bool(earlier) and (earlier[0].nearness > len(earlier) or earlier[0].step.kind != Kind.AGENT)
 
 
 def _fields(approval: ApprovalInfo) -> list[fields.Field]:
@@ -84,8 +86,9 @@ def doubts(journal: Journal, viewer: Bearer, run: str | None, limit: int) -> lis
     if run is None and viewer.scope != "all":
         return []
     roles = None if run is not None or viewer.roles is None else list(viewer.roles)
-    steps = inbox.doubts(journal, viewer.tenant, roles, run, limit)
+    steps = console.doubts(journal, viewer.tenant, roles, run, limit)
+    now = views.now(journal) if steps else 0.0
     return [
-        Doubt(step, conversation.arguments_used(step), error_line(step.error), DoubtInfo.of(step, step.now))
+        Doubt(step, conversation.arguments_used(step), error_line(step.error), DoubtInfo.of(step, now))
         for step in steps
     ]

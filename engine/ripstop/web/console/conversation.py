@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from ripstop.journal.db.transactions import Row
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
 from ripstop.kernel.states import StepStatus
@@ -19,7 +19,7 @@ class Line(NamedTuple):
     outcome: str | None = None
 
 
-def lines(steps: Iterable[Row]) -> Iterator[Line]:
+def lines(steps: Iterable[StepRow]) -> Iterator[Line]:
     for step in steps:
         done = step.status == StepStatus.SUCCEEDED
         if step.kind == Kind.AGENT and done:
@@ -34,6 +34,6 @@ def lines(steps: Iterable[Row]) -> Iterator[Line]:
             yield Line("tool", step.name, said, arguments_used(step), None if done else step.status)
 
 
-def arguments_used(step: Row) -> dict[str, Any]:
+def arguments_used(step: StepRow) -> dict[str, Any]:
     """What the step is called with: the workflow's arguments, and the approver's edit over them."""
     return dict(codec.loads(step.input) | ((codec.loads(step.decision) or {}).get("edit") or {}))

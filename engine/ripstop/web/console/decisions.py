@@ -8,7 +8,7 @@ from fastapi import HTTPException, Request, Response
 from ripstop.client import ApprovalInfo, Client
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
-from ripstop.journal.reads import inbox
+from ripstop.journal.reads import console
 from ripstop.kernel.states import RunStatus
 from ripstop.notices import links
 from ripstop.web import actions
@@ -34,7 +34,7 @@ def inbox_page(request: Request, viewer: Viewer, client: ViewersClient, after: s
         cards=cards.cards(journal, approvals[:_PAGE], cards.IN_A_LIST),
         doubts=doubts[:_MOST_DOUBTS],
         more_doubts=len(doubts) > _MOST_DOUBTS,
-        stuck=inbox.run_counts(journal, viewer.tenant, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
+        stuck=console.run_counts(journal, viewer.tenant, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
         after=after,
         next=approvals[_PAGE - 1].id if len(approvals) > _PAGE else None,
         done=actions.approval_for(client, viewer, done) if done else None,

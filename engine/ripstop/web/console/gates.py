@@ -6,8 +6,8 @@ from statistics import median
 
 from fastapi import Request, Response
 
-from ripstop.journal.db.transactions import Row
-from ripstop.journal.reads import inbox
+from ripstop.journal.reads import console
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.states import StepStatus
 from ripstop.web.access import journal_of
@@ -29,7 +29,7 @@ class Gate:
     open: int = 0
     waits: list[float] = field(default_factory=list)  # one for each decision
 
-    def count(self, call: Row) -> None:
+    def count(self, call: StepRow) -> None:
         decision = codec.loads(call.decision) or {}
         if call.status == StepStatus.HELD:
             self.open += 1
@@ -59,7 +59,7 @@ class Gate:
 
 @router.get("/gates")
 def gates_page(request: Request, viewer: Viewer) -> Response:
-    calls = inbox.gated_calls(journal_of(request), viewer.tenant, _DAYS * 86_400, _MOST_CALLS)
+    calls = console.gated_calls(journal_of(request), viewer.tenant, _DAYS * 86_400, _MOST_CALLS)
     gates: dict[str, Gate] = defaultdict(Gate)
     for call in calls:
         gates[call.name].count(call)

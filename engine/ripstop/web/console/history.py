@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import timeline
+from ripstop.journal.reads import console
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
 
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 
 
 def of(journal: Journal, run: str, step: str | None = None) -> list[Entry]:
-    rows = reversed(timeline.history(journal, run, step, MOST))
+    rows = reversed(console.history(journal, run, step, MOST))
     return [Entry(row.at, row.step, *_told(row.kind, codec.loads(row.data)), row.kind == "duplicate") for row in rows]
 
 

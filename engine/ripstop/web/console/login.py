@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Request, Response
 
 from ripstop.client import Client
-from ripstop.journal import api_tokens, logins
+from ripstop.journal import api_tokens
 from ripstop.web.access import identify, journal_of
 from ripstop.web.console.forms import Form, check_origin, proof_of
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
@@ -21,7 +21,7 @@ router = new_router()
 
 def _viewer(request: Request) -> api_tokens.Bearer:
     secret = request.cookies.get(_LOGIN, "")
-    if not secret or (bearer := logins.find(journal_of(request), secret)) is None:
+    if not secret or (bearer := api_tokens.find_login(journal_of(request), secret)) is None:
         raw_path = request.scope.get("raw_path", b"").decode("latin-1")
         asked = raw_path + (f"?{request.url.query}" if request.url.query else "")
         problem = "Your login has ended, so nothing was done." if request.method == "POST" else None
@@ -63,13 +63,13 @@ def log_in(request: Request, form: Form) -> Response:
         return _form(request, 403, asked, "This token is for a service that starts runs. Log in with a person's token.")
     is_ours = _OWN_PATH.fullmatch(asked) and asked.startswith(home) and asked != Urls(request)("/logout")
     response = see(asked if is_ours else home)
-    _set_cookie(request, response, _LOGIN, logins.begin(journal_of(request), token, _LASTS), _LASTS)
+    _set_cookie(request, response, _LOGIN, api_tokens.begin_login(journal_of(request), token, _LASTS), _LASTS)
     return response
 
 
 @router.post("/logout")
 def log_out(request: Request, _: ViewersForm) -> Response:
-    logins.end(journal_of(request), request.cookies[_LOGIN])
+    api_tokens.end_login(journal_of(request), request.cookies[_LOGIN])
     response = see(Urls(request)("/login"))
     _set_cookie(request, response, _LOGIN, "", 0)
     return response

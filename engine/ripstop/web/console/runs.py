@@ -7,15 +7,13 @@ from fastapi import HTTPException, Query, Request, Response
 
 from ripstop.client import Run, StepInfo
 from ripstop.client.connection import Connection
-from ripstop.client.unknown_outcomes import read_result
 from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
-from ripstop.journal.reads import inbox, timeline, views
+from ripstop.journal.reads import console, views
 from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
-from ripstop.web.console import cards, history
-from ripstop.web.console import timeline as timelines
+from ripstop.web.console import cards, history, timeline
 from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
@@ -45,7 +43,7 @@ def runs_page(
         runs=runs[:_PAGE],
         filters=filters,
         statuses=list(RunStatus),
-        counts=inbox.run_counts(journal_of(request), viewer.tenant, _OPEN),
+        counts=console.run_counts(journal_of(request), viewer.tenant, _OPEN),
         after=after,
         next=runs[_PAGE - 1].id if len(runs) > _PAGE else None,
     )
@@ -94,7 +92,7 @@ def _outcome(run: Run[Any], form: dict[str, str]) -> dict[str, Any]:
     outcome = {form["operation"]: True, "attempt": int(attempt)}
     if result and form["operation"] != "happened":
         raise InvalidValue("A result goes only with a step that happened. Clear it, or say that it happened.")
-    return outcome | {"result": read_result(run, form.get("step", ""), result)} if result else outcome
+    return outcome | {"result": run._read_result(form.get("step", ""), result)} if result else outcome
 
 
 def _run(
@@ -115,8 +113,8 @@ def _run(
         (error and status_of(error)) or 200,
         run=connection.describe([row])[0],
         is_cancelling=row.cancel_seq is not None and row.ended_at is None,
-        timeline=timelines.of(journal, row, first, now),
-        stretch=timelines.STRETCH,
+        timeline=timeline.of(journal, row, first, now),
+        stretch=timeline.STRETCH,
         first=first,
         cards=cards.cards(journal, client.approvals(run.id, limit=_MOST_CARDS), 0),
         doubts=[(doubt, actions.refusal(viewer, "resolve", run, doubt.step.key)) for doubt in doubts],
@@ -134,7 +132,7 @@ def _run(
 
 def _step(request: Request, run: Run[Any], key: str) -> Response:
     journal = journal_of(request)
-    row: Any = timeline.step(journal, run.id, key) if key.isprintable() else None
+    row = console.step(journal, run.id, key) if key.isprintable() else None
     if row is None:
         raise NotFound(f"Run {run.id} has no step {key!r:.200}.")
     step = StepInfo.of(row, views.now(journal))

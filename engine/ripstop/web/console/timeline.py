@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.reads import timeline
-from ripstop.journal.tables import RunRow
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import console
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel.records import MARKERS
 from ripstop.web.console import conversation
 from ripstop.web.console.time_axis import Bar, Scale
@@ -18,14 +18,14 @@ _MOST_BANDS = 25
 class Lane(NamedTuple):
     """`before` is the time from being asked for to the last attempt: in a queue, held for a person, or retrying."""
 
-    step: Row
+    step: StepRow
     before: Bar | None
     during: Bar
     seconds: float
 
 
 class Band(NamedTuple):
-    steps: Row
+    steps: console.Band
     bar: Bar
 
 
@@ -46,7 +46,7 @@ def of(journal: Journal, run: RunRow, first: int | None, now: float) -> Timeline
     """With no `first`, the newest steps."""
     first = max(run.issued - STRETCH + 1 if first is None else min(first, run.issued), 1)
     last, end = min(first + STRETCH - 1, run.issued), run.ended_at or now
-    steps = [step for step in timeline.stretch(journal, run.id, first, last) if step.kind not in MARKERS]
+    steps = [step for step in console.stretch(journal, run.id, first, last) if step.kind not in MARKERS]
     times = [(step.created_at, step.started_at or step.created_at, step.settled_at or end) for step in steps]
     scale = Scale(moment for three in times for moment in three)
     lanes = [
@@ -58,7 +58,7 @@ def of(journal: Journal, run: RunRow, first: int | None, now: float) -> Timeline
 
 
 def _bands(journal: Journal, run: RunRow, end: float) -> list[Band]:
-    rows = timeline.bands(journal, run.id, STRETCH * math.ceil(run.issued / STRETCH / _MOST_BANDS))
+    rows = console.bands(journal, run.id, STRETCH * math.ceil(run.issued / STRETCH / _MOST_BANDS))
     times = [(row.began, end if row.open else row.ended) for row in rows]
     scale = Scale((moment for pair in times for moment in pair), math.inf)  # a band hides the moments inside it
     return [Band(row, scale.bar(*pair)) for row, pair in zip(rows, times, strict=True)]

@@ -1,4 +1,4 @@
-"""Schedules and their skipped ticks, the encryption keys in use, and what the journal knows of itself."""
+"""Schedules and their skipped ticks."""
 
 from sqlalchemy import BigInteger, Double
 from sqlmodel import Field
@@ -46,25 +46,3 @@ class SkipRow(Table, table=True):
     cron: str | None = string()
     every: int | None = Field(sa_type=BigInteger)
     timezone: str = string()
-
-
-class CipherRow(Table, table=True):
-    """An encryption key that payloads may need, by its fingerprint."""
-
-    __tablename__ = "ripstop_ciphers"
-
-    key_id: str = string(primary_key=True)
-    added_at: float = moment()
-    used_at: float = moment()
-
-
-class JournalRow(Table, table=True):
-    """There is one."""
-
-    __tablename__ = "ripstop_journal"
-
-    id: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
-    home: str | None = string()  # tells this database from a copy of it
-    seed: str | None = string()  # makes the seeds of scheduled runs
-    restored_at: float | None = moment()  # when it was last found to have lost commits
-    pruned_through: float | None = moment()  # runs that ended before this may have been pruned

@@ -1,0 +1,133 @@
+"""Reads for the console. Each serves a whole page with one query, and gives a bounded number of rows."""
+
+from typing import NamedTuple
+
+from ripstop.journal.db.transactions import Transaction, query
+from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, EntryRow, RunRow, StepRow
+
+_OF_TENANT = "EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run_id AND tenant = :tenant)"
+_LOOK_BACK = 1000  # how many of a run's steps are searched for the conversation before a decision
+# Trimming every character but the slash leaves a key's scope, which is one conversation.
+_LEADING = """
+    SELECT leads_to, nearness, steps.key, kind, name, status, input, result, error, decision
+    FROM (SELECT asked.approval_id AS leads_to, earlier.run_id, earlier.key, earlier.kind = 'agent' AS opens,
+                 row_number() OVER (PARTITION BY asked.approval_id ORDER BY earlier.position DESC) AS nearness
+          FROM ripstop_steps asked JOIN ripstop_steps earlier ON earlier.run_id = asked.run_id
+          WHERE asked.approval_id IN :approvals AND asked.approval_id IS NOT NULL AND asked.kind = 'tool'
+            AND earlier.position < asked.position AND earlier.position >= asked.position - :look_back
+            AND earlier.kind IN ('agent', 'model', 'tool')
+            AND rtrim(earlier.key, replace(earlier.key, '/', '')) = rtrim(asked.key, replace(asked.key, '/', ''))
+         ) near JOIN ripstop_steps steps ON steps.run_id = near.run_id AND steps.key = near.key
+    WHERE nearness <= :most OR opens ORDER BY nearness DESC"""
+
+
+class Earlier(NamedTuple):
+    step: StepRow
+    leads_to: str  # an approval's id
+    nearness: int  # 1 for the last step before that approval's call
+
+
+class Context(NamedTuple):
+    run: RunRow
+    approval_id: str
+    step_kind: str
+    step_status: str
+
+
+class Band(NamedTuple):
+    """Consecutive steps, from position `first` to `last`. `open` and `bad` are counts."""
+
+    first: int
+    last: int
+    began: float
+    ended: float
+    open: int
+    bad: int
+
+
+@query
+def leading_to(tx: Transaction, approvals: list[str], most: int) -> dict[str, list[Earlier]]:
+    """For each tool call, the step that opened its conversation and the `most` steps of it before the call."""
+    found: dict[str, list[Earlier]] = {id: [] for id in approvals}
+    for earlier in tx.all(Earlier, _LEADING, approvals=approvals, most=most, look_back=_LOOK_BACK):
+        found[earlier.leads_to].append(earlier)
+    return found
+
+
+@query
+def contexts(tx: Transaction, approvals: list[str]) -> dict[str, Context]:
+    """The kind of each approval's step, and what its run is about."""
+    sql = """SELECT runs.workflow, tenant, inputs, approval_id, kind AS step_kind, steps.status AS step_status
+             FROM ripstop_steps steps JOIN ripstop_runs runs ON runs.id = run_id
+             WHERE approval_id IN :approvals AND approval_id IS NOT NULL"""
+    return {row.approval_id: row for row in tx.all(Context, sql, approvals=approvals)}
+
+
+@query
+def doubts(tx: Transaction, tenant: str | None, roles: list[str] | None, run: str | None, limit: int) -> list[StepRow]:
+    """Steps in doubt, oldest first. With `roles`, only those that such a person may resolve.
+
+    Those of one `run` include the steps that wait for reconcile, which need nobody and so are not in the inbox.
+    """
+    # The second test of the status is the condition of its index.
+    unknown = "status = 'in_doubt' AND status IN ('held', 'in_doubt')" if run is None else OUTCOME_UNKNOWN
+    conditions = {_OF_TENANT: tenant, "(role IS NULL OR role IN :roles)": roles, "run_id = :run": run}
+    sql = f"""SELECT run_id, key, name, input, decision, error, attempt, role, idempotency_key, started_at, status,
+                     waits_for, due_at, ask_at, in_flight_until, called_until, holder, policy
+              FROM ripstop_steps WHERE {unknown}
+              {"".join(f" AND {condition}" for condition, value in conditions.items() if value is not None)}
+              ORDER BY created_at, run_id, position LIMIT :limit"""
+    return tx.all(StepRow, sql, tenant=tenant, roles=roles, run=run, limit=limit)
+
+
+@query
+def run_counts(tx: Transaction, tenant: str | None, statuses: list[str]) -> dict[str, int]:
+    of_tenant = "" if tenant is None else "AND tenant = :tenant"
+    sql = f"SELECT status, count(*) AS runs FROM ripstop_runs WHERE status IN :statuses {of_tenant} GROUP BY status"
+    return tx.mapping(str, int, sql, statuses=statuses, tenant=tenant)
+
+
+@query
+def gated_calls(tx: Transaction, tenant: str | None, within: float, limit: int) -> list[StepRow]:
+    """The newest calls that needed approval in the last `within` seconds."""
+    sql = f"""SELECT name, status, decision, created_at FROM ripstop_steps
+              WHERE approval_id IS NOT NULL AND kind IN ('step', 'tool') AND created_at >= {{now}} - :within
+              {"" if tenant is None else f"AND {_OF_TENANT}"} ORDER BY created_at DESC LIMIT :limit"""
+    return tx.all(StepRow, sql, tenant=tenant, within=within, limit=limit)
+
+
+@query
+def stretch(tx: Transaction, run: str, first: int, last: int) -> list[StepRow]:
+    """The steps at these positions. Only those of a conversation come with their payloads."""
+    spoken = ", ".join(
+        f"CASE WHEN kind IN ('agent', 'model', 'tool') THEN {column} END AS {column}"
+        for column in ("input", "result", "error", "decision")
+    )
+    sql = f"""SELECT key, kind, name, status, waits_for, attempt, unsure, created_at, started_at, settled_at, {spoken}
+              FROM ripstop_steps WHERE run_id = :run AND position >= :first AND position <= :last ORDER BY position"""
+    return tx.all(StepRow, sql, run=run, first=first, last=last)
+
+
+@query
+def bands(tx: Transaction, run: str, size: int) -> list[Band]:
+    """The whole run, in bands of `size` steps."""
+    sql = """SELECT min(position) AS first, max(position) AS last, min(created_at) AS began,
+                    max(coalesce(settled_at, created_at)) AS ended,
+                    count(CASE WHEN status IN ('waiting', 'held', 'ready', 'running', 'in_doubt') THEN 1 END) AS open,
+                    count(CASE WHEN status IN ('failed', 'in_doubt', 'rejected', 'expired') THEN 1 END) AS bad
+             FROM ripstop_steps WHERE run_id = :run AND position IS NOT NULL
+             GROUP BY (position - 1) / :size ORDER BY 1"""
+    return tx.all(Band, sql, run=run, size=size)
+
+
+@query
+def history(tx: Transaction, run: str, step: str | None, limit: int) -> list[EntryRow]:
+    """The newest entries of a run, or of one of its steps, newest first."""
+    of_step = "" if step is None else "AND step = :step"
+    sql = f"SELECT step, kind, data, at FROM ripstop_entries WHERE run_id = :run {of_step} ORDER BY id DESC LIMIT :most"
+    return tx.all(EntryRow, sql, run=run, step=step, most=limit)
+
+
+@query
+def step(tx: Transaction, run: str, key: str) -> StepRow | None:
+    return tx.first(StepRow, "SELECT * FROM ripstop_steps WHERE run_id = :run AND key = :key", run=run, key=key)
