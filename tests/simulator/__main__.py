@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from tests.simulator.simulation import simulate
-from tests.simulator.workloads import app
+from tests.simulator.workloads import names
 from tests.support.services import MissingProgram, Postgres
 
 
@@ -32,7 +32,7 @@ def main():
     parser.add_argument("--seeds", type=positive, default=1000, help="how many seeds to run")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--jobs", type=positive, default=1, help="processes to run them in")
-    parser.add_argument("--workflow", choices=list(app.registry.workflows), help="of most runs; by default it is drawn")
+    parser.add_argument("--workflow", choices=names(), help="of most runs; by default it is drawn")
     parser.add_argument("--trace", action="store_true", help="print every trace, not only that of the first failure")
     parser.add_argument("--postgres", action="store_true", help="start a PostgreSQL, and use it in place of SQLite")
     options = parser.parse_args()

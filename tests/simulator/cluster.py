@@ -8,6 +8,7 @@ from random import Random
 from ripstop.features import FEATURES
 from ripstop.runtime.dispatch import Job
 from ripstop.runtime.publish import journal_with_broker
+from ripstop.runtime.relay import Relay
 from ripstop.runtime.worker import Worker
 from tests.simulator.scheduler import Process
 from tests.simulator.storage import FaultyJournal
@@ -90,6 +91,7 @@ class Cluster:
     def __init__(self, sim):
         self._sim, self._network, self._numbers = sim, Process("network"), itertools.count(1)
         self.nodes = []
+        self.relay = Relay()  # nobody listens, so no model is asked to stream
 
     def journal(self):
         """A faulty journal that passes on its news by the engine's own code."""

@@ -19,7 +19,8 @@ def each_signal_is_heard_once_and_in_order(sim):
 def nothing_unshielded_starts_after_a_stop(sim):
     """Only a step that was under way may go on, to find its true outcome."""
     sql = """SELECT id, key FROM ripstop_runs JOIN ripstop_steps AS step ON run_id = id
-             WHERE seq IS NULL AND kind != 'patch' AND (ended_at IS NOT NULL OR cancel_seq IS NOT NULL AND NOT shielded)
+             WHERE seq IS NULL AND kind NOT IN ('patch', 'note')
+               AND (ended_at IS NOT NULL OR cancel_seq IS NOT NULL AND NOT shielded)
                AND NOT (withdrawn AND (attempt > 0 OR kind = 'child'))"""
     for step in sim.database.rows(sql):
         yield f"{step.id} was stopped, and {step.key} may still start"
@@ -45,16 +46,6 @@ def children_end_before_their_parent(sim):
     for parent in sim.database.rows(sql):
         if ending_of(parent) != "Terminated":
             yield f"{parent.child} outlives its parent"
-
-
-@at_the_end
-def a_parent_hears_how_its_child_ended(sim):
-    steps = {(step.run_id, step.key): step for step in sim.steps}
-    for child in sim.runs:
-        if step := steps.get((child.parent_id, child.parent_step)):
-            result = child.result if child.status == "succeeded" else None
-            if step.result != result or (child.status != "succeeded" and not step.withdrawn):
-                yield f"{child.id} is {child.status} with {child.result}, and its step {step.status} with {step.result}"
 
 
 @at_the_end

@@ -62,7 +62,7 @@ _TRIGGERS = [
     _Trigger(
         "open_step_pruned",
         "DELETE ON ripstop_steps",
-        "old.seq IS NULL",
+        "old.seq IS NULL AND old.kind NOT IN ('patch', 'note')",
         "SELECT violate('nothing_open_is_pruned', old.run_id || ' ' || old.key)",
     ),
 ]

@@ -1,7 +1,7 @@
 """What the engine promises. Each function yields a sentence for every breach that it finds.
 
-Those of payments are in payment_invariants.py, and those of signals, children, stops and limits in
-control_invariants.py.
+Those of payments, agents, budgets and children have files of their own, and those of signals, stops and limits are
+in control_invariants.py.
 Three more are triggers in databases.py, and world.py checks that a call starts only under its lease.
 """
 
@@ -12,6 +12,7 @@ from ripstop.journal.lifecycle import advances
 from ripstop.kernel import codec
 from ripstop.kernel.replay import Mismatch
 from ripstop.runtime import replayer
+from tests.simulator.workloads import FAILURES
 
 STOPS = ("Cancelled", "Terminated", "DeadlineExceeded")
 AFTER_EACH_COMMIT, AT_THE_END = [], []
@@ -52,7 +53,7 @@ def a_status_says_when_a_person_is_needed(sim):
 def every_run_ends_once_faults_stop(sim):
     for run in sim.runs:
         was_stopped = run.id in sim.stopped or run.parent_id is not None
-        if ending_of(run) not in ("succeeded", *(STOPS if was_stopped else ())):
+        if ending_of(run) not in ("succeeded", *FAILURES.get(run.workflow, ()), *(STOPS if was_stopped else ())):
             yield f"{run.id} is {run.status}: {run.error}"
 
 
@@ -60,7 +61,7 @@ def every_run_ends_once_faults_stop(sim):
 def nothing_is_left_open(sim):
     ended = {run.id for run in sim.runs if run.ended_at is not None}
     for step in sim.steps:
-        if step.run_id in ended and step.seq is None and step.kind != "patch":
+        if step.run_id in ended and step.seq is None and step.kind not in ("patch", "note"):
             yield f"{step.run_id} has ended, and {step.key} is {step.status}"
     for key in sim.database.rows("SELECT key, run_id FROM ripstop_keys WHERE state = 'open'"):
         if key.run_id in ended:

@@ -6,7 +6,7 @@ from functools import partial
 from ripstop.errors import Conflict, WouldRepeat
 from tests.simulator.workloads import SIGNALS
 
-_OFTEN_STOPPED = ("saga", "family")
+_OFTEN_STOPPED = ("saga", "family", "nested")
 
 
 def look_after(sim, workflow, id):

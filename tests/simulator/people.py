@@ -1,6 +1,8 @@
 """People, acting through the real client. They see the journal as it was a moment ago."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from contextlib import suppress
+from decimal import Decimal
 from functools import partial
 
 from ripstop import Client
@@ -12,6 +14,8 @@ from ripstop.kernel import codec
 from tests.simulator import operators
 from tests.simulator.scheduler import Process
 from tests.simulator.workloads import BAD_AMOUNT
+
+_WITH_CHILDREN = ("family", "nested", "shared_budget")
 
 
 class _Connection(Connection):
@@ -28,6 +32,7 @@ class People:
         self.client = Client.__new__(Client)
         self.client._connection = self._connection
         self.decisions = defaultdict(list)  # by run and step: each verdict and amount that the client accepted
+        self.top_ups = defaultdict(dict)  # by run and then step: the amounts that the client accepted
         self._made = set()
         self.busy = []  # the names of those who have something to do
 
@@ -43,6 +48,10 @@ class People:
 
     def start(self, workflow, id):
         self.soon("starter", partial(operators.look_after, self._sim, workflow, id), within=1)
+        if workflow == "stubborn":
+            self.soon("stopper", partial(self._terminate, id), within=2)
+        elif workflow in _WITH_CHILDREN and self._sim.random.random() < 0.5:
+            self.soon("stopper", partial(self._stop_a_child, id), within=0.3)
 
     def notice(self):
         """Send someone to each step that has come to need a person."""
@@ -54,8 +63,9 @@ class People:
             self._noticed.add(need)
             self._sim.seen[step.status] += 1
             if step.status == "held":
+                decide = self._decide_top_up if step.kind == "budget" else self._decide
                 for name in ("manager", "deputy")[: self._sim.random.randint(1, 2)]:
-                    self.soon(name, partial(self._decide, step, name), within=2)
+                    self.soon(name, partial(decide, step, name), within=2)
                 continue
             self.soon("hasty", partial(self._resolve_too_soon, step), within=1)
             # Reconcile cannot be given an edit that does not validate, and other code may have taken it.
@@ -69,21 +79,7 @@ class People:
         verdict = "reject" if random.random() < 0.25 else "answer" if step.kind == "question" else "approve"
         edits = (None, None, random.randint(101, 499), BAD_AMOUNT)
         amount = random.choice(edits) if verdict == "approve" else random.randint(1, 99)
-        try:
-            if verdict == "reject":
-                self.client.reject(id, by=by)
-            elif verdict == "answer":
-                self.client.answer(id, amount, by=by)
-            else:
-                self.client.approve(id, by=by, edit=amount and {"amount": amount})
-        except (Conflict, Expired) as refusal:
-            self._sim.seen[type(refusal).__name__] += 1
-            self._sim.note(f"is refused: {refusal}")
-        except NotFound:
-            if not self._sim.database.rows("SELECT 1 FROM pruned_runs WHERE id = ?", step.run_id):
-                raise
-            self._sim.note(f"finds {step.run_id} pruned")
-        else:
+        if self._send(step, by, verdict, amount if verdict == "answer" else amount and {"amount": amount}):
             self._sim.note(
                 f"chose to {verdict} {step.run_id} {step.key}"
                 + (f" with {amount}" if amount and verdict != "reject" else "")
@@ -93,6 +89,64 @@ class People:
             if value != BAD_AMOUNT and (made := (id, by, verdict, value)) not in self._made:
                 self._made.add(made)
                 self.decisions[step.run_id, step.key].append((verdict, value))
+
+    def _decide_top_up(self, step, by):
+        """Adds the declared limit again, or half of it, or refuses."""
+        verdict = self._sim.random.choice(("approve", "approve", "answer", "reject"))
+        ((unit, declared),) = [each for each in codec.loads(step.input).items() if each[0] != "reason"]
+        amount = Decimal(declared) / (2 if verdict == "answer" else 1)
+        if self._send(step, by, verdict, str(amount) if verdict == "answer" else None):
+            self._sim.note(f"chose to {verdict} {step.run_id} {step.key}")
+            self._sim.seen[f"top_up_{verdict}"] += 1
+            self.decisions[step.run_id, step.key].append(("reject" if verdict == "reject" else "approve", amount))
+            if verdict != "reject":
+                self.top_ups[step.run_id][step.key] = Counter({unit: amount})
+
+    def _send(self, step, by, verdict, value):
+        """Whether the client accepts the decision. `value` is the answer or the edit."""
+        try:
+            if verdict == "reject":
+                self.client.reject(step.approval_id, by=by)
+            elif verdict == "answer":
+                self.client.answer(step.approval_id, value, by=by)
+            else:
+                self.client.approve(step.approval_id, by=by, edit=value)
+        except (Conflict, Expired) as refusal:
+            self._sim.seen[type(refusal).__name__] += 1
+            self._sim.note(f"is refused: {refusal}")
+        except NotFound:
+            if not self._sim.database.rows("SELECT 1 FROM pruned_runs WHERE id = ?", step.run_id):
+                raise
+            self._sim.note(f"finds {step.run_id} pruned")
+        else:
+            return True
+        return False
+
+    def _stop_a_child(self, id):
+        """Cancels or terminates a child or a grandchild of the run, behind its back."""
+        sim = self._sim
+        sql = """SELECT child.id FROM ripstop_runs AS child JOIN ripstop_runs AS parent ON parent.id = child.parent_id
+                 WHERE child.ended_at IS NULL AND ? IN (parent.id, parent.parent_id) ORDER BY child.id"""
+        for _ in range(50):
+            sim.scheduler.pause(0.05)
+            if (children := sim.database.rows(sql, id)) and sim.random.random() < 0.3:
+                self._stop(sim.random.choice(children).id, sim.random.choice(("cancel", "terminate")))
+                return
+
+    def _terminate(self, id):
+        """Often after a cancel, which its children may or may not have heard of by then."""
+        sim = self._sim
+        while not sim.database.rows("SELECT 1 FROM ripstop_runs WHERE id = ?", id):
+            sim.scheduler.pause(0.1)
+        for how in sim.random.choice((["terminate"], ["cancel", "terminate"])):
+            sim.scheduler.pause(sim.random.choice((0.02, 0.3, 2)) * sim.random.random())
+            self._stop(id, how)
+
+    def _stop(self, id, how):
+        self._sim.stopped.add(id)
+        self._sim.note(f"chose to {how} {id}")
+        with suppress(Conflict):  # it has ended
+            getattr(Run(self._connection, id), how)(by="operator")
 
     def _resolve(self, step):
         """Waits until no call or request is under way, as only then can anyone know what happened."""

@@ -11,11 +11,21 @@ from unittest.mock import patch
 from greenlet import getcurrent
 
 from ripstop.settings import Settings
-from tests.simulator import control_invariants, invariants, payment_invariants, upkeep, workloads  # noqa: F401
+from tests.simulator import (  # noqa: F401
+    agent_invariants,
+    budget_invariants,
+    child_invariants,
+    control_invariants,
+    invariants,
+    payment_invariants,
+    upkeep,
+    workloads,
+)
 from tests.simulator.cluster import Cluster
 from tests.simulator.databases import empty_database
 from tests.simulator.faults import STORM, Faults
 from tests.simulator.people import People
+from tests.simulator.provider import Provider
 from tests.simulator.receiver import Receiver
 from tests.simulator.renewals import RenewalThread
 from tests.simulator.scheduler import Scheduler
@@ -25,7 +35,7 @@ _EPOCH = 1_000_000.0
 _TIME_LIMIT = STORM + 90
 # A terminated run ends before the steps that it had under way.
 _UNFINISHED = """SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL
-                 UNION ALL SELECT 1 FROM ripstop_steps WHERE seq IS NULL AND kind != 'patch' LIMIT 1"""
+                 UNION ALL SELECT 1 FROM ripstop_steps WHERE seq IS NULL AND kind NOT IN ('patch', 'note') LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -65,7 +75,7 @@ class Simulation:
             hand_over=self.random.random() < 0.6,
         )
         self.faults, self.cluster, self.world = Faults(self), Cluster(self), World(self)
-        self.receiver, self.people = Receiver(self), People(self)
+        self.receiver, self.provider, self.people = Receiver(self), Provider(self), People(self)
         self.stopped = set()  # runs that someone meant to stop
         self.limits = control_invariants.LimitWatch(self)
         self._all_ended = False
@@ -76,6 +86,7 @@ class Simulation:
         logging.getLogger("ripstop").addHandler(errors)
         try:
             with (
+                self.provider.in_place_of_litellm(),
                 patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()),
                 patch("ripstop.runtime.sweeper.time", SimpleNamespace(monotonic=lambda: self.scheduler.now)),
                 patch("ripstop.runtime.heartbeat.threading", SimpleNamespace(Thread=partial(RenewalThread, self))),
@@ -116,7 +127,7 @@ class Simulation:
         for _ in range(self.random.randint(2, 3)):
             self.cluster.add_node()
         # Runs of one workflow come together, so that those that share a business key contend for it.
-        names = list(self.registry.workflows)
+        names = workloads.names()
         drawn = self.random.choice(names)
         for number, name in enumerate([self._workflow or drawn] * 2 + self.random.sample(names, self.seed % 2)):
             self.seen[name] += 1

@@ -11,17 +11,19 @@ from tests.simulator.guards import GUARDS
 from tests.simulator.pins import seed_that_fails_without
 from tests.simulator.simulation import simulate
 from tests.simulator.weather import Weather
-from tests.simulator.workloads import app
+from tests.simulator.workloads import names
 
 QUICK_SEEDS = 180
 NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done", "AlreadyDecided", "Expired"]
 ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
 ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed"]
 ENDINGS += ["tick", "pruned"]
+ENDINGS += ["child_Abandoned", "child_BudgetExceeded", "child_Cancelled", "child_Terminated", "grandchild"]
 # That a fault struck does not show that it bit.
 BITES = ["booked_after_timeout", "booked_after_death", "lookup_before_booking", "paid_and_failed_unsure"]
 BITES += ["call_in_outage", "reconcile_in_outage", "call_after_rejection", "call_after_unsure", "resolved_too_soon"]
 BITES += ["paid_twice_by_silent_worker", "duplicate_reported"]
+BITES += ["repeat_not_made", "second_call", "turn", "spend_above_bill", "spend_is_exact", "top_up_approve"]
 
 
 def test_every_invariant_holds_under_every_fault():
@@ -31,7 +33,7 @@ def test_every_invariant_holds_under_every_fault():
         if history.violations:
             pytest.fail(str(history), pytrace=False)
         seen.update(history.seen)
-    expected = [*asdict(Weather()), *app.registry.workflows, *NOTABLE, *ENDINGS, *BITES]
+    expected = [*asdict(Weather()), *names(), *NOTABLE, *ENDINGS, *BITES]
     assert [name for name in expected if not seen[name]] == []
 
 

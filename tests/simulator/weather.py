@@ -34,6 +34,12 @@ class Weather:
     books_late: float = 0.4
     receiver_down: float = 0.1
     garbage_lookup: float = 0.2
+    # At each call of the scripted model:
+    slow_model: float = 0.2
+    model_refuses: float = 0.15
+    model_breaks_off: float = 0.15
+    model_omits_usage: float = 0.2
+    model_repeats: float = 0.7
 
     @classmethod
     def draw(cls, random):

@@ -1,5 +1,6 @@
 """The steps and workflows that are simulated. Some seeds draw each workflow, and it must succeed unless stopped.
 
+Those that call a model are in agent_workloads.py.
 A step's `ref` names its effect: the ledger should have at most one payment for each.
 """
 
@@ -10,13 +11,31 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from ripstop import App, Approval, Context
-from ripstop.errors import ChildFailed, Expired, KeyConflict, Rejected, StepFailed
+from ripstop.errors import BudgetExceeded, ChildFailed, Expired, KeyConflict, Rejected, StepFailed
 from tests.simulator.receiver import SLOW, Declined, Receiver
 
 APPROVAL_ABOVE = 100
 BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
 SEATS, RATE, SIGNALS = 2, 2, 4
+# By workflow: the errors that it may fail with. Only children do.
+FAILURES = {"descendant": ("Abandoned",), "spender": ("BudgetExceeded", "StepFailed")}
 app = App()
+_parts = set()
+
+
+class Abandoned(Exception):
+    """A workflow's own error."""
+
+
+def part(workflow):
+    """Marks an agent or a child workflow, which only other workflows start."""
+    _parts.add(workflow.name)
+    return workflow
+
+
+def names():
+    """The workflows that a seed may draw."""
+    return [name for name in app.registry.workflows if name not in _parts]
 
 
 @app.step(effect="read", retries=2, backoff=0.2, timeout=1)
@@ -99,7 +118,7 @@ async def outcome(awaitable):
     """The result, or the name of an error that a workflow has to expect."""
     try:
         return await awaitable
-    except (StepFailed, Rejected, Expired, KeyConflict, ChildFailed, TimeoutError) as error:
+    except (StepFailed, Rejected, Expired, KeyConflict, ChildFailed, BudgetExceeded, TimeoutError) as error:
         return type(error).__name__
 
 
@@ -237,3 +256,31 @@ async def forked(ctx: Context) -> list:
     """A fork draws the same refs, so a repeated effect shows as a second payment."""
     steps = [look, PLAIN[4], *KEYED]
     return [await asyncio.gather(*(outcome(start(ctx, steps)) for _ in range(2))), await outcome(start(ctx, KEYED))]
+
+
+@part
+@app.workflow
+async def descendant(ctx: Context, below: int) -> list:
+    """It may fail with its own child still open, or give up on that child."""
+    child = ctx.child(descendant, {"below": below - 1}) if below else ctx.sleep(0.3)
+    try:
+        looked = await outcome(start(ctx, [look]))
+        if pick(ctx, (False, False, True)):
+            raise Abandoned("the workflow gives up")
+        return [looked, await outcome(asyncio.wait_for(child, pick(ctx, (None, None, 0.1))))]
+    finally:
+        await ctx.sleep(0.1)
+
+
+@app.workflow
+async def nested(ctx: Context) -> list:
+    return await asyncio.gather(*(outcome(ctx.child(descendant, {"below": below})) for below in (0, 2)))
+
+
+@app.workflow
+async def stubborn(ctx: Context, below: int = 2) -> None:
+    """No cancel can end it, or its child and grandchild. A person terminates the first, and the others must follow."""
+    try:
+        await (ctx.child(stubborn, {"below": below - 1}) if below else ctx.receive("never"))
+    finally:
+        await ctx.receive("never")
