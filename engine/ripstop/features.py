@@ -3,26 +3,26 @@
 Whatever needs a slow import (numpy for knowledge, an HTTP client for notices) is imported when it is first used.
 """
 
-from ripstop.autonomy import protocol as autonomy
+from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.store import LedgerStore
 from ripstop.factory import WORKFLOW, catalogue
-from ripstop.factory import protocol as factory
+from ripstop.factory.records import Examples
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.encryption import rotation
 from ripstop.journal.reads.identity import IdentityStore
 from ripstop.journal.records import Claim
 from ripstop.journal.tables import Table
 from ripstop.kernel.current import Identity
-from ripstop.knowledge import protocol as knowledge
 from ripstop.knowledge import tables  # noqa: F401 (each of the other features' tables comes with its store)
-from ripstop.memory import protocol as memory
+from ripstop.knowledge.protocol import Indexes
+from ripstop.memory.protocol import Memories
 from ripstop.memory.store import MemoryStore
 from ripstop.runtime.worker import Features, Worker
-from ripstop.sessions import protocol as sessions
+from ripstop.sessions.protocol import Sessions
 from ripstop.sessions.store import SessionStore
 
 
-def _open_indexes(journal: Journal, claim: Claim) -> knowledge.Indexes:
+def _open_indexes(journal: Journal, claim: Claim) -> Indexes:
     from ripstop.knowledge.store import IndexStore
 
     return IndexStore(journal)
@@ -43,11 +43,11 @@ def _start_cataloguer(worker: Worker) -> None:
 FEATURES = Features(
     stores={
         Identity: IdentityStore,
-        sessions.Sessions: SessionStore,
-        memory.Memories: MemoryStore,
-        knowledge.Indexes: _open_indexes,
-        autonomy.Ledgers: LedgerStore,
-        factory.Examples: catalogue.ExampleStore,
+        Sessions: SessionStore,
+        Memories: MemoryStore,
+        Indexes: _open_indexes,
+        Ledgers: LedgerStore,
+        Examples: catalogue.ExampleStore,
     },
     starters=[_start_couriers, _start_cataloguer],
 )

@@ -1,17 +1,18 @@
-"""Ledgers, for steps and for clients. A group's standing is the only row that any of these locks."""
+"""The SQL of ledgers, for steps and for clients. Each function locks only the row of the group's standing."""
 
 import hmac
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ripstop.autonomy.protocol import Entry
-from ripstop.autonomy.tables import LedgerRow
+from ripstop.autonomy.tables import LedgerRow, StandingRow
 from ripstop.errors import NotFound
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.encryption.keyring import DamagedPayload
 from ripstop.journal.lifecycle import runs
 from ripstop.journal.records import Claim
+from ripstop.journal.tables import RunRow
 from ripstop.kernel import codec
 
 T = TypeVar("T")
@@ -21,11 +22,11 @@ _MAKE = """
     INSERT INTO ripstop_standings (tenant, ladder, group_name, queue) VALUES (:tenant, :ladder, :group, :queue)
     ON CONFLICT DO NOTHING"""
 _LOCK = f"SELECT head, seal, queue, broken, {{now}} AS now FROM ripstop_standings WHERE {_THIS} {{locked}}"
-_LOCK_WITHOUT_HEAD = _LOCK.replace("head, seal", "seal")
+_LOCK_WITHOUT_HEAD = _LOCK.replace("head, seal", "'' AS head, seal")
 _READ = f"""
     SELECT number, kind, case_id, run, at, facts, seal FROM ripstop_ledger
     WHERE {_THIS} AND number >= :first AND number <= :last ORDER BY number"""
-# By the case alone, so that no planner prefers a walk through the whole group.
+# It filters by the case alone, so that no query planner chooses to scan the whole group.
 _ABOUT = "SELECT tenant, ladder, group_name, number, kind, case_id FROM ripstop_ledger WHERE case_id IN :cases"
 _APPEND = """
     INSERT INTO ripstop_ledger (tenant, ladder, group_name, number, kind, case_id, run, at, facts, seal)
@@ -35,14 +36,22 @@ _BROKEN = """
     WHERE tenant = :tenant AND ladder = :ladder AND broken AND group_name <> :group LIMIT 1"""
 
 
+class _Standing(NamedTuple):
+    head: str | None
+    seal: str | None
+    queue: str
+    broken: bool
+    now: float
+
+
 class Book:
     def __init__(self, tx: Transaction, tenant: str, decision: str, group: str) -> None:
         self._tx, self._tenant, self.decision, self.group = tx, tenant, decision, group
         self._this = {"tenant": tenant, "ladder": decision, "group": group}
         try:
-            row = tx.first(_LOCK, **self._this)
+            row = tx.first(_Standing, _LOCK, **self._this)
         except DamagedPayload:  # so that its seal fails, and the group can be reset
-            row = Row(head="", **vars(tx.one(_LOCK_WITHOUT_HEAD, **self._this)))
+            row = tx.one(_Standing, _LOCK_WITHOUT_HEAD, **self._this)
         if row is None:
             raise NotFound(f"The decision {decision!r:.80} has had no case in the group {group!r:.80}.")
         self.head, self.head_seal, self.now = row.head, row.seal, float(row.now)
@@ -54,17 +63,16 @@ class Book:
         return hmac.digest(self._key, codec.dumps(parts).encode(), "sha256").hex()
 
     def newest(self) -> int:
-        sql = f"SELECT number FROM ripstop_ledger WHERE {_THIS} ORDER BY number DESC LIMIT 1"
-        return int(row.number) if (row := self._tx.first(sql, **self._this)) else 0
+        return self._tx.value(int, f"SELECT coalesce(max(number), 0) FROM ripstop_ledger WHERE {_THIS}", **self._this)
 
     def read(self, first: int, last: int) -> list[Entry]:
         try:
-            rows = self._tx.all(_READ, **self._this, first=first, last=last)
+            rows = self._tx.all(Entry, _READ, **self._this, first=first, last=last)
         except DamagedPayload:  # the others are given, so that the chain shows which it is
             return [entry for number in range(first, last + 1) if first < last for entry in self.read(number, number)]
         about = self._about([row.case_id for row in rows if row.case_id])
         reversals = {row.case_id: row.number for row in about if row.kind == "reversal"}
-        return [Entry(**vars(row), reversed=reversals.get(row.case_id, 0) > row.number) for row in rows]
+        return [row._replace(reversed=reversals.get(row.case_id, 0) > row.number) for row in rows]
 
     def find(self, case_id: str) -> list[int]:
         return sorted(row.number for row in self._about([case_id]))
@@ -89,13 +97,13 @@ class Book:
             self.flagged = broken
 
     def broken_elsewhere(self) -> str | None:
-        return str(row.group_name) if (row := self._tx.first(_BROKEN, **self._this)) else None
+        return row.group_name if (row := self._tx.first(StandingRow, _BROKEN, **self._this)) else None
 
     def start_run(self, id: str, workflow: str, inputs: dict[str, Any]) -> None:
         runs.insert(self._tx, runs.NewRun(id, workflow, codec.dumps(inputs), tenant=self._tenant, queue=self._queue))
 
     def is_going(self, run: str) -> bool:
-        return bool(self._tx.first("SELECT id FROM ripstop_runs WHERE id = :id AND ended_at IS NULL", id=run))
+        return self._tx.exists("SELECT 1 FROM ripstop_runs WHERE id = :id AND ended_at IS NULL", id=run)
 
 
 @dataclass(frozen=True)
@@ -109,7 +117,7 @@ class LedgerStore:
 
 @transaction
 def _update_for(tx: Transaction, run: str, decision: str, group: str, change: Callable[[Book], T]) -> T:
-    asker = tx.one("SELECT tenant, queue FROM ripstop_runs WHERE id = :run", run=run)
+    asker = tx.one(RunRow, "SELECT tenant, queue FROM ripstop_runs WHERE id = :run", run=run)
     tx.run(_MAKE, **vars(asker), ladder=decision, group=group)
     return change(Book(tx, asker.tenant, decision, group))
 
@@ -121,17 +129,17 @@ def update(tx: Transaction, tenant: str, decision: str, group: str, change: Call
 
 
 @query
-def groups(tx: Transaction, tenant: str | None, decision: str | None = None) -> list[Row]:
-    """Rows of `tenant`, `name` (the decision's) and `group_name`. None stands for any."""
+def groups(tx: Transaction, tenant: str | None, decision: str | None = None) -> list[StandingRow]:
+    """The groups of a tenant's decision. None stands for any tenant, or any decision."""
     given = {column: value for column, value in {"tenant": tenant, "ladder": decision}.items() if value is not None}
     where = " AND ".join(["true", *(f"{column} = :{column}" for column in given)])
-    sql = f"SELECT tenant, ladder AS name, group_name FROM ripstop_standings WHERE {where} ORDER BY 1, 2, 3"
-    return tx.all(sql, **given)
+    sql = f"SELECT tenant, ladder, group_name FROM ripstop_standings WHERE {where} ORDER BY 1, 2, 3"
+    return tx.all(StandingRow, sql, **given)
 
 
 @query
-def cases_named(tx: Transaction, tenant: str | None, decision: str, id: str) -> list[Row]:
+def cases_named(tx: Transaction, tenant: str | None, decision: str, id: str) -> list[LedgerRow]:
     """The cases with that id, or of the run with that id."""
     sql = "SELECT tenant, ladder, group_name, case_id, kind FROM ripstop_ledger WHERE case_id = :id OR run = :id"
-    rows = [row for row in tx.all(sql, id=id) if row.kind in ("case", "uncounted")]
+    rows = [row for row in tx.all(LedgerRow, sql, id=id) if row.kind in ("case", "uncounted")]
     return [row for row in rows if row.ladder == decision and tenant in (None, row.tenant)]

@@ -21,7 +21,7 @@ from ripstop.factory import store as agents
 from ripstop.factory.drafting import draft
 from ripstop.factory.records import Definition
 from ripstop.factory.selection import SELECTIONS, select
-from ripstop.journal.db.transactions import Row
+from ripstop.factory.tables import AgentRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.kernel.workflows import OVERRIDES, Overrides
@@ -51,7 +51,7 @@ class AgentInfo(_Info):
     created_at: datetime
 
     @classmethod
-    def of(cls, row: Row) -> Self:
+    def of(cls, row: AgentRow) -> Self:
         shown = {name: value for name, value in codec.loads(row.definition).items() if name in cls.__annotations__}
         status = "active" if row.deleted_at is None else "deleted"
         return cls(
@@ -201,7 +201,7 @@ class Agents:
             raise InvalidValue(f"These are the agents of {self._owner}, so the owner cannot be {owner}.")
         return owner
 
-    def _unserved(self, agent: Row) -> str | None:
+    def _unserved(self, agent: AgentRow) -> str | None:
         definition: Definition = codec.loads(agent.definition)
         served = {row.id for row in catalogue.states(self._journal) if row.served}
         if not (missing := sorted({tool["server"] for tool in definition["tools"]} - served)):
@@ -211,7 +211,7 @@ class Agents:
             "Start one with the file that lists the servers: ripstop worker SOURCE"
         )
 
-    def _find(self, id: str, deleted: bool | None = False) -> Row:
+    def _find(self, id: str, deleted: bool | None = False) -> AgentRow:
         id, whose = check_label(id, "An agent's id"), {"tenant": self._connection.tenant, "owner": self._owner}
         found = agents.listed(self._journal, 1, id=id, **whose, deleted=deleted)
         found = found or agents.listed(self._journal, 10, name=id, **whose, deleted=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ripstop.client.connection import Connection
 from ripstop.client.info import _Info, moment
@@ -12,6 +12,7 @@ from ripstop.knowledge.indexing import Indexed
 from ripstop.knowledge.knowledge import Knowledge, queries_in
 from ripstop.knowledge.passages import Passage
 from ripstop.knowledge.storage import indexes
+from ripstop.knowledge.tables import IndexRow
 
 if TYPE_CHECKING:
     from ripstop.knowledge.store import IndexStore
@@ -59,10 +60,11 @@ class KnowledgeIndexes:
 
     def list(self) -> list[IndexInfo]:
         """By name, the one most lately used first."""
-        return [
-            IndexInfo(**vars(row) | {"indexed_at": moment(row.indexed_at), "used_at": moment(row.used_at)})
-            for row in indexes.listed(self._journal)
-        ]
+        return [self._describe(row) for row in indexes.listed(self._journal)]
+
+    def _describe(self, row: IndexRow) -> IndexInfo:
+        times: dict[str, Any] = {"indexed_at": moment(row.indexed_at), "used_at": moment(row.used_at)}
+        return IndexInfo(**vars(row) | times, documents=indexes.count_documents(self._journal, row.id))
 
     def _store(self) -> "IndexStore":
         from ripstop.knowledge.store import IndexStore  # it loads numpy

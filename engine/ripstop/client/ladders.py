@@ -70,7 +70,7 @@ class Ladders:
         """Each group's rung, its evidence, and what the next rung still needs."""
         rows = store.groups(self._journal, self._connection.tenant, decision and check_name(decision, "A decision"))
         return [
-            store.update(self._journal, row.tenant, row.name, row.group_name, partial(_describe, row.tenant))
+            store.update(self._journal, row.tenant, row.ladder, row.group_name, partial(_describe, row.tenant))
             for row in rows
         ]
 
@@ -122,7 +122,7 @@ class Ladders:
         """Remove the entries that are older than their decision keeps, and give how many. A broken ledger is kept."""
         removed = 0
         for row in store.groups(self._journal, self._connection.tenant):
-            change: Callable[..., int] = partial(self._change, row.name, row.group_name, tenant=row.tenant)
+            change: Callable[..., int] = partial(self._change, row.ladder, row.group_name, tenant=row.tenant)
             try:
                 if dry_run:
                     removed += change(lambda standing: sum(1 for _ in standing.outdated()))

@@ -5,9 +5,8 @@ from datetime import datetime
 from typing import Any, Self
 
 from ripstop.client.info import _Info, moment
-from ripstop.journal.db.transactions import Row
 from ripstop.sessions.store import content_of
-from ripstop.sessions.tables import TurnRow
+from ripstop.sessions.tables import SessionRow, TurnRow
 
 
 @dataclass(frozen=True)
@@ -23,10 +22,9 @@ class SessionInfo(_Info):
     updated_at: datetime
 
     @classmethod
-    def of(cls, row: Row) -> Self:
-        return cls(
-            row.name, row.user_id or None, row.agent, row.turns, row.run, moment(row.created_at), moment(row.updated_at)
-        )
+    def of(cls, row: SessionRow) -> Self:
+        times = moment(row.created_at), moment(row.updated_at)
+        return cls(row.name, row.user_id or None, row.agent, row.turns, row.open_run, *times)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from ripstop.errors import Conflict, InvalidValue, NotFound, UsageError, suggest
 from ripstop.factory import catalogue
 from ripstop.factory.records import Entry
 from ripstop.factory.servers import list_all
-from ripstop.journal.db.transactions import Row
 from ripstop.kernel import codec
 from ripstop.tools.remote import CONNECT_TIMEOUT
 
@@ -114,7 +113,7 @@ class Tools:
             catalogue.outdate(self._journal, [id for id in connection.servers if id not in served])
             connection.declared_servers = True
 
-    def _current(self) -> list[Row]:
+    def _current(self) -> list[catalogue.Listing]:
         """The servers, once each list that is out of date has been made anew, where some process can do that."""
         self._declare_own()
         own = self._connection.servers
@@ -141,5 +140,5 @@ class Tools:
         return [tool for tool in tools if wanted in (None, tool.category)]
 
 
-def _entries(server: Row) -> list[Entry]:
+def _entries(server: catalogue.Listing) -> list[Entry]:
     return codec.loads(server.tools) or []

@@ -1,24 +1,25 @@
 """The tools of the deployment's servers. All tenants share them.
 
-Whoever wants a list made anew raises `asked`. A process that has the server lists it, and raises `answered`.
+A client that needs a fresh list sets the server's `asked` to its `version`. A process that has the server then lists
+its tools, and sets `answered` to that version.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ripstop.factory.servers import list_all, servers_in
 from ripstop.factory.tables import ExamplesRow
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement
+from ripstop.journal.db.transactions import Journal, Transaction, query, statement
 from ripstop.journal.records import Claim
 from ripstop.kernel import codec
 
 if TYPE_CHECKING:
     from ripstop.runtime.worker import Worker
 
-VOUCH_EVERY = 5.0
+_MARK_EVERY = 5.0
 _LOOK_EVERY = 0.5
-_SERVED = f"coalesce(served_at > {{now}} - {3 * VOUCH_EVERY}, false) AS served"
+_SERVED = f"coalesce(served_at > {{now}} - {3 * _MARK_EVERY}, false) AS served"
 _OUTDATE = """
     INSERT INTO ripstop_servers (id, version) VALUES (:id, 1)
     ON CONFLICT (id) DO UPDATE SET version = ripstop_servers.version + 1"""
@@ -28,13 +29,29 @@ _SET_EXAMPLES = """
     ON CONFLICT (tool) DO UPDATE SET requests = excluded.requests"""
 
 
+class ServerState(NamedTuple):
+    id: str
+    version: int
+    asked: int
+    answered: int
+    served: bool  # a running worker has the server
+
+
+class Listing(NamedTuple):
+    id: str
+    tools: str | None
+    problem: str | None
+    listed_at: float | None
+    served: bool
+
+
 def start_cataloguer(worker: "Worker") -> None:
     """Have the worker say which servers it has, and list their tools. It contacts none until somebody asks."""
     journal, own = worker.journal, servers_in(worker.registry)
 
-    def keep_vouching() -> float:
-        vouch(journal, list(own))
-        return VOUCH_EVERY
+    def keep_marking() -> float:
+        mark_served(journal, list(own))
+        return _MARK_EVERY
 
     def list_when_asked() -> float:
         if asked := {row.id: row.version for row in states(journal) if row.id in own and row.asked > row.answered}:
@@ -42,8 +59,8 @@ def start_cataloguer(worker: "Worker") -> None:
         return _LOOK_EVERY
 
     outdate(journal, list(own))  # a worker that has just started may have other servers or rules than the last
-    keep_vouching()
-    worker.repeat("voucher", keep_vouching)
+    keep_marking()
+    worker.repeat("voucher", keep_marking)
     worker.repeat("cataloguer", list_when_asked)
 
 
@@ -58,13 +75,13 @@ class ExampleStore:
 
 @statement
 def outdate(tx: Transaction, ids: list[str]) -> None:
-    """Enter these servers, and have them listed at the next need."""
+    """Add these servers, and mark their lists as out of date."""
     for id in ids:
         tx.run(_OUTDATE, id=id)
 
 
 @statement
-def vouch(tx: Transaction, ids: list[str]) -> None:
+def mark_served(tx: Transaction, ids: list[str]) -> None:
     for id in ids:  # one at a time, since two workers could lock several in opposite orders
         tx.run("UPDATE ripstop_servers SET served_at = {now} WHERE id = :id", id=id)
 
@@ -77,7 +94,7 @@ def ask(tx: Transaction, ids: list[str]) -> None:
 
 @statement
 def answer(tx: Transaction, versions: Mapping[str, int], found: Mapping[str, list[Any] | str]) -> None:
-    """Store each server's tools, or why it has none. One that is down keeps those that it had."""
+    """Store each server's tools, or why it gave none. A server that is down keeps the tools that it had."""
     for id, tools in found.items():
         this = {"id": id, "version": versions[id]}
         if isinstance(tools, str):
@@ -88,13 +105,13 @@ def answer(tx: Transaction, versions: Mapping[str, int], found: Mapping[str, lis
 
 
 @query
-def states(tx: Transaction) -> list[Row]:
-    return tx.all(f"SELECT id, version, asked, answered, {_SERVED} FROM ripstop_servers ORDER BY id")
+def states(tx: Transaction) -> list[ServerState]:
+    return tx.all(ServerState, f"SELECT id, version, asked, answered, {_SERVED} FROM ripstop_servers ORDER BY id")
 
 
 @query
-def servers(tx: Transaction) -> list[Row]:
-    return tx.all(f"SELECT id, tools, problem, listed_at, {_SERVED} FROM ripstop_servers ORDER BY id")
+def servers(tx: Transaction) -> list[Listing]:
+    return tx.all(Listing, f"SELECT id, tools, problem, listed_at, {_SERVED} FROM ripstop_servers ORDER BY id")
 
 
 @statement

@@ -1,6 +1,6 @@
 """What the journal holds of the catalogue and of stored agents. Fields are only ever added."""
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from ripstop.kernel.records import Effect
 from ripstop.tools.source import Tool
@@ -77,3 +77,10 @@ class Offer(TypedDict):
     timeout: float
     tools: list[Tool]
     terms: dict[str, Terms]  # by each tool's origin
+
+
+class Examples(Protocol):
+    """A store of the requests that tools in the catalogue are known to serve."""
+
+    def of(self, tools: list[str]) -> dict[str, list[str]]:
+        """By tool id, for those of `tools` that have any."""

@@ -20,8 +20,7 @@ from ripstop.agents.toolbox import Toolbox
 from ripstop.errors import NotDone, StepFailed, UsageError
 from ripstop.factory import WORKFLOW
 from ripstop.factory.handlers import handlers_of, offer_step, passages_step
-from ripstop.factory.protocol import Examples
-from ripstop.factory.records import Definition, Offer
+from ripstop.factory.records import Definition, Examples, Offer
 from ripstop.factory.selection import pick
 from ripstop.factory.servers import Offered, servers_in
 from ripstop.kernel.context import Context

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ripstop.journal.db.database import Database
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.kernel import codec
 from ripstop.knowledge.protocol import Candidates, Chunk, Document, Index, IndexKey, Origin
 from ripstop.knowledge.storage import in_memory, indexes, pgvector, vectors
 from ripstop.knowledge.storage.in_memory import Resident, Vectors, Words
+from ripstop.knowledge.tables import IndexRow
 from ripstop.search import bm25
 
 _HOUR = 3600
@@ -79,7 +80,7 @@ class IndexStore:
         return found
 
     def _candidates(
-        self, index: Row, queries: Any, words: Sequence[Sequence[str]], depth: int
+        self, index: IndexRow, queries: Any, words: Sequence[Sequence[str]], depth: int
     ) -> tuple[Candidates, bool]:
         indexes.check_dimensions(index, queries.shape[1])
         copies = _COPIES.setdefault(self.journal.database, {}).setdefault(index.id, _Copies())

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ripstop.base.durations import describe
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import outbox
 from ripstop.journal.reads import views
+from ripstop.journal.tables.outbox import DeliveryRow
 from ripstop.kernel.states import RunStatus
-from ripstop.notices import store as deliveries
+from ripstop.notices import store
 from ripstop.notices.messages import DECISIONS, Message, compose
 from ripstop.notices.sending import THREAD_NAME, Channel, NotSent, configured
 from ripstop.redaction import redact
@@ -38,7 +39,7 @@ def start_couriers(worker: Worker) -> None:
 
 @dataclass(eq=False)
 class _Try:
-    delivery: Row
+    delivery: DeliveryRow
     began_at: float = field(default_factory=time.monotonic)
     renewed_at: float = field(default_factory=time.monotonic)
     over: bool = False
@@ -89,11 +90,11 @@ class Courier:
             with it.lock:
                 if not it.over and now - it.renewed_at >= self._journal.settings.lease / 4:
                     it.renewed_at = now
-                    deliveries.renew(self._journal, it.delivery)
+                    store.renew(self._journal, it.delivery)
         if now - self._vouched_at >= _VOUCH_EVERY:
             self._vouch()
         if (room := self._channel.at_once - len(self._under_way)) and not self._locked_out():
-            for delivery in deliveries.claim(self._journal, self._channel.name, room):
+            for delivery in store.claim(self._journal, self._channel.name, room):
                 self._under_way.append(it := _Try(delivery))
                 threading.Thread(target=self._try, args=[it], name=f"{THREAD_NAME}-try", daemon=True).start()
 
@@ -107,9 +108,9 @@ class Courier:
             failure = self._send(message) if message else None
             with it.lock:
                 if message is None:
-                    deliveries.drop(self._journal, it.delivery)
+                    store.drop(self._journal, it.delivery)
                 elif failure is None:
-                    deliveries.record(self._journal, it.delivery, "sent")
+                    store.record(self._journal, it.delivery, "sent")
                 else:
                     self._record_failure(it.delivery, failure)
                 it.over = True
@@ -119,10 +120,10 @@ class Courier:
             it.over = True
             self._wake.set()
 
-    def _message(self, delivery: Row) -> Message | None:
+    def _message(self, delivery: DeliveryRow) -> Message | None:
         """None if it is no longer true, or not for this channel."""
         step = None
-        if delivery.step is not None and (step := deliveries.waiting_step(self._journal, delivery)) is None:
+        if delivery.step is not None and (step := store.waiting_step(self._journal, delivery)) is None:
             return None
         run = delivery.run_id
         if delivery.event == RunStatus.STUCK and views.statuses(self._journal, [run]).get(run) != RunStatus.STUCK:
@@ -142,13 +143,13 @@ class Courier:
             return NotSent(type(error).__name__)
         return None
 
-    def _record_failure(self, delivery: Row, failure: NotSent) -> None:
+    def _record_failure(self, delivery: DeliveryRow, failure: NotSent) -> None:
         reason = redact(str(failure))
         what = f"the {delivery.event} notice of run {delivery.run_id!r} to {delivery.channel}"
         if failure.final or delivery.tries > len(PAUSES):
             log.error("Gave up sending %s, at try %d: %s.", what, delivery.tries, reason)
-            deliveries.record(self._journal, delivery, "gave_up", reason)
+            store.record(self._journal, delivery, "gave_up", reason)
             return
         pause = max(PAUSES[delivery.tries - 1] * random.uniform(1, 1.2), min(failure.retry_after, PAUSES[-1]))
         log.warning("Could not send %s: %s. A worker tries again in %s.", what, reason, describe(round(pause)))
-        deliveries.record(self._journal, delivery, "failed", reason, pause)
+        store.record(self._journal, delivery, "failed", reason, pause)

@@ -7,7 +7,8 @@ from typing import Any
 from urllib.parse import quote
 
 from ripstop.base.escaping import visible
-from ripstop.journal.db.transactions import Row
+from ripstop.journal.tables import StepRow
+from ripstop.journal.tables.outbox import DeliveryRow
 from ripstop.kernel import codec
 from ripstop.notices import links
 from ripstop.redaction import redact
@@ -74,16 +75,18 @@ class Message:
         return "\n".join(lines)
 
 
-def compose(settings: Settings, delivery: Row, step: Row | None, decider: str | None) -> Message:
+def compose(settings: Settings, delivery: DeliveryRow, step: StepRow | None, decider: str | None) -> Message:
     """With a `decider` and a signing key, a decision's address is a link that needs no login."""
-    path, about = f"runs/{quote(delivery.run_id, safe='')}", {"name": step.name} if step else {}
-    if step and delivery.event in DECISIONS:
+    path = f"runs/{quote(delivery.run_id, safe='')}"
+    about: dict[str, Any] = {"name": step.name} if step else {}
+    if step and delivery.event in DECISIONS and step.approval_id:
         question = codec.loads(step.request)["question"] if delivery.event == "needs_answer" else None
         about |= {"approval": step.approval_id, "role": step.role, "question": question and _clipped(redact(question))}
         about["expires_at"] = step.expires_at and _time(step.expires_at)
         path = f"approvals/{step.approval_id}"
         if decider and settings.signing_key:
-            ends = min(step.expires_at or float("inf"), delivery.now + _LINK_LASTS)
+            now = delivery.due_at - settings.lease  # when it was claimed, by the database's clock
+            ends = min(step.expires_at or float("inf"), now + _LINK_LASTS)
             path = f"decide/{links.make(settings, step.approval_id, decider, ends)}"
     url = settings.public_url and f"{settings.public_url}/{path}"
     facts = Facts(delivery.run_id, delivery.workflow, delivery.tenant or None, delivery.step, url=url, **about)

@@ -1,34 +1,37 @@
-"""Sessions, for steps and for clients. A session's row is the only lock that any of these takes."""
+"""The SQL of sessions, for steps and for clients. Each function locks only the session's own row."""
 
 from dataclasses import dataclass
 
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.records import Claim
+from ripstop.journal.tables import RunRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.sessions.protocol import Calls, Message
-from ripstop.sessions.tables import TurnRow
+from ripstop.sessions.tables import SessionRow, TurnRow
 
 _THIS = "tenant = :tenant AND name = :name AND user_id = :user"
-_OPEN_RUN = "(SELECT id FROM ripstop_runs WHERE id = open_run AND seed = open_seed AND ended_at IS NULL)"
-_SESSIONS = f"SELECT name, user_id, agent, turns, created_at, updated_at, {_OPEN_RUN} AS run FROM ripstop_sessions"
+_SESSIONS = """
+    SELECT name, user_id, agent, turns, created_at, updated_at, open_turn,
+           (SELECT id FROM ripstop_runs WHERE id = open_run AND seed = open_seed AND ended_at IS NULL) AS open_run
+    FROM ripstop_sessions"""
 _ITS_TURNS = "tenant = :tenant AND session = :name AND user_id = :user"
 # An attempt that outlives its step or its run finds no row.
-_ASKER = """
+_RUN_OF_STEP = """
     SELECT tenant, seed FROM ripstop_runs WHERE id = :run AND ended_at IS NULL
        AND EXISTS (SELECT 1 FROM ripstop_steps WHERE run_id = :run AND key = :key AND seq IS NULL)"""
 _MAKE_AND_LOCK = """
     INSERT INTO ripstop_sessions (tenant, name, user_id, agent, created_at, updated_at)
     VALUES (:tenant, :name, :user, :agent, {now}, {now})
-    ON CONFLICT (tenant, name, user_id) DO UPDATE SET name = excluded.name RETURNING open_turn"""
+    ON CONFLICT (tenant, name, user_id) DO UPDATE SET name = excluded.name"""
 _OPEN = f"""
     UPDATE ripstop_sessions SET agent = :agent, open_run = :run, open_seed = :seed, open_turn = :turn WHERE {_THIS}"""
 _CLOSE = f"""
     UPDATE ripstop_sessions SET open_run = NULL, open_seed = NULL, open_turn = NULL, turns = turns + :added,
            updated_at = {{now}}
     WHERE {_THIS} AND open_run = :run AND open_seed = :seed AND open_turn = :turn RETURNING turns, agent"""
-_KEEP = """
+_ADD_TURN = """
     INSERT INTO ripstop_turns (tenant, session, user_id, number, agent, run, messages, ended_at)
     VALUES (:tenant, :name, :user, :turns, :agent, :run, :messages, {now})"""
 _TURNS = f"""
@@ -71,32 +74,32 @@ def checked(name: str) -> str:
 
 @transaction
 def _begin(tx: Transaction, claim: Claim, name: str, agent: str, turn: str, user: str) -> int | None:
-    if (asker := tx.first(_ASKER, run=claim.run, key=claim.key)) is None:
+    if (run := tx.first(RunRow, _RUN_OF_STEP, run=claim.run, key=claim.key)) is None:
         return None
-    open_turn = tx.one(_MAKE_AND_LOCK, tenant=asker.tenant, name=name, user=user, agent=agent).open_turn
-    session = _find(tx, asker.tenant, name, user)
-    if session.run is None:
-        tx.run(_OPEN, **vars(asker), name=name, user=user, agent=agent, run=claim.run, turn=turn)
-    elif (session.run, open_turn) != (claim.run, turn):
+    tx.run(_MAKE_AND_LOCK, tenant=run.tenant, name=name, user=user, agent=agent)
+    session = _find(tx, run.tenant, name, user)
+    if session.open_run is None:
+        tx.run(_OPEN, **vars(run), name=name, user=user, agent=agent, run=claim.run, turn=turn)
+    elif (session.open_run, session.open_turn) != (claim.run, turn):
         return None
-    return int(session.turns)
+    return session.turns
 
 
 @transaction
 def _end(tx: Transaction, claim: Claim, name: str, turn: str, messages: str | None, user: str) -> None:
-    if (asker := tx.first(_ASKER, run=claim.run, key=claim.key)) is None:
+    if (run := tx.first(RunRow, _RUN_OF_STEP, run=claim.run, key=claim.key)) is None:
         return
-    this = {"tenant": asker.tenant, "name": name, "user": user}
-    closed = tx.first(_CLOSE, **this, run=claim.run, seed=asker.seed, turn=turn, added=int(messages is not None))
+    this = {"tenant": run.tenant, "name": name, "user": user, "run": claim.run}
+    closed = tx.first(SessionRow, _CLOSE, **this, seed=run.seed, turn=turn, added=int(messages is not None))
     if closed and messages is not None:
-        tx.run(_KEEP, **this, **vars(closed), run=claim.run, messages=messages)
+        tx.run(_ADD_TURN, **this, **vars(closed), messages=messages)
     elif closed and not closed.turns:
         tx.run(f"DELETE FROM ripstop_sessions WHERE {_THIS}", **this)
 
 
 @query
 def _tenant_of(tx: Transaction, run: str) -> str:
-    return str(tx.one("SELECT tenant FROM ripstop_runs WHERE id = :run", run=run).tenant)
+    return tx.value(str, "SELECT tenant FROM ripstop_runs WHERE id = :run", run=run)
 
 
 @query
@@ -113,15 +116,16 @@ def _last_turn(tx: Transaction, tenant: str, name: str, user: str) -> TurnRow | 
 @query
 def listed(
     tx: Transaction, tenant: str, agent: str | None, user: str | None, after: tuple[str, str], limit: int
-) -> list[Row]:
-    """`after` is a name and a user."""
+) -> list[SessionRow]:
+    """`after` is the name and the user of the previous page's last session."""
     only = " AND agent = :agent" * (agent is not None) + " AND user_id = :user" * (user is not None)
     sql = f"{_SESSIONS} WHERE tenant = :tenant AND (name, user_id) > (:name, :of){only} ORDER BY name, user_id"
-    return tx.all(f"{sql} LIMIT :limit", tenant=tenant, agent=agent, user=user, name=after[0], of=after[1], limit=limit)
+    values = {"tenant": tenant, "agent": agent, "user": user, "name": after[0], "of": after[1], "limit": limit}
+    return tx.all(SessionRow, f"{sql} LIMIT :limit", **values)
 
 
-def _find(tx: Transaction, tenant: str, name: str, user: str = "") -> Row:
-    if (session := tx.first(f"{_SESSIONS} WHERE {_THIS}", tenant=tenant, name=name, user=user)) is None:
+def _find(tx: Transaction, tenant: str, name: str, user: str = "") -> SessionRow:
+    if (session := tx.first(SessionRow, f"{_SESSIONS} WHERE {_THIS}", tenant=tenant, name=name, user=user)) is None:
         raise NotFound(
             f"There is no session {name!r}{f' of user {user!r}' if user else ''}. List them with: ripstop sessions"
         )
@@ -133,10 +137,10 @@ find = query(_find)
 
 @transaction
 def clear(tx: Transaction, tenant: str, name: str, user: str = "") -> int:
-    """Gives the number of turns removed. An open turn reads the earlier ones before each model call, so it refuses."""
-    if not tx.first(f"SELECT name FROM ripstop_sessions WHERE {_THIS} {{locked}}", tenant=tenant, name=name, user=user):
+    """Returns the number of turns removed. It refuses while a turn is open, since that turn reads the earlier ones."""
+    if not tx.exists(f"SELECT 1 FROM ripstop_sessions WHERE {_THIS} {{locked}}", tenant=tenant, name=name, user=user):
         return 0
-    if run := _find(tx, tenant, name, user).run:
+    if run := _find(tx, tenant, name, user).open_run:
         raise Conflict(f"Run {run} has a turn open in session {name!r}. Let that run end, or cancel it, then clear.")
     tx.run(f"DELETE FROM ripstop_sessions WHERE {_THIS}", tenant=tenant, name=name, user=user)
     return tx.run(f"DELETE FROM ripstop_turns WHERE {_ITS_TURNS}", tenant=tenant, name=name, user=user)

@@ -3,16 +3,19 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy
 
 from ripstop.errors import UsageError
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, query, statement, transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import LOOKUP_MARK, MARK
 from ripstop.journal.encryption.required_keys import RELIST_EVERY
 from ripstop.journal.reads import views
 from ripstop.journal.tables.columns import Stored
+
+_Row = dict[str, Any]  # of any table
 
 _PAGE = 100
 _MOST_PASSES = 3
@@ -55,14 +58,14 @@ def _rotate_table(journal: Journal, table: sqlalchemy.Table) -> tuple[int, int]:
     """The rows that were found with another key or none, and those that were rewritten."""
     found, changed, after = 0, 0, None
     while page := _page(journal, table, after):
-        if stale := [row for row in page if row.stale]:
+        if stale := [row for row in page if row["stale"]]:
             found, changed = found + len(stale), changed + _rewrite(journal, table, stale)
         after = page[-1]
     return found, changed
 
 
 @query
-def _page(tx: Transaction, table: sqlalchemy.Table, after: Row | None) -> list[Row]:
+def _page(tx: Transaction, table: sqlalchemy.Table, after: _Row | None) -> list[_Row]:
     key, prefix = table.primary_key.columns.keys(), f"{MARK}{tx.journal.keyring.first}:"
     tests = [f"substr({name}, 1, {len(prefix)}) <> :prefix" for name in payloads.columns_of(table.name, Stored.PAYLOAD)]
     # A worker that had no key may have stored a step's rate key after the journal was encrypted.
@@ -72,34 +75,34 @@ def _page(tx: Transaction, table: sqlalchemy.Table, after: Row | None) -> list[R
     listed = ", ".join(key)
     later = f"WHERE ({listed}) > (:{', :'.join(key)})" if after else ""
     sql = f"SELECT {listed}, ({stale}) AS stale FROM {table.name} {later} ORDER BY {listed} LIMIT {_PAGE}"
-    return tx.all(sql, prefix=prefix, **(vars(after) if after else {}))
+    return tx.all(dict, sql, prefix=prefix, **(after or {}))
 
 
 @transaction
-def _rewrite(tx: Transaction, table: sqlalchemy.Table, rows: list[Row]) -> int:
+def _rewrite(tx: Transaction, table: sqlalchemy.Table, rows: list[_Row]) -> int:
     """A row that a worker has locked is left for the next pass, so this never waits and cannot deadlock."""
-    busy = {row.run_id for row in tx.all(_BUSY_RUNS, first=tx.journal.keyring.first)}
+    busy = set(tx.column(str, _BUSY_RUNS, first=tx.journal.keyring.first))
     this_row = " AND ".join(f"{column.name} = :{column.name}" for column in table.primary_key)
     encrypted = payloads.columns_of(table.name, Stored.PAYLOAD, Stored.LOOKUP)
     assignments = ", ".join(f"{name} = :{name}" for name in encrypted)
     changed = 0
     for key in rows:
-        row = tx.first(f"SELECT * FROM {table.name} WHERE {this_row} {{unless_locked}}", **vars(key))
-        if row and getattr(row, "run_id", None) not in busy:
-            changed += tx.run(f"UPDATE {table.name} SET {assignments} WHERE {this_row}", **vars(row))
+        row = tx.first(dict, f"SELECT * FROM {table.name} WHERE {this_row} {{unless_locked}}", **key)
+        if row and row.get("run_id") not in busy:
+            changed += tx.run(f"UPDATE {table.name} SET {assignments} WHERE {this_row}", **row)
     return changed
 
 
 @statement
 def _until_quiet(tx: Transaction) -> float:
     """The seconds until the other keys will count as out of use, if nobody writes with them again."""
-    sql = "SELECT {now} - max(used_at) AS idle FROM ripstop_ciphers WHERE key_id <> :first"
-    idle = tx.one(sql, first=tx.journal.keyring.first).idle
-    return 0.0 if idle is None else float(min(max(_QUIET - idle, 0), _QUIET))
+    sql = "SELECT {now} - used_at FROM ripstop_ciphers WHERE key_id <> :first"
+    idle = min([*tx.column(float, sql, first=tx.journal.keyring.first), _QUIET])
+    return _QUIET - max(idle, 0)
 
 
 @transaction
 def _retire_other_keys(tx: Transaction, unused_since: float) -> bool:
     first = tx.journal.keyring.first
     tx.run("DELETE FROM ripstop_ciphers WHERE key_id <> :first AND used_at <= :since", first=first, since=unused_since)
-    return tx.first("SELECT key_id FROM ripstop_ciphers WHERE key_id <> :first", first=first) is None
+    return not tx.exists("SELECT 1 FROM ripstop_ciphers WHERE key_id <> :first", first=first)

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.knowledge.storage import indexes, vectors
+from ripstop.knowledge.tables import IndexRow
 from ripstop.search import bm25
 from ripstop.search.mixing import top
 
@@ -68,7 +69,7 @@ class Resident(Generic[B]):
     def release(self) -> None:
         self._snapshot: Snapshot[B] = Snapshot(-1, 0, (), np.zeros(0, np.int64), np.zeros(0, bool))
 
-    def at(self, journal: Journal, index: Row) -> Snapshot[B]:
+    def at(self, journal: Journal, index: IndexRow) -> Snapshot[B]:
         """The copy as of `index`, or later. Only the chunks that are new to it are read."""
         with self._lock:
             if self._snapshot.generation < index.generation:
@@ -77,7 +78,7 @@ class Resident(Generic[B]):
                 self._snapshot = self._caught_up(journal, index, self._snapshot)
             return self._snapshot
 
-    def _caught_up(self, journal: Journal, index: Row, old: Snapshot[B]) -> Snapshot[B]:
+    def _caught_up(self, journal: Journal, index: IndexRow, old: Snapshot[B]) -> Snapshot[B]:
         blocks, pages, after = list(old.blocks), [old.numbers], old.last_chunk
         while rows := indexes.column_page(journal, index.id, self._kind.column, after, index.last_chunk, _BLOCK):
             blocks.append(self._kind([getattr(row, self._kind.column) for row in rows]))
@@ -92,8 +93,8 @@ class Resident(Generic[B]):
         return Snapshot(index.generation, index.last_chunk, tuple(blocks), numbers, alive)
 
 
-def _most_blocks(index: Row) -> int:
-    return int(index.chunks) // _BLOCK + 100
+def _most_blocks(index: IndexRow) -> int:
+    return index.chunks // _BLOCK + 100
 
 
 def nearest(snapshot: Snapshot[Vectors], queries: NDArray[Any], depth: int) -> list[int]:

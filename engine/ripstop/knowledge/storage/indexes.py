@@ -1,14 +1,15 @@
-"""Reads and changes indexes. An index's row is the only lock that any of these takes."""
+"""The SQL of indexes. Each function locks only the index's own row."""
 
 import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import NamedTuple
 
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal.db.transactions import Row, Transaction, query, statement, transaction
-from ripstop.knowledge import tables  # noqa: F401
+from ripstop.journal.db.transactions import Transaction, query, statement, transaction
 from ripstop.knowledge.protocol import Document, Index, IndexKey, Origin
+from ripstop.knowledge.tables import ChunkRow, DocumentRow, IndexRow
 
 Packed = dict[str, str]  # a chunk's payloads, by column
 
@@ -24,26 +25,30 @@ _STATE = """
     SELECT id, name, embedding, dimensions, chunks, last_chunk, generation, mirrored
     FROM ripstop_indexes WHERE id = :index"""
 _THIS_DOCUMENT = "index_id = :index AND path = :path"
+_DIGEST = f"SELECT digest FROM ripstop_documents WHERE {_THIS_DOCUMENT}"
 _ADD_DOCUMENT = """
     INSERT INTO ripstop_documents (index_id, path, stamp, digest, problem, first_chunk, chunks)
     VALUES (:index, :path, :stamp, :digest, :problem, :first_chunk, :chunks)"""
 _ADD_CHUNK = """
     INSERT INTO ripstop_chunks (index_id, number, vector, terms, passage)
     VALUES (:index, :number, :vector, :terms, :passage)"""
-_DROP_CHUNKS = """
-    DELETE FROM ripstop_chunks WHERE index_id = :index AND number >= :first_chunk AND number < :after"""
+_DROP_CHUNKS = "DELETE FROM ripstop_chunks WHERE index_id = :index AND number >= :first AND number < :after"
 _CHANGED = """
     UPDATE ripstop_indexes SET chunks = chunks + :gained, last_chunk = last_chunk + :added,
            generation = generation + 1, dimensions = coalesce(dimensions, :dimensions) WHERE id = :index"""
 _LISTED = """
-    SELECT id, name, path, embedding, chunk_size, overlap, chunks, indexed_at, used_at,
-           (SELECT count(*) FROM ripstop_documents WHERE index_id = id AND problem IS NULL) AS documents
+    SELECT id, name, path, embedding, chunk_size, overlap, chunks, indexed_at, used_at
     FROM ripstop_indexes ORDER BY name, used_at DESC"""
 
 
+class _Use(NamedTuple):
+    id: str
+    idle: float  # seconds
+
+
 @query
-def idle_times(tx: Transaction, key: IndexKey) -> list[Row]:
-    return tx.all(f"SELECT id, {{now}} - used_at AS idle FROM ripstop_indexes WHERE {_OF_KEY}", **key._asdict())
+def idle_times(tx: Transaction, key: IndexKey) -> list[_Use]:
+    return tx.all(_Use, f"SELECT id, {{now}} - used_at AS idle FROM ripstop_indexes WHERE {_OF_KEY}", **key._asdict())
 
 
 @query
@@ -55,7 +60,7 @@ def find(tx: Transaction, key: IndexKey) -> list[Index]:
             row.indexed_at is not None,
             Origin(row.version, row.folder, row.nth, row.path, row.host, json.loads(row.sample or "[]")),
         )
-        for row in tx.all(sql, **key._asdict())
+        for row in tx.all(IndexRow, sql, **key._asdict())
     ]
 
 
@@ -76,8 +81,8 @@ def mark_used(tx: Transaction, index: str) -> None:
     tx.run("UPDATE ripstop_indexes SET used_at = {now} WHERE id = :index", index=index)
 
 
-def read_state(tx: Transaction, index: str, lock: str = "") -> Row:
-    if (found := tx.first(f"{_STATE} {lock}", index=index)) is None:
+def read_state(tx: Transaction, index: str, lock: str = "") -> IndexRow:
+    if (found := tx.first(IndexRow, f"{_STATE} {lock}", index=index)) is None:
         raise NotFound(f"The index {index} was removed while it was in use. Try again.")
     return found
 
@@ -85,7 +90,7 @@ def read_state(tx: Transaction, index: str, lock: str = "") -> Row:
 state = query(read_state)
 
 
-def check_dimensions(index: Row, dimensions: int | None) -> None:
+def check_dimensions(index: IndexRow, dimensions: int | None) -> None:
     if None not in (index.dimensions, dimensions) and index.dimensions != dimensions:
         raise Conflict(
             f"{index.embedding} now gives {dimensions} dimensions, and gave {index.dimensions} when {index.name} was "
@@ -96,8 +101,8 @@ def check_dimensions(index: Row, dimensions: int | None) -> None:
 @query
 def documents(tx: Transaction, index: str, path: str | None) -> dict[str, Document]:
     which = "index_id = :index" if path is None else _THIS_DOCUMENT
-    rows = tx.all(f"SELECT path, stamp, digest, problem FROM ripstop_documents WHERE {which}", index=index, path=path)
-    return {row.path: Document(**vars(row)) for row in rows}
+    sql = f"SELECT path, stamp, digest, problem FROM ripstop_documents WHERE {which}"
+    return {each.path: each for each in tx.all(Document, sql, index=index, path=path)}
 
 
 @transaction
@@ -108,10 +113,8 @@ def replace(
     check_dimensions(before, dimensions)
     added = dropped = 0
     for document, chunks in documents:
-        stored = tx.first(
-            f"SELECT digest FROM ripstop_documents WHERE {_THIS_DOCUMENT}", index=index, path=document.path
-        )
-        if stored and stored.digest == document.digest:
+        stored = tx.column(str, _DIGEST, index=index, path=document.path)
+        if document.digest in stored:
             continue
         dropped += _drop(tx, index, document.path) if stored else 0
         first = before.last_chunk + added + 1
@@ -141,14 +144,20 @@ def finish(tx: Transaction, index: str, gone: Sequence[str]) -> None:
 
 def _drop(tx: Transaction, index: str, path: str) -> int:
     """Gives the number of chunks that went with the document."""
-    sql = f"DELETE FROM ripstop_documents WHERE {_THIS_DOCUMENT} RETURNING first_chunk, first_chunk + chunks AS after"
-    found = tx.first(sql, index=index, path=path)
-    return tx.run(_DROP_CHUNKS, index=index, **vars(found)) if found else 0
+    sql = f"DELETE FROM ripstop_documents WHERE {_THIS_DOCUMENT} RETURNING first_chunk, chunks"
+    row = tx.first(DocumentRow, sql, index=index, path=path)
+    return tx.run(_DROP_CHUNKS, index=index, first=row.first_chunk, after=row.first_chunk + row.chunks) if row else 0
 
 
 @query
-def listed(tx: Transaction) -> list[Row]:
-    return tx.all(_LISTED)
+def listed(tx: Transaction) -> list[IndexRow]:
+    return tx.all(IndexRow, _LISTED)
+
+
+@query
+def count_documents(tx: Transaction, index: str) -> int:
+    sql = "SELECT count(*) FROM ripstop_documents WHERE index_id = :index AND problem IS NULL"
+    return tx.value(int, sql, index=index)
 
 
 @transaction
@@ -158,29 +167,25 @@ def remove(tx: Transaction, index: str) -> None:
     tx.run("DELETE FROM ripstop_chunks WHERE index_id = :index", index=index)
 
 
-@query
-def column_page(tx: Transaction, index: str, column: str, after: int, last: int, limit: int) -> list[Row]:
-    return read_column_page(tx, index, column, after, last, limit)
-
-
-def read_column_page(tx: Transaction, index: str, column: str, after: int, last: int, limit: int) -> list[Row]:
+def read_column_page(tx: Transaction, index: str, column: str, after: int, last: int, limit: int) -> list[ChunkRow]:
     """`number` and one payload of the first chunks in (`after`, `last`]."""
     sql = f"""
         SELECT number, {column} FROM ripstop_chunks WHERE index_id = :index AND number > :after AND number <= :last
         ORDER BY number LIMIT :limit"""
-    return tx.all(sql, index=index, after=after, last=last, limit=limit)
+    return tx.all(ChunkRow, sql, index=index, after=after, last=last, limit=limit)
+
+
+column_page = query(read_column_page)
 
 
 @query
-def spans(tx: Transaction, index: str) -> list[Row]:
+def spans(tx: Transaction, index: str) -> list[DocumentRow]:
     """Where each document's chunks are, in order."""
-    sql = (
-        "SELECT first_chunk, chunks FROM ripstop_documents WHERE index_id = :index AND chunks > 0 ORDER BY first_chunk"
-    )
-    return tx.all(sql, index=index)
+    sql = "SELECT first_chunk, chunks FROM ripstop_documents WHERE index_id = :index AND chunks > 0 ORDER BY 1"
+    return tx.all(DocumentRow, sql, index=index)
 
 
 @query
-def chunks(tx: Transaction, index: str, numbers: list[int]) -> list[Row]:
+def chunks(tx: Transaction, index: str, numbers: list[int]) -> list[ChunkRow]:
     sql = "SELECT number, vector, passage FROM ripstop_chunks WHERE index_id = :index AND number IN :numbers"
-    return tx.all(sql, index=index, numbers=numbers)
+    return tx.all(ChunkRow, sql, index=index, numbers=numbers)

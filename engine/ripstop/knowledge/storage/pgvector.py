@@ -9,8 +9,9 @@ import logging
 import struct
 from typing import Any
 
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.knowledge.storage import indexes, vectors
+from ripstop.knowledge.tables import ChunkRow, IndexRow
 
 _PREFIX = "ripstop_mirror_"
 _MOST_DIMENSIONS = 4000  # HNSW's limit for halfvec
@@ -25,8 +26,8 @@ _TUNE = "SELECT set_config('hnsw.ef_search', '200', false), set_config('hnsw.ite
 log = logging.getLogger("ripstop.knowledge")
 
 
-def keep_up(journal: Journal, index: Row) -> bool:
-    """Bring the mirror as far as `index`. False if there is none to search."""
+def keep_up(journal: Journal, index: IndexRow) -> bool:
+    """Bring the mirror up to date with `index`. Returns False if there is no mirror to search."""
     if journal.database.is_sqlite or journal.keyring.first or not _exists(journal, index.id):
         return False
     while index.mirrored != index.generation and not _catch_up(journal, index.id):
@@ -34,8 +35,8 @@ def keep_up(journal: Journal, index: Row) -> bool:
     return True
 
 
-def provide(journal: Journal, index: Row) -> None:
-    """Make the mirror if it can be had, unless another process is at it."""
+def provide(journal: Journal, index: IndexRow) -> None:
+    """Make the mirror if pgvector is installed, unless another process is making it."""
     if journal.database.is_sqlite:
         return
     if journal.keyring.first:
@@ -46,14 +47,14 @@ def provide(journal: Journal, index: Row) -> None:
 
 @transaction
 def drop_unwanted(tx: Transaction) -> None:
-    """Those of removed indexes, and under encryption all: vectors give their text away."""
+    """Drop the mirrors of removed indexes. Under encryption drop them all, since vectors give their text away."""
     if tx.journal.database.is_sqlite:
         return
     prefix = tx.journal.database.own(_PREFIX)
-    tables = [row.tablename for row in tx.all(_ALL, prefix=prefix)]
-    wanted = () if tx.journal.keyring.first else [prefix + row.id for row in tx.all("SELECT id FROM ripstop_indexes")]
+    tables = tx.column(str, _ALL, prefix=prefix)
+    wanted = [] if tx.journal.keyring.first else tx.column(str, "SELECT id FROM ripstop_indexes")
     for table in tables:
-        if table not in wanted:
+        if table.removeprefix(prefix) not in wanted:
             tx.run(f'DROP TABLE IF EXISTS "{table}"')
 
 
@@ -61,13 +62,13 @@ def drop_unwanted(tx: Transaction) -> None:
 def nearest(tx: Transaction, index: str, queries: Any, depth: int) -> list[int]:
     tx.run(_TUNE)
     sql = f"SELECT number FROM {_PREFIX}{index} ORDER BY embedding <#> CAST(:query AS halfvec) LIMIT :depth"
-    return [row.number for each in queries for row in tx.all(sql, query=str(each.tolist()), depth=depth)]
+    return [number for each in queries for number in tx.column(int, sql, query=str(each.tolist()), depth=depth)]
 
 
 def _has_graph(tx: Transaction, index: str) -> bool:
     """Dropping the extension takes the graph, and leaves the table."""
     graph = tx.journal.database.own(f"{_PREFIX}{index}_hnsw")
-    return bool(tx.one("SELECT to_regclass(:graph) IS NOT NULL AS found", graph=graph).found)
+    return tx.value(bool, "SELECT to_regclass(:graph) IS NOT NULL", graph=graph)
 
 
 _exists = query(_has_graph)
@@ -76,7 +77,7 @@ _exists = query(_has_graph)
 @transaction
 def _build(tx: Transaction, id: str) -> None:
     """A graph is built several times faster over a full table than row by row."""
-    if not tx.first(_INSTALLED) or not tx.one("SELECT pg_try_advisory_xact_lock(:key) AS won", key=int(id, 16)).won:
+    if not tx.exists(_INSTALLED) or not tx.value(bool, "SELECT pg_try_advisory_xact_lock(:key)", key=int(id, 16)):
         return
     if _has_graph(tx, id):
         return
@@ -102,18 +103,18 @@ def _catch_up(tx: Transaction, id: str) -> bool:
     index, table = indexes.read_state(tx, id), _PREFIX + id
     if index.mirrored == index.generation:
         return True
-    after = tx.one(f"SELECT coalesce(max(number), 0) AS last FROM {table}").last
+    after = tx.value(int, f"SELECT coalesce(max(number), 0) FROM {table}")
     _copy(tx, index, rows := indexes.read_column_page(tx, id, "vector", after, index.last_chunk, _CATCH_UP_PAGE))
     if len(rows) == _CATCH_UP_PAGE:
         return False
-    if tx.one(f"SELECT count(*) AS held FROM {table}").held != index.chunks:
+    if tx.value(int, f"SELECT count(*) FROM {table}") != index.chunks:
         live = "SELECT number FROM ripstop_chunks WHERE index_id = :index"
         tx.run(f"DELETE FROM {table} WHERE number IN (SELECT number FROM {table} EXCEPT {live})", index=id)
     _mark(tx, index)
     return True
 
 
-def _copy(tx: Transaction, index: Row, rows: list[Row]) -> None:
+def _copy(tx: Transaction, index: IndexRow, rows: list[ChunkRow]) -> None:
     if not rows:
         return
     header = struct.pack(">hh", index.dimensions, 0)  # halfvec's binary form is this, then big-endian floats
@@ -124,5 +125,5 @@ def _copy(tx: Transaction, index: Row, rows: list[Row]) -> None:
             copy.write_row((row.number, header + vector.tobytes()))
 
 
-def _mark(tx: Transaction, index: Row) -> None:
+def _mark(tx: Transaction, index: IndexRow) -> None:
     tx.run("UPDATE ripstop_indexes SET mirrored = :reached WHERE id = :id", reached=index.generation, id=index.id)
