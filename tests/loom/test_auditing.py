@@ -3,8 +3,9 @@ import pytest
 from ripstop import App, Approval, Budget, Guard, UsageError
 from ripstop.loom.auditing import from_python, from_script
 from ripstop.loom.auditing.rules import findings
-from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.bundle import compile_bundle
 from ripstop.tools import Calculator, Files, Http, McpServer, RestServer, Shell, WebSearch
+from tests.support.scripts import bundle_of
 
 TOOLS = """
 budget { tokens: 1000 }

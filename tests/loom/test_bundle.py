@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
-from ripstop.loom.bundle import bundle_of, compile_bundle, read_bundle
+from ripstop.loom.bundle import compile_bundle, read_bundle
 from ripstop.loom.problems import InvalidScript
+from tests.support.scripts import bundle_of
 
 
 @pytest.fixture

@@ -5,12 +5,13 @@ import pytest
 
 from ripstop.loom.auditing import from_script
 from ripstop.loom.auditing.rules import findings
-from ripstop.loom.bundle import bundle_of, compile_bundle, read_bundle
+from ripstop.loom.bundle import compile_bundle, read_bundle
 from ripstop.loom.checking import check
+from ripstop.loom.checking.names import check_arguments
 from ripstop.loom.checking.secrets import lines_to_show
-from ripstop.loom.checking.tasks import check_arguments
 from ripstop.loom.explaining import explain
 from ripstop.loom.graphing.chart import draw
+from tests.support.scripts import bundle_of
 
 AGENTS = """
 agent Writer { model: "m" }

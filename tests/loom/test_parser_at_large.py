@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from ripstop.loom.bundle import bundle_of, compile_bundle, read_bundle
+from ripstop.loom.bundle import compile_bundle, read_bundle
 from ripstop.loom.syntax import table, unsupported
 from ripstop.loom.syntax.parser import parse
 from ripstop.loom.syntax.tree import walk
+from tests.support.scripts import bundle_of
 
 MANUAL = (Path(__file__).parents[2] / "docs/loom.md").read_text("utf-8")
 SAMPLES = re.findall(r"```loom\n(.*?)```", MANUAL, re.DOTALL)

@@ -9,10 +9,10 @@ from lsprotocol import types
 from pygls.workspace import Workspace
 
 from ripstop.loom.lsp.completion import complete
-from ripstop.loom.lsp.diagnostics import diagnose
 from ripstop.loom.lsp.meanings import meaning_at
 from ripstop.loom.lsp.outline import outline
 from ripstop.loom.lsp.projects import find
+from ripstop.loom.lsp.server import diagnose
 
 SHARED = """agent Judge { model: "m"  output_schema: { ok: boolean, jobs: list<{ id: string }> } }
 tool Sums { use: calculator }

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.checking import check
 from ripstop.loom.syntax.lexer import DECLARATIONS
+from tests.support.scripts import bundle_of
 
 EXTENSION = Path(__file__).parents[2] / "workflows" / "vscode"
 SNIPPETS = json.loads((EXTENSION / "snippets.json").read_text())

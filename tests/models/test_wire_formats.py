@@ -8,7 +8,7 @@ import pytest
 
 from ripstop import App
 from ripstop.models.completion import ModelError, complete
-from ripstop.models.portable import portable
+from ripstop.models.requests import portable
 from ripstop.models.tokens import request_bound
 from ripstop.testing import broken_off, call, calls, http_error, without_usage
 from ripstop.testing.loopback import Response, event

@@ -7,8 +7,9 @@ import pytest
 
 from ripstop.errors import UsageError
 from ripstop.models.failures import ModelError
+from ripstop.search.embedder import DEFAULT_EMBEDDING
 from ripstop.search.embeddings import embedder
-from ripstop.search.onnx_embedder import DEFAULT_EMBEDDING, OnnxEmbedder
+from ripstop.search.onnx_embedder import OnnxEmbedder
 from ripstop.testing import ScriptedModel
 from ripstop.testing.loopback import LoopbackServer, Response
 from ripstop.tools import ToolIndex

@@ -20,9 +20,8 @@ from ripstop.settings import Settings
 from ripstop_workers import events, messages
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.local_transport import forget_switchboards
-from ripstop_workers.outbox import Outbox
 from ripstop_workers.redis_relay import RedisRelay
-from ripstop_workers.sender import Line
+from ripstop_workers.sender import Line, Outbox
 
 log = logging.getLogger("ripstop.broker")
 

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -20,12 +20,23 @@ from tornado.options import Error as OptionError
 from tornado.options import options
 
 from ripstop.errors import UsageError
+from ripstop.journal.db.apps import open_app
+from ripstop.journal.lifecycle import due
+from ripstop.journal.reads import views
+from ripstop.kernel.states import RunStatus
+from ripstop.runtime.publish import journal_with_broker
+from ripstop.settings import Settings
+from ripstop_workers import events
+from ripstop_workers.brokers import broker_for
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.flower_sync import mirror_runs
 
 _COLUMNS = "name,state,kwargs,result,received,runtime,worker"
 _USER = "ripstop"
 _LOOPBACK = "127.0.0.1"
+log = logging.getLogger("ripstop.broker")
+
+_MIRROR_EVERY = 1.0
+_MOST_RUNS = 200
 
 
 def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], password: str | None) -> None:
@@ -56,7 +67,7 @@ def in_background(app: CeleryApp, port: int) -> Iterator[str]:
     flower, url = loop.run_sync(listen)
     threading.Thread(target=run, name="ripstop-flower", daemon=True).start()
     arguments = app.settings, flower.events.state.tasks, stopped
-    threading.Thread(target=mirror_runs, args=arguments, name="ripstop-mirror", daemon=True).start()
+    threading.Thread(target=_mirror_runs, args=arguments, name="ripstop-mirror", daemon=True).start()
     try:
         yield url
     finally:
@@ -129,3 +140,28 @@ def _listen(app: CeleryApp, loop: IOLoop, option: str) -> tuple[Flower, str]:
         raise UsageError(
             f"Flower cannot listen on {host}:{options.port}: {error.strerror}. Choose another {option}."
         ) from error
+
+
+def _mirror_runs(settings: Settings, rows: Mapping[str, Any], stopped: threading.Event) -> None:
+    """Announce each of the newest runs that Flower's `rows` lack, or show with another status.
+
+    Flower has had no event of earlier runs, of runs that no worker serves, or of other processes' runs.
+    """
+    broker, app = broker_for(settings), settings.app_name
+    while not stopped.wait(_MIRROR_EVERY):
+        try:
+            journal = journal_with_broker(open_app(settings)[1], settings, broker, patient=False)
+            runs = views.newest_bulletins(journal, _MOST_RUNS)
+            if changed := [
+                run for run in runs if _shown_status(rows.get(events.run_row_id(run.run, app))) != run.status
+            ]:
+                with_reason = {bulletin.run: bulletin for bulletin in due.waiting_bulletins(journal, _MOST_RUNS)}
+                broker.emit(
+                    [events.run_changed(broker.hostname, with_reason.get(run.run, run), app) for run in changed]
+                )
+        except Exception as error:
+            log.debug("Could not read the newest runs: %r", error)
+
+
+def _shown_status(row: Any) -> str | None:
+    return None if row is None else (row.result or RunStatus.QUEUED).partition(":")[0]

@@ -1,4 +1,4 @@
-"""The package's entry points. Each imports Celery only when it is called."""
+"""The package's entry points, and a worker's health file. Celery is imported only when it is needed."""
 
 import logging
 import os
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from ripstop.errors import RipstopError, UsageError
 from ripstop.kernel.names import check_name
 from ripstop.settings import Settings
-from ripstop_workers.health import health_file
 
 if TYPE_CHECKING:
     from ripstop.kernel.workflows import Registry
@@ -27,6 +26,7 @@ log = logging.getLogger("ripstop.worker")
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _EXIT_GRACE = 5.0
 _LOOK_FOR_SIGNALS = 0.2
+_TOUCH_EVERY = 2.0
 
 
 def connect(settings: Settings) -> "Broker":
@@ -169,3 +169,35 @@ def _node(
     broker = broker_for(settings)
     worker = Worker(registry, settings, broker, FEATURES, queues=queues)
     return worker, Node(worker, broker, concurrency, queues, on_end)
+
+
+@contextmanager
+def health_file(path: Path, is_well: Callable[[], bool]) -> Iterator[None]:
+    """Touch `path` while `is_well`, which may block or raise instead of saying no. Removes it at the end.
+
+    The file's age tells a supervisor whether the worker is well, with no Python and no connection.
+    """
+    try:
+        path.touch()
+        path.unlink()  # one that a killed worker left must not vouch for this one
+    except OSError as error:
+        raise UsageError(f"Cannot write the health file {path}: {error.strerror}. Choose another.") from None
+    stopped, touching = threading.Event(), threading.Lock()
+
+    def keep_touching() -> None:
+        while not stopped.wait(_TOUCH_EVERY):
+            try:
+                if is_well():
+                    with touching:
+                        if not stopped.is_set():
+                            path.touch()
+            except Exception as error:
+                log.debug("The health file was not touched: %r", error)
+
+    threading.Thread(target=keep_touching, name="ripstop-health", daemon=True).start()
+    try:
+        yield
+    finally:
+        with touching:
+            stopped.set()
+            path.unlink(missing_ok=True)

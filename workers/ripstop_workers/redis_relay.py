@@ -13,8 +13,7 @@ from typing import Any
 from ripstop.runtime.relay import Relay
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.messages import namespace
-from ripstop_workers.outbox import Outbox
-from ripstop_workers.sender import Line
+from ripstop_workers.sender import Line, Outbox
 
 log = logging.getLogger("ripstop.broker")
 

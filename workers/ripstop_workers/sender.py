@@ -1,10 +1,10 @@
-"""One connection for sending, shared by any number of threads, that fails fast while the broker is away."""
+"""Sends to the broker in batches: a connection that threads share, and a buffer for what may go later."""
 
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -19,6 +19,9 @@ T = TypeVar("T")
 
 _SOCKET_TIMEOUT = 1.0
 _REST_AFTER_FAILURE = 1.0
+_CAPACITY = 20_000  # past this the oldest are dropped
+_LARGEST_BATCH = 500
+_LINGER = 0.1
 
 
 @dataclass(slots=True)
@@ -70,3 +73,36 @@ class Line(Generic[T]):
             return False
         self._retry_at = None
         return True
+
+
+class Outbox(Generic[T]):
+    """Adding never blocks. The thread starts with the first item, and sleeps while there are none."""
+
+    def __init__(self, send: Callable[[list[T]], object]) -> None:
+        self._send = send
+        self._items: deque[T] = deque(maxlen=_CAPACITY)
+        self._filled = threading.Event()
+        self._urgent = threading.Event()
+        self._sending = threading.Lock()
+        self._started = threading.Lock()
+
+    def add(self, items: Iterable[T], urgent: bool = False) -> None:
+        self._items.extend(items)
+        if urgent:
+            self._urgent.set()
+        if not self._filled.is_set():
+            self._filled.set()
+            if self._started.acquire(blocking=False):
+                threading.Thread(target=self._keep_sending, name="ripstop-events", daemon=True).start()
+
+    def flush(self) -> None:
+        with self._sending:
+            while count := min(len(self._items), _LARGEST_BATCH):
+                self._send([self._items.popleft() for _ in range(count)])
+
+    def _keep_sending(self) -> None:
+        while self._filled.wait():
+            self._urgent.wait(_LINGER)
+            self._filled.clear()
+            self._urgent.clear()
+            self.flush()

@@ -18,8 +18,7 @@ from ripstop.models.completion import Completion, Message
 from ripstop.tools import schemas
 from ripstop.tools.discovery import discover_all, name_apart
 from ripstop.tools.remote import RemoteSource
-from ripstop.tools.source import Tool, ToolSource, wire_name
-from ripstop.tools.step_tool import StepTool
+from ripstop.tools.source import StepTool, Tool, ToolSource, wire_name
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from ripstop.agents.records import Observation, Reply, Setup, Spec, Task, Turn
 from ripstop.agents.wire import sendable
 from ripstop.kernel.current import Recorded, current_step
 from ripstop.models.completion import Message
-from ripstop.models.portable import portable
+from ripstop.models.requests import portable
 from ripstop.sessions.protocol import Sessions
 from ripstop.tools.source import Tool
 

@@ -21,8 +21,7 @@ from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
-from ripstop.tools.source import Tool
-from ripstop.tools.step_tool import StepTool
+from ripstop.tools.source import StepTool, Tool
 
 APPROVE, EDIT, REJECT = "approve", "edit", "reject"
 _LONGEST_TASK = 2000

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ripstop.base.extras import require
+from ripstop.base.lazy import require
 
 
 def lsp(

@@ -3,10 +3,12 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 from ripstop.errors import InvalidValue
 from ripstop.guards import addresses, numbers, phones
-from ripstop.guards.spans import Kind, Span
+
+Kind = Literal["EMAIL", "PHONE", "SSN", "CARD", "IP"]
 
 # The surest first: what one finds is hidden from the rest.
 _FINDERS: tuple[tuple[Kind, Callable[[str], Iterator[tuple[int, int]]]], ...] = (
@@ -26,6 +28,14 @@ _LOOKALIKES = {
     **{wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)},
     **{zero + digit: str(digit) for zero in (0x660, 0x6F0, 0x966) for digit in range(10)},
 }
+
+
+class Span(NamedTuple):
+    """`text[start:end]` is a value of this kind."""
+
+    kind: Kind
+    start: int
+    end: int
 
 
 def find_pii(text: str) -> list[Span]:

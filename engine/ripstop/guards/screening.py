@@ -1,20 +1,21 @@
-"""Masks personal data in text, in JSON values and in a stream."""
+"""Masks personal data in text, in tables, in JSON values and in a stream."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ripstop.errors import InvalidValue
 from ripstop.guards.cues import REACH
-from ripstop.guards.pii import find_pii, replace
-from ripstop.guards.spans import Span
-from ripstop.guards.tables import numbers_under_headings
+from ripstop.guards.pii import Span, find_pii, replace
 
 _LONGEST_WORD = 640  # more than any email address that is found
 _NUMBER_AND_LABEL = 64  # the longest number, with the words after it that can decide its kind
 _WORD_BACKWARDS = re.compile(r"[^\s\u3001-\u9fff\uac00-\ud7af]*")
 _STARTS_NUMBER = re.compile(r"[\d+(\uff08\uff0b]")
+_CELLS = {mark: re.compile(rf'(?:^|[{mark}])((?:"[^"]*+"|\\\||[^{mark}])*+)') for mark in "|\t,;"}
+_NUMBER_CELL = re.compile(r"[ \"']*+([+(]{0,2}\d[\d ().-]{5,30}\d)[ \"\r]*+")
+_LONGEST_HEADINGS = 20_000  # characters
 
 
 def screen(value: Any) -> tuple[Any, dict[str, int]]:
@@ -63,7 +64,7 @@ def _screen(value: Any, parent: str, key: str, counts: Counter[str]) -> Any:
     text = _masked(text, spans)
     cells = [
         Span(kind, at + start, at + end)
-        for heading, at, until in numbers_under_headings(text)
+        for heading, at, until in _numbers_under_headings(text)
         for kind, start, end in _spans_after(f"{heading}: ", text[at:until])
     ]
     counts.update(span.kind for span in cells)
@@ -115,3 +116,20 @@ class StreamMask:
         text, self._held = self._held[:cut], self._held[cut:]
         self._sent = (self._sent + text)[-8 * REACH :]
         return _masked(text, [span for span in spans if span.end <= cut])
+
+
+def _numbers_under_headings(text: str) -> Iterator[tuple[str, int, int]]:
+    """If `text` is a table under a line of headings, the heading, start and end of each cell that is a long number."""
+    if (end := text.find("\n", 0, _LONGEST_HEADINGS)) < 0:
+        return
+    first = text[:end]
+    cells = _CELLS[max(_CELLS, key=first.count)]
+    headings, offset = [each.strip(' "\r')[-REACH:] for each in cells.findall(first)], end + 1
+    if len(headings) == 1 and len(first.split()) > 3:  # a sentence
+        return
+    for line in text[offset:].split("\n"):
+        row = list(cells.finditer(line))
+        for heading, cell in zip(headings, row, strict=True) if len(row) == len(headings) else ():
+            if number := _NUMBER_CELL.fullmatch(line, *cell.span(1)):
+                yield heading, offset + number.start(1), offset + number.end(1)
+        offset += len(line) + 1

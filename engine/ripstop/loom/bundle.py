@@ -55,11 +55,6 @@ def read_bundle(
     return bundle
 
 
-def bundle_of(text: str, entry: str = "main.loom") -> Bundle:
-    """The bundle of a script that needs no other file."""
-    return Bundle(entry=entry, files={entry: tidy(text)}, prompts="prompts", unreadable={}, format=FORMAT)
-
-
 def compile_bundle(bundle: Bundle) -> Script:
     """Pure and cached, as it runs in workflow code. What is wrong is in `Script.problems`."""
     return _compile(json.dumps(bundle, sort_keys=True))

@@ -12,8 +12,7 @@ from ripstop.models.library import load_litellm
 from ripstop.models.override import current_override
 from ripstop.models.prices import as_text
 from ripstop.models.providers import ModelInfo, describe, destination
-from ripstop.models.requests import after_refusal, offered_tools
-from ripstop.models.structured import response_format
+from ripstop.models.requests import after_refusal, offered_tools, response_format
 
 __all__ = ["REQUEST_TIMEOUT", "Completion", "Message", "ModelError", "Usage", "complete"]
 

@@ -1,13 +1,13 @@
-"""Fits a request to what providers really take: before it is sent, and after a refusal that a change can cure."""
+"""Fits a request to what providers really take: its tools, its output schema and its messages."""
 
+import hashlib
 import logging
 import re
 from functools import cache
 from typing import Any
 
 from ripstop.models.failures import ModelError
-from ripstop.models.portable import portable
-from ripstop.models.providers import ModelInfo
+from ripstop.models.providers import OLLAMA, ModelInfo, listing
 
 log = logging.getLogger("ripstop.models")
 
@@ -21,6 +21,10 @@ _STALE_REASONING = re.compile(
     r"|corrupted thought signature|thought signature is not valid",  # Gemini
     re.IGNORECASE,
 )
+_PLAIN_KEYWORDS = {"type", "title", "description", "properties", "required", "items", "enum", "additionalProperties"}
+_MAX_PROPERTIES = 20  # Anthropic refuses a schema with many more optional ones
+_SIGNATURE_MARK = "__thought__"  # LiteLLM keeps Gemini's signature in the call id, after this
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]{0,40}")  # Anthropic limits the characters, and OpenAI the length
 
 
 def offered_tools(info: ModelInfo, tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -65,7 +69,7 @@ def _any_of(places: list[Any]) -> dict[str, Any]:
 
 
 def after_refusal(info: ModelInfo, request: dict[str, Any], error: ModelError) -> dict[str, Any] | None:
-    """`request` without what was refused, if it can do without. A refusal is free, so the same hold covers both."""
+    """`request` without what was refused, if it can do without. A refusal is free, so one reservation covers both."""
     if not error.details["unbilled"]:
         return None
     if "temperature" in request and _NO_TEMPERATURE.search(str(error)):
@@ -80,3 +84,64 @@ def after_refusal(info: ModelInfo, request: dict[str, Any], error: ModelError) -
 @cache
 def _warn_of_temperature(model: str) -> None:
     log.warning("%s takes no temperature, so it is asked without one.", model)
+
+
+def response_format(info: ModelInfo, schema: dict[str, Any] | None, *, with_tools: bool) -> dict[str, Any] | None:
+    """Asks the provider to keep to `schema`, where that is safe. The caller validates the reply either way."""
+    if not schema or schema.get("type") != "object" or not _is_safe(info, schema, with_tools):
+        return None
+    return {"type": "json_schema", "json_schema": {"name": "answer", "schema": spelled_out(schema)}}
+
+
+def _is_safe(info: ModelInfo, schema: dict[str, Any], with_tools: bool) -> bool:
+    if info["gateway"] and info["gateway"].get("base_url"):
+        return False  # nothing says what this server can do
+    provider, listed = info["provider"], listing(info["model"])
+    if provider == "openai":  # outside strict mode it takes nearly any schema, and still calls tools
+        return bool(listed.get("supports_response_schema"))
+    # Elsewhere a schema keeps the model from calling tools, and only part of JSON Schema is understood.
+    if with_tools or not _is_plain(schema) or str(schema).count("'type'") > _MAX_PROPERTIES:
+        return False
+    if provider == "anthropic":  # on older models LiteLLM forces a call to a tool of its own
+        return bool(listed.get("supports_native_structured_output"))
+    return provider == OLLAMA or (provider == "gemini" and bool(listed.get("supports_response_schema")))
+
+
+def _is_plain(schema: Any) -> bool:
+    if not isinstance(schema, dict) or not schema.keys() <= _PLAIN_KEYWORDS or schema.get("additionalProperties"):
+        return False
+    if schema.get("type") == "object":
+        return bool(schema.get("properties")) and all(map(_is_plain, schema["properties"].values()))
+    return _is_plain(schema.get("items")) if schema.get("type") == "array" else isinstance(schema.get("type"), str)
+
+
+def portable(message: dict[str, Any]) -> dict[str, Any]:
+    """`message` with only the fields that every provider knows. A call and its result get the same new id."""
+    plain = {"role": message["role"], "content": _content(message.get("content"))}
+    if "name" in message:
+        plain["name"] = message["name"]
+    if "tool_call_id" in message:
+        plain["tool_call_id"] = _call_id(message["tool_call_id"])
+    if message.get("tool_calls"):
+        plain["tool_calls"] = [_call(call) for call in message["tool_calls"]]
+    elif plain["content"] is None:
+        plain["content"] = ""
+    return plain
+
+
+def _content(content: Any) -> Any:
+    if not isinstance(content, list):
+        return content
+    return [part for part in content if part.get("type") not in ("thinking", "redacted_thinking")] or None
+
+
+def _call(call: dict[str, Any]) -> dict[str, Any]:
+    function = {field: call["function"].get(field, "") for field in ("name", "arguments")}
+    return {"id": _call_id(call.get("id", "")), "type": "function", "function": function}
+
+
+def _call_id(id: str) -> str:
+    bare = id.partition(_SIGNATURE_MARK)[0]
+    if _PLAIN_ID.fullmatch(bare):
+        return bare
+    return "call_" + hashlib.sha256(bare.encode(errors="surrogatepass")).hexdigest()[:24]

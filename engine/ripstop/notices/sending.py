@@ -13,7 +13,7 @@ from typing import Protocol
 import httpx2
 from standardwebhooks import Webhook
 
-from ripstop.base.extras import require
+from ripstop.base.lazy import require
 from ripstop.errors import UsageError
 from ripstop.notices.messages import Message
 from ripstop.settings import NotifyUrl, Settings

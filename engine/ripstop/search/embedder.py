@@ -12,6 +12,7 @@ from ripstop.search.keywords import words
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+DEFAULT_EMBEDDING = "all-MiniLM-L6-v2"
 MAX_CHARACTERS = 8000  # of one text; the rest is left out of its vector
 _SCRIPTED_DIMENSIONS = 384
 

@@ -3,9 +3,7 @@
 import functools
 
 from ripstop.errors import UsageError
-from ripstop.search.embedder import Embedder, ScriptedEmbedder
-from ripstop.search.onnx_embedder import DEFAULT_EMBEDDING, DEFAULT_NAMES, OnnxEmbedder
-from ripstop.search.provider_embedder import ProviderEmbedder
+from ripstop.search.embedder import DEFAULT_EMBEDDING, Embedder, ScriptedEmbedder
 from ripstop.settings import read_variable
 
 
@@ -18,6 +16,10 @@ def embedder(name: str | None = None) -> Embedder:
 
 @functools.cache
 def _named(name: str) -> Embedder:
+    # Imported late, since checking a script must not load pydantic.
+    from ripstop.search.onnx_embedder import DEFAULT_NAMES, OnnxEmbedder
+    from ripstop.search.provider_embedder import ProviderEmbedder
+
     if name != DEFAULT_EMBEDDING and name.lower() in DEFAULT_NAMES:
         return _named(DEFAULT_EMBEDDING)
     if name == DEFAULT_EMBEDDING or name.lower().startswith("onnx/"):

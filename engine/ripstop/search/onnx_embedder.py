@@ -11,13 +11,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ripstop.base.extras import require
+from ripstop.base.lazy import require
 from ripstop.errors import UsageError
 from ripstop.models.failures import ModelError
 from ripstop.redaction import redact
-from ripstop.search.embedder import Embedder
+from ripstop.search.embedder import DEFAULT_EMBEDDING, Embedder
 
-DEFAULT_EMBEDDING = "all-MiniLM-L6-v2"
 _DEFAULT_REPOSITORY = f"Xenova/{DEFAULT_EMBEDDING}"
 _DEFAULT_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # fixed, because stored vectors depend on it
 DEFAULT_NAMES = {

@@ -19,8 +19,7 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
 from ripstop.tools import schemas
 from ripstop.tools.failures import ToolError, ToolRefused, is_declared
-from ripstop.tools.reconciling import Reconciler
-from ripstop.tools.rules import ALL, RuleOptions, Rules
+from ripstop.tools.rules import ALL, Reconciler, RuleOptions, Rules
 from ripstop.tools.source import Tool, ToolSource, fingerprinted, wire_name
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -1,11 +1,14 @@
-"""What a user declares about a server's tools: effects, approvals, keys and refusals."""
+"""What a user declares about a server's tools: effects, approvals, keys, refusals and reconcile functions."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import TypedDict, Unpack
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
 
+from ripstop.base.durations import Duration
 from ripstop.errors import UsageError, suggestion
 from ripstop.kernel.approvals import Approval
 from ripstop.kernel.records import Effect
+from ripstop.kernel.steps import Step
 from ripstop.tools.failures import Refusal, checked_refusals
 
 ALL = "*"
@@ -96,3 +99,20 @@ def _names(names: Sequence[str] | bool) -> list[str]:
     if isinstance(names, bool):
         return [ALL] if names else []
     return [names] if isinstance(names, str) else list(names)
+
+
+class Reconciler:
+    """The tool gets a `step` of its own, so that its calls go only to workers that have the function."""
+
+    def __init__(self, step: Step[..., Any], function: Callable[..., Any], in_flight: Duration | None) -> None:
+        parameters = inspect.signature(function).parameters.values()
+        if any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in parameters):
+            raise UsageError("The reconcile function of a tool takes the tool's arguments by name.")
+        named = [each for each in parameters if each.kind is not each.VAR_KEYWORD]
+        names, takes_all = {each.name for each in named}, len(named) < len(parameters)
+        self.step, self.needs = step, [each.name for each in named if each.default is each.empty]
+
+        @step.reconcile(in_flight=in_flight)
+        def ask(**arguments: Any) -> Any:
+            given = {name: value for name, value in arguments.items() if takes_all or name in names}
+            return function(**dict.fromkeys(self.needs) | given)  # a call may leave out an optional argument

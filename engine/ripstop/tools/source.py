@@ -1,11 +1,12 @@
-"""What an agent needs from anything that offers tools."""
+"""What an agent needs from anything that offers tools, and the simplest such source: a Python step."""
 
 import hashlib
+import inspect
 import re
 from abc import ABC, abstractmethod
 from typing import Any, NotRequired, TypedDict
 
-from ripstop.kernel.records import Command, Effect, Start
+from ripstop.kernel.records import Command, Effect, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
@@ -63,3 +64,33 @@ def wire_name(name: str) -> str:
 def fingerprinted(name: str, identity: str) -> str:
     """A wire name that stays apart from those of other identities."""
     return f"{wire_name(name)[:55]}_{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:8]}"
+
+
+class StepTool(ToolSource):
+    """A Python step as a tool: its signature and docstring are the schema."""
+
+    def __init__(self, step: Step[..., Any]) -> None:
+        self.id, self.step = step.name, step
+
+    def discover(self) -> list[Tool]:
+        return [
+            Tool(
+                name=wire_name(self.step.name),
+                description=inspect.cleandoc(self.step.__doc__ or ""),
+                parameters=self.step.code.signature.schema(),
+                effect=self.step.policy.effect,
+                source=self.id,
+                origin=self.step.name,
+                step=self.step.name,
+                defaults=self.step.code.signature.defaults(),
+            )
+        ]
+
+    def check(self, tool: Tool, arguments: Arguments) -> None:
+        self.step.code.signature.admit(arguments)
+
+    def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
+        return None if self.step.policy.effect == "read" else self.step.code.signature.meaning(arguments)
+
+    def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
+        return self.step.variant(Kind.TOOL).command(self.step.code.signature.admit(arguments), arguments, start)

@@ -3,10 +3,11 @@ from contextlib import ExitStack
 import pytest
 
 from ripstop import App
-from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.declarations import problems
 from ripstop.loom.declarations.steps import ScriptSteps
 from ripstop.testing import Harness
+from tests.support.scripts import bundle_of
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@ import sys
 
 import pytest
 
-from ripstop.loom.bundle import bundle_of, compile_bundle, read_bundle
+from ripstop.loom.bundle import compile_bundle, read_bundle
 from ripstop.loom.declarations import problems
 from ripstop.loom.declarations.tables import TOOL_KINDS
+from tests.support.scripts import bundle_of
 
 SHELL = 'tool T { use: shell  allow: "ls" } '
 

@@ -4,9 +4,10 @@ from decimal import Decimal
 import pytest
 
 from ripstop import Budget, RunFailed
-from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.declarations.budgets import budgets_of
 from ripstop.testing import call, http_error
+from tests.support.scripts import bundle_of
 
 
 def asking(*agents, task="Hello", **options):

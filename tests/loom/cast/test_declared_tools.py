@@ -8,13 +8,14 @@ import pytest
 
 from ripstop import RunFailed, UsageError
 from ripstop.kernel.records import Start
-from ripstop.loom.bundle import bundle_of, compile_bundle
+from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.declarations import settings_of
 from ripstop.loom.declarations.sources import source_of
 from ripstop.testing import call, calls, crash_everywhere, tool_results
 from ripstop.tools import Calculator, Email, Files, Http, Shell, Webhook
 from tests.support.loopback import Network
 from tests.support.mcp_servers import payments
+from tests.support.scripts import bundle_of
 
 LOCAL = "allow_http: true  allow_private: true"
 CALLS = [("Shop", "GET"), ("Bin", "DELETE"), ("Shop", "POST")]

@@ -11,7 +11,7 @@ from ripstop.cli.output import tell
 from ripstop.cli.text import command
 from ripstop.errors import UsageError
 from ripstop.loom.bundle import compile_bundle, read_bundle
-from ripstop.loom.checking.whole import all_problems
+from ripstop.loom.checking import all_problems
 from ripstop.loom.problems import Place, Problem
 from ripstop.loom.script import Script
 

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ripstop.base.extras import require
+from ripstop.base.lazy import require
 from ripstop.errors import MissingKey
 
 MARK = "enc:"

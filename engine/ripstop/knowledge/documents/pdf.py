@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ripstop.base.extras import require
+from ripstop.base.lazy import require
 from ripstop.knowledge.documents.parts import LOWERED, RAISED, Part, Unreadable
 
 MAX_PAGES = 10_000

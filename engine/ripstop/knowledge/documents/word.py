@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from ripstop.base.extras import require
+from ripstop.base.lazy import require
 from ripstop.knowledge.documents.parts import LOWERED, RAISED, Cell, Grid, Part, Unreadable, sections
 from ripstop.knowledge.documents.symbols import as_drawn
 

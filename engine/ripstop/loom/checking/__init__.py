@@ -1,13 +1,28 @@
 """Finds what is wrong with a script without running it. Only what cannot run is an error; the rest are warnings."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from ripstop.loom import declarations
 from ripstop.loom.checking import decisions, names, secrets, structure, variables
 from ripstop.loom.checking.report import Report
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
+
+
+def all_problems(script: Script, functions: Mapping[str, Callable[..., Any]] | None = None) -> list[Problem]:
+    """What `ripstop check`, the editor and `run` all report. `functions` has the code of the app's steps, if known."""
+    found = {*check(script, functions), *names.check_arguments(script, functions or {})}
+    if script.schedules:  # these two are slow to import
+        from ripstop.loom.running import schedules
+
+        found.update(schedules.problems(script))
+    if script.decisions:
+        from ripstop.loom.declarations.decisions import problems
+
+        found.update(problems(script))
+    return sorted(found)
 
 
 def check(script: Script, host_steps: Collection[str] | None = None) -> list[Problem]:

@@ -1,11 +1,14 @@
-"""Names of agents, tools, tasks and workflows that nothing declares."""
+"""Names of agents, tools, tasks and workflows that nothing declares, and arguments that a task does not take."""
 
-from collections.abc import Collection
+import inspect
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 from ripstop.loom.anatomy import agents_of, all_statements, names_in, spelling
 from ripstop.loom.checking.report import Report
 from ripstop.loom.declarations import BUILT_INS
+from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.tree import Call, Declaration, Run
 from ripstop.loom.syntax.values import Invocation, Name
@@ -75,3 +78,29 @@ class _Host:
             self._mentioned.add(name.text)
             advice = advice or "Give its Python file too, to have it checked."
             self._report.warn(name, f"unknown-{kind}", f"The {kind} `{name.text}` must be an `@app.step`. {advice}")
+
+
+def check_arguments(script: Script, functions: Mapping[str, Callable[..., Any]]) -> list[Problem]:
+    """`functions` has the code of each step, by the step's name."""
+    report, alike = Report(script), {spelling(name): function for name, function in functions.items()}
+    for run in all_statements(script):
+        if not isinstance(run, Run) or (run.keyword == "use" and run.name.text in script.tools):
+            continue
+        if function := functions.get(run.name.text) or alike.get(spelling(run.name.text)):
+            _arguments(run, inspect.signature(function).parameters, report)
+    return report.problems
+
+
+def _arguments(run: Run, parameters: Mapping[str, inspect.Parameter], report: Report) -> None:
+    if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
+        known = [report.require(argument.name, "argument", parameters) for argument in run.arguments]
+        if not all(known):  # the one that is missing is most likely the misspelt one
+            return
+    given = {argument.name.text for argument in run.arguments}
+    for name, each in parameters.items():
+        if (
+            name not in given
+            and each.default is each.empty
+            and each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+        ):
+            report.error(run.name, "missing-argument", f"`{run.name.text}` needs `{name}`. Add `{name} = ...`.")

@@ -36,7 +36,7 @@ def gateway_of(name: str, settings: Settings, look_up: Callable[[str], str]) -> 
 def describe_model(script: Script, model: str) -> "ModelInfo":
     """A name that may begin with one of the script's providers. Runs in a step."""
     from ripstop.models.providers import describe
-    from ripstop.tools.builtin.network_options import look_up
+    from ripstop.tools.builtin.options import look_up
 
     prefix, _, name = model.partition("/")
     if prefix not in script.providers:

@@ -44,8 +44,7 @@ from ripstop.loom.declarations.tables import BUILT_INS, settings_of
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.values import Options, Schema
 from ripstop.tools.failures import ToolRefused
-from ripstop.tools.source import ToolSource, wire_name
-from ripstop.tools.step_tool import StepTool
+from ripstop.tools.source import StepTool, ToolSource, wire_name
 
 _MOST_SCRIPTS = 16  # versions that a process keeps at hand
 

@@ -1,4 +1,4 @@
-"""Binds the protocol's requests to the modules that answer them."""
+"""Binds the protocol's requests to the modules that answer them, and publishes the checker's problems."""
 
 import asyncio
 from dataclasses import asdict
@@ -7,13 +7,15 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.workspace import Workspace
 
+from ripstop.loom.checking import all_problems
 from ripstop.loom.graphing.chart import draw
 from ripstop.loom.lsp.completion import complete
-from ripstop.loom.lsp.diagnostics import diagnose
 from ripstop.loom.lsp.meanings import meaning_at
 from ripstop.loom.lsp.outline import outline
-from ripstop.loom.lsp.projects import find
+from ripstop.loom.lsp.projects import find, open_projects
+from ripstop.loom.problems import Problem
 
 _PAUSE = 0.15  # seconds without a keystroke before a check
 _Kind = types.CompletionItemKind
@@ -26,6 +28,7 @@ _CHANGES = (
     types.TEXT_DOCUMENT_DID_CLOSE,
     types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
 )
+_MOST_IN_A_FILE = 500
 
 
 class _Publisher:
@@ -91,3 +94,27 @@ def build() -> LanguageServer:
         }
 
     return server
+
+
+def diagnose(workspace: Workspace) -> dict[str, list[types.Diagnostic]]:
+    """The checker's problems, by URI. Every file of every open script has an entry, if only an empty one."""
+    found: dict[str, list[types.Diagnostic]] = {}
+    for project in open_projects(workspace):
+        for path in project.files:
+            found.setdefault(project.uri(path), [])
+        for problem in sorted(all_problems(project.script), key=lambda problem: problem.severity):
+            document = project.document(problem.file)
+            if len(listed := found.setdefault(document.uri, [])) < _MOST_IN_A_FILE:
+                diagnostic = types.Diagnostic(
+                    document.word_span(problem), problem.message, _severity(problem), problem.code, source="ripstop"
+                )
+                if diagnostic not in listed:  # two scripts may import one file
+                    listed.append(diagnostic)
+    return found
+
+
+def _severity(problem: Problem) -> types.DiagnosticSeverity:
+    if problem.severity == "error":
+        return types.DiagnosticSeverity.Error
+    # Python files are never loaded here, so every task is unknown.
+    return types.DiagnosticSeverity.Hint if problem.code == "unknown-task" else types.DiagnosticSeverity.Warning

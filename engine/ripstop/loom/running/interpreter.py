@@ -12,7 +12,7 @@ from typing import Any, get_args
 
 from ripstop.agents.issuing import persist
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
-from ripstop.guards.spans import Kind as PersonalKind
+from ripstop.guards.pii import Kind as PersonalKind
 from ripstop.kernel import codec, extension
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context

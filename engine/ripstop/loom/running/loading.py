@@ -18,7 +18,7 @@ from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import OVERRIDES, Overrides, Registry, Workflow
 from ripstop.loom.anatomy import agents_of, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
-from ripstop.loom.checking.whole import all_problems
+from ripstop.loom.checking import all_problems
 from ripstop.loom.declarations.budgets import budgets_of
 from ripstop.loom.declarations.hosts import host_steps
 from ripstop.loom.declarations.steps import ScriptCalls, ScriptSteps, within

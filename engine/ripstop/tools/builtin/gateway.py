@@ -18,8 +18,7 @@ from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Effect
 from ripstop.redaction import redact, register
 from ripstop.tools.builtin.addresses import AddressGuard
-from ripstop.tools.builtin.network_options import is_reference, look_up, number
-from ripstop.tools.builtin.options import Names, flag, names, size
+from ripstop.tools.builtin.options import Names, flag, is_reference, look_up, names, number, size
 from ripstop.tools.builtin.urls import Pairs, check_header
 from ripstop.tools.failures import TURNED_AWAY, ToolError, ToolRefused, is_client_error
 from ripstop.tools.toolkit import ToolkitOptions

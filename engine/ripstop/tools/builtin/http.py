@@ -13,8 +13,7 @@ from ripstop.kernel.records import Command, Effect, Kind, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.tools.builtin.gateway import READS, Gateway, GatewayOptions, Request, below, result_of
-from ripstop.tools.builtin.network_options import choice, is_reference
-from ripstop.tools.builtin.options import Names, names
+from ripstop.tools.builtin.options import Names, choice, is_reference, names
 from ripstop.tools.builtin.urls import clean_path, pairs
 from ripstop.tools.remote import Listed
 from ripstop.tools.source import Tool

@@ -18,8 +18,7 @@ from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
-from ripstop.tools.builtin.network_options import choice, is_reference, look_up, number
-from ripstop.tools.builtin.options import Names, names
+from ripstop.tools.builtin.options import Names, choice, is_reference, look_up, names, number
 from ripstop.tools.builtin.root_folder import RootFolder
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool

@@ -15,9 +15,8 @@ from ripstop.tools import schemas
 from ripstop.tools.builtin import openapi_spec
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, below, origin, result_of
 from ripstop.tools.builtin.http import METHODS
-from ripstop.tools.builtin.network_options import choice
 from ripstop.tools.builtin.openapi_spec import FORM, Operation, Parameter
-from ripstop.tools.builtin.options import Names, names
+from ripstop.tools.builtin.options import Names, choice, names
 from ripstop.tools.builtin.urls import Pairs, as_text, check_header, clean_path, pairs
 from ripstop.tools.failures import ToolError, ToolRefused
 from ripstop.tools.remote import Listed, RemoteSource

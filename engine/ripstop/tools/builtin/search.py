@@ -14,7 +14,7 @@ from ripstop.base.credentials import Secret
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, text_of
-from ripstop.tools.builtin.network_options import choice, look_up
+from ripstop.tools.builtin.options import choice, look_up
 from ripstop.tools.failures import ToolError
 from ripstop.tools.toolkit import Toolkit, tool
 

@@ -12,16 +12,17 @@ from typing import Any, Literal, Unpack
 from ripstop.base.credentials import Secret
 from ripstop.base.durations import Duration
 from ripstop.base.escaping import without_formulas
+from ripstop.base.lazy import require
 from ripstop.errors import InvalidValue
 from ripstop.kernel.signatures import Arguments
-from ripstop.tools.builtin.network_options import choice, look_up, number
-from ripstop.tools.builtin.options import Names, Size, names, size
+from ripstop.tools.builtin.options import Names, Size, choice, look_up, names, number, size
 from ripstop.tools.builtin.sql_databases import SCHEMA, Rows, read_postgres, read_sqlite
-from ripstop.tools.builtin.sql_reading import reading_statement
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 
 _URL = re.compile(r"(?:jdbc:)?(postgres|sqlite)(?:ql)?(?:\+\w+)?:", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_LONGEST_STATEMENT = 20_000
+_ONLY_READING = "Only one SELECT statement is allowed"
 
 
 class Sql(Toolkit):
@@ -63,7 +64,7 @@ class Sql(Toolkit):
         every table, or of `table`."""
         url, dialect = self._database()
         if action == "query":
-            statement = reading_statement(sql or "", dialect, has_params=bool(params))
+            statement = _reading_statement(sql or "", dialect, has_params=bool(params))
             return self._show(self._rows(url, dialect, statement, params or []), self._max_rows)
         statement, wanted = SCHEMA[dialect], [table.strip()] if table else []
         if wanted:
@@ -76,7 +77,7 @@ class Sql(Toolkit):
 
     def _refuse(self, method: str, arguments: Arguments) -> None:
         if arguments["action"] == "query":
-            reading_statement(arguments["sql"] or "", self._database()[1], has_params=bool(arguments["params"]))
+            _reading_statement(arguments["sql"] or "", self._database()[1], has_params=bool(arguments["params"]))
 
     def _database(self) -> tuple[str, str]:
         url = (self._url.reveal() if isinstance(self._url, Secret) else self._url).strip()
@@ -136,3 +137,33 @@ def _table_cell(value: Any) -> str:
 def _csv_cell(value: Any) -> str:
     text = "" if value is None else _text(value)
     return text if isinstance(value, int | float) or _NUMBER.fullmatch(text) else without_formulas(text)
+
+
+def _reading_statement(sql: str, dialect: str, *, has_params: bool) -> str:
+    """`sql` without its closing semicolon, and for PostgreSQL with each `?` numbered.
+
+    It refuses all but one statement that only reads. The database's own read-only mode is the second defence.
+    """
+    sqlglot = require("sqlglot", "sql")
+    exp = sqlglot.exp
+    if len(sql) > _LONGEST_STATEMENT or "\0" in sql:
+        raise InvalidValue(f"A statement has at most {_LONGEST_STATEMENT:,} characters, and none of them is NUL.")
+    try:
+        tokens = sqlglot.tokenize(sql, read=dialect)
+        while tokens and tokens[-1].token_type.name == "SEMICOLON":
+            tokens.pop()
+        kinds = [token.token_type.name for token in tokens]
+        if not kinds or kinds[0] not in ("SELECT", "WITH", "VALUES", "L_PAREN") or "SEMICOLON" in kinds:
+            raise InvalidValue(f"{_ONLY_READING}: this tool cannot change anything.")
+        sql = sql[: tokens[-1].end + 1]
+        if dialect == "postgres" and has_params:  # otherwise ? is an operator on JSON
+            marks = [token.start for token in tokens if token.token_type.name in ("PLACEHOLDER", "QDCOLON")]
+            for position, start in reversed(list(enumerate(marks, 1))):
+                sql = f"{sql[:start]} ${position} {sql[start + 1 :]}"
+        tree = sqlglot.parse_one(sql, read=dialect)
+    except (sqlglot.errors.SqlglotError, RecursionError) as error:
+        raise InvalidValue(f"The SQL cannot be parsed: {str(error).splitlines()[0]:.300}") from None
+    change = tree.find(exp.DML, exp.DDL, exp.Into, exp.Lock, exp.Command)
+    if change is not None or not isinstance(tree, exp.Query | exp.Values):
+        raise InvalidValue(f"{_ONLY_READING}, and this has {(change or tree).key.upper()} in it.")
+    return sql

@@ -12,7 +12,7 @@ from ripstop.errors import InvalidValue
 from ripstop.kernel.signatures import Arguments
 from ripstop.redaction import redact, register
 from ripstop.tools.builtin.gateway import Gateway, GatewayOptions, Request, failure_of, text_of
-from ripstop.tools.builtin.network_options import choice
+from ripstop.tools.builtin.options import choice
 from ripstop.tools.remote import Listed
 from ripstop.tools.toolkit import Toolkit, tool
 
