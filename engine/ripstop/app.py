@@ -133,7 +133,7 @@ class App:
 
         `prompts` is the folder of its prompt files. `name`, by default the file's, tells two scripts apart.
         """
-        from ripstop.loom.running.loading import LoadedScript
+        from ripstop.loom.running.loader import LoadedScript
 
         return LoadedScript(self.registry, path, prompts, name).workflows
 

@@ -81,15 +81,15 @@ def test_budgets_nest_and_a_name_is_one_account(app, agent):
         assert harness.run(main) == 400
 
 
-def test_what_is_not_known_costs_the_whole_hold(app):
+def test_what_is_not_known_costs_the_whole_reservation(app):
     @app.workflow
     async def main(ctx):
         spent = []
         for close in (
-            lambda hold: hold.charge(None),
-            lambda hold: hold.charge({"tokens": 0, "usd": "0", "known": False}),
-            lambda hold: hold.charge({"tokens": 7, "usd": None}, lost_attempts=1),
-            lambda hold: hold.release(),
+            lambda reservation: reservation.charge(None),
+            lambda reservation: reservation.charge({"tokens": 0, "usd": "0", "known": False}),
+            lambda reservation: reservation.charge({"tokens": 7, "usd": None}),
+            lambda reservation: reservation.release(),
         ):
             with ctx.budget(Budget(usd=5)) as account:
                 close(await extension.reserve(ctx, Call("m", 10, 90, "0.01", "0.01")))
@@ -97,7 +97,7 @@ def test_what_is_not_known_costs_the_whole_hold(app):
         return spent
 
     with Harness(app) as harness:
-        assert harness.run(main) == [(100, 1, "1"), (100, 1, "1"), (107, 2, "2"), (0, 1, "0")]
+        assert harness.run(main) == [(100, 1, "1"), (100, 1, "1"), (7, 1, "1"), (0, 1, "0")]
 
 
 @pytest.mark.parametrize(("max_tokens", "at_once"), [(950, 5), (None, 4)])

@@ -9,8 +9,8 @@ from ripstop.agents.code import AgentCode
 from ripstop.agents.conversation import Conversation
 from ripstop.agents.options import AgentOptions, check_options, knowledge_of
 from ripstop.agents.output import Output
-from ripstop.agents.pinning import describe_models, pin
 from ripstop.agents.records import Spec
+from ripstop.agents.setup import describe_models, pin
 from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.toolbox import Delegate, Toolbox
 from ripstop.kernel.context import Context

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ripstop.agents import bounds, confidence, guarding
-from ripstop.agents.issuing import persist
+from ripstop.agents import bounds, confidence, guard
+from ripstop.agents.earlier_calls import RepeatGuard
 from ripstop.agents.model_calls import question_for_judge
-from ripstop.agents.model_chain import ModelChain
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
-from ripstop.agents.repeats import Effects
+from ripstop.agents.retries import ModelChain, call_with_retries
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.tool_calls import Actions
 from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
@@ -47,7 +46,7 @@ class Conversation:
     ) -> None:
         self._ctx, self._agent, self._steps, self._load = ctx, handle, handle.steps, load
         self._depth: int = outer._depth + 1 if outer else 0
-        self._effects: Effects = outer._effects if outer else Effects(extension.start_of(ctx))
+        self._repeats: RepeatGuard = outer._repeats if outer else RepeatGuard(extension.start_of(ctx))
         self._reply: Reply | None = None  # the newest
         self._results: dict[str, Any] = {}  # of its calls, by step
         self._added = 0  # a bound on the tokens of the session's history and the briefings
@@ -75,10 +74,10 @@ class Conversation:
         self._began, compared = extension.now(self._ctx), plain if self.compares_prompt else None
         if self._agent.missing:
             stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
-            setup = await persist(self._ctx, stand_in, {"reason": self._agent.missing}, compared)
+            setup = await call_with_retries(self._ctx, stand_in, {"reason": self._agent.missing}, compared)
         else:
             task = Task(prompt=plain, output=form, definition=self._agent.definition, user=user)
-            setup = await persist(self._ctx, self._steps.setup, task, compared)
+            setup = await call_with_retries(self._ctx, self._steps.setup, task, compared)
         self._spec: Setup = setup.result()
         self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
         self._models = ModelChain(
@@ -91,12 +90,14 @@ class Conversation:
         if session is None:
             return
         arguments, waited = {"session": session, "agent": self._agent.name, "setup": self._turn["setup"]}, 0.0
-        while (begun := await persist(self._ctx, self._steps.begin_turn, arguments, session)).result() is None:
+        while (
+            begun := await call_with_retries(self._ctx, self._steps.begin_turn, arguments, session)
+        ).result() is None:
             await self._ctx.sleep(pause := min(max(waited / 4, _SHORTEST_WAIT), _LONGEST_WAIT))
             waited += pause
         self._turn["history"] = begun.key
         self._added += begun.result()["bound"]
-        self._effects.by_tool.before = begun.result().get("calls", {})
+        self._repeats.by_tool.before = begun.result().get("calls", {})
         self._heed(begun.result()["findings"])
         if begun.result().get("masked"):
             extension.report_mask(self._ctx, begun.key)
@@ -105,7 +106,7 @@ class Conversation:
         """Recall facts, and retrieve passages."""
         setup = {"setup": self._turn["setup"]}
         if "user" in self._spec.get("memory", ()):
-            self._add(facts := await persist(self._ctx, self._steps.recall, setup))
+            self._add(facts := await call_with_retries(self._ctx, self._steps.recall, setup))
             if MASK in (facts.result()["text"] or "") and extension.start_of(self._ctx).format > 1:
                 extension.report_mask(self._ctx, facts.key)
         elif "memory" in self._spec:
@@ -113,7 +114,7 @@ class Conversation:
         rephrased = await self._rephrase() if "rephrasing_bound" in self._spec else None
         for name, retrieval in self._spec.get("knowledge", {}).items():
             asked = setup | {"knowledge": name, "rephrased": rephrased if retrieval == "multi_query" else None}
-            self._add(await persist(self._ctx, self._steps.retrieve, asked, name))
+            self._add(await call_with_retries(self._ctx, self._steps.retrieve, asked, name))
 
     def _add(self, briefing: StepFuture) -> None:
         if text := briefing.result()["text"]:
@@ -168,7 +169,7 @@ class Conversation:
         return asked
 
     async def _act(self, reply: Reply) -> None:
-        actions = Actions(self._ctx, self._agent, self._spec, self._effects, self._consult)
+        actions = Actions(self._ctx, self._agent, self._spec, self._repeats, self._consult)
         try:
             await actions.make(reply, self._turn["setup"], self._began)
         finally:  # a session keeps what a cancelled turn did
@@ -198,7 +199,7 @@ class Conversation:
                 found = (await chain.ask(arguments, asked.key, lambda _: bound)).result()["bias"]
                 if found is not None:
                     break
-        guarding.heed_bias(self._ctx, self._agent.name, self._spec["bias"], found)
+        guard.heed_bias(self._ctx, self._agent.name, self._spec["bias"], found)
 
     async def _confirm(self, answer: Answer) -> Answer:
         """Put an unsure answer before a person. Raises Rejected or Expired."""
@@ -216,13 +217,13 @@ class Conversation:
     async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:
             arguments = {"session": session, "turn": self._turn, "answer": answer.step.key if answer else None}
-            calls = {"calls": self._effects.by_tool.of_this_turn()}
-            await persist(self._ctx, self._steps.end_turn, arguments | calls, session)
+            calls = {"calls": self._repeats.by_tool.of_this_turn()}
+            await call_with_retries(self._ctx, self._steps.end_turn, arguments | calls, session)
 
     async def _reshape(self, answer: Answer) -> Answer:
         if not self._spec["reshapes"]:
             return answer
-        reshaped = await persist(
+        reshaped = await call_with_retries(
             self._ctx, self._steps.reshape, {"setup": self._turn["setup"], "answer": answer.step.key}
         )
         return Answer(reshaped.result(), reshaped)
@@ -233,4 +234,4 @@ class Conversation:
         return bounds.next_bound(self._spec, self._reply, self._turn, self._results.__getitem__, model)
 
     def _heed(self, findings: Findings) -> None:
-        guarding.heed(self._ctx, self._agent.name, self._spec["pii"], findings)
+        guard.heed(self._ctx, self._agent.name, self._spec["pii"], findings)

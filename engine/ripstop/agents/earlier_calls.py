@@ -1,20 +1,26 @@
-"""What a conversation and its session have done with each tool, for whoever must approve its next call.
+"""The tool calls with an effect that a conversation and its session have made.
 
-A rule such as `amount > 200` looks at one call. A model can split a payment, or make it again in a later turn.
+A call that a looping model repeats is not made twice. Any other further call is shown to its approver beside the
+earlier ones: a rule such as `amount > 200` sees one call, and a model can split a payment or make it in a later turn.
 """
 
 import json
 from collections.abc import Iterable
 
 from ripstop.agents.observations import NOT_MADE, may_have_happened
-from ripstop.errors import Rejected, StepFailed
+from ripstop.errors import OutcomeUnknown, Rejected, StepFailed
+from ripstop.kernel import codec
 from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.records import Start
 from ripstop.kernel.signatures import Arguments
+from ripstop.kernel.values import digits
+from ripstop.kernel.values.fingerprints import amount_written
 from ripstop.sessions.protocol import Calls, Message
 from ripstop.tools.source import Tool
 
 _MOST_SHOWN = 5  # calls of one tool
 _LONGEST = 500  # characters of one call's arguments or result
+REPEATED = "This same call was already made, so it was not made again. This is what came of it:"
 
 
 class EarlierCalls:
@@ -95,3 +101,42 @@ def _shown(value: object) -> str:
 def _cut(text: str) -> str:
     line = " ".join(text.splitlines())
     return line if len(line) <= _LONGEST else f"{line[:_LONGEST]}..."
+
+
+class RepeatGuard:
+    """The calls with an effect that a conversation, and those inside it, have asked for."""
+
+    def __init__(self, start: Start) -> None:
+        self.by_tool = EarlierCalls(start.run)
+        # A run of format 1 did not make a call again after these, even once it was known not to have happened.
+        self._final = (OutcomeUnknown.__name__, TimeoutError.__name__) if start.format == 1 else ()
+        self._format = start.format
+        self._calls: dict[str, StepFuture] = {}
+
+    def earlier(self, tool: Tool, arguments: Arguments) -> StepFuture | None:
+        """The same call, unless it certainly had no effect."""
+        future = self._calls.get(_fingerprint(tool, arguments, self._format))
+        if future is None or future.cancelled():
+            return None
+        if not future.done() or (failure := future.exception()) is None:
+            return future
+        stands = isinstance(failure, StepFailed) and (may_have_happened(failure) or failure.type in self._final)
+        return future if stands else None
+
+    def add(self, tool: Tool, arguments: Arguments, future: StepFuture) -> None:
+        self._calls[_fingerprint(tool, arguments, self._format)] = future
+
+
+def _fingerprint(tool: Tool, arguments: Arguments, format: int) -> str:
+    """The same with or without a call's defaults. Format 1 also took any text that looks like a number for one."""
+    properties = tool["parameters"].get("properties", {})
+    defaults = {
+        name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each
+    }
+    takes_others = not properties or tool["parameters"].get("additionalProperties")
+    known = {name: value for name, value in arguments.items() if takes_others or name in properties}
+    call = tool.get("defaults", defaults) | known
+    if format == 1:
+        as_text = codec.map_leaves(call, lambda leaf: str(leaf) if codec.is_number(leaf) else leaf)
+        return codec.loose_digest([tool["source"], tool["origin"], as_text])
+    return codec.digest([tool["source"], tool["origin"], digits.replaced(call, amount_written)])

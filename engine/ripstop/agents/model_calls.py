@@ -6,7 +6,7 @@ from typing import Any
 
 from ripstop.agents import confidence
 from ripstop.agents.code import AgentCode
-from ripstop.agents.guarding import Screen
+from ripstop.agents.guard import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.output import answer_of, find_json
 from ripstop.agents.records import Attempt, Reply, Spec, Turn, Verdict

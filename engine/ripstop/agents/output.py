@@ -45,10 +45,10 @@ class Output:
 
     def check(self, plain: Any) -> None:
         """Raise InvalidValue, in words for the model, unless `plain` fits."""
-        if self.schema is not None and not self._shape:
-            schemas.validate(plain, self.schema)
         if self._shape:
             self._shape.admit(plain)
+        elif self.schema is not None:
+            schemas.validate(plain, self.schema)
 
     def load(self, ctx: Context, plain: Any, step: str) -> Any:
         """`plain`, which that step gave, as the declared type."""
@@ -108,9 +108,6 @@ def _bracketed(text: str) -> Iterator[Span]:
 
 def _parse(text: str) -> Any:
     try:
-        plain = digits.loads(text)
-        codec.dumps(plain)  # refuses NaN and infinity
-        codec.digest(plain)  # refuses nesting too deep to walk
+        return digits.loads_storable(text)
     except (ValueError, RecursionError) as error:
         raise InvalidValue(f"it is not valid JSON ({error})") from None
-    return plain

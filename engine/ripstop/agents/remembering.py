@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ripstop.agents.guarding import Screen
+from ripstop.agents.guard import Screen
 from ripstop.agents.records import Remembering, Saved, Setup, Spec
 from ripstop.errors import UsageError
 from ripstop.memory import memory

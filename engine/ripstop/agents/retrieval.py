@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.agents import remembering
 from ripstop.agents.code import AgentCode
-from ripstop.agents.guarding import Screen
+from ripstop.agents.guard import Screen
 from ripstop.agents.observations import render
 from ripstop.agents.output import find_json
 from ripstop.agents.records import Attempt, Briefing, Rephrasing, Setup

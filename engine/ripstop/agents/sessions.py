@@ -5,7 +5,7 @@ from itertools import chain
 from typing import Any
 
 from ripstop.agents.earlier_calls import calls_in, joined
-from ripstop.agents.guarding import Screen
+from ripstop.agents.guard import Screen
 from ripstop.agents.records import History
 from ripstop.agents.transcript import Records, Transcript
 from ripstop.agents.window import take

@@ -2,22 +2,25 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from ripstop.agents import confidence, model_calls, remembering, retrieval, sessions
-from ripstop.agents import setup as opening
 from ripstop.agents.code import AgentCode, FindCode
-from ripstop.agents.gates import Gate
 from ripstop.agents.output import answer_of
-from ripstop.agents.records import Task
+from ripstop.agents.records import Admission, Task
+from ripstop.agents.setup import set_up
 from ripstop.agents.toolbox import Toolbox
 from ripstop.agents.transcript import Records
 from ripstop.errors import NotDone, UsageError
 from ripstop.kernel.budgets.budget import Budget
+from ripstop.kernel.context import Context
+from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Effect, Kind
+from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.models.completion import REQUEST_TIMEOUT
 from ripstop.tools.remote import CONNECT_TIMEOUT
+from ripstop.tools.source import Tool
 
 _ALLOWANCE = 120.0  # the first call in a process imports LiteLLM
 
@@ -35,7 +38,7 @@ class AgentSteps:
 
         def setup(prompt: Any, output: Any, definition: Any, user: Any = None) -> Any:
             task = Task(prompt=prompt, output=output, definition=definition, user=user)
-            return opening.set_up(task, find_code(definition))
+            return set_up(task, find_code(definition))
 
         def rephrase(attempt: Any, setup: str) -> Any:
             return retrieval.rephrase(records := Records(setup), attempt, code_of(records))
@@ -103,3 +106,21 @@ class AgentHandle:
     delegates: Mapping[str, "AgentHandle"] = field(default_factory=dict)  # the agents among its tools, by name
     definition: Any = None  # a JSON value, which the steps pass to their `find_code`
     missing: str | None = None  # why a new conversation cannot begin, though a recorded one can be replayed
+
+
+class Gate(Protocol):
+    """The ladders in front of an agent's tools. `ripstop.autonomy` implements it. Its methods are workflow code."""
+
+    sources: list[str]  # of the tools that have a ladder
+    keyed: list[str]  # those of them that have a business key
+
+    async def admit(
+        self, ctx: Context, setup: str, began: float, tool: Tool, arguments: Arguments, unsure: bool
+    ) -> Admission:
+        """Whether a call goes on alone. `setup` is the key of its conversation's setup step, asked for at `began`.
+
+        An `unsure` call is held for a reason of the conversation's, whatever the rung says.
+        """
+
+    async def record(self, ctx: Context, admission: Admission, arguments: Arguments, call: StepFuture) -> None:
+        """Wait for a held call, and keep the person's decision as evidence."""

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from ripstop.agents.confidence import doubt, split_call
-from ripstop.agents.guarding import heed
+from ripstop.agents.earlier_calls import REPEATED, RepeatGuard
+from ripstop.agents.guard import heed
 from ripstop.agents.observations import observe, shorten_error
 from ripstop.agents.records import Admission, Observation, Reply, Spec
 from ripstop.agents.remembering import MEMORY
-from ripstop.agents.repeats import REPEATED, Effects
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
 from ripstop.errors import InvalidValue, RipstopError, UsageError
@@ -31,8 +31,8 @@ _PARTLY = "It may have done part of the work."
 class Actions:
     """The calls of one reply, which run at once."""
 
-    def __init__(self, ctx: Context, handle: AgentHandle, spec: Spec, effects: Effects, consult: Consult) -> None:
-        self._ctx, self._agent, self._spec, self._effects, self._consult = ctx, handle, spec, effects, consult
+    def __init__(self, ctx: Context, handle: AgentHandle, spec: Spec, repeats: RepeatGuard, consult: Consult) -> None:
+        self._ctx, self._agent, self._spec, self._repeats, self._consult = ctx, handle, spec, repeats, consult
         self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it is an earlier one
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
         self._recordings: list[asyncio.Future[None]] = []  # of decisions that are evidence for a ladder
@@ -56,7 +56,7 @@ class Actions:
         await self._wait()
         for tool, arguments, step in self._started:
             if edit := (step.decision or {}).get("edit"):  # the model is told of it, and may ask for just that
-                self._effects.add(tool, arguments | like(edit, arguments), step)
+                self._repeats.add(tool, arguments | like(edit, arguments), step)
         for future, _ in self._calls:
             if not isinstance(future, StepFuture) and not future.cancelled():
                 future.result()  # raises what no model can put right
@@ -88,7 +88,7 @@ class Actions:
         gate, admission = self._agent.steps.gate, None
 
         def again() -> str | None:
-            return None if repeatable else self._effects.by_tool.reason_to_hold(tool)
+            return None if repeatable else self._repeats.by_tool.reason_to_hold(tool)
 
         if gate and tool["source"] in self._spec.get("governed", ()) and not self._earlier(tool, spellings):
             is_held = unsure is not None or (again() is not None and tool["source"] not in gate.keyed)
@@ -97,17 +97,17 @@ class Actions:
             return earlier, True
         future = call_tool(self._ctx, self._agent, tool, arguments, unsure, admission, again())
         if meaning is not None:
-            self._effects.by_tool.add(tool, arguments, future)
+            self._repeats.by_tool.add(tool, arguments, future)
         if gate and admission and admission["ticket"]:
             self._recordings.append(asyncio.ensure_future(gate.record(self._ctx, admission, arguments, future)))
         for spelling in spellings:
-            self._effects.add(tool, spelling, future)
+            self._repeats.add(tool, spelling, future)
         if spellings:
             self._started.append((tool, spellings[0], future))
         return future, False
 
     def _earlier(self, tool: Tool, spellings: list[Arguments]) -> StepFuture | None:
-        return next(filter(None, (self._effects.earlier(tool, each) for each in spellings)), None)
+        return next(filter(None, (self._repeats.earlier(tool, each) for each in spellings)), None)
 
     async def _delegate(self, tool: Tool, prompt: Any) -> tuple[Observation, Any]:
         name = tool["origin"]

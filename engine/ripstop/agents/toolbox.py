@@ -161,9 +161,7 @@ def _check_kept(numbers: list[digits.Digits], meant: Arguments) -> None:
 def parse_arguments(function: Mapping[str, Any]) -> Arguments:
     """The arguments of a call, which a model writes as JSON text. Some write nothing when there are none."""
     try:
-        arguments = digits.loads((function.get("arguments") or "").strip() or "{}")
-        codec.dumps(arguments)  # refuses NaN and infinity
-        codec.digest(arguments)  # refuses nesting too deep to walk
+        arguments = digits.loads_storable((function.get("arguments") or "").strip() or "{}")
         json.dumps(arguments, ensure_ascii=False).encode()  # refuses half a surrogate pair
     except (ValueError, RecursionError) as error:
         raise InvalidValue(f"The arguments are not valid JSON: {error}.") from None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ripstop.agents.confidence import offered_parameters
-from ripstop.agents.guarding import Screen
+from ripstop.agents.guard import Screen
 from ripstop.agents.observations import NOT_MADE, UNANSWERED, render
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Observation, Reply, Setup, Spec, Task, Turn

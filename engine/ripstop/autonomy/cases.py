@@ -70,8 +70,23 @@ def open_case(rules: Rules, agent: str | None, task: str, given: Mapping[str, An
     )
 
 
+def case_of(ticket: Ticket, proposal: str | None, verdict: str, by: str | None) -> Case:
+    return Case(
+        agent=ticket["agent"],
+        rung=ticket["rung"],
+        route=ticket["route"],
+        task=ticket["task"],
+        values=ticket["values"],
+        proposal=proposal,
+        confidence=None,
+        verdict=verdict,
+        by=by,
+        dangerous=None,
+    )
+
+
 def record_case(ticket: Ticket, case: Case) -> str | None:
-    """Gives the reason why a proposal may not stand alone, or why nothing could be written."""
+    """Write a case to the ledger. Returns why its proposal may not stand alone, or why it could not be written."""
     step = current_step()
     change = guarded(lambda standing: standing.record(ticket["id"], step.run, case))
     found = step.store(Ledgers).update(ticket["decision"], ticket["group"], change)

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from ripstop.agents.agent import Agent
 from ripstop.agents.records import Spec
-from ripstop.autonomy.deciding import Decider, Verdict, listing
+from ripstop.autonomy.decider import Decider, Verdict, listing
 from ripstop.autonomy.ladders import DecisionOptions, Ladder, rules_of
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import extension
@@ -46,7 +46,7 @@ class Decision:
 
     def pin(self) -> Spec:
         """The agent as it proposes. It may ask tool servers, so it is not for workflow code."""
-        spec = self.agent._pin()
+        spec = self.agent._code.pin()
         spec["output"] = self.schema
         return spec
 

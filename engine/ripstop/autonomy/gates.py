@@ -9,10 +9,10 @@ from ripstop.agents.agent import Agent
 from ripstop.agents.records import Admission
 from ripstop.agents.transcript import Records
 from ripstop.autonomy.calculator import as_number
-from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, fingerprint, open_case, own_step, record_case
-from ripstop.autonomy.climbing import register_climbing
+from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, case_of, fingerprint, open_case, own_step, record_case
+from ripstop.autonomy.climb_approval import register_climbing
 from ripstop.autonomy.ladders import rules_of
-from ripstop.autonomy.records import Case, Rules, Ticket
+from ripstop.autonomy.records import Rules
 from ripstop.errors import StepFailed
 from ripstop.kernel import codec, extension
 from ripstop.kernel.approvals import rule_applies
@@ -112,21 +112,7 @@ class ToolGate:
 
 
 def _record(ticket: Any, verdict: str, by: str | None) -> str | None:
-    opened: Ticket = ticket
-    case = Case(
-        agent=opened["agent"],
-        rung=opened["rung"],
-        route=opened["route"],
-        task=opened["task"],
-        values=opened["values"],
-        proposal=APPROVE,
-        confidence=None,
-        verdict=verdict,
-        by=by,
-        dangerous=None,
-        edited=verdict == EDIT,
-    )
-    return record_case(opened, case)
+    return record_case(ticket, case_of(ticket, APPROVE, verdict, by) | {"edited": verdict == EDIT})
 
 
 _RECORD = own_step(_record, "ripstop", "record_call")

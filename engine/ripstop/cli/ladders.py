@@ -121,7 +121,7 @@ def title(standing: "StandingInfo") -> str:
 
 
 def _lines(standing: "StandingInfo") -> Iterator[str]:
-    from ripstop.autonomy.wording import agreement, figure
+    from ripstop.autonomy.evidence import agreement, figure
 
     if standing.problem:
         yield f"{title(standing)}: BROKEN SEAL"

@@ -75,7 +75,7 @@ def _load(candidate: str, sources: Sequence[str], prompts: str | None) -> "App":
     """The sources may hold the decision as it is deployed, so only their settings and their own steps are taken."""
     from ripstop.app import App
     from ripstop.cli.sources import load
-    from ripstop.loom.declarations.hosts import host_steps
+    from ripstop.loom.declarations.named_tool import host_steps
 
     host = load(code) if (code := [source for source in sources if not source.lower().endswith(".loom")]) else None
     app = App() if candidate.lower().endswith(".loom") else load([candidate], prompts)
@@ -88,7 +88,7 @@ def _load(candidate: str, sources: Sequence[str], prompts: str | None) -> "App":
 
 
 def _lines(outcome: dict[str, Any]) -> Iterator[str]:
-    from ripstop.autonomy.wording import agreement, figure
+    from ripstop.autonomy.evidence import agreement, figure
 
     yield f"  {agreement(outcome['agreement'])}."
     if outcome["no_proposal"]:

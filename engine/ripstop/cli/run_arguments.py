@@ -17,7 +17,7 @@ from ripstop.kernel.states import ENDED
 from ripstop.kernel.workflows import OVERRIDES, Registry, Workflow
 
 if TYPE_CHECKING:
-    from ripstop.loom.running.loading import ScriptWorkflow
+    from ripstop.loom.running.loader import ScriptWorkflow
 
 
 class Changes(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ripstop.autonomy import store as store
 from ripstop.autonomy.calculator import Calculator
-from ripstop.autonomy.evidence import agreement
+from ripstop.autonomy.evidence import blind_agreement
 from ripstop.autonomy.ledger import BrokenLedger, Ledger
 from ripstop.autonomy.protocol import Book, Entry
 from ripstop.autonomy.records import Check, Rules
@@ -176,7 +176,7 @@ def _describe(tenant: str, book: Book) -> StandingInfo:
             mode=standing.rung["mode"],
             agent=ledger.head["agent"],
             cases=Calculator(standing.history, ledger.now).value(["field", ["history"], "count"]),
-            agreement=agreement(standing.history, ledger.now)._asdict(),
+            agreement=blind_agreement(standing.history, ledger.now)._asdict(),
             next_rung=standing.next_rung["name"] if standing.next_rung else None,
             needs=standing.needs(),
             slips=standing.slips(),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 from ripstop.errors import InvalidValue
@@ -84,6 +85,13 @@ def _normal(value: Any, loosely: bool) -> Any:
     if isinstance(value, list):
         return [_normal(item, loosely) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a JSON value, with `change` applied to all that is not a list or an object."""
+    if isinstance(value, dict):
+        return {name: map_leaves(item, change) for name, item in value.items()}
+    return [map_leaves(item, change) for item in value] if isinstance(value, list) else change(value)
 
 
 def is_number(value: Any) -> bool:

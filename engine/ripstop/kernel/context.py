@@ -15,9 +15,8 @@ from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.approvals import make_request
 from ripstop.kernel.budgets.accounts import Account
-from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, SHARED
+from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, SHARED, ChildBudget
 from ripstop.kernel.budgets.budget import Budget, Spend, check_budget
-from ripstop.kernel.budgets.children import ChildBudget
 from ripstop.kernel.endings import ContinueAsNew
 from ripstop.kernel.execution import SCOPE, Execution
 from ripstop.kernel.names import check_label, check_name

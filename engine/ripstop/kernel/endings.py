@@ -1,11 +1,23 @@
-"""The ways in which a workflow's own coroutine can end."""
+"""How a workflow ends: by itself, or because it is stopped.
+
+A workflow is stopped when its run is cancelled, or when its main coroutine is done and has left work behind.
+First every open step is withdrawn, and those that are under way give their true outcome. Only then are the tasks
+cancelled, so a `finally` knows all that has happened.
+"""
 
 import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ripstop.errors import BudgetExceeded
-from ripstop.kernel.records import Ending, exception_text
-from ripstop.kernel.states import RunStatus
+from ripstop.kernel import codec
+from ripstop.kernel.futures import StepFuture
+from ripstop.kernel.loop import WorkflowLoop
+from ripstop.kernel.records import Ending, Kind, Settlement, exception_text
+from ripstop.kernel.states import RunStatus, StepStatus
+
+DEADLINE_EXCEEDED = "DeadlineExceeded"
 
 
 class ContinueAsNew(BaseException):
@@ -29,3 +41,78 @@ def ending_of(main: asyncio.Task[Any], at: int) -> Ending:
     if error is not None:
         return Ending(RunStatus.HALTED if isinstance(error, Halt) else RunStatus.FAILED, error=exception_text(error))
     return Ending(RunStatus.SUCCEEDED, result=main.result())
+
+
+class Stop:
+    def __init__(self, loop: WorkflowLoop, open_steps: Mapping[str, StepFuture]) -> None:
+        self._loop, self._open = loop, open_steps
+        self.under_way = False  # in the first phase
+        self.failure: Ending | None = None
+        self._interrupted = self._deserted = False
+        self._asked: Ending | None = None
+        self._cancelled: list[tuple[StepFuture, Settlement]] = []
+
+    def request(self, error: str | None, workflow_is_over: bool) -> None:
+        """The run was cancelled, or has reached its deadline."""
+        overdue = codec.loads(error)["type"] == DEADLINE_EXCEEDED
+        self._asked = Ending(RunStatus.FAILED if overdue else RunStatus.CANCELLED, error=error)
+        if not workflow_is_over:
+            self.begin()
+
+    def fail(self, error: str) -> None:
+        """The run fails, whatever its workflow makes of the cancellation."""
+        self.failure = Ending(RunStatus.FAILED, error=error)
+        self.begin()
+
+    def clear_up(self) -> None:
+        """The main coroutine is done. Tasks that were interrupted may still be cleaning up, and are left to."""
+        self._loop.over = True
+        left_behind = self._open if not self._loop.tasks else not self._interrupted
+        if left_behind and not self.under_way:
+            self.begin()
+        if not self._loop.tasks and not self._deserted:  # nobody is left to hear even what a cleanup waited for
+            self._deserted = True
+            for future in self._open.values():
+                if future.kind in (Kind.TIMER, Kind.RECEIVE, Kind.QUESTION):
+                    future.withdraw()
+
+    def begin(self) -> None:
+        self.under_way = True
+        for future in self._open.values():
+            self.hold_back(future)
+
+    def hold_back(self, future: StepFuture) -> None:
+        if self.under_way and not future.shielded:
+            future.dismiss()
+            future.withdraw()
+
+    def settle(self, future: StepFuture, settlement: Settlement) -> None:
+        """Give a step's outcome to the workflow, but keep back a cancellation until the second phase."""
+        if self.under_way and settlement.status == StepStatus.CANCELLED:
+            self._cancelled.append((future, settlement))
+        else:
+            future.settle(settlement)
+
+    def interrupt_if_quiet(self) -> bool:
+        """Begin the second phase, if it is time."""
+        if not self.under_way or self._open:
+            return False
+        self.under_way, self._interrupted = False, True
+        for task in list(self._loop.tasks):
+            task.cancel()
+            task.interrupted = True
+        for future, settlement in self._cancelled:
+            future.settle(settlement)
+        self._cancelled.clear()
+        return True
+
+    def explain(self, ending: Ending) -> Ending:
+        """A run that was asked to stop ends so, unless its workflow caught the cancellation or failed."""
+        if self._asked is None or ending.status == RunStatus.FAILED:
+            return ending
+        if ending.status == RunStatus.SUCCEEDED:
+            return ending if self._interrupted else replace(self._asked, result=ending.result)
+        return self._asked
+
+    def instead_of_continuing(self, ending: Ending) -> Ending:
+        return self._asked if self._asked and ending.status == RunStatus.QUEUED else ending

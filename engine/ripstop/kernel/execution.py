@@ -14,12 +14,11 @@ from ripstop.kernel import codec, ordering
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.defaults import Carrier, Defaults
-from ripstop.kernel.endings import ContinueAsNew, ending_of
-from ripstop.kernel.forgotten import Effects
+from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of
+from ripstop.kernel.forgotten_effects import Effects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.masks import Masks
-from ripstop.kernel.receiving import Receive, Signals
 from ripstop.kernel.records import (
     REFUSED,
     Advance,
@@ -35,9 +34,9 @@ from ripstop.kernel.records import (
     exception_text,
 )
 from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
-from ripstop.kernel.shapes import Packed, Shape, refuse_hidden_secret
+from ripstop.kernel.shapes import Packed, Shape, naming, refuse_hidden_secret
+from ripstop.kernel.signals import Receive, Signals
 from ripstop.kernel.states import RunStatus, StepStatus
-from ripstop.kernel.stopping import Stop
 from ripstop.kernel.workflows import Workflow
 
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
@@ -151,9 +150,7 @@ class Execution:
 
     def next_key(self, name: str) -> str:
         """`scope/name#n`, counted per scope and name, so that unrelated changes do not renumber a step."""
-        stem = SCOPE.get() + name
-        self._counts[stem] += 1
-        return f"{stem}#{self._counts[stem]}"
+        return self._numbered(SCOPE.get() + name)
 
     def coming_key(self, name: str) -> str:
         """What `next_key` will give."""
@@ -181,11 +178,11 @@ class Execution:
     def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture:
         """A step that the bookkeeper needs. It belongs to no task, and so to no scope."""
         command.shielded = shielded
-        return self._open_step(self._key_under(key, command.name), command, None)
+        return self._open_step(self._numbered(f"{key}/{command.name}"), command, None)
 
     def note(self, under: str, name: str, facts: dict[str, Any]) -> None:
         if not self._closed:
-            key = self._key_under(under, name)
+            key = self._numbered(f"{under}/{name}")
             self._commands.append(Command(Kind.NOTE, name, codec.dumps(facts), key=key, cause=self.fed))
 
     def pin(self, key: str, name: str, facts: dict[str, Any] | None) -> Any:
@@ -207,8 +204,8 @@ class Execution:
         is_late = self.fed <= self._applied and note.key not in self._unmatched
         (self._late_notes if is_late else self._commands).append(note)
 
-    def _key_under(self, key: str, name: str) -> str:
-        self._counts[stem := f"{key}/{name}"] += 1
+    def _numbered(self, stem: str) -> str:
+        self._counts[stem] += 1
         return f"{stem}#{self._counts[stem]}"
 
     def _open_step(self, key: str, command: Command, shape: Shape | None) -> StepFuture:
@@ -265,11 +262,9 @@ class Execution:
         except ContinueAsNew as leaving:
             traceback.clear_frames(leaving.__traceback__)  # as a return does, so that unstarted coroutines are dropped
             raise
-        try:
+        with naming(f"The result of {self.workflow.name}"):
             packed = signature.result.pack(signature.result.check(result))
             return self.masks.pass_on(refuse_hidden_secret(packed.text(self.start.max_payload)))
-        except InvalidValue as error:
-            raise InvalidValue(f"The result of {self.workflow.name} is refused: {error}.") from None
 
     def _deliver(self, settlement: Settlement) -> None:
         future = self._open.pop(settlement.key, None)

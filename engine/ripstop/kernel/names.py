@@ -1,7 +1,7 @@
 """The rules for names and ids, which end up in keys, queues, URLs and terminals."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ripstop.errors import InvalidValue
 
@@ -22,6 +22,13 @@ def check_label(text: str, what: str) -> str:
     if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST or not text.strip().isprintable():
         raise InvalidValue(f"{what} is {text!r:.80}. Use text of 1 to {LONGEST} printable characters.")
     return text.strip()
+
+
+def check_choice(given: object, choices: Collection[str], what: str) -> str:
+    """`given` in lower case, if it is one of `choices`."""
+    if (word := str(given).strip().lower()) not in choices:
+        raise InvalidValue(f"{what} is {given!r:.80}. Write one of: {', '.join(choices)}.")
+    return word
 
 
 def check_labels(labels: Mapping[str, str]) -> dict[str, str]:

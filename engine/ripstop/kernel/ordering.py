@@ -14,7 +14,7 @@ from typing import Any
 
 from ripstop.errors import UsageError
 from ripstop.kernel.loop import Future, Task, WorkflowLoop
-from ripstop.kernel.receiving import Gather
+from ripstop.kernel.signals import Gather
 
 _NUMBERED = (Future, Task, Gather)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol, TypedDict, get_args
 from ripstop.base.durations import Duration
 from ripstop.errors import InvalidValue, suggestion
 from ripstop.kernel import codec
-from ripstop.kernel.names import check_labels, check_name
+from ripstop.kernel.names import check_choice, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.timing import Timing
@@ -62,8 +62,8 @@ class Schedule:
             workflow=check_name(getattr(workflow, "name", workflow), "A workflow's name"),  # type: ignore[arg-type]
             inputs=pack_unchecked(inputs, f"The input of schedule {name}", max_payload),
             timing=Timing.checked(options.get("cron"), options.get("every"), options.get("timezone", "UTC")),
-            overlap=_choice(options.get("overlap", "skip"), Overlap, "overlap"),
-            missed=_choice(options.get("missed", "latest"), Missed, "missed"),
+            overlap=check_choice(options.get("overlap", "skip"), get_args(Overlap), "overlap"),
+            missed=check_choice(options.get("missed", "latest"), get_args(Missed), "missed"),
             queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
             labels=codec.dumps(check_labels(options.get("labels") or {})),
         )
@@ -71,9 +71,3 @@ class Schedule:
     @property
     def digest(self) -> str:
         return codec.digest(asdict(self))
-
-
-def _choice(given: str, choices: Any, what: str) -> str:
-    if (word := str(given).strip().lower()) not in get_args(choices):
-        raise InvalidValue(f"{what} is {given!r:.80}. Write one of: {', '.join(get_args(choices))}.")
-    return word

@@ -1,7 +1,8 @@
 """Carries values of a declared type to the journal and back."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
@@ -13,7 +14,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
 from ripstop.kernel.values import declared, digits, drawn, objects
 from ripstop.kernel.values import plain as plain_json
-from ripstop.kernel.values.restoring import NO_DRAFT, Reader, marked, own
+from ripstop.kernel.values.reader import NO_DRAFT, Reader, marked, own
 from ripstop.kernel.values.trees import Writer, identical
 from ripstop.redaction import scrub
 
@@ -207,22 +208,26 @@ class Shape:
 ANYTHING = Shape(Any)
 
 
-def storable(value: Any, what: str, limit: int) -> Any:
-    """Any value that pydantic can carry, as a JSON value of at most `limit` bytes. `what` names it in the error."""
+@contextmanager
+def naming(what: str) -> Iterator[None]:
+    """Make a sentence of the phrase that a Shape raises. `what` names the value."""
     try:
-        plain = ANYTHING.dump(value)
-        codec.dumps_within(plain, limit)
+        yield
     except InvalidValue as error:
         raise InvalidValue(f"{what} is refused: {error}.") from None
+
+
+def storable(value: Any, what: str, limit: int) -> Any:
+    """Any value that pydantic can carry, as plain JSON of at most `limit` bytes."""
+    with naming(what):
+        codec.dumps_within(plain := ANYTHING.dump(value), limit)
     return plain
 
 
 def unchecked(value: Any, what: str, limit: int) -> Packed:
-    """The same with its types, for a value that goes on to the code."""
-    try:
+    """Like `storable`, but it keeps the types, for a value that a worker will give to the user's code."""
+    with naming(what):
         refuse_hidden_secret((packed := ANYTHING.pack_unchecked(value)).text(limit))
-    except InvalidValue as error:
-        raise InvalidValue(f"{what} is refused: {error}.") from None
     return packed
 
 

@@ -1,18 +1,18 @@
-"""A function's parameters as one JSON object of named arguments."""
+"""The parameters of a function, a partial or a callable object, as one JSON object of named arguments."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from inspect import Parameter
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.callables import bound_in, hints_of, parameters_of
 from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
-from ripstop.kernel.shapes import ANYTHING, Packed, Rules, Shape, Types, refuse_hidden_secret
+from ripstop.kernel.shapes import ANYTHING, Packed, Rules, Shape, Types, naming, refuse_hidden_secret
 from ripstop.kernel.values import drawn, fingerprints, objects
 from ripstop.kernel.values.declared import Declared
 from ripstop.kernel.values.trees import Writer
@@ -254,11 +254,9 @@ def members_of(packed: Packed) -> dict[str, Packed]:
 
 def pack_unchecked(values: Mapping[str, Any], what: str, limit: int) -> str:
     """The text to store for arguments whose types only the worker knows. `what` names them in the error."""
-    try:
+    with naming(what):
         packed = _joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()})
         return refuse_hidden_secret(packed.text(limit))
-    except InvalidValue as error:
-        raise InvalidValue(f"{what} is refused: {error}.") from None
 
 
 def unpack_unchecked(packed: Packed) -> Arguments:
@@ -268,3 +266,43 @@ def unpack_unchecked(packed: Packed) -> Arguments:
 def _joined(members: Mapping[str, Packed]) -> Packed:
     types = {name: each.types for name, each in members.items() if each.types}
     return Packed({name: each.plain for name, each in members.items()}, {"of": types} if types else None)
+
+
+def definition_of(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that has the annotations and the docstring."""
+    while isinstance(function, partial):
+        function = function.func
+    if inspect.isroutine(function) or inspect.isclass(function) or hasattr(function, "__wrapped__"):
+        return function
+    return type(function).__call__
+
+
+def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Without what a partial has bound. That is often a client or a key, which no caller may replace or see."""
+    bound = bound_in(function)
+    if isinstance(function, partial):
+        function = partial(function.func, *function.args, **function.keywords)  # update_wrapper hides what is bound
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        raise UsageError(f"The parameters of {_shown(function)} cannot be read. Call it from a def.") from None
+    return [each for each in parameters if each.name not in bound or each.kind is each.VAR_KEYWORD]
+
+
+def bound_in(function: Callable[..., Any]) -> set[str]:
+    return set(function.keywords) | bound_in(function.func) if isinstance(function, partial) else set()
+
+
+def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
+    return get_type_hints(definition_of(function), include_extras=True)
+
+
+def name_of(function: Callable[..., Any], decorator: str) -> str:
+    if (name := getattr(function, "__name__", None)) is None:
+        raise UsageError(f'There is no name for {_shown(function)}. Give it one: app.{decorator}(name="...")(...)')
+    return str(name)
+
+
+def _shown(function: Callable[..., Any]) -> str:
+    """Not its repr, which has what a partial has bound or an object holds."""
+    return f"this use of {getattr(definition_of(function), '__qualname__', 'a callable')}"

@@ -4,28 +4,29 @@ import asyncio
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, get_args, overload
 
 from ripstop.base.durations import Duration, rate, seconds
-from ripstop.errors import InvalidValue, UsageError, suggestion
+from ripstop.errors import NotDone, OutcomeUnknown, UsageError, suggestion
 from ripstop.kernel.approvals import Approval, parameters_needed, request_for, rule_applies
-from ripstop.kernel.business_keys import key_of
-from ripstop.kernel.callables import definition_of, name_of, parameters_of
 from ripstop.kernel.current import place_of_serving
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
-from ripstop.kernel.refusals import check_refusals
-from ripstop.kernel.shapes import Packed, refuse_hidden_secret
-from ripstop.kernel.signatures import Arguments, Signature
-from ripstop.kernel.templates import Template
+from ripstop.kernel.shapes import Packed, naming, refuse_hidden_secret
+from ripstop.kernel.signatures import Arguments, Signature, definition_of, name_of, parameters_of
+from ripstop.kernel.templates import Template, key_of
 from ripstop.kernel.values import drawn, fingerprints
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 F = TypeVar("F", bound=Callable[..., Any])
+_LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError, OutcomeUnknown)
+# By name, since each client library has classes of its own. Waiting to connect sends nothing.
+_LOST_NAME = re.compile(r"(?<!Connect)(?<!Pool)Timeout|TimedOut|Connection(Error|Closed|Lost|Reset)|Disconnect")
 
 
 class CallOptions(TypedDict, total=False):
@@ -152,11 +153,8 @@ class Step(Generic[P, R]):
         if template := self.templates.get("key"):
             key, notes = key_of(template, signature, checked, given, packed, start.format)
             types = (types or {}) | notes | ({} if declared == plain else {"declared": declared})
-        try:
-            text = Packed(plain, types).text(start.max_payload)
-            refuse_hidden_secret(text)
-        except InvalidValue as error:
-            raise InvalidValue(f"The input of {self.name} is refused: {error}.") from None
+        with naming(f"The input of {self.name}"):
+            text = refuse_hidden_secret(Packed(plain, types).text(start.max_payload))
         compared, loose = ({name: each[name] for name in given} for each in (plain, declared))
         own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None
         standby = request_for(self.approval, signature) if self.approval else None
@@ -252,3 +250,30 @@ class Step(Generic[P, R]):
                     raise UsageError(
                         f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
                     )
+
+
+def check_refusals(given: Any, what: str) -> tuple[type[Exception], ...]:
+    """The exception classes that a step declares to mean that nothing happened. A wrong one would free a key."""
+    kinds = tuple(given) if isinstance(given, list | tuple | set | frozenset) else () if given is None else (given,)
+    for kind in kinds:
+        if not (isinstance(kind, type) and issubclass(kind, Exception)):
+            raise UsageError(f"{what} has {kind!r:.80}. Write exception classes, such as refusals=(CardDeclined,).")
+        if kind is NotDone:
+            raise UsageError(f"{what} has NotDone, which is retried, and a refusal is not. Leave it out.")
+        if lost := next(_lost_among(kind), None):
+            covers = "" if lost is kind else f", and so {lost.__name__}"
+            raise UsageError(
+                f"{what} has {kind.__name__}{covers}, which can be raised after the request has gone out. "
+                "Name only exceptions that mean that nothing happened, such as a declined card."
+            )
+    return kinds
+
+
+def _lost_among(kind: type[Exception]) -> Iterator[type[Exception]]:
+    """The timeouts and lost connections that `except kind` catches. Other packages' subclasses come and go."""
+    if issubclass(kind, _LOST) or _LOST_NAME.search(kind.__name__):
+        yield kind
+    yield from (lost for lost in _LOST if issubclass(lost, kind))
+    for subclass in kind.__subclasses__():
+        if subclass.__module__.partition(".")[0] == kind.__module__.partition(".")[0]:
+            yield from _lost_among(subclass)

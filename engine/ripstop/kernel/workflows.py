@@ -8,12 +8,11 @@ from typing import Any, Generic, TypeVar
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
 from ripstop.kernel.budgets.budget import Budget, check_budget
-from ripstop.kernel.callables import name_of, parameters_of
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.schedules import Schedule
 from ripstop.kernel.shapes import Packed
-from ripstop.kernel.signatures import Signature
+from ripstop.kernel.signatures import Signature, name_of, parameters_of
 from ripstop.kernel.steps import Step
 
 R = TypeVar("R", covariant=True)

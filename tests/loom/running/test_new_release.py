@@ -15,7 +15,7 @@ NO_BIAS = '{"findings": []}'
 @pytest.mark.parametrize(
     ("body", "changed", "to"),
     [
-        ('delegate "x" to A -> a  delegate "y" to A -> b', "loom.cast.agents._TASK_NOW", LONG),
+        ('delegate "x" to A -> a  delegate "y" to A -> b', "loom.declarations.agents._TASK_NOW", LONG),
         ('delegate "x" to A -> a budget 20000 tokens', "agents.bounds.NOT_MADE", LONG),
         ('delegate "x" to A -> a budget 20000 tokens', "models.tokens._text", lambda value: LONG),
         ('delegate "x" to Judged -> a budget 20000 tokens', "guards.bias.judge_messages", lambda text: [LONG]),
@@ -24,10 +24,10 @@ NO_BIAS = '{"findings": []}'
             "loom.running.actions.suggestion",
             lambda *names: "Other words.",
         ),
-        ('guardrail (PII) { run Tell(text = "x") }', "agents.guarding.screen", lambda value: (value, {"EMAIL": 1})),
+        ('guardrail (PII) { run Tell(text = "x") }', "agents.guard.screen", lambda value: (value, {"EMAIL": 1})),
         (
             'guardrail (PII) { run Tell(text = "a@example.com") } on_violation { run Tell(text = _error) }',
-            "agents.guarding.screen",
+            "agents.guard.screen",
             lambda value: (value, {}),
         ),
     ],
@@ -53,7 +53,7 @@ def test_a_script_that_format_1_pinned_keeps_its_prompt(harness, loaded, tmp_pat
 
     with monkeypatch.context() as earlier:
         earlier.setattr("ripstop.journal.lifecycle.runs.FORMAT", 1)
-        earlier.setattr("ripstop.loom.running.loading.read_bundle", as_format_1_stored_it)
+        earlier.setattr("ripstop.loom.running.loader.read_bundle", as_format_1_stored_it)
         waiting = (world := harness(script, model=lambda messages: messages[0]["content"])).start("Main")
         assert waiting.status() == "sleeping"
     world.deploy(loaded(script))

@@ -16,7 +16,7 @@ from ripstop.loom.bundle import compile_bundle, read_bundle
 from ripstop.loom.checking.secrets import without_keys
 from ripstop.loom.declarations import settings_of
 from ripstop.loom.declarations.knowledge import path_of, used_by
-from ripstop.loom.running.loading import ScriptWorkflow
+from ripstop.loom.running.loader import ScriptWorkflow
 from ripstop.redaction import scrub
 
 OWN_PACKAGES = ("ripstop", "ripstop_migrations", "ripstop_workers", "ripstop_workflows")

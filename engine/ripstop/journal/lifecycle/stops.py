@@ -5,9 +5,9 @@ from contextlib import suppress
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Journal, Row, Transaction, transaction
 from ripstop.journal.lifecycle import entries, runs, steps, withdrawals
+from ripstop.kernel.endings import DEADLINE_EXCEEDED
 from ripstop.kernel.records import Ending, error_text
 from ripstop.kernel.states import RunStatus, StepStatus
-from ripstop.kernel.stopping import DEADLINE_EXCEEDED
 
 _REQUEST = """
     INSERT INTO ripstop_steps (run_id, key, kind, name, queue, status, input, digest, created_at)

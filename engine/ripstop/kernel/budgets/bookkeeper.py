@@ -21,7 +21,7 @@ from ripstop.kernel.budgets.budget import LARGEST_LIMIT, Budget, Spend, check_bu
 from ripstop.kernel.budgets.reservations import Reservation
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
-from ripstop.kernel.records import DRAW, SPEND, TOP_UP, Command, Kind, Request, Start
+from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, TOP_UP, Command, Kind, Request, Start
 
 ACCOUNTS: contextvars.ContextVar[Accounts] = contextvars.ContextVar("ripstop_accounts", default=())
 RUN = "run"  # the name of the workflow's own budget
@@ -247,3 +247,45 @@ def _top_up(budget: Budget, reason: str) -> Command:
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
     request = Request(role=budget.role, schema=schema)
     return Command(Kind.BUDGET, TOP_UP, codec.dumps({"reason": reason, **again}), request=request)
+
+
+class ChildBudget:
+    """Makes a reservation in the parent run for each call that a child asks for. `own` is the child's own budget."""
+
+    def __init__(self, bookkeeper: Bookkeeper, child: str, around: Accounts, own: Account | None) -> None:
+        self._recorder, self._bookkeeper, self._child = bookkeeper.recorder, bookkeeper, child
+        self._accounts = (*around, own) if own else around
+        self._reservations: dict[str, Reservation] = {}  # by the key of the child's draw
+        self._slice = Slice(own, around) if own else None
+
+    def listen(self, after: int = 0) -> None:
+        """Shielded, since a child that is being stopped may still call a model as it cleans up."""
+        command = Command(Kind.BUDGET, SHARE, codec.dumps({"after": after}), digest=self._child)
+        self._recorder.issue_under(self._child, command, shielded=True).add_done_callback(self._heard)
+
+    def _heard(self, future: Any) -> None:
+        news: dict[str, Any] = {"draws": {}, "spends": [], "ended": True} if future.cancelled() else future.result()
+        for draw, asked in {} if news["ended"] else news["draws"].items():
+            reservation = self._bookkeeper.request(
+                Call(**asked["call"]), self._accounts, asked["shielded"], self._slice
+            )
+            self._reservations[draw] = reservation
+            reservation.decided.add_done_callback(partial(self._answer, draw, reservation))
+        for spend in news["spends"]:
+            if spend["draw"] in self._reservations:
+                self._reservations.pop(spend["draw"]).close(Spend.from_plain(spend))
+        if news["ended"]:
+            self._end()
+        else:
+            self.listen(news["position"])
+
+    def _answer(self, draw: str, reservation: Reservation, decided: Any) -> None:
+        answer = {"max_tokens": reservation.max_tokens, "refusal": decided.result()}
+        self._recorder.note(f"{self._child}/{draw}", GRANT, {"child": self._child, "draw": draw} | answer)
+
+    def _end(self) -> None:
+        for reservation in self._reservations.values():  # the child was cut off, perhaps in the middle of these calls
+            reservation.charge(None)
+        if self._slice:
+            self._slice.end()
+            self._bookkeeper.recheck()

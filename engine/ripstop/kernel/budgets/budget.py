@@ -6,11 +6,12 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, Literal, Self
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
-from ripstop.kernel.names import check_label
+from ripstop.kernel.names import check_choice, check_label
 
 UNITS = ("tokens", "calls", "usd")
 WINDOWS = {"minute": 60, "hour": 3600, "day": 86400}
 LARGEST_LIMIT = 10**15
+_ON_LIMIT = ("stop", "pause", "sleep")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +53,8 @@ class Budget:
     role: str | None = None
 
     def __post_init__(self) -> None:
-        per = None if self.per is None else _choice("per", self.per, tuple(WINDOWS))
-        on_limit = _choice("on_limit", self.on_limit or ("sleep" if per else "stop"), ("stop", "pause", "sleep"))
+        per = None if self.per is None else check_choice(self.per, WINDOWS, "per= of a budget")
+        on_limit = check_choice(self.on_limit or ("sleep" if per else "stop"), _ON_LIMIT, "on_limit= of a budget")
         checked = {unit: _limit(unit, getattr(self, unit)) for unit in UNITS} | {"per": per, "on_limit": on_limit}
         for option, value in checked.items():
             object.__setattr__(self, option, value)
@@ -101,12 +102,6 @@ def amount(unit: str, value: Any) -> str:
 
 def _dollars(usd: Decimal) -> str:
     return f"{usd.normalize():f}"
-
-
-def _choice(option: str, value: object, allowed: tuple[str, ...]) -> str:
-    if (word := str(value).strip().lower()) not in allowed:
-        raise InvalidValue(f"{option}= of a budget is {value!r:.80}. Write one of: {', '.join(allowed)}.")
-    return word
 
 
 def _limit(unit: str, value: object) -> Any:

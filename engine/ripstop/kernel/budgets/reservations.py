@@ -34,14 +34,14 @@ class Reservation:
         self.close(Spend())
         self.decided.set_result(reason)
 
-    def charge(self, usage: Mapping[str, Any] | None, lost_attempts: int = 0) -> None:
+    def charge(self, usage: Mapping[str, Any] | None) -> None:
         """Charge what the provider reported. What it did not report costs the whole reservation."""
         cost = self.size
         if usage and usage.get("known", True) and usage.get("tokens") is not None:
             cost = replace(cost, tokens=usage["tokens"])
             if usage.get("usd") is not None:
                 cost = replace(cost, usd=Decimal(usage["usd"]))
-        self.close(sum([self.size] * lost_attempts, cost))
+        self.close(cost)
 
     def release(self) -> None:
         """The request was made, and nothing was billed."""

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, Self
 
+from ripstop.kernel import codec
+
 
 class Digits(float):
     """A float that was written otherwise than Python prints it. Pydantic makes a Decimal from a float's str()."""
@@ -31,6 +33,13 @@ def loads(text: str) -> Any:
     return json.loads(text, parse_float=lambda digits: n if repr(n := float(digits)) == digits else Digits(digits))
 
 
+def loads_storable(text: str) -> Any:
+    """Like `loads`, but it raises ValueError or RecursionError for a value that the journal could not keep."""
+    codec.dumps(value := loads(text))  # refuses NaN and infinity
+    codec.digest(value)  # refuses nesting too deep to walk
+    return value
+
+
 def dumps(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{dumps(name)}: {dumps(item)}" for name, item in value.items()) + "}"
@@ -48,11 +57,7 @@ def among(value: Any) -> Iterator[Digits]:
 
 
 def replaced(value: Any, replace: Callable[[Digits], Any]) -> Any:
-    if isinstance(value, dict):
-        return {name: replaced(item, replace) for name, item in value.items()}
-    if isinstance(value, list):
-        return [replaced(item, replace) for item in value]
-    return replace(value) if isinstance(value, Digits) else value
+    return codec.map_leaves(value, lambda leaf: replace(leaf) if isinstance(leaf, Digits) else leaf)
 
 
 def as_text(value: Any, validated: Any) -> Any:

@@ -7,7 +7,7 @@ The tags are those of `SCALARS` and `COLLECTIONS`, and:
     enum     a member, by its `class` and value
     spelled  a path, URL or address, by its `class` and text
     opaque   of a `class` that only its own validator can make
-    own      content that validating the plain JSON would not give back; see `restoring`
+    own      content that validating the plain JSON would not give back; see `reader`
 
 A collection or a scalar that has a `class` is of that subclass.
 """

@@ -7,8 +7,8 @@ from typing import Any
 from ripstop.agents.code import AgentCode
 from ripstop.agents.observations import as_text
 from ripstop.agents.options import AgentOptions
-from ripstop.agents.pinning import pin
 from ripstop.agents.records import Patience, Spec
+from ripstop.agents.setup import pin
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
 from ripstop.loom.declarations.memory import memory_of

@@ -1,4 +1,4 @@
-"""A source of tools under a script's name for it, and with the script's approvals."""
+"""Tools and the app's own steps, under a script's names for them and with the script's approvals."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,9 @@ from typing import Any
 from ripstop.kernel.records import Command, Request, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.knowledge import Knowledge
+from ripstop.loom.anatomy import spelling
 from ripstop.loom.declarations.options import Settings
 from ripstop.tools.builtin.http import Http
 from ripstop.tools.remote import RemoteSource
@@ -86,3 +88,14 @@ class NamedTool(ToolSource):
             return tool | {"source": self.id, "name": self.name, "step": self.name}
         description = f"{tool['description']} {self.settings.get('description', '')}".strip()
         return tool | {"source": self.id, "name": wire_name(self.name), "description": description}
+
+
+def host_steps(registry: Registry) -> list[str]:
+    """The names of those that the app defines. ripstop's own have a colon."""
+    return [name for name in registry.steps if ":" not in name]
+
+
+def find_step(registry: Registry, name: str) -> Step[..., Any] | None:
+    """`ValidateScript` finds `validate_script`, unless a step has that very name."""
+    alike = [each for each in host_steps(registry) if spelling(each) == spelling(name)]
+    return registry.steps[name if name in alike else min(alike)] if alike else None

@@ -9,13 +9,13 @@ from functools import lru_cache, partial
 from typing import Any, NotRequired, TypedDict
 
 from ripstop.agents.code import AgentCode
-from ripstop.agents.issuing import persist
-from ripstop.agents.pinning import describe_models
 from ripstop.agents.records import Spec
+from ripstop.agents.retries import call_with_retries
+from ripstop.agents.setup import describe_models
 from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.tool_calls import call_tool
 from ripstop.agents.toolbox import Toolbox
-from ripstop.autonomy.deciding import Decider, Verdict, listing
+from ripstop.autonomy.decider import Decider, Verdict, listing
 from ripstop.autonomy.records import Rules
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec, extension
@@ -29,14 +29,12 @@ from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.bundle import compile_bundle
 from ripstop.loom.declarations.agents import Exchange, options_of, spec_of, with_transcript, without_transcript
-from ripstop.loom.declarations.answers import LenientOutput, json_schema
 from ripstop.loom.declarations.budgets import budgets_of
-from ripstop.loom.declarations.conversation import ScriptConversation
+from ripstop.loom.declarations.conversation import LenientOutput, ScriptConversation, json_schema
 from ripstop.loom.declarations.decisions import proposer, rules_in
-from ripstop.loom.declarations.hosts import find_step, host_steps
 from ripstop.loom.declarations.knowledge import knowledge_of, search_tool, used_by
 from ripstop.loom.declarations.memory import converses, has_owner, owner_of_facts, session_of, user_of
-from ripstop.loom.declarations.named_tool import NamedTool
+from ripstop.loom.declarations.named_tool import NamedTool, find_step, host_steps
 from ripstop.loom.declarations.options import Settings
 from ripstop.loom.declarations.providers import describe_model
 from ripstop.loom.declarations.sources import class_name, source_of
@@ -280,7 +278,7 @@ class ScriptCalls:
         handle = AgentHandle(name, self._steps.of_agents, toolbox)
         with ctx.scope(wire_name(name)):
             asked = {"definition": self._definition, "tool": tool, "arguments": plain}
-            found = await persist(ctx, self._steps.look_up, asked, compared=[tool, plain])
+            found = await call_with_retries(ctx, self._steps.look_up, asked, compared=[tool, plain])
             return await call_tool(ctx, handle, found.result(), plain)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from ripstop.agents.guarding import personal_data_in
+from ripstop.agents.guard import personal_data_in
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, InvalidValue, suggestion
 from ripstop.guards import screening
 from ripstop.kernel import codec, extension
@@ -16,12 +16,12 @@ from ripstop.kernel.context import Context
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.declarations.budgets import budget_of
 from ripstop.loom.declarations.decisions import rules_in
+from ripstop.loom.declarations.named_tool import ask_first, find_step
 from ripstop.loom.declarations.steps import ScriptCalls
 from ripstop.loom.running.amounts import refuse_unclear
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
-from ripstop.loom.running.tasks import run_task
-from ripstop.loom.running.values import UNSET, as_text, exported
+from ripstop.loom.running.values import UNSET, TaskResult, as_text, exported
 from ripstop.loom.running.variables import Variables
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
@@ -194,3 +194,18 @@ async def all_to_their_end(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T
     if failures:
         raise failures[min(failures)]
     return results
+
+
+async def run_task(
+    ctx: Context, registry: Registry, name: str, arguments: dict[str, Any], approval: str | None, **options: Any
+) -> TaskResult:
+    """Call one of the app's steps by name. With `approval`, even an empty one, a person is always asked first."""
+    if (step := find_step(registry, name)) is None:
+        extension.stop_as_stuck(ctx, name, f"its script runs the task {name}, and the code has no such step")
+    signature, start = step.code.signature, extension.start_of(ctx)
+    checked = signature.admit(arguments) if start.format > 1 else signature.load(arguments)
+    command = step.options(**options).command(checked, arguments, start)
+    if approval is not None:
+        ask_first(command, approval or None)
+    result = await extension.issue_comparing(ctx, command, arguments)  # validation may fill in a random default
+    return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})

@@ -11,7 +11,7 @@ from ripstop.errors import InvalidValue
 from ripstop.kernel.values.digits import Digits
 from ripstop.kernel.workflows import Registry
 from ripstop.loom.anatomy import all_statements
-from ripstop.loom.declarations.hosts import find_step
+from ripstop.loom.declarations.named_tool import find_step
 from ripstop.loom.running.conditions import ORDERS
 from ripstop.loom.running.values import follow, structured
 from ripstop.loom.script import Script

@@ -112,8 +112,10 @@ def _equal(left_name: str, left: Any, right_name: str, right: Any, variables: Va
         if variables.printed(left) == variables.printed(right):
             return True
         one, other = variables.parsed(left), variables.parsed(right)  # `call` gives a map as its text
-        if one == other or not has_variable or _as_amounts(one) != _as_amounts(other):
+        if one == other or not has_variable:
             return bool(one == other)
+        if codec.map_leaves(one, _as_amount) != codec.map_leaves(other, _as_amount):
+            return False
     raise ScriptFailed(
         f"`{left_name}` is {codec.preview(variables.printed(left))} and `{right_name}` is "
         f"{codec.preview(variables.printed(right))}: the same amount, but not the same text. Compare amounts with "
@@ -121,12 +123,8 @@ def _equal(left_name: str, left: Any, right_name: str, right: Any, variables: Va
     )
 
 
-def _as_amounts(value: Any) -> Any:
-    """The value with a number for each text that may be one, as a Decimal from a task is."""
-    if isinstance(value, dict):
-        return {name: _as_amounts(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_as_amounts, value))
+def _as_amount(value: Any) -> Any:
+    """A number for a text that may be one, such as a Decimal from a task."""
     number = None if isinstance(value, str) and _ONLY_AN_ID.match(value) else as_number(value)
     return value if number is None else number
 

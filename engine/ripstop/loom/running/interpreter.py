@@ -10,20 +10,20 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 from typing import Any, get_args
 
-from ripstop.agents.issuing import persist
+from ripstop.agents.observations import may_have_happened
+from ripstop.agents.retries import call_with_retries
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.guards.pii import Kind as PersonalKind
 from ripstop.kernel import codec, extension
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.endings import Halt
-from ripstop.kernel.records import NOTE, OBSERVE
+from ripstop.kernel.records import NOTE, OBSERVE, Kind
 from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import all_statements, names_set_by, names_set_in, statements
 from ripstop.loom.running import conditions, format_1
 from ripstop.loom.running.actions import Actions, CutOff, Frame, all_to_their_end
 from ripstop.loom.running.attempts import TimedOut
-from ripstop.loom.running.handlers import variables_for
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
 from ripstop.loom.running.values import UNSET, exported
 from ripstop.loom.running.variables import Variables
@@ -32,6 +32,13 @@ from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
 
 _SET_BY_ROUNDS = ("_loopRound", "_loopRounds", "_loopExhaustedBy", "_run")
+_CATEGORIES = {
+    BudgetExceeded: "budget",
+    CutOff: "budget",
+    GuardBlocked: "guard",
+    TimedOut: "timeout",
+    Rejected: "declined",
+}
 
 
 class TooManyItems(DetailedError):
@@ -164,7 +171,7 @@ class Interpreter:
 
     async def _handler(self, block: Block | None, at: Frame, told: dict[str, Any]) -> None:
         if block:
-            recorded = await persist(self._ctx, self._error_step, {"text": told["_error"]})
+            recorded = await call_with_retries(self._ctx, self._error_step, {"text": told["_error"]})
             await self._block(block, at, told | {"_error": recorded.result()})
 
     async def _call(self, statement: tree.Call, at: Frame) -> None:
@@ -319,3 +326,22 @@ async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
 
 def _is_violation(error: Exception) -> bool:
     return isinstance(error, GuardBlocked) and not error.findings.keys().isdisjoint(get_args(PersonalKind))
+
+
+def variables_for(error: RipstopError) -> dict[str, Any]:
+    """What a handler such as `on_failure` is told of the error that it handles."""
+    if isinstance(error, StepFailed):
+        text, category = error.message or error.type, "timeout" if error.type == TimeoutError.__name__ else "error"
+        unsure = may_have_happened(error)
+    else:
+        text, category, unsure = str(error), _CATEGORIES.get(type(error), "error"), False
+    return {"_error": text, "_error_category": category, "_error_unsure": unsure}
+
+
+def error_step(owner: str) -> Step[..., Any]:
+    """Records `_error`: a release may reword it, and a script may pass it to a step, whose input replay compares."""
+
+    def record(text: str) -> str:
+        return text
+
+    return Step(record, f"{owner}:error", effect="read").variant(Kind.STEP, "loom:error")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ripstop.errors import InvalidValue, suggestion
+from ripstop.kernel.names import check_choice
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
@@ -91,6 +92,5 @@ def _word(given: dict[str, Any], option: str) -> str | None:
 
 
 def _choice(given: dict[str, Any], option: str, choices: dict[str, str]) -> Any:
-    if (word := _word(given, option)) is not None and word.strip().lower() not in choices:
-        raise InvalidValue(f"`{option}` is {word!r:.80}. Write one of: {', '.join(choices)}.")
-    return word and choices[word.strip().lower()]
+    word = _word(given, option)
+    return None if word is None else choices[check_choice(word, choices, f"`{option}`")]

@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from ripstop.app import App
-from ripstop.autonomy.deciding import Verdict
+from ripstop.autonomy.decider import Verdict
 from ripstop.autonomy.decision import Decision
 from ripstop.autonomy.records import Rules
 from ripstop.errors import NotFound, suggestion
 from ripstop.kernel.context import Context
 from ripstop.kernel.workflows import Workflow
 from ripstop.loom.declarations.decisions import proposer, rules_in
-from ripstop.loom.running.loading import LoadedScript, scripts_in
+from ripstop.loom.running.loader import LoadedScript, scripts_in
 from ripstop.loom.syntax.values import PLACEHOLDER
 
 Values = dict[str, Any]

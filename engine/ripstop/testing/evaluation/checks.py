@@ -9,11 +9,10 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
+from ripstop.kernel import codec
 from ripstop.loom.running.values import as_text, structured
 from ripstop.testing.evaluation.dataset import Case
 from ripstop.testing.evaluation.trace import Trace
-
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 class Status(StrEnum):
@@ -67,6 +66,6 @@ def _same(expected: Any, answer: Any) -> bool:
     if isinstance(expected, list) and isinstance(answer, list):
         return len(expected) == len(answer) and all(map(_same, expected, answer))
     wanted, got = (_folded(each if isinstance(each, str) else json.dumps(each)).strip() for each in (expected, answer))
-    if type(answer) in (int, float) and _NUMBER.fullmatch(wanted):
+    if type(answer) in (int, float) and codec.is_number(wanted):
         return Decimal(wanted) == Decimal(got)
     return wanted == got

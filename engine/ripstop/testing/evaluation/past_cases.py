@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 from typing import Any
 
 from ripstop.autonomy.calculator import History, Listed, Rate, View
-from ripstop.autonomy.deciding import listing
+from ripstop.autonomy.decider import listing
 from ripstop.autonomy.evidence import earned, to_enter
 from ripstop.autonomy.records import Check, Rules
 from ripstop.autonomy.tallies import view_of

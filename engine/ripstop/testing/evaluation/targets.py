@@ -9,7 +9,7 @@ from ripstop.agents.agent import Agent
 from ripstop.errors import NotFound, UsageError, suggestion
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.loom.anatomy import spelling
-from ripstop.loom.running.loading import LoadedScript, scripts_in
+from ripstop.loom.running.loader import LoadedScript, scripts_in
 
 
 @dataclass(frozen=True, eq=False)

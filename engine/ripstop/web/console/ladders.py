@@ -2,7 +2,7 @@
 
 from fastapi import Request, Response
 
-from ripstop.autonomy.wording import agreement, figure
+from ripstop.autonomy.evidence import agreement, figure
 from ripstop.web.console.login import ViewersClient
 from ripstop.web.console.pages import new_router, page
 

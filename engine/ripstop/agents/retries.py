@@ -1,13 +1,12 @@
-"""Workflow code that gets one reply from a list of models, with budgets, retries, fallbacks and narrower windows."""
+"""Workflow code that retries an agent's steps. A model call may also fall back to another model, or send less."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ripstop.agents.issuing import as_raised, may_pass
 from ripstop.agents.records import Attempt, Patience
-from ripstop.errors import BudgetExceeded, StepFailed
+from ripstop.errors import BudgetExceeded, NotDone, StepFailed, UsageError
 from ripstop.kernel import extension
 from ripstop.kernel.budgets.accounts import Call
 from ripstop.kernel.context import Context
@@ -20,6 +19,7 @@ from ripstop.models.providers import ModelInfo
 _PAUSES = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 _USUAL_PATIENCE = Patience(waits=len(_PAUSES), longest=3600.0)
 _MOST_NARROWINGS = 6
+_STEP_PAUSES = (1.0, 2.0)  # between the tries of any step but a model call
 
 
 class ModelChain:
@@ -109,7 +109,11 @@ class ModelChain:
         """After an error that may pass, leave this model alone for a while, if it has tries left."""
         retry_after = failure.details.get("retry_after")
         patience = (self._patience if failure.details.get("status") == 429 else None) or _USUAL_PATIENCE
-        if not may_pass(failure) or failures[model] >= patience["waits"] or (retry_after or 0) > patience["longest"]:
+        if (
+            not is_transient(failure)
+            or failures[model] >= patience["waits"]
+            or (retry_after or 0) > patience["longest"]
+        ):
             return False
         usual = _PAUSES[min(failures[model], len(_PAUSES) - 1)]
         pause = min(usual * (1 + self._ctx.random() / 4), patience["longest"]) if retry_after is None else retry_after
@@ -123,3 +127,30 @@ class ModelChain:
 
 def _within_limit(max_tokens: int | None, model: ModelInfo) -> int | None:
     return max_tokens and min(max_tokens, model["max_output_tokens"] or max_tokens)
+
+
+async def call_with_retries(
+    ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any], compared: Any = None
+) -> StepFuture:
+    """The first try at `step` that succeeds. Each try is a step of its own, and a pause holds no worker."""
+    pauses = iter(_STEP_PAUSES)
+    while True:
+        future = extension.call(ctx, step, arguments, compared)
+        try:
+            await future
+        except StepFailed as failure:
+            if not is_transient(failure) or (pause := next(pauses, None)) is None:
+                raise as_raised(failure) from None
+            await ctx.sleep(pause)
+        else:
+            return future
+
+
+def is_transient(failure: StepFailed) -> bool:
+    passing = bool(failure.details.get("transient") or failure.details.get("interrupted"))
+    return passing or failure.type in (NotDone.__name__, TimeoutError.__name__)
+
+
+def as_raised(failure: StepFailed) -> Exception:
+    """A wrong definition or setting is told as such, and not as a step's failure."""
+    return UsageError(failure.message) if failure.type == UsageError.__name__ else failure

@@ -20,14 +20,13 @@ from ripstop.loom.anatomy import agents_of, statements
 from ripstop.loom.bundle import Bundle, compile_bundle, read_bundle
 from ripstop.loom.checking import all_problems
 from ripstop.loom.declarations.budgets import budgets_of
-from ripstop.loom.declarations.hosts import host_steps
+from ripstop.loom.declarations.named_tool import host_steps
 from ripstop.loom.declarations.steps import ScriptCalls, ScriptSteps, within
 from ripstop.loom.problems import InvalidScript
 from ripstop.loom.running import schedules
 from ripstop.loom.running.actions import Actions
 from ripstop.loom.running.amounts import refuse_unclear
-from ripstop.loom.running.handlers import error_step
-from ripstop.loom.running.interpreter import Interpreter
+from ripstop.loom.running.interpreter import Interpreter, error_step
 from ripstop.loom.running.limits import ScriptFailed
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree

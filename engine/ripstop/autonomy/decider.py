@@ -6,9 +6,18 @@ from typing import Any
 
 from ripstop.agents.records import Spec
 from ripstop.autonomy.calculator import as_number
-from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, as_text, fingerprint, open_case, own_step, record_case
-from ripstop.autonomy.climbing import register_climbing
-from ripstop.autonomy.records import Case, Mode, Rules, Ticket
+from ripstop.autonomy.cases import (
+    UNREADABLE,
+    UNWRITABLE,
+    as_text,
+    case_of,
+    fingerprint,
+    open_case,
+    own_step,
+    record_case,
+)
+from ripstop.autonomy.climb_approval import register_climbing
+from ripstop.autonomy.records import Mode, Rules, Ticket
 from ripstop.errors import InvalidValue, RipstopError, StepFailed, UsageError
 from ripstop.kernel import codec, extension
 from ripstop.kernel.approvals import make_request
@@ -60,19 +69,9 @@ def _record(opened: str, proposal: Any, route: Any, verdict: str, by: str | None
     ticket, template = steps[opened].result["ticket"], steps[opened].result["template"]
     own = (each for key, each in steps.items() if key.removeprefix(scope).partition("/")[2].startswith("setup#"))
     spec = next((each.result for each in own if each.result), None)
-    case = Case(
-        agent=spec and fingerprint(spec, template),
-        rung=ticket["rung"],
-        route=route,
-        task=ticket["task"],
-        values=ticket["values"],
-        proposal=proposal and proposal["choice"],
-        confidence=proposal and proposal["confidence"],
-        verdict=verdict,
-        by=by,
-        dangerous=None,
-        template=codec.digest(template),
-    )
+    ticket = ticket | {"agent": spec and fingerprint(spec, template), "route": route}
+    case = case_of(ticket, proposal and proposal["choice"], verdict, by)
+    case["confidence"], case["template"] = proposal and proposal["confidence"], codec.digest(template)
     return record_case(ticket, case)
 
 
