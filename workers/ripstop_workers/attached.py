@@ -15,13 +15,13 @@ from ripstop.errors import RipstopError, UsageError
 from ripstop.features import FEATURES
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
-from ripstop.runtime.dispatch import Hint, Job
+from ripstop.runtime.dispatch import Job
 from ripstop.runtime.worker import Worker
 from ripstop.settings import Settings
 from ripstop_workers.brokers import broker_for
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.host_pool import HostPool
-from ripstop_workers.messages import TASK_NAME, queue_name
+from ripstop_workers.messages import TASK_NAME, hint_from, queue_name
 
 _NO_TIME_LIMIT = 365 * 86400  # None would mean the host's limit. A step has its own timeout.
 _POOLS = ("prefork", "thread", "solo")
@@ -39,8 +39,7 @@ def _extend(host: Any, guests: "list[_Guest]") -> None:
     """One task and one step, however many apps the host serves."""
 
     def work(app: str = DEFAULT_APP, **fields: Any) -> str:
-        hint = Hint(**{name: fields[name] for name in Hint._fields if name in fields})
-        return {guest.app_name: guest for guest in guests}[app].worker().work(Job(hint)).outcome
+        return {guest.app_name: guest for guest in guests}[app].worker().work(Job(hint_from(fields))).outcome
 
     class JoinRipstop(bootsteps.StartStopStep):  # type: ignore[misc]
         def __init__(self, controller: Any, **options: Any) -> None:

@@ -3,11 +3,12 @@
 import threading
 import time
 from collections import Counter, deque
-from contextlib import suppress
 from queue import Empty
 from typing import Any
 
 from kombu.transport import virtual
+
+from ripstop_workers.messages import deliver_next
 
 
 class Switchboard:
@@ -111,10 +112,7 @@ class LocalTransport(virtual.Transport):  # type: ignore[misc]
                 lambda: self._interrupted or any(channel.has_message() for channel in self.channels), timeout
             )
             self._interrupted = False
-        with suppress(Empty):
-            self.cycle.get(self._deliver)
-            return True
-        return False
+        return deliver_next(self)
 
     def interrupt(self) -> None:
         """Make `poll` return, from any thread."""

@@ -1,6 +1,9 @@
 """Hints as Celery task messages (protocol 2)."""
 
 import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from queue import Empty
 from typing import Any
 
 from ripstop.base.app_names import DEFAULT_APP
@@ -36,8 +39,21 @@ def send(producer: Any, hint: Hint, app: str | None) -> None:
 
 
 def read(message: Any) -> tuple[str, Hint]:
-    """A message's task id and hint. Fields that a later release may add are ignored."""
+    """A message's task id and hint."""
     if message.headers["task"] != TASK_NAME:
         raise ValueError(f"its task is not {TASK_NAME}")
     _, fields, _ = message.decode()
-    return message.headers["id"], Hint(**{name: fields[name] for name in Hint._fields if name in fields})
+    return message.headers["id"], hint_from(fields)
+
+
+def hint_from(fields: Mapping[str, Any]) -> Hint:
+    """Fields that a later release may add are ignored."""
+    return Hint(**{name: fields[name] for name in Hint._fields if name in fields})
+
+
+def deliver_next(transport: Any, **options: Any) -> bool:
+    """Pass one waiting message to its consumer. False if there is none, where kombu's `drain_events` would wait on."""
+    with suppress(Empty):
+        transport.cycle.get(transport._deliver, **options)
+        return True
+    return False

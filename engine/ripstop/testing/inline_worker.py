@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import Context
 
 from ripstop.features import FEATURES
@@ -64,8 +64,9 @@ def _context_with_scripted_model() -> Context:
 @contextmanager
 def outside_event_loop() -> Iterator[None]:
     """Set an async test's loop aside: a worker's thread has none, and a step may call asyncio.run."""
-    loop = asyncio._get_running_loop()
-    task = asyncio.current_task() if loop else None
+    loop = task = None
+    with suppress(RuntimeError):  # no loop is running
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
     if loop and task:
         asyncio._leave_task(loop, task)
     asyncio._set_running_loop(None)
