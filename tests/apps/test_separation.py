@@ -11,7 +11,8 @@ from redis import Redis
 from ripstop import App, AsyncClient, Client, NotFound, UsageError
 from ripstop.journal import api_tokens
 from ripstop.journal.db import apps
-from ripstop.journal.db.database import Database, in_app
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.dialect import in_app
 from ripstop.journal.db.schema import migrate
 from ripstop_workers import connect
 from ripstop_workers.events import run_row_id

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel
 
 from ripstop import InvalidValue, NotDone, RunFailed, StepFailed
 from ripstop.journal.db.transactions import transaction
-from ripstop.journal.lifecycle import advances
+from ripstop.journal.reads import replay
 from ripstop.runtime import replayer
 from tests.support.runs import wait_for_status
 from tests.support.waiting import wait_until
@@ -110,7 +110,7 @@ def told(run, type):
 
 def replayed(app, run):
     """What a cold execution makes of an ended run's journal."""
-    head = advances.read_head(run._journal, run.id)
+    head = replay.read_head(run._journal, run.id)
     warm = replayer.begin(run._journal, app.registry, head)
     with closing(warm.execution):
         replayer.catch_up(run._journal, warm, head)

@@ -41,7 +41,7 @@ def together(journal, statement, items):
 def test_a_doubled_hint_in_one_batch_is_claimed_once(fanned_out):
     journal, hints = fanned_out
     claims = together(journal, group_commit.claim, [(hint, f"worker/{n}") for n, hint in enumerate(hints * 2)])
-    assert sorted((claim.run, claim.key, claim.attempt) for claim in claims.values()) == sorted(
+    assert sorted((claim.run, claim.key, claim.step.attempt) for claim in claims.values()) == sorted(
         (hint.run, hint.step, 1) for hint in hints
     )
 

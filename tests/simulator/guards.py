@@ -58,7 +58,7 @@ RECORDED = "a_duplicate_that_is_reported_is_recorded"
 GUARDS = {
     "attempt fencing": Guard(
         "journal.lifecycle.outcomes",
-        "return step.attempt == claim.attempt and (",
+        "return step.attempt == claim.step.attempt and (",
         "return (",
         "only_the_last_attempt_settles_a_repeatable_step",
     ),

@@ -8,7 +8,7 @@ Three more are triggers in databases.py, and world.py checks that a call starts 
 from collections import Counter, defaultdict
 
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import advances
+from ripstop.journal.reads import replay
 from ripstop.kernel import codec
 from ripstop.kernel.replay import Mismatch
 from ripstop.runtime import replayer
@@ -135,7 +135,7 @@ def a_cold_replay_gives_the_same_run(sim):
     for run in sim.runs:
         if run.ended_at is None or run.applied < run.start_seq or ending_of(run) == "Terminated":
             continue
-        if (head := advances.read_head(journal, run.id)) is None:  # pruned
+        if (head := replay.read_head(journal, run.id)) is None:  # pruned
             continue
         warm = replayer.begin(journal, sim.registry, head)
         try:

@@ -8,7 +8,8 @@ import pytest
 from pydantic import AfterValidator
 
 from ripstop import App, Approval, NotFound, OutcomeUnknown, RipstopError, current_step
-from ripstop.journal.lifecycle import advances, claims, runs
+from ripstop.journal.lifecycle import claims, runs
+from ripstop.journal.reads import replay
 from ripstop.journal.records import Hint
 from tests.simulator.workloads import BAD_AMOUNT, payable
 from tests.support.waiting import wait_until
@@ -108,7 +109,7 @@ def test_a_bad_edit_whose_worker_crashed_asks_a_person_and_does_not_hang(databas
 
 def test_a_worker_that_finds_its_run_pruned_is_told_so(database_url):
     with pytest.raises(NotFound):
-        advances.read_inputs(App(database_url).client()._connection.journal, "pruned")
+        replay.read_inputs(App(database_url).client()._connection.journal, "pruned")
 
 
 def test_a_resume_whose_reply_was_lost_is_not_refused(database_url, monkeypatch):

@@ -79,7 +79,7 @@ class World:
 
     def hear(self, claims):
         """A renewal has reached the journal."""
-        attempts = {(claim.run, claim.key, claim.attempt) for claim in claims if claim.inquiry is None}
+        attempts = {(claim.run, claim.key, claim.step.attempt) for claim in claims if claim.inquiry is None}
         for call in self.calls:
             if (call.run, call.key, call.attempt) in attempts:
                 call.heard_at.append(self._sim.scheduler.now)

@@ -24,7 +24,7 @@ def apps(context: typer.Context, as_json: AsJson = False) -> None:
 def list_apps(as_json: AsJson = False) -> None:
     """List the apps, oldest first."""
     from ripstop.journal.db.apps import listed
-    from ripstop.journal.db.database import in_app
+    from ripstop.journal.db.dialect import in_app
 
     found = [(app.name, in_app("ripstop_runs", app.number).removesuffix("runs")) for app in listed(_url()).values()]
     if as_json:

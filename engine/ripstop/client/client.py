@@ -28,7 +28,7 @@ from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import pruning
 from ripstop.journal.lifecycle import approvals as decisions
 from ripstop.journal.lifecycle import key_releases, runs
-from ripstop.journal.lifecycle.approvals import Decision
+from ripstop.journal.lifecycle.approvals import HumanDecision
 from ripstop.journal.reads import audit, views
 from ripstop.journal.schedules import schedules
 from ripstop.journal.tables import StepRow
@@ -207,16 +207,16 @@ class Client:
             raise InvalidValue(f"An edit maps arguments to new values, and {edit!r:.80} does not.")
         limit = self._connection.settings.max_payload
         plain, types = Packed.of(pack_unchecked(edit, "The edit", limit) if edit else None)
-        self._decide(id, Decision("approve", person(by), check_comment(comment), edit=plain, types=types))
+        self._decide(id, HumanDecision("approve", person(by), check_comment(comment), edit=plain, types=types))
 
     def reject(self, id: str, *, by: str, comment: str | None = None) -> None:
         """Refuse a held step or a question. The workflow gets Rejected; an agent is told, with the comment."""
-        self._decide(id, Decision("reject", person(by), check_comment(comment)))
+        self._decide(id, HumanDecision("reject", person(by), check_comment(comment)))
 
     def answer(self, id: str, value: Any, *, by: str, comment: str | None = None) -> None:
         """Answer a question."""
         plain, types = self._connection.pack(value, "The answer")
-        self._decide(id, Decision("answer", person(by), check_comment(comment), value=plain, types=types))
+        self._decide(id, HumanDecision("answer", person(by), check_comment(comment), value=plain, types=types))
 
     def key(self, key: str) -> KeyInfo:
         """What one of this tenant's business keys holds, and who has released it. Raises NotFound."""
@@ -366,7 +366,7 @@ class Client:
             raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
         return row
 
-    def _decide(self, id: str, decision: Decision) -> None:
+    def _decide(self, id: str, decision: HumanDecision) -> None:
         id = check_label(id, "An approval's id").lower()
         decisions.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
 

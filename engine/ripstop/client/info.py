@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
-from ripstop.journal.db.transactions import Row
 from ripstop.journal.lifecycle import unknown_outcomes
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.lifecycle.steps import is_unknown, policy_of
@@ -129,7 +128,7 @@ class DoubtInfo(_Info):
     def of(cls, step: Any, now: float) -> Self | None:
         if not is_unknown(step):
             return None
-        if unknown_outcomes.call_is_running(Row(now=now), step):
+        if unknown_outcomes.call_is_running(step, now):
             return cls("call", worker=worker_of(step.holder))
         if step.ask_at is None:  # with a lease, its worker has gone silent and the next will take over
             return cls("reconcile" if step.due_at and policy_of(step.policy).reconciles else "person")

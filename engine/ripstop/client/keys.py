@@ -10,6 +10,7 @@ from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
 from ripstop.journal.db.transactions import Row
 from ripstop.journal.lifecycle import key_releases
+from ripstop.journal.reads import views
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import error_line
@@ -64,7 +65,7 @@ def describe(connection: Connection, typed: str) -> KeyInfo:
     known |= {"run": row.run_id, "step": row.step}
     if connection.settings.key_retention is not None and row.state != "open":
         known["expires_at"] = moment(row.expires_at)
-    if known.get("expires_at") is None or row.expires_at > row.now:
+    if known.get("expires_at") is None or (row.expires_at or 0) > views.now(connection.journal):
         known |= {"state": key_releases.state_of(row), "idempotency_key": row.idempotency_key}
         known |= {"result": codec.loads(row.result), "error": error_line(row.error)}
         known["earlier"] = codec.loads(row.earlier)

@@ -63,7 +63,7 @@ class HomeWatch:
 
     def witness(self, claim: Claim, at: float) -> None:
         if claim.policy.effect == "once":
-            self._witnesses.append(_Witness((claim.run, claim.key, claim.idempotency_key), claim.attempt, at))
+            self._witnesses.append(_Witness((claim.run, claim.key, claim.idempotency_key), claim.step.attempt, at))
 
     def before(self, tx: Transaction, writes: bool) -> None:
         made, now = tx.database.connect.made, time.monotonic()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ripstop.journal.tables import StepRow
 from ripstop.kernel.records import Policy, Settlement
 from ripstop.kernel.states import RunStatus
 
@@ -49,23 +50,10 @@ class Inquiry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """The right to run one attempt at a step, or one `inquiry` about it. `attempt` is the fencing token."""
+    """The right to run one attempt at a step, or one `inquiry` about it. The step's `attempt` is the fencing token."""
 
-    run: str
-    key: str
-    kind: str
-    name: str
-    queue: str
-    handler: str
-    attempt: int
-    input: str
+    step: StepRow  # as it was claimed
     policy: Policy
-    idempotency_key: str
-    decision: str | None = None  # the approver's, with any edit
-    business_key: str | None = None
-    failures: int = 0
-    crashes: int = 0
-    unsure: bool = False  # an earlier attempt may have had its effect
     restored: bool = False  # the journal may have lost the record of a call
     inquiry: Inquiry | None = None
 
@@ -74,8 +62,24 @@ class Claim:
         return max(self.policy.timeout or 0, _TIME_TO_RECONCILE) if self.inquiry else self.policy.timeout
 
     @property
+    def run(self) -> str:
+        return self.step.run_id
+
+    @property
+    def key(self) -> str:
+        return self.step.key
+
+    @property
+    def handler(self) -> str:
+        return self.step.handler or ""
+
+    @property
+    def idempotency_key(self) -> str:
+        return self.step.idempotency_key or ""
+
+    @property
     def hint(self) -> Hint:
-        return Hint(self.run, self.key, self.kind, self.name, self.queue, self.handler)
+        return Hint(self.run, self.key, self.step.kind, self.step.name, self.step.queue, self.handler)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +144,7 @@ class Position:
     workflow: str
     version: int
     queue: str
+    is_child: bool
     status: str = RunStatus.QUEUED
     applied: int = -1
     issued: int = 0

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 
-from ripstop.journal.db.transactions import Journal, Row
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import advances, claims, runs
 from ripstop.journal.lifecycle.new_steps import HandOver
+from ripstop.journal.reads import replay
 from ripstop.journal.records import Claim, Hint, News, Settled
+from ripstop.journal.tables import RunRow
 from ripstop.kernel.records import Advance
 from ripstop.kernel.replay import Mismatch
 from ripstop.kernel.states import RunStatus
@@ -62,7 +64,7 @@ class _Turn:
             if settled and self.warm and _follows(self.warm, settled):
                 self.warm.position.status = settled.status
                 self.warm.execution.feed(settled.applied, (), (settled.settlement,))
-            elif not self._catch_up(head := advances.read_head(self.journal, self.run)):
+            elif not self._catch_up(head := replay.read_head(self.journal, self.run)):
                 return
         except Mismatch as mismatch:
             self.discard()
@@ -79,7 +81,7 @@ class _Turn:
             self.warm.execution.close()
         self.warm = None
 
-    def _catch_up(self, head: Row | None) -> bool:
+    def _catch_up(self, head: RunRow | None) -> bool:
         """Whether there is anything to store."""
         if head is None or head.ended_at is not None:
             self.discard()
@@ -94,7 +96,7 @@ class _Turn:
         replayer.catch_up(self.journal, self.warm, head)
         return head.due_at is not None or head.status == RunStatus.STUCK
 
-    def _park(self, head: Row, mismatch: Mismatch) -> None:
+    def _park(self, head: RunRow, mismatch: Mismatch) -> None:
         explanation = replayer.explain(self.journal, self.run, mismatch)
         if runs.mark_stuck(self.journal, self.run, head.applied, explanation):
             log.warning("%s", explanation)

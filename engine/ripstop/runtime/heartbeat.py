@@ -51,7 +51,7 @@ class Heartbeat:
 
     def held(self) -> set[tuple[str, str, int]]:
         """The run, step and attempt of each call that is under way here."""
-        return {(it.claim.run, it.claim.key, it.claim.attempt) for it in self._leases.copy() if not it.lost}
+        return {(it.claim.run, it.claim.key, it.claim.step.attempt) for it in self._leases.copy() if not it.lost}
 
     def confirm(self, lease: Lease) -> bool:
         """Whether the step may be called now: its lease holds, with most of its length to run. Starts its deadline."""

@@ -11,7 +11,7 @@ from typing import Any
 from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import lost_commits
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import advances
+from ripstop.journal.reads import replay
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
@@ -44,13 +44,13 @@ def perform(
     lease_holds: Callable[[], bool],
 ) -> Outcome:
     """Never raises for anything that the step's code does."""
-    recorded = partial(advances.read_recorded, journal, claim.run)
+    recorded = partial(replay.read_recorded, journal, claim.run)
     stream = Stream(journal, broker, claim)
     current = CurrentStep(
         claim.run,
         claim.key,
-        claim.name,
-        claim.attempt,
+        claim.step.name,
+        claim.step.attempt,
         claim.idempotency_key,
         claim.policy.timeout,
         recorded,
@@ -70,28 +70,28 @@ class _Attempt:
     def __init__(self, step: Step[..., Any], claim: Claim, settings: Settings) -> None:
         self.code, self.claim, self.settings = step.code, claim, settings
         self.once = claim.policy.effect == "once"
-        self.edit = (codec.loads(claim.decision) or {}).get("edit") or {}
-        self.asked, self.edited = Packed.of(claim.input), Packed(self.edit, codec.types_of(claim.decision))
+        self.edit = (codec.loads(claim.step.decision) or {}).get("edit") or {}
+        self.asked, self.edited = Packed.of(claim.step.input), Packed(self.edit, codec.types_of(claim.step.decision))
 
     def run(self, lease_holds: Callable[[], bool]) -> Outcome:
         claim = self.claim
         try:
-            if not (self.once and (claim.unsure or claim.restored)) and (completed := self._with_new_draws()):
-                return NotStarted(still_unsure=claim.unsure, input=completed)
+            if not (self.once and (claim.step.unsure or claim.restored)) and (completed := self._with_new_draws()):
+                return NotStarted(still_unsure=claim.step.unsure, input=completed)
             arguments = self._arguments()
-            if claim.decision is not None:
+            if claim.step.decision is not None:
                 self._check_as_approved(self.edited)
                 self._check_repeatable(arguments)
         except Exception as problem:  # validators are the user's code
             return self._refusal(problem)
-        if self.once and claim.unsure:
+        if self.once and claim.step.unsure:
             return self._unknown("OutcomeUnknown", "an earlier call may have taken effect", called=False)
         if self.once and claim.restored:
             return self._unknown(
                 lost_commits.RESTORED, "the journal has lost commits, so it may have run", called=False
             )
         if not lease_holds():
-            return NotStarted(still_unsure=claim.unsure)
+            return NotStarted(still_unsure=claim.step.unsure)
         try:
             result = self._call(self.code.function, arguments)
         except BaseException as error:
@@ -129,11 +129,11 @@ class _Attempt:
         if self.edit:
             with suppress(Exception):
                 self._check_as_approved(Packed({}, None))
-                if self.claim.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
+                if self.claim.step.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
                     why = f"an earlier attempt was interrupted, and the approver's edit does not validate: {problem}"
                     return self._unknown("InvalidEdit", why, called=False)
                 return NotStarted(bad_edit=str(problem))
-        return NotStarted(misfit=str(problem), still_unsure=self.claim.unsure)
+        return NotStarted(misfit=str(problem), still_unsure=self.claim.step.unsure)
 
     def _arguments(self) -> Arguments:
         return self.code.signature.edited(self.asked, self.edited, "refuse")
@@ -176,7 +176,7 @@ class _Attempt:
 
     def _after(self, error: BaseException) -> Outcome:
         """What an exception from the step means."""
-        if isinstance(error, MissingKey) and self.claim.kind == Kind.MODEL:  # from reading its transcript
+        if isinstance(error, MissingKey) and self.claim.step.kind == Kind.MODEL:  # from reading its transcript
             return NotStarted()
         text = exception_text(error)
         raised = codec.loads(text)
@@ -189,7 +189,7 @@ class _Attempt:
             return Failed(text, final=isinstance(error, self.code.refusals))
         if not self.once:
             return Failed(text, unsure=True)
-        lost, keyed = leaves_outcome_unknown(error), self.claim.business_key is not None
+        lost, keyed = leaves_outcome_unknown(error), self.claim.step.business_key is not None
         if lost or keyed or self.code.reconciler:
             return self._unknown(raised["type"], raised["message"], raised=raised["details"])
         return Failed(text, final=True, unsure=True)
@@ -204,7 +204,7 @@ class _Attempt:
             cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
             message = f"it finished, and will not be run again, but its result is refused: {cause}"
             return Failed(error_text("UnusableResult", message, happened=True), final=True, happened=True)
-        return Succeeded(text, usage=codec.dumps(packed.plain["usage"]) if self.claim.kind == Kind.MODEL else None)
+        return Succeeded(text, usage=codec.dumps(packed.plain["usage"]) if self.claim.step.kind == Kind.MODEL else None)
 
     def _unknown(self, type: str, message: str, *, called: bool = True, **details: Any) -> Unknown:
         error = error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True), **details)

@@ -2,8 +2,8 @@
 
 import shlex
 
-from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.lifecycle import advances
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import replay
 from ripstop.journal.records import Position
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.context import Context
@@ -16,7 +16,7 @@ from ripstop.runtime import io_guard
 from ripstop.runtime.cache import Warm
 
 
-def begin(journal: Journal, registry: Registry, head: Row | RunRow) -> Warm | None:
+def begin(journal: Journal, registry: Registry, head: RunRow) -> Warm | None:
     """A new execution of the run, or None if this code lacks its workflow."""
     if head.format > FORMAT or (workflow := registry.find(head.workflow, head.version)) is None:
         return None
@@ -24,7 +24,7 @@ def begin(journal: Journal, registry: Registry, head: Row | RunRow) -> Warm | No
     start = Start(
         run=head.id,
         entropy=head.entropy,
-        inputs=getattr(head, "first_inputs", None) or advances.read_inputs(journal, head.id),
+        inputs=getattr(head, "inputs", None) or replay.read_inputs(journal, head.id),
         at=head.began_at,
         max_payload=journal.settings.max_payload,
         tenant=head.tenant,
@@ -34,20 +34,21 @@ def begin(journal: Journal, registry: Registry, head: Row | RunRow) -> Warm | No
         budgets=head.budgets,
         format=head.format,
     )
-    position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, issued=head.start_position)
+    position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, is_child=head.depth > 0)
+    position.issued = head.start_position
     return Warm(Execution(workflow, start, Context), position)
 
 
-def catch_up(journal: Journal, warm: Warm, head: Row) -> None:
+def catch_up(journal: Journal, warm: Warm, head: RunRow) -> None:
     """Feed the execution all that `head` accounts for. Raises Mismatch."""
     position = warm.position
-    issued, settlements = advances.read_history(journal, head, position.issued, warm.execution.fed)
+    issued, settlements = replay.read_history(journal, head, position.issued, warm.execution.fed)
     position.status, position.applied, position.issued = head.status, head.applied, head.issued
     warm.execution.feed(head.applied, issued, settlements)
 
 
 def difference(journal: Journal, run: str, mismatch: Mismatch) -> str:
-    return redact(mismatch.describe(advances.read_input(journal, run, mismatch.key)))
+    return redact(mismatch.describe(replay.read_input(journal, run, mismatch.key)))
 
 
 def explain(journal: Journal, run: str, mismatch: Mismatch) -> str:

@@ -52,6 +52,6 @@ class Stream:
     def _send(self, text: str) -> None:
         claim = self._claim
         for start in range(0, len(text), _LONGEST_PIECE):
-            piece = Piece(claim.key, claim.attempt, self._offset, text[start : start + _LONGEST_PIECE])
+            piece = Piece(claim.key, claim.step.attempt, self._offset, text[start : start + _LONGEST_PIECE])
             self._offset += len(piece.text)
             self._broker.relay.send(claim.run, piece.seal(self._journal.keyring))

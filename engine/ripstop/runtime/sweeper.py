@@ -8,10 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from ripstop.errors import DatabaseUnavailable, NotFound
-from ripstop.journal.db.transactions import Journal, Row
-from ripstop.journal.lifecycle import due, runs, stops, timers
-from ripstop.journal.lifecycle.due import Served
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import due, outcomes, runs, stops, timers
+from ripstop.journal.lifecycle.due import Overdue, Served
 from ripstop.journal.lifecycle.entries import worker_of
+from ripstop.journal.tables import RunRow
 from ripstop.kernel.records import Kind
 from ripstop.kernel.schedules import Schedule
 from ripstop.redaction import redact
@@ -62,7 +63,7 @@ class Sweeper:
         calm_for = min(time.monotonic() - self._journal.failed_at, horizon.now - horizon.database_started)
         if calm := calm_for > lease:
             statuses += ["running", "in_doubt"]
-        done = timers.fire(self._journal, _BATCH) if "waiting" in overdue else 0
+        done = timers.fire_sleeps(self._journal, _BATCH) if "waiting" in overdue else 0
         if done == _BATCH:  # there are more, which must not be taken one by one
             statuses.remove("waiting")
         done += sum(self._handle(status, calm) for status in statuses if status in overdue)
@@ -91,7 +92,7 @@ class Sweeper:
         for row in rows:
             try:
                 with suppress(NotFound):  # its run has ended and been pruned since
-                    self._handle_step(row, status)
+                    self._handle_step(row)
             except DatabaseUnavailable:
                 raise
             except Exception as error:  # one bad row must not hold up the others
@@ -100,7 +101,7 @@ class Sweeper:
                 handled += 1
         return handled
 
-    def _abandoned(self, rows: list[Row], status: str) -> list[Row]:
+    def _abandoned(self, rows: list[Overdue], status: str) -> list[Overdue]:
         """The leases that ran out for want of a worker.
 
         Not this worker's own. Nor, at first sight, any on PostgreSQL: a lock on its row may have kept it from renewal.
@@ -113,14 +114,15 @@ class Sweeper:
         mine = self._held_here() if old else set()
         return [row for row in old if (row.run_id, row.key, row.attempt) not in mine]
 
-    def _handle_step(self, row: Row, status: str) -> None:
+    def _handle_step(self, row: Overdue) -> None:
         if row.kind == Kind.CHILD:
-            due.check_on_child(self._journal, row.run_id, row.key)
-            return
-        schema = self._result_schema(row.handler) if row.leased else {}
-        if (step := due.handle_overdue(self._journal, row.run_id, row.key, status, schema)) and row.leased:
-            who = "A worker that was reconciling" if step.ask_at else f"Worker {worker_of(step.holder)}"
-            log.warning("%s went silent during step %r of run %r.", who, row.key, row.run_id)
+            timers.check_on_child(self._journal, row.run_id, row.key)
+        elif not row.leased:
+            timers.fire(self._journal, [(row.run_id, row.key)])
+        else:
+            for step in outcomes.reap(self._journal, [(row.run_id, row.key)], self._result_schema):
+                who = "A worker that was reconciling" if step.ask_at else f"Worker {worker_of(step.holder)}"
+                log.warning("%s went silent during step %r of run %r.", who, row.key, row.run_id)
 
     def _adopt(self, overdue: set[str]) -> int:
         """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.
@@ -147,7 +149,7 @@ class Sweeper:
         unserved = due.with_unserved_step(self._journal, self._served, self._unserved_seen)
         self._unserved_seen = self._replay(unserved, self._unserved_seen)
 
-    def _replay(self, rows: list[Row], seen: float) -> float:
+    def _replay(self, rows: list[RunRow], seen: float) -> float:
         for hint in dict.fromkeys(runs.hint(row) for row in rows):
             self._pool.deliver(Job(hint))
-        return float(rows[-1].at) if rows else seen
+        return (rows[-1].due_at if rows else None) or seen

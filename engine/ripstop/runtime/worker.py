@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ripstop.errors import NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import claims, due, new_steps, outcomes
+from ripstop.journal.lifecycle import claims, due, new_steps, outcomes, timers
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.lost_commits import HomeWatch
 from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
@@ -110,7 +110,7 @@ class Worker:
     def _work(self, job: Job) -> Report:
         hint = job.hint
         if hint.kind == Kind.CHILD and hint.step is not None:
-            due.check_on_child(self.journal, hint.run, hint.step)
+            timers.check_on_child(self.journal, hint.run, hint.step)
             return Report("checked")
         if job.claim is None and not self._takes(job):
             claims.leave_to_sweepers(self.journal, [hint])
@@ -165,7 +165,7 @@ class Worker:
             return None
         withdrawn = set(advance.withdrawals)
         for command in advance.commands:
-            unhindered = new_steps.is_plain(command) and command.rate_lane is None and command.key not in withdrawn
+            unhindered = new_steps.can_be_handed_over(command) and command.key not in withdrawn
             if unhindered and command.handler in self.registry.steps and (command.queue or queue) in self.queues:
                 return HandOver(command.key, self._new_holder())
         return None
@@ -218,7 +218,7 @@ class Worker:
         self.journal.patience = 0
         for finish in self.on_stop:
             finish()
-        self.journal.trips.clear()
+        self.journal.batchers.clear()
         self.advancer.cache.clear()
         self._end_serving()
 

@@ -44,15 +44,15 @@ class MortalJournal(Journal):
         super().__init__(journal.database, journal.settings, journal.tell)
         self._plain, self._points, self._commits = journal, points, 0
 
-    def attempt(self, work: Callable[[Transaction], R], atomic: bool, writes: bool) -> R:
+    def attempt(self, work: Callable[[Transaction], R], atomic: bool, writes: bool, cursor: Any = None) -> R:
         points = self._points
         points.refuse_if_dead()
         if not writes:
-            return super().attempt(work, atomic, writes)
+            return super().attempt(work, atomic, writes, cursor)
         self._commits += 1
         before = self._statuses()
         points.reach(f"before commit {self._commits}")
-        result = super().attempt(work, atomic, writes)
+        result = super().attempt(work, atomic, writes, cursor)
         changes = [f"{name} {status}" for (_, name), status in _changed(before, self._statuses())]
         told = f" ({', '.join(changes[:3])}{', ...' * (len(changes) > 3)})" if changes else ""
         points.names[-1] += told

@@ -75,7 +75,7 @@ class Receiver:
 
     def _call(self, claim: Claim, in_flight: float, call: Callable[[], Any]) -> Any:
         # An outage that outlasts the retries fails the step by definition, which shows no mistake.
-        may_retry = claim.failures < claim.policy.retries
+        may_retry = claim.step.failures < claim.policy.retries
         fault = self._reach(claim, may_retry)
         if fault in (Fault.GOES_DOWN, Fault.IS_DOWN):
             self._down_until[claim.idempotency_key] = self._clock() + _OUTAGE
@@ -96,7 +96,7 @@ class Receiver:
 
     def _reach(self, claim: Claim, may_retry: bool) -> Fault | None:
         number, self._calls = self._calls, self._calls + 1
-        attempt = f" (attempt {claim.attempt})" if claim.attempt > 1 else ""
+        attempt = f" (attempt {claim.step.attempt})" if claim.step.attempt > 1 else ""
         self.points += [
             FaultPoint(f"the receiver of {claim.key} {fault.deed}{attempt}", number, fault)
             for fault in Fault

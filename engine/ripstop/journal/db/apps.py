@@ -13,7 +13,8 @@ from sqlalchemy import text
 from ripstop.base.app_names import DEFAULT_APP, is_still_declared
 from ripstop.errors import DatabaseUnavailable, NotFound, UsageError
 from ripstop.journal.db import schema
-from ripstop.journal.db.database import FIRST_APP, Database, in_app
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.dialect import FIRST_APP, in_app
 from ripstop.settings import Settings
 
 log = logging.getLogger("ripstop.journal")

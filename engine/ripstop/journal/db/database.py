@@ -1,4 +1,4 @@
-"""Connections to PostgreSQL or SQLite, and all that differs between the two."""
+"""Connections to PostgreSQL or SQLite."""
 
 import copy
 import itertools
@@ -10,7 +10,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,10 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 import ripstop_migrations
 from ripstop.errors import DatabaseUnavailable, UsageError
 from ripstop.journal.db import sqlite_files
+from ripstop.journal.db.dialect import FIRST_APP, in_app, translate
 from ripstop.journal.db.poolers import shares_sessions
 from ripstop.redaction import MASK, redact
 
-FIRST_APP = 1
 LONGEST_SILENCE = 15.0  # seconds for which a worker waits for PostgreSQL: longer than for a lock
 _CONNECTIONS = 12
 _POSTGRES_SESSION = (
@@ -119,7 +119,7 @@ class Database:
             self.limit_silence(connection, before)
 
     def translate(self, sql: str) -> str:
-        return _translate(sql, self.is_sqlite, self.number)
+        return translate(sql, self.is_sqlite, self.number)
 
     def own(self, name: str) -> str:
         """This app's name for a table or an index, where that is a parameter or does not pass through `translate`."""
@@ -156,31 +156,8 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)
 
 
-def in_app(sql: str, number: int) -> str:
-    """The first app has `ripstop_runs`, the second `ripstop_2_runs`. The clock and the list of apps are everyone's."""
-    return sql if number == FIRST_APP else re.sub(r"\bripstop_(?=[a-z])(?!now\b|apps\b)", f"ripstop_{number}_", sql)
-
-
 def _redirect(number: int, connection: Any, cursor: Any, sql: str, parameters: Any, *_: Any) -> tuple[str, Any]:
     return in_app(sql, number), parameters
-
-
-@cache
-def _translate(sql: str, is_sqlite: bool, number: int) -> str:
-    """Our SQL has :named parameters, `IN :list`, `{now}`, `{started}`, `{locked}` and `{unless_locked}`."""
-    sql = in_app(sql, number)
-    if is_sqlite:
-        sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
-        return sql.format(now="ripstop_now()", started="0", locked="", unless_locked="")
-    sql = re.sub(r"\bNOT IN :(\w+)", r"<> ALL(:\1)", sql)
-    sql = re.sub(r":(\w+)", r"%(\1)s", re.sub(r"\bIN :(\w+)", r"= ANY(:\1)", sql))
-    now = "date_part('epoch', statement_timestamp())"
-    return sql.format(
-        now=now,
-        started="date_part('epoch', pg_postmaster_start_time())",
-        locked="FOR UPDATE",
-        unless_locked="FOR UPDATE SKIP LOCKED",
-    )
 
 
 class _Counted:
@@ -234,7 +211,7 @@ def _connect_sqlite(url: str, clock: Callable[[], float]) -> sqlite3.Connection:
             "Use a Python with a newer one, or set RIPSTOP_DATABASE_URL to a PostgreSQL database."
         )
     sqlite_files.prepare(path := Path(url.removeprefix("sqlite:///")))
-    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(path, timeout=10, isolation_level=None, check_same_thread=False, cached_statements=512)
     connection.create_function("ripstop_now", 0, clock)
     # The switch to WAL ignores the busy timeout.
     patiently = Retrying(

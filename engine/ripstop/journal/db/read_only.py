@@ -10,7 +10,8 @@ import sqlalchemy
 import ripstop_migrations
 from ripstop.errors import SchemaMismatch
 from ripstop.journal.db import apps, schema
-from ripstop.journal.db.database import FIRST_APP, Database
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.dialect import FIRST_APP
 from ripstop.journal.db.transactions import Journal
 from ripstop.settings import Settings
 

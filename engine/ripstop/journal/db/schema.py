@@ -12,7 +12,8 @@ import ripstop_migrations
 from ripstop.base import default_journal
 from ripstop.base.app_names import DEFAULT_APP
 from ripstop.errors import RipstopError, SchemaMismatch
-from ripstop.journal.db.database import FIRST_APP, Database
+from ripstop.journal.db.database import Database
+from ripstop.journal.db.dialect import FIRST_APP
 from ripstop.redaction import redact
 
 log = logging.getLogger("ripstop.journal")

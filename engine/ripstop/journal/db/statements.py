@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
+from ripstop.journal.db import dialect
 from ripstop.journal.db.database import Database
+from ripstop.journal.db.dialect import SetStatement
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import Keyring, LookupCipher
 from ripstop.journal.tables.columns import maker
+from ripstop.kernel import codec
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -46,9 +49,39 @@ class Statements:
         """The result as rows of a table, or of a NamedTuple or dataclass with a field for each column."""
         kind, sql = (Row, kind) if sql is None else (kind, sql)
         self.run(sql, **values)
-        if not (rows := self.cursor.fetchall()):
+        return self._as(kind, self.cursor.fetchall(), sql, reorders="*" in sql)
+
+    def run_set(self, kind: type[T], statement: SetStatement, /, rows: list[dict[str, Any]], **values: Any) -> list[T]:
+        """Gives its result. `values` may hold one more record set, which one of the writes reads."""
+        if not rows:
             return []
-        names, make, (with_payloads, with_lookups) = _columns(kind, sql, self.cursor)
+        sql, values = statement.whole, {"rows": rows, **values}
+        if self.keyring.first:
+            values = payloads.encrypt_parameters(self.keyring, self.lookups, sql, values)
+        if self.database.is_sqlite:
+            results = (self._run_parts(statement, row, values) for row in values["rows"])
+            return [row for result in results for row in self._as(kind, result, sql)]
+        values = {name: codec.dumps(value) if type(value) is list else value for name, value in values.items()}
+        return self._as(kind, self.cursor.execute(self.database.translate(sql), values).fetchall(), sql)
+
+    def _run_parts(self, statement: SetStatement, row: dict[str, Any], values: dict[str, Any]) -> list[Any]:
+        """SQLite's way to run a set statement, for one of its rows."""
+        translate, cursor = self.database.translate, self.cursor
+        (given,) = dialect.with_each_record(statement.find, values | {"rows": [row]})
+        result: list[Any] = cursor.execute(translate(statement.find), given).fetchall()
+        if result and statement.then:
+            names = tuple(column[0] for column in cursor.description)
+            given |= {f"found_{name}": value for name, value in zip(names, *result, strict=True)}
+            *writes, last = (f"WITH found AS {dialect.one_row('found', names)} {sql}" for sql in statement.then)
+            for sql in writes:
+                cursor.executemany(translate(sql), dialect.with_each_record(sql, given))
+            result = cursor.execute(translate(last), given).fetchall()
+        return result
+
+    def _as(self, kind: type[T], rows: list[Any], sql: str, reorders: bool = False) -> list[T]:
+        if not rows:
+            return []
+        names, make, (with_payloads, with_lookups) = _columns(kind, sql, self.cursor, reorders)
         found = [dict(zip(names, row, strict=True)) for row in rows]
         if with_payloads:
             payloads.decrypt_rows(self.keyring, found, with_payloads)
@@ -96,9 +129,9 @@ _Columns = tuple[list[str], Callable[..., Any], tuple[tuple[str, ...], tuple[str
 _COLUMNS: dict[tuple[type, str], _Columns] = {}
 
 
-def _columns(kind: type, sql: str, cursor: Any) -> _Columns:
+def _columns(kind: type, sql: str, cursor: Any, reorders: bool) -> _Columns:
     """The names of a result's columns, what makes a row of them, and those that hold payloads and lookups."""
-    if (known := _COLUMNS.get((kind, sql))) and "*" not in sql:  # the order behind a * is each database's own
+    if (known := _COLUMNS.get((kind, sql))) and not reorders:  # the order behind a * is each database's own
         return known
     names = [column[0] for column in cursor.description]
     _COLUMNS[kind, sql] = known = names, *(known[1:] if known else (maker(kind, names), payloads.in_result(sql, names)))

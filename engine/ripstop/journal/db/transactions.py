@@ -1,28 +1,32 @@
 """How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
 
-Locks are taken in one order: a schedule, a run, its steps, then lanes, then business keys.
-Only `group_commit` waits for the locks of two runs.
+Locks are taken in one order: a schedule, runs by id, their steps, lanes by name, and then business keys by name.
 """
 
-import functools
 import logging
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
+from ripstop.errors import MissingKey
+from ripstop.journal.db.batching import Batcher
 from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.encryption.keyring import Keyring
 from ripstop.journal.encryption.required_keys import KeyWatch
 from ripstop.journal.records import News
+from ripstop.journal.tables import RunRow
 from ripstop.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 Row = SimpleNamespace
 
 _MESSAGE_GRACE = 3.0
@@ -41,13 +45,13 @@ class Journal:
         self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
         # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
         self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
-        self.trips: dict[object, Any] = {}  # see `sharing`
+        self.batchers: dict[object, Batcher[Any, Any]] = {}  # by transition
         # A client's query may be long, and has a person waiting. A worker must not hang on one connection.
         self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
         self.failed_at = -math.inf  # by time.monotonic()
         self.keyring = Keyring(settings.encryption_keys)
         self._key_watch = KeyWatch(self.keyring, is_client=0 < patience < math.inf)
-        self.watch: Callable[[Transaction, bool], None] | None = None  # a worker's; see `homes`
+        self.watch: Callable[[Transaction, bool], None] | None = None  # a worker's; see `lost_commits`
 
     def apart(self) -> "Journal":
         """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""
@@ -55,7 +59,7 @@ class Journal:
         other._key_watch.needed, other._longest_silence = False, self.settings.lease
         return other
 
-    def transaction_on(self, cursor: Any, writes: bool) -> "Transaction":
+    def _transaction_on(self, cursor: Any, writes: bool) -> "Transaction":
         """Every use of the database begins here, so that none writes with a key that the journal does not list."""
         tx = Transaction(self, cursor)
         if self._longest_silence:
@@ -66,11 +70,41 @@ class Journal:
             self.watch(tx, writes)
         return tx
 
-    def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool) -> R:
-        """Run `work` once."""
+    def transition(self, body: "Transition[T, R]", item: T, in_batch: bool = True) -> R | None:
+        """Make a transition for one item: in a batch with other threads' items, or else as a batch of one.
+
+        A batch is one statement, tried once. An item that it misses or fails on gets a transaction of its own, as does
+        one that takes more statements, which would keep the others waiting.
+        """
+        done = self.in_batch(body, item) if in_batch else {}
+        return (done or transaction(body)(self, [item])).get(0)
+
+    def in_batch(self, body: "Transition[T, R]", item: T) -> dict[int, R]:
+        if self.database.is_sqlite:  # it has no trips to share
+            return self.run_batch(body, [item])
+        if (batcher := self.batchers.get(body)) is None:
+            batcher = self.batchers.setdefault(body, Batcher(self.database.connect, partial(self.run_batch, body)))
+        return {} if (result := batcher.join(item)) is None else {0: result}
+
+    def run_batch(
+        self, body: "Transition[T, R]", items: list[T], cursor: Callable[[], Any] | None = None
+    ) -> dict[int, R]:
+        def work(tx: Transaction) -> dict[int, R]:
+            tx.is_batch = True
+            return body(tx, items)
+
+        try:
+            return self.attempt(work, self.database.is_sqlite, True, cursor and cursor())
+        except Exception as error:
+            if not (self.is_outage(error) or isinstance(error, MissingKey)):
+                log.warning("A batch failed in %s, so each is tried alone: %s", body.__name__, type(error).__name__)
+            return {}
+
+    def attempt(self, work: Callable[["Transaction"], R], atomic: bool, writes: bool, cursor: Any = None) -> R:
+        """Run `work` once, on a pooled connection unless it is given a `cursor`."""
         database = self.database
-        with database.connection() as connection:
-            tx = self.transaction_on(connection.cursor(), writes)
+        with nullcontext(cursor.connection) if cursor else database.connection() as connection:
+            tx = self._transaction_on(cursor or connection.cursor(), writes)
             if not writes:
                 return work(tx)
             with database.write_lock:
@@ -114,12 +148,19 @@ class Transaction(Statements):
     def __init__(self, journal: Journal, cursor: Any) -> None:
         super().__init__(journal.database, journal.keyring, cursor)
         self.journal, self.settings, self.grace, self.news = journal, journal.settings, journal.grace, News()
+        self.is_batch = False
+        self.runs: dict[str, RunRow] = {}  # those that it has locked, which it keeps up to date
+        self.now = math.nan  # the database's time when it last locked a run
+
+
+# It is written for a list of items, and gives the result of each item that it applied to, by the item's index.
+Transition = Callable[[Transaction, list[T]], dict[int, R]]
 
 
 def _wrap(
     body: Callable[Concatenate[Transaction, P], R], atomic: bool, writes: bool
 ) -> Callable[Concatenate[Journal, P], R]:
-    @functools.wraps(body)
+    @wraps(body)
     def run(journal: Journal, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return journal.persist(lambda: journal.attempt(lambda tx: body(tx, *args, **kwargs), atomic, writes))
 

@@ -2,7 +2,7 @@
 
 A parameter with the name of a column is stored as that column is declared: see `tables/columns.py`. Text under any
 other name is refused, unless `_PLAIN` has the name. So no shape of SQL can let a payload through by oversight.
-A result column is decrypted if it has such a name, or an alias that ends in it, as `first_inputs` does.
+A result column is decrypted if it has such a name, or an alias that ends in it, as `first_error` would.
 """
 
 import re
@@ -15,14 +15,13 @@ import sqlalchemy
 from ripstop.journal.encryption.keyring import LOOKUP_MARK, MARK, Keyring, LookupCipher
 from ripstop.journal.tables import CORE_TABLES, Table
 from ripstop.journal.tables.columns import Stored
-from ripstop.kernel import codec
 
 # Parameters that no column is named after, and that hold only ids, statuses and the names of definitions.
 _PLAIN = """
-    after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index key_ids
-    keys names numbers of of_name of_tenant of_workflow open positions prefix queues runs statuses taker turn user
-    workflows""".split()  # noqa: SIM905
-_RECORD_SETS = ("rows", "steps")  # JSON arrays of rows, whose fields are named like parameters
+    after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index
+    key_ids keys names notice numbers of of_name of_tenant of_workflow open positions prefix queues runs statuses
+    taker turn user was workflows""".split()  # noqa: SIM905
+_RECORD_SETS = ("rows", "steps")  # lists of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
 
 
@@ -51,7 +50,7 @@ def encrypt_parameters(
             elif kind is Stored.LOOKUP and lookups and value is not None:
                 value = [lookups.encrypt(each) for each in value] if type(value) is list else lookups.encrypt(value)
             elif kind is None and name in _RECORD_SETS:
-                value = codec.dumps([encrypted(words, row) for row in codec.loads(value)])
+                value = [encrypted(words, row) for row in value]
             elif kind is None and not isinstance(value, _NOT_TEXT):
                 raise UnknownParameter(
                     f"It is not known whether :{name} may be stored unencrypted, so it was not sent. Name it after its "

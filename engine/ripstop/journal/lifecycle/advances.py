@@ -1,17 +1,17 @@
-"""Reading what an execution has missed, and storing what it asks for next."""
+"""The advance: stores the steps that workflows ask for next, or the ends of their runs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from ripstop.errors import NotFound
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, transaction
+from ripstop.journal.db.dialect import SetStatement, lookup, record_set
+from ripstop.journal.db.transactions import Journal, Transaction
 from ripstop.journal.lifecycle import (
+    admission,
     child_budgets,
     children,
     earlier_calls,
-    entries,
-    group_commit,
     key_releases,
     limits,
+    moves,
     new_steps,
     outbox,
     runs,
@@ -20,166 +20,193 @@ from ripstop.journal.lifecycle import (
     withdrawals,
 )
 from ripstop.journal.lifecycle.new_steps import HandOver, NewStep
-from ripstop.journal.records import Bulletin, Position, Stored
+from ripstop.journal.records import Bulletin, Claim, Position, Stored
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.current import Recorded
-from ripstop.kernel.records import Advance, Issued, Settlement
-from ripstop.kernel.states import RunStatus
-from ripstop.kernel.values.fingerprints import has_drawn
+from ripstop.kernel.records import Advance, Ending
+from ripstop.kernel.states import RunStatus, StepStatus, Wait
 
-_INPUTS = "coalesce(next_inputs, inputs)"
-_HEAD = f"""
-    SELECT {runs.HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS first_inputs
-    FROM ripstop_runs WHERE id = :id"""
-_ISSUED = """
-    SELECT key, kind, digest FROM ripstop_steps
-    WHERE run_id = :id AND position > :after AND position <= :last ORDER BY position"""
-_GIVEN = "SELECT key, input FROM ripstop_steps WHERE run_id = :id AND position BETWEEN :first AND :last"
-_SETTLED = """
-    SELECT seq, key, kind, status, settled_at AS at, result, error, decision FROM ripstop_steps
-    WHERE run_id = :id AND seq > :after AND seq <= :last ORDER BY seq"""
-# The compare-and-set that makes two workers advancing one run harmless.
+_STEPS_A_STATEMENT = 64 * 1024 * 1024  # characters of input. PostgreSQL refuses a parameter of 1 GB
+_FIELDS = {
+    **dict.fromkeys(("n", "version", "expected", "applied", "seen", "count"), "int"),
+    **dict.fromkeys(("run", "seed", "status", "result", "error", "notice"), "text"),
+    "ends": "boolean",
+    "deadline": "float8",
+}
+# The compare-and-set that makes it harmless for two workers to advance one run.
 # A cancellation must be seen first, so that nothing starts after it.
-_APPLY = f"""
-    UPDATE ripstop_runs
-    SET applied = :applied, issued = issued + :count, version = :version, error = NULL, stuck_at = NULL,
-        status = CASE WHEN status IN ('paused', 'in_doubt') THEN status ELSE :status END,
-        due_at = CASE WHEN settled > :applied THEN {{now}} + :grace END
-    WHERE id = :id AND seed = :seed AND applied = :expected AND ended_at IS NULL
-      AND coalesce(cancel_seq, 0) <= :seen
-    RETURNING {runs.COLUMNS}"""
-_SET_DEADLINE = "UPDATE ripstop_runs SET deadline_at = coalesce(deadline_at, {now} + :deadline) WHERE id = :id"
+_NOT_MOVED_ON = """
+    id = run AND runs.seed = new.seed AND runs.applied = expected AND ended_at IS NULL
+    AND coalesce(cancel_seq, 0) <= seen"""
+# Runs are locked in the order of their ids.
+_STORE = SetStatement(
+    f"""SELECT n, run, new.applied, count, new.version, ends, new.result, new.error, deadline, notice, {{now}} AS now,
+               workflow, tenant, settled, restored_at,
+               CASE WHEN runs.status IN ('paused', 'in_doubt') AND NOT ends THEN runs.status
+                    ELSE new.status END AS status
+        FROM (SELECT * FROM {record_set("rows", "given", _FIELDS)} ORDER BY run) AS new
+        {lookup("runs", _NOT_MOVED_ON)}""",
+    """UPDATE ripstop_runs
+       SET applied = found.applied, issued = issued + count, version = found.version, status = found.status,
+           result = found.result, error = found.error, stuck_at = NULL, ended_at = CASE WHEN ends THEN now END,
+           deadline_at = CASE WHEN NOT ends THEN coalesce(deadline_at, now + deadline) END,
+           due_at = CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END
+       FROM found WHERE id = ANY(ARRAY[run])""",
+    new_steps.INSERT,
+    outbox.leave("SELECT notice, status AS event, run, workflow, tenant FROM found WHERE notice IS NOT NULL"),
+    "SELECT n, workflow, status, settled, restored_at FROM found",
+)
+_INSERT_MORE = SetStatement(
+    f"SELECT n, run, {{now}} AS now FROM {record_set('rows', 'new', {'n': 'int', 'run': 'text'})}",
+    new_steps.INSERT,
+    "SELECT n FROM found",
+)
 
 
-@query
-def read_head(tx: Transaction, id: str) -> Row | None:
-    """It has `first_inputs` if the run has yet to start, which saves its first advance a trip."""
-    return tx.first(_HEAD, id=id)
+class Advancing:
+    """An advance of the run that stood `at` a position."""
+
+    def __init__(self, at: Position, advance: Advance, hand_over: HandOver | None = None) -> None:
+        self.at, self.advance, self.hand_over = at, advance, hand_over
+        self.continues = advance.status == RunStatus.QUEUED  # as new
+        self.ending = None if self.continues else advance.ending
+        # Being stuck, or resumed, hides whether the run also waits for a person.
+        self.may_be_unstuck = at.status == RunStatus.STUCK or advance.applied == at.applied
+        self.has_follow_up = bool(
+            self.continues
+            or self.may_be_unstuck
+            or advance.withdrawals
+            or advance.declined
+            or (self.ending and at.is_child)
+            or not all(map(new_steps.needs_only_its_row, advance.commands))
+            or sum(len(command.input) for command in advance.commands) > _STEPS_A_STATEMENT
+        )
 
 
-@query
-def read_inputs(tx: Transaction, id: str) -> str:
-    if (run := tx.first(f"SELECT {_INPUTS} AS inputs FROM ripstop_runs WHERE id = :id", id=id)) is None:
-        raise NotFound(f"Run {id} has just been pruned.")
-    return str(run.inputs)
-
-
-@query
-def read_history(tx: Transaction, head: Row, issued: int, fed: int) -> tuple[list[Issued], list[Settlement]]:
-    """The steps after position `issued` and the settlements after seq `fed`. The counters in `head` bound both."""
-    asked = tx.all(_ISSUED, id=head.id, after=issued, last=head.issued) if head.issued > issued else []
-    fed = max(fed, head.start_seq)
-    settled = tx.all(_SETTLED, id=head.id, after=fed, last=head.settled) if head.settled > fed else []
-    if drew := [place for place, row in enumerate(asked, start=issued + 1) if has_drawn(row.digest)]:
-        inputs = {row.key: row.input for row in tx.all(_GIVEN, id=head.id, first=drew[0], last=drew[-1])}
-        for row in asked:
-            row.input = inputs.get(row.key) if has_drawn(row.digest) else None
-    return [Issued(**vars(row)) for row in asked], [Settlement(**vars(row)) for row in settled]
-
-
-@query
-def read_input(tx: Transaction, id: str, key: str) -> str | None:
-    row = tx.first("SELECT input FROM ripstop_steps WHERE run_id = :id AND key = :key", id=id, key=key)
-    return row.input if row else None
-
-
-@query
-def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
-    # With seq in the WHERE or an ORDER BY, a planner may take the index on seq, and read the whole run.
-    rows = tx.all(
-        "SELECT seq, key, input, result FROM ripstop_steps WHERE run_id = :id AND key >= :prefix AND key < :beyond",
-        id=id,
-        prefix=prefix,
-        beyond=prefix + "\U0010ffff",
-    )
-    settled = sorted((row for row in rows if row.seq is not None), key=lambda row: row.seq)
-    return {row.key: Recorded(codec.loads(row.input), codec.loads(row.result)) for row in settled}
+class _Applied(NamedTuple):
+    n: int
+    workflow: str
+    status: str
+    settled: int
+    restored_at: float | None
 
 
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
-    """Store an advance. None if the run has moved on from `at`."""
-    special = advance.deadline is not None or advance.status == RunStatus.QUEUED
-    special = special or bool(advance.withdrawals or advance.declined)
-    if special or _may_be_unstuck(at, advance) or not all(map(new_steps.is_plain, advance.commands)):
-        return _store(journal, at, advance, hand_over)
-    return group_commit.store(journal, (at, advance, hand_over)) or _store(journal, at, advance, hand_over)
+    """None if the run has moved on from `at`."""
+    item = Advancing(at, advance, hand_over)
+    return journal.transition(store_all, item, in_batch=not item.has_follow_up)
 
 
-@transaction
-def _store(tx: Transaction, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
-    if (run := tx.first(_APPLY, **_applying(tx, at, advance))) is None:
-        return None
-    new = new_steps.new_steps(tx, at, earlier_calls.applied(tx, run.id, advance.commands), hand_over)
-    withdrawn = set(advance.withdrawals)
+def end_now(tx: Transaction, run: RunRow, open_steps: list[str], ending: Ending) -> None:
+    """End a locked run without its workflow's code, as an advance that asks for nothing."""
+    at = Position(run.id, run.seed, run.workflow, run.version, run.queue, run.parent_id is not None, run.status)
+    at.applied = run.applied
+    store_all(tx, [Advancing(at, Advance(run.applied, ending.status, withdrawals=open_steps, ending=ending))])
+
+
+def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
+    runs.lock_all(tx, [item.at.id for item in items if item.has_follow_up])
+    new = [_new_steps(tx, item) for item in items]
+    records = [_in_slices([step.record(n) for step in each]) for n, each in enumerate(new)]
+    rows = [_record(n, item) for n, item in enumerate(items)]
+    first = [record for slices in records for record in slices[0]]
+    stored = {}
+    for row in tx.run_set(_Applied, _STORE, rows=rows, steps=first, grace=tx.grace):
+        item, status, settled = items[row.n], row.status, row.settled
+        withdrawn = set(item.advance.withdrawals)
+        live = [step for step in new[row.n] if step.row.key not in withdrawn]
+        tx.news.hints += [steps.hint(step.row) for step in live if step.row.status == StepStatus.READY]
+        told = len(tx.news.bulletins)
+        if item.has_follow_up:
+            for more in records[row.n][1:]:
+                tx.run_set(dict, _INSERT_MORE, rows=[rows[row.n]], steps=more)
+            run = tx.runs[item.at.id]
+            run.status, run.applied, run.ended_at = status, item.advance.applied, tx.now if item.ending else None
+            _follow_up(tx, run, item, live)
+            status, settled = run.status, run.settled
+        if status != item.at.status and len(tx.news.bulletins) == told:
+            tx.news.bulletins.append(Bulletin(item.at.id, row.workflow, status))
+        handed_over = (step.row for step in live if step.row.status == StepStatus.RUNNING)
+        claim = next((Claim(it, steps.policy_of(it.policy), row.restored_at is not None) for it in handed_over), None)
+        stored[row.n] = Stored(status, settled, claim)
+    return stored
+
+
+def _new_steps(tx: Transaction, item: Advancing) -> list[NewStep]:
+    new = new_steps.of(tx, item.at, earlier_calls.applied(tx, item.at.id, item.advance.commands), item.hand_over)
+    withdrawn = set(item.advance.withdrawals)
     for step in new:
-        if step["key"] in withdrawn:
-            step.pop("child_id", None)  # it is never started
-        elif by := _advance_approver(tx, run, step):
-            step |= {"status": "waiting", "waits_for": "approver", "approver": by, "due_in": None, "expires_in": None}
-    new_steps.insert(tx, run.id, run.now, new)
-    if advance.deadline is not None:
-        tx.run(_SET_DEADLINE, id=run.id, deadline=advance.deadline)
-    live = [step for step in new if step["key"] not in withdrawn]
-    withdrawals.withdraw(tx, run, advance.withdrawals, other_lanes=[step.get("seat_lane") for step in live])
+        if step.row.key in withdrawn:
+            step.row.child_id = None  # it is never started
+    return new
+
+
+def _in_slices(records: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
+    slices: list[list[dict[str, Any]]] = [[]]
+    size = 0
+    for record in records:
+        if (size := size + len(record["input"])) > _STEPS_A_STATEMENT:
+            slices.append([])
+            size = len(record["input"])
+        slices[-1].append(record)
+    return slices
+
+
+def _record(n: int, item: Advancing) -> dict[str, Any]:
+    at, advance, ending = item.at, item.advance, item.ending
+    row = {"n": n, "run": at.id, "seed": at.seed, "version": at.version, "expected": at.applied}
+    row |= {"applied": advance.applied, "count": len(advance.commands), "deadline": advance.deadline}
+    if ending is None:
+        status = RunStatus.RUNNING if item.continues else advance.status
+        return row | {"ends": False, "status": status, "seen": advance.applied}
+    # A child's end is news for its parent alone.
+    notice = None if at.is_child else outbox.notice_id(at.seed, ending.status, advance.applied)
+    # A workflow that is over asks for nothing more, so it need not see a cancellation that came too late.
+    row |= {"ends": True, "status": ending.status, "seen": 2**30}
+    return row | {"result": ending.result, "error": ending.error, "notice": notice}
+
+
+def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[NewStep]) -> None:
+    """All that an advance does beyond its one statement. `live` are the new steps that it does not withdraw."""
+    advance, rows = item.advance, [step.row for step in live]
+    withdrawals.withdraw(tx, run, advance.withdrawals, other_lanes=[step.seat_lane for step in rows])
     signals.apply(tx, run, advance)
-    # In the order of their keys, so that two runs that want the same two do not each get one.
-    for step in sorted(live, key=lambda step: step.get("business_key") or step.get("releases", "")):
-        _end_wait_if_possible(tx, run, step)
-    for lane, policy in {step["seat_lane"]: step["policy"] for step in live if step["waits_for"] == "seat"}.items():
-        tx.news.hints += map(steps.hint, limits.fill_seats(tx, lane, steps.policy_of(policy)))
-    child_budgets.pass_on(tx, run, new)
-    held = [step for step in live if step["status"] == "held"]
+    limits.fill_seats(tx, {it.seat_lane or "": steps.policy_of(it.policy) for it in rows if it.waits_for == Wait.SEAT})
+    held = [step for step in rows if step.status == StepStatus.HELD]
+    # Keys are locked in the order of their names, so that two runs that want the same two do not each get one.
+    first_moves = [_first_move(tx, run, step) for step in sorted(live, key=lambda step: _key_of(step.row))]
+    moves.apply(tx, [move for move in first_moves if move], wake=False)
+    child_budgets.pass_on(tx, run, rows)
+    held = [step for step in held if step.status == StepStatus.HELD]
     for step in held:
-        outbox.notify_of_need(tx, run, Row(**step))
-    if advance.ending and advance.status == RunStatus.QUEUED:
+        outbox.notify_of_need(tx, run, step)
+    if item.continues and advance.ending:
         if run.format == 1:  # its receives give nothing back by themselves
             signals.put_back(tx, run, advance.ending.at)
         runs.continue_as_new(tx, run, advance.ending)
-    elif advance.ending:
-        runs.end(tx, run, advance.ending)
-    elif _may_be_unstuck(at, advance) or held:
+    elif item.ending:
+        # Last, since it locks a step of the parent, and the parent locks lanes before its steps.
+        child_budgets.wake_step(tx, run, run.parent_id, run.parent_step)
+    elif item.may_be_unstuck or held:
         runs.refresh_status(tx, run, advance.status)
-    elif run.status != at.status:
-        tx.news.bulletins.append(Bulletin(run.id, run.workflow, run.status))
-    return Stored(run.status, run.settled, new_steps.send_off(tx, run.id, live, restored=run.restored_at is not None))
 
 
-def _advance_approver(tx: Transaction, run: Row, step: NewStep) -> str | None:
-    if step["status"] != "held" or step["insist"]:
-        return None
-    return entries.advance_approver(tx, run.id, step["kind"], step["role"])
+def _key_of(step: StepRow) -> str:
+    return codec.loads(step.input)["key"] if step.waits_for == Wait.RELEASE else step.business_key or ""
 
 
-def _applying(tx: Transaction, at: Position, advance: Advance) -> dict[str, Any]:
-    return {
-        "id": at.id,
-        "seed": at.seed,
-        "version": at.version,
-        "expected": at.applied,
-        "applied": advance.applied,
-        # A workflow that is over asks for nothing more, so it need not see one that came too late.
-        "seen": 2**30 if advance.ending and advance.status != RunStatus.QUEUED else advance.applied,
-        "count": len(advance.commands),
-        "status": RunStatus.RUNNING.value if advance.ending else advance.status.value,
-        "grace": tx.grace,
-    }
-
-
-def _may_be_unstuck(at: Position, advance: Advance) -> bool:
-    """Being stuck, or resumed, hides whether the run also waits for a person."""
-    return at.status == RunStatus.STUCK or advance.applied == at.applied
-
-
-def _end_wait_if_possible(tx: Transaction, run: Row, new: NewStep) -> None:
+def _first_move(tx: Transaction, run: RunRow, new: NewStep) -> moves.Move | None:
     """Let a new step go on, if what it waits for is already there."""
-    match new["waits_for"]:
-        case "key":
-            steps.admit(tx, run, steps.lock(tx, run, new["key"]))
-        case "approver":
-            steps.approve_in_advance(tx, run, steps.lock(tx, run, new["key"]), new["approver"])
-        case "release":
-            key_releases.release_for(tx, run, steps.lock(tx, run, new["key"]))
-        case "child":
-            children.start(tx, run, new)
-        case "share":  # its digest is the key of the child's step
-            children.look_at(tx, run, steps.lock(tx, run, new["digest"]))
+    step = new.row
+    match step.waits_for or step.status:
+        case Wait.KEY:
+            return admission.admit(tx, step)
+        case StepStatus.HELD:
+            return admission.approved_in_advance(tx, step)
+        case Wait.RELEASE:
+            return key_releases.release_for(tx, run, step)
+        case Wait.CHILD:
+            children.start(tx, run, step, new.command.budgets)
+        case Wait.SHARE:  # its digest is the key of the child's step
+            return children.look_at(tx, steps.lock(tx, run, step.digest))
+    return None

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
-from ripstop.journal.db.transactions import Journal, Row, Transaction, transaction
-from ripstop.journal.lifecycle import entries, runs, steps, unknown_outcomes
+from ripstop.journal.db.transactions import Journal, Transaction, transaction
+from ripstop.journal.lifecycle import entries, moves, runs, steps, unknown_outcomes
+from ripstop.journal.lifecycle.moves import Changes
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_text
 from ripstop.kernel.shapes import Packed
@@ -21,7 +23,7 @@ _RESOLUTIONS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = 
 
 
 @dataclass(frozen=True)
-class Decision:
+class HumanDecision:
     verdict: Verdict
     by: str
     comment: str | None = None
@@ -31,10 +33,10 @@ class Decision:
 
 
 @transaction
-def decide(tx: Transaction, id: str, tenant: str | None, decision: Decision, fit: Fit) -> None:
+def decide(tx: Transaction, id: str, tenant: str | None, decision: HumanDecision, fit: Fit) -> None:
     """Store the first decision, and wake the run, as one. The same person may repeat the same decision."""
-    found = tx.first("SELECT run_id, key FROM ripstop_steps WHERE approval_id = :id", id=id)
-    run = found and runs.lock(tx, found.run_id)
+    found = tx.first(StepRow, "SELECT run_id, key FROM ripstop_steps WHERE approval_id = :id", id=id)
+    run = runs.lock(tx, found.run_id) if found else None
     if found is None or run is None or tenant not in (None, run.tenant):
         raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
     step = steps.lock(tx, run, found.key)
@@ -42,28 +44,29 @@ def decide(tx: Transaction, id: str, tenant: str | None, decision: Decision, fit
         if not _repeats(first, step, decision, fit):
             raise AlreadyDecided(id, first["decision"], first["by"])
         return
-    if step.status == StepStatus.EXPIRED or (step.status == StepStatus.HELD and (step.expires_at or 1e99) <= run.now):
+    if step.status == StepStatus.EXPIRED or (step.status == StepStatus.HELD and (step.expires_at or 1e99) <= tx.now):
         raise Expired(f"Approval {id} expired before this decision. Nothing was done.")
     if step.status != StepStatus.HELD:
         raise Conflict(f"Approval {id} is not open: its step is {step.status}.")
 
-    made: dict[str, Any] = _checked(step, decision, fit) | {"comment": decision.comment, "at": run.now}
+    made: dict[str, Any] = _checked(step, decision, fit) | {"comment": decision.comment, "at": tx.now}
     seen = {"name": step.name, "arguments": codec.loads(step.input), "role": step.role}
     entries.append(tx, run.id, step.key, "decision", approval=id, seen=seen, **made)
     if step.kind == Kind.BUDGET and decision.verdict != "reject":
         offered = {unit: seen["arguments"][unit] for unit in codec.loads(step.request)["schema"]["properties"]}
         result = codec.dumps(offered | made.get("edit", {}))
-        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
+        move = moves.to(step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
     elif decision.verdict == "approve":
-        steps.make_ready(tx, run, step, decision=codec.with_types(codec.dumps(made), decision.types), error=None)
+        move = moves.go_on(tx, step, decision=codec.with_types(codec.dumps(made), decision.types), error=None)
     elif decision.verdict == "reject":
-        steps.settle_and_wake(tx, run, step, StepStatus.REJECTED, decision=codec.dumps(made))
+        move = moves.to(step, StepStatus.REJECTED, decision=codec.dumps(made))
     else:
         result = codec.with_types(codec.dumps(made["value"]), decision.types)
-        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
+        move = moves.to(step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
+    moves.apply(tx, [move])
 
 
-def _checked(step: Row, decision: Decision, fit: Fit) -> dict[str, Any]:
+def _checked(step: StepRow, decision: HumanDecision, fit: Fit) -> dict[str, Any]:
     """The parts of a decision that make it the same as another."""
     made: dict[str, Any] = {"decision": decision.verdict, "by": decision.by}
     schema, is_question = codec.loads(step.request)["schema"], step.kind == Kind.QUESTION
@@ -93,7 +96,7 @@ def _amounts(answer: Any, units: list[str]) -> Any:
     return {units[0]: answer.strip().removeprefix("$") if isinstance(answer, str) and units == ["usd"] else answer}
 
 
-def _repeats(first: dict[str, Any], step: Row, decision: Decision, fit: Fit) -> bool:
+def _repeats(first: dict[str, Any], step: StepRow, decision: HumanDecision, fit: Fit) -> bool:
     try:
         again = _checked(step, decision, fit)
     except InvalidValue:
@@ -126,7 +129,7 @@ def _attempt_in_doubt(tx: Transaction, id: str, key: str) -> int:
     step = steps.lock(tx, runs.lock(tx, id), key)
     if not steps.is_unknown(step):
         raise Conflict(f"Step {key} of run {id} is {step.status}, not in doubt, so there is nothing to resolve.")
-    return int(step.attempt)
+    return step.attempt
 
 
 @transaction
@@ -145,10 +148,10 @@ def _resolve(
     step = steps.lock(tx, run, key)
     word = {"attempt": attempt, "resolution": resolution, "by": by}
     if not steps.is_unknown(step) or step.attempt != attempt:
-        if any(word.items() <= codec.loads(row.data).items() for row in tx.all(_RESOLUTIONS, run=id, step=key)):
+        if any(word.items() <= codec.loads(data).items() for data in tx.column(str, _RESOLUTIONS, run=id, step=key)):
             return
         raise Conflict(f"Attempt {attempt} at step {key} of run {id} is no longer in doubt. See: ripstop show {id}")
-    if resolution != "happened" and unknown_outcomes.call_is_running(run, step):
+    if resolution != "happened" and unknown_outcomes.call_is_running(step, tx.now):
         raise Conflict(
             f"Step {key} of run {id} is still running on worker {entries.worker_of(step.holder)}, and may yet take "
             "effect. Wait for the call to end, or stop that worker. Then check with the receiver again."
@@ -158,14 +161,13 @@ def _resolve(
         result = fit(result, schema, f"The result of {step.name}", given.types)
     entries.append(tx, id, key, "resolution", **word, result=result, comment=comment)
     decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
-    not_done = {"unsure": False, "called_until": run.now}
     if resolution == "happened":
         text = codec.with_types(codec.dumps(result), given.types)
-        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED, result=text, decision=decision)
+        move = moves.to(step, StepStatus.SUCCEEDED, result=text, decision=decision)
     elif resolution == "fail":
         error = error_text("NotDone", f"{by} found that it did not happen" + (f": {comment}" if comment else ""))
-        steps.settle_and_wake(tx, run, step, StepStatus.FAILED, error=error, decision=decision, **not_done)
-    elif step.withdrawn:
-        steps.settle_and_wake(tx, run, step, StepStatus.CANCELLED, decision=decision, **not_done)
+        move = moves.to(step, StepStatus.FAILED, error=error, decision=decision, unsure=False, called_until=tx.now)
     else:
-        steps.make_ready(tx, run, step, crashes=0, inquiry_crashes=0, error=None, **not_done)
+        afresh = Changes(decision=decision) if step.withdrawn else Changes(crashes=0, inquiry_crashes=0)
+        move = unknown_outcomes.not_done(tx, step, **afresh | Changes(called_until=tx.now))
+    moves.apply(tx, [move])

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from ripstop.errors import KeyConflict
-from ripstop.journal.db.transactions import Row, Transaction
+from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.encryption import lookups
-from ripstop.journal.lifecycle import earlier_calls
+from ripstop.journal.lifecycle import earlier_calls, steps
+from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.tables.columns import row_of
+from ripstop.journal.tables.keys_and_limits import KeyRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
 from ripstop.kernel.states import StepStatus
@@ -76,17 +79,18 @@ class Answered:
     conflict: bool = False
 
 
-def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered:
+def acquire(tx: Transaction, run: RunRow, step: StepRow) -> Acquired | Taken | Answered:
     _keep_former_spelling(tx, run, step)
     asked = _fingerprint(run, step, edited=False)
     mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key, "asked": asked}
-    key = tx.one(_TAKE, **mine, idempotency_key=step.idempotency_key)
-    lookups.check(tx, step.business_key, key.form)
+    found = tx.one(dict, _TAKE, **mine, idempotency_key=(own := step.idempotency_key or ""))
+    lookups.check(tx, step.business_key or "", found.pop("form"))
+    key = row_of(KeyRow, found)
     if key.state == "open":
         return Acquired(key.idempotency_key) if (key.run_id, key.step) == (run.id, step.key) else Taken()
-    if tx.settings.key_retention is not None and key.expires_at is not None and key.expires_at <= run.now:
-        tx.run(_TAKE_OVER, **mine, idempotency_key=step.idempotency_key, earlier=None, inherited_until=None)
-        return Acquired(step.idempotency_key)
+    if tx.settings.key_retention is not None and key.expires_at is not None and key.expires_at <= tx.now:
+        tx.run(_TAKE_OVER, **mine, idempotency_key=own, earlier=None, inherited_until=None)
+        return Acquired(own)
     if key.state != "freed" and not any(fingerprints.same(asked, each) for each in (key.asked, key.approved)):
         message = (
             f"The key {step.business_key} was already used with other arguments, by step {key.step} "
@@ -96,34 +100,35 @@ def acquire(tx: Transaction, run: Row, step: Row) -> Acquired | Taken | Answered
     if key.state == "done":
         return Answered(key.run_id, key.step, key.result, key.error, key.decision)
     # Under the same idempotency key, the receiver can tell this call from one that may have reached it.
-    inherits = key.state == "unsure" or (key.inherited_until or 0) > run.now
-    identity = key.idempotency_key if inherits else step.idempotency_key
+    inherits = key.state == "unsure" or (key.inherited_until or 0) > tx.now
+    identity = key.idempotency_key if inherits else own
     tx.run(_TAKE_OVER, **mine, idempotency_key=identity, earlier=key.earlier, inherited_until=key.inherited_until)
     return Acquired(identity, key.state == "unsure", codec.loads(key.earlier))
 
 
-def _keep_former_spelling(tx: Transaction, run: Row, step: Row) -> None:
+def _keep_former_spelling(tx: Transaction, run: RunRow, step: StepRow) -> None:
     """A key that format 1 spelled otherwise for the same values still holds, and its open runs may yet take one."""
     if former := (codec.types_of(step.input) or {}).get("former_keys"):
-        used = (key for key in [step.business_key, *former] if tx.first(_USED, tenant=run.tenant, key=key))
-        is_shared = run.format > 1 and tx.first(_FORMAT_1_IS_OPEN)
+        used = (key for key in [step.business_key, *former] if tx.exists(_USED, tenant=run.tenant, key=key))
+        is_shared = run.format > 1 and tx.exists(_FORMAT_1_IS_OPEN)
         key = next(used, former[-1] if is_shared else step.business_key)
         if key != step.business_key:
             step.business_key = key
             tx.run(_RESPELL, run=run.id, step=step.key, business_key=key)
 
 
-def happened(step: Row) -> bool:
+def happened(step: StepRow) -> bool:
     """Whether a settled step had its effect, though its result may have been unusable."""
     return step.status == StepStatus.SUCCEEDED or bool(
         step.error and codec.loads(step.error)["details"].get("happened")
     )
 
 
-def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
+def release(tx: Transaction, run: RunRow, step: StepRow) -> None:
     """A step has settled. If it held its key, the key keeps the outcome or, when nothing happened, is freed."""
     mine = {"tenant": run.tenant, "key": step.business_key, "run": run.id, "step": step.key, "role": step.role}
-    expires_at = None if tx.settings.key_retention is None else run.now + tx.settings.key_retention
+    expires_at = None if tx.settings.key_retention is None else tx.now + tx.settings.key_retention
+    once = steps.policy_of(step.policy).effect == "once"
     unsure = step.unsure or (once and (run.restored_at or 0) > (step.called_until or 0))
     done, rejected = happened(step), step.status == StepStatus.REJECTED
     earlier = codec.dumps(earlier_calls.describe(step)) if not done and (unsure or rejected) else None
@@ -133,7 +138,7 @@ def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
         held = tx.run(_KEEP, **mine, **outcome, state=state, approved=approved, expires_at=expires_at)
     else:
         # A frozen worker or a very slow request may still have the effect. Then only the receiver can stop a second.
-        inherited_until = None if step.called_until is None else run.now + _INHERITED_FOR
+        inherited_until = None if step.called_until is None else tx.now + _INHERITED_FOR
         forgotten = not (earlier or inherited_until) and tx.run(_FORGET, **mine)
         held = forgotten or tx.run(
             _FREE, **mine, earlier=earlier, inherited_until=inherited_until, expires_at=expires_at
@@ -142,10 +147,10 @@ def release(tx: Transaction, run: Row, step: Row, *, once: bool) -> None:
         tx.run(_WAKE_WAITERS, business_key=step.business_key)
 
 
-def note_late_effect(tx: Transaction, run: Row, step: Row, result: str | None) -> tuple[str, str] | None:
+def note_late_effect(tx: Transaction, run: RunRow, step: StepRow, result: str | None) -> tuple[str, str] | None:
     """A step that was taken not to have happened did happen. Gives the run and step that have called since, if any."""
     this = {"tenant": run.tenant, "key": step.business_key}
-    if step.business_key is None or (key := tx.first(_HOLDER, **this)) is None:
+    if step.business_key is None or (key := tx.first(KeyRow, _HOLDER, **this)) is None:
         return None
     if key.state in ("freed", "unsure"):
         call = {"asked": _fingerprint(run, step, edited=False), "approved": _fingerprint(run, step, edited=True)}
@@ -156,6 +161,6 @@ def note_late_effect(tx: Transaction, run: Row, step: Row, result: str | None) -
     return key.run_id, key.step
 
 
-def _fingerprint(run: Row, step: Row, *, edited: bool) -> str:
+def _fingerprint(run: RunRow, step: StepRow, *, edited: bool) -> str:
     edit = (codec.loads(step.decision) or {}).get("edit") if edited else None
     return fingerprints.of_stored(step.name, step.input, edit, run.format)

@@ -4,15 +4,16 @@ The child stores a `draw` step before a model call, and a `spend` note after it.
 with those that are new, and the parent answers each draw with a `grant` note, which settles it.
 """
 
-from ripstop.journal.db.transactions import Row, Transaction
-from ripstop.journal.lifecycle import steps
-from ripstop.journal.lifecycle.new_steps import NewStep
+from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.lifecycle import moves, steps
+from ripstop.journal.lifecycle.moves import Move
 from ripstop.journal.records import Hint
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, Kind
 from ripstop.kernel.states import StepStatus
 
-_NUDGE = "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL"
+_WAKE = "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL"
 _STEP = "SELECT input, child_id FROM ripstop_steps WHERE run_id = :run AND key = :key"
 _LISTENING = """
     SELECT key FROM ripstop_steps WHERE run_id = :run AND key > :prefix AND key < :beyond AND waits_for = 'share'"""
@@ -22,34 +23,34 @@ _NEW = f"""
     ORDER BY position"""
 
 
-def pass_on(tx: Transaction, run: Row, new: list[NewStep]) -> None:
-    """Have the runs that these new steps speak to look at them."""
-    names = [(step["name"], step) for step in new if step["kind"] in (Kind.BUDGET, Kind.NOTE)]
-    for grant in [codec.loads(step["input"]) for name, step in names if name == GRANT]:
-        _nudge(tx, run, tx.one(_STEP, run=run.id, key=grant["child"]).child_id, grant["draw"])
-    if any(name in (DRAW, SPEND) for name, _ in names):
-        _nudge(tx, run, run.parent_id, run.parent_step)
+def pass_on(tx: Transaction, run: RunRow, new: list[StepRow]) -> None:
+    """Have the runs that these new steps are addressed to look at them."""
+    messages = [step for step in new if step.kind in (Kind.BUDGET, Kind.NOTE)]
+    for grant in [codec.loads(step.input) for step in messages if step.name == GRANT]:
+        wake_step(tx, run, tx.one(StepRow, _STEP, run=run.id, key=grant["child"]).child_id, grant["draw"])
+    if any(step.name in (DRAW, SPEND) for step in messages):
+        wake_step(tx, run, run.parent_id, run.parent_step)
 
 
-def _nudge(tx: Transaction, sender: Row, run: str, key: str) -> None:
-    """It locks the other run's step, but not that run."""
-    if tx.run(_NUDGE, run=run, key=key):
+def wake_step(tx: Transaction, sender: RunRow, run: str | None, key: str | None) -> None:
+    """Make a step of the sender's parent or child due. It locks that step, but not its run."""
+    if run is not None and tx.run(_WAKE, run=run, key=key):
         tx.news.hints.append(Hint(run, key, Kind.CHILD.value, sender.workflow, sender.queue))
 
 
-def take_grant(tx: Transaction, child: Row, draw: Row) -> None:
-    key = f"{child.parent_step}/{draw.key}/{GRANT}#1"
-    grant = tx.one(_STEP, run=child.parent_id, key=key)
-    steps.settle_and_wake(tx, child, draw, StepStatus.SUCCEEDED, result=grant.input)
+def take_grant(tx: Transaction, draw: StepRow) -> Move:
+    child = tx.runs[draw.run_id]
+    grant = tx.one(StepRow, _STEP, run=child.parent_id, key=f"{child.parent_step}/{draw.key}/{GRANT}#1")
+    return moves.to(draw, StepStatus.SUCCEEDED, result=grant.input)
 
 
-def tell_parent(tx: Transaction, parent: Row, child_step: Row, ended: bool) -> bool:
+def tell_parent(tx: Transaction, parent: RunRow, child_step: StepRow, ended: bool) -> bool:
     """Settle the parent's `share` step with what the child has to say. False if the parent is not listening."""
     prefix = f"{child_step.key}/{SHARE}#"
-    if (listening := tx.first(_LISTENING, run=parent.id, prefix=prefix, beyond=prefix + "\U0010ffff")) is None:
+    if (listening := tx.first(StepRow, _LISTENING, run=parent.id, prefix=prefix, beyond=prefix + "\U0010ffff")) is None:
         return False
     share = steps.lock(tx, parent, listening.key)
-    rows = tx.all(_NEW, run=child_step.child_id, after=codec.loads(share.input)["after"])
+    rows = tx.all(StepRow, _NEW, run=child_step.child_id, after=codec.loads(share.input)["after"])
     if rows or ended:
         news = {
             "draws": {row.key: codec.loads(row.input) for row in rows if row.name == DRAW},
@@ -57,5 +58,5 @@ def tell_parent(tx: Transaction, parent: Row, child_step: Row, ended: bool) -> b
             "position": rows[-1].position if rows else None,
             "ended": ended,
         }
-        steps.settle_and_wake(tx, parent, share, StepStatus.SUCCEEDED, result=codec.dumps(news))
+        moves.apply(tx, [moves.to(share, StepStatus.SUCCEEDED, result=codec.dumps(news))])
     return True

@@ -1,60 +1,87 @@
-"""Taking a ready step."""
+"""The claim: a worker takes ready steps, each with its next attempt number and a lease."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from ripstop.journal.db.transactions import Journal, Transaction, query, statement, transaction
+from ripstop.journal.db.dialect import SetStatement, lookup, record_set
+from ripstop.journal.db.transactions import Journal, Transaction, statement
 from ripstop.journal.encryption.required_keys import HAS_EVERY_KEY
-from ripstop.journal.lifecycle import group_commit, limits, runs, steps, unknown_outcomes
-from ripstop.journal.records import Claim, Hint
+from ripstop.journal.lifecycle import limits, moves, steps
+from ripstop.journal.records import Claim, Hint, Inquiry
+from ripstop.journal.tables import StepRow
+from ripstop.journal.tables.columns import row_of
+from ripstop.kernel.states import StepStatus, Wait
 
+_FIELDS = {"run": "text", "step": "text", "taker": "text", "most_crashes": "int", "has_turn": "boolean"}
 # A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
-_CLAIM = f"""
+_CAN_BE_TAKEN = f"""
+    run_id = run AND key = step
+    AND (status = 'ready' AND crashes <= most_crashes AND (rate_lane IS NULL OR has_turn) AND {HAS_EVERY_KEY}
+         OR status = 'running' AND holder = taker)"""
+_CLAIMED = f"{steps.COLUMNS}, (SELECT restored_at FROM ripstop_runs WHERE id = run_id) AS restored_at"
+_TAKE = f"""
     UPDATE ripstop_steps
     SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
-        status = 'running', holder = :holder, started_at = {{now}}, due_at = {{now}} + :lease
-    WHERE run_id = :run AND key = :key
-      AND (status = 'ready' AND crashes <= :crashes AND (rate_lane IS NULL OR :in_turn) AND {HAS_EVERY_KEY}
-           OR status = 'running' AND holder = :holder)
-    RETURNING {steps.CLAIM_COLUMNS}"""
+        status = 'running', holder = taker, started_at = {{now}}, due_at = {{now}} + :lease
+    FROM found WHERE run_id = ANY(ARRAY[run]) AND key = step RETURNING {_CLAIMED}"""
+# Only the steps are locked, and not their runs. A batch skips a locked step, so it never waits and needs no order.
+_CLAIM, _CLAIM_IN_BATCH = (
+    SetStatement(
+        f"SELECT run, step, taker FROM {record_set('rows', 'new', _FIELDS)} {lookup('steps', _CAN_BE_TAKEN, lock)}",
+        _TAKE,
+    )
+    for lock in ("{locked}", "{unless_locked}")
+)
+_NEEDS_TURN = """
+    SELECT key FROM ripstop_steps WHERE run_id = :run AND key = :key AND status = 'ready' AND rate_lane IS NOT NULL"""
+_INQUIRE = f"""
+    UPDATE ripstop_steps SET asks = asks + 1, due_at = {{now}} + :lease
+    WHERE run_id = :run AND key = :key AND ask_at IS NOT NULL AND due_at IS NULL AND {HAS_EVERY_KEY}
+    RETURNING {_CLAIMED}, {{now}} AS now"""
 
 
 def claim(journal: Journal, hint: Hint, holder: str) -> Claim | None:
     """The next attempt at a step, or None if the hint is stale or the step must wait for its rate limit."""
-    if hint.inquiry:
-        return unknown_outcomes.claim(journal, hint)
-    if claimed := group_commit.claim(journal, (hint, holder)) or _claim_at_once(journal, hint, holder):
-        return claimed
-    return _claim_in_turn(journal, hint, holder) if _awaits_turn(journal, hint) else None
+    return _inquire(journal, hint) if hint.inquiry else journal.transition(claim_all, (hint, holder))
+
+
+def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Claim]:
+    turns = set() if tx.is_batch else _take_turns(tx, [hint for hint, _ in wanted])
+    rows = [
+        {
+            "run": hint.run,
+            "step": hint.step,
+            "taker": holder,
+            "most_crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1,
+            "has_turn": (hint.run, hint.step) in turns,
+        }
+        for hint, holder in wanted
+    ]
+    sql = _CLAIM_IN_BATCH if tx.is_batch else _CLAIM
+    taken = tx.run_set(dict, sql, rows=rows, lease=tx.settings.lease, key_ids=tx.keyring.ids)
+    index = {(hint.run, hint.step, holder): n for n, (hint, holder) in enumerate(wanted)}
+    return {index[row["run_id"], row["key"], row["holder"]]: _claim_of(row) for row in taken}
+
+
+def _take_turns(tx: Transaction, hints: list[Hint]) -> set[tuple[str, str]]:
+    """Count a start for each step that has a rate limit and may start now, and give those. The others wait."""
+    limited = [(hint.run, hint.step or "") for hint in hints if tx.exists(_NEEDS_TURN, run=hint.run, key=hint.step)]
+    ready = [step for step in steps.lock_all(tx, limited).values() if step.status == StepStatus.READY]
+    turns = [(step, limits.take_turn(tx, step)) for step in sorted(ready, key=lambda step: step.rate_lane or "")]
+    moves.apply(tx, [moves.to(step, Wait.RATE, later) for step, later in turns if later is not None])
+    return {(step.run_id, step.key) for step, later in turns if later is None}
 
 
 @statement
-def _claim_at_once(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
-    return _claim(tx, hint, holder, in_turn=False)
+def _inquire(tx: Transaction, hint: Hint) -> Claim | None:
+    """An inquiry takes a lease but no attempt, and leaves the step's state as it is."""
+    row = tx.first(dict, _INQUIRE, run=hint.run, key=hint.step, lease=tx.settings.lease, key_ids=tx.keyring.ids)
+    return None if row is None else _claim_of(row, Inquiry(row["asks"], row.pop("now")))
 
 
-@query
-def _awaits_turn(tx: Transaction, hint: Hint) -> bool:
-    step = tx.first(
-        "SELECT status, rate_lane FROM ripstop_steps WHERE run_id = :run AND key = :key", run=hint.run, key=hint.step
-    )
-    return step is not None and step.status == "ready" and step.rate_lane is not None
-
-
-@transaction
-def _claim_in_turn(tx: Transaction, hint: Hint, holder: str) -> Claim | None:
-    run = runs.lock(tx, hint.run)
-    step = steps.lock(tx, run, hint.step or "")
-    if step.status == "ready" and (later := limits.take_turn(tx, step, steps.policy_of(step.policy))) is not None:
-        steps.wait(tx, run, step, "rate", later)
-        return None
-    return _claim(tx, hint, holder, in_turn=True)
-
-
-def _claim(tx: Transaction, hint: Hint, holder: str, in_turn: bool) -> Claim | None:
-    allowed = {"crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1, "in_turn": in_turn}
-    mine = {"holder": holder, "lease": tx.settings.lease, "key_ids": tx.journal.keyring.ids}
-    row = tx.first(_CLAIM, run=hint.run, key=hint.step, **mine, **allowed)
-    return steps.claim_of(row) if row else None
+def _claim_of(row: dict[str, Any], inquiry: Inquiry | None = None) -> Claim:
+    restored = (row.pop("restored_at") or 0) > (row["called_until"] or 0)
+    return Claim(row_of(StepRow, row), steps.policy_of(row["policy"]), restored, inquiry)
 
 
 @statement

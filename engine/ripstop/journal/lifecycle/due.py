@@ -1,21 +1,20 @@
-"""What the sweeper finds and does. Every write is conditional, so any number of sweepers may run at once."""
+"""What the sweeper finds. Every write is conditional, so any number of sweepers may run at once."""
 
-import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
-from ripstop.journal.db.transactions import Journal, Row, Transaction, query, statement, transaction
+from ripstop.journal.db.transactions import Transaction, query, statement
 from ripstop.journal.encryption import required_keys
-from ripstop.journal.lifecycle import child_budgets, children, outcomes, runs, steps
+from ripstop.journal.lifecycle import runs, steps
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.schedules import ticks
-from ripstop.kernel.states import StepStatus
+from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, RunRow, StepRow
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
 _SERVED = "runs.workflow || '@' || version IN :workflows"
 _ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
-_LEASED = "(status IN ('running', 'in_doubt') OR waits_for = 'reconcile')"
+_LEASED = f"(status = 'running' OR {OUTCOME_UNKNOWN})"
 
 
 def _taking(column: str, condition: str) -> str:
@@ -43,7 +42,7 @@ _HORIZON = f"""
 _TAKE_STEPS = _taking("due_at", "status = 'ready'")
 _TAKE_INQUIRIES = _taking("ask_at", _ASKING)
 _OVERDUE = f"""
-    SELECT run_id, key, kind, handler, attempt, due_at, {_LEASED} AS leased,
+    SELECT run_id, key, kind, attempt, due_at, {_LEASED} AS leased,
            {_LEASED} AND NOT EXISTS (
                SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked
     FROM ripstop_steps AS due WHERE status = :status AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""
@@ -54,10 +53,10 @@ _TAKE_RUNS = f"""
         ORDER BY due_at LIMIT :limit {{unless_locked}})
     RETURNING id, workflow, queue"""
 _NEWLY_STUCK = f"""
-    SELECT id, workflow, queue, stuck_at AS at FROM ripstop_runs AS runs
+    SELECT id, workflow, queue, stuck_at AS due_at FROM ripstop_runs AS runs
     WHERE status = 'stuck' AND stuck_at > :after AND {_SERVED} ORDER BY stuck_at LIMIT 1000"""
 _UNSERVED = f"""
-    SELECT id, runs.workflow, runs.queue, steps.due_at AS at
+    SELECT id, runs.workflow, runs.queue, steps.due_at
     FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
     WHERE steps.status = 'ready' AND steps.due_at > :after AND steps.due_at <= {{now}} - 1
       AND handler NOT IN :handlers AND {_SERVED}
@@ -78,54 +77,49 @@ class Served:
         return sorted({workflow.rpartition("@")[0] for workflow in self.workflows})
 
 
-@query
-def horizon(tx: Transaction) -> Row:
+@dataclass(frozen=True)
+class Horizon:
     """The time, and the earliest due time among runs, among schedules and among steps of each status."""
-    return tx.one(_HORIZON)
+
+    now: float
+    database_started: float
+    waiting: float | None
+    held: float | None
+    running: float | None
+    in_doubt: float | None
+    ready: float | None
+    inquiries: float | None
+    runs: float | None
+    deadlines: float | None
+    schedules: float | None
+    next_tick: float | None
+    key_added: float | None
+
+
+class Overdue(NamedTuple):
+    run_id: str
+    key: str
+    kind: str
+    attempt: int
+    due_at: float
+    leased: bool
+    locked: bool  # so its lease cannot be renewed, however well its worker is
 
 
 @query
-def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Row]:
-    """A lease that is `locked` cannot be renewed, however well its worker is."""
-    return tx.all(_OVERDUE, status=status, limit=limit)
+def horizon(tx: Transaction) -> Horizon:
+    return tx.one(Horizon, _HORIZON)
+
+
+@query
+def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Overdue]:
+    return tx.all(Overdue, _OVERDUE, status=status, limit=limit)
 
 
 @query
 def overdue_runs(tx: Transaction, limit: int) -> list[str]:
     """Runs that are past their deadlines."""
-    return [
-        row.id for row in tx.all("SELECT id FROM ripstop_runs WHERE deadline_at <= {now} LIMIT :limit", limit=limit)
-    ]
-
-
-def check_on_child(journal: Journal, id: str, key: str) -> None:
-    children.pass_on_stop(journal, id, key)
-    handle_overdue(journal, id, key, StepStatus.WAITING, {})
-
-
-@transaction
-def handle_overdue(tx: Transaction, id: str, key: str, status: str, result_schema: dict[str, Any]) -> Row | None:
-    """Do what a step's due time stands for, if it is still due and still has that status. Gives it as it was, if so."""
-    run = runs.lock(tx, id)
-    step = steps.lock(tx, run, key)
-    if step.status != status or step.due_at is None or step.due_at > run.now:
-        return None
-    before = copy.copy(step)
-    if status == StepStatus.RUNNING or steps.is_unknown(step):
-        outcomes.reap(tx, run, step, result_schema)
-    elif status == StepStatus.HELD or step.waits_for == "signal":
-        steps.settle_and_wake(tx, run, step, StepStatus.EXPIRED)
-    elif step.waits_for == "time":
-        steps.settle_and_wake(tx, run, step, StepStatus.SUCCEEDED)
-    elif step.waits_for == "child":
-        children.look_at(tx, run, step)
-    elif step.waits_for == "draw":
-        child_budgets.take_grant(tx, run, step)
-    elif step.waits_for == "key":
-        steps.admit(tx, run, step)
-    else:
-        steps.make_ready(tx, run, step)
-    return before
+    return tx.column(str, "SELECT id FROM ripstop_runs WHERE deadline_at <= {now} LIMIT :limit", limit=limit)
 
 
 @statement
@@ -142,39 +136,40 @@ def take_inquiries(tx: Transaction, served: Served, limit: int) -> list[Hint]:
 
 def _take(tx: Transaction, sql: str, served: Served, limit: int) -> list[Hint]:
     mine = {"handlers": served.handlers, "queues": served.queues, "names": served.names}
-    return [steps.hint(row) for row in tx.all(sql, **mine, limit=limit, retake=_RETAKE_AFTER)]
+    return [steps.hint(row) for row in tx.all(StepRow, sql, **mine, limit=limit, retake=_RETAKE_AFTER)]
 
 
 @statement
 def take_runs(tx: Transaction, served: Served, limit: int) -> list[Hint]:
     """The runs that have waited longest to be advanced."""
-    rows = tx.all(_TAKE_RUNS, workflows=served.workflows, queues=served.queues, limit=limit, retake=_RETAKE_AFTER)
+    rows = tx.all(
+        RunRow, _TAKE_RUNS, workflows=served.workflows, queues=served.queues, limit=limit, retake=_RETAKE_AFTER
+    )
     return [runs.hint(row) for row in rows]
 
 
 @query
-def newly_stuck(tx: Transaction, served: Served, after: float) -> list[Row]:
-    """Runs that got stuck after a time. Another worker's code did not match them; this one's may."""
-    return tx.all(_NEWLY_STUCK, workflows=served.workflows, after=after)
+def newly_stuck(tx: Transaction, served: Served, after: float) -> list[RunRow]:
+    """Runs that got stuck after a time, each with that moment as `due_at`. This worker's code may match them."""
+    return tx.all(RunRow, _NEWLY_STUCK, workflows=served.workflows, after=after)
 
 
 @query
-def with_unserved_step(tx: Transaction, served: Served, after: float) -> list[Row]:
+def with_unserved_step(tx: Transaction, served: Served, after: float) -> list[RunRow]:
     """Runs of this worker's workflows that wait on a step that it lacks. If the step was renamed, they are stuck."""
-    return tx.all(_UNSERVED, workflows=served.workflows, handlers=served.handlers, after=after)
+    return tx.all(RunRow, _UNSERVED, workflows=served.workflows, handlers=served.handlers, after=after)
 
 
 @query
 def waiting_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
     """The newest runs that wait for a person."""
     rows = tx.all(
+        dict,
         """SELECT id, runs.workflow, steps.status, kind, name
            FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
            WHERE steps.status IN ('held', 'in_doubt') ORDER BY steps.created_at DESC LIMIT :limit""",
         limit=limit,
     )
-    stuck = tx.all("SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
-    bulletins = {
-        row.id: Bulletin(row.id, row.workflow, *runs.waits_for(row.status, row.kind, row.name)) for row in rows
-    }
+    stuck = tx.all(RunRow, "SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
+    bulletins = {row["id"]: Bulletin(row.pop("id"), row.pop("workflow"), *runs.need_of(**row)) for row in rows}
     return list((bulletins | {row.id: runs.stuck_bulletin(row) for row in stuck}).values())

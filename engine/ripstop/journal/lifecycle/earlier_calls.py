@@ -2,8 +2,9 @@
 
 from dataclasses import asdict, replace
 
-from ripstop.journal.db.transactions import Row, Transaction
+from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import runs
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Request, error_line
 from ripstop.kernel.states import StepStatus
@@ -20,19 +21,19 @@ def applied(tx: Transaction, run: str, commands: list[Command]) -> list[Command]
     """With those held that have no key and follow such a call in their run or its source. A key carries its own."""
     guarded = [command.standby is not None and command.business_key is None for command in commands]
     names = {command.name for command, is_guarded in zip(commands, guarded, strict=True) if is_guarded}
-    stopped = {name: tx.first(_LAST_STOPPED, run=run, name=name) for name in sorted(names)}
+    stopped = {name: tx.first(StepRow, _LAST_STOPPED, run=run, name=name) for name in sorted(names)}
     return [
         _held(command, earlier) if is_guarded and (earlier := stopped[command.name]) else command
         for command, is_guarded in zip(commands, guarded, strict=True)
     ]
 
 
-def _held(command: Command, earlier: Row) -> Command:
+def _held(command: Command, earlier: StepRow) -> Command:
     assert command.standby
     return replace(command, request=_insisting(command.standby, command.request, describe(earlier)))
 
 
-def request_after(step: Row, earlier: str) -> str | None:
+def request_after(step: StepRow, earlier: str) -> str | None:
     """What to ask about a keyed step, given its key's earlier call. None if it has no approval rule."""
     standby, request = (Request(**codec.loads(text)) if text else None for text in (step.standby, step.request))
     return codec.dumps(asdict(_insisting(rule, request, earlier))) if (rule := standby or request) else None
@@ -44,7 +45,7 @@ def _insisting(rule: Request, other: Request | None, earlier: str) -> Request:
     return replace(rule, insist=True, reason=reason, question=other.question if other else None)
 
 
-def describe(step: Row) -> str:
+def describe(step: StepRow) -> str:
     """A settled step that was rejected or may have taken effect, for whoever approves the next."""
     decision = codec.loads(step.decision) or {}
     asked = codec.loads(step.input) | (decision.get("edit") or {})

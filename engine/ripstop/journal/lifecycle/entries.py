@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from ripstop.journal.db.transactions import Row, Transaction
+from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
 
@@ -23,6 +24,7 @@ EntryKind = Literal[
 
 AUTO_APPROVE = "auto_approve"  # the operation by which a person approves a run's calls in advance
 
+_OPERATIONS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND kind = 'operation'"
 _APPEND = "INSERT INTO ripstop_entries (run_id, step, kind, data, at) VALUES (:run, :step, :kind, :data, {now})"
 
 
@@ -30,7 +32,7 @@ def append(tx: Transaction, run: str, step: str | None, kind: EntryKind, /, **da
     tx.run(_APPEND, run=run, step=step, kind=kind, data=codec.dumps(data))
 
 
-def append_attempt(tx: Transaction, step: Row, outcome: str, error: str | None) -> None:
+def append_attempt(tx: Transaction, step: StepRow, outcome: str, error: str | None) -> None:
     """An attempt that did not settle its step. The one that does is told by the step's row."""
     append(
         tx,
@@ -45,12 +47,12 @@ def append_attempt(tx: Transaction, step: Row, outcome: str, error: str | None) 
     )
 
 
-def advance_approver(tx: Transaction, run: str, kind: str, role: str | None) -> str | None:
-    """Who has approved in advance a step of this kind that needs `role`, if anybody has."""
-    if kind != Kind.TOOL:
+def advance_approver(tx: Transaction, step: StepRow) -> str | None:
+    """Who has approved in advance the tool calls that need this step's role, if anybody has."""
+    if step.kind != Kind.TOOL:
         return None
-    for row in tx.all("SELECT data FROM ripstop_entries WHERE run_id = :run AND kind = 'operation'", run=run):
-        done = codec.loads(row.data)
+    for data in tx.column(str, _OPERATIONS, run=step.run_id):
+        done, role = codec.loads(data), step.role
         if done["operation"] == AUTO_APPROVE and (role is None or done["roles"] is None or role in done["roles"]):
             return str(done["by"])
     return None

@@ -1,29 +1,30 @@
-"""A workflow's commands as new rows of steps."""
+"""A workflow's commands as new rows of steps, each in its first state."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from ripstop.journal.db.dialect import record_set
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import steps
-from ripstop.journal.records import Claim, Hint, Position
+from ripstop.journal.records import Position
+from ripstop.journal.tables import StepRow
+from ripstop.journal.tables.columns import row_of
 from ripstop.kernel import codec
 from ripstop.kernel.records import MARKERS, Command, Kind
+from ripstop.kernel.states import StepStatus, Wait
 
-NewStep = dict[str, Any]  # by column, but `due_in` and `expires_in` are seconds from now, and `budgets` is a child's
-
-# The columns that a command fixes, with their PostgreSQL types.
-COLUMNS = {
-    **dict.fromkeys(("key", "kind", "name", "handler", "queue", "status", "waits_for", "input", "digest"), "text"),
-    **dict.fromkeys(("policy", "idempotency_key", "holder", "rate_lane", "workflow"), "text"),
-    **dict.fromkeys(("position", "cause", "attempt"), "int"),
-    "shielded": "boolean",
-}
-_RARE = ("business_key", "seat_lane", "child_id", "request", "standby", "approval_id", "role")  # see `is_plain`
-_SPECIAL = (Kind.RECEIVE, Kind.CHILD, Kind.BUDGET, Kind.NOTE, Kind.RELEASE)
-_INSERT = f"""
-    INSERT INTO ripstop_steps ({", ".join([*COLUMNS, *_RARE])}, run_id, created_at, started_at, due_at, expires_at)
-    VALUES (:{", :".join([*COLUMNS, *_RARE])}, :run, :now, CASE WHEN :attempt = 1 THEN :now END, :now + :due_in,
-            :now + :expires_in)"""
+_COLUMNS = """
+    key position cause kind name handler queue workflow status waits_for input digest policy idempotency_key attempt
+    holder shielded business_key seat_lane rate_lane child_id request standby approval_id role""".split()  # noqa: SIM905
+_FIELDS = {"n": "int", "due_in": "float8", **{name: steps.TYPES[name] for name in _COLUMNS}}
+# A part of a SetStatement, whose `found` has each run's `n`, `run` and `now`.
+INSERT = f"""
+    INSERT INTO ripstop_steps ({", ".join(_COLUMNS)}, run_id, created_at, started_at, due_at, expires_at)
+    SELECT new.{", new.".join(_COLUMNS)}, run, now, CASE WHEN new.attempt = 1 THEN now END, now + due_in,
+           CASE WHEN new.status = 'held' THEN now + due_in END
+    FROM found JOIN {record_set("steps", "new", _FIELDS)} ON new.n = found.n"""
+_BLANK = {name: {"integer": 0, "boolean": False}.get(type) for name, type in steps.TYPES.items()} | {"seq": None}
+_WAITS = {Kind.CHILD: Wait.CHILD, Kind.RELEASE: Wait.RELEASE, Kind.RECEIVE: Wait.SIGNAL}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,84 +35,74 @@ class HandOver:
     holder: str
 
 
-def is_plain(command: Command) -> bool:
-    """Whether inserting its row is all there is to do."""
-    shares = command.business_key is not None or command.seat_lane is not None
-    guarded = command.request is not None or command.standby is not None
-    return not (shares or guarded or command.kind in _SPECIAL)
+class NewStep(NamedTuple):
+    row: StepRow
+    due_in: float | None  # seconds from when it is stored
+    command: Command
+
+    def record(self, n: int) -> dict[str, Any]:
+        """As `INSERT` reads it, for the run that is number `n` in the statement."""
+        columns = vars(self.row)
+        return {name: columns[name] for name in _COLUMNS if columns[name] is not None} | {"n": n, "due_in": self.due_in}
 
 
-def new_steps(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
+def first_state(command: Command) -> StepStatus | Wait:
+    if command.kind in MARKERS:
+        return StepStatus.SUCCEEDED
+    if command.business_key is not None:
+        return Wait.KEY
+    if command.request:
+        return StepStatus.HELD
+    if command.seat_lane is not None:
+        return Wait.SEAT
+    if command.kind == Kind.BUDGET:
+        return Wait(command.name)
+    return _WAITS.get(command.kind) or (StepStatus.READY if command.handler else Wait.TIME)
+
+
+def needs_only_its_row(command: Command) -> bool:
+    """Whether nothing else is read or written when it is stored."""
+    if command.standby is not None or command.kind == Kind.NOTE:
+        return False
+    return first_state(command) in (StepStatus.READY, StepStatus.SUCCEEDED, Wait.TIME)
+
+
+def can_be_handed_over(command: Command) -> bool:
+    return needs_only_its_row(command) and command.handler is not None and command.rate_lane is None
+
+
+def of(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
     return [_new_step(tx, at, command, at.issued + n, hand_over) for n, command in enumerate(commands, start=1)]
 
 
 def _new_step(tx: Transaction, at: Position, command: Command, position: int, hand_over: HandOver | None) -> NewStep:
-    identity = steps.identity(at.seed, command.key)
-    step = {
-        "key": command.key,
-        "position": position,
-        "cause": command.cause,
-        "kind": command.kind.value,
-        "name": command.name,
-        "handler": command.handler,
-        "queue": command.queue or at.queue,
-        "workflow": at.workflow if command.handler and not command.queue else None,
-        "input": command.input,
-        "digest": command.digest,
-        "policy": command.policy and steps.policy_text(command.policy),
-        "idempotency_key": identity[:32],
-        "attempt": 0,
-        "holder": None,
-        "rate_lane": command.rate_lane,
-        "shielded": command.shielded,
-        "waits_for": None,
-        "due_in": None,
-    }
+    step, identity = row_of(StepRow, _BLANK), steps.identity(at.seed, command.key)
+    step.run_id, step.key, step.position, step.cause = at.id, command.key, position, command.cause
+    step.kind, step.name, step.handler = command.kind.value, command.name, command.handler
+    step.queue, step.workflow = (
+        command.queue or at.queue,
+        at.workflow if command.handler and not command.queue else None,
+    )
+    step.input, step.digest, step.idempotency_key = command.input, command.digest, identity[:32]
+    step.policy = steps.policy_text(command.policy) if command.policy else None
+    step.business_key, step.seat_lane, step.rate_lane = command.business_key, command.seat_lane, command.rate_lane
+    step.shielded, step.request = command.shielded, command.wants
     if request := command.request:
-        step |= {"request": codec.dumps(asdict(request)), "role": request.role, "insist": request.insist}
-        step["approval_id"] = steps.approval_id(at.seed, command.key)
+        step.request, step.role = codec.dumps(asdict(request)), request.role
+        step.approval_id = steps.approval_id(at.seed, command.key)
     if command.standby and command.business_key is not None:
-        step["standby"] = codec.dumps(asdict(command.standby))
-    if command.wants:
-        step["request"] = command.wants
-    if command.seat_lane is not None:
-        step["seat_lane"] = command.seat_lane
-    if command.kind in MARKERS:
-        return step | {"status": "succeeded"}
-    if command.business_key is not None:
-        return step | {"status": "waiting", "waits_for": "key", "business_key": command.business_key}
-    if request:
-        return step | {"status": "held", "due_in": request.expires, "expires_in": request.expires}
-    if command.seat_lane is not None:
-        return step | {"status": "waiting", "waits_for": "seat"}
-    if command.kind == Kind.CHILD:
-        child = {"child_id": f"{command.name:.100}-{identity[32:52]}", "budgets": command.budgets}
-        return step | {"status": "waiting", "waits_for": "child", **child}
-    if command.kind == Kind.BUDGET:
-        return step | {"status": "waiting", "waits_for": command.name}
-    if command.kind == Kind.RELEASE:
-        return step | {"status": "waiting", "waits_for": "release", "releases": codec.loads(command.input)["key"]}
-    if command.handler is None:
-        waits_for = "signal" if command.kind == Kind.RECEIVE else "time"
-        return step | {"status": "waiting", "waits_for": waits_for, "due_in": command.delay}
-    if hand_over and hand_over.key == command.key:
-        return step | {"status": "running", "attempt": 1, "holder": hand_over.holder, "due_in": tx.settings.lease}
-    return step | {"status": "ready", "due_in": tx.grace}
+        step.standby = codec.dumps(asdict(command.standby))
 
-
-def insert(tx: Transaction, run: str, now: float, new: list[NewStep]) -> None:
-    if new:
-        tx.run_many(_INSERT, [dict.fromkeys([*_RARE, "expires_in"]) | step | {"run": run, "now": now} for step in new])
-
-
-def send_off(tx: Transaction, run: str, new: list[NewStep], restored: bool) -> Claim | None:
-    """Tell of the steps that are ready. Gives the claim on the one that was handed over."""
-    claim = None
-    for step in new:
-        named = run, step["key"], step["kind"], step["name"], step["queue"], step["handler"]
-        if step["status"] == "ready":
-            tx.news.hints.append(Hint(*named, workflow=step["workflow"]))
-        elif step["status"] == "running":
-            policy = steps.policy_of(step["policy"])
-            claim = Claim(*named, 1, step["input"], policy, step["idempotency_key"], restored=restored)
-    return claim
+    state, due_in = first_state(command), None
+    if state == StepStatus.READY and hand_over and hand_over.key == command.key:
+        state, step.attempt, step.holder, due_in = StepStatus.RUNNING, 1, hand_over.holder, tx.settings.lease
+    elif state == StepStatus.READY:
+        due_in = tx.grace
+    elif state == StepStatus.HELD and request:
+        due_in = request.expires
+    elif state in (Wait.TIME, Wait.SIGNAL):
+        due_in = command.delay
+    elif state == Wait.CHILD:
+        step.child_id = f"{command.name:.100}-{identity[32:52]}"
+    step.status, step.waits_for = (StepStatus.WAITING, state) if isinstance(state, Wait) else (state, None)
+    return NewStep(step, due_in, command)

@@ -2,34 +2,44 @@
 
 import hashlib
 
-from ripstop.journal.db.transactions import Row, Transaction, statement, transaction
+from ripstop.journal.db.transactions import Transaction, statement, transaction
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel.records import Kind
 from ripstop.kernel.states import ENDED, StepStatus
 
-ANY = "EXISTS (SELECT 1 FROM ripstop_channels)"
 LAPSE_AFTER = 7 * 86400.0  # seconds in which no worker has had a channel, after which it counts as turned off
 
 _LASTING_DOUBT = 60.0  # seconds, at least
-_NEEDS = {Kind.QUESTION: "needs_answer", Kind.BUDGET: "needs_top_up"}
+_NEEDS: dict[str, str] = {Kind.QUESTION: "needs_answer", Kind.BUDGET: "needs_top_up"}
 _LAPSED = "SELECT name FROM ripstop_channels WHERE seen_at <= {now} - :lapse"
-_LEAVE = """
-    INSERT INTO ripstop_deliveries (id, channel, event, run_id, workflow, tenant, step, attempt, due_at, created_at)
-    SELECT :id, name, :event, :run, :workflow, :tenant, :step, :attempt, {now} + :delay, {now}
-    FROM ripstop_channels WHERE true
-    ON CONFLICT DO NOTHING"""
 _DELAYED = """channel IN (SELECT name FROM ripstop_channels) AND due_at > {now}
               AND run_id = :run AND step = :step AND event = 'in_doubt' AND tries = 0"""
 
 
+def leave(notices: str, step: str = "NULL", attempt: str = "NULL", delay: str = "0") -> str:
+    """SQL that leaves each of the `notices`, which a query gives, for every channel. The others are SQL too."""
+    return f"""
+        INSERT INTO ripstop_deliveries (id, channel, event, run_id, workflow, tenant, step, attempt, due_at, created_at)
+        SELECT notice, name, event, run, workflow, tenant, {step}, {attempt}, {{now}} + {delay}, {{now}}
+        FROM ({notices}) AS notices CROSS JOIN ripstop_channels WHERE true ON CONFLICT DO NOTHING"""
+
+
+_ONE = "SELECT :notice AS notice, :event AS event, :run AS run, :workflow AS workflow, :tenant AS tenant"
+_LEAVE_ONE = leave(_ONE, ":step", ":attempt", ":delay")
+
+
+def notice_id(*about: object) -> str:
+    return "msg_" + hashlib.sha256(" ".join(map(str, about)).encode()).hexdigest()[:32]
+
+
 def notify(
-    tx: Transaction, run: Row, event: str, step: str | None = None, attempt: int | None = None, delay: float = 0.0
+    tx: Transaction, run: RunRow, event: str, step: str | None = None, attempt: int | None = None, delay: float = 0.0
 ) -> None:
-    id = "msg_" + hashlib.sha256(f"{run.seed} {event} {step} {attempt} {run.now}".encode()).hexdigest()[:32]
     about = {"run": run.id, "workflow": run.workflow, "tenant": run.tenant, "step": step, "attempt": attempt}
-    tx.run(_LEAVE, id=id, event=event, delay=delay, **about)
+    tx.run(_LEAVE_ONE, notice=notice_id(run.seed, event, step, attempt, tx.now), event=event, delay=delay, **about)
 
 
-def notify_of_need(tx: Transaction, run: Row, step: Row) -> None:
+def notify_of_need(tx: Transaction, run: RunRow, step: StepRow) -> None:
     """A step has just been held, or put in doubt. Doubt that may end by itself is news only if it lasts."""
     if step.status != StepStatus.IN_DOUBT:
         notify(tx, run, _NEEDS.get(step.kind, "needs_approval"), step.key, step.attempt)
@@ -39,14 +49,14 @@ def notify_of_need(tx: Transaction, run: Row, step: Row) -> None:
         notify(tx, run, "in_doubt", step.key, step.attempt, delay=max(tx.settings.in_flight, _LASTING_DOUBT))
 
 
-def hasten(tx: Transaction, run: Row, step: Row) -> None:
+def hasten(tx: Transaction, step: StepRow) -> None:
     """A step's doubt will not end by itself after all."""
-    tx.run(f"UPDATE ripstop_deliveries SET due_at = {{now}} WHERE {_DELAYED}", run=run.id, step=step.key)
+    tx.run(f"UPDATE ripstop_deliveries SET due_at = {{now}} WHERE {_DELAYED}", run=step.run_id, step=step.key)
 
 
-def withdraw(tx: Transaction, run: Row, step: Row) -> None:
+def withdraw(tx: Transaction, step: StepRow) -> None:
     """A step's doubt did not last."""
-    tx.run(f"DELETE FROM ripstop_deliveries WHERE {_DELAYED}", run=run.id, step=step.key)
+    tx.run(f"DELETE FROM ripstop_deliveries WHERE {_DELAYED}", run=step.run_id, step=step.key)
 
 
 @transaction

@@ -1,10 +1,10 @@
 """What follows when a journal has lost commits: the `once` steps of its open runs may have run, and ask first."""
 
 from ripstop.journal import lost_commits
-from ripstop.journal.db.transactions import Journal, Row, Transaction, statement, transaction
-from ripstop.journal.lifecycle import entries, runs, steps, unknown_outcomes
+from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
+from ripstop.journal.lifecycle import entries, moves, runs, steps, unknown_outcomes
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.states import StepStatus
 
 _MARKED = "SELECT id FROM ripstop_runs WHERE restored_at IS NOT NULL ORDER BY id"
 _UNSURE = "SELECT key FROM ripstop_steps WHERE run_id = :run AND unsure AND seq IS NULL ORDER BY position"
@@ -18,16 +18,16 @@ def declare(tx: Transaction, by: str) -> int:
 
 def deny(journal: Journal, by: str) -> int:
     """A person says that nothing was lost. Gives the number of runs that had been in question."""
-    marked = _settle_in(journal)
-    for run in marked:
-        _clear(journal, run.id, by)
+    marked = _accept_database(journal)
+    for id in marked:
+        _clear(journal, id, by)
     return len(marked)
 
 
 @statement
-def _settle_in(tx: Transaction) -> list[Row]:
+def _accept_database(tx: Transaction) -> list[str]:
     tx.run("UPDATE ripstop_journal SET home = :home, restored_at = NULL", home=lost_commits.of(tx))
-    return tx.all(_MARKED)
+    return tx.column(str, _MARKED)
 
 
 @transaction
@@ -36,14 +36,9 @@ def _clear(tx: Transaction, id: str, by: str) -> None:
         return
     run = runs.lock(tx, id)
     entries.append(tx, id, None, "operation", operation="nothing_lost", by=by)
-    for row in tx.all(_UNSURE, run=id):
-        step = steps.lock(tx, run, row.key)
-        if (
-            not steps.is_unknown(step)
-            or codec.loads(unknown_outcomes.first_error(step))["type"] != lost_commits.RESTORED
-        ):
-            continue
-        if step.withdrawn:
-            steps.settle_and_wake(tx, run, step, StepStatus.CANCELLED, unsure=False)
-        else:
-            steps.make_ready(tx, run, step, unsure=False, error=None)
+    unsure = [steps.lock(tx, run, key) for key in tx.column(str, _UNSURE, run=id)]
+    moves.apply(tx, [unknown_outcomes.not_done(tx, step) for step in unsure if _is_unsure_by_restore(step)])
+
+
+def _is_unsure_by_restore(step: StepRow) -> bool:
+    return steps.is_unknown(step) and codec.loads(unknown_outcomes.first_error(step))["type"] == lost_commits.RESTORED

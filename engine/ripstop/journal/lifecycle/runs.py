@@ -2,21 +2,20 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal.db.transactions import Journal, Row, Transaction, statement, transaction
+from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
 from ripstop.journal.lifecycle import entries, outbox
 from ripstop.journal.records import Bulletin, Hint
+from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.tables.columns import row_of
 from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, error_text
 from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.kernel.values import fingerprints
 
-# What the moves of a step need to know of its run.
-COLUMNS = """id, workflow, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq, parent_id,
-             parent_step, depth, trace, deadline_at, restored_at, ended_at, {now} AS now"""
 # What a replay needs of its run, but for the inputs.
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
                   generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at"""
@@ -28,11 +27,10 @@ _INSERT = """
             :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
             {now} + :delay + :deadline, :budgets, :restored_at)
     ON CONFLICT (id) DO NOTHING"""
-_LOCK = f"SELECT {COLUMNS} FROM ripstop_runs WHERE id = :id {{locked}}"
-_END = f"""
-    UPDATE ripstop_runs SET status = :status, result = :result, error = :error, due_at = NULL, deadline_at = NULL,
-                            stuck_at = NULL, ended_at = {{now}}
-    WHERE id = :id RETURNING {outbox.ANY} AS has_channels"""
+_LOCK = """
+    SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
+           parent_id, parent_step, depth, trace, deadline_at, restored_at, ended_at, {now} AS now
+    FROM ripstop_runs WHERE id IN :ids ORDER BY id {locked}"""
 _CONTINUE = """
     UPDATE ripstop_runs
     SET generation = generation + 1, next_inputs = :inputs, version = 0, seed = :seed, entropy = :entropy,
@@ -71,7 +69,7 @@ def _create(tx: Transaction, new: NewRun) -> None:
 def check_same(tx: Transaction, new: NewRun) -> None:
     """Raise Conflict unless the run that has this id is the one asked for."""
     id = new.id
-    other = tx.one("SELECT workflow, tenant, format, inputs FROM ripstop_runs WHERE id = :id", id=id)
+    other = tx.one(RunRow, "SELECT workflow, tenant, format, inputs FROM ripstop_runs WHERE id = :id", id=id)
     if other.tenant != new.tenant:
         raise Conflict(f"The id {id} is taken. Choose another.")
     if other.workflow != new.workflow:
@@ -102,51 +100,44 @@ def _secrets(source: str | None) -> dict[str, str]:
     return {"seed": made[:32], "entropy": made[32:]}
 
 
-def end(tx: Transaction, run: Row, ending: Ending) -> None:
-    run.status, run.ended_at = ending.status.value, run.now
-    ended = tx.one(_END, id=run.id, status=run.status, result=ending.result, error=ending.error)
-    if ended.has_channels and run.parent_id is None:  # a child's end is news for its parent alone
-        outbox.notify(tx, run, run.status)
-    tx.news.bulletins.append(Bulletin(run.id, run.workflow, run.status))
-    if run.parent_id is not None:  # this locks the parent's step, but not the parent
-        tx.run(
-            "UPDATE ripstop_steps SET due_at = {now} WHERE run_id = :run AND key = :key AND seq IS NULL",
-            run=run.parent_id,
-            key=run.parent_step,
-        )
-        tx.news.hints.append(Hint(run.parent_id, run.parent_step, Kind.CHILD.value, run.workflow, run.queue))
-
-
-def continue_as_new(tx: Transaction, run: Row, ending: Ending) -> None:
+def continue_as_new(tx: Transaction, run: RunRow, ending: Ending) -> None:
     tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **_secrets(run.seed))
     tx.news.hints.append(hint(run))
 
 
-def lock(tx: Transaction, id: str) -> Row:
-    """The run, locked until the transaction ends. Take it before any of the run's steps."""
-    if (run := tx.first(_LOCK, id=id)) is None:
+def lock_all(tx: Transaction, ids: Iterable[str]) -> None:
+    """Put the runs that exist in `tx.runs`. They are locked in the order of their ids, before any of their steps."""
+    if wanted := sorted(set(ids) - tx.runs.keys()):
+        for row in tx.all(dict, _LOCK, ids=wanted):
+            tx.now = row.pop("now")
+            tx.runs[row["id"]] = row_of(RunRow, row)
+
+
+def lock(tx: Transaction, id: str) -> RunRow:
+    lock_all(tx, [id])
+    if id not in tx.runs:
         raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
-    return run
+    return tx.runs[id]
 
 
-def hint(run: Row) -> Hint:
+def hint(run: RunRow) -> Hint:
     return Hint(run.id, None, "workflow", run.workflow, run.queue)
 
 
-def refresh_status(tx: Transaction, run: Row, otherwise: RunStatus = RunStatus.RUNNING) -> None:
+def refresh_status(tx: Transaction, run: RunRow, otherwise: RunStatus = RunStatus.RUNNING) -> None:
     """After a step began or ceased to need a person. Doubt outranks a pause, and both outrank other work."""
     if run.ended_at is not None or run.status == RunStatus.STUCK:
         return
     status, reason = otherwise, None
-    if need := tx.first(_FIRST_NEED, id=run.id):
-        status, reason = waits_for(need.status, need.kind, need.name)
+    if need := tx.first(StepRow, _FIRST_NEED, id=run.id):
+        status, reason = need_of(need.status, need.kind, need.name)
     if status != run.status:
         run.status = status
         tx.run("UPDATE ripstop_runs SET status = :status WHERE id = :id", id=run.id, status=status.value)
     tx.news.bulletins.append(Bulletin(run.id, run.workflow, status.value, reason))
 
 
-def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
+def need_of(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
     """The run's status, and the reason, when a step needs a person."""
     if status == StepStatus.IN_DOUBT:
         return RunStatus.IN_DOUBT, f"the outcome of {name}"
@@ -155,7 +146,7 @@ def waits_for(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
     return RunStatus.PAUSED, "an answer" if kind == Kind.QUESTION else f"approval of {name}"
 
 
-def stuck_bulletin(run: Row) -> Bulletin:
+def stuck_bulletin(run: RunRow) -> Bulletin:
     return Bulletin(run.id, run.workflow, RunStatus.STUCK.value, "code that matches its journal")
 
 
@@ -175,7 +166,7 @@ def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool
     if run.status != RunStatus.STUCK:
         tx.news.bulletins.append(stuck_bulletin(run))
         outbox.notify(tx, run, RunStatus.STUCK.value)
-    return bool(run.status != RunStatus.STUCK)
+    return run.status != RunStatus.STUCK
 
 
 def resume(journal: Journal, id: str, by: str) -> None:

@@ -3,15 +3,19 @@
 from contextlib import suppress
 
 from ripstop.errors import Conflict, NotFound
-from ripstop.journal.db.transactions import Journal, Row, Transaction, transaction
-from ripstop.journal.lifecycle import entries, runs, steps, withdrawals
+from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
+from ripstop.journal.lifecycle import advances, entries, moves, runs, steps, withdrawals
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel.endings import DEADLINE_EXCEEDED
 from ripstop.kernel.records import Ending, error_text
 from ripstop.kernel.states import RunStatus, StepStatus
 
 _REQUEST = """
-    INSERT INTO ripstop_steps (run_id, key, kind, name, queue, status, input, digest, created_at)
-    VALUES (:run, 'cancel', 'cancel', 'cancel', :queue, 'waiting', :input, :digest, {now})"""
+    INSERT INTO ripstop_steps (run_id, key, kind, name, queue, status, waits_for, input, digest, created_at)
+    VALUES (:run, 'cancel', 'cancel', 'cancel', :queue, 'waiting', 'time', :input, :digest, {now})"""
+_WITHDRAWN_CHILD = """
+    SELECT child_id, ended_at FROM ripstop_steps JOIN ripstop_runs ON id = run_id
+    WHERE run_id = :run AND key = :key AND withdrawn AND seq IS NULL"""
 _OPEN = """
     SELECT key, shielded FROM ripstop_steps
     WHERE run_id = :run AND status IN ('waiting', 'held', 'ready', 'running', 'in_doubt') ORDER BY position"""
@@ -40,14 +44,21 @@ def terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
         _end_now(tx, run, Ending(RunStatus.CANCELLED, error=error_text("Terminated", _by(by, reason))))
 
 
+def pass_on_to_child(journal: Journal, parent: str, key: str) -> None:
+    """Cancel the child of a withdrawn step, or terminate it if its parent was terminated."""
+    if found := query(Transaction.first)(journal, dict, _WITHDRAWN_CHILD, run=parent, key=key):
+        with suppress(Conflict):  # it has just ended by itself
+            (cancel if found["ended_at"] is None else terminate)(journal, found["child_id"], f"run {parent}", None)
+
+
 @transaction
 def enforce_deadline(tx: Transaction, id: str) -> None:
     run = runs.lock(tx, id)
-    if run.deadline_at is not None and run.deadline_at <= run.now:
+    if run.deadline_at is not None and run.deadline_at <= tx.now:
         _request(tx, run, RunStatus.FAILED, error_text(DEADLINE_EXCEEDED, "the run did not end by its deadline"))
 
 
-def _is_live(run: Row) -> bool:
+def _is_live(run: RunRow) -> bool:
     if run.ended_at is not None and run.status != RunStatus.CANCELLED:
         raise Conflict(f"Run {run.id} has ended ({run.status}), so there is nothing to stop.")
     return run.ended_at is None
@@ -57,22 +68,20 @@ def _by(by: str, reason: str | None) -> str:
     return f"by {by}: {reason}" if reason else f"by {by}"
 
 
-def _request(tx: Transaction, run: Row, status: RunStatus, error: str) -> None:
+def _request(tx: Transaction, run: RunRow, status: RunStatus, error: str) -> None:
     """Tell the workflow, by a settled step. What has not started is stopped here, whether or not a worker is up."""
     if run.applied < run.start_seq:
         _end_now(tx, run, Ending(status, error=error))
         return
     tx.run(_REQUEST, run=run.id, queue=run.queue, input="{}", digest="")
-    steps.settle_and_wake(tx, run, steps.lock(tx, run, "cancel"), StepStatus.SUCCEEDED, error=error)
+    moves.apply(tx, [moves.to(steps.lock(tx, run, "cancel"), StepStatus.SUCCEEDED, error=error)])
     tx.run("UPDATE ripstop_runs SET cancel_seq = settled, deadline_at = NULL WHERE id = :id", id=run.id)
-    _withdraw(tx, run, spare_shielded=True)
+    withdrawals.withdraw(tx, run, _open_steps(tx, run, spare_shielded=True))
 
 
-def _end_now(tx: Transaction, run: Row, ending: Ending) -> None:
-    _withdraw(tx, run, spare_shielded=False)
-    runs.end(tx, run, ending)  # last, since it locks a step of the parent, which takes lanes before its steps
+def _end_now(tx: Transaction, run: RunRow, ending: Ending) -> None:
+    advances.end_now(tx, run, _open_steps(tx, run, spare_shielded=False), ending)
 
 
-def _withdraw(tx: Transaction, run: Row, spare_shielded: bool) -> None:
-    keys = [step.key for step in tx.all(_OPEN, run=run.id) if not (spare_shielded and step.shielded)]
-    withdrawals.withdraw(tx, run, keys)
+def _open_steps(tx: Transaction, run: RunRow, spare_shielded: bool) -> list[str]:
+    return [step.key for step in tx.all(StepRow, _OPEN, run=run.id) if not (spare_shielded and step.shielded)]

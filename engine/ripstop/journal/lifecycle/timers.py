@@ -1,31 +1,53 @@
-"""Firing many timers in one transaction. It skips what is locked and waits for nothing, so it may lock many runs."""
+"""Firing: does what the due time of a waiting or held step stands for."""
 
-from ripstop.journal.db.transactions import Transaction, transaction
-from ripstop.journal.lifecycle import runs
+from collections.abc import Iterable
 
-_DUE = """
-    SELECT id, runs.workflow, runs.queue, settled, key
-    FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
-    WHERE steps.status = 'waiting' AND waits_for = 'time' AND steps.due_at <= :now
+from ripstop.journal.db.transactions import Journal, Transaction, transaction
+from ripstop.journal.lifecycle import admission, child_budgets, children, moves, steps, stops
+from ripstop.journal.tables import StepRow
+from ripstop.kernel.states import StepStatus, Wait
+
+# It locks steps and their runs in no order, which is safe because it skips what is locked and waits for nothing.
+_SLEEPS = """
+    SELECT run_id, key FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
+    WHERE steps.status = 'waiting' AND waits_for = 'time' AND steps.due_at <= {now}
     ORDER BY steps.due_at LIMIT :limit {unless_locked}"""
-_FIRE = """
-    UPDATE ripstop_steps SET status = 'succeeded', seq = :seq, settled_at = :now, due_at = NULL, waits_for = NULL
-    WHERE run_id = :id AND key = :key"""
-_WAKE = "UPDATE ripstop_runs SET settled = :settled, due_at = :due_at WHERE id = :id"
 
 
 @transaction
-def fire(tx: Transaction, limit: int) -> int:
-    """Settle the timers that have been due longest. Gives how many."""
-    now = tx.one("SELECT {now} AS now").now
-    if not (timers := tx.all(_DUE, now=now, limit=limit)):
-        return 0
-    settled: dict[str, int] = {}
-    fired = []
-    for timer in timers:
-        settled[timer.id] = seq = settled.get(timer.id, timer.settled) + 1
-        fired.append({"id": timer.id, "key": timer.key, "seq": seq, "now": now})
-    tx.run_many(_FIRE, fired)
-    tx.run_many(_WAKE, [{"id": id, "settled": seq, "due_at": now + tx.grace} for id, seq in settled.items()])
-    tx.news.hints += dict.fromkeys(map(runs.hint, timers))
-    return len(timers)
+def fire_sleeps(tx: Transaction, limit: int) -> int:
+    """Fire the sleeps that have been due longest, since they can come due by the thousand. Gives how many."""
+    return _fire(tx, [(step.run_id, step.key) for step in tx.all(StepRow, _SLEEPS, limit=limit)])
+
+
+def check_on_child(journal: Journal, id: str, key: str) -> None:
+    stops.pass_on_to_child(journal, id, key)
+    fire(journal, [(id, key)])
+
+
+def _fire(tx: Transaction, names: Iterable[tuple[str, str]]) -> int:
+    """Fire those of the steps, by run and key, that are still due. Any number of sweepers may try at once."""
+    due = [step for step in steps.lock_all(tx, names).values() if step.due_at is not None and step.due_at <= tx.now]
+    due.sort(key=lambda step: (step.due_at, step.position))
+    moves.apply(tx, [move for step in due if (move := _fired(tx, step))])
+    return len(due)
+
+
+fire = transaction(_fire)
+
+
+def _fired(tx: Transaction, step: StepRow) -> moves.Move | None:
+    match step.waits_for or step.status:
+        case Wait.TIME:
+            return moves.to(step, StepStatus.SUCCEEDED)
+        case StepStatus.HELD | Wait.SIGNAL:
+            return moves.to(step, StepStatus.EXPIRED)
+        case Wait.RETRY | Wait.RATE | Wait.CODE:
+            return moves.go_on(tx, step)
+        case Wait.KEY:
+            return admission.admit(tx, step)
+        case Wait.DRAW:
+            return child_budgets.take_grant(tx, step)
+        case Wait.CHILD:
+            return children.look_at(tx, step)
+    return None

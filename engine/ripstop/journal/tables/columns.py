@@ -1,13 +1,15 @@
 """The base of every table, and the kinds of column."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sqlalchemy import BigInteger, Double, Index, Integer, Text, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
+
+T = TypeVar("T")
 
 
 class Table(SQLModel, registry=registry()):
@@ -28,6 +30,20 @@ def maker(kind: type, columns: Iterable[str]) -> Callable[..., Any]:
     if unknown := set(columns) - kind.model_fields.keys():
         raise TypeError(f"{kind.__name__} has no column {min(unknown)}. Read this result as a NamedTuple.")
     return SimpleNamespace
+
+
+def row_of(table: type[T], columns: Mapping[str, Any]) -> T:
+    """A row as a query would give it."""
+    return cast(T, SimpleNamespace(**columns))
+
+
+def sql_types(table: type[Table]) -> dict[str, str]:
+    """PostgreSQL's type for each column."""
+    names = {bool: "boolean", int: "integer", float: "float8", str: "text"}
+    return {
+        column.name: names[column.type.python_type]
+        for column in Table.metadata.tables[str(table.__tablename__)].columns
+    }
 
 
 class Stored(Enum):

@@ -85,14 +85,14 @@ def send_run(provider: Any, journal: Journal, id: str) -> None:
 def around_attempt(provider: Any, journal: Journal, claim: Claim, attempt: Callable[[], Outcome]) -> Outcome:
     run, origin = telemetry.run_and_origin(journal, claim.run)
     tracer = provider.get_tracer("ripstop")
-    name, kind = f"{claim.kind} {claim.name}", SpanKind.INTERNAL
-    attributes = _of_run(run) | {"ripstop.step": claim.key, "ripstop.attempt": claim.attempt}
-    if claim.kind == Kind.MODEL:
+    name, kind = f"{claim.step.kind} {claim.step.name}", SpanKind.INTERNAL
+    attributes = _of_run(run) | {"ripstop.step": claim.key, "ripstop.attempt": claim.step.attempt}
+    if claim.step.kind == Kind.MODEL:
         name, kind = "chat", SpanKind.CLIENT
         attributes |= {"gen_ai.operation.name": "chat", "gen_ai.agent.name": claim.handler.rpartition(":")[0]}
-    elif claim.kind == Kind.TOOL:
-        name = f"execute_tool {claim.name}"
-        attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": claim.name}
+    elif claim.step.kind == Kind.TOOL:
+        name = f"execute_tool {claim.step.name}"
+        attributes |= {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": claim.step.name}
     parent = _Place(tracer, run, origin).inside(run.id)
     with tracer.start_as_current_span(
         name, parent, kind, attributes, record_exception=False, set_status_on_exception=False
@@ -114,7 +114,7 @@ def _describe(span: Span, claim: Claim, outcome: Outcome) -> None:
     if isinstance(outcome, Failed | Unknown):
         span.set_attribute("error.type", codec.loads(outcome.error)["type"])
         span.set_status(StatusCode.ERROR)
-    elif isinstance(outcome, Succeeded) and claim.kind == Kind.MODEL:
+    elif isinstance(outcome, Succeeded) and claim.step.kind == Kind.MODEL:
         _describe_reply(span, codec.loads(outcome.result))
 
 

@@ -14,7 +14,7 @@ from ripstop.client import ApprovalInfo
 from ripstop.errors import InvalidValue, NotDone
 from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import advances
+from ripstop.journal.reads import replay
 from ripstop.journal.records import Claim, Failed, News, Outcome, Succeeded, Unknown
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
@@ -97,7 +97,7 @@ class Rehearsal(Harness):
 
         if not is_journal_only(step):
             return self._stand_in(step, claim, run)
-        if claim.kind != Kind.MODEL:
+        if claim.step.kind != Kind.MODEL:
             return run(step)
         if self._mock:
             self._reply = self._invent_reply(claim)
@@ -112,9 +112,9 @@ class Rehearsal(Harness):
         """The step's arguments are still validated, and so is the result that is given in its place."""
         shape, changes = step.code.signature.result, claim.policy.effect != "read"
         schema, fixture = shape.schema(), NO_FIXTURE
-        if claim.kind == Kind.TOOL or ":" not in claim.handler:  # not the lookups of ripstop's own layers
-            fixture = self._fixtures(claim.name, codec.loads(claim.input), schema)
-        if fixture is NO_FIXTURE and not changes and not (self._mock and claim.kind == Kind.TOOL):
+        if claim.step.kind == Kind.TOOL or ":" not in claim.handler:  # not the lookups of ripstop's own layers
+            fixture = self._fixtures(claim.step.name, codec.loads(claim.step.input), schema)
+        if fixture is NO_FIXTURE and not changes and not (self._mock and claim.step.kind == Kind.TOOL):
             return run(step)
 
         def give(*args: Any, **kwargs: Any) -> Any:
@@ -123,11 +123,11 @@ class Rehearsal(Harness):
                 return _invent_result(shape, schema) if fixture is NO_FIXTURE else shape.load(fixture)
             except InvalidValue as error:
                 what = "needs a fixture: an invented result" if fixture is NO_FIXTURE else "has a fixture that"
-                self.misfits.append(f"{claim.name} {what} does not fit its type ({error}).")
+                self.misfits.append(f"{claim.step.name} {what} does not fit its type ({error}).")
                 raise NotDone(self.misfits[-1]) from None
 
         outcome = run(with_functions(step, give, None))
-        is_untyped = claim.kind == Kind.TOOL or _SCRIPT_TASK.search(claim.key)  # read by a model or a script
+        is_untyped = claim.step.kind == Kind.TOOL or _SCRIPT_TASK.search(claim.key)  # read by a model or a script
         if isinstance(outcome, Succeeded) and fixture is NO_FIXTURE and changes and is_untyped:
             result = codec.loads(outcome.result)
             fields = result if isinstance(result, dict) else {"value": result}
@@ -135,10 +135,10 @@ class Rehearsal(Harness):
         return outcome
 
     def _invent_reply(self, claim: Claim) -> str:
-        if claim.name == "judge":  # of a bias guard
+        if claim.step.name == "judge":  # of a bias guard
             return '{"findings": []}'
-        setup = codec.loads(claim.input)["setup"]
-        if (schema := advances.read_recorded(self._journal, claim.run, setup)[setup].result["output"]) is None:
+        setup = codec.loads(claim.step.input)["setup"]
+        if (schema := replay.read_recorded(self._journal, claim.run, setup)[setup].result["output"]) is None:
             return _MOCK_TEXT
         self._turns[digest := codec.digest(schema)] += 1
         return codec.dumps(sample(schema, _MOCK_FIELD, self._turns[digest] - 1))
