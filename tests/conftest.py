@@ -4,13 +4,14 @@ import gc
 import os
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from ripstop import redaction
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
-from tests.support import quick_schema
+from tests.support import quick_schema, transitions
 from tests.support.forked import Forked
 from tests.support.processes import Processes
 from tests.support.services import MissingProgram, PgBouncer, Postgres, Redis
@@ -52,9 +53,10 @@ def clean_environment(monkeypatch, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def quick_sqlite_schema(request, monkeypatch):
+def checked_schema(request, monkeypatch):
+    """Every journal checks its transitions, unless the test is of the migrations themselves."""
     if "empty_database_url" not in request.fixturenames:
-        monkeypatch.setattr("ripstop_migrations.upgrade", quick_schema.upgrade)
+        monkeypatch.setattr("ripstop_migrations.upgrade", transitions.checked(quick_schema.upgrade))
 
 
 def installed(server_class, *arguments):
@@ -106,7 +108,8 @@ def redis_url(redis):
 @pytest.fixture(scope="session")
 def migrated_postgres_url(postgres):
     url = postgres.start().new_database()
-    migrate(database := Database(url), upgrade=True)
+    with patch("ripstop_migrations.upgrade", transitions.checked()):
+        migrate(database := Database(url), upgrade=True)
     database.engine.dispose()
     return url
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+from types import SimpleNamespace
 
 import pytest
 
@@ -174,5 +175,7 @@ def test_a_release_is_encrypted(database_url):
     app.run("pay")
     client = app.client()
     assert client.release_key("refund:81", comment="private").releases[0].comment == "private"
-    (row,) = query(Transaction.all)(client._connection.journal, "SELECT data || '' AS raw FROM ripstop_releases")
+    (row,) = query(Transaction.all)(
+        client._connection.journal, SimpleNamespace, "SELECT data || '' AS raw FROM ripstop_releases"
+    )
     assert "private" not in row.raw

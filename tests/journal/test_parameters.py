@@ -15,6 +15,7 @@ from ripstop.features import SCHEMA
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import MARK, new_key
+from ripstop.journal.lifecycle import advances, claims, moves
 from ripstop.journal.tables import CORE_TABLES
 from ripstop.journal.tables.columns import Stored
 
@@ -26,7 +27,7 @@ NUMBERS = """
     first_chunk of_since turns until with_inputs within"""
 RECORD_SETS = "rows steps"
 UNUSED_UNDER_ENCRYPTION = "query"  # a vector, for pgvector
-NOT_RUN_BY_A_TRANSACTION = ("apps.py", "database.py", "lookups.py", "payloads.py", "schema.py")
+NOT_RUN_BY_A_TRANSACTION = ("apps.py", "database.py", "dialect.py", "lookups.py", "payloads.py", "schema.py")
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def stored_result(journal):
 def test_a_payload_is_encrypted_whatever_the_sql_looks_like(encrypted, assignment):
     transaction(Transaction.run)(encrypted, f"update ripstop_runs set {assignment}", value=SECRET)
     assert stored_result(encrypted).startswith(MARK)
-    assert query(Transaction.one)(encrypted, "SELECT result FROM ripstop_runs").result == SECRET
+    assert query(Transaction.value)(encrypted, str, "SELECT result FROM ripstop_runs") == SECRET
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_payload_is_encrypted_whatever_the_sql_looks_like(encrypted, assignmen
         ("UPDATE ripstop_runs SET (result, status) = (:answer, status)", {"answer": SECRET.encode()}),
         ("UPDATE ripstop_runs SET result = coalesce(:name, result)", {"name": SECRET}),
         ("UPDATE ripstop_runs SET status = status WHERE id IN :answers", {"answers": [SECRET]}),
-        ("SELECT answer FROM json_to_recordset(:rows) AS (answer text)", {"rows": '[{"answer": "hush hush"}]'}),
+        ("SELECT answer FROM json_to_recordset(:rows) AS (answer text)", {"rows": [{"answer": "hush hush"}]}),
         ("SELECT 1 FROM ripstop_steps WHERE business_key = :key", {"key": SECRET}),
         ("SELECT 1 FROM ripstop_steps AS s, ripstop_keys AS k WHERE k.key = :key", {"key": SECRET}),
     ],
@@ -152,3 +153,11 @@ def test_the_list_of_features_brings_every_table_and_no_slow_library():
 def test_no_feature_has_a_lookup_column():
     """Any process may be the one that first encrypts the lookups, and it may know only the core's tables."""
     assert not [table for table in SCHEMA.tables.keys() - CORE_TABLES if payloads.columns_of(table, Stored.LOOKUP)]
+
+
+def test_every_text_field_of_a_record_set_is_classified():
+    statements = [advances._STORE, claims._CLAIM, moves._statement(tuple(moves.Changes.__annotations__))]
+    for sql in (each.whole for each in statements):
+        _, kinds = payloads.plan(sql)
+        assert [name for name in re.findall(r"(\w+) text\b", sql) if kinds[name] is None] == []
+    assert payloads.plan(sql)[1]["result"] is Stored.PAYLOAD

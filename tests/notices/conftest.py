@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from standardwebhooks import Webhook
@@ -56,7 +57,9 @@ def receiver(receivers):
 @pytest.fixture
 def sql():
     def run(app, text):
-        method = Transaction.all if text.startswith("SELECT") else Transaction.run
-        return statement(method)(app.client()._connection.journal, text)
+        journal = app.client()._connection.journal
+        if text.startswith("SELECT"):
+            return statement(Transaction.all)(journal, SimpleNamespace, text)
+        return statement(Transaction.run)(journal, text)
 
     return run

@@ -93,6 +93,8 @@ if __name__ == "__main__":
         importlib.import_module(library)
     if "--litellm" in sys.argv:
         importlib.import_module("ripstop.models.library").load_litellm()
+    checked = runpy.run_path(os.path.join(os.path.dirname(__file__), "transitions.py"))["checked"]
+    sys.modules["ripstop_migrations"].upgrade = checked()
     gc.freeze()
     gc.enable()
     become(**serve())

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from ripstop.kernel.states import ENDED, NEW, RUN_TRANSITIONS, SETTLED, STEP_TRANSITIONS, Wait
+from ripstop_migrations import upgrade as _upgrade
 
 _MACHINES = {"steps": STEP_TRANSITIONS, "runs": RUN_TRANSITIONS}
 # A step that has `waits_for` without the status `waiting`, or the other way round, is in no known state.
@@ -30,16 +31,32 @@ def triggers(is_sqlite, report, only_forbidden=True):
     known = ", ".join(f"'{each}'" for each in sorted(allowed()))
     for table, state in _STATES.items():
         for event, old in (("INSERT", f"'{NEW}'"), ("UPDATE", state.format("old"))):
-            new, name = state.format("new"), f"check_{table}_{event.lower()}"
+            new, name = state.format("new"), f"ripstop_check_{table}_{event.lower()}"
             words = f"('{table}: ' || {old} || ' -> ' || {new})"
             when = f"{old} <> {new}" + f" AND {words} NOT IN ({known})" * only_forbidden
-            head, body = f"CREATE TRIGGER {name} AFTER {event} ON ripstop_{table} FOR EACH ROW", report.format(words)
+            head, body = f"{name} AFTER {event} ON ripstop_{table} FOR EACH ROW", report.format(words)
             if is_sqlite:
-                yield f"{head} WHEN {when} BEGIN {body}; END"
+                yield f"CREATE TRIGGER IF NOT EXISTS {head} WHEN {when} BEGIN {body}; END"
             else:
-                yield f"""CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
-                          AS $$ BEGIN IF {when} THEN {body}; END IF; RETURN NULL; END $$"""
-                yield f"{head} EXECUTE FUNCTION {name}()"
+                yield f"""CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
+                          AS $$ BEGIN IF ({when}) THEN {body}; END IF; RETURN NULL; END $$"""
+                yield f"CREATE OR REPLACE TRIGGER {head} EXECUTE FUNCTION {name}()"
+
+
+def checked(upgrade=_upgrade):
+    """Migrations after which the journal refuses any transition that the state machine lacks."""
+
+    def upgrade_and_check(connection):
+        upgrade(connection)
+        is_sqlite = connection.dialect.name == "sqlite"
+        # SQLite's RAISE takes only a constant, but the error about a bad JSON path quotes that path.
+        refusal = (
+            "SELECT json_extract('[]', 'forbidden ' || {})" if is_sqlite else "RAISE USING MESSAGE = 'forbidden ' || {}"
+        )
+        for sql in triggers(is_sqlite, refusal):
+            connection.exec_driver_sql(sql)
+
+    return upgrade_and_check
 
 
 def diagram(table):

@@ -145,7 +145,7 @@ def test_encryption_waits_for_a_key_that_is_being_taken(shop, database_url):
 
     @transaction
     def take_slowly(tx):
-        tx.one("SELECT id FROM ripstop_runs {locked}")
+        tx.exists("SELECT id FROM ripstop_runs {locked}")
         tx.run(
             """INSERT INTO ripstop_keys (tenant, key, state, run_id, step, idempotency_key, asked, approved)
                VALUES ('', :key, 'open', 'run', 'refund#1', '', '', '')""",
@@ -153,7 +153,7 @@ def test_encryption_waits_for_a_key_that_is_being_taken(shop, database_url):
         )
         taken.set()
         if not tx.journal.database.is_sqlite:
-            wait_until(lambda: tx.first("SELECT 1 AS waits FROM pg_locks WHERE NOT granted"))
+            wait_until(lambda: tx.exists("SELECT 1 AS waits FROM pg_locks WHERE NOT granted"))
 
     with ThreadPoolExecutor() as pool:
         taking = pool.submit(take_slowly, journal_of(stale))

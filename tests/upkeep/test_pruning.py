@@ -66,7 +66,7 @@ def test_only_what_nothing_needs_is_removed(database_url, command):
         doubtful.resolve("pay", happened=True)
         assert "Removed runs: 4" in command("prune", "--older-than", "0s")[1]
     for table in ("runs", "steps", "entries", "signals", "labels"):
-        assert query(Transaction.all)(client._connection.journal, f"SELECT * FROM ripstop_{table}") == []
+        assert query(Transaction.all)(client._connection.journal, dict, f"SELECT * FROM ripstop_{table}") == []
 
 
 def test_workers_enforce_the_retention(database_url):
@@ -75,7 +75,7 @@ def test_workers_enforce_the_retention(database_url):
     with app.worker():
         client.start("buy", {"order": "1"})
         wait_until(lambda: not client.runs())
-        wait_until(lambda: not query(Transaction.all)(client._connection.journal, "SELECT key FROM ripstop_keys"))
+        wait_until(lambda: not query(Transaction.all)(client._connection.journal, dict, "SELECT key FROM ripstop_keys"))
 
 
 def test_keys_and_rates_last_for_their_own_time(monkeypatch):

@@ -8,9 +8,9 @@ from typing import Any, Literal, Self
 
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
-from ripstop.journal.db.transactions import Row
 from ripstop.journal.lifecycle import key_releases
 from ripstop.journal.reads import views
+from ripstop.journal.tables.keys_and_limits import ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import error_line
@@ -31,7 +31,7 @@ class ReleaseInfo(_Info):
     result: Any
 
     @classmethod
-    def of(cls, row: Row) -> Self:
+    def of(cls, row: ReleaseRow) -> Self:
         data = codec.loads(row.data)
         return cls(moment(row.at), **{name: data.get(name) for name in cls.__dataclass_fields__ if name != "at"})
 

@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from types import SimpleNamespace
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar
 
 from ripstop.journal.db import dialect
 from ripstop.journal.db.database import Database
@@ -15,7 +14,6 @@ from ripstop.kernel import codec
 
 K = TypeVar("K")
 T = TypeVar("T")
-Row = SimpleNamespace
 
 
 class Statements:
@@ -41,13 +39,8 @@ class Statements:
             rows = [payloads.encrypt_parameters(self.keyring, self.lookups, sql, row) for row in rows]
         self.cursor.executemany(self.database.translate(sql), rows)
 
-    @overload
-    def all(self, kind: type[T], sql: str, /, **values: Any) -> list[T]: ...
-    @overload
-    def all(self, sql: str, /, **values: Any) -> list[Row]: ...
-    def all(self, kind: Any, sql: Any = None, /, **values: Any) -> list[Any]:
+    def all(self, kind: type[T], sql: str, /, **values: Any) -> list[T]:
         """The result as rows of a table, or of a NamedTuple or dataclass with a field for each column."""
-        kind, sql = (Row, kind) if sql is None else (kind, sql)
         self.run(sql, **values)
         return self._as(kind, self.cursor.fetchall(), sql, reorders="*" in sql)
 
@@ -89,18 +82,10 @@ class Statements:
             payloads.decrypt_rows(self.lookups, found, with_lookups)
         return [make(**columns) for columns in found]
 
-    @overload
-    def first(self, kind: type[T], sql: str, /, **values: Any) -> T | None: ...
-    @overload
-    def first(self, sql: str, /, **values: Any) -> Row | None: ...
-    def first(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
+    def first(self, kind: type[T], sql: str, /, **values: Any) -> T | None:
         return next(iter(self.all(kind, sql, **values)), None)
 
-    @overload
-    def one(self, kind: type[T], sql: str, /, **values: Any) -> T: ...
-    @overload
-    def one(self, sql: str, /, **values: Any) -> Row: ...
-    def one(self, kind: Any, sql: Any = None, /, **values: Any) -> Any:
+    def one(self, kind: type[T], sql: str, /, **values: Any) -> T:
         (row,) = self.all(kind, sql, **values)
         return row
 

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial, wraps
-from types import SimpleNamespace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception, wait_random_exponential
@@ -27,7 +26,6 @@ from ripstop.settings import Settings
 P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
-Row = SimpleNamespace
 
 _MESSAGE_GRACE = 3.0
 log = logging.getLogger("ripstop.journal")
