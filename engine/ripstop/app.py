@@ -19,7 +19,7 @@ from ripstop.base.durations import Duration
 from ripstop.factory import WORKFLOW
 from ripstop.factory.servers import servers_in
 from ripstop.kernel.budgets.budget import Budget
-from ripstop.kernel.current import SUSPICIONS
+from ripstop.kernel.current import STEP_WORK_DETECTORS
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.steps import Step, StepOptions
 from ripstop.kernel.workflows import Registry, Workflow, check_inputs
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 R = TypeVar("R")
 
-SUSPICIONS.append(worker_presence.suspicion)  # here, since a child process has the steps but no worker
+STEP_WORK_DETECTORS.append(worker_presence.suspicion)  # here, since a child process has steps but no worker
 
 
 class App:
@@ -114,7 +114,7 @@ class App:
         agent.register(self.registry)
         ToolGate(agent).register(self.registry)
         if WORKFLOW in self.registry.built_in or any(each.is_server for each in agent._code.toolbox.sources.values()):
-            self._enlist()
+            self._serve_stored_agents()
         return agent
 
     def decision(
@@ -129,7 +129,7 @@ class App:
     def load(
         self, path: str | Path, *, prompts: str | Path | None = None, name: str | None = None
     ) -> Mapping[str, Workflow[Any]]:
-        """Declare the workflows and schedules of a Loom script, after the steps that it runs. Gives the workflows.
+        """Declare the workflows and schedules of a Loom script, after the steps that it runs. Returns the workflows.
 
         `prompts` is the folder of its prompt files. `name`, by default the file's, tells two scripts apart.
         """
@@ -141,14 +141,14 @@ class App:
         """Declare servers or built-in tools that workflows call with `source.call`. An agent declares its own."""
         for source in sources:
             source.register(self.registry)
-        self._enlist()
+        self._serve_stored_agents()
 
-    def _enlist(self) -> None:
+    def _serve_stored_agents(self) -> None:
         """An app with MCP or REST servers also runs the stored agents that use them."""
         if servers_in(self.registry):
-            from ripstop.factory.running import enlist
+            from ripstop.factory.running import register
 
-            enlist(self.registry)
+            register(self.registry)
 
     def schedule(
         self,
@@ -172,7 +172,7 @@ class App:
 
     @contextmanager
     def worker(self, *, concurrency: int = 32, queues: Sequence[str] | None = None) -> Iterator[None]:
-        """Keep a worker going in this process. It serves `queues`, or the default and all that the steps name."""
+        """Run a worker in this process. It serves `queues`, or the default and all that the steps name."""
         from ripstop_workers import background_worker
 
         with background_worker(self.registry, self.settings, concurrency, queues or self.registry.queues()):
@@ -189,7 +189,7 @@ class App:
     @overload
     def run(self, workflow: str, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Any: ...
     def run(self, workflow: Any, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Any:
-        """Start a run, or go on with that `id`, work in this process, and return the result."""
+        """Start a run, or resume the one with that `id`, work in this process, and return the result."""
         definition = self.registry.workflow(workflow) if isinstance(workflow, str) else workflow
         definition.signature.check(inputs or {})
         with self.worker():

@@ -5,14 +5,14 @@ Whatever needs a slow import (numpy for knowledge, an HTTP client for notices) i
 
 from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.store import LedgerStore
-from ripstop.factory import WORKFLOW, catalogue
+from ripstop.factory import catalogue
 from ripstop.factory.records import Examples
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.encryption import rotation
-from ripstop.journal.reads.identity import IdentityStore
+from ripstop.journal.reads import views
 from ripstop.journal.records import Claim
 from ripstop.journal.tables import Table
-from ripstop.kernel.current import Identity
+from ripstop.kernel.current import RunIdentity
 from ripstop.knowledge import tables  # noqa: F401 (each of the other features' tables comes with its store)
 from ripstop.knowledge.protocol import Indexes
 from ripstop.memory.protocol import Memories
@@ -35,21 +35,16 @@ def _start_couriers(worker: Worker) -> None:
         start_couriers(worker)
 
 
-def _start_cataloguer(worker: Worker) -> None:
-    if WORKFLOW in worker.registry.built_in:
-        catalogue.start_cataloguer(worker)
-
-
 FEATURES = Features(
     stores={
-        Identity: IdentityStore,
+        RunIdentity: lambda journal, claim: views.run_identity(journal, claim.run),
         Sessions: SessionStore,
         Memories: MemoryStore,
         Indexes: _open_indexes,
         Ledgers: LedgerStore,
-        Examples: catalogue.ExampleStore,
+        Examples: lambda journal, claim: catalogue.examples(journal),
     },
-    starters=[_start_couriers, _start_cataloguer],
+    starters=[_start_couriers, catalogue.start_cataloguer],
 )
 SCHEMA = Table.metadata  # it is whole only once this module has been imported
 

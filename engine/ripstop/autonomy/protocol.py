@@ -1,4 +1,4 @@
-"""The cases of decisions, and the rung that each group of them has earned."""
+"""What a step can do with the ledgers of decisions. `store.py` implements it."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -30,7 +30,7 @@ class Book(Protocol):
     flagged: bool
 
     def seal(self, *parts: object) -> str:
-        """A keyed hash of `parts`, which holds for this tenant, decision and group alone."""
+        """A keyed hash of `parts`, which is valid only for this tenant, decision and group."""
 
     def newest(self) -> int:
         """The highest number of an entry, or 0."""
@@ -47,19 +47,19 @@ class Book(Protocol):
     def save(self, head: str, seal: str) -> None: ...
 
     def flag(self, broken: bool) -> None:
-        """Tell the decision's other groups whether this one's seals hold."""
+        """Tell the decision's other groups whether this group's seals are broken."""
 
     def broken_elsewhere(self) -> str | None:
         """Another group of the decision that is flagged."""
 
     def start_run(self, id: str, workflow: str, inputs: dict[str, Any]) -> None:
-        """Start a run that belongs to no other."""
+        """Start a run that has no parent."""
 
     def is_going(self, run: str) -> bool: ...
 
 
 class Ledgers(Protocol):
-    """Those of the running step's tenant."""
+    """The ledgers of the running step's tenant."""
 
     def update(self, decision: str, group: str, change: Callable[[Book], T]) -> T:
         """Call `change` in one transaction. It may be called again if the database was lost."""

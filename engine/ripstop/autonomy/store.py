@@ -68,7 +68,7 @@ class Book:
     def read(self, first: int, last: int) -> list[Entry]:
         try:
             rows = self._tx.all(Entry, _READ, **self._this, first=first, last=last)
-        except DamagedPayload:  # the others are given, so that the chain shows which it is
+        except DamagedPayload:  # return the readable entries, so that the gap in the chain shows which is damaged
             return [entry for number in range(first, last + 1) if first < last for entry in self.read(number, number)]
         about = self._about([row.case_id for row in rows if row.case_id])
         reversals = {row.case_id: row.number for row in about if row.kind == "reversal"}
@@ -124,7 +124,7 @@ def _update_for(tx: Transaction, run: str, decision: str, group: str, change: Ca
 
 @transaction
 def update(tx: Transaction, tenant: str, decision: str, group: str, change: Callable[[Book], T]) -> T:
-    """For a group that exists. Raises NotFound."""
+    """Raises NotFound if the group has had no case."""
     return change(Book(tx, tenant, decision, group))
 
 

@@ -5,13 +5,12 @@ its tools, and sets `answered` to that version.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ripstop.factory import WORKFLOW
 from ripstop.factory.servers import list_all, servers_in
 from ripstop.factory.tables import ExamplesRow
-from ripstop.journal.db.transactions import Journal, Transaction, query, statement
-from ripstop.journal.records import Claim
+from ripstop.journal.db.transactions import Transaction, query, statement
 from ripstop.kernel import codec
 
 if TYPE_CHECKING:
@@ -47,6 +46,8 @@ class Listing(NamedTuple):
 
 def start_cataloguer(worker: "Worker") -> None:
     """Have the worker say which servers it has, and list their tools. It contacts none until somebody asks."""
+    if WORKFLOW not in worker.registry.built_in:
+        return
     journal, own = worker.journal, servers_in(worker.registry)
 
     def keep_marking() -> float:
@@ -62,15 +63,6 @@ def start_cataloguer(worker: "Worker") -> None:
     keep_marking()
     worker.repeat("voucher", keep_marking)
     worker.repeat("cataloguer", list_when_asked)
-
-
-@dataclass(frozen=True)
-class ExampleStore:
-    journal: Journal
-    claim: Claim
-
-    def of(self, tools: list[str]) -> dict[str, list[str]]:
-        return {tool: requests for tool, requests in examples(self.journal).items() if tool in tools}
 
 
 @statement

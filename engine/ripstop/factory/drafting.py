@@ -48,7 +48,7 @@ def draft(
         selection=selected.selection,
         model=model,
         goal=goal,
-        # Told that the description is its goal, a model carries out all of it, whatever it was asked.
+        # A model that is given the description as its goal carries out all of it, whatever the user asked.
         instructions=f"You are {name}, an agent made for this kind of work: {goal}\n"
         f"Do only what the user asks now. {manner} {limit} Never make up the result of a tool.",
         permissions=[access for access in _ACCESSES if access in granted],

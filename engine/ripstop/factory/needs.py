@@ -1,11 +1,11 @@
-"""Reads a description: what it asks for, and whether that is more than reading."""
+"""Splits an agent's description into needs, and finds those that ask for a change and not only for reading."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ripstop.factory.classifying import DELETING, PLAIN_WRITING, READING, WRITING, base_form
 from ripstop.factory.records import Access
-from ripstop.factory.verbs import DELETING, PLAIN_WRITING, READING, WRITING, base_form
 
 _SENTENCE = re.compile(r"[.!?;:]+(?:\s+|$)|\n+|,?\s+(?:but|however|except)\b,?")
 _PIECE = re.compile(r",\s+|\s+(?:and|or|nor|then|plus|as well as|&)\s+|(?<=read)/(?=write)|[()]")
@@ -15,7 +15,7 @@ _NEGATION = re.compile(
     r"\b(?:never|not|no|none|nothing|neither|without|avoid\w*|refus\w+|forbidden|prohibited|unable|cannot|\w+n't|dont"
     r"|cant|wont|instead of|rather than)\b"
 )
-# What a sentence says of the agent before it comes to the point.
+# An opening such as "make me an agent that", which asks for nothing.
 _PREAMBLE = re.compile(
     r"^(?:(?:please|i need|i want|i'd like|create|make|build|give me|you are)\s+)*(?:(?:an?|the|this|my)\s+)?"
     r"((?:[\w-]+\s+){0,3}?)(?:agent|assistant|bot|helper)\b\s*(?:(?:that|which|who|to|for)\b)?"
@@ -51,7 +51,7 @@ class Need:
 
 @dataclass(frozen=True)
 class Reading:
-    """`forbidden` has the verbs of change that the description rules out."""
+    """`forbidden` has the verbs, such as delete, that the description rules out."""
 
     needs: list[Need]
     forbidden: frozenset[str]
@@ -59,7 +59,7 @@ class Reading:
 
 
 def read(description: str, own_verbs: Iterable[str] = ()) -> Reading:
-    """`own_verbs` are the catalogue's verbs of change, beyond the common ones."""
+    """`own_verbs` are further verbs that ask for a change, taken from the catalogue's tools."""
     changing = WRITING | DELETING | frozenset(own_verbs)
     text = description.lower().replace("\u2019", "'")
     needs: list[Need] = []
@@ -73,7 +73,7 @@ def read(description: str, own_verbs: Iterable[str] = ()) -> Reading:
 
 
 def _needs_in(sentence: str, forbidden: set[str], changing: frozenset[str]) -> list[Need]:
-    if preamble := _PREAMBLE.match(sentence):  # "a git assistant" has only its subject to say
+    if preamble := _PREAMBLE.match(sentence):  # "a git assistant" leaves only "git"
         sentence = sentence[preamble.end() :].strip() or preamble[1]
     needs: list[Need] = []
     negated, third_person = False, None
@@ -101,7 +101,7 @@ def _words(text: str) -> list[str]:
 
 
 def _verb_of(words: list[str], third_person: bool, changing: frozenset[str]) -> str | None:
-    """A change is asked for only by a verb that heads its clause, so "show recent commits" asks for none."""
+    """A clause asks for a change only if it starts with a verb such as create, so "show recent commits" does not."""
     if words[:2] == ["check", "out"] and {"branch", "branches"} & set(words):
         return "checkout"
     verb = base_form(words[0], changing)

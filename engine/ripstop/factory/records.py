@@ -1,11 +1,12 @@
-"""What the journal holds of the catalogue and of stored agents. Fields are only ever added."""
+"""The JSON records of the catalogue and of stored agents. Fields are only ever added."""
 
-from typing import Any, Literal, NotRequired, Protocol, TypedDict
+from typing import Any, Literal, NewType, NotRequired, TypedDict
 
 from ripstop.kernel.records import Effect
 from ripstop.tools.source import Tool
 
 Access = Literal["read", "write", "delete"]
+Examples = NewType("Examples", dict[str, list[str]])  # by tool id, the requests that the tool is known to serve
 
 
 class Entry(TypedDict):
@@ -46,7 +47,7 @@ class Definition(TypedDict):
     name: str
     description: str
     kind: str
-    selection: str  # the way that was used, which may not be the one that was asked for
+    selection: str  # the method that was used, which may not be the one that was asked for
     model: str | None
     goal: str
     instructions: str
@@ -77,10 +78,3 @@ class Offer(TypedDict):
     timeout: float
     tools: list[Tool]
     terms: dict[str, Terms]  # by each tool's origin
-
-
-class Examples(Protocol):
-    """A store of the requests that tools in the catalogue are known to serve."""
-
-    def of(self, tools: list[str]) -> dict[str, list[str]]:
-        """By tool id, for those of `tools` that have any."""

@@ -1,6 +1,6 @@
 """The one workflow that runs every stored agent.
 
-What it needs of a server or a knowledge base, it gets from a step that only a worker with that source takes. So any
+It reaches a server or a knowledge base through a step that only a worker with that source takes. So any
 worker can advance a run, and none has to know an agent beforehand.
 """
 
@@ -35,7 +35,7 @@ _LONGEST_QUERY = 4000
 _PICK_TIMEOUT = 600.0  # the embedding model may have to be downloaded
 
 
-class Cast(TypedDict):
+class RunPlan(TypedDict):
     """The `definition` in a conversation's setup step."""
 
     id: str
@@ -56,7 +56,7 @@ class _Found(NamedTuple):
         return self.text
 
 
-def enlist(registry: Registry) -> None:
+def register(registry: Registry) -> None:
     """Let this registry's workers run stored agents over the servers that it has so far."""
     servers = servers_in(registry)
 
@@ -66,9 +66,9 @@ def enlist(registry: Registry) -> None:
         if OVERRIDES not in rest:  # no JSON input can have it, so no caller can make up a definition
             raise UsageError("A stored agent is started with client.agents.run, or POST /api/agents/ID/run.")
         definition: Definition = rest[OVERRIDES]["definition"]
-        cast = await _prepare(ctx, definition, query, max_turns)
-        handle = AgentHandle(cast["id"], _STEPS, _toolbox(cast, servers), definition=cast)
-        with ctx.scope(cast["id"]):
+        plan = await _prepare(ctx, definition, query, max_turns)
+        handle = AgentHandle(plan["id"], _STEPS, _toolbox(plan, servers), definition=plan)
+        with ctx.scope(plan["id"]):
             return str((await Conversation(ctx, handle).answer(query, session, user=user)).value)
 
     registry.built_in[WORKFLOW] = {1: Workflow(run, WORKFLOW)}
@@ -76,7 +76,7 @@ def enlist(registry: Registry) -> None:
         registry.add_step(step)
 
 
-async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: int | None) -> Cast:
+async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: int | None) -> RunPlan:
     offers, down = await _ask_servers(ctx, definition)
     if definition["kind"] == "dynamic":
         described = {
@@ -99,11 +99,11 @@ async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: 
     passages = {
         name: (await call_with_retries(ctx, passages_step(name), search)).result() for name in definition["knowledge"]
     }
-    return Cast(id=definition["id"], options=options, offers=offers, down=down, passages=passages)
+    return RunPlan(id=definition["id"], options=options, offers=offers, down=down, passages=passages)
 
 
 async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer], dict[str, str]]:
-    """As for any agent, a server that is down is done without, unless it is required or no tool is left."""
+    """As with any agent, the run goes on without a server that is down, unless it is required or no tool is left."""
     wanted: dict[str, list[str]] = {}
     for tool in definition["tools"]:
         wanted.setdefault(tool["server"], []).append(tool["name"])
@@ -126,27 +126,27 @@ async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer
 
 
 def _pick(query: str, tools: dict[str, str], selection: str) -> Any:
-    examples = current_step().store(Examples).of(list(tools))
+    examples = {tool: requests for tool, requests in current_step().store(Examples).items() if tool in tools}
     return pick(query, tools, examples, selection)
 
 
-def _toolbox(cast: Cast, real: Mapping[str, RemoteSource]) -> Toolbox:
-    return Toolbox(cast["id"], [Offered(each, real.get(each["server"])) for each in cast["offers"]])
+def _toolbox(plan: RunPlan, real: Mapping[str, RemoteSource]) -> Toolbox:
+    return Toolbox(plan["id"], [Offered(each, real.get(each["server"])) for each in plan["offers"]])
 
 
-def _find_code(cast: Cast) -> AgentCode:
+def _find_code(plan: RunPlan) -> AgentCode:
     def pinned() -> Spec:
-        options = AgentOptions(**cast["options"])  # type: ignore[typeddict-item]
+        options = AgentOptions(**plan["options"])  # type: ignore[typeddict-item]
         try:
-            choose_model(options["model"], cast["id"])
+            choose_model(options["model"], plan["id"])
         except UsageError:
             raise UsageError(
-                f"Agent {cast['id']} has no model. Set RIPSTOP_MODEL for the workers, such as openai/gpt-5."
+                f"Agent {plan['id']} has no model. Set RIPSTOP_MODEL for the workers, such as openai/gpt-5."
             ) from None
-        return pin(cast["id"], options, code) | {"down": cast["down"]}
+        return pin(plan["id"], options, code) | {"down": plan["down"]}
 
-    found: list[Any] = [_Found(name, text) for name, text in cast["passages"].items()]
-    code = AgentCode(pin=pinned, toolbox=_toolbox(cast, {}), output=Output(None, cast["id"]), knowledge=found)
+    found: list[Any] = [_Found(name, text) for name, text in plan["passages"].items()]
+    code = AgentCode(pin=pinned, toolbox=_toolbox(plan, {}), output=Output(None, plan["id"]), knowledge=found)
     return code
 
 

@@ -8,10 +8,9 @@ from itertools import zip_longest
 from typing import Any
 
 from ripstop.errors import RipstopError
-from ripstop.factory.classifying import words_of
+from ripstop.factory.classifying import PLAIN_WRITING, READING, UNDOING, base_form, words_of
 from ripstop.factory.needs import Need, Reading, read
 from ripstop.factory.records import Choice, Entry
-from ripstop.factory.verbs import PLAIN_WRITING, READING, UNDOING, base_form
 from ripstop.models.completion import complete
 from ripstop.models.providers import choose_model
 from ripstop.redaction import redact
@@ -24,7 +23,7 @@ _PICKED, _LONGEST_QUERY = 5, 4000
 _ABOUT_ANYTHING = (READING | PLAIN_WRITING | {"add", "make", "set", "use"}) - {"diff", "log", "status", "tree"}
 _VAGUE = frozenset({"all", "current", "given", "information", "latest", "new", "recent", "specific", "things"})
 _CLOSE_IN_MEANING = 0.35  # the similarity that stands in for a shared subject
-_NEAR_THE_BEST = 0.6  # of the best tool's score, for another tool to serve the same need
+_NEAR_THE_BEST = 0.6  # the fraction of the best tool's score at which another tool also serves a need
 _LONGEST_SHOWN = 300  # characters of a tool's description, or of a model's reason
 _MODEL_TIMEOUT = 60.0
 _ASK = """Choose the tools that an agent needs for the task. Choose at most {most}, and only from the list.
@@ -43,7 +42,7 @@ class Selected:
 def open_index(
     tools: Mapping[str, str], examples: Mapping[str, Sequence[str]], strategy: str
 ) -> tuple[ToolIndex, str, str | None]:
-    """An index, its strategy, and why that is keyword if another was asked for."""
+    """Returns an index, the strategy that it uses, and a note if it had to fall back to keywords."""
     try:
         index = ToolIndex(tools, strategy, examples=examples)
     except RipstopError as error:
@@ -72,16 +71,16 @@ def select(
     for need in reading.needs:
         matches = [each for each in index.ranked(need.text, len(by_label)) if _is_on_topic(each, need)]
         matches = [each for each in matches if _may_serve(by_label[each.name], need, reading)]
-        if matches := _changers_first(matches, need, by_label) if need.verb else matches:
+        if matches := _writers_first(matches, need, by_label) if need.verb else matches:
             ranks.append([(need, each) for each in matches[:_SHORT_LIST]])
         else:
             selected.notes.append(f'No tool was found for "{need.text}".')
     close = [
         [each for each in rank if each[1].score >= _NEAR_THE_BEST * rank[0][1].score] or rank[:1] for rank in ranks
     ]
-    selected.tools = [_choice(by_label[label], why) for label, why in list(_in_turns(close).items())[:most]]
+    selected.tools = [_choice(by_label[label], why) for label, why in list(_interleaved(close).items())[:most]]
     if selection == "model" and selected.tools:
-        short_list = {label: by_label[label] for label in list(_in_turns(ranks))[: max(_SHORT_LIST, most)]}
+        short_list = {label: by_label[label] for label in list(_interleaved(ranks))[: max(_SHORT_LIST, most)]}
         try:
             selected.tools, selected.selection = _ask_model(description, short_list, model, most), "model"
         except RipstopError as error:
@@ -98,7 +97,7 @@ def pick(query: str, tools: Mapping[str, str], examples: Mapping[str, Sequence[s
     index, used, _ = open_index(tools, examples, "hybrid" if selection == "model" else selection)
     needs = read(query[:_LONGEST_QUERY]).needs[:_PICKED]
     ranks = [[(need, each) for each in index.ranked(need.text, _PICKED) if _is_on_topic(each, need)] for need in needs]
-    reasons = dict(list(_in_turns(ranks).items())[: max(_PICKED, 2 * len(needs))])
+    reasons = dict(list(_interleaved(ranks).items())[: max(_PICKED, 2 * len(needs))])
     return {"selection": used, "tools": reasons or dict.fromkeys(tools, "No tool matches the query, so all are kept.")}
 
 
@@ -118,12 +117,12 @@ def _may_serve(entry: Entry, need: Need, reading: Reading) -> bool:
     return entry["access"] == need.access and ruled_out.isdisjoint(words_of(entry["name"]))
 
 
-def _changers_first(matches: list[Match], need: Need, entries: Mapping[str, Entry]) -> list[Match]:
-    """So that no limit leaves the change out. If some tools speak of this very change, no other one may make any."""
-    changers = [each for each in matches if entries[each.name]["access"] != "read"]
-    named = [each for each in changers if need.text.partition(" ")[0] in each.shared_words]
-    readers = [each for each in matches if each not in changers]
-    return [*(named or changers), *readers] if changers else []
+def _writers_first(matches: list[Match], need: Need, entries: Mapping[str, Entry]) -> list[Match]:
+    """Tools that write come first, so that no limit drops them. If some name the need's verb, only those may write."""
+    writers = [each for each in matches if entries[each.name]["access"] != "read"]
+    named = [each for each in writers if need.text.partition(" ")[0] in each.shared_words]
+    readers = [each for each in matches if each not in writers]
+    return [*(named or writers), *readers] if writers else []
 
 
 def _is_on_topic(match: Match, need: Need) -> bool:
@@ -134,7 +133,7 @@ def _is_on_topic(match: Match, need: Need) -> bool:
     return match.related if subjects else (match.similarity or 0) >= _CLOSE_IN_MEANING
 
 
-def _in_turns(ranks: list[list[tuple[Need, Match]]]) -> dict[str, str]:
+def _interleaved(ranks: list[list[tuple[Need, Match]]]) -> dict[str, str]:
     """The best tool of every need, then the second of each, and so on, with the reasons."""
     reasons: dict[str, str] = {}
     for turn in zip_longest(*ranks):
@@ -151,7 +150,7 @@ def _choice(entry: Entry, reason: str) -> Choice:
 
 
 def _ask_model(description: str, short_list: Mapping[str, Entry], model: str | None, most: int) -> list[Choice]:
-    """Raises unless most of what the model names is on the list."""
+    """Raises unless most of the tools that the model names are on the list."""
     listed = "\n".join(
         f"{label}: {' '.join(entry['description'].split())[:_LONGEST_SHOWN]}" for label, entry in short_list.items()
     )

@@ -1,4 +1,4 @@
-"""What the factory asks of the MCP and REST servers that a process has."""
+"""Lists the tools of this process's MCP and REST servers, for the catalogue and for stored agents."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,20 +26,20 @@ def servers_in(registry: Registry) -> dict[str, RemoteSource]:
 
 
 def list_all(servers: Sequence[RemoteSource]) -> dict[str, list[Entry] | str]:
-    """By each server's id, its tools or why it has none, with no secret in either."""
+    """Returns each server's tools, or why it has none, by its id. Secrets are masked in both."""
     with ThreadPoolExecutor(_AT_ONCE) as threads:
         return dict(zip((server.id for server in servers), threads.map(_entries, servers), strict=True))
 
 
 def offer(server: RemoteSource, wanted: Sequence[str], permissions: Sequence[str]) -> Offer:
-    """Those of `wanted` that the server has now, less any that has come to do more than is permitted."""
+    """The `wanted` tools that the server still has, except those that now do more than is permitted."""
     tools = [tool for tool, access in _discover(server) if tool["origin"] in wanted and access in permissions]
     terms = {tool["origin"]: _terms(server, tool) for tool in tools}
     return Offer(server=server.id, timeout=server.timeout, tools=tools, terms=terms)
 
 
 class Offered(RemoteSource):
-    """A server as a run has recorded it, so that any worker can advance the run. Calls go to one that has it."""
+    """A server as a run has recorded it, so that any worker can advance the run. Calls go to workers with it."""
 
     def __init__(self, offer: Offer, real: RemoteSource | None = None) -> None:
         protocol, _, name = offer["server"].partition(":")

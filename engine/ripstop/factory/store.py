@@ -52,7 +52,7 @@ def listed(tx: Transaction, /, limit: int, **filters: Any) -> list[AgentRow]:
 @transaction
 def delete(tx: Transaction, tenant: str, id: str) -> None:
     tx.run("UPDATE ripstop_agents SET deleted_at = {now} WHERE id = :id AND deleted_at IS NULL", id=id)
-    memories.forget_agent.__wrapped__(tx, tenant, id)  # type: ignore[attr-defined]
+    memories.forget_agent(tx, tenant, id)
 
 
 @transaction

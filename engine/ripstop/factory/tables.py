@@ -4,13 +4,13 @@ from ripstop.journal.tables.columns import Table, counter, index, moment, payloa
 
 
 class ServerRow(Table, table=True):
-    """It has a server's id and tools, and nothing of how it is reached."""
+    """A server's id and tools. Its address and credentials are never stored."""
 
     __tablename__ = "ripstop_servers"
 
     id: str = string(primary_key=True)
     tools: str | None = payload()  # as it last listed them
-    problem: str | None = payload()  # why it did not, when it was last asked
+    problem: str | None = payload()  # why it listed no tools when it was last asked
     version: int = counter()  # goes up when the list may be out of date
     asked: int = counter()  # the version that somebody waits for
     answered: int = counter()  # the version that the list and the problem stand for
@@ -43,7 +43,7 @@ class AgentRow(Table, table=True):
 
 
 class AgentSessionRow(Table, table=True):
-    """Whose a session's name is, and which run has its latest turn. The turns are kept like any other session's."""
+    """The agent and user that own a session's name, and the run of its latest turn. `sessions` stores the turns."""
 
     __tablename__ = "ripstop_agent_sessions"
 

@@ -1,13 +1,15 @@
-"""What a running step may know about itself."""
+"""Tells a running step about itself, and gives it access to the journal."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, NewType, Protocol, TypeVar
 
 from ripstop.errors import UsageError
 
 S = TypeVar("S")
+# Hex digits that no other run has, even one that reuses this run's id. They change when the run continues as new.
+RunIdentity = NewType("RunIdentity", str)
 
 
 class Recorded(NamedTuple):
@@ -22,16 +24,6 @@ class Stream(Protocol):
     def write(self, text: str) -> None: ...
 
 
-class Identity(Protocol):
-    """A store that tells runs apart, for steps that keep things outside the journal."""
-
-    def of_run(self) -> str:
-        """Hex digits that no other run has, even one that takes this run's id once it has been pruned.
-
-        They change when the run continues as new.
-        """
-
-
 @dataclass(frozen=True, slots=True)
 class CurrentStep:
     """`idempotency_key` is the same for every attempt at this step, and differs from every other step's."""
@@ -42,14 +34,14 @@ class CurrentStep:
     attempt: int
     idempotency_key: str
     timeout: float | None
-    # The run's settled steps whose keys begin with a prefix, by key. Lets a step refer to data instead of copying it.
+    # Returns the run's settled steps whose keys begin with a prefix, so that a step can refer to data and not copy it.
     recorded: Callable[[str], dict[str, Recorded]] = field(repr=False)
     _open_store: Callable[[Callable[..., Any]], Any] = field(repr=False)
     _stream: Stream = field(repr=False)
 
-    def store(self, protocol: Callable[..., S]) -> S:
-        """The implementation of `protocol`, for data that outlasts the run. `ripstop.features` lists the stores."""
-        return self._open_store(protocol)  # type: ignore[no-any-return]
+    def store(self, kind: Callable[..., S]) -> S:
+        """Data in the journal, by its type: a Protocol, or a NewType if it is only read. See `ripstop.features`."""
+        return self._open_store(kind)  # type: ignore[no-any-return]
 
     @property
     def streaming(self) -> bool:
@@ -62,15 +54,15 @@ class CurrentStep:
 
 
 CURRENT_STEP: ContextVar[CurrentStep | None] = ContextVar("ripstop_step", default=None)
-# Each names the thread or process that is running, if a step may have handed it work. The kernel knows neither.
-SUSPICIONS: list[Callable[[], str | None]] = []
+# Each describes the current thread or process if a step may have handed it work. The kernel cannot look at either.
+STEP_WORK_DETECTORS: list[Callable[[], str | None]] = []
 
 
 def place_of_serving() -> str | None:
-    """Where this code runs, unless it is known to serve no step."""
+    """Where this code runs, if it runs in a step or may do a step's work. Otherwise None."""
     if step := CURRENT_STEP.get():
         return f"inside the step {step.name}"
-    return next(filter(None, (suspicion() for suspicion in SUSPICIONS)), None)
+    return next(filter(None, (detect() for detect in STEP_WORK_DETECTORS)), None)
 
 
 def current_step() -> CurrentStep:

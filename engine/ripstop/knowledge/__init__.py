@@ -1,1 +1,1 @@
-"""What an agent can look up: indexed documents, and facts that it saved."""
+"""Knowledge: folders of documents, which are indexed in the journal and searched by agents."""

@@ -16,7 +16,7 @@ _COARSEST_CLOCK = 2  # seconds
 
 @dataclass
 class Listing:
-    """By path within the folder. What is `closed`, a file or a folder, is there but cannot be looked into from here."""
+    """A folder's files, by their paths within it. `closed` has the files and folders that exist but cannot be read."""
 
     documents: dict[str, Path] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)  # why
@@ -78,13 +78,13 @@ def _add_file(listing: Listing, path: str, file: Path) -> None:
 
 
 def stamp_of(file: Path) -> str:
-    """Differs after any change to the file. It is empty for one so fresh that another change might not show.
+    """A text that changes whenever the file does. It is empty if the file is so new that a change might not show.
 
     Images and archives give every file one mtime, so only the ctime tells two versions of one size apart.
     """
     status = file.stat()
-    is_settled = time.time() - status.st_ctime > _COARSEST_CLOCK
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if is_settled else ""
+    is_old_enough = time.time() - status.st_ctime > _COARSEST_CLOCK
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if is_old_enough else ""
 
 
 def digest_of(file: Path) -> str:

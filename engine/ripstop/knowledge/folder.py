@@ -73,7 +73,7 @@ class Folder:
         return IndexKey(self.name, embedder(self.embedding).id, self.chunk_size, self.overlap)
 
     def _ready(self, store: Indexes) -> str:
-        """The index's id. A process brings it into line once, so two with different files cannot take turns at it."""
+        """Returns the index's id. A process indexes only once, so two with different files do not keep undoing it."""
         while not (found := store.ids(self._key(), self._synced)):
             with self._lock:
                 if not store.ids(self._key(), self._synced):
@@ -85,7 +85,7 @@ class Folder:
         self._synced = self._synced - {each.id for each in store.find(self._key())} | {index}
 
     def _leave_alone(self, store: Indexes, listing: Listing) -> Indexed:
-        """A volume that is not mounted looks just like a folder whose files were all removed."""
+        """Keep the index of an empty folder, since a volume that is not mounted looks just like one."""
         known = store.find(self._key())
         if len(found := origins.without_documents(known, self._place, self.path)) == 1:
             self._use(store, found[0].id)

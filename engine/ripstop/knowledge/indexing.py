@@ -1,4 +1,4 @@
-"""Brings an index into line with a folder, reading only what changed."""
+"""Updates an index from its folder. It reads only the documents that have changed."""
 
 import random
 import re
@@ -113,7 +113,7 @@ class Indexing:
             parts = split(read_document(file), self._key.chunk_size, self._key.overlap)
         except Unreadable as error:
             problem = "".join(filter(str.isprintable, str(error)))
-        if digest_of(file) != document.digest:  # or another text would pass for this digest from now on
+        if digest_of(file) != document.digest:  # or the wrong text would be stored under this digest
             raise OSError("It changed while it was read. Index again.")
         if problem is None:
             self._indexed += 1

@@ -1,4 +1,4 @@
-"""Decides which index is a folder's.
+"""Decides which index belongs to a folder.
 
 A name is not enough, since many folders are called `docs`. Nor is a path: a project has another in each release, and
 every container has `/app/docs`. So a folder is known by its place in the project, and a copy must also have mostly the
@@ -17,11 +17,11 @@ from ripstop.knowledge.protocol import Document, Index, Indexes, IndexKey, Origi
 
 VERSION = 2  # raise it when a document would give other chunks or words, and every folder is indexed anew
 _SAMPLE = 2000
-_ALIKE = 0.5  # a copy shares more than this
+_ALIKE = 0.5  # a copy of a folder has more than this fraction of its documents
 
 
 def place_of(given: str | os.PathLike[str], path: Path) -> str:
-    """The path from the working directory if it lies in that, and else as it was written."""
+    """The path relative to the working directory, or as it was written if it lies outside that."""
     project = Path.cwd()
     # The working directory has its links resolved, and a release is often reached through one called `current`.
     for spelling in (path, Path(os.path.realpath(path.parent), path.name)):
@@ -64,7 +64,7 @@ def without_documents(known: Sequence[Index], place: str, path: Path) -> list[In
 
 
 def remove_outdated(store: Indexes, key: IndexKey, index: str) -> None:
-    """Remove what older readers made of the folder that `index` now holds, so that nobody goes on searching it."""
+    """Remove the same folder's indexes of an older VERSION, so that nobody goes on searching them."""
     known = store.find(key)
     for new in (each.origin for each in known if each.id == index):
         for old in known:
@@ -98,14 +98,14 @@ def _digests(files: Mapping[str, Path], indexes: Sequence[Mapping[str, Document]
 def _sample(place: str, digests: Mapping[str, str]) -> list[int]:
     """The smallest checksums, so that two copies of a large folder sample the same files.
 
-    A folder with a given name has no place. That name vouches for it, so its files need only have the same names.
+    A folder with a given name has no place. The name identifies it, so its files need only have the same names.
     """
     marks = (f"{name}\0{digest if place else ''}" for name, digest in digests.items())
     return heapq.nsmallest(_SAMPLE, (zlib.crc32(os.fsencode(mark)) for mark in marks))
 
 
 def _likeness(one: Collection[int], other: Collection[int]) -> float:
-    """The share of the larger folder's documents that are in both."""
+    """The fraction of the larger folder's documents that are in both."""
     return len(set(one) & set(other)) / max(len(one), len(other), 1)
 
 

@@ -1,4 +1,4 @@
-"""Ranks what an index offers, and words it for a model."""
+"""Ranks an index's candidates, and formats the best of them for a model."""
 
 import html
 import re
@@ -29,7 +29,7 @@ class Passage:
 
 
 def best(found: Candidates, k: int) -> list[Passage]:
-    """Rankings are fused by reciprocal rank, so that the first of each counts whatever the others make of it.
+    """Rankings are fused by reciprocal rank, so that the top chunk of each counts however the others rank it.
 
     A mix of scores would bury the one chunk that has an order's number, which means nothing to a model.
     """
@@ -60,7 +60,7 @@ def fenced(name: str, passages: Sequence[Passage]) -> str:
 
 
 def closed(text: str) -> str:
-    """Fenced text that may have been cut. What follows it must not pass for part of a document."""
+    """Close a fence that truncation left open, so that the text after it does not pass for part of a document."""
     return f"{text}\n</passage>" if text.count("<passage") > text.count("</passage>") else text
 
 

@@ -1,4 +1,4 @@
-"""The indexes of folders of documents. They belong to no tenant."""
+"""What a step can do with the indexes of folders. All tenants share them. `store.py` implements it."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -27,14 +27,14 @@ class Origin(NamedTuple):
 
 class Index(NamedTuple):
     id: str
-    is_whole: bool  # somebody has been through the whole folder
+    is_whole: bool  # some process has indexed the whole folder
     origin: Origin
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
     path: str  # within the folder
-    stamp: str  # of the file as last seen; while it holds, the file is not opened
+    stamp: str  # of the file as last seen; while it is unchanged, the file is not opened
     digest: str  # of its bytes
     problem: str | None = None  # why it cannot be read
 
@@ -74,7 +74,7 @@ class Indexes(Protocol):
         """All, or just the one at `path`, by path."""
 
     def replace(self, index: str, documents: Sequence[tuple[Document, Sequence[Chunk]]]) -> None:
-        """In one transaction. A document that is already there with the same digest is left alone."""
+        """Store the documents in one transaction. One that is already there with the same digest is left alone."""
 
     def restamp(self, index: str, documents: Sequence[Document]) -> None:
         """Keep the stamp of each whose digest is still the stored one."""

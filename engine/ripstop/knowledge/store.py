@@ -1,4 +1,4 @@
-"""Indexes, for steps and for clients."""
+"""Stores and searches indexes, for steps and for clients."""
 
 import weakref
 from collections.abc import Collection, Sequence
@@ -20,7 +20,7 @@ _MOST_TRIES = 3
 
 @dataclass(frozen=True)
 class _Copies:
-    """Each is read when a search first needs it."""
+    """This process's copies of one index. Each is read when a search first needs it."""
 
     vectors: Resident[Vectors] = field(default_factory=lambda: Resident(Vectors))
     words: Resident[Words] = field(default_factory=lambda: Resident(Words))

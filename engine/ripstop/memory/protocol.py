@@ -1,4 +1,4 @@
-"""Facts that an agent keeps about a user, across runs."""
+"""What a step can do with saved facts. `store.py` implements it."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -16,13 +16,13 @@ class Fact(NamedTuple):
 
 
 class Memories(Protocol):
-    """Those of the running step's tenant."""
+    """The facts of the running step's tenant."""
 
     def facts(self, agent: str, user: str) -> list[Fact]:
         """Newest first."""
 
     def save(self, agent: str, user: str, fact: Fact, most: int) -> Saving:
-        """Keep `fact`, unless there is one with its words already, or there are `most`. Safe to repeat."""
+        """Save `fact`, unless one has the same words or there are `most` facts already. It is safe to repeat."""
 
     def replace_vectors(self, facts: Sequence[Fact]) -> None:
         """A fact that has been forgotten meanwhile stays forgotten."""

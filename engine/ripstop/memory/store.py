@@ -1,4 +1,4 @@
-"""Saved facts, for steps and for clients."""
+"""The SQL of saved facts, for steps and for clients."""
 
 import unicodedata
 from base64 import b64decode, b64encode
@@ -44,7 +44,7 @@ def _facts(tx: Transaction, run: str, agent: str, user: str) -> list[MemoryRow]:
 
 @transaction
 def _save(tx: Transaction, run: str, agent: str, user: str, fact: Fact, most: int) -> Saving:
-    """Repeats are found under a lock. A unique digest would let a reader of an encrypted journal test guesses."""
+    """It looks for duplicates under a lock. A unique digest would let a reader of an encrypted journal test guesses."""
     if not tx.journal.database.is_sqlite:  # which has one writer anyway
         tx.run("SELECT pg_advisory_xact_lock(hashtext(:agent), hashtext(:user))", agent=agent, user=user)
     kept = tx.all(MemoryRow, f"SELECT id, fact {_OWN}", run=run, agent=agent, user=user)
@@ -91,12 +91,10 @@ def forget_user(tx: Transaction, tenant: str, user: str, agent: str | None) -> i
     return tx.run(f"DELETE FROM ripstop_memories WHERE {_matching(user, agent)}", tenant=tenant, user=user, agent=agent)
 
 
-@transaction
 def forget_agent(tx: Transaction, tenant: str, agent: str) -> int:
     return tx.run(f"DELETE FROM ripstop_memories WHERE {_matching(None, agent)}", tenant=tenant, agent=agent)
 
 
 def _matching(user: str | None, agent: str | None) -> str:
-    return (
-        "tenant = :tenant" + " AND user_id = :user" * (user is not None) + " AND agent = :agent" * (agent is not None)
-    )
+    only = " AND user_id = :user" * (user is not None) + " AND agent = :agent" * (agent is not None)
+    return f"tenant = :tenant{only}"

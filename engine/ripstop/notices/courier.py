@@ -1,4 +1,4 @@
-"""Takes one channel's notices from the journal to the channel, on threads that nothing else waits for."""
+"""Sends each channel's notices from the journal, on threads of their own so that no step waits for them."""
 
 import logging
 import random
@@ -22,7 +22,7 @@ from ripstop.runtime.worker import Worker
 _HOUR = 3600.0
 PAUSES = (5, 30, 120, 600, 1800, *(hours * _HOUR for hours in (1, 2, 5, 10, 14, 20, 24)))
 _LOOK_EVERY = 0.25
-_VOUCH_EVERY = _HOUR
+_REGISTER_EVERY = _HOUR  # a channel lapses if no worker registers it
 _LAST_CALL = 10.0  # seconds for which a stopping worker still sends what is due
 _LONGEST_TRY = 120.0  # a receiver that drips its reply outlasts any timeout on one read
 log = logging.getLogger("ripstop.notices")
@@ -47,7 +47,7 @@ class _Try:
 
 
 class Courier:
-    """Claims nothing while `locked_out`, when this worker cannot read the journal's payloads."""
+    """It claims nothing while `locked_out`, when this worker cannot read the journal's payloads."""
 
     def __init__(self, journal: Journal, channel: Channel, locked_out: Callable[[], bool]) -> None:
         self._journal, self._channel, self._locked_out = journal, channel, locked_out
@@ -57,8 +57,8 @@ class Courier:
         self._thread = threading.Thread(target=self._work, name=THREAD_NAME, daemon=True)
 
     def start(self) -> None:
-        """Notices are kept for the channel from when this returns."""
-        self._vouch()
+        """Once this returns, the journal keeps notices for the channel."""
+        self._register()
         self._thread.start()
 
     def finish(self) -> None:
@@ -91,16 +91,16 @@ class Courier:
                 if not it.over and now - it.renewed_at >= self._journal.settings.lease / 4:
                     it.renewed_at = now
                     store.renew(self._journal, it.delivery)
-        if now - self._vouched_at >= _VOUCH_EVERY:
-            self._vouch()
+        if now - self._registered_at >= _REGISTER_EVERY:
+            self._register()
         if (room := self._channel.at_once - len(self._under_way)) and not self._locked_out():
             for delivery in store.claim(self._journal, self._channel.name, room):
                 self._under_way.append(it := _Try(delivery))
                 threading.Thread(target=self._try, args=[it], name=f"{THREAD_NAME}-try", daemon=True).start()
 
-    def _vouch(self) -> None:
+    def _register(self) -> None:
         outbox.vouch(self._journal, self._channel.name)
-        self._vouched_at = time.monotonic()
+        self._registered_at = time.monotonic()
 
     def _try(self, it: _Try) -> None:
         try:
@@ -121,7 +121,7 @@ class Courier:
             self._wake.set()
 
     def _message(self, delivery: DeliveryRow) -> Message | None:
-        """None if it is no longer true, or not for this channel."""
+        """Returns None if the notice is no longer true, or is not for this channel."""
         step = None
         if delivery.step is not None and (step := store.waiting_step(self._journal, delivery)) is None:
             return None

@@ -20,7 +20,7 @@ class Link(NamedTuple):
 
 
 def make(settings: Settings, approval_id: str, by: str, expires_at: float | datetime) -> str:
-    """The token for `{public url}/decide/{token}`. A number is seconds since the epoch."""
+    """The token for `{public url}/decide/{token}`. A number in `expires_at` is seconds since the epoch."""
     if settings.signing_key is None:
         raise UsageError("A link needs RIPSTOP_SIGNING_KEY. Make one with: openssl rand -base64 32")
     ends = expires_at.timestamp() if isinstance(expires_at, datetime) else expires_at
@@ -29,7 +29,7 @@ def make(settings: Settings, approval_id: str, by: str, expires_at: float | date
 
 
 def read(settings: Settings, token: str) -> Link:
-    """Raises Expired for a true link that is too old, and InvalidValue for anything else."""
+    """Raises Expired for a valid link that is too old, and InvalidValue for anything else."""
     if settings.signing_key is None or len(token) > _LONGEST_TOKEN or not token.isascii():
         raise InvalidValue(_NOT_VALID)
     try:

@@ -34,7 +34,7 @@ _TO_FULL_WIDTH = 0xFEE0
 
 @dataclass(frozen=True)
 class Facts:
-    """No argument, result or error is among them."""
+    """They never include an argument, a result or an error."""
 
     run: str
     workflow: str

@@ -1,4 +1,4 @@
-"""The channels that the settings name: who hears what, and one try at sending it."""
+"""The channels that the settings name. Each chooses the events that it hears, and makes one try at a message."""
 
 import json
 import logging
@@ -24,7 +24,7 @@ _TALKATIVE = ("httpx2", "httpcore2.http11", "apprise", "urllib3.connectionpool",
 
 
 class NotSent(Exception):
-    """Its text is fit for the journal: it never quotes an address or a reply."""
+    """Its text is stored in the journal, so it never quotes an address or a reply."""
 
     def __init__(self, reason: str, retry_after: float = 0.0, final: bool = False) -> None:
         super().__init__(reason)
@@ -105,7 +105,7 @@ def _seconds(retry_after: str) -> float:
 
 
 class AppriseChannel:
-    """People. Only a channel that names a role gets the links for that role's decisions."""
+    """Chat or mail for people. Only a channel that names a role gets the links for that role's decisions."""
 
     at_once = 1  # apprise keeps to a service's rate only for one caller
 
@@ -113,7 +113,7 @@ class AppriseChannel:
         self.name, self._roles, self._events = name, target.roles, settings.notify_on
         self._routed = {role for other in settings.notify_urls for role in other.roles}
         apprise = require("apprise", "notify")
-        # With either left on, it sends from a pool of its own, which the process waits for at exit.
+        # With either option on, apprise sends from a thread pool, which the process waits for at exit.
         self._apprise = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
         adding = threading.Thread(target=self._apprise.add, args=[target.url], name=THREAD_NAME)  # for the log filter
         adding.start()

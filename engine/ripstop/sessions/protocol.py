@@ -1,4 +1,4 @@
-"""Conversations that last across runs."""
+"""What a step can do with sessions. `store.py` implements it, and `agents/sessions.py` uses it."""
 
 from typing import Any, Protocol
 
@@ -7,13 +7,13 @@ Calls = dict[str, list[str]]  # by tool, a line on each of its latest calls with
 
 
 class Sessions(Protocol):
-    """Those of the running step's tenant. A `turn` is a key that one agent call alone has within its run.
+    """The sessions of the running step's tenant. A `turn` is a step key that identifies one agent call in its run.
 
-    Each `user` has sessions of their own, whatever their names. An empty one is no user.
+    Each `user` has sessions of their own, whatever their names. An empty `user` means no user.
     """
 
     def begin(self, name: str, agent: str, turn: str, user: str = "") -> int | None:
-        """Open `turn`, and give the number of earlier turns. None while another is open. Safe to repeat.
+        """Open `turn`, and return the number of earlier turns, or None while another is open. It is safe to repeat.
 
         A turn whose run has ended or gone is taken over.
         """

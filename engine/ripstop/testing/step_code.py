@@ -1,4 +1,4 @@
-"""Puts other functions in the place of a step's own."""
+"""Replaces a step's functions, and tells ripstop's own steps from those that have effects."""
 
 import copy
 from collections.abc import Callable

@@ -55,7 +55,7 @@ def rotate(journal: Journal, schema: Sequence[sqlalchemy.Table], drop_copies: Ca
 
 
 def _rotate_table(journal: Journal, table: sqlalchemy.Table) -> tuple[int, int]:
-    """The rows that were found with another key or none, and those that were rewritten."""
+    """Returns how many rows had another key or none, and how many of those were rewritten."""
     found, changed, after = 0, 0, None
     while page := _page(journal, table, after):
         if stale := [row for row in page if row["stale"]]:
@@ -95,7 +95,7 @@ def _rewrite(tx: Transaction, table: sqlalchemy.Table, rows: list[_Row]) -> int:
 
 @statement
 def _until_quiet(tx: Transaction) -> float:
-    """The seconds until the other keys will count as out of use, if nobody writes with them again."""
+    """Returns the seconds until the other keys will count as out of use, if nobody writes with them again."""
     sql = "SELECT {now} - used_at FROM ripstop_ciphers WHERE key_id <> :first"
     idle = min([*tx.column(float, sql, first=tx.journal.keyring.first), _QUIET])
     return _QUIET - max(idle, 0)

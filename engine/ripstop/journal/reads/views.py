@@ -1,5 +1,6 @@
 """Reads for people and clients, through SQLModel."""
 
+import hashlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -244,3 +245,10 @@ def is_working(tx: Transaction, run: str) -> bool:
                      status IN ('ready', 'running')
                      OR ask_at IS NOT NULL AND (asks = 0 OR ask_at <= {now} OR due_at IS NOT NULL))))"""
     return tx.exists(sql, run=run)
+
+
+@query
+def run_identity(tx: Transaction, id: str) -> str:
+    """See `kernel.current.RunIdentity`. The id is part of it, since a fork has its source's entropy."""
+    row = tx.one(RunRow, "SELECT tenant, entropy FROM ripstop_runs WHERE id = :id", id=id)
+    return hashlib.sha256(repr((id, row.tenant, row.entropy)).encode()).hexdigest()

@@ -45,7 +45,7 @@ def declarations_in(style: str) -> list[Declaration]:
 
 
 def rules_of(root: Element) -> Iterator[Rule]:
-    """In the order in which they are written."""
+    """Returns the rules in the order in which they are written."""
     unused = {
         style for tag in ("template", "noscript") for each in _outermost(root, tag) for style in each.iter("style")
     }
@@ -90,7 +90,7 @@ def _rules(nodes: list[Any], scope: _Scope, layers: dict[tuple[tuple[int, ...], 
 
 
 def _applies(media: str) -> bool | None:
-    """None if it depends on the screen."""
+    """Returns None if the answer depends on the screen."""
     queries = [" ".join(query.lower().split()) for query in media.split(",")]
     if any(map(_EVERY_SCREEN.fullmatch, queries)):
         return True
@@ -106,7 +106,7 @@ def _declarations(nodes: Iterable[Any]) -> list[Declaration]:
 
 
 def _selectors(prelude: list[Any], outer: list[str]) -> Iterator[str]:
-    """Each of a list. That of a nested rule begins with the outer rule's, unless `&` says where that goes."""
+    """The selectors in a list. A nested one begins with the outer rule's, unless `&` says where that goes."""
     parent, commas = f":is({','.join(outer)})", [at for at, token in enumerate(prelude) if token == ","]
     for start, end in zip([-1, *commas], [*commas, len(prelude)], strict=True):
         written = tinycss2.serialize(prelude[start + 1 : end])

@@ -54,7 +54,7 @@ def _title(line: str, next_line: str) -> str:
 
 
 def _front_matter_length(lines: list[str]) -> int:
-    """It is kept as text, and has no headings. `---` also draws a rule, so what follows must look like settings."""
+    """Front matter is kept as text with no headings. `---` also draws a rule, so settings must follow it."""
     if lines[0] == "---":
         for at, line in enumerate(lines[1:], 1):
             if line in ("---", "..."):

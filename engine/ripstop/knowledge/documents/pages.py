@@ -102,7 +102,7 @@ class _Page:
 
     def _text(self, text: str | None) -> None:
         element = self._open[-1]
-        if not text or element.is_struck:  # its author has taken it back
+        if not text or element.is_struck:  # the author has withdrawn text that is struck out
             return
         if element.is_clear or not element.is_visible:
             text = " "

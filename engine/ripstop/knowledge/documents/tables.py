@@ -66,7 +66,7 @@ def _fit(sample: str, delimiter: str) -> int:
 
 
 def _rows(text: str, delimiter: str) -> Iterator[_Row]:
-    """Those that are not blank."""
+    """Returns the rows that are not blank."""
     lines = [f"{line}\n" for line in text.split("\n")]
     # Many TSV files quote nothing. If each line is a whole row, a lone `"` is an inch or a ditto mark.
     is_unquoted = (
@@ -138,7 +138,7 @@ def _after_titles(rows: Sequence[_Row]) -> int:
 
 
 def _is_header(row: _Row) -> bool:
-    """That words stand above figures shows nothing: so does `clerk,none,none` above `manager,200,5`."""
+    """Words above figures do not prove a header: `clerk,none,none` may stand above `manager,200,5`."""
     labels = list(filter(_LABEL.fullmatch, row.filled))
     return len(row.cells) > 1 and not _has_figure(row) and 2 * len(labels) > len(row.filled)
 

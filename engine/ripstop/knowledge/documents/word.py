@@ -9,7 +9,6 @@ from typing import Any
 
 from ripstop.base.lazy import require
 from ripstop.knowledge.documents.parts import LOWERED, RAISED, Cell, Grid, Part, Unreadable, sections
-from ripstop.knowledge.documents.symbols import as_drawn
 
 MAX_UNPACKED_BYTES = 200_000_000
 MAX_XML_BYTES = 50_000_000  # about 5,000 pages
@@ -22,6 +21,16 @@ _NOT_TEXT = {
     *(f"{_W}{name}" for name in ("moveFrom", "del", "pPr", "rPr")),
 }
 _SIGNS = {f"{_W}br": "\n", f"{_W}cr": "\n", f"{_W}tab": "\t", f"{_W}ptab": "\t", f"{_W}noBreakHyphen": "-"}
+# Word's symbol fonts draw other signs than their codes stand for.
+_UNKNOWN = "[symbol]"
+_PICTURE_FONTS = ("wingdings", "webdings", "zapf dingbats", "zapfdingbats", "marlett", "mt extra")
+_PRIVATE = range(0xF000, 0xF100)  # where Word puts a symbol font's codes
+_SYMBOL = {
+    **dict(enumerate(" !∀#∃%&∋()*+,-./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_", 0x20)),
+    **dict(enumerate("αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}~", 0x61)),
+    **dict(enumerate("€ϒ′≤/∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…", 0xA0)),  # noqa: RUF001
+    **dict(enumerate("∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊⟨®©™∑", 0xC6)),  # noqa: RUF001
+}
 _UNSEEN = ("vanish", "strike", "dstrike")
 _PLAIN = ("", "")
 _SHIFTS = {"superscript": RAISED, "subscript": LOWERED}
@@ -129,9 +138,9 @@ class _Body:
 
 def _own_text(element: Any, format: dict[str, str]) -> str:
     if element.tag == f"{_W}sym":
-        return as_drawn(chr(int(element.get(f"{_W}char", "F000"), 16)), element.get(f"{_W}font", ""))
+        return _as_drawn(chr(int(element.get(f"{_W}char", "F000"), 16)), element.get(f"{_W}font", ""))
     if element.tag in (f"{_W}t", f"{_M}t"):
-        return as_drawn(element.text or "", format.get("font", ""))
+        return _as_drawn(element.text or "", format.get("font", ""))
     return _SIGNS.get(element.tag, "")
 
 
@@ -159,7 +168,7 @@ def _formula_sign(element: Any, name: str, default: str) -> str:
 
 
 def _children(parent: Any, *names: str) -> Iterator[Any]:
-    """Also those inside form fields and tracked insertions."""
+    """The children, including those inside form fields and tracked insertions."""
     for element in parent:
         if element.tag in (f"{_W}{name}" for name in names):
             yield element
@@ -177,6 +186,24 @@ def _format_of(element: Any) -> dict[str, str]:
 
 
 def _value(element: Any, *path: str) -> str | None:
-    """Of a property, which is "true" if it is there with no value."""
+    """The value of a property. It is "true" if the property is there with no value."""
     found = element.find("/".join(f"{_W}{name}" for name in path))
     return None if found is None else str(found.get(f"{_W}val", "true"))
+
+
+def _as_drawn(text: str, font: str) -> str:
+    """An unknown sign becomes a marker, so that the figures beside it do not silently join or lose their sign."""
+    font = font.lower()
+    if text.isascii() and not font.startswith(("symbol", *_PICTURE_FONTS)):
+        return text
+    return "".join(_sign(character, font) for character in text)
+
+
+def _sign(character: str, font: str) -> str:
+    code = ord(character)
+    if code < 0x100 or code in _PRIVATE:
+        if font == "symbol":
+            return _SYMBOL.get(code & 0xFF, _UNKNOWN)
+        if code in _PRIVATE or (font.startswith(_PICTURE_FONTS) and not character.isspace()):
+            return _UNKNOWN
+    return character

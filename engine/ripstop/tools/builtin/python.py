@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, UsageError
-from ripstop.kernel.current import Identity, current_step
+from ripstop.kernel.current import RunIdentity, current_step
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.options import Size, size
 from ripstop.tools.builtin.sandbox.bubblewrap import Limits, Sandbox
@@ -82,7 +82,7 @@ class Python(Toolkit):
         folder go to the user, and later calls find them there.
         """
         sandbox, step = self._sandbox, current_step()
-        folder = RunFolder(self._output, step.run, step.store(Identity).of_run(), self._limits.disk)
+        folder = RunFolder(self._output, step.run, step.store(RunIdentity), self._limits.disk)
         with tempfile.TemporaryDirectory(prefix="ripstop-") as scratch:
             before, after = Path(scratch, "before.tar"), Path(scratch, "after.tar")
             folder.pack(before)
