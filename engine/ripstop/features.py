@@ -13,9 +13,9 @@ from ripstop.journal.reads import views
 from ripstop.journal.records import Claim
 from ripstop.journal.tables import Table
 from ripstop.kernel.current import RunIdentity
-from ripstop.knowledge import tables  # noqa: F401 (each of the other features' tables comes with its store)
+from ripstop.knowledge import tables  # noqa: F401 (the other features' stores import their own tables)
 from ripstop.knowledge.protocol import Indexes
-from ripstop.memory.protocol import Memories
+from ripstop.memory.memory import Memories
 from ripstop.memory.store import MemoryStore
 from ripstop.runtime.worker import Features, Worker
 from ripstop.sessions.protocol import Sessions

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 from ripstop import AsyncClient, Client, Confidence, Guard, InvalidValue, Memory, NotFound, RunFailed, UsageError
 from ripstop.cli.commands import cli
 from ripstop.journal.records import Claim
-from ripstop.memory import memory
-from ripstop.memory.protocol import Fact
+from ripstop.memory import steps
+from ripstop.memory.memory import Fact
 from ripstop.memory.store import MemoryStore
 from ripstop.search.embedder import ScriptedEmbedder
 from ripstop.testing import call, calls, crash_everywhere
@@ -117,7 +117,7 @@ def test_another_embedding_embeds_each_fact_again_once(app, harness, embedded, m
 
 
 def test_a_full_memory_loses_nothing_and_says_so(app, harness, monkeypatch):
-    monkeypatch.setattr(memory, "MOST_FACTS", 1)
+    monkeypatch.setattr(steps, "MOST_FACTS", 1)
     ask = asker(test := harness(noting), app.agent("aide", memory=True))
     ask(f"Note: {TEA}")
     assert "is full" in ask(f"Note: {TOWN}") and facts(test.client) == [TEA]

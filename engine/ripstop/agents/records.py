@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from ripstop.guards.bias import Finding
+from ripstop.memory.memory import PinnedMemory
 from ripstop.models.completion import Completion
 from ripstop.models.providers import ModelInfo
 from ripstop.sessions.protocol import Calls
@@ -42,16 +43,6 @@ class Bar(TypedDict):
     expires: float | None
 
 
-class Remembering(TypedDict):
-    """An agent's long-term memory. Its facts are kept under `agent` and `user`; with no user, there are none."""
-
-    agent: str
-    user: NotRequired[str]  # the conversation's, unless the definition names another
-    embedding: str | None
-    recall: int
-    min_similarity: float
-
-
 class Spec(TypedDict):
     """The agent as a conversation will know it to the end."""
 
@@ -74,7 +65,7 @@ class Spec(TypedDict):
     confidence: NotRequired[Bar]
     governed: NotRequired[list[str]]  # the sources of the tools that have a ladder
     knowledge: NotRequired[dict[str, str]]  # the `retrieval` of each that is searched before the first model call
-    memory: NotRequired[Remembering]
+    memory: NotRequired[PinnedMemory]
 
 
 class Setup(Spec):

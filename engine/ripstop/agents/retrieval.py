@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ripstop.agents import remembering
 from ripstop.agents.code import AgentCode
 from ripstop.agents.guard import Screen
 from ripstop.agents.observations import render
@@ -15,6 +14,7 @@ from ripstop.agents.transcript import Records
 from ripstop.agents.wire import sendable
 from ripstop.errors import InvalidValue
 from ripstop.knowledge.passages import closed
+from ripstop.memory import steps as memory
 from ripstop.models.completion import Message, complete
 from ripstop.tools import schemas
 
@@ -57,7 +57,7 @@ def retrieve(records: Records, name: str, rephrased: str | None, code: AgentCode
 
 
 def recall(records: Records, code: AgentCode) -> Briefing:
-    text = remembering.recall(records.spec, query_of(records.task_text, code))
+    text = memory.recall(records.spec["memory"], query_of(records.task_text, code))
     return _briefing(records.spec, text, "the recalled facts")
 
 

@@ -3,17 +3,18 @@
 from collections.abc import Callable
 from decimal import Decimal
 
-from ripstop.agents import confidence, remembering, retrieval
+from ripstop.agents import confidence, retrieval
 from ripstop.agents.code import AgentCode
 from ripstop.agents.guard import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.options import DEFAULT_MAX_OBSERVATION_CHARS, DEFAULT_MAX_TURNS, AgentOptions
-from ripstop.agents.records import Remembering, Setup, Spec, Task
+from ripstop.agents.records import Setup, Spec, Task
 from ripstop.agents.transcript import describe_tools, system_messages
 from ripstop.agents.wire import mend
 from ripstop.errors import UsageError, suggestion
 from ripstop.guards import Guard
-from ripstop.memory.memory import Memory
+from ripstop.memory.memory import Memory, PinnedMemory
+from ripstop.memory.steps import tool_beside
 from ripstop.models.override import only_model
 from ripstop.models.providers import ModelInfo, choose_model, describe
 from ripstop.models.tokens import request_bound
@@ -30,7 +31,7 @@ def set_up(task: Task, code: AgentCode) -> Setup:
         confidence.demand(spec)
     if "memory" in spec and (user := spec["memory"].get("user") or task["user"]):
         spec["memory"]["user"] = user
-        remembering.offer(spec)
+        spec["tools"] = [*spec["tools"], tool_beside(spec["tools"])]
     picked = code.pick(task["prompt"]) if code.pick else task["prompt"]
     if picked is None or (isinstance(picked, str) and not picked.strip()):
         raise UsageError("input_jq picked nothing from the prompt." if code.pick else "An agent's prompt is empty.")
@@ -77,7 +78,7 @@ def pin(agent: str, options: AgentOptions, code: AgentCode, describe: Describe =
         spec["knowledge"] = {each.name: each.retrieval for each in code.knowledge}
     if given := options.get("memory"):
         memory = given if isinstance(given, Memory) else Memory()
-        spec["memory"] = Remembering(
+        spec["memory"] = PinnedMemory(
             agent=agent, embedding=memory.embedding, recall=memory.recall, min_similarity=memory.min_similarity
         )
     return spec

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from ripstop.agents import confidence, model_calls, remembering, retrieval, sessions
+from ripstop.agents import confidence, model_calls, retrieval, sessions
 from ripstop.agents.code import AgentCode, FindCode
+from ripstop.agents.guard import Screen
 from ripstop.agents.output import answer_of
-from ripstop.agents.records import Admission, Task
+from ripstop.agents.records import Admission, Saved, Task
 from ripstop.agents.setup import set_up
 from ripstop.agents.toolbox import Toolbox
 from ripstop.agents.transcript import Records
@@ -18,6 +19,7 @@ from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Effect, Kind
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
+from ripstop.memory import steps as memory
 from ripstop.models.completion import REQUEST_TIMEOUT
 from ripstop.tools.remote import CONNECT_TIMEOUT
 from ripstop.tools.source import Tool
@@ -50,7 +52,13 @@ class AgentSteps:
             return retrieval.recall(records := Records(setup), code_of(records))
 
         def save_fact(setup: str, fact: str) -> Any:
-            return remembering.save(Records(setup).spec, fact)
+            spec = Records(setup).spec
+            screen = Screen(spec["pii"])
+            fact = screen(fact, "a fact to save")  # first, so that what it hides is neither stored nor embedded
+            if screen.findings and screen.mode == "block":
+                return Saved(outcome="blocked", findings=screen.findings)
+            saved = Saved(outcome="saved" if memory.save(spec["memory"], fact) else "already known")
+            return saved | {"findings": screen.findings} if screen.findings else saved
 
         def model(attempt: Any, **turn: Any) -> Any:
             records = Records(turn["setup"])
@@ -73,7 +81,7 @@ class AgentSteps:
         self.retrieve = self._add("retrieve", retrieve, timeout=None)  # it may have a whole folder to index first
         self.recall = self._add("recall", recall, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
         self.save_fact = self._add(
-            remembering.SAVE_FACT, save_fact, Kind.TOOL, "idempotent", timeout=_ALLOWANCE + REQUEST_TIMEOUT
+            memory.SAVE_FACT, save_fact, Kind.TOOL, "idempotent", timeout=_ALLOWANCE + REQUEST_TIMEOUT
         )
         self.model = self._add("model", model, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)
         self.judge = self._add("judge", judge, Kind.MODEL, timeout=_ALLOWANCE + REQUEST_TIMEOUT)

@@ -10,7 +10,6 @@ from ripstop.agents.earlier_calls import REPEATED, RepeatGuard
 from ripstop.agents.guard import heed
 from ripstop.agents.observations import observe, shorten_error
 from ripstop.agents.records import Admission, Observation, Reply, Spec
-from ripstop.agents.remembering import MEMORY
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
 from ripstop.errors import InvalidValue, RipstopError, UsageError
@@ -20,6 +19,7 @@ from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Kind, Request
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.values.fingerprints import like
+from ripstop.memory.steps import MEMORY
 from ripstop.tools.source import Tool
 
 # Has an agent answer a prompt. Gives where the answer is recorded, and the result of that step.

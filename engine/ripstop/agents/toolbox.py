@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.agents.confidence import split_call
-from ripstop.agents.remembering import MEMORY
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.kernel.values import digits, fingerprints
+from ripstop.memory.steps import MEMORY
 from ripstop.models.completion import Completion, Message
 from ripstop.tools import schemas
 from ripstop.tools.discovery import discover_all, name_apart

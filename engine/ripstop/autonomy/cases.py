@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ripstop.agents.records import Spec
-from ripstop.agents.remembering import SAVE_FACT
 from ripstop.autonomy.calculator import as_number
 from ripstop.autonomy.ledger import BrokenLedger
 from ripstop.autonomy.protocol import Ledgers
@@ -16,6 +15,7 @@ from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Kind
 from ripstop.kernel.steps import Step
+from ripstop.memory.steps import SAVE_FACT
 
 UNREADABLE, UNWRITABLE = "The ledger cannot be read.", "The ledger cannot be written."
 _FLAGS = {"true": True, "false": False}

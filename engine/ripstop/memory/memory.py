@@ -1,17 +1,13 @@
-"""Long-term memory: facts that an agent saves about a user, and recalls by their likeness to a task."""
+"""The definition of an agent's memory, and what its steps can do with saved facts. `store.py` implements that."""
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple, NotRequired, Protocol, TypedDict
 
-from ripstop.errors import NotDone, UsageError
-from ripstop.kernel.current import current_step
-from ripstop.memory.protocol import Fact, Memories
-from ripstop.search.embeddings import embedder
+from ripstop.errors import UsageError
 
-LONGEST_FACT = 1000  # characters
-MOST_FACTS = 1000  # of one agent about one user
+Saving = Literal["saved", "known", "full"]
 MOST_RECALLED = 100
-_FLOAT = "<f4"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,33 +27,33 @@ class Memory:
             raise UsageError(f"min_similarity= is {self.min_similarity!r:.80}. Write a number from -1 to 1.")
 
 
-def save(memory: Memory, agent: str, user: str, text: str) -> bool:
-    """Whether the fact is new. Runs in a step, which saves one fact."""
-    step, model, text = current_step(), embedder(memory.embedding), " ".join(text.split())
-    id = hashlib.sha256(step.idempotency_key.encode()).hexdigest()[:16]
-    fact = Fact(id, text, model.id, model.embed([text])[0].astype(_FLOAT).tobytes())
-    if (outcome := step.store(Memories).save(agent, user, fact, MOST_FACTS)) == "full":
-        raise NotDone(f"The memory of this user is full, at {MOST_FACTS:,} facts. An operator can forget some.")
-    return outcome == "saved"
+class PinnedMemory(TypedDict):
+    """A Memory as a conversation records it. Facts are kept under `agent` and `user`; with no user, there are none."""
+
+    agent: str
+    user: NotRequired[str]  # the conversation's, unless the definition names another
+    embedding: str | None
+    recall: int
+    min_similarity: float
 
 
-def recall(memory: Memory, agent: str, user: str, task: str) -> list[str]:
-    """The nearest facts, newest first, since a later one may correct an earlier. Runs in a step."""
-    store = current_step().store(Memories)
-    if not (facts := store.facts(agent, user)):
-        return []
-    import numpy as np
+class Fact(NamedTuple):
+    """`vector` is what the model `embedding` made of `text`."""
 
-    model = embedder(memory.embedding)
-    wanted = model.embed([task])[0].astype(_FLOAT)
-    if stale := [fact for fact in facts if fact.embedding != model.id or len(fact.vector) != wanted.nbytes]:
-        vectors = model.embed([fact.text for fact in stale]).astype(_FLOAT)
-        fresh = {
-            fact.id: fact._replace(embedding=model.id, vector=vector.tobytes())
-            for fact, vector in zip(stale, vectors, strict=True)
-        }
-        store.replace_vectors(list(fresh.values()))
-        facts = [fresh.get(fact.id, fact) for fact in facts]
-    similarity = np.array([np.frombuffer(fact.vector, _FLOAT) for fact in facts]) @ wanted
-    nearest = np.argsort(-similarity, kind="stable")[: memory.recall]
-    return [facts[place].text for place in sorted(nearest) if similarity[place] >= memory.min_similarity]
+    id: str
+    text: str
+    embedding: str
+    vector: bytes
+
+
+class Memories(Protocol):
+    """The facts of the running step's tenant."""
+
+    def facts(self, agent: str, user: str) -> list[Fact]:
+        """Newest first."""
+
+    def save(self, agent: str, user: str, fact: Fact, most: int) -> Saving:
+        """Save `fact`, unless one has the same words or there are `most` facts already. It is safe to repeat."""
+
+    def replace_vectors(self, facts: Sequence[Fact]) -> None:
+        """A fact that has been forgotten meanwhile stays forgotten."""

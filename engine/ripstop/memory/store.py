@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.records import Claim
 from ripstop.kernel import codec
-from ripstop.memory.protocol import Fact, Saving
+from ripstop.memory.memory import Fact, Saving
 from ripstop.memory.tables import MemoryRow
 
 _TENANT = "(SELECT tenant FROM ripstop_runs WHERE id = :run)"
