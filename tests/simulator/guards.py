@@ -4,6 +4,8 @@ import importlib
 import inspect
 from dataclasses import dataclass
 
+from ripstop.journal.db.dialect import SetStatement
+
 
 @dataclass(frozen=True)
 class Guard:
@@ -31,6 +33,11 @@ def _changes(owner, edited, module):
         old = vars(owner).get(name)
         if isinstance(new, str) and not name.startswith("__") and new != old:
             yield owner, name, new
+        elif isinstance(new, SetStatement) and new.whole != old.whole:
+            yield owner, name, new
+        elif hasattr(new, "cache_clear") and new.__module__ == module:  # the real one remembers its SQL
+            if new.__wrapped__.__code__ != old.__wrapped__.__code__:
+                yield owner, name, new
         elif inspect.isclass(new) and new.__module__ == module:
             yield from _changes(old, vars(new), module)
         elif inspect.isfunction(new) and new.__module__ == module:
@@ -62,12 +69,15 @@ GUARDS = {
         "return (",
         "only_the_last_attempt_settles_a_repeatable_step",
     ),
+    "attempt fencing in a batch": Guard(
+        "journal.lifecycle.moves", " AND attempt = tried", "", "only_the_last_attempt_settles_a_repeatable_step"
+    ),
     "a step settles once": Guard(
         "journal.lifecycle.outcomes", "if not _counts(step, claim, outcome):", "if False:", "settled_rows_never_change"
     ),
-    "conditional claim": Guard("journal.lifecycle.claims", " AND holder = :holder)", ")", TWICE),
+    "conditional claim": Guard("journal.lifecycle.claims", " AND holder = taker)", ")", TWICE),
     "compare-and-set on applied": Guard(
-        "journal.lifecycle.advances", " AND applied = :expected", "", "the_engine_logs_no_error"
+        "journal.lifecycle.advances", " AND runs.applied = expected", "", "the_engine_logs_no_error"
     ),
     "lease check before the call": Guard("runtime.performer", "if not lease_holds():", "if False:", LEASE),
     "renewing leases": Guard("runtime.heartbeat", "if may_try and (", "if False and (", KEPT),
@@ -82,12 +92,12 @@ GUARDS = {
     ),
     "doubt after a crash": Guard(
         "journal.lifecycle.outcomes",
-        "doubts.begin(tx, run, step, error, word, asks=policy.reconciles, crashes=crashes, called_until=run.now)",
-        "steps.make_ready(tx, run, step, crashes=crashes)",
+        "unknown_outcomes.begin(tx, step, word, reconciles=policy.reconciles, **changes)",
+        "moves.go_on(tx, step, crashes=crashes)",
         TWICE,
     ),
     "asking reconcile after a crash": Guard(
-        "journal.lifecycle.outcomes", "asks=policy.reconciles,", "asks=False,", ALONE
+        "journal.lifecycle.outcomes", "reconciles=policy.reconciles,", "reconciles=False,", ALONE
     ),
     "asking reconcile after garbage": Guard(
         "runtime.performer", "keyed or self.code.reconciler:", "keyed:", TRUTH, "payouts"
@@ -114,20 +124,20 @@ GUARDS = {
         "runtime.performer", "if self.code.in_flight is None else", "if True else", TWICE, "payouts"
     ),
     "a lookup counts from when it began": Guard(
-        "journal.lifecycle.outcomes", "if inquiry.began_at <", "if run.now <", TWICE, "payouts"
+        "journal.lifecycle.outcomes", "if inquiry.began_at <", "if tx.now <", TWICE, "payouts"
     ),
     "the window opens when the call ends": Guard(
-        "journal.lifecycle.outcomes", "called_until=ended or run.now", "called_until=step.started_at", TWICE, "payouts"
+        "journal.lifecycle.outcomes", "called_until=ended or tx.now", "called_until=step.started_at", TWICE, "payouts"
     ),
     "the window opens when the lease ends": Guard(
         "journal.lifecycle.outcomes",
-        "crashes=crashes, called_until=run.now",
+        "crashes=crashes, called_until=tx.now",
         "crashes=crashes, called_until=step.started_at",
         TWICE,
         "payouts",
     ),
     "asking again after a failure": Guard(
-        "journal.lifecycle.unknown_outcomes", '{"ask_at": run.now + _pause(step),', '{"ask_at": None,', ALONE, "payouts"
+        "journal.lifecycle.unknown_outcomes", "ask_at=tx.now + _pause(step),", "ask_at=None,", ALONE, "payouts"
     ),
     "asking again after a crash": Guard(
         "journal.lifecycle.outcomes", "if crashes < 2 * POISONED_AFTER:", "if False:", ALONE, "payouts"
@@ -137,16 +147,16 @@ GUARDS = {
     ),
     "inquiry fencing": Guard(
         "journal.lifecycle.outcomes",
-        "return doubts.is_current(step, claim)",
+        "return unknown_outcomes.is_current(step, claim)",
         "return step.seq is None",
         "the_engine_logs_no_error",
         "payouts",
     ),
     "no retry while the call runs": Guard(
-        "journal.lifecycle.unknown_outcomes", "bool(leased or ", "bool(", RUNNING, "payouts"
+        "journal.lifecycle.unknown_outcomes", "return leased or ", "return ", RUNNING, "payouts"
     ),
     "no retry while a reaped call runs": Guard(
-        "journal.lifecycle.unknown_outcomes", " or (step.called_until or 0) > run.now)", ")", RUNNING, "payouts"
+        "journal.lifecycle.unknown_outcomes", " or (step.called_until or 0) > now", "", RUNNING, "payouts"
     ),
     "recording a duplicate": Guard(
         "journal.lifecycle.late_effects", "if other := ", "if other := False and ", RECORDED, "payouts"
@@ -159,20 +169,20 @@ GUARDS = {
         "payouts",
     ),
     "due while behind": Guard(
-        "journal.lifecycle.steps",
-        "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
+        "journal.lifecycle.moves",
+        "CASE WHEN ended_at IS NULL THEN now + :grace END",
         "due_at",
         "a_run_that_is_behind_is_due",
     ),
     "still due after a partial advance": Guard(
         "journal.lifecycle.advances",
-        "CASE WHEN settled > :applied THEN {{now}} + :grace END",
+        "CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),
     "sweeping up lost messages": Guard("runtime.sweeper", "self._adopt(overdue)", "0", ENDS),
     "settlements in order": Guard(
-        "journal.lifecycle.advances",
+        "journal.reads.replay",
         "seq <= :last ORDER BY seq",
         "seq <= :last ORDER BY position",
         "the_engine_logs_no_error",
@@ -189,16 +199,16 @@ GUARDS = {
     ),
     "no decision after expiry": Guard(
         "journal.lifecycle.approvals",
-        "(step.expires_at or 1e99) <= run.now",
+        "(step.expires_at or 1e99) <= tx.now",
         "False",
         "no_decision_is_taken_after_expiry",
         "approvals",
     ),
     "the held state": Guard(
-        "journal.lifecycle.new_steps", '"status": "held"', '"status": "ready"', APPROVED, "approvals"
+        "journal.lifecycle.new_steps", "return StepStatus.HELD", "return StepStatus.READY", APPROVED, "approvals"
     ),
     "the held state behind a key": Guard(
-        "journal.lifecycle.steps",
+        "journal.lifecycle.admission",
         "if (request := codec.loads(step.request)) is None:",
         "if True:",
         APPROVED,
@@ -252,10 +262,10 @@ GUARDS = {
         "journal.lifecycle.signals", "for each in advance.declined]", "for each in ()]", ENDS, "inbox"
     ),
     "a cancel is seen first": Guard(
-        "journal.lifecycle.advances", "coalesce(cancel_seq, 0) <= :seen", ":seen >= 0", STOPPED, "saga"
+        "journal.lifecycle.advances", "coalesce(cancel_seq, 0) <= seen", "TRUE", STOPPED, "saga"
     ),
     "a cancel withdraws at once": Guard(
-        "journal.lifecycle.stops", "_withdraw(tx, run, spare_shielded=True)", "pass", STOPPED, "saga"
+        "journal.lifecycle.stops", "_open_steps(tx, run, spare_shielded=True)", "[]", STOPPED, "saga"
     ),
     "sparing a finally's steps": Guard(
         "journal.lifecycle.stops", "spare_shielded and step.shielded", "False", UNDONE, "saga"
@@ -274,17 +284,17 @@ GUARDS = {
         "journal.lifecycle.withdrawals", " or (step.seated and under_way)", "", SEATED, "limited"
     ),
     "leaving a seat": Guard(
-        "journal.lifecycle.steps", "step.seated and not still_going", "False", "no_seat_is_leaked", "limited"
+        "journal.lifecycle.moves", "if step.seated and not (", "if False and not (", "no_seat_is_leaked", "limited"
     ),
     "counting starts": Guard(
-        "journal.lifecycle.limits", "if recent.n < rate:", "if True:", "a_rate_is_never_exceeded", "limited"
+        "journal.lifecycle.limits", 'if recent["n"] < rate:', "if True:", "a_rate_is_never_exceeded", "limited"
     ),
     "a fork refuses to repeat": Guard(
         "journal.lifecycle.forks", "if again and not repeat_effects:", "if False:", TWICE, "forked"
     ),
     "a delayed start": Guard("journal.lifecycle.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
     "a timer's due time": Guard(
-        "journal.lifecycle.timers", " AND steps.due_at <= :now", "", "no_timer_fires_early", "timers"
+        "journal.lifecycle.new_steps", "due_in = command.delay", "due_in = 0", "no_timer_fires_early", "timers"
     ),
     "catching up on ticks": Guard(
         "journal.schedules.ticks", "MOST_CAUGHT_UP if catches_up else 1", "1", "each_tick_fires_once"
