@@ -1,56 +1,40 @@
-"""What users' programs can depend on, as one line for each name, argument, flag, route and field.
+"""What the manual promises to users' programs, as one line for each name, argument, flag, route and field.
 
-`python -m tests.release.surface` adds what is new to surface.txt. It never takes a line away.
+A name has the path that users import. A class that they cannot import is named after the call or attribute that gives
+it, so that renaming or moving it changes no line.
+
+`python -m tests.release.surface` adds to surface.txt what the manual newly shows. It never takes a line away.
 """
 
 import dataclasses
 import dis
-import enum
 import functools
 import importlib
 import inspect
 import re
 import sys
 import typing
+from collections import deque
 from pathlib import Path
 
 import typer
 
+from ripstop.base.typed.schemas import resolve_ref
 from ripstop.cli.commands import cli
 from ripstop.settings import Settings
 from ripstop.web import create_app
 
+ROOT = Path(__file__).parents[2]
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-PUBLIC_MODULES = (
-    "ripstop",
-    "ripstop.client",
-    "ripstop.guards",
-    "ripstop.redaction",
-    "ripstop.testing",
-    "ripstop.tools",
-    "ripstop.web",
+PUBLIC_MODULES = re.findall(r"^\| `(ripstop[\w.]*)` \|", (ROOT / "docs/compatibility.md").read_text(), re.MULTILINE)
+# Patterns of paths whose last word the manual has in another sense, or names as private.
+NOT_MEANT = (
+    r"ripstop\.(tools\..*|Knowledge|App\.step\(\))\.(check|command|id|kind|needs_approval|step)",
+    r".*\.(register|registry|store|pin)",
+    r"ripstop\.client\.\w+\.of",
+    r"ripstop\.Context\.budget\(\)\.(budget|free|key|resume|top_up)",
+    r"ripstop\.testing\.\w+\(\)\..*",
 )
-# What one part of the engine asks of another through a public class. The manual names none of it.
-ENGINE_ONLY = {
-    "Account": "budget carry charge free held key label lacks left promised remedy resume top_up until_next_window",
-    "Agent": "check_ready converse",
-    "App": "decisions registry",
-    "Budget": "from_plain limits to_plain",
-    "Condition": "*",
-    "CurrentStep": "recorded store",
-    "Decision": "*",
-    "Knowledge": "brief replace",
-    "Reply": "*",
-    "ScriptedModel": "respond",
-    "Secret": "parse",
-    "Settings": "*",
-    "Spend": "from_plain to_plain",
-    "Step": "approval code command kind policy queue reach templates variant",
-    "RemoteSource": "timeout",
-    "ToolSource": "check close command discover id is_server meaning needs_approval perform register required step",
-    "ToolIndex": "ranked",
-    "Workflow": "deadline function register run_budget signature",
-}
 _PROTOCOLS = ("__init__", "__call__", "__enter__", "__aenter__", "__iter__", "__aiter__", "__await__")
 
 
@@ -59,32 +43,52 @@ def released():
 
 
 def offered():
-    return {*_python(), *_commands(typer.main.get_command(cli), "ripstop"), *_routes(), *_settings()}
+    """Each line that holds for the code, and whether the manual shows it."""
+    lines = [*python(), *_commands(typer.main.get_command(cli), "ripstop"), *_routes(), *_settings()]
+    return dict(sorted((line, bool(shown)) for line, shown in lines))
 
 
-def _python():
-    """The exported names, and every class of ours that one of them hands out."""
-    waiting, seen = [], set()
+@functools.cache
+def pages():
+    """The code in each page of the manual: fenced blocks and spans with their backticks, and headings of one word."""
+    paths = [ROOT / "README.md", *(path for path in (ROOT / "docs").rglob("*.md") if path.name != "architecture.md")]
+    code = re.compile(r"```.*?```|`[^`]+`|^#+ \w+$", re.DOTALL | re.MULTILINE)
+    return ["\n".join(code.findall(path.read_text("utf-8"))) for path in paths]
+
+
+@functools.cache
+def _shows(*patterns):
+    """Whether one page has all of these in its code."""
+    return any(all(re.search(pattern, page, re.MULTILINE) for pattern in patterns) for page in pages())
+
+
+def _word(name):
+    return rf"(?<![\w-]){re.escape(name)}(?![\w-])"
+
+
+def python():
+    """The exported names, and every class of ours that one of them gives."""
+    exported, given = {}, deque()
     for module in map(importlib.import_module, PUBLIC_MODULES):
         for name in module.__all__:
-            yield f"import {module.__name__}.{name}"
-            if inspect.isclass(value := getattr(module, name)):
-                waiting.append(value)
-            elif callable(value):
-                yield from _function(name, value)
-                waiting += _classes_in(value, module)
-    while waiting:
-        if (each := waiting.pop()) in seen:
-            continue
-        seen.add(each)
-        yield from _class(each, exported=any(_exports(module, each) for module in PUBLIC_MODULES))
-        waiting += [
-            found for member in _members(each).values() for found in _classes_in(member, inspect.getmodule(each))
-        ]
-
-
-def _exports(module, cls):
-    return cls.__name__ in sys.modules[module].__all__
+            path, value = f"{module.__name__}.{name}", getattr(module, name)
+            # The manual promises the client's records and the errors as groups.
+            is_error = inspect.isclass(value) and issubclass(value, BaseException)
+            shown = _shows(_word(name)) or module.__name__ == "ripstop.client" or is_error
+            yield f"import {path}", shown
+            if inspect.isclass(value):
+                exported.setdefault(value, (path, shown))
+            else:
+                yield from _function(path, value, shown)
+                given += ((each, f"{path}()") for each in _classes_in(value, module) if shown)
+    for cls, (path, shown) in exported.items():
+        yield from _class(cls, path, shown, given)
+    seen = {cls for cls, (_, shown) in exported.items() if shown}
+    while given:
+        cls, path = given.popleft()
+        if cls not in seen:
+            seen.add(cls)
+            yield from _class(cls, path, True, given)
 
 
 def _is_ours(value):
@@ -93,12 +97,10 @@ def _is_ours(value):
 
 def _members(cls):
     """By name, each public method, property or annotation that our code gives the class."""
-    members, hidden = {}, {"model_config", "of"}
+    members = {}
     for base in filter(_is_ours, reversed(cls.__mro__)):
         members |= dict.fromkeys(_set_on_instances(base)) | dict(vars(base)) | inspect.get_annotations(base)
-        hidden |= set(ENGINE_ONLY.get(base.__name__, "").split())
-    shown = (name for name in members if name not in hidden and (name[0] != "_" or name in _PROTOCOLS))
-    return {} if "*" in hidden else {name: members[name] for name in shown}
+    return {name: members[name] for name in sorted(members) if name[0] != "_" or name in _PROTOCOLS}
 
 
 def _set_on_instances(cls):
@@ -107,43 +109,47 @@ def _set_on_instances(cls):
     return [each.argval for each in stores if each.opname == "STORE_ATTR"]
 
 
-def _class(cls, exported):
-    if issubclass(cls, enum.Enum):
-        yield from (f"python {cls.__name__} = {each.value}" for each in cls)
-        return
-    if issubclass(cls, BaseException):
-        yield from (f"python {cls.__name__} is {base.__name__}" for base in cls.__mro__[1:-2])
+def _class(cls, path, is_shown, given):
+    """Adds to `given` the classes that its documented members give."""
+    is_error, is_importable = issubclass(cls, BaseException), path.rpartition(".")[0] in PUBLIC_MODULES
+    if is_error:
+        yield from ((f"python {path} is {base.__name__}", is_shown) for base in cls.__mro__[1:-2])
+    has_fields = is_error or dataclasses.is_dataclass(cls) or issubclass(cls, tuple)
     for name, member in _members(cls).items():
-        if name == "__init__" and (not exported or issubclass(cls, BaseException) or _is_record(cls)):
+        function, own = getattr(member, "__func__", member), f"{path}.{name}"
+        if name == "__init__":
+            if is_importable and not is_error:  # users never make a record, so a later release may add a field
+                yield from _function(path, function, is_shown and _shows(rf"\b{cls.__name__}\(|# {cls.__name__}$"))
             continue
-        if inspect.isfunction(function := getattr(member, "__func__", member)):
-            yield from _function(f"{cls.__name__}.{name}".removesuffix(".__init__"), function)
-        else:
-            yield f"python {cls.__name__}.{name}"
+        is_method = inspect.isfunction(function)
+        written = rf"\.{name}\b" + rf"|`{name}[`(]" * is_method + f"|{_word(name)}" * (has_fields and not is_method)
+        if hasattr(function, "declared") or re.fullmatch("|".join(NOT_MEANT), own):  # only a model calls a tool
+            continue
+        shown = is_shown and (name in _PROTOCOLS or _shows(written))
+        yield from _function(own, function, shown) if is_method else [(f"python {own}", shown)]
+        if shown:
+            given += ((each, own + "()" * is_method) for each in _classes_in(member, inspect.getmodule(cls)))
 
 
-def _is_record(cls):
-    """Users read these and never make one, so a later release may add a field."""
-    return dataclasses.is_dataclass(cls) and (cls.__module__.startswith("ripstop.client") or cls.__name__ == "Indexed")
-
-
-def _function(name, function):
+def _function(path, function, shown):
     """The first line changes if an argument becomes required, or a positional one moves."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     for form in (function, *typing.get_overloads(function)) if inspect.isfunction(function) else (function,):
         own = inspect.signature(form).parameters
         required = ", ".join(each.name for each in named if each.name in own and own[each.name].default is each.empty)
-        yield f"python {name}({required}){' async' * inspect.iscoroutinefunction(function)}"
+        yield f"python {path}({required}){' async' * inspect.iscoroutinefunction(function)}", shown
+    own_name = _word(path.removesuffix(".__call__").rpartition(".")[2])
     for place, each in enumerate(parameters, 1):
         if typing.get_origin(each.annotation) is typing.Unpack:
-            yield from (f"python {name}: {key}=" for key in typing.get_args(each.annotation)[0].__annotations__)
+            for option in typing.get_args(each.annotation)[0].__annotations__:
+                yield f"python {path}: {option}=", shown and _shows(own_name, _word(option))
         elif each not in named:
-            yield f"python {name}: {'*' if each.kind == each.VAR_POSITIONAL else '**'}"
+            yield f"python {path}: {'*' if each.kind == each.VAR_POSITIONAL else '**'}", shown
         elif each.kind == each.KEYWORD_ONLY:
-            yield f"python {name}: {each.name}="
-        else:
-            yield f"python {name}: {each.name}{'' if each.kind == each.POSITIONAL_ONLY else '='} at {place}"
+            yield f"python {path}: {each.name}=", shown and _shows(own_name, _word(each.name))
+        else:  # an example may pass it without its name
+            yield f"python {path}: {each.name}{'' if each.kind == each.POSITIONAL_ONLY else '='} at {place}", shown
 
 
 def _classes_in(member, module):
@@ -168,14 +174,15 @@ def _our_classes():
 
 
 def _commands(command, path):
-    yield f"command {path}"
+    shown = _shows(*map(_word, path.split()))
+    yield f"command {path}", shown
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     for place, each in enumerate(arguments, 1):
-        yield f"command {path}: argument {place}{' required' * each.required}"
+        yield f"command {path}: argument {place}{' required' * each.required}", shown
     for each in command.params:
-        if each not in arguments:
-            kind = "" if each.is_flag else " VALUE" + " required" * each.required
-            yield from (f"command {path}: {flag}{kind}" for flag in (*each.opts, *each.secondary_opts))
+        kind = "" if each in arguments or each.is_flag else " VALUE" + " required" * each.required
+        for flag in () if each in arguments else (*each.opts, *each.secondary_opts):
+            yield f"command {path}: {flag}{kind}", _shows(_word(flag), *map(_word, path.split()))
     for name, inner in getattr(command, "commands", {}).items():
         yield from _commands(inner, f"{path} {name}")
 
@@ -184,28 +191,30 @@ def _routes():
     described = create_app(Settings.load(database_url="sqlite:///journal.db")).openapi()
     for path, operations in described["paths"].items():
         for method, operation in operations.items():
-            route = f"route {method.upper()} {path}"
-            yield route
-            yield from (f"{route}: {each['in']} {each['name']}" for each in operation.get("parameters", ()))
+            route, written = f"route {method.upper()} {path}", re.escape(path)
+            yield route, _shows(written)
+            for each in operation.get("parameters", ()):
+                yield f"{route}: {each['in']} {each['name']}", _shows(written, f"(?i){_word(each['name'])}")
             answers = {status: each for status, each in operation["responses"].items() if status.startswith("2")}
             for role, part in {"body": operation.get("requestBody", {}), **answers}.items():
                 for content in part.get("content", {}).values():
-                    fields = _fields(content.get("schema", {}), described, required=role == "body")
-                    yield from (f"{route}: {role} {field}" for field in fields)
+                    for name, is_required in _fields(content.get("schema", {}), described):
+                        line = f"{route}: {role} {name}{' required' * (is_required and role == 'body')}"
+                        yield line, _shows(written) and _shows(_word(name))
 
 
-def _fields(schema, described, required):
+def _fields(schema, described):
     """The top level of a body. What lies deeper is a record of the client's, whose fields are listed with it."""
     if "$ref" in schema:
-        schema = described["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
+        schema = resolve_ref(schema["$ref"], described)
     for inner in (*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else [])):
-        yield from _fields(inner, described, required)
-    for name in schema.get("properties", ()):
-        yield name + " required" * (required and name in schema.get("required", ()))
+        yield from _fields(inner, described)
+    yield from ((name, name in schema.get("required", ())) for name in schema.get("properties", ()))
 
 
 def _settings():
-    return (f"setting RIPSTOP_{each.name.upper()}" for each in dataclasses.fields(Settings) if each.compare)
+    names = (f"RIPSTOP_{each.name.upper()}" for each in dataclasses.fields(Settings))
+    return ((f"setting {name}", _shows(_word(name))) for name in names)
 
 
 if __name__ == "__main__":
@@ -213,5 +222,5 @@ if __name__ == "__main__":
     import tempfile
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        lines = offered() | released()
+        lines = {line for line, shown in offered().items() if shown} | released()
     SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -1,7 +1,10 @@
-"""A program that uses a released name, argument, flag or route keeps working."""
+"""A program that uses a name, argument, flag or route from the manual keeps working."""
+
+import re
 
 import pytest
 
+from ripstop import Context, Run
 from tests.release import surface
 
 
@@ -13,9 +16,26 @@ def offered(tmp_path_factory):
 
 
 def test_nothing_released_is_gone_or_changed(offered):
-    assert sorted(surface.released() - offered) == []
+    assert sorted(surface.released() - offered.keys()) == []
 
 
-def test_nothing_becomes_public_by_accident(offered):
-    new = sorted(offered - surface.released())
-    assert new == [], "Make these private, or promise them for good with: python -m tests.release.surface"
+def test_all_that_the_manual_shows_is_listed(offered):
+    new = sorted({line for line, shown in offered.items() if shown} - surface.released())
+    assert new == [], "Promise these with `python -m tests.release.surface`, or add chance matches to NOT_MEANT."
+
+
+def test_nothing_else_is_listed(offered):
+    assert sorted(line for line in surface.released() if offered.get(line) is False) == []
+
+
+def test_every_import_in_the_manual_is_listed():
+    statements = re.findall(r"\bfrom (ripstop[\w.]*) import (\w+(?:, \w+)*)", "\n".join(surface.pages()))
+    imported = {f"import {module}.{name}" for module, names in statements for name in names.split(", ")}
+    assert imported and imported <= surface.released()
+
+
+def test_a_documented_method_cannot_go_or_change_unnoticed(monkeypatch):
+    monkeypatch.delattr(Context, "sleep")
+    monkeypatch.setattr(Run, "result", lambda self, seconds=None: None)
+    gone = surface.released() - {line for line, _ in surface.python()}
+    assert {"python ripstop.Context.sleep(duration)", "python ripstop.Run.result: timeout= at 1"} <= gone
