@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from markdown_it import MarkdownIt
 
-from ripstop.cli.authoring.guide import GUIDE
+from ripstop.cli.authoring.templating import GUIDE
 from ripstop.testing import ScriptedModel
 
 ROOT = Path(__file__).parent.parent

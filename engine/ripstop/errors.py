@@ -16,6 +16,10 @@ class NotDone(RipstopError):
     """Raised by a step or its reconcile function: the effect certainly did not happen."""
 
 
+# The HTTP statuses by which a server or a proxy says that it gave up waiting. The call may have gone on behind it.
+TIMED_OUT = frozenset({408, 499})
+
+
 class OutcomeUnknown(RipstopError):
     """Raised by a step: the effect may or may not have happened."""
 

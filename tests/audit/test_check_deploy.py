@@ -10,8 +10,8 @@ import sqlalchemy
 
 import ripstop_migrations
 from ripstop.errors import SchemaMismatch
+from ripstop.journal.db.apps import open_read_only
 from ripstop.journal.db.database import Database
-from ripstop.journal.db.read_only import open_read_only
 from ripstop.journal.db.schema import migrate
 from ripstop.runtime.deploy_check import check_open_runs
 from ripstop.settings import Settings

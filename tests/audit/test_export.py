@@ -6,7 +6,7 @@ import pytest
 
 from ripstop import App, Approval, Client, Expired, InvalidValue, NotDone, NotFound, OutcomeUnknown, current_step
 from ripstop.cli import main
-from ripstop.cli.spreadsheet import cell
+from ripstop.cli.export import cell
 from ripstop.client.audit_trail import COLUMNS
 from ripstop.journal.db.transactions import transaction
 from ripstop.journal.lifecycle import entries

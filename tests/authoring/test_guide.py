@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ripstop.cli.authoring.guide import GUIDE
+from ripstop.cli.authoring.templating import GUIDE
 
 TEXT = GUIDE.read_text("utf-8")
 

@@ -10,7 +10,7 @@ import pytest
 
 from ripstop import App
 from ripstop.cli.chat.repl import Chat
-from ripstop.cli.follow import see_through
+from ripstop.cli.follow import follow_to_end
 from ripstop.testing import ScriptedModel, call
 from tests.support.refunds import Refunds
 from tests.support.runs import open_approvals, wait_for_doubt, wait_for_step
@@ -104,7 +104,7 @@ def test_run_outlasts_a_short_outage_and_says_why_it_leaves_a_long_one(capsys, m
 
     monkeypatch.setattr("ripstop.cli.follow.tell", tell)
     monkeypatch.setattr("ripstop.cli.unknown_outcomes._PATIENCE", 60 if outage == "short" else 0)
-    code = see_through(app, app.client().start("pay", {"order": "lost"}), ["bank.py"], None, None)
+    code = follow_to_end(app, app.client().start("pay", {"order": "lost"}), ["bank.py"], None, None)
     told = capsys.readouterr().err
     assert "Reconcile failed, and a worker asks it again" in told
     assert (code, "still being looked for" in told) == ((0, False) if outage == "short" else (4, True))
@@ -116,7 +116,7 @@ def test_chat_explains_the_wait_or_leaves_the_doubt_to_a_person(capsys, monkeypa
     agent = app.agent("desk", model=ScriptedModel.model, tools=[bank.step.options(approval=False)])
     monkeypatch.setattr(sys, "stdin", io.StringIO("refund\n"))
     with ScriptedModel([call("refund", {"order": "lost", "amount": 5}), "It did not go through."]):
-        code = Chat(app, agent, "ann").hold("monday")
+        code = Chat(app, agent, "ann").converse("monday")
     out, err = capsys.readouterr()
     if reconcile:
         assert (code, out, err.count("can still arrive until")) == (0, "It did not go through.\n", 1)

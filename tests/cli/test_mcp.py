@@ -12,8 +12,8 @@ import pytest
 from pydantic import BaseModel
 
 from ripstop import App, Client, Context, UsageError
-from ripstop.cli.mcp.desk import Desk
 from ripstop.cli.mcp.stdio import as_server
+from ripstop.cli.mcp.tools import RunTools
 
 
 class Line(BaseModel):
@@ -74,7 +74,7 @@ def test_inputs_are_typed_and_refusals_name_the_cause(app):
     app.client().start("order", {"lines": []}, id="theirs")
 
     async def talk():
-        async with mcp.Client(as_server(Desk(app, ["order"]))) as caller:
+        async with mcp.Client(as_server(RunTools(app, ["order"]))) as caller:
             start, _ = (await caller.list_tools()).tools
             assert "Place an order." in start.description
             with pytest.raises(jsonschema.ValidationError, match="integer"):
@@ -96,12 +96,12 @@ def test_inputs_are_typed_and_refusals_name_the_cause(app):
     asyncio.run(talk())
     assert len(app.client().runs()) == 2
     with pytest.raises(UsageError, match="Did you mean 'order'"):
-        Desk(app, ["ordr"])
+        RunTools(app, ["ordr"])
 
 
 def test_a_childs_question_is_reported_and_any_result_is_carried(app):
     async def talk():
-        async with mcp.Client(as_server(Desk(app, []))) as caller:
+        async with mcp.Client(as_server(RunTools(app, []))) as caller:
             done = await caller.call_tool("start_order", {"inputs": {"lines": []}, "wait": 50})
             assert done.structured_content["result"] == "half ?"
             report = await caller.call_tool("start_parent", {"id": "p", "wait": 0})

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from ripstop.cli.chat.assistant import plain_assistant
+from ripstop.cli.chat.partner import plain_assistant
 from ripstop.testing import Harness, call, reject
 
 DESK = '''

@@ -29,7 +29,7 @@ import sqlalchemy
 import trustme
 
 from ripstop import App, Approval, Context, RunFailed
-from ripstop.journal.db.read_only import open_read_only
+from ripstop.journal.db.apps import open_read_only
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import Start
 from ripstop.runtime import io_guard

@@ -31,9 +31,9 @@ class Guard:
 def _changes(owner, edited, module):
     for name, new in edited.items():
         old = vars(owner).get(name)
-        if isinstance(new, str) and not name.startswith("__") and new != old:
-            yield owner, name, new
-        elif isinstance(new, SetStatement) and new.whole != old.whole:
+        if (isinstance(new, str) and not name.startswith("__") and new != old) or (
+            isinstance(new, SetStatement) and new.whole != old.whole
+        ):
             yield owner, name, new
         elif hasattr(new, "cache_clear") and new.__module__ == module:  # the real one remembers its SQL
             if new.__wrapped__.__code__ != old.__wrapped__.__code__:

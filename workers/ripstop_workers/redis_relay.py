@@ -48,7 +48,7 @@ class RedisRelay(Relay):
     def send(self, run: str, piece: str) -> None:
         self._outbox.add([(run, piece)], urgent=True)
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         self._outbox.add([sent := threading.Event()], urgent=True)
         sent.wait(_LONGEST_SETTLING)
 

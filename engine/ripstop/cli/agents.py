@@ -53,7 +53,7 @@ def create(
     from ripstop.cli.sources import load
 
     json_stream = reserve_stdout() if as_json else None
-    name, description, sources = _sort_out(words or [], name, description)
+    name, description, sources = _split_arguments(words or [], name, description)
     app = load(sources := [*sources, *(config or ())])
     log_to_stderr(brief=True)
     agent, created = app.client(tenant=tenant).agents.create(
@@ -74,8 +74,8 @@ def create(
     tell(f"Run it with: {command('agents run', agent.id, 'QUERY', *sources)}")
 
 
-def _sort_out(words: Sequence[str], name: str | None, description: str | None) -> tuple[str, str, list[str]]:
-    """The name, the description and the sources. Files may stand anywhere, and modules come last."""
+def _split_arguments(words: Sequence[str], name: str | None, description: str | None) -> tuple[str, str, list[str]]:
+    """Split arguments into the name, the description and the sources. Files may be anywhere; modules come last."""
     files = [word for word in words if _is_source_file(word)]
     rest = [word for word in words if word not in files]
     if name is None and (len(rest) > 1 or (rest and description is not None)):
@@ -90,7 +90,7 @@ def _sort_out(words: Sequence[str], name: str | None, description: str | None) -
 
 
 def _is_source_file(word: str) -> bool:
-    """A description may end with a file's name too: "Read package.json"."""
+    """Tells a source from a description that ends with a file's name, such as "Read package.json"."""
     return word.lower().endswith(_SOURCE_SUFFIXES) and (" " not in word or os.path.isfile(word))
 
 
@@ -169,11 +169,11 @@ def run(
     handle = client.agents.run(
         found.id, query, user=user, session=session, max_turns=max_turns, auto_approve_by=approver, run_id=id
     )
-    raise typer.Exit(follow.see_through(app, handle, sources, by, json_stream))
+    raise typer.Exit(follow.follow_to_end(app, handle, sources, by, json_stream))
 
 
 def _check_servers(client: "Client", agent: "AgentInfo") -> None:
-    """The run would wait for ever on a server that neither this process nor a worker has."""
+    """Raise if neither this process nor a worker has one of the servers, since the run would wait for ever."""
     from ripstop.factory import catalogue
 
     connection = client._connection

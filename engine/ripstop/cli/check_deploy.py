@@ -10,9 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ripstop.base.escaping import visible
 from ripstop.cli.options import AsJson, Sources, listed
 from ripstop.cli.output import ExitCode, reserve_stdout, tell
-from ripstop.cli.text import visible
 from ripstop.errors import suggestion
 from ripstop.redaction import redact
 
@@ -36,7 +36,7 @@ def check_deploy(
 ) -> None:
     """Replay every open run against this code, writing nothing. Exit with 1 if any would break."""
     from ripstop.cli.sources import load
-    from ripstop.journal.db.read_only import open_read_only
+    from ripstop.journal.db.apps import open_read_only
     from ripstop.runtime.deploy_check import check_open_runs
 
     out = reserve_stdout()
@@ -76,7 +76,7 @@ def _line(found: dict[str, Any]) -> str:
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """What replayed workflows log or print would read as if it had just happened."""
+    """Discard what replayed workflows log or print, which would read as if it had just happened."""
     logging.disable()
     try:
         with open(os.devnull, "w", errors="ignore") as nowhere, redirect_stdout(nowhere), redirect_stderr(nowhere):

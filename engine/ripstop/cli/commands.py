@@ -13,7 +13,7 @@ from ripstop.base.app_names import check_app_name
 
 # Each command with its module, which has a Typer called `commands` or else a function of the command's name.
 _SECTIONS = {
-    "Start here": {"demo": "demo", "init": "projects", "run": "run", "dev": "serve", "show": "show"},
+    "Start here": {"demo": "projects", "init": "projects", "run": "run", "dev": "serve", "show": "show"},
     "Look and decide": {
         **dict.fromkeys(["runs", "events", "approvals"], "show"),
         **dict.fromkeys(["approve", "reject", "answer", "resolve"], "decide"),
@@ -39,7 +39,7 @@ _SECTIONS = {
         **dict.fromkeys(["db", "token", "prune"], "admin"),
         "apps": "apps",
     },
-    "For editors and other programs": {"guide": "projects", "lsp": "lsp", "mcp": "mcp"},
+    "For editors and other programs": {"guide": "projects", "lsp": "inspecting", "mcp": "mcp"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
 # For these, the module's `commands` are subcommands.
@@ -116,7 +116,7 @@ def _ripstop(
 
 @contextmanager
 def _choosing(app: str) -> Iterator[None]:
-    """Through the environment, where every client that the command or the user's code makes will look."""
+    """Choose the app through the environment, which every client reads, including those of the user's code."""
     before = {
         name: os.environ.pop(name) for name in ("RIPSTOP_APP_NAME", "RIPSTOP_APP_NAME_FILE") if name in os.environ
     }

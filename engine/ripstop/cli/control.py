@@ -80,7 +80,7 @@ def signal(
 
 
 def _signal_value(text: str | None, schema: dict[str, Any] | None) -> Any:
-    """JSON, or else text. So for a receive that takes only text, 81 and "81" are both the text 81."""
+    """Read the value as JSON, or else as text. If the receive takes only text, 81 and "81" are both the text 81."""
     from ripstop.base.typed.values import Typed, read_either
 
     return None if text is None else Typed(text, read_either(text, schema, "The value"))

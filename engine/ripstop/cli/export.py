@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 from collections.abc import Iterable
 from enum import StrEnum
@@ -12,11 +13,14 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from ripstop.base import private_files
+from ripstop.base.escaping import visible, without_formulas
 from ripstop.cli.options import OnlyTenant, Statuses, listed
-from ripstop.cli.spreadsheet import cell
+from ripstop.cli.text import literal
 from ripstop.errors import RipstopError
 
-commands = typer.Typer()
+_LONGEST_CELL = 32_767  # Excel's limit, in UTF-16 code units
+_KEPT = 32_000
+_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
 
 class Format(StrEnum):
@@ -24,7 +28,6 @@ class Format(StrEnum):
     CSV = "csv"
 
 
-@commands.command()
 def export(
     runs: Annotated[
         list[str] | None, typer.Argument(metavar="[RUN]...", help="With their children. Default: all.")
@@ -71,3 +74,17 @@ def _write_csv(records: Iterable[dict[str, Any]], file: TextIO) -> None:
     writer = csv.writer(file)
     writer.writerow(COLUMNS)
     writer.writerows([cell(record[column]) for column in COLUMNS] for record in records)
+
+
+def cell(value: Any) -> str:
+    """A JSON value as a CSV cell that a spreadsheet displays and never runs as a formula."""
+    if value is None:
+        return ""
+    whole = value if isinstance(value, str) else literal(value)
+    text = visible(whole[: _LONGEST_CELL + 1], keep="\n")
+    if len(text) > _KEPT or not _NUMBER.fullmatch(text):
+        text = without_formulas(text)
+    if len(units := text.encode("utf-16-le")) <= 2 * _LONGEST_CELL:
+        return text
+    kept = units[: 2 * _KEPT].decode("utf-16-le", errors="ignore")
+    return f"{kept}... [cut from {len(whole):,} characters, whole in --format jsonl]"

@@ -12,10 +12,11 @@ from contextlib import ExitStack, suppress
 from typing import Any, TextIO
 
 from ripstop.app import App
+from ripstop.base.escaping import visible
 from ripstop.cli import prompts, wording
 from ripstop.cli.output import ExitCode, print_json, tell, write_line
 from ripstop.cli.progress import Progress
-from ripstop.cli.text import command, visible
+from ripstop.cli.text import command
 from ripstop.cli.unknown_outcomes import Doubts
 from ripstop.client import Client, Event, Run, StepInfo
 from ripstop.errors import DatabaseUnavailable, NotFound
@@ -30,7 +31,7 @@ _DESCENDANTS_A_LOOK = 10
 _OUT_OF_BUDGET = re.compile(r"(ChildFailed: Child run \S+ failed: )*BudgetExceeded: ")
 
 
-def see_through(
+def follow_to_end(
     app: App,
     run: Run[Any],
     sources: Sequence[str],
@@ -114,7 +115,7 @@ class _Follower:
         self._descendants: deque[tuple[str, str | None]] = deque()  # the open ones, with their cursors
 
     def follow(self, serve: Callable[[set[str]], None]) -> None:
-        """`serve` is told the queues that the steps of the run and its descendants have named so far."""
+        """`serve` is called with the queues that the steps of the run and its descendants have named so far."""
         tell(f"Following run {self.run.id}")
         with self._progress:
             while True:

@@ -114,7 +114,7 @@ def remove(name: Annotated[str, typer.Argument(metavar="NAME", help="A name, or 
 
 
 def index_at_start(app: "App") -> None:
-    """Spares the first search the wait. A failure stops no other work, and that search will try again."""
+    """Index now, so that the first search need not. A failure stops no other work, and that search will try again."""
     from ripstop.knowledge.knowledge import registered
 
     for knowledge in registered(app.registry).values():

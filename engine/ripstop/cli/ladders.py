@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer(help="Show each group's rung, its evidence, and what the next rung needs.")
 
-Decision = Annotated[str, typer.Argument(metavar="DECISION")]
+DecisionName = Annotated[str, typer.Argument(metavar="DECISION")]
 OnlyDecision = Annotated[str | None, typer.Option("--decision", metavar="NAME", help="Only this decision.")]
 Group = Annotated[str, typer.Option("--group", metavar="NAME", help="Left out for a decision with no groups.")]
 
@@ -38,7 +38,7 @@ def _alone(
 
 @commands.command()
 def cases(
-    decision: Decision,
+    decision: DecisionName,
     group: Group = "",
     limit: Annotated[int, typer.Option(metavar="N", min=1, max=10**6, help="How many at most.")] = 20,
     tenant: Whose = None,
@@ -62,7 +62,7 @@ def cases(
 
 @commands.command()
 def reverse(
-    decision: Decision,
+    decision: DecisionName,
     case: Annotated[str, typer.Argument(metavar="CASE", help="A case's id, or that of a run with one such case.")],
     by: By = None,
     comment: Comment = None,
@@ -96,7 +96,7 @@ def verify(decision: OnlyDecision = None, tenant: Whose = None, as_json: AsJson 
 
 @commands.command()
 def reset(
-    decision: Decision,
+    decision: DecisionName,
     group: Group = "",
     force: Annotated[bool, typer.Option("--force", help="Even if only this process finds the seal broken.")] = False,
     by: By = None,

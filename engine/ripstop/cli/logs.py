@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from ripstop.cli.text import literal, visible
+from ripstop.base.escaping import visible
+from ripstop.cli.text import literal
 from ripstop.redaction import redact
 
 
@@ -29,7 +30,7 @@ def _origin(record: logging.LogRecord) -> dict[str, Any]:
 
 
 def _as_one_record(text: str) -> str:
-    """Indented, so that a line break in a run's text cannot pass for a record of its own."""
+    """Indent later lines, so that text after a line break cannot pass for a record of its own."""
     return visible(redact(text), keep="\n").replace("\n", "\n  ")
 
 
@@ -82,7 +83,7 @@ class _LogHandler(logging.Handler):
 
 
 def log_to_stderr(*verbose: str, brief: bool = False) -> None:
-    """Log warnings, and all news from the loggers in `verbose`, unless the user's code has set up logging."""
+    """Log warnings, and information from the loggers in `verbose`, unless the user's code has set up logging."""
     logging.basicConfig(level=logging.WARNING, handlers=[_LogHandler(brief)])
     for logger in map(logging.getLogger, verbose):
         logger.setLevel(logger.level or logging.INFO)

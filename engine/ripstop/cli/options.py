@@ -74,7 +74,7 @@ def listed(given: Iterable[str] | None) -> list[str]:
 
 
 def not_an_option(value: str) -> str:
-    """Unknown options pass as values, for the sake of -5. A misspelt one must not become a value."""
+    """Refuse a misspelt option. The parser passes unknown options on as values, so that -5 can be one."""
     if value.startswith("--"):
         raise UsageError(f"There is no option {value}. See --help.")
     return value

@@ -1,4 +1,4 @@
-"""Where a command's words go: results to standard output, all else to standard error."""
+"""Where a command's output goes: results to standard output, all else to standard error."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
-from ripstop.cli.text import visible
+from ripstop.base.escaping import visible
 from ripstop.redaction import redact
 
 _STATUS_STYLES = {
@@ -34,12 +34,12 @@ class ExitCode(IntEnum):
 
 
 def console(*, stderr: bool = False) -> Console:
-    """It reads no markup, and leaves wrapping to the terminal, so that a command can be copied."""
+    """A console that reads no markup, and leaves wrapping to the terminal, so that a command can be copied."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def write_line(text: str, file: TextIO | None = None) -> None:
-    """In one write: unbuffered, print sends the line's end apart, and another thread's log can come between."""
+    """Write a line at once. An unbuffered print sends the newline apart, and another thread's log can come between."""
     print(f"{text}\n", end="", file=file, flush=True)
 
 
@@ -52,7 +52,7 @@ def tell(line: str) -> None:
 
 
 def tell_of_more(*options: str) -> None:
-    """After a full page. `options` ask for the next."""
+    """Say that there may be more after a full page. `options` are those that ask for the next page."""
     tell(f"There may be more. Go on with {shlex.join(options)}")
 
 

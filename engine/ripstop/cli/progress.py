@@ -13,9 +13,10 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ripstop.base.escaping import visible
 from ripstop.cli import wording
 from ripstop.cli.output import console, styled_status
-from ripstop.cli.text import length_of_time, named, shorten, visible
+from ripstop.cli.text import length_of_time, named, shorten
 from ripstop.client import Event
 from ripstop.kernel.records import MARKERS, SCRIPT_KEY, Kind
 from ripstop.kernel.states import StepStatus

@@ -1,4 +1,4 @@
-"""The commands for a project as a whole: init, next, guide and package."""
+"""The commands for starting and shipping a project: demo, init, next, guide and package."""
 
 import os
 import shlex
@@ -127,12 +127,12 @@ def guide(
     force: Annotated[bool, typer.Option("--force", help="Replace a skill that is already there.")] = False,
 ) -> None:
     """Print a guide for coding agents, or install it as a skill."""
-    from ripstop.cli.authoring import guide
+    from ripstop.cli.authoring import templating
 
     if install_skill is None:
-        print(guide.GUIDE.read_text("utf-8"), end="", flush=True)
+        print(templating.GUIDE.read_text("utf-8"), end="", flush=True)
     else:
-        say(f"Installed {guide.install_skill(install_skill.expanduser(), replace=force)}")
+        say(f"Installed {templating.install_skill(install_skill.expanduser(), replace=force)}")
 
 
 @commands.command()
@@ -175,3 +175,16 @@ def package(
     say(f"  pip install {shlex.join(map(str, built))}")
     say(f"  {name} run --help")
     say(f"  {name} worker")
+
+
+@commands.command()
+def demo(
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A real model, such as openai/gpt-5, in place of the scripted one."),
+    ] = None,
+) -> None:
+    """Watch a refund agent pause for approval, survive SIGKILL and pay once. Needs no key and no service."""
+    from ripstop_workflows.demo import story
+
+    story.tell(model)

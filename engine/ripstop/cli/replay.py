@@ -72,7 +72,7 @@ def replay(
 
 
 def _load(candidate: str, sources: Sequence[str], prompts: str | None) -> "App":
-    """The sources may hold the decision as it is deployed, so only their settings and their own steps are taken."""
+    """Load the candidate with only the settings and steps of the sources, which may have the deployed decision too."""
     from ripstop.app import App
     from ripstop.cli.sources import load
     from ripstop.loom.declarations.named_tool import host_steps

@@ -22,10 +22,7 @@ from ripstop.cli.options import (
 )
 from ripstop.cli.output import reserve_stdout
 
-commands = typer.Typer()
 
-
-@commands.command()
 def run(
     sources: Sources,
     workflow: Annotated[
@@ -58,10 +55,10 @@ def run(
     options = values.start_options(id, queue, delay, deadline, label)
     app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
-    if not model:  # with it a script embeds with the default model, and not with its own
+    if not model:  # --model makes a script embed with the default model instead of its own
         index_at_start(app)
     changes = run_arguments.Changes((model or "").strip() or None, max_tokens, prompts or None)
     handle, old_notes = run_arguments.start_or_find(app, workflow, texts, options, changes, tenant)
     raise typer.Exit(
-        follow.see_through(app, handle, sources, by, json_stream, old_notes=old_notes, prompts_folder=prompts)
+        follow.follow_to_end(app, handle, sources, by, json_stream, old_notes=old_notes, prompts_folder=prompts)
     )

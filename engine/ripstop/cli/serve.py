@@ -88,7 +88,7 @@ def serve(
     settings = app.settings if app else Settings.load()
     proxies = [proxy for each in trusted_proxy or () for proxy in each.replace(",", " ").split()]
     log_to_stderr("ripstop", "uvicorn.access")
-    settings, _ = open_app(settings)  # a wrong URL is told now, and not to the first caller
+    settings, _ = open_app(settings)  # so that a wrong URL fails now, and not at the first request
     web = create_app(app or settings, flower_url=flower_url)
     server.serve(web, host, port, proxies, lambda url: say(f"The console and the web hook are ready at {url}"))
 

@@ -1,11 +1,11 @@
-"""Values from runs, models and tools as text that a terminal shows and does not obey."""
+"""Values from runs, models and tools as text for a terminal, with control characters escaped."""
 
 import json
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from ripstop.base.escaping import visible as visible
+from ripstop.base.escaping import visible
 
 
 def shorten(text: str, width: int) -> str:

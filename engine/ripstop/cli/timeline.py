@@ -6,8 +6,9 @@ from typing import Any
 
 from rich.text import Text
 
+from ripstop.base.escaping import visible
 from ripstop.cli.output import aligned, styled_status
-from ripstop.cli.text import length_of_time, literal, named, shorten, visible
+from ripstop.cli.text import length_of_time, literal, named, shorten
 from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, script_note, spent
 from ripstop.client import Event, RunInfo, StepInfo, Usage
 from ripstop.kernel.budgets.budget import Spend
@@ -64,7 +65,7 @@ def _as_spent(total: Spend) -> str:
 
 
 def _charged_for_children(steps: Sequence[StepInfo]) -> dict[str, Spend]:
-    """By the child's step, for those that share a budget of this run."""
+    """What each child spent from this run's budgets, by the key of the child's step."""
     totals: dict[str, Spend] = defaultdict(Spend)
     for step in steps:
         if step.kind == Kind.BUDGET and step.name == SHARE and step.result:

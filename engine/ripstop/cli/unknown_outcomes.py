@@ -25,7 +25,7 @@ class _Wait:
 
 
 class Doubts:
-    """No event says what such a step waits for, so the runs that have one are read again and again."""
+    """Polls the runs that have a step with an unknown outcome, since no event says what such a step waits for."""
 
     def __init__(self) -> None:
         self._runs: dict[str, Run[Any]] = {}
@@ -40,7 +40,7 @@ class Doubts:
             self._runs[run.id], self._looked_at = run, 0.0
 
     def news(self) -> list[str]:
-        """Lines on the waits that have not been told yet. One for a person is told by the run's status."""
+        """Lines about the waits that were not reported yet. The run's status already reports a wait for a person."""
         if (now := time.monotonic()) - self._looked_at < LOOK_EVERY:
             return []
         self._look(now)
@@ -54,7 +54,7 @@ class Doubts:
 
     @property
     def are_worth_waiting_for(self) -> bool:
-        """Whether the engine is finding out about one. A long outage, or a call that hangs, is not sat out."""
+        """Whether the engine will soon know some outcome. A long outage, or a call that hangs, does not count."""
         now = time.monotonic()
         return any(wait.waits_for in _ENDS_IN_TIME or now - wait.began < _PATIENCE for wait in self._waits.values())
 

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from ripstop.cli.text import command, literal, shorten
-from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, unknown_outcomes
+from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
+from ripstop.client.info import describe_doubt
 from ripstop.kernel.records import BOUND, DEFAULTS, DRAW, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind
 from ripstop.kernel.states import ENDED, RunStatus, StepStatus
 
@@ -31,7 +32,7 @@ def cost(usage: Usage) -> str:
 
 
 def is_accounting(kind: str, name: str) -> bool:
-    """Whether a step only keeps the engine's books, which a person need not follow."""
+    """Whether a step is only the engine's own bookkeeping, which a person need not follow."""
     return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DEFAULTS, DRAW, SPEND, SHARE, GRANT)
 
 
@@ -104,7 +105,7 @@ def doubt(run: str, step: StepInfo) -> list[str]:
     assert step.doubt
     stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
     lines = [f"Run {run} {stands} step {step.key}: {shorten(step.error or 'no cause is known', 300)}"]
-    lines += [f"  {sentence}" for sentence in unknown_outcomes.sentences(step.doubt, local_time)]
+    lines += [f"  {sentence}" for sentence in describe_doubt(step.doubt, local_time)]
     lines.append(f"  If it happened:     {resolve('--happened')} [JSON]")
     if step.doubt.waits_for != "call":
         lines += [f"  If not, run again:  {resolve('--retry')}", f"  If not, give up:    {resolve('--fail')}"]

@@ -16,8 +16,7 @@ from ripstop.client.starting import new_run
 from ripstop.client.starting import run_id as _run_id
 from ripstop.client.tools import Tools, _entries
 from ripstop.errors import Conflict, InvalidValue, NotFound, suggestion
-from ripstop.factory import WORKFLOW, catalogue, classifying, needs
-from ripstop.factory import store as agents
+from ripstop.factory import WORKFLOW, catalogue, classifying, needs, store
 from ripstop.factory.drafting import draft
 from ripstop.factory.records import Definition
 from ripstop.factory.selection import SELECTIONS, select
@@ -106,7 +105,7 @@ class Agents:
         selected.notes += down
 
         definition = draft(name, description, reading, selected, kind=kind, model=model, knowledge=bases)
-        row = agents.create(
+        row = store.create(
             self._journal,
             id=definition["id"],
             tenant=self._connection.tenant or "",
@@ -128,7 +127,7 @@ class Agents:
     def delete(self, id: str) -> AgentInfo:
         """Start no more runs of it, forget its memories and free its tools for another agent. Its open runs go on."""
         agent = self.get(id)
-        agents.delete(self._journal, agent.tenant or "", agent.id)
+        store.delete(self._journal, agent.tenant or "", agent.id)
         return replace(agent, status="deleted")
 
     def run(
@@ -163,7 +162,7 @@ class Agents:
         if stream:
             weakref.finalize(run, self._connection.broker.relay.reserve(new.id))
         held = None if roles is None else [roles] if isinstance(roles, str) else [*roles]
-        agents.start(self._journal, new, agent.id, session, user, approver, held)
+        store.start(self._journal, new, agent.id, session, user, approver, held)
         if not self._connection.servers and (problem := self._unserved(agent)):
             log.warning("%s", problem)
         return run
@@ -178,9 +177,7 @@ class Agents:
         Raises Conflict if it has a turn under way, or is another agent's or, given `user`, another user's.
         """
         agent = self._find(id, deleted=None)
-        return agents.clear_session(
-            self._journal, agent, check_label(session, "A session's name"), _label(user, "user")
-        )
+        return store.clear_session(self._journal, agent, check_label(session, "A session's name"), _label(user, "user"))
 
     def _indexed(self, knowledge: Sequence[str]) -> Sequence[str]:
         names = sorted({check_label(name, "The name of knowledge") for name in knowledge})
@@ -213,8 +210,8 @@ class Agents:
 
     def _find(self, id: str, deleted: bool | None = False) -> AgentRow:
         id, whose = check_label(id, "An agent's id"), {"tenant": self._connection.tenant, "owner": self._owner}
-        found = agents.listed(self._journal, 1, id=id, **whose, deleted=deleted)
-        found = found or agents.listed(self._journal, 10, name=id, **whose, deleted=False)
+        found = store.listed(self._journal, 1, id=id, **whose, deleted=deleted)
+        found = found or store.listed(self._journal, 10, name=id, **whose, deleted=False)
         if not found:
             raise NotFound(f"There is no agent {id!r}. List them with: ripstop agents list")
         if len({row.owner for row in found}) > 1:  # the caller may pass this on to one of them, so it has no id
@@ -238,7 +235,7 @@ class Agents:
         if own not in (None, tenant := _label(tenant, "tenant") or own):
             return []
         owner = self._whose(owner)
-        rows = agents.listed(
+        rows = store.listed(
             self._journal,
             _count(limit, _LONGEST_PAGE, "limit"),
             tenant=tenant,

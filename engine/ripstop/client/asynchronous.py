@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, get_origin, overload
 
 from ripstop.base.durations import Duration
-from ripstop.client import watcher
+from ripstop.client import waiting
 from ripstop.client.agents import Agents
 from ripstop.client.client import Client
 from ripstop.client.feed import feed
@@ -40,7 +40,7 @@ class _Twin:
 
     _blocking_class: type
     _blocking: Callable[[], Any]  # gives the instance; it may connect, so it is called in a thread
-    _threads: ThreadPoolExecutor  # not the loop's own, which slow queries would deny to its name lookups
+    _threads: ThreadPoolExecutor  # not the loop's own, where slow queries would block its DNS lookups
 
     def __getattr__(self, name: str) -> Any:
         method = None if name.startswith("_") else inspect.getattr_static(self._blocking_class, name, None)
@@ -124,7 +124,7 @@ class AsyncRun(_Twin, Generic[R]):
         parts = feed(self._run._connection, self.id, after, follow, deadline_after(timeout))
         while (part := await self._in_thread(lambda: next(parts, None))) is not None:
             if isinstance(part, Wait):
-                await self._sit_out(part)
+                await self._do_wait(part)
             else:
                 for event in part:
                     yield event
@@ -132,10 +132,10 @@ class AsyncRun(_Twin, Generic[R]):
     async def _carry_out(self, plan: Plan[T]) -> T:
         status = None
         while isinstance(next_up := await self._in_thread(lambda sent: resume(plan, sent), status), Wait):
-            status = await self._sit_out(next_up)
+            status = await self._do_wait(next_up)
         return next_up[0]
 
-    async def _sit_out(self, wait: Wait) -> str | None:
+    async def _do_wait(self, wait: Wait) -> str | None:
         if not wait.statuses:
             await asyncio.sleep(wait.deadline - time.monotonic())
             return None
@@ -145,9 +145,9 @@ class AsyncRun(_Twin, Generic[R]):
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(woken.set)
 
-        await self._in_thread(watcher.listen, connection.journal, connection.broker)
-        with watcher.watching(connection.journal, self.id, wait.statuses, wake):
-            while not (status := await self._in_thread(watcher.look, connection.journal, self.id, wait.statuses)):
+        await self._in_thread(waiting.listen, connection.journal, connection.broker)
+        with waiting.watching(connection.journal, self.id, wait.statuses, wake):
+            while not (status := await self._in_thread(waiting.look, connection.journal, self.id, wait.statuses)):
                 try:
                     async with asyncio.timeout(min(wait.deadline - time.monotonic(), threading.TIMEOUT_MAX)):
                         await woken.wait()

@@ -35,7 +35,7 @@ _RENAMED = {"value": "result", **dict.fromkeys(["outcome", "decision", "resoluti
 def whole(
     journal: Journal, runs: Iterable[RunRow], releases: Iterable[ReleaseRow], *, only_theirs: bool
 ) -> Iterator[Record]:
-    """Releases come last, since the run whose key one freed may have been pruned."""
+    """The runs' records, then the keys' releases. Those come apart, since a key's run may have been pruned."""
     ids = set()
     for run in runs:
         yield from _records(journal, run)

@@ -10,24 +10,20 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.base.durations import Duration, age
 from ripstop.client import audit_trail, keys
-from ripstop.client import schedules as upkeep
 from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
-from ripstop.client.info import ApprovalInfo, RunInfo
+from ripstop.client.info import ApprovalInfo, MemoryInfo, RunInfo, SessionInfo, TurnInfo
 from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
-from ripstop.client.memories import MemoryInfo
 from ripstop.client.run import Run
-from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks
-from ripstop.client.sessions import SessionInfo, TurnInfo
+from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks, skipped_ticks
 from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.tools import Tools
 from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import pruning
-from ripstop.journal.lifecycle import approvals as decisions
-from ripstop.journal.lifecycle import key_releases, runs
+from ripstop.journal.lifecycle import approvals, key_releases, runs
 from ripstop.journal.lifecycle.approvals import HumanDecision
 from ripstop.journal.reads import audit, views
 from ripstop.journal.schedules import schedules
@@ -38,8 +34,8 @@ from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.states import RunStatus
 from ripstop.kernel.workflows import Workflow, check_inputs
-from ripstop.memory import store as memories
-from ripstop.sessions import store as sessions
+from ripstop.memory import store as memory_store
+from ripstop.sessions import store as session_store
 from ripstop.settings import Settings
 
 R = TypeVar("R")
@@ -167,7 +163,7 @@ class Client:
             since=start,
         )
         chosen = runs is not None or bool(status) or workflow is not None
-        skipped = () if runs is not None or status else upkeep.skipped_ticks(self._connection, None, since, workflow)
+        skipped = () if runs is not None or status else skipped_ticks(self._connection, None, since, workflow)
         records = audit_trail.whole(journal, rows, key_releases.every(journal, tenant, start), only_theirs=chosen)
         return chain(records, (each.as_record() for each in skipped))
 
@@ -250,7 +246,7 @@ class Client:
         self, name: str | None = None, *, since: datetime | timedelta | str | None = None
     ) -> list[SkippedTicks]:
         """The ticks that started no run, of one schedule or of all, by schedule and oldest first."""
-        return list(upkeep.skipped_ticks(self._connection, name, since))
+        return list(skipped_ticks(self._connection, name, since))
 
     def pause_schedule(self, name: str) -> ScheduleInfo:
         """Start no more runs until it is resumed, whatever is restarted or deployed meanwhile."""
@@ -285,25 +281,25 @@ class Client:
     ) -> list[SessionInfo]:
         """This tenant's sessions, by name. For the next page, pass the last name as `after`, and its `after_user`."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
-        last = sessions.checked(after) if after else "", _user(after_user or user) or ""
+        last = session_store.checked(after) if after else "", _user(after_user or user) or ""
         return [
             SessionInfo.of(row)
-            for row in sessions.listed(journal, tenant, _agent(agent), _user(user), last, _page(limit))
+            for row in session_store.listed(journal, tenant, _agent(agent), _user(user), last, _page(limit))
         ]
 
     def session(self, name: str, *, user: str | None = None) -> SessionInfo:
         """Raises NotFound."""
-        return SessionInfo.of(sessions.find(self._connection.journal, *self._session_key(name, user)))
+        return SessionInfo.of(session_store.find(self._connection.journal, *self._session_key(name, user)))
 
     def session_turns(self, name: str, *, user: str | None = None, limit: int = 100) -> list[TurnInfo]:
         """A session's newest turns with their messages, oldest first. Raises NotFound."""
         turns, (tenant, name, user) = self.session(name, user=user).turns, self._session_key(name, user)
-        rows = sessions.newest_turns(self._connection.journal, tenant, name, turns, _page(limit), user)
+        rows = session_store.newest_turns(self._connection.journal, tenant, name, turns, _page(limit), user)
         return [TurnInfo.of(row) for row in rows]
 
     def clear_session(self, name: str, *, user: str | None = None) -> int:
         """Remove a session, if there is one, and give the number of its turns. Raises Conflict while a turn is open."""
-        return sessions.clear(self._connection.journal, *self._session_key(name, user))
+        return session_store.clear(self._connection.journal, *self._session_key(name, user))
 
     def memories(
         self, *, user: str | None = None, agent: str | None = None, after: str | None = None, limit: int = 1000
@@ -311,19 +307,19 @@ class Client:
         """The facts that agents have saved in this tenant, by id. For the next page, pass the last id as `after`."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
         last = check_label(after, "after") if after else ""
-        rows = memories.listed(journal, tenant, _user(user), _agent(agent), last, _page(limit))
+        rows = memory_store.listed(journal, tenant, _user(user), _agent(agent), last, _page(limit))
         return [MemoryInfo.of(row) for row in rows]
 
     def forget_memory(self, id: str) -> None:
         """Remove one fact. Copies stay in the runs and sessions that held it. Raises NotFound."""
         id = check_label(id, "A fact's id").lower()
-        if not memories.forget(self._connection.journal, self._connection.tenant or "", id):
+        if not memory_store.forget(self._connection.journal, self._connection.tenant or "", id):
             raise NotFound(f"There is no fact {id!r}. List them with: ripstop memories")
 
     def forget_memories(self, *, user: str, agent: str | None = None) -> int:
         """Remove all facts about a user, or those that one agent has, and give their number."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
-        return memories.forget_user(journal, tenant, check_label(user, "A user's id"), _agent(agent))
+        return memory_store.forget_user(journal, tenant, check_label(user, "A user's id"), _agent(agent))
 
     @property
     def knowledge(self) -> KnowledgeIndexes:
@@ -352,7 +348,7 @@ class Client:
         return Pruned(**counts, records=self.ladders.prune(dry_run=dry_run))
 
     def _session_key(self, name: str, user: str | None) -> tuple[str, str, str]:
-        return self._connection.tenant or "", sessions.checked(name), _user(user) or ""
+        return self._connection.tenant or "", session_store.checked(name), _user(user) or ""
 
     def _schedule(self, name: str) -> ScheduleInfo:
         return ScheduleInfo.of(schedules.find(self._connection.journal, *self._schedule_key(name)))
@@ -368,7 +364,7 @@ class Client:
 
     def _decide(self, id: str, decision: HumanDecision) -> None:
         id = check_label(id, "An approval's id").lower()
-        decisions.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
+        approvals.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
 
 
 def _several(given: str | Sequence[str] | None) -> Sequence[str]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from ripstop.client import watcher
+from ripstop.client import waiting
 from ripstop.client.info import RunInfo, Usage
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal.db.apps import open_app
@@ -24,7 +24,7 @@ _LONGEST_COMMENT = 10_000
 
 
 class Connection:
-    """With a `tenant`, no other tenant's run exists."""
+    """With a `tenant`, it sees no other tenant's runs."""
 
     servers: "Mapping[str, RemoteSource]" = MappingProxyType({})  # an app's client asks these for their tools itself
     declared_servers = False
@@ -51,8 +51,8 @@ class Connection:
         return [RunInfo.of(row, Usage.total(usages[row.id]), labels[row.id]) for row in rows]
 
     def wait_for_status(self, run: str, wanted: Collection[str], deadline: float) -> str | None:
-        """The run's status once it is one of `wanted`, or None at `deadline`. The test harness works instead."""
-        return watcher.wait_for_status(self.journal, self.broker, run, wanted, deadline)
+        """The run's status once it is one of `wanted`, or None at `deadline`. The test harness overrides this."""
+        return waiting.wait_for_status(self.journal, self.broker, run, wanted, deadline)
 
     def pack(self, value: Any, what: str) -> Packed:
         """Any value that pydantic can carry, as plain JSON within the size limit, and its types."""

@@ -13,7 +13,7 @@ _LONGEST = 4 * 1024 * 1024  # unpacked; above that of a run with every step open
 
 @dataclass
 class Cursor:
-    """What has been told. Steps are known by their positions, and are forgotten once they have settled."""
+    """Which events the reader has had. Steps are known by position, and are forgotten once they have settled."""
 
     run: str
     status: str | None = None

@@ -8,7 +8,7 @@ from ripstop.client.connection import Connection
 from ripstop.client.cursor import Cursor
 from ripstop.client.event_builder import Reading
 from ripstop.client.info import Event
-from ripstop.client.streamed_text import Tokens
+from ripstop.client.streamed_text import StreamedText
 from ripstop.client.waiting import Wait
 from ripstop.errors import DatabaseUnavailable
 from ripstop.kernel.states import ENDED
@@ -26,10 +26,10 @@ def feed(connection: Connection, run: str, after: str | None, follow: bool, dead
         yield from _batches(Reading(connection.journal, Cursor.load(run, after)))
         return
     with connection.broker.relay.listen(run) as inbox:
-        yield from _follow(connection, run, Tokens(inbox, connection.journal.keyring, after), deadline)
+        yield from _follow(connection, run, StreamedText(inbox, connection.journal.keyring, after), deadline)
 
 
-def _follow(connection: Connection, run: str, tokens: Tokens, deadline: float) -> Iterator[_Part]:
+def _follow(connection: Connection, run: str, tokens: StreamedText, deadline: float) -> Iterator[_Part]:
     pause = _SHORTEST_PAUSE
     while True:
         told = tokens.cursor
@@ -49,8 +49,8 @@ def _follow(connection: Connection, run: str, tokens: Tokens, deadline: float) -
         pause = _SHORTEST_PAUSE if streamed else min(pause * 1.5, _LONGEST_PAUSE)
 
 
-def _pause(tokens: Tokens, until: float) -> Generator[_Part, None, bool]:
-    """Between two readings, tokens are passed on without asking the database. True if there were any."""
+def _pause(tokens: StreamedText, until: float) -> Generator[_Part, None, bool]:
+    """Between two readings, pass on streamed text without asking the database. True if there was any."""
     streamed = False
     while True:
         if batch := tokens.of_running_steps():

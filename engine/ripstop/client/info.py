@@ -1,6 +1,6 @@
-"""What a client sees of runs, steps and approvals."""
+"""What a client sees of runs, steps, approvals, sessions and memories."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -14,9 +14,32 @@ from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, error_line
 from ripstop.kernel.states import StepStatus
 from ripstop.kernel.workflows import OVERRIDES
+from ripstop.memory.tables import MemoryRow
+from ripstop.sessions.store import content_of
+from ripstop.sessions.tables import SessionRow, TurnRow
 
 _PINNED = ("bundle", "definition")
 _NO_DELAY = 0.01  # SQLite reads its clock anew for each column
+_DOUBT_WAITS = {
+    "call": "The call is still running on worker {worker}, past its deadline or its lease, and may yet take effect.",
+    "reconcile": "Its reconcile function is being asked whether it happened.",
+    "in_flight": (
+        "Reconcile has found nothing, but the request can still arrive until {until}. It is asked again meanwhile, "
+        "and if it finds nothing then, the call counts as not made."
+    ),
+    "recovery": "Reconcile failed, and a worker asks it again {again}.",
+    "person": "Only a person can say whether it happened.",
+}
+_DOUBT_ADVICE = {
+    "call": "Until it ends or that worker is stopped, the step cannot be run again or given up.",
+    "reconcile": "That needs a worker, and no person.",
+    "in_flight": (
+        "To shorten the wait, set in_flight= on the reconcile function, or RIPSTOP_IN_FLIGHT. "
+        "Resolve it only if you know what became of the request."
+    ),
+    "recovery": "It settles by itself once reconcile can answer. To end the wait sooner, check with the receiver.",
+    "person": "Check with the receiver before you answer.",
+}
 
 
 def shown_inputs(stored: str) -> dict[str, Any]:
@@ -125,7 +148,7 @@ class DoubtInfo(_Info):
     worker: str | None = None
 
     @classmethod
-    def of(cls, step: Any, now: float) -> Self | None:
+    def of(cls, step: StepRow, now: float) -> Self | None:
         if not is_unknown(step):
             return None
         if unknown_outcomes.call_is_running(step, now):
@@ -137,6 +160,17 @@ class DoubtInfo(_Info):
         if "first" in codec.loads(step.error)["details"]:
             return cls("recovery", moment(step.ask_at) if step.due_at is None else None)
         return cls("reconcile")
+
+
+def describe_doubt(
+    doubt: DoubtInfo, time: Callable[[datetime], str] = lambda at: f"{at:%Y-%m-%d %H:%M:%S} UTC"
+) -> list[str]:
+    """Two sentences: what the step waits for, and what a person can do about that."""
+    until = doubt.until and time(doubt.until)
+    waits = _DOUBT_WAITS[doubt.waits_for].format(
+        worker=doubt.worker, until=until, again=f"at {until}" if until else "now"
+    )
+    return [waits, _DOUBT_ADVICE[doubt.waits_for]]
 
 
 @dataclass(frozen=True)
@@ -261,6 +295,55 @@ class Event(_Info):
     step: str | None
     data: dict[str, Any]
     cursor: str
+
+
+@dataclass(frozen=True)
+class SessionInfo(_Info):
+    """`agent` is the last to have begun a turn. `open_run` is the run whose turn is open, if there is one."""
+
+    name: str
+    user: str | None
+    agent: str
+    turns: int
+    open_run: str | None
+    created_at: datetime
+    updated_at: datetime
+
+    @classmethod
+    def of(cls, row: SessionRow) -> Self:
+        times = moment(row.created_at), moment(row.updated_at)
+        return cls(row.name, row.user_id or None, row.agent, row.turns, row.open_run, *times)
+
+
+@dataclass(frozen=True)
+class TurnInfo(_Info):
+    """A prompt and all that came of it. `run` may have been pruned."""
+
+    number: int
+    agent: str
+    run: str
+    messages: list[dict[str, Any]]
+    ended_at: datetime
+
+    @classmethod
+    def of(cls, row: TurnRow) -> Self:
+        return cls(row.number, row.agent, row.run, content_of(row)[0], moment(row.ended_at))
+
+
+@dataclass(frozen=True)
+class MemoryInfo(_Info):
+    """A fact that `agent` keeps about `user`. `run` saved it, and may have been pruned."""
+
+    id: str
+    user: str
+    agent: str
+    fact: str
+    run: str
+    created_at: datetime
+
+    @classmethod
+    def of(cls, row: MemoryRow) -> Self:
+        return cls(row.id, row.user_id, row.agent, codec.loads(row.fact), row.run, moment(row.created_at))
 
 
 @overload

@@ -27,7 +27,7 @@ _FORMATS = _TIMES | {"time": time, "uuid": UUID, "uri": AnyUrl}
 _SCALARS = {"integer": int, "number": float, "decimal": Decimal, "boolean": bool}
 _shape = cache(Shape)
 
-# From a part of a value, its tree and its schema's branches, what stands in its place.
+# Given a part of a value, its tree and its schema's branches, it returns that part's replacement.
 Change = Callable[[Any, Tree, list[Schema]], Any]
 
 

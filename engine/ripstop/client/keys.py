@@ -1,4 +1,4 @@
-"""What a client tells of a business key."""
+"""Shows and releases business keys."""
 
 import secrets
 from collections.abc import Callable

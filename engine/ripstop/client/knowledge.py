@@ -41,7 +41,7 @@ class KnowledgeIndexes:
         self._journal = connection.journal
 
     def index(self, knowledge: Knowledge, *, progress: Callable[[float, int], None] | None = None) -> Indexed:
-        """Bring the index into line with the folder. `progress` is told the changed documents done, and in all."""
+        """Update the index from the folder. `progress` gets how many changed documents are done, and their total."""
         return _checked(knowledge)._folder.index(self._store(), progress)
 
     def search(self, knowledge: Knowledge, query: str | Sequence[str]) -> list[Passage]:

@@ -1,4 +1,4 @@
-"""What a client tells of ladders, and what an operator may do to one."""
+"""What a client sees of ladders, and what an operator may do to one."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from ripstop.autonomy import store as store
+from ripstop.autonomy import store
 from ripstop.autonomy.calculator import Calculator
 from ripstop.autonomy.evidence import blind_agreement
 from ripstop.autonomy.ledger import BrokenLedger, Ledger
@@ -29,7 +29,7 @@ _PAGE = 2000  # entries that are read under one lock
 class StandingInfo(_Info):
     """`needs` are the conditions of `next_rung`, and `climb` is the run that waits for its approver.
 
-    `agreement` is the rate on blind cases. With a `problem`, every case goes to a person, and no more is told.
+    `agreement` is the rate on blind cases. With a `problem`, every case goes to a person, and no figures are given.
     """
 
     tenant: str | None

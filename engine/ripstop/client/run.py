@@ -10,10 +10,9 @@ from typing import Any, Generic, TypeVar
 from ripstop.base.durations import Duration
 from ripstop.base.escaping import visible
 from ripstop.base.typed import values
-from ripstop.client import unknown_outcomes
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.feed import feed
-from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo
+from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, describe_doubt
 from ripstop.client.input_validation import check_signal, fit
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
@@ -31,7 +30,7 @@ from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
-_SETTLE_DOWN = 1.0  # seconds that wait() gives a run's other branches once one needs a person
+_BRANCH_GRACE = 1.0  # seconds that wait() gives a run's other branches once one needs a person
 _FIRST_LOOK = 2.0  # seconds after which result() asks whether a child needs a person
 _LONGEST_LOOK = 60.0
 _UNSET: Any = object()
@@ -63,7 +62,7 @@ class Run(Generic[R]):
         return self._described(views.steps(self._journal, self.id, only_unknown=True))
 
     def _described(self, rows: list[StepRow]) -> list[StepInfo]:
-        now = views.now(self._journal) if any(map(is_unknown, rows)) else 0.0  # only a doubt depends on it
+        now = views.now(self._journal) if any(map(is_unknown, rows)) else 0.0  # only unknown outcomes need it
         return [StepInfo.of(row, now) for row in rows]
 
     def wait(self, timeout: Duration | None = None) -> str:
@@ -81,14 +80,14 @@ class Run(Generic[R]):
         """
         for part in feed(self._connection, self.id, after, follow, deadline_after(timeout)):
             if isinstance(part, Wait):
-                self._sit_out(part)
+                self._do_wait(part)
             else:
                 yield from part
 
     def _plan_wait(self, deadline: float) -> Plan[str]:
         while (status := (yield from self._until(ENDED | NEEDS_PERSON, deadline))) not in ENDED:
             # Other branches may be about to finish or ask too, and another worker's code may free a stuck run.
-            patience = min(deadline, time.monotonic() + _SETTLE_DOWN)
+            patience = min(deadline, time.monotonic() + _BRANCH_GRACE)
             while time.monotonic() < patience and (
                 status == RunStatus.STUCK or views.is_working(self._journal, self.id)
             ):
@@ -98,7 +97,7 @@ class Run(Generic[R]):
         return status
 
     def _plan_result(self, deadline: float) -> Plan[R]:
-        # A child that needs a person leaves this run's status as it is, so nothing but a look will tell.
+        # A child that needs a person leaves this run's status as it is, so only polling can find it.
         pause, told = _FIRST_LOOK, None
         while (status := (yield Wait(ENDED | NEEDS_PERSON, min(deadline, time.monotonic() + pause)))) not in ENDED:
             if need := self.needs() if status else self._need_of_descendant():
@@ -148,7 +147,7 @@ class Run(Generic[R]):
         options = "--happened" if step.doubt.waits_for == "call" else "--happened, --retry or --fail"
         return (
             f"Run {self.id} {stands} step {step.key} ({step.error!r:.300}). "
-            f"{' '.join(unknown_outcomes.sentences(step.doubt))} "
+            f"{' '.join(describe_doubt(step.doubt))} "
             f"To resolve it: ripstop resolve {shlex.join([self.id, step.key])} --attempt {step.attempts} {options}"
         )
 
@@ -280,10 +279,10 @@ class Run(Generic[R]):
     def _carry_out(self, plan: Plan[T]) -> T:
         status = None
         while isinstance(next_up := resume(plan, status), Wait):
-            status = self._sit_out(next_up)
+            status = self._do_wait(next_up)
         return next_up[0]
 
-    def _sit_out(self, wait: Wait) -> str | None:
+    def _do_wait(self, wait: Wait) -> str | None:
         if wait.statuses:
             return self._connection.wait_for_status(self.id, wait.statuses, wait.deadline)
         time.sleep(max(wait.deadline - time.monotonic(), 0))

@@ -1,4 +1,4 @@
-"""What a client tells of schedules and of pruning."""
+"""What a client sees of schedules and of pruning."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -16,13 +16,13 @@ _Attempt = tuple[str, int]  # a step's key, and the attempt's number
 _NUMBER_OF_ENDED_ATTEMPT = {"attempt": "attempt", "step_settled": "attempts"}
 
 
-class Tokens:
-    """A token has the cursor of the event before it."""
+class StreamedText:
+    """Makes `token` events. Each has the cursor of the event before it."""
 
     def __init__(self, inbox: deque[str], keyring: Keyring, cursor: str | None) -> None:
         self.cursor = cursor
         self._inbox, self._keyring = inbox, keyring
-        self._held: dict[_Attempt, list[Piece]] = {}
+        self._pending: dict[_Attempt, list[Piece]] = {}
         self._due: set[_Attempt] = set()
         self._running: dict[_Attempt, StepRow] = {}
         self._streamers: set[_Attempt] = set()
@@ -32,9 +32,9 @@ class Tokens:
         return bool(self._streamers) or any(step.kind == Kind.MODEL for step in self._running.values())
 
     def before_reading(self) -> None:
-        """What has arrived by now is from attempts that the reading will find, running or ended."""
+        """Note the text that has arrived so far. The next reading will find its attempts, running or ended."""
         self._collect()
-        self._due = set(self._held)
+        self._due = set(self._pending)
 
     def among(self, events: Iterable[Event], running: Iterable[StepRow]) -> Iterator[Event]:
         """A reading's events, with the tokens. `running` are the steps that it found under way."""
@@ -47,23 +47,23 @@ class Tokens:
         self._running = {(step.key, step.attempt): step for step in running}
         self._streamers &= self._running.keys()
         for late in self._due - self._running.keys():
-            self._held.pop(late, None)
+            self._pending.pop(late, None)
 
     def of_running_steps(self) -> list[Event]:
         self._collect()
-        ready = {attempt: step for attempt in self._held if (step := self._running.get(attempt))}
+        ready = {attempt: step for attempt in self._pending if (step := self._running.get(attempt))}
         self._streamers.update(ready)
         return [token for attempt, step in ready.items() for token in self._release(attempt, step.kind, step.name)]
 
     def _release(self, attempt: _Attempt, kind: str, name: str) -> Iterator[Event]:
-        for piece in self._held.pop(attempt, ()):
+        for piece in self._pending.pop(attempt, ()):
             data = {"kind": kind, "name": name, "attempt": piece.attempt, "offset": piece.offset, "text": piece.text}
             yield Event("token", datetime.now(UTC), piece.step, data, self.cursor or "")
 
     def _collect(self) -> None:
-        """No more is held than the inbox can hold, however slow the reader is."""
-        room = (self._inbox.maxlen or 0) - sum(map(len, self._held.values()))
+        """Take pieces from the inbox, but never keep more than the inbox's own size, however slow the reader is."""
+        room = (self._inbox.maxlen or 0) - sum(map(len, self._pending.values()))
         for _ in range(min(len(self._inbox), room)):
             with suppress(MissingKey, ValueError, TypeError):
                 piece = Piece.unseal(self._keyring, self._inbox.popleft())
-                self._held.setdefault((piece.step, piece.attempt), []).append(piece)
+                self._pending.setdefault((piece.step, piece.attempt), []).append(piece)

@@ -106,7 +106,7 @@ class Tools:
         return found[0]
 
     def _declare_own(self) -> None:
-        """The stored list is used as it is, unless this process is the first or the only one to have the server."""
+        """Mark this process's servers as outdated, once, unless a running worker has them and so keeps their lists."""
         connection = self._connection
         if connection.servers and not connection.declared_servers:
             served = {row.id for row in catalogue.states(self._journal) if row.served}

@@ -47,11 +47,6 @@ class _Witness(NamedTuple):
     at: float  # by time.monotonic(), before it was committed
 
 
-class _Identity(NamedTuple):
-    journal: JournalRow
-    now: float
-
-
 class HomeWatch:
     """Checks the journal before a worker's transactions: whenever a connection is new, and now and then besides."""
 
@@ -76,12 +71,12 @@ class HomeWatch:
 
     def _look(self, tx: Transaction, *, moved: bool) -> None:
         missing = _missing(tx, list(self._witnesses.copy()))  # first: a run may be pruned between the two reads
-        journal, clock = tx.one(_Identity, "SELECT home, pruned_through, {now} AS now FROM ripstop_journal")
+        journal = tx.one(JournalRow, "SELECT home, pruned_through FROM ripstop_journal")
         was = codec.loads(journal.home) or {}
         now = was | codec.loads(of(tx)) if moved else was  # a part that this role may not read is kept for others
         changed = {part for part in was if was[part] != now[part]}
-        pruned_through = time.monotonic() - (clock - (journal.pruned_through or 0))
-        if any(each.at > pruned_through + _CLOCK_SLACK for each in missing):
+        pruned_ago = tx.clock() - (journal.pruned_through or 0) if missing else 0.0
+        if any(each.at > time.monotonic() - pruned_ago + _CLOCK_SLACK for each in missing):
             self._report(tx, "a step that this worker had claimed is missing")
         elif changed == {"timeline"}:  # this worker's claims say nothing about those of the others
             self._report(tx, "PostgreSQL has failed over, or was recovered to a past time")

@@ -79,7 +79,7 @@ def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[
     counts: Counter[str] = Counter()
     if found := tx.all(RunRow, sql, **values, limit=_RUNS_A_BATCH):
         ids = [run.id for run in found]
-        # So that a worker does not take a claim of its own that is gone for a lost commit.
+        # Without this, a worker would mistake a pruned claim of its own for a lost commit.
         tx.run(
             "UPDATE ripstop_journal SET pruned_through = :before WHERE coalesce(pruned_through, 0) < :before", **values
         )

@@ -30,7 +30,7 @@ def wait_for(awaitable: Awaitable[Any], cancel_after: float | None) -> Any:
 
 @lru_cache(maxsize=1)
 def _loop(pid: int) -> asyncio.AbstractEventLoop:
-    """By process id, since a forked child does not inherit the thread."""
+    """There is a loop for each process id, since a forked child does not inherit the thread."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="ripstop-async-steps", daemon=True).start()
     return loop

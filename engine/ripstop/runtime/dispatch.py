@@ -60,4 +60,4 @@ class Pool(Protocol):
         """Run an unclaimed job here as a Celery task, without the broker, even while the broker is down."""
 
     def abandon(self, reason: str) -> None:
-        """Too many slots are stuck in calls that cannot be killed. A worker process exits so as to be restarted."""
+        """Called when too many slots are stuck in calls that cannot be killed. The process exits, to be restarted."""

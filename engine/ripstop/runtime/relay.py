@@ -10,7 +10,7 @@ _LONGEST_SUBSCRIBING = 1.0
 
 
 class Relay:
-    """Within one process. It takes no lock, since the garbage collector may be what ends a listener."""
+    """Relays within one process. It takes no lock, since the garbage collector may be what ends a listener."""
 
     def __init__(self) -> None:
         self._reserved: dict[str, deque[str]] = {}
@@ -27,7 +27,7 @@ class Relay:
             del self._inboxes[id(inbox)]
 
     def reserve(self, run: str) -> Callable[[], None]:
-        """Listen from now, on behalf of the next `listen`. Gives a function that stops, unless that has come."""
+        """Collect pieces from now on for the next `listen`. Gives a function that cancels this if none has come."""
         self._cancel(run, self._reserved.get(run))
         inbox = self._reserved[run] = self._add_inbox(run)
         deadline = time.monotonic() + _LONGEST_SUBSCRIBING
@@ -52,11 +52,11 @@ class Relay:
         """Never blocks or raises."""
         self._deliver(run, piece)
 
-    def settle(self) -> None:
+    def flush(self) -> None:
         """Give what was sent a moment to leave, so that it arrives before the news that its step has ended."""
 
     def _on_listener(self) -> None:
-        """There may be a new run among `_runs`."""
+        """Called when a listener is added, so `_runs` may have a new run."""
 
     def _runs(self) -> set[str]:
         return {run for run, _ in self._inboxes.copy().values()}

@@ -28,26 +28,26 @@ class Piece(NamedTuple):
 
 
 class Stream:
-    __slots__ = ("_broker", "_claim", "_held", "_journal", "_offset")
+    __slots__ = ("_broker", "_claim", "_journal", "_offset", "_unsent")
 
     def __init__(self, journal: Journal, broker: Broker, claim: Claim) -> None:
         self._journal, self._broker, self._claim, self._offset = journal, broker, claim, 0
-        self._held = ""  # what the next text may turn into a secret
+        self._unsent = ""  # kept back, since it may be the start of a secret
 
     def is_heard(self) -> bool:
         return self._broker.relay.is_heard(self._claim.run)
 
     def write(self, text: str) -> None:
-        text = json.loads(scrub(json.dumps(self._held + text, ensure_ascii=False)))
+        text = json.loads(scrub(json.dumps(self._unsent + text, ensure_ascii=False)))
         cut = secret_may_start(text)
-        self._held = text[cut:]
+        self._unsent = text[cut:]
         self._send(text[:cut])
 
     def close(self) -> None:
-        if self._held:
-            self._send(self._held)
+        if self._unsent:
+            self._send(self._unsent)
         if self._offset:
-            self._broker.relay.settle()
+            self._broker.relay.flush()
 
     def _send(self, text: str) -> None:
         claim = self._claim

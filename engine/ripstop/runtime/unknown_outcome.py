@@ -1,4 +1,4 @@
-"""Knows the exceptions that mean that a call got no answer.
+"""Recognises the exceptions that mean that a call got no answer.
 
 Any other exception is no proof that nothing happened. Only NotDone and a step's own refusals are.
 """
@@ -7,7 +7,7 @@ import errno
 import re
 from collections.abc import Iterator
 
-from ripstop.errors import OutcomeUnknown
+from ripstop.errors import TIMED_OUT, OutcomeUnknown
 
 # By name, since each HTTP and database library has classes of its own and none of them is ours to import.
 _LOST = re.compile(
@@ -16,7 +16,6 @@ _LOST = re.compile(
     r"|BadStatusLine|RpcError"
 )
 _UNREACHABLE = (errno.EHOSTUNREACH, errno.EHOSTDOWN, errno.ENETUNREACH, errno.ENETDOWN, errno.ENETRESET)
-_TIMED_OUT = (408, 499)  # a server or a proxy gave up waiting
 _STATUS_ATTRIBUTES = ("status_code", "status", "http_status", "code")
 
 
@@ -26,7 +25,7 @@ def leaves_outcome_unknown(error: BaseException) -> bool:
 
 
 def is_refusal(error: BaseException, refusals: tuple[type[Exception], ...]) -> bool:
-    """A declared class can cover more than was meant: an HTTP error class a 502, and ValueError a garbled reply."""
+    """Whether it is a declared refusal. A declared class does not count for a 502 or a garbled reply that it covers."""
     if type(error) in refusals and _is_network_error(type(error)):  # such as a failure to connect, named on purpose
         # Its own causes come from the libraries below. One from the same library is an earlier request's.
         earlier = [each for each in _causes(error) if _library(each) == _library(error) and type(each) not in refusals]
@@ -75,4 +74,4 @@ def _has_unknown_status(error: BaseException) -> bool:
             statuses.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
     except Exception:  # a property of the user's exception raised; doubt is the safe answer
         return True
-    return any(isinstance(status, int) and (500 <= status <= 599 or status in _TIMED_OUT) for status in statuses)
+    return any(isinstance(status, int) and (500 <= status <= 599 or status in TIMED_OUT) for status in statuses)

@@ -28,22 +28,22 @@ class _Presence:
         self.is_child = _INHERITED in os.environ
         self._flag: Path | None = None
 
-    def add(self, token: object) -> None:
+    def add(self, handle: object) -> None:
         with self.lock:
-            self.starters[token] = threading.current_thread()
+            self.starters[handle] = threading.current_thread()
             os.environ.setdefault(_INHERITED, str(os.getpid()))
-            # These children have their environment already.
+            # Children that already exist will not inherit the variable, so they get a flag file.
             if multiprocessing.active_children() or "multiprocessing.forkserver" in sys.modules:
                 with suppress(OSError):
                     self._flag = _flag_of(os.getpid())
                     self._flag.touch()
 
-    def remove(self, token: object, older: weakref.WeakSet[threading.Thread]) -> None:
+    def remove(self, handle: object, older: weakref.WeakSet[threading.Thread]) -> None:
         if self is not _presence:  # a forked child has a copy of its parent's workers
             return
         with self.lock:
             self.left_behind.update(each for each in threading.enumerate() if each not in older)
-            del self.starters[token]
+            del self.starters[handle]
             if self.starters:
                 return
             if not self.is_child:
@@ -54,9 +54,9 @@ class _Presence:
 
 
 def begin(worker: object) -> Callable[[], object]:
-    """This process runs steps until the result is called, or `worker` is dropped."""
-    _presence.add(token := object())
-    return weakref.finalize(worker, _presence.remove, token, weakref.WeakSet(threading.enumerate()))
+    """Record that this process runs steps, until the returned function is called or `worker` is dropped."""
+    _presence.add(handle := object())
+    return weakref.finalize(worker, _presence.remove, handle, weakref.WeakSet(threading.enumerate()))
 
 
 def suspicion() -> str | None:
@@ -76,12 +76,12 @@ def _parent_has_worker() -> bool:
         return False
     try:
         return _flag_of(parent.pid).exists()
-    except OSError:  # the parent had nowhere to say so
+    except OSError:  # the parent could not have written its flag either
         return True
 
 
 def _flag_of(pid: int | None) -> Path:
-    """Only a process and its children have the key, so a flag that a crash leaves behind misleads nobody."""
+    """The flag file. Only a process and its children share an authkey, so one left by a crash misleads nobody."""
     family = hashlib.sha256(multiprocessing.current_process().authkey).hexdigest()[:16]
     return Path(tempfile.gettempdir(), f"ripstop-worker-{family}-{pid}")
 

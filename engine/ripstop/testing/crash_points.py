@@ -32,7 +32,7 @@ class CrashPoints:
         self.refuse_if_dead()
 
     def refuse_if_dead(self) -> None:
-        """The performer catches whatever a step raises, so each thing that it might do next must refuse too."""
+        """Raise Crash again. The performer catches whatever a step raises, so all that it does next must raise too."""
         if self.dead:
             raise Crash
 

@@ -103,7 +103,7 @@ def _play_all(play: Callable[[Point | None], tuple[str, dict[str, Point]]], only
 
 
 class _Round(Harness):
-    """Has one fault, at `point`. If its worker dies, every message dies too, and the next comes after the lease."""
+    """Has one fault, at `point`. A crash loses all messages, and the next worker starts after the lease."""
 
     def __init__(self, app: App, origin: Harness, point: Point | None, **options: Any) -> None:
         self._origin, self._point = origin, point
@@ -111,7 +111,7 @@ class _Round(Harness):
         self._receiver = Receiver(point if isinstance(point, FaultPoint) else None, lambda: self._clock.now)
         self._repeats: set[int] = set()  # crash points that are like earlier ones
         super().__init__(app, **options)
-        self._model = origin._model  # one server for all rounds: LiteLLM is slow to meet a new address
+        self._model = origin._model  # one server for all rounds: LiteLLM is slow on a new address
 
     def finish(self, id: str) -> str:
         """Take the run as far as it goes without a person. Gives its status, or a descendant's doubt."""
@@ -128,7 +128,7 @@ class _Round(Harness):
         return status
 
     def points(self, faults: Collection[str]) -> dict[str, Point]:
-        """Those that the run has passed, by name. Steps of different runs may have one key, so repeats are numbered."""
+        """The points passed so far, by name. Steps of different runs may have one key, so repeats are numbered."""
         passed: list[tuple[str, Point]] = []
         if "crash" in faults:
             passed += [(name, n) for n, name in enumerate(self._crash_points.names) if n not in self._repeats]
@@ -184,7 +184,7 @@ class _Round(Harness):
         return asked, audit.every_status(self._journal)
 
     def _go_without_worker(self, until: float) -> None:
-        """People and signals keep their times, or a crash would make a short wait expire."""
+        """With no worker, decisions and signals still come on time, or a crash would make a short wait expire."""
         while self._clock.now < until:
             if not self._play_scripts():
                 self._clock.now = min([until, *(at for at in self._scripted_times() if at > self._clock.now)])

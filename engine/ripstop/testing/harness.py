@@ -127,7 +127,7 @@ class Harness:
         return self.client.start(definition, inputs, id=id)
 
     def _wait(self, id: str, wanted: Collection[str]) -> str:
-        """Behind `Run.wait` and `Run.result`."""
+        """What `Run.wait` and `Run.result` do in a harness."""
         status, obstacle = self._drive(id)
         if obstacle and status not in wanted:
             raise obstacle
@@ -181,7 +181,7 @@ class Harness:
         )
 
     def _next_time(self, ignoring: Collection[str] = ()) -> float | None:
-        """Whatever waits for a time has a due time in the journal, so nothing here knows what it is."""
+        """The next due time. Everything that waits for a time has one in the journal, so no kind needs its own case."""
         times = [at for name, at in vars(due.horizon(self._journal)).items() if name not in ignoring]
         return min((at for at in times + self._scripted_times() if at and at > self._clock.now), default=None)
 
@@ -232,7 +232,7 @@ class Harness:
 
 
 class _DrivingConnection(Connection):
-    """To wait for a run is to work on it. A timeout has no meaning here, since no real time is spent waiting."""
+    """Works on a run instead of waiting for it. A timeout is ignored, since no real time is spent waiting."""
 
     def __init__(self, journal: Journal, broker: Broker, drive: Callable[[str, Collection[str]], str]) -> None:
         self.settings, self.tenant, self.journal, self.broker = journal.settings, None, journal, broker

@@ -1,4 +1,4 @@
-"""The real worker with no threads and no Celery: the caller turns it, one job at a time."""
+"""The real worker with no threads and no Celery: the caller runs its jobs, one at a time."""
 
 import asyncio
 from collections import deque
@@ -55,7 +55,7 @@ def inline_worker(registry: Registry, journal: Journal, queue: JobQueue, clock: 
 
 
 def _context_with_scripted_model() -> Context:
-    """As fresh as a real worker's, but for the harness's model."""
+    """An empty context, as a real worker has, except that it has the harness's model."""
     context = Context()
     context.run(current_override.set, current_override.get())
     return context

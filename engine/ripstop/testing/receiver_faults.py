@@ -23,7 +23,7 @@ _LATENESS = 0.99  # of in_flight: the later a request lands, the more has been d
 
 
 class Fault(Enum):
-    """`word` chooses it, and `deed` is in the names of its points."""
+    """`word` selects the fault in `faults=`, and `deed` appears in the names of its points."""
 
     LATE = "late", "books late"
     GARBAGE = "garbage", "answers garbage"
@@ -54,7 +54,7 @@ class Receiver:
     def perform(
         self, journal: Journal, broker: Broker, step: Step[..., Any], claim: Claim, lease_holds: Callable[[], bool]
     ) -> Outcome:
-        """In place of the worker's own. Only the claim tells a tool's effect, since tools share their code."""
+        """Replaces the worker's `perform`. Tools share their code, so only the claim says what effect a tool has."""
         if claim.policy.effect != "read" and not is_journal_only(step):
             code = step.code
             in_flight = journal.settings.in_flight if code.in_flight is None else code.in_flight
@@ -120,7 +120,7 @@ class Receiver:
 
 
 def _unheard(call: Callable[[], Any]) -> None:
-    """The receiver deals with the request, and its answer, a refusal too, reaches nobody."""
+    """Let the receiver handle the request, and discard its answer, even a refusal."""
     with suppress(Exception):
         if inspect.isawaitable(result := call()):
             async_steps.wait_for(result, None)

@@ -41,7 +41,7 @@ class Scratch:
 
 @functools.cache
 def empty_image() -> bytes:
-    """Migrating takes far longer than copying."""
+    """The bytes of an empty journal, made once: migrating takes far longer than copying."""
     scratch = Scratch(Clock(0))
     try:
         migrate(scratch.database, upgrade=True)

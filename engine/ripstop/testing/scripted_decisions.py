@@ -19,36 +19,42 @@ class Unscripted(AssertionError):
 
 
 @dataclass(frozen=True)
-class Decision:
+class ScriptedDecision:
     """What a person does, `after` so many seconds from being asked."""
 
     act: Callable[[Client, str], None]
     after: float
 
 
-Decisions = Mapping[str, Decision | Sequence[Decision]] | Callable[[ApprovalInfo], Decision | None]
+Decisions = (
+    Mapping[str, ScriptedDecision | Sequence[ScriptedDecision]] | Callable[[ApprovalInfo], ScriptedDecision | None]
+)
 
 
 def approve(
     *, edit: Mapping[str, Any] | None = None, by: str = _BY, comment: str | None = None, after: Duration = 0
-) -> Decision:
+) -> ScriptedDecision:
     """Let the step run, with `edit` in place of some of its arguments."""
-    return Decision(lambda client, id: client.approve(id, by=by, edit=edit, comment=comment), seconds(after, "after"))
+    return ScriptedDecision(
+        lambda client, id: client.approve(id, by=by, edit=edit, comment=comment), seconds(after, "after")
+    )
 
 
-def reject(comment: str | None = None, *, by: str = _BY, after: Duration = 0) -> Decision:
+def reject(comment: str | None = None, *, by: str = _BY, after: Duration = 0) -> ScriptedDecision:
     """Refuse the step or the question."""
-    return Decision(lambda client, id: client.reject(id, by=by, comment=comment), seconds(after, "after"))
+    return ScriptedDecision(lambda client, id: client.reject(id, by=by, comment=comment), seconds(after, "after"))
 
 
-def answer(value: Any, *, by: str = _BY, comment: str | None = None, after: Duration = 0) -> Decision:
+def answer(value: Any, *, by: str = _BY, comment: str | None = None, after: Duration = 0) -> ScriptedDecision:
     """Answer the question."""
-    return Decision(lambda client, id: client.answer(id, value, by=by, comment=comment), seconds(after, "after"))
+    return ScriptedDecision(
+        lambda client, id: client.answer(id, value, by=by, comment=comment), seconds(after, "after")
+    )
 
 
-def expire() -> Decision:
+def expire() -> ScriptedDecision:
     """Never decide, and let time pass."""
-    return Decision(lambda client, id: None, math.inf)
+    return ScriptedDecision(lambda client, id: None, math.inf)
 
 
 class Decider:
@@ -56,7 +62,7 @@ class Decider:
 
     def __init__(self, script: Decisions, client: Client) -> None:
         self._script, self._client = script, client
-        self._chosen: dict[str, Decision | None] = {}
+        self._chosen: dict[str, ScriptedDecision | None] = {}
         self._made: set[str] = set()
         self._used: Counter[str] = Counter()
 
@@ -77,18 +83,18 @@ class Decider:
     def unscripted(self) -> list[ApprovalInfo]:
         return [approval for approval, decision in self._open() if decision is None]
 
-    def _planned(self) -> list[tuple[ApprovalInfo, Decision, float]]:
-        """Without the decisions that would come too late."""
+    def _planned(self) -> list[tuple[ApprovalInfo, ScriptedDecision, float]]:
+        """The open approvals with their decisions and times, except decisions that would come after the expiry."""
         planned = [
             (each, chosen, each.created_at.timestamp() + chosen.after) for each, chosen in self._open() if chosen
         ]
         return [plan for plan in planned if not (ends := plan[0].expires_at) or plan[2] < ends.timestamp()]
 
-    def _open(self) -> list[tuple[ApprovalInfo, Decision | None]]:
+    def _open(self) -> list[tuple[ApprovalInfo, ScriptedDecision | None]]:
         approvals = self._client.approvals(limit=_MOST_OPEN)
         for approval in approvals:
             if approval.id not in self._chosen:
-                if not isinstance(chosen := self._choose(approval), Decision | None):
+                if not isinstance(chosen := self._choose(approval), ScriptedDecision | None):
                     raise UsageError(
                         f"The decision for {approval.step} is {chosen!r:.80}. "
                         "Write approve(), reject(), answer(value) or expire()."
@@ -96,7 +102,7 @@ class Decider:
                 self._chosen[approval.id] = chosen
         return [(approval, self._chosen[approval.id]) for approval in approvals]
 
-    def _choose(self, approval: ApprovalInfo) -> Decision | None:
+    def _choose(self, approval: ApprovalInfo) -> ScriptedDecision | None:
         if callable(self._script):
             return self._script(approval)
         for name in (approval.step, approval.question, approval.name):

@@ -179,7 +179,7 @@ class ScriptedModel:
         return self.respond(request.body, self.script)
 
     def _price_list(self, read: Decimal, written: Decimal) -> str:
-        """A file, so that workers in other processes see the price too."""
+        """The price is kept in a file, so that workers in other processes see it too."""
         path = Path(self._cleanup.enter_context(TemporaryDirectory())) / "providers.json"
         prices = {"input-usd-per-million": str(read), "output-usd-per-million": str(written)}
         path.write_text(json.dumps({"openai": prices}))
@@ -199,7 +199,7 @@ def _as_reply(reply: Reply | str) -> Reply:
 
 
 def _turn(messages: list[Message]) -> int:
-    """How many replies there have been. A call's id tells of those that a window has dropped."""
+    """How many replies there have been. A call's id also counts those that a context window has dropped."""
     turn = 0
     for message in messages:
         if message["role"] == "assistant":

@@ -13,7 +13,7 @@ from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import audit
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.states import ENDED
-from ripstop.testing.scripted_decisions import Decision, Unscripted
+from ripstop.testing.scripted_decisions import ScriptedDecision, Unscripted
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Signal:
     after: float
 
 
-Entry = Signal | Decision  # of decisions, only expire()
+Entry = Signal | ScriptedDecision  # of decisions, only expire()
 Signals = Mapping[str, Entry | Sequence[Entry]] | Callable[[StepInfo], Entry | None]
 
 
@@ -47,7 +47,7 @@ class Sender:
         self._script = script if callable(script) else _checked(script)
         self._client, self._journal = client, journal
         self._planned: list[_Planned] = []
-        self._unanswered: dict[tuple[str, str, float], Decision | None] = {}
+        self._unanswered: dict[tuple[str, str, float], ScriptedDecision | None] = {}
         self._used: Counter[str] = Counter()
 
     def send(self, now: float) -> bool:
@@ -106,7 +106,7 @@ class Sender:
 
 
 def _identity(wait: StepRow) -> tuple[str, str, float]:
-    """With its time, since a run that continues as new uses its keys again."""
+    """It includes the time, since a run that continues as new uses its keys again."""
     return wait.run_id, wait.key, wait.created_at
 
 
@@ -120,7 +120,7 @@ def _checked(script: object) -> dict[str, list[Entry]]:
 
 
 def _entry(name: str, given: object) -> Entry:
-    if isinstance(given, Signal) or (isinstance(given, Decision) and given.after == math.inf):
+    if isinstance(given, Signal) or (isinstance(given, ScriptedDecision) and given.after == math.inf):
         return given
-    what = "a decision" if isinstance(given, Decision) else f"{given!r:.80}"
+    what = "a decision" if isinstance(given, ScriptedDecision) else f"{given!r:.80}"
     raise UsageError(f"The signal scripted for {name} is {what}. Write send(value) or expire().")

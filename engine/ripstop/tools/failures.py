@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ripstop.errors import NotDone, RipstopError, UsageError
+from ripstop.errors import TIMED_OUT, NotDone, RipstopError, UsageError
 
 Refusal = int | str  # an HTTP status or an MCP error code, or words of the error
 
 # HTTP defines each of these as an answer that is given in place of carrying out the request.
 TURNED_AWAY = frozenset({307, 308, 401, 405, 407, 411, 413, 414, 415, 429, 431})
-# A server or a proxy gave up waiting. What stands behind it may have gone on.
-TIMED_OUT = frozenset({408, 499})
 
 
 class ToolError(RipstopError):

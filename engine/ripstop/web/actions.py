@@ -1,6 +1,6 @@
 """Every decision and operation of the API and the console passes here, where its bearer's rights are checked.
 
-The rule: a step that names a role is settled only by a bearer of that role, whether by deciding it, resolving it or
+The rule: a step that names a role is ended only by a bearer of that role, whether by deciding it, resolving it or
 cancelling its run, and only such a bearer releases its key. All else is open to any bearer of the tenant, as far as the
 token's scope goes.
 """

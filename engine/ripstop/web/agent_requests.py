@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, 
 from pydantic.alias_generators import to_snake
 
 from ripstop.web.bodies import Body, GivenDuration, InAnyCase
-from ripstop.web.paging import Page
+from ripstop.web.responses import Page
 
 LONGEST_WAIT = 60
 

@@ -4,7 +4,7 @@ from functools import lru_cache, partial
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from ripstop.app import App
@@ -12,9 +12,8 @@ from ripstop.client import Client
 from ripstop.journal.reads import views
 from ripstop.settings import Settings
 from ripstop.web import agents, approvals, console, keys, runs, tools
-from ripstop.web.access import authenticate, journal_of
+from ripstop.web.access import CallersClient, authenticate, journal_of
 from ripstop.web.limits import Guesses, Limits
-from ripstop.web.metrics import metrics
 from ripstop.web.responses import ERROR_HANDLERS, Json, ProblemDetails, SecurityHeaders, problems
 
 _CLIENTS_KEPT = 1000
@@ -51,6 +50,11 @@ def health(request: Request) -> Json:
     """Healthy means that the journal answers a query."""
     views.statuses(journal_of(request), [])
     return Json({"status": "ok"})
+
+
+def metrics(client: CallersClient) -> Response:
+    """The journal's figures for Prometheus, or those of the token's tenant."""
+    return Response(client.metrics(), media_type="text/plain; version=0.0.4")
 
 
 def openapi(request: Request) -> Json:

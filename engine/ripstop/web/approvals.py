@@ -7,9 +7,8 @@ from fastapi import APIRouter, Query, Request
 from ripstop.client import ApprovalInfo
 from ripstop.web import actions
 from ripstop.web.access import Caller, CallersClient, client_of
-from ripstop.web.bodies import Decision, JsonBody
-from ripstop.web.paging import Page
-from ripstop.web.responses import Json, problems
+from ripstop.web.bodies import Decide, JsonBody
+from ripstop.web.responses import Json, Page, problems
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
 
@@ -37,11 +36,11 @@ def get_approval(id: str, caller: Caller, client: CallersClient) -> Json:
 
 
 @router.post(
-    "/{id}", response_model=ApprovalInfo, responses=problems(403, 404, 409, 410), openapi_extra=Decision.documented()
+    "/{id}", response_model=ApprovalInfo, responses=problems(403, 404, 409, 410), openapi_extra=Decide.documented()
 )
 def decide(id: str, caller: Caller, client: CallersClient, body: JsonBody) -> Json:
     """The first decision wins, and the same person may repeat it."""
     actions.approval_for(client, caller, id)  # 404 and 403 come before 422
-    given = Decision.parse(body)
+    given = Decide.parse(body)
     made = actions.decide(client, caller, id, given.decision, edit=given.edit, value=given.value, comment=given.comment)
     return Json(made.as_json())

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Self
 
 from fastapi import Depends, HTTPException, Request
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError, model_validator
 from starlette.requests import ClientDisconnect
 
 from ripstop.base.typed import exact_json
@@ -17,7 +17,7 @@ GivenDuration = Annotated[str | float | None, BeforeValidator(exact_json.untyped
 
 
 async def _read(request: Request, _: Caller) -> Any:
-    """None for an empty body. It depends on the caller, so that a stranger's body is never read."""
+    """None for an empty body. It depends on `Caller`, so that no body is read before authentication."""
     try:
         body = await request.body()
     except ClientDisconnect:
@@ -28,10 +28,8 @@ async def _read(request: Request, _: Caller) -> Any:
 JsonBody = Annotated[Any, Depends(_read)]
 
 
-class Body(BaseModel):
+class Body(BaseModel, extra="forbid"):
     """Unknown fields are refused: with a misspelt `edit` ignored, the unedited call would be approved."""
-
-    model_config = ConfigDict(extra="forbid")
 
     @classmethod
     def parse(cls, body: Any) -> Self:
@@ -50,7 +48,7 @@ class Body(BaseModel):
         return {"requestBody": {"required": "required" in schema, "content": {"application/json": {"schema": schema}}}}
 
 
-class Decision(Body):
+class Decide(Body, title="Decision"):
     decision: Annotated[Verdict, InAnyCase]
     edit: dict[str, Any] | None = Field(None, description="With approve: new values for editable arguments.")
     value: Any = Field(None, description="With answer: the answer.")

@@ -33,7 +33,7 @@ _open: Counter[str | None] = Counter()
 
 
 def stream(run: Run[Any], after: str | None, is_allowed: Callable[[], bool], *, follow: bool = True) -> Response:
-    """Call it in a thread. `is_allowed` is asked again as events come, so that a revoked token stops hearing."""
+    """Call it in a thread. `is_allowed` is asked again as events come, so that revoking a token ends it."""
     Cursor.load(run.id, after)  # refused now, while a status can still be sent
     if after and run.status() in ENDED and next(run.events(after, follow=False), None) is None:
         return Response(status_code=204)  # which tells a browser not to connect again
@@ -48,7 +48,7 @@ async def _messages(
     tenant, checked_at = run._connection.tenant, time.monotonic()
     _open[tenant] += 1
     try:
-        with suppress(NotFound, DatabaseUnavailable):  # the reader connects again, and is told
+        with suppress(NotFound, DatabaseUnavailable):  # the reader connects again, and then gets the error
             async for event in AsyncRun(run, _threads).events(after, follow):
                 if time.monotonic() - checked_at > RECHECK_AFTER:
                     if not await run_in_threadpool(is_allowed):

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from ripstop.client import Client, KeyInfo
 from ripstop.errors import NotFound
@@ -16,9 +16,7 @@ from ripstop.web.responses import Json, problems
 router = APIRouter(prefix="/keys", tags=["keys"])
 
 
-class Whose(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Whose(BaseModel, extra="forbid"):
     tenant: str | None = Field(None, description="By default, the token's.")
 
 

@@ -20,7 +20,7 @@ _TOKENS_REMEMBERED = 10_000
 
 
 class _Allowance:
-    """So many of something for each client address."""
+    """A rate limit for each client address."""
 
     def __init__(self, rate: RateLimitItem, what: str) -> None:
         self._rate, self._what, self._limiter = rate, what, FixedWindowRateLimiter(MemoryStorage())
@@ -76,7 +76,7 @@ class Guesses:
         self._tried: OrderedDict[str, None] = OrderedDict()  # hashes, the oldest first
 
     def count_wrong(self, request: Request, token: str) -> None:
-        """The same one again, as from a client whose token was revoked, is no guess."""
+        """Count a wrong token. A repeat, as from a client whose token was revoked, is not counted."""
         if (hash := api_tokens.hash_of(token)) in self._tried:
             return
         self._wrong.use(request.scope)

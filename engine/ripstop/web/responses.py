@@ -1,4 +1,4 @@
-"""JSON responses, and errors as the problem details of RFC 9457."""
+"""JSON responses, lists in pages, and errors as the problem details of RFC 9457."""
 
 import json
 import logging
@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ripstop import errors
+from ripstop.client import AgentInfo, ApprovalInfo, RunInfo
 
 log = logging.getLogger("ripstop.web")
 
@@ -49,12 +50,26 @@ class SecurityHeaders:
 
 
 class Json(Response):
-    """ASCII, so that it can carry text that is not valid Unicode."""
+    """Encoded as ASCII, so that it can carry text that is not valid Unicode."""
 
     media_type = "application/json"
 
     def __init__(self, content: Any, status_code: int = 200, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(json.dumps(content), status_code, {**_HEADERS, **(headers or {})})  # a 500 skips middleware
+
+
+class Page(BaseModel, extra="forbid"):
+    """Unknown parameters are refused: a misspelt filter would list everything."""
+
+    limit: int = Field(100, ge=1, le=1000)
+    after: str | None = Field(None, description="The last id of the page before.")
+
+    def answer(self, request: Request, found: Sequence[RunInfo | ApprovalInfo | AgentInfo]) -> Json:
+        """A JSON array, with the next page in a Link header. `found` has one more than the limit if a page follows."""
+        shown, headers = found[: self.limit], {}
+        if len(found) > self.limit:
+            headers["Link"] = f'<{request.url.include_query_params(after=shown[-1].id)}>; rel="next"'
+        return Json([each.as_json() for each in shown], headers=headers)
 
 
 class ProblemDetails(BaseModel, title="Problem"):
@@ -83,7 +98,7 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def first_problem(found: Sequence[Any]) -> str:
-    """Of pydantic's errors, as a phrase."""
+    """The first of pydantic's errors, as a phrase."""
     return f"{': '.join([*map(str, found[0]['loc']), found[0]['msg'].removeprefix('Value error, ')]):.300}"
 
 

@@ -17,8 +17,7 @@ from ripstop.kernel.workflows import Registry
 from ripstop.web import actions, events
 from ripstop.web.access import Caller, CallersClient, still_valid
 from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
-from ripstop.web.paging import Page
-from ripstop.web.responses import Json, problems
+from ripstop.web.responses import Json, Page, problems
 
 
 class _RunRoute(APIRoute):

@@ -75,7 +75,7 @@ def _server(web: FastAPI, proxies: Sequence[str], drain: int) -> uvicorn.Server:
 
 
 def _network(proxy: str) -> str:
-    """uvicorn would take a misspelt address for a name, and silently trust nobody."""
+    """Check a proxy's address. uvicorn would take a misspelt one for a name, and silently trust nobody."""
     try:
         return str(ipaddress.ip_network(proxy, strict=False))
     except ValueError:

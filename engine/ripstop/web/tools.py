@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from ripstop.client import ServerInfo, ToolInfo
 from ripstop.web import actions
@@ -15,9 +15,7 @@ router = APIRouter(
 )
 
 
-class ToolFilters(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ToolFilters(BaseModel, extra="forbid"):
     category: str | None = None
 
 

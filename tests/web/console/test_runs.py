@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from ripstop import App, Client
 from ripstop.client.connection import Connection
 from ripstop.testing import Harness
-from ripstop.web.console.time_axis import Scale
+from ripstop.web.console.timeline import Scale
 from tests.support.waiting import wait_until
 from tests.web.console import shop
 from tests.web.console.visiting import Console

@@ -22,7 +22,7 @@ from ripstop.redaction import scrub
 OWN_PACKAGES = ("ripstop", "ripstop_migrations", "ripstop_workers", "ripstop_workflows")
 MAX_BYTES = 200_000_000
 
-# Hidden files, which take in .env and .ripstop/, and the usual names of credentials and databases.
+# Hidden files, which include .env and .ripstop/, and the usual names of credentials and databases.
 _PRIVATE = re.compile(
     r"\..*|.*\.(env|pem|key|p12|pfx|(db|sqlite3?)(-wal|-shm|-journal)?)|id_(rsa|ecdsa|ed25519)"
     r"|(secrets?|credentials?)(\.(?!py$|loom$|md$).*)?",
@@ -141,7 +141,7 @@ def _has_credential(text: str) -> bool:
 
 
 def _requirements(modules: set[str], contents: Contents) -> Iterator[str]:
-    """Only libraries that came from an index: a stranger may hold the name of any other there."""
+    """Only libraries from an index are required. For any other, a stranger's package may have the same name there."""
     providers = packages_distributions() if modules else {}
     for module in modules:
         found = [distribution(name) for name in providers.get(module, ())]

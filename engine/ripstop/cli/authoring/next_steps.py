@@ -60,7 +60,7 @@ def of_finding(finding: Finding, file: str | None, line: int | None) -> Iterator
 
 
 def of_models(registry: Registry | None, scripts: Iterable[Script], project: Project) -> Iterator[Lack]:
-    """The first agent that cannot start. One setting usually cures them all."""
+    """Reports only the first agent that cannot start, since one setting usually fixes them all."""
     workflows = registry.all_workflows() if registry else []
     checks: list[Callable[[], None]] = [each.check_ready for each in workflows if isinstance(each, Agent)]
     checks += [partial(ScriptSteps(Registry(), "next").check_ready, script, script.agents) for script in scripts]
@@ -77,7 +77,7 @@ def of_models(registry: Registry | None, scripts: Iterable[Script], project: Pro
 
 
 def of_knowledge(registry: Registry | None, scripts: Mapping[str, Script]) -> Iterator[Lack]:
-    """`scripts` are by their paths."""
+    """`scripts` maps each script's path to the script."""
     paths = [each.path for each in registered(registry).values()] if registry else []
     for file, script in scripts.items():
         paths += [Path(file).absolute().parent / path_of(each) for each in used_by(script, script.agents).values()]

@@ -74,7 +74,7 @@ def _has_cases(path: Path) -> bool:
 
 
 def _entry_scripts(paths: list[Path]) -> list[str]:
-    """Those that no other imports. Scripts that import each other all count, so that the cycle is reported."""
+    """The scripts that no other imports. Scripts that import each other all count, so that the cycle is reported."""
     imports = {
         path: {Path(os.path.normpath(path.parent / file)) for file in compile_bundle(read_bundle(path)).sources}
         for path in paths
@@ -84,7 +84,7 @@ def _entry_scripts(paths: list[Path]) -> list[str]:
 
 
 def _declaring(paths: list[Path]) -> Iterator[Path]:
-    """Those that make an App at their top level, or declare something on one. Importing any other could do harm."""
+    """The files that make an App at top level, or declare something on one. Importing any other could do harm."""
     tops: dict[Path, list[ast.stmt]] = {}
     for path in paths:
         code = _read(path)

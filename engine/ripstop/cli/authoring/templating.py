@@ -1,4 +1,4 @@
-"""Makes a new project from a template.
+"""Writes the files that ripstop ships for authors: a new project from a template, and the guide for coding agents.
 
 A template's files end in .tmpl, and begin with "dot" where they are hidden, so that no tool takes them for our own.
 """
@@ -17,6 +17,13 @@ TEMPLATES = Path(__file__).with_name("templates")
 SOURCES = {"python": ("desk.py",), "loom": ("desk.loom", "steps.py")}
 
 _DISPENSABLE = ("README.md", ".gitignore", ".env.example")  # the project works with the user's own
+GUIDE = Path(__file__).with_name("guide.md")
+
+_SKILL = "ripstop"  # the format wants the skill's folder to have this name too
+_SKILL_DESCRIPTION = (
+    "Write, test and check durable workflows and agents with ripstop, in Python or Loom. Use when code imports "
+    "ripstop, when editing a .loom script, or when adding steps, approvals, budgets or golden cases to such a project."
+)
 
 
 class Created(NamedTuple):
@@ -64,3 +71,17 @@ def _files_of(template: str, app: str) -> dict[str, str]:
         for path in part.rglob("*.tmpl")
     }
     return dict(sorted(files.items()))
+
+
+def install_skill(folder: Path, *, replace: bool) -> Path:
+    """Write the guide as a skill in the Agent Skills format. `folder` holds skills, or is this skill's own."""
+    path = (folder if folder.name == _SKILL else folder / _SKILL) / "SKILL.md"
+    text = f"---\nname: {_SKILL}\ndescription: {_SKILL_DESCRIPTION}\n---\n\n{GUIDE.read_text('utf-8')}"
+    if os.path.lexists(path) and not replace and not holds(path, text):
+        raise UsageError(f"{path} exists, and differs from this guide. Add --force to replace it.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Give a folder such as .claude/skills.") from None
+    return path

@@ -61,7 +61,7 @@ def build(contents: Contents, name: str, version: str, output: Path) -> list[Pat
 
 
 def _build_own(output: Path) -> Path:
-    """From the code that is running, whether that was installed from a wheel or is a clone."""
+    """Build ripstop's own wheel from the running code, whether that was installed from a wheel or is a clone."""
     files: dict[str, bytes] = {}
     digest = hashlib.sha256()
     for package in OWN_PACKAGES:
@@ -74,7 +74,7 @@ def _build_own(output: Path) -> Path:
                 files[name] = path.read_bytes()
                 digest.update(name.encode() + files[name])
     installed = distribution("ripstop")
-    # An installer skips a version that it already has, so other code gets another one.
+    # An installer skips a version that it already has, so different code gets a different version.
     version = f"{Version(installed.version).public}+h{digest.hexdigest()[:10]}"
     metadata = re.sub(r"(?m)^Version: .*", f"Version: {version}", installed.read_text("METADATA") or "", count=1)
     return _pack("ripstop", version, files, metadata, installed.read_text("entry_points.txt") or "", output)

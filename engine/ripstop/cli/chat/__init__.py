@@ -35,4 +35,4 @@ def chat(
 
     app, partner = find_partner(sources or [], agent, model, config or [])
     log_to_stderr(brief=True)
-    raise typer.Exit(Chat(app, partner, by, user).hold(session))
+    raise typer.Exit(Chat(app, partner, by, user).converse(session))

@@ -4,9 +4,10 @@ import json
 from datetime import datetime
 from typing import Any
 
+from ripstop.base.escaping import visible
 from ripstop.cli import wording
 from ripstop.cli.output import complain, tell
-from ripstop.cli.text import length_of_time, named, shorten, visible
+from ripstop.cli.text import length_of_time, named, shorten
 from ripstop.client import Event, RunInfo
 from ripstop.kernel.records import Kind
 from ripstop.kernel.states import RunStatus, StepStatus

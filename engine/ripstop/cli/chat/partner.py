@@ -1,4 +1,4 @@
-"""Finds the agent to talk to."""
+"""Finds the agent to talk to, which is a plain assistant if no source is given."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,12 @@ from ripstop.agents.agent import Agent
 from ripstop.app import App
 from ripstop.cli.sources import load
 from ripstop.errors import UsageError, suggestion
+from ripstop.settings import Settings
+from ripstop.tools.builtin.calculator import Calculator
+from ripstop.tools.builtin.clock import Clock
+from ripstop.tools.builtin.files import Files
+from ripstop.tools.builtin.text import Text
+from ripstop.tools.config_files import load_servers
 
 
 def find_partner(
@@ -16,7 +22,9 @@ def find_partner(
         os.environ["RIPSTOP_MODEL"] = model
     if sources and configs:
         raise UsageError("--config is for the plain assistant. Give your agent tools=[*load_servers(FILE)] instead.")
-    app = load(sources) if sources else _plain_assistant(configs)
+    if not sources and not os.environ.get("RIPSTOP_MODEL", "").strip():
+        raise UsageError("There is no model to talk to. Give --model, such as openai/gpt-5, or set RIPSTOP_MODEL.")
+    app = load(sources) if sources else plain_assistant(configs)
     agent = _choose(app, name)
     if model and agent.model not in (None, model):
         raise UsageError(f"Agent {agent.name} names its own model, {agent.model}. Leave --model out.")
@@ -24,12 +32,19 @@ def find_partner(
     return app, agent
 
 
-def _plain_assistant(configs: Sequence[str]) -> App:
-    from ripstop.cli.chat.assistant import plain_assistant
-
-    if not os.environ.get("RIPSTOP_MODEL", "").strip():
-        raise UsageError("There is no model to talk to. Give --model, such as openai/gpt-5, or set RIPSTOP_MODEL.")
-    return plain_assistant(configs)
+def plain_assistant(configs: Sequence[str] = ()) -> App:
+    """Only files named in `configs` are read: one that came with the folder could start any program."""
+    # The files here are the user's own, so appending to one needs approval, as overwriting it does.
+    files = Files(root=".", mode="readwrite", overwrite=True, delete=True, approve=["files_append"])
+    servers = [server for path in dict.fromkeys(configs) for server in load_servers(path)]
+    app = App()
+    app.settings = Settings.load()  # it is no app of its own, and uses the journal's
+    app.agent(
+        "assistant",
+        instructions="You are a helpful assistant in a terminal. Answer in plain text.",
+        tools=[files, Calculator(), Clock(), Text(), *servers],
+    )
+    return app
 
 
 def _choose(app: App, name: str | None) -> Agent:

@@ -1,4 +1,4 @@
-"""Reads prompts, and sees each through as a run of its own."""
+"""Reads prompts, starts a run for each, and follows that run to its end."""
 
 import hashlib
 import io
@@ -27,7 +27,7 @@ _OPEN = [status for status in RunStatus if status not in ENDED]
 
 
 class _NeedsPerson(Exception):
-    """The turn cannot go on with what this chat can be told."""
+    """The turn needs something from a person that cannot be given in this chat."""
 
 
 class Chat:
@@ -37,7 +37,7 @@ class Chat:
         self._on_terminal = sys.stdin is not None and sys.stdin.isatty()
         self._failed = False
 
-    def hold(self, session: str | None) -> int:
+    def converse(self, session: str | None) -> int:
         """Gives the exit code."""
         self._session = _new_name() if session is None else check_label(session, "--session")
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -47,7 +47,7 @@ class Chat:
             with suppress(ImportError):
                 import readline  # noqa: F401 (it gives input() editing and history)
         try:
-            while self._hold_session():
+            while self._run_session():
                 self._session = _new_name()
         except _NeedsPerson:
             code = ExitCode.NEEDS_PERSON
@@ -59,9 +59,9 @@ class Chat:
         tell(f"To come back, add: {shlex.join(['--session', self._session, *whose])}")
         return code
 
-    def _hold_session(self) -> bool:
+    def _run_session(self) -> bool:
         """True if another session is wanted."""
-        # The session's own queue keeps its turns from other chats, whose agents may have the same name.
+        # The session has its own queue, so its turns never go to other chats, whose agents may have the same name.
         queue = f"chat-{hashlib.sha256(self._session.encode()).hexdigest()[:16]}"
         named = {step.queue for step in self._app.registry.steps.values() if step.queue}
         with self._app.worker(queues=[queue, *sorted(named)]):
@@ -92,7 +92,7 @@ class Chat:
                     f"Come back with that agent, or end the turn: ripstop terminate {run.id}"
                 )
             tell(f"Resuming the open turn: {run.inputs['prompt']}")
-            self._see_through(self._client.get(run.id))
+            self._follow_turn(self._client.get(run.id))
 
     def _read_prompt(self) -> str | None:
         while True:
@@ -114,9 +114,9 @@ class Chat:
             self._failed = True
             complain(str(refusal))
         else:
-            self._see_through(run)
+            self._follow_turn(run)
 
-    def _see_through(self, run: Run[Any]) -> None:
+    def _follow_turn(self, run: Run[Any]) -> None:
         began, display = time.monotonic(), Display()
         self._cursor: str | None = None
         try:
@@ -148,7 +148,7 @@ class Chat:
                 raise _NeedsPerson
 
     def _events(self, run: Run[Any], doubts: Doubts) -> Iterator[Event | None]:
-        """To the run's end, with a None now and then while a step's outcome is unknown."""
+        """The run's events to its end. It also yields None now and then while a step's outcome is unknown."""
         while True:
             had_doubts = bool(doubts)
             try:
@@ -183,7 +183,7 @@ class Chat:
             raise _NeedsPerson from None
 
     def _ask_the_pipe(self, approval: ApprovalInfo) -> None:
-        """One line decides. To ask again would let a yes that was meant for a later call approve this one."""
+        """Only one line is read. Asking again could let a yes that was meant for a later call approve this one."""
         for line in [*wording.request(approval), "Approve? [y/N]"]:
             tell(line)
         decide = self._client.approve if input().strip().lower() in ("y", "yes") else self._client.reject

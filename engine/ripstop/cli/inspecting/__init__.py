@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from ripstop.base.escaping import visible
+from ripstop.base.lazy import require
 from ripstop.cli.options import AsJson, Prompts
 from ripstop.cli.output import ExitCode, print_json
 from ripstop.errors import UsageError, suggestion
@@ -39,9 +40,20 @@ def _print(lines: list[str]) -> None:
     print("\n".join(map(visible, lines)), flush=True)
 
 
+@commands.command()
+def lsp(
+    stdio: Annotated[bool, typer.Option("--stdio", help="Changes nothing. Editors pass it.")] = True,
+) -> None:
+    """Serve an editor as the language server of Loom, on standard input and output."""
+    require("pygls", "lsp")
+    from ripstop.loom.lsp.server import build
+
+    build().start_io()
+
+
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """A check makes next to no garbage, and looking for some, then and at exit, took a quarter of its time."""
+    """Turn garbage collection off. A check makes almost no garbage, yet collecting took a quarter of its time."""
     gc.disable()
     try:
         yield

@@ -19,7 +19,7 @@ _BEFORE, _AFTER = 70, 50  # characters of a long line, around the column
 
 
 def _located(found: Found) -> dict[Problem, str | None]:
-    """Each problem with its source line. One in a file that two scripts import is here once."""
+    """Each problem with its source line. A problem in a file that two scripts import is listed once."""
     located: dict[Problem, str | None] = {}
     for source, problems in found:
         for file, group in groupby(problems, lambda problem: problem.file):

@@ -36,7 +36,7 @@ class ScriptFile:
         return all_problems(self.script, functions)
 
     def require_readable(self, steps: Steps | None) -> None:
-        """Other errors leave enough to look at, so they are only mentioned."""
+        """Raise if a source cannot be read. Other errors leave enough to inspect, so they are only mentioned."""
         errors = [problem for problem in self.problems(steps) if problem.severity == "error"]
         if not errors:
             return
@@ -54,7 +54,7 @@ class Given:
 
     @property
     def steps(self) -> Steps | None:
-        """Those that users wrote: the others have a colon in their names."""
+        """The steps that users wrote. The engine's own have a colon in their names."""
         if self.registry is None:
             return None
         return {name: step for name, step in self.registry.steps.items() if ":" not in name}
@@ -79,7 +79,7 @@ def read(sources: Sequence[str], prompts: str | None) -> Given:
 
 @contextmanager
 def _printing_to_stderr() -> Iterator[None]:
-    """For what the user's code, or a program that it starts, prints as it is imported."""
+    """Send to standard error what the user's code, or a program that it starts, prints while it is imported."""
     kept = os.dup(1)
     os.dup2(2, 1)
     try:

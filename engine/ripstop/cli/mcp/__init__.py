@@ -19,11 +19,11 @@ def mcp(
 
     The caller can start and follow runs, and cannot approve. With no broker, the work is done in this process.
     """
-    from ripstop.cli.mcp.desk import Desk
     from ripstop.cli.mcp.stdio import serve
+    from ripstop.cli.mcp.tools import RunTools
     from ripstop.cli.sources import load
 
     wire = reserve_stdout()
     app = load(sources)
     log_to_stderr()
-    serve(app, Desk(app, workflow or ()), wire)
+    serve(app, RunTools(app, workflow or ()), wire)

@@ -1,4 +1,4 @@
-"""Serves a desk over MCP until the caller hangs up."""
+"""Serves the tools over MCP until the caller hangs up."""
 
 import asyncio
 import io
@@ -15,15 +15,15 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from ripstop.app import App
-from ripstop.cli.mcp.desk import INSTRUCTIONS, Desk
+from ripstop.cli.mcp.tools import INSTRUCTIONS, RunTools
 from ripstop.cli.output import tell
 from ripstop.errors import RipstopError
 from ripstop.redaction import redact
 
 
-def serve(app: App, desk: Desk, wire: TextIO) -> None:
+def serve(app: App, offered: RunTools, wire: TextIO) -> None:
     async def talk() -> None:
-        server, text = as_server(desk), io.TextIOWrapper(wire.buffer, encoding="utf-8", newline="\n")
+        server, text = as_server(offered), io.TextIOWrapper(wire.buffer, encoding="utf-8", newline="\n")
         async with stdio_server(stdout=anyio.wrap_file(text)) as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
 
@@ -31,18 +31,18 @@ def serve(app: App, desk: Desk, wire: TextIO) -> None:
     talking = threading.Thread(target=lambda: asyncio.run(talk()), name="ripstop-mcp", daemon=True)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), nullcontext() if app.settings.broker_url else app.worker():
-        tell(f"The MCP server is ready. Tools: {', '.join(tool.name for tool in desk.tools)}.")
+        tell(f"The MCP server is ready. Tools: {', '.join(tool.name for tool in offered.tools)}.")
         talking.start()
         talking.join()
 
 
-def as_server(desk: Desk) -> Server[Any]:
+def as_server(offered: RunTools) -> Server[Any]:
     async def list_tools(context: Any, request: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=desk.tools)
+        return types.ListToolsResult(tools=offered.tools)
 
     async def call_tool(context: Any, request: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            report = await desk.call(request.name, request.arguments or {})
+            report = await offered.call(request.name, request.arguments or {})
         except RipstopError as refusal:
             return types.CallToolResult(content=[_text(redact(str(refusal)))], is_error=True)
         block = _text(json.dumps(report, ensure_ascii=False))
@@ -59,5 +59,5 @@ def as_server(desk: Desk) -> Server[Any]:
 
 
 def _text(text: str) -> types.TextContent:
-    """Half a surrogate pair would end the transport."""
+    """Make text safe to send: half a surrogate pair would end the transport."""
     return types.TextContent(type="text", text=text.encode(errors="replace").decode())

@@ -26,11 +26,11 @@ def tools(
 
     It starts or contacts each server, and calls no tool. It exits with 1 if one is down.
     """
-    from ripstop.cli.tools import catalogue, listing, table
+    from ripstop.cli.tools import listing, tables
 
     json_stream = reserve_stdout() if as_json else None
     if stored := stored or refresh or category is not None:
-        found = catalogue.read([*(sources or ()), *(config or ())], refresh, category)
+        found = listing.read_catalogue([*(sources or ()), *(config or ())], refresh, category)
     else:
         owners = listing.find_owners(sources or [], config or [])
         log_to_stderr(brief=True)
@@ -38,5 +38,5 @@ def tools(
     if json_stream:
         print_json(found, json_stream)
     else:
-        print_lines(catalogue.lines(found) if stored else table.lines(found))
+        print_lines(tables.of_catalogue(found) if stored else tables.of_owners(found))
     raise typer.Exit(ExitCode.FAILED if found["down"] else ExitCode.DONE)

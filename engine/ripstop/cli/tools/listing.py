@@ -1,4 +1,4 @@
-"""Asks the sources of agents and config files for their tools."""
+"""Lists tools: by asking the sources of agents and config files, or from the stored catalogue."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,7 @@ from typing import Any
 
 from ripstop.agents.agent import Agent
 from ripstop.agents.toolbox import Toolbox
+from ripstop.cli.chat.partner import plain_assistant
 from ripstop.cli.sources import load
 from ripstop.errors import RipstopError
 from ripstop.kernel.approvals import Approval
@@ -31,8 +32,6 @@ class Owner:
 
 
 def find_owners(sources: Sequence[str], configs: Sequence[str]) -> list[Owner]:
-    from ripstop.cli.chat.assistant import plain_assistant
-
     owners = []
     if sources or not configs:
         registry = (load(sources) if sources else plain_assistant()).registry
@@ -61,6 +60,15 @@ def ask(owners: Sequence[Owner]) -> Listing:
         servers = {id: source.name for id, source in own.items() if isinstance(source, RemoteSource)}
         listing["tools"] += [whose | _describe(tool, own.get(tool["source"])) for tool in name_apart(tools, servers)]
     return listing
+
+
+def read_catalogue(sources: Sequence[str], refresh: bool, category: str | None) -> Listing:
+    catalogue = load(sources).client().tools
+    servers = catalogue.refresh() if refresh else catalogue.servers()
+    return {
+        "tools": [tool.as_json() for tool in catalogue.list(category=category)],
+        "down": [{"source": server.id, "error": server.problem} for server in servers if server.problem],
+    }
 
 
 def _discover(source: ToolSource) -> list[Tool] | str:

@@ -1,20 +1,25 @@
-"""The apps of a journal. Each has tables of its own, under a number that stays when its name changes."""
+"""Opens and manages the apps of a journal. Each has its own tables, under a number that survives a rename."""
 
 import logging
+import sqlite3
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import sqlalchemy
 from sqlalchemy import text
 
+import ripstop_migrations
 from ripstop.base.app_names import DEFAULT_APP, is_still_declared
-from ripstop.errors import DatabaseUnavailable, NotFound, UsageError
+from ripstop.errors import DatabaseUnavailable, NotFound, SchemaMismatch, UsageError
 from ripstop.journal.db import schema
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.dialect import FIRST_APP, in_app
+from ripstop.journal.db.transactions import Journal
 from ripstop.settings import Settings
 
 log = logging.getLogger("ripstop.journal")
@@ -49,6 +54,36 @@ def open_app(settings: Settings, *, to_work: bool = False) -> tuple[Settings, Da
     database = _opened.get((url, name))
     database = _opened[url, name] = schema.open_database(url, database.number if database else _enter(settings, name))
     return settings, database
+
+
+def open_read_only(settings: Settings) -> Journal | None:
+    """A journal whose database refuses every write, or None if there is none. Nothing is created or upgraded."""
+    url = settings.database_url
+    if url.startswith("sqlite:") and not Path(url.removeprefix("sqlite:///")).exists():
+        return None
+    if (number := number_of(_read_only_database(url, FIRST_APP), settings)) is None:
+        return None
+    with schema.connected(database := _read_only_database(url, number)) as connection:
+        found = schema.revision(connection)
+    if found not in (0, head := ripstop_migrations.HEAD):
+        fix = "Upgrade ripstop." if found > head else "Run: ripstop db upgrade"
+        raise SchemaMismatch(f"The database has schema {found}, and this ripstop reads schema {head}. {fix}")
+    return Journal(database, settings, tell=lambda news: None) if found else None
+
+
+def _read_only_database(url: str, number: int) -> Database:
+    database = Database(url, number=number)
+    if database.is_sqlite:
+        uri = f"{Path(url.removeprefix('sqlite:///')).as_uri()}?mode=ro"
+        connect = partial(sqlite3.connect, uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
+        database.use(sqlalchemy.create_engine("sqlite://", creator=connect, poolclass=sqlalchemy.StaticPool))
+    else:
+        sqlalchemy.event.listen(database.engine, "connect", _refuse_writes)
+    return database
+
+
+def _refuse_writes(connection: Any, _: object) -> None:
+    connection.execute("SET default_transaction_read_only = on")
 
 
 def number_of(database: Database, settings: Settings) -> int | None:
@@ -121,14 +156,14 @@ def _enter(settings: Settings, name: str) -> int:
 
 
 def _note_source(url: str, app: Listed, source: str | None) -> None:
-    """It only saves a later app the trouble of being added, so a role that may not write goes without."""
+    """Record the file that declares the app. It only saves later apps an `apps add`, so failing to write is fine."""
     sql = "UPDATE ripstop_apps SET source = :source WHERE number = :number"
     with suppress(DatabaseUnavailable), schema.connected(schema.pool(url)) as connection:
         connection.execute(text(sql), {"source": source, "number": app.number})
 
 
 def _check_newcomer(connection: sqlalchemy.Connection, apps: Apps, name: str, source: str | None) -> None:
-    """A new name may be an old app's. It would then pay again for every key, and leave its runs waiting."""
+    """Refuse a new name that may be a renamed app's, which would repeat its keyed effects and strand its runs."""
     if source is None:  # only an App is added unasked, so that a slip in a client's setting makes none
         raise _no_such(apps, name, f"If it is new, add it: ripstop apps add {name}")
     others = [app for app in apps.values() if app.was_unnamed or not is_still_declared(app.name, app.source, source)]
@@ -154,7 +189,7 @@ def _only(apps: Apps) -> str | None:
 
 
 def _seen(database: Database) -> Apps:
-    """A client that is made for each request must outlast an outage, as its calls do."""
+    """The apps, or in an outage the last known ones, so that a client can still be made for each request."""
     try:
         _last_seen[database] = listed(database.url)
     except DatabaseUnavailable:

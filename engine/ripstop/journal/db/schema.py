@@ -122,7 +122,7 @@ def _upgrade(connection: sqlalchemy.Connection, database: Database) -> None:
 
 @contextmanager
 def _alone(connection: sqlalchemy.Connection, database: Database) -> Iterator[None]:
-    """One transaction, under a lock: processes that start together all try the same."""
+    """One transaction under a lock, since processes that start together all try the same migration."""
     connection.exec_driver_sql(database.begin)
     try:
         if not database.is_sqlite:

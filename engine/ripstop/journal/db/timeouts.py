@@ -37,7 +37,7 @@ class Connection(psycopg.Connection[Any]):
             return end.value
 
     def _check(self, heard_at: float) -> None:
-        """A statement may only be slow. So its thread waits twice as long when it tries again, and it ends at last."""
+        """Close a silent connection. The statement may just be slow, so this thread waits twice as long next time."""
         now, last, limit = time.monotonic(), self._last, self.longest_silence or 0.0
         if heard_at - last.ended_at < limit:
             limit = max(limit, 2 * last.lasted)

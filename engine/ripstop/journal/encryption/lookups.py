@@ -77,7 +77,7 @@ def begin_encrypting(tx: Statements) -> LookupCipher:
 
 
 def _encrypt_table(tx: Statements, cipher: LookupCipher, table: sqlalchemy.Table) -> int:
-    """It works on the driver's cursor, since only here are rows found by a lookup's plain text."""
+    """It uses the driver's cursor directly, since it must find rows by the plain text of their lookups."""
     key, columns = table.primary_key.columns.keys(), payloads.columns_of(table.name, Stored.LOOKUP)
     translate, names = tx.database.translate, [*(f"was_{name}" for name in key), *columns]
     this_row = " AND ".join(f"{name} = :was_{name}" for name in key)

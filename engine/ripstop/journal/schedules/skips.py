@@ -14,9 +14,8 @@ Cause = Literal["overlap", "missed", "paused"]
 _OF_THE_SCHEDULE = ("tenant", "workflow", "cron", "every", "timezone")
 _ALIKE = (*_OF_THE_SCHEDULE, "schedule", "cause", "run")
 _COLUMNS = (*_ALIKE, "first_at", "last_at", "ticks")
-_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM ripstop_skips"
 _MINE = "tenant = :tenant AND schedule = :schedule"
-_LATEST = f"{_SELECT} WHERE {_MINE} ORDER BY first_at DESC LIMIT :limit"
+_LATEST = f"SELECT * FROM ripstop_skips WHERE {_MINE} ORDER BY first_at DESC LIMIT :limit"
 _INSERT = f"""
     INSERT INTO ripstop_skips ({", ".join(_COLUMNS)}) VALUES (:{", :".join(_COLUMNS)})
     ON CONFLICT (tenant, schedule, first_at) DO UPDATE SET last_at = excluded.last_at, ticks = excluded.ticks"""
@@ -46,7 +45,7 @@ def record(
 
 
 def record_overdue(tx: Transaction, schedule: ScheduleRow, until: float) -> None:
-    """Record the ticks up to `until` that the schedule has not come to, and now never will."""
+    """Record the ticks up to `until` that were not fired, and now never will be."""
     first = schedule.next_at
     if schedule.waits_for and first <= until:
         awaited = tx.first(RunRow, "SELECT ended_at FROM ripstop_runs WHERE id = :id", id=schedule.waits_for)
@@ -69,7 +68,7 @@ def every(
     filters = {"tenant": tenant, "name": name, "workflow": workflow, "since": since}
     given = {filter: value for filter, value in filters.items() if value is not None}
     sql = f"""
-        {_SELECT} WHERE (tenant, schedule, first_at) > (:tenant, :schedule, :first_at)
+        SELECT * FROM ripstop_skips WHERE (tenant, schedule, first_at) > (:tenant, :schedule, :first_at)
         {"".join(f" AND {_CONDITIONS[filter]}" for filter in given)} ORDER BY tenant, schedule, first_at LIMIT :limit"""
     values = {f"of_{filter}": value for filter, value in given.items()}
     yield from audit.paged(journal, SkipRow, sql, {"tenant": "", "schedule": "", "first_at": -1.0}, **values)

@@ -11,7 +11,7 @@ from ripstop.redaction import redact
 
 
 class _Working(threading.local):
-    """By thread, since a workflow runs with empty context variables."""
+    """It is kept by thread, since a workflow runs with empty context variables."""
 
     run: str | None = None
 
@@ -37,7 +37,7 @@ def mark_records() -> None:
 
 
 def _mask_secrets(record: logging.LogRecord) -> None:
-    """Here, so that the user's own handlers get no secret either. A record without one is left as it is."""
+    """Mask the record itself, so that the user's handlers get no secret. A record without one is left as it is."""
     if record.exc_info:
         trace = logging.Formatter().formatException(record.exc_info)
         if (masked := redact(trace)) != trace:

@@ -28,7 +28,7 @@ from ripstop.runtime.worker import Worker
 from ripstop.testing.evaluation.samples import sample
 from ripstop.testing.harness import Harness
 from ripstop.testing.model_stand_in import ModelStandIn
-from ripstop.testing.scripted_decisions import Decision, Decisions, answer, approve
+from ripstop.testing.scripted_decisions import Decisions, ScriptedDecision, answer, approve
 from ripstop.testing.step_code import is_journal_only, with_functions
 
 # Given a step's name, its arguments and the schema of its result: that result as a JSON value, or NO_FIXTURE.
@@ -42,7 +42,7 @@ _MOCK_FIELD = "1"  # passes for an id or an amount too, which scripts often ask 
 _PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 
 
-def says_yes(approval: ApprovalInfo) -> Decision:
+def says_yes(approval: ApprovalInfo) -> ScriptedDecision:
     if approval.question is None:
         return approve(by="rehearsal")
     choices = (approval.schema or {}).get("enum", ())

@@ -14,8 +14,7 @@ from ripstop.notices import links
 from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import cards, fields
-from ripstop.web.console.forms import Form, check_origin, proof_of
-from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
+from ripstop.web.console.login import Form, Viewer, ViewersClient, ViewersForm, check_origin, proof_of
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
 _PAGE, _MOST_DOUBTS = 20, 5
@@ -70,7 +69,7 @@ def decide_by_link(request: Request, token: str, form: Form) -> Response:
 
 
 def _follow(request: Request, token: str) -> tuple[Client, Bearer, ApprovalInfo]:
-    """A link stands in for the role, on its one approval."""
+    """A notice's link lets its holder decide that one approval without the role."""
     settings = request.app.state.settings
     try:
         link = links.read(settings, token)

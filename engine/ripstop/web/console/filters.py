@@ -10,7 +10,8 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from ripstop.base.escaping import visible
-from ripstop.client import DoubtInfo, unknown_outcomes
+from ripstop.client import DoubtInfo
+from ripstop.client.info import describe_doubt
 
 _TIME = "{time}"
 _UNUSUAL = re.compile(r"[^ -~\n\t]+")
@@ -26,7 +27,7 @@ def text(value: Any, most: int | None = None) -> Markup:
 
 
 def _marked(unusual: re.Match[str]) -> str:
-    """It holds no printable ASCII, and so nothing that HTML would read."""
+    """Mark hidden characters. None of them is printable ASCII, so HTML would read none as markup."""
     if visible(unusual[0]) == unusual[0]:
         return unusual[0]
     runs = groupby(unusual[0], lambda character: visible(character) != character)
@@ -79,7 +80,7 @@ def when(moment: float | datetime) -> Markup:
 
 def explained(doubt: DoubtInfo) -> Markup:
     """What a step with an unknown outcome waits for, with its time in the reader's zone."""
-    words = text(" ".join(unknown_outcomes.sentences(doubt, lambda _: _TIME)))
+    words = text(" ".join(describe_doubt(doubt, lambda _: _TIME)))
     return words.replace(_TIME, when(doubt.until)) if doubt.until else words
 
 

@@ -1,15 +1,20 @@
-"""Logging in and out. The cookie holds a login's secret, whose token is looked up again for each page."""
+"""Logging in and out, and refusing forms that another site posted.
 
+The cookie holds a login's secret, whose token is looked up again for each page.
+"""
+
+import hmac
 import re
 import secrets
 from typing import Annotated
+from urllib.parse import parse_qsl
 
-from fastapi import Depends, Request, Response
+from fastapi import Depends, HTTPException, Request, Response
+from starlette.requests import ClientDisconnect
 
 from ripstop.client import Client
 from ripstop.journal import api_tokens
 from ripstop.web.access import identify, journal_of
-from ripstop.web.console.forms import Form, check_origin, proof_of
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
 
 _LOGIN, _VISIT = "ripstop_login", "ripstop_visit"  # the second ties the login form to a browser
@@ -17,6 +22,30 @@ _LASTS = 14 * 24 * 3600
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 router = new_router()
+_MOST_FIELDS = 1000
+
+
+async def _read_form(request: Request) -> dict[str, str]:
+    try:
+        body = await request.body()
+        pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
+    except (ValueError, ClientDisconnect):
+        raise HTTPException(400, f"Send a whole form in UTF-8, with at most {_MOST_FIELDS:,} fields.") from None
+    return {name: value.replace("\r\n", "\n") for name, value in pairs}  # a browser sends every line end as CRLF
+
+
+Form = Annotated[dict[str, str], Depends(_read_form)]
+
+
+def proof_of(secret: str) -> str:
+    """The CSRF token, which shows that a form came from a page that was served to the holder of `secret`."""
+    return hmac.new(secret.encode(), b"ripstop console form", "sha256").hexdigest()
+
+
+def check_origin(request: Request, form: dict[str, str], secret: str | None) -> None:
+    from_here = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    if not (from_here and secret and hmac.compare_digest(form.get("csrf", "").encode(), proof_of(secret).encode())):
+        raise HTTPException(403, "This form is out of date or came from another site. Reload its page and try again.")
 
 
 def _viewer(request: Request) -> api_tokens.Bearer:

@@ -1,4 +1,4 @@
-"""What every page shares: its template, its headers, its URLs and how it tells of an error."""
+"""What every page shares: its template, its headers, its URLs and how it shows an error."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any

@@ -18,7 +18,7 @@ from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
 _PAGE, _MOST_CARDS = 50, 10
-_OPEN = [status.value for status in RunStatus if status not in ENDED]  # the ended ones grow without end: not counted
+_OPEN = [status.value for status in RunStatus if status not in ENDED]  # ended runs are too many to count
 
 router = new_router()
 
@@ -140,7 +140,7 @@ def _step(request: Request, run: Run[Any], key: str) -> Response:
 
 
 def _in_flower(request: Request, viewer: Bearer, run: str) -> str | None:
-    """Flower lists every tenant's runs, so one tenant is not sent there."""
+    """Flower lists every tenant's runs, so a viewer who has a tenant gets no link to it."""
     from ripstop_workers.events import run_row_id
 
     flower = request.app.state.flower_url

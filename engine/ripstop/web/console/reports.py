@@ -1,4 +1,4 @@
-"""How each tool's approvals are decided, to show the gates that stop nothing."""
+"""The pages that report on oversight: how each tool's approvals are decided, and where each ladder stands."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -6,14 +6,16 @@ from statistics import median
 
 from fastapi import Request, Response
 
+from ripstop.autonomy.evidence import agreement, figure
 from ripstop.journal.reads import console
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.states import StepStatus
 from ripstop.web.access import journal_of
-from ripstop.web.console.login import Viewer
+from ripstop.web.console.login import Viewer, ViewersClient
 from ripstop.web.console.pages import new_router, page
 
+_MOST_GROUPS = 200
 _DAYS, _MOST_CALLS = 30, 20_000
 _ENOUGH, _WAVED = 20, 0.98
 
@@ -70,4 +72,19 @@ def gates_page(request: Request, viewer: Viewer) -> Response:
         period=f"The last {_DAYS} days" if len(calls) < _MOST_CALLS else f"The newest {_MOST_CALLS:,} calls",
         enough=_ENOUGH,
         waved=_WAVED,
+    )
+
+
+@router.get("/ladders")
+def ladders_page(request: Request, client: ViewersClient, decision: str = "") -> Response:
+    """Each group's rung, its evidence, and what the next rung still needs."""
+    ladders = client.ladders
+    found = sorted(ladders.standings(decision.strip() or None), key=lambda each: each.problem is None)
+    return page(
+        request,
+        "ladders",
+        standings=found[:_MOST_GROUPS],
+        more=len(found[_MOST_GROUPS:]),
+        agreement=agreement,
+        figure=figure,
     )

@@ -1,6 +1,7 @@
-"""A listing of tools, for a terminal."""
+"""Listings of tools as tables for a terminal: by owner, or by category for the stored catalogue."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from rich.text import Text
@@ -12,7 +13,7 @@ from ripstop.cli.tools.listing import Listing
 _HEADINGS = ["TOOL", "SOURCE", "EFFECT", "TIMEOUT", "APPROVAL", "DESCRIPTION"]
 
 
-def lines(listing: Listing) -> Iterator[str | Text]:
+def of_owners(listing: Listing) -> Iterator[str | Text]:
     owners = dict.fromkeys(map(_owner, listing["tools"] + listing["down"]))
     if not owners:
         yield "There are no tools. Give an agent some with tools=[...], or name a file of servers with --config."
@@ -23,6 +24,18 @@ def lines(listing: Listing) -> Iterator[str | Text]:
         for down in listing["down"]:
             if _owner(down) == owner:
                 yield f"  {down['source']} is down: {one_line(down['error'], 1000)}"
+
+
+def of_catalogue(listing: Listing) -> Iterator[str | Text]:
+    if not listing["tools"]:
+        yield "The catalogue has no such tools. Fill it with: ripstop tools --refresh --config FILE"
+    in_order = sorted(listing["tools"], key=lambda tool: tool["category"])
+    for number, (category, tools) in enumerate(groupby(in_order, lambda tool: tool["category"])):
+        rows = [(tool["name"], tool["server"], tool["access"], one_line(tool["description"], 60)) for tool in tools]
+        yield from ["", category] if number else [category]
+        yield from (Text("  ") + line for line in aligned([("TOOL", "SERVER", "ACCESS", "DESCRIPTION"), *rows]))
+    for down in listing["down"]:
+        yield f"{down['source']} is down: {one_line(down['error'], 1000)}"
 
 
 def _owner(entry: dict[str, Any]) -> str:
