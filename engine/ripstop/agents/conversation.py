@@ -8,7 +8,7 @@ from ripstop.agents.earlier_calls import RepeatGuard
 from ripstop.agents.model_calls import question_for_judge
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
-from ripstop.agents.retries import ModelChain, call_with_retries
+from ripstop.agents.retries import ModelChain, call_retrying
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.tool_calls import Actions
 from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
@@ -74,10 +74,10 @@ class Conversation:
         self._began, compared = extension.now(self._ctx), plain if self.compares_prompt else None
         if self._agent.missing:
             stand_in = self._steps.refuse.variant(Kind.AGENT, "setup", effect="read")
-            setup = await call_with_retries(self._ctx, stand_in, {"reason": self._agent.missing}, compared)
+            setup = await call_retrying(self._ctx, stand_in, {"reason": self._agent.missing}, compared)
         else:
             task = Task(prompt=plain, output=form, definition=self._agent.definition, user=user)
-            setup = await call_with_retries(self._ctx, self._steps.setup, task, compared)
+            setup = await call_retrying(self._ctx, self._steps.setup, task, compared)
         self._spec: Setup = setup.result()
         self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
         self._models = ModelChain(
@@ -89,10 +89,8 @@ class Conversation:
         """Wait for the session's turn."""
         if session is None:
             return
-        arguments, waited = {"session": session, "agent": self._agent.name, "setup": self._turn["setup"]}, 0.0
-        while (
-            begun := await call_with_retries(self._ctx, self._steps.begin_turn, arguments, session)
-        ).result() is None:
+        asked, waited = {"session": session, "agent": self._agent.name, "setup": self._turn["setup"]}, 0.0
+        while (begun := await call_retrying(self._ctx, self._steps.begin_turn, asked, session)).result() is None:
             await self._ctx.sleep(pause := min(max(waited / 4, _SHORTEST_WAIT), _LONGEST_WAIT))
             waited += pause
         self._turn["history"] = begun.key
@@ -106,7 +104,7 @@ class Conversation:
         """Recall facts, and retrieve passages."""
         setup = {"setup": self._turn["setup"]}
         if "user" in self._spec.get("memory", ()):
-            self._add(facts := await call_with_retries(self._ctx, self._steps.recall, setup))
+            self._add(facts := await call_retrying(self._ctx, self._steps.recall, setup))
             if MASK in (facts.result()["text"] or "") and extension.start_of(self._ctx).format > 1:
                 extension.report_mask(self._ctx, facts.key)
         elif "memory" in self._spec:
@@ -114,7 +112,7 @@ class Conversation:
         rephrased = await self._rephrase() if "rephrasing_bound" in self._spec else None
         for name, retrieval in self._spec.get("knowledge", {}).items():
             asked = setup | {"knowledge": name, "rephrased": rephrased if retrieval == "multi_query" else None}
-            self._add(await call_with_retries(self._ctx, self._steps.retrieve, asked, name))
+            self._add(await call_retrying(self._ctx, self._steps.retrieve, asked, name))
 
     def _add(self, briefing: StepFuture) -> None:
         if text := briefing.result()["text"]:
@@ -210,22 +208,20 @@ class Conversation:
         command.request = confidence.with_editable_answer(request, self._spec["output"])
         confirmed = extension.issue_comparing(self._ctx, command, compared=None)
         reply = await confirmed
-        return Answer(
-            self._accept(reply, confirmed.key) if (confirmed.decision or {}).get("edit") else answer.value, confirmed
-        )
+        was_edited = (confirmed.decision or {}).get("edit")
+        return Answer(self._accept(reply, confirmed.key) if was_edited else answer.value, confirmed)
 
     async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:
             arguments = {"session": session, "turn": self._turn, "answer": answer.step.key if answer else None}
             calls = {"calls": self._repeats.by_tool.of_this_turn()}
-            await call_with_retries(self._ctx, self._steps.end_turn, arguments | calls, session)
+            await call_retrying(self._ctx, self._steps.end_turn, arguments | calls, session)
 
     async def _reshape(self, answer: Answer) -> Answer:
         if not self._spec["reshapes"]:
             return answer
-        reshaped = await call_with_retries(
-            self._ctx, self._steps.reshape, {"setup": self._turn["setup"], "answer": answer.step.key}
-        )
+        asked = {"setup": self._turn["setup"], "answer": answer.step.key}
+        reshaped = await call_retrying(self._ctx, self._steps.reshape, asked)
         return Answer(reshaped.result(), reshaped)
 
     def _bound(self, model: int) -> int:

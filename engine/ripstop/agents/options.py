@@ -87,10 +87,8 @@ def check_options(agent: str, options: Mapping[str, Any]) -> None:
 
 
 def knowledge_of(agent: str, options: AgentOptions) -> list[Knowledge]:
-    given = options.get("knowledge")
-    found = (
-        [] if given is None else [each if isinstance(each, Knowledge) else Knowledge(each) for each in _several(given)]
-    )
+    given = [] if options.get("knowledge") is None else _several(options["knowledge"])
+    found = [each if isinstance(each, Knowledge) else Knowledge(each) for each in given]
     names = [each.name for each in found]
     if twice := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"knowledge= of {agent} has two that are called {twice[0]}. Write Knowledge(path, name=...).")

@@ -109,11 +109,9 @@ class ModelChain:
         """After an error that may pass, leave this model alone for a while, if it has tries left."""
         retry_after = failure.details.get("retry_after")
         patience = (self._patience if failure.details.get("status") == 429 else None) or _USUAL_PATIENCE
-        if (
-            not is_transient(failure)
-            or failures[model] >= patience["waits"]
-            or (retry_after or 0) > patience["longest"]
-        ):
+        if not is_transient(failure) or failures[model] >= patience["waits"]:
+            return False
+        if (retry_after or 0) > patience["longest"]:
             return False
         usual = _PAUSES[min(failures[model], len(_PAUSES) - 1)]
         pause = min(usual * (1 + self._ctx.random() / 4), patience["longest"]) if retry_after is None else retry_after
@@ -129,7 +127,7 @@ def _within_limit(max_tokens: int | None, model: ModelInfo) -> int | None:
     return max_tokens and min(max_tokens, model["max_output_tokens"] or max_tokens)
 
 
-async def call_with_retries(
+async def call_retrying(
     ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any], compared: Any = None
 ) -> StepFuture:
     """The first try at `step` that succeeds. Each try is a step of its own, and a pause holds no worker."""

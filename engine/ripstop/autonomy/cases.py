@@ -1,7 +1,8 @@
-"""The two ends of a case, for a decision and for a tool's call alike. Both run in steps."""
+"""The steps that change a ledger: opening and recording a case, and the run in which a climb waits for approval."""
 
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ripstop.agents.records import Spec
@@ -9,12 +10,16 @@ from ripstop.autonomy.calculator import as_number
 from ripstop.autonomy.ledger import BrokenLedger
 from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.records import Case, Mode, Rules, Ticket
-from ripstop.autonomy.standing import Standing, guarded
-from ripstop.kernel import codec
+from ripstop.autonomy.standing import CLIMB, Standing, guarded
+from ripstop.errors import Rejected
+from ripstop.kernel import codec, extension
+from ripstop.kernel.approvals import make_request
+from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import Kind
 from ripstop.kernel.steps import Step
+from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.memory.steps import SAVE_FACT
 
 UNREADABLE, UNWRITABLE = "The ledger cannot be read.", "The ledger cannot be written."
@@ -107,3 +112,39 @@ def _typed(value: Any, kind: str | None) -> Any:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _settle_climb(decision: str, group: str, approved: bool, by: str) -> str:
+    step = current_step()
+    change = guarded(lambda standing: standing.settle_climb(step.run, approved, by))
+    found = step.store(Ledgers).update(decision, group, change)
+    return "void" if isinstance(found, BrokenLedger) else found
+
+
+_APPROVE_CLIMB = own_step(lambda **request: None, "ripstop", "climb")
+_SETTLE_CLIMB = own_step(_settle_climb, "ripstop", "settle_climb")
+
+
+async def _climb(ctx: Context, request: dict[str, Any], role: str | None = None) -> str:
+    """Waits for a climb's approver. Only the run that the ledger itself started can move a group."""
+    command = extension.internal_command(ctx, _APPROVE_CLIMB, request)
+    reason = f"May {request['decision']} climb from {request['rung']} to {request['to']} ({request['mode']})?"
+    command.request = replace(make_request(role, None), reason=reason)
+    approval = extension.issue_comparing(ctx, command, None)
+    try:
+        await approval
+    except Rejected:
+        approved = False
+    else:
+        approved = True
+    made = {"decision": request["decision"], "group": request["group"], "approved": approved}
+    return str(await extension.call_checked(ctx, _SETTLE_CLIMB, made | {"by": (approval.decision or {}).get("by", "")}))
+
+
+_CLIMB = Workflow(_climb, CLIMB)
+
+
+def register_climbing(registry: Registry) -> None:
+    registry.built_in[CLIMB] = {_CLIMB.version: _CLIMB}
+    registry.add_step(_APPROVE_CLIMB)
+    registry.add_step(_SETTLE_CLIMB)

@@ -8,9 +8,8 @@ from typing import Any
 from ripstop.agents.agent import Agent
 from ripstop.agents.records import Admission
 from ripstop.agents.transcript import Records
+from ripstop.autonomy import cases
 from ripstop.autonomy.calculator import as_number
-from ripstop.autonomy.cases import UNREADABLE, UNWRITABLE, case_of, fingerprint, open_case, own_step, record_case
-from ripstop.autonomy.climb_approval import register_climbing
 from ripstop.autonomy.ladders import rules_of
 from ripstop.autonomy.records import Rules
 from ripstop.errors import StepFailed
@@ -51,11 +50,11 @@ class ToolGate:
         def open(setup: str, source: str, arguments: Any, unsure: bool, draw: float, at: float) -> Any:
             return self._open(setup, source, arguments, unsure, draw, at)
 
-        self._open_step = own_step(open, agent.name, "open_call")
+        self._open_step = cases.own_step(open, agent.name, "open_call")
 
     def register(self, registry: Registry) -> None:
         self._agent._handle.steps.gate = self
-        register_climbing(registry)
+        cases.register_climbing(registry)
         registry.add_step(self._open_step)
         registry.add_step(_RECORD)
 
@@ -67,7 +66,7 @@ class ToolGate:
         try:
             admission: Admission = await extension.call(ctx, self._open_step, asked, tool["name"])
         except StepFailed:
-            return Admission(alone=False, why=UNREADABLE, ticket=None)
+            return Admission(alone=False, why=cases.UNREADABLE, ticket=None)
         return admission
 
     async def record(self, ctx: Context, admission: Admission, arguments: Arguments, call: StepFuture) -> None:
@@ -82,7 +81,7 @@ class ToolGate:
         try:
             problem = await extension.call(ctx, _RECORD, facts)
         except StepFailed:
-            problem = UNWRITABLE
+            problem = cases.UNWRITABLE
         if problem:
             ctx.log.warning("The decision on %s was not recorded. %s", call.key, problem)
 
@@ -97,9 +96,9 @@ class ToolGate:
         # A number that conditions cannot compare becomes None, and such a case never goes alone.
         numbers = {name for name, value in checked.items() if type(value) in (int, float, Decimal)}
         values = plain | {name: as_number(plain[name]) for name in numbers - {rules["group_by"]}}
-        agent = fingerprint(Records(setup).spec | {"output": self._agent._code.output.schema}, None)
+        agent = cases.fingerprint(Records(setup).spec | {"output": self._agent._code.output.schema}, None)
         task = f"{step.name}({json.dumps(plain, ensure_ascii=False)})"[:_LONGEST_TASK]
-        ticket = open_case(rules, agent, task, values, draw, at)
+        ticket = cases.open_case(rules, agent, task, values, draw, at)
         if key := step.templates.get("key"):
             ticket["key"] = codec.digest([key.fill(checked)])
         if ticket["route"] == "autonomous":
@@ -112,7 +111,7 @@ class ToolGate:
 
 
 def _record(ticket: Any, verdict: str, by: str | None) -> str | None:
-    return record_case(ticket, case_of(ticket, APPROVE, verdict, by) | {"edited": verdict == EDIT})
+    return cases.record_case(ticket, cases.case_of(ticket, APPROVE, verdict, by) | {"edited": verdict == EDIT})
 
 
-_RECORD = own_step(_record, "ripstop", "record_call")
+_RECORD = cases.own_step(_record, "ripstop", "record_call")

@@ -46,9 +46,8 @@ def evaluate(
     from ripstop.cli.sources import load
     from ripstop.testing.evaluation import reports
     from ripstop.testing.evaluation.checks import Status
-    from ripstop.testing.evaluation.dataset import read_dataset
+    from ripstop.testing.evaluation.dataset import find_target, read_dataset
     from ripstop.testing.evaluation.evaluator import Evaluator
-    from ripstop.testing.evaluation.targets import find_target
 
     json_stream = reserve_stdout() if as_json else None
     cap = cap_of(max_tokens, max_usd)

@@ -39,8 +39,7 @@ def replay(
     from ripstop.base.durations import seconds
     from ripstop.cli.evaluate import cap_of
     from ripstop.client import Client
-    from ripstop.testing.evaluation.candidates import find_candidate
-    from ripstop.testing.evaluation.past_cases import choose_cases, try_case
+    from ripstop.testing.evaluation.past_cases import choose_cases, find_candidate, try_case
 
     json_stream = reserve_stdout() if as_json else None
     cap, now = cap_of(max_tokens, max_usd), datetime.now(UTC).timestamp()

@@ -13,7 +13,7 @@ from ripstop.agents.conversation import Conversation
 from ripstop.agents.options import AgentOptions
 from ripstop.agents.output import Output
 from ripstop.agents.records import Spec
-from ripstop.agents.retries import call_with_retries
+from ripstop.agents.retries import call_retrying
 from ripstop.agents.setup import pin
 from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.toolbox import Toolbox
@@ -83,7 +83,7 @@ async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: 
             f"{each['server']}/{tool['origin']}": tool["description"] for each in offers for tool in each["tools"]
         }
         asked = {"query": query, "tools": described, "selection": definition["selection"]}
-        picked = (await call_with_retries(ctx, _PICK, asked)).result()["tools"]
+        picked = (await call_retrying(ctx, _PICK, asked)).result()["tools"]
         offers = [
             each | {"tools": [tool for tool in each["tools"] if f"{each['server']}/{tool['origin']}" in picked]}
             for each in offers
@@ -97,7 +97,7 @@ async def _prepare(ctx: Context, definition: Definition, query: str, max_turns: 
     }
     search = {"query": query[:_LONGEST_QUERY], **definition["retrieval"]}
     passages = {
-        name: (await call_with_retries(ctx, passages_step(name), search)).result() for name in definition["knowledge"]
+        name: (await call_retrying(ctx, passages_step(name), search)).result() for name in definition["knowledge"]
     }
     return RunPlan(id=definition["id"], options=options, offers=offers, down=down, passages=passages)
 
@@ -108,7 +108,7 @@ async def _ask_servers(ctx: Context, definition: Definition) -> tuple[list[Offer
     for tool in definition["tools"]:
         wanted.setdefault(tool["server"], []).append(tool["name"])
     asked = (
-        call_with_retries(ctx, offer_step(server), {"tools": tools, "permissions": definition["permissions"]})
+        call_retrying(ctx, offer_step(server), {"tools": tools, "permissions": definition["permissions"]})
         for server, tools in wanted.items()
     )
     offers, down = [], {}

@@ -13,7 +13,6 @@ from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec, ordering
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets.budget import Spend
-from ripstop.kernel.defaults import Carrier, Defaults
 from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of
 from ripstop.kernel.forgotten_effects import Effects
 from ripstop.kernel.futures import StepFuture
@@ -33,7 +32,7 @@ from ripstop.kernel.records import (
     error_text,
     exception_text,
 )
-from ripstop.kernel.replay import DoesIO, Mismatch, Unmatched
+from ripstop.kernel.replay import Carrier, Defaults, DoesIO, Mismatch, Unmatched
 from ripstop.kernel.shapes import Packed, Shape, naming, refuse_hidden_secret
 from ripstop.kernel.signals import Receive, Signals
 from ripstop.kernel.states import RunStatus, StepStatus

@@ -32,7 +32,7 @@ class Signature:
         self._parameters = parameters_of(function)[skip:]
         self._bound = bound_in(function)
         try:
-            hints = hints_of(function)
+            hints = get_type_hints(definition_of(function), include_extras=True)
             self.result = Shape(hints.get("return", Any))
             if problem := self.result.declared.problem:  # or it would be found only after the effect
                 raise InvalidValue(f"in its result, {problem}")
@@ -291,10 +291,6 @@ def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
 
 def bound_in(function: Callable[..., Any]) -> set[str]:
     return set(function.keywords) | bound_in(function.func) if isinstance(function, partial) else set()
-
-
-def hints_of(function: Callable[..., Any]) -> dict[str, Any]:
-    return get_type_hints(definition_of(function), include_extras=True)
 
 
 def name_of(function: Callable[..., Any], decorator: str) -> str:

@@ -266,9 +266,8 @@ class ChildBudget:
     def _heard(self, future: Any) -> None:
         news: dict[str, Any] = {"draws": {}, "spends": [], "ended": True} if future.cancelled() else future.result()
         for draw, asked in {} if news["ended"] else news["draws"].items():
-            reservation = self._bookkeeper.request(
-                Call(**asked["call"]), self._accounts, asked["shielded"], self._slice
-            )
+            call = Call(**asked["call"])
+            reservation = self._bookkeeper.request(call, self._accounts, asked["shielded"], self._slice)
             self._reservations[draw] = reservation
             reservation.decided.add_done_callback(partial(self._answer, draw, reservation))
         for spend in news["spends"]:

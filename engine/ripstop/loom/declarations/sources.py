@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from ripstop.tools.remote import RemoteSource
 
 _PATHS = ("cwd", "root", "outbox", "attachments", "spec")
+# By name, since each is imported only when a script declares it.
+_TOOLKITS = {"shell": "Shell", "http": "Http", "openapi": "OpenApi", "webhook": "Webhook", "calculator": "Calculator"}
 _SQLITE = re.compile(r"((?:jdbc:)?sqlite:(?:///|file:)?)(.+)", re.IGNORECASE)
 
 
@@ -47,14 +49,8 @@ def _make(kind: str, name: str, options: dict[str, Any], folder: str) -> "Remote
     match kind:
         case "mcp":
             return _server(name, options)
-        case "shell":
-            return tools.Shell(name, **options)
-        case "http":
-            return tools.Http(name, **options)
-        case "openapi":
-            return tools.OpenApi(name, **options)
-        case "webhook":
-            return tools.Webhook(name, **options)
+        case _ if kind in _TOOLKITS:
+            return getattr(tools, _TOOLKITS[kind])(name, **options)  # type: ignore[no-any-return]
         case "email":
             return tools.Email(name, options.pop("from"), **options)
         case "file":
@@ -65,8 +61,6 @@ def _make(kind: str, name: str, options: dict[str, Any], folder: str) -> "Remote
             if file := _SQLITE.fullmatch(options["url"]):
                 options["url"] = f"sqlite:///{os.path.abspath(os.path.join(folder, os.path.expanduser(file[2])))}"
             return tools.Sql(name, **options)
-        case "calculator":
-            return tools.Calculator(name, **options)
         case "datetime":
             return tools.Clock(name, only=[f"{name}_now"], **options)
         case _:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -10,12 +10,12 @@ from typing import Any, NotRequired, TypedDict
 
 from ripstop.agents.code import AgentCode
 from ripstop.agents.records import Spec
-from ripstop.agents.retries import call_with_retries
+from ripstop.agents.retries import call_retrying
 from ripstop.agents.setup import describe_models
 from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.tool_calls import call_tool
 from ripstop.agents.toolbox import Toolbox
-from ripstop.autonomy.decider import Decider, Verdict, listing
+from ripstop.autonomy.decision import Decider, Verdict, listing
 from ripstop.autonomy.records import Rules
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import codec, extension
@@ -102,15 +102,11 @@ class ScriptSteps:
         for source in list(self._sources.values()):
             getattr(source, "close", lambda: None)()
 
-    def toolbox(self, script: Script, owner: str, names: Sequence[str], **rules: Any) -> Toolbox:
-        """Without any step that a deploy has removed, so that a run can still be replayed."""
-        found = filter(None, (self._find(script, name) for name in names))
-        return Toolbox(owner, [replace(each, **rules) for each in found])
-
-    def toolbox_of(self, script: Script, agent: str, model: str | None, **rules: Any) -> Toolbox:
-        found = filter(None, (self._find(script, name) for name in _tools(settings_of(script.agents[agent]))))
+    def toolbox_of(self, script: Script, agent: str, model: str | None, approved: Collection[str] = ()) -> Toolbox:
+        """It leaves out any step that a deploy has removed, so that a run can still be replayed."""
+        found = filter(None, (self.find(script, name) for name in _tools(settings_of(script.agents[agent]))))
         tools = [*found, *self._searches(script, agent, model).values()]
-        return Toolbox(agent, [replace(each, **rules) for each in tools])
+        return Toolbox(agent, [replace(each, approved=approved) for each in tools])
 
     def knowledge(
         self, script: Script, agents: Iterable[str], model: str | None = None, mode: str | None = None
@@ -123,7 +119,7 @@ class ScriptSteps:
         named = {search_tool(name): each for name, each in self.knowledge(script, [agent], model, "tool").items()}
         return {name: NamedTool(name, each, self._perform) for name, each in named.items()}
 
-    def _find(self, script: Script, name: str) -> NamedTool | None:
+    def find(self, script: Script, name: str) -> NamedTool | None:
         """Among the script's tools, then the app's steps, then the built-ins."""
         declaration = script.tools.get(name) or script.mcp_servers.get(name)
         settings = settings_of(declaration) if declaration else {}
@@ -138,7 +134,7 @@ class ScriptSteps:
         return NamedTool(name, self._sources[key], self._perform, settings)
 
     def _required(self, script: Script, name: str) -> NamedTool:
-        if (found := self._find(script, name)) is None:
+        if (found := self.find(script, name)) is None:
             known = [*script.tools, *BUILT_INS, *host_steps(self._registry)]
             raise UsageError(
                 f"Neither the script nor the app has the code of the tool {name}. {suggestion(name, known)}"
@@ -272,13 +268,12 @@ class ScriptCalls:
         """
         plain = extension.to_json(ctx, dict(arguments), f"The input of {tool}")
         name, approved = tool.partition(".")[0], () if approval is None else ("all",)
-        toolbox = self._steps.toolbox(
-            self._script, name, [name], approved=approved, question=approval or None, policy=policy
-        )
-        handle = AgentHandle(name, self._steps.of_agents, toolbox)
+        source = self._steps.find(self._script, name)  # None if a deploy has removed it
+        sources = [replace(source, approved=approved, question=approval or None, policy=policy)] if source else []
+        handle = AgentHandle(name, self._steps.of_agents, Toolbox(name, sources))
         with ctx.scope(wire_name(name)):
             asked = {"definition": self._definition, "tool": tool, "arguments": plain}
-            found = await call_with_retries(ctx, self._steps.look_up, asked, compared=[tool, plain])
+            found = await call_retrying(ctx, self._steps.look_up, asked, compared=[tool, plain])
             return await call_tool(ctx, handle, found.result(), plain)
 
 

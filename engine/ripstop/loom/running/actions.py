@@ -134,8 +134,20 @@ class Actions:
         if statement.keyword == "use":
             result = await self._calls.use(self._ctx, name, arguments, approval, **options)
         else:
-            result = await run_task(self._ctx, self._registry, name, arguments, approval, **options)
+            result = await self._run_step(name, arguments, approval, **options)
         bind(at.screen(result, f"{name} has run, and its result"))
+
+    async def _run_step(self, name: str, arguments: dict[str, Any], approval: str | None, **options: Any) -> TaskResult:
+        """Call one of the app's steps by name. With `approval`, even an empty one, a person is always asked first."""
+        if (step := find_step(self._registry, name)) is None:
+            extension.stop_as_stuck(self._ctx, name, f"its script runs the task {name}, and the code has no such step")
+        signature, start = step.code.signature, extension.start_of(self._ctx)
+        checked = signature.admit(arguments) if start.format > 1 else signature.load(arguments)
+        command = step.options(**options).command(checked, arguments, start)
+        if approval is not None:
+            ask_first(command, approval or None)
+        result = await extension.issue_comparing(self._ctx, command, arguments)  # as given, without drawn defaults
+        return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})
 
     async def decide(self, statement: tree.Decide, at: Frame) -> None:
         variables, rules = at.variables, rules_in(self._script, statement.decision.text)
@@ -194,18 +206,3 @@ async def all_to_their_end(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T
     if failures:
         raise failures[min(failures)]
     return results
-
-
-async def run_task(
-    ctx: Context, registry: Registry, name: str, arguments: dict[str, Any], approval: str | None, **options: Any
-) -> TaskResult:
-    """Call one of the app's steps by name. With `approval`, even an empty one, a person is always asked first."""
-    if (step := find_step(registry, name)) is None:
-        extension.stop_as_stuck(ctx, name, f"its script runs the task {name}, and the code has no such step")
-    signature, start = step.code.signature, extension.start_of(ctx)
-    checked = signature.admit(arguments) if start.format > 1 else signature.load(arguments)
-    command = step.options(**options).command(checked, arguments, start)
-    if approval is not None:
-        ask_first(command, approval or None)
-    result = await extension.issue_comparing(ctx, command, arguments)  # validation may fill in a random default
-    return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})

@@ -11,7 +11,7 @@ from functools import cache, lru_cache, partial
 from typing import Any, get_args
 
 from ripstop.agents.observations import may_have_happened
-from ripstop.agents.retries import call_with_retries
+from ripstop.agents.retries import call_retrying
 from ripstop.errors import BudgetExceeded, DetailedError, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
 from ripstop.guards.pii import Kind as PersonalKind
 from ripstop.kernel import codec, extension
@@ -171,7 +171,7 @@ class Interpreter:
 
     async def _handler(self, block: Block | None, at: Frame, told: dict[str, Any]) -> None:
         if block:
-            recorded = await call_with_retries(self._ctx, self._error_step, {"text": told["_error"]})
+            recorded = await call_retrying(self._ctx, self._error_step, {"text": told["_error"]})
             await self._block(block, at, told | {"_error": recorded.result()})
 
     async def _call(self, statement: tree.Call, at: Frame) -> None:

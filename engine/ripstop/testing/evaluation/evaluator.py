@@ -9,9 +9,8 @@ from ripstop.errors import UsageError
 from ripstop.kernel.budgets.budget import Budget, Spend
 from ripstop.models.providers import describe
 from ripstop.testing.evaluation.cap import Cap
-from ripstop.testing.evaluation.checks import Check, Status, plain_checks
+from ripstop.testing.evaluation.checks import CapReached, Check, Status, judge, plain_checks
 from ripstop.testing.evaluation.dataset import Case, Dataset
-from ripstop.testing.evaluation.judge import CapReached, judge
 from ripstop.testing.evaluation.rehearsal import using_only
 from ripstop.testing.evaluation.trace import Trace, trace_of
 

@@ -1,24 +1,51 @@
-"""Tries a candidate on the cases that people decided blind, and finds the rung that this earns."""
+"""Tries a candidate, which is a decision with a changed agent, on past blind cases, and finds the rung it earns."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import islice, takewhile
 from typing import Any
 
+from ripstop.app import App
 from ripstop.autonomy.calculator import History, Listed, Rate, View
-from ripstop.autonomy.decider import listing
+from ripstop.autonomy.decision import Decision, Verdict, listing
 from ripstop.autonomy.evidence import earned, to_enter
 from ripstop.autonomy.records import Check, Rules
 from ripstop.autonomy.tallies import view_of
 from ripstop.client import Client
 from ripstop.client.ladders import Ladders, LedgerEntry, StandingInfo
-from ripstop.errors import BudgetExceeded, RipstopError, UsageError
+from ripstop.errors import BudgetExceeded, NotFound, RipstopError, UsageError, suggestion
 from ripstop.kernel import codec
+from ripstop.kernel.context import Context
+from ripstop.kernel.workflows import Workflow
+from ripstop.loom.declarations.decisions import proposer, rules_in
+from ripstop.loom.running.loader import LoadedScript, scripts_in
+from ripstop.loom.syntax.values import PLACEHOLDER
 from ripstop.settings import Settings
-from ripstop.testing.evaluation.candidates import Candidate
 from ripstop.testing.evaluation.cap import Cap
+
+Values = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`fill` makes the task from a case's remembered values, or raises LookupError."""
+
+    app: App
+    rules: Rules
+    decide: Callable[[Context, str, Values], Awaitable[Verdict]]
+    fill: Callable[[Values], str]
+    check_ready: Callable[[], None]
+
+    def workflow(self) -> Workflow[Any]:
+        """It takes the path of a real case, so the agent has the prompt and the fingerprint that it will have then."""
+
+        async def propose(ctx: Context, task: str, values: Values) -> str | None:
+            return (await self.decide(ctx, task, values)).proposal
+
+        return Workflow(propose, "ripstop:proposal")
 
 
 @dataclass(eq=False)
@@ -114,3 +141,32 @@ def _task(candidate: Candidate, entry: LedgerEntry) -> str:
     except (LookupError, ValueError, AttributeError, TypeError) as error:
         problem = f"The candidate has another task, which the remembered values cannot fill ({error})."
         raise UsageError(f"{problem} Use only what the decision remembers.") from None
+
+
+def find_candidate(app: App, name: str) -> Candidate:
+    if decision := app.decisions.get(name):
+        return _in_python(app, decision)
+    scripts = {each: script for script in scripts_in(app.registry) for each in script.script.decisions}
+    if name not in scripts:
+        raise NotFound(f"The candidate has no decision {name!r:.80}. {suggestion(name, [*app.decisions, *scripts])}")
+    return _in_loom(app, scripts[name], name)
+
+
+def _in_python(app: App, decision: Decision) -> Candidate:
+    async def decide(ctx: Context, task: str, values: Values) -> Verdict:
+        with ctx.scope(decision.name):
+            return await decision._decider.decide(ctx, decision.rules, partial(decision.propose, ctx), task, values, 0)
+
+    template = decision.rules["task"] or ""
+    return Candidate(app, decision.rules, decide, template.format_map, decision.agent.check_ready)
+
+
+def _in_loom(app: App, loaded: LoadedScript, name: str) -> Candidate:
+    async def decide(ctx: Context, task: str, values: Values) -> Verdict:
+        return await (await loaded.begin(ctx)).decide(ctx, name, values, task)
+
+    def fill(values: Values) -> str:
+        return PLACEHOLDER.sub(lambda found: str(values[found[1]]), rules["task"] or "")
+
+    rules, (agent, _) = rules_in(loaded.script, name), proposer(loaded.script, name)
+    return Candidate(app, rules, decide, fill, partial(loaded.check_agent_ready, agent))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from time import sleep
@@ -169,8 +169,6 @@ def _quiet(app: App) -> App:
 def _invent_result(shape: Shape, schema: dict[str, Any]) -> Any:
     plain = sample(schema, SIMULATED) if schema else {}
     if isinstance(plain, dict):
-        try:
+        with suppress(InvalidValue):  # the type has no room for it
             return shape.load(plain | {"outcome": SIMULATED})
-        except InvalidValue:
-            pass  # the type has no room for it
     return shape.load(plain)
