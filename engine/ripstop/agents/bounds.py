@@ -1,4 +1,4 @@
-"""An upper bound on the input tokens of the next request, for a budget to hold."""
+"""An upper bound on the input tokens of the next request, for a budget to reserve."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,12 +17,12 @@ _MASKING = 2  # a label is at most this many times as long as what it hides
 
 
 def first_bound(spec: Setup, additions: int) -> int:
-    """`additions` bounds the session's history and the briefings."""
+    """The bound for the first request. `additions` bounds the session's history and the briefings."""
     return spec["bound"] + additions + _NOTICE
 
 
 def next_bound(spec: Setup, reply: Reply, turn: Turn, result_of: Callable[[str], Any], model: int) -> int:
-    """The last request, by the provider's own count if it is asked again, and every byte that is new."""
+    """The size of the last request, by the provider's count if the model is the same, plus every new byte."""
     usage = reply["usage"]
     counted = usage["known"] and reply["asked"] == model
     calls = reply["message"].get("tool_calls", [])
@@ -37,7 +37,7 @@ def next_bound(spec: Setup, reply: Reply, turn: Turn, result_of: Callable[[str],
 
 
 def text_bound(text: str) -> int:
-    """On what a message with this text adds to a request."""
+    """A bound on what a message with this text adds to a request."""
     return upper_bound(sendable(text)) + _FRAME
 
 

@@ -12,7 +12,7 @@ from ripstop.knowledge.knowledge import Knowledge
 
 @dataclass(frozen=True)
 class AgentCode:
-    """Used inside steps only, so that whatever comes of it is recorded."""
+    """An agent's deployed code. Only steps use it, so that whatever depends on it is recorded."""
 
     pin: Callable[[], Spec]
     toolbox: Toolbox

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ripstop.agents.records import Bar, Reply, Spec
+from ripstop.agents.records import Reply, Spec, Threshold
 from ripstop.base.durations import Duration
 from ripstop.errors import UsageError
 from ripstop.kernel.approvals import make_request
@@ -15,7 +15,7 @@ from ripstop.tools.source import Tool
 
 ARGUMENT, FIELD = "stated_confidence", "confidence"  # of a call, and of a typed answer
 _MEANING = "how likely it is, from 0 to 1, that a careful person would agree"
-_SHARE = re.compile(r"(\d{1,3}(?:[.,]\d+)?|\.\d+) ?(%?)", re.ASCII)
+_FRACTION = re.compile(r"(\d{1,3}(?:[.,]\d+)?|\.\d+) ?(%?)", re.ASCII)
 _LAST_LINE = re.compile(r"[*_ ]*confidence[*_ ]*[:=](.*)", re.IGNORECASE)
 
 
@@ -30,15 +30,15 @@ class Confidence:
     def __post_init__(self) -> None:
         if type(self.at_least) not in (int, float) or not 0 <= self.at_least <= 1:
             raise UsageError(f"at_least= is {self.at_least!r:.80}. Write a number from 0 to 1, such as 0.8.")
-        self._bar()
+        self._threshold()
 
-    def _bar(self) -> Bar:
+    def _threshold(self) -> Threshold:
         request = make_request(self.role, self.expires)
-        return Bar(at_least=self.at_least, role=request.role, expires=request.expires)
+        return Threshold(at_least=self.at_least, role=request.role, expires=request.expires)
 
 
-def demand(spec: Spec) -> None:
-    """Have the instructions and the tools ask for a confidence."""
+def add_to_prompt(spec: Spec) -> None:
+    """Change the instructions and the tools so that they ask for a confidence."""
     if spec["output"] is None:
         wish = f'End your final answer with a line such as "Confidence: 0.7", which says {_MEANING} with it.'
     elif FIELD in spec["output"].get("properties", {}):
@@ -88,19 +88,19 @@ def note_in(reply: Reply) -> None:
 
 
 def _read(stated: Any) -> float | None:
-    """0.8, "0.8" or "80%". A bare 80 or 8 is on an unknown scale, so it is none."""
-    if isinstance(stated, str) and (share := _SHARE.fullmatch(stated.strip())):
-        stated = float(share[1].replace(",", ".")) / (100 if share[2] else 1)
+    """Read 0.8, "0.8" or "80%". A bare 80 or 8 is on an unknown scale, so it gives None."""
+    if isinstance(stated, str) and (fraction := _FRACTION.fullmatch(stated.strip())):
+        stated = float(fraction[1].replace(",", ".")) / (100 if fraction[2] else 1)
     return stated if type(stated) in (int, float) and 0 <= stated <= 1 else None
 
 
-def doubt(bar: Bar | None, stated: float | None) -> Request | None:
+def review_request(threshold: Threshold | None, stated: float | None) -> Request | None:
     """What to ask a person, if the confidence is too low."""
-    if bar is None or (stated is not None and stated >= bar["at_least"]):
+    if threshold is None or (stated is not None and stated >= threshold["at_least"]):
         return None
     said = "no usable confidence" if stated is None else f"a confidence of {stated:g}"
-    reason = f"The agent stated {said}, and needs {bar['at_least']:g} to go on alone."
-    return Request(role=bar["role"], expires=bar["expires"], reason=reason)
+    reason = f"The agent stated {said}, and needs {threshold['at_least']:g} to go on alone."
+    return Request(role=threshold["role"], expires=threshold["expires"], reason=reason)
 
 
 def with_editable_answer(request: Request, output: dict[str, Any] | None) -> Request:

@@ -33,7 +33,7 @@ class Answer(NamedTuple):
 
 
 class Conversation:
-    """One prompt, taken to its answer. `load` gives a step's JSON answer its type, or raises InvalidValue."""
+    """Takes one prompt to its answer. `load` gives a step's JSON answer its type, or raises InvalidValue."""
 
     compares_prompt = True  # on replay
 
@@ -83,10 +83,10 @@ class Conversation:
         self._models = ModelChain(
             self._ctx, self._steps.model, self._spec["models"], self._spec["max_tokens"], self._spec.get("patience")
         )
-        self._heed(self._spec["findings"])
+        self._enforce(self._spec["findings"])
 
     async def _begin_turn(self, session: str | None) -> None:
-        """Wait for the session's turn."""
+        """Wait until no other turn of the session is open, and then load its history."""
         if session is None:
             return
         asked, waited = {"session": session, "agent": self._agent.name, "setup": self._turn["setup"]}, 0.0
@@ -96,7 +96,7 @@ class Conversation:
         self._turn["history"] = begun.key
         self._added += begun.result()["bound"]
         self._repeats.by_tool.before = begun.result().get("calls", {})
-        self._heed(begun.result()["findings"])
+        self._enforce(begun.result()["findings"])
         if begun.result().get("masked"):
             extension.report_mask(self._ctx, begun.key)
 
@@ -118,17 +118,17 @@ class Conversation:
         if text := briefing.result()["text"]:
             self._turn.setdefault("briefings", []).append(briefing.key)
             self._added += bounds.text_bound(text)
-        self._heed(briefing.result()["findings"])
+        self._enforce(briefing.result()["findings"])
 
     async def _rephrase(self) -> str | None:
-        """The step that has other words for the task, unless the task must be searched for alone."""
+        """Ask the model for search queries. Returns the step's key, or None if it failed."""
         spec = self._spec
         chain = ModelChain(self._ctx, self._steps.rephrase, spec["models"], spec["max_tokens"], spec.get("patience"))
         try:
             asked = await chain.ask({"setup": self._turn["setup"]}, None, lambda _: spec["rephrasing_bound"])
         except StepFailed:
             return None
-        self._heed(asked.result()["findings"])
+        self._enforce(asked.result()["findings"])
         return asked.key
 
     async def _reason_and_act(self) -> Answer:
@@ -159,11 +159,11 @@ class Conversation:
         try:
             asked = await self._models.ask(self._turn, self._turn["after"], self._bound)
         except StepFailed as failure:
-            self._heed(failure.details.get("findings", {}))
+            self._enforce(failure.details.get("findings", {}))
             raise
         self._reply = reply = asked.result()
         self._turn = Turn(setup=self._turn["setup"], after=asked.key, observations=[], correction=None)
-        self._heed(reply.get("findings", {}))
+        self._enforce(reply.get("findings", {}))
         return asked
 
     async def _act(self, reply: Reply) -> None:
@@ -197,12 +197,12 @@ class Conversation:
                 found = (await chain.ask(arguments, asked.key, lambda _: bound)).result()["bias"]
                 if found is not None:
                     break
-        guard.heed_bias(self._ctx, self._agent.name, self._spec["bias"], found)
+        guard.enforce_bias(self._ctx, self._agent.name, self._spec["bias"], found)
 
     async def _confirm(self, answer: Answer) -> Answer:
-        """Put an unsure answer before a person. Raises Rejected or Expired."""
+        """Have a person confirm an unsure answer. Raises Rejected or Expired."""
         reply: Reply = answer.step.result()
-        if (request := confidence.doubt(self._spec.get("confidence"), reply.get("confidence"))) is None:
+        if (request := confidence.review_request(self._spec.get("confidence"), reply.get("confidence"))) is None:
             return answer
         command = extension.internal_command(self._ctx, self._steps.confirm, {"answer": answer_of(reply)})
         command.request = confidence.with_editable_answer(request, self._spec["output"])
@@ -229,5 +229,5 @@ class Conversation:
             return bounds.first_bound(self._spec, self._added)
         return bounds.next_bound(self._spec, self._reply, self._turn, self._results.__getitem__, model)
 
-    def _heed(self, findings: Findings) -> None:
-        guard.heed(self._ctx, self._agent.name, self._spec["pii"], findings)
+    def _enforce(self, findings: Findings) -> None:
+        guard.enforce(self._ctx, self._agent.name, self._spec["pii"], findings)

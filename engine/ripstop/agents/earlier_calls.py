@@ -35,7 +35,7 @@ class EarlierCalls:
         self._made.setdefault(_identity(tool), []).append((arguments, future))
 
     def reason_to_hold(self, tool: Tool) -> str | None:
-        """None for the tool's first call."""
+        """A summary of the tool's earlier calls, for the approver. None for its first call."""
         identity = _identity(tool)
         lines = [*self.before.get(tool["name"], ()), *self.before.get(identity, ()), *self._lines(identity)]
         if not lines:
@@ -58,7 +58,7 @@ def joined(before: Calls, newer: Calls) -> Calls:
 
 
 def calls_in(messages: Iterable[Message]) -> Calls:
-    """For turns that were stored with their messages alone. These know a tool only by the model's name for it."""
+    """The calls of turns that were stored as messages only. These know a tool only by the model's name for it."""
     calls: Calls = {}
     asked: dict[object, Message] = {}
     for message in messages:
@@ -70,7 +70,7 @@ def calls_in(messages: Iterable[Message]) -> Calls:
 
 
 def _identity(tool: Tool) -> str:
-    """The same for every agent that has the tool. No name that a model sees has a slash."""
+    """A name for the tool that is the same for every agent. No name that a model sees has a slash."""
     return f"{tool['source']}/{tool['origin']}"
 
 
@@ -94,7 +94,7 @@ def _outcome(future: StepFuture) -> str:
 
 
 def _shown(value: object) -> str:
-    """As JSON, so that nothing that a model or a server wrote can pass for a line of its own."""
+    """Show a value as JSON, so that no text from a model or a server can pass for a line of its own."""
     return _cut(json.dumps(value, ensure_ascii=False))
 
 
@@ -104,7 +104,7 @@ def _cut(text: str) -> str:
 
 
 class RepeatGuard:
-    """The calls with an effect that a conversation, and those inside it, have asked for."""
+    """Keeps a model that loops from having one effect twice, in a conversation and those nested in it."""
 
     def __init__(self, start: Start) -> None:
         self.by_tool = EarlierCalls(start.run)
@@ -114,7 +114,7 @@ class RepeatGuard:
         self._calls: dict[str, StepFuture] = {}
 
     def earlier(self, tool: Tool, arguments: Arguments) -> StepFuture | None:
-        """The same call, unless it certainly had no effect."""
+        """An earlier identical call, unless it certainly had no effect."""
         future = self._calls.get(_fingerprint(tool, arguments, self._format))
         if future is None or future.cancelled():
             return None
@@ -128,7 +128,7 @@ class RepeatGuard:
 
 
 def _fingerprint(tool: Tool, arguments: Arguments, format: int) -> str:
-    """The same with or without a call's defaults. Format 1 also took any text that looks like a number for one."""
+    """A digest that ignores whether defaults are spelled out. Format 1 also took numeric text for a number."""
     properties = tool["parameters"].get("properties", {})
     defaults = {
         name: each["default"] for name, each in properties.items() if isinstance(each, dict) and "default" in each

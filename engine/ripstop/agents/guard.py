@@ -36,12 +36,12 @@ class Screen:
 
 
 def personal_data_in(ctx: Context, value: Any) -> dict[str, int]:
-    """For workflow code: how much of each kind, as it was counted when the run first came here."""
+    """Count each kind of personal data, in workflow code. A replay gets the first count."""
     return extension.pin(ctx, "findings", screen(value)[1] or None) or {}
 
 
-def heed(ctx: Context, agent: str, mode: str | None, findings: Findings) -> None:
-    """Act on what a step has found."""
+def enforce(ctx: Context, agent: str, mode: str | None, findings: Findings) -> None:
+    """Block or warn about the personal data that a step has found."""
     if findings and mode == "block":
         total = sum(map(Counter, findings.values()), Counter[str]())
         raise GuardBlocked(f"The guard of agent {agent} blocked {_listed(findings)}.", total) from None
@@ -49,8 +49,8 @@ def heed(ctx: Context, agent: str, mode: str | None, findings: Findings) -> None
         ctx.log.warning("The guard of agent %s found %s.", agent, _listed(findings))
 
 
-def heed_bias(ctx: Context, agent: str, mode: str | None, found: list[Finding] | None) -> None:
-    """`found` is None if the judge gave no verdict, and then a guard that blocks lets nothing through."""
+def enforce_bias(ctx: Context, agent: str, mode: str | None, found: list[Finding] | None) -> None:
+    """Block or warn about bias. `found` is None if the judge gave no verdict, which also blocks."""
     if found == []:
         return
     what = "an answer that its bias_model gave no usable verdict on"

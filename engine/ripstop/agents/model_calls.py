@@ -88,7 +88,7 @@ def question_for_judge(reply: Reply) -> list[dict[str, Any]]:
 
 @contextmanager
 def _streamed(spec: Spec) -> Iterator[Callable[[str], None] | None]:
-    """What takes the text as it comes, if anyone listens. Text that may yet be blocked for bias is not shown."""
+    """A callback that streams the text, if anyone listens. Text that may yet be blocked for bias is not shown."""
     step = current_step()
     if spec["bias"] == "block" or not step.streaming:
         yield None
@@ -108,7 +108,7 @@ def _guard_text(reply: Reply, spec: Spec, screen: Screen) -> None:
         if text != reply["message"]["content"]:
             reply["masked"] = True
         if screen.mode and spec["output"] is not None and not reply["refusals"]:
-            # As a value, since masks in JSON text can break it, and its escapes can hide an address.
+            # Screen the parsed value, since a mask can break JSON text, and its escapes can hide an address.
             with suppress(InvalidValue):
                 value = digits.loads(text[slice(*find_json(text, _fits(spec)))])
                 screened = digits.dumps(screen(value, _ANSWER))
@@ -118,7 +118,7 @@ def _guard_text(reply: Reply, spec: Spec, screen: Screen) -> None:
 
 
 def _judge_answer(reply: Reply, spec: Spec, check: Callable[[Any], None]) -> None:
-    """Record where the answer is, or why the reply is none."""
+    """Record where the answer is in the reply, or why the reply has none."""
     text = reply["message"].get("content") or ""
     try:
         if problem := _CUT_OFF.get(reply["finish_reason"] or "") or (not text.strip() and "it is empty"):

@@ -42,7 +42,7 @@ def may_have_happened(failure: StepFailed) -> bool:
 
 
 def shorten_error(text: str) -> str:
-    """Never cut inside an address or a number, where the PII guard would miss the rest."""
+    """Shorten an error, but never inside an address or a number, where the PII guard would miss the rest."""
     if len(text) <= _LONGEST_ERROR:
         return text
     head, last_words = text[: _LONGEST_ERROR - 300], text[_LONGEST_ERROR - 300 : _LONGEST_ERROR]

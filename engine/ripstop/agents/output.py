@@ -51,7 +51,7 @@ class Output:
             schemas.validate(plain, self.schema)
 
     def load(self, ctx: Context, plain: Any, step: str) -> Any:
-        """`plain`, which that step gave, as the declared type."""
+        """Convert `plain`, which `step` gave, to the declared type."""
         if self._shape is None:
             return digits.replaced(plain, float)
         return extension.from_json(ctx, plain, self._shape, step)
@@ -93,7 +93,7 @@ def find_json(text: str, check: Callable[[Any], None]) -> Span:
 
 
 def _bracketed(text: str) -> Iterator[Span]:
-    """The outermost pairs of brackets only: a piece of a broken answer must not pass for the answer."""
+    """The outermost pairs of brackets. Inner ones are skipped, so that part of a broken answer cannot pass for it."""
     position = 0
     while opening := _OPENING.search(text, position):
         depth = 0

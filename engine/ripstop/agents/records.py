@@ -35,7 +35,7 @@ class Patience(TypedDict):
     longest: float  # seconds, for one wait
 
 
-class Bar(TypedDict):
+class Threshold(TypedDict):
     """The confidence that an agent must state, and who is asked otherwise."""
 
     at_least: float
@@ -44,7 +44,7 @@ class Bar(TypedDict):
 
 
 class Spec(TypedDict):
-    """The agent as a conversation will know it to the end."""
+    """An agent's options as they were when a conversation began. They apply until it ends."""
 
     models: list[ModelInfo]  # in the order in which they are tried
     instructions: str
@@ -62,7 +62,7 @@ class Spec(TypedDict):
     bias: str | None
     judge: ModelInfo | None
     patience: NotRequired[Patience]  # without it, a rate limit is like any error that may pass
-    confidence: NotRequired[Bar]
+    confidence: NotRequired[Threshold]
     governed: NotRequired[list[str]]  # the sources of the tools that have a ladder
     knowledge: NotRequired[dict[str, str]]  # the `retrieval` of each that is searched before the first model call
     memory: NotRequired[PinnedMemory]
@@ -74,9 +74,9 @@ class Setup(Spec):
     model: str  # the first choice
     task: str | None  # what the model is asked, where that is not the prompt itself
     findings: Findings
-    bound: int  # on the tokens of the instructions, the task and the tools
+    bound: int  # an upper bound on the tokens of the instructions, the task and the tools
     user: NotRequired[str]  # whose sessions these are, and its delegates' user
-    rephrasing_bound: NotRequired[int]  # on the tokens of the request for search queries, if one is made
+    rephrasing_bound: NotRequired[int]  # the same for the request for search queries, if one is made
 
 
 class Briefing(TypedDict):
@@ -108,7 +108,7 @@ class Admission(TypedDict):
     """The result of the step before a call that has a ladder. With a `ticket`, a person's decision is evidence."""
 
     alone: bool
-    why: str | None  # a person is asked, where the rung alone would not say so
+    why: str | None  # why a person is asked, if the rung alone would not require it
     ticket: Any
 
 
@@ -148,10 +148,10 @@ class Reply(Completion):
     refusals: list[str | None]  # for each call, why it is not made
     meanings: list[dict[str, Any] | None]  # for each call with an effect, the arguments that have a plainer spelling
     kept: int  # how many of the request's segments may be sent again
-    bound: int  # on the tokens of the request
+    bound: int  # an upper bound on the tokens of the request
     findings: NotRequired[Findings]
     masked: NotRequired[bool]  # a secret in its text was masked
-    problem: NotRequired[str]  # why it is no answer
+    problem: NotRequired[str]  # why the reply cannot be used as an answer
     json_at: NotRequired[list[int]]  # where in the text a typed answer begins and ends
     bias: NotRequired[list[Finding]]
     confidence: NotRequired[float | None]  # in the answer; None if it states no usable one

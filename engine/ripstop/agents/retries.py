@@ -23,7 +23,7 @@ _STEP_PAUSES = (1.0, 2.0)  # between the tries of any step but a model call
 
 
 class ModelChain:
-    """A model is known by its place in `models`. Each request is a step with a reservation of its own."""
+    """Gets one reply from a list of models, each known by its index. Every request is a step with a reservation."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class ModelChain:
             except BudgetExceeded as refusal:  # another model may cost less
                 error: Exception = refusal
             except StepFailed as failure:
-                if "findings" in failure.details:  # a guard's, which holds for every model
+                if "findings" in failure.details:  # a guard blocked it, and would for every model
                     raise
                 if self._narrow(model, failure, narrowings) or self._rest(model, failure, failures):
                     continue
@@ -59,7 +59,7 @@ class ModelChain:
                 raise error
 
     async def _first_ready(self, candidates: list[int], failures: Counter[int]) -> int:
-        """A pause comes only when every model is resting, and holds no worker."""
+        """The next model to ask. If every model is resting, the run sleeps, which occupies no worker."""
         now = self._now()
         model = min(candidates, key=lambda each: (max(self._rests_until[each], now), failures[each]))
         if (pause := round(self._rests_until[model] - now, 3)) > 0:
@@ -86,7 +86,7 @@ class ModelChain:
                 reservation.release()
             raise
         finally:
-            reservation.charge(None)  # only the first way of closing it counts
+            reservation.charge(None)  # does nothing if it is already closed
         return future
 
     def _issue(self, model: int, max_tokens: int | None, arguments: Mapping[str, Any], compared: Any) -> StepFuture:
@@ -106,7 +106,7 @@ class ModelChain:
         return True
 
     def _rest(self, model: int, failure: StepFailed, failures: Counter[int]) -> bool:
-        """After an error that may pass, leave this model alone for a while, if it has tries left."""
+        """After a transient error, leave this model alone for a while, if it has tries left."""
         retry_after = failure.details.get("retry_after")
         patience = (self._patience if failure.details.get("status") == 429 else None) or _USUAL_PATIENCE
         if not is_transient(failure) or failures[model] >= patience["waits"]:
@@ -130,7 +130,7 @@ def _within_limit(max_tokens: int | None, model: ModelInfo) -> int | None:
 async def call_retrying(
     ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any], compared: Any = None
 ) -> StepFuture:
-    """The first try at `step` that succeeds. Each try is a step of its own, and a pause holds no worker."""
+    """Call `step` until a try succeeds. Each try is a step of its own, and a pause occupies no worker."""
     pauses = iter(_STEP_PAUSES)
     while True:
         future = extension.call(ctx, step, arguments, compared)
@@ -150,5 +150,5 @@ def is_transient(failure: StepFailed) -> bool:
 
 
 def as_raised(failure: StepFailed) -> Exception:
-    """A wrong definition or setting is told as such, and not as a step's failure."""
+    """The error to raise. A wrong definition or setting is a UsageError, not a step's failure."""
     return UsageError(failure.message) if failure.type == UsageError.__name__ else failure

@@ -28,7 +28,7 @@ _LIST_ITEM = re.compile(r"^ *(?:[-*•]|\d{1,2}[.)]) +(.+)", re.MULTILINE)
 
 
 def query_of(task: str, code: AgentCode) -> str:
-    """A long task keeps both its ends, since the question may be at either."""
+    """The text to search for. A long task keeps both its ends, since the question may be at either."""
     text, half = sendable(code.gist(task)), _LONGEST_QUERY // 2
     return str(text if len(text) <= _LONGEST_QUERY else f"{text[:half]} {text[-half:]}")
 
@@ -47,7 +47,7 @@ def rephrase(records: Records, attempt: Attempt, code: AgentCode) -> Rephrasing:
 
 
 def retrieve(records: Records, name: str, rephrased: str | None, code: AgentCode) -> Briefing:
-    """Knowledge that a deploy has removed adds nothing."""
+    """Search one knowledge for the task. If a deploy has removed it, nothing is added."""
     if (knowledge := next((each for each in code.knowledge if each.name == name), None)) is None:
         return Briefing(text="", findings={})
     others = records[rephrased].result["queries"] if rephrased else []
@@ -68,7 +68,7 @@ def _briefing(spec: Setup, text: str, place: str) -> Briefing:
 
 
 def _queries_in(text: str) -> list[str]:
-    """A JSON array or a bulleted list. Any other reply gives none."""
+    """The queries in a JSON array or a bulleted list. Any other reply gives none."""
     found: list[Any] = _LIST_ITEM.findall(text)
     with suppress(InvalidValue):
         value = json.loads(text[slice(*find_json(text, lambda each: schemas.validate(each, {"type": "array"})))])

@@ -28,7 +28,7 @@ def set_up(task: Task, code: AgentCode) -> Setup:
     if task["output"]:
         spec["output"] = task["output"]["schema"]
     if "confidence" in spec:
-        confidence.demand(spec)
+        confidence.add_to_prompt(spec)
     if "memory" in spec and (user := spec["memory"].get("user") or task["user"]):
         spec["memory"]["user"] = user
         spec["tools"] = [*spec["tools"], tool_beside(spec["tools"])]
@@ -73,7 +73,7 @@ def pin(agent: str, options: AgentOptions, code: AgentCode, describe: Describe =
         judge=judge,
     )
     if confidence := options.get("confidence"):
-        spec["confidence"] = confidence._bar()
+        spec["confidence"] = confidence._threshold()
     if code.knowledge:
         spec["knowledge"] = {each.name: each.retrieval for each in code.knowledge}
     if given := options.get("memory"):
@@ -107,7 +107,7 @@ def _repeatable(agent: str, options: AgentOptions, tools: list[Tool], *, complet
 
 
 def _price(model: ModelInfo) -> Decimal:
-    """Of a request that reads three tokens for each that it writes. A model with no price comes last."""
+    """The price of three input tokens and one output token. A model with no price comes last."""
     if model["input_usd"] is None or model["output_usd"] is None:
         return Decimal("Infinity")
     return 3 * Decimal(model["input_usd"]) + Decimal(model["output_usd"])

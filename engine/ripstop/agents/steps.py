@@ -28,7 +28,7 @@ _ALLOWANCE = 120.0  # the first call in a process imports LiteLLM
 
 
 class AgentSteps:
-    """The handlers' names begin with `owner`, so that the steps go only to workers that have its code."""
+    """An agent's steps. Their handlers' names begin with `owner`, so they go only to workers that have its code."""
 
     def __init__(self, owner: str, find_code: FindCode, servers: int = 0) -> None:
         self._owner = owner

@@ -5,9 +5,9 @@ from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any
 
-from ripstop.agents.confidence import doubt, split_call
+from ripstop.agents.confidence import review_request, split_call
 from ripstop.agents.earlier_calls import REPEATED, RepeatGuard
-from ripstop.agents.guard import heed
+from ripstop.agents.guard import enforce
 from ripstop.agents.observations import observe, shorten_error
 from ripstop.agents.records import Admission, Observation, Reply, Spec
 from ripstop.agents.steps import AgentHandle
@@ -33,10 +33,10 @@ class Actions:
 
     def __init__(self, ctx: Context, handle: AgentHandle, spec: Spec, repeats: RepeatGuard, consult: Consult) -> None:
         self._ctx, self._agent, self._spec, self._repeats, self._consult = ctx, handle, spec, repeats, consult
-        self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it is an earlier one
+        self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it repeats an earlier call
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
-        self._recordings: list[asyncio.Future[None]] = []  # of decisions that are evidence for a ladder
-        self._savings: list[StepFuture] = []  # of facts
+        self._recordings: list[asyncio.Future[None]] = []  # tasks that record approvals as evidence for a ladder
+        self._savings: list[StepFuture] = []  # steps that save facts to memory
         self.results: dict[str, Any] = {}  # by step, once observed
 
     async def make(self, reply: Reply, setup: str, began: float) -> None:
@@ -59,10 +59,10 @@ class Actions:
                 self._repeats.add(tool, arguments | like(edit, arguments), step)
         for future, _ in self._calls:
             if not isinstance(future, StepFuture) and not future.cancelled():
-                future.result()  # raises what no model can put right
+                future.result()  # raises the errors that the model cannot fix
         for saving in self._savings:
             if not saving.cancelled() and saving.exception() is None:
-                heed(self._ctx, self._agent.name, self._spec["pii"], saving.result().get("findings", {}))
+                enforce(self._ctx, self._agent.name, self._spec["pii"], saving.result().get("findings", {}))
 
     def observations(self) -> list[Observation]:
         return [self._observe(future, repeated) for future, repeated in self._calls]
@@ -73,7 +73,7 @@ class Actions:
     async def _start(
         self, tool: Tool, written: Arguments, meaning: Arguments | None, setup: str, began: float
     ) -> tuple[asyncio.Future[Any], bool]:
-        """Whether a call has an effect is taken from the reply's record, since a deploy may change the tool."""
+        """Start a call, or find the one that it repeats. The reply's record says if it has an effect, not the code."""
         arguments, stated = split_call(tool, written)
         if tool["source"] == DELEGATE:
             return asyncio.ensure_future(self._delegate(tool, arguments["prompt"])), False
@@ -82,9 +82,9 @@ class Actions:
             self._savings.append(extension.call(self._ctx, self._agent.steps.save_fact, fact, compared=arguments))
             return self._savings[-1], False
         repeatable = meaning is None or _may_repeat(tool, arguments) or tool["name"] in self._spec["repeatable"]
-        # As written too, in case a deploy changes what it means.
+        # Also compare the call as written, in case a deploy changes what it means.
         spellings = [] if repeatable else [arguments | (meaning or {}), arguments]
-        unsure = doubt(self._spec.get("confidence"), stated) if tool.get("rated") else None
+        unsure = review_request(self._spec.get("confidence"), stated) if tool.get("rated") else None
         gate, admission = self._agent.steps.gate, None
 
         def again() -> str | None:
@@ -140,11 +140,11 @@ def call_tool(
     handle: AgentHandle,
     tool: Tool,
     arguments: Arguments,
-    doubt: Request | None = None,
+    review: Request | None = None,
     admission: Admission | None = None,
     again: str | None = None,
 ) -> StepFuture:
-    """With a `doubt`, a call that has an effect is held, under the tool's own rule if that holds it too.
+    """With a `review`, a call that has an effect is held, under the tool's own rule if that holds it too.
 
     `again` tells of the tool's earlier calls. With it, a call that has a rule and no key is held whatever else says.
     """
@@ -160,16 +160,16 @@ def call_tool(
         if admission and command.request:
             why = admission["why"] or command.request.reason
             command.request = None if admission["alone"] else replace(command.request, reason=why)
-        if doubt and command.policy and command.policy.effect != "read":
-            command.request = command.request and replace(command.request, reason=doubt.reason)
+        if review and command.policy and command.policy.effect != "read":
+            command.request = command.request and replace(command.request, reason=review.reason)
         else:
-            doubt = None
+            review = None
         if again and command.standby and command.business_key is None:
             # In a run of format 1, `insist` marks just the calls that its release would not have held.
             insist = extension.start_of(ctx).format == 1 and command.request is None
-            reason = f"{doubt.reason}\n{again}" if doubt else again
+            reason = f"{review.reason}\n{again}" if review else again
             command.request = replace(command.request or command.standby, reason=reason, insist=insist)
-        command.request = command.request or doubt
+        command.request = command.request or review
     return extension.issue_comparing(ctx, command, compared=arguments)
 
 

@@ -69,7 +69,7 @@ class Toolbox:
                 raise UsageError(f"tools= of {agent} has {name} twice.")
 
     def discover(self) -> tuple[list[Tool], dict[str, str]]:
-        """The tools, and why each server that is down is. Raises NotDone if that leaves none, or one is required."""
+        """The tools, and the error of each server that is down. Raises NotDone if one is required or none is left."""
         owners = {id: source.name for id, source in self.sources.items() if isinstance(source, RemoteSource)}
         tools, down = [], {}
         for id, found in discover_all(self.sources.values()).items():

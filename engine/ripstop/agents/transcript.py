@@ -82,7 +82,7 @@ class Transcript:
         return segment
 
     def earlier_turns(self) -> Iterator[Segment]:
-        """Those of the session, newest first."""
+        """The session's earlier turns, newest first."""
         if key := self._first.get("history"):
             asked, history = self._records[key]
             screen = Screen(self._screen.mode if history["findings"] else None)

@@ -26,7 +26,7 @@ class Request:
 
 
 def usual_window(spec: Spec, model: ModelInfo, max_tokens: int | None) -> int | None:
-    """The agent's own, or less if the model's is known to be smaller. Room is left for the reply."""
+    """The agent's window, or the model's if that is smaller. Room is left for the reply."""
     limits = [spec["context_tokens"]]
     if whole := model["context_tokens"]:
         limits.append(whole - min(max_tokens or whole // 8, whole // 2))
@@ -34,14 +34,14 @@ def usual_window(spec: Spec, model: ModelInfo, max_tokens: int | None) -> int | 
 
 
 def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None, cap: int) -> Request:
-    """The newest round is always sent, with its results cut shorter if it would not fit."""
+    """Build the request. The newest round is always sent, with its results cut shorter if it would not fit."""
     task = transcript.briefed_task()
     fixed = estimate([*transcript.system(LEFT_OUT), task, *tools])
     room = math.inf if window is None else window - fixed
     if transcript.last_reply is None:
         segments, whole = take(transcript.earlier_turns(), room), True
     else:
-        newest, whole = _squeezed(transcript, room, cap)
+        newest, whole = _shortened(transcript, room, cap)
         rounds = (transcript.round(age, cap) for age in range(1, transcript.length))
         # What has left the window stays out, so that a request is never more than the last plus what is new.
         older = islice(chain(rounds, transcript.earlier_turns()), transcript.last_reply["kept"] if whole else 0)
@@ -64,7 +64,7 @@ def take(segments: Iterable[Segment], room: float, size: Callable[[Segment], int
     return taken
 
 
-def _squeezed(transcript: Transcript, room: float, cap: int) -> tuple[Segment, bool]:
+def _shortened(transcript: Transcript, room: float, cap: int) -> tuple[Segment, bool]:
     """The newest round, and whether it is as long as `cap` allows."""
     segment = whole = transcript.round(0, cap, counted=True)
     while (tokens := estimate(segment)) > room and cap > _SMALLEST_CAP:

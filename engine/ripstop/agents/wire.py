@@ -14,7 +14,7 @@ _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def mend(messages: Iterable[Message]) -> list[Message]:
-    """Sound messages are unchanged. Each call gets an id of its own, and the results that follow it get the same."""
+    """Repair malformed messages. Each call gets a unique id, and its result gets the same one."""
     mended: list[Message] = []
     used_ids: set[str] = set()
     open_ids: Iterator[str] = iter(())
@@ -53,7 +53,7 @@ def _mended_call(call: dict[str, Any], used_ids: set[str]) -> dict[str, Any]:
 
 
 def sendable(value: Any) -> Any:
-    """A lone surrogate cannot be encoded, and some providers refuse NUL. The journal keeps the original."""
+    """Replace lone surrogates, which cannot be encoded, and NUL, which some providers refuse."""
     if isinstance(value, str):
         return _UNSENDABLE.sub("\ufffd", value)
     if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Gives a resolved tree its value. None is unknown: it spreads through every operator, and in the end is false."""
+"""Evaluates a resolved condition. None means unknown: it spreads through every operator, and counts as false."""
 
 import math
 import operator
@@ -13,7 +13,7 @@ from ripstop.autonomy.expressions import LOGIC, Tree
 View = dict[str, Any]  # a case, as conditions see it
 Filter = list[Any]  # ["where", tree], ["last", n], ["since", seconds] or ["between", seconds, seconds]
 
-MOST_SCANNED = 5000  # entries, by a question that no tally answers
+MOST_SCANNED = 5000  # entries that are read for a condition that no tally answers
 _Z = statistics.NormalDist().inv_cdf(0.975)
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -54,7 +54,7 @@ class Totals(NamedTuple):
 class Source(Protocol):
     def newest_first(self) -> Iterator[View]: ...
     def totals(self, filters: tuple[Filter, ...], measure: Tree | None) -> Totals | None:
-        """From a running tally, if one can be kept."""
+        """The totals from a running tally, or None if none can be kept for these filters."""
 
 
 @dataclass(frozen=True)

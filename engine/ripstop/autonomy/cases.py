@@ -26,12 +26,12 @@ UNREADABLE, UNWRITABLE = "The ledger cannot be read.", "The ledger cannot be wri
 _FLAGS = {"true": True, "false": False}
 
 
-def own_step(function: Callable[..., Any], owner: str, name: str) -> Step[..., Any]:
+def ledger_step(function: Callable[..., Any], owner: str, name: str) -> Step[..., Any]:
     return Step(function, f"{owner}:{name}").variant(Kind.STEP, name, effect="idempotent", retries=2)
 
 
 def fingerprint(spec: Spec, task: str | None) -> str | None:
-    """What makes an agent the same agent. None while a server is down, since its tools are then unknown.
+    """A digest of what identifies an agent. None while a server is down, since its tools are then unknown.
 
     Ledgers store it, so what it gives for an agent of today must never change: every group would start over.
     """
@@ -46,7 +46,7 @@ def fingerprint(spec: Spec, task: str | None) -> str | None:
 
 
 def open_case(rules: Rules, agent: str | None, task: str, given: Mapping[str, Any], draw: float, at: float) -> Ticket:
-    """`at` is when the caller's definition was current."""
+    """Choose how a new case is decided. `at` is when the caller's definition was current."""
     values = {name: _typed(given.get(name), kind) for name, kind in rules["remember"].items()}
     named = "" if (value := values.get(rules["group_by"] or "")) is None else str(value).strip()
     group = named and check_label(named, f"The group of this case of {rules['name']}")
@@ -121,8 +121,8 @@ def _settle_climb(decision: str, group: str, approved: bool, by: str) -> str:
     return "void" if isinstance(found, BrokenLedger) else found
 
 
-_APPROVE_CLIMB = own_step(lambda **request: None, "ripstop", "climb")
-_SETTLE_CLIMB = own_step(_settle_climb, "ripstop", "settle_climb")
+_APPROVE_CLIMB = ledger_step(lambda **request: None, "ripstop", "climb")
+_SETTLE_CLIMB = ledger_step(_settle_climb, "ripstop", "settle_climb")
 
 
 async def _climb(ctx: Context, request: dict[str, Any], role: str | None = None) -> str:

@@ -121,11 +121,11 @@ def _record(opened: str, proposal: Any, route: Any, verdict: str, by: str | None
     return cases.record_case(ticket, case)
 
 
-_RECORD = cases.own_step(_record, "ripstop", "record_case")
+_RECORD = cases.ledger_step(_record, "ripstop", "record_case")
 
 
 class Decider:
-    """`find` runs in a step, and gives the rules and the agent that a `definition` stands for."""
+    """Decides cases. `find` runs in a step, and gives the rules and the agent that a `definition` stands for."""
 
     def __init__(self, owner: str, find: Callable[[Any], tuple[Rules, Spec]]) -> None:
         def open(definition: Any, task: str, values: Any, draw: float, at: float) -> Any:
@@ -133,7 +133,7 @@ class Decider:
             ticket = cases.open_case(rules, cases.fingerprint(spec, rules["task"]), task, values, draw, at)
             return {"ticket": ticket, "template": rules["task"]}
 
-        self._open = cases.own_step(open, owner, "open_case")
+        self._open = cases.ledger_step(open, owner, "open_case")
 
     def register(self, registry: Registry) -> None:
         cases.register_climbing(registry)
@@ -143,7 +143,7 @@ class Decider:
     async def decide(
         self, ctx: Context, rules: Rules, propose: Propose, task: str, values: Any, at: float, definition: Any = None
     ) -> Verdict:
-        """Call it in a scope of its own. All that follows the first step is by its result, so a deploy is safe."""
+        """Decide one case, in a scope of its own. The first step's result fixes all the rest, so a deploy is safe."""
         asked = {"definition": definition, "task": task, "values": values, "draw": ctx.random(), "at": at}
         plain = extension.to_json(ctx, asked, f"The case of {rules['name']}")
         opening = extension.call(ctx, self._open, plain, rules["name"])
@@ -152,14 +152,12 @@ class Decider:
         except StepFailed as failure:
             if failure.type in (UsageError.__name__, InvalidValue.__name__):
                 raise
-            choice, person = await _ask(
-                ctx, rules["name"], task, rules["choices"], rules["ask"], cases.UNREADABLE, None
-            )
-            return Verdict(choice, None, rules["rungs"][0]["name"], "blind", person, "")
-        return await _settle(ctx, ticket, opening.key, propose)
+            choice, by = await _ask(ctx, rules["name"], task, rules["choices"], rules["ask"], cases.UNREADABLE, None)
+            return Verdict(choice, None, rules["rungs"][0]["name"], "blind", by, "")
+        return await _decide(ctx, ticket, opening.key, propose)
 
 
-async def _settle(ctx: Context, ticket: Ticket, opened: str, propose: Propose) -> Verdict:
+async def _decide(ctx: Context, ticket: Ticket, opened: str, propose: Propose) -> Verdict:
     async def proposed() -> dict[str, Any] | None:
         try:
             return _proposal_in(await propose(_prompt_for(ticket["task"], ticket["choices"])), ticket["choices"])

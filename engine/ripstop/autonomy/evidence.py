@@ -33,7 +33,7 @@ def checks(conditions: Sequence[Condition], calculator: Calculator) -> list[Chec
 
 
 def to_enter(rung: RungRules, history: History, now: float) -> list[Check]:
-    """Its `climb` conditions on the blind cases, and that it would not be left again at once."""
+    """The checks to enter a rung: its `climb` conditions on the blind cases, and that it would not slip at once."""
     slips = checks([condition for _, condition in rung["slip"]], Calculator(history, now))
     needs = checks(rung["climb"], _of_blind_cases(history, now))
     return [
@@ -75,5 +75,5 @@ def _percent(share: float) -> str:
 
 
 def _down(number: float, places: int) -> float:
-    """Rounded down, so that what falls just short of a bound does not seem to meet it."""
+    """Round down, so that a value just short of a bound does not seem to meet it."""
     return float(math.floor(number * 10**places + 1e-9) / 10**places)

@@ -134,7 +134,7 @@ class Resolver:
         return self._walk(tree, {}, ["case"], 0)
 
     def condition(self, tree: Tree, *, has_case: bool) -> Tree:
-        """Refuses one that could never hold, and so would never escalate or slip."""
+        """Resolve a condition. One that could never hold, and so would never escalate or slip, is refused."""
         if not _is_flag(resolved := self.resolve(tree)):
             raise UsageError(f"The condition {written(tree):.200} is neither true nor false. Compare it with a value.")
         if not has_case and mentions(resolved, ["case"]):
@@ -195,7 +195,7 @@ class Resolver:
         return self._walk(body, dict(zip(parameters, arguments, strict=True)), this, depth + 1)
 
     def _field(self, owner: Tree, name: str) -> Tree:
-        """A misspelt name would be unknown for ever, and so would never escalate or slip."""
+        """Check a field's name. A misspelt one would always be unknown, and so would never escalate or slip."""
         known: Collection[str] = (*self._remembered, *_FIELDS)
         if owner == ["case"]:
             known = (*self._remembered, "proposal", "confidence")

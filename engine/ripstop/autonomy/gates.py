@@ -27,7 +27,7 @@ _LONGEST_TASK = 2000
 
 
 class ToolGate:
-    """Every agent has one, so that a run can be replayed after a deploy has taken a ladder away."""
+    """The ladders of an agent's tools. Every agent has one, so a run still replays after a deploy removes a ladder."""
 
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
@@ -50,7 +50,7 @@ class ToolGate:
         def open(setup: str, source: str, arguments: Any, unsure: bool, draw: float, at: float) -> Any:
             return self._open(setup, source, arguments, unsure, draw, at)
 
-        self._open_step = cases.own_step(open, agent.name, "open_call")
+        self._open_step = cases.ledger_step(open, agent.name, "open_call")
 
     def register(self, registry: Registry) -> None:
         self._agent._handle.steps.gate = self
@@ -106,7 +106,7 @@ class ToolGate:
                 return Admission(alone=True, why=None, ticket=None)
             ticket["route"], ticket["why"] = "confirm", None if unsure else objection
         elif ticket["why"] is None:
-            ticket["route"] = "blind"  # it is asked whatever it holds, so it is a fair sample of the agent's calls
+            ticket["route"] = "blind"  # a person is asked regardless, so it is a fair sample of the agent's calls
         return Admission(alone=False, why=ticket["why"], ticket=ticket)
 
 
@@ -114,4 +114,4 @@ def _record(ticket: Any, verdict: str, by: str | None) -> str | None:
     return cases.record_case(ticket, cases.case_of(ticket, APPROVE, verdict, by) | {"edited": verdict == EDIT})
 
 
-_RECORD = cases.own_step(_record, "ripstop", "record_call")
+_RECORD = cases.ledger_step(_record, "ripstop", "record_call")

@@ -41,7 +41,7 @@ class Ledger:
             raise BrokenLedger(f"its last entry, {head['last']}, is missing")
 
     def check_some(self) -> None:
-        """The newest entries and a slice of the others, so that all have their turn at a fixed cost for each case."""
+        """Verify the newest entries and the next slice of the others. All get their turn, at a fixed cost a case."""
         head = self.head
         self._page(max(head["last"] - _NEWEST + 1, head["first"]), head["last"])
         start = head["verified"] if head["first"] <= head["verified"] <= head["last"] - _NEWEST else head["first"]

@@ -44,7 +44,7 @@ class Case(TypedDict):
 
     agent: str | None  # its fingerprint
     rung: str
-    route: Mode  # how the case was settled
+    route: Mode  # how the case was decided
     task: str
     values: dict[str, Any]
     proposal: str | None
@@ -57,7 +57,7 @@ class Case(TypedDict):
 
 
 class Ticket(TypedDict):
-    """How a case is to be settled. It is fixed before there is a proposal."""
+    """How a case is to be decided. It is fixed before there is a proposal."""
 
     id: str
     decision: str
@@ -65,7 +65,7 @@ class Ticket(TypedDict):
     agent: str | None
     rung: str
     route: Mode
-    why: str | None  # a person is asked, where the rung alone would not say so
+    why: str | None  # why a person is asked, if the rung alone would not require it
     task: str
     values: dict[str, Any]
     choices: list[str]

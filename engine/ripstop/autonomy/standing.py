@@ -1,4 +1,4 @@
-"""A group's place on its ladder, and all that moves it. It lives for one transaction."""
+"""A group's rung on its ladder, and the rules that move it up and down. A Standing lasts for one transaction."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
@@ -21,12 +21,12 @@ _MOST_GRANTS, _MOST_PRUNED = 20, 10_000
 
 
 def guarded(change: Callable[["Standing"], T]) -> Callable[[Book], T | BrokenLedger]:
-    """For a step. A broken seal is returned and not raised, so that the finding is committed."""
+    """Wrap a change to a ledger. A broken seal is returned, not raised, so that the finding is committed."""
 
     def attempt(book: Book) -> T | BrokenLedger:
         try:
             ledger = Ledger(book)
-        except BrokenLedger as broken:  # to seal anything now would make a forged head good
+        except BrokenLedger as broken:  # sealing anything now would make a forged head valid
             book.flag(True)
             return broken
         result: T | BrokenLedger
@@ -62,14 +62,14 @@ class Standing:
         return next(iter(self.rules["rungs"][self._place(self.head["rung"]) + 1 :]), None)
 
     def needs(self) -> list[Check]:
-        """What stands between the group and its next rung."""
+        """The checks that the group must pass to reach its next rung."""
         return to_enter(self.next_rung, self.history, self.ledger.now) if self.next_rung else []
 
     def slips(self) -> list[Check]:
         return checks([condition for _, condition in self.rung["slip"]], Calculator(self.history, self.ledger.now))
 
     def route(self, rules: Rules, agent: str | None, defined_at: float, draw: float) -> tuple[Mode, str | None]:
-        """How a new case is settled, and why, if that is not the rung's way. `draw` is random, from 0 to 1.
+        """How a new case is decided, and why, if the rung alone would not say so. `draw` is random, from 0 to 1.
 
         `rules` and `agent` are taken up, unless the group has taken up others since `defined_at`.
         """
@@ -105,7 +105,7 @@ class Standing:
             self._slip()
 
     def settle_climb(self, run: str, approved: bool, by: str) -> str:
-        """Gives "climbed", "refused" or "void"."""
+        """Apply an approver's answer to a climb. Returns "climbed", "refused" or "void"."""
         if (climb := self.head["climb"]) is None or climb["run"] != run:
             return next((codec.loads(each.facts)["outcome"] for each in self.ledger.about(run)), "void")
         self.head["climb"] = None
@@ -141,7 +141,7 @@ class Standing:
             yield from takewhile(lambda entry: entry.at < self.ledger.now - keep, self.ledger.forward(1))
 
     def prune(self) -> int:
-        """Remove a batch of them, and give how many."""
+        """Remove a batch of the outdated entries, and return how many."""
         if removed := list(islice(self.outdated(), _MOST_PRUNED)):
             self._cases.forget(removed[-1].number)
             self.ledger.remove_through(removed[-1])
@@ -159,7 +159,7 @@ class Standing:
         if head["agent"] not in (None, agent):
             self._change_agent(agent)
         if head["since"] < head["own_since"] and any(rung["mode"] == "autonomous" for rung in rules["rungs"]):
-            head["since"], head["tallies"] = head["own_since"], {}  # nobody acts alone on the record of another
+            head["since"], head["tallies"] = head["own_since"], {}  # an agent never acts alone on another's record
         head["agent"] = agent
 
     def _change_ladder(self, old: list[RungRules]) -> None:
@@ -193,7 +193,7 @@ class Standing:
         return None if other is None else f"The ledger of the group {other!r} cannot be trusted."
 
     def _objection(self, case: Case) -> str | None:
-        """It is weighed under the group's lock, so that a limit on a day's cases holds for those that come at once."""
+        """Why a proposal may not stand alone. The group is locked, so a daily limit also holds for parallel cases."""
         self._slip()
         if self.rung["mode"] != "autonomous" or case["agent"] != self.head["agent"]:
             return "The rung or the agent changed while the proposal was made."

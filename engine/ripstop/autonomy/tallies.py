@@ -21,7 +21,7 @@ _OF_ONE_CASE = Calculator()
 
 
 def view_of(case: Case, at: float, reversed: bool = False) -> View:
-    """Nobody has said whether a proposal that stood alone was right, so for such a case `agrees` is unknown."""
+    """A case as conditions see it. Nobody judged a proposal that stood alone, so for it `agrees` is unknown."""
     agrees = None if case["by"] is None else case["proposal"] == case["verdict"]
     edited = case.get("edited", False)
     return case["values"] | {
@@ -55,7 +55,7 @@ class Tallied:
         tallies, key, start = self._head["tallies"], codec.digest(plan), self._head["since"]
         empty = {"held": 0, "cases": 0, "known": 0, "total": 0, "oldest": None, "newest": None}
         tally = tallies.setdefault(key, plan | empty | {"start": start, "end": start - 1})
-        if len(tallies) > _MOST_TALLIES:  # those of rules that are gone
+        if len(tallies) > _MOST_TALLIES:  # drop the oldest, which is most likely of a rule that is gone
             del tallies[next(iter(tallies))]
         for entry in self._ledger.forward(tally["end"] + 1):
             if case := _admitted(tally, entry):
@@ -63,11 +63,11 @@ class Tallied:
                 tally["oldest"], tally["newest"] = tally["oldest"] or entry.at, entry.at
         tally["end"] = self._head["last"]
         if self._overflows(tally, tally["oldest"]):
-            self._let_go(tally)
+            self._drop_oldest(tally)
         return Totals(tally["cases"], tally["known"], tally["total"], tally["oldest"], tally["newest"])
 
     def reverse(self, entry: Entry) -> None:
-        """`entry` is the case as it was before."""
+        """Update the tallies for a reversal. `entry` is the case as it was before."""
         for tally in self._head["tallies"].values():
             if tally["start"] <= entry.number <= tally["end"] and (case := _admitted(tally, entry)):
                 _add(tally, case, -1)
@@ -76,7 +76,7 @@ class Tallied:
     def forget(self, through: int) -> None:
         """Take out the entries up to that number, before they are removed."""
         for tally in self._head["tallies"].values():
-            self._let_go(tally, through)
+            self._drop_oldest(tally, through)
 
     def _overflows(self, tally: Tally, oldest: float | None) -> bool:
         if tally["window"] is None or oldest is None:
@@ -84,7 +84,7 @@ class Tallied:
         kind, size = tally["window"]
         return bool(tally["held"] > size if kind == "last" else oldest < self._ledger.now - size)
 
-    def _let_go(self, tally: Tally, through: int = 0) -> None:
+    def _drop_oldest(self, tally: Tally, through: int = 0) -> None:
         for entry in self._ledger.forward(tally["start"], tally["end"]) if tally["held"] else ():
             if case := _admitted(tally, entry):
                 if entry.number > through and not self._overflows(tally, entry.at):
@@ -95,7 +95,7 @@ class Tallied:
 
 
 def _plan(filters: tuple[Filter, ...], measure: Tree | None) -> Tally | None:
-    """A tally has `where` filters around at most one window, and looks at nothing but each case."""
+    """A tally's definition, or None. It allows `where` filters around one window, and conditions on single cases."""
     windows = [place for place, each in enumerate(filters) if each[0] != "where"]
     at = windows[0] if windows else len(filters)
     before, after = ([each[1] for each in part] for part in (filters[:at], filters[at + 1 :]))

@@ -1,4 +1,4 @@
-"""The rule that puts a person in front of a step."""
+"""The rule that makes a step wait for a person's approval."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -61,7 +61,7 @@ def parameters_needed(rule: Approval) -> list[str]:
 
 
 def request_for(rule: Approval, signature: Signature) -> Request:
-    """What to ask about a call that is held."""
+    """The request that an approver gets for a held call."""
     schema = signature.edit_schema(rule.editable) if rule.editable else None
     return make_request(rule.role, rule.expires, schema=schema)
 
@@ -74,4 +74,4 @@ def rule_applies(rule: Approval, arguments: Arguments) -> bool:
     try:
         return bool(rule.when(**{name: value for name, value in arguments.items() if takes_all or name in asked}))
     except Exception:
-        return True  # a broken rule must not wave a call through
+        return True  # if the rule itself fails, the call needs approval

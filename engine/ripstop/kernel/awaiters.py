@@ -1,4 +1,4 @@
-"""Lets a workflow's futures and tasks note who waits for them."""
+"""Futures and tasks that record who waits for them, so that a forgotten effect can be found."""
 
 import asyncio
 from collections.abc import Generator
@@ -7,10 +7,10 @@ from types import CellType
 from typing import Any
 
 
-class Heeded(asyncio.Future[Any]):
-    """`readers` have awaited it or read its outcome. It is `dismissed` if the workflow cancelled it."""
+class Tracked(asyncio.Future[Any]):
+    """A future that lists its `readers`, who awaited it or read it. It is `dismissed` if the workflow cancelled it."""
 
-    readers: tuple["Heeded | Relay", ...] = ()
+    readers: tuple["Tracked | Relay", ...] = ()
     dismissed = False
     _loop: Any
 
@@ -19,33 +19,33 @@ class Heeded(asyncio.Future[Any]):
         return self
 
     def __await__(self) -> Generator[Any, None, Any]:
-        self._heed()
+        self._add_reader()
         return super().__await__()
 
     def result(self) -> Any:
-        self._heed()
+        self._add_reader()
         return super().result()
 
     def exception(self) -> BaseException | None:
-        self._heed()
+        self._add_reader()
         return super().exception()
 
     def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:
-        """asyncio's own callbacks are how `wait`, `gather` and their kin await. Anybody else's is no await."""
+        """`wait`, `gather` and the like await through asyncio's own callbacks. Other callbacks do not count."""
         function = getattr(callback, "func", callback)
         if (getattr(function, "__module__", None) or "").startswith("asyncio.") and _waits(callback):
             names = function.__code__.co_freevars if hasattr(function, "__code__") else ()
             if "outer" in names:
                 self.readers += (self._loop.relays.of(function.__closure__[names.index("outer")]),)
             else:
-                self._heed()
+                self._add_reader()
         super().add_done_callback(callback, context=context)
 
     def dismiss(self) -> None:
-        """What is cancelled once the workflow is over was not cancelled by the workflow."""
+        """Record that the workflow cancelled this. Cancellations after the workflow has ended do not count."""
         self.dismissed = self.dismissed or not self._loop.over
 
-    def _heed(self) -> None:
+    def _add_reader(self) -> None:
         if (task := self._loop.task) is not None and task not in self.readers[-1:]:
             self.readers += (task,)
 
@@ -57,7 +57,7 @@ class Relay:
 
     def __init__(self, outer: CellType) -> None:
         self._outer = outer
-        self.readers: tuple[Heeded, ...] = ()
+        self.readers: tuple[Tracked, ...] = ()
 
     @property
     def outer(self) -> asyncio.Future[Any] | None:
@@ -65,7 +65,7 @@ class Relay:
 
 
 class Relays:
-    """Those that nobody has awaited yet. asyncio's own futures cannot say when somebody does, so they are watched."""
+    """The relays that nobody has awaited yet. asyncio's own futures do not report an await, so they are polled."""
 
     def __init__(self) -> None:
         self.unread: dict[int, Relay] = {}
@@ -73,19 +73,19 @@ class Relays:
     def of(self, outer: CellType) -> Relay:
         return self.unread.setdefault(id(outer), Relay(outer))
 
-    def look(self, task: Heeded) -> None:
-        """Call it when `task` has run."""
+    def look(self, task: Tracked) -> None:
+        """After `task` has run, record it as the reader of each relay that has gained a waiter."""
         for key, relay in list(self.unread.items()):
             if (outer := relay.outer) is None or outer.done():
                 del self.unread[key]
             elif (
-                outer.readers if isinstance(outer, Heeded) else any(_waits(each) for each, _ in outer._callbacks or ())
+                outer.readers if isinstance(outer, Tracked) else any(_waits(each) for each, _ in outer._callbacks or ())
             ):
                 relay.readers = (task,)
                 del self.unread[key]
 
 
 def _waits(callback: Any) -> bool:
-    """Not so the callbacks with which a shield follows its own future, and Python 3.14 keeps its call graph."""
+    """Whether a callback means an await. Those for a shield's own future and Python 3.14's call graph do not."""
     name = getattr(getattr(callback, "func", callback), "__name__", "")
     return name != "_outer_done_callback" and "awaited_by" not in name

@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 _LOOKS_AT_THE_EXCEPTION = ("CHECK_EXC_MATCH", "CHECK_EG_MATCH", "WITH_EXCEPT_START")
-# It only resumes a generator, which has a `finally` of its own for what must not be stopped.
+# This `__aexit__` only resumes a generator, whose own `finally` marks what must not be stopped.
 _GENERATOR_EXIT = contextlib._AsyncGeneratorContextManager.__aexit__.__code__
 
 

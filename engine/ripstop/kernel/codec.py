@@ -26,7 +26,7 @@ def dumps(value: Any) -> str:
 
 
 def loads(text: str | None) -> Any:
-    """The value that `dumps` wrote, or None for no text. Of a stored value, it is the plain JSON."""
+    """The value that `dumps` wrote, or None for no text. A stored value's line of types is ignored."""
     if text is None:
         return None
     text = lines_of(text)[0]
@@ -37,7 +37,7 @@ def loads(text: str | None) -> Any:
 
 
 def with_types(text: str, types: Any) -> str:
-    """A stored value: a line of plain JSON for people and, if that does not say all, a line of types for the code."""
+    """A stored value: a line of plain JSON for people and, if JSON alone would lose its types, a line of them."""
     return f"{text}\n{dumps(types)}" if types else text
 
 

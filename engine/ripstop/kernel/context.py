@@ -1,4 +1,4 @@
-"""`ctx`: all that a workflow may ask of the world."""
+"""`ctx`, through which a workflow runs steps, agents and children, waits, and asks people."""
 
 import asyncio
 import logging
@@ -52,8 +52,8 @@ class DecisionLike(Protocol[V]):
     async def decide_case(self, ctx: "Context", case: Mapping[str, Any]) -> V: ...
 
 
-class _Tracked:
-    """On the class it is the `async def` itself, so that mocks and other tools still take it for one."""
+class _MustBeAwaited:
+    """A method whose coroutines are reported if never awaited. On the class it looks like an `async def`, for mocks."""
 
     def __init__(self, method: Callable[..., Any]) -> None:
         self.__func__ = method
@@ -66,13 +66,13 @@ class _Tracked:
         def call(*args: Any, **kwargs: Any) -> Any:
             name = getattr(args[0], "name", None) if args else None
             written = f"ctx.{bound.__name__}({name}, ...)" if name else f"ctx.{bound.__name__}(...)"
-            return ctx._execution.loop.unstarted.hand_out(bound(*args, **kwargs), written)
+            return ctx._execution.loop.unstarted.track(bound(*args, **kwargs), written)
 
         return call
 
 
 def _must_be_awaited(method: F) -> F:
-    return cast(F, _Tracked(method))
+    return cast(F, _MustBeAwaited(method))
 
 
 class Context:
@@ -121,7 +121,7 @@ class Context:
 
     @_must_be_awaited
     async def decide(self, decision: DecisionLike[T], /, **case: Any) -> T:
-        """Settle a case, by a person or by the decision's agent, as its rung says. Raises Rejected."""
+        """Have a case decided by a person or by the decision's agent, as its rung says. Raises Rejected."""
         if not hasattr(decision, "decide_case"):
             raise UsageError(f"ctx.decide takes what app.decision(...) returns, and {decision!r:.80} is not that.")
         return await decision.decide_case(self, case)

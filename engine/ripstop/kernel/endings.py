@@ -48,7 +48,7 @@ class Stop:
         self._loop, self._open = loop, open_steps
         self.under_way = False  # in the first phase
         self.failure: Ending | None = None
-        self._interrupted = self._deserted = False
+        self._interrupted = self._waits_withdrawn = False
         self._asked: Ending | None = None
         self._cancelled: list[tuple[StepFuture, Settlement]] = []
 
@@ -65,13 +65,13 @@ class Stop:
         self.begin()
 
     def clear_up(self) -> None:
-        """The main coroutine is done. Tasks that were interrupted may still be cleaning up, and are left to."""
+        """Stop what the finished main coroutine left behind. Tasks already cancelled may finish cleaning up."""
         self._loop.over = True
         left_behind = self._open if not self._loop.tasks else not self._interrupted
         if left_behind and not self.under_way:
             self.begin()
-        if not self._loop.tasks and not self._deserted:  # nobody is left to hear even what a cleanup waited for
-            self._deserted = True
+        if not self._loop.tasks and not self._waits_withdrawn:  # no task is left to use even what a cleanup waited for
+            self._waits_withdrawn = True
             for future in self._open.values():
                 if future.kind in (Kind.TIMER, Kind.RECEIVE, Kind.QUESTION):
                     future.withdraw()
@@ -79,14 +79,14 @@ class Stop:
     def begin(self) -> None:
         self.under_way = True
         for future in self._open.values():
-            self.hold_back(future)
+            self.withdraw_if_stopping(future)
 
-    def hold_back(self, future: StepFuture) -> None:
+    def withdraw_if_stopping(self, future: StepFuture) -> None:
         if self.under_way and not future.shielded:
             future.dismiss()
             future.withdraw()
 
-    def settle(self, future: StepFuture, settlement: Settlement) -> None:
+    def deliver(self, future: StepFuture, settlement: Settlement) -> None:
         """Give a step's outcome to the workflow, but keep back a cancellation until the second phase."""
         if self.under_way and settlement.status == StepStatus.CANCELLED:
             self._cancelled.append((future, settlement))
@@ -94,7 +94,7 @@ class Stop:
             future.settle(settlement)
 
     def interrupt_if_quiet(self) -> bool:
-        """Begin the second phase, if it is time."""
+        """Begin the second phase, if every open step has settled."""
         if not self.under_way or self._open:
             return False
         self.under_way, self._interrupted = False, True
@@ -107,7 +107,7 @@ class Stop:
         return True
 
     def explain(self, ending: Ending) -> Ending:
-        """A run that was asked to stop ends so, unless its workflow caught the cancellation or failed."""
+        """A run that was asked to stop ends as stopped, unless its workflow caught the cancellation or failed."""
         if self._asked is None or ending.status == RunStatus.FAILED:
             return ending
         if ending.status == RunStatus.SUCCEEDED:

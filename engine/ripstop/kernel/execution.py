@@ -14,7 +14,7 @@ from ripstop.kernel import codec, ordering
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of
-from ripstop.kernel.forgotten_effects import Effects
+from ripstop.kernel.forgotten_effects import ForgottenEffects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.masks import Masks
@@ -46,7 +46,7 @@ MOST_CHILDREN = 10_000
 
 
 class Execution:
-    """Only one thread may use it at a time."""
+    """Runs or replays one workflow. Only one thread may use it at a time."""
 
     def __init__(self, workflow: Workflow[Any], start: Start, make_context: Callable[["Execution"], Any]) -> None:
         self.workflow, self.start = workflow, start
@@ -59,7 +59,7 @@ class Execution:
         self._counts: Counter[str] = Counter()
         self._kinds: Counter[Kind] = Counter()
         self._open: dict[str, StepFuture] = {}
-        self._effects = Effects(self.loop)
+        self._effects = ForgottenEffects(self.loop)
         self._working = 0  # open steps that a worker performs
         self._commands: deque[Command] = deque()
         self._withdrawals: list[str] = []
@@ -83,7 +83,7 @@ class Execution:
         try:
             self._feed(applied, issued, settlements)
         except Mismatch:
-            if self.loop.refused:  # that is why it strays from the journal
+            if self.loop.refused:  # the refused I/O is why it differs from the journal
                 raise DoesIO(self.loop.refused) from None
             raise
 
@@ -98,7 +98,7 @@ class Execution:
             self._late_notes.remove(note)
         self._match_stored()
         for settlement in settlements:
-            if self._finished() and settlement.kind != Kind.CANCEL:  # that stops it from continuing as new
+            if self._finished() and settlement.kind != Kind.CANCEL:  # a cancel stops it from continuing as new
                 break
             self._deliver(settlement)
             self._match_stored()
@@ -109,11 +109,11 @@ class Execution:
         """What the journal has yet to store."""
         ending = self._stop.instead_of_continuing(self.ending) if self.ending and self._finished() else None
         if ending and self.start.format > 1:
-            ending = self._effects.judge(ending, self._main)
+            ending = self._effects.check_ending(ending, self._main)
         if ending and ending.status == RunStatus.QUEUED:
             ending = replace(ending, budgets=self.bookkeeper.carry())
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
-        for command in self._commands:  # only now, since a replay has no use for a schema
+        for command in self._commands:  # done this late because a replay needs no schema
             if isinstance(receive := self._open.get(command.key), Receive):
                 command.wants = receive.wants
         withdrawals = [key for key in self._withdrawals if key in self._open]
@@ -175,7 +175,7 @@ class Execution:
         raise asyncio.CancelledError
 
     def issue_under(self, key: str, command: Command, shielded: bool) -> StepFuture:
-        """A step that the bookkeeper needs. It belongs to no task, and so to no scope."""
+        """Ask for a step on behalf of the bookkeeper. It belongs to no task, and so to no scope."""
         command.shielded = shielded
         return self._open_step(self._numbered(f"{key}/{command.name}"), command, None)
 
@@ -193,7 +193,7 @@ class Execution:
         return codec.loads(text)
 
     def unpack(self, key: str, carrier: Carrier, packed: Packed, from_outside: bool) -> Any:
-        """A value for the workflow, by the rules of the run's format."""
+        """Restore a stored value for the workflow, by the rules of the run's format."""
         if self.start.format == 1:
             return carrier.unpack(carrier.as_of_format_1(packed))
         return self.defaults.unpack(key, carrier, packed, from_outside=from_outside)
@@ -217,11 +217,11 @@ class Execution:
             future = StepFuture(self.loop, command, shape, self._withdraw, self.unpack)
         self._open[key] = future
         self._working += future.works
-        self._stop.hold_back(future)
+        self._stop.withdraw_if_stopping(future)
         return future
 
     def timer(self, delay: float) -> StepFuture:
-        # No digest: the stored time binds, and a changed delay applies to later timers.
+        # A timer has no digest, so its stored time stands, and a changed delay applies only to later timers.
         lasts = None if delay == math.inf else delay
         return self.issue(Command(Kind.TIMER, "sleep", codec.dumps({"seconds": lasts}), delay=lasts))
 
@@ -289,7 +289,7 @@ class Execution:
                     self._wait_on(future)
                     return
                 settlement = replace(settlement, status=StepStatus.CANCELLED)
-            self._stop.settle(future, settlement)
+            self._stop.deliver(future, settlement)
         except InvalidValue as error:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
         self._effects.settled(future)
@@ -305,7 +305,7 @@ class Execution:
         return continues and not receive.shielded and not receive.done()
 
     def _sets_aside(self, receive: Receive, settlement: Settlement) -> bool:
-        """Whether it took a signal that does not fit. What was set aside once stays so, whatever the code says now."""
+        """Whether the receive took a signal that does not fit. One set aside stays so, even after a deploy."""
         if receive.done() or settlement.status != StepStatus.SUCCEEDED:
             return False
         problem, was_set_aside = receive.load(settlement), receive.next_key in self._unmatched
@@ -350,11 +350,11 @@ class Execution:
             if not self._stop.interrupt_if_quiet():
                 return
 
-    def _stop_for_io(self, deed: str) -> None:
-        """A run that began when this was allowed, or that other code took past this point, waits for a fix."""
+    def _stop_for_io(self, action: str) -> None:
+        """Fail the run. One of format 1, or one that older code took past this point, becomes stuck instead."""
         if self.start.format == 1 or self.pin(f"{self._root}{REFUSED}", REFUSED, {}) is None:
-            raise DoesIO(deed)
-        message = f"The workflow tried to {deed}, which every replay would do again. Move this into a step."
+            raise DoesIO(action)
+        message = f"The workflow tried to {action}, which every replay would do again. Move this into a step."
         self._stop.fail(error_text(UsageError.__name__, message))
 
     def _finished(self) -> bool:

@@ -8,7 +8,7 @@ passes for background work, like a reminder, if it began by waiting or has asked
 """
 
 from ripstop.errors import UsageError
-from ripstop.kernel.awaiters import Heeded, Relay
+from ripstop.kernel.awaiters import Relay, Tracked
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import Task, WorkflowLoop
 from ripstop.kernel.records import Ending, Kind, error_text
@@ -17,36 +17,36 @@ from ripstop.kernel.states import RunStatus
 _MOST_NAMED = 10
 
 
-class Effects:
+class ForgottenEffects:
     """The steps with an effect, and the child runs, that the workflow may yet forget."""
 
     def __init__(self, loop: WorkflowLoop) -> None:
         self._loop = loop
-        self._unheard: dict[str, StepFuture] = {}
+        self._unread: dict[str, StepFuture] = {}
         self._unfinished: list[Task] = []
 
     def add(self, future: StepFuture) -> None:
         is_effect = future.has_effect and future.kind != Kind.RECEIVE
         if is_effect:
-            self._unheard[future.key] = future
-        if (task := self._loop.task) and task.on_errand is not False and not self._loop.over:
-            task.on_errand = not is_effect and (task.on_errand or future.works)
+            self._unread[future.key] = future
+        if (task := self._loop.task) and task.only_read is not False and not self._loop.over:
+            task.only_read = not is_effect and (task.only_read or future.works)
 
-    def note_unfinished(self, main: Heeded) -> None:
-        """Call it when the main task is done, before the others are stopped."""
+    def note_unfinished(self, main: Tracked) -> None:
+        """Record the abandoned tasks. Call this when the main task is done, before the others are stopped."""
         if not self._loop.over:
             self._unfinished = [task for task in self._loop.tasks if _is_abandoned(task, main)]
 
     def settled(self, future: StepFuture) -> None:
-        if _was_heard(future):  # so that a long run does not keep every result
-            self._unheard.pop(future.key, None)
+        if _was_read(future):  # so that a long run does not keep every result
+            self._unread.pop(future.key, None)
 
-    def judge(self, ending: Ending, main: Heeded) -> Ending:
-        """How the run ends, once all its steps have settled. One that fails or is stopped keeps its own cause."""
+    def check_ending(self, ending: Ending, main: Tracked) -> Ending:
+        """Turn a success into a failure if an effect was forgotten. A run that fails or is stopped keeps its cause."""
         if ending.status not in (RunStatus.SUCCEEDED, RunStatus.QUEUED):
             return ending
-        if forgotten := [each for each in self._unheard.values() if _is_forgotten(each, main)]:
-            names, fix = [f"{each.key} ({_fate(each)})" for each in forgotten], _fix(forgotten[0])
+        if forgotten := [each for each in self._unread.values() if _is_forgotten(each, main)]:
+            names, fix = [f"{each.key} ({_outcome(each)})" for each in forgotten], _fix(forgotten[0])
         elif unstarted := self._loop.unstarted.names():
             names = [f"{name} (it never started)" for name in unstarted]
             fix = f"Write `await {unstarted[0]}`, or close() it if it need not happen"
@@ -75,36 +75,36 @@ def _name(task: Task) -> str:
     return f"{getattr(task.get_coro(), '__name__', 'a task')}(...)"
 
 
-def _was_heard(effect: StepFuture) -> bool:
-    """Whether it happened, and some task waited for that."""
+def _was_read(effect: StepFuture) -> bool:
+    """Whether the effect succeeded and some task waited for it."""
     return bool(effect.readers) and effect.done() and not effect.cancelled() and effect._exception is None
 
 
-def _is_forgotten(effect: StepFuture, main: Heeded) -> bool:
-    if effect.dismissed or _was_heard(effect):
+def _is_forgotten(effect: StepFuture, main: Tracked) -> bool:
+    if effect.dismissed or _was_read(effect):
         return False
     if not effect.readers:
         return True
     return any(_dropped(effect, end) for end in _loose_ends(effect, main))
 
 
-def _is_abandoned(task: Task, main: Heeded) -> bool:
-    """Whether nobody waits for a task that is no background work. A gather is there only to be awaited."""
+def _is_abandoned(task: Task, main: Tracked) -> bool:
+    """Whether nobody waits for a task that is not background work. A gather never counts as background work."""
     if task.shielded:
         return False
     for end in _loose_ends(task, main):
         if isinstance(end, Relay):
             if end.outer is not None and (not end.outer.done() or end.outer._log_traceback):
                 return True
-        elif task.on_errand and isinstance(end, Task) and end.on_errand is not False:
+        elif task.only_read and isinstance(end, Task) and end.only_read is not False:
             return True
     return False
 
 
-def _loose_ends(start: Heeded, main: Heeded) -> list[Heeded | Relay]:
-    """Where the chains of its readers end. Nowhere, if one reaches the main task or something that was cancelled."""
-    ends: list[Heeded | Relay] = []
-    waiting: list[Heeded | Relay] = [start]
+def _loose_ends(start: Tracked, main: Tracked) -> list[Tracked | Relay]:
+    """The last reader in each chain from `start`. It is empty if a chain reaches the main task or a cancellation."""
+    ends: list[Tracked | Relay] = []
+    waiting: list[Tracked | Relay] = [start]
     seen = set()
     while waiting:
         if id(reader := waiting.pop()) in seen:
@@ -118,14 +118,14 @@ def _loose_ends(start: Heeded, main: Heeded) -> list[Heeded | Relay]:
     return ends
 
 
-def _dropped(effect: StepFuture, reader: Heeded | Relay) -> bool:
+def _dropped(effect: StepFuture, reader: Tracked | Relay) -> bool:
     """Whether a reader that nobody awaited lost this effect: the run's end stopped it, or its failure went unseen."""
     if effect.withdrawn and not effect.shielded:
         return True
     return reader.outer is not None and reader.outer._log_traceback
 
 
-def _fate(effect: StepFuture) -> str:
+def _outcome(effect: StepFuture) -> str:
     if effect.cancelled():
         return "it was cancelled" if effect.kind == Kind.CHILD else "it did not run"
     if (error := effect._exception) is None:

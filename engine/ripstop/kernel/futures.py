@@ -11,7 +11,7 @@ from ripstop.kernel.records import Command, Kind, Settlement
 from ripstop.kernel.shapes import ANYTHING, Packed, Shape
 from ripstop.kernel.states import StepStatus
 
-# From a step's key, its type, what it stored, and whether that came from outside.
+# Restores a result from its step's key, its type, what was stored, and whether that came from outside.
 Unpack = Callable[[str, Shape, Packed, bool], Any]
 
 # A child that has started or a key that was freed cannot be taken back. Nor can a signal, in a run of format 1.
@@ -71,13 +71,13 @@ class StepFuture(Future):
             self.set_exception(self._refusal(settlement))
 
     def _value(self, settlement: Settlement, from_outside: bool) -> Any:
-        """With no shape, ripstop's own layers want plain JSON. A signal or a child's result is as it was given."""
+        """The result. With no shape it is plain JSON, except that a signal or a child's result keeps its types."""
         if self._shape is None and not (self.kind in (Kind.RECEIVE, Kind.CHILD) and codec.types_of(settlement.result)):
             return codec.loads(settlement.result)
         return self._unpack(self.key, self._shape or ANYTHING, Packed.of(settlement.result), from_outside)
 
     def _succeed(self, settlement: Settlement) -> None:
-        # Such a value was never checked by the code, so a misfit is no sign that the code has changed.
+        # The code never checked a value from outside, so one that does not fit is no sign of a changed type.
         from_outside = not self.works or (self.decision is not None and "resolved" in self.decision)
         try:
             self.set_result(self._value(settlement, from_outside and self.kind != Kind.CHILD))

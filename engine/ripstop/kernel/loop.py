@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from ripstop.errors import UsageError
-from ripstop.kernel.awaiters import Heeded, Relays
+from ripstop.kernel.awaiters import Relays, Tracked
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 from ripstop.kernel.unstarted import Unstarted
 
@@ -26,8 +26,8 @@ class IORefused(BaseException):
 _UNWINDING = (Exception, asyncio.CancelledError, BaseExceptionGroup, IORefused)
 
 
-class Future(Heeded):
-    """Hashed by creation order, not address: `asyncio.wait` and `TaskGroup` iterate over sets of futures."""
+class Future(Tracked):
+    """A future hashed by creation order, because `asyncio.wait` and `TaskGroup` iterate over sets of futures."""
 
     def __init__(self, loop: "WorkflowLoop") -> None:
         self._number = next(loop.numbers)
@@ -37,17 +37,17 @@ class Future(Heeded):
         return self._number
 
 
-class Task(Heeded, asyncio.Task[Any]):
-    """Hashed by creation order, like Future. While it cleans up, a cancellation is held back until it has done so."""
+class Task(Tracked, asyncio.Task[Any]):
+    """A task hashed by creation order. While it cleans up, a cancellation is put off until it has finished."""
 
     def __init__(self, coroutine: Any, loop: "WorkflowLoop", **options: Any) -> None:
         self._number = next(loop.numbers)
         self._home = loop
         self.shielded = loop.cleaning_up()  # started by a cleanup, and so part of it
-        self.interrupted = False  # by the stopping of its run
-        self.owed = False  # a cancellation
-        self.on_errand: bool | None = None  # it began with a read, and has yet to ask for an effect
-        self._held_back = 0  # requests that asyncio's own count lacks
+        self.interrupted = False  # it was cancelled because its run is stopping
+        self.cancel_due = False  # a cancellation was put off, and must still be delivered
+        self.only_read: bool | None = None  # it began with a read, and has yet to ask for an effect
+        self._put_off = 0  # cancellations that asyncio's own count does not include
         super().__init__(coroutine, loop=loop, **options)
 
     def __hash__(self) -> int:
@@ -56,18 +56,18 @@ class Task(Heeded, asyncio.Task[Any]):
     def cancel(self, msg: Any = None) -> bool:
         self.dismiss()
         self._home.unstarted.cancel_within(self.get_coro())
-        if self.done() or not self._is_spared():
+        if self.done() or not self._must_wait():
             return super().cancel(msg)
-        self._held_back += 1
-        self.owed = True
+        self._put_off += 1
+        self.cancel_due = True
         return True
 
     def cancelling(self) -> int:
-        return super().cancelling() + self._held_back
+        return super().cancelling() + self._put_off
 
     def uncancel(self) -> int:
-        if self._held_back:
-            self._held_back -= 1
+        if self._put_off:
+            self._put_off -= 1
         else:
             super().uncancel()
         return self.cancelling()
@@ -75,13 +75,13 @@ class Task(Heeded, asyncio.Task[Any]):
     def cancel_again(self) -> None:
         """Deliver a cancellation that an effect's true outcome, or a cleanup, has put off."""
         still_wanted = not self.done() and self.cancelling() > 0
-        self.owed = still_wanted and self._is_spared()
-        if still_wanted and not self.owed:
+        self.cancel_due = still_wanted and self._must_wait()
+        if still_wanted and not self.cancel_due:
             super().cancel()
             self.uncancel()  # it is the same request, not a second one
 
-    def _is_spared(self) -> bool:
-        """A cleanup's own timeouts still apply."""
+    def _must_wait(self) -> bool:
+        """Whether a cancellation must wait for a cleanup. The cleanup's own timeouts still apply."""
         timer = self._home.firing
         if self.interrupted and self.cancelling():  # a TaskGroup or wait_for passes on what the task has had already
             return timer is None
@@ -137,10 +137,10 @@ class _Loop:
                 finally:
                     self.firing = None
 
-        on_errand = self.task and self.task.on_errand
+        only_read = self.task and self.task.only_read
         self._timers[id(handle)] = timer = self._start_timer(max(delay, 0))
-        if self.task and callback is not _END_OF_SLEEP:  # to set a timeout is not to begin by waiting
-            self.task.on_errand = on_errand
+        if self.task and callback is not _END_OF_SLEEP:  # setting a timeout does not make a task background work
+            self.task.only_read = only_read
         timer.add_done_callback(fire)
         return handle
 
@@ -164,7 +164,7 @@ class _Loop:
         return None
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:
-        """Stay quiet: asyncio reports unread exceptions at collection, which would be once for every replay."""
+        """Report nothing. asyncio reports unread exceptions at collection, which would happen on every replay."""
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UsageError("A workflow cannot do I/O or use threads, since it is replayed. Move this into a step.")
@@ -175,7 +175,7 @@ class _Loop:
 
 
 class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
-    """Runs only when told to. Its time is that of the last settlement, and its timers are durable steps."""
+    """A loop that runs only in `drain`. Its time is that of the last settlement, and its timers are durable steps."""
 
     def drain(self) -> None:
         """Run until every task waits."""
@@ -192,14 +192,14 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                     self.task = None
                     if task and self.relays.unread:
                         self.relays.look(task)
-                    if task and task.owed:
+                    if task and task.cancel_due:
                         task.cancel_again()
         raise UsageError("The workflow loops without waiting for anything. Await a step or ctx.sleep in the loop.")
 
-    def refuse(self, deed: str) -> NoReturn:
+    def refuse(self, action: str) -> NoReturn:
         """Stop the code that is about to do I/O. The execution hears of it even if that code catches everything."""
-        self.refused = self.refused or deed
-        raise IORefused(f"A workflow may not {deed}. Move this into a step.")
+        self.refused = self.refused or action
+        raise IORefused(f"A workflow may not {action}. Move this into a step.")
 
     def cleaning_up(self) -> bool:
         """Whether the code that is running now is part of a cleanup."""
@@ -220,7 +220,7 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
         self._ready.clear()
 
     def _each_task(self) -> Iterator[Task]:
-        """Those there are now, then those that their `finally` blocks have started meanwhile."""
+        """The present tasks, and then any that their `finally` blocks have started meanwhile."""
         first = dict(self.tasks)
         yield from first
         yield from [task for task in self.tasks if task not in first]

@@ -12,7 +12,7 @@ def marked(text: str) -> str:
 
 
 class Masks:
-    """Code can build any text from a masked value, so once a run has one, it takes every mask for that one."""
+    """Code can build any text from a masked value, so once a run has seen one, every mask is treated as that secret."""
 
     def __init__(self) -> None:
         self.source: str | None = None
@@ -22,7 +22,7 @@ class Masks:
             self.source = source
 
     def pass_on(self, text: str) -> str:
-        """A value for another run."""
+        """Mark a value that goes to another run, if it may contain the mask."""
         return marked(text) if self.source and MASK in text else text
 
     def check(self, command: Command) -> None:

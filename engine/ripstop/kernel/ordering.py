@@ -20,7 +20,7 @@ _NUMBERED = (Future, Task, Gather)
 
 
 class OrderedSet(set[Any]):
-    """It iterates and pops in the order in which its members were made or, failing that, first given to asyncio."""
+    """A set that iterates and pops in the order in which its members were made, or else first given to asyncio."""
 
     def __init__(self, members: Iterable[Any], loop: WorkflowLoop) -> None:
         self._loop = loop

@@ -27,8 +27,8 @@ class Mismatch(Exception):
 class DoesIO(Mismatch):
     """The code does I/O in the workflow itself, so the run cannot go on until that is moved into a step."""
 
-    def __init__(self, deed: str) -> None:
-        super().__init__("", f"the workflow tries to {deed}, which every replay would do again")
+    def __init__(self, action: str) -> None:
+        super().__init__("", f"the workflow tries to {action}, which every replay would do again")
 
 
 class Unmatched:
@@ -86,7 +86,7 @@ def _argument_difference(now: dict[str, Any], then: dict[str, Any]) -> str:
 
 
 class Carrier(Protocol):
-    """A Shape or a Signature."""
+    """What restores a value: a Shape or a Signature."""
 
     def with_draws(self, packed: Packed, value: Any, /) -> Packed: ...
     def unpack(self, packed: Packed, /, *, from_outside: bool = ...) -> Any: ...
@@ -104,7 +104,7 @@ class Defaults:
         self._unmatched, self._note, self._limit = unmatched, note, limit
 
     def unpack(self, key: str, carrier: Carrier, packed: Packed, *, from_outside: bool) -> Any:
-        """There is a further note each time that a deploy gives the type another such field."""
+        """Restore a value. Each deploy that gives its type another drawn field adds a further note."""
         number = 1
         while text := self._unmatched.input(f"{key}/{DEFAULTS}#{number}"):
             self._keep(key, number, text)
@@ -115,12 +115,12 @@ class Defaults:
         return value
 
     def adopt(self, key: str, given: dict[str, Any], unpack: Callable[[Packed], Any]) -> None:
-        """Objects that the workflow makes itself are kept by the first step that they are given to."""
+        """Give objects that the workflow made the defaults that they first drew, from the input of the step `key`."""
         if text := self._unmatched.input(key):
             with suppress(InvalidValue):  # the code has changed, which replay will say
                 drawn.adopt(given, unpack(Packed.of(text)))
 
     def _keep(self, key: str, number: int, text: str) -> None:
-        # The digest parts two workers that drew at once, and its "=" has replay read the input.
+        # The digest tells apart two workers that drew at once, and its "=" makes replay read the input.
         digest = f"{DEFAULTS}={codec.digest(text)}"
         self._note(Command(Kind.NOTE, DEFAULTS, text, digest, key=f"{key}/{DEFAULTS}#{number}"))

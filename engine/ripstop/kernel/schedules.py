@@ -37,7 +37,7 @@ class ScheduleOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Schedule:
-    """`inputs` and `labels` are JSON text."""
+    """A checked schedule. `inputs` and `labels` are JSON text."""
 
     name: str
     workflow: str

@@ -1,4 +1,4 @@
-"""A declared type as a JSON Schema, for those who have none of the code."""
+"""A declared type as a JSON Schema, for clients and models, which do not have the code."""
 
 import math
 from typing import Any
@@ -22,7 +22,7 @@ class SchemaForPerson(StorableSchema):
     """Marks what a client must know to read and check a value, and pydantic's own schema leaves out."""
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> dict[str, Any]:
-        """So that "12.50" can be told from other text."""
+        """Mark a Decimal, so that "12.50" can be told from other text."""
         return super().decimal_schema(schema) | {"format": "decimal"}
 
     def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Packed(NamedTuple):
     types: Types | None
 
     def text(self, limit: int) -> str:
-        """The limit is on what the user can see. The types may take some times as much."""
+        """The text to store. `limit` is for the plain JSON, and the types may take several times as much."""
         text = codec.dumps_within(self.plain, limit)
         return f"{text}\n{codec.dumps_within(self.types, limit * _TYPES_TO_PLAIN)}" if self.types else text
 
@@ -109,7 +109,7 @@ class Shape:
         if written or self.declared.has_text_choice:
             with suppress(InvalidValue):
                 value = self.check(plain if written else digits.replaced(plain, float))
-                return self.unpack(self.pack(value)) if written else value  # which leaves no Digits in it
+                return self.unpack(self.pack(value)) if written else value  # the round trip removes every Digits
         if written:  # a strict type takes its Decimals only from JSON
             plain = digits.as_text(plain, self.dump(self.load(plain), amounts=True))
             if rounded := next((each for each in digits.among(plain) if each.is_rounded), None):
@@ -117,7 +117,7 @@ class Shape:
         return self.load(plain)
 
     def pack(self, value: Any, *, whole: bool = False) -> Packed:
-        """A checked value, if it comes back as it is. `whole` shows the fields that a subclass adds."""
+        """Pack a checked value, if it would unpack unchanged. `whole` shows the fields that a subclass adds."""
         try:
             return self._pack(value, whole)
         except RecursionError:
@@ -149,7 +149,7 @@ class Shape:
         return Packed(plain, types)
 
     def pack_unchecked(self, value: Any) -> Packed:
-        """A value for a type that only the worker knows."""
+        """Pack a value whose declared type only the worker knows."""
         if isinstance(value, Typed):
             return Packed(value.plain, {"typed": value.text})
         try:
@@ -177,7 +177,7 @@ class Shape:
             return Reader(self.declared, as_validated=rules == "change").read(types["v"], draft)
         try:
             return self.check(Reader(self.declared, checked=False).read(types["v"], draft, trusted=False))
-        except InvalidValue:  # the sender's types are not the workflow's, so JSON stands between them
+        except InvalidValue:  # the sender's types are not the workflow's, so fall back to the JSON
             return self.admit(plain)
 
     def read_typed(self, packed: Packed) -> Any:
@@ -185,7 +185,7 @@ class Shape:
         return read_typed(Typed((packed.types or {})["typed"], packed.plain), self.schema(for_person=True))
 
     def drew(self, packed: Packed, value: Any, from_outside: bool) -> bool:
-        """Whether unpacking again might not give `value`."""
+        """Whether unpacking drew a default or ran a validator, so that a replay might not get the same `value`."""
         if from_outside:
             return self.declared.varies
         return self.declared.draws and drawn.adds_to(packed.plain, self.dump(value))
@@ -194,7 +194,7 @@ class Shape:
         return self.pack(value)
 
     def as_of_format_1(self, packed: Packed) -> Packed:
-        """A run of that format has had plain JSON wherever no type is declared, and its code counts on that."""
+        """Drop the types wherever none is declared. Format 1 gave plain JSON there, and its runs rely on that."""
         return Packed(packed.plain, None) if self.declared.has_any else packed
 
     def schema(self, *, for_person: bool = False) -> dict[str, Any]:
@@ -232,7 +232,7 @@ def unchecked(value: Any, what: str, limit: int) -> Packed:
 
 
 def refuse_hidden_secret(text: str) -> str:
-    """A stored value, unless it has a secret in what its author kept out of the JSON, such as an excluded field."""
+    """Refuse a stored value that has a secret only outside its plain JSON, such as in an excluded field."""
     plain, types = codec.lines_of(text)
     if types and scrub(types) is not types and scrub(plain) is plain:
         raise InvalidValue(declared.NO_SECRETS)
@@ -240,7 +240,7 @@ def refuse_hidden_secret(text: str) -> str:
 
 
 def _is_verdict(error: Exception) -> bool:
-    """Whether a value of the right type was refused, as a time in the future comes to be, or a field that is gone."""
+    """Whether a rule refused a value of the right type, such as a time that is now past or a removed field."""
     problems = error.__context__.errors() if isinstance(error.__context__, ValidationError) else []
     return any(
         each["type"].endswith(("value_error", "assertion_error", "_future", "_past", "extra_forbidden"))

@@ -1,6 +1,6 @@
 """A signal is used up only once the workflow has looked at it. Until then it can go back to the head of its queue.
 
-To look is to await a `receive`, to read its result, or to learn that it is done, from `asyncio.wait` or a callback.
+Looking means to await a `receive`, to read its result, or to learn that it is done, from `asyncio.wait` or a callback.
 What a `gather` has collected is looked at when the gather is.
 """
 
@@ -30,7 +30,7 @@ class _Carrier(asyncio.Future[Any]):
 
     carried: tuple["Receive", ...] = ()
     gathers: tuple["Gather", ...] = ()  # those that it was given to
-    _watched = False  # by a callback of the workflow's own, which learns that it is done
+    _watched = False  # the workflow added its own callback, which learns that it is done
 
     def __await__(self) -> Generator[Any, None, Any]:
         value = yield from super().__await__()
@@ -98,7 +98,7 @@ class Receive(_Carrier, StepFuture):
 
     @property
     def wants(self) -> str | None:
-        """What senders are held to. None if anything will do, or if only the code can tell."""
+        """The schema that a sender's value must fit. None if any value will do, or if only the code can tell."""
         try:
             schema = self._shape.schema(for_person=True) if self._shape else None
             return codec.dumps({"schema": schema}) if schema else None
@@ -119,7 +119,7 @@ class Receive(_Carrier, StepFuture):
         super().add_done_callback(callback, context=context)
 
     def cancel(self, msg: Any = None) -> bool:
-        """It is cancelled alike whether its signal has yet to come, is on its way, or lies here unread."""
+        """Cancelling has the same effect whether the signal has not come, is on its way, or is here unread."""
         if self.done() and (self not in self._signals.unread or self.is_collected()):
             return False
         self.give_back()
@@ -127,7 +127,7 @@ class Receive(_Carrier, StepFuture):
         return True
 
     def load(self, settlement: Settlement) -> str | None:
-        """Read the signal that it took. Gives what is wrong with it, if it does not fit."""
+        """Read the signal that it took. Returns what is wrong with it, if it does not fit."""
         try:
             self._signal = self._value(settlement, from_outside=True)
         except Exception as error:  # validators are the user's code
@@ -193,7 +193,7 @@ class Gather(_Carrier, _AsyncioGather):  # type: ignore[misc]
 
 
 class Signals:
-    """What one execution has taken and not used."""
+    """The signals that one execution has received and not yet used."""
 
     def __init__(self, decline: Callable[[str], None]) -> None:
         self.decline = decline
@@ -210,7 +210,7 @@ class Signals:
         self.stranded.pop(receive, None)
 
     def reclaim(self) -> bool:
-        """Cancel the stranded receives that newer ones have replaced, as in a retry. Gives whether there were any."""
+        """Cancel the stranded receives that newer ones have replaced, as in a retry. Returns whether there were any."""
         replaced = [each for each in self.stranded if each.name in self.asked_for] if self.asked_for else []
         self.asked_for.clear()
         for each in replaced:
@@ -232,12 +232,12 @@ def _is_asyncios(callback: Any) -> bool:
 
 
 def _only_passes_on(reader: FrameType) -> bool:
-    """A gather collects the result, or the loop wakes a task that may yet be cancelled before it has it."""
+    """Whether the reader only forwards the result: a gather, or the loop waking a task that may yet be cancelled."""
     return _module(reader).startswith("asyncio.") and reader.f_code.co_name in ("_done_callback", "_run")
 
 
 def _tells_the_workflow(asker: FrameType) -> bool:
-    """Of asyncio's code, only coroutines such as `wait` return to the workflow with what they have learnt."""
+    """Whether the workflow learns the answer. Within asyncio, only coroutines such as `wait` pass it on."""
     if _module(asker).startswith("asyncio."):
         return bool(asker.f_code.co_flags & inspect.CO_COROUTINE)
     return not _module(asker).startswith("ripstop.kernel.")

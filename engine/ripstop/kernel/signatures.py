@@ -89,7 +89,7 @@ class Signature:
         return self._complete(self._each(plain, Shape.load))
 
     def admit(self, plain: Mapping[str, Any]) -> Arguments:
-        """The same, for JSON from a person, a model or another program."""
+        """Like `load`, for JSON from a person, a model or another program."""
         return self._complete(self._each(plain, Shape.admit))
 
     def dump(self, checked: Mapping[str, Any], *, whole: bool = False, amounts: bool = False) -> Arguments:
@@ -107,12 +107,12 @@ class Signature:
         )
 
     def read_typed(self, packed: Packed) -> Arguments:
-        """The JSON values of those that a person typed with no type at hand."""
+        """The JSON values of the arguments that a person typed with no type at hand."""
         typed = {name: each for name, each in members_of(packed).items() if "typed" in (each.types or ())}
         return self._each(typed, Shape.read_typed)
 
     def edited(self, packed: Packed, edit: Packed, rules: Rules) -> Arguments:
-        """The same, with an approver's edit in place of some. Every attempt must get the same from it."""
+        """Like `unpack`, with an approver's edit in place of some values. Every attempt gets the same result."""
         asked, edits = members_of(packed), members_of(edit)
         changed = self._each(edits, partial(Shape.unpack, from_outside=True))
         for name, value in changed.items():
@@ -132,7 +132,7 @@ class Signature:
         return _joined({name: self._shapes.get(name, ANYTHING).as_of_format_1(each) for name, each in members.items()})
 
     def as_read_by_format_1(self, packed: Packed, names: Iterable[str]) -> Arguments:
-        """Those of these arguments that it may have had as other types: with no declared type, or text in a union."""
+        """The arguments among `names` that format 1 may have read as other types: untyped ones, and text in a union."""
         read = {}
         for name, each in members_of(packed).items():
             declared = self._shape(name).declared
@@ -142,7 +142,7 @@ class Signature:
         return read
 
     def with_draws(self, packed: Packed, values: Arguments) -> Packed:
-        """What was packed, with all that unpacking it drew. A constant default is left to the code."""
+        """What was packed, plus the defaults that unpacking it drew. A constant default is left to the code."""
         drew = [name for name in self._shapes if name not in packed.plain and self._draws(name)]
         plain, types = self.pack({name: values[name] for name in [*packed.plain, *drew]})
         notes = {name: note for name, note in (packed.types or {}).items() if name != "of"}
@@ -150,7 +150,7 @@ class Signature:
         return Packed(plain, notes | marks | (types or {}) or None)
 
     def drew(self, packed: Packed, values: Arguments, from_outside: bool) -> bool:
-        """Whether unpacking again might not give `values`."""
+        """Whether unpacking drew a default or ran a validator, so that a replay might not get the same `values`."""
         members = members_of(packed)
         return any(
             shape.drew(members[name], values[name], from_outside) if name in members else self._draws(name)
@@ -169,7 +169,7 @@ class Signature:
         return {name: marked for name, marked in (marks | {"unset": unset}).items() if marked}
 
     def defaults(self) -> Arguments:
-        """In their canonical form."""
+        """The parameters' defaults, in canonical form."""
         defaults: Arguments = {}
         for name, info in self._defaults.items():
             with suppress(Exception):  # a factory is the user's code, and a default may be no value of its type
@@ -197,7 +197,7 @@ class Signature:
         return function(*args, **kwargs)
 
     def edit_schema(self, names: Iterable[str]) -> dict[str, Any]:
-        """Kept, since each call of a step with an approval rule needs it, on every replay. Do not change it."""
+        """The cached schema of an edit, which each held call needs on every replay. Callers must not change it."""
         if (key := tuple(names)) not in self._edit_schemas:
             self._edit_schemas[key] = self.schema(key)
         return self._edit_schemas[key]
@@ -278,7 +278,7 @@ def definition_of(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """Without what a partial has bound. That is often a client or a key, which no caller may replace or see."""
+    """The parameters that no partial has bound. A bound value is often a client or a secret, which must stay hidden."""
     bound = bound_in(function)
     if isinstance(function, partial):
         function = partial(function.func, *function.args, **function.keywords)  # update_wrapper hides what is bound
@@ -300,5 +300,5 @@ def name_of(function: Callable[..., Any], decorator: str) -> str:
 
 
 def _shown(function: Callable[..., Any]) -> str:
-    """Not its repr, which has what a partial has bound or an object holds."""
+    """A name for messages. The repr would show what a partial has bound or an object holds."""
     return f"this use of {getattr(definition_of(function), '__qualname__', 'a callable')}"

@@ -25,7 +25,7 @@ P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 F = TypeVar("F", bound=Callable[..., Any])
 _LOST = (TimeoutError, ConnectionResetError, ConnectionAbortedError, BrokenPipeError, OutcomeUnknown)
-# By name, since each client library has classes of its own. Waiting to connect sends nothing.
+# Matched by name, since each client library has its own classes. A timeout while connecting has sent nothing.
 _LOST_NAME = re.compile(r"(?<!Connect)(?<!Pool)Timeout|TimedOut|Connection(Error|Closed|Lost|Reset)|Disconnect")
 
 
@@ -53,7 +53,7 @@ class StepOptions(CallOptions, total=False):
 
 
 class _Code:
-    """What a step shares with its variants."""
+    """What a step and all its variants have in common."""
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         self.function, self.name = function, name

@@ -22,12 +22,12 @@ _LAST_ATTRIBUTE = re.compile(r"(.+)\.(\w+)")
 
 
 def stored_form(key: str) -> str:
-    """Escaped, so that any text can be stored."""
+    """The key with escapes, so that any text can be stored."""
     return codec.dumps(key)[1:-1]
 
 
 def check_key(key: str) -> str:
-    """`key`, if it can be a business key."""
+    """Return `key`, if it is a valid business key."""
     if not isinstance(key, str) or not 0 < len(key) <= _LONGEST:
         raise InvalidValue(f'The key is {key!r:.80}. Give text of 1 to {_LONGEST} characters, such as "refund:81".')
     return key
@@ -58,7 +58,7 @@ class _StableFiller(_Filler):
 
 
 def _text_may_change(value: Any) -> bool:
-    """A set, or an object that prints all its fields."""
+    """Whether a value is or contains a set, or an object that prints all its fields."""
     if isinstance(value, set | frozenset):
         return len(value) > 1
     if not objects.is_object(cls := type(value)):
@@ -70,7 +70,7 @@ def _text_may_change(value: Any) -> bool:
 
 
 class Template:
-    """`what` names it in errors. `fields` are the arguments that it uses."""
+    """A format string for a key. `what` names it in errors, and `fields` are the arguments that it uses."""
 
     def __init__(self, text: str, what: str) -> None:
         self.text, self._what = text, what
@@ -81,7 +81,7 @@ class Template:
         self.fields = [re.split(r"[.\[]", field)[0] for field in fields]
 
     def fill(self, arguments: Mapping[str, Any], *, stable: bool = False) -> str:
-        """A `stable` key must be the same for as long as it is kept."""
+        """With `stable`, refuse a value whose text could differ in another process or release."""
         try:
             key = stored_form((_StableFiller if stable else _Filler)().vformat(self.text, (), arguments))
         except _Unstable as error:
@@ -96,7 +96,7 @@ class Template:
 def key_of(
     template: Template, signature: Signature, checked: Arguments, given: Iterable[str], packed: Packed, format: int
 ) -> tuple[str, Types]:
-    """The key, and notes to store with the call's types."""
+    """A call's business key, and the notes that let the journal tell whether another call has used it."""
     key, marks = template.fill(checked, stable=format > 1), signature.marks(checked, given)
     notes = {
         "former_keys": [each for each in _former_keys(template, signature, checked, packed) if each != key],
@@ -106,7 +106,7 @@ def key_of(
 
 
 def _former_keys(template: Template, signature: Signature, checked: Arguments, packed: Packed) -> list[str]:
-    """How format 1 may have spelled it, having had some values back as other types. The last has them all so."""
+    """How format 1, which read some values as other types, may have spelled the key. The likeliest is last."""
     former = signature.as_read_by_format_1(packed, template.fields)
     keys: list[str] = []
     for count in range(1, len(former) + 1):

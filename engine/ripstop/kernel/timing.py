@@ -79,7 +79,7 @@ class Timing:
         yield from takewhile(lambda tick: tick <= last, self.ticks(first))
 
     def count(self, first: float, last: float) -> int:
-        """How many `between` gives. Whole days far from a clock change have as many ticks each, so one is walked."""
+        """How many ticks `between` gives. Whole days far from a clock change are alike, so only one is counted."""
         if self.every is not None:
             return int((last - first) // self.every) + 1
         total, in_a_day, tick = 0, 0, first
@@ -132,4 +132,4 @@ def _zone_name(given: str | tzinfo) -> str:
 
 @cache
 def _zones() -> dict[str, str]:
-    return {name.lower(): name for name in available_timezones() - {"localtime"}}  # that differs between workers
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}  # "localtime" differs by worker

@@ -17,25 +17,27 @@ _ASYNCIO = os.path.dirname(asyncio.__file__) + os.sep
 
 class Unstarted:
     def __init__(self) -> None:
-        self._handed_out: dict[Any, str] = {}
+        self._tracked: dict[Any, str] = {}
         self._sweep_at = 64
         self._dropped: list[str] = []
         self._cancelled: set[Any] = set()  # kept, so that they are not dropped
 
-    def hand_out(self, coroutine: C, name: str) -> C:
-        """One of the context's own, which is missed even if the workflow still holds it at the end."""
-        if len(self._handed_out) >= self._sweep_at:
-            self._handed_out = {each: name for each, name in self._handed_out.items() if _is_unstarted(each)}
-            self._sweep_at = 64 + 2 * len(self._handed_out)
-        self._handed_out[coroutine] = name
+    def track(self, coroutine: C, name: str) -> C:
+        """Track a coroutine of `ctx`. Unlike others, it is reported even if the workflow still refers to it."""
+        if len(self._tracked) >= self._sweep_at:
+            self._tracked = {each: name for each, name in self._tracked.items() if _is_unstarted(each)}
+            self._sweep_at = 64 + 2 * len(self._tracked)
+        self._tracked[coroutine] = name
         return coroutine
 
     def drop(self, coroutine: Any) -> None:
-        if not coroutine.cr_code.co_filename.startswith(_ASYNCIO):  # what those wait for is judged by itself
+        if not coroutine.cr_code.co_filename.startswith(
+            _ASYNCIO
+        ):  # what asyncio's coroutines wait for is checked separately
             self._dropped.append(f"{coroutine.__qualname__.rpartition('<locals>.')[2]}(...)")
 
     def cancel_within(self, coroutine: Any) -> None:
-        """To cancel a task is to cancel the coroutines that it was yet to start, as behind a semaphore."""
+        """A cancelled task excuses the coroutines that it had not started yet, such as those behind a semaphore."""
         waiting, seen = [coroutine], set()
         while waiting:
             for each in _coroutines_in(waiting.pop()):
@@ -45,7 +47,7 @@ class Unstarted:
         self._cancelled.update(filter(_is_unstarted, seen))
 
     def names(self) -> list[str]:
-        held = self._handed_out.items()
+        held = self._tracked.items()
         return [name for each, name in held if _is_unstarted(each) and each not in self._cancelled] + self._dropped
 
 
@@ -54,7 +56,7 @@ def _is_unstarted(coroutine: Any) -> bool:
 
 
 def _coroutines_in(coroutine: Any) -> Iterator[Any]:
-    """Those in its variables and the one that it awaits."""
+    """The coroutines in a coroutine's variables, and the one that it awaits."""
     for value in gc.get_referents(coroutine):
         if type(value) is CoroutineType:
             yield value
@@ -64,12 +66,12 @@ def _coroutines_in(coroutine: Any) -> Iterator[Any]:
 
 @functools.cache
 def watch() -> None:
-    """Python calls this function of `warnings` for each coroutine that is dropped unstarted, whatever the filters."""
+    """Wrap the function of `warnings` that Python calls for each coroutine dropped unstarted, whatever the filters."""
     warn = warnings._warn_unawaited_coroutine  # type: ignore[attr-defined]
 
     def note(coroutine: Any) -> None:
         loop: Any = asyncio._get_running_loop()
-        # The garbage collector comes at no fixed point, and with anybody's objects.
+        # The garbage collector runs at no fixed point, and may collect another workflow's objects.
         if isinstance(unstarted := getattr(loop, "unstarted", None), Unstarted) and not loop.collecting:
             unstarted.drop(coroutine)
         warn(coroutine)

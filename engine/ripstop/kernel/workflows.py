@@ -87,7 +87,9 @@ class Registry:
 
     def add_workflow(self, workflow: Workflow[Any]) -> None:
         versions = self.workflows.setdefault(workflow.name, {})
-        alike = all(type(each) is type(workflow) for each in versions.values())  # a script's is no version of Python's
+        alike = all(
+            type(each) is type(workflow) for each in versions.values()
+        )  # a script cannot be a version of Python code
         if not alike or versions.setdefault(workflow.version, workflow) is not workflow:
             raise UsageError(f"Two workflows or agents are called {workflow.name}. Give one another name= or version=.")
 

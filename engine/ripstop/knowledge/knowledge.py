@@ -174,6 +174,6 @@ def _asked(arguments: Arguments) -> list[str]:
 
 
 def _default_name(path: Path) -> str:
-    """It comes from the path alone, so that a worker without the folder arrives at the same."""
+    """A name made from the path alone, so that a worker without the folder arrives at the same one."""
     own = path.stem if path.suffix.lower() in SUFFIXES else path.name
     return re.sub(r"[^\w-]+", "_", own).strip("_-")[:_LONGEST_NAME] or "knowledge"

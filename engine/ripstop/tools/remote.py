@@ -44,7 +44,7 @@ class Listed:
 
 
 class RemoteSource(ToolSource):
-    """A step's input is just the tool's arguments, so that is what an approver sees and edits."""
+    """A server of tools. A step's input is just the tool's arguments, so that is what an approver sees and edits."""
 
     def __init__(self, protocol: str, name: str, timeout: Duration, **rules: Unpack[RuleOptions]) -> None:
         self.name = check_name(name, "A server's name")
@@ -60,7 +60,7 @@ class RemoteSource(ToolSource):
         self._lookup = Step(self._look_up, f"{self.id}:look_up").variant(
             Kind.STEP, f"{name[:150]}.look_up", effect="read", timeout=2 * CONNECT_TIMEOUT + _GRACE
         )
-        for tool, effect in self._rules.effects.items():  # the step refuses a bad one, and settles its spelling
+        for tool, effect in self._rules.effects.items():  # the step checks the effect and normalises it
             self._rules.effects[tool] = self.step.variant(Kind.TOOL, effect=effect).policy.effect
         for tool in self._rules.keys:
             self._step_for(tool, "once")
@@ -104,7 +104,7 @@ class RemoteSource(ToolSource):
             if self.meaning(self._look_up(tool, arguments), arguments) is not None:
                 raise UsageError(f'consult only reads, and this call of {tool} does not have the effect "read".')
             return self._send(tool, arguments)
-        except NotDone as error:  # it is said of the question, and must not pass for the answer
+        except NotDone as error:  # this is about the look-up, not the call being reconciled
             raise ToolError(str(error)) from None
 
     async def call(self, ctx: Context, tool: str, /, **arguments: Any) -> Any:
@@ -122,7 +122,7 @@ class RemoteSource(ToolSource):
         return self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"])).approval is not None
 
     def close(self) -> None:
-        """Let go of whatever this process holds for the source. The next call takes it up again."""
+        """Close this process's connections to the source. The next call opens them again."""
 
     def discover(self) -> list[Tool]:
         listed = self._list(fresh=True)
@@ -243,5 +243,5 @@ def sources_in(registry: Registry) -> list[RemoteSource]:
 
 
 def _step_name(tool: str) -> str:
-    """A worker finds the tool by this, so two tools must never share it."""
+    """The name of a tool's step. A worker finds the tool by it, so it must be unique."""
     return tool if _PLAIN_NAME.fullmatch(tool) else fingerprinted(tool, tool)

@@ -1,4 +1,4 @@
-"""The arithmetic of one budget in one run: what is spent, what is held, and how large a call still fits."""
+"""The arithmetic of one budget in one run: what is spent, what is reserved, and how large a call still fits."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -14,11 +14,11 @@ _USEFUL_REPLY = 256
 _LONGEST_OPEN_REPLY = 8192  # for a call with no max_tokens
 _OPEN_CALLS_AT_ONCE = 4
 
-Room = Mapping[str, Any]  # by unit, for those that are limited
+Room = Mapping[str, Any]  # an amount for each unit that has a limit
 
 
 class Remaining(NamedTuple):
-    """None where there is no limit."""
+    """What is left of a budget. A unit with no limit is None."""
 
     tokens: int | None = None
     calls: int | None = None
@@ -40,17 +40,17 @@ class Call:
         return self.input_usd is not None and self.output_usd is not None
 
     def cost(self, reply: int | None) -> Spend:
-        """The most that it uses with a reply of that many tokens."""
+        """The most that the call can cost with a reply of that many tokens."""
         usd = self.input_bound * Decimal(self.input_usd or 0) + (reply or 0) * Decimal(self.output_usd or 0)
         return Spend(self.input_bound + (reply or 0), 1, usd)
 
     def short_of(self, room: Room, reply: int | None) -> str | None:
-        """A unit of which `room` has too little."""
+        """A unit in which the call would cost more than `room` has, if there is one."""
         cost = self.cost(reply)
         return next((unit for unit, left in room.items() if getattr(cost, unit) > left), None)
 
     def reply_within(self, room: Room) -> int | None:
-        """The max_tokens to ask for. Without one of its own, a call leaves room for others beside it."""
+        """The max_tokens to ask for. A call that has no limit of its own leaves room for parallel calls."""
         before, longest = self.cost(0), math.inf
         if "tokens" in room:
             longest = room["tokens"] - before.tokens
@@ -67,7 +67,7 @@ class Account:
 
     def __init__(self, label: str, key: str, budget: Budget | None, now: Callable[[], float]) -> None:
         self.label, self.key, self.budget = label, key, budget
-        self.reserved = self.promised = Spend()  # to calls under way; to children, as slices
+        self.reserved = self.promised = Spend()  # for calls under way, and for child runs
         self._now, self._limits = now, budget.limits if budget else {}
         self._length = WINDOWS[budget.per] if budget and budget.per else None
         self._begin(self._window_now())
@@ -96,7 +96,7 @@ class Account:
 
     @property
     def exhausted(self) -> bool:
-        """Whether a limit is reached, or so near that a call has not fitted."""
+        """Whether a limit has been reached, or is so near that a call was refused."""
         return any(left <= 0 for left in self.left().values()) or self.turned_away
 
     def left(self) -> Room:
@@ -104,15 +104,15 @@ class Account:
         return {unit: limit - getattr(net, unit) for unit, limit in self._limits.items()}
 
     def free(self) -> Room:
-        """What is neither spent nor held."""
+        """What is neither spent nor reserved."""
         return {unit: left - getattr(self.reserved, unit) for unit, left in self.left().items()}
 
     def until_next_window(self) -> float | None:
         return None if (end := self._window_now()) is None else end - self._now()
 
-    def lacks(self, call: Call) -> str | None:
+    def shortfall(self, call: Call) -> str | None:
         """Why the call cannot be made even when all other reservations are given back."""
-        # Where more will come, waiting for it is better than a reply that is cut short.
+        # If the budget can refill, waiting is better than a reply that is cut short.
         shortest = min(call.max_tokens or _USEFUL_REPLY, _USEFUL_REPLY)
         if self._on_limit == "stop" or (self._on_limit == "sleep" and call.short_of(self._limits, shortest)):
             shortest = min(shortest, _SHORTEST_REPLY)
@@ -122,7 +122,7 @@ class Account:
         return f"{self._summary(unit)}, and a call to {call.model} needs room for {needed}."
 
     def remedy(self, call: Call) -> str:
-        """What to do for a call that it lacks room for: stop, pause or sleep."""
+        """What to do about a call that does not fit: stop, pause or sleep."""
         never_fits = call.short_of(self._limits, min(call.max_tokens or _SHORTEST_REPLY, _SHORTEST_REPLY))
         return "stop" if self.refused_by or (self._on_limit == "sleep" and never_fits) else self._on_limit
 
@@ -131,7 +131,7 @@ class Account:
         return str(self.budget and self.budget.on_limit)
 
     def charge(self, cost: Spend) -> str | None:
-        """Gives a warning, the first time that the budget's share is reached."""
+        """Add a cost. Returns a warning the first time that spending reaches `warn_at`."""
         self._spent = self.spent + cost
         if self._warned or not (self.budget and self.budget.warn_at):
             return None
@@ -160,7 +160,7 @@ class Account:
         return {"spent": spent, "added": self._added.to_plain(), "window": self._window, "warned": self._warned}
 
     def resume(self, carried: Mapping[str, Any]) -> None:
-        """A spend is dropped only if the window that it fell in is over."""
+        """Take over what an earlier generation spent, unless its window has ended."""
         if carried["window"] is None or carried["window"] > self._now():
             self._spent, self._added = Spend.from_plain(carried["spent"]), Spend.from_plain(carried["added"])
             self._warned = carried["warned"]
@@ -173,7 +173,7 @@ Accounts = tuple[Account, ...]  # those around a call, outermost first
 
 
 class Slice:
-    """A child's own budget, promised out of those around it, so that the children who begin can also finish."""
+    """A child run's budget, set aside in the budgets around it, so that each child that starts can also finish."""
 
     def __init__(self, own: Account, around: Accounts) -> None:
         self._own, self.around = own, around
@@ -181,7 +181,7 @@ class Slice:
         self.begun = False
 
     def begin(self) -> bool:
-        """Whether the child may spend: those before it leave room for all of its budget, or have ended."""
+        """Whether the child may start to spend. It waits until earlier children leave room for its whole budget."""
         if not self.begun and all(map(self._fits, self.around)):
             self.begun = True
             self.renew()
@@ -195,7 +195,7 @@ class Slice:
         )
 
     def renew(self) -> None:
-        """Promise what the child has yet to spend."""
+        """Set aside what the child has not spent yet."""
         promise = Spend.from_plain(self._own.remaining._asdict()) if self.begun else Spend()
         for outer in self.around:
             outer.promised += promise - self._promise

@@ -32,7 +32,7 @@ _COUNT = {"type": "integer", "minimum": 0, "maximum": LARGEST_LIMIT}
 _DOLLARS = {"format": "decimal", "anyOf": [_COUNT | {"type": "number"}, {"type": "string"}]}
 _PAST_THE_EDGE = 0.001  # so that rounding cannot wake a run just before its window
 
-Wait = tuple[Account, str]  # and what for: pause or sleep
+Wait = tuple[Account, str]  # an account, and how it waits: pause or sleep
 
 
 class Recorder(Protocol):
@@ -106,7 +106,7 @@ class Bookkeeper:
         return account if account.budget else None
 
     def _pinned(self, budget: Budget | None, key: str, label: str) -> Account:
-        """The figures are recorded, and a replay takes those, whatever the code says by then."""
+        """Open an account. Its limits are recorded, so a replay uses those even if the code has changed."""
         figures = self.recorder.pin(key, "budget", budget.to_plain() if budget else None)
         return Account(label, key, Budget.from_plain(figures) if figures else None, self._loop.time)
 
@@ -122,7 +122,7 @@ class Bookkeeper:
         return reservation
 
     def recheck(self) -> None:
-        """Look at the waiting calls again, soon."""
+        """Schedule another look at the waiting calls."""
         if (self._waiting or self._waits) and not self._recheck_due:
             self._recheck_due = True
             self._loop.call_soon(self._serve, context=contextvars.Context())
@@ -131,7 +131,7 @@ class Bookkeeper:
         self._recheck_due = False
         blocked: set[Account] = set()  # first come, first served: small calls must not starve a large one
         wanted: set[Wait] = set()
-        crowded: set[Accounts] = set()  # those around a slice that cannot begin; later ones queue behind it
+        crowded: set[Accounts] = set()  # budgets with no room for a child's slice; later children queue behind it
 
         def waits(reservation: Reservation) -> bool:
             if not reservation.shielded and not blocked.isdisjoint(reservation.accounts):
@@ -146,9 +146,9 @@ class Bookkeeper:
             self._waits.pop(wait).cancel()
 
     def _waits_on(self, reservation: Reservation, blocked: set[Account], wanted: set[Wait]) -> bool:
-        """Grant or refuse a reservation, or else see to it that what it waits for will come."""
+        """Grant or refuse a reservation, or else ask for what it needs. Returns whether it still waits."""
         call, accounts = reservation.call, reservation.accounts
-        lacking = {account: reason for account in accounts if (reason := account.lacks(call))}
+        lacking = {account: reason for account in accounts if (reason := account.shortfall(call))}
         for account in lacking:
             account.turned_away = True
         if refusal := _refusal(reservation, lacking):
@@ -172,7 +172,7 @@ class Bookkeeper:
         return False
 
     def _await_more(self, account: Account, reason: str, reservation: Reservation) -> list[Wait]:
-        """One question and one timer serve all the calls that wait for an account."""
+        """Ask for a top-up or wait for the next window. All the calls that wait for an account use the same step."""
         commands = {}
         if (delay := account.until_next_window()) is not None:
             text = codec.dumps({"seconds": delay, "reason": reason})
@@ -259,7 +259,7 @@ class ChildBudget:
         self._slice = Slice(own, around) if own else None
 
     def listen(self, after: int = 0) -> None:
-        """Shielded, since a child that is being stopped may still call a model as it cleans up."""
+        """Wait for the child's next requests. The wait is shielded, since a child may call a model as it cleans up."""
         command = Command(Kind.BUDGET, SHARE, codec.dumps({"after": after}), digest=self._child)
         self._recorder.issue_under(self._child, command, shielded=True).add_done_callback(self._heard)
 

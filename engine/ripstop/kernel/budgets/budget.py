@@ -71,7 +71,7 @@ class Budget:
 
     @property
     def limits(self) -> dict[str, Any]:
-        """By unit, those that are set."""
+        """The limits that are set, by unit."""
         return {unit: limit for unit in UNITS if (limit := getattr(self, unit)) is not None}
 
     def to_plain(self) -> dict[str, Any]:

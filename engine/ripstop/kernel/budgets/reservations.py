@@ -1,4 +1,4 @@
-"""The room that one model call takes in its budgets, from when it asks until its cost is known."""
+"""The room that one model call takes in its budgets, from its request until its cost is known."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -35,7 +35,7 @@ class Reservation:
         self.decided.set_result(reason)
 
     def charge(self, usage: Mapping[str, Any] | None) -> None:
-        """Charge what the provider reported. What it did not report costs the whole reservation."""
+        """Charge what the provider reported. Whatever it did not report is charged at the whole reservation."""
         cost = self.size
         if usage and usage.get("known", True) and usage.get("tokens") is not None:
             cost = replace(cost, tokens=usage["tokens"])
@@ -44,7 +44,7 @@ class Reservation:
         self.close(cost)
 
     def release(self) -> None:
-        """The request was made, and nothing was billed."""
+        """Charge one call and no tokens: the request was made, and nothing was billed."""
         self.close(Spend(calls=1))
 
     def close(self, cost: Spend) -> None:

@@ -1,1 +1,1 @@
-"""What plain JSON cannot say about a value, so that it comes back from the journal as it went in."""
+"""Stores the types that plain JSON would lose, so that a value comes back from the journal as it went in."""

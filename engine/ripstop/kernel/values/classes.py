@@ -24,7 +24,7 @@ def short(name: str) -> str:
 
 
 class Classes:
-    """For one stored value. With `may_have_moved`, a declared class of the same name in another module will do."""
+    """Finds the classes of one stored value. With `may_have_moved`, a declared class may be in another module."""
 
     def __init__(self, declared: Declared, *, may_have_moved: bool) -> None:
         self._declared, self._may_have_moved = declared.classes, may_have_moved
@@ -45,7 +45,7 @@ class Classes:
         return alike[0] if self._may_have_moved and len(alike) == 1 else None
 
     def _subscript(self, name: str, arguments: str) -> type | None:
-        """A generic model's class exists only once it has been subscripted. Without its arguments it is equal too."""
+        """A generic model's class exists only once it is subscripted. With unknown arguments, the bare class serves."""
         generic: Any = self.find(name)
         known = vars(builtins) | vars(sys.modules.get(getattr(generic, "__module__", ""), builtins))
         found = tuple(known.get(each) for each in arguments.split(", "))
@@ -65,7 +65,7 @@ _cached_name: Callable[[Any], str] = lru_cache(maxsize=MOST_CACHED)(_name)
 
 
 def _named(name: str, among: Iterable[type]) -> type | None:
-    """A module may be imported with its package in one process and without it in another."""
+    """Find a class by name. A module may be imported with its package in one process and without it in another."""
     path, found = name.partition(":")[2], []
     for cls in among:
         if cls.__qualname__ == path:

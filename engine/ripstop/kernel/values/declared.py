@@ -61,7 +61,7 @@ def read(schema: Schema) -> Declared:
 
 
 def draws(default: Any, factory: Any) -> bool:
-    """A constant time or UUID was most likely drawn when its module was imported."""
+    """Whether a default may differ between processes. A constant time or UUID was most likely made at import."""
     return factory not in CONSTANT_FACTORIES if factory else isinstance(default, date | UUID)
 
 
@@ -93,7 +93,7 @@ def _is_users_code(node: Schema) -> bool:
 
 
 def _package_of(node: Schema) -> str | None:
-    """Where its validator is from, if it is one."""
+    """The package of a node's validator, if the node is one."""
     function = node.get("function") if str(node.get("type")).startswith("function-") else None
     if not isinstance(function, dict):  # a serializer's is the function itself
         return None
@@ -130,7 +130,7 @@ def _read_union(declared: Declared, union: Schema, by_ref: dict[str, Schema]) ->
 
 
 def _innermost(node: Schema, by_ref: dict[str, Schema]) -> Schema:
-    """Past references and validators."""
+    """The schema behind any references and validators."""
     while node["type"] == "definition-ref" or (node["type"].startswith("function-") and "schema" in node):
         node = by_ref[node["schema_ref"]] if node["type"] == "definition-ref" else node["schema"]
     return node

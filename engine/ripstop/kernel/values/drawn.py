@@ -18,12 +18,12 @@ def adds_to(plain: Any, validated: Any) -> bool:
 
 
 def tree_of(given: dict[str, Any]) -> Tree:
-    """Of arguments as the workflow gave them. What validation draws later, the workflow never sees."""
+    """The tree of arguments as the workflow gave them. The workflow never sees what validation draws later."""
     return Writer(Declared()).write(dict(sorted(given.items())))
 
 
 def inherit(edited: Any, plain: Any, replaced: Any, where: str) -> None:
-    """What an edit leaves to a factory stays as it was in the value that it `replaced`."""
+    """Where an edit leaves a field to a factory, keep what that field was in the value that it `replaced`."""
     # An item's place in a list does not say which one it was, and one payee must not get another's id.
     members, was = objects.members(edited), {} if isinstance(replaced, list | tuple) else objects.members(replaced)
     if objects.is_object(type(edited)):
@@ -50,7 +50,7 @@ def adopt(value: Any, first: Any) -> None:
 
 
 def _set(value: Any, name: str, item: Any) -> None:
-    """Also in a frozen object, and without marking the field as set."""
+    """Set a field, even in a frozen object, without marking it as set."""
     if isinstance(value, BaseModel):
         value.__dict__[name] = item
     else:

@@ -47,7 +47,7 @@ def of_json(value: Any) -> str:
 
 
 def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own: Tree = None) -> str:
-    """For replay, of the arguments that were given. What the workflow's `own` objects have drawn is compared apart."""
+    """Replay's fingerprint of the given arguments. What the workflow's `own` objects drew is compared separately."""
     if not types.get("of"):  # the usual call, which has one spelling
         return f"{codec.loose_digest(loose)} {codec.digest([None, plain])}"
     call = {TAG: "object", "v": _trees(plain, types)}
@@ -56,13 +56,13 @@ def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own:
 
 
 def of_inputs(text: str, own: Tree) -> str:
-    """The same for a child's inputs. Their type is not known, so the plain JSON stands in if a class is renamed."""
+    """The fingerprint of a child's inputs. Their type is unknown, so the plain JSON serves if a class is renamed."""
     plain = codec.loads(text)
     return f"{of_call(plain, codec.types_of(text) or {}, plain, own)} {codec.digest(plain)}"
 
 
 def of_stored(name: str, text: str, edit: Mapping[str, Any] | None, format: int) -> str:
-    """Of stored arguments for the step `name`, with an approver's edit in place of some."""
+    """The fingerprint of stored arguments for the step `name`, with an approver's edit in place of some."""
     plain, types = codec.loads(text), codec.types_of(text) or {}
     loose = codec.loose_digest([name, types.get("declared", plain) | dict(edit or {})])
     if format == 1:
@@ -87,14 +87,14 @@ def _trees(plain: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Tree
 
 
 def tree_of(plain: Any, types: Mapping[str, Any] | None) -> Tree:
-    """Of one stored value. Only the plain JSON has the content of what is opaque."""
+    """The tree of one stored value. The content of an opaque part is only in the plain JSON."""
     if not types or "v" not in types:
         return Writer.of_json(plain)
     return [types["v"], Writer.of_json(plain)] if types.get("opaque") else types["v"]
 
 
 def like(edit: Any, asked: Any) -> Any:
-    """An edit is plain JSON. Its text is an amount only where the canonical value that it replaces had one."""
+    """Give an edit the types of what it replaces: its text is an amount only where `asked` has one."""
     if isinstance(edit, dict) and isinstance(asked, dict):
         return {name: like(item, asked.get(name)) for name, item in edit.items()}
     if isinstance(edit, list) and isinstance(asked, list) and asked:
@@ -156,7 +156,7 @@ def _spellings(name: str | None, call: Tree, *, all_drawn: bool) -> list[str]:
 
 
 def _dropped(node: Tree, without: str | None, all_drawn: bool) -> set[str]:
-    """A dataclass does not say whether a factory's field was given, so only replay, which checks it apart, drops it."""
+    """The fields to ignore. Only replay drops a dataclass's drawn field, which may have been given."""
     if without is None:
         return set()
     unset, default, drawn = (set(node.get(mark, ())) for mark in _MARKS)
@@ -169,7 +169,7 @@ def _fields(tree: Tree, sign: str, mark: str, *, but: str | None) -> list[str]:
     for path, node in _objects(tree):
         for name in set(node.get(mark, ())).difference(node.get(but, ())):
             values[(*path, name)].append(canonical(node["v"][name], "default", all_drawn=True))
-    # Of defaults, one list may hold more than another and still agree.
+    # Two lists may have different numbers of default items and still agree.
     digests = {path: [codec.digest(each) for each in found] for path, found in sorted(values.items())}
     return [
         f"{codec.digest(path)[:8]}{sign}{codec.digest(found if sign == '=' else sorted(set(found)))}"
@@ -189,7 +189,7 @@ def _objects(tree: Tree, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str
 
 
 def amount_written(number: Digits) -> Any:
-    """Its canonical form."""
+    """The canonical form of a number as it was written."""
     return _amount(Decimal(number.text))
 
 

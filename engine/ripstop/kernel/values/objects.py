@@ -48,7 +48,7 @@ def take_apart(value: Any) -> Parts:
 
 
 def put_together(cls: type, parts: Parts) -> Any:
-    """A field that the class has gained since gets its default, and one that it has lost is left out."""
+    """Build an object. A field that its class has gained gets its default, and one that it has lost is left out."""
     names, fields, unset = field_names(cls), {}, set(parts.unset)
     for name in names:
         if name in parts.fields:
@@ -109,12 +109,12 @@ def _make(info: FieldInfo, others: dict[str, Any]) -> Any:
 
 
 def defines(cls: type, method: str, base: type) -> bool:
-    """Whether it has another than the one that it inherits from `base`."""
+    """Whether `cls` overrides the method that it inherits from `base`."""
     return any(method in vars(each) for each in cls.__mro__ if each not in base.__mro__)
 
 
 def are_equal(one: Any, other: Any) -> bool:
-    """For values that only their own validator can make. One that cannot be compared is judged by its attributes."""
+    """Compare values that only their own validator can make. Without `__eq__`, their attributes are compared."""
     if not defines(type(one), "__eq__", object):
         return getattr(one, "__dict__", None) == getattr(other, "__dict__", None)
     return bool(one == other)
@@ -128,7 +128,7 @@ def members(value: Any) -> dict[Any, Any]:
 
 
 def refuse_twins(value: Any, twins: Mapping[type, list[type]]) -> None:
-    """Pydantic gives the first member of a union that the JSON fits, which for two that it fits is a guess."""
+    """Refuse a value that fits two members of a union. Pydantic would pick the first, which is a guess."""
     for twin in twins.get(type(value), ()):
         parts = take_apart(value)
         try:

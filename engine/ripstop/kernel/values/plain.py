@@ -14,7 +14,7 @@ from ripstop.kernel.values.declared import NO_SECRETS, SECRETS, field_names
 
 
 def dump(adapter: TypeAdapter[Any], value: Any, *, subclasses: Collection[type] = (), amounts: bool = False) -> Any:
-    """It shows the fields that `subclasses` add to the declared classes. With `amounts`, a Decimal stays one."""
+    """The plain JSON, with the fields that `subclasses` add to the declared classes. `amounts` keeps each Decimal."""
     plain = _dump(adapter, value, amounts, polymorphic_serialization=bool(subclasses))
     # Pydantic is polymorphic only for its own classes. As Any, it skips serializers, which may be there to hide.
     added = {name for cls in subclasses if not hasattr(cls, "__pydantic_serializer__") for name in _added_by(cls)}

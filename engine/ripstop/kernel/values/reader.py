@@ -51,7 +51,7 @@ def marked(tree: Tree, draft: Tree) -> Tree:
 
 
 def _may_be_secret(tree: Tree) -> bool:
-    """Text, or whatever can hold it."""
+    """Whether the tree is text, or anything that can contain text."""
     return isinstance(tree, str | list | dict) and (tag_of(tree) not in SCALARS or tag_of(tree) in ("bytes", "utf8"))
 
 

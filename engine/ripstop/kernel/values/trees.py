@@ -62,7 +62,7 @@ class Writer:
         self._unkept: set[tuple[type, str]] = set()  # private attributes that held a client, a lock or the like
 
     def another(self) -> "Writer":
-        """For a value to compare with this one. No factory is called again, since it might give something else."""
+        """A writer for a value to compare with this one. It calls no factory again, as the result might differ."""
         other = Writer(self._declared)
         other._defaults, other._unkept = self._defaults, self._unkept
         return other
@@ -145,7 +145,7 @@ class Writer:
         return {TAG: "object", "class": name_of(cls), "v": fields} | {name: it for name, it in marks.items() if it}
 
     def _aside(self, value: Any) -> Tree:
-        """The tree of what need not be stored, if it can be."""
+        """The tree of an optional part, or `_OPAQUE` if it cannot be stored."""
         writer = self.another()
         writer._depth = self._depth
         try:
@@ -168,7 +168,7 @@ class Writer:
                 continue
             if is_drawn := _is_drawn(default, name in left_out, values[name]):
                 marks["drawn"].append(name)
-            # A factory may count, so it is asked only if it may well give this value again.
+            # A factory may have side effects, so it is called only if it is likely to give this value again.
             may_agree = not default.draws or type(values[name]) is date or (name in left_out and not is_drawn)
             if may_agree and identical(trees[name], self._default(default, values)):
                 marks["default"].append(name)
@@ -183,7 +183,7 @@ class Writer:
 
 
 def identical(one: Tree, other: Tree) -> bool:
-    """Python takes 1, 1.0 and True for equal."""
+    """Strict equality. Python's own takes 1, 1.0 and True for equal."""
     return bool(one == other) and (type(one) is str or ascii(one) == ascii(other))
 
 
@@ -197,19 +197,19 @@ def drawn_fields(value: Any) -> list[str]:
 
 
 def _left_out(value: Any, parts: objects.Parts) -> Container[str]:
-    """A dataclass does not say, so any field may have been. An amount is never taken for drawn, though."""
+    """The fields that may have been left out. For a dataclass, which does not say, that is all but the amounts."""
     if isinstance(value, BaseModel):
         return set(parts.unset)
     return {name for name, item in parts.fields.items() if type(item) not in (int, Decimal)}
 
 
 def _is_drawn(default: objects.Default | None, left_out: bool, value: Any) -> bool:
-    """Never a collection or an object, which code may have filled since."""
+    """Whether a factory drew the value. A collection or an object never counts, since code may have filled it since."""
     return bool(default and default.draws and left_out) and (type(value) in _SCALAR_TAGS or type(value) in (str, int))
 
 
 def _subclass(value: Any, base: type) -> dict[str, str]:
-    """One with state of its own comes back as its base. An SDK's dict, for one, holds its client and API key."""
+    """The note of a subclass. One with state comes back as its base: an SDK's dict may hold its client and API key."""
     cls = type(value)
     has_state = getattr(value, "__dict__", None) or any(vars(each).get("__slots__") for each in _between(cls, base))
     is_remade = cls.__new__ is base.__new__ or (isfunction(cls.__new__) and (base is float or base not in _SCALAR_TAGS))

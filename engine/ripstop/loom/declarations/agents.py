@@ -27,7 +27,7 @@ _USUAL_RATE_LIMITS = {"on_limit": "suspend", "max_wait": 86_400.0, "max_resumes"
 
 
 def options_of(script: Script, name: str, model: str | None, screened: bool = False) -> AgentOptions:
-    """`model` replaces every model that the script names for the agent."""
+    """An agent's options. `model` replaces every model that the script names for it."""
     settings = settings_of(script.agents[name])
     guard = settings.get("guard", {}) | ({"pii": "block"} if screened else {})
     if model and "bias_model" in guard:
@@ -43,7 +43,7 @@ def options_of(script: Script, name: str, model: str | None, screened: bool = Fa
 
 
 def spec_of(script: Script, name: str, code: AgentCode, model: str | None, screened: bool) -> Spec:
-    """Runs in a step."""
+    """The Spec of a script's agent. Runs in a step."""
     settings = settings_of(script.agents[name])
     spec = pin(name, options_of(script, name, model, screened), code, partial(describe_model, script))
     _check_approved(name, settings, spec)
@@ -98,7 +98,7 @@ def _instructions(script: Script, settings: Settings) -> str:
 
 
 def _check_approved(name: str, settings: Settings, spec: Spec) -> None:
-    """A misspelt tool of a server would quietly go without its approval."""
+    """Refuse an unknown name in `approve`. A misspelt tool of a server would silently go without approval."""
     known = {*settings.get("tools", ()), *settings.get("mcp_servers", ()), *(tool["origin"] for tool in spec["tools"])}
     if unknown := set(settings.get("approve", ())) - known - {"all"}:
         raise UsageError(f"{name} has no tool {min(unknown)} to approve. {suggestion(min(unknown), known)}")

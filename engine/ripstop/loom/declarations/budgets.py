@@ -1,4 +1,4 @@
-"""A script's budgets as ripstop's."""
+"""Turns a script's budgets into the kernel's."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -16,7 +16,7 @@ _WARN_AT = 0.8
 
 
 def budgets_of(block: Options | None, max_tokens: int | None = None) -> list[Budget]:
-    """Those of a script or an agent: one for each window, that of `tokens` first. Raises InvalidValue.
+    """The budgets of a script or an agent: one for each window, that of `tokens` first. Raises InvalidValue.
 
     `max_tokens` is a limit that never refills.
     """
@@ -37,7 +37,7 @@ def budgets_of(block: Options | None, max_tokens: int | None = None) -> list[Bud
 
 
 def budget_of(caps: Sequence[Cap]) -> Budget:
-    """That of a statement. Raises InvalidValue."""
+    """The budget of one statement. Raises InvalidValue."""
     return _budget(_tightest(caps), None, {})
 
 

@@ -105,7 +105,7 @@ class _Checker:
             self._check_shared(block.get(option) or block, option, memory)
 
     def _check_shared(self, place: Place, option: str, memory: Settings) -> None:
-        """A variable that is written so that it is not filled in would give everybody one memory."""
+        """Report a variable that is written in a way that is not filled in, which would give all users one memory."""
         written, problem = memory[option], f"This `{option}` is not filled in, so all runs would share one memory."
         if option == "facts":
             if "{" in written:

@@ -54,7 +54,7 @@ class ScriptConversation(Conversation):
             calls = zip(reply["message"]["tool_calls"], reply["refusals"], strict=True)
             arguments = [parse_arguments(call["function"]) for call, refusal in calls if refusal is None]
             if found := guard.personal_data_in(self._ctx, arguments):
-                guard.heed(self._ctx, self._agent.name, "block", {"a tool's arguments": found})
+                guard.enforce(self._ctx, self._agent.name, "block", {"a tool's arguments": found})
         await super()._act(reply)
 
 

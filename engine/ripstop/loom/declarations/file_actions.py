@@ -43,7 +43,7 @@ class FileActions(Files):
         return method == "act"
 
     def _is_gated(self, tool: str, effect: Effect) -> bool:
-        """As the action's own tool is. No two actions that change something share an effect."""
+        """An action needs approval if its own tool does. No two actions that change something have the same effect."""
         actions = (getattr(self, method).declared for method in self._actions.values())
         return any(each.gated for each in actions if each.effect == effect)
 

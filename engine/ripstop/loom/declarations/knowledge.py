@@ -16,7 +16,7 @@ _AS_IN_PYTHON = ("chunk_size", "overlap", "top_k", "mode", "retrieval")
 
 
 def used_by(script: Script, agents: Iterable[str], mode: str | None = None) -> dict[str, Settings]:
-    """By name. A block inside an agent goes by the agent's name."""
+    """The knowledge that the agents use, by name. A block inside an agent has the agent's name."""
     found: dict[str, Settings] = {}
     for agent in agents:
         if not script.agents[agent].options.get("knowledge"):
@@ -36,7 +36,7 @@ def search_tool(name: str) -> str:
 
 
 def path_of(settings: Settings) -> str:
-    """As written, but for the home folder."""
+    """The path as written, with `~` expanded."""
     return os.path.expanduser(str(settings.get("source") or settings.get("path", "")))
 
 
@@ -47,7 +47,7 @@ def embedding_of(settings: Settings, model: str | None) -> str | None:
 
 
 def knowledge_of(owner: str, name: str, settings: Settings, folder: str, model: str | None = None) -> "Knowledge":
-    """`owner` keeps the index apart from those of other scripts."""
+    """Build the Knowledge. `owner` keeps its index apart from those of other scripts."""
     from ripstop.knowledge.knowledge import Knowledge
     from ripstop.tools.source import fingerprinted
 

@@ -74,7 +74,7 @@ class NamedTool(ToolSource):
         return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
 
     def _went_unasked_in_format_1(self, arguments: Arguments) -> bool:
-        """Such a run keeps the defaults that its pinned script was written for."""
+        """Whether format 1 made this call without approval. Its runs keep the defaults that their scripts expect."""
         if "unattended" in self.settings:
             return False
         if isinstance(self.inner, Http):
@@ -91,7 +91,7 @@ class NamedTool(ToolSource):
 
 
 def host_steps(registry: Registry) -> list[str]:
-    """The names of those that the app defines. ripstop's own have a colon."""
+    """The names of the steps that the app defines. ripstop's own have a colon."""
     return [name for name in registry.steps if ":" not in name]
 
 

@@ -18,7 +18,7 @@ _BYTES = {"": 1, "k": 2**10, "kb": 2**10, "m": 2**20, "mb": 2**20, "g": 2**30, "
 
 
 class Refused(Exception):
-    """Its text follows the option's name."""
+    """An option's value is wrong. The message continues a sentence that begins with the option's name."""
 
     def __init__(self, text: str, code: str = "value") -> None:
         super().__init__(text)
@@ -37,7 +37,7 @@ class Table:
 
 
 def read(block: Options, table: Table, owner: str, problems: list[Problem]) -> Settings:
-    """The options that are right. What is wrong is added to `problems`."""
+    """The valid options of a block. What is wrong is added to `problems`."""
     settings: Settings = {}
     seen: set[str] = set()
     for option in block.entries:
@@ -87,7 +87,7 @@ def word(value: Node) -> str:
 
 
 def setting(value: OptionValue) -> str:
-    """What is written, or where a worker finds it."""
+    """A literal value, or a reference such as env.NAME that a worker looks up."""
     if isinstance(value, Number) and not value.unit:
         return value.digits
     if isinstance(value, Name) and REFERENCE.fullmatch(value.text):
@@ -104,7 +104,7 @@ def secret(value: OptionValue) -> str:
 
 
 def by_name(name: str) -> Reader:
-    """For a header or a variable, whose name tells whether it is a credential."""
+    """The reader for a header or a variable, whose name tells whether it is a credential."""
     return secret if _SECRET_NAME.search(name) else setting
 
 

@@ -34,7 +34,7 @@ def gateway_of(name: str, settings: Settings, look_up: Callable[[str], str]) -> 
 
 
 def describe_model(script: Script, model: str) -> "ModelInfo":
-    """A name that may begin with one of the script's providers. Runs in a step."""
+    """Describe a model whose name may begin with one of the script's providers. Runs in a step."""
     from ripstop.models.providers import describe
     from ripstop.tools.builtin.options import look_up
 

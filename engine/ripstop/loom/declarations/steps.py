@@ -48,7 +48,7 @@ _MOST_SCRIPTS = 16  # versions that a process keeps at hand
 
 
 class Definition(TypedDict):
-    """In the input of the setup step that begins each conversation and each `use`."""
+    """Says which script and agent are meant, in the input of the setup step of each conversation and each `use`."""
 
     pinned: str  # the key of the step that holds the script
     script: str  # its digest
@@ -61,7 +61,7 @@ class Definition(TypedDict):
 
 
 class ScriptSteps:
-    """One for each loaded script. The paths in its tools start at `folder`, or else at the working directory."""
+    """The steps of one loaded script. The paths in its tools start at `folder`, or else at the working directory."""
 
     def __init__(self, registry: Registry, name: str, folder: str | os.PathLike[str] = ".") -> None:
         self.name, self._registry, self._folder = name, registry, os.path.abspath(folder)
@@ -111,7 +111,7 @@ class ScriptSteps:
     def knowledge(
         self, script: Script, agents: Iterable[str], model: str | None = None, mode: str | None = None
     ) -> dict[str, Knowledge]:
-        """What the agents have, by its name in the script."""
+        """The knowledge that the agents use, by its name in the script."""
         used = used_by(script, agents, mode)
         return {name: knowledge_of(self.name, name, each, self._folder, model) for name, each in used.items()}
 
@@ -120,7 +120,7 @@ class ScriptSteps:
         return {name: NamedTool(name, each, self._perform) for name, each in named.items()}
 
     def find(self, script: Script, name: str) -> NamedTool | None:
-        """Among the script's tools, then the app's steps, then the built-ins."""
+        """Look for a tool among the script's tools, then the app's steps, then the built-ins."""
         declaration = script.tools.get(name) or script.mcp_servers.get(name)
         settings = settings_of(declaration) if declaration else {}
         if declaration is None or settings.get("use") == "class":
@@ -190,7 +190,7 @@ class ScriptSteps:
 
 
 class ScriptCalls:
-    """The agents and tools of one run's script. Its methods are workflow code."""
+    """Workflow code that calls the agents, decisions and tools of one run's script."""
 
     def __init__(self, steps: ScriptSteps, script: Script, definition: Definition, model: str | None) -> None:
         self._steps, self._script, self._definition, self._model = steps, script, definition, model
@@ -248,7 +248,7 @@ class ScriptCalls:
         interpolate: Callable[[str], str] = str,
         screened: bool = False,
     ) -> Verdict:
-        """Settle a case with these remembered values. With no `task`, they are what is asked about."""
+        """Decide a case with these remembered values. With no `task`, the values are listed as the task."""
         rules, (agent, form) = rules_in(self._script, decision), proposer(self._script, decision)
         definition = self._definition | {"agent": agent, "decision": decision, "model": self._model}
         definition |= {"screened": screened, "schema": json_schema(form)}
@@ -297,7 +297,7 @@ def _digest(script: Script) -> str:
 
 
 def _definition_in_scope() -> Any:
-    """From the setup step before the running call, whose own input is only what an approver should see."""
+    """The definition in the setup step before the running call, whose own input has only what an approver sees."""
     step = current_step()
     setups = step.recorded(f"{step.key.rpartition('/')[0]}/setup#")
     if not setups:

@@ -24,7 +24,7 @@ def dollars(value: OptionValue) -> str:
     return found[1]
 
 
-def _share(value: OptionValue) -> float:
+def _fraction(value: OptionValue) -> float:
     if not isinstance(value, Number) or value.unit not in ("", "%") or not 0 < value.value <= 100:
         raise Refused("takes a share, such as 80%.")
     return value.value / 100 if value.unit or value.value > 1 else value.value
@@ -64,7 +64,7 @@ BUDGET = Table(
         "tokens": take.whole(0),
         "calls": take.whole(0),
         "cost": dollars,
-        "warn_at": _share,
+        "warn_at": _fraction,
         "when_exhausted": take.one_of("stop", "suspend", "ask"),
     },
     windowed=("tokens", "calls", "cost"),

@@ -193,7 +193,7 @@ class Actions:
 
 
 async def all_to_their_end(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Their results, or the first failure in written order. Only a `halt` does not wait for the others."""
+    """Run branches in parallel, and raise the first failure in written order. Only a `halt` stops the others."""
     failures: dict[int, Exception] = {}
 
     async def finish(number: int, branch: Awaitable[T]) -> Any:

@@ -30,7 +30,7 @@ def refuse_unclear(script: Script, registry: Registry, name: str, typed: str) ->
 
 
 def _number_paths(script: Script, registry: Registry) -> set[str]:
-    """Those that are used as numbers, and those that `set` or `call` copies into them."""
+    """The paths that are used as numbers, and those that `set` or `call` copies into them."""
     sources, pending = defaultdict[str, list[str]](list), list[str]()
     for statement in all_statements(script):
         pending += _used_as_numbers(statement, registry)

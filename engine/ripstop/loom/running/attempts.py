@@ -25,7 +25,7 @@ class TimedOut(RipstopError):
 
 
 def step_options(statement: Attempted) -> dict[str, Any]:
-    """What a statement leaves out stays as the step declares it. The kernel never retries what may have happened."""
+    """The step options that a statement overrides. The kernel never retries what may have happened."""
     options: dict[str, Any] = {"retries": statement.retry, "backoff": 0} if statement.retry else {}
     if statement.backoff is not None:
         options["backoff"] = statement.backoff
@@ -54,7 +54,7 @@ async def keep_trying(ctx: Context, statement: Attempted, attempt: Callable[[], 
 
 
 async def _in_time(task: asyncio.Task[Any], timeout: float | None, asked: Asked, format: int) -> Any:
-    """A person's time is not the agent's, so the clock starts again after an approval."""
+    """Wait for the agent within `timeout`. Waiting for an approval does not count, so the clock restarts after one."""
     while True:
         before = len(asked)
         await asyncio.wait([task], timeout=timeout)

@@ -68,7 +68,7 @@ def _check_awaited(names: list[str], loop: Round, *, is_limit: bool) -> None:
 
 
 def _passes_for_empty(path: Name, variables: Variables) -> bool:
-    """A variable that no step has failed to set does, and so does a field of an answer that is only words."""
+    """Whether an unset path counts as "". A variable does unless its step failed, as does a field of a text answer."""
     if len(path.parts) == 1 or path.parts[0] in variables.live:
         return not variables.was_missed(path.text)
     whole = variables.find(path.parts[0])
@@ -87,7 +87,7 @@ def _variable_in(condition: Condition, variables: Variables) -> Name | None:
 
 
 def _literal(operand: Text | Number | Name | None) -> tuple[str, Any]:
-    """As it is written, and its value."""
+    """A literal as it is written, and its value."""
     if isinstance(operand, Name):
         return operand.text, FLAGS.get(operand.text.lower(), operand.text)
     if isinstance(operand, Number):

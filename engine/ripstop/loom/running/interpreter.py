@@ -312,7 +312,7 @@ def _answers_in(block: Block) -> list[str]:
 
 
 async def _together(branches: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """A `handoff` in one branch must not hide a failure in another."""
+    """Run branches in parallel. A `handoff` in one must not hide a failure in another."""
 
     async def leaves(branch: Coroutine[Any, Any, None]) -> bool:
         with suppress(_Leave):

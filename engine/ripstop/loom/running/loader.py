@@ -142,14 +142,14 @@ class ScriptWorkflow(Workflow[Any]):
         return Overrides({option: value for option, value in given.items() if value is not None})
 
     def check_start(self, inputs: Mapping[str, Any]) -> None:
-        """For inputs that a person typed."""
+        """Check the inputs that a person typed, and that the models are ready."""
         typed = self.signature.check({name: value for name, value in inputs.items() if name != OVERRIDES})
         for name, text in typed.items():
             refuse_unclear(self._loaded.script, self._loaded._registry, name, text)
         self.check_models(inputs.get(OVERRIDES, {}))
 
     def check_models(self, pinned: Mapping[str, Any]) -> None:
-        """`pinned` is what a run has pinned, or its overrides if it has yet to."""
+        """Check that the models are ready. `pinned` is what a run has pinned, or else its overrides."""
         self._loaded.check_ready(self.name, pinned)
 
 

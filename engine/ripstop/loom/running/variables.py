@@ -46,7 +46,7 @@ class Variables:
         return replace(self, shared=shared, local={}, answered_by={}, stale=[*set(self.stale) - arguments.keys()])
 
     def without_stale(self) -> Self:
-        """For an `alt`, which must not judge one item by the verdict on the item before."""
+        """The variables for an `alt`, which must not judge one item by the verdict on the item before."""
         return replace(self, shared=self.shared | dict.fromkeys(self.stale, UNSET)) if self.stale else self
 
     def find(self, path: str) -> Any:
@@ -65,7 +65,7 @@ class Variables:
             self.stale.remove(name)
 
     def miss(self, names: Iterable[str], statement: object = None) -> None:
-        """What was to set these has failed. One that has no earlier value must not pass for an empty answer."""
+        """Record that the statement that sets these failed. One with no earlier value must not pass for empty."""
         for name in names:
             self.shared.setdefault(name, UNSET)
             if statement and self.answered_by.pop(name, None) == id(statement):
@@ -75,7 +75,7 @@ class Variables:
         return name not in self.local and self.shared.get(name) is UNSET
 
     def fill(self, template: str, *, is_argument: bool = False) -> str:
-        """One pass, so that what is inserted stays text. A step must not act on an argument with a gap in it."""
+        """Fill in a template in one pass, so that inserted text is not expanded. An argument may have no gap."""
         size = len(template)
 
         def insert(found: re.Match[str]) -> str:

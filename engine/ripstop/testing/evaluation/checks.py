@@ -111,7 +111,7 @@ def judge(model: str, cap: Cap, key: str, criterion: str, case: Case, trace: Tra
 
 
 def _verdict_schema() -> dict[str, Any]:
-    """The seal is made after the answer, so a verdict that the answer holds, and the judge repeats, does not fit."""
+    """The verdict's schema. Its random seal is new, so a verdict copied from the graded answer does not fit."""
     fields = {
         "seal": {"type": "string", "enum": [secrets.token_hex(4)]},
         "reason": {"type": "string"},

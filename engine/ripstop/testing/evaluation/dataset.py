@@ -198,7 +198,7 @@ def _inputs(case: Node, given: dict[str, Node], target: Target) -> dict[str, Any
 
 
 def _id_of(case: Node) -> str | None:
-    """Found apart from the rest, so that any problem in the case can name it."""
+    """A case's id, read before the rest so that any problem in the case can name it."""
     for key, value in case.value if isinstance(case, MappingNode) else ():
         if isinstance(value, ScalarNode) and isinstance(key, ScalarNode) and key.value.lower() == "id":
             return str(value.value).strip()

@@ -50,7 +50,7 @@ class Candidate:
 
 @dataclass(eq=False)
 class Trial:
-    """One group's part. It is judged by the rules in force, since a candidate could bring easier ones."""
+    """The trial of one group. It is judged by the rules in force, since a candidate could bring easier ones."""
 
     standing: StandingInfo
     ladders: Ladders
@@ -103,7 +103,7 @@ class Trial:
 def choose_cases(
     settings: Settings, standings: Sequence[StandingInfo], since: datetime, limit: int
 ) -> list[tuple[Trial, LedgerEntry]]:
-    """The newest of all the groups. Raises Conflict if a seal is broken."""
+    """The newest blind cases of all the groups. Raises Conflict if a seal is broken."""
     trials = []
     for standing in standings:
         if standing.rung or standing.problem:
@@ -133,7 +133,7 @@ def try_case(candidate: Candidate, cap: Cap, trial: Trial, entry: LedgerEntry) -
 
 
 def _task(candidate: Candidate, entry: LedgerEntry) -> str:
-    """By the case's own template, since the candidate's may be in force already."""
+    """The case's task, filled in again if the candidate's template is not the one that the case was asked with."""
     if entry.facts.get("template") == codec.digest(candidate.rules["task"]):
         return str(entry.facts["task"])
     try:

@@ -96,7 +96,7 @@ def as_junit(results: Sequence[Result]) -> bytes:
 
 
 def _explained(result: Result) -> list[str]:
-    """The failures first."""
+    """A line for each check that did not pass, failures first."""
     unmet = sorted((each for each in result.checks if each.status != Status.PASSED), key=lambda each: each.status)
     return [*filter(None, [_quote(result.error)]), *map(_check_line, unmet)]
 
@@ -140,5 +140,5 @@ def _quote(text: str | None) -> str:
 
 
 def _xml(text: str) -> str:
-    """XML cannot hold most control characters or half a surrogate pair, even as references."""
+    """Text that XML can hold. It refuses most control characters and lone surrogates, even as references."""
     return visible(text[:_LONGEST_IN_XML], keep="\n\t")

@@ -61,14 +61,14 @@ def sample(schema: Schema, text: str, turn: int = 0) -> Any:
 
 
 def _wanted(schema: Schema, depth: int) -> list[str]:
-    """A field with a default is left to it."""
+    """The fields to invent. One with a default is left out."""
     fields = schema.get("properties", {}) if depth <= _DEEPEST else {}
     undefaulted = [name for name, field in fields.items() if isinstance(field, dict) and "default" not in field]
     return list(dict.fromkeys([*undefaulted, *schema.get("required", ())]))
 
 
 def _number(schema: Schema) -> float:
-    """The nearest to 1."""
+    """The allowed number that is nearest to 1."""
     above, below = schema.get("exclusiveMinimum", -math.inf), schema.get("exclusiveMaximum", math.inf)
     bounds: Schema = {"minimum": above, "maximum": below} | schema
     lowest, highest = bounds["minimum"], bounds["maximum"]

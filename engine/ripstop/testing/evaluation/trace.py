@@ -62,7 +62,7 @@ def _read(played: Played, run: Run[Any], trace: Trace) -> Iterator[str]:
         elif step.kind == Kind.MODEL and step.name == "model" and step.result and not step.result["refusals"]:
             yield step.result["message"].get("content") or ""
         elif step.kind == Kind.AGENT:
-            trace.called.append(_speaker(step))
+            trace.called.append(_agent_of(step))
             _note_aliases(step, trace)
         elif words and step.kind in (Kind.STEP, Kind.TOOL) and step.attempts:
             trace.called += [step.name, *trace.aliases.get(step.name, ())]
@@ -80,9 +80,9 @@ def _in_words(step: StepInfo) -> str | None:
     outcome = f"gave {_short(step.result)}" if step.status == "succeeded" else f"{step.status}: {_short(step.error)}"
     match step.kind:
         case Kind.AGENT:
-            return f"Agent {_speaker(step)} was asked: {_short(step.input.get('prompt'))}"
+            return f"Agent {_agent_of(step)} was asked: {_short(step.input.get('prompt'))}"
         case Kind.MODEL if step.result and step.result["message"].get("content"):
-            return f"Agent {_speaker(step)} said: {_short(step.result['message']['content'])}"
+            return f"Agent {_agent_of(step)} said: {_short(step.result['message']['content'])}"
         case Kind.STEP | Kind.TOOL if step.kind == Kind.TOOL or not _is_plumbing(step):
             approved = ", which a person approved," if step.approval and step.attempts else ""
             return f"The call {step.name}({_short(step.input)}){approved} {outcome}"
@@ -102,7 +102,7 @@ def _is_plumbing(step: StepInfo) -> bool:
     return step.name.startswith("loom:") or step.name.endswith(".look_up") or (step.name in _PLUMBING and is_own)
 
 
-def _speaker(step: StepInfo) -> str:
+def _agent_of(step: StepInfo) -> str:
     return step.key.rpartition("/")[0].rpartition("/")[2].partition("#")[0]
 
 

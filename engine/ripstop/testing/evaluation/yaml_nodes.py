@@ -78,7 +78,7 @@ def is_null(node: Node) -> bool:
 
 
 def text(node: Node, what: str) -> str:
-    """As typed: `no`, `1.10` and `007` are those characters."""
+    """A scalar as it was typed: `no`, `1.10` and `007` stay those characters."""
     if not isinstance(node, ScalarNode):
         found = "a list" if isinstance(node, SequenceNode) else "a map"
         raise Misread(node, f"{what} must be text, and YAML reads it as {found}. {_QUOTE}")
