@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 
-from tests.simulator.simulation import simulate
 from tests.simulator.workloads import names
+from tests.simulator.simulation import TRANSITIONS, simulate
 from tests.support.services import MissingProgram, Postgres
 
 
@@ -53,7 +53,8 @@ def main():
             elif history.violations:
                 print("Seed {} breaks {}: {}".format(history.seed, *history.violations[0]), flush=True)
             failed += bool(history.violations)
-    print(", ".join(f"{name} {count:,}" for name, count in sorted(seen.items())))
+    print(", ".join(f"{name} {count:,}" for name, count in sorted(seen.items()) if name not in TRANSITIONS))
+    print("Transitions that did not occur:", ", ".join(sorted(TRANSITIONS - seen.keys())) or "none")
     print(
         f"{options.seeds:,} seeds, {failed:,} failed, {cpu:.0f} s of CPU" + (", and PostgreSQL's" if postgres else "")
     )

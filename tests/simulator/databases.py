@@ -16,6 +16,7 @@ import sqlalchemy
 
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
+from tests.support import transitions
 
 
 class _Trigger(NamedTuple):
@@ -90,6 +91,9 @@ class _SimulatedDatabase(Database):
     def _add_triggers(self):
         for trigger in _TRIGGERS:
             self._add_trigger(trigger)
+        report = "SELECT moved({})" if self.is_sqlite else "RAISE NOTICE 'moved|%', {}"
+        for sql in transitions.triggers(self.is_sqlite, report, only_forbidden=False):
+            self.driver.execute(sql)
         for table in _VIEWS:
             columns = self.driver.execute(f"SELECT * FROM pruned_{table}").description
             keep = f"INSERT INTO pruned_{table} VALUES ({', '.join(f'old.{column[0]}' for column in columns)})"
@@ -115,6 +119,7 @@ class _SQLite(_SimulatedDatabase):
         self.driver = driver = sqlite3.connect(":memory:", isolation_level=None, cached_statements=512)
         driver.create_function("ripstop_now", 0, lambda: self.sim.database_time())
         driver.create_function("note", 1, lambda text: self.sim.note(text))
+        driver.create_function("moved", 1, lambda transition: self.sim.moved(transition))
         driver.create_function("violate", 2, lambda name, text: self.sim.violate(name, text))
         self._create("sqlite://")
         self._add_triggers()
@@ -217,6 +222,8 @@ class _Postgres(_SimulatedDatabase):
                 self._written.add(table)
             case "note", text:
                 self.sim.note(text)
+            case "moved", transition:
+                self.sim.moved(transition)
             case "violate", text:
                 self.sim.violate(*text.split("|", 1))
 

@@ -2,7 +2,7 @@
 
 Those of payments, agents, budgets and children have files of their own, and those of signals, stops and limits are
 in control_invariants.py.
-Three more are triggers in databases.py, and world.py checks that a call starts only under its lease.
+More are triggers in databases.py, and world.py checks that a call starts only under its lease.
 """
 
 from collections import Counter, defaultdict

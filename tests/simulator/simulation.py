@@ -30,9 +30,11 @@ from tests.simulator.receiver import Receiver
 from tests.simulator.renewals import RenewalThread
 from tests.simulator.scheduler import Scheduler
 from tests.simulator.world import World
+from tests.support import transitions
 
 _EPOCH = 1_000_000.0
 _TIME_LIMIT = STORM + 90
+TRANSITIONS = transitions.allowed()
 # A terminated run ends before the steps that it had under way.
 _UNFINISHED = """SELECT 1 FROM ripstop_runs WHERE ended_at IS NULL
                  UNION ALL SELECT 1 FROM ripstop_steps WHERE seq IS NULL AND kind NOT IN ('patch', 'note') LIMIT 1"""
@@ -116,6 +118,11 @@ class Simulation:
 
     def note(self, text):
         self.trace.append((self.scheduler.now, getattr(getcurrent(), "name", ""), text))
+
+    def moved(self, transition):
+        self.seen[transition] += 1
+        if transition not in TRANSITIONS:
+            self.violate("every_transition_is_in_the_state_machine", transition)
 
     def violate(self, invariant, text):
         """Noted, not raised: the engine would take an exception for the step's own."""
