@@ -8,8 +8,8 @@ from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 
-from tests.simulator.workloads import names
 from tests.simulator.simulation import TRANSITIONS, simulate
+from tests.simulator.workloads import names
 from tests.support.services import MissingProgram, Postgres
 
 

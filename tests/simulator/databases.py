@@ -10,12 +10,14 @@ from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
 import psycopg
 import sqlalchemy
 
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
+from ripstop_migrations import upgrade
 from tests.support import transitions
 
 
@@ -78,7 +80,8 @@ class _SimulatedDatabase(Database):
         self.engine = sqlalchemy.create_engine(
             dialect, creator=lambda: self.driver, poolclass=sqlalchemy.StaticPool, isolation_level="AUTOCOMMIT"
         )
-        migrate(self, upgrade=True)
+        with patch("ripstop_migrations.upgrade", upgrade):  # the suite's stand-in adds triggers that raise
+            migrate(self, upgrade=True)
         for table, view in _VIEWS.items():
             self.driver.execute(f"CREATE TABLE pruned_{table} AS SELECT * FROM ripstop_{table}")
             both = f"SELECT * FROM ripstop_{table} UNION ALL SELECT * FROM pruned_{table}"

@@ -51,11 +51,15 @@ class Scheduler:
         if actor.process.dead:
             raise Killed
 
+    def wake(self, actor):
+        """End its pause early."""
+        actor.wakes_at = self.now
+
     def kill(self, process):
         process.dead, process.frozen_until = True, 0.0
         for actor in self.actors:
             if actor.process is process:
-                actor.wakes_at = self.now
+                self.wake(actor)
 
     def run(self, finished):
         try:

@@ -1,10 +1,24 @@
-"""The real transactions, with faults before and after each."""
+"""The real transactions and batches, with faults before and after each."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from greenlet import getcurrent
 
 from ripstop.journal.db.transactions import Journal
+from tests.simulator.scheduler import Actor
 
 
 class _ConnectionLost(Exception):
     pass
+
+
+@dataclass(eq=False)
+class _Waiter:
+    actor: Actor
+    item: object
+    answer: dict | None = None
 
 
 class FaultyJournal(Journal):
@@ -13,6 +27,7 @@ class FaultyJournal(Journal):
     def __init__(self, sim, tell):
         super().__init__(sim.database, sim.settings, self._tell)
         self._sim, self._pass_on, self._untold = sim, tell, None
+        self._waiting = defaultdict(list)  # by transition
 
     def _tell(self, news):
         if self._untold is None:
@@ -39,6 +54,34 @@ class FaultyJournal(Journal):
         for news in untold:
             self._pass_on(news)
         return result
+
+    def in_batch(self, body, item):
+        """The first waiting thread to wake sends the batch for all of them."""
+        sim, me = self._sim, _Waiter(getcurrent(), item)
+        self._waiting[body].append(me)
+        # In production they gather while the batch before is under way.
+        sim.scheduler.pause(sim.random.uniform(0, 0.2) if sim.faults.strikes("slow_batch") else 0)
+        if me in self._waiting[body]:
+            self._send(body, self._waiting.pop(body))
+        while me.answer is None:
+            sim.scheduler.pause(math.inf)
+        return me.answer
+
+    def _send(self, body, batch):
+        sim = self._sim
+        if len(batch) > 1:
+            sim.seen[f"batch_{body.__name__}"] += 1
+            sim.note(f"sends {body.__name__} for {', '.join(waiter.actor.name for waiter in batch)}")
+        results = self.run_batch(body, [waiter.item for waiter in batch])
+        if len(batch) > 1 and len(results) < len(batch):
+            sim.seen["batch_missed_some" if results else "batch_missed_all"] += 1
+        for index, waiter in enumerate(batch):
+            waiter.answer = {0: results[index]} if index in results else {}
+            sim.scheduler.wake(waiter.actor)
+
+    def is_outage(self, error):
+        """Any error of the real database is a bug."""
+        return isinstance(error, _ConnectionLost)
 
     def persist(self, attempt):
         """Retries as the real one does, in simulated time."""

@@ -22,6 +22,7 @@ class Weather:
     late_message: float = 0.4
     broker_down: float = 0.2
     silent_connection: float = 0.2
+    slow_batch: float = 0.6
     # At each call of the receiver:
     stall_before_sending: float = 0.15
     slow_receiver: float = 0.25
