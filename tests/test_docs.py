@@ -13,8 +13,10 @@ from markdown_it import MarkdownIt
 
 from ripstop.cli.authoring.templating import GUIDE
 from ripstop.testing import ScriptedModel
+from tests.support import transitions
 
 ROOT = Path(__file__).parent.parent
+ARCHITECTURE = ROOT / "docs" / "architecture.md"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", GUIDE, *sorted((ROOT / "docs").rglob("*.md"))]
 
 
@@ -99,3 +101,14 @@ def test_an_example_is_paired_with_what_it_prints(tmp_path):
         "```python\na\n```\n\nIt prints:\n\n```text\n1\n```\n\n```python fragment\nb\n```\n\n```text\n2\n```\n"
     )
     assert examples(page) == [Example("page.md:1", "a\n", False, "1\n"), Example("page.md:11", "b\n", True)]
+
+
+@pytest.mark.parametrize("table", ["steps", "runs"])
+def test_the_architecture_page_shows_the_state_machine(table):
+    assert transitions.diagram(table) in ARCHITECTURE.read_text(), "Paste in: python -m tests.support.transitions"
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    named = re.findall(r"`([\w/]+\.py)`", ARCHITECTURE.read_text())
+    files = [f"/{file.relative_to(ROOT)}" for top in ("engine", "tests") for file in (ROOT / top).rglob("*.py")]
+    assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
