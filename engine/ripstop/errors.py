@@ -97,7 +97,7 @@ class GuardBlocked(RipstopError):
         self.findings = dict(findings or {})
 
 
-# Met by a caller.
+# Raised to a caller.
 
 
 class UsageError(RipstopError):
@@ -128,7 +128,7 @@ class AlreadyDecided(Conflict):
 
 
 class WouldRepeat(Conflict):
-    """A fork would have again the effects of the steps in `effects`, which have no business key in force."""
+    """A fork would repeat the effects of the steps in `effects`, which have no business key in force."""
 
     def __init__(self, run: str, effects: list[str]) -> None:
         super().__init__(run, effects)

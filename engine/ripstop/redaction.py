@@ -34,7 +34,7 @@ class _Secrets(NamedTuple):
     environment: dict[Any, Any]
     registration: object
     in_messages: tuple[str, ...]
-    in_results: tuple[str, ...]  # fewer: a mask in a message is a blemish, and in a result it is wrong data
+    in_results: tuple[str, ...]  # fewer, since a needless mask is harmless in a message but corrupts a result
     in_json: tuple[str, ...]
 
 
@@ -136,7 +136,7 @@ def _secrets_in(variables: Mapping[str, str], shortest: int) -> Iterator[tuple[s
 
 
 def _spellings(secrets: Iterable[str]) -> tuple[str, ...]:
-    """As they are, and as JSON, repr and URLs write them. Longest first, since one may hold another."""
+    """Each secret as it is, and as JSON, repr and URLs write it. The longest is first, since it may contain another."""
     forms = {
         form
         for secret in secrets

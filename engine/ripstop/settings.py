@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import SplitResult, urlsplit
 
 from ripstop.base import default_journal
 from ripstop.base.app_names import check_app_name
-from ripstop.base.broker_urls import parse_broker_url
 from ripstop.base.durations import Duration, age, with_unit
 from ripstop.base.typed import scalars
+from ripstop.base.urls import parse_broker_url, web_address
 from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import redact, register, register_environment
 
@@ -74,7 +73,7 @@ class Settings:
         return settings
 
     def sealing_key(self) -> str:
-        """What seals the ledgers of decisions. With no key set it is public, and anybody can forge a seal."""
+        """The key that seals the ledgers of decisions. With none set it is public, and anybody can forge a seal."""
         return self.ledger_key or self.signing_key or "no key is set, so this one is no secret"
 
     def _check_notices(self) -> None:
@@ -163,17 +162,8 @@ def _encryption_keys(given: str | Sequence[str], what: str) -> tuple[str, ...]:
     return tuple(f"{key:=<44}" for key in keys)
 
 
-def _web_address(url: str) -> SplitResult | None:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        return None
-    return parts if usable and url.isprintable() and " " not in url else None
-
-
 def _public_url(url: str, what: str) -> str:
-    parts = _web_address(_unquoted(url))
+    parts = web_address(_unquoted(url))
     if parts is None or parts.query or parts.fragment or "@" in parts.netloc:
         raise UsageError(
             f"{what} is {redact(url)!r:.200}. Write the address at which people reach `ripstop serve`, such as "
@@ -193,7 +183,7 @@ def _signing_key(key: str, what: str) -> str:
 
 
 def _webhook_url(url: str, what: str) -> str:
-    if _web_address(url := _unquoted(url)) is None:
+    if web_address(url := _unquoted(url)) is None:
         raise UsageError(f"{what} is not a web address. Write one such as https://shop.example.com/ripstop.")
     return url
 

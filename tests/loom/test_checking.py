@@ -10,7 +10,7 @@ from ripstop.loom.checking import check
 from ripstop.loom.checking.names import check_arguments
 from ripstop.loom.checking.secrets import lines_to_show
 from ripstop.loom.explaining import explain
-from ripstop.loom.graphing.chart import draw
+from ripstop.loom.graphing import draw
 from tests.support.scripts import bundle_of
 
 AGENTS = """

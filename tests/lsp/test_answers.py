@@ -9,8 +9,7 @@ from lsprotocol import types
 from pygls.workspace import Workspace
 
 from ripstop.loom.lsp.completion import complete
-from ripstop.loom.lsp.meanings import meaning_at
-from ripstop.loom.lsp.outline import outline
+from ripstop.loom.lsp.meanings import meaning_at, outline
 from ripstop.loom.lsp.projects import find
 from ripstop.loom.lsp.server import diagnose
 

@@ -7,7 +7,8 @@ from email.utils import formatdate
 import pytest
 
 from ripstop import App, UsageError
-from ripstop.models.completion import ModelError, complete
+from ripstop.models.completion import complete
+from ripstop.models.failures import ModelError
 from ripstop.testing import ScriptedModel, http_error
 from ripstop.testing.loopback import LoopbackServer, Response
 from ripstop.testing.scripted_model import Reply

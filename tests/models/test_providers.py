@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from ripstop import UsageError
-from ripstop.models.completion import ModelError, complete
+from ripstop.models.completion import complete
+from ripstop.models.failures import ModelError
 from ripstop.models.prices import highest_prices
 from ripstop.models.providers import describe
 from ripstop.testing import http_error

@@ -7,7 +7,8 @@ import os
 import pytest
 from jsonschema import Draft202012Validator
 
-from ripstop.models.completion import ModelError, complete
+from ripstop.models.completion import complete
+from ripstop.models.failures import ModelError
 from ripstop.models.library import load_litellm
 from ripstop.models.requests import spelled_out
 from ripstop.testing import call, http_error

@@ -5,7 +5,8 @@ from decimal import Decimal
 import pytest
 
 from ripstop import App
-from ripstop.models.completion import ModelError, complete
+from ripstop.models.completion import complete
+from ripstop.models.failures import ModelError
 from ripstop.testing import Harness, ScriptedModel, call, http_error, too_long
 
 HELLO = [{"role": "user", "content": "Hello"}]

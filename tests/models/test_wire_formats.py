@@ -7,7 +7,8 @@ from decimal import Decimal
 import pytest
 
 from ripstop import App
-from ripstop.models.completion import ModelError, complete
+from ripstop.models.completion import complete
+from ripstop.models.failures import ModelError
 from ripstop.models.requests import portable
 from ripstop.models.tokens import request_bound
 from ripstop.testing import broken_off, call, calls, http_error, without_usage

@@ -14,7 +14,7 @@ from ripstop.kernel.records import Start
 from ripstop.redaction import redact, scrub
 from ripstop.tools import McpServer, schemas
 from ripstop.tools.failures import ToolError
-from ripstop.tools.mcp_results import value_of
+from ripstop.tools.mcp_server import value_of
 from tests.support.mcp_servers import bank_server
 from tests.support.waiting import wait_until
 

@@ -1,7 +1,10 @@
-"""ripstop as a guest in the worker of a team's own Celery app: one more task, and its own queues."""
+"""Runs ripstop in the worker of a team's own Celery app, the host. It adds one task and its own queues."""
 
+import logging
+import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,14 +21,18 @@ from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Job
 from ripstop.runtime.worker import Worker
 from ripstop.settings import Settings
-from ripstop_workers.brokers import broker_for
+from ripstop_workers.brokers import CeleryBroker, broker_for
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.host_pool import HostPool
 from ripstop_workers.messages import TASK_NAME, hint_from, queue_name
+from ripstop_workers.sender import Sender
 
 _NO_TIME_LIMIT = 365 * 86400  # None would mean the host's limit. A step has its own timeout.
 _POOLS = ("prefork", "thread", "solo")
 _guests: "weakref.WeakKeyDictionary[Any, list[_Guest]]" = weakref.WeakKeyDictionary()  # by host
+log = logging.getLogger("ripstop.worker")
+
+_BATCH = 20
+_TRICKLE_EVERY = 1.0
 
 
 def join(host: Any, registry: Registry, settings: Callable[[], Settings], queues: Sequence[str] | None) -> None:
@@ -36,7 +43,7 @@ def join(host: Any, registry: Registry, settings: Callable[[], Settings], queues
 
 
 def _extend(host: Any, guests: "list[_Guest]") -> None:
-    """One task and one step, however many apps the host serves."""
+    """Adds one task and one bootstep to the host, however many apps it serves."""
 
     def work(app: str = DEFAULT_APP, **fields: Any) -> str:
         return {guest.app_name: guest for guest in guests}[app].worker().work(Job(hint_from(fields))).outcome
@@ -72,7 +79,7 @@ class _Guest:
         self._worker: Worker | None = None
 
     def prepare(self, controller: Any) -> None:
-        """In the main process, before any fork."""
+        """Runs in the main process, before any fork."""
         # A chain of hand-overs would be one long task to the host, hidden from its shutdown and its recycling.
         self._settings = replace(self._load_settings(), hand_over=False)
         self.app_name = self._settings.app_name or DEFAULT_APP
@@ -87,7 +94,7 @@ class _Guest:
             controller.app.amqp.queues.select_add(kombu.Queue(name, kombu.Exchange(name), routing_key=name))
         if self.forks:
             signals.worker_process_init.connect(self._begin_in_child, weak=False)
-        # Both come after the last task has ended, so leases are renewed all through a warm shutdown.
+        # Both signals come after the last task has ended, so leases are renewed all through a warm shutdown.
         (signals.worker_process_shutdown if self.forks else signals.worker_shutdown).connect(self._end, weak=False)
 
     def worker(self) -> Worker:
@@ -128,3 +135,41 @@ def _address(connection: Any) -> tuple[str, str, int, str]:
     host = (connection.hostname or "localhost").lower().replace("localhost", "127.0.0.1")
     database = str(connection.virtual_host or "").strip("/") or "0"
     return connection.transport.driver_type, host, connection.port or 6379, database
+
+
+class HostPool:
+    """The runtime's `Pool` in the host's worker. Its slots are reached only through the broker.
+
+    So work that the sweeper finds is published again. A `replaceable` process is a child that Celery replaces.
+    """
+
+    def __init__(self, broker: CeleryBroker, queues: Sequence[str], slots: int, replaceable: bool) -> None:
+        self.slots = slots
+        self._broker, self._replaceable = broker, replaceable
+        self._queues = [queue_name(queue, broker.settings.app_name) for queue in queues]
+        self._sender: Sender[str] = Sender(CeleryApp(broker.settings), self._measure)
+        self._backlog = 0
+        self._delivered_at = 0.0
+        self._abandoned = False
+
+    def free_slots(self) -> int:
+        """Behind a backlog, overdue work is more likely waiting than lost, so only a trickle is published again."""
+        if not self._sender.send(self._queues):
+            return -1
+        if not self._backlog:
+            return _BATCH
+        return 0 if time.monotonic() - self._delivered_at > _TRICKLE_EVERY else -1
+
+    def deliver(self, job: Job) -> None:
+        self._delivered_at = time.monotonic()
+        self._broker.publish([job.hint])  # if this fails, the work comes due again
+
+    def abandon(self, reason: str) -> None:
+        if not self._abandoned:
+            self._abandoned = True
+            log.error("This worker should be restarted: %s", reason)
+        if self._replaceable:
+            os._exit(1)
+
+    def _measure(self, producer: Any, queues: list[str]) -> None:
+        self._backlog = sum(map(producer.channel.client.llen, queues))

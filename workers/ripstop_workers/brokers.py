@@ -19,9 +19,9 @@ from ripstop.runtime.relay import Relay
 from ripstop.settings import Settings
 from ripstop_workers import events, messages
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.local_transport import forget_switchboards
+from ripstop_workers.local_transport import forget_queues
 from ripstop_workers.redis_relay import RedisRelay
-from ripstop_workers.sender import Line, Outbox
+from ripstop_workers.sender import Outbox, Sender
 
 log = logging.getLogger("ripstop.broker")
 
@@ -31,21 +31,21 @@ _RESUBSCRIBE_AFTER = 0.5
 
 
 class CeleryBroker:
-    """What both brokers do. Hints and events have a connection each, so that monitoring never holds up work."""
+    """The base of both brokers. Hints and events have a connection each, so that monitoring never holds up work."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.reset()
 
     def reset(self) -> None:
-        """Start afresh, with no connection, thread or listener. A forked child must."""
+        """Start afresh, with no connection, thread or listener. A forked child has to."""
         self.hostname = CLIENTS
         self._app = CeleryApp(self.settings)
         # Loaded now: a fork while a background thread imports either would leave the child half a module.
         codecs.lookup("idna")  # a socket asks for it at its first connection
         self._transport = self._app.connection_for_write().transport
-        self._hints: Line[Hint] = Line(self._app, self._write_hints)
-        self._outbox: Outbox[events.Event] = Outbox(Line(self._app, self._write_events).send)
+        self._hints: Sender[Hint] = Sender(self._app, self._write_hints)
+        self._outbox: Outbox[events.Event] = Outbox(Sender(self._app, self._write_events).send)
         self._listeners: list[Callable[[str], None]] = []
         self.relay = Relay()
 
@@ -57,7 +57,7 @@ class CeleryBroker:
         if bulletin.status in _WAKING:
             event["wakes"] = bulletin.run
             self._wake(bulletin.run)
-        self.emit([event], urgent=True)  # a late one could overwrite what another process has announced since
+        self.emit([event], urgent=True)  # a late event could overwrite what another process has announced since
 
     def listen(self, callback: Callable[[str], None]) -> None:
         self._listeners.append(callback)
@@ -89,12 +89,12 @@ class LocalBroker(CeleryBroker):
     """Joins the clients and workers of one journal in this process. Other processes poll the journal."""
 
     def publish(self, hints: Sequence[Hint]) -> bool:
-        board, app = self._transport.board, self.settings.app_name
-        served = [hint for hint in hints if board.is_consumed(messages.queue_name(hint.queue, app))]
+        shared, app = self._transport.shared, self.settings.app_name
+        served = [hint for hint in hints if shared.is_consumed(messages.queue_name(hint.queue, app))]
         return super().publish(served) and len(served) == len(hints)
 
     def emit(self, batch: Iterable[events.Event], urgent: bool = False) -> None:
-        if self._transport.board.is_bound("celeryev"):  # by a monitor in this process
+        if self._transport.shared.is_bound("celeryev"):  # by a monitor in this process
             super().emit(batch, urgent)
 
 
@@ -121,7 +121,8 @@ class RedisBroker(CeleryBroker):
     def _write_events(self, producer: Any, batch: list[events.Event]) -> None:
         if runs := [event.pop("wakes") for event in batch if "wakes" in event]:
             redis = producer.channel.client
-            redis.publish(self._topic(redis), json.dumps([self._origin, runs]))
+            channel = messages.channel_name("runs", self.settings.app_name, redis)
+            redis.publish(channel, json.dumps([self._origin, runs]))
         super()._write_events(producer, batch)
 
     def _keep_listening(self) -> None:
@@ -137,25 +138,21 @@ class RedisBroker(CeleryBroker):
         with self._app.connection_for_read() as connection:
             redis = connection.ensure_connection(max_retries=0).default_channel.client
             with redis.pubsub() as subscription:
-                subscription.subscribe(self._topic(redis))
+                subscription.subscribe(messages.channel_name("runs", self.settings.app_name, redis))
                 while True:
-                    message = subscription.get_message(timeout=5)  # returning lets it check the connection's health
+                    message = subscription.get_message(timeout=5)  # between waits, redis-py checks the connection
                     self._tried_to_subscribe.set()
                     if message and message["type"] == "message":
                         origin, runs = json.loads(message["data"])
                         for run in runs if origin != self._origin else ():
                             self._wake(run)
 
-    def _topic(self, redis: Any) -> str:
-        """Pub/sub ignores database numbers, so the name carries it."""
-        return f"{messages.namespace(self.settings.app_name)}.runs.{redis.connection_pool.connection_kwargs['db']}"
-
 
 _brokers: dict[tuple[str, str | None, str], CeleryBroker] = {}
 
 
 def broker_for(settings: Settings) -> CeleryBroker:
-    """One broker a process for each journal, broker URL and app."""
+    """This process's broker for that journal, broker URL and app."""
     key = (settings.database_url, settings.broker_url, messages.namespace(settings.app_name))
     return _brokers.get(key) or _brokers.setdefault(
         key, (RedisBroker if settings.broker_url else LocalBroker)(settings)
@@ -168,7 +165,7 @@ def _flush_all() -> None:
 
 
 def _reset_all() -> None:
-    forget_switchboards()
+    forget_queues()
     for broker in _brokers.values():
         broker.reset()
 

@@ -26,17 +26,17 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     connection: Any
     on_hint: Callable[[str, Hint], None]
-    on_audience: Callable[[], None]  # a monitor may be listening that has missed earlier events
+    on_monitor: Callable[[], None]  # called when a monitor that has missed earlier events may be listening
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.has_tried = threading.Event()  # it consumes, or has found the broker away
+        self.has_tried = threading.Event()  # set once it consumes, or has found that the broker is away
         self._stopping = threading.Event()
         self._transport: Any = None
         self._broker_away = False
         for step in self.steps:
             if isinstance(step, consumer.Control):  # Flower asks for a heartbeat whenever it connects
-                step.box.node.handlers = {**step.box.node.handlers, "heartbeat": lambda _: self.on_audience()}
+                step.box.node.handlers = {**step.box.node.handlers, "heartbeat": lambda _: self.on_monitor()}
 
     def interrupt(self) -> None:
         """Have the loop look again at the slots, and at whether to stop."""
@@ -55,7 +55,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         if self._broker_away:
             self._broker_away = False
             log.warning("The broker is back.")
-        self.on_audience()
+        self.on_monitor()
         self.has_tried.set()
         while not self._stopping.is_set():
             self.perform_pending_operations()
@@ -74,7 +74,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
             self.on_hint(task_id, hint)
 
     def ensure_connected(self, connection: Any) -> Any:
-        """Celery's own backs off for up to half a minute, and cannot be stopped meanwhile."""
+        """Celery's version backs off for up to half a minute, and cannot be stopped meanwhile."""
         while not self._stopping.is_set():
             try:
                 return connection.ensure_connection(max_retries=0)
@@ -96,10 +96,10 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.on_connection_error_before_connected(error)
 
     def update_strategies(self) -> None:
-        """There are none: `_receive` hands each message straight to a slot."""
+        """No strategies are needed: `_receive` hands each message straight to a slot."""
 
     def on_close(self) -> None:
-        """Celery's own clears the requests of every worker in the process."""
+        """Celery's version clears the requests of every worker in the process."""
 
 
 class Controller(WorkController):  # type: ignore[misc]
@@ -129,7 +129,7 @@ class Controller(WorkController):  # type: ignore[misc]
         return {**super().info(), "total": {messages.TASK_NAME: self.count_tasks()}}
 
     def _shutdown(self, warm: bool = True) -> None:
-        """As Celery's own, without changing the default timeout of every socket in the process."""
+        """Like Celery's version, but it does not change the default timeout of every socket in the process."""
         self.blueprint.stop(self, terminate=not warm)
 
 

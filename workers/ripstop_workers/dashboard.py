@@ -42,7 +42,7 @@ _MOST_RUNS = 200
 def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], password: str | None) -> None:
     """Blocks. FLOWER_* variables are read too."""
     _configure([f"--address={host}", f"--port={port}", *extra_args])
-    _guard(password)
+    _require_login(password)
     flower, url = _listen(app, IOLoop.current(), "--host or --port")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
@@ -90,8 +90,8 @@ def _configure(arguments: Sequence[str]) -> None:
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it asks for workers before there is one
 
 
-def _guard(password: str | None) -> None:
-    """Looks at Flower's final options, since its own arguments, variables and file can all set the address."""
+def _require_login(password: str | None) -> None:
+    """Refuses a public address with no login. It reads Flower's final options, since three sources can set them."""
     if password:
         if not password.isascii():  # Flower's comparison raises on anything else
             raise UsageError("Flower takes only ASCII in RIPSTOP_FLOWER_PASSWORD. Make one with: openssl rand -hex 32")

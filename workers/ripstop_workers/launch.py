@@ -179,7 +179,7 @@ def health_file(path: Path, is_well: Callable[[], bool]) -> Iterator[None]:
     """
     try:
         path.touch()
-        path.unlink()  # one that a killed worker left must not vouch for this one
+        path.unlink()  # a file that a killed worker left must not make this one look healthy
     except OSError as error:
         raise UsageError(f"Cannot write the health file {path}: {error.strerror}. Choose another.") from None
     stopped, touching = threading.Event(), threading.Lock()

@@ -1,4 +1,4 @@
-"""A kombu transport inside one process. Unlike kombu's own it never polls, and holds nothing that nobody consumes."""
+"""A kombu transport inside one process. Unlike kombu's own it never polls, and keeps no queue that has no consumer."""
 
 import threading
 import time
@@ -11,7 +11,7 @@ from kombu.transport import virtual
 from ripstop_workers.messages import deliver_next
 
 
-class Switchboard:
+class SharedQueues:
     """The queues that the connections to one address share."""
 
     def __init__(self) -> None:
@@ -27,12 +27,12 @@ class Switchboard:
         return bool(self.bindings.exchanges.get(exchange, {}).get("table"))
 
 
-_switchboards: dict[str, Switchboard] = {}
+_by_address: dict[str, SharedQueues] = {}
 
 
-def forget_switchboards() -> None:
+def forget_queues() -> None:
     """For a forked child, which has none of the threads that consumed from them."""
-    _switchboards.clear()
+    _by_address.clear()
 
 
 class LocalChannel(virtual.Channel):  # type: ignore[misc]
@@ -40,48 +40,48 @@ class LocalChannel(virtual.Channel):  # type: ignore[misc]
     supports_fanout = True
 
     def __init__(self, connection: "LocalTransport", **options: Any) -> None:
-        self.board = connection.board
+        self.shared = connection.shared
         super().__init__(connection, **options)
 
     def has_message(self) -> bool:
-        return any(self.board.queues.get(queue) for queue in self._active_queues) and self.qos.can_consume()
+        return any(self.shared.queues.get(queue) for queue in self._active_queues) and self.qos.can_consume()
 
     def basic_consume(self, queue: str, *arguments: Any, **options: Any) -> None:
-        with self.board.changed:
+        with self.shared.changed:
             self._new_queue(queue)
-            self.board.consumers[queue] += 1
+            self.shared.consumers[queue] += 1
         super().basic_consume(queue, *arguments, **options)
 
     def basic_cancel(self, consumer_tag: str) -> None:
         queue = self._tag_to_queue.get(consumer_tag)
         super().basic_cancel(consumer_tag)
         if queue is not None:
-            with self.board.changed:
-                self.board.consumers -= Counter([queue])
-                if not self.board.is_consumed(queue):
+            with self.shared.changed:
+                self.shared.consumers -= Counter([queue])
+                if not self.shared.is_consumed(queue):
                     self.queue_delete(queue)
                     self._delete(queue)
 
     def _new_queue(self, queue: str, **_: Any) -> None:
-        self.board.queues.setdefault(queue, deque())
+        self.shared.queues.setdefault(queue, deque())
 
     def _has_queue(self, queue: str, **_: Any) -> bool:
-        return queue in self.board.queues
+        return queue in self.shared.queues
 
     def _queue_bind(self, *_: Any) -> None:
         """The base class keeps the bindings."""
 
     def _delete(self, queue: str, *_: Any, **__: Any) -> None:
-        self.board.queues.pop(queue, None)
+        self.shared.queues.pop(queue, None)
 
     def _size(self, queue: str) -> int:
-        return len(self.board.queues.get(queue, ()))
+        return len(self.shared.queues.get(queue, ()))
 
     def _put(self, queue: str, message: Any, **_: Any) -> None:
-        with self.board.changed:
-            if (messages := self.board.queues.get(queue)) is not None:
+        with self.shared.changed:
+            if (messages := self.shared.queues.get(queue)) is not None:
                 messages.append(message)
-                self.board.changed.notify_all()
+                self.shared.changed.notify_all()
 
     def _put_fanout(self, exchange: str, message: Any, routing_key: str | None = None, **_: Any) -> None:
         for queue in self._lookup(exchange, routing_key):
@@ -89,7 +89,7 @@ class LocalChannel(virtual.Channel):  # type: ignore[misc]
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
         try:
-            return self.board.queues[queue].popleft()
+            return self.shared.queues[queue].popleft()
         except LookupError:
             raise Empty from None
 
@@ -101,14 +101,14 @@ class LocalTransport(virtual.Transport):  # type: ignore[misc]
 
     def __init__(self, client: Any, **options: Any) -> None:
         super().__init__(client, **options)
-        self.board = _switchboards.setdefault(client.hostname, Switchboard())
-        self.state = self.board.bindings
+        self.shared = _by_address.setdefault(client.hostname, SharedQueues())
+        self.state = self.shared.bindings
         self._interrupted = False
 
     def poll(self, timeout: float | None = None) -> bool:
         """Deliver one message. False if `interrupt` or the timeout came first."""
-        with self.board.changed:
-            self.board.changed.wait_for(
+        with self.shared.changed:
+            self.shared.changed.wait_for(
                 lambda: self._interrupted or any(channel.has_message() for channel in self.channels), timeout
             )
             self._interrupted = False
@@ -116,9 +116,9 @@ class LocalTransport(virtual.Transport):  # type: ignore[misc]
 
     def interrupt(self) -> None:
         """Make `poll` return, from any thread."""
-        with self.board.changed:
+        with self.shared.changed:
             self._interrupted = True
-            self.board.changed.notify_all()
+            self.shared.changed.notify_all()
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:
         began = time.monotonic()

@@ -9,17 +9,22 @@ from typing import Any
 from ripstop.base.app_names import DEFAULT_APP
 from ripstop.runtime.dispatch import Hint
 
-TASK_NAME = "ripstop.work"  # a worker discards names that it does not know, so this one never changes
+TASK_NAME = "ripstop.work"  # never change it: a worker discards tasks whose name it does not know
 _NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
 
 
 def namespace(app: str | None) -> str:
-    """What an app's queues and channels begin with. A name has no dot, so those of two apps never meet."""
+    """The prefix of an app's queues and channels. An app's name has no dot, so two apps never share a queue."""
     return "ripstop" if app in (None, DEFAULT_APP) else f"ripstop-{app}"
 
 
 def queue_name(queue: str, app: str | None) -> str:
     return f"{namespace(app)}.{queue}"
+
+
+def channel_name(topic: str, app: str | None, redis: Any) -> str:
+    """For Redis's pub/sub. That ignores database numbers, so the name carries it."""
+    return f"{namespace(app)}.{topic}.{redis.connection_pool.connection_kwargs['db']}"
 
 
 def new_task_id() -> str:

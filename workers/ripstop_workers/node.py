@@ -4,13 +4,13 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
 
 from celery.utils.sysinfo import load_average
 from celery.worker.state import SOFTWARE_INFO
 
-from ripstop.runtime.dispatch import Bulletin, Hint, Job, Pool, Report
+from ripstop.runtime.dispatch import Hint, Job
+from ripstop.runtime.worker import Worker
 from ripstop_workers import events
 from ripstop_workers.brokers import CLIENTS, CeleryBroker
 from ripstop_workers.celery_app import CeleryApp
@@ -25,24 +25,12 @@ _TIME_TO_SUBSCRIBE = 0.25  # Flower asks for a heartbeat just before it listens
 _WAIT_FOR_BROKER = 2.0
 
 
-class Runtime(Protocol):
-    """What a node needs of `ripstop.runtime.worker.Worker`."""
-
-    @property
-    def name(self) -> str: ...
-    def start(self, pool: Pool, /) -> None: ...
-    def work(self, job: Job, /) -> Report: ...
-    def begin_drain(self) -> None: ...
-    def stop(self) -> None: ...
-    def waiting_bulletins(self) -> Iterable[Bulletin]: ...
-
-
 class Node:
     """The runtime's `Pool`. It calls `on_end` when it should be stopped, with the fault if there is one."""
 
     def __init__(
         self,
-        runtime: Runtime,
+        runtime: Worker,
         broker: CeleryBroker,
         concurrency: int,
         queues: Sequence[str],
@@ -56,7 +44,7 @@ class Node:
         self._on_end = on_end
         self._celery = Controller(app, f"ripstop@{self.name}", concurrency)
         self._celery.consumer.on_hint = self._accept
-        self._celery.consumer.on_audience = self._plan_announcement
+        self._celery.consumer.on_monitor = self._plan_announcement
         self._runner = Runner(app, self._celery.hostname, runtime.work, broker)
         self._celery.count_tasks = lambda: self._runner.processed
         self._consuming = threading.Thread(target=self._consume, name="ripstop-consumer", daemon=True)

@@ -7,23 +7,22 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from ripstop.runtime.relay import Relay
 from ripstop_workers.celery_app import CeleryApp
-from ripstop_workers.messages import namespace
-from ripstop_workers.sender import Line, Outbox
+from ripstop_workers.messages import channel_name
+from ripstop_workers.sender import Outbox, Sender
 
 log = logging.getLogger("ripstop.broker")
 
-_LONGEST_SETTLING = 0.1
+_LONGEST_FLUSH = 0.1
 _LOOK_EVERY = 0.02  # for a new listener in this process
 _RESUBSCRIBE_AFTER = 0.5
 
 
 @dataclass(slots=True)
-class _Question:
+class _ListenerCheck:
     run: str
     heard: bool = False
 
@@ -33,24 +32,24 @@ class RedisRelay(Relay):
 
     def __init__(self, app: CeleryApp) -> None:
         super().__init__()
-        self._app, self._namespace = app, namespace(app.settings.app_name)
-        self._questions: Line[_Question] = Line(app, partial(_answer, self._namespace))
-        self._pieces: Line[tuple[str, str]] = Line(app, partial(_publish, self._namespace))
+        self._app = app
+        self._checks: Sender[_ListenerCheck] = Sender(app, self._count_listeners)
+        self._pieces: Sender[tuple[str, str]] = Sender(app, self._publish)
         self._outbox: Outbox[tuple[str, str] | threading.Event] = Outbox(self._send)
         self._subscriber = threading.Lock()
         self._wanted = threading.Event()
 
     def is_heard(self, run: str) -> bool:
-        question = _Question(run)
-        self._questions.send([question])
-        return question.heard
+        check = _ListenerCheck(run)
+        self._checks.send([check])
+        return check.heard
 
     def send(self, run: str, piece: str) -> None:
         self._outbox.add([(run, piece)], urgent=True)
 
     def flush(self) -> None:
         self._outbox.add([sent := threading.Event()], urgent=True)
-        sent.wait(_LONGEST_SETTLING)
+        sent.wait(_LONGEST_FLUSH)
 
     def _send(self, batch: list[tuple[str, str] | threading.Event]) -> None:
         if pieces := [item for item in batch if isinstance(item, tuple)]:
@@ -81,7 +80,7 @@ class RedisRelay(Relay):
     def _receive(self) -> None:
         with self._app.connection_for_read() as connection:
             redis = connection.ensure_connection(max_retries=0).default_channel.client
-            prefix, subscribed = _prefix(self._namespace, redis), set[str]()
+            prefix, subscribed = self._prefix(redis), set[str]()
             with redis.pubsub() as subscription:
                 while True:
                     wanted = {prefix + run for run in self._runs()}
@@ -95,30 +94,25 @@ class RedisRelay(Relay):
                         for piece in json.loads(message["data"]):
                             self._deliver(message["channel"].decode().removeprefix(prefix), piece)
 
+    def _count_listeners(self, producer: Any, checks: list[_ListenerCheck]) -> None:
+        heard = self._heard(producer.channel.client, {check.run for check in checks})
+        for check in checks:
+            check.heard = check.run in heard
 
-def _answer(namespace: str, producer: Any, questions: list[_Question]) -> None:
-    heard = _heard(namespace, producer.channel.client, {question.run for question in questions})
-    for question in questions:
-        question.heard = question.run in heard
+    def _publish(self, producer: Any, pieces: list[tuple[str, str]]) -> None:
+        """Redis gets no text that nobody listens to."""
+        redis, by_run = producer.channel.client, defaultdict(list)
+        for run, piece in pieces:
+            by_run[run].append(piece)
+        with redis.pipeline(transaction=False) as pipeline:
+            for run in self._heard(redis, by_run):
+                pipeline.publish(self._prefix(redis) + run, json.dumps(by_run[run]))
+            pipeline.execute()
 
+    def _heard(self, redis: Any, runs: Iterable[str]) -> set[str]:
+        prefix = self._prefix(redis)
+        counts = redis.pubsub_numsub(*(prefix + run for run in runs))
+        return {channel.decode().removeprefix(prefix) for channel, count in counts if count}
 
-def _publish(namespace: str, producer: Any, pieces: list[tuple[str, str]]) -> None:
-    """Redis gets no text that nobody listens to."""
-    redis, by_run = producer.channel.client, defaultdict(list)
-    for run, piece in pieces:
-        by_run[run].append(piece)
-    with redis.pipeline(transaction=False) as pipeline:
-        for run in _heard(namespace, redis, by_run):
-            pipeline.publish(_prefix(namespace, redis) + run, json.dumps(by_run[run]))
-        pipeline.execute()
-
-
-def _heard(namespace: str, redis: Any, runs: Iterable[str]) -> set[str]:
-    prefix = _prefix(namespace, redis)
-    counts = redis.pubsub_numsub(*(prefix + run for run in runs))
-    return {channel.decode().removeprefix(prefix) for channel, count in counts if count}
-
-
-def _prefix(namespace: str, redis: Any) -> str:
-    """Pub/sub ignores database numbers, so the name carries it."""
-    return f"{namespace}.tokens.{redis.connection_pool.connection_kwargs['db']}."
+    def _prefix(self, redis: Any) -> str:
+        return channel_name("tokens", self._app.settings.app_name, redis) + "."

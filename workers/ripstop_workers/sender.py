@@ -18,43 +18,46 @@ log = logging.getLogger("ripstop.broker")
 T = TypeVar("T")
 
 _SOCKET_TIMEOUT = 1.0
-_REST_AFTER_FAILURE = 1.0
+_PAUSE_AFTER_FAILURE = 1.0
 _CAPACITY = 20_000  # past this the oldest are dropped
 _LARGEST_BATCH = 500
 _LINGER = 0.1
 
 
 @dataclass(slots=True)
-class _Parcel(Generic[T]):
+class _Request(Generic[T]):
     items: Sequence[T]
     sent: bool | None = None
 
 
-class Line(Generic[T]):
-    """Whoever holds the line also sends for all who wait for it, so a crowd needs one round trip."""
+class Sender(Generic[T]):
+    """One connection that threads share. The thread with the lock also sends for all that wait, in one round trip.
+
+    While the broker is away, it fails at once.
+    """
 
     def __init__(self, app: CeleryApp, write: Callable[[Any, list[T]], None]) -> None:
         self._app = app
         self._write = write
         self._lock = threading.Lock()
-        self._parcels: deque[_Parcel[T]] = deque()
+        self._requests: deque[_Request[T]] = deque()
         self._producer: Any = None
         self._retry_at: float | None = None
 
     def send(self, items: Sequence[T]) -> bool:
         """False if the items may not have arrived."""
-        if self._resting() or (self._retry_at is not None and self._lock.locked()):  # one caller at a time retries
+        if self._is_paused() or (self._retry_at is not None and self._lock.locked()):  # one caller at a time retries
             return False
-        self._parcels.append(parcel := _Parcel(items))
+        self._requests.append(request := _Request(items))
         with self._lock:
-            if parcel.sent is None:
-                parcels = [self._parcels.popleft() for _ in range(len(self._parcels))]
-                sent = not self._resting() and self._attempt([item for each in parcels for item in each.items])
-                for each in parcels:
+            if request.sent is None:
+                requests = [self._requests.popleft() for _ in range(len(self._requests))]
+                sent = not self._is_paused() and self._attempt([item for each in requests for item in each.items])
+                for each in requests:
                     each.sent = sent
-        return bool(parcel.sent)
+        return bool(request.sent)
 
-    def _resting(self) -> bool:
+    def _is_paused(self) -> bool:
         return (retry_at := self._retry_at) is not None and time.monotonic() < retry_at
 
     def _attempt(self, items: list[T]) -> bool:
@@ -65,7 +68,7 @@ class Line(Generic[T]):
             self._write(self._producer, items)
         except Exception as error:
             log.debug("Could not send to the broker: %r", error)
-            self._retry_at = time.monotonic() + _REST_AFTER_FAILURE
+            self._retry_at = time.monotonic() + _PAUSE_AFTER_FAILURE
             producer, self._producer = self._producer, None
             if producer is not None:
                 with suppress(Exception):
@@ -76,7 +79,10 @@ class Line(Generic[T]):
 
 
 class Outbox(Generic[T]):
-    """Adding never blocks. The thread starts with the first item, and sleeps while there are none."""
+    """A bounded buffer that one thread sends in batches. Adding never blocks.
+
+    The thread starts with the first item, and sleeps while there are none.
+    """
 
     def __init__(self, send: Callable[[list[T]], object]) -> None:
         self._send = send

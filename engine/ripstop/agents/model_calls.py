@@ -19,7 +19,8 @@ from ripstop.guards.screening import StreamMask
 from ripstop.kernel import codec
 from ripstop.kernel.current import current_step
 from ripstop.kernel.values import digits
-from ripstop.models.completion import ModelError, complete
+from ripstop.models.completion import complete
+from ripstop.models.failures import ModelError
 from ripstop.models.tokens import request_bound
 from ripstop.redaction import scrub
 from ripstop.tools import schemas

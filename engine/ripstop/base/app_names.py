@@ -1,4 +1,4 @@
-"""The names of apps: what one may be, and whether some code still goes by it."""
+"""Checks the name of an app, and whether any code still declares it."""
 
 import re
 import weakref
@@ -24,7 +24,7 @@ def check_app_name(name: str, what: str) -> str:
 
 
 def name_from(text: str) -> str:
-    """The nearest name to `text`, which may be empty."""
+    """The valid name that is nearest to `text`. It may be empty."""
     return re.sub(r"[^a-z0-9_]+", "-", text.lower())[:LONGEST].strip("-_")
 
 

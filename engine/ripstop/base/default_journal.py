@@ -11,7 +11,7 @@ FOLDER, FILE = ".ripstop", "journal.db"
 
 
 def find() -> Path:
-    """In the working folder or one above it, up to the top of a repository. With none, in the working folder."""
+    """The nearest journal, from the working folder up to the top of a repository. Failing that, a new one here."""
     try:
         start = Path.cwd()
     except OSError as error:
@@ -34,14 +34,14 @@ def is_default(url: str) -> bool:
 
 
 def make_folder(folder: Path) -> None:
-    """It ignores itself in git, so that `git add .` commits no journal."""
+    """The folder gets a .gitignore, so that `git add .` commits no journal."""
     private_files.make_folder(folder)
     with suppress(OSError), open(folder / ".gitignore", "x", encoding="utf-8") as file:  # it may be there, or read-only
         file.write("*\n")
 
 
 def _check_owner(found: Path, start: Path) -> None:
-    """Whoever writes a journal decides what a worker runs. To pass it by could repeat its effects."""
+    """Whoever writes a journal decides what a worker runs. Skipping it silently could repeat its effects."""
     if hasattr(os, "geteuid") and found.lstat().st_uid != os.geteuid():
         raise UsageError(
             f"The nearest journal, in {found}, belongs to another user. To use it, set "

@@ -42,7 +42,7 @@ def seconds(duration: Duration, what: str = "duration") -> float:
 
 
 def with_unit(duration: Duration, what: str) -> float:
-    """`seconds`, for text that a person typed. Only a number in code may go without a unit: "30" may well mean days."""
+    """`seconds`, for text that a person typed. Text needs a unit, since "30" may well mean days."""
     if not isinstance(duration, str):
         return seconds(duration, what)
     text = duration.strip()

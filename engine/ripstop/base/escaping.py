@@ -1,4 +1,4 @@
-"""Keeps text as text: shows the characters that would mislead a reader, and lets no spreadsheet run it."""
+"""Escapes the characters that would mislead a reader, and the cells that a spreadsheet would run as formulas."""
 
 import json
 import re

@@ -9,7 +9,7 @@ FILE_MODE, FOLDER_MODE = 0o600, 0o700
 
 
 def make_folder(path: Path) -> None:
-    """With the folders above it that are missing. One that is there already is left as it is."""
+    """Makes the folder and its missing parents. A folder that exists is left as it is."""
     for folder in reversed([path, *path.parents]):
         if not folder.is_dir():
             folder.mkdir(FOLDER_MODE, exist_ok=True)
@@ -31,9 +31,10 @@ def write(path: Path, content: bytes) -> None:
 
 
 def restrict(path: Path) -> None:
-    """Take from this user's file or folder the access that a usual umask gives everybody.
+    """Remove from this user's file or folder the access that a usual umask gives to everybody.
 
-    What looks chosen is kept: a group's access if it may write or if others have none, and all if others may write.
+    Access that looks deliberate stays. A group keeps its access if it may write, or if others cannot read. If others
+    may write, nothing changes.
     """
     with suppress(OSError):  # it is gone, or on a file system that is read-only or has no modes
         found = path.stat()

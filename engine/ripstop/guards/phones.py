@@ -101,7 +101,7 @@ def _is_phone(text: str, start: int, end: int, number: str, listed: bool) -> boo
 
 
 def _is_spoken_of(words: str) -> bool:
-    """A cue that a sentence has, and a log's `call=` or `message:` has not."""
+    """Whether a sentence leads up to a phone number. A log's `call=` or `message:` does not count."""
     return bool(_CUE.search(words) and re.search(r"\b(at|on|to|is|please call|my( [a-z]+)?)$", words))
 
 

@@ -1,4 +1,4 @@
-"""Finds personal data in text. Each decision reads a bounded stretch, so time is linear in the text."""
+"""Finds personal data in text. Each check reads a bounded stretch, so the time is linear in the length."""
 
 import re
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from ripstop.guards import addresses, numbers, phones
 
 Kind = Literal["EMAIL", "PHONE", "SSN", "CARD", "IP"]
 
-# The surest first: what one finds is hidden from the rest.
+# The most reliable finder is first, and what it finds is hidden from the later ones.
 _FINDERS: tuple[tuple[Kind, Callable[[str], Iterator[tuple[int, int]]]], ...] = (
     ("EMAIL", addresses.emails),
     ("IP", addresses.ipv6s),

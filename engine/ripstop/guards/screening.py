@@ -58,7 +58,7 @@ def _screen(value: Any, parent: str, key: str, counts: Counter[str]) -> Any:
         text = str(int(value))
     else:
         return value
-    # Keys are cues, as the words before a number are in a sentence.
+    # An object's keys say what a number is, as the words before it do in a sentence.
     spans = _spans_after(f"{parent} {key}: " if key else "", text)
     counts.update(span.kind for span in spans)
     text = _masked(text, spans)

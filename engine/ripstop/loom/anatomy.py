@@ -19,7 +19,7 @@ def blocks(statement: Statement) -> dict[str, Block]:
 
 
 def statements(block: Block) -> Iterator[Statement]:
-    """Those of a block and of all the blocks in it, in written order."""
+    """The statements of a block and of all the blocks in it, in written order."""
     pending = list(reversed(block))
     while pending:
         statement = pending.pop()
@@ -47,7 +47,7 @@ def paths(value: Node | None) -> Iterator[Name]:
 
 
 def reads(statement: Statement) -> Iterator[Name]:
-    """The paths that the statement itself reads, but for those of its condition."""
+    """The paths that the statement itself reads, except those of its condition."""
     fields = vars(statement)
     values = [*(fields.get(name) for name in _READ), *fields.get("arguments", ()), *fields.get("parts", ())]
     if approval := fields.get("approve"):
@@ -61,7 +61,7 @@ def reads(statement: Statement) -> Iterator[Name]:
 
 
 def writes(statement: Statement) -> tuple[Name, ...]:
-    """The variables that the statement itself sets, but for one whose name comes from data."""
+    """The variables that the statement itself sets, except one whose name comes from data."""
     if isinstance(statement, tree.Set):
         return (statement.name,)
     if isinstance(statement, tree.Unsupported):
@@ -100,7 +100,7 @@ def names_in(options: Options, option: str) -> list[Name]:
 
 
 def spelling(task: str) -> str:
-    """What `ValidateScript` and `validate_script` have in common."""
+    """A task's name in a form that is the same for `ValidateScript` and `validate_script`."""
     return task.replace("_", "").replace("-", "").lower()
 
 

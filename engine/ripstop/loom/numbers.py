@@ -14,6 +14,6 @@ def as_decimal(text: str) -> Decimal | None:
 
 
 def fraction(digits: str) -> Digits | str:
-    """A float that prints as it was written. If a float would change the value it stays text, as a Decimal travels."""
+    """A float that prints as it was written. If a float would change the value, it stays text, like a Decimal."""
     number = Digits(digits)
     return digits if as_decimal(digits) is None or number.is_rounded else number

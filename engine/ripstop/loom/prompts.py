@@ -31,7 +31,7 @@ def choose(reference: str, folder: str, paths: Iterable[str]) -> str | None:
 
 
 def id_of(name: str) -> str:
-    """That of a file or a folder among the prompts."""
+    """The prompt id that a file or a folder has."""
     return name[:-3] if name.lower().endswith(".md") else name
 
 

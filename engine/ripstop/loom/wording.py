@@ -22,7 +22,7 @@ def joined(words: Iterable[str], last: str = "and") -> str:
 
 
 def shown(value: Value) -> str:
-    """On one line, and cut short if it is long."""
+    """The value on one line, cut short if it is long."""
     match value:
         case Name():
             return without_keys(value.text)
@@ -67,7 +67,7 @@ def caps(limits: Iterable[tree.Cap]) -> str:
 
 
 def _with(arguments: tuple[Argument, ...]) -> str:
-    """Names only: a value may be a credential."""
+    """Lists only the names, since a value may be a credential."""
     return f" with {joined(argument.name.text for argument in arguments)}" if arguments else ""
 
 

@@ -14,8 +14,6 @@ from ripstop.models.prices import as_text
 from ripstop.models.providers import ModelInfo, describe, destination
 from ripstop.models.requests import after_refusal, offered_tools, response_format
 
-__all__ = ["REQUEST_TIMEOUT", "Completion", "Message", "ModelError", "Usage", "complete"]
-
 Message = dict[str, Any]
 
 REQUEST_TIMEOUT = 600.0
@@ -26,8 +24,8 @@ _streams_again_at: dict[str, float] = {}  # by model
 
 class Usage(TypedDict):
     tokens: int
-    input_tokens: int  # cached ones too
-    output_tokens: int  # reasoning too
+    input_tokens: int  # including cached ones
+    output_tokens: int  # including reasoning
     usd: str | None  # None for a model with no known price
     known: bool  # False when the provider reported none: the counts are then 0, and `usd` None
 
@@ -59,7 +57,7 @@ def complete(
     request |= {"messages": messages, "max_retries": 0, **destination(info)}
     if tools := options.get("tools"):
         request["tools"] = offered_tools(info, tools)
-    response = _ask_aloud(info, request, on_text) if on_text else _ask(info, request)
+    response = _ask_streaming(info, request, on_text) if on_text else _ask(info, request)
     if not response or not response.choices:
         raise ModelError(f"{info['model']} sent a reply with no choices.", transient=True)
     choice, usage = response.choices[0], _usage(info, response)
@@ -78,8 +76,8 @@ def _ask(info: ModelInfo, request: dict[str, Any]) -> Any:
     raise failure
 
 
-def _ask_aloud(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], object]) -> Any:
-    """Somebody who watches a run must not make it fail, so a server that cannot stream is asked for a whole reply."""
+def _ask_streaming(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str], object]) -> Any:
+    """Watching a run must not make it fail, so a server that cannot stream is asked for a whole reply."""
     if time.monotonic() >= _streams_again_at.get(info["model"], 0):
         try:
             return _stream(info, request, on_text)
@@ -87,7 +85,7 @@ def _ask_aloud(info: ModelInfo, request: dict[str, Any], on_text: Callable[[str]
             refused = error.details["status"] in (400, 422) and _ABOUT_STREAMS.search(str(error))
             if refused or error.details.get("silent"):
                 _streams_again_at[info["model"]] = time.monotonic() + _WITHOUT_STREAMS
-            if not (refused and error.details["unbilled"]):  # another try needs a budget's hold of its own
+            if not (refused and error.details["unbilled"]):  # another try needs its own budget reservation
                 raise
     response = _ask(info, request)
     if response and response.choices and (text := response.choices[0].message.content):
@@ -129,7 +127,7 @@ def _finish_reason(choice: Any, usage: Usage, limit: int | None) -> str | None:
 
 
 def _message(choice: Any) -> Message:
-    """Without the empty fields that LiteLLM adds, which differ between a stream and a whole reply."""
+    """The message without the empty fields that LiteLLM adds, which differ between a stream and a whole reply."""
     message: Message = choice.message.model_dump(exclude_none=True)
     fields = message.pop("provider_specific_fields", {})
     if fields := {name: value for name, value in fields.items() if value is not None}:

@@ -15,12 +15,12 @@ class Override(Protocol):
 
 
 current_override: ContextVar[Override | None] = ContextVar("model_override", default=None)
-only_model: ContextVar[str | None] = ContextVar("only_model", default=None)  # replaces all that an agent names
+only_model: ContextVar[str | None] = ContextVar("only_model", default=None)  # replaces every model that an agent names
 
 
 @contextmanager
 def overriding(override: Override) -> Iterator[None]:
-    """In this thread or task only, so real workers in the same process keep their models."""
+    """Applies to this thread or task only, so real workers in the same process keep their models."""
     token = current_override.set(override)
     try:
         yield

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-# Tiers by length and cache lifetimes count. Service tiers (`_priority`, `_flex`) apply only to those who ask.
+# Tiers by length and cache lifetimes count. Service tiers (`_priority`, `_flex`) apply only on request.
 _INPUT = re.compile(r"(input_cost_per_token|cache_creation_input_token_cost)(_above_\d+(k_tokens|hr))*")
 _OUTPUT = re.compile(r"output_cost_per_(reasoning_)?token(_above_\d+k_tokens)?")
 _UPLIFT = re.compile(r"regional_\w*uplift_multiplier\w*")
@@ -30,7 +30,7 @@ def highest_prices(listing: Mapping[str, Any]) -> tuple[str, str] | tuple[None, 
 
 
 def _numbers(value: Any, pattern: re.Pattern[str]) -> Iterator[Decimal]:
-    """At any depth, since tiers and schedules are nested."""
+    """The numbers whose names match, at any depth, since tiers and schedules are nested."""
     if isinstance(value, list):
         for each in value:
             yield from _numbers(each, pattern)

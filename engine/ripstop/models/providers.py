@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from ripstop.errors import UsageError
 from ripstop.models.gateways import Defaults, Gateway, gateway_key, load_gateways
@@ -24,7 +24,7 @@ _BARE_NAMES = {
 
 
 class ModelInfo(TypedDict):
-    """A model as a run knows it to the end. It is all that `complete` needs, and holds no secret."""
+    """A model as a run records it once and uses it to the end. It is all that `complete` needs, and holds no secret."""
 
     model: str  # provider/name
     provider: str  # LiteLLM's name for it, or the id of a gateway with its own address
@@ -104,16 +104,8 @@ def _resolve(model: str, gateway: Gateway | None) -> ModelInfo:
         info = _unlisted(f"{id}/{name}", id)
     else:
         info = _listed(f"{id}/{name}" if id.lower() in load_litellm().provider_list else name)
-    return ModelInfo(
-        model=info["model"],
-        provider=info["provider"],
-        input_usd=gateway.get("input_usd", info["input_usd"]),
-        output_usd=gateway.get("output_usd", info["output_usd"]),
-        context_tokens=gateway.get("context_tokens", info["context_tokens"]),
-        max_output_tokens=gateway.get("max_output_tokens", info["max_output_tokens"]),
-        defaults=gateway.get("defaults", {}),
-        gateway=gateway,
-    )
+    declared: Any = {field: value for field, value in gateway.items() if field in info}  # prices, limits and defaults
+    return cast(ModelInfo, info | declared | {"gateway": gateway})
 
 
 def _listed(model: str) -> ModelInfo:

@@ -60,7 +60,7 @@ def _with_items(schema: Any) -> Any:
 
 
 def _any_of(places: list[Any]) -> dict[str, Any]:
-    """Gemini is told only `items`, and is told "object" where that allows anything."""
+    """An `items` for a tuple. LiteLLM sends Gemini only `items`, and sends "object" if that allows anything."""
     kinds = [each.get("type") if isinstance(each, dict) else None for each in places]
     if not kinds or not all(kind in _SCALARS for kind in kinds):
         return {}

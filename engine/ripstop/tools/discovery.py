@@ -14,7 +14,7 @@ _SECOND_CHANCE = 2.0  # seconds that a server which was down gets to answer, bef
 
 
 class _Probe:
-    """One attempt to list a server's tools. It goes on though nobody waits, so a slow server still comes back."""
+    """One attempt to list a server's tools. It goes on after its callers give up, so a slow server can recover."""
 
     def __init__(self, source: ToolSource, last_failure: NotDone | None) -> None:
         self.answer: Future[list[Tool] | NotDone] = Future()

@@ -4,10 +4,11 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
 from ripstop import redaction
 from ripstop.base.credentials import Secret, expand
+from ripstop.base.urls import web_address
 from ripstop.errors import NotDone, UsageError
 
 DIAL_TIMEOUT = 10.0
@@ -20,16 +21,16 @@ class Endpoint:
 
     def __init__(self, server: str, url: str | Secret, headers: Mapping[str, str | Secret] | None) -> None:
         self._server, self._url, self._headers = server, url, checked_values(headers, f"headers= of {server}")
-        if not isinstance(url, Secret) and not (isinstance(url, str) and ("${" in url or _is_http(url.strip()))):
+        is_usable = isinstance(url, str) and ("${" in url or web_address(url.strip(), spaces=True))
+        if not (is_usable or isinstance(url, Secret)):
             raise UsageError(f'url= of {server} is not an HTTP address. Write one like "https://tools.example.com".')
         if wrong := [name for name in self._headers if not _HEADER_NAME.fullmatch(name)]:
             raise UsageError(f"headers= of {server} has the name {wrong[0][:20]!r}. Use letters, digits and dashes.")
 
     def url(self) -> str:
-        if not _is_http(url := expand(self._url).strip()):
+        if not (parts := web_address(url := expand(self._url).strip(), spaces=True)):
             raise NotDone(f"url= of {self._server} is not an HTTP address once it is filled in. Check its variables.")
         _register_url(url)
-        parts = urlsplit(url)
         if parts.password:  # it is sent as Basic credentials
             redaction.register(b64encode(unquote(f"{parts.username}:{parts.password}").encode()).decode())
         return url
@@ -69,11 +70,3 @@ def filled_command(words: Sequence[str]) -> list[str]:
 
 def _register_url(url: str) -> None:
     redaction.register_environment({**dict(parse_qsl(url.partition("?")[2].partition("#")[0])), "URL": url})
-
-
-def _is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.isprintable()
-    except ValueError:
-        return False

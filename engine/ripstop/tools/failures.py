@@ -7,7 +7,7 @@ from ripstop.errors import TIMED_OUT, NotDone, RipstopError, UsageError
 
 Refusal = int | str  # an HTTP status or an MCP error code, or words of the error
 
-# HTTP defines each of these as an answer that is given in place of carrying out the request.
+# HTTP defines each of these statuses to mean that the request was not carried out.
 TURNED_AWAY = frozenset({307, 308, 401, 405, 407, 411, 413, 414, 415, 429, 431})
 
 
@@ -33,7 +33,7 @@ def is_declared(error: ToolError, refusals: Iterable[Refusal]) -> bool:
 
 
 def checked_refusals(given: Any, what: str) -> list[Refusal]:
-    """A number in quotes is a code too. As words, "402" would also be found in an order's number."""
+    """A number in quotes counts as a code. Matched as text, "402" would also be found in an order's number."""
     refusals: list[Refusal] = []
     for each in given if isinstance(given, list | tuple | set | frozenset) else [given]:
         if isinstance(each, str):

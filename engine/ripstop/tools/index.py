@@ -12,7 +12,7 @@ from ripstop.search.mixing import mix, standard, top
 STRATEGIES = ("keyword", "cosine", "hybrid")
 _LENGTH_PENALTY = 0.4  # under BM25's usual 0.75: a longer description mostly means a tool that does more
 
-# Stems of how people ask for anything at all. They count in BM25, as in `git_show`, but are no evidence of a subject.
+# Stems of words that occur in any request. They count in BM25, as in `git_show`, but are no evidence of a subject.
 _ASKING = frozenset(
     {"abl", "assist", "best", "find", "get", "give", "good", "help", "know", "let", "like", "look", "make", "need"}
     | {"new", "possibl", "provid", "show", "tell", "tri", "use", "want", "way", "wonder"}

@@ -51,7 +51,7 @@ class HttpTransport:
 
     @asynccontextmanager
     async def streams(self) -> AsyncIterator[Any]:
-        client, largest = _Client(self, self._headers), 2 * LARGEST_REPLY  # ours is reached first, and says why
+        client, largest = _Client(self, self._headers), 2 * LARGEST_REPLY  # so that our limit is hit first
         if self.sse:
             async with sse_client(
                 self._url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=largest

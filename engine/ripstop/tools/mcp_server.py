@@ -1,13 +1,19 @@
 """An MCP server as a source of tools."""
 
+import base64
+import hashlib
+import json
+import mimetypes
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 from urllib.parse import urlsplit
 
+from ripstop.base import private_files
 from ripstop.base.credentials import Secret, expand
 from ripstop.base.durations import Duration
 from ripstop.errors import UsageError
@@ -15,7 +21,6 @@ from ripstop.kernel.records import Effect
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.endpoint import Endpoint, checked_values, filled, filled_command
 from ripstop.tools.failures import ToolError
-from ripstop.tools.mcp_results import value_of
 from ripstop.tools.remote import Listed, RemoteSource
 from ripstop.tools.rules import RuleOptions
 
@@ -130,3 +135,47 @@ def _words(command: Sequence[str | os.PathLike[str]] | str, server: str) -> list
     if not words or not words[0]:
         raise UsageError(f"command= of {server} names no program. Write the program and its arguments as a list.")
     return words
+
+
+def value_of(result: Any, save_to: Path | None) -> Any:
+    """An MCP result as one JSON value: its structured content, its text, or both if they say different things."""
+    text = "\n".join(_as_text(block, save_to) for block in result.content)
+    data = result.structured_content
+    if data is None or any(_binary(block) is not None for block in result.content):  # `data` would repeat the bytes
+        return text
+    if isinstance(data, dict) and len(data) == 1:
+        [(key, only)] = data.items()
+        if only == text or (key == "result" and not _is_json_of(text, data)):  # MCP wraps a value that is not an object
+            return only
+    return data if not text or _is_json_of(text, data) else {"text": text, "data": data}
+
+
+def _is_json_of(text: str, data: Any) -> bool:
+    with suppress(ValueError, RecursionError):
+        return bool(json.loads(text) == data)
+    return False
+
+
+def _binary(block: Any) -> str | None:
+    return getattr(block, "data", None) or getattr(getattr(block, "resource", None), "blob", None)
+
+
+def _as_text(block: Any, save_to: Path | None) -> str:
+    part = getattr(block, "resource", block)
+    if isinstance(text := getattr(part, "text", None), str):
+        return text
+    facts = [block.type, *(getattr(part, fact, None) for fact in ("name", "mime_type", "uri", "description"))]
+    if (encoded := _binary(block)) is not None:
+        try:
+            content = base64.b64decode(encoded)
+            facts += [f"{len(content):,} bytes", _save(content, part.mime_type, save_to) if save_to else "not shown"]
+        except (ValueError, OSError) as error:  # the call itself has worked
+            facts.append(f"not kept: {error}")
+    return f"[{', '.join(str(fact) for fact in facts if fact)}]"
+
+
+def _save(content: bytes, mime_type: str | None, folder: Path) -> str:
+    """The name comes from the content, so the server picks no path and overwrites nothing."""
+    path = folder / (hashlib.sha256(content).hexdigest()[:32] + (mimetypes.guess_extension(mime_type or "") or ".bin"))
+    private_files.write(path, content)
+    return f"saved as {path}"

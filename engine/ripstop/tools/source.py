@@ -48,7 +48,7 @@ class ToolSource(ABC):
         """Raise InvalidValue, in words for the model, if the call cannot be made. Runs in a step."""
 
     def meaning(self, tool: Tool, arguments: Arguments) -> Arguments | None:
-        """A checked call's arguments in one spelling, to know a repeat by; None if it only reads. Runs in a step."""
+        """A checked call's arguments in a normal form, to detect repeats; None if it only reads. Runs in a step."""
         return None if tool["effect"] == "read" else arguments
 
     @abstractmethod
@@ -62,7 +62,7 @@ def wire_name(name: str) -> str:
 
 
 def fingerprinted(name: str, identity: str) -> str:
-    """A wire name that stays apart from those of other identities."""
+    """A wire name with a hash of `identity`, so that two tools of one name differ."""
     return f"{wire_name(name)[:55]}_{hashlib.sha256(identity.encode(errors='replace')).hexdigest()[:8]}"
 
 

@@ -72,7 +72,7 @@ class Toolkit(RemoteSource):
         return ""
 
     def _refuse(self, method: str, arguments: Arguments) -> None:
-        """Raise InvalidValue for a call that is not allowed. Asked before a person is, and again before the call."""
+        """Raise InvalidValue for a call that is not allowed. It runs before approval, and again before the call."""
 
     def check(self, tool: Tool, arguments: Arguments) -> None:
         self._check_offered(tool)

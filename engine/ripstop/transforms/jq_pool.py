@@ -48,7 +48,7 @@ class _Child:
         raise JqFailed(f"jq's process ended with status {status}.")
 
     def close_pipes(self) -> None:
-        # Below the buffers, which after a fork may be locked or hold half of the parent's request.
+        # This bypasses the buffers, which after a fork may be locked or hold half of the parent's request.
         self.process.stdin.raw.close()
         self.process.stdout.raw.close()
 
@@ -105,4 +105,5 @@ def _leave_to_parent() -> None:
     _room = BoundedSemaphore(_MOST_CHILDREN)
 
 
-os.register_at_fork(after_in_child=_leave_to_parent)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)

@@ -14,13 +14,15 @@ from ripstop.kernel.records import Kind
 from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.models.providers import describe
 from ripstop.testing import ScriptedModel
+from ripstop.testing.scripted_model import Message, Reply, call, say, tool_results
 from ripstop_workflows import bank
-from ripstop_workflows.demo.script import COMPLAINT, ORDER, clerk
 from ripstop_workflows.demo.stage import PATIENCE, POLL, DemoFailed, Stage, set_stage
 
 _LEASE = "2s"
 _WORKER_SOURCE = "ripstop_workflows.demo.sabotage"
 _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.SLEEPING, RunStatus.PAUSED)
+ORDER = "81"
+COMPLAINT = f"Order {ORDER} came broken. Please refund it."
 
 
 def tell(model: str | None = None) -> None:
@@ -158,3 +160,14 @@ def _quoted(value: Any) -> str:
 
 def _say(line: str = "") -> None:
     print(line, flush=True)
+
+
+def clerk(messages: list[Message]) -> Reply:
+    """The scripted model. It looks the order up, refunds what was paid, and reports what the refund says was sent."""
+    results = [json.loads(result) for result in tool_results(messages)]
+    if not results:
+        return call("lookup_order", {"order_id": ORDER})
+    if len(results) == 1:
+        return call("refund", {"order_id": ORDER, "amount": results[0]["paid"]})
+    order, payment = results
+    return say(f"We are sorry about the {order['item']}, and have refunded ${payment['amount']}.")

@@ -1,4 +1,4 @@
-"""pydantic reads any number as a time since 1970, so that 20300131 is a day in August of that year."""
+"""Refuses a number that pydantic has read as a time since 1970. It takes 20300131 for a day in August 1970."""
 
 import dataclasses
 import re
@@ -37,7 +37,7 @@ def _counts_from_1970(text: str, loaded: date) -> bool:
 def _parts(plain: dict[str, Any] | list[Any], loaded: Any) -> Iterator[tuple[Any, Any, Any]]:
     """Each part's name, its JSON value, and what was made of it."""
     if isinstance(plain, list):
-        if isinstance(loaded, set | frozenset):  # with no order to go by, each date is held against each item
+        if isinstance(loaded, set | frozenset):  # with no order to go by, each date is compared with each item
             dates = [each for each in loaded if isinstance(each, date) and each.year < 2001]
             yield from (
                 (n, given, made) for n, given in enumerate(plain) if _NUMBER.fullmatch(str(given)) for made in dates

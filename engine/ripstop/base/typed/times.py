@@ -81,7 +81,7 @@ def length(text: str, what: str) -> str:
 
 
 def moment_or_age(text: str, what: str) -> datetime | timedelta:
-    """For options such as --since."""
+    """A time, or a length of time before now, for options such as --since."""
     written = re.sub(r"\sago$", "", text.strip(), flags=re.IGNORECASE)
     if re.search(r"[0-9]{4}|[0-9][-/][0-9]|^[0-9]+$", written) and not durations.has_unit(written):
         return datetime.fromisoformat(moment(written, what))

@@ -55,7 +55,7 @@ def read(text: str, schema: Schema | None, what: str, root: Schema | None = None
 
 
 def read_either(text: str, schema: Schema | None, what: str) -> Any:
-    """As `read`, for one who may not know the type. So a JSON string, list, object or null is JSON if it can be."""
+    """As `read`, for a person who may not know the type. A JSON string, list, object or null is tried as JSON."""
     branches = alternatives_of(schema, schema or {})
     if (_looks_like_json(text) or text == "null") and _is_json_of(text, branches):
         return read_json(text, schema, what)
@@ -63,7 +63,7 @@ def read_either(text: str, schema: Schema | None, what: str) -> Any:
 
 
 def read_typed(typed: Typed, schema: Schema) -> Any:
-    """On the worker, which knows the type."""
+    """Reads what a person typed, on the worker, which knows the type."""
     has_type = any(map(_has_type, alternatives_of(schema, schema)))
     return read_either(typed.text, schema, WHOLE) if has_type else typed.plain
 
@@ -152,7 +152,7 @@ class _Reader:
         return self._text(value, branches, what) if isinstance(value, str) else self._number(value, branches, what)
 
     def _unchanged(self, value: str | Number | float, branches: list[Schema], what: str) -> Any:
-        """The validator may only pass it on, so what pydantic would then guess at is still refused."""
+        """Leaves the value to the user's validator, but refuses what pydantic would guess at if that passes it on."""
         kinds = {_kind(branch) for branch in branches}
         if not isinstance(value, str):
             self._number(value, branches, what)
@@ -230,7 +230,7 @@ def _as_wanted(text: str, kinds: set[str], what: str, *, exact: bool) -> Decimal
 
 
 def _one_of(choices: list[Any], text: str, what: str) -> Any:
-    """For a list of choices that names no type."""
+    """Reads one of a list of choices that names no type."""
     with suppress(InvalidValue):
         scalars.refuse_two_amounts(text, what)
         if (value := exact_json.untyped(exact_json.loads(text.lower(), what))) in choices:
@@ -254,7 +254,7 @@ def _has_type(branch: Schema) -> bool:
 
 
 def _is_text(branch: Schema) -> bool:
-    """So that in `str | Decimal` the postcode "00710" stays text, and keeps its zeros."""
+    """Whether it takes plain text. In `str | Decimal`, the postcode "00710" then stays text and keeps its zeros."""
     return _kind(branch) == "string" and "format" not in branch
 
 

@@ -96,8 +96,7 @@ def graph(
 ) -> None:
     """Draw the workflows of a Loom script as a flow chart."""
     from ripstop.cli.inspecting import reading
-    from ripstop.loom.graphing.chart import draw
-    from ripstop.loom.graphing.formats import FORMATS
+    from ripstop.loom.graphing import FORMATS, draw
 
     source = reading.read(sources, prompts).only_script("graph")
     workflows = source.script.workflows

@@ -71,7 +71,7 @@ def _gate(approvals: Iterable[Approval | None]) -> Gate:
 
 
 def _acting_tools(source: RemoteSource) -> list[str]:
-    """Those on offer that may change something. Of a server's, "*" stands for all that no rule names."""
+    """The offered tools that may change something. For a server, "*" stands for all that no rule names."""
     rules = source._rules
     if isinstance(source, Toolkit):
         named = [name for name, method in source._methods.items() if method.declared.effect != "read"]
@@ -112,7 +112,7 @@ def _powers(source: RemoteSource) -> _Powers:
 
 
 def _of_api(api: "tools.Http | tools.OpenApi") -> _Powers:
-    """What needs a login is taken to be private."""
+    """An API that needs a login is assumed to hold private data."""
     logs_in = api._gateway._auth is not None or "authorization" in api._gateway.headers
     changes = not api._verbs or any(api._gateway.effect(verb.upper()) != "read" for verb in api._verbs)
     remote_spec = isinstance(api, tools.OpenApi) and api._is_remote

@@ -37,7 +37,7 @@ def _helpers(agent: Agent) -> Collection[str]:
 
 
 def _unbudgeted(registry: Registry, agents: list[Agent]) -> Iterator[str]:
-    """An agent needs a budget of its own, unless it has users and all of them are within one."""
+    """The agents with no budget. An agent needs its own, unless it has callers and all of them have one."""
     users: dict[str, list[Workflow[Any]]] = {agent.name: [] for agent in agents}
     for workflow in registry.all_workflows():
         for used in workflow._delegates if isinstance(workflow, Agent) else _mentioned_by(workflow):

@@ -101,7 +101,7 @@ def _agent(agent: tree.Declaration, script: Script, toolbox: _Toolbox) -> Profil
 
 
 def _picks(workflow: tree.Workflow, agents: Mapping[str, Profile], anyone_acts_alone: bool) -> Iterator[Pick]:
-    """A person or a task may pick as they like. Data that came from anywhere else may be a model's."""
+    """The places where a model may pick the next agent. Only data from a person or a task is trusted."""
     trusted = {name.text for name in workflow.parameters}
     for statement in statements(workflow.body):
         target = vars(statement).get("target")

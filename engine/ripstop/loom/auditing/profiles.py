@@ -41,7 +41,7 @@ class Access:
 
     @property
     def act(self) -> Reach | None:
-        """The gravest thing that it can do."""
+        """The most dangerous thing that it can do."""
         return next((act for act in _ACTS if act in self.reach), None)
 
     @property

@@ -69,7 +69,7 @@ _UNAPPROVED: dict[Reach | None, tuple[Severity, str]] = {
 
 
 def findings(subject: Subject) -> list[Finding]:
-    """The gravest first."""
+    """The findings, the most severe first."""
     found = [*_of_workflows(subject)]
     for agent in subject.agents:
         found += _of_agent(agent)

@@ -72,7 +72,7 @@ def check(script: Script, report: Report) -> None:
 
 
 class _Flow:
-    """Each block writes to a layer of its own, so a branch costs what it changes and not what is set."""
+    """Each block writes to its own layer of a ChainMap, so checking a branch costs only as much as it changes."""
 
     def __init__(
         self,
@@ -235,7 +235,7 @@ class _Flow:
             self._report.warn(loop.until, "constant-condition", f"{message} Set it in the loop.")
         self._condition(loop.until, names_set_in(loop.body))
         body = self._branch(loop.body)
-        # A loop is written to run. Only a variable that was set before it can show that it may not.
+        # A loop is assumed to run, unless its condition tests a variable that was set before it.
         self._join([body] if starts_unset else [body, {}], "")
         return self._exhausted(loop, loop.on_exhausted)
 
@@ -249,7 +249,7 @@ class _Flow:
         item = _Variable(shapes.items_of(source))
         if not each.parallel:
             self._earlier_rounds(each)
-        # A list is taken to have items: to doubt all that is gathered from one would bury the real mistakes.
+        # A list is assumed to have items. Warning of every variable that its loop sets would bury the real mistakes.
         self._set.update(self._branch(each.body, {each.item.text: item, "_index": _Variable()}) or {})
         return self._exhausted(each, each.on_exhausted, each.on_too_many)
 

@@ -9,8 +9,7 @@ from pygls.workspace import Workspace
 
 from ripstop.loom.declarations import BUILT_INS
 from ripstop.loom.lsp.cursors import Cursor, cursor_at, namespaces
-from ripstop.loom.lsp.glossary import BUILT_IN_VARIABLES, KEYWORDS
-from ripstop.loom.lsp.options import choices, options_at
+from ripstop.loom.lsp.glossary import BUILT_IN_VARIABLES, KEYWORDS, choices, options_at
 from ripstop.loom.lsp.projects import Project, find
 from ripstop.loom.lsp.variables import Scope, describe
 from ripstop.loom.prompts import REFERENCE, id_of

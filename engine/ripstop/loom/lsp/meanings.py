@@ -1,4 +1,4 @@
-"""What the word at a point means, and where that is defined: hover and go to definition."""
+"""What a script's words mean and where they are defined: hover, go to definition and the outline."""
 
 import re
 from dataclasses import dataclass
@@ -6,18 +6,21 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from ripstop.loom.anatomy import statements, writes
 from ripstop.loom.bundle import as_saved
 from ripstop.loom.lsp.cursors import Cursor, Named, cursor_at, namespaces
 from ripstop.loom.lsp.documents import Document, point_of
-from ripstop.loom.lsp.glossary import BUILT_IN_VARIABLES, KEYWORDS
-from ripstop.loom.lsp.options import options_at
+from ripstop.loom.lsp.glossary import BUILT_IN_VARIABLES, KEYWORDS, options_at
 from ripstop.loom.lsp.projects import Project
 from ripstop.loom.lsp.variables import Scope, describe
 from ripstop.loom.problems import Place
-from ripstop.loom.syntax.values import PLACEHOLDER
+from ripstop.loom.syntax.tree import Declaration, Ladder, Workflow
+from ripstop.loom.syntax.values import PLACEHOLDER, Name
 
 _MOST_SHOWN = 1500
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
+_Kind = types.SymbolKind
+_KINDS = {"agent": _Kind.Class, "workflow": _Kind.Function, "measure": _Kind.Function, "ladder": _Kind.Enum}
 
 
 @dataclass(frozen=True)
@@ -101,3 +104,31 @@ def _shown(project: Project, declaration: Named, name: Place) -> Meaning:
     document = project.document(declaration.file)
     text = document.text[document.offset(point_of(declaration)) : document.offset(document.end(declaration))]
     return Meaning(_fenced(text), _location(project, name))
+
+
+def outline(document: Document) -> list[types.DocumentSymbol]:
+    """The declarations of one file, each with its options, variables or rungs."""
+    return [_symbol(document, node) for node in document.declarations if isinstance(node, Named)]
+
+
+def _symbol(document: Document, node: Named) -> types.DocumentSymbol:
+    keyword = node.kind if isinstance(node, Declaration) else type(node).__name__.removesuffix("Node").lower()
+    kind, names = _parts(node)
+    first = {name.text: name for name in reversed(names) if name.text.strip()}  # editors refuse a blank name
+    spans = {name.text: document.word_span(name) for name in sorted(first.values(), key=point_of)}
+    return types.DocumentSymbol(
+        node.name.text,
+        _KINDS.get(keyword, _Kind.Object),
+        document.span(point_of(node), document.end(node)),
+        document.span(point_of(node.name), (node.name.line, node.name.column + len(node.name.text))),
+        detail=keyword,
+        children=[types.DocumentSymbol(name, kind, span, span) for name, span in spans.items()],
+    )
+
+
+def _parts(node: Named) -> tuple[types.SymbolKind, list[Name]]:
+    if isinstance(node, Declaration):
+        return _Kind.Property, [option.name for option in node.options.entries]
+    if isinstance(node, Workflow):
+        return _Kind.Variable, [*node.parameters, *(name for each in statements(node.body) for name in writes(each))]
+    return _Kind.EnumMember, [rung.name for rung in node.rungs] if isinstance(node, Ladder) else []

@@ -45,7 +45,7 @@ class Project:
 
 
 def open_projects(workspace: Workspace, edited: dict[Path, str] | None = None) -> Iterator[Project]:
-    """One for each open script that no other open script imports: an imported one may lean on its importer."""
+    """One for each open script that no other open script imports: an imported one may need its importer."""
     opened = {path_of(each.uri): each for each in workspace.text_documents.values()}
     texts = {path: each.source for path, each in opened.items()} | (edited or {})
     entries = [path for path, each in opened.items() if each.language_id == "loom" or path.suffix.lower() == ".loom"]

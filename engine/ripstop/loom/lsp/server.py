@@ -1,7 +1,6 @@
 """Binds the protocol's requests to the modules that answer them, and publishes the checker's problems."""
 
 import asyncio
-from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
@@ -10,10 +9,9 @@ from pygls.lsp.server import LanguageServer
 from pygls.workspace import Workspace
 
 from ripstop.loom.checking import all_problems
-from ripstop.loom.graphing.chart import draw
+from ripstop.loom.graphing import as_data, draw
 from ripstop.loom.lsp.completion import complete
-from ripstop.loom.lsp.meanings import meaning_at
-from ripstop.loom.lsp.outline import outline
+from ripstop.loom.lsp.meanings import meaning_at, outline
 from ripstop.loom.lsp.projects import find, open_projects
 from ripstop.loom.problems import Problem
 
@@ -84,13 +82,11 @@ def build() -> LanguageServer:
         """For the extension's preview and its run command."""
         project, _ = find(server.workspace, params.uri)
         script = project.script
-        chart = draw(script.workflows.values())
         return {
             "entry": str(project.path(script.entry)),
             "complete": script.complete,
             "parameters": {name: [each.text for each in flow.parameters] for name, flow in script.workflows.items()},
-            "nodes": list(map(asdict, chart.boxes)),
-            "edges": list(map(asdict, chart.arrows)),
+            **as_data(draw(script.workflows.values())),
         }
 
     return server

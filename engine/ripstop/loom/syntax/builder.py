@@ -44,7 +44,11 @@ def _binding(kind: Any, parts: Parts, *fields: Any) -> Any:
     return None
 
 
-class _Values:
+class Builder:
+    """Each method is named after a rule or an alias in `grammar.lark`."""
+
+    # Values
+
     def nodes(self, parts: Parts) -> tuple[Any, ...]:
         return _nodes(parts)
 
@@ -125,8 +129,8 @@ class _Values:
     def expression_list(self, parts: Parts) -> Node:
         return values.ExpressionList(_nodes(parts), **at(parts[0]))
 
+    # Statements
 
-class _Statements:
     def other(self, parts: Parts) -> Any:
         return parts[0].node
 
@@ -225,8 +229,8 @@ class _Statements:
             return None
         return tree.Sleep(parts[1], **at(parts[0]))
 
+    # Declarations
 
-class _Declarations:
     def start(self, parts: Parts) -> tuple[Any, ...]:
         return _nodes(parts)
 
@@ -297,7 +301,3 @@ class _Declarations:
 
     def on_change_part(self, parts: Parts) -> Clause:
         return Clause(parts[0], "on_change", parts[-1])
-
-
-class Builder(_Values, _Statements, _Declarations):
-    """Each method is named after a rule or an alias in `grammar.lark`."""

@@ -9,7 +9,7 @@ COMMENT = "A comment starts with `//` and ends with its line."
 CURLY = 'These quotes are curly. Use straight ones: ".'
 _ONE_COMPARISON = "A condition is one comparison. Put one `alt` inside another to test two things."
 _KINDS = {"NAME": "a name", "STRING": "quoted text", "NUMBER": "a number", "END": "the end of the file"}
-# A long list of what may come next is said in a word or two, found by a member that gives it away.
+# A long list of expected tokens is replaced by a summary. The key is a token that only that list has.
 _SUMMARIES = {
     "delegate": "a statement, such as `delegate`, `run` or `alt`",
     "workflow": "a declaration, such as `agent`, `tool` or `workflow`",

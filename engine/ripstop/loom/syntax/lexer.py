@@ -51,7 +51,7 @@ class Source:
     recovering: bool = False
 
     def report(self, place: Place, message: str, code: str = "syntax") -> None:
-        # What is missing from a statement that an error cut short is no second error.
+        # While the parser recovers from an error, the missing rest of that statement is not reported too.
         if not self.recovering and (len(self.problems) < MAX_PROBLEMS or code == "limit"):
             self.problems.append(Problem.at(place, code, message))
 

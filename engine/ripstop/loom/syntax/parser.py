@@ -65,7 +65,7 @@ def outlook(tokens: list[Token], index: int) -> Outlook:
 
 
 def tidy(text: str) -> str:
-    """Without a byte order mark, and with one kind of line break."""
+    """The text without a byte order mark, and with one kind of line break."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY
 from operator import attrgetter
 from typing import Literal
 
@@ -22,7 +22,6 @@ from ripstop.loom.syntax.values import (
 )
 
 
-@dataclass(frozen=True)
 class Unsupported(Node):
     """A construct that was refused. `name` is the word after its keyword; `binds` are the variables it would set."""
 
@@ -31,7 +30,6 @@ class Unsupported(Node):
     binds: tuple[Name, ...] = ()
 
 
-@dataclass(frozen=True)
 class Target(Node):
     """`to Writer`; or with `from_data`, `to {task.who} in [A, B]`, where `name` is the path."""
 
@@ -40,7 +38,6 @@ class Target(Node):
     among: tuple[Name, ...] | None = None
 
 
-@dataclass(frozen=True)
 class Destination(Node):
     """`-> name`, `-> name[key]`; or with `from_data`, `-> {path}`, whose value names the variable."""
 
@@ -49,7 +46,6 @@ class Destination(Node):
     from_data: bool = False
 
 
-@dataclass(frozen=True)
 class Cap(Node):
     """`budget 500 tokens`, `budget 3 calls` or `budget "$0.25"`."""
 
@@ -57,22 +53,20 @@ class Cap(Node):
     amount: Number | Text
 
 
-@dataclass(frozen=True)
 class Approval(Node):
     question: Text | None
 
 
-@dataclass(frozen=True, kw_only=True)
 class Attempted(Node):
     """A statement that can be tried again. `backoff` and `timeout` are in seconds."""
 
+    _: KW_ONLY
     retry: int = 0
     backoff: float | None = None
     timeout: float | None = None
     on_failure: Block | None = None
 
 
-@dataclass(frozen=True)
 class Delegate(Attempted):
     payload: Text | Name
     target: Target
@@ -81,7 +75,6 @@ class Delegate(Attempted):
     caps: tuple[Cap, ...] = ()
 
 
-@dataclass(frozen=True)
 class Run(Attempted):
     """`run` calls a task, and `use` a tool."""
 
@@ -94,7 +87,6 @@ class Run(Attempted):
     on_declined: Block | None = None
 
 
-@dataclass(frozen=True)
 class Broadcast(Node):
     payload: Text | Name
     agents: tuple[Name, ...]
@@ -102,44 +94,37 @@ class Broadcast(Node):
     caps: tuple[Cap, ...] = ()
 
 
-@dataclass(frozen=True)
 class Handoff(Node):
     payload: Text | Name
     target: Target
 
 
-@dataclass(frozen=True)
 class Call(Node):
     workflow: Name
     arguments: tuple[Argument, ...]
     destination: Destination | None = None
 
 
-@dataclass(frozen=True)
 class HumanPrompt(Node):
     question: Text | Name
     destination: Destination
 
 
-@dataclass(frozen=True)
 class Decide(Node):
     decision: Name
     destination: Destination
 
 
-@dataclass(frozen=True)
 class Parallel(Node):
     body: Block
 
 
-@dataclass(frozen=True)
 class Alt(Node):
     condition: Condition
     body: Block
     otherwise: Block | None = None
 
 
-@dataclass(frozen=True)
 class Loop(Node):
     until: Condition
     body: Block
@@ -148,7 +133,6 @@ class Loop(Node):
     on_exhausted: Block | None = None
 
 
-@dataclass(frozen=True)
 class ForEach(Node):
     item: Name
     source: Name
@@ -160,14 +144,12 @@ class ForEach(Node):
     on_too_many: Block | None = None
 
 
-@dataclass(frozen=True)
 class Guardrail(Node):
     kind: Name
     body: Block
     on_violation: Block | None = None
 
 
-@dataclass(frozen=True)
 class Observe(Node):
     """The value is `parts` end to end. A comma between two of them is here as the text ", "."""
 
@@ -175,28 +157,23 @@ class Observe(Node):
     parts: tuple[Text | Name, ...]
 
 
-@dataclass(frozen=True)
 class Note(Node):
     text: Text | Name
 
 
-@dataclass(frozen=True)
 class Return(Node):
     value: Value | None
 
 
-@dataclass(frozen=True)
 class Set(Node):
     name: Name
     value: Value
 
 
-@dataclass(frozen=True)
 class Halt(Node):
     reason: Text | Name
 
 
-@dataclass(frozen=True)
 class Sleep(Node):
     """A `Number` here always has `seconds`."""
 
@@ -210,12 +187,10 @@ Statement = (
 Block = tuple[Statement, ...]
 
 
-@dataclass(frozen=True)
 class Import(Node):
     path: Text
 
 
-@dataclass(frozen=True)
 class Declaration(Node):
     """An agent, tool, mcp, routing, knowledge, provider, persona or schedule.
 
@@ -227,21 +202,18 @@ class Declaration(Node):
     options: Options
 
 
-@dataclass(frozen=True)
 class Workflow(Node):
     name: Name
     parameters: tuple[Name, ...]
     body: Block
 
 
-@dataclass(frozen=True)
 class Measure(Node):
     name: Name
     parameters: tuple[Name, ...]
     expression: Expression
 
 
-@dataclass(frozen=True)
 class Rule(Node):
     """`climb`, `slip` or `escalate`, with the conditions that commas separate."""
 
@@ -250,7 +222,6 @@ class Rule(Node):
     to: Name | None = None
 
 
-@dataclass(frozen=True)
 class Rung(Node):
     name: Name
     rules: tuple[Rule, ...] = ()
@@ -258,7 +229,6 @@ class Rung(Node):
     sample: Number | None = None
 
 
-@dataclass(frozen=True)
 class Ladder(Node):
     """`climbing` is "automatic", the name of who approves a climb, or None if the ladder does not say."""
 
@@ -268,25 +238,21 @@ class Ladder(Node):
     climbing: Name | Literal["automatic"] | None = None
 
 
-@dataclass(frozen=True)
 class Remembered(Node):
     name: Name
     type: Name | None
 
 
-@dataclass(frozen=True)
 class Mistake(Node):
     proposed: Name
     decided: Name
 
 
-@dataclass(frozen=True)
 class Binding(Node):
     name: Name
     expression: Expression
 
 
-@dataclass(frozen=True)
 class DecisionNode(Node):
     name: Name
     proposed_by: Name | None = None
@@ -319,15 +285,10 @@ def contents(node: Node) -> list[Node]:
     return found
 
 
-def children(node: Node) -> list[Node]:
-    """The nodes directly inside one, in written order."""
-    return sorted(contents(node), key=attrgetter("line", "column"))
-
-
 def walk(*roots: Node) -> Iterator[Node]:
     """The roots and all that is inside them, in written order, each node before its children."""
     pending = list(reversed(roots))
     while pending:
         node = pending.pop()
         yield node
-        pending.extend(reversed(children(node)))
+        pending += sorted(contents(node), key=attrgetter("line", "column"))[::-1]

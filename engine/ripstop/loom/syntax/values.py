@@ -5,22 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, dataclass_transform
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w'-]*+(?:\.[\w'-]++)*+)\}", re.ASCII)
 _SECONDS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, kw_only=True)
 class Node:
-    """Lines and columns count characters from 1."""
+    """Every subclass is a frozen dataclass, since runs share a cached tree. Lines and columns count from 1."""
 
     file: str = field(repr=False)
     line: int = field(repr=False)
     column: int = field(repr=False)
 
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
-@dataclass(frozen=True)
+
 class Name(Node):
     """A bare word or a dotted path: `Writer`, `true`, `review.score`, `env.KEY`."""
 
@@ -31,7 +34,6 @@ class Name(Node):
         return self.text.split(".")
 
 
-@dataclass(frozen=True)
 class Text(Node):
     """Quoted text. `value` has its escapes resolved; `written` is what stands between the quotes."""
 
@@ -48,7 +50,6 @@ class Text(Node):
             yield Name(match[1], file=self.file, line=line, column=match.start(1) - line_start + 1)
 
 
-@dataclass(frozen=True)
 class Number(Node):
     """`90%` has the value 90. `unit` is empty or one of ms, s, m, h, d, k, kb, mb, g, gb and %.
 
@@ -65,14 +66,12 @@ class Number(Node):
         return self.value * _SECONDS[self.unit] if self.unit in _SECONDS else None
 
 
-@dataclass(frozen=True)
 class Items(Node):
     """`[a, b]`"""
 
     items: tuple[Value, ...]
 
 
-@dataclass(frozen=True)
 class Argument(Node):
     """`name = value` in parentheses, or `name: value` in a map."""
 
@@ -80,14 +79,12 @@ class Argument(Node):
     value: Value
 
 
-@dataclass(frozen=True)
 class Map(Node):
     """`{ a: 1, b: x }` as a value in a workflow."""
 
     entries: tuple[Argument, ...]
 
 
-@dataclass(frozen=True)
 class Schema(Node):
     """`choices` belong to an enum, `item` to a list (None for a list of anything), `fields` to an object."""
 
@@ -97,13 +94,11 @@ class Schema(Node):
     fields: tuple[Field, ...] = ()
 
 
-@dataclass(frozen=True)
 class Field(Node):
     name: Name
     schema: Schema
 
 
-@dataclass(frozen=True)
 class Invocation(Node):
     """`Main(topic = "x")` as the value of an option."""
 
@@ -111,7 +106,6 @@ class Invocation(Node):
     arguments: tuple[Argument, ...]
 
 
-@dataclass(frozen=True)
 class Option(Node):
     """`name: value`, not yet validated. `per` is the window in `tokens: 500 per day`."""
 
@@ -120,7 +114,6 @@ class Option(Node):
     per: Name | None = None
 
 
-@dataclass(frozen=True)
 class Options(Node):
     """A block of options in written order, repeats included."""
 
@@ -130,7 +123,6 @@ class Options(Node):
         return next((option.value for option in reversed(self.entries) if option.name.text == name), None)
 
 
-@dataclass(frozen=True)
 class Condition(Node):
     """`operator` is a comparison, "is ok", "is not ok", or None for a bare `(flag)`."""
 
@@ -153,7 +145,6 @@ class Condition(Node):
         return self.operator == "is not ok"
 
 
-@dataclass(frozen=True)
 class Operation(Node):
     """`or`, `and`, `not`, `in`, a comparison or arithmetic. `not` and a leading `-` have one operand."""
 
@@ -161,7 +152,6 @@ class Operation(Node):
     operands: tuple[Expression, ...]
 
 
-@dataclass(frozen=True)
 class Member(Node):
     """`owner.name`. In an expression a `Name` never has dots."""
 
@@ -169,7 +159,6 @@ class Member(Node):
     name: Name
 
 
-@dataclass(frozen=True)
 class Apply(Node):
     """`function(arguments)`"""
 
@@ -177,7 +166,6 @@ class Apply(Node):
     arguments: tuple[Expression, ...]
 
 
-@dataclass(frozen=True)
 class ExpressionList(Node):
     """`[a, b]` in an expression."""
 

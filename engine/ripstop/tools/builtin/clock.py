@@ -39,7 +39,7 @@ class Clock(Toolkit):
     @tool("{}_zones", "read")
     def zones(self, search: str) -> list[str]:
         """Up to 100 time zones whose names contain `search`, such as a large city or a continent."""
-        return [name for key, name in _zones().items() if _key(search) in key][:_MOST_ZONES]
+        return [name for key, name in _zones().items() if _normalised(search) in key][:_MOST_ZONES]
 
     @tool("{}_convert", "read")
     def convert(self, time: str, to_zone: str, zone: str | None = None) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Clock(Toolkit):
     ) -> dict[str, Any]:
         """Add to a time, or subtract with negative numbers. Days and longer keep the time of day."""
         start = _moment(time, self._zone(zone))
-        if years or months or weeks or days:  # only then, or the second 01:30 of a night would become the first
+        if years or months or weeks or days:  # otherwise skipped, as it turns a repeated 01:30 into the first
             year, month = divmod((start.year + years) * 12 + start.month - 1 + months, 12)
             if not 1 <= year <= 9999:
                 raise OverflowError
@@ -79,7 +79,7 @@ class Clock(Toolkit):
 
     def _zone(self, name: str | None) -> ZoneInfo:
         name = name or self._default_zone
-        if (known := _zones().get(_key(name))) is None:
+        if (known := _zones().get(_normalised(name))) is None:
             hint = ", ".join(self.zones(name.rpartition("/")[2])[:5]) or "Europe/Paris or UTC"
             raise NotDone(f"There is no time zone {name[:100]!r}. Give a full name, such as {hint}.")
         return ZoneInfo(known)
@@ -87,10 +87,10 @@ class Clock(Toolkit):
 
 @cache
 def _zones() -> dict[str, str]:
-    return {_key(name): name for name in sorted(available_timezones() - {"localtime"})}
+    return {_normalised(name): name for name in sorted(available_timezones() - {"localtime"})}
 
 
-def _key(name: str) -> str:
+def _normalised(name: str) -> str:
     return name.strip().lower().replace(" ", "_")
 
 

@@ -100,8 +100,8 @@ class _Wire(httpcore2.NetworkBackend, httpcore2.NetworkStream):
         failure: Exception = httpcore2.ConnectError("it has no address")
         for index, address in enumerate(addresses):
             try:
-                share = self._left() / min(len(addresses) - index, 2)  # a dead address leaves time for the next
-                self._stream = httpcore2.SyncBackend().connect_tcp(address, port, share)
+                timeout = self._left() / min(len(addresses) - index, 2)  # a dead address leaves time for the next
+                self._stream = httpcore2.SyncBackend().connect_tcp(address, port, timeout)
                 return self
             except _TROUBLE as error:
                 failure = error

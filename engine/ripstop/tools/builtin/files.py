@@ -40,7 +40,7 @@ _NEEDS = {
 
 
 class Files(Toolkit):
-    """A tool either can destroy something or cannot, so the need for approval never depends on what is on the disk."""
+    """Tools that can destroy something are separate, so the need for approval never depends on what is on disk."""
 
     def __init__(
         self,
@@ -214,7 +214,7 @@ class Files(Toolkit):
 
 @contextmanager
 def _unchanged(verb: str, path: str) -> Iterator[None]:
-    """For work whose errors all come before its change to a file."""
+    """Reports errors as "nothing was done". It is for work that can fail only before it changes a file."""
     try:
         yield
     except InvalidValue as refusal:

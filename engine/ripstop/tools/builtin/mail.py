@@ -18,6 +18,7 @@ from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.current import current_step
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
+from ripstop.tools.builtin import smtp
 from ripstop.tools.builtin.options import Names, choice, is_reference, look_up, names, number
 from ripstop.tools.builtin.root_folder import RootFolder
 from ripstop.tools.source import Tool
@@ -98,8 +99,8 @@ class Email(Toolkit):
         self._check_count()
         sender, (direct, copied, blind) = look_up(self._from), self._recipients(to)
         message = EmailMessage(policy=SMTP.clone(cte_type="7bit"))
-        token = hashlib.sha256(step.idempotency_key.encode()).hexdigest()[:32]
-        message["Message-ID"] = f"<{token}@{_address(sender).partition('@')[2]}>"  # to find it by in the server's log
+        digest = hashlib.sha256(step.idempotency_key.encode()).hexdigest()[:32]
+        message["Message-ID"] = f"<{digest}@{_address(sender).partition('@')[2]}>"  # finds it in the server's log
         message["From"], message["To"], message["Subject"] = sender, ", ".join(direct), subject
         message["Date"], message["Auto-Submitted"] = formatdate(usegmt=True), "auto-generated"
         if copied:
@@ -112,15 +113,24 @@ class Email(Toolkit):
             plain = kind and not packing and not kind.startswith("message/")
             main, _, sub = (str(kind) if plain else "application/octet-stream").partition("/")
             message.add_attachment(content, maintype=main, subtype=sub, filename=name)
-        try:
-            if self._outbox:
-                private_files.write(self._outbox / f"{token}.eml", message.as_bytes())
-        except OSError as error:
-            raise NotDone(f"The message was not sent. {error.filename}: {error.strerror}.") from None
-        if not self._outbox:
-            self._deliver(message.as_bytes(), _address(sender), list(dict.fromkeys(direct + copied + blind)))
-        where = {"outbox": f"{token}.eml"} if self._outbox else {}
-        return {"to": direct, "message_id": str(message["Message-ID"]), **where}
+        result = {"to": direct, "message_id": str(message["Message-ID"])}
+        if self._outbox:
+            try:
+                private_files.write(self._outbox / f"{digest}.eml", message.as_bytes())
+            except OSError as error:
+                raise NotDone(f"The message was not sent. {error.filename}: {error.strerror}.") from None
+            return result | {"outbox": f"{digest}.eml"}
+        smtp.deliver(
+            message.as_bytes(),
+            _address(sender),
+            list(dict.fromkeys(direct + copied + blind)),
+            host=look_up(self._host),
+            port=number(look_up(self._port), f"port= of {self.name}", 1, 65535),
+            security=self._security,
+            login=(look_up(self._username), self._password.reveal()) if self._username and self._password else None,
+            timeout=self.timeout,
+        )
+        return result
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
         command = super().command(tool, arguments, start)
@@ -185,20 +195,6 @@ class Email(Toolkit):
         sent = sum(1 for key, each in step.recorded("").items() if own.search(key) and each.result is not None)
         if sent >= self._max_per_run:
             raise NotDone(f"This run has sent {sent} messages with {self.name}, which is its limit (max_per_run=).")
-
-    def _deliver(self, content: bytes, sender: str, recipients: list[str]) -> None:
-        from ripstop.tools.builtin.smtp import deliver
-
-        deliver(
-            content,
-            sender,
-            recipients,
-            host=look_up(self._host),
-            port=number(look_up(self._port), f"port= of {self.name}", 1, 65535),
-            security=self._security,
-            login=(look_up(self._username), self._password.reveal()) if self._username and self._password else None,
-            timeout=self.timeout,
-        )
 
 
 def _address(written: str) -> str:

@@ -13,8 +13,7 @@ from ripstop.errors import InvalidValue, NotDone, UsageError
 from ripstop.kernel.current import RunIdentity, current_step
 from ripstop.kernel.signatures import Arguments
 from ripstop.tools.builtin.options import Size, size
-from ripstop.tools.builtin.sandbox.bubblewrap import Limits, Sandbox
-from ripstop.tools.builtin.sandbox.environment import Environment
+from ripstop.tools.builtin.sandbox.bubblewrap import Environment, Limits, Sandbox
 from ripstop.tools.builtin.sandbox.folder import RunFolder
 from ripstop.tools.source import Tool
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool

@@ -110,7 +110,7 @@ def _plain(marked: Any) -> str:
 
 def _from_page(status: int, page: str) -> list[_Hit]:
     (reader := _ResultsPage()).feed(page)
-    if not reader.hits and (status != 200 or "no-results" not in page):  # its test for robots must not read as no match
+    if not reader.hits and (status != 200 or "no-results" not in page):  # a robot check is not an empty result
         raise ToolError('DuckDuckGo sent no results page. It limits programs: try later, or use engine="brave".')
     return [hit for hit in reader.hits if "duckduckgo.com/y.js" not in hit["url"]]  # advertisements
 

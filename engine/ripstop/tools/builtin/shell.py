@@ -17,7 +17,7 @@ from ripstop.tools.failures import ToolRefused
 from ripstop.tools.toolkit import Toolkit, ToolkitOptions, tool
 
 _ALWAYS_PASSED = ("PATH", "LANG", "TZ")
-# A warning for whoever writes the list. The list itself is the guard.
+# This pattern only warns the author of `allow=`. The list itself is the guard.
 _RUNS_OTHERS = re.compile(
     r"((a|ba|c|da|fi|k|pw|s|tc|z)?sh|busybox|i?python|pypy|perl|ruby|php|lua|node(js)?|deno|bun|java|rscript|[gmn]?awk"
     r"|sed|env|find|xargs|parallel|make|npm|npx|uvx?|pipx?|docker|podman|sudo|su|doas|pkexec|runuser|chroot|nsenter"

@@ -21,7 +21,7 @@ def deliver(
     login: tuple[str, str] | None,
     timeout: float,
 ) -> None:
-    """To all the recipients or to none. The outcome is unknown only if the server falls silent once given the text."""
+    """Sends to all recipients or to none. The outcome is unknown only if the server gives no answer to the text."""
     tls = ssl.create_default_context() if security != "none" else None
     name = socket.gethostname()  # smtplib would look up the full name, with no timeout
     if security == "ssl":

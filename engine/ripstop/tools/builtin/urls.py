@@ -1,4 +1,4 @@
-"""The parts of a request that a model writes, kept from becoming a host or a header."""
+"""Checks the parts of a request that a model writes, so that none can change the host or add a header."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,1 +1,1 @@
-"""The parts of the Python tool: its environment, its walls, what runs inside, and its files."""
+"""The parts of the Python tool: the sandbox, its first process, and the files of a run."""

@@ -1,4 +1,4 @@
-"""A run's files on the host. Only the contents of plain files cross into it, so it never holds a link."""
+"""A run's files on the host. Only the contents of plain files are copied to it, so it never holds a link."""
 
 import hashlib
 import os

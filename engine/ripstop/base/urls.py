@@ -1,7 +1,7 @@
-"""Reads a Redis URL as people write it, and gives it as kombu takes it."""
+"""Reads the URLs of web servers and of Redis as people write them."""
 
 import re
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 
 from ripstop.errors import UsageError
 from ripstop.redaction import redact
@@ -10,8 +10,18 @@ _SOCKET = "redis+socket"
 _OPTIONS = re.compile(r"ssl_\w+|credential_provider")
 
 
+def web_address(url: str, *, spaces: bool = False) -> SplitResult | None:
+    """The parts of an HTTP or HTTPS URL, or None if `url` is not one."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return None
+    return parts if usable and url.isprintable() and (spaces or " " not in url) else None
+
+
 def parse_broker_url(url: str, what: str) -> str | None:
-    """No error about a malformed URL repeats it, since nothing then says which part is the password."""
+    """The URL as kombu takes it. An error never quotes a malformed one, in which any part may be the password."""
     scheme, _, rest = url.strip().partition("://")
     if not (scheme := scheme.lower()):
         return None
@@ -32,7 +42,7 @@ def parse_broker_url(url: str, what: str) -> str | None:
     number = options.pop("virtual_host", options.pop("db", "")) or ("" if scheme == _SOCKET else parts.path.strip("/"))
     if not re.fullmatch("[0-9]*", number):
         raise UsageError(f"{what} must name its database by a number, as in redis://host:6379/0.")
-    _settle(options, what)
+    _check_options(options, what)
     if scheme == _SOCKET:
         path, options = parts.path, options | ({"virtual_host": number} if number else {})
     else:
@@ -40,7 +50,7 @@ def parse_broker_url(url: str, what: str) -> str | None:
     return f"{scheme}://{parts.netloc}{path}?{urlencode(options, safe='/')}".removesuffix("?")
 
 
-def _settle(options: dict[str, str], what: str) -> None:
+def _check_options(options: dict[str, str], what: str) -> None:
     if unknown := [name for name in options if not _OPTIONS.fullmatch(name)]:
         raise UsageError(f"{what} takes no option {unknown[0]!r:.80}. It takes db, ssl_* and credential_provider.")
     if demand := options.get("ssl_cert_reqs"):

@@ -1,1 +1,0 @@
-"""A script's workflows as a flow chart."""
