@@ -54,7 +54,7 @@ _STORE = SetStatement(
        FROM found WHERE id = ANY(ARRAY[run])""",
     new_steps.INSERT,
     outbox.leave("SELECT notice, status AS event, run, workflow, tenant FROM found WHERE notice IS NOT NULL"),
-    "SELECT n, workflow, status, settled, restored_at FROM found",
+    "SELECT n, workflow, status, settled, restored_at, now FROM found",
 )
 _INSERT_MORE = SetStatement(
     f"SELECT n, run, {{now}} AS now FROM {record_set('rows', 'new', {'n': 'int', 'run': 'text'})}",
@@ -89,6 +89,7 @@ class _Applied(NamedTuple):
     status: str
     settled: int
     restored_at: float | None
+    now: float
 
 
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
@@ -120,7 +121,7 @@ def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
         if item.has_follow_up:
             for more in records[row.n][1:]:
                 tx.run_set(dict, _INSERT_MORE, rows=[rows[row.n]], steps=more)
-            run = tx.runs[item.at.id]
+            run, tx.now = tx.runs[item.at.id], row.now
             run.status, run.applied, run.ended_at = status, item.advance.applied, tx.now if item.ending else None
             _follow_up(tx, run, item, live)
             status, settled = run.status, run.settled

@@ -89,7 +89,7 @@ def _statement(columns: tuple[str, ...]) -> SetStatement:
     as_read = """run_id = runs.id AND key = step AND steps.status = was AND attempt = tried
                  AND coalesce(steps.idempotency_key, '') = identity"""
     return SetStatement(
-        f"""SELECT new.*, {{now}} AS now, seed, applied, runs.status AS run_status,
+        f"""SELECT new.*, coalesce(:now, {{now}}) AS now, seed, applied, runs.status AS run_status,
                    CASE WHEN settles = 1 THEN settled + sum(settles) OVER (PARTITION BY run ORDER BY n) END AS seq
             FROM (SELECT * FROM {record_set("rows", "given", fields)} ORDER BY run) AS new
             {lookup("runs", "id = run")} {lookup("steps", as_read)}""",
@@ -115,7 +115,8 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
     columns = tuple(sorted({name for each in changes for name in each}))
     rows = [_row(n, move.step, columns, changes[n]) for n, move in enumerate(moves)]
     settled, moved = {}, []
-    for written in tx.run_set(_Written, _statement(columns), rows=rows, grace=tx.grace):
+    now = tx.now if tx.runs else None  # so that a settlement is no later than the entries that its transaction wrote
+    for written in tx.run_set(_Written, _statement(columns), rows=rows, now=now, grace=tx.grace):
         step = moves[written.n].step
         moved.append((step, step.status, step.seated))
         vars(step).update(changes[written.n])
