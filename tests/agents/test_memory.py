@@ -1,13 +1,13 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from ripstop import AsyncClient, Client, Confidence, Guard, InvalidValue, Memory, NotFound, RunFailed, UsageError
 from ripstop.cli.commands import cli
-from ripstop.journal.records import Claim
 from ripstop.memory import steps
 from ripstop.memory.memory import Fact
 from ripstop.memory.store import MemoryStore
@@ -136,8 +136,8 @@ def test_a_crash_anywhere_saves_the_fact_once(app):
 
 def test_racing_saves_and_forgetting_by_client_and_command(database_url, monkeypatch):
     monkeypatch.setenv("RIPSTOP_DATABASE_URL", database_url)
-    client, claim = Client(), Claim.__new__(Claim)
-    object.__setattr__(claim, "run", client.start("any").id)
+    client = Client()
+    claim = SimpleNamespace(run=client.start("any").id)
     store = MemoryStore(client._connection.journal, claim)
     with ThreadPoolExecutor(6) as pool:
         outcomes = list(pool.map(lambda n: store.save("aide", "ana", Fact(f"a{n}", TEA, "m", b"1234"), 9), range(6)))
