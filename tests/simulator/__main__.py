@@ -54,10 +54,10 @@ def main():
                 print("Seed {} breaks {}: {}".format(history.seed, *history.violations[0]), flush=True)
             failed += bool(history.violations)
     print(", ".join(f"{name} {count:,}" for name, count in sorted(seen.items()) if name not in TRANSITIONS))
-    print("Transitions that did not occur:", ", ".join(sorted(TRANSITIONS - seen.keys())) or "none")
-    print(
-        f"{options.seeds:,} seeds, {failed:,} failed, {cpu:.0f} s of CPU" + (", and PostgreSQL's" if postgres else "")
-    )
+    missed = sorted(TRANSITIONS - seen.keys())
+    print(f"{len(missed)} of {len(TRANSITIONS)} transitions did not occur: {', '.join(missed)}")
+    besides = " besides PostgreSQL's" if postgres else ""
+    print(f"{options.seeds:,} seeds, {failed:,} failed, {cpu:.0f} s of CPU{besides}")
     return int(failed > 0)
 
 

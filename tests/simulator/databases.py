@@ -163,7 +163,8 @@ class _Postgres(_SimulatedDatabase):
     def __init__(self, url):
         super().__init__(url)
         self.changes, self._written = 0, set()
-        self._usual, self._answers = [], None  # see `reading_together`
+        self._answers = {}  # to the simulator's own queries, until the next write
+        self._together, self._is_together = {}, False
         self.driver = driver = self.connect()
         driver.execute(
             """SET search_path = pg_temp; SET plan_cache_mode = force_generic_plan;
@@ -185,21 +186,21 @@ class _Postgres(_SimulatedDatabase):
         return super().translate(sql.replace("{now}", "CAST(:simulated_now AS float8)").replace("{started}", "0"))
 
     def rows(self, sql, *values):
-        if self._answers is None or values:
-            return self._fetch((sql,), values)[0]
-        if sql not in self._answers:
-            self._usual.append(sql)
-            (self._answers[sql],) = self._fetch((sql,))
-        return self._answers[sql]
+        if self._is_together and not values:
+            self._together[sql, ()] = sql
+        if (sql, values) not in self._answers:
+            (self._answers[sql, values],) = self._fetch((sql,), values)
+        return self._answers[sql, values]
 
     @contextmanager
     def reading_together(self):
         """Makes in one trip all the reads that were made here before."""
-        self._answers = dict(zip(self._usual, self._fetch(tuple(self._usual)), strict=True))
+        self._answers.update(zip(self._together, self._fetch(tuple(self._together.values())), strict=True))
+        self._is_together = True
         try:
             yield
         finally:
-            self._answers = None
+            self._is_together = False
 
     def _fetch(self, queries, values=()):
         (results,) = self.driver.execute(_as_json(queries), values).fetchone()
@@ -209,6 +210,7 @@ class _Postgres(_SimulatedDatabase):
         if self._written:
             self.driver.execute(f"TRUNCATE {', '.join(sorted(self._written))} RESTART IDENTITY", prepare=False)
             self._written.clear()
+        self._answers.clear()
 
     def _add_trigger(self, trigger):
         name, event, when, action = trigger
@@ -223,6 +225,7 @@ class _Postgres(_SimulatedDatabase):
             case "written", table:
                 self.changes += 1
                 self._written.add(table)
+                self._answers.clear()
             case "note", text:
                 self.sim.note(text)
             case "moved", transition:

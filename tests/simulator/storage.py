@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from greenlet import getcurrent
 
 from ripstop.journal.db.transactions import Journal
+from ripstop.journal.records import Claim, Hint
 from tests.simulator.scheduler import Actor
 
 
@@ -19,6 +20,16 @@ class _Waiter:
     actor: Actor
     item: object
     answer: dict | None = None
+
+
+def _subject(item):
+    """The run and the step that an item of a batch is about."""
+    match item:
+        case Hint(run=run, step=key), _:
+            return run, key
+        case Claim(run=run, key=key), _:
+            return run, key
+    return item.at.id, None
 
 
 class FaultyJournal(Journal):
@@ -70,14 +81,21 @@ class FaultyJournal(Journal):
     def _send(self, body, batch):
         sim = self._sim
         if len(batch) > 1:
-            sim.seen[f"batch_{body.__name__}"] += 1
-            sim.note(f"sends {body.__name__} for {', '.join(waiter.actor.name for waiter in batch)}")
+            self._count(body.__name__, [_subject(waiter.item) for waiter in batch])
         results = self.run_batch(body, [waiter.item for waiter in batch])
         if len(batch) > 1 and len(results) < len(batch):
             sim.seen["batch_missed_some" if results else "batch_missed_all"] += 1
         for index, waiter in enumerate(batch):
             waiter.answer = {0: results[index]} if index in results else {}
             sim.scheduler.wake(waiter.actor)
+
+    def _count(self, transition, subjects):
+        seen, runs = self._sim.seen, {run for run, _ in subjects}
+        self._sim.note(f"sends {transition} for {subjects}")
+        seen[f"batch_of_{transition}"] += 1
+        seen["batch_across_runs"] += len(runs) > 1
+        seen["batch_within_a_run"] += len(runs) < len(set(subjects))
+        seen[f"batch_doubled_in_{transition}"] += len(set(subjects)) < len(subjects)
 
     def is_outage(self, error):
         """Any error of the real database is a bug."""

@@ -9,11 +9,13 @@ import pytest
 
 from tests.simulator.guards import GUARDS
 from tests.simulator.pins import seed_that_fails_without
-from tests.simulator.simulation import simulate
+from tests.simulator.simulation import TRANSITIONS, simulate
+from tests.simulator.unreached import NOT_REQUIRED
 from tests.simulator.weather import Weather
 from tests.simulator.workloads import names
 
 QUICK_SEEDS = 180
+POSTGRES_SEEDS = 20
 NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done", "AlreadyDecided", "Expired"]
 ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
 ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed"]
@@ -24,24 +26,41 @@ BITES = ["booked_after_timeout", "booked_after_death", "lookup_before_booking", 
 BITES += ["call_in_outage", "reconcile_in_outage", "call_after_rejection", "call_after_unsure", "resolved_too_soon"]
 BITES += ["paid_twice_by_silent_worker", "duplicate_reported"]
 BITES += ["repeat_not_made", "second_call", "turn", "spend_above_bill", "spend_is_exact", "top_up_approve"]
+# Batches of two or more.
+BATCHES = ["batch_of_claim_all", "batch_of_record_all", "batch_of_store_all", "batch_across_runs", "batch_within_a_run"]
+ODD_BATCHES = ["batch_doubled_in_claim_all", "batch_missed_some", "batch_missed_all"]
 
 
-def test_every_invariant_holds_under_every_fault():
+def seen_in(seeds, postgres=None):
     seen = Counter()
-    for seed in range(QUICK_SEEDS):
-        history = simulate(seed)
+    for seed in range(seeds):
+        history = simulate(seed, postgres=postgres)
         if history.violations:
             pytest.fail(str(history), pytrace=False)
         seen.update(history.seen)
-    expected = [*asdict(Weather()), *names(), *NOTABLE, *ENDINGS, *BITES]
+    return seen
+
+
+def test_every_invariant_holds_under_every_fault_and_through_most_transitions():
+    seen = seen_in(QUICK_SEEDS)
+    expected = [*asdict(Weather()), *names(), *NOTABLE, *ENDINGS, *BITES, *BATCHES, *ODD_BATCHES]
+    expected += sorted(TRANSITIONS - NOT_REQUIRED)
     assert [name for name in expected if not seen[name]] == []
+    assert len(TRANSITIONS & seen.keys()) > len(TRANSITIONS) / 2
 
 
-def test_a_seed_gives_the_same_history_in_any_process(pytestconfig):
-    command = [sys.executable, "-m", "tests.simulator", "--seeds", "10", "--trace"]
-    elsewhere = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True, check=True).stdout
-    backwards = [str(simulate(seed)) for seed in reversed(range(10))]
-    assert elsewhere.splitlines()[:-2] == "\n".join(reversed(backwards)).splitlines()
+def test_every_invariant_holds_on_postgres(postgres_url):
+    seen = seen_in(POSTGRES_SEEDS, postgres_url)
+    assert [name for name in BATCHES if not seen[name]] == []
+
+
+@pytest.mark.parametrize("on_postgres", [False, True], ids=["sqlite", "postgresql"])
+def test_a_seed_gives_the_same_history_in_any_process(on_postgres, request):
+    url, seeds = (request.getfixturevalue("postgres_url"), 4) if on_postgres else (None, 10)
+    command = [sys.executable, "-m", "tests.simulator", "--seeds", str(seeds), "--trace", *["--postgres"] * on_postgres]
+    elsewhere = subprocess.run(command, cwd=request.config.rootpath, capture_output=True, text=True, check=True).stdout
+    backwards = [str(simulate(seed, postgres=url)) for seed in reversed(range(seeds))]
+    assert elsewhere.splitlines()[:-3] == "\n".join(reversed(backwards)).splitlines()
 
 
 @pytest.mark.parametrize("name", GUARDS)
