@@ -26,7 +26,7 @@ USES = {
             "_config _get_alias_name(field,name) _named_required_fields_schema(named_required_fields)"
         ),
         "pydantic.types": "_serialize_secret _serialize_secret_field",
-        "warnings": "_warn_unawaited_coroutine(coro)",
+        "warnings": "_warn_unawaited_coroutine",  # the kernel replaces it, so its parameters may be ours
     },
     "ripstop.redaction": {"os:environ": "_data"},
     "ripstop.runtime.io_guard": {"asyncio": "_get_running_loop()", "importlib._bootstrap": "_initializing"},

@@ -62,9 +62,9 @@ def test_flower_needs_a_password_beyond_loopback(monkeypatch, address, logins, p
     options.address, options.basic_auth = address, logins
     if refusal:
         with pytest.raises(UsageError, match=refusal):
-            dashboard._guard(password)
+            dashboard._require_login(password)
     else:
-        dashboard._guard(password)
+        dashboard._require_login(password)
         assert options.basic_auth == ([f"ripstop:{password}"] if password else logins)
 
 
