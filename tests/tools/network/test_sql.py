@@ -66,7 +66,7 @@ def test_a_write_is_refused_by_the_parser_and_by_the_database(shop, use, monkeyp
     for statement in [*WRITES, "", "SELECT FROM WHERE (", "(" * 5000]:
         with pytest.raises(NotDone):
             use(shop(), sql=statement)
-    monkeypatch.setattr(sql_module, "reading_statement", lambda sql, *_, **__: sql)
+    monkeypatch.setattr(sql_module, "_reading_statement", lambda sql, *_, **__: sql)
     for statement in WRITES:
         with pytest.raises(ToolError):
             use(shop(), sql=statement)
