@@ -46,14 +46,14 @@ def an_agents_second_call_needs_approval(sim):
     """Of a tool with a rule and no key, in one conversation or session. A terminated turn is forgotten."""
     terminated = {run.id for run in sim.runs if ending_of(run) == "Terminated"}
     workflows = {run.id: run.workflow for run in sim.runs}
-    calls = defaultdict(list)
+    called, calls = {(call.run, call.key) for call in sim.world.calls}, defaultdict(list)
     for step in sim.steps:
         if step.kind == "tool" and step.name == refund.name:
             in_session = workflows[step.run_id] == "turns" and step.run_id not in terminated
-            calls["the session" if in_session else step.run_id].append(step)
+            calls["the session" if in_session else step.run_id].append((step.run_id, step.key))
     for place, steps in calls.items():
         sim.seen["second_call"] += len(steps) > 1
-        alone = [step.key for step in steps if step.attempt and not sim.people.decisions[step.run_id, step.key]]
+        alone = [step for step in steps if step in called and not sim.people.decisions[step]]
         if len(alone) > 1 and place not in terminated:
             yield f"in {place}, {alone} all ran without a person"
 
