@@ -61,6 +61,9 @@ RUNNING = "a_running_call_is_not_retried_or_failed"
 ALONE = "a_step_that_can_reconcile_is_never_left_to_a_person"
 BOUND = "a_key_that_was_paid_is_not_free"
 RECORDED = "a_duplicate_that_is_reported_is_recorded"
+CAPPED = "the_bill_never_exceeds_the_limit_and_its_top_ups"
+COVERED = "the_spend_covers_the_bill"
+WHOLE = "a_finished_turn_is_stored_once_and_whole"
 
 GUARDS = {
     "attempt fencing": Guard(
@@ -300,4 +303,68 @@ GUARDS = {
         "journal.schedules.ticks", "MOST_CAUGHT_UP if catches_up else 1", "1", "each_tick_fires_once"
     ),
     "pruning only what has ended": Guard("journal.pruning", " AND ended_at <= :before", "", "nothing_open_is_pruned"),
+    "an agent's repeated call": Guard(
+        "agents.earlier_calls",
+        "is None:\n            return future",
+        "is None:\n            return None",
+        TWICE,
+        "agent_pays",
+    ),
+    "holding an agent's second call": Guard(
+        "agents.tool_calls",
+        "if again and command.standby",
+        "if False and command.standby",
+        "an_agents_second_call_needs_approval",
+        "agent_pays",
+    ),
+    "reserving before a model call": Guard(
+        "kernel.budgets.bookkeeper", "account.free()", "account.left()", CAPPED, "budgeted"
+    ),
+    "a budgeted call is not run again": Guard("agents.retries", "reruns=False", "reruns=True", COVERED, "budgeted"),
+    "charging a call with no usage": Guard(
+        "agents.retries", "reservation.charge(None)", "reservation.release()", COVERED, "budgeted"
+    ),
+    "carrying the spend on": Guard("kernel.budgets.bookkeeper", "account.resume(carried)", "pass", CAPPED, "budgeted"),
+    "a child asks its parent for room": Guard(
+        "kernel.budgets.bookkeeper", "if self.shared:", "if False:", CAPPED, "shared_budget"
+    ),
+    "charging a terminated child": Guard(
+        "kernel.budgets.bookkeeper", "reservation.charge(None)", "reservation.close(Spend())", COVERED, "shared_budget"
+    ),
+    "one open turn at a time": Guard("sessions.store", "if session.open_run is None:", "if True:", WHOLE, "turns"),
+    "a turn ends once": Guard(
+        "sessions.store",
+        " AND open_run = :run AND open_seed = :seed AND open_turn = :turn",
+        "",
+        WHOLE,
+        "turns",
+    ),
+    "a turn's history is in order": Guard(
+        "agents.transcript",
+        "in reversed(sessions.history(",
+        "in list(sessions.history(",
+        "a_turn_is_sent_every_turn_before_it",
+        "turns",
+    ),
+    "keeping an unfinished turn": Guard(
+        "agents.sessions",
+        "if answer is None and not with_calls:",
+        "if answer is None:",
+        "a_turn_that_called_a_tool_is_kept",
+        "turns",
+    ),
+    "passing on a termination": Guard(
+        "journal.lifecycle.stops",
+        "else terminate)",
+        "else cancel)",
+        "a_terminated_parent_leaves_no_child_running",
+        "stubborn",
+    ),
+    "a child that someone else cancels has failed": Guard(
+        "journal.lifecycle.children",
+        "RunStatus.CANCELLED and step.withdrawn",
+        "RunStatus.CANCELLED",
+        "a_parent_hears_how_its_child_ended",
+        "nested",
+    ),
 }

@@ -52,6 +52,8 @@ class People:
             self.soon("stopper", partial(self._terminate, id), within=2)
         elif workflow in _WITH_CHILDREN and self._sim.random.random() < 0.5:
             self.soon("stopper", partial(self._stop_a_child, id), within=0.3)
+        elif workflow == "shared_budget":
+            self.soon("stopper", self._terminate_a_child_in_a_call, within=0)
 
     def notice(self):
         """Send someone to each step that has come to need a person."""
@@ -131,6 +133,16 @@ class People:
             sim.scheduler.pause(0.05)
             if (children := sim.database.rows(sql, id)) and sim.random.random() < 0.3:
                 self._stop(sim.random.choice(children).id, sim.random.choice(("cancel", "terminate")))
+                return
+
+    def _terminate_a_child_in_a_call(self):
+        """Just after the provider has heard from it, so that its parent is never told the cost."""
+        sim, heard = self._sim, len(self._sim.provider.requests)
+        for _ in range(500):
+            sim.scheduler.pause(0.005)
+            new, heard = sim.provider.requests[heard:], len(sim.provider.requests)
+            if new and new[0].run.startswith("spender") and sim.random.random() < 0.4:
+                self._stop(new[0].run, "terminate")
                 return
 
     def _terminate(self, id):
