@@ -11,28 +11,34 @@ import pytest
 
 from tests.support import private_names
 
-KERNEL = "ripstop.kernel"  # it runs asyncio on a loop of its own, and counts as one place
-
 # For each of our places: who has the name, and the name. A function that we call or override has its parameters.
 USES = {
-    KERNEL: {
+    "ripstop.kernel.asyncio_internals": {
         "asyncio": "_get_running_loop() _set_running_loop(loop)",
-        "asyncio:Future": "_callbacks _exception _log_traceback _loop",
-        "asyncio:Handle": "_callback _run()",
-        "asyncio.futures": "_chain_future(source,destination) _set_result_unless_cancelled(fut,result)",
-        "asyncio.tasks": "_GatheringFuture _AsCompletedIterator _done_callback _outer_done_callback",
-        "contextlib": "_AsyncGeneratorContextManager",
+        "asyncio.tasks": "_GatheringFuture",
+    },
+    "ripstop.kernel.awaiters": {"asyncio:Future": "_callbacks _loop", "asyncio.tasks": "_outer_done_callback"},
+    "ripstop.kernel.cleanup": {"contextlib": "_AsyncGeneratorContextManager"},
+    "ripstop.kernel.forgotten_effects": {"asyncio:Future": "_exception _log_traceback"},
+    "ripstop.kernel.loop": {
+        "asyncio:Handle": "_callback",
+        "asyncio.futures": "_set_result_unless_cancelled(fut,result)",
+    },
+    "ripstop.kernel.ordering": {
+        "asyncio.futures": "_chain_future(source,destination)",
+        "asyncio.tasks": "_AsCompletedIterator",
+    },
+    "ripstop.kernel.schemas": {
         "pydantic.json_schema:GenerateJsonSchema": (
             "_config _get_alias_name(field,name) _named_required_fields_schema(named_required_fields)"
-        ),
-        "pydantic.types": "_serialize_secret _serialize_secret_field",
-        "warnings": "_warn_unawaited_coroutine",  # the kernel replaces it, so its parameters may be ours
+        )
     },
+    "ripstop.kernel.signals": {"asyncio:Handle": "_run()", "asyncio.tasks": "_done_callback"},
+    "ripstop.kernel.unstarted": {"warnings": "_warn_unawaited_coroutine"},  # it is replaced, so its parameters are ours
+    "ripstop.kernel.values.declared": {"pydantic.types": "_serialize_secret _serialize_secret_field"},
     "ripstop.redaction": {"os:environ": "_data"},
-    "ripstop.runtime.io_guard": {"asyncio": "_get_running_loop()", "importlib._bootstrap": "_initializing"},
-    "ripstop.testing.inline_worker": {
-        "asyncio": "_enter_task(loop,task) _leave_task(loop,task) _set_running_loop(loop)"
-    },
+    "ripstop.runtime.io_guard": {"importlib._bootstrap": "_initializing"},
+    "ripstop.testing.inline_worker": {"asyncio": "_enter_task(loop,task) _leave_task(loop,task)"},
     "ripstop.tools.builtin.smtp": {"smtplib:SMTP": "_host"},
     "ripstop_workers.celery_app": {
         "celery:Celery": (
@@ -63,12 +69,12 @@ LISTED = [
 
 
 def test_every_use_is_listed():
-    found = {(KERNEL if module.startswith(KERNEL) else module, name) for module, name in private_names.uses()}
+    found = set(private_names.uses())
     assert found == {(place, name) for place, _, name, _ in LISTED}, "Use a public name, or list this one in USES."
 
 
-def test_no_two_modules_outside_the_kernel_use_the_same_name():
-    counts = Counter((owner, name) for place, owner, name, _ in LISTED if place != KERNEL)
+def test_no_two_modules_use_the_same_name():
+    counts = Counter((owner, name) for _, owner, name, _ in LISTED)
     assert [use for use, count in counts.items() if count > 1] == []
 
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec, ordering
+from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of
@@ -159,7 +160,7 @@ class Execution:
     def issue(self, command: Command, shape: Shape | None = None) -> StepFuture:
         if self._closed:
             raise asyncio.CancelledError
-        if asyncio._get_running_loop() is not self.loop:
+        if running_loop() is not self.loop:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
         self.masks.check(command)
         command.shielded = self.loop.cleaning_up()

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from ripstop.errors import UsageError
+from ripstop.kernel.asyncio_internals import running_loop, set_running_loop
 from ripstop.kernel.awaiters import Relays, Tracked
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 from ripstop.kernel.unstarted import Unstarted
@@ -203,7 +204,7 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
 
     def cleaning_up(self) -> bool:
         """Whether the code that is running now is part of a cleanup."""
-        task = asyncio.current_task(self) if asyncio._get_running_loop() is self else None
+        task = asyncio.current_task(self) if running_loop() is self else None
         return isinstance(task, Task) and (task.shielded or called_from_cleanup(WorkflowLoop.drain.__code__))
 
     def close(self) -> None:
@@ -227,17 +228,17 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
 
     def _finalize(self, generator: AsyncGenerator[Any, Any]) -> None:
         """An abandoned generator's `finally` is workflow code, so it runs in this loop or not at all."""
-        if asyncio._get_running_loop() is self:
+        if running_loop() is self:
             with suppress(*_UNWINDING):
                 generator.aclose().send(None)
 
     @contextmanager
     def _current(self) -> Iterator[None]:
-        outer, hooks = asyncio._get_running_loop(), sys.get_asyncgen_hooks()
-        asyncio._set_running_loop(self)
+        outer, hooks = running_loop(), sys.get_asyncgen_hooks()
+        set_running_loop(self)
         sys.set_asyncgen_hooks(None, self._finalize)
         try:
             yield
         finally:
             sys.set_asyncgen_hooks(*hooks)
-            asyncio._set_running_loop(outer)
+            set_running_loop(outer)

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
 from ripstop.errors import UsageError
+from ripstop.kernel.asyncio_internals import GatheringFuture, running_loop
 from ripstop.kernel.loop import Future, Task, WorkflowLoop
 from ripstop.kernel.signals import Gather
 
@@ -75,7 +76,7 @@ class OrderedSet(set[Any]):
 def install() -> None:
     tasks: Any = asyncio.tasks
     tasks.set = _new_set
-    tasks._GatheringFuture.__new__ = staticmethod(_new_gather)
+    GatheringFuture.__new__ = staticmethod(_new_gather)
 
 
 def _is_ordered(loop: Any) -> bool:
@@ -87,7 +88,7 @@ def _new_gather(cls: Any, *args: Any, loop: Any = None, **kwargs: Any) -> Any:
 
 
 def _new_set(members: Iterable[Any] = (), /) -> set[Any]:
-    loop: Any = asyncio._get_running_loop()
+    loop: Any = running_loop()
     if not _is_ordered(loop):
         return set(members)
     ordered = OrderedSet(members, loop)

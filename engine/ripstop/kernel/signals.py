@@ -15,13 +15,13 @@ from typing import Any
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
+from ripstop.kernel.asyncio_internals import GatheringFuture
 from ripstop.kernel.futures import StepFuture, Unpack
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import Command, Declined, Settlement
 from ripstop.kernel.shapes import Shape
 from ripstop.redaction import redact
 
-_AsyncioGather: Any = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
 _LONGEST_PROBLEM = 1000
 
 
@@ -150,12 +150,12 @@ class Receive(_Carrier, StepFuture):
         self._signals.decline(self.key)
 
 
-class Gather(_Carrier, _AsyncioGather):  # type: ignore[misc]
+class Gather(_Carrier, GatheringFuture):  # type: ignore[misc]
     """The future of `asyncio.gather`. It is hashed by creation order, like the loop's own futures."""
 
     def __init__(self, children: list[asyncio.Future[Any]], *, loop: WorkflowLoop) -> None:
         self._number = next(loop.numbers)
-        _AsyncioGather.__init__(self, children, loop=loop)
+        GatheringFuture.__init__(self, children, loop=loop)
         self.given_up = False  # it was cancelled or has failed, so nobody gets its children's results from it
         self._carriers = [each for each in children if isinstance(each, _Carrier)]
         for each in self._carriers:

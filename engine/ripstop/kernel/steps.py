@@ -1,6 +1,5 @@
 """A step: a function, and the rules under which a worker may run it."""
 
-import asyncio
 import copy
 import functools
 import inspect
@@ -12,6 +11,7 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ge
 from ripstop.base.durations import Duration, rate, seconds
 from ripstop.errors import NotDone, OutcomeUnknown, UsageError, suggestion
 from ripstop.kernel.approvals import Approval, parameters_needed, request_for, rule_applies
+from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.current import place_of_serving
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
@@ -88,7 +88,7 @@ class Step(Generic[P, R]):
         self._declared_approval = self.approval  # which a variant may drop
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if isinstance(asyncio._get_running_loop(), WorkflowLoop):
+        if isinstance(running_loop(), WorkflowLoop):
             raise UsageError(
                 f"{self.name} was called directly inside a workflow, where nothing would record it. "
                 f"Write: await ctx.step({self.name}, ...)"

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from types import CoroutineType
 from typing import Any, TypeVar
 
+from ripstop.kernel.asyncio_internals import running_loop
+
 C = TypeVar("C")
 
 _ASYNCIO = os.path.dirname(asyncio.__file__) + os.sep
@@ -70,7 +72,7 @@ def watch() -> None:
     warn = warnings._warn_unawaited_coroutine  # type: ignore[attr-defined]
 
     def note(coroutine: Any) -> None:
-        loop: Any = asyncio._get_running_loop()
+        loop: Any = running_loop()
         # The garbage collector runs at no fixed point, and may collect another workflow's objects.
         if isinstance(unstarted := getattr(loop, "unstarted", None), Unstarted) and not loop.collecting:
             unstarted.drop(coroutine)

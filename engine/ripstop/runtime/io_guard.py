@@ -10,7 +10,6 @@ import os
 import sys
 import sysconfig
 import threading
-from asyncio import _get_running_loop
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import FrameType
@@ -18,6 +17,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from ripstop.kernel import unstarted
+from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.loop import WorkflowLoop
 
 # Every event of these modules is refused, unless it is known to be harmless.
@@ -76,7 +76,7 @@ def _wrap(owner: type, name: str, deed: str) -> None:
 
     @functools.wraps(method)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        if type(loop := _get_running_loop()) is WorkflowLoop:
+        if type(loop := running_loop()) is WorkflowLoop:
             _refuse(loop, deed)
         return method(*args, **kwargs)
 
@@ -85,7 +85,7 @@ def _wrap(owner: type, name: str, deed: str) -> None:
 
 def _note_collection(phase: str, _: Any) -> None:
     """The garbage collector runs the finalizers of anybody's objects, in whichever thread wakes it."""
-    if type(loop := _get_running_loop()) is WorkflowLoop:
+    if type(loop := running_loop()) is WorkflowLoop:
         loop.collecting = phase == "start"
 
 
@@ -94,7 +94,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event.partition(".")[0] not in _WATCHED:
         _harmless.add(event)
-    elif type(loop := _get_running_loop()) is WorkflowLoop and (deed := _deed(event, arguments)):
+    elif type(loop := running_loop()) is WorkflowLoop and (deed := _deed(event, arguments)):
         _refuse(loop, deed)
 
 

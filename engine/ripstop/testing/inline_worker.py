@@ -8,6 +8,7 @@ from contextvars import Context
 
 from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
+from ripstop.kernel.asyncio_internals import set_running_loop
 from ripstop.kernel.workflows import Registry
 from ripstop.models.override import current_override
 from ripstop.runtime.dispatch import Bulletin, Hint, Job
@@ -69,10 +70,10 @@ def outside_event_loop() -> Iterator[None]:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
     if loop and task:
         asyncio._leave_task(loop, task)
-    asyncio._set_running_loop(None)
+    set_running_loop(None)
     try:
         yield
     finally:
-        asyncio._set_running_loop(loop)
+        set_running_loop(loop)
         if loop and task:
             asyncio._enter_task(loop, task)

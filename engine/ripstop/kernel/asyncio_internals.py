@@ -1,0 +1,8 @@
+"""The private names of asyncio that several modules need. Its public ones raise when no loop runs, and set none."""
+
+import asyncio
+from typing import Any
+
+running_loop = asyncio._get_running_loop
+set_running_loop = asyncio._set_running_loop
+GatheringFuture: Any = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
