@@ -33,7 +33,7 @@ ODD_BATCHES = ["batch_doubled_in_claim_all", "batch_missed_some", "batch_missed_
 
 def seen_in(seeds, postgres=None):
     seen = Counter()
-    for seed in range(seeds):
+    for seed in seeds:
         history = simulate(seed, postgres=postgres)
         if history.violations:
             pytest.fail(str(history), pytrace=False)
@@ -42,7 +42,7 @@ def seen_in(seeds, postgres=None):
 
 
 def test_every_invariant_holds_under_every_fault_and_through_most_transitions():
-    seen = seen_in(QUICK_SEEDS)
+    seen = seen_in(range(QUICK_SEEDS))
     expected = [*asdict(Weather()), *names(), *NOTABLE, *ENDINGS, *BITES, *BATCHES, *ODD_BATCHES]
     expected += sorted(TRANSITIONS - NOT_REQUIRED)
     assert [name for name in expected if not seen[name]] == []
@@ -50,7 +50,10 @@ def test_every_invariant_holds_under_every_fault_and_through_most_transitions():
 
 
 def test_every_invariant_holds_on_postgres(postgres_url):
-    seen = seen_in(POSTGRES_SEEDS, postgres_url)
+    seen = seen_in(range(POSTGRES_SEEDS), postgres_url)
+    for seed in range(POSTGRES_SEEDS, QUICK_SEEDS):  # so few seeds may happen to lack a kind of batch
+        if not all(seen[name] for name in BATCHES):
+            seen += seen_in([seed], postgres_url)
     assert [name for name in BATCHES if not seen[name]] == []
 
 
