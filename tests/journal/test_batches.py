@@ -1,16 +1,21 @@
 """The transitions, given sets of rows that the engine's own tests meet only by chance."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
+from functools import partial
 
 import pytest
 
 from ripstop import App
 from ripstop.features import FEATURES
-from ripstop.journal.db.transactions import Transaction, transaction
-from ripstop.journal.lifecycle import advances, claims, outcomes
+from ripstop.journal.db.transactions import Transaction, query, transaction
+from ripstop.journal.encryption.keyring import new_key
+from ripstop.journal.lifecycle import advances, claims, leases, outcomes, timers
 from ripstop.journal.reads import replay
-from ripstop.journal.records import Failed, Hint, Succeeded, Unknown
-from ripstop.kernel.records import error_text
+from ripstop.journal.records import Failed, Hint, Position, Succeeded, Unknown
+from ripstop.kernel.records import Advance, Command, Kind, error_text
+from ripstop.kernel.states import RunStatus
 from ripstop.runtime.dispatch import Job
 from ripstop.runtime.worker import Worker
 from ripstop.testing.inline_worker import JobQueue
@@ -88,3 +93,50 @@ def test_a_journal_in_these_tests_refuses_a_transition_that_the_state_machine_la
     journal, _ = fanned_out
     with pytest.raises(Exception, match="forbidden steps: ready -> in_doubt"):
         transaction(Transaction.run)(journal, "UPDATE ripstop_steps SET status = 'in_doubt'")
+
+
+def test_of_two_advances_of_one_run_in_a_batch_one_wins(fanned_out):
+    journal, _ = fanned_out
+    head = replay.read_head(journal, "a")
+    at = Position("a", head.seed, "main", head.version, "default", False, head.status, head.applied, head.issued)
+    asked = [Advance(head.applied + 1, RunStatus.RUNNING, [Command(Kind.TIMER, "sleep", key=key)]) for key in "xy"]
+    assert len(journal.run_batch(advances.store_all, [advances.Advancing(at, each) for each in asked])) == 1
+    assert query(Transaction.value)(journal, int, "SELECT count(*) FROM ripstop_steps WHERE run_id = 'a'") == 4
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_no_other_process_can_write_between_the_parts_of_a_renewal(fanned_out, database_url, monkeypatch):
+    journal, hints = fanned_out
+    taken, translate, refusals = claim_each(journal, hints[:1]), journal.database.translate, []
+
+    def reap_first(sql):
+        if "UPDATE" in sql:
+            with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"), timeout=0)) as other:
+                refusals.append(pytest.raises(sqlite3.OperationalError, other.execute, "BEGIN IMMEDIATE"))
+        return translate(sql)
+
+    monkeypatch.setattr(journal.database, "translate", reap_first)
+    assert leases.renew(journal, taken) == [True]
+    assert len(refusals) == 1
+
+
+def test_a_damaged_payload_stops_neither_the_timers_nor_a_termination(database_url):
+    app = App(database_url, encryption_keys=new_key())
+
+    @app.workflow
+    async def nap(ctx, seconds: float):
+        await ctx.sleep(seconds)
+
+    client, queue = app.client(), JobQueue()
+    worker = Worker(app.registry, app.settings, queue, FEATURES, queues=["default"])
+    worker.attach(queue)
+    for id in ("damaged", "sound", "long"):
+        client.start(nap, {"seconds": 3600}, id=id)
+        worker.work(Job(Hint(id, None, "workflow", "nap", "default")))
+    change = partial(transaction(Transaction.run), worker.journal)
+    change("UPDATE ripstop_steps SET input = substr(input, 1, 40) WHERE run_id <> 'sound'")
+    change("UPDATE ripstop_steps SET due_at = 0 WHERE run_id <> 'long'")
+    assert timers.fire_sleeps(worker.journal, 10) == 2
+    client.get("long").terminate(by="ops")
+    assert client.get("long").status() == "cancelled"
+    worker.stop()

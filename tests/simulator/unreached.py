@@ -8,7 +8,7 @@ _STATES = {"halted", "release", "stuck", "code"}
 _UNSEEN = {
     "runs: in_doubt": "cancelled failed paused sleeping succeeded",
     "runs: paused": "cancelled failed in_doubt sleeping succeeded",
-    "runs: queued": "paused succeeded",
+    "runs: queued": "succeeded",
     "runs: sleeping": "in_doubt",
     "steps: held": "failed seat",
     "steps: in_doubt": "held",

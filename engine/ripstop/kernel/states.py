@@ -103,7 +103,7 @@ _ACTIVE, _BLOCKED = _of(_R.RUNNING, _R.SLEEPING), _of(_R.PAUSED, _R.IN_DOUBT)
 
 RUN_TRANSITIONS = (
     Transition("start", _of(NEW), _of(_R.QUEUED)),
-    Transition("advance", _ACTIVE | {_R.QUEUED, _R.STUCK}, _ACTIVE | {_R.PAUSED}),
+    Transition("advance", _ACTIVE | {_R.QUEUED, _R.STUCK}, _ACTIVE),
     Transition("step needs a person", _ACTIVE | _BLOCKED, _BLOCKED),
     Transition("no step does", _BLOCKED, _ACTIVE),
     Transition("replay differs", _OPEN, _of(_R.STUCK)),

@@ -52,8 +52,14 @@ class Statements:
         if self.keyring.first:
             values = payloads.encrypt_parameters(self.keyring, self.lookups, sql, values)
         if self.database.is_sqlite:
+            # Outside a transaction, another process could write between the parts.
+            if alone := statement.then and not self.cursor.connection.in_transaction:
+                self.cursor.execute(self.database.begin)
             results = (self._run_parts(statement, row, values) for row in values["rows"])
-            return [row for result in results for row in self._as(kind, result, sql)]
+            found = [row for result in results for row in self._as(kind, result, sql)]
+            if alone:
+                self.cursor.connection.commit()
+            return found
         values = {name: codec.dumps(value) if type(value) is list else value for name, value in values.items()}
         return self._as(kind, self.cursor.execute(self.database.translate(sql), values).fetchall(), sql)
 

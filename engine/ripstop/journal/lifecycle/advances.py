@@ -1,5 +1,6 @@
 """The advance: stores the steps that workflows ask for next, or the ends of their runs."""
 
+import secrets
 from typing import Any, NamedTuple
 
 from ripstop.journal.db.dialect import SetStatement, lookup, record_set
@@ -109,10 +110,10 @@ def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
     runs.lock_all(tx, [item.at.id for item in items if item.has_follow_up])
     new = [_new_steps(tx, item) for item in items]
     records = [_in_slices([step.record(n) for step in each]) for n, each in enumerate(new)]
-    rows = [_record(n, item) for n, item in enumerate(items)]
+    rows = {item.at.id: _record(n, item) for n, item in enumerate(items)}  # of two for one run, only one may win
     first = [record for slices in records for record in slices[0]]
     stored = {}
-    for row in tx.run_set(_Applied, _STORE, rows=rows, steps=first, grace=tx.grace):
+    for row in tx.run_set(_Applied, _STORE, rows=list(rows.values()), steps=first, grace=tx.grace):
         item, status, settled = items[row.n], row.status, row.settled
         withdrawn = set(item.advance.withdrawals)
         live = [step for step in new[row.n] if step.row.key not in withdrawn]
@@ -120,7 +121,7 @@ def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
         told = len(tx.news.bulletins)
         if item.has_follow_up:
             for more in records[row.n][1:]:
-                tx.run_set(dict, _INSERT_MORE, rows=[rows[row.n]], steps=more)
+                tx.run_set(dict, _INSERT_MORE, rows=[rows[item.at.id]], steps=more)
             run, tx.now = tx.runs[item.at.id], row.now
             run.status, run.applied, run.ended_at = status, item.advance.applied, tx.now if item.ending else None
             _follow_up(tx, run, item, live)
@@ -161,7 +162,7 @@ def _record(n: int, item: Advancing) -> dict[str, Any]:
         status = RunStatus.RUNNING if item.continues else advance.status
         return row | {"ends": False, "status": status, "seen": advance.applied}
     # A child's end is news for its parent alone.
-    notice = None if at.is_child else outbox.notice_id(at.seed, ending.status, advance.applied)
+    notice = None if at.is_child else outbox.notice_id(secrets.token_hex(16))
     # A workflow that is over asks for nothing more, so it need not see a cancellation that came too late.
     row |= {"ends": True, "status": ending.status, "seen": 2**30}
     return row | {"result": ending.result, "error": ending.error, "notice": notice}

@@ -50,6 +50,7 @@ _DONE_LATE = f"""
 _WARN_HOLDER = """
     UPDATE ripstop_steps SET unsure = TRUE, called_until = {now}
     WHERE run_id = :run AND key = :step AND status IN ('waiting', 'held', 'ready') AND NOT unsure"""
+# This locks steps after their key, against the usual order. A deadlock with an admission is retried.
 _WAKE_WAITERS = """
     UPDATE ripstop_steps SET due_at = {now}
     WHERE business_key = :business_key AND waits_for = 'key'"""

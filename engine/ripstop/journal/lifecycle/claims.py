@@ -18,7 +18,8 @@ _CAN_BE_TAKEN = f"""
     run_id = run AND key = step
     AND (status = 'ready' AND crashes <= most_crashes AND (rate_lane IS NULL OR has_turn) AND {HAS_EVERY_KEY}
          OR status = 'running' AND holder = taker)"""
-_CLAIMED = f"{steps.COLUMNS}, (SELECT restored_at FROM ripstop_runs WHERE id = run_id) AS restored_at"
+_CLAIMED = f"""
+    {steps.NO_PAYLOADS}, input, decision, (SELECT restored_at FROM ripstop_runs WHERE id = run_id) AS restored_at"""
 _TAKE = f"""
     UPDATE ripstop_steps
     SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,

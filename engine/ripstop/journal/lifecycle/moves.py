@@ -3,8 +3,10 @@
 Only a claim and the filling of a seat change a step's status elsewhere, because they do not take the run's lock.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from ripstop.journal.db.dialect import SetStatement, lookup, record_set
@@ -104,19 +106,20 @@ def _statement(columns: tuple[str, ...]) -> SetStatement:
 
 
 def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[int, Settled]:
-    """Write the moves in one statement, and then what follows from them. Gives the settlements by their moves' indexes.
+    """Write the moves, and then what follows from them. Gives the settlements by their moves' indexes.
 
+    Moves that set the same columns share one statement, and settle in the order given.
     A step that has changed its status or attempt since it was read is left alone. Each `step` is brought up to date.
     With `wake`, a run that gets a settlement is hinted. Without, the caller advances it, or else the sweeper does.
     """
-    if not moves:
-        return {}
     changes = [_columns_set_by(move) for move in moves]
-    columns = tuple(sorted({name for each in changes for name in each}))
-    rows = [_row(n, move.step, columns, changes[n]) for n, move in enumerate(moves)]
-    settled, moved = {}, []
+    alike = defaultdict(list)
+    for n, (move, columns) in enumerate(zip(moves, changes, strict=True)):
+        alike[tuple(columns)].append(_row(n, move.step, columns))
     now = tx.now if tx.runs else None  # so that a settlement is no later than the entries that its transaction wrote
-    for written in tx.run_set(_Written, _statement(columns), rows=rows, now=now, grace=tx.grace):
+    results = [tx.run_set(_Written, _statement(it), rows=rows, now=now, grace=tx.grace) for it, rows in alike.items()]
+    settled, moved = {}, []
+    for written in chain(*results):
         step = moves[written.n].step
         moved.append((step, step.status, step.seated))
         vars(step).update(changes[written.n])
@@ -147,10 +150,9 @@ def _columns_set_by(move: Move) -> dict[str, Any]:
     return columns
 
 
-def _row(n: int, step: StepRow, columns: tuple[str, ...], changes: dict[str, Any]) -> dict[str, Any]:
-    row = {name: changes[name] if name in changes else getattr(step, name) for name in columns}
-    fence = {"tried": step.attempt, "identity": step.idempotency_key or "", "was": step.status}
-    return {"n": n, "run": step.run_id, "step": step.key, "settles": int(row["status"] in SETTLED), **fence, **row}
+def _row(n: int, step: StepRow, columns: dict[str, Any]) -> dict[str, Any]:
+    fence = {"run": step.run_id, "step": step.key, "tried": step.attempt, "identity": step.idempotency_key or ""}
+    return {"n": n, "settles": int(columns["status"] in SETTLED), "was": step.status, **fence, **columns}
 
 
 def _follow_up(tx: Transaction, moved: list[tuple[StepRow, str, bool]], wake: bool) -> None:

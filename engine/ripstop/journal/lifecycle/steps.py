@@ -3,29 +3,40 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import asdict
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ripstop.errors import NotFound
 from ripstop.journal.db.dialect import SetStatement, lookup, record_set
 from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.encryption import payloads
 from ripstop.journal.lifecycle import runs
 from ripstop.journal.records import Hint
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.journal.tables.columns import sql_types
+from ripstop.journal.tables.columns import Stored, sql_types
 from ripstop.kernel import codec
 from ripstop.kernel.records import Policy
 from ripstop.kernel.states import StepStatus, Wait
 
 SUSPECT_AFTER = 2  # crashes
 TYPES = sql_types(StepRow)
-COLUMNS = ", ".join(TYPES)
-_LOCK = SetStatement(
-    f"""SELECT {COLUMNS} FROM {record_set("rows", "new", {"run": "text", "step": "text"})}
-        {lookup("steps", "run_id = run AND key = step")}"""
+_PAYLOADS = payloads.columns_of("ripstop_steps", Stored.PAYLOAD)
+NO_PAYLOADS = ", ".join(name for name in TYPES if name not in _PAYLOADS)
+# A payload may be large, or damaged. To fire or withdraw a step, only its business key needs any.
+PAYLOADS_IF_KEYED = ", ".join(
+    [NO_PAYLOADS, *(f"CASE WHEN business_key IS NOT NULL THEN {it} END AS {it}" for it in _PAYLOADS)]
 )
+_WHOLE_ROW = ", ".join(TYPES)
 
 
-def lock_all(tx: Transaction, names: Iterable[tuple[str, str]]) -> dict[tuple[str, str], StepRow]:
+@cache
+def _lock(columns: str) -> SetStatement:
+    names = record_set("rows", "new", {"run": "text", "step": "text"})
+    return SetStatement(f"SELECT {columns} FROM {names} {lookup('steps', 'run_id = run AND key = step')}")
+
+
+def lock_all(
+    tx: Transaction, names: Iterable[tuple[str, str]], columns: str = _WHOLE_ROW
+) -> dict[tuple[str, str], StepRow]:
     """The steps that exist, by run and key. It locks their runs first, and then them.
 
     A step needs a lock of its own because claims and lease renewals do not take the run's.
@@ -33,7 +44,7 @@ def lock_all(tx: Transaction, names: Iterable[tuple[str, str]]) -> dict[tuple[st
     names = sorted(set(names))
     runs.lock_all(tx, [run for run, _ in names])
     rows = [{"run": run, "step": key} for run, key in names if run in tx.runs]
-    return {(step.run_id, step.key): step for step in tx.run_set(StepRow, _LOCK, rows=rows)}
+    return {(step.run_id, step.key): step for step in tx.run_set(StepRow, _lock(columns), rows=rows)}
 
 
 def lock(tx: Transaction, run: RunRow, key: str) -> StepRow:

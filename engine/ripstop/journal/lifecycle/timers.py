@@ -27,7 +27,8 @@ def check_on_child(journal: Journal, id: str, key: str) -> None:
 
 def _fire(tx: Transaction, names: Iterable[tuple[str, str]]) -> int:
     """Fire those of the steps, by run and key, that are still due. Any number of sweepers may try at once."""
-    due = [step for step in steps.lock_all(tx, names).values() if step.due_at is not None and step.due_at <= tx.now]
+    locked = steps.lock_all(tx, names, steps.PAYLOADS_IF_KEYED).values()
+    due = [step for step in locked if step.due_at is not None and step.due_at <= tx.now]
     due.sort(key=lambda step: (step.due_at, step.position))
     moves.apply(tx, [move for step in due if (move := _fired(tx, step))])
     return len(due)

@@ -10,7 +10,7 @@ from ripstop.kernel.states import StepStatus, Wait
 
 _OPEN = "FROM ripstop_steps WHERE run_id = :run AND key IN :keys AND seq IS NULL"
 _LANES = f"SELECT DISTINCT seat_lane, rate_lane {_OPEN}"
-_LOCK = f"SELECT {steps.COLUMNS} {_OPEN} ORDER BY position {{locked}}"
+_LOCK = f"SELECT {steps.PAYLOADS_IF_KEYED} {_OPEN} ORDER BY position {{locked}}"
 
 
 def withdraw(tx: Transaction, run: RunRow, keys: list[str], other_lanes: Iterable[str | None] = ()) -> None:
