@@ -112,12 +112,15 @@ def test_no_other_process_can_write_between_the_parts_of_a_renewal(fanned_out, d
     def reap_first(sql):
         if "UPDATE" in sql:
             with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"), timeout=0)) as other:
-                refusals.append(pytest.raises(sqlite3.OperationalError, other.execute, "BEGIN IMMEDIATE"))
+                try:
+                    other.execute("BEGIN IMMEDIATE")
+                except sqlite3.OperationalError as error:
+                    refusals.append(str(error))
         return translate(sql)
 
     monkeypatch.setattr(journal.database, "translate", reap_first)
     assert leases.renew(journal, taken) == [True]
-    assert len(refusals) == 1
+    assert refusals == ["database is locked"]
 
 
 def test_a_damaged_payload_stops_neither_the_timers_nor_a_termination(database_url):
