@@ -1,16 +1,18 @@
 """Histories that the simulator found, told without it, so that they stay tested as the seeds shift."""
 
 import asyncio
+import threading
 from contextlib import suppress
 from typing import Annotated
 
 import pytest
 from pydantic import AfterValidator
 
-from ripstop import App, Approval, NotFound, OutcomeUnknown, RipstopError, current_step
+from ripstop import App, Approval, Budget, NotFound, OutcomeUnknown, RipstopError, current_step
 from ripstop.journal.lifecycle import claims, runs
 from ripstop.journal.reads import replay
 from ripstop.journal.records import Hint
+from ripstop.testing import ScriptedModel
 from tests.simulator.workloads import BAD_AMOUNT, payable
 from tests.support.waiting import wait_until
 
@@ -152,3 +154,31 @@ def test_a_cancel_just_after_the_choice_to_continue_as_new_ends_the_run(database
     run.cancel()
     with app.worker():
         assert run.wait(10) == "cancelled"
+
+
+def test_a_cancelled_call_leaves_room_for_a_childs_cleanup(database_url):
+    app, asked, over = App(database_url), threading.Event(), threading.Event()
+    writer = app.agent("writer", model=ScriptedModel.model)
+
+    def slow(messages):
+        asked.set()
+        over.wait(30)
+        return "Done."
+
+    @app.workflow
+    async def child(ctx):
+        try:
+            await ctx.receive("never")
+        finally:
+            await asyncio.gather(ctx.agent(writer, "Say goodbye."), return_exceptions=True)
+
+    @app.workflow(budget=Budget(calls=1))
+    async def parent(ctx):
+        await asyncio.gather(ctx.child(child), ctx.agent(writer, "Write."))
+
+    with ScriptedModel(slow), app.worker():
+        run = app.client().start(parent)
+        assert asked.wait(60)
+        run.cancel()
+        over.set()
+        assert run.wait(60) == "cancelled"

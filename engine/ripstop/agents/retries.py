@@ -80,6 +80,7 @@ class ModelChain:
         reservation = await extension.reserve(self._ctx, call)
         try:
             future = self._issue(model, _within_limit(reservation.max_tokens, info), arguments, compared)
+            future.on_kept_back = lambda: reservation.charge(None)
             reservation.charge((await future)["usage"])
         except StepFailed as failure:
             if failure.details.get("unbilled"):

@@ -44,8 +44,8 @@ def ending_of(main: asyncio.Task[Any], at: int) -> Ending:
 
 
 class Stop:
-    def __init__(self, loop: WorkflowLoop, open_steps: Mapping[str, StepFuture]) -> None:
-        self._loop, self._open = loop, open_steps
+    def __init__(self, loop: WorkflowLoop, open_steps: Mapping[str, StepFuture], format: int) -> None:
+        self._loop, self._open, self._format = loop, open_steps, format
         self.under_way = False  # in the first phase
         self.failure: Ending | None = None
         self._interrupted = self._waits_withdrawn = False
@@ -90,6 +90,8 @@ class Stop:
         """Give a step's outcome to the workflow, but keep back a cancellation until the second phase."""
         if self.under_way and settlement.status == StepStatus.CANCELLED:
             self._cancelled.append((future, settlement))
+            if future.on_kept_back and self._format > 1:  # a run of format 1 must replay its spending as it was
+                future.on_kept_back()
         else:
             future.settle(settlement)
 

@@ -70,7 +70,7 @@ class Execution:
         self.defaults, self.masks = Defaults(self._unmatched, self._note_defaults, start.max_payload), Masks()
         self._late_notes: list[Command] = []  # made while replaying, and stored with the next advance
         self._patches: dict[str, bool] = {}
-        self._stop = Stop(self.loop, self._open)
+        self._stop = Stop(self.loop, self._open, start.format)
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
         self._stuck: Mismatch | None = None

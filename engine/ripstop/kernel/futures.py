@@ -37,6 +37,8 @@ class StepFuture(Future):
         self.withdrawn = self.cancel_asked = False
         self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit
         self.waiters: list[Task] = []
+        # A stop tells the workflow of a cancelled step only after its children end, and they may need what it reserved.
+        self.on_kept_back: Callable[[], None] | None = None
         self._shape, self._withdraw, self._unpack = shape, withdraw, unpack
 
     def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:

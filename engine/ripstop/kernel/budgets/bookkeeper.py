@@ -210,6 +210,7 @@ class Bookkeeper:
                 reservation.decided.set_result(None)
 
         future.add_done_callback(answered)
+        future.on_kept_back = lambda: reservation.close(Spend())
 
     def _closed(self, reservation: Reservation, cost: Spend) -> None:
         for account in reservation.accounts:
