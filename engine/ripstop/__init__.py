@@ -40,4 +40,20 @@ if TYPE_CHECKING:
     from ripstop.knowledge.knowledge import Knowledge as Knowledge
     from ripstop.memory.memory import Memory as Memory
 else:  # imported on first use, so that the command line starts without pydantic and SQLAlchemy
-    __all__, __getattr__ = _exports(__name__, __file__)
+    _NAMES = {
+        ".agents.confidence": "Confidence",
+        ".app": "App",
+        ".autonomy.ladders": "Ladder Rung",
+        ".client": "AsyncClient Client Run",
+        ".errors": """AlreadyDecided BudgetExceeded ChildFailed Conflict DatabaseUnavailable Expired
+            GuardBlocked InvalidValue KeyConflict MissingKey NotDone NotFound OutcomeUnknown
+            Rejected RipstopError RunFailed StepFailed TurnLimitReached UsageError WouldRepeat""",
+        ".guards": "Guard",
+        ".kernel.approvals": "Approval",
+        ".kernel.budgets.budget": "Budget",
+        ".kernel.context": "Context",
+        ".kernel.current": "current_step",
+        ".knowledge.knowledge": "Knowledge",
+        ".memory.memory": "Memory",
+    }
+    __all__, __getattr__ = _exports(__name__, _NAMES)

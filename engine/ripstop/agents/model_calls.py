@@ -9,7 +9,7 @@ from ripstop.agents.code import AgentCode
 from ripstop.agents.guard import Screen
 from ripstop.agents.observations import as_text
 from ripstop.agents.output import answer_of, find_json
-from ripstop.agents.records import Attempt, Reply, Spec, Turn, Verdict
+from ripstop.agents.records import Attempt, Judgement, Reply, Spec, Turn
 from ripstop.agents.transcript import Records, Transcript, describe_tools
 from ripstop.agents.window import fit, usual_window
 from ripstop.agents.wire import sendable
@@ -72,11 +72,11 @@ def ask(records: Records, turn: Turn, attempt: Attempt, code: AgentCode) -> Repl
     return reply
 
 
-def judge(records: Records, answer: str, attempt: Attempt) -> Verdict:
+def judge(records: Records, answer: str, attempt: Attempt) -> Judgement:
     model = records.spec["judge"]
     assert model is not None
     completion = complete(model, question_for_judge(records[answer].result), max_tokens=attempt["max_tokens"])
-    verdict = Verdict(**completion, model=model["model"], bias=None)
+    verdict = Judgement(**completion, model=model["model"], bias=None)
     with suppress(InvalidValue):
         verdict["bias"] = bias.parse_verdict(completion["message"].get("content") or "")
     verdict["message"] = {"role": "assistant", "content": ""}  # its words may quote what it found

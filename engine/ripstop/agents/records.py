@@ -166,7 +166,7 @@ class Rephrasing(Completion):
     findings: Findings
 
 
-class Verdict(Completion):
+class Judgement(Completion):
     """The result of a judge's step. `bias` is None if its reply could not be read."""
 
     model: str

@@ -146,7 +146,7 @@ def call_tool(
 ) -> StepFuture:
     """With a `review`, a call that has an effect is held, under the tool's own rule if that holds it too.
 
-    `again` tells of the tool's earlier calls. With it, a call that has a rule and no key is held whatever else says.
+    `again` describes the tool's earlier calls. With it, a call that has an approval rule and no key is always held.
     """
     try:
         command = handle.toolbox.command(tool, arguments, extension.start_of(ctx))

@@ -41,7 +41,7 @@ class Delegate:
         return Tool(
             name=wire_name(self.name),
             description=self.description or f"Ask the agent {self.name}.",
-            parameters=schemas.just({"properties": {"prompt": prompt}, "required": ["prompt"]}, ["prompt"]),
+            parameters=schemas.only({"properties": {"prompt": prompt}, "required": ["prompt"]}, ["prompt"]),
             effect="read",  # its own tools have the effects
             source=DELEGATE,
             origin=self.name,

@@ -71,7 +71,7 @@ class Standing:
     def route(self, rules: Rules, agent: str | None, defined_at: float, draw: float) -> tuple[Mode, str | None]:
         """How a new case is decided, and why, if the rung alone would not say so. `draw` is random, from 0 to 1.
 
-        `rules` and `agent` are taken up, unless the group has taken up others since `defined_at`.
+        The group adopts `rules` and `agent`, unless it has adopted newer ones since `defined_at`.
         """
         self.ledger.check_some()
         if self.head["rules"] is None or defined_at >= self.head["defined_at"]:

@@ -1,27 +1,20 @@
 """Imports that wait until they are needed: a package's public names, and the packages that only an extra installs."""
 
-import ast
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
 from ripstop.errors import UsageError
 
 
-def exports(package: str, file: str) -> tuple[list[str], Callable[[str], Any]]:
-    """The package's `__all__` and `__getattr__`, so that it imports each public name on first use.
-
-    The names are read from the `if TYPE_CHECKING:` block in its `file`, so type checkers and Python use one list.
-    """
-    with open(file, "rb") as source:
-        block = next(node for node in ast.parse(source.read()).body if isinstance(node, ast.If))
-    imports = (node for node in block.body if isinstance(node, ast.ImportFrom))
-    module_of = {alias.name: str(node.module) for node in imports for alias in node.names}
+def exports(package: str, names: Mapping[str, str]) -> tuple[list[str], Callable[[str], Any]]:
+    """The package's `__all__` and `__getattr__`. `names` has each module's public names, with spaces between them."""
+    module_of = {name: module for module, its_names in names.items() for name in its_names.split()}
 
     def find(name: str) -> Any:
         if name not in module_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(module_of[name]), name)
+        return getattr(import_module(module_of[name], package), name)
 
     return sorted(module_of), find
 

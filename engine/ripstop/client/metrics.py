@@ -88,7 +88,7 @@ def _gauges(census: telemetry.Census, spend: Counter[str]) -> Iterator[GaugeMetr
         ("open_approvals", "Approvals and questions that wait for a person.", held.steps),
         ("oldest_approval_seconds", "The longest wait for a person.", age(held.since)),
         ("model_calls", "Model calls in the journal.", spend["calls"]),
-        ("model_tokens", "StreamedText of those calls.", spend["tokens"]),
+        ("model_tokens", "Tokens of those calls.", spend["tokens"]),
         ("model_usd", "Dollars of those calls that have a price.", spend["nano_usd"] / 10**9),
     ):
         yield GaugeMetricFamily(f"ripstop_{name}", meaning, value)

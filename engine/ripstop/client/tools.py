@@ -55,7 +55,7 @@ class Tools:
     def refresh(self) -> list[ServerInfo]:
         """Ask the servers for their tools again: this process asks its own, and workers ask the others."""
         self._declare_own()
-        catalogue.outdate(self._journal, [row.id for row in catalogue.states(self._journal)])
+        catalogue.mark_stale(self._journal, [row.id for row in catalogue.states(self._journal)])
         return self.servers()
 
     def servers(self) -> list[ServerInfo]:
@@ -110,7 +110,7 @@ class Tools:
         connection = self._connection
         if connection.servers and not connection.declared_servers:
             served = {row.id for row in catalogue.states(self._journal) if row.served}
-            catalogue.outdate(self._journal, [id for id in connection.servers if id not in served])
+            catalogue.mark_stale(self._journal, [id for id in connection.servers if id not in served])
             connection.declared_servers = True
 
     def _current(self) -> list[catalogue.Listing]:

@@ -59,14 +59,14 @@ def start_cataloguer(worker: "Worker") -> None:
             answer(journal, asked, list_all([own[id] for id in asked]))
         return _LOOK_EVERY
 
-    outdate(journal, list(own))  # a worker that has just started may have other servers or rules than the last
+    mark_stale(journal, list(own))  # a worker that has just started may have other servers or rules than the last
     keep_marking()
-    worker.repeat("voucher", keep_marking)
+    worker.repeat("server-heartbeat", keep_marking)
     worker.repeat("cataloguer", list_when_asked)
 
 
 @statement
-def outdate(tx: Transaction, ids: list[str]) -> None:
+def mark_stale(tx: Transaction, ids: list[str]) -> None:
     """Add these servers, and mark their lists as out of date."""
     for id in ids:
         tx.run(_OUTDATE, id=id)

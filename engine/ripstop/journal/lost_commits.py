@@ -18,7 +18,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.states import ENDED, RunStatus
 
 RESTORED = "JournalRestored"  # the error type of a step that asks first because of it
-_WITNESSES = 8  # commits are lost from the newest back, so a few of the newest are enough
+_CLAIMS_KEPT = 8  # commits are lost from the newest back, so a few of the newest are enough
 _LOOK_EVERY = 1.0
 _CLOCK_SLACK = 5.0  # seconds by which this machine's clock and the database's may have drifted
 _OPEN = [status.value for status in RunStatus if status not in ENDED]
@@ -41,36 +41,36 @@ _CLAIMS = "SELECT run_id, key, idempotency_key, attempt FROM ripstop_steps WHERE
 log = logging.getLogger("ripstop.journal")
 
 
-class _Witness(NamedTuple):
+class _OwnClaim(NamedTuple):
     step: tuple[str, str, str]  # its run, key and idempotency key
     attempt: int
     at: float  # by time.monotonic(), before it was committed
 
 
-class HomeWatch:
+class RestoreDetector:
     """Checks the journal before a worker's transactions: whenever a connection is new, and now and then besides."""
 
     def __init__(self, worker: str) -> None:
         self._worker = worker
-        self._witnesses: deque[_Witness] = deque(maxlen=_WITNESSES)
+        self._own_claims: deque[_OwnClaim] = deque(maxlen=_CLAIMS_KEPT)
         self._connections: int | None = None  # how many had been made at the last look
         self._looked_at = 0.0
 
-    def witness(self, claim: Claim, at: float) -> None:
+    def remember(self, claim: Claim, at: float) -> None:
         if claim.policy.effect == "once":
-            self._witnesses.append(_Witness((claim.run, claim.key, claim.idempotency_key), claim.step.attempt, at))
+            self._own_claims.append(_OwnClaim((claim.run, claim.key, claim.idempotency_key), claim.step.attempt, at))
 
     def before(self, tx: Transaction, writes: bool) -> None:
         made, now = tx.database.connect.made, time.monotonic()
         if made != self._connections:
             self._look(tx, moved=True)
             self._connections = made
-        elif not writes and self._witnesses and now - self._looked_at >= _LOOK_EVERY:
+        elif not writes and self._own_claims and now - self._looked_at >= _LOOK_EVERY:
             self._looked_at = now
             self._look(tx, moved=False)
 
     def _look(self, tx: Transaction, *, moved: bool) -> None:
-        missing = _missing(tx, list(self._witnesses.copy()))  # first: a run may be pruned between the two reads
+        missing = _missing(tx, list(self._own_claims.copy()))  # first: a run may be pruned between the two reads
         journal = tx.one(JournalRow, "SELECT home, pruned_through FROM ripstop_journal")
         was = codec.loads(journal.home) or {}
         now = was | codec.loads(of(tx)) if moved else was  # a part that this role may not read is kept for others
@@ -89,7 +89,7 @@ class HomeWatch:
     def _report(self, tx: Transaction, why: str) -> None:
         with tx.database.write_lock:
             count = mark_restored(tx, self._worker, why)
-        self._witnesses.clear()
+        self._own_claims.clear()
         log.error(
             "The journal may have gone back in time: %s. In its %d open runs, each `once` step now asks its reconcile "
             "function first, or a person. If you know that nothing was lost, run: ripstop db restored --nothing-lost",
@@ -124,11 +124,9 @@ def mark_restored(tx: Transaction, by: str, why: str) -> int:
     return count
 
 
-def _missing(tx: Transaction, witnesses: list[_Witness]) -> list[_Witness]:
-    if not witnesses:
+def _missing(tx: Transaction, claims: list[_OwnClaim]) -> list[_OwnClaim]:
+    if not claims:
         return []
-    rows = tx.all(
-        StepRow, _CLAIMS, runs=[each.step[0] for each in witnesses], keys=[each.step[1] for each in witnesses]
-    )
+    rows = tx.all(StepRow, _CLAIMS, runs=[each.step[0] for each in claims], keys=[each.step[1] for each in claims])
     attempts = {(row.run_id, row.key, row.idempotency_key): row.attempt for row in rows}
-    return [each for each in witnesses if attempts.get(each.step, 0) < each.attempt]
+    return [each for each in claims if attempts.get(each.step, 0) < each.attempt]

@@ -58,7 +58,7 @@ CURRENT_STEP: ContextVar[CurrentStep | None] = ContextVar("ripstop_step", defaul
 STEP_WORK_DETECTORS: list[Callable[[], str | None]] = []
 
 
-def place_of_serving() -> str | None:
+def describe_step_context() -> str | None:
     """Where this code runs, if it runs in a step or may do a step's work. Otherwise None."""
     if step := CURRENT_STEP.get():
         return f"inside the step {step.name}"

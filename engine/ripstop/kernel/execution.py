@@ -34,7 +34,7 @@ from ripstop.kernel.records import (
     exception_text,
 )
 from ripstop.kernel.replay import Carrier, Defaults, DoesIO, Mismatch, Unmatched
-from ripstop.kernel.shapes import Packed, Shape, naming, refuse_hidden_secret
+from ripstop.kernel.shapes import Packed, Shape, explain_refusal, refuse_hidden_secret
 from ripstop.kernel.signals import Receive, Signals
 from ripstop.kernel.states import RunStatus, StepStatus
 from ripstop.kernel.workflows import Workflow
@@ -262,7 +262,7 @@ class Execution:
         except ContinueAsNew as leaving:
             traceback.clear_frames(leaving.__traceback__)  # as a return does, so that unstarted coroutines are dropped
             raise
-        with naming(f"The result of {self.workflow.name}"):
+        with explain_refusal(f"The result of {self.workflow.name}"):
             packed = signature.result.pack(signature.result.check(result))
             return self.masks.pass_on(refuse_hidden_secret(packed.text(self.start.max_payload)))
 
@@ -285,7 +285,7 @@ class Execution:
             if isinstance(future, Receive) and self._is_for_next_generation(future):
                 self._decline(future.key)
                 settlement = replace(settlement, status=StepStatus.CANCELLED)
-            elif isinstance(future, Receive) and self._sets_aside(future, settlement):
+            elif isinstance(future, Receive) and self._skips_invalid_signal(future, settlement):
                 if not future.withdrawn:
                     self._wait_on(future)
                     return
@@ -305,8 +305,8 @@ class Execution:
         continues = self.ending is not None and self.ending.status == RunStatus.QUEUED
         return continues and not receive.shielded and not receive.done()
 
-    def _sets_aside(self, receive: Receive, settlement: Settlement) -> bool:
-        """Whether the receive took a signal that does not fit. One set aside stays so, even after a deploy."""
+    def _skips_invalid_signal(self, receive: Receive, settlement: Settlement) -> bool:
+        """Whether the receive took a signal that does not fit. A signal skipped once is skipped on every replay."""
         if receive.done() or settlement.status != StepStatus.SUCCEEDED:
             return False
         problem, was_set_aside = receive.load(settlement), receive.next_key in self._unmatched

@@ -171,7 +171,9 @@ class Shape:
         try:
             draft = self.load(plain)
         except Exception as error:
-            if types.get("validates", "unchecked" not in types) and not (rules == "passed" and _is_verdict(error)):
+            if types.get("validates", "unchecked" not in types) and not (
+                rules == "passed" and _failed_a_constraint(error)
+            ):
                 raise
         if "unchecked" not in types:
             return Reader(self.declared, as_validated=rules == "change").read(types["v"], draft)
@@ -209,8 +211,8 @@ ANYTHING = Shape(Any)
 
 
 @contextmanager
-def naming(what: str) -> Iterator[None]:
-    """Make a sentence of the phrase that a Shape raises. `what` names the value."""
+def explain_refusal(what: str) -> Iterator[None]:
+    """Raise an InvalidValue again as a whole sentence, which says that `what` is refused and why."""
     try:
         yield
     except InvalidValue as error:
@@ -219,14 +221,14 @@ def naming(what: str) -> Iterator[None]:
 
 def storable(value: Any, what: str, limit: int) -> Any:
     """Any value that pydantic can carry, as plain JSON of at most `limit` bytes."""
-    with naming(what):
+    with explain_refusal(what):
         codec.dumps_within(plain := ANYTHING.dump(value), limit)
     return plain
 
 
 def unchecked(value: Any, what: str, limit: int) -> Packed:
     """Like `storable`, but it keeps the types, for a value that a worker will give to the user's code."""
-    with naming(what):
+    with explain_refusal(what):
         refuse_hidden_secret((packed := ANYTHING.pack_unchecked(value)).text(limit))
     return packed
 
@@ -239,7 +241,7 @@ def refuse_hidden_secret(text: str) -> str:
     return text
 
 
-def _is_verdict(error: Exception) -> bool:
+def _failed_a_constraint(error: Exception) -> bool:
     """Whether a rule refused a value of the right type, such as a time that is now past or a removed field."""
     problems = error.__context__.errors() if isinstance(error.__context__, ValidationError) else []
     return any(

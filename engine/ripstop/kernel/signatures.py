@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
-from ripstop.kernel.shapes import ANYTHING, Packed, Rules, Shape, Types, naming, refuse_hidden_secret
+from ripstop.kernel.shapes import ANYTHING, Packed, Rules, Shape, Types, explain_refusal, refuse_hidden_secret
 from ripstop.kernel.values import drawn, fingerprints, objects
 from ripstop.kernel.values.declared import Declared
 from ripstop.kernel.values.trees import Writer
@@ -254,7 +254,7 @@ def members_of(packed: Packed) -> dict[str, Packed]:
 
 def pack_unchecked(values: Mapping[str, Any], what: str, limit: int) -> str:
     """The text to store for arguments whose types only the worker knows. `what` names them in the error."""
-    with naming(what):
+    with explain_refusal(what):
         packed = _joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()})
         return refuse_hidden_secret(packed.text(limit))
 

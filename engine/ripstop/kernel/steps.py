@@ -12,11 +12,11 @@ from ripstop.base.durations import Duration, rate, seconds
 from ripstop.errors import NotDone, OutcomeUnknown, UsageError, suggestion
 from ripstop.kernel.approvals import Approval, parameters_needed, request_for, rule_applies
 from ripstop.kernel.asyncio_internals import running_loop
-from ripstop.kernel.current import place_of_serving
+from ripstop.kernel.current import describe_step_context
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
-from ripstop.kernel.shapes import Packed, naming, refuse_hidden_secret
+from ripstop.kernel.shapes import Packed, explain_refusal, refuse_hidden_secret
 from ripstop.kernel.signatures import Arguments, Signature, definition_of, name_of, parameters_of
 from ripstop.kernel.templates import Template, key_of
 from ripstop.kernel.values import drawn, fingerprints
@@ -94,7 +94,7 @@ class Step(Generic[P, R]):
                 f"Write: await ctx.step({self.name}, ...)"
             )
         guard = "approval" if self.approval or self._declared_approval else "key" if "key" in self.templates else None
-        if guard and (place := place_of_serving()):
+        if guard and (place := describe_step_context()):
             raise UsageError(
                 f"{self.name} was called from {place}, where its {guard} would not apply. "
                 f"Call it from the workflow: await ctx.step({self.name}, ...)"
@@ -153,7 +153,7 @@ class Step(Generic[P, R]):
         if template := self.templates.get("key"):
             key, notes = key_of(template, signature, checked, given, packed, start.format)
             types = (types or {}) | notes | ({} if declared == plain else {"declared": declared})
-        with naming(f"The input of {self.name}"):
+        with explain_refusal(f"The input of {self.name}"):
             text = refuse_hidden_secret(Packed(plain, types).text(start.max_payload))
         compared, loose = ({name: each[name] for name in given} for each in (plain, declared))
         own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None

@@ -27,7 +27,7 @@ def tool_beside(others: Sequence[Tool]) -> Tool:
     return Tool(
         name=SAVE_FACT,
         description="Save a lasting fact about the user, such as a preference, to be recalled in later conversations.",
-        parameters=schemas.just({"properties": {"fact": fact}, "required": ["fact"]}, ["fact"]),
+        parameters=schemas.only({"properties": {"fact": fact}, "required": ["fact"]}, ["fact"]),
         effect="idempotent",
         source=MEMORY,
         origin=SAVE_FACT,

@@ -99,7 +99,7 @@ class Courier:
                 threading.Thread(target=self._try, args=[it], name=f"{THREAD_NAME}-try", daemon=True).start()
 
     def _register(self) -> None:
-        outbox.vouch(self._journal, self._channel.name)
+        outbox.register_channel(self._journal, self._channel.name)
         self._registered_at = time.monotonic()
 
     def _try(self, it: _Try) -> None:

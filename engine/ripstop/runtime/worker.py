@@ -17,7 +17,7 @@ from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import claims, due, new_steps, outcomes, timers
 from ripstop.journal.lifecycle.new_steps import HandOver
-from ripstop.journal.lost_commits import HomeWatch
+from ripstop.journal.lost_commits import RestoreDetector
 from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
@@ -73,9 +73,9 @@ class Worker:
         self.journal = journal or journal_with_broker(
             open_app(settings, to_work=True)[1], settings, broker, patient=True
         )
-        self._home = HomeWatch(self.name)
+        self._restores = RestoreDetector(self.name)
         if journal is None:
-            self.journal.watch = self._home.before
+            self.journal.watch = self._restores.before
             check_keys(self.journal)
             tracing.trace_endings(self.journal)
         log_context.mark_records()
@@ -121,7 +121,7 @@ class Worker:
         claimed_at = job.claimed_at if job.claim else self._clock()
         if (claim := job.claim or claims.claim(self.journal, hint, self._new_holder())) is None:
             return Report("already taken")
-        self._home.witness(claim, claimed_at)
+        self._restores.remember(claim, claimed_at)
         with self.heartbeat.holding(claim, claimed_at) as lease:
             step = self.registry.steps[claim.handler]
             lease_holds = partial(self.heartbeat.confirm, lease)

@@ -23,4 +23,11 @@ if TYPE_CHECKING:
     from ripstop.testing.scripted_model import without_usage as without_usage
     from ripstop.testing.scripted_signals import send as send
 else:  # imported on first use, since pytest loads this package at every start, for the plugin
-    __all__, __getattr__ = _exports(__name__, __file__)
+    _NAMES = {
+        ".crashes": "crash_everywhere",
+        ".harness": "Harness",
+        ".scripted_decisions": "Unscripted answer approve expire reject",
+        ".scripted_model": """ScriptedModel broken_off call calls http_error say too_long tool_results without_usage""",
+        ".scripted_signals": "send",
+    }
+    __all__, __getattr__ = _exports(__name__, _NAMES)

@@ -24,4 +24,24 @@ if TYPE_CHECKING:
     from ripstop.tools.mcp_server import McpServer as McpServer
     from ripstop.tools.rest_server import RestServer as RestServer
 else:  # imported on first use, so that an app pays only for the tools it has
-    __all__, __getattr__ = _exports(__name__, __file__)
+    _NAMES = {
+        "ripstop.base.credentials": "Secret",
+        ".builtin.calculator": "Calculator",
+        ".builtin.clock": "Clock",
+        ".builtin.files": "Files",
+        ".builtin.http": "Http",
+        ".builtin.mail": "Email",
+        ".builtin.openapi": "OpenApi",
+        ".builtin.python": "Python",
+        ".builtin.search": "WebSearch",
+        ".builtin.shell": "Shell",
+        ".builtin.sql": "Sql",
+        ".builtin.text": "Text",
+        ".builtin.webhook": "Webhook",
+        ".config_files": "load_servers",
+        ".failures": "ToolError",
+        ".index": "ToolIndex",
+        ".mcp_server": "McpServer",
+        ".rest_server": "RestServer",
+    }
+    __all__, __getattr__ = _exports(__name__, _NAMES)

@@ -152,7 +152,7 @@ class RemoteSource(ToolSource):
         visible = self._visible(tool, arguments)
         command = step.command(visible, visible, start)
         if command.standby and step.approval and step.approval.editable:
-            command.standby = replace(command.standby, schema=schemas.just(tool["parameters"], step.approval.editable))
+            command.standby = replace(command.standby, schema=schemas.only(tool["parameters"], step.approval.editable))
             command.request = command.request and command.standby
         return command
 

@@ -46,7 +46,7 @@ def without(schema: Schema, name: str) -> Schema:
     }
 
 
-def just(schema: Schema, names: Collection[str]) -> Schema:
+def only(schema: Schema, names: Collection[str]) -> Schema:
     """The schema of an object that has only some of the properties."""
     return {
         "type": "object",

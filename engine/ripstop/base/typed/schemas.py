@@ -1,5 +1,6 @@
 """Finds out what a JSON Schema wants at each place of a value."""
 
+import re
 from copy import deepcopy
 from typing import Any
 
@@ -16,7 +17,7 @@ def resolve_ref(reference: str, root: Any, missing: Any = None) -> Any:
     from referencing import Registry, Resource  # slow to import
     from referencing.exceptions import Unresolvable
 
-    if reference.partition("/")[0] != "#":
+    if reference.partition("/")[0] != "#" or re.search(r"/-\d+(/|$)", reference):  # Python would count from the end
         return missing
     try:
         return Resource.opaque(root).pointer(reference[1:], Registry().resolver()).contents

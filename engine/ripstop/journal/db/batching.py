@@ -1,4 +1,4 @@
-"""Lets threads share one trip to the database. None waits for others: those who come during a trip take the next."""
+"""Lets threads share one round trip to the database. A thread that arrives during a batch joins the next batch."""
 
 import threading
 import weakref

@@ -32,7 +32,7 @@ log = logging.getLogger("ripstop.journal")
 
 
 class Journal:
-    """A database, with the settings to use it under and someone to `tell` the news.
+    """A database, with the settings to use it under. After each commit, `tell` is given its hints and bulletins.
 
     `patience` is how many seconds a transaction waits for a database that is away.
     """

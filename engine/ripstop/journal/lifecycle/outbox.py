@@ -60,7 +60,7 @@ def withdraw(tx: Transaction, step: StepRow) -> None:
 
 
 @transaction
-def vouch(tx: Transaction, name: str) -> None:
+def register_channel(tx: Transaction, name: str) -> None:
     """Have notices kept for a channel from now on. If it had lapsed, the runs that ended meanwhile are old news."""
     old_news = f"DELETE FROM ripstop_deliveries WHERE channel = :name AND event IN :ends AND :name IN ({_LAPSED})"
     tx.run(old_news, name=name, ends=[status.value for status in ENDED], lapse=LAPSE_AFTER)

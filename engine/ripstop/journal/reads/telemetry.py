@@ -40,7 +40,7 @@ class Backlog(NamedTuple):
     since: float  # when the oldest began to wait
 
 
-class Spend(NamedTuple):
+class ModelSpend(NamedTuple):
     tenant: str
     calls: int
     tokens: int | Decimal
@@ -76,14 +76,14 @@ def census(tx: Transaction, tenant: str | None) -> Census:
 
 
 @query
-def spend(tx: Transaction, after: float, until: float) -> list[Spend]:
+def spend(tx: Transaction, after: float, until: float) -> list[ModelSpend]:
     """By tenant, the model calls recorded between two times."""
     usage = "usage" if tx.database.is_sqlite else "CAST(usage AS json)"
     field = f"json_extract({usage}, '$.%s')" if tx.database.is_sqlite else f"{usage} ->> '%s'"
     sql = f"""SELECT tenant, count(*) AS calls, coalesce(sum(CAST({field % "tokens"} AS bigint)), 0) AS tokens,
                      coalesce(sum(CAST({field % "usd"} AS numeric)), 0) AS usd
               FROM {_STEPS} WHERE usage IS NOT NULL AND settled_at > :after AND settled_at <= :until GROUP BY tenant"""
-    return tx.all(Spend, sql, after=after, until=until)
+    return tx.all(ModelSpend, sql, after=after, until=until)
 
 
 @query

@@ -1,6 +1,7 @@
 """Finds a stored value's class among those that this process has loaded. The journal never makes it import one."""
 
 import builtins
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
@@ -65,13 +66,16 @@ _cached_name: Callable[[Any], str] = lru_cache(maxsize=MOST_CACHED)(_name)
 
 
 def _named(name: str, among: Iterable[type]) -> type | None:
-    """Find a class by name. A module may be imported with its package in one process and without it in another."""
-    path, found = name.partition(":")[2], []
+    """Find a class by name. A module may be imported with its package in one process and without it in another.
+
+    One of ripstop's own may have moved within its package since it was stored.
+    """
+    path, ours, found = name.partition(":")[2], re.match(r"ripstop\.\w+", name), []
     for cls in among:
         if cls.__qualname__ == path:
             if (own := _cached_name(cls)) == name:
                 return cls
-            if own.endswith(f".{name}") or name.endswith(f".{own}"):
+            if own.endswith(f".{name}") or name.endswith(f".{own}") or (ours and own.startswith(ours[0])):
                 found.append(cls)
     return found[0] if len(found) == 1 else None
 
