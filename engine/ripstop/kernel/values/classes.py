@@ -70,14 +70,14 @@ def _named(name: str, among: Iterable[type]) -> type | None:
 
     One of ripstop's own may have moved within its package since it was stored.
     """
-    path, ours, found = name.partition(":")[2], re.match(r"ripstop\.\w+", name), []
+    path, ours, found = name.partition(":")[2], re.match(r"ripstop\.\w+", name), dict[str, type]()
     for cls in among:
         if cls.__qualname__ == path:
             if (own := _cached_name(cls)) == name:
                 return cls
             if own.endswith(f".{name}") or name.endswith(f".{own}") or (ours and own.startswith(ours[0])):
-                found.append(cls)
-    return found[0] if len(found) == 1 else None
+                found.setdefault(own, cls)  # a dataclass with slots leaves an older twin of its name
+    return found.popitem()[1] if len(found) == 1 else None
 
 
 def _with_subclasses(roots: Iterable[type]) -> Iterator[type]:
