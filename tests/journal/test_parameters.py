@@ -15,7 +15,7 @@ from ripstop.features import SCHEMA
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import MARK, new_key
-from ripstop.journal.lifecycle import advances, claims, moves
+from ripstop.journal.lifecycle import advances, claims, moves, steps
 from ripstop.journal.tables import CORE_TABLES
 from ripstop.journal.tables.columns import Stored
 
@@ -156,7 +156,11 @@ def test_no_feature_has_a_lookup_column():
 
 
 def test_every_text_field_of_a_record_set_is_classified():
-    statements = [advances._STORE, claims._CLAIM, moves._statement(tuple(moves.Changes.__annotations__))]
+    statements = [
+        advances._statement(frozenset(steps.TYPES), True),
+        claims._CLAIM,
+        moves._statement(True, tuple(moves.Changes.__annotations__)),
+    ]
     for sql in (each.whole for each in statements):
         _, kinds = payloads.plan(sql)
         assert [name for name in re.findall(r"(\w+) text\b", sql) if kinds[name] is None] == []

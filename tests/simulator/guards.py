@@ -80,7 +80,7 @@ GUARDS = {
     ),
     "conditional claim": Guard("journal.lifecycle.claims", " AND holder = taker)", ")", TWICE),
     "compare-and-set on applied": Guard(
-        "journal.lifecycle.advances", " AND runs.applied = expected", "", "the_engine_logs_no_error"
+        "journal.lifecycle.advances", " AND ripstop_runs.applied = expected", "", "the_engine_logs_no_error"
     ),
     "lease check before the call": Guard("runtime.performer", "if not lease_holds():", "if False:", LEASE),
     "renewing leases": Guard("runtime.heartbeat", "if may_try and (", "if False and (", KEPT),
@@ -173,13 +173,13 @@ GUARDS = {
     ),
     "due while behind": Guard(
         "journal.lifecycle.moves",
-        "CASE WHEN ended_at IS NULL THEN now + :grace END",
+        "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
         "due_at",
         "a_run_that_is_behind_is_due",
     ),
     "still due after a partial advance": Guard(
         "journal.lifecycle.advances",
-        "CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END",
+        "CASE WHEN settled > new.applied AND NOT ends THEN {{now}} + :grace END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),

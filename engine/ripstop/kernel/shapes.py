@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import NoneType
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
@@ -140,7 +141,7 @@ class Shape:
                 raise
             draft, types = NO_DRAFT, types | {"v": own(tree), "validates": False}
         else:
-            if is_plain and drafted == tree and _sorted(drafted) == _sorted(tree):
+            if is_plain and drafted == tree and _have_same_types(drafted, tree):
                 return Packed(plain, None)
             types["v"] = marked(tree, drafted)
         back = (reread := writer.another()).write(Reader(self.declared).read(types["v"], draft))
@@ -256,3 +257,8 @@ def _explain(error: ValidationError) -> str:
         for problem in error.errors(include_url=False, include_input=False)[:5]
     ]
     return "; ".join(problems)
+
+
+def _have_same_types(one: Any, other: Any) -> bool:
+    """Equal JSON values may still differ, as 1, 1.0 and True do, or 0.0 and -0.0."""
+    return (type(one) is type(other) and type(one) in (str, int, NoneType)) or _sorted(one) == _sorted(other)

@@ -12,21 +12,23 @@ from typing import Any
 
 FIRST_APP = 1
 _RECORD_SET = re.compile(r"json_to_recordset\(:(\w+)\) AS (\w+)\((.*?)\)")
-_LOOKUP = re.compile(r"LATERAL \(SELECT \* FROM (\w+ AS \w+) WHERE (.*?)\) AS \w+", re.DOTALL)
+_LOOKUP = re.compile(r"LATERAL \(SELECT .*?FROM (\w+ AS \w+) WHERE (.*?)\) AS \w+", re.DOTALL)
 
 
 class SetStatement:
     """A change to a set of rows, which takes one trip to PostgreSQL however many there are.
 
-    `find` joins the record set `:rows` to the rows that qualify, and locks them. Each of `then` reads its result as
-    `found`, and the last gives the statement's result. They must not depend on each other's writes, or write one row
-    twice. SQLite has no such statement and no trips to save, so there the parts run one by one for each row.
+    `find` joins the record set `:rows` to the rows that qualify, and locks or updates them. Each of `then` reads its
+    result as `found`, and the last gives the statement's result. They must not depend on each other's writes, or write
+    one row twice. SQLite has no such statement and no trips to save, so there the parts run one by one for each row.
     """
 
     def __init__(self, find: str, *then: str) -> None:
         self.find, self.then = find, then
         parts = [f"found AS ({find})", *(f"write_{n} AS ({sql})" for n, sql in enumerate(then[:-1]))]
-        self.whole = f"WITH {', '.join(parts)} {then[-1]}" if then else find
+        self.whole = " ".join(
+            (f"WITH {', '.join(parts)} {then[-1]}" if then else find).split()
+        )  # the driver hashes it for each use
 
 
 def record_set(parameter: str, alias: str, fields: Mapping[str, str]) -> str:
@@ -34,9 +36,9 @@ def record_set(parameter: str, alias: str, fields: Mapping[str, str]) -> str:
     return f"json_to_recordset(:{parameter}) AS {alias}({', '.join(map(' '.join, fields.items()))})"
 
 
-def lookup(table: str, condition: str, lock: str = "{locked}") -> str:
-    """Joins the row of `ripstop_<table>` that meets the condition. Rows are locked in the order of the joins."""
-    return f"CROSS JOIN LATERAL (SELECT * FROM ripstop_{table} AS {table} WHERE {condition} {lock}) AS {table}"
+def lookup(table: str, condition: str, columns: str = "", lock: str = "{locked}") -> str:
+    """Joins `columns` of the row of `ripstop_<table>` that meets the condition. Locks come in the order of joins."""
+    return f"CROSS JOIN LATERAL (SELECT {columns} FROM ripstop_{table} AS {table} WHERE {condition} {lock}) AS {table}"
 
 
 def with_each_record(sql: str, values: dict[str, Any]) -> list[dict[str, Any]]:
@@ -58,7 +60,15 @@ def _fields(record_set: re.Match[str]) -> tuple[str, ...]:
 
 
 @cache
-def one_row(prefix: str, fields: tuple[str, ...]) -> str:
+def after_find(statement: SetStatement, found: tuple[tuple[Any, ...], ...]) -> tuple[list[str], list[str]]:
+    """For SQLite, the parameters that take the `found` columns of one row, and the parts that read them."""
+    names = tuple(column[0] for column in found)
+    return [f"found_{it}" for it in names], [
+        f"WITH found AS {_one_row('found', names)} {sql}" for sql in statement.then
+    ]
+
+
+def _one_row(prefix: str, fields: tuple[str, ...]) -> str:
     """What SQLite reads in place of a set: one row, with each field in a parameter."""
     return f"(SELECT {', '.join(f':{prefix}_{name} AS {name}' for name in fields)})"
 
@@ -72,7 +82,9 @@ def in_app(sql: str, number: int) -> str:
 def translate(sql: str, is_sqlite: bool, number: int) -> str:
     sql = in_app(sql, number)
     if is_sqlite:
-        sql = _RECORD_SET.sub(lambda found: f"{one_row(found[1], _fields(found))} AS {found[2]}", sql)
+        sql = _RECORD_SET.sub(lambda found: f"{_one_row(found[1], _fields(found))} AS {found[2]}", sql)
+        sql, returning, columns = sql.partition("RETURNING")  # SQLite's cannot name the record set
+        sql += returning + re.sub(r"\bnew\.(\w+)", r":rows_\1 AS \1", columns)
         sql = re.sub(r"ANY\(ARRAY\[(.*?)\]\)", r"\1", _LOOKUP.sub(r"\1 ON \2", sql))
         sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
         return sql.format(now="ripstop_now()", started="0", locked="", unless_locked="")

@@ -48,7 +48,7 @@ class Statements:
         """Gives its result. `values` may hold one more record set, which one of the writes reads."""
         if not rows:
             return []
-        sql, values = statement.whole, {"rows": rows, **values}
+        sql, values["rows"] = statement.whole, rows
         if self.keyring.first:
             values = payloads.encrypt_parameters(self.keyring, self.lookups, sql, values)
         if self.database.is_sqlite:
@@ -60,7 +60,8 @@ class Statements:
             if alone:
                 self.cursor.connection.commit()
             return found
-        values = {name: codec.dumps(value) if type(value) is list else value for name, value in values.items()}
+        for name in values.keys() & payloads.RECORD_SETS:
+            values[name] = codec.dumps(values[name])
         return self._as(kind, self.cursor.execute(self.database.translate(sql), values).fetchall(), sql)
 
     def _run_parts(self, statement: SetStatement, row: dict[str, Any], values: dict[str, Any]) -> list[Any]:
@@ -69,9 +70,8 @@ class Statements:
         (given,) = dialect.with_each_record(statement.find, values | {"rows": [row]})
         result: list[Any] = cursor.execute(translate(statement.find), given).fetchall()
         if result and statement.then:
-            names = tuple(column[0] for column in cursor.description)
-            given |= {f"found_{name}": value for name, value in zip(names, *result, strict=True)}
-            *writes, last = (f"WITH found AS {dialect.one_row('found', names)} {sql}" for sql in statement.then)
+            parameters, (*writes, last) = dialect.after_find(statement, cursor.description)
+            given.update(zip(parameters, *result, strict=True))
             for sql in writes:
                 cursor.executemany(translate(sql), dialect.with_each_record(sql, given))
             result = cursor.execute(translate(last), given).fetchall()

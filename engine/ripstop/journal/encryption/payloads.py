@@ -21,7 +21,7 @@ _PLAIN = """
     after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index
     key_ids keys names notice numbers of of_name of_tenant of_workflow open positions prefix queues runs statuses
     taker turn user was workflows""".split()  # noqa: SIM905
-_RECORD_SETS = ("rows", "steps")  # lists of rows, whose fields are named like parameters
+RECORD_SETS = ("rows", "steps")  # lists of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
 
 
@@ -49,7 +49,7 @@ def encrypt_parameters(
                 value = keyring.encrypt(value)
             elif kind is Stored.LOOKUP and lookups and value is not None:
                 value = [lookups.encrypt(each) for each in value] if type(value) is list else lookups.encrypt(value)
-            elif kind is None and name in _RECORD_SETS:
+            elif kind is None and name in RECORD_SETS:
                 value = [encrypted(words, row) for row in value]
             elif kind is None and not isinstance(value, _NOT_TEXT):
                 raise UnknownParameter(

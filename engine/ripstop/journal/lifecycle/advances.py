@@ -1,13 +1,14 @@
 """The advance: stores the steps that workflows ask for next, or the ends of their runs."""
 
 import secrets
+from functools import cache
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from ripstop.journal.db.dialect import SetStatement, lookup, record_set
+from ripstop.journal.db.dialect import SetStatement, record_set
 from ripstop.journal.db.transactions import Journal, Transaction
 from ripstop.journal.lifecycle import (
     admission,
-    child_budgets,
     children,
     earlier_calls,
     key_releases,
@@ -36,39 +37,35 @@ _FIELDS = {
 }
 # The compare-and-set that makes it harmless for two workers to advance one run.
 # A cancellation must be seen first, so that nothing starts after it.
-_NOT_MOVED_ON = """
-    id = run AND runs.seed = new.seed AND runs.applied = expected AND ended_at IS NULL
-    AND coalesce(cancel_seq, 0) <= seen"""
-# Runs are locked in the order of their ids.
-_STORE = SetStatement(
-    f"""SELECT n, run, new.applied, count, new.version, ends, new.result, new.error, deadline, notice, {{now}} AS now,
-               workflow, tenant, settled, restored_at,
-               CASE WHEN runs.status IN ('paused', 'in_doubt') AND NOT ends THEN runs.status
-                    ELSE new.status END AS status
-        FROM (SELECT * FROM {record_set("rows", "given", _FIELDS)} ORDER BY run) AS new
-        {lookup("runs", _NOT_MOVED_ON)}""",
-    """UPDATE ripstop_runs
-       SET applied = found.applied, issued = issued + count, version = found.version, status = found.status,
-           result = found.result, error = found.error, stuck_at = NULL, ended_at = CASE WHEN ends THEN now END,
-           deadline_at = CASE WHEN NOT ends THEN coalesce(deadline_at, now + deadline) END,
-           due_at = CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END
-       FROM found WHERE id = ANY(ARRAY[run])""",
-    new_steps.INSERT,
-    outbox.leave("SELECT notice, status AS event, run, workflow, tenant FROM found WHERE notice IS NOT NULL"),
-    "SELECT n, workflow, status, settled, restored_at, now FROM found",
-)
-_INSERT_MORE = SetStatement(
-    f"SELECT n, run, {{now}} AS now FROM {record_set('rows', 'new', {'n': 'int', 'run': 'text'})}",
-    new_steps.INSERT,
-    "SELECT n FROM found",
-)
+_APPLY = f"""
+    UPDATE ripstop_runs
+    SET applied = new.applied, issued = issued + count, version = new.version, result = new.result, error = new.error,
+        status = CASE WHEN ripstop_runs.status IN ('paused', 'in_doubt') AND NOT ends THEN ripstop_runs.status
+                      ELSE new.status END,
+        stuck_at = NULL, ended_at = CASE WHEN ends THEN {{now}} END,
+        deadline_at = CASE WHEN NOT ends THEN coalesce(deadline_at, {{now}} + deadline) END,
+        due_at = CASE WHEN settled > new.applied AND NOT ends THEN {{now}} + :grace END
+    FROM (SELECT * FROM {record_set("rows", "given", _FIELDS)} ORDER BY run) AS new
+    WHERE id = ANY(ARRAY[run]) AND ripstop_runs.seed = new.seed AND ripstop_runs.applied = expected
+      AND ended_at IS NULL AND coalesce(cancel_seq, 0) <= seen
+    RETURNING new.n, new.notice, id AS run, workflow, tenant, ripstop_runs.status, settled, restored_at,
+              {{now}} AS now"""
+_NOTIFY = outbox.leave("SELECT notice, status AS event, run, workflow, tenant FROM found WHERE notice IS NOT NULL")
+_ONE_RUN = f"SELECT n, {{now}} AS now FROM {record_set('rows', 'new', {'n': 'int'})}"
+
+
+@cache
+def _statement(columns: frozenset[str], ends: bool) -> SetStatement:
+    """Locks runs in the order of their ids. It has only the writes that are needed, since each takes time to set up."""
+    writes = [new_steps.insert(sorted(columns))] * bool(columns) + [_NOTIFY] * ends
+    return SetStatement(_APPLY, *writes, "SELECT n, workflow, status, settled, restored_at, now FROM found")
 
 
 class Advancing:
     """An advance of the run that stood `at` a position."""
 
     def __init__(self, at: Position, advance: Advance, hand_over: HandOver | None = None) -> None:
-        self.at, self.advance, self.hand_over = at, advance, hand_over
+        self.at, self.advance, self.hand_over, self.withdrawn = at, advance, hand_over, set(advance.withdrawals)
         self.continues = advance.status == RunStatus.QUEUED  # as new
         self.ending = None if self.continues else advance.ending
         # Being stuck, or resumed, hides whether the run also waits for a person.
@@ -107,51 +104,53 @@ def end_now(tx: Transaction, run: RunRow, open_steps: list[str], ending: Ending)
 
 
 def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
-    runs.lock_all(tx, [item.at.id for item in items if item.has_follow_up])
+    if not tx.is_batch:
+        runs.lock_all(tx, [item.at.id for item in items])
     new = [_new_steps(tx, item) for item in items]
-    records = [_in_slices([step.record(n) for step in each]) for n, each in enumerate(new)]
-    rows = {item.at.id: _record(n, item) for n, item in enumerate(items)}  # of two for one run, only one may win
-    first = [record for slices in records for record in slices[0]]
-    stored = {}
-    for row in tx.run_set(_Applied, _STORE, rows=list(rows.values()), steps=first, grace=tx.grace):
-        item, status, settled = items[row.n], row.status, row.settled
-        withdrawn = set(item.advance.withdrawals)
-        live = [step for step in new[row.n] if step.row.key not in withdrawn]
-        tx.news.hints += [steps.hint(step.row) for step in live if step.row.status == StepStatus.READY]
-        told = len(tx.news.bulletins)
-        if item.has_follow_up:
-            for more in records[row.n][1:]:
-                tx.run_set(dict, _INSERT_MORE, rows=[rows[item.at.id]], steps=more)
-            run, tx.now = tx.runs[item.at.id], row.now
-            run.status, run.applied, run.ended_at = status, item.advance.applied, tx.now if item.ending else None
-            _follow_up(tx, run, item, live)
-            status, settled = run.status, run.settled
-        if status != item.at.status and len(tx.news.bulletins) == told:
-            tx.news.bulletins.append(Bulletin(item.at.id, row.workflow, status))
-        handed_over = (step.row for step in live if step.row.status == StepStatus.RUNNING)
-        claim = next((Claim(it, steps.policy_of(it.policy), row.restored_at is not None) for it in handed_over), None)
-        stored[row.n] = Stored(status, settled, claim)
-    return stored
+    records = [step.record(n) for n, its_steps in enumerate(new) for step in its_steps]
+    first, *rest = [records] if tx.is_batch else _in_slices(records)
+    columns = frozenset().union(*records)
+    sql = _statement(columns, any(item.ending for item in items))
+    applied = tx.run_set(_Applied, sql, [_record(n, item) for n, item in enumerate(items)], steps=first, grace=tx.grace)
+    for more in rest:
+        insert = SetStatement(_ONE_RUN, new_steps.insert(columns), "SELECT n FROM found")
+        tx.run_set(dict, insert, [{"n": row.n} for row in applied], steps=more)
+    return {row.n: _stored(tx, items[row.n], new[row.n], row) for row in applied}
+
+
+def _stored(tx: Transaction, item: Advancing, new: list[NewStep], row: _Applied) -> Stored:
+    """Tell of what has been stored, and follow it up."""
+    live = [step for step in new if step.row.key not in item.withdrawn]
+    status, settled, claim, told = row.status, row.settled, None, len(tx.news.bulletins)
+    for step, _, command in live:
+        if step.status == StepStatus.READY:
+            tx.news.hints.append(steps.hint(step))
+        elif step.status == StepStatus.RUNNING and command.policy:  # it is handed over
+            claim = Claim(step, command.policy, row.restored_at is not None)
+    if item.has_follow_up:
+        run, tx.now = tx.runs[item.at.id], row.now
+        run.status, run.applied, run.ended_at = status, item.advance.applied, tx.now if item.ending else None
+        _follow_up(tx, run, item, live)
+        status, settled = run.status, run.settled
+    if status != item.at.status and len(tx.news.bulletins) == told:
+        tx.news.bulletins.append(Bulletin(item.at.id, row.workflow, status))
+    return Stored(status, settled, claim)
 
 
 def _new_steps(tx: Transaction, item: Advancing) -> list[NewStep]:
-    new = new_steps.of(tx, item.at, earlier_calls.applied(tx, item.at.id, item.advance.commands), item.hand_over)
-    withdrawn = set(item.advance.withdrawals)
+    commands = item.advance.commands
+    if item.has_follow_up:
+        commands = earlier_calls.applied(tx, item.at.id, commands)
+    new = new_steps.of(tx, item.at, commands, item.hand_over)
     for step in new:
-        if step.row.key in withdrawn:
+        if step.row.key in item.withdrawn:
             step.row.child_id = None  # it is never started
     return new
 
 
 def _in_slices(records: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
-    slices: list[list[dict[str, Any]]] = [[]]
-    size = 0
-    for record in records:
-        if (size := size + len(record["input"])) > _STEPS_A_STATEMENT:
-            slices.append([])
-            size = len(record["input"])
-        slices[-1].append(record)
-    return slices
+    sizes = accumulate(len(record["input"]) for record in records)
+    return [list(part) for _, part in groupby(records, lambda _: next(sizes) // _STEPS_A_STATEMENT)] or [[]]
 
 
 def _record(n: int, item: Advancing) -> dict[str, Any]:
@@ -178,7 +177,7 @@ def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[NewStep
     # Keys are locked in the order of their names, so that two runs that want the same two do not each get one.
     first_moves = [_first_move(tx, run, step) for step in sorted(live, key=lambda step: _key_of(step.row))]
     moves.apply(tx, [move for move in first_moves if move], wake=False)
-    child_budgets.pass_on(tx, run, rows)
+    children.pass_on_budgets(tx, run, rows)
     held = [step for step in held if step.status == StepStatus.HELD]
     for step in held:
         outbox.notify_of_need(tx, run, step)
@@ -188,7 +187,7 @@ def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[NewStep
         runs.continue_as_new(tx, run, advance.ending)
     elif item.ending:
         # Last, since it locks a step of the parent, and the parent locks lanes before its steps.
-        child_budgets.wake_step(tx, run, run.parent_id, run.parent_step)
+        children.wake_step(tx, run, run.parent_id, run.parent_step)
     elif item.may_be_unstuck or held:
         runs.refresh_status(tx, run, advance.status)
 

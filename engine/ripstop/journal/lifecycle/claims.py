@@ -12,25 +12,25 @@ from ripstop.journal.tables import StepRow
 from ripstop.journal.tables.columns import row_of
 from ripstop.kernel.states import StepStatus, Wait
 
-_FIELDS = {"run": "text", "step": "text", "taker": "text", "most_crashes": "int", "has_turn": "boolean"}
+_FIELDS = {"n": "int", "run": "text", "step": "text", "taker": "text", "most_crashes": "int", "has_turn": "boolean"}
 # A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
 _CAN_BE_TAKEN = f"""
     run_id = run AND key = step
     AND (status = 'ready' AND crashes <= most_crashes AND (rate_lane IS NULL OR has_turn) AND {HAS_EVERY_KEY}
          OR status = 'running' AND holder = taker)"""
-_CLAIMED = f"""
-    {steps.NO_PAYLOADS}, input, decision, (SELECT restored_at FROM ripstop_runs WHERE id = run_id) AS restored_at"""
-_TAKE = f"""
-    UPDATE ripstop_steps
-    SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
-        status = 'running', holder = taker, started_at = {{now}}, due_at = {{now}} + :lease
-    FROM found WHERE run_id = ANY(ARRAY[run]) AND key = step RETURNING {_CLAIMED}"""
+_CLAIMED = """
+    run_id, key, kind, name, queue, handler, status, attempt, input, policy, idempotency_key, decision, business_key,
+    seq, seat_lane, seated, holder, failures, crashes, unsure, called_until, ask_at, asks,
+    (SELECT restored_at FROM ripstop_runs WHERE id = run_id) AS restored_at"""
 # Only the steps are locked, and not their runs. A batch skips a locked step, so it never waits and needs no order.
 _CLAIM, _CLAIM_IN_BATCH = (
-    SetStatement(
-        f"SELECT run, step, taker FROM {record_set('rows', 'new', _FIELDS)} {lookup('steps', _CAN_BE_TAKEN, lock)}",
-        _TAKE,
-    )
+    SetStatement(f"""
+        UPDATE ripstop_steps
+        SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
+            status = 'running', holder = taker, started_at = {{now}}, due_at = {{now}} + :lease
+        FROM (SELECT n, run, step, taker
+              FROM {record_set("rows", "given", _FIELDS)} {lookup("steps", _CAN_BE_TAKEN, lock=lock)}) AS new
+        WHERE run_id = ANY(ARRAY[run]) AND key = step RETURNING new.n, {_CLAIMED}""")
     for lock in ("{locked}", "{unless_locked}")
 )
 _NEEDS_TURN = """
@@ -50,18 +50,18 @@ def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Clai
     turns = set() if tx.is_batch else _take_turns(tx, [hint for hint, _ in wanted])
     rows = [
         {
+            "n": n,
             "run": hint.run,
             "step": hint.step,
             "taker": holder,
             "most_crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1,
             "has_turn": (hint.run, hint.step) in turns,
         }
-        for hint, holder in wanted
+        for n, (hint, holder) in enumerate(wanted)
     ]
     sql = _CLAIM_IN_BATCH if tx.is_batch else _CLAIM
     taken = tx.run_set(dict, sql, rows=rows, lease=tx.settings.lease, key_ids=tx.keyring.ids)
-    index = {(hint.run, hint.step, holder): n for n, (hint, holder) in enumerate(wanted)}
-    return {index[row["run_id"], row["key"], row["holder"]]: _claim_of(row) for row in taken}
+    return {row.pop("n"): _claim_of(row) for row in taken}
 
 
 def _take_turns(tx: Transaction, hints: list[Hint]) -> set[tuple[str, str]]:

@@ -40,7 +40,7 @@ def _row(n: int, claim: Claim) -> dict[str, object]:
 @cache
 def _statement(condition: str, extended: str | None = None) -> SetStatement:
     """Finds the steps that meet the condition. It sets the time `extended` of those not locked to a lease from now."""
-    steps = lookup("steps", f"{_SAME_ATTEMPT} AND {condition}", "{unless_locked}" if extended else "")
+    steps = lookup("steps", f"{_SAME_ATTEMPT} AND {condition}", lock="{unless_locked}" if extended else "")
     update = f"""UPDATE ripstop_steps SET {extended} = {{now}} + :lease
                  FROM found WHERE run_id = ANY(ARRAY[run]) AND key = step"""
     find = f"SELECT n, run, step FROM {record_set('rows', 'new', _FIELDS)} {steps}"

@@ -57,7 +57,7 @@ def take_turn(tx: Transaction, step: StepRow) -> float | None:
     """Count a start now and give None or, if the rate forbids that, give the time to try again."""
     lane, policy = step.rate_lane or "", steps.policy_of(step.policy)
     booked_until, rate = _lock_lane(tx, lane).booked_until, policy.rate or 1
-    now = tx.value(float, "SELECT {now} AS now")  # read with the lock held, so starts are counted in order
+    now = tx.clock()  # read with the lock held, so starts are counted in order
     tx.run("DELETE FROM ripstop_starts WHERE lane = :lane AND at <= :since", lane=lane, since=now - policy.rate_window)
     recent = tx.one(dict, "SELECT count(*) AS n, min(at) AS oldest FROM ripstop_starts WHERE lane = :lane", lane=lane)
     if recent["n"] < rate:

@@ -19,6 +19,11 @@ from ripstop.kernel.states import SETTLED, StepStatus, Wait
 
 _NEEDS_PERSON = (StepStatus.HELD, StepStatus.IN_DOUBT)
 _WAITS = frozenset(Wait)
+_IN_RUN = "OVER (PARTITION BY run ORDER BY n)"
+_NEXT_SEQ = f"settled + row_number() {_IN_RUN} AS seq, lead(n) {_IN_RUN} IS NULL AS is_last"
+_COUNT_SETTLED = """
+    UPDATE ripstop_runs SET settled = seq, due_at = CASE WHEN ended_at IS NULL THEN {now} + :grace END
+    FROM found WHERE is_last AND id = ANY(ARRAY[run])"""
 
 
 class Changes(TypedDict, total=False):
@@ -84,23 +89,21 @@ class _Written(NamedTuple):
 
 
 @cache
-def _statement(columns: tuple[str, ...]) -> SetStatement:
+def _statement(settles: bool, columns: tuple[str, ...]) -> SetStatement:
     """Locks runs in the order of their ids, and each step after its run. The run's lock gives its steps one order."""
-    fence = {"run": "text", "step": "text", "tried": "int", "identity": "text", "was": "text"}
-    fields = {"n": "int", "settles": "int", **fence, **{name: steps.TYPES[name] for name in columns}}
+    fields = {"n": "int", **dict.fromkeys(("run", "step", "identity", "was"), "text"), "tried": "int"}
+    given = record_set("rows", "given", fields | {name: steps.TYPES[name] for name in columns})
     as_read = """run_id = runs.id AND key = step AND steps.status = was AND attempt = tried
                  AND coalesce(steps.idempotency_key, '') = identity"""
+    seq = _NEXT_SEQ if settles else "NULL AS seq"
+    settling = "seq = found.seq, settled_at = now, " if settles else ""
     return SetStatement(
-        f"""SELECT new.*, coalesce(:now, {{now}}) AS now, seed, applied, runs.status AS run_status,
-                   CASE WHEN settles = 1 THEN settled + sum(settles) OVER (PARTITION BY run ORDER BY n) END AS seq
-            FROM (SELECT * FROM {record_set("rows", "given", fields)} ORDER BY run) AS new
-            {lookup("runs", "id = run")} {lookup("steps", as_read)}""",
-        f"""UPDATE ripstop_steps SET {", ".join(f"{name} = found.{name}" for name in columns)},
-                                     seq = found.seq, settled_at = CASE WHEN settles = 1 THEN now END
+        f"""SELECT new.*, coalesce(:now, {{now}}) AS now, seed, applied, runs.status AS run_status, {seq}
+            FROM (SELECT * FROM {given} ORDER BY run, n) AS new
+            {lookup("runs", "id = run", "id, seed, applied, status, settled")} {lookup("steps", as_read)}""",
+        f"""UPDATE ripstop_steps SET {settling}{", ".join(f"{name} = found.{name}" for name in columns)}
             FROM found WHERE run_id = ANY(ARRAY[run]) AND key = step""",
-        """UPDATE ripstop_runs SET settled = last, due_at = CASE WHEN ended_at IS NULL THEN now + :grace END
-           FROM (SELECT run, now, max(seq) AS last FROM found WHERE settles = 1 GROUP BY run, now) AS counts
-           WHERE id = ANY(ARRAY[run])""",
+        *[_COUNT_SETTLED] * settles,
         "SELECT n, seq, now, seed, applied, run_status FROM found",
     )
 
@@ -112,13 +115,14 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
     A step that has changed its status or attempt since it was read is left alone. Each `step` is brought up to date.
     With `wake`, a run that gets a settlement is hinted. Without, the caller advances it, or else the sweeper does.
     """
-    changes = [_columns_set_by(move) for move in moves]
-    alike = defaultdict(list)
-    for n, (move, columns) in enumerate(zip(moves, changes, strict=True)):
-        alike[tuple(columns)].append(_row(n, move.step, columns))
+    changes, alike = [_columns_set_by(move) for move in moves], defaultdict(list)
+    for n, (step, state, _, _) in enumerate(moves):
+        fence = {"identity": step.idempotency_key or "", "was": step.status, "tried": step.attempt}
+        row = {"n": n, "run": step.run_id, "step": step.key, **fence, **changes[n]}
+        alike[_statement(state in SETTLED, tuple(changes[n]))].append(row)
     now = tx.now if tx.runs else None  # so that a settlement is no later than the entries that its transaction wrote
-    results = [tx.run_set(_Written, _statement(it), rows=rows, now=now, grace=tx.grace) for it, rows in alike.items()]
     settled, moved = {}, []
+    results = [tx.run_set(_Written, sql, rows, now=now, grace=tx.grace) for sql, rows in alike.items()]
     for written in chain(*results):
         step = moves[written.n].step
         moved.append((step, step.status, step.seated))
@@ -130,29 +134,25 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
             settled[written.n] = Settled(settlement, written.seed, written.applied, written.run_status)
             if run := tx.runs.get(step.run_id):
                 run.settled = max(run.settled, seq)
-    _follow_up(tx, moved, wake)
+    if tx.runs:  # a batch holds no locks by now, and has only moves from which nothing follows
+        _follow_up(tx, moved, wake)
     return settled
 
 
 def _columns_set_by(move: Move) -> dict[str, Any]:
     """Besides its own changes, a step drops what belonged to the state that it leaves."""
-    step, state = move.step, move.state
-    waits = state in _WAITS
-    columns: dict[str, Any] = {"error": None} if state in SETTLED else {}
-    columns |= {"status": StepStatus.WAITING if waits else state, "waits_for": state if waits else None}
-    columns |= {"due_at": move.due_at, **move.changes}
+    step, state, due_at, changes = move
+    status, waits_for = (StepStatus.WAITING, state) if state in _WAITS else (state, None)
+    columns: dict[str, Any] = {"status": status, "waits_for": waits_for, "due_at": due_at, **changes}
+    if state in SETTLED:
+        columns.setdefault("error", None)
     asking = columns.get("ask_at", step.ask_at) is not None
     if asking and state not in (StepStatus.IN_DOUBT, Wait.RECONCILE):
         columns["ask_at"] = columns["in_flight_until"] = None
-    overrunning = state == StepStatus.IN_DOUBT and move.due_at is not None and not asking
+    overrunning = state == StepStatus.IN_DOUBT and due_at is not None and not asking
     if step.seated and not (state in (StepStatus.READY, StepStatus.RUNNING) or overrunning):
         columns["seated"] = False
     return columns
-
-
-def _row(n: int, step: StepRow, columns: dict[str, Any]) -> dict[str, Any]:
-    fence = {"run": step.run_id, "step": step.key, "tried": step.attempt, "identity": step.idempotency_key or ""}
-    return {"n": n, "settles": int(columns["status"] in SETTLED), "was": step.status, **fence, **columns}
 
 
 def _follow_up(tx: Transaction, moved: list[tuple[StepRow, str, bool]], wake: bool) -> None:

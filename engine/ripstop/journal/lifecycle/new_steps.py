@@ -1,5 +1,6 @@
 """A workflow's commands as new rows of steps, each in its first state."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -8,22 +9,13 @@ from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import steps
 from ripstop.journal.records import Position
 from ripstop.journal.tables import StepRow
-from ripstop.journal.tables.columns import row_of
 from ripstop.kernel import codec
 from ripstop.kernel.records import MARKERS, Command, Kind
 from ripstop.kernel.states import StepStatus, Wait
 
-_COLUMNS = """
-    key position cause kind name handler queue workflow status waits_for input digest policy idempotency_key attempt
-    holder shielded business_key seat_lane rate_lane child_id request standby approval_id role""".split()  # noqa: SIM905
-_FIELDS = {"n": "int", "due_in": "float8", **{name: steps.TYPES[name] for name in _COLUMNS}}
-# A part of a SetStatement, whose `found` has each run's `n`, `run` and `now`.
-INSERT = f"""
-    INSERT INTO ripstop_steps ({", ".join(_COLUMNS)}, run_id, created_at, started_at, due_at, expires_at)
-    SELECT new.{", new.".join(_COLUMNS)}, run, now, CASE WHEN new.attempt = 1 THEN now END, now + due_in,
-           CASE WHEN new.status = 'held' THEN now + due_in END
-    FROM found JOIN {record_set("steps", "new", _FIELDS)} ON new.n = found.n"""
-_BLANK = {name: {"integer": 0, "boolean": False}.get(type) for name, type in steps.TYPES.items()} | {"seq": None}
+_DEFAULTS = {name: {"integer": 0, "boolean": False}.get(type) for name, type in steps.TYPES.items()} | {"seq": None}
+# The defaults are the class's, so a new row's own attributes are just the columns to insert.
+_NewRow: Callable[[], StepRow] = type("_NewRow", (), _DEFAULTS)
 _WAITS = {Kind.CHILD: Wait.CHILD, Kind.RELEASE: Wait.RELEASE, Kind.RECEIVE: Wait.SIGNAL}
 
 
@@ -41,9 +33,21 @@ class NewStep(NamedTuple):
     command: Command
 
     def record(self, n: int) -> dict[str, Any]:
-        """As `INSERT` reads it, for the run that is number `n` in the statement."""
-        columns = vars(self.row)
-        return {name: columns[name] for name in _COLUMNS if columns[name] is not None} | {"n": n, "due_in": self.due_in}
+        """As `insert` reads it, for the run that is number `n` in the statement."""
+        return {name: value for name, value in vars(self.row).items() if value is not None} | {
+            "n": n,
+            "due_in": self.due_in,
+        }
+
+
+def insert(columns: Iterable[str]) -> str:
+    """A part of a SetStatement, whose `found` has each run's `n` and `now`. The other columns get their defaults."""
+    types = {name: steps.TYPES[name] for name in columns if name in steps.TYPES}
+    return f"""
+        INSERT INTO ripstop_steps ({", ".join(types)}, created_at, started_at, due_at, expires_at)
+        SELECT new.{", new.".join(types)}, now, CASE WHEN new.status = 'running' THEN now END, now + due_in,
+               CASE WHEN new.status = 'held' THEN now + due_in END
+        FROM found JOIN {record_set("steps", "new", {"n": "int", "due_in": "float8", **types})} ON new.n = found.n"""
 
 
 def first_state(command: Command) -> StepStatus | Wait:
@@ -76,7 +80,7 @@ def of(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOv
 
 
 def _new_step(tx: Transaction, at: Position, command: Command, position: int, hand_over: HandOver | None) -> NewStep:
-    step, identity = row_of(StepRow, _BLANK), steps.identity(at.seed, command.key)
+    step, identity = _NewRow(), steps.identity(at.seed, command.key)
     step.run_id, step.key, step.position, step.cause = at.id, command.key, position, command.cause
     step.kind, step.name, step.handler = command.kind.value, command.name, command.handler
     step.queue, step.workflow = (
@@ -86,7 +90,7 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
     step.input, step.digest, step.idempotency_key = command.input, command.digest, identity[:32]
     step.policy = steps.policy_text(command.policy) if command.policy else None
     step.business_key, step.seat_lane, step.rate_lane = command.business_key, command.seat_lane, command.rate_lane
-    step.shielded, step.request = command.shielded, command.wants
+    step.shielded, step.request, step.attempt = command.shielded, command.wants, 0
     if request := command.request:
         step.request, step.role = codec.dumps(asdict(request)), request.role
         step.approval_id = steps.approval_id(at.seed, command.key)

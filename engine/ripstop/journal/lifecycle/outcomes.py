@@ -29,7 +29,7 @@ def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
 
 def record_all(tx: Transaction, reports: list[tuple[Claim, Outcome]]) -> dict[int, Settled]:
     claims = [claim for claim, _ in reports]
-    rows = [copy(claim.step) for claim in claims] if tx.is_batch else _lock_claimed(tx, claims)
+    rows = [claim.step for claim in claims] if tx.is_batch else _lock_claimed(tx, claims)
     judged = [(n, move) for n, step in enumerate(rows) if step and (move := _judge(tx, step, *reports[n]))]
     settled = moves.apply(tx, [move for _, move in judged], wake=False)
     return {judged[index][0]: each for index, each in settled.items()}

@@ -20,10 +20,9 @@ from ripstop.kernel.states import StepStatus, Wait
 SUSPECT_AFTER = 2  # crashes
 TYPES = sql_types(StepRow)
 _PAYLOADS = payloads.columns_of("ripstop_steps", Stored.PAYLOAD)
-NO_PAYLOADS = ", ".join(name for name in TYPES if name not in _PAYLOADS)
 # A payload may be large, or damaged. To fire or withdraw a step, only its business key needs any.
 PAYLOADS_IF_KEYED = ", ".join(
-    [NO_PAYLOADS, *(f"CASE WHEN business_key IS NOT NULL THEN {it} END AS {it}" for it in _PAYLOADS)]
+    f"CASE WHEN business_key IS NOT NULL THEN {it} END AS {it}" if it in _PAYLOADS else it for it in TYPES
 )
 _WHOLE_ROW = ", ".join(TYPES)
 
@@ -31,7 +30,7 @@ _WHOLE_ROW = ", ".join(TYPES)
 @cache
 def _lock(columns: str) -> SetStatement:
     names = record_set("rows", "new", {"run": "text", "step": "text"})
-    return SetStatement(f"SELECT {columns} FROM {names} {lookup('steps', 'run_id = run AND key = step')}")
+    return SetStatement(f"SELECT {columns} FROM {names} {lookup('steps', 'run_id = run AND key = step', '*')}")
 
 
 def lock_all(

@@ -41,7 +41,8 @@ def terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
     run = runs.lock(tx, id)
     if _is_live(run):
         entries.append(tx, id, None, "operation", operation="terminate", by=by, reason=reason)
-        _end_now(tx, run, Ending(RunStatus.CANCELLED, error=error_text("Terminated", _by(by, reason))))
+        ending = Ending(RunStatus.CANCELLED, error=error_text("Terminated", _by(by, reason)))
+        advances.end_now(tx, run, _open_steps(tx, run), ending)
 
 
 def pass_on_to_child(journal: Journal, parent: str, key: str) -> None:
@@ -71,7 +72,7 @@ def _by(by: str, reason: str | None) -> str:
 def _request(tx: Transaction, run: RunRow, status: RunStatus, error: str) -> None:
     """Tell the workflow, by a settled step. What has not started is stopped here, whether or not a worker is up."""
     if run.applied < run.start_seq:
-        _end_now(tx, run, Ending(status, error=error))
+        advances.end_now(tx, run, _open_steps(tx, run), Ending(status, error=error))
         return
     tx.run(_REQUEST, run=run.id, queue=run.queue, input="{}", digest="")
     moves.apply(tx, [moves.to(steps.lock(tx, run, "cancel"), StepStatus.SUCCEEDED, error=error)])
@@ -79,9 +80,5 @@ def _request(tx: Transaction, run: RunRow, status: RunStatus, error: str) -> Non
     withdrawals.withdraw(tx, run, _open_steps(tx, run, spare_shielded=True))
 
 
-def _end_now(tx: Transaction, run: RunRow, ending: Ending) -> None:
-    advances.end_now(tx, run, _open_steps(tx, run, spare_shielded=False), ending)
-
-
-def _open_steps(tx: Transaction, run: RunRow, spare_shielded: bool) -> list[str]:
+def _open_steps(tx: Transaction, run: RunRow, spare_shielded: bool = False) -> list[str]:
     return [step.key for step in tx.all(StepRow, _OPEN, run=run.id) if not (spare_shielded and step.shielded)]

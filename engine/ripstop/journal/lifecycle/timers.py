@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ripstop.journal.db.transactions import Journal, Transaction, transaction
-from ripstop.journal.lifecycle import admission, child_budgets, children, moves, steps, stops
+from ripstop.journal.lifecycle import admission, children, moves, steps, stops
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.states import StepStatus, Wait
 
@@ -48,7 +48,7 @@ def _fired(tx: Transaction, step: StepRow) -> moves.Move | None:
         case Wait.KEY:
             return admission.admit(tx, step)
         case Wait.DRAW:
-            return child_budgets.take_grant(tx, step)
+            return children.take_grant(tx, step)
         case Wait.CHILD:
             return children.look_at(tx, step)
     return None

@@ -20,7 +20,7 @@ def _provider() -> Any:
     if not hasattr(api := sys.modules.get("opentelemetry.trace"), "get_tracer_provider") or api is None:
         return None
     provider = api.get_tracer_provider()
-    return None if isinstance(provider, api.ProxyTracerProvider | api.NoOpTracerProvider) else provider
+    return None if isinstance(provider, (api.ProxyTracerProvider, api.NoOpTracerProvider)) else provider
 
 
 def current_traceparent() -> str | None:
