@@ -86,14 +86,13 @@ class Stop:
             future.dismiss()
             future.withdraw()
 
-    def deliver(self, future: StepFuture, settlement: Settlement) -> None:
-        """Give a step's outcome to the workflow, but keep back a cancellation until the second phase."""
-        if self.under_way and settlement.status == StepStatus.CANCELLED:
+    def keeps_back(self, future: StepFuture, settlement: Settlement) -> bool:
+        """Whether a step's outcome is a cancellation that the workflow must not hear of until the second phase."""
+        if kept := self.under_way and settlement.status == StepStatus.CANCELLED:
             self._cancelled.append((future, settlement))
             if future.on_kept_back and self._format > 1:  # a run of format 1 must replay its spending as it was
                 future.on_kept_back()
-        else:
-            future.settle(settlement)
+        return kept
 
     def interrupt_if_quiet(self) -> bool:
         """Begin the second phase, if every open step has settled."""

@@ -290,7 +290,8 @@ class Execution:
                     self._wait_on(future)
                     return
                 settlement = replace(settlement, status=StepStatus.CANCELLED)
-            self._stop.deliver(future, settlement)
+            if not self._stop.keeps_back(future, settlement):
+                future.settle(settlement)
         except InvalidValue as error:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
         self._effects.settled(future)

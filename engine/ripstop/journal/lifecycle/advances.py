@@ -107,11 +107,13 @@ def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
     if not tx.is_batch:
         runs.lock_all(tx, [item.at.id for item in items])
     new = [_new_steps(tx, item) for item in items]
-    records = [step.record(n) for n, its_steps in enumerate(new) for step in its_steps]
+    records = [step.parameters(n) for n, its_steps in enumerate(new) for step in its_steps]
     first, *rest = [records] if tx.is_batch else _in_slices(records)
     columns = frozenset().union(*records)
     sql = _statement(columns, any(item.ending for item in items))
-    applied = tx.run_set(_Applied, sql, [_record(n, item) for n, item in enumerate(items)], steps=first, grace=tx.grace)
+    applied = tx.run_set(
+        _Applied, sql, [_parameters(n, item) for n, item in enumerate(items)], steps=first, grace=tx.grace
+    )
     for more in rest:
         insert = SetStatement(_ONE_RUN, new_steps.insert(columns), "SELECT n FROM found")
         tx.run_set(dict, insert, [{"n": row.n} for row in applied], steps=more)
@@ -153,7 +155,7 @@ def _in_slices(records: list[dict[str, Any]]) -> list[list[dict[str, Any]]]:
     return [list(part) for _, part in groupby(records, lambda _: next(sizes) // _STEPS_A_STATEMENT)] or [[]]
 
 
-def _record(n: int, item: Advancing) -> dict[str, Any]:
+def _parameters(n: int, item: Advancing) -> dict[str, Any]:
     at, advance, ending = item.at, item.advance, item.ending
     row = {"n": n, "run": at.id, "seed": at.seed, "version": at.version, "expected": at.applied}
     row |= {"applied": advance.applied, "count": len(advance.commands), "deadline": advance.deadline}

@@ -32,7 +32,7 @@ class NewStep(NamedTuple):
     due_in: float | None  # seconds from when it is stored
     command: Command
 
-    def record(self, n: int) -> dict[str, Any]:
+    def parameters(self, n: int) -> dict[str, Any]:
         """As `insert` reads it, for the run that is number `n` in the statement."""
         return {name: value for name, value in vars(self.row).items() if value is not None} | {
             "n": n,
