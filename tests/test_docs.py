@@ -110,5 +110,7 @@ def test_the_architecture_page_shows_the_state_machine(table):
 
 def test_the_files_that_the_architecture_page_names_exist():
     named = re.findall(r"`([\w/]+\.py)`", ARCHITECTURE.read_text())
-    files = [f"/{file.relative_to(ROOT)}" for top in ("engine", "tests") for file in (ROOT / top).rglob("*.py")]
+    files = [
+        f"/{file.relative_to(ROOT)}" for top in ("engine", "tests", "workers") for file in (ROOT / top).rglob("*.py")
+    ]
     assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
