@@ -33,11 +33,8 @@ def _changes(owner, edited, module):
         old = vars(owner).get(name)
         if (isinstance(new, str) and not name.startswith("__") and new != old) or (
             isinstance(new, SetStatement) and new.whole != old.whole
-        ):
+        ) or (hasattr(new, "cache_clear") and new.__module__ == module):
             yield owner, name, new
-        elif hasattr(new, "cache_clear") and new.__module__ == module:  # the real one remembers its SQL
-            if new.__wrapped__.__code__ != old.__wrapped__.__code__:
-                yield owner, name, new
         elif inspect.isclass(new) and new.__module__ == module:
             yield from _changes(old, vars(new), module)
         elif inspect.isfunction(new) and new.__module__ == module:

@@ -182,3 +182,44 @@ def test_a_cancelled_call_leaves_room_for_a_childs_cleanup(database_url):
         run.cancel()
         over.set()
         assert run.wait(60) == "cancelled"
+
+
+def test_a_cancelled_call_does_not_start_the_cleanup_before_a_payment_has_settled(database_url):
+    app, cleaned = App(database_url), []
+    asked, paying, over = threading.Event(), threading.Event(), threading.Event()
+    writer = app.agent("writer", model=ScriptedModel.model)
+
+    def slow(messages):
+        asked.set()
+        over.wait(30)
+        return "Done."
+
+    @app.step
+    def pay() -> str:
+        paying.set()
+        over.wait(30)
+        return "receipt"
+
+    @app.step
+    def clean_up(receipts: list[str]) -> None:
+        cleaned.append(receipts)
+
+    @app.workflow(budget=Budget(calls=1))
+    async def main(ctx):
+        receipts = []
+
+        async def pay_and_keep():
+            receipts.append(await ctx.step(pay))
+
+        try:
+            await asyncio.gather(pay_and_keep(), ctx.agent(writer, "One."), ctx.agent(writer, "Two."))
+        finally:
+            await ctx.step(clean_up, receipts)
+
+    with ScriptedModel(slow), app.worker():
+        run = (client := app.client()).start(main)
+        assert asked.wait(60) and paying.wait(60)
+        run.cancel()
+        wait_until(lambda: (head := replay.read_head(client._connection.journal, run.id)).applied == head.settled)
+        over.set()
+        assert (run.wait(60), cleaned) == ("cancelled", [["receipt"]])

@@ -74,7 +74,7 @@ class Execution:
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
         self._stuck: Mismatch | None = None
-        self.bookkeeper = Bookkeeper(self, self._root)
+        self.bookkeeper = Bookkeeper(self, self._stop, self._root)
         self.usage = Spend()  # as the providers reported it
 
     # What the runtime calls.

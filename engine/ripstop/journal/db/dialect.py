@@ -60,12 +60,10 @@ def _fields(record_set: re.Match[str]) -> tuple[str, ...]:
 
 
 @cache
-def after_find(statement: SetStatement, found: tuple[tuple[Any, ...], ...]) -> tuple[list[str], list[str]]:
+def after_find(then: tuple[str, ...], found: tuple[tuple[Any, ...], ...]) -> tuple[list[str], list[str]]:
     """For SQLite, the parameters that take the `found` columns of one row, and the parts that read them."""
     names = tuple(column[0] for column in found)
-    return [f"found_{it}" for it in names], [
-        f"WITH found AS {_one_row('found', names)} {sql}" for sql in statement.then
-    ]
+    return [f"found_{it}" for it in names], [f"WITH found AS {_one_row('found', names)} {sql}" for sql in then]
 
 
 def _one_row(prefix: str, fields: tuple[str, ...]) -> str:

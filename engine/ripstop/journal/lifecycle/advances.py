@@ -109,13 +109,11 @@ def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
     new = [_new_steps(tx, item) for item in items]
     records = [step.parameters(n) for n, its_steps in enumerate(new) for step in its_steps]
     first, *rest = [records] if tx.is_batch else _in_slices(records)
-    columns = frozenset().union(*records)
+    columns, rows = frozenset().union(*records), [_parameters(n, item) for n, item in enumerate(items)]
     sql = _statement(columns, any(item.ending for item in items))
-    applied = tx.run_set(
-        _Applied, sql, [_parameters(n, item) for n, item in enumerate(items)], steps=first, grace=tx.grace
-    )
+    applied = tx.run_set(_Applied, sql, rows, steps=first, grace=tx.grace)
     for more in rest:
-        insert = SetStatement(_ONE_RUN, new_steps.insert(columns), "SELECT n FROM found")
+        insert = SetStatement(_ONE_RUN, new_steps.insert(sorted(columns)), "SELECT n FROM found")
         tx.run_set(dict, insert, [{"n": row.n} for row in applied], steps=more)
     return {row.n: _stored(tx, items[row.n], new[row.n], row) for row in applied}
 

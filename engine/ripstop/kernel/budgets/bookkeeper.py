@@ -19,6 +19,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.budgets.accounts import Account, Accounts, Call, Slice
 from ripstop.kernel.budgets.budget import LARGEST_LIMIT, Budget, Spend, check_budget
 from ripstop.kernel.budgets.reservations import Reservation
+from ripstop.kernel.endings import Stop
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, TOP_UP, Command, Kind, Request, Start
@@ -50,8 +51,8 @@ class Recorder(Protocol):
 
 
 class Bookkeeper:
-    def __init__(self, recorder: Recorder, root: str) -> None:
-        self.recorder, self._loop, self._root = recorder, recorder.loop, root
+    def __init__(self, recorder: Recorder, stop: Stop, root: str) -> None:
+        self.recorder, self._loop, self._stop, self._root = recorder, recorder.loop, stop, root
         self._inherited = codec.loads(recorder.start.budgets) or {}
         self.shared = bool(self._inherited.get("shared"))  # each call needs room in the parent run's budgets too
         self._named: dict[str, Account] = {}
@@ -79,6 +80,8 @@ class Bookkeeper:
         reservation = self.request(call, ACCOUNTS.get(), self._loop.cleaning_up())
         try:
             refusal = await reservation.decided
+            if refusal and not reservation.shielded and self._stop.under_way and self.recorder.start.format > 1:
+                await self._loop.create_future()  # the stop cancels this task, once the run's effects have settled
         except asyncio.CancelledError:
             reservation.close(Spend())
             raise
