@@ -171,7 +171,7 @@ GUARDS = {
     "due while behind": Guard(
         "journal.lifecycle.moves",
         "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
-        "due_at",
+        "ripstop_runs.due_at",
         "a_run_that_is_behind_is_due",
     ),
     "still due after a partial advance": Guard(
