@@ -31,9 +31,11 @@ class Guard:
 def _changes(owner, edited, module):
     for name, new in edited.items():
         old = vars(owner).get(name)
-        if (isinstance(new, str) and not name.startswith("__") and new != old) or (
-            isinstance(new, SetStatement) and new.whole != old.whole
-        ) or (hasattr(new, "cache_clear") and new.__module__ == module):
+        if (
+            (isinstance(new, str) and not name.startswith("__") and new != old)
+            or (isinstance(new, SetStatement) and new.whole != old.whole)
+            or (hasattr(new, "cache_clear") and new.__module__ == module)
+        ):
             yield owner, name, new
         elif inspect.isclass(new) and new.__module__ == module:
             yield from _changes(old, vars(new), module)
