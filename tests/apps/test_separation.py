@@ -72,7 +72,7 @@ def test_streamed_text_and_flowers_rows_are_an_apps_own(redis_url):
         wait_until(lambda: shop.is_heard("same"))
         assert not hotel.is_heard("same")
         hotel.send("same", "theirs")
-        hotel.settle()
+        hotel.flush()
         shop.send("same", "ours")
         wait_until(lambda: heard)
         assert list(heard) == ["ours"]

@@ -6,6 +6,7 @@ from benchmarks.speed import flows, seeding, tables
 from benchmarks.speed.report import BEGIN, END, between_markers
 from benchmarks.speed.results import Results
 from ripstop import App
+from tests.support import quick_schema
 
 
 def results(workload, measure, **by_peer):
@@ -30,7 +31,8 @@ def test_only_the_text_between_the_markers_is_rewritten():
         between_markers(f"a{BEGIN}analysis", "new")
 
 
-def test_a_seeded_run_is_as_good_as_a_real_one(postgres_url):
+def test_a_seeded_run_is_as_good_as_a_real_one(postgres_url, monkeypatch):
+    monkeypatch.setattr("ripstop_migrations.upgrade", quick_schema.upgrade)  # a copy is inserted already paused
     app = App(postgres_url)
     app.registry.include(flows.app.registry)
     client = app.client()

@@ -112,7 +112,7 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
     """Write the moves, and then what follows from them. Gives the settlements by their moves' indexes.
 
     Moves that set the same columns share one statement, and settle in the order given.
-    A step that has changed its status or attempt since it was read is left alone. Each `step` is brought up to date.
+    A step that has changed its status or attempt since it was read is left alone. A locked one is kept up to date.
     With `wake`, a run that gets a settlement is hinted. Without, the caller advances it, or else the sweeper does.
     """
     changes, alike = [_columns_set_by(move) for move in moves], defaultdict(list)
@@ -124,17 +124,16 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
     settled, moved = {}, []
     results = [tx.run_set(_Written, sql, rows, now=now, grace=tx.grace) for sql, rows in alike.items()]
     for written in chain(*results):
-        step = moves[written.n].step
-        moved.append((step, step.status, step.seated))
-        vars(step).update(changes[written.n])
-        if (seq := written.seq) is not None:
-            step.seq, step.settled_at = seq, written.now
-            outcome = step.status, written.now, step.result, step.error, step.decision
-            settlement = Settlement(seq, step.key, step.kind, *outcome)
+        step, after, seq = moves[written.n].step, changes[written.n], written.seq
+        if seq is not None:
+            outcome = after.get("result"), after["error"], after.get("decision", step.decision)
+            settlement = Settlement(seq, step.key, step.kind, after["status"], written.now, *outcome)
             settled[written.n] = Settled(settlement, written.seed, written.applied, written.run_status)
-            if run := tx.runs.get(step.run_id):
-                run.settled = max(run.settled, seq)
-    if tx.runs:  # a batch holds no locks by now, and has only moves from which nothing follows
+        if run := tx.runs.get(step.run_id):  # a batch holds no locks by now, and nothing follows from its moves
+            moved.append((step, step.status, step.seated))
+            vars(step).update(after, seq=seq)
+            run.settled = max(run.settled, seq or 0)
+    if moved:
         _follow_up(tx, moved, wake)
     return settled
 
