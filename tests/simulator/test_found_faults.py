@@ -117,10 +117,20 @@ def test_a_worker_that_finds_its_run_pruned_is_told_so(database_url):
 def test_a_resume_whose_reply_was_lost_is_not_refused(database_url, monkeypatch):
     client = App(database_url).client()
     journal, run = client._connection.journal, client.start("main")
-    runs.mark_stuck(journal, run.id, -1, "the code has changed")
+    runs.mark_stuck(journal, replay.read_head(journal, run.id), "the code has changed")
     monkeypatch.setattr(journal, "persist", lambda attempt: [attempt(), attempt()][1])
     run.resume()
     assert run.status() == "running"
+
+
+def test_a_replay_of_an_earlier_generation_does_not_park_the_run(database_url):
+    """Its worker read the run's head, and then the next generation's inputs."""
+    client = App(database_url).client()
+    journal, run = client._connection.journal, client.start("main")
+    head = replay.read_head(journal, run.id)
+    head.seed = "of the generation before"
+    assert not runs.mark_stuck(journal, head, "the inputs differ")
+    assert run.status() == "queued"
 
 
 def test_a_cancel_may_be_repeated_though_the_workflow_caught_it(database_url):

@@ -98,7 +98,7 @@ class _Turn:
 
     def _park(self, head: RunRow, mismatch: Mismatch) -> None:
         explanation = replayer.explain(self.journal, self.run, mismatch)
-        if runs.mark_stuck(self.journal, self.run, head.applied, explanation):
+        if runs.mark_stuck(self.journal, head, explanation):
             log.warning("%s", explanation)
 
     def _store(self, warm: Warm, choose: ChooseHandOver) -> None:

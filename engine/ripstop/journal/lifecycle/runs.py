@@ -151,16 +151,16 @@ def stuck_bulletin(run: RunRow) -> Bulletin:
 
 
 @transaction
-def mark_stuck(tx: Transaction, id: str, applied: int, explanation: str) -> bool:
-    """Park a run that did not replay up to `applied`, unless other code has taken it further. Whether that is news."""
-    run = lock(tx, id)
-    if run.ended_at is not None or run.applied != applied:
+def mark_stuck(tx: Transaction, head: RunRow, explanation: str) -> bool:
+    """Park a run that did not replay as far as `head`, unless it has gone on or begun anew. Whether that is news."""
+    run = lock(tx, head.id)
+    if run.ended_at is not None or (run.seed, run.applied) != (head.seed, head.applied):
         return False
     tx.run(
         """UPDATE ripstop_runs SET status = 'stuck', error = :error, due_at = NULL,
                                    stuck_at = CASE WHEN due_at IS NULL THEN coalesce(stuck_at, {now}) ELSE {now} END
            WHERE id = :id""",
-        id=id,
+        id=run.id,
         error=error_text("Stuck", explanation),
     )
     if run.status != RunStatus.STUCK:
