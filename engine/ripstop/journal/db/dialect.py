@@ -26,9 +26,8 @@ class SetStatement:
     def __init__(self, find: str, *then: str) -> None:
         self.find, self.then = find, then
         parts = [f"found AS ({find})", *(f"write_{n} AS ({sql})" for n, sql in enumerate(then[:-1]))]
-        self.whole = " ".join(
-            (f"WITH {', '.join(parts)} {then[-1]}" if then else find).split()
-        )  # the driver hashes it for each use
+        whole = f"WITH {', '.join(parts)} {then[-1]}" if then else find
+        self.whole = " ".join(whole.split())  # short, since the driver hashes it for each use
 
 
 def record_set(parameter: str, alias: str, fields: Mapping[str, str]) -> str:

@@ -67,7 +67,8 @@ def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Clai
 def _take_turns(tx: Transaction, hints: list[Hint]) -> set[tuple[str, str]]:
     """Count a start for each step that has a rate limit and may start now, and give those. The others wait."""
     limited = [(hint.run, hint.step or "") for hint in hints if tx.exists(_NEEDS_TURN, run=hint.run, key=hint.step)]
-    ready = [step for step in steps.lock_all(tx, limited).values() if step.status == StepStatus.READY]
+    locked = steps.lock_all(tx, limited, steps.PAYLOADS_IF_KEYED).values()
+    ready = [step for step in locked if step.status == StepStatus.READY]
     turns = [(step, limits.take_turn(tx, step)) for step in sorted(ready, key=lambda step: step.rate_lane or "")]
     moves.apply(tx, [moves.to(step, Wait.RATE, later) for step, later in turns if later is not None])
     return {(step.run_id, step.key) for step, later in turns if later is None}

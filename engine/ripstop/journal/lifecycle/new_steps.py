@@ -34,10 +34,8 @@ class NewStep(NamedTuple):
 
     def parameters(self, n: int) -> dict[str, Any]:
         """As `insert` reads it, for the run that is number `n` in the statement."""
-        return {name: value for name, value in vars(self.row).items() if value is not None} | {
-            "n": n,
-            "due_in": self.due_in,
-        }
+        columns = {name: value for name, value in vars(self.row).items() if value is not None}
+        return columns | {"n": n, "due_in": self.due_in}
 
 
 def insert(columns: Iterable[str]) -> str:
@@ -83,10 +81,8 @@ def _new_step(tx: Transaction, at: Position, command: Command, position: int, ha
     step, identity = _NewRow(), steps.identity(at.seed, command.key)
     step.run_id, step.key, step.position, step.cause = at.id, command.key, position, command.cause
     step.kind, step.name, step.handler = command.kind.value, command.name, command.handler
-    step.queue, step.workflow = (
-        command.queue or at.queue,
-        at.workflow if command.handler and not command.queue else None,
-    )
+    step.queue = command.queue or at.queue
+    step.workflow = at.workflow if command.handler and not command.queue else None
     step.input, step.digest, step.idempotency_key = command.input, command.digest, identity[:32]
     step.policy = steps.policy_text(command.policy) if command.policy else None
     step.business_key, step.seat_lane, step.rate_lane = command.business_key, command.seat_lane, command.rate_lane

@@ -20,7 +20,7 @@ from ripstop.kernel.states import StepStatus, Wait
 SUSPECT_AFTER = 2  # crashes
 TYPES = sql_types(StepRow)
 _PAYLOADS = payloads.columns_of("ripstop_steps", Stored.PAYLOAD)
-# A payload may be large, or damaged. To fire or withdraw a step, only its business key needs any.
+# A payload may be large, or damaged. To fire, delay or withdraw a step, only its business key needs any.
 PAYLOADS_IF_KEYED = ", ".join(
     f"CASE WHEN business_key IS NOT NULL THEN {it} END AS {it}" if it in _PAYLOADS else it for it in TYPES
 )
@@ -47,9 +47,9 @@ def lock_all(
 
 
 def lock(tx: Transaction, run: RunRow, key: str) -> StepRow:
-    for step in lock_all(tx, [(run.id, key)]).values():
-        return step
-    raise NotFound(f"Run {run.id} has no step {key!r}. See its steps with: ripstop show {run.id}")
+    if (step := lock_all(tx, [(run.id, key)]).get((run.id, key))) is None:
+        raise NotFound(f"Run {run.id} has no step {key!r}. See its steps with: ripstop show {run.id}")
+    return step
 
 
 @lru_cache(maxsize=1024)
