@@ -12,11 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed import comparisons, limits, report, tables
-from benchmarks.speed.bench import PEERS, Bench
+from benchmarks.speed.bench import ENGINES, PEERS, VARIANTS, Bench
 from tests.support.services import MissingProgram, Postgres
 
-COMPARED = (comparisons.throughput, comparisons.chain, comparisons.fan, comparisons.slow, comparisons.agent)
-ALONE = (limits.latency, limits.long, limits.journal, limits.soak, limits.scaling, limits.embedded)
+COMPARED = (
+    comparisons.throughput,
+    comparisons.chain,
+    comparisons.link,
+    comparisons.fan,
+    comparisons.slow,
+    comparisons.agent,
+)
+ALONE = (limits.trips, limits.latency, limits.long, limits.journal, limits.soak, limits.scaling, limits.embedded)
 WORKLOADS: dict[str, Callable[[Bench], None]] = {workload.__name__: workload for workload in (*COMPARED, *ALONE)}
 
 
@@ -28,10 +35,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that frozen workers are never left behind
     began = time.monotonic()
     with Postgres(durable=True) as postgres, ExitStack() as stack:
-        repeats = given.repeats or (1 if given.quick else 5)
-        bench = Bench(postgres, stack, given.peers, repeats, given.quick, overrides)
+        bench = Bench(postgres, stack, given.peers, given.repeats, given.quick, overrides)
         for bench.workload in given.workloads:
-            if WORKLOADS[bench.workload] in COMPARED or "ripstop" in given.peers:
+            if WORKLOADS[bench.workload] in COMPARED or bench.variants:
                 WORKLOADS[bench.workload](bench)
                 print(f"{bench.workload} is done, {time.monotonic() - began:.0f} s in.", flush=True)
         results = report.gather(bench, time.monotonic() - began)
@@ -46,15 +52,23 @@ def main() -> None:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=__doc__, description="Measure ripstop beside its peers.")
-    for option, known in (("--peers", PEERS), ("--workloads", WORKLOADS)):
-        parser.add_argument(option, type=partial(_some_of, known), default=list(known), help=",".join(known))
-    parser.add_argument("--repeats", type=int, choices=range(1, 101), metavar="N", help="default: 5")
+    peers = f"{','.join(PEERS)}; ripstop stands for {','.join(VARIANTS)}"
+    parser.add_argument("--peers", type=_peers, default=list(PEERS), help=peers)
+    parser.add_argument(
+        "--workloads", type=partial(_some_of, WORKLOADS), default=list(WORKLOADS), help=",".join(WORKLOADS)
+    )
+    parser.add_argument("--repeats", type=int, choices=range(1, 101), metavar="N", help="default: 3 to 15, by workload")
     parser.add_argument("--quick", action="store_true", help="a tenth of the work, once, with no report")
     parser.add_argument("--no-report", action="store_true", help="print the figures, and write no file")
     parser.add_argument(
         "--set", type=_override, action="append", default=[], metavar="PEER.OPTION=VALUE", help="such as dbos.poll=0.1"
     )
     return parser
+
+
+def _peers(text: str) -> list[str]:
+    names = _some_of({**PEERS, **ENGINES}, text)
+    return [peer for peer, engine in PEERS.items() if peer in names or engine in names]
 
 
 def _some_of(known: Collection[str], text: str) -> list[str]:
@@ -67,8 +81,8 @@ def _some_of(known: Collection[str], text: str) -> list[str]:
 def _override(text: str) -> tuple[str, str, Any]:
     name, _, value = text.partition("=")
     peer, _, option = name.partition(".")
-    if peer not in PEERS or not option or not value:
-        raise argparse.ArgumentTypeError(f"write PEER.OPTION=VALUE, where PEER is one of {', '.join(PEERS)}.")
+    if peer not in ENGINES or not option or not value:
+        raise argparse.ArgumentTypeError(f"write PEER.OPTION=VALUE, where PEER is one of {', '.join(ENGINES)}.")
     with suppress(ValueError):
         return peer, option, json.loads(value)
     return peer, option, value

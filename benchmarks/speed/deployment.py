@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Self
 
 import psycopg
 
-from benchmarks.speed.work import Load, Stamps
+from benchmarks.speed.link import Link
+from benchmarks.speed.work import Load, Stamps, Variant
 from tests.support.processes import Process, Processes
 from tests.support.services import Postgres, Redis
 
@@ -25,9 +26,11 @@ class Deployment(ABC):
     defaults: ClassVar[Options] = {}
     by_workload: ClassVar[Mapping[str, Options]] = {}  # where other options serve a workload better
 
-    def __init__(self, postgres: Postgres, workers: int, options: Options) -> None:
+    def __init__(self, postgres: Postgres, workers: int, options: Options, round_trip: float = 0.0) -> None:
+        """With `round_trip`, the workers reach PostgreSQL over a link that adds that many seconds."""
         self.postgres, self.worker_count, self.options = postgres, workers, options
         self.workers: list[Process] = []
+        self._round_trip = round_trip
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -36,6 +39,8 @@ class Deployment(ABC):
             stack.callback(self._drop_database)
             self.redis = stack.enter_context(Redis())
             self.processes = stack.enter_context(Processes(self.folder))
+            self.link = Link(self.processes, self.database_url, self._round_trip) if self._round_trip else None
+            self.workers_url = self.link.url if self.link else self.database_url
             self.prepare()
             self.renew_workers()
             self.connect(stack)
@@ -49,10 +54,10 @@ class Deployment(ABC):
         self._stack.close()
 
     @contextmanager
-    def awake(self) -> Iterator[None]:
+    def awake(self, variant: Variant = "bare") -> Iterator[None]:
         """Thaw the workers, and warm them up."""
         self._signal(signal.SIGCONT)
-        self.run(Load(runs=4 * self.worker_count, steps=3))
+        self.run(Load(runs=4 * self.worker_count, steps=3, variant=variant))
         yield
         self._signal(signal.SIGSTOP)
 
@@ -69,7 +74,7 @@ class Deployment(ABC):
 
     def start_worker(self, index: int) -> Process:
         """Run the engine's module, whose `serve` takes these keywords."""
-        given = {"index": index, "database_url": self.database_url, "redis_url": self.redis.url, **self.options}
+        given = {"index": index, "database_url": self.workers_url, "redis_url": self.redis.url, **self.options}
         return self.processes.python("-m", type(self).__module__, json.dumps(given))
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""The workloads that ripstop runs alone, to show how it grows. The long ones are repeated less."""
+"""The workloads that ripstop runs alone, to show how it grows. Its steps are payments, unless those are left out."""
 
 import statistics
 import tempfile
@@ -9,28 +9,39 @@ from typing import Any, cast
 
 from benchmarks.speed import flows, seeding
 from benchmarks.speed.bench import Bench
-from benchmarks.speed.meters import connections, cpu_meter, measure, parts_of, timed, worker_mb
+from benchmarks.speed.comparisons import ROUND_TRIP
+from benchmarks.speed.meters import connections, cpu_meter, measure, over_link, parts_of, timed, worker_mb
 from benchmarks.speed.peers.ripstop_peer import PATIENCE, Ripstop, run_through
-from benchmarks.speed.work import Load
+from benchmarks.speed.work import Load, Variant
 from ripstop import App, Client
 
 SCALING_WORKERS = (1, 2, 4, 8)
+_COUNTED: tuple[Variant, ...] = ("bare", "rate", "concurrency", "child")
 _REQUESTS = 7
 _IDLE = 0.05  # seconds of quiet before each timed request
 
 
+def trips(bench: Bench) -> None:
+    """The round trips of a step under a limit and of a child run. The bare step is what a child's own step costs."""
+    deployment = bench.kept("ripstop", ROUND_TRIP)
+    for variant in _COUNTED:
+        with deployment.awake(variant):
+            for _ in bench.rounds(3):
+                bench.record(variant, over_link(deployment, Load(runs=1, steps=30, variant=variant)))
+
+
 def long(bench: Bench) -> None:
     with bench.fresh("ripstop", workers=4) as deployment, deployment.awake():
-        for _ in bench.rounds():
-            bench.record("short", measure(deployment, Load(runs=1, steps=200)))
-        bench.record("long", measure(deployment, Load(runs=1, steps=bench.size(10_000))))
+        for _ in bench.rounds(5):
+            bench.record("short", measure(deployment, _load(bench, runs=1, steps=200)))
+        bench.record("long", measure(deployment, _load(bench, runs=1, steps=bench.size(10_000))))
 
 
 def journal(bench: Bench) -> None:
-    load = Load(runs=bench.size(300), steps=10)
+    load = _load(bench, runs=bench.size(300), steps=10)
     with _ripstop(bench) as empty, _ripstop(bench) as full:
         with full.awake():
-            finished = full.client.start("chain", {"steps": 100, "pause": 0})
+            finished = full.client.start("chain", {"steps": 100, "pause": 0, "variant": load.variant})
             paused = full.client.start("paused")
             finished.result(PATIENCE)
             paused.wait(PATIENCE)
@@ -41,7 +52,7 @@ def journal(bench: Bench) -> None:
         full.renew_workers()  # so that their memory shows whatever a worker reads as it starts
         # Neither is frozen between rounds, so that no background work is put off until a measurement.
         with full.awake(), empty.awake():
-            for _ in bench.rounds(most=3):
+            for _ in bench.rounds(3):
                 bench.record("empty", measure(empty, load))
                 bench.record("full", measure(full, load))
 
@@ -49,9 +60,9 @@ def journal(bench: Bench) -> None:
 def latency(bench: Bench) -> None:
     deployment = cast(Ripstop, bench.kept("ripstop"))
     with deployment.awake():
-        for _ in bench.rounds():
+        for _ in bench.rounds(5):
             with cpu_meter(parts_of(deployment), steps=2 * _REQUESTS) as cpu:
-                submits = [_submit_to_step(deployment.client) for _ in range(_REQUESTS)]
+                submits = [_submit_to_step(deployment.client, bench.variants[0]) for _ in range(_REQUESTS)]
                 approvals = [_approval_to_step(deployment.client) for _ in range(_REQUESTS)]
             medians = {"submit_ms": statistics.median(submits), "approval_ms": statistics.median(approvals)}
             bench.record("ripstop", medians | cpu)
@@ -59,7 +70,7 @@ def latency(bench: Bench) -> None:
 
 def soak(bench: Bench) -> None:
     """One worker, through ten batches of as many runs as it has slots."""
-    load = Load(runs=250, steps=bench.size(40))
+    load = _load(bench, runs=250, steps=bench.size(40))
     with _ripstop(bench, workers=1) as deployment, deployment.awake(), ThreadPoolExecutor(1) as thread:
         deployment.client = Client(f"{deployment.database_url}?application_name=client", deployment.redis.url)
         for _ in range(10):
@@ -76,7 +87,7 @@ def scaling(bench: Bench) -> None:
     """Slots are the limit here, not CPU. Each worker has the same share of runs, so the ideal time is constant."""
     for workers in SCALING_WORKERS:
         with bench.fresh("ripstop", workers, slots=8) as deployment, deployment.awake():
-            bench.record(str(workers), measure(deployment, Load(runs=16 * workers, steps=4, pause=0.5)))
+            bench.record(str(workers), measure(deployment, _load(bench, runs=16 * workers, steps=4, pause=0.5)))
 
 
 def embedded(bench: Bench) -> None:
@@ -86,20 +97,24 @@ def embedded(bench: Bench) -> None:
         app.registry.include(flows.app.registry)
         with app.worker():
             run = partial(run_through, app.client())
-            run(Load(runs=4, steps=3))
-            for _ in bench.rounds(most=3):
-                bench.record("chain", timed(run, Load(runs=1, steps=100), {}))
-                bench.record("throughput", timed(run, Load(runs=bench.size(100), steps=10), {}))
+            run(_load(bench, runs=4, steps=3))
+            for _ in bench.rounds(3):
+                bench.record("chain", timed(run, _load(bench, runs=1, steps=100), {}))
+                bench.record("throughput", timed(run, _load(bench, runs=bench.size(100), steps=10), {}))
+
+
+def _load(bench: Bench, runs: int, steps: int, pause: float = 0.0) -> Load:
+    return Load(runs, steps, pause=pause, variant=bench.variants[0])
 
 
 def _ripstop(bench: Bench, **options: Any) -> Ripstop:
     return cast(Ripstop, bench.fresh("ripstop", **options))
 
 
-def _submit_to_step(client: Client) -> float:
+def _submit_to_step(client: Client, variant: Variant) -> float:
     time.sleep(_IDLE)
     began = time.time()
-    first, _ = client.start(flows.chain, {"steps": 1, "pause": 0}).result(PATIENCE)
+    first, _ = client.start(flows.chain, {"steps": 1, "pause": 0, "variant": variant}).result(PATIENCE)
     return 1000 * (first - began)
 
 

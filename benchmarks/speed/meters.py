@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import psutil
@@ -14,6 +15,7 @@ from benchmarks.speed.work import Load, Stamps
 Sample = dict[str, float]
 Parts = dict[str, list[int]]  # the ids of each part's processes
 MB = 1024 * 1024
+_WIND_DOWN, _IDLE_FOR = 0.2, 2.0  # seconds
 
 # Unlike the statistics views, which lag, these two move at each commit.
 _DATABASE_WORK = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint, pg_current_wal_insert_lsn() - '0/0'"
@@ -32,6 +34,32 @@ def measure(deployment: Deployment, load: Load) -> Sample:
         "wal_bytes_per_step": float(wal_after - wal) / steps,
         "worker_mb": worker_mb(deployment),
     }
+
+
+def over_link(deployment: Deployment, load: Load) -> Sample:
+    """Run one chain on workers that are awake, and count their trips between its first step and its last."""
+    assert deployment.link
+    idle_rate = _idle_trips(deployment)
+    with cpu_meter(parts_of(deployment), load.steps) as cpu:
+        ((first, last),) = deployment.run(load)
+    trips = deployment.link.trips(first, last) - idle_rate * (last - first)
+    return {
+        "ms_per_step": 1000 * (last - first) / (load.steps - 1),
+        "trips_per_step": trips / (load.steps - 1),
+        "idle_trips_per_second": idle_rate,
+        "link_ms": deployment.link.added_ms(),
+        **cpu,
+    }
+
+
+@cache
+def _idle_trips(deployment: Deployment) -> float:
+    """The trips a second of workers that are awake and have nothing to do."""
+    assert deployment.link
+    time.sleep(_WIND_DOWN)
+    began = time.time()
+    time.sleep(_IDLE_FOR)
+    return deployment.link.trips(began, began + _IDLE_FOR) / _IDLE_FOR
 
 
 def timed(run: Callable[[Load], list[Stamps]], load: Load, parts: Parts) -> Sample:
@@ -65,7 +93,8 @@ def cpu_meter(parts: Parts, steps: int) -> Iterator[Sample]:
 def parts_of(deployment: Deployment) -> Parts:
     servers = {"postgres": deployment.postgres.process, "redis": deployment.redis.process}
     workers = [worker.pid for worker in deployment.workers]
-    return {"workers": workers, **{name: [process.pid] for name, process in servers.items() if process}}
+    link = {"link": [deployment.link.process.pid]} if deployment.link else {}
+    return {"workers": workers, **link, **{name: [process.pid] for name, process in servers.items() if process}}
 
 
 def worker_mb(deployment: Deployment) -> float:

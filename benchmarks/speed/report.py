@@ -17,6 +17,7 @@ from benchmarks.speed.results import HEADLINES, NAMES, Results, figure
 from tests.support.services import Redis
 
 BEGIN, END = "<!-- make bench: begin -->", "<!-- make bench: end -->"
+_COLOURS = {"payment": "#d9541e", "bare": "#eeab8c"}
 _PACKAGES = ("ripstop", "celery", "dbos", "langgraph", "langgraph-checkpoint-postgres")
 
 
@@ -43,7 +44,7 @@ def gather(bench: Bench, seconds: float) -> Results:
 def write(results: Results, root: Path) -> None:
     (root / "benchmarks/results.json").write_text(json.dumps(asdict(results), indent=1) + "\n", encoding="utf-8")
     _plot(results, root / "docs/performance.png")
-    figures = f"![Each engine's median and spread on four workloads](performance.png)\n\n{tables.render(results)}"
+    figures = f"![Each engine's median and spread on each workload](performance.png)\n\n{tables.render(results)}"
     page = root / "docs/performance.md"
     page.write_text(between_markers(page.read_text(encoding="utf-8"), figures), encoding="utf-8")
 
@@ -59,13 +60,14 @@ def between_markers(page: str, figures: str) -> str:
 def _plot(results: Results, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    sheet = Figure(figsize=(11, 5.5), layout="constrained")
-    for place, (workload, (title, measure)) in enumerate(HEADLINES.items(), 1):
-        axes = sheet.add_subplot(2, 2, place)
+    sheet = Figure(figsize=(11, 8), layout="constrained")
+    panels = sheet.subplot_mosaic([["throughput", "throughput"], ["chain", "link"], ["fan", "slow"]])
+    for workload, (title, measure) in HEADLINES.items():
+        axes = panels[workload]
         for peer in results.samples[workload]:
             values, median = results.values(workload, peer, measure), results.median(workload, peer, measure)
             spread = [[median - min(values)], [max(values) - median]]
-            bar = axes.barh(NAMES[peer], median, xerr=spread, color="#d9541e" if peer == "ripstop" else "#9aa5b1")
+            bar = axes.barh(NAMES[peer], median, xerr=spread, color=_COLOURS.get(peer, "#9aa5b1"))
             axes.bar_label(bar, [figure(median)], padding=4)
         axes.set_title(f"{title} ({'more' if measure == 'steps_per_second' else 'less'} is better)", fontsize=10)
         axes.invert_yaxis()

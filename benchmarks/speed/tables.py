@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from benchmarks.speed.results import HEADLINES, NAMES, Results, figure
+from benchmarks.speed.results import HEADLINES, NAMES, Results, figure, spread
 from benchmarks.speed.targets import TARGETS
 
 Rows = Iterator[Sequence[str]]  # the first is the heading
@@ -12,6 +12,12 @@ _COMPARED = (
     *((title, workload, measure) for workload, (title, measure) in HEADLINES.items()),
     ("An agent's 20 turns: seconds", "agent", "seconds"),
     ("An agent's 20 turns: KB stored", "agent", "stored_kb"),
+)
+_COUNTED = (
+    *((name, "link", peer) for peer, name in NAMES.items()),
+    ("ripstop, under a rate limit", "trips", "rate"),
+    ("ripstop, under a concurrency limit", "trips", "concurrency"),
+    ("ripstop, a child run", "trips", "child"),
 )
 _COSTS = {
     "cpu_ms_workers": "Workers' CPU, ms",
@@ -40,6 +46,7 @@ def render(results: Results) -> str:
     sections = {
         "Targets": _targets,
         "Beside the peers": _compared,
+        "Over the link": _link,
         "What a step costs, in 300 runs of 10 steps": _costs,
         "ripstop alone": _alone,
         "More workers, on 0.5 s steps": _scaling,
@@ -58,9 +65,9 @@ def _targets(results: Results) -> Rows:
     yield "Measure", "Target", "Result", "Verdict"
     for target in TARGETS:
         with suppress(KeyError):
-            value = target.read(results)
-            verdict = "met" if target.met_by(value) else "**missed**"
-            yield target.title, f"{target.bound} {target.limit:g}{target.unit}", figure(value) + target.unit, verdict
+            values = target.read(results)
+            verdict = "met" if target.met_by(values) else "**missed**"
+            yield target.title, f"{target.bound} {target.limit:g}{target.unit}", spread(values, target.unit), verdict
 
 
 def _compared(results: Results) -> Rows:
@@ -68,6 +75,19 @@ def _compared(results: Results) -> Rows:
     for title, workload, measure in _COMPARED:
         if workload in results.samples:
             yield title, *(results.spread(workload, peer, measure) for peer in NAMES)
+
+
+def _link(results: Results) -> Rows:
+    yield "Step", "Round trips a step", "Idle trips a second, left out", "The link added, ms"
+    for title, workload, label in _COUNTED:
+        with suppress(KeyError):
+            idle = results.median(workload, label, "idle_trips_per_second")
+            yield (
+                title,
+                f"{results.trips(workload, label):g}",
+                f"{idle:.0f}",
+                results.spread(workload, label, "link_ms"),
+            )
 
 
 def _costs(results: Results) -> Rows:
@@ -95,8 +115,8 @@ def _conditions(results: Results) -> Rows:
     yield "Workload", "Settings", "Most cores used by other programs"
     for workload, by_label in results.samples.items():
         settings = "; ".join(
-            f"{NAMES[peer]} `{' '.join(f'{name}={value}' for name, value in options.items())}`"
-            for peer, options in results.options.get(workload, {}).items()
+            f"{NAMES.get(engine, engine)} `{' '.join(f'{name}={value}' for name, value in options.items())}`"
+            for engine, options in results.options.get(workload, {}).items()
         )
         noise = [sample["noise_cores"] for samples in by_label.values() for sample in samples]
         yield workload, settings, figure(max(noise))

@@ -1,6 +1,7 @@
 """The targets, and whether a run met them."""
 
 import operator
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -10,61 +11,78 @@ from benchmarks.speed.results import HEADLINES, Results
 _BOUNDS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 
 
+Reading = Callable[[Results], list[float]]  # raises KeyError if a workload or peer that it needs was left out
+
+
 @dataclass(frozen=True)
 class Target:
     title: str
     bound: Literal["at least", "at most", "under"]
     limit: float
     unit: str
-    read: Callable[[Results], float]  # raises KeyError if a workload or peer that it needs was left out
+    read: Reading
 
-    def met_by(self, value: float) -> bool:
-        return bool(_BOUNDS[self.bound](value, self.limit))
+    def met_by(self, values: list[float]) -> bool:
+        return bool(_BOUNDS[self.bound](statistics.median(values), self.limit))
 
 
-def _against(workload: str, *peers: str) -> Callable[[Results], float]:
+def _against(workload: str, variant: str, *peers: str) -> Reading:
     _, measure = HEADLINES[workload]
-    return _ratio(workload, measure, "ripstop", *peers)
+    return _ratios(workload, measure, variant, *peers)
 
 
-def _ratio(workload: str, measure: str, label: str, *others: str) -> Callable[[Results], float]:
-    def read(results: Results) -> float:
-        highest = max(results.median(workload, other, measure) for other in others)
-        return results.median(workload, label, measure) / highest
+def _ratios(workload: str, measure: str, label: str, *others: str) -> Reading:
+    """One for each round, against the highest of `others`. The machine's speed drifts less within a round."""
+
+    def read(results: Results) -> list[float]:
+        highest = max(others, key=lambda other: results.median(workload, other, measure))
+        pairs = zip(results.values(workload, label, measure), results.values(workload, highest, measure), strict=True)
+        return [ours / theirs for ours, theirs in pairs]
 
     return read
 
 
-def _latency(measure: str) -> Callable[[Results], float]:
-    return lambda results: results.median("latency", "ripstop", measure)
+def _trips(workload: str, label: str) -> Reading:
+    return lambda results: [results.trips(workload, label)]
 
 
-def _peak(measure: str) -> Callable[[Results], float]:
-    return lambda results: max(results.values("soak", "ripstop", measure))
+def _latency(measure: str) -> Reading:
+    return lambda results: results.values("latency", "ripstop", measure)
 
 
-def _memory_growth(results: Results) -> float:
+def _peak(measure: str) -> Reading:
+    return lambda results: [max(results.values("soak", "ripstop", measure))]
+
+
+def _slowing(results: Results) -> list[float]:
+    return [results.median("long", "long", "ms_per_step") / results.median("long", "short", "ms_per_step")]
+
+
+def _memory_growth(results: Results) -> list[float]:
     first, *_, last = results.values("soak", "ripstop", "worker_mb")
-    return last / first
+    return [last / first]
 
 
+_BETTER = "a second, against the better of DBOS and LangGraph"
 _FULL = "with 100,000 paused runs and 1,000,000 finished steps, against an empty journal"
 TARGETS = (
+    Target(f"Payments {_BETTER}", "at least", 1.5, "x", _against("throughput", "payment", "dbos", "langgraph")),
+    Target("Time a payment in one run, against DBOS", "at most", 1.5, "x", _against("chain", "payment", "dbos")),
+    Target("The same, 2 ms from PostgreSQL", "at most", 1.0, "x", _against("link", "payment", "dbos")),
+    Target("Time for 500 parallel payments, against DBOS", "at most", 1.0, "x", _against("fan", "payment", "dbos")),
+    Target("Round trips for a payment", "at most", 3, "", _trips("link", "payment")),
+    Target("Round trips for a step under a rate limit", "at most", 3, "", _trips("trips", "rate")),
+    Target("Round trips for a step under a concurrency limit", "at most", 3, "", _trips("trips", "concurrency")),
+    Target("Round trips for a child run", "at most", 8, "", _trips("trips", "child")),
+    Target(f"Bare steps {_BETTER}", "at least", 1.5, "x", _against("throughput", "bare", "dbos", "langgraph")),
+    Target("Time a bare step in one run, against DBOS", "at most", 1.0, "x", _against("chain", "bare", "dbos")),
+    Target("Time for 500 parallel bare steps, against DBOS", "at most", 1.0, "x", _against("fan", "bare", "dbos")),
     Target(
-        "Steps a second, against the better of DBOS and LangGraph",
-        "at least",
-        1.5,
-        "x",
-        _against("throughput", "dbos", "langgraph"),
+        "Time for 500 slow bare runs, against LangGraph", "at most", 0.9, "x", _against("slow", "bare", "langgraph")
     ),
-    Target("Time a step in one run, against DBOS", "at most", 1.0, "x", _against("chain", "dbos")),
-    Target("Time for 500 parallel steps, against DBOS", "at most", 1.0, "x", _against("fan", "dbos")),
-    Target("Time for 500 slow runs, against LangGraph", "at most", 0.9, "x", _against("slow", "langgraph")),
-    Target(
-        "Time a step at 10,000 steps, against 200", "at most", 1.3, "x", _ratio("long", "ms_per_step", "long", "short")
-    ),
-    Target(f"Steps a second {_FULL}", "at least", 0.9, "x", _ratio("journal", "steps_per_second", "full", "empty")),
-    Target(f"Worker memory {_FULL}", "at most", 1.05, "x", _ratio("journal", "worker_mb", "full", "empty")),
+    Target("Time a step at 10,000 steps, against 200", "at most", 1.3, "x", _slowing),
+    Target(f"Steps a second {_FULL}", "at least", 0.9, "x", _ratios("journal", "steps_per_second", "full", "empty")),
+    Target(f"Worker memory {_FULL}", "at most", 1.05, "x", _ratios("journal", "worker_mb", "full", "empty")),
     Target("Submit to first step, when idle", "at most", 20, " ms", _latency("submit_ms")),
     Target("Approval to next step, when idle", "at most", 20, " ms", _latency("approval_ms")),
     Target("A worker with 250 slots: peak memory before LiteLLM loads", "under", 120, " MB", _peak("peak_mb")),

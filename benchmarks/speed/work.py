@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Stamps = tuple[float, float]  # when a run's first and last steps finished
+# What each of ripstop's steps is: plain, a payment, under a limit, or a child run. The peers' are always plain.
+Variant = Literal["bare", "payment", "rate", "concurrency", "child"]
 
 AGENT_MODEL = "openai/scripted"
 AGENT_INSTRUCTIONS = "Read the order's history a page at a time, then sum it up."
@@ -20,6 +22,7 @@ class Load:
     steps: int
     shape: Literal["chain", "fan", "agent"] = "chain"
     pause: float = 0.0
+    variant: Variant = "bare"
 
 
 def step(pause: float) -> float:

@@ -14,15 +14,17 @@ def results(workload, measure, **by_peer):
     return Results("a machine", 1, {}, {workload: samples})
 
 
-@pytest.mark.parametrize(("dbos", "verdict"), [(4, "| 0.50x | met |"), (1, "| 2x | **missed** |")])
-def test_a_target_is_judged_on_medians_and_a_loss_is_shown(dbos, verdict):
-    page = tables.render(results("chain", "ms_per_step", ripstop=[9, 1, 2], dbos=[dbos]))
-    assert f"| at most 1x {verdict}" in page
+@pytest.mark.parametrize(
+    ("dbos", "verdict"), [([6, 1, 4], "| 1x (0.50 to 1.5) | met |"), ([3, 2, 1], "| 2x (0.50 to 3) | **missed** |")]
+)
+def test_a_target_is_judged_on_the_median_of_each_rounds_ratio_and_a_loss_is_shown(dbos, verdict):
+    page = tables.render(results("chain", "ms_per_step", payment=[9, 1, 2], dbos=dbos))
+    assert f"| at most 1.5x {verdict}" in page
     assert "| 2 (1 to 9) |" in page
 
 
 def test_a_target_whose_peer_was_left_out_is_not_judged():
-    assert "Targets" not in tables.render(results("chain", "ms_per_step", ripstop=[1]))
+    assert "Targets" not in tables.render(results("chain", "ms_per_step", payment=[1]))
 
 
 def test_only_the_text_between_the_markers_is_rewritten():

@@ -24,7 +24,7 @@ class Ripstop(Deployment):
         open_database(self.database_url)  # as `ripstop db upgrade` does, so that no worker loads Alembic
 
     def start_worker(self, index: int) -> Process:
-        settings = {"database_url": self.database_url, "broker_url": self.redis.url, **self.options}
+        settings = {"database_url": self.workers_url, "broker_url": self.redis.url, **self.options}
         slots = settings.pop("slots")
         env = {f"RIPSTOP_{name.upper()}": str(value) for name, value in settings.items()}
         return self.processes.worker(flows.__name__, "--concurrency", slots, env=env, ready=False)
@@ -37,5 +37,6 @@ class Ripstop(Deployment):
 
 
 def run_through(client: Client, load: Load) -> list[Stamps]:
-    runs = [client.start(load.shape, {"steps": load.steps, "pause": load.pause}) for _ in range(load.runs)]
+    inputs = {"steps": load.steps, "pause": load.pause, "variant": load.variant}
+    runs = [client.start(load.shape, inputs) for _ in range(load.runs)]
     return [run.result(PATIENCE) for run in runs]
