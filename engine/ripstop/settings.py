@@ -41,6 +41,7 @@ class Settings:
     drain: float = 25.0
     hand_over: bool = True
     max_payload: int = 4 * 1024 * 1024
+    cache_size: int = 32 * 1024 * 1024
     key_retention: float | None = None
     retention: float | None = None
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)
@@ -233,6 +234,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "drain": _duration,
     "hand_over": _switch,
     "max_payload": _size,
+    "cache_size": _size,
     "key_retention": _retention,
     "retention": _retention,
     "encryption_keys": _encryption_keys,

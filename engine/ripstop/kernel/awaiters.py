@@ -6,6 +6,8 @@ from contextvars import Context
 from types import CellType
 from typing import Any
 
+from ripstop.kernel.asyncio_internals import drop_children
+
 
 class Tracked(asyncio.Future[Any]):
     """A future that lists its `readers`, who awaited it or read it. It is `dismissed` if the workflow cancelled it."""
@@ -24,7 +26,12 @@ class Tracked(asyncio.Future[Any]):
 
     def result(self) -> Any:
         self._add_reader()
-        return super().result()
+        try:
+            return super().result()
+        except BaseException as error:
+            # This frame would keep its callers' frames, and the payloads in them, as long as the error lives.
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            raise
 
     def exception(self) -> BaseException | None:
         self._add_reader()
@@ -44,6 +51,12 @@ class Tracked(asyncio.Future[Any]):
     def dismiss(self) -> None:
         """Record that the workflow cancelled this. Cancellations after the workflow has ended do not count."""
         self.dismissed = self.dismissed or not self._loop.over
+
+    def break_up_gathers(self) -> None:
+        """For a future that will never be done."""
+        for reader in self.readers:
+            if isinstance(reader, Relay):
+                drop_children(reader.outer)
 
     def _add_reader(self) -> None:
         if (task := self._loop.task) is not None and task not in self.readers[-1:]:

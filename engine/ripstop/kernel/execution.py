@@ -15,6 +15,7 @@ from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of
+from ripstop.kernel.footprint import Footprint
 from ripstop.kernel.forgotten_effects import ForgottenEffects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
@@ -29,11 +30,10 @@ from ripstop.kernel.records import (
     Kind,
     Settlement,
     Start,
-    error_line,
     error_text,
     exception_text,
 )
-from ripstop.kernel.replay import Carrier, Defaults, DoesIO, Mismatch, Unmatched
+from ripstop.kernel.replay import Carrier, Defaults, DoesIO, Mismatch, Unmatched, not_asked_for
 from ripstop.kernel.shapes import Packed, Shape, explain_refusal, refuse_hidden_secret
 from ripstop.kernel.signals import Receive, Signals
 from ripstop.kernel.states import RunStatus, StepStatus
@@ -76,6 +76,7 @@ class Execution:
         self._stuck: Mismatch | None = None
         self.bookkeeper = Bookkeeper(self, self._stop, self._root)
         self.usage = Spend()  # as the providers reported it
+        self.footprint = Footprint()
 
     # What the runtime calls.
 
@@ -104,7 +105,7 @@ class Execution:
             self._deliver(settlement)
             self._match_stored()
         if self._finished():
-            self._unmatched.expect_none(self._instead())
+            self._unmatched.expect_none(self.ending)
 
     def pending(self) -> Advance:
         """What the journal has yet to store."""
@@ -134,9 +135,21 @@ class Execution:
         self._withdrawals.clear()
         self._declined.clear()
 
+    def size(self) -> int:
+        """An estimate of the bytes that it holds."""
+        if self.footprint.is_stale():
+            self._effects.drop_accounted_for(self._main)
+            self.footprint.measure(self)
+        return self.footprint.size(len(self._open))
+
     def close(self) -> None:
-        self._closed = True
-        self.loop.close()
+        """Let go of the payloads too. An execution is a cycle, which the garbage collector may leave for long."""
+        self._unwind()
+        for each in self._open.values():
+            each.break_up_gathers()
+        self._open.clear()
+        self._effects, self.ending = ForgottenEffects(self.loop), None
+        vars(self).pop("_main", None)
 
     def __del__(self) -> None:
         if self.loop.tasks:  # dropped without `close`, so its `finally` blocks would run outside its loop
@@ -255,10 +268,8 @@ class Execution:
         if account.budget:
             ACCOUNTS.set((account,))
         signature = self.workflow.signature
-        self.masks.take_in(self.start.inputs, "the input")
-        inputs = self.unpack(f"{self._root}input", signature, Packed.of(self.start.inputs), True)
         try:
-            result = await signature.call(self.workflow.function, inputs, self._make_context(self))
+            result = await signature.call(self.workflow.function, self._take_inputs(), self._make_context(self))
         except ContinueAsNew as leaving:
             traceback.clear_frames(leaving.__traceback__)  # as a return does, so that unstarted coroutines are dropped
             raise
@@ -266,16 +277,28 @@ class Execution:
             packed = signature.result.pack(signature.result.check(result))
             return self.masks.pass_on(refuse_hidden_secret(packed.text(self.start.max_payload)))
 
+    def _take_inputs(self) -> Any:
+        """Only the workflow keeps them."""
+        text, self.start = self.start.inputs, replace(self.start, inputs="")
+        self.masks.take_in(text, "the input")
+        self.footprint.add(text)
+        return self.unpack(f"{self._root}input", self.workflow.signature, Packed.of(text), True)
+
+    def _unwind(self) -> None:
+        self._closed = True
+        self.loop.close()
+
     def _deliver(self, settlement: Settlement) -> None:
         future = self._open.pop(settlement.key, None)
         if future is None and settlement.kind != Kind.CANCEL:
-            raise Mismatch(settlement.key, f"the journal has {settlement.key}, the code now {self._instead()}")
+            raise not_asked_for(settlement.key, self.ending)
         self.fed, self.loop.now = settlement.seq, max(self.loop.now, settlement.at)
         if future is None:
             self._stop.request(settlement.error, workflow_is_over=self.ending is not None)
             self._drain()
             return
         self._working -= future.works
+        self.footprint.add(settlement.result or settlement.error, in_parallel=bool(self._open))
         self.masks.take_in(settlement.result, f"the result of {settlement.key}")
         if settlement.kind == Kind.MODEL and settlement.result:
             self.usage += Spend.from_plain({**(codec.loads(settlement.result).get("usage") or {}), "calls": 1})
@@ -342,7 +365,7 @@ class Execution:
                     raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
             except UsageError as error:
                 self.ending = self._stop.failure or self.ending or Ending(RunStatus.FAILED, error=exception_text(error))
-                self.close()
+                self._unwind()
                 self._stop.begin()
                 return
             if self._main.done():
@@ -374,11 +397,4 @@ class Execution:
         while self._commands and self._commands[0].cause <= self._applied:
             self._unmatched.match(self._commands.popleft())
         if self.fed >= self._applied >= self.start.seq:
-            self._unmatched.expect_none(self._instead())
-
-    def _instead(self) -> str:
-        if self.ending is None:
-            return "does not ask for it"
-        if self.ending.error:
-            return f"raises {error_line(self.ending.error):.300} before it"
-        return "returns before it"
+            self._unmatched.expect_none(self.ending)

@@ -41,6 +41,12 @@ class ForgottenEffects:
         if _was_read(future):  # so that a long run does not keep every result
             self._unread.pop(future.key, None)
 
+    def drop_accounted_for(self, main: Tracked) -> None:
+        """Let go of the outcomes that can no longer be forgotten: those read after they settled, and seen failures."""
+        for key, effect in list(self._unread.items()):
+            if effect.done() and (_was_read(effect) or not _loose_ends(effect, main)):
+                del self._unread[key]
+
     def check_ending(self, ending: Ending, main: Tracked) -> Ending:
         """Turn a success into a failure if an effect was forgotten. A run that fails or is stopped keeps its cause."""
         if ending.status not in (RunStatus.SUCCEEDED, RunStatus.QUEUED):

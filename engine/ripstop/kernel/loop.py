@@ -211,6 +211,7 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
         """Unwind every task now. Left to the garbage collector, a `finally` could run inside another workflow."""
         with self._current():
             for task in self._each_task():
+                task.break_up_gathers()
                 coroutine: Any = task.get_coro()
                 for _ in range(100):  # each await in a `finally` survives one close()
                     with suppress(*_UNWINDING):

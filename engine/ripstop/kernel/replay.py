@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
-from ripstop.kernel.records import DEFAULTS, MARKERS, Command, Issued, Kind
+from ripstop.kernel.records import DEFAULTS, MARKERS, Command, Ending, Issued, Kind, error_line
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.values import drawn, fingerprints
 
@@ -29,6 +29,15 @@ class DoesIO(Mismatch):
 
     def __init__(self, action: str) -> None:
         super().__init__("", f"the workflow tries to {action}, which every replay would do again")
+
+
+def not_asked_for(key: str, ending: Ending | None) -> Mismatch:
+    """Says what the code does in place of asking for a stored step."""
+    if ending is None:
+        instead = "does not ask for it"
+    else:
+        instead = f"raises {error_line(ending.error):.300} before it" if ending.error else "returns before it"
+    return Mismatch(key, f"the journal has {key}, the code now {instead}")
 
 
 class Unmatched:
@@ -62,10 +71,9 @@ class Unmatched:
         if not fingerprints.same(stored.digest, command.digest):
             raise Mismatch(command.key, "the code now passes other arguments", command.input)
 
-    def expect_none(self, instead: str) -> None:
-        """`instead` says what the code does in place of asking for a stored step."""
+    def expect_none(self, ending: Ending | None) -> None:
         if key := self._first():
-            raise Mismatch(key, f"the journal has {key}, the code now {instead}")
+            raise not_asked_for(key, ending)
         self._steps.clear()
 
     def _first(self) -> str | None:

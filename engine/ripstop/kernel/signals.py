@@ -15,7 +15,7 @@ from typing import Any
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
-from ripstop.kernel.asyncio_internals import GatheringFuture
+from ripstop.kernel.asyncio_internals import GatheringFuture, drop_children
 from ripstop.kernel.futures import StepFuture, Unpack
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import Command, Declined, Settlement
@@ -166,10 +166,12 @@ class Gather(_Carrier, GatheringFuture):  # type: ignore[misc]
 
     def set_result(self, result: Any, /) -> None:
         self.carried = tuple(each for child in self._carriers if not child.cancelled() for each in child.carried)
+        drop_children(self)
         super().set_result(result)
 
     def set_exception(self, exception: Any, /) -> None:
         self.given_up = True
+        drop_children(self)
         for each in self._receives():
             each._signals.strand(each)
         super().set_exception(exception)

@@ -1,13 +1,23 @@
-"""Keeps executions between advances, or a long run would replay itself at every step."""
+"""Keeps executions between advances, or a long run would replay itself at every step.
+
+When it is full it evicts at random. Runs often wake in rotation, and then the least recently used is the one that is
+needed next, so a few runs too many would make every wake a replay.
+"""
 
 import threading
-from collections import OrderedDict
 from dataclasses import dataclass
+from random import Random
 
 from ripstop.journal.records import Position
 from ripstop.kernel.execution import Execution
+from ripstop.kernel.states import RunStatus
 
-_CAPACITY = 1000
+_CANDIDATES = 8  # for each eviction
+_WAITING_ODDS = 16  # of evicting a run that waits, against one with a step in flight
+# The most of the cache that one run is charged. A larger run stays all the same, or it would replay at every step.
+_BUSY_SHARE, _WAITING_SHARE = 0.25, 0.75
+# What a replay costs, in steps: to begin, and for each character of payload.
+_COST_TO_BEGIN, _COST_OF_CHARACTER = 3, 1e-4
 
 
 @dataclass(slots=True)
@@ -18,36 +28,87 @@ class Warm:
     position: Position
 
 
-class Cache:
-    """One thread at a time owns a run. Another that comes for it leaves word, and the owner goes round again."""
+@dataclass(slots=True)
+class _Entry:
+    run: str
+    warm: Warm
+    charge: int  # bytes
+    since: int  # the count of evictions when it was last used
+    index: int
 
-    def __init__(self, capacity: int = _CAPACITY) -> None:
-        self._capacity = capacity
+
+class Cache:
+    """One thread at a time owns a run. Another that comes for it leaves word, and the owner goes round again.
+
+    `capacity` bounds the estimated bytes of the executions that no thread owns.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self.size = capacity, 0
+        self._most_if_busy = max(int(capacity * _BUSY_SHARE), 1)
+        self._most_if_waiting = max(int(capacity * _WAITING_SHARE), 1)
         self._lock = threading.Lock()
-        self._idle: OrderedDict[str, Warm] = OrderedDict()
+        self._idle: dict[str, _Entry] = {}
+        self._entries: list[_Entry] = []  # the same, to draw from
         self._called_for: dict[str, bool] = {}  # by owned run
+        self._evictions = 0
+        self._random = Random(0)  # seeded, so that a simulation repeats
 
     def own(self, run: str) -> tuple[bool, Warm | None]:
         """Whether the run is now this thread's, and if so its execution, if there is one."""
         with self._lock:
             taken = self._called_for[run] = run in self._called_for
-            return not taken, self._idle.pop(run, None)
+            entry = self._idle.get(run)
+            return not taken, self._remove(entry) if entry else None
 
     def release(self, run: str, warm: Warm | None) -> bool:
         """Give the run up. True if another thread came for it meanwhile."""
-        evicted = None
+        charge, evicted = self._charge(warm) if warm else 0, []
         with self._lock:
             called_for = self._called_for.pop(run)
             if warm:
-                self._idle[run] = warm
-            if len(self._idle) > self._capacity:
-                _, evicted = self._idle.popitem(last=False)
-        if evicted:
-            evicted.execution.close()
+                entry = self._idle[run] = _Entry(run, warm, charge, self._evictions, len(self._entries))
+                self._entries.append(entry)
+                self.size += charge
+            while self.size > self._capacity:
+                evicted.append(self._evict())
+        for each in evicted:
+            each.execution.close()
         return called_for
 
     def clear(self) -> None:
         with self._lock:
-            idle, self._idle = self._idle, OrderedDict()
-        for warm in idle.values():
-            warm.execution.close()
+            evicted = [self._remove(entry) for entry in list(self._entries)]
+        for each in evicted:
+            each.execution.close()
+
+    def _charge(self, warm: Warm) -> int:
+        return min(warm.execution.size(), self._most_if_busy if _is_busy(warm) else self._most_if_waiting)
+
+    def _remove(self, entry: _Entry) -> Warm:
+        del self._idle[entry.run]
+        if (last := self._entries.pop()) is not entry:
+            self._entries[entry.index], last.index = last, entry.index
+        self.size -= entry.charge
+        return entry.warm
+
+    def _evict(self) -> Warm:
+        candidates = self._random.sample(self._entries, min(_CANDIDATES, len(self._entries)))
+        (chosen,) = self._random.choices(candidates, [self._odds(each) for each in candidates])
+        self._evictions += 1
+        return self._remove(chosen)
+
+    def _odds(self, entry: _Entry) -> float:
+        """The bytes that evicting it frees for each step of replay, so a run that grows longer is evicted less often.
+
+        They double each time that the cache turns over with the run unused, since it may have ended on another worker.
+        """
+        execution = entry.warm.execution
+        steps = execution.fed - execution.start.seq
+        cost = _COST_TO_BEGIN + steps + _COST_OF_CHARACTER * execution.footprint.taken_in
+        turnovers = min((self._evictions - entry.since) // len(self._entries), 64)
+        return entry.charge / cost * (1 if _is_busy(entry.warm) else _WAITING_ODDS) * (1 << turnovers)
+
+
+def _is_busy(warm: Warm) -> bool:
+    return warm.position.status == RunStatus.RUNNING

@@ -80,7 +80,7 @@ class Worker:
             tracing.trace_endings(self.journal)
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
-        self.advancer = Advancer(self.journal, registry, Cache())
+        self.advancer = Advancer(self.journal, registry, Cache(settings.cache_size))
         self.perform: Callable[..., Outcome] = partial(perform, features.stores)  # a rehearsal puts its own here
         self.new_context: Callable[[], Context] = Context
         self.on_stop: list[Callable[[], None]] = []
