@@ -15,7 +15,7 @@ from tests.support import private_names
 USES = {
     "ripstop.kernel.asyncio_internals": {
         "asyncio": "_get_running_loop() _set_running_loop(loop)",
-        "asyncio.tasks": "_GatheringFuture _children",
+        "asyncio.tasks": "_GatheringFuture",
     },
     "ripstop.kernel.awaiters": {"asyncio:Future": "_callbacks _loop", "asyncio.tasks": "_outer_done_callback"},
     "ripstop.kernel.cleanup": {"contextlib": "_AsyncGeneratorContextManager"},
