@@ -15,6 +15,7 @@ from ripstop.journal.db.schema import migrate
 from tests.support.services import free_port
 
 
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_processes_that_start_together_make_the_declared_schema_once(empty_database_url):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: migrate(Database(empty_database_url), upgrade=False), range(4)))
@@ -23,11 +24,30 @@ def test_processes_that_start_together_make_the_declared_schema_once(empty_datab
         options = {
             "version_table": ripstop_migrations.VERSION_TABLE,
             "include_name": lambda name, *_: name != "ripstop_apps",
+            "include_object": lambda _, name, kind, *__: kind != "index",  # Alembic cannot compare expressions
         }
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, SCHEMA) == []
         assert int(context.get_current_revision()) == ripstop_migrations.HEAD
     assert not SQLModel.metadata.tables
+
+
+def test_the_migrations_make_each_index_as_it_is_declared(empty_database_url):
+    migrate(database := Database(empty_database_url), upgrade=False)
+    definitions = (
+        "SELECT name, sql FROM sqlite_master WHERE type = 'index' AND sql IS NOT NULL"
+        if database.is_sqlite
+        else """SELECT indexname, indexdef FROM pg_indexes
+                WHERE schemaname = 'public' AND indexname NOT IN (SELECT conname FROM pg_constraint)"""
+    )
+    with database.engine.connect() as connection:
+        migrated = dict(connection.exec_driver_sql(definitions).all())
+        for name in migrated:
+            connection.exec_driver_sql(f"DROP INDEX {name}")
+        for table in SCHEMA.tables.values():
+            for index in table.indexes:
+                index.create(connection)
+        assert dict(connection.exec_driver_sql(definitions).all()) == migrated
 
 
 def test_a_newer_schema_is_refused_and_an_older_one_names_the_upgrade(empty_database_url, monkeypatch):

@@ -10,7 +10,7 @@ from typing import Any
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import due, outcomes, runs, stops, timers
-from ripstop.journal.lifecycle.due import Overdue, Served
+from ripstop.journal.lifecycle.due import Backlog, Overdue, Served
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.records import Kind
@@ -26,6 +26,7 @@ _BUSY_TICK = 0.005
 _REVIEW_EVERY = 0.5
 _BATCH = 200
 _TIME_TO_RENEW = 1.0
+_TIME_TO_TAKE = 1.0  # for a worker that has a step's code, before one that lacks it looks at its run
 log = logging.getLogger("ripstop.worker")
 
 
@@ -45,7 +46,8 @@ class Sweeper:
         self.scheduler, self.lockout = Scheduler(journal, schedules), Lockout(journal)
         self._retention = Retention(journal)
         self.random = random.Random()
-        self._reviewed_at = self._stuck_seen = self._unserved_seen = 0.0
+        self._reviewed_at = self._stuck_seen = 0.0
+        self._unserved_seen: dict[tuple[str, str], float] = {}  # by workflow and route
 
     def sweep(self) -> float:
         """Do all that is due. Gives the seconds until the next sweep."""
@@ -73,16 +75,24 @@ class Sweeper:
                     stops.enforce_deadline(self._journal, run)
         if "schedules" in overdue:
             done += self.scheduler.fire()
-        done += self._adopt(overdue)
+        backlogs = due.backlogs(self._journal, self._served)
+        mine = self._served.among(backlogs)
+        done += self._adopt(mine, horizon.now)
         self._retention.prune(horizon.now)
         if horizon.now - self._reviewed_at >= _REVIEW_EVERY:
             self._reviewed_at = horizon.now
-            self._review()
+            self._review(backlogs, horizon.now)
         if done:
             return _BUSY_TICK
-        times = horizon.waiting, horizon.held, horizon.inquiries, horizon.next_tick
+        inquiries = [backlog.earliest for backlog in mine if backlog.source == "inquiries"]
+        times = horizon.waiting, horizon.held, horizon.next_tick, *inquiries
         coming = [at - horizon.now for at in times if at is not None and at > horizon.now]
         return float(min([_TICK, *coming]))
+
+    def due_times(self) -> dict[str, float | None]:
+        """The earliest due time of each kind of work that this worker can do."""
+        mine = self._served.among(due.backlogs(self._journal, self._served))
+        return vars(due.horizon(self._journal)) | {backlog.source: backlog.earliest for backlog in reversed(mine)}
 
     def _handle(self, status: str, calm: bool) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
@@ -124,32 +134,39 @@ class Sweeper:
                 who = "A worker that was reconciling" if step.ask_at else f"Worker {worker_of(step.holder)}"
                 log.warning("%s went silent during step %r of run %r.", who, row.key, row.run_id)
 
-    def _adopt(self, overdue: set[str]) -> int:
+    def _adopt(self, mine: list[Backlog], now: float) -> int:
         """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.
 
         A full worker still takes one at a time: the oldest is next in line anyway, and so cannot starve.
         """
         adopted = 0
-        # Inquiries come first. No message brings them, so behind a backlog they would wait for its end.
-        for name, take in (("inquiries", due.take_inquiries), ("runs", due.take_runs), ("ready", due.take_ready_steps)):
-            if name in overdue and (room := self._pool.free_slots() + 1) > 0:
-                for hint in take(self._journal, self._served, min(room, _BATCH)):
-                    self._pool.deliver(Job(hint))
-                    adopted += 1
-            elif name in overdue:
+        for source in due.SOURCES:
+            if not (backlogs := [it for it in mine if it.source == source and it.earliest <= now]):
+                continue
+            if (room := min(self._pool.free_slots() + 1, _BATCH)) <= 0:
                 adopted += not self._journal.settings.broker_url  # polling is the only source: look again soon
+            while backlogs and room > 0:
+                for hint in due.take(self._journal, backlogs.pop(0), room):
+                    self._pool.deliver(Job(hint))
+                    adopted, room = adopted + 1, room - 1
         return adopted
 
-    def _review(self) -> None:
-        """Replay, once each, the runs that this worker's code might free or might show to be stuck."""
+    def _review(self, backlogs: list[Backlog], now: float) -> None:
+        """Replay, once each, the runs that this worker's code might free or might show to be stuck.
+
+        The second are those that wait on a step that it lacks, which may have been renamed.
+        """
         if self._pool.free_slots() < 0:
             return
-        stuck = due.newly_stuck(self._journal, self._served, self._stuck_seen)
-        self._stuck_seen = self._replay(stuck, self._stuck_seen)
-        unserved = due.with_unserved_step(self._journal, self._served, self._unserved_seen)
-        self._unserved_seen = self._replay(unserved, self._unserved_seen)
+        stuck, self._stuck_seen = due.newly_stuck(self._journal, self._served, self._stuck_seen)
+        self._replay(stuck)
+        until, seen = now - _TIME_TO_TAKE, self._unserved_seen
+        for backlog in backlogs:
+            if backlog.source == "ready" and backlog.earliest <= until and not self._served.has_code_for(backlog):
+                route = backlog.workflow, backlog.route
+                rows, seen[route] = due.waiting_on(self._journal, self._served, backlog, seen.get(route, 0.0), until)
+                self._replay(rows)
 
-    def _replay(self, rows: list[RunRow], seen: float) -> float:
+    def _replay(self, rows: list[RunRow]) -> None:
         for hint in dict.fromkeys(runs.hint(row) for row in rows):
             self._pool.deliver(Job(hint))
-        return (rows[-1].due_at if rows else None) or seen

@@ -12,7 +12,6 @@ from ripstop.client import Client, Run
 from ripstop.client.connection import Connection
 from ripstop.factory.servers import servers_in
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import due
 from ripstop.journal.reads import audit, views
 from ripstop.journal.records import News
 from ripstop.kernel.states import ENDED, RunStatus, StepStatus
@@ -182,7 +181,7 @@ class Harness:
 
     def _next_time(self, ignoring: Collection[str] = ()) -> float | None:
         """The next due time. Everything that waits for a time has one in the journal, so no kind needs its own case."""
-        times = [at for name, at in vars(due.horizon(self._journal)).items() if name not in ignoring]
+        times = [at for name, at in self._worker.sweeper.due_times().items() if name not in ignoring]
         return min((at for at in times + self._scripted_times() if at and at > self._clock.now), default=None)
 
     def _scripted_times(self) -> list[float]:
@@ -205,9 +204,9 @@ class Harness:
     def _turn(self) -> bool:
         """Do the next thing, if there is one."""
         if not self._queue.jobs:
-            before = due.horizon(self._journal)
+            before = self._worker.sweeper.due_times()
             self._worker.sweeper.sweep()
-            moved = self._queue.jobs or due.horizon(self._journal) != before
+            moved = self._queue.jobs or self._worker.sweeper.due_times() != before
             return bool(moved or self._play_scripts())
         job = self._queue.jobs.popleft()
         with self._model.during(job.hint):

@@ -20,7 +20,6 @@ def upgrade() -> None:
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())
     _index("ripstop_runs_of_format_1", "ripstop_runs", ["id"], "format = 1 AND ended_at IS NULL")
     _index("ripstop_runs_forks", "ripstop_runs", ["forked_from"], "forked_from IS NOT NULL")
-    _index("ripstop_steps_asking", "ripstop_steps", ["ask_at"], "ask_at IS NOT NULL AND due_at IS NULL")
     _index(
         "ripstop_steps_stopped",
         "ripstop_steps",
@@ -48,11 +47,34 @@ def upgrade() -> None:
     )
     op.execute("INSERT INTO ripstop_journal (id) VALUES (1)")
     _carry_over_open_work()
+    _index_by_route()
+    _vacuum_sooner()
     _carry_over_rejections()
     _add_lookups()
     _add_skips()
     _tell_folders_apart()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
+
+
+def _index_by_route() -> None:
+    workflow, step_route = "coalesce(workflow, '')", "(handler || ' ' || queue)"
+    run_route, versioned = "(CAST(version AS TEXT) || ' ' || queue)", "(workflow || '@' || CAST(version AS TEXT))"
+    timed = "status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt'"
+    ready, asking = "status = 'ready' AND due_at IS NOT NULL", "ask_at IS NOT NULL AND due_at IS NULL"
+    op.drop_index("ripstop_runs_due", "ripstop_runs")
+    op.drop_index("ripstop_steps_due", "ripstop_steps")
+    _index("ripstop_runs_due", "ripstop_runs", [workflow, run_route, "due_at"], "due_at IS NOT NULL")
+    _index("ripstop_runs_stuck", "ripstop_runs", [versioned, "stuck_at"], "stuck_at IS NOT NULL")
+    _index("ripstop_steps_due", "ripstop_steps", ["status", "due_at"], f"due_at IS NOT NULL AND ({timed})")
+    _index("ripstop_steps_ready", "ripstop_steps", [workflow, step_route, "due_at"], ready)
+    _index("ripstop_steps_asking", "ripstop_steps", [workflow, step_route, "ask_at"], asking)
+
+
+def _vacuum_sooner() -> None:
+    """Sweeps walk the index entries of finished work until a vacuum, by default once a fifth of a table is dead."""
+    if op.get_bind().dialect.name == "postgresql":
+        for table in ("ripstop_runs", "ripstop_steps"):
+            op.execute(f"ALTER TABLE {table} SET (autovacuum_vacuum_scale_factor = 0.02)")
 
 
 def _add_lookups() -> None:
@@ -143,4 +165,5 @@ def _add(table: str, **types: sa.Double[float] | sa.Text) -> None:
 
 
 def _index(name: str, table: str, columns: list[str], where: str) -> None:
-    op.create_index(name, table, columns, postgresql_where=sa.text(where), sqlite_where=sa.text(where))
+    parts = [column if column.isidentifier() else sa.text(column) for column in columns]
+    op.create_index(name, table, parts, postgresql_where=sa.text(where), sqlite_where=sa.text(where))

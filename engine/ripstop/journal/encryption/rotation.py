@@ -22,7 +22,7 @@ _MOST_PASSES = 3
 _QUIET = 2 * RELIST_EVERY
 # An attempt from before every worker had noticed the key may be on a worker that lacks it, and must stay readable.
 _BUSY_RUNS = """
-    SELECT run_id FROM ripstop_steps WHERE status IN ('running', 'in_doubt') AND due_at IS NOT NULL
+    SELECT run_id FROM ripstop_steps WHERE (status = 'running' OR status = 'in_doubt') AND due_at IS NOT NULL
        AND started_at < (SELECT added_at + 5 FROM ripstop_ciphers WHERE key_id = :first)"""
 
 

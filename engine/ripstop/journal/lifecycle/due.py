@@ -1,5 +1,7 @@
 """What the sweeper finds. Every write is conditional, so any number of sweepers may run at once."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,58 +11,110 @@ from ripstop.journal.encryption import required_keys
 from ripstop.journal.lifecycle import runs, steps
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.schedules import ticks
-from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, RunRow, StepRow
+from ripstop.journal.tables.runs import (
+    ASKING,
+    OUTCOME_UNKNOWN,
+    READY,
+    RUN_ROUTE,
+    STEP_ROUTE,
+    TIMED,
+    VERSIONED,
+    WORKFLOW,
+    RunRow,
+    StepRow,
+)
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
-_SERVED = "runs.workflow || '@' || version IN :workflows"
-_ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
+_MOST_REVIEWED = 1000
 _LEASED = f"(status = 'running' OR {OUTCOME_UNKNOWN})"
 
 
-def _taking(column: str, condition: str) -> str:
-    return f"""
-        UPDATE ripstop_steps SET {column} = {{now}} + :retake
-        WHERE (run_id, key) IN (
-            SELECT run_id, key FROM ripstop_steps
-            WHERE {condition} AND {column} <= {{now}} AND handler IN :handlers AND queue IN :queues
-              AND (workflow IS NULL OR workflow IN :names)
-            ORDER BY {column} LIMIT :limit {{unless_locked}})
-        RETURNING run_id, key, kind, name, queue, handler, crashes, workflow"""
+class _Source(NamedTuple):
+    """A kind of work that only a worker with its code can do. Its index is by workflow, route and time."""
+
+    table: str
+    condition: str
+    route: str
+    time: str
+    key: str
+    hint: str  # the columns that make one
+
+    def rows(self, workflow: str) -> str:
+        return f"FROM {self.table} WHERE {self.condition} AND {WORKFLOW} = {workflow}"
+
+    def backlogs(self, name: str) -> str:
+        """A skip scan: a look-up for each workflow of `:names`, and two for each route that has work, however much.
+
+        It finds routes from their newest ends, since PostgreSQL keeps the entries of finished work until a vacuum.
+        """
+        of_workflow, last = self.rows("routes.flow"), f"ORDER BY {self.route} DESC LIMIT 1"
+        first = f"SELECT {self.route} {self.rows('served.key')} {last}"
+        following = f"SELECT {self.route} {of_workflow} AND {self.route} < routes.route {last}"
+        earliest = _earliest(self.time, f"{of_workflow} AND {self.route} = routes.route")
+        return f"""
+            SELECT * FROM (
+                WITH RECURSIVE routes (flow, route) AS (
+                    SELECT served.key, ({first}) FROM json_each(:names) AS served
+                    UNION ALL SELECT flow, ({following}) FROM routes WHERE route IS NOT NULL)
+                SELECT '{name}' AS source, flow, route, {earliest} AS earliest
+                FROM routes WHERE route IS NOT NULL) AS {name}"""
+
+    def taking(self) -> str:
+        return f"""
+            UPDATE {self.table} SET {self.time} = {{now}} + :retake
+            WHERE ({self.key}) IN (
+                SELECT {self.key} {self.rows(":workflow")} AND {self.route} = :route AND {self.time} <= {{now}}
+                ORDER BY {self.time} LIMIT :limit {{unless_locked}})
+            RETURNING {self.hint}"""
 
 
-def _earliest(status: str) -> str:
-    return f"(SELECT min(due_at) FROM ripstop_steps WHERE status = '{status}' AND due_at IS NOT NULL) AS {status}"
+def _earliest(time: str, rows: str) -> str:
+    """Not `min`: planned while the index is all but empty, that would read every row, however many there come to be."""
+    return f"(SELECT {time} {rows} ORDER BY {time} LIMIT 1)"
 
 
+def _timed(status: str) -> str:
+    """The subquery hides the status from the planner, which might walk an index of all the steps that need a person."""
+    return f"FROM ripstop_steps AS due WHERE {TIMED} AND status = (SELECT {status})"
+
+
+_TIMED_STATUSES = "waiting", "held", "running", "in_doubt"
+_STEP_HINT = "run_id, key, kind, name, queue, handler, crashes, workflow"
+SOURCES = {
+    # Inquiries come first. No message brings them, so behind a backlog they would wait for its end.
+    "inquiries": _Source("ripstop_steps", ASKING, STEP_ROUTE, "ask_at", "run_id, key", _STEP_HINT),
+    "runs": _Source("ripstop_runs", "due_at IS NOT NULL", RUN_ROUTE, "due_at", "id", "id, workflow, queue"),
+    "ready": _Source("ripstop_steps", READY, STEP_ROUTE, "due_at", "run_id, key", _STEP_HINT),
+}
 _HORIZON = f"""
     SELECT {{now}} AS now, {{started}} AS database_started,
-           {", ".join(map(_earliest, ("waiting", "held", "running", "in_doubt", "ready")))},
-           (SELECT min(ask_at) FROM ripstop_steps WHERE {_ASKING}) AS inquiries,
-           (SELECT min(due_at) FROM ripstop_runs WHERE due_at IS NOT NULL) AS runs,
-           (SELECT min(deadline_at) FROM ripstop_runs WHERE deadline_at IS NOT NULL) AS deadlines,
+           {", ".join(f"{_earliest('due_at', _timed(repr(status)))} AS {status}" for status in _TIMED_STATUSES)},
+           {_earliest("deadline_at", "FROM ripstop_runs WHERE deadline_at IS NOT NULL")} AS deadlines,
            {ticks.HORIZON}, {required_keys.HORIZON}"""
-_TAKE_STEPS = _taking("due_at", "status = 'ready'")
-_TAKE_INQUIRIES = _taking("ask_at", _ASKING)
+_BACKLOGS = " UNION ALL ".join(source.backlogs(name) for name, source in SOURCES.items())
 _OVERDUE = f"""
     SELECT run_id, key, kind, attempt, due_at, {_LEASED} AS leased,
            {_LEASED} AND NOT EXISTS (
                SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked
-    FROM ripstop_steps AS due WHERE status = :status AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""
-_TAKE_RUNS = f"""
-    UPDATE ripstop_runs SET due_at = {{now}} + :retake
-    WHERE id IN (
-        SELECT id FROM ripstop_runs AS runs WHERE due_at <= {{now}} AND {_SERVED} AND queue IN :queues
-        ORDER BY due_at LIMIT :limit {{unless_locked}})
-    RETURNING id, workflow, queue"""
+    {_timed(":status")} AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""
 _NEWLY_STUCK = f"""
-    SELECT id, workflow, queue, stuck_at AS due_at FROM ripstop_runs AS runs
-    WHERE status = 'stuck' AND stuck_at > :after AND {_SERVED} ORDER BY stuck_at LIMIT 1000"""
+    SELECT id, workflow, queue, stuck_at AS due_at FROM ripstop_runs
+    WHERE {VERSIONED} IN :workflows AND stuck_at > :after ORDER BY stuck_at LIMIT {_MOST_REVIEWED}"""
 _UNSERVED = f"""
-    SELECT id, runs.workflow, runs.queue, steps.due_at
-    FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
-    WHERE steps.status = 'ready' AND steps.due_at > :after AND steps.due_at <= {{now}} - 1
-      AND handler NOT IN :handlers AND {_SERVED}
-    ORDER BY steps.due_at LIMIT 1000"""
+    SELECT id, workflow, queue, ready.due_at
+    FROM (SELECT run_id, due_at {SOURCES["ready"].rows(":workflow")} AND {STEP_ROUTE} = :route
+             AND due_at > :after AND due_at <= :until) AS ready
+    CROSS JOIN ripstop_runs WHERE id = ANY(ARRAY[run_id]) AND {VERSIONED} IN :workflows
+    ORDER BY ready.due_at LIMIT {_MOST_REVIEWED}"""
+
+
+class Backlog(NamedTuple):
+    """The work on one route of one source, whether or not it is due yet."""
+
+    source: str
+    workflow: str  # empty for steps that name their queue
+    route: str  # a step's handler or a run's version, a space and a queue
+    earliest: float
 
 
 @dataclass(frozen=True)
@@ -72,14 +126,21 @@ class Served:
     queues: list[str]
 
     @cached_property
-    def names(self) -> list[str]:
-        """Of its workflows, in any version."""
-        return sorted({workflow.rpartition("@")[0] for workflow in self.workflows})
+    def names(self) -> str:
+        """Of its workflows, and the empty name, as the keys of a JSON object: both databases read that as a table."""
+        return json.dumps(dict.fromkeys(["", *(workflow.rpartition("@")[0] for workflow in self.workflows)]))
+
+    def has_code_for(self, backlog: Backlog) -> bool:
+        code = backlog.route.rpartition(" ")[0]
+        return f"{backlog.workflow}@{code}" in self.workflows if backlog.source == "runs" else code in self.handlers
+
+    def among(self, backlogs: Iterable[Backlog]) -> list[Backlog]:
+        return [it for it in backlogs if it.route.rpartition(" ")[2] in self.queues and self.has_code_for(it)]
 
 
 @dataclass(frozen=True)
 class Horizon:
-    """The time, and the earliest due time among runs, among schedules and among steps of each status."""
+    """The time, and the earliest due time of each kind of work that any worker can do."""
 
     now: float
     database_started: float
@@ -87,9 +148,6 @@ class Horizon:
     held: float | None
     running: float | None
     in_doubt: float | None
-    ready: float | None
-    inquiries: float | None
-    runs: float | None
     deadlines: float | None
     schedules: float | None
     next_tick: float | None
@@ -122,42 +180,38 @@ def overdue_runs(tx: Transaction, limit: int) -> list[str]:
     return tx.column(str, "SELECT id FROM ripstop_runs WHERE deadline_at <= {now} LIMIT :limit", limit=limit)
 
 
-@statement
-def take_ready_steps(tx: Transaction, served: Served, limit: int) -> list[Hint]:
-    """The oldest ready steps that no message brought in time."""
-    return _take(tx, _TAKE_STEPS, served, limit)
+@query
+def backlogs(tx: Transaction, served: Served) -> list[Backlog]:
+    """Those of this worker's workflows, and of steps that name their queue. The oldest comes first."""
+    found = (Backlog(*row.values()) for row in tx.all(dict, _BACKLOGS, names=served.names))
+    return sorted(found, key=lambda backlog: backlog.earliest)
 
 
 @statement
-def take_inquiries(tx: Transaction, served: Served, limit: int) -> list[Hint]:
-    """The steps whose reconcile functions have been due longest."""
-    return [hint._replace(inquiry=True) for hint in _take(tx, _TAKE_INQUIRIES, served, limit)]
-
-
-def _take(tx: Transaction, sql: str, served: Served, limit: int) -> list[Hint]:
-    mine = {"handlers": served.handlers, "queues": served.queues, "names": served.names}
-    return [steps.hint(row) for row in tx.all(StepRow, sql, **mine, limit=limit, retake=_RETAKE_AFTER)]
-
-
-@statement
-def take_runs(tx: Transaction, served: Served, limit: int) -> list[Hint]:
-    """The runs that have waited longest to be advanced."""
-    rows = tx.all(
-        RunRow, _TAKE_RUNS, workflows=served.workflows, queues=served.queues, limit=limit, retake=_RETAKE_AFTER
-    )
-    return [runs.hint(row) for row in rows]
+def take(tx: Transaction, backlog: Backlog, limit: int) -> list[Hint]:
+    """The backlog's oldest work that is due: no message has brought it in time, or none will."""
+    sql = SOURCES[backlog.source].taking()
+    values = {"workflow": backlog.workflow, "route": backlog.route, "limit": limit, "retake": _RETAKE_AFTER}
+    if backlog.source == "runs":
+        return [runs.hint(row) for row in tx.all(RunRow, sql, **values)]
+    return [steps.hint(row)._replace(inquiry=backlog.source == "inquiries") for row in tx.all(StepRow, sql, **values)]
 
 
 @query
-def newly_stuck(tx: Transaction, served: Served, after: float) -> list[RunRow]:
-    """Runs that got stuck after a time, each with that moment as `due_at`. This worker's code may match them."""
-    return tx.all(RunRow, _NEWLY_STUCK, workflows=served.workflows, after=after)
+def newly_stuck(tx: Transaction, served: Served, after: float) -> tuple[list[RunRow], float]:
+    """Runs that got stuck after a time, and the time to go on from. This worker's code may match them."""
+    rows = tx.all(RunRow, _NEWLY_STUCK, workflows=served.workflows, after=after)
+    return rows, (rows[-1].due_at if rows else None) or after
 
 
 @query
-def with_unserved_step(tx: Transaction, served: Served, after: float) -> list[RunRow]:
-    """Runs of this worker's workflows that wait on a step that it lacks. If the step was renamed, they are stuck."""
-    return tx.all(RunRow, _UNSERVED, workflows=served.workflows, handlers=served.handlers, after=after)
+def waiting_on(
+    tx: Transaction, served: Served, backlog: Backlog, after: float, until: float
+) -> tuple[list[RunRow], float]:
+    """This worker's runs with a step in the backlog that came due between two times, and the time to go on from."""
+    route = {"workflow": backlog.workflow, "route": backlog.route}
+    rows = tx.all(RunRow, _UNSERVED, **route, workflows=served.workflows, after=after, until=until)
+    return rows, (rows[-1].due_at if len(rows) == _MOST_REVIEWED else None) or until
 
 
 @query

@@ -20,7 +20,8 @@ _MAY_FIRE = """NOT paused AND NOT EXISTS (
 # For the sweeper's horizon. A schedule that no worker declares stays overdue, and must not hide the next tick.
 HORIZON = f"""
     (SELECT next_at FROM ripstop_schedules WHERE {_MAY_FIRE} ORDER BY next_at LIMIT 1) AS schedules,
-    (SELECT min(next_at) FROM ripstop_schedules WHERE NOT paused AND next_at > {{now}}) AS next_tick"""
+    (SELECT next_at FROM ripstop_schedules WHERE NOT paused AND next_at > {{now}}
+     ORDER BY next_at LIMIT 1) AS next_tick"""
 _DUE = f"""
     SELECT tenant, name FROM ripstop_schedules WHERE {_MAY_FIRE} AND next_at <= {{now}}
        AND (declared_at IS NULL OR name IN :declared) ORDER BY next_at LIMIT :limit"""

@@ -5,7 +5,7 @@ from enum import Enum
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import BigInteger, Double, Index, Integer, Text, text
+from sqlalchemy import BigInteger, Double, Index, Integer, Text, TextClause, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
@@ -90,6 +90,6 @@ def serial() -> Any:
     return Field(primary_key=True, sa_type=BigInteger().with_variant(Integer, "sqlite"))
 
 
-def index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> Index:
+def index(name: str, *columns: str | TextClause, where: str | None = None, unique: bool = False) -> Index:
     condition = None if where is None else text(where)
     return Index(f"ripstop_{name}", *columns, unique=unique, postgresql_where=condition, sqlite_where=condition)

@@ -5,11 +5,23 @@ from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, moment, path, payload, serial, string
 
+# Work that needs code is indexed by its route, so that a worker passes over a route that it lacks in one look-up.
+# A query must have these very expressions. None is a bare column, which would let a planner choose another index.
+WORKFLOW = "coalesce(workflow, '')"
+RUN_ROUTE = "(CAST(version AS TEXT) || ' ' || queue)"
+STEP_ROUTE = "(handler || ' ' || queue)"
+VERSIONED = "(workflow || '@' || CAST(version AS TEXT))"
+READY = "status = 'ready' AND due_at IS NOT NULL"
+ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
+# Any worker can sweep these. SQLite would not see that a query for one status fits `<> 'ready'` or `IN`.
+TIMED = "due_at IS NOT NULL AND (status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt')"
+
 
 class RunRow(Table, table=True):
     __tablename__ = "ripstop_runs"
     __table_args__ = (
-        index("runs_due", "due_at", where="due_at IS NOT NULL"),
+        index("runs_due", text(WORKFLOW), text(RUN_ROUTE), "due_at", where="due_at IS NOT NULL"),
+        index("runs_stuck", text(VERSIONED), "stuck_at", where="stuck_at IS NOT NULL"),
         index("runs_deadline", "deadline_at", where="deadline_at IS NOT NULL"),
         index("runs_newest", "created_at", "id"),
         index("runs_by_status", "status", "created_at", "id"),
@@ -64,9 +76,10 @@ class StepRow(Table, table=True):
         index("steps_settled", "run_id", "seq", where="seq IS NOT NULL", unique=True),
         # Partial like the rest, or a planner without statistics may take it to look up one step by its key.
         index("steps_issued", "run_id", "position", where="position IS NOT NULL"),
-        index("steps_due", "status", "due_at", where="due_at IS NOT NULL"),
+        index("steps_due", "status", "due_at", where=TIMED),
+        index("steps_ready", text(WORKFLOW), text(STEP_ROUTE), "due_at", where=READY),
         index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
-        index("steps_asking", "ask_at", where="ask_at IS NOT NULL AND due_at IS NULL"),
+        index("steps_asking", text(WORKFLOW), text(STEP_ROUTE), "ask_at", where=ASKING),
         index("steps_stopped", "run_id", "name", where="status = 'rejected' OR status = 'failed' AND unsure"),
         index("steps_held", "created_at", where="status = 'held'"),
         index("steps_spending", "settled_at", where="usage IS NOT NULL"),
