@@ -28,10 +28,10 @@ WORKLOADS: dict[str, Callable[[Bench], None]] = {workload.__name__: workload for
 
 
 def main() -> None:
-    given = _parser().parse_args()
+    given = parser().parse_args()
     overrides: dict[str, dict[str, Any]] = {}
-    for peer, option, value in given.set:
-        overrides.setdefault(peer, {})[option] = value
+    for engine, option, value in given.set:
+        overrides.setdefault(engine, {})[option] = value
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that frozen workers are never left behind
     began = time.monotonic()
     with Postgres(durable=True) as postgres, ExitStack() as stack:
@@ -50,20 +50,27 @@ def main() -> None:
         report.write(results, Path(__file__).parents[2])
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=__doc__, description="Measure ripstop beside its peers.")
+def parser() -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(prog=__doc__, description="Measure ripstop beside its peers.")
     peers = f"{','.join(PEERS)}; ripstop stands for {','.join(VARIANTS)}"
-    parser.add_argument("--peers", type=_peers, default=list(PEERS), help=peers)
-    parser.add_argument(
+    options.add_argument("--peers", type=_peers, default=list(PEERS), help=peers)
+    options.add_argument(
         "--workloads", type=partial(_some_of, WORKLOADS), default=list(WORKLOADS), help=",".join(WORKLOADS)
     )
-    parser.add_argument("--repeats", type=int, choices=range(1, 101), metavar="N", help="default: 3 to 15, by workload")
-    parser.add_argument("--quick", action="store_true", help="a tenth of the work, once, with no report")
-    parser.add_argument("--no-report", action="store_true", help="print the figures, and write no file")
-    parser.add_argument(
-        "--set", type=_override, action="append", default=[], metavar="PEER.OPTION=VALUE", help="such as dbos.poll=0.1"
+    options.add_argument(
+        "--repeats", type=int, choices=range(1, 101), metavar="N", help="default: 3 to 15, by workload"
     )
-    return parser
+    options.add_argument("--quick", action="store_true", help="a tenth of the work, once, with no report")
+    options.add_argument("--no-report", action="store_true", help="print the figures, and write no file")
+    options.add_argument(
+        "--set",
+        type=_override,
+        action="append",
+        default=[],
+        metavar="ENGINE.OPTION=VALUE",
+        help="such as dbos.poll=0.1",
+    )
+    return options
 
 
 def _peers(text: str) -> list[str]:
@@ -80,12 +87,12 @@ def _some_of(known: Collection[str], text: str) -> list[str]:
 
 def _override(text: str) -> tuple[str, str, Any]:
     name, _, value = text.partition("=")
-    peer, _, option = name.partition(".")
-    if peer not in ENGINES or not option or not value:
-        raise argparse.ArgumentTypeError(f"write PEER.OPTION=VALUE, where PEER is one of {', '.join(ENGINES)}.")
+    engine, _, option = name.partition(".")
+    if engine not in ENGINES or not option or not value:
+        raise argparse.ArgumentTypeError(f"write ENGINE.OPTION=VALUE, where ENGINE is one of {', '.join(ENGINES)}.")
     with suppress(ValueError):
-        return peer, option, json.loads(value)
-    return peer, option, value
+        return engine, option, json.loads(value)
+    return engine, option, value
 
 
 if __name__ == "__main__":

@@ -25,11 +25,11 @@ def chain(bench: Bench) -> None:
 def link(bench: Bench) -> None:
     peers = [peer for peer in bench.peers if peer != "celery"]  # it has no database
     turns = [(peer, bench.kept(PEERS[peer], ROUND_TRIP)) for peer in peers]
-    _take_turns(bench, turns, Load(runs=1, steps=100), over_link, rounds=5)
+    _take_turns(bench, turns, Load(runs=1, steps=100), over_link, rounds=5, once=["langgraph"])
 
 
 def fan(bench: Bench) -> None:
-    _compare(bench, Load(runs=1, steps=bench.size(500), shape="fan"), rounds=7, once=["celery"])
+    _compare(bench, Load(runs=1, steps=bench.size(500), shape="fan"), rounds=5, once=["celery"])
 
 
 def slow(bench: Bench) -> None:

@@ -15,7 +15,7 @@ from benchmarks.speed.peers.ripstop_peer import PATIENCE, Ripstop, run_through
 from benchmarks.speed.work import Load, Variant
 from ripstop import App, Client
 
-SCALING_WORKERS = (1, 2, 4, 8)
+SCALING_WORKERS = (1, 4, 8)
 _COUNTED: tuple[Variant, ...] = ("bare", "rate", "concurrency", "child")
 _REQUESTS = 7
 _IDLE = 0.05  # seconds of quiet before each timed request
@@ -31,7 +31,7 @@ def trips(bench: Bench) -> None:
 
 
 def long(bench: Bench) -> None:
-    with bench.fresh("ripstop", workers=4) as deployment, deployment.awake():
+    with bench.fresh("ripstop", workers=4) as deployment, deployment.awake(bench.variants[0]):
         for _ in bench.rounds(5):
             bench.record("short", measure(deployment, _load(bench, runs=1, steps=200)))
         bench.record("long", measure(deployment, _load(bench, runs=1, steps=bench.size(10_000))))
@@ -51,7 +51,7 @@ def journal(bench: Bench) -> None:
         seeding.settle(full.database_url)
         full.renew_workers()  # so that their memory shows whatever a worker reads as it starts
         # Neither is frozen between rounds, so that no background work is put off until a measurement.
-        with full.awake(), empty.awake():
+        with full.awake(load.variant), empty.awake(load.variant):
             for _ in bench.rounds(3):
                 bench.record("empty", measure(empty, load))
                 bench.record("full", measure(full, load))
@@ -59,7 +59,7 @@ def journal(bench: Bench) -> None:
 
 def latency(bench: Bench) -> None:
     deployment = cast(Ripstop, bench.kept("ripstop"))
-    with deployment.awake():
+    with deployment.awake(bench.variants[0]):
         for _ in bench.rounds(5):
             with cpu_meter(parts_of(deployment), steps=2 * _REQUESTS) as cpu:
                 submits = [_submit_to_step(deployment.client, bench.variants[0]) for _ in range(_REQUESTS)]
@@ -71,7 +71,7 @@ def latency(bench: Bench) -> None:
 def soak(bench: Bench) -> None:
     """One worker, through ten batches of as many runs as it has slots."""
     load = _load(bench, runs=250, steps=bench.size(40))
-    with _ripstop(bench, workers=1) as deployment, deployment.awake(), ThreadPoolExecutor(1) as thread:
+    with _ripstop(bench, workers=1) as deployment, deployment.awake(bench.variants[0]), ThreadPoolExecutor(1) as thread:
         deployment.client = Client(f"{deployment.database_url}?application_name=client", deployment.redis.url)
         for _ in range(10):
             batch, most_connections, most_mb = thread.submit(measure, deployment, load), 0, 0.0
@@ -86,7 +86,7 @@ def soak(bench: Bench) -> None:
 def scaling(bench: Bench) -> None:
     """Slots are the limit here, not CPU. Each worker has the same share of runs, so the ideal time is constant."""
     for workers in SCALING_WORKERS:
-        with bench.fresh("ripstop", workers, slots=8) as deployment, deployment.awake():
+        with bench.fresh("ripstop", workers, slots=8) as deployment, deployment.awake(bench.variants[0]):
             bench.record(str(workers), measure(deployment, _load(bench, runs=16 * workers, steps=4, pause=0.5)))
 
 
@@ -100,7 +100,7 @@ def embedded(bench: Bench) -> None:
             run(_load(bench, runs=4, steps=3))
             for _ in bench.rounds(3):
                 bench.record("chain", timed(run, _load(bench, runs=1, steps=100), {}))
-                bench.record("throughput", timed(run, _load(bench, runs=bench.size(100), steps=10), {}))
+                bench.record("throughput", timed(run, _load(bench, runs=bench.size(50), steps=10), {}))
 
 
 def _load(bench: Bench, runs: int, steps: int, pause: float = 0.0) -> Load:

@@ -27,7 +27,7 @@ class Link:
     def __init__(self, processes: Processes, database_url: str, round_trip: float) -> None:
         self._direct_url, self._log = database_url, processes.folder / "trips"
         port = urlsplit(database_url).port
-        self.process = processes.python("-m", __name__, port, round_trip, self._log)
+        self.process = processes.python("-m", __name__, port, round_trip, self._log, cwd=Path(__file__).parents[2])
         self.url = database_url.replace(f":{port}/", f":{self.process.wait_for('ready').split()[-1]}/")
 
     def trips(self, since: float, until: float) -> int:

@@ -5,24 +5,37 @@ from sqlalchemy import Table
 
 from ripstop.journal.tables import RunRow
 
+
+def _scattered(column: str) -> str:
+    return f"split_part({column}, ':', 1) || ':' || md5({column} || '/' || number)"
+
+
 # What must differ between copies. `number` counts them.
 _FRESH = {
     "id": "id || '-' || number",
     "run_id": "run_id || '-' || number",
     "approval_id": "approval_id || '-' || number",
     "idempotency_key": "md5(idempotency_key || number)",
+    "business_key": _scattered("business_key"),
 }
+# Each table, the column that names its rows' run, and what differs.
+_COPIED = (
+    ("ripstop_runs", "id", _FRESH),
+    ("ripstop_steps", "run_id", _FRESH),
+    ("ripstop_entries", "run_id", _FRESH),
+    ("ripstop_keys", "run_id", _FRESH | {"key": _scattered("key")}),
+)
 
 
 def copy_run(database_url: str, run: str, copies: int) -> None:
-    """Copy a run's row, and its rows in the tables of steps and entries."""
+    """Copy a run's row, and its steps, entries and business keys."""
     with psycopg.connect(database_url) as connection:
-        for name, owner in (("ripstop_runs", "id"), ("ripstop_steps", "run_id"), ("ripstop_entries", "run_id")):
+        for name, owner, fresh in _COPIED:
             table: Table = RunRow.metadata.tables[name]
             columns = [column.name for column in table.columns if column is not table.autoincrement_column]
             connection.execute(
                 f"""INSERT INTO {name} ({", ".join(f'"{column}"' for column in columns)})
-                    SELECT {", ".join(_FRESH.get(column, f'"{column}"') for column in columns)}
+                    SELECT {", ".join(fresh.get(column, f'"{column}"') for column in columns)}
                     FROM generate_series(1, %s) AS number, {name} WHERE {owner} = %s""",
                 [copies, run],
             )

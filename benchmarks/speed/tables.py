@@ -1,5 +1,6 @@
 """The results as Markdown. What was not measured is left out."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ _COUNTED = (
     ("ripstop, under a concurrency limit", "trips", "concurrency"),
     ("ripstop, a child run", "trips", "child"),
 )
-_COSTS = {
+COSTS = {
     "cpu_ms_workers": "Workers' CPU, ms",
     "cpu_ms_postgres": "PostgreSQL's CPU, ms",
     "cpu_ms_redis": "Redis's CPU, ms",
@@ -38,7 +39,7 @@ _ALONE = (
     ("Approval to next step: ms", "latency", "ripstop", "approval_ms"),
     ("One worker with 250 slots: steps a second", "soak", "ripstop", "steps_per_second"),
     ("Embedded, one run of 100 steps: ms a step", "embedded", "chain", "ms_per_step"),
-    ("Embedded, 100 runs of 10 steps: steps a second", "embedded", "throughput", "steps_per_second"),
+    ("Embedded, 50 runs of 10 steps: steps a second", "embedded", "throughput", "steps_per_second"),
 )
 
 
@@ -93,7 +94,7 @@ def _link(results: Results) -> Rows:
 def _costs(results: Results) -> Rows:
     peers = results.samples.get("throughput", {})
     yield "For each step", *(NAMES[peer] for peer in peers)
-    for measure, title in _COSTS.items() if peers else ():
+    for measure, title in COSTS.items() if peers else ():
         yield title, *(figure(results.median("throughput", peer, measure)) for peer in peers)
 
 
@@ -102,6 +103,14 @@ def _alone(results: Results) -> Rows:
     for title, workload, label, measure in _ALONE:
         if workload in results.samples:
             yield title, results.spread(workload, label, measure), str(len(results.samples[workload][label]))
+    if "soak" in results.samples:
+        rates = results.values("soak", "ripstop", "steps_per_second")
+        kept = statistics.median(rates[-3:]) / statistics.median(rates[:3])
+        yield (
+            "One worker with 250 slots: its last three batches' rate, against its first three",
+            f"{figure(kept)}x",
+            "1",
+        )
 
 
 def _scaling(results: Results) -> Rows:
