@@ -138,7 +138,6 @@ class Execution:
     def size(self) -> int:
         """An estimate of the bytes that it holds."""
         if self.footprint.is_stale():
-            self._effects.drop_accounted_for(self._main)
             self.footprint.measure(self)
         return self.footprint.size(len(self._open))
 
@@ -317,8 +316,8 @@ class Execution:
                 future.settle(settlement)
         except InvalidValue as error:
             raise Mismatch(future.key, f"its recorded result does not fit the code's type ({error})") from None
-        self._effects.settled(future)
         self._drain()
+        self._effects.settled(future, self._main)
         if future.cancel_asked and not future.cancelled():
             for task in future.waiters:  # each was given the true outcome in place of its cancellation
                 task.cancel_again()

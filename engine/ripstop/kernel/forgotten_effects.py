@@ -23,6 +23,8 @@ class ForgottenEffects:
     def __init__(self, loop: WorkflowLoop) -> None:
         self._loop = loop
         self._unread: dict[str, StepFuture] = {}
+        self._settled: list[StepFuture] = []  # among the unread
+        self._look_in = 0
         self._unfinished: list[Task] = []
 
     def add(self, future: StepFuture) -> None:
@@ -37,15 +39,20 @@ class ForgottenEffects:
         if not self._loop.over:
             self._unfinished = [task for task in self._loop.tasks if _is_abandoned(task, main)]
 
-    def settled(self, future: StepFuture) -> None:
-        if _was_read(future):  # so that a long run does not keep every result
-            self._unread.pop(future.key, None)
+    def settled(self, future: StepFuture, main: Tracked) -> None:
+        """Let go of the outcomes that can no longer be forgotten, so that a long run does not keep every result.
 
-    def drop_accounted_for(self, main: Tracked) -> None:
-        """Let go of the outcomes that can no longer be forgotten: those read after they settled, and seen failures."""
-        for key, effect in list(self._unread.items()):
-            if effect.done() and (_was_read(effect) or not _loose_ends(effect, main)):
-                del self._unread[key]
+        Those that remain are looked at again after as many settlements as there are of them.
+        """
+        if future.key in self._unread:
+            self._settled.append(future)
+        self._look_in -= 1
+        if self._settled and self._look_in <= 0:
+            for each in self._settled:
+                if _was_read(each) or not _loose_ends(each, main):
+                    del self._unread[each.key]
+            self._settled = [each for each in self._settled if each.key in self._unread]
+            self._look_in = len(self._settled)
 
     def check_ending(self, ending: Ending, main: Tracked) -> Ending:
         """Turn a success into a failure if an effect was forgotten. A run that fails or is stopped keeps its cause."""
