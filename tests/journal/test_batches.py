@@ -98,7 +98,7 @@ def test_a_journal_in_these_tests_refuses_a_transition_that_the_state_machine_la
 def test_of_two_advances_of_one_run_in_a_batch_one_wins(fanned_out):
     journal, _ = fanned_out
     head = replay.read_head(journal, "a")
-    at = Position("a", head.seed, "main", head.version, "default", False, head.status, head.applied, head.issued)
+    at = Position("a", head.seed, "main", head.version, "default", False, 2, head.status, head.applied, head.issued)
     asked = [Advance(head.applied + 1, RunStatus.RUNNING, [Command(Kind.TIMER, "sleep", key=key)]) for key in "xy"]
     assert len(journal.run_batch(advances.store_all, [advances.Advancing(at, each) for each in asked])) == 1
     assert query(Transaction.value)(journal, int, "SELECT count(*) FROM ripstop_steps WHERE run_id = 'a'") == 4

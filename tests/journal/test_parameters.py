@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import pkgutil
 import re
 import subprocess
 import sys
@@ -12,10 +13,22 @@ import pytest
 import ripstop
 from ripstop import App
 from ripstop.features import SCHEMA
+from ripstop.journal import lifecycle
+from ripstop.journal.db.dialect import SetStatement
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import MARK, new_key
-from ripstop.journal.lifecycle import advances, claims, moves, steps
+from ripstop.journal.lifecycle import (
+    advances,
+    business_keys,
+    children,
+    claims,
+    earlier_calls,
+    moves,
+    new_steps,
+    seats,
+    steps,
+)
 from ripstop.journal.tables import CORE_TABLES
 from ripstop.journal.tables.columns import Stored
 
@@ -25,7 +38,7 @@ NUMBERS = """
     added all before count deadline delay deleted due_in expected expires_in free freed gained grace in_turn
     key_retention keys_lapse lapse lapses last lasts lease limit look_back most now pause reached retake seen since size
     first_chunk of_since turns until with_inputs within"""
-RECORD_SETS = "rows steps"
+RECORD_SETS = "rows steps new_keys children"
 UNUSED_UNDER_ENCRYPTION = "query"  # a vector, for pgvector
 NOT_RUN_BY_A_TRANSACTION = ("apps.py", "database.py", "dialect.py", "lookups.py", "payloads.py", "schema.py")
 
@@ -156,12 +169,19 @@ def test_no_feature_has_a_lookup_column():
 
 
 def test_every_text_field_of_a_record_set_is_classified():
+    batch = earlier_calls.NONE_STOPPED, business_keys.TAKE_NEW, seats.TAKE, children.WAKE_PARENT, children.START
+    insert = new_steps.insert(frozenset(steps.TYPES) - {"key", "name"} | {"step", "step_name", "place"})
     statements = [
-        advances._statement(frozenset(steps.TYPES), True),
-        claims._CLAIM,
+        advances._statement((advances._NOTIFY, *batch, insert)),
+        claims._statement(True, True),
         moves._statement(True, tuple(moves.Changes.__annotations__)),
+        moves._statement(True, ("result",), (seats.LOCK_LANE, business_keys.KEEP_RESULT, seats.PASS_ON)),
     ]
-    for sql in (each.whole for each in statements):
-        _, kinds = payloads.plan(sql)
-        assert [name for name in re.findall(r"(\w+) text\b", sql) if kinds[name] is None] == []
-    assert payloads.plan(sql)[1]["result"] is Stored.PAYLOAD
+    for module in pkgutil.iter_modules(lifecycle.__path__):
+        statements += vars(importlib.import_module(f"{lifecycle.__name__}.{module.name}")).values()
+    for sql in (each.whole if isinstance(each, SetStatement) else each for each in statements):
+        if isinstance(sql, str) and "json_to_recordset" in sql and "ripstop_" in sql:
+            _, kinds = payloads.plan(sql)
+            assert [name for name in re.findall(r"(\w+) text\b", sql) if kinds[name] is None] == []
+    assert payloads.plan(statements[0].whole)[1]["business_key"] is Stored.LOOKUP
+    assert payloads.plan(statements[3].whole)[1]["result"] is Stored.PAYLOAD

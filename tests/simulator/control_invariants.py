@@ -65,6 +65,32 @@ def no_seat_is_leaked(sim):
         yield f"{step.run_id} {step.key} is {step.status}, and still has its seat"
 
 
+@always
+def a_lane_counts_its_seats(sim):
+    sql = """SELECT name FROM ripstop_lanes
+             WHERE seated <> (SELECT count(*) FROM ripstop_steps WHERE seat_lane = ripstop_lanes.name AND seated)"""
+    for lane in sim.database.rows(sql):
+        yield f"the count of {lane.name} is wrong"
+
+
+@always
+def no_step_waits_for_a_free_seat(sim):
+    sql = f"""SELECT run_id, key FROM ripstop_steps AS steps WHERE waits_for = 'seat'
+              AND (SELECT count(*) FROM ripstop_steps WHERE seat_lane = steps.seat_lane AND seated) < {SEATS}"""
+    for step in sim.database.rows(sql):
+        yield f"{step.run_id} {step.key} waits, and its lane has room"
+
+
+@always
+def a_line_for_a_key_will_be_woken(sim):
+    sql = """SELECT run_id, key FROM ripstop_steps AS steps WHERE waits_for = 'key' AND due_at IS NULL
+             AND NOT EXISTS (SELECT 1 FROM ripstop_keys WHERE key = business_key AND state = 'open' AND awaited)
+             AND NOT EXISTS (SELECT 1 FROM ripstop_steps WHERE business_key = steps.business_key
+                             AND waits_for = 'key' AND due_at IS NOT NULL)"""
+    for step in sim.database.rows(sql):
+        yield f"{step.run_id} {step.key} waits for its key, and nothing will wake it"
+
+
 class LimitWatch:
     """Counts calls in the world against concurrency limits, and claims in the journal against rates."""
 

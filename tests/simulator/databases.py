@@ -183,7 +183,8 @@ class _Postgres(_SimulatedDatabase):
         driver.cursor_factory = _cursor_with_clock(lambda: self.sim.database_time())
 
     def translate(self, sql):
-        return super().translate(sql.replace("{now}", "CAST(:simulated_now AS float8)").replace("{started}", "0"))
+        sql = sql.replace("{clock}", "{now}").replace("{now}", "CAST(:simulated_now AS float8)")
+        return super().translate(sql.replace("{started}", "0"))
 
     def rows(self, sql, *values):
         if self._is_together and not values:

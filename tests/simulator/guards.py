@@ -4,7 +4,7 @@ import importlib
 import inspect
 from dataclasses import dataclass
 
-from ripstop.journal.db.dialect import SetStatement
+from ripstop.journal.db.dialect import Clause, SetStatement
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ def _changes(owner, edited, module):
         if (
             (isinstance(new, str) and not name.startswith("__") and new != old)
             or (isinstance(new, SetStatement) and new.whole != old.whole)
+            or (isinstance(new, Clause) and vars(new) != vars(old))
             or (hasattr(new, "cache_clear") and new.__module__ == module)
         ):
             yield owner, name, new
@@ -62,6 +63,7 @@ BOUND = "a_key_that_was_paid_is_not_free"
 RECORDED = "a_duplicate_that_is_reported_is_recorded"
 CAPPED = "the_bill_never_exceeds_the_limit_and_its_top_ups"
 COVERED = "the_spend_covers_the_bill"
+WOKEN = "a_line_for_a_key_will_be_woken"
 WHOLE = "a_finished_turn_is_stored_once_and_whole"
 
 GUARDS = {
@@ -79,7 +81,7 @@ GUARDS = {
     ),
     "conditional claim": Guard("journal.lifecycle.claims", " AND holder = taker)", ")", TWICE),
     "compare-and-set on applied": Guard(
-        "journal.lifecycle.advances", " AND ripstop_runs.applied = expected", "", "the_engine_logs_no_error"
+        "journal.lifecycle.advances", " AND runs.applied = expected", "", "the_engine_logs_no_error"
     ),
     "lease check before the call": Guard("runtime.performer", "if not lease_holds():", "if False:", LEASE),
     "renewing leases": Guard("runtime.heartbeat", "if may_try and (", "if False and (", KEPT),
@@ -178,7 +180,7 @@ GUARDS = {
     ),
     "still due after a partial advance": Guard(
         "journal.lifecycle.advances",
-        "CASE WHEN settled > new.applied AND NOT ends THEN {{now}} + :grace END",
+        "CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),
@@ -229,7 +231,7 @@ GUARDS = {
         "journal.lifecycle.business_keys", "(unsure or rejected)", "rejected", HELD_AGAIN, "business_key"
     ),
     "a hold outlasts the next call": Guard(
-        "journal.lifecycle.business_keys", "earlier=key.earlier,", "earlier=None,", HELD_AGAIN, "business_key"
+        "journal.lifecycle.business_keys", '"earlier": key.earlier,', '"earlier": None,', HELD_AGAIN, "business_key"
     ),
     "the approver's edit": Guard("runtime.performer", "Packed(self.edit, ", "Packed({}, ", APPROVED, "approvals"),
     "a business key under way": Guard(
@@ -249,7 +251,24 @@ GUARDS = {
         "business_key",
     ),
     "waking a key's waiters": Guard(
-        "journal.lifecycle.business_keys", "    if held:", "    if False:", ENDS, "business_key"
+        "journal.lifecycle.business_keys", "tx.run_set(dict, _WAKE, lines)", "pass", WOKEN, "business_key"
+    ),
+    "a woken waiter wakes the next": Guard("journal.lifecycle.business_keys", ", *woken]", "]", WOKEN, "crowd"),
+    "a woken waiter remembers the line": Guard(
+        "journal.lifecycle.business_keys", "step.due_at is not None or _name", "_name", WOKEN, "crowd"
+    ),
+    "a batch leaves an awaited key alone": Guard(
+        "journal.lifecycle.business_keys", "SELECT NOT awaited", "SELECT TRUE", WOKEN, "crowd"
+    ),
+    "a batch takes only new keys": Guard(
+        "journal.lifecycle.business_keys",
+        "AND key = value)",
+        "AND FALSE)",
+        "the_engine_logs_no_error",
+        "business_key",
+    ),
+    "a batch looks for an earlier call": Guard(
+        "journal.lifecycle.earlier_calls", "AND name = value AND", "AND FALSE AND", HELD_AGAIN, "second_try"
     ),
     "a signal's id": Guard(
         "journal.lifecycle.signals", '"dedup": dedup}', '"dedup": dedup + str(run.settled)}', SIGNALS, "inbox"
@@ -281,7 +300,13 @@ GUARDS = {
         "family",
     ),
     "telling the parent": Guard("journal.lifecycle.children", "if child.ended_at is None:", "if True:", ENDS, "family"),
-    "counting seats": Guard("journal.lifecycle.limits", ":lane AND seated", ":lane AND FALSE", SEATED, "limited"),
+    "counting seats": Guard(
+        "journal.lifecycle.seats", "seat_lane = lane AND seated", "FALSE", "a_lane_counts_its_seats", "limited"
+    ),
+    "room for a new step": Guard("journal.lifecycle.seats", "- coalesce(lane_seated, 0) -", "-", SEATED, "limited"),
+    "passing a seat on": Guard(
+        "journal.lifecycle.seats", "LIMIT 1 OFFSET", "LIMIT 0 OFFSET", "no_step_waits_for_a_free_seat", "limited"
+    ),
     "a withdrawn read keeps its seat": Guard(
         "journal.lifecycle.withdrawals", " or (step.seated and under_way)", "", SEATED, "limited"
     ),
@@ -289,7 +314,7 @@ GUARDS = {
         "journal.lifecycle.moves", "if step.seated and not (", "if False and not (", "no_seat_is_leaked", "limited"
     ),
     "counting starts": Guard(
-        "journal.lifecycle.limits", 'if recent["n"] < rate:', "if True:", "a_rate_is_never_exceeded", "limited"
+        "journal.lifecycle.rates", "<= {{now}} - lasts", "<= {{now}}", "a_rate_is_never_exceeded", "limited"
     ),
     "a fork refuses to repeat": Guard(
         "journal.lifecycle.forks", "if again and not repeat_effects:", "if False:", TWICE, "forked"

@@ -97,7 +97,7 @@ class FaultyJournal(Journal):
         seen["batch_within_a_run"] += len(runs) < len(set(subjects))
         seen[f"batch_doubled_in_{transition}"] += len(set(subjects)) < len(subjects)
 
-    def is_outage(self, error):
+    def may_retry(self, error):
         """Any error of the real database is a bug."""
         return isinstance(error, _ConnectionLost)
 

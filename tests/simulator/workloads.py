@@ -200,6 +200,18 @@ async def business_key(ctx: Context) -> list:
 
 
 @app.workflow
+async def crowd(ctx: Context) -> list:
+    """Its branches queue for one key with those of its other runs, and some give up their places."""
+    step = KEYED[1]
+
+    async def branch():
+        await ctx.sleep(pick(ctx, (0.01, 0.02, 0.05)))
+        return await outcome(asyncio.wait_for(ctx.step(step, step.name, 60), pick(ctx, (None, None, 0.05, 0.2))))
+
+    return await asyncio.gather(*(branch() for _ in range(4)))
+
+
+@app.workflow
 async def inbox(ctx: Context, heard: tuple[int, ...] = ()) -> list:
     """It gives up on receiving in each way there is, and must hear every signal all the same."""
     waiting = pick(ctx, (ctx.receive, partial(ctx.receive, timeout=0.5)))("number")

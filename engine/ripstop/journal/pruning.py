@@ -37,7 +37,11 @@ _SPENT = {
     "releases": ("id", "at <= :before AND at <= {now} - :key_retention AND :keys_lapse"),
     "skips": ("tenant, schedule, first_at", "last_at <= :before"),
     "starts": ("id", "counts_until <= {now}"),
-    "lanes": ("name", "used_at <= :before AND booked_until <= {now}"),
+    "lanes": (
+        "name",
+        """used_at <= :before AND booked_until <= {now} AND seated = 0
+           AND NOT EXISTS (SELECT 1 FROM ripstop_starts WHERE lane = name AND counts_until > {now})""",
+    ),
 }
 
 

@@ -22,6 +22,7 @@ class Hint(NamedTuple):
     suspect: bool = False  # it was running in two crashes, and may be what caused them
     workflow: str | None = None  # the workflow that the step's worker must have
     inquiry: bool = False  # it is the step's reconcile function that is due
+    limited: bool = False  # the step has a rate limit, so its claim takes a turn
 
 
 class Bulletin(NamedTuple):
@@ -145,6 +146,7 @@ class Position:
     version: int
     queue: str
     is_child: bool
+    format: int
     status: str = RunStatus.QUEUED
     applied: int = -1
     issued: int = 0

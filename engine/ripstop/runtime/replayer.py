@@ -34,7 +34,7 @@ def begin(journal: Journal, registry: Registry, head: RunRow) -> Warm | None:
         budgets=head.budgets,
         format=head.format,
     )
-    position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, is_child=head.depth > 0)
+    position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, head.depth > 0, head.format)
     position.issued = head.start_position
     return Warm(Execution(workflow, start, Context), position)
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 from ripstop.errors import NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import claims, due, new_steps, outcomes, timers
+from ripstop.journal.lifecycle import children, claims, due, new_steps, outcomes, timers
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.lost_commits import RestoreDetector
-from ripstop.journal.records import Absent, Failed, NotStarted, Outcome, Settled, Succeeded, Unknown
+from ripstop.journal.records import Absent, Failed, Hint, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
@@ -110,6 +110,8 @@ class Worker:
     def _work(self, job: Job) -> Report:
         hint = job.hint
         if hint.kind == Kind.CHILD and hint.step is not None:
+            if settled := children.take_result(self.journal, hint.run, hint.step, self._serves):
+                return Report("checked", successor=self._advance(job, settled))
             timers.check_on_child(self.journal, hint.run, hint.step)
             return Report("checked")
         if job.claim is None and not self._takes(job):
@@ -147,6 +149,9 @@ class Worker:
             hint.workflow is None or hint.workflow in registry.workflows or hint.workflow in registry.built_in
         )
         return self._is_open() and (hint.step is None or (hint.handler in registry.steps and has_workflow))
+
+    def _serves(self, run: Hint) -> bool:
+        return self._is_open() and run.queue in self.queues and run.name in self.registry.workflows
 
     def _is_open(self) -> bool:
         return not (self._draining.is_set() or self.sweeper.lockout.active)

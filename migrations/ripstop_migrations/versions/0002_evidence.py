@@ -51,6 +51,7 @@ def upgrade() -> None:
     _vacuum_sooner()
     _carry_over_rejections()
     _add_lookups()
+    _count_in_keys_and_lanes()
     _add_skips()
     _tell_folders_apart()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
@@ -89,6 +90,38 @@ def _add_lookups() -> None:
     op.create_index(
         "ripstop_steps_sharing", "ripstop_steps", ["run_id", "key"], postgresql_where=sharing, sqlite_where=sharing
     )
+
+
+def _count_in_keys_and_lanes() -> None:
+    op.add_column("ripstop_keys", sa.Column("awaited", sa.Boolean(), nullable=False, server_default=sa.text("false")))
+    op.execute("UPDATE ripstop_keys SET awaited = TRUE WHERE state = 'open'")
+    for table, name, type in (
+        ("ripstop_lanes", "seated", sa.Integer()),
+        ("ripstop_lanes", "queued", sa.BigInteger()),
+        ("ripstop_lanes", "started", sa.BigInteger()),
+        ("ripstop_starts", "number", sa.BigInteger()),
+    ):
+        op.add_column(table, sa.Column(name, type, nullable=False, server_default=sa.text("0")))
+    op.execute(
+        """UPDATE ripstop_starts SET number = nth
+           FROM (SELECT id, row_number() OVER (PARTITION BY lane ORDER BY at, id) AS nth FROM ripstop_starts) AS counted
+           WHERE ripstop_starts.id = counted.id"""
+    )
+    # Format 1 pruned lanes that were still in use.
+    for column, counts in (
+        ("seated", "SELECT seat_lane, 0, 0, count(*) FROM ripstop_steps WHERE seated GROUP BY seat_lane"),
+        ("started", "SELECT lane, 0, 0, count(*) FROM ripstop_starts WHERE TRUE GROUP BY lane"),
+    ):
+        op.execute(
+            f"""INSERT INTO ripstop_lanes (name, booked_until, used_at, {column}) {counts}
+                ON CONFLICT (name) DO UPDATE SET {column} = excluded.{column}"""
+        )
+    for table, name in (("keys", "expiring"), ("steps", "keyed"), ("starts", "by_lane")):
+        op.drop_index(f"ripstop_{table}_{name}", f"ripstop_{table}")
+    _index("ripstop_keys_expiring", "ripstop_keys", ["expires_at"], "expires_at IS NOT NULL")
+    in_line = ["business_key", "created_at", "position"]
+    _index("ripstop_steps_keyed", "ripstop_steps", in_line, "waits_for = 'key' AND due_at IS NULL")
+    op.create_index("ripstop_starts_by_lane", "ripstop_starts", ["lane", "number"])
 
 
 def _add_skips() -> None:

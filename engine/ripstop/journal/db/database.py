@@ -156,6 +156,10 @@ def is_transient(error: BaseException) -> bool:
     return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)
 
 
+def sqlstate(error: BaseException) -> str | None:
+    return getattr(getattr(error, "orig", error), "sqlstate", None)
+
+
 def _redirect(number: int, connection: Any, cursor: Any, sql: str, parameters: Any, *_: Any) -> tuple[str, Any]:
     return in_app(sql, number), parameters
 

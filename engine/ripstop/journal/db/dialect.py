@@ -1,18 +1,22 @@
 """Our SQL is written once, for PostgreSQL, and translated for SQLite.
 
-It has :named parameters, `IN :list`, `{now}`, `{started}`, `{locked}` and `{unless_locked}`. A `SetStatement` may also
-have what `record_set` and `lookup` write, and `column = ANY(ARRAY[x])`. That is `column = x` in a form that the planner
-can only look up row by row. Otherwise it would scan a table while that is small, and keep the plan as the table grew.
+It has :named parameters, `IN :list`, `{now}`, `{started}`, `{locked}` and `{unless_locked}`. `{now}` is when the
+statement began, and `{clock}` goes on while it waits. A `SetStatement` may also have what this module's functions
+write, `DELETE ... USING found`, and `column = ANY(ARRAY[x])`. That is `column = x` in a form that the planner can only
+look up row by row. Otherwise it would scan a table while that is small, and keep the plan as the table grew.
 """
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 FIRST_APP = 1
 _RECORD_SET = re.compile(r"json_to_recordset\(:(\w+)\) AS (\w+)\((.*?)\)")
 _LOOKUP = re.compile(r"LATERAL \(SELECT .*?FROM (\w+ AS \w+) WHERE (.*?)\) AS \w+", re.DOTALL)
+_FOR_EACH = re.compile(r"LATERAL\((.*?)\) AS chosen", re.DOTALL)
 
 
 class SetStatement:
@@ -30,6 +34,34 @@ class SetStatement:
         self.whole = " ".join(whole.split())  # short, since the driver hashes it for each use
 
 
+@dataclass(frozen=True, eq=False)
+class Clause:
+    """An optional part of a SetStatement. A statement has only those that it needs, since each takes time to set up.
+
+    It adds `fields` to the record set and `writes` to the parts. Its `stage` is a query of `<rows>`, which are the rows
+    found so far. It may add columns, and drop rows. A stage that takes locks sorts its rows first: that gives the locks
+    an order, and makes PostgreSQL take all those of the earlier stages before any of this one's.
+    """
+
+    fields: Mapping[str, str] = field(default_factory=dict)
+    stage: str = "<rows>"
+    writes: tuple[str, ...] = ()
+
+
+def sorted_by(column: str) -> str:
+    """For a stage to read `<rows>` from, as `new`."""
+    return f"(SELECT * FROM (<rows>) AS new ORDER BY {column}) AS new"
+
+
+def with_clauses(find: str, fields: Mapping[str, str], clauses: Iterable[Clause]) -> tuple[str, list[str]]:
+    """`find`, whose `<given>` is the record set of these `fields`, through each stage in turn. Then their writes."""
+    writes: list[str] = []
+    for clause in clauses:
+        find, fields = clause.stage.replace("<rows>", find), {**fields, **clause.fields}
+        writes += clause.writes
+    return find.replace("<given>", record_set("rows", "given", fields)), writes
+
+
 def record_set(parameter: str, alias: str, fields: Mapping[str, str]) -> str:
     """A list of dicts as a table. `fields` gives PostgreSQL's type of each, and one that a dict lacks is NULL."""
     return f"json_to_recordset(:{parameter}) AS {alias}({', '.join(map(' '.join, fields.items()))})"
@@ -40,18 +72,42 @@ def lookup(table: str, condition: str, columns: str = "", lock: str = "{locked}"
     return f"CROSS JOIN LATERAL (SELECT {columns} FROM ripstop_{table} AS {table} WHERE {condition} {lock}) AS {table}"
 
 
+def for_each(select: str) -> str:
+    """To join, as `chosen`, the result of a query for each row. It reads the fields of `:rows` as `new.field`.
+
+    It may also have `OFFSET new.column`, to skip what earlier rows chose. SQLite has changed those by then.
+    """
+    return f"LATERAL({select}) AS chosen"
+
+
+def any_of(array: str, condition: str) -> str:
+    """Whether any `value` in a field of type `text[]` meets the condition."""
+    return f"(SELECT 1 FROM unnest({array}) AS item(value) WHERE {condition} LIMIT 1) IS NOT NULL"
+
+
+def number_in(column: str, name: str) -> str:
+    """A number in a column of plain JSON."""
+    return f"CAST(CAST({column} AS json) ->> '{name}' AS float8)"
+
+
 def with_each_record(sql: str, values: dict[str, Any]) -> list[dict[str, Any]]:
     """SQLite's parameters for `sql`: one set for each row of the record set that it reads, if it reads one."""
     if (found := _record_set_in(sql)) is None:
         return [values]
-    name, fields = found
-    return [values | {parameter: row.get(field) for field, parameter in fields} for row in values[name]]
+    name, fields, arrays = found
+    each = [values | {parameter: row.get(field) for field, parameter in fields} for row in values[name]]
+    for parameter in arrays:
+        for given in each:
+            given[parameter] = json.dumps(given[parameter] or [])
+    return each
 
 
 @cache
-def _record_set_in(sql: str) -> tuple[str, list[tuple[str, str]]] | None:
-    found = _RECORD_SET.search(sql)
-    return (found[1], [(field, f"{found[1]}_{field}") for field in _fields(found)]) if found else None
+def _record_set_in(sql: str) -> tuple[str, list[tuple[str, str]], list[str]] | None:
+    if (found := _RECORD_SET.search(sql)) is None:
+        return None
+    arrays = [f"{found[1]}_{field}" for field in re.findall(r"(\w+) text\[]", found[3])]
+    return found[1], [(field, f"{found[1]}_{field}") for field in _fields(found)], arrays
 
 
 def _fields(record_set: re.Match[str]) -> tuple[str, ...]:
@@ -77,19 +133,33 @@ def in_app(sql: str, number: int) -> str:
 
 @cache
 def translate(sql: str, is_sqlite: bool, number: int) -> str:
-    sql = in_app(sql, number)
-    if is_sqlite:
-        sql = _RECORD_SET.sub(lambda found: f"{_one_row(found[1], _fields(found))} AS {found[2]}", sql)
-        sql, returning, columns = sql.partition("RETURNING")  # SQLite's cannot name the record set
-        sql += returning + re.sub(r"\bnew\.(\w+)", r":rows_\1 AS \1", columns)
-        sql = re.sub(r"ANY\(ARRAY\[(.*?)\]\)", r"\1", _LOOKUP.sub(r"\1 ON \2", sql))
-        sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
-        return sql.format(now="ripstop_now()", started="0", locked="", unless_locked="")
+    return (_for_sqlite if is_sqlite else _for_postgres)(in_app(sql, number))
+
+
+def _for_postgres(sql: str) -> str:
     sql = re.sub(r"\bNOT IN :(\w+)", r"<> ALL(:\1)", sql)
     sql = re.sub(r":(\w+)", r"%(\1)s", re.sub(r"\bIN :(\w+)", r"= ANY(:\1)", sql))
     return sql.format(
         now="date_part('epoch', statement_timestamp())",
+        clock="date_part('epoch', clock_timestamp())",
         started="date_part('epoch', pg_postmaster_start_time())",
         locked="FOR UPDATE",
         unless_locked="FOR UPDATE SKIP LOCKED",
     )
+
+
+def _for_sqlite(sql: str) -> str:
+    sql = _RECORD_SET.sub(lambda found: f"{_one_row(found[1], _fields(found))} AS {found[2]}", sql)
+    sql = _FOR_EACH.sub(_chosen_for_one_row, sql)
+    sql = re.sub(r"ANY\(ARRAY\[(.*?)\]\)", r"\1", _LOOKUP.sub(r"\1 ON \2", sql))
+    sql, _, condition = sql.partition("USING found")
+    sql += re.sub(r"\bfound\.", ":found_", condition)
+    sql = re.sub(r"unnest\((.*?)\) AS item\(value\)", r"json_each(\1)", sql)
+    sql = re.sub(r"CAST\((\w+) AS json\) ->> '(\w+)'", r"json_extract(\1, '$.\2')", sql)
+    sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
+    return sql.format(now="ripstop_now()", clock="ripstop_now()", started="0", locked="", unless_locked="")
+
+
+def _chosen_for_one_row(found: re.Match[str]) -> str:
+    select = re.sub(r"\bnew\.", ":rows_", re.sub(r"OFFSET new\.\w+", "", found[1]))
+    return f"({select}) AS chosen"

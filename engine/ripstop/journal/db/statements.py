@@ -45,7 +45,7 @@ class Statements:
         return self._as(kind, self.cursor.fetchall(), sql, reorders="*" in sql)
 
     def run_set(self, kind: type[T], statement: SetStatement, /, rows: list[dict[str, Any]], **values: Any) -> list[T]:
-        """Gives its result. `values` may hold one more record set, which one of the writes reads."""
+        """Gives its result. `values` may hold more record sets, each of which one of the writes reads."""
         if not rows:
             return []
         sql, values["rows"] = statement.whole, rows
@@ -60,9 +60,24 @@ class Statements:
             if alone:
                 self.cursor.connection.commit()
             return found
+        return self._as(kind, self._send_sets(sql, values).fetchall(), sql)
+
+    def write_set(self, sql: str, /, rows: list[dict[str, Any]], **values: Any) -> None:
+        """Run one write that reads the record set `:rows`, and has no result."""
+        if not rows:
+            return
+        values["rows"] = rows
+        if self.keyring.first:
+            values = payloads.encrypt_parameters(self.keyring, self.lookups, sql, values)
+        if self.database.is_sqlite:
+            self.cursor.executemany(self.database.translate(sql), dialect.with_each_record(sql, values))
+        else:
+            self._send_sets(sql, values)
+
+    def _send_sets(self, sql: str, values: dict[str, Any]) -> Any:
         for name in values.keys() & payloads.RECORD_SETS:
             values[name] = codec.dumps(values[name])
-        return self._as(kind, self.cursor.execute(self.database.translate(sql), values).fetchall(), sql)
+        return self.cursor.execute(self.database.translate(sql), values)
 
     def _run_parts(self, statement: SetStatement, row: dict[str, Any], values: dict[str, Any]) -> list[Any]:
         """SQLite's way to run a set statement, for one of its rows."""

@@ -15,7 +15,7 @@ from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
 from ripstop.errors import MissingKey
 from ripstop.journal.db.batching import Batcher
-from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient
+from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient, sqlstate
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.encryption.keyring import Keyring
 from ripstop.journal.encryption.required_keys import KeyWatch
@@ -28,6 +28,8 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 _MESSAGE_GRACE = 3.0
+_CONTENTION = {"40P01": "met a deadlock", "55P03": "waited too long for a lock"}  # by SQLSTATE
+_DUPLICATE = "23505"  # another worker made a key or a lane after this batch had looked for it
 log = logging.getLogger("ripstop.journal")
 
 
@@ -94,7 +96,7 @@ class Journal:
         try:
             return self.attempt(work, self.database.is_sqlite, True, cursor and cursor())
         except Exception as error:
-            if not (self.is_outage(error) or isinstance(error, MissingKey)):
+            if not (self.may_retry(error) or isinstance(error, MissingKey) or sqlstate(error) == _DUPLICATE):
                 log.warning("A batch failed in %s, so each is tried alone: %s", body.__name__, type(error).__name__)
             return {}
 
@@ -120,11 +122,15 @@ class Journal:
         try:
             return attempt()
         except Exception as error:
-            if not self.is_outage(error):
+            if not self.may_retry(error):
                 raise
-            log.log(logging.WARNING if self.patience == math.inf else logging.DEBUG, self.database.unavailable(error))
+            level = logging.WARNING if self.patience == math.inf else logging.DEBUG
+            if contention := _CONTENTION.get(sqlstate(error) or ""):
+                log.log(level, "A transaction %s, and is tried again.", contention)
+            else:
+                log.log(level, self.database.unavailable(error))
         retrying = Retrying(
-            retry=retry_if_exception(self.is_outage),
+            retry=retry_if_exception(self.may_retry),
             wait=wait_random_exponential(0.005, max=0.5),
             stop=lambda state: (state.seconds_since_start or 0) > self.patience,
             reraise=True,
@@ -136,8 +142,9 @@ class Journal:
                 raise self.database.unavailable(error) from None
             raise
 
-    def is_outage(self, error: BaseException) -> bool:
-        if transient := is_transient(error):
+    def may_retry(self, error: BaseException) -> bool:
+        """It notes an outage. Contention for a lock is none: leases are renewed all the same."""
+        if (transient := is_transient(error)) and sqlstate(error) not in _CONTENTION:
             self.failed_at = time.monotonic()
         return transient
 
@@ -148,6 +155,7 @@ class Transaction(Statements):
         self.journal, self.settings, self.grace, self.news = journal, journal.settings, journal.grace, News()
         self.is_batch = False
         self.runs: dict[str, RunRow] = {}  # those that it has locked, which it keeps up to date
+        self.lanes: set[str] = set()  # those that it has locked
         self.now = math.nan  # the database's time when it last locked a run
 
 

@@ -19,7 +19,9 @@ from ripstop.journal.tables import Table
 from ripstop.journal.tables.columns import Stored
 from ripstop.kernel import codec
 
-FORM = "(SELECT min(fingerprint) FROM ripstop_lookup_keys) AS form"  # a result column, for `check`
+_FINGERPRINT = "(SELECT min(fingerprint) FROM ripstop_lookup_keys)"
+FORM = f"{_FINGERPRINT} AS form"  # a result column, for `check`
+IN_FORM = f"coalesce({_FINGERPRINT}, '') = :fingerprint"  # `check` as a condition, for text that a workflow has made
 _PAGE = 1000
 log = logging.getLogger("ripstop.journal")
 
@@ -32,6 +34,11 @@ def check(tx: Statements, text: str, form: str | None) -> None:
     if LookupCipher.fingerprint_in(tx.lookups.encrypt(text) if tx.lookups else text) != form:
         tx.keyring.require(tx.column(str, "SELECT key_id FROM ripstop_ciphers"))
         raise StaleLookups
+
+
+def fingerprint(tx: Statements) -> str:
+    """The parameter of IN_FORM."""
+    return tx.lookups.fingerprint if tx.lookups else ""
 
 
 def _read_form(tx: Statements) -> str | None:
@@ -64,9 +71,9 @@ def begin_encrypting(tx: Statements) -> LookupCipher:
                 names = ", ".join(["ripstop_runs", "ripstop_lookup_keys", *(table.name for table in tables)])
                 tx.run(f"LOCK TABLE {names} IN EXCLUSIVE MODE")
             if (cipher := load(tx, None)) is None:
-                cipher = LookupCipher(fingerprint := secrets.token_hex(4), secret := secrets.token_hex(64))
+                cipher = LookupCipher(secrets.token_hex(4), secret := secrets.token_hex(64))
                 insert = "INSERT INTO ripstop_lookup_keys (fingerprint, secret) VALUES (:fingerprint, :secret)"
-                tx.run(insert, fingerprint=fingerprint, secret=codec.dumps(secret))
+                tx.run(insert, fingerprint=cipher.fingerprint, secret=codec.dumps(secret))
                 if count := sum(_encrypt_table(tx, cipher, table) for table in tables):
                     log.info("Encrypted the business keys, limits' keys and signals' ids in %s rows.", f"{count:,}")
             tx.cursor.connection.commit()

@@ -20,8 +20,8 @@ from ripstop.journal.tables.columns import Stored
 _PLAIN = """
     after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index
     key_ids keys names notice numbers of of_name of_tenant of_workflow open positions prefix queues route runs
-    statuses taker turn user was workflows""".split()  # noqa: SIM905
-RECORD_SETS = ("rows", "steps")  # lists of rows, whose fields are named like parameters
+    statuses step_name taker turn user was workflows""".split()  # noqa: SIM905
+RECORD_SETS = ("rows", "steps", "new_keys", "children")  # lists of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
 
 

@@ -4,13 +4,17 @@ A child that shares its parent's budgets stores a `draw` step before a model cal
 parent's `share` step settles with those that are new, and the parent answers each draw with a `grant` note.
 """
 
-from ripstop.journal.db.transactions import Transaction
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ripstop.journal.db.dialect import Clause, record_set, sorted_by
+from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.lifecycle import moves, runs, steps
 from ripstop.journal.lifecycle.moves import Move
-from ripstop.journal.records import Hint
+from ripstop.journal.records import Hint, News, Position, Settled
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import DRAW, GRANT, SHARE, SPEND, Kind, error_line, error_text
+from ripstop.kernel.records import DRAW, FORMAT, GRANT, SHARE, SPEND, Command, Kind, error_line, error_text
 from ripstop.kernel.states import RunStatus, StepStatus
 
 _LOOK_AGAIN_AFTER = 1.0
@@ -23,12 +27,75 @@ _NEW = f"""
     SELECT key, name, position, input FROM ripstop_steps
     WHERE run_id = :run AND position > :after AND kind IN ('budget', 'note') AND name IN ('{DRAW}', '{SPEND}')
     ORDER BY position"""
+_WITH_CHILD = f"""
+    SELECT steps.*, parent.workflow AS parent_workflow, parent.queue AS parent_queue, child.budgets AS child_budgets,
+           child.status AS child_status, child.result AS child_result
+    FROM (SELECT {steps.PAYLOADS_IF_KEYED} FROM ripstop_steps
+          WHERE run_id = :run AND key = :key AND seq IS NULL) AS steps
+    JOIN ripstop_runs AS parent ON parent.id = run_id JOIN ripstop_runs AS child ON child.id = child_id"""
+_FIELDS = dict.fromkeys(("id", "workflow", "queue", "seed", "entropy", "inputs", "step", "budgets"), "text")
+
+START = Clause(
+    writes=(
+        f"""INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs,
+                                      applied, parent_id, parent_step, depth, trace, created_at, began_at, due_at,
+                                      budgets, restored_at)
+            SELECT new.id, new.workflow, 0, {FORMAT}, tenant, new.queue, new.seed, entropy, 'queued', inputs, -1,
+                   run, step, depth + 1, trace, now, now, now + :grace, budgets, restored_at
+            FROM found JOIN {record_set("children", "new", {"n": "int", **_FIELDS})} ON new.n = found.n
+            WHERE TRUE ON CONFLICT (id) DO NOTHING""",
+    )
+)
+# A child that ends makes its parent's step due. It is left out if that step is locked.
+WAKE_PARENT = Clause(
+    stage=f"""
+        SELECT * FROM {sorted_by("parent_id")} WHERE NOT ends OR parent_id IS NULL OR (
+            SELECT seq IS NULL FROM ripstop_steps WHERE run_id = parent_id AND key = parent_step {{unless_locked}})""",
+    writes=(
+        """UPDATE ripstop_steps SET due_at = now
+           FROM found WHERE ends AND run_id = ANY(ARRAY[parent_id]) AND key = parent_step""",
+    ),
+)
 
 
-def start(tx: Transaction, parent: RunRow, step: StepRow, budgets: str | None) -> None:
-    child = runs.NewRun(step.child_id or "", step.name, step.input, tenant=parent.tenant, queue=step.queue)
-    origin = {"parent_id": parent.id, "parent_step": step.key, "depth": parent.depth + 1, "trace": parent.trace}
-    runs.insert(tx, child, f"{parent.seed}/{step.key}", budgets=budgets, restored_at=parent.restored_at, **origin)
+def new_run(parent: Position, step: StepRow, command: Command) -> dict[str, Any]:
+    """A row for START."""
+    child = {"id": step.child_id, "workflow": step.name, "queue": step.queue, "inputs": step.input}
+    return child | {"step": step.key, "budgets": command.budgets} | runs.secrets_of(f"{parent.seed}/{step.key}")
+
+
+def hint(run: str, key: str, sender: RunRow | Position) -> Hint:
+    """Says that a step of the sender's parent or child has news."""
+    return Hint(run, key, Kind.CHILD.value, sender.workflow, sender.queue)
+
+
+class _WithChild(NamedTuple):
+    step: StepRow
+    parent_workflow: str
+    parent_queue: str
+    child_budgets: str | None
+    child_status: str
+    child_result: str | None
+
+
+def take_result(journal: Journal, id: str, key: str, will_advance: Callable[[Hint], bool]) -> Settled | None:
+    """Settle a child's step in one statement, if the child has succeeded and there is no more to hear from it.
+
+    The parent is hinted, unless the caller `will_advance` it. Only then is the settlement given.
+    """
+    found = query(Transaction.first)(journal, _WithChild, _WITH_CHILD, run=id, key=key)
+    if found is None or found.child_status != RunStatus.SUCCEEDED or _shares(found.child_budgets):
+        return None
+    move = moves.to(found.step, StepStatus.SUCCEEDED, result=found.child_result)
+    settled, parent = journal.run_batch(moves.apply, [move]).get(0), Hint(id, None, "workflow", *found[1:3])
+    if settled and not will_advance(parent):
+        journal.tell(News([parent]))
+        return None
+    return settled
+
+
+def _shares(budgets: str | None) -> bool:
+    return budgets is not None and bool(codec.loads(budgets)["shared"])
 
 
 def look_at(tx: Transaction, step: StepRow) -> Move | None:
@@ -38,8 +105,7 @@ def look_at(tx: Transaction, step: StepRow) -> Move | None:
         _tell_parent(tx, parent, step, ended=True)
         return None
     child = tx.one(RunRow, _CHILD, id=step.child_id)
-    shares = child.budgets is not None and codec.loads(child.budgets)["shared"]
-    unheard = shares and not _tell_parent(tx, parent, step, ended=child.ended_at is not None)
+    unheard = _shares(child.budgets) and not _tell_parent(tx, parent, step, ended=child.ended_at is not None)
     if unheard and child.ended_at is not None and parent.settled > parent.applied and parent.ended_at is None:
         return moves.stay(step, tx.now + _LOOK_AGAIN_AFTER)  # it is about to listen again
     if child.ended_at is None:
@@ -66,7 +132,7 @@ def pass_on_budgets(tx: Transaction, run: RunRow, new: list[StepRow]) -> None:
 def wake_step(tx: Transaction, sender: RunRow, run: str | None, key: str | None) -> None:
     """Make a step of the sender's parent or child due. It locks that step, but not its run."""
     if run is not None and tx.run(_WAKE, run=run, key=key):
-        tx.news.hints.append(Hint(run, key, Kind.CHILD.value, sender.workflow, sender.queue))
+        tx.news.hints.append(hint(run, key or "", sender))
 
 
 def take_grant(tx: Transaction, draw: StepRow) -> Move:

@@ -1,38 +1,33 @@
 """The claim: a worker takes ready steps, each with its next attempt number and a lease."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from ripstop.journal.db.dialect import SetStatement, lookup, record_set
+from ripstop.journal.db.dialect import Clause, SetStatement, lookup, with_clauses
 from ripstop.journal.db.transactions import Journal, Transaction, statement
 from ripstop.journal.encryption.required_keys import HAS_EVERY_KEY
-from ripstop.journal.lifecycle import limits, moves, steps
+from ripstop.journal.lifecycle import lanes, moves, rates, steps
 from ripstop.journal.records import Claim, Hint, Inquiry
 from ripstop.journal.tables import StepRow
 from ripstop.journal.tables.columns import row_of
 from ripstop.kernel.states import StepStatus, Wait
 
-_FIELDS = {"n": "int", "run": "text", "step": "text", "taker": "text", "most_crashes": "int", "has_turn": "boolean"}
+_FIELDS = {"n": "int", "run": "text", "step": "text", "taker": "text", "most_crashes": "int"}
 # A holder is unique to one claim, so repeating the claim after a lost reply gives the same attempt.
 _CAN_BE_TAKEN = f"""
     run_id = run AND key = step
-    AND (status = 'ready' AND crashes <= most_crashes AND (rate_lane IS NULL OR has_turn) AND {HAS_EVERY_KEY}
-         OR status = 'running' AND holder = taker)"""
+    AND (status = 'ready' AND crashes <= most_crashes AND {HAS_EVERY_KEY} OR status = 'running' AND holder = taker)"""
 _CLAIMED = """
     run_id, key, kind, name, queue, handler, status, attempt, input, policy, idempotency_key, decision, business_key,
-    seq, seat_lane, seated, holder, failures, crashes, unsure, called_until, ask_at, asks,
+    role, seq, seat_lane, seated, holder, failures, crashes, unsure, called_until, ask_at, asks,
     (SELECT restored_at FROM ripstop_runs WHERE id = run_id) AS restored_at"""
-# Only the steps are locked, and not their runs. A batch skips a locked step, so it never waits and needs no order.
-_CLAIM, _CLAIM_IN_BATCH = (
-    SetStatement(f"""
-        UPDATE ripstop_steps
-        SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
-            status = 'running', holder = taker, started_at = {{now}}, due_at = {{now}} + :lease
-        FROM (SELECT n, run, step, taker
-              FROM {record_set("rows", "given", _FIELDS)} {lookup("steps", _CAN_BE_TAKEN, lock=lock)}) AS new
-        WHERE run_id = ANY(ARRAY[run]) AND key = step RETURNING new.n, {_CLAIMED}""")
-    for lock in ("{locked}", "{unless_locked}")
-)
+_TAKE = f"""
+    UPDATE ripstop_steps
+    SET attempt = CASE WHEN status = 'ready' THEN attempt + 1 ELSE attempt END,
+        status = 'running', holder = taker, started_at = {{now}}, due_at = {{now}} + :lease
+    FROM (SELECT run, step, taker FROM <rows>) AS new WHERE run_id = ANY(ARRAY[run]) AND key = step
+    RETURNING {_CLAIMED}"""
 _NEEDS_TURN = """
     SELECT key FROM ripstop_steps WHERE run_id = :run AND key = :key AND status = 'ready' AND rate_lane IS NOT NULL"""
 _INQUIRE = f"""
@@ -41,13 +36,29 @@ _INQUIRE = f"""
     RETURNING {_CLAIMED}, {{now}} AS now"""
 
 
+@cache
+def _statement(is_batch: bool, takes_turns: bool) -> SetStatement:
+    """It locks steps, and not their runs. A batch skips a locked step, so it waits only for lanes."""
+    lock = "{unless_locked}" if is_batch else "{locked}"
+    if not takes_turns:
+        unlimited = lookup("steps", f"{_CAN_BE_TAKEN} AND (rate_lane IS NULL OR status = 'running')", lock=lock)
+        return SetStatement(with_clauses(_TAKE.replace("<rows>", f"<given> {unlimited}"), _FIELDS, ())[0])
+    limits = lookup("steps", _CAN_BE_TAKEN, "status, rate_lane, policy", lock="")
+    lock_steps = Clause(stage=f"SELECT new.* FROM (<rows>) AS new {lookup('steps', _CAN_BE_TAKEN, lock=lock)}")
+    clauses = rates.LOCK_LANE, lock_steps, rates.TAKE_TURN
+    find, writes = with_clauses(f"SELECT given.*, {rates.LIMIT} FROM <given> {limits}", _FIELDS, clauses)
+    return SetStatement(find, *writes, _TAKE.replace("<rows>", "found"))
+
+
 def claim(journal: Journal, hint: Hint, holder: str) -> Claim | None:
     """The next attempt at a step, or None if the hint is stale or the step must wait for its rate limit."""
     return _inquire(journal, hint) if hint.inquiry else journal.transition(claim_all, (hint, holder))
 
 
 def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Claim]:
-    turns = set() if tx.is_batch else _take_turns(tx, [hint for hint, _ in wanted])
+    """A batch leaves out a step whose rate forbids a start. A transaction books it a later turn."""
+    hints, places = [hint for hint, _ in wanted], {holder: n for n, (_, holder) in enumerate(wanted)}
+    limited = {} if tx.is_batch else _lock_limited(tx, hints)
     rows = [
         {
             "n": n,
@@ -55,23 +66,24 @@ def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Clai
             "step": hint.step,
             "taker": holder,
             "most_crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1,
-            "has_turn": (hint.run, hint.step) in turns,
         }
         for n, (hint, holder) in enumerate(wanted)
     ]
-    sql = _CLAIM_IN_BATCH if tx.is_batch else _CLAIM
+    sql = _statement(tx.is_batch, bool(limited) or (tx.is_batch and any(hint.limited for hint in hints)))
     taken = tx.run_set(dict, sql, rows=rows, lease=tx.settings.lease, key_ids=tx.keyring.ids)
-    return {row.pop("n"): _claim_of(row) for row in taken}
+    if limited:
+        left = [limited[name] for name in sorted(limited.keys() - {(row["run_id"], row["key"]) for row in taken})]
+        moves.apply(tx, [moves.to(step, Wait.RATE, turn) for step in left if (turn := rates.book_turn(tx, step))])
+    return {places[row["holder"]]: _claim_of(row) for row in taken}
 
 
-def _take_turns(tx: Transaction, hints: list[Hint]) -> set[tuple[str, str]]:
-    """Count a start for each step that has a rate limit and may start now, and give those. The others wait."""
-    limited = [(hint.run, hint.step or "") for hint in hints if tx.exists(_NEEDS_TURN, run=hint.run, key=hint.step)]
-    locked = steps.lock_all(tx, limited, steps.PAYLOADS_IF_KEYED).values()
-    ready = [step for step in locked if step.status == StepStatus.READY]
-    turns = [(step, limits.take_turn(tx, step)) for step in sorted(ready, key=lambda step: step.rate_lane or "")]
-    moves.apply(tx, [moves.to(step, Wait.RATE, later) for step, later in turns if later is not None])
-    return {(step.run_id, step.key) for step, later in turns if later is None}
+def _lock_limited(tx: Transaction, hints: list[Hint]) -> dict[tuple[str, str], StepRow]:
+    """The ready steps that have rate limits. Their runs and lanes are locked too."""
+    names = [(hint.run, hint.step or "") for hint in hints if tx.exists(_NEEDS_TURN, run=hint.run, key=hint.step)]
+    locked = steps.lock_all(tx, names, steps.PAYLOADS_IF_KEYED)
+    ready = {name: step for name, step in locked.items() if step.status == StepStatus.READY}
+    lanes.lock(tx, [lane for step in ready.values() for lane in (step.rate_lane, step.seat_lane)])
+    return ready
 
 
 @statement

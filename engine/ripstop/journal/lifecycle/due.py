@@ -79,7 +79,7 @@ def _timed(status: str) -> str:
 
 
 _TIMED_STATUSES = "waiting", "held", "running", "in_doubt"
-_STEP_HINT = "run_id, key, kind, name, queue, handler, crashes, workflow"
+_STEP_HINT = ", ".join(steps.HINTED)
 SOURCES = {
     # Inquiries come first. No message brings them, so behind a backlog they would wait for its end.
     "inquiries": _Source("ripstop_steps", ASKING, STEP_ROUTE, "ask_at", "run_id, key", _STEP_HINT),

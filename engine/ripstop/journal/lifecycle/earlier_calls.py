@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, replace
 
+from ripstop.journal.db.dialect import Clause, any_of
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import runs
 from ripstop.journal.tables import StepRow
@@ -10,22 +11,31 @@ from ripstop.kernel.records import Command, Request, error_line
 from ripstop.kernel.states import StepStatus
 
 _LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
+_STOPPED = "(status = 'rejected' OR status = 'failed' AND unsure)"
 _LAST_STOPPED = f"""
     SELECT run_id, key, name, status, input, decision, error FROM ripstop_steps
-    WHERE run_id IN ({runs.lineage(":run")})
-      AND name = :name AND (status = 'rejected' OR status = 'failed' AND unsure)
+    WHERE run_id IN ({runs.lineage(":run")}) AND name = :name AND {_STOPPED}
     ORDER BY settled_at DESC, position DESC LIMIT 1"""
+_FOLLOWS_ONE = f"""
+    forked_from IS NOT NULL
+    OR (SELECT 1 FROM ripstop_steps WHERE run_id = run AND name = value AND {_STOPPED} LIMIT 1) IS NOT NULL"""
+# An advance is left out if a step with one of its `names` may have to be held.
+NONE_STOPPED = Clause({"names": "text[]"}, f"SELECT * FROM (<rows>) AS new WHERE NOT {any_of('names', _FOLLOWS_ONE)}")
+
+
+def names_to_check(commands: list[Command]) -> list[str]:
+    return sorted({command.name for command in commands if _is_guarded(command)})
+
+
+def _is_guarded(command: Command) -> bool:
+    """It has an approval rule and no key. A key carries its own earlier call."""
+    return command.standby is not None and command.business_key is None
 
 
 def applied(tx: Transaction, run: str, commands: list[Command]) -> list[Command]:
-    """With those held that have no key and follow such a call in their run or its source. A key carries its own."""
-    guarded = [command.standby is not None and command.business_key is None for command in commands]
-    names = {command.name for command, is_guarded in zip(commands, guarded, strict=True) if is_guarded}
-    stopped = {name: tx.first(StepRow, _LAST_STOPPED, run=run, name=name) for name in sorted(names)}
-    return [
-        _held(command, earlier) if is_guarded and (earlier := stopped[command.name]) else command
-        for command, is_guarded in zip(commands, guarded, strict=True)
-    ]
+    """With those held that follow such a call in their run or its source."""
+    stopped = {name: tx.first(StepRow, _LAST_STOPPED, run=run, name=name) for name in names_to_check(commands)}
+    return [_held(it, earlier) if _is_guarded(it) and (earlier := stopped[it.name]) else it for it in commands]
 
 
 def _held(command: Command, earlier: StepRow) -> Command:

@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
+from ripstop.journal.db.dialect import record_set
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind
 
 EntryKind = Literal[
     "attempt",
@@ -25,11 +25,21 @@ EntryKind = Literal[
 AUTO_APPROVE = "auto_approve"  # the operation by which a person approves a run's calls in advance
 
 _OPERATIONS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND kind = 'operation'"
-_APPEND = "INSERT INTO ripstop_entries (run_id, step, kind, data, at) VALUES (:run, :step, :kind, :data, {now})"
+_APPEND = f"""
+    INSERT INTO ripstop_entries (run_id, step, kind, data, at) SELECT run, step, kind, data, {{now}}
+    FROM {record_set("rows", "new", dict.fromkeys(("run", "step", "kind", "data"), "text"))}"""
+
+
+def entry(run: str, step: str | None, kind: EntryKind, /, **data: Any) -> dict[str, Any]:
+    return {"run": run, "step": step, "kind": kind, "data": codec.dumps(data)}
+
+
+def append_all(tx: Transaction, entries: list[dict[str, Any]]) -> None:
+    tx.write_set(_APPEND, entries)
 
 
 def append(tx: Transaction, run: str, step: str | None, kind: EntryKind, /, **data: Any) -> None:
-    tx.run(_APPEND, run=run, step=step, kind=kind, data=codec.dumps(data))
+    append_all(tx, [entry(run, step, kind, **data)])
 
 
 def append_attempt(tx: Transaction, step: StepRow, outcome: str, error: str | None) -> None:
@@ -47,15 +57,10 @@ def append_attempt(tx: Transaction, step: StepRow, outcome: str, error: str | No
     )
 
 
-def advance_approver(tx: Transaction, step: StepRow) -> str | None:
-    """Who has approved in advance the tool calls that need this step's role, if anybody has."""
-    if step.kind != Kind.TOOL:
-        return None
-    for data in tx.column(str, _OPERATIONS, run=step.run_id):
-        done, role = codec.loads(data), step.role
-        if done["operation"] == AUTO_APPROVE and (role is None or done["roles"] is None or role in done["roles"]):
-            return str(done["by"])
-    return None
+def advance_approvals(tx: Transaction, run: str) -> list[tuple[str, list[str] | None]]:
+    """Who has approved the run's tool calls in advance, each with the roles that this covers, or None for all."""
+    done = [codec.loads(data) for data in tx.column(str, _OPERATIONS, run=run)]
+    return [(each["by"], each["roles"]) for each in done if each["operation"] == AUTO_APPROVE]
 
 
 def worker_of(holder: str | None) -> str | None:

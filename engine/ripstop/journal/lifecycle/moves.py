@@ -9,9 +9,9 @@ from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple, TypedDict, Unpack
 
-from ripstop.journal.db.dialect import SetStatement, lookup, record_set
+from ripstop.journal.db.dialect import Clause, SetStatement, lookup, with_clauses
 from ripstop.journal.db.transactions import Transaction
-from ripstop.journal.lifecycle import business_keys, limits, outbox, runs, steps
+from ripstop.journal.lifecycle import business_keys, outbox, runs, seats, steps
 from ripstop.journal.records import Settled
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.records import Settlement
@@ -74,37 +74,39 @@ def go_on(tx: Transaction, step: StepRow, **changes: Unpack[Changes]) -> Move:
     return Move(step, StepStatus.READY, tx.now + tx.grace, changes)
 
 
-def is_shared(step: StepRow) -> bool:
-    """Whether steps of other runs may wait for this one, so that its move takes more than one statement."""
-    return step.seat_lane is not None or step.business_key is not None
+class _Moved(NamedTuple):
+    """A step, and what it was before its move."""
 
-
-class _Written(NamedTuple):
-    n: int
-    seq: int | None
-    now: float
-    seed: str
-    applied: int
-    run_status: str
+    step: StepRow
+    status: str
+    waits_for: str | None
+    seated: bool
+    due_at: float | None
 
 
 @cache
-def _statement(settles: bool, columns: tuple[str, ...]) -> SetStatement:
+def _statement(settles: bool, columns: tuple[str, ...], clauses: tuple[Clause, ...] = ()) -> SetStatement:
     """Locks runs in the order of their ids, and each step after its run. The run's lock gives its steps one order."""
     fields = {"n": "int", **dict.fromkeys(("run", "step", "identity", "was"), "text"), "tried": "int"}
-    given = record_set("rows", "given", fields | {name: steps.TYPES[name] for name in columns})
     as_read = """run_id = runs.id AND key = step AND steps.status = was AND attempt = tried
                  AND coalesce(steps.idempotency_key, '') = identity"""
+    locked, writes = with_clauses(
+        f"""SELECT new.*, seed, tenant, applied, settled, runs.status AS run_status
+            FROM (SELECT * FROM <given> ORDER BY run, n) AS new
+            {lookup("runs", "id = run", "id, seed, tenant, applied, status, settled")} {lookup("steps", as_read)}""",
+        fields | {name: steps.TYPES[name] for name in columns},
+        clauses,
+    )
     seq = _NEXT_SEQ if settles else "NULL AS seq"
     settling = "seq = found.seq, settled_at = now, " if settles else ""
+    result = "n", "seq", "now", "seed", "applied", "run_status", *(seats.PASSED_TO if seats.PASS_ON in clauses else ())
     return SetStatement(
-        f"""SELECT new.*, coalesce(:now, {{now}}) AS now, seed, applied, runs.status AS run_status, {seq}
-            FROM (SELECT * FROM {given} ORDER BY run, n) AS new
-            {lookup("runs", "id = run", "id, seed, applied, status, settled")} {lookup("steps", as_read)}""",
+        f"SELECT new.*, coalesce(:now, {{now}}) AS now, {seq} FROM ({locked}) AS new",
         f"""UPDATE ripstop_steps SET {settling}{", ".join(f"{name} = found.{name}" for name in columns)}
             FROM found WHERE run_id = ANY(ARRAY[run]) AND key = step""",
         *[_COUNT_SETTLED] * settles,
-        "SELECT n, seq, now, seed, applied, run_status FROM found",
+        *writes,
+        f"SELECT {', '.join(result)} FROM found",
     )
 
 
@@ -114,28 +116,42 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
     Moves that set the same columns share one statement, and settle in the order given.
     A step that has changed its status or attempt since it was read is left alone. A locked one is kept up to date.
     With `wake`, a run that gets a settlement is hinted. Without, the caller advances it, or else the sweeper does.
+    A batch has only successes, and its one statement also does what follows for their seats and keys.
     """
     changes, alike = [_columns_set_by(move) for move in moves], defaultdict(list)
+    clauses = _clauses_of_batch([move.step for move in moves]) if tx.is_batch else ()
     for n, (step, state, _, _) in enumerate(moves):
         fence = {"identity": step.idempotency_key or "", "was": step.status, "tried": step.attempt}
+        if seats.PASS_ON in clauses:
+            changes[n]["seated"] = False
+            fence |= seats.lane_of(step)
+        if business_keys.KEEP_RESULT in clauses:
+            fence |= {"business_key": step.business_key, "decision": step.decision, "role": step.role}
         row = {"n": n, "run": step.run_id, "step": step.key, **fence, **changes[n]}
-        alike[_statement(state in SETTLED, tuple(changes[n]))].append(row)
+        alike[_statement(state in SETTLED, tuple(changes[n]), clauses)].append(row)
     now = tx.now if tx.runs else None  # so that a settlement is no later than the entries that its transaction wrote
+    values = {"now": now, "grace": tx.grace, "key_retention": tx.settings.key_retention}
     settled, moved = {}, []
-    results = [tx.run_set(_Written, sql, rows, now=now, grace=tx.grace) for sql, rows in alike.items()]
-    for written in chain(*results):
-        step, after, seq = moves[written.n].step, changes[written.n], written.seq
+    for found in chain(*[tx.run_set(dict, sql, rows, **values) for sql, rows in alike.items()]):
+        step, after, seq = moves[n := found["n"]].step, changes[n], found["seq"]
         if seq is not None:
             outcome = after.get("result"), after["error"], after.get("decision", step.decision)
-            settlement = Settlement(seq, step.key, step.kind, after["status"], written.now, *outcome)
-            settled[written.n] = Settled(settlement, written.seed, written.applied, written.run_status)
-        if run := tx.runs.get(step.run_id):  # a batch holds no locks by now, and nothing follows from its moves
-            moved.append((step, step.status, step.seated))
+            settlement = Settlement(seq, step.key, step.kind, after["status"], found["now"], *outcome)
+            settled[n] = Settled(settlement, found["seed"], found["applied"], found["run_status"])
+        if found.get("next_key"):
+            tx.news.hints.append(seats.next_in(found))
+        if run := tx.runs.get(step.run_id):  # a batch holds no locks by now
+            moved.append(_Moved(step, step.status, step.waits_for, step.seated, step.due_at))
             vars(step).update(after, seq=seq)
             run.settled = max(run.settled, seq or 0)
     if moved:
         _follow_up(tx, moved, wake)
     return settled
+
+
+def _clauses_of_batch(succeeded: list[StepRow]) -> tuple[Clause, ...]:
+    keys = (business_keys.KEEP_RESULT,) if any(step.business_key is not None for step in succeeded) else ()
+    return (seats.LOCK_LANE, *keys, seats.PASS_ON) if any(step.seated for step in succeeded) else keys
 
 
 def _columns_set_by(move: Move) -> dict[str, Any]:
@@ -154,25 +170,24 @@ def _columns_set_by(move: Move) -> dict[str, Any]:
     return columns
 
 
-def _follow_up(tx: Transaction, moved: list[tuple[StepRow, str, bool]], wake: bool) -> None:
-    """`moved` has each step with the status and seat that it had. This locks lanes, and then keys, each by name."""
-    lanes, needs_changed, keyed = {}, [], []
-    for step, was, had_seat in moved:
+def _follow_up(tx: Transaction, moved: list[_Moved], wake: bool) -> None:
+    """This locks lanes, and then keys, each by name."""
+    limits, needs_changed, keyed, woken = {}, [], [], []
+    for step, was, waited_for, had_seat, was_due_at in moved:
         if step.status == StepStatus.READY and was != StepStatus.READY:
             tx.news.hints.append(steps.hint(step))
         if step.seat_lane is not None and (step.waits_for == Wait.SEAT or (had_seat and not step.seated)):
-            lanes[step.seat_lane] = steps.policy_of(step.policy)
+            limits[step.seat_lane] = steps.policy_of(step.policy)
         if was != step.status and (was in _NEEDS_PERSON or step.status in _NEEDS_PERSON):
             needs_changed.append(step)
-        if step.seq is not None and step.business_key is not None:
+        if step.seq is not None and step.business_key is not None and waited_for != Wait.KEY:
             keyed.append(step)
-    limits.fill_seats(tx, lanes)
+        elif step.seq is not None and waited_for == Wait.KEY and was_due_at is not None:
+            woken.append(step)
+    seats.fill(tx, limits)
     for id in dict.fromkeys(step.run_id for step in needs_changed):
         runs.refresh_status(tx, tx.runs[id])
-    for step in needs_changed:
-        if step.status in _NEEDS_PERSON:
-            outbox.notify_of_need(tx, tx.runs[step.run_id], step)
-    for step in sorted(keyed, key=lambda step: step.business_key or ""):
-        business_keys.release(tx, tx.runs[step.run_id], step)
+    outbox.notify_of_needs(tx, [step for step in needs_changed if step.status in _NEEDS_PERSON])
+    business_keys.release_all(tx, keyed, woken)
     if wake:
         tx.news.hints += dict.fromkeys(runs.hint(tx.runs[step.run_id]) for step, *_ in moved if step.seq is not None)

@@ -1,7 +1,10 @@
 """The channels that notices are kept for, and leaving a notice for each in the transaction of its event."""
 
 import hashlib
+from collections.abc import Iterable
+from typing import Any
 
+from ripstop.journal.db.dialect import record_set
 from ripstop.journal.db.transactions import Transaction, statement, transaction
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel.records import Kind
@@ -24,29 +27,36 @@ def leave(notices: str, step: str = "NULL", attempt: str = "NULL", delay: str = 
         FROM ({notices}) AS notices CROSS JOIN ripstop_channels WHERE true ON CONFLICT DO NOTHING"""
 
 
-_ONE = "SELECT :notice AS notice, :event AS event, :run AS run, :workflow AS workflow, :tenant AS tenant"
-_LEAVE_ONE = leave(_ONE, ":step", ":attempt", ":delay")
+_FIELDS = dict.fromkeys(("notice", "event", "run", "workflow", "tenant", "step"), "text")
+_NOTICES = record_set("rows", "new", _FIELDS | {"attempt": "int", "delay": "float8"})
+_LEAVE = leave(f"SELECT * FROM {_NOTICES}", "step", "attempt", "delay")
 
 
 def notice_id(*about: object) -> str:
     return "msg_" + hashlib.sha256(" ".join(map(str, about)).encode()).hexdigest()[:32]
 
 
-def notify(
-    tx: Transaction, run: RunRow, event: str, step: str | None = None, attempt: int | None = None, delay: float = 0.0
-) -> None:
+def notify(tx: Transaction, run: RunRow, event: str, step: str | None = None, attempt: int | None = None) -> None:
+    tx.write_set(_LEAVE, [_notice(tx, run, event, step, attempt)])
+
+
+def notify_of_needs(tx: Transaction, steps: Iterable[StepRow]) -> None:
+    """These steps have just been held, or put in doubt. Doubt that may end by itself is news only if it lasts."""
+    notices = []
+    for step in steps:
+        in_doubt = step.status == StepStatus.IN_DOUBT
+        event = "in_doubt" if in_doubt else _NEEDS.get(step.kind, "needs_approval")
+        may_end = in_doubt and (step.ask_at is not None or step.due_at is not None)
+        delay = max(tx.settings.in_flight, _LASTING_DOUBT) if may_end else 0.0
+        notices.append(_notice(tx, tx.runs[step.run_id], event, step.key, step.attempt, delay))
+    tx.write_set(_LEAVE, notices)
+
+
+def _notice(
+    tx: Transaction, run: RunRow, event: str, step: str | None, attempt: int | None, delay: float = 0.0
+) -> dict[str, Any]:
     about = {"run": run.id, "workflow": run.workflow, "tenant": run.tenant, "step": step, "attempt": attempt}
-    tx.run(_LEAVE_ONE, notice=notice_id(run.seed, event, step, attempt, tx.now), event=event, delay=delay, **about)
-
-
-def notify_of_need(tx: Transaction, run: RunRow, step: StepRow) -> None:
-    """A step has just been held, or put in doubt. Doubt that may end by itself is news only if it lasts."""
-    if step.status != StepStatus.IN_DOUBT:
-        notify(tx, run, _NEEDS.get(step.kind, "needs_approval"), step.key, step.attempt)
-    elif step.ask_at is None and step.due_at is None:
-        notify(tx, run, "in_doubt", step.key, step.attempt)
-    else:
-        notify(tx, run, "in_doubt", step.key, step.attempt, delay=max(tx.settings.in_flight, _LASTING_DOUBT))
+    return about | {"notice": notice_id(run.seed, event, step, attempt, tx.now), "event": event, "delay": delay}
 
 
 def hasten(tx: Transaction, step: StepRow) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.base.durations import describe
 from ripstop.journal.db.transactions import Journal, Transaction, transaction
-from ripstop.journal.lifecycle import entries, late_effects, moves, runs, steps, unknown_outcomes
+from ripstop.journal.lifecycle import business_keys, entries, late_effects, moves, runs, steps, unknown_outcomes
 from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.records import Absent, Claim, Failed, Inquiry, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.tables import StepRow
@@ -23,7 +23,8 @@ _MISFIT_PAUSE = 5.0
 def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
     """Store the outcome of an attempt or inquiry, if it still counts. Gives the settlement, if there is one."""
     # An attempt's success depends on nothing that can change while it runs, so its row need not be read again.
-    one_statement = isinstance(outcome, Succeeded) and claim.inquiry is None and not moves.is_shared(claim.step)
+    succeeded = isinstance(outcome, Succeeded) and claim.inquiry is None
+    one_statement = succeeded and (claim.step.business_key is None or business_keys.is_as_asked(claim.step))
     return journal.transition(record_all, (claim, outcome), in_batch=one_statement)
 
 

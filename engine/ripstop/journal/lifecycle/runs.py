@@ -85,7 +85,7 @@ def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: An
     """
     columns: dict[str, Any] = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None, "budgets": None}
     columns |= {"restored_at": None} | vars(new) | origin
-    if not tx.run(_INSERT, **columns, **_secrets(source), format=FORMAT, due_in=new.delay or tx.grace):
+    if not tx.run(_INSERT, **columns, **secrets_of(source), format=FORMAT, due_in=new.delay or tx.grace):
         return False
     for name, value in new.labels.items():
         label = {"id": new.id, "name": name, "value": value}
@@ -95,13 +95,13 @@ def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: An
     return True
 
 
-def _secrets(source: str | None) -> dict[str, str]:
+def secrets_of(source: str | None) -> dict[str, str]:
     made = secrets.token_hex(32) if source is None else hashlib.sha256(f"run of {source}".encode()).hexdigest()
     return {"seed": made[:32], "entropy": made[32:]}
 
 
 def continue_as_new(tx: Transaction, run: RunRow, ending: Ending) -> None:
-    tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **_secrets(run.seed))
+    tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **secrets_of(run.seed))
     tx.news.hints.append(hint(run))
 
 

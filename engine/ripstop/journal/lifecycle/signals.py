@@ -17,6 +17,7 @@ MOST_UNRECEIVED = 10_000
 
 _SENT = "SELECT id FROM ripstop_signals WHERE run_id = :run AND name = :name AND dedup = :dedup"
 _UNRECEIVED = "SELECT count(*) AS n FROM ripstop_signals WHERE run_id = :run AND seq IS NULL"
+_KEPT = "SELECT DISTINCT name FROM ripstop_signals WHERE run_id = :run AND name IN :names AND seq IS NULL"
 _RECEIVER = """
     SELECT key, request FROM ripstop_steps WHERE run_id = :run AND name = :name AND waits_for = 'signal'
     ORDER BY position LIMIT 1"""
@@ -73,7 +74,9 @@ def apply(tx: Transaction, run: RunRow, advance: Advance) -> None:
             if command.renews and command.delay is not None:
                 began = tx.value(float, _BEGAN, run=run.id, key=command.renews)
                 tx.run(_KEEP_TIMEOUT, run=run.id, key=command.key, due_at=began + command.delay)
-    for name in dict.fromkeys(filter(None, names)):
+    wanted = list(dict.fromkeys(filter(None, names)))
+    kept = set(tx.column(str, _KEPT, run=run.id, names=wanted) if len(wanted) > 1 else wanted)
+    for name in filter(kept.__contains__, wanted):
         while _deliver(tx, run, name):
             pass
 

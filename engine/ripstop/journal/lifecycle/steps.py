@@ -1,12 +1,12 @@
 """A step's row: its ids, its lock, and what can be read from it. `moves` changes it."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import cache, lru_cache
 
 from ripstop.errors import NotFound
-from ripstop.journal.db.dialect import SetStatement, lookup, record_set
+from ripstop.journal.db.dialect import SetStatement, for_each, lookup, record_set
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.lifecycle import runs
@@ -25,6 +25,7 @@ PAYLOADS_IF_KEYED = ", ".join(
     f"CASE WHEN business_key IS NOT NULL THEN {it} END AS {it}" if it in _PAYLOADS else it for it in TYPES
 )
 _WHOLE_ROW = ", ".join(TYPES)
+HINTED = ("run_id", "key", "kind", "name", "queue", "handler", "crashes", "workflow", "policy")  # what `hint` reads
 
 
 @cache
@@ -52,6 +53,18 @@ def lock(tx: Transaction, run: RunRow, key: str) -> StepRow:
     return step
 
 
+def first_in_line(fields: Mapping[str, str], condition: str, change: str) -> SetStatement:
+    """For each row, changes the `most` steps that have waited longest among those that meet the condition."""
+    first = f"""SELECT run_id AS run, key AS step FROM ripstop_steps WHERE {condition}
+                ORDER BY created_at, position LIMIT new.most {{locked}}"""
+    rows = record_set("rows", "new", {**fields, "most": "int"})
+    # Materialized, or PostgreSQL may run the subquery once for each step and so pass its limit.
+    return SetStatement(f"""
+        WITH next AS MATERIALIZED (SELECT run, step FROM {rows} CROSS JOIN {for_each(first)})
+        UPDATE ripstop_steps SET {change} FROM next WHERE run_id = ANY(ARRAY[run]) AND key = step
+        RETURNING {", ".join(HINTED)}""")
+
+
 @lru_cache(maxsize=1024)
 def policy_text(policy: Policy) -> str:
     return codec.dumps(asdict(policy))
@@ -73,8 +86,9 @@ def approval_id(seed: str, key: str) -> str:
 
 
 def hint(step: StepRow) -> Hint:
-    suspect = step.crashes >= SUSPECT_AFTER
-    return Hint(step.run_id, step.key, step.kind, step.name, step.queue, step.handler, suspect, step.workflow)
+    suspect, limited = step.crashes >= SUSPECT_AFTER, policy_of(step.policy).rate is not None
+    which = step.run_id, step.key, step.kind, step.name, step.queue
+    return Hint(*which, step.handler, suspect, step.workflow, limited=limited)
 
 
 def is_unknown(step: StepRow) -> bool:

@@ -30,7 +30,8 @@ def _fire(tx: Transaction, names: Iterable[tuple[str, str]]) -> int:
     locked = steps.lock_all(tx, names, steps.PAYLOADS_IF_KEYED).values()
     due = [step for step in locked if step.due_at is not None and step.due_at <= tx.now]
     due.sort(key=lambda step: (step.due_at, step.position))
-    moves.apply(tx, [move for step in due if (move := _fired(tx, step))])
+    admitted = admission.admit_all(tx, [step for step in due if step.waits_for == Wait.KEY])
+    moves.apply(tx, [*(move for step in due if (move := _fired(tx, step))), *admitted])
     return len(due)
 
 
@@ -45,8 +46,6 @@ def _fired(tx: Transaction, step: StepRow) -> moves.Move | None:
             return moves.to(step, StepStatus.EXPIRED)
         case Wait.RETRY | Wait.RATE | Wait.CODE:
             return moves.go_on(tx, step)
-        case Wait.KEY:
-            return admission.admit(tx, step)
         case Wait.DRAW:
             return children.take_grant(tx, step)
         case Wait.CHILD:

@@ -1,10 +1,9 @@
 """The withdrawal: cancels steps that a workflow has given up on, or whose run is being stopped."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from ripstop.journal.db.transactions import Transaction
-from ripstop.journal.lifecycle import limits, moves, steps
+from ripstop.journal.lifecycle import lanes, moves, rates, steps
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel.states import StepStatus, Wait
 
@@ -15,12 +14,10 @@ _LOCK = f"SELECT {steps.PAYLOADS_IF_KEYED} {_OPEN} ORDER BY position {{locked}}"
 
 def withdraw(tx: Transaction, run: RunRow, keys: list[str], other_lanes: Iterable[str | None] = ()) -> None:
     """Lanes are locked before the steps that wait in them, and all at once: so name the `other_lanes` needed next."""
-    lanes = tx.all(StepRow, _LANES, run=run.id, keys=keys) if keys else []
-    limits.lock(tx, [*other_lanes, *(row.seat_lane for row in lanes), *(row.rate_lane for row in lanes)])
-    rows = tx.all(StepRow, _LOCK, run=run.id, keys=keys) if lanes else []
-    turns = Counter((row.rate_lane, row.policy) for row in rows if row.waits_for == Wait.RATE)
-    for (lane, policy), count in turns.items():
-        limits.give_up_turns(tx, lane, steps.policy_of(policy), count)
+    limited = tx.all(StepRow, _LANES, run=run.id, keys=keys) if keys else []
+    lanes.lock(tx, [*other_lanes, *(row.seat_lane for row in limited), *(row.rate_lane for row in limited)])
+    rows = tx.all(StepRow, _LOCK, run=run.id, keys=keys) if limited else []
+    rates.give_up_turns(tx, [row for row in rows if row.waits_for == Wait.RATE])
     moves.apply(tx, [_withdrawn(tx, step) for step in rows], wake=False)
 
 

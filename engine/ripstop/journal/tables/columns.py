@@ -78,8 +78,8 @@ def moment() -> Any:
     return Field(sa_type=Double)
 
 
-def counter() -> Any:
-    return Field(sa_column_kwargs={"server_default": text("0")})
+def counter(**options: Any) -> Any:
+    return Field(sa_column_kwargs={"server_default": text("0")}, **options)
 
 
 def flag() -> Any:

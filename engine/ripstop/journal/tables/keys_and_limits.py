@@ -1,13 +1,15 @@
 """What steps of different runs contend for: business keys and limits."""
 
-from ripstop.journal.tables.columns import Table, index, lookup, moment, payload, serial, string
+from sqlalchemy import BigInteger
+
+from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, moment, payload, serial, string
 
 
 class KeyRow(Table, table=True):
     """A business key. It carries its outcome, so it outlives the run that held it."""
 
     __tablename__ = "ripstop_keys"
-    __table_args__ = (index("keys_expiring", "expires_at", where="state <> 'open'"),)
+    __table_args__ = (index("keys_expiring", "expires_at", where="expires_at IS NOT NULL"),)
 
     tenant: str = string(primary_key=True)
     key: str = lookup(primary_key=True)
@@ -22,6 +24,7 @@ class KeyRow(Table, table=True):
     decision: str | None = payload()
     earlier: str | None = payload()  # a call that was rejected or is unsure, for whoever approves the next
     role: str | None = string()  # that its call's approval needed, and so its release over HTTP does
+    awaited: bool = flag()  # other steps may be waiting for it
     inherited_until: float | None = moment()  # a lost request may yet arrive, so later calls use its idempotency key
     expires_at: float | None = moment()  # counts only where a key retention is set
 
@@ -40,11 +43,14 @@ class ReleaseRow(Table, table=True):
 
 
 class LaneRow(Table, table=True):
-    """The steps that share a limit. Its row is their lock."""
+    """The steps that share a limit. Its row is their lock, and has the counts that must be exact under that lock."""
 
     __tablename__ = "ripstop_lanes"
 
     name: str = lookup(primary_key=True)
+    seated: int = counter()  # seats that are taken
+    queued: int = counter(sa_type=BigInteger)  # grows whenever a step may have begun to wait for a seat
+    started: int = counter(sa_type=BigInteger)  # the number of the latest start
     booked_until: float = moment()  # the latest turn given to a step that waits for the rate
     used_at: float = moment()
 
@@ -53,9 +59,10 @@ class StartRow(Table, table=True):
     """A start that still counts against a rate limit."""
 
     __tablename__ = "ripstop_starts"
-    __table_args__ = (index("starts_by_lane", "lane", "at"),)
+    __table_args__ = (index("starts_by_lane", "lane", "number"),)
 
     id: int = serial()
     lane: str = lookup()
+    number: int = counter(sa_type=BigInteger)  # in its lane
     at: float = moment()
     counts_until: float = moment()

@@ -1,0 +1,212 @@
+"""Runs that want the same key, seat or turn at the same moment."""
+
+import math
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from ripstop import App
+from ripstop.errors import StepFailed
+from ripstop.journal.db.transactions import Transaction, query, transaction
+from ripstop.journal.lifecycle import claims, runs
+from tests.support.waiting import wait_until
+
+on_postgres = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+
+
+class Declined(Exception):
+    pass
+
+
+def paying(app, effect=lambda order: None, **options):
+    @app.step(refusals=Declined, **options)
+    def pay(order: str) -> None:
+        effect(order)
+
+    @app.workflow
+    async def main(ctx, order: str = "1"):
+        try:
+            await ctx.step(pay, order)
+        except StepFailed:
+            return "declined"
+        return "paid"
+
+    return main
+
+
+def states(hand):
+    sql = "SELECT run_id, coalesce(waits_for, status) AS state FROM ripstop_steps"
+    return query(Transaction.mapping)(hand.journal, str, str, sql)
+
+
+def woken(hand):
+    sql = "SELECT run_id FROM ripstop_steps WHERE waits_for = 'key' AND due_at IS NOT NULL ORDER BY run_id"
+    return query(Transaction.column)(hand.journal, str, sql)
+
+
+def store_first_step(hand, main, id, **options):
+    """Gives the job of the step, if it is ready."""
+    hand.worker.work(hand.start(main, id=id, **options)[1])
+    return hand.queue.jobs.pop() if hand.queue.jobs else None
+
+
+def refuse(order):
+    raise Declined
+
+
+def test_a_freed_key_wakes_only_the_first_in_line_of_its_tenant(database_url, by_hand):
+    app = App(database_url, hand_over=False)
+    main, hand = paying(app, refuse, key="pay:{order}"), by_hand(app)
+    for id in ("other-holder", "other-waiter"):
+        store_first_step(hand, main, id, tenant="other")
+    holder, *_ = [store_first_step(hand, main, id) for id in "abcd"]
+    hand.work(holder)
+    for id in "bcd":
+        assert woken(hand) == [id]
+        hand.worker.sweeper.sweep()
+        jobs = [job for job in hand.queue.jobs if job.hint.run == id]
+        hand.queue.jobs.clear()
+        hand.work(*jobs)
+    assert [hand.client.get(id).result() for id in "abcd"] == ["declined"] * 4
+
+
+def test_a_woken_step_that_is_cancelled_wakes_the_next(database_url, by_hand):
+    app = App(database_url, hand_over=False)
+    main, hand = paying(app, refuse, key="pay:{order}"), by_hand(app)
+    holder, *_ = [store_first_step(hand, main, id) for id in "abcd"]
+    hand.work(holder)
+    hand.client.get("b").terminate(by="ops")
+    assert woken(hand) == ["c"]
+
+
+def test_a_key_that_is_done_wakes_the_whole_line_though_its_row_was_made_anew(database_url, by_hand):
+    app, calls = App(database_url, hand_over=False), []
+    main = paying(app, lambda order: calls.append(order) or len(calls) > 1 or refuse(order), key="pay:{order}")
+    hand = by_hand(app)
+    holder, *_ = [store_first_step(hand, main, id) for id in "abcd"]
+    hand.work(holder)
+    hand.worker.sweeper.sweep()
+    hand.work()
+    assert woken(hand) == ["c", "d"]
+    hand.worker.sweeper.sweep()
+    hand.work()
+    assert [hand.client.get(id).result() for id in "abcd"] == ["declined", "paid", "paid", "paid"]
+    assert len(calls) == 2
+
+
+@on_postgres
+def test_a_hundred_runs_that_are_refused_on_one_key_meet_no_deadlock(database_url, caplog):
+    app = App(database_url)
+    main = paying(app, refuse, key="pay:{order}")
+    with app.worker(), app.worker():
+        started = [app.client().start(main) for _ in range(100)]
+        assert {run.result(timeout=120) for run in started} == {"declined"}
+    assert "deadlock" not in caplog.text
+
+
+def overtake(database_url, slow, fast, lock="SELECT 1 FROM ripstop_runs WHERE id = 'slow' FOR UPDATE"):
+    """`slow` sends its statement, which waits for a lock. Meanwhile `fast` commits what that statement cannot see."""
+    blocked = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(database_url) as locker:
+        locker.execute(lock)
+        done = thread.submit(slow)
+        wait_until(lambda: locker.execute(blocked).fetchone())
+        fast()
+        locker.rollback()
+        done.result()
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("options", "waits_for"), [({"key": "pay:{order}"}, "key"), ({"concurrency": 1}, "seat")], ids=["key", "seat"]
+)
+@pytest.mark.parametrize("lane_exists", [False, True])
+def test_an_advance_does_not_take_what_was_taken_while_it_waited(
+    database_url, by_hand, options, waits_for, lane_exists
+):
+    app = App(database_url, hand_over=False)
+    main = paying(app, **options)
+    one, other = by_hand(app), by_hand(app)
+    if lane_exists:
+        one.work(one.start(main, {"order": "0"}, id="first")[1])
+    _, job = one.start(main, id="slow")
+    overtake(database_url, lambda: one.worker.work(job), lambda: store_first_step(other, main, "fast"))
+    assert (states(one)["fast"], states(one)["slow"]) == ("ready", waits_for)
+
+
+@on_postgres
+@pytest.mark.parametrize("options", [{"key": "pay:{order}"}, {"concurrency": 1}], ids=["key", "seat"])
+def test_a_record_wakes_a_step_that_began_to_wait_while_it_waited(database_url, by_hand, options):
+    app = App(database_url, hand_over=False)
+    main = paying(app, **options)
+    one, other = by_hand(app), by_hand(app)
+    job = store_first_step(one, main, "slow")
+    overtake(database_url, lambda: one.worker.work(job), lambda: store_first_step(other, main, "fast"))
+    assert woken(one) == ["fast"] if "key" in options else states(one)["fast"] == "ready"
+
+
+@on_postgres
+def test_a_claim_counts_a_start_that_was_made_while_it_waited(database_url, by_hand):
+    app = App(database_url, hand_over=False)
+    main = paying(app, rate="2/hour", rate_key="{order}")
+    one, other = by_hand(app), by_hand(app)
+    for order in "ab":
+        one.work(one.start(main, {"order": order}, id=order)[1])
+    ahead, slow, fast = (store_first_step(one, main, id, inputs={"order": it}) for id, it in ("xa", "sb", "fb"))
+    taken = []
+
+    def claim_both():
+        taken.extend(one.journal.run_batch(claims.claim_all, [(ahead.hint, "w/1"), (slow.hint, "w/2")]).values())
+
+    overtake(
+        database_url,
+        claim_both,
+        lambda: other.work(fast),
+        "SELECT 1 FROM ripstop_lanes WHERE name = 'pay/a' FOR UPDATE",
+    )
+    assert [claim.run for claim in taken] == ["x"]
+    one.work(slow)
+    assert states(one)["s"] == "rate"
+
+
+@on_postgres
+def test_a_deadlock_is_tried_again_and_is_no_outage(database_url, caplog):
+    app = App(database_url)
+    main, client, both_locked = paying(app), app.client(), threading.Barrier(2)
+    journal, tries = client._connection.journal, []
+    for id in "ab":
+        client.start(main, id=id)
+
+    @transaction
+    def cross(tx, first, second):
+        tries.append(first)
+        tx.run("SET LOCAL deadlock_timeout = 10")
+        runs.lock(tx, first)
+        if tries.count(first) == 1:
+            both_locked.wait(30)
+        runs.lock(tx, second)
+
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda ids: cross(journal, *ids), ["ab", "ba"]))
+    assert len(tries) == 3 and journal.failed_at == -math.inf
+
+
+@on_postgres
+def test_a_lock_timeout_is_tried_again_and_is_no_outage(database_url):
+    app = App(database_url)
+    main, client, tries = paying(app), app.client(), []
+    client.start(main, id="a")
+
+    @transaction
+    def impatient(tx):
+        tries.append(tx.run("SET LOCAL lock_timeout = 10"))
+        if len(tries) == 2:
+            locker.rollback()
+        runs.lock(tx, "a")
+
+    with psycopg.connect(database_url) as locker:
+        locker.execute("SELECT 1 FROM ripstop_runs FOR UPDATE")
+        impatient(journal := client._connection.journal)
+    assert len(tries) == 2 and journal.failed_at == -math.inf
