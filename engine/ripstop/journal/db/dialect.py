@@ -15,7 +15,7 @@ from typing import Any
 
 FIRST_APP = 1
 _RECORD_SET = re.compile(r"json_to_recordset\(:(\w+)\) AS (\w+)\((.*?)\)")
-_LOOKUP = re.compile(r"LATERAL \(SELECT .*?FROM (\w+ AS \w+) WHERE (.*?)\) AS \w+", re.DOTALL)
+_LOOKUP = re.compile(r"LATERAL \(SELECT .*?FROM (\w+ AS \w+) WHERE (.*?)(?: OFFSET 0)?\) AS \w+", re.DOTALL)
 _FOR_EACH = re.compile(r"LATERAL\((.*?)\) AS chosen", re.DOTALL)
 
 
@@ -69,6 +69,7 @@ def record_set(parameter: str, alias: str, fields: Mapping[str, str]) -> str:
 
 def lookup(table: str, condition: str, columns: str = "", lock: str = "{locked}") -> str:
     """Joins `columns` of the row of `ripstop_<table>` that meets the condition. Locks come in the order of joins."""
+    lock = lock or "OFFSET 0"  # either keeps the planner from making it a join of whole tables
     return f"CROSS JOIN LATERAL (SELECT {columns} FROM ripstop_{table} AS {table} WHERE {condition} {lock}) AS {table}"
 
 

@@ -32,7 +32,7 @@ _WITH_CHILD = f"""
            child.status AS child_status, child.result AS child_result
     FROM (SELECT {steps.PAYLOADS_IF_KEYED} FROM ripstop_steps
           WHERE run_id = :run AND key = :key AND seq IS NULL) AS steps
-    JOIN ripstop_runs AS parent ON parent.id = run_id JOIN ripstop_runs AS child ON child.id = child_id"""
+    JOIN ripstop_runs AS parent ON parent.id = :run JOIN ripstop_runs AS child ON child.id = ANY(ARRAY[child_id])"""
 _FIELDS = dict.fromkeys(("id", "workflow", "queue", "seed", "entropy", "inputs", "step", "budgets"), "text")
 
 START = Clause(
