@@ -9,6 +9,7 @@ from ripstop.agents.model_calls import question_for_judge
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Findings, Form, Observation, Reply, Setup, Task, Turn
 from ripstop.agents.retries import ModelChain, call_retrying
+from ripstop.agents.spans import Rounds
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.tool_calls import Actions
 from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
@@ -79,7 +80,8 @@ class Conversation:
             task = Task(prompt=plain, output=form, definition=self._agent.definition, user=user)
             setup = await call_retrying(self._ctx, self._steps.setup, task, compared)
         self._spec: Setup = setup.result()
-        self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None)
+        self._turn = Turn(setup=setup.key, after=None, observations=[], correction=None, rounds=0)
+        self._rounds = Rounds(setup.key)
         self._models = ModelChain(
             self._ctx, self._steps.model, self._spec["models"], self._spec["max_tokens"], self._spec.get("patience")
         )
@@ -156,13 +158,15 @@ class Conversation:
         )
 
     async def _reason(self) -> StepFuture:
+        turn = self._turn | {"spans": self._rounds.in_window()}
         try:
-            asked = await self._models.ask(self._turn, self._turn["after"], self._bound)
+            asked = await self._models.ask(turn, self._turn["after"], self._bound)
         except StepFailed as failure:
             self._enforce(failure.details.get("findings", {}))
             raise
         self._reply = reply = asked.result()
-        self._turn = Turn(setup=self._turn["setup"], after=asked.key, observations=[], correction=None)
+        self._rounds.begin(asked.key, reply["kept"])
+        self._turn |= {"after": asked.key, "observations": [], "correction": None, "rounds": self._turn["rounds"] + 1}
         self._enforce(reply.get("findings", {}))
         return asked
 
@@ -172,6 +176,7 @@ class Conversation:
             await actions.make(reply, self._turn["setup"], self._began)
         finally:  # a session keeps what a cancelled turn did
             self._turn["observations"], self._results = actions.observations(), actions.results
+            self._rounds.add(each["step"] for each in self._turn["observations"] if "step" in each)
 
     async def _consult(self, handle: AgentHandle, prompt: Any) -> tuple[Observation, Any]:
         if self._depth == _MOST_NESTING:
@@ -213,7 +218,8 @@ class Conversation:
 
     async def _end_turn(self, session: str | None, answer: Answer | None) -> None:
         if session is not None:
-            arguments = {"session": session, "turn": self._turn, "answer": answer.step.key if answer else None}
+            turn = self._turn | {"spans": self._rounds.whole()}
+            arguments = {"session": session, "turn": turn, "answer": answer.step.key if answer else None}
             calls = {"calls": self._repeats.by_tool.of_this_turn()}
             await call_retrying(self._ctx, self._steps.end_turn, arguments | calls, session)
 

@@ -10,6 +10,7 @@ from ripstop.sessions.protocol import Calls
 from ripstop.tools.source import Tool
 
 Findings = dict[str, dict[str, int]]  # how much personal data was found, by place and kind
+Spans = dict[str, list[int]]  # steps in a conversation's scope: for each name, the first and the last number
 
 
 class Form(TypedDict):
@@ -128,8 +129,11 @@ class Turn(TypedDict):
     after: str | None
     observations: list[Observation]  # one for each call of that reply that was not refused
     correction: str | None
-    history: NotRequired[str]  # the step that began the session's turn; these two are in the first turn only
+    history: NotRequired[str]  # the step that began the session's turn
     briefings: NotRequired[list[str]]
+    # Format 1 stored neither of these, and had the two above in the first turn only.
+    rounds: NotRequired[int]  # how many replies there have been
+    spans: NotRequired[Spans]  # the steps of the rounds that are needed
 
 
 class Attempt(TypedDict):

@@ -46,7 +46,7 @@ class AgentSteps:
             return retrieval.rephrase(records := Records(setup), attempt, code_of(records))
 
         def retrieve(setup: str, knowledge: str, rephrased: str | None) -> Any:
-            return retrieval.retrieve(records := Records(setup), knowledge, rephrased, code_of(records))
+            return retrieval.retrieve(records := Records(setup, rephrased), knowledge, rephrased, code_of(records))
 
         def recall(setup: str) -> Any:
             return retrieval.recall(records := Records(setup), code_of(records))
@@ -61,14 +61,14 @@ class AgentSteps:
             return saved | {"findings": screen.findings} if screen.findings else saved
 
         def model(attempt: Any, **turn: Any) -> Any:
-            records = Records(turn["setup"])
+            records = Records.of_turn(turn)  # type: ignore[arg-type]
             return model_calls.ask(records, turn, attempt, code_of(records))  # type: ignore[arg-type]
 
         def judge(attempt: Any, setup: str, answer: str) -> Any:
-            return model_calls.judge(Records(setup), answer, attempt)
+            return model_calls.judge(Records(setup, answer), answer, attempt)
 
         def reshape(setup: str, answer: str) -> Any:
-            records = Records(setup)
+            records = Records(setup, answer)
             if (function := code_of(records).reshape) is None:
                 raise UsageError(f"{owner} had output_jq= when this conversation began, and has it no longer.")
             return function(answer_of(records[answer].result))

@@ -1,14 +1,16 @@
 """Rebuilds a conversation from the journal, where each message is stored once."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self
 
 from ripstop.agents.confidence import offered_parameters
 from ripstop.agents.guard import Screen
 from ripstop.agents.observations import NOT_MADE, UNANSWERED, render
 from ripstop.agents.output import answer_of
 from ripstop.agents.records import Observation, Reply, Setup, Spec, Task, Turn
+from ripstop.agents.spans import keys_in
 from ripstop.agents.wire import sendable
 from ripstop.kernel.current import Recorded, current_step
 from ripstop.models.completion import Message
@@ -23,43 +25,59 @@ TOOL_RESULTS = "tool results"
 
 
 class Records:
-    """A conversation's settled steps, by key. For use in a step."""
+    """A conversation's settled steps, by key. For use in a step. The `others` are read in one query with `setup`."""
 
-    def __init__(self, setup: str) -> None:
-        scope, slash, _ = setup.rpartition("/")
-        self._steps = current_step().recorded(scope + slash)
+    def __init__(self, setup: str, *others: str | None) -> None:
+        self._steps: dict[str, Recorded] = {}
+        self.read([setup, *others])
         self.task: Task = self[setup].input
         self.spec: Setup = self[setup].result
         self.task_text: str = self.spec["task"] or self.task["prompt"]
         self.user = self.spec.get("user", "")
 
+    @classmethod
+    def of_turn(cls, turn: Turn) -> Self:
+        rounds = keys_in(turn.get("spans", {}), turn["setup"])
+        return cls(turn["setup"], turn.get("history"), *turn.get("briefings", ()), *rounds, *_results_in(turn))
+
+    def read(self, keys: Iterable[str | None]) -> None:
+        if missing := {key for key in keys if key and key not in self._steps}:
+            self._steps |= current_step().recorded.by_key(missing)
+
     def __getitem__(self, key: str) -> Recorded:
-        if key not in self._steps:  # a call that another agent made first
-            self._steps |= current_step().recorded(key)
+        self.read([key])
         return self._steps[key]
 
 
 class Transcript:
-    """The conversation up to `turn`, for the model at the place `reader` in the spec, or for any."""
+    """The conversation up to `turn`, for the model at the place `reader` in the spec, or else to be stored.
+
+    A model's has only the rounds that may still be sent.
+    """
 
     def __init__(self, records: Records, turn: Turn, screen: Screen, reader: int | None = None) -> None:
         self._records, self._screen, self._reader = records, screen, reader
         self._rounds: list[tuple[Reply, Turn]] = []  # each reply with what followed it, newest first
-        while turn["after"] is not None:
+        newest, wanted = turn, math.inf
+        if reader is not None and "rounds" in turn and turn["after"] is not None:
+            wanted = records[turn["after"]].result["kept"] + 1
+        while turn["after"] is not None and len(self._rounds) < wanted:
             earlier, reply = records[turn["after"]]
             self._rounds.append((reply, turn))
             turn = earlier
-        self._first = turn
+        # The spans lack the answers of delegates, and older calls that were repeated.
+        records.read(key for _, following in self._rounds for key in _results_in(following))
+        self._opening = newest if "rounds" in newest else turn
         self.last_reply = self._rounds[0][0] if self._rounds else None
         self.task: Message = {"role": "user", "content": records.task_text}
-        self.length = len(self._rounds)
+        self.length = newest.get("rounds", len(self._rounds))
 
     def system(self, *notices: str) -> list[Message]:
         return system_messages(self._records.spec, notices)
 
     def briefed_task(self) -> Message:
         """The task, after what was looked up for it. That text is kept out of the instructions, which models trust."""
-        briefings = [self._records[key].result["text"] for key in self._first.get("briefings", [])]
+        briefings = [self._records[key].result["text"] for key in self._opening.get("briefings", [])]
         if not briefings:
             return self.task
         return {"role": "user", "content": "\n\n".join([*briefings, f"The task:\n{self._records.task_text}"])}
@@ -81,23 +99,28 @@ class Transcript:
             segment.append({"role": "user", "content": following["correction"]})
         return segment
 
-    def earlier_turns(self) -> Iterator[Segment]:
+    def earlier_turns(self, most: int | None = None) -> Iterator[Segment]:
         """The session's earlier turns, newest first."""
-        if key := self._first.get("history"):
+        if key := self._opening.get("history"):
             asked, history = self._records[key]
             screen = Screen(self._screen.mode if history["findings"] else None)
             sessions, user = current_step().store(Sessions), self._records.user
-            for segment in reversed(sessions.history(asked["session"], history["turns"], history["kept"], user)):
+            limit = history["kept"] if most is None else min(history["kept"], most)
+            for segment in reversed(sessions.history(asked["session"], history["turns"], limit, user)):
                 yield screen(segment, "the session")
 
     @property
     def turns_before(self) -> int:
         """How many turns the session had before this one."""
-        return self._records[key].result["turns"] if (key := self._first.get("history")) else 0
+        return self._records[key].result["turns"] if (key := self._opening.get("history")) else 0
 
     def _content(self, observation: Observation, screen: Screen, cap: int) -> str:
         outcome = outcome_of(observation, lambda key: self._records[key].result)
         return render(screen(observation.get("note"), TOOL_RESULTS), screen(outcome, TOOL_RESULTS), cap)
+
+
+def _results_in(turn: Turn) -> Iterator[str]:
+    return (each["step"] for each in turn["observations"] if "error" not in each)
 
 
 def outcome_of(observation: Observation, result_of: Callable[[str], Any]) -> Any:

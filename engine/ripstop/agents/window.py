@@ -1,7 +1,7 @@
 """Chooses what a request holds: the instructions, the task, and as many of the newest segments as fit."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -39,12 +39,13 @@ def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None,
     fixed = estimate([*transcript.system(LEFT_OUT), task, *tools])
     room = math.inf if window is None else window - fixed
     if transcript.last_reply is None:
-        segments, whole = take(transcript.earlier_turns(), room), True
+        segments, whole = list(take(transcript.earlier_turns(), room)), True
     else:
         newest, whole = _shortened(transcript, room, cap)
         rounds = (transcript.round(age, cap) for age in range(1, transcript.length))
         # What has left the window stays out, so that a request is never more than the last plus what is new.
-        older = islice(chain(rounds, transcript.earlier_turns()), transcript.last_reply["kept"] if whole else 0)
+        kept = transcript.last_reply["kept"] if whole else 0
+        older = islice(chain(rounds, transcript.earlier_turns(kept - (transcript.length - 1))), kept)
         segments = [newest, *take(older, room - estimate(newest))]
     notices = [LEFT_OUT] if len(segments) < transcript.length + transcript.turns_before else []
     own, earlier = segments[: transcript.length], segments[transcript.length :]
@@ -54,14 +55,12 @@ def fit(transcript: Transcript, tools: list[dict[str, Any]], window: int | None,
     return Request(mend(messages), len(segments) if whole else 0, narrower)
 
 
-def take(segments: Iterable[Segment], room: float, size: Callable[[Segment], int] = estimate) -> list[Segment]:
+def take(segments: Iterable[Segment], room: float, size: Callable[[Segment], int] = estimate) -> Iterator[Segment]:
     """The first of `segments`, while they fit in `room`."""
-    taken = []
     for segment in segments:
         if (room := room - size(segment)) < 0:
-            break
-        taken.append(segment)
-    return taken
+            return
+        yield segment
 
 
 def _shortened(transcript: Transcript, room: float, cap: int) -> tuple[Segment, bool]:

@@ -111,9 +111,10 @@ def listing(values: Mapping[str, Any]) -> str:
 def _record(opened: str, proposal: Any, route: Any, verdict: str, by: str | None) -> str | None:
     """The case is credited to the agent that really proposed, which a deploy may have changed since it was opened."""
     scope = opened.rpartition("/")[0] + "/"
-    steps = current_step().recorded(scope)
-    ticket, template = steps[opened].result["ticket"], steps[opened].result["template"]
-    own = (each for key, each in steps.items() if key.removeprefix(scope).partition("/")[2].startswith("setup#"))
+    steps = current_step().recorded
+    opening, setups = steps.by_key([opened])[opened].result, steps.by_name("setup", scope)
+    ticket, template = opening["ticket"], opening["template"]
+    own = (each for key, each in setups.items() if key.removeprefix(scope).partition("/")[2].startswith("setup#"))
     spec = next((each.result for each in own if each.result), None)
     ticket = ticket | {"agent": spec and cases.fingerprint(spec, template), "route": route}
     case = cases.case_of(ticket, proposal and proposal["choice"], verdict, by)

@@ -1,6 +1,6 @@
 """Tells a running step about itself, and gives it access to the journal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NewType, Protocol, TypeVar
@@ -19,6 +19,19 @@ class Recorded(NamedTuple):
     result: Any
 
 
+class EarlierSteps(Protocol):
+    """The run's settled steps, by key in the order of settling. A step can thus refer to data and not copy it."""
+
+    def by_key(self, keys: Collection[str]) -> dict[str, Recorded]:
+        """Those with these keys. It reads no others."""
+
+    def by_name(self, name: str, prefix: str) -> dict[str, Recorded]:
+        """Those with this name that have a result. The database looks through all whose keys begin with `prefix`."""
+
+    def count(self, name: str) -> int:
+        """How many with this name have a result. The database looks through the whole run."""
+
+
 class Stream(Protocol):
     def is_heard(self) -> bool: ...
     def write(self, text: str) -> None: ...
@@ -34,8 +47,7 @@ class CurrentStep:
     attempt: int
     idempotency_key: str
     timeout: float | None
-    # Returns the run's settled steps whose keys begin with a prefix, so that a step can refer to data and not copy it.
-    recorded: Callable[[str], dict[str, Recorded]] = field(repr=False)
+    recorded: EarlierSteps = field(repr=False)
     _open_store: Callable[[Callable[..., Any]], Any] = field(repr=False)
     _stream: Stream = field(repr=False)
 

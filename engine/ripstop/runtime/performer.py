@@ -11,7 +11,7 @@ from typing import Any
 from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import lost_commits
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import replay
+from ripstop.journal.reads.recorded import RecordedSteps
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
@@ -44,7 +44,6 @@ def perform(
     lease_holds: Callable[[], bool],
 ) -> Outcome:
     """Never raises for anything that the step's code does."""
-    recorded = partial(replay.read_recorded, journal, claim.run)
     stream = Stream(journal, broker, claim)
     current = CurrentStep(
         claim.run,
@@ -53,7 +52,7 @@ def perform(
         claim.step.attempt,
         claim.idempotency_key,
         claim.policy.timeout,
-        recorded,
+        RecordedSteps(journal, claim.run),
         lambda protocol: stores[protocol](journal, claim),
         stream,
     )

@@ -34,9 +34,11 @@ _CLOSE = f"""
 _ADD_TURN = """
     INSERT INTO ripstop_turns (tenant, session, user_id, number, agent, run, messages, ended_at)
     VALUES (:tenant, :name, :user, :turns, :agent, :run, :messages, {now})"""
-_TURNS = f"""
-    SELECT number, agent, run, messages, ended_at FROM ripstop_turns
-    WHERE {_ITS_TURNS} AND number > :after AND number <= :last ORDER BY number"""
+_BETWEEN = "number > :after AND number <= :last ORDER BY number"
+_TURNS = f"SELECT number, agent, run, messages, ended_at FROM ripstop_turns WHERE {_ITS_TURNS} AND {_BETWEEN}"
+_TURNS_FOR_RUN = """
+    SELECT number, messages FROM ripstop_turns
+    WHERE tenant = (SELECT tenant FROM ripstop_runs WHERE id = :run) AND session = :name AND user_id = :user"""
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,11 @@ class SessionStore:
         return _begin(self.journal, self.claim, checked(name), agent, turn, user)
 
     def history(self, name: str, turns: int, limit: int, user: str = "") -> list[list[Message]]:
-        rows = newest_turns(self.journal, _tenant_of(self.journal, self.claim.run), checked(name), turns, limit, user)
+        rows = _history(self.journal, self.claim.run, checked(name), turns, limit, user)
         return [content_of(row)[0] for row in rows]
 
     def calls(self, name: str, user: str = "") -> tuple[int, Calls | None]:
-        row = _last_turn(self.journal, _tenant_of(self.journal, self.claim.run), checked(name), user)
+        row = _last_turn(self.journal, self.claim.run, checked(name), user)
         return (row.number, content_of(row)[1]) if row else (0, {})
 
     def end(
@@ -98,8 +100,9 @@ def _end(tx: Transaction, claim: Claim, name: str, turn: str, messages: str | No
 
 
 @query
-def _tenant_of(tx: Transaction, run: str) -> str:
-    return tx.value(str, "SELECT tenant FROM ripstop_runs WHERE id = :run", run=run)
+def _history(tx: Transaction, run: str, name: str, turns: int, limit: int, user: str) -> list[TurnRow]:
+    sql = f"{_TURNS_FOR_RUN} AND {_BETWEEN}"
+    return tx.all(TurnRow, sql, run=run, name=name, user=user, after=max(turns - limit, 0), last=turns)
 
 
 @query
@@ -108,9 +111,8 @@ def newest_turns(tx: Transaction, tenant: str, name: str, turns: int, limit: int
 
 
 @query
-def _last_turn(tx: Transaction, tenant: str, name: str, user: str) -> TurnRow | None:
-    sql = f"SELECT number, messages FROM ripstop_turns WHERE {_ITS_TURNS} ORDER BY number DESC LIMIT 1"
-    return tx.first(TurnRow, sql, tenant=tenant, name=name, user=user)
+def _last_turn(tx: Transaction, run: str, name: str, user: str) -> TurnRow | None:
+    return tx.first(TurnRow, f"{_TURNS_FOR_RUN} ORDER BY number DESC LIMIT 1", run=run, name=name, user=user)
 
 
 @query

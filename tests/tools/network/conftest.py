@@ -1,4 +1,5 @@
 import ssl
+from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -37,7 +38,8 @@ def use():
     """Perform one call as a worker's step does."""
 
     def perform(source, tool=None, /, **arguments):
-        step = CurrentStep("run", "key", tool or source.name, 1, "the-key", None, lambda _: {}, None, None)
+        recorded = SimpleNamespace(count=lambda name: 0)
+        step = CurrentStep("run", "key", tool or source.name, 1, "the-key", None, recorded, None, None)
         token = CURRENT_STEP.set(step)
         try:
             return source.step(**arguments)

@@ -4,8 +4,6 @@ from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.lifecycle.runs import HEAD_COLUMNS
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.kernel import codec
-from ripstop.kernel.current import Recorded
 from ripstop.kernel.records import Issued, Settlement
 from ripstop.kernel.values.fingerprints import has_drawn
 
@@ -51,17 +49,3 @@ def read_history(tx: Transaction, head: RunRow, issued: int, fed: int) -> tuple[
 def read_input(tx: Transaction, id: str, key: str) -> str | None:
     row = tx.first(StepRow, "SELECT input FROM ripstop_steps WHERE run_id = :id AND key = :key", id=id, key=key)
     return row.input if row else None
-
-
-@query
-def read_recorded(tx: Transaction, id: str, prefix: str) -> dict[str, Recorded]:
-    # With seq in the WHERE or an ORDER BY, a planner may take the index on seq, and read the whole run.
-    rows = tx.all(
-        StepRow,
-        "SELECT seq, key, input, result FROM ripstop_steps WHERE run_id = :id AND key >= :prefix AND key < :beyond",
-        id=id,
-        prefix=prefix,
-        beyond=prefix + "\U0010ffff",
-    )
-    settled = sorted((row for row in rows if row.seq is not None), key=lambda row: row.seq or 0)
-    return {row.key: Recorded(codec.loads(row.input), codec.loads(row.result)) for row in settled}

@@ -144,7 +144,7 @@ class ScriptSteps:
     def _script(self, definition: Definition) -> Script:
         if (script := self._scripts.get(definition["script"])) is None:
             key = definition["pinned"]
-            script = compile_bundle(current_step().recorded(key)[key].result["bundle"])
+            script = compile_bundle(current_step().recorded.by_key([key])[key].result["bundle"])
             with self._lock:
                 self._scripts[_digest(script)] = script
                 if len(self._scripts) > _MOST_SCRIPTS:
@@ -299,7 +299,7 @@ def _digest(script: Script) -> str:
 def _definition_in_scope() -> Any:
     """The definition in the setup step before the running call, whose own input has only what an approver sees."""
     step = current_step()
-    setups = step.recorded(f"{step.key.rpartition('/')[0]}/setup#")
+    setups = step.recorded.by_name("setup", f"{step.key.rpartition('/')[0]}/setup#")
     if not setups:
         raise NotDone(f"The journal has no setup step for {step.key}.")
     return setups[min(setups, key=lambda key: (len(key), key))].input["definition"]

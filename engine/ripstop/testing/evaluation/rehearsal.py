@@ -14,7 +14,7 @@ from ripstop.client import ApprovalInfo
 from ripstop.errors import InvalidValue, NotDone
 from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import replay
+from ripstop.journal.reads.recorded import RecordedSteps
 from ripstop.journal.records import Claim, Failed, News, Outcome, Succeeded, Unknown
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
@@ -138,7 +138,7 @@ class Rehearsal(Harness):
         if claim.step.name == "judge":  # of a bias guard
             return '{"findings": []}'
         setup = codec.loads(claim.step.input)["setup"]
-        if (schema := replay.read_recorded(self._journal, claim.run, setup)[setup].result["output"]) is None:
+        if (schema := RecordedSteps(self._journal, claim.run).by_key([setup])[setup].result["output"]) is None:
             return _MOCK_TEXT
         self._turns[digest := codec.digest(schema)] += 1
         return codec.dumps(sample(schema, _MOCK_FIELD, self._turns[digest] - 1))

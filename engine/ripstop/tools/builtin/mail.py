@@ -191,9 +191,7 @@ class Email(Toolkit):
     def _check_count(self) -> None:
         """Counted in the journal, so it holds across workers and restarts."""
         step = current_step()
-        own = re.compile(rf"(^|/){re.escape(step.name)}#\d+$")
-        sent = sum(1 for key, each in step.recorded("").items() if own.search(key) and each.result is not None)
-        if sent >= self._max_per_run:
+        if (sent := step.recorded.count(step.name)) >= self._max_per_run:
             raise NotDone(f"This run has sent {sent} messages with {self.name}, which is its limit (max_per_run=).")
 
 
