@@ -1,12 +1,12 @@
 """What a sweep costs does not depend on how much work waits for a time, a person or code that the worker lacks."""
 
-import os
 import time
 from collections import Counter
 
 import pytest
 
 from ripstop import App
+from ripstop.journal import pruning
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.db.transactions import Journal, Transaction, statement
@@ -14,7 +14,7 @@ from ripstop.journal.tables import Table
 from ripstop.runtime import sweeper
 from ripstop.testing.inline_worker import JobQueue, inline_worker
 
-MANY = int(os.environ.get("RIPSTOP_TEST_BACKLOG", "2000"))
+MANY = 2000
 DUE, LATER = {"due_at": "number"}, {"due_at": "1e10 + number"}
 READY = {"status": "'ready'", "due_at": "number"}
 ASKING = {"status": "'in_doubt'", "due_at": "NULL", "ask_at": "number"}
@@ -140,6 +140,17 @@ def test_a_sweep_passes_over_work_that_it_cannot_do(shop, kind):
         shop.run("ANALYZE")
         shop.sweep()
         assert cost_of(shop.sweep) <= most
+
+
+def test_pruning_passes_over_old_runs_that_are_still_open(shop):
+    def prune():
+        assert not any(batch.total() for batch in pruning.batches(shop.journal, 3600, None))
+
+    for _ in range(12):
+        prune()
+    most = cost_of(prune) + ALLOWANCE[shop.journal.database.is_sqlite]
+    shop.copy("other", MANY, DUE | OTHER_WORKFLOW | {"created_at": "number"}, None)
+    assert cost_of(prune) <= most
 
 
 def test_its_own_work_is_found_in_one_sweep_behind_all_the_rest(shop):

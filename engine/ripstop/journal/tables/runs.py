@@ -24,6 +24,7 @@ class RunRow(Table, table=True):
         index("runs_stuck", text(VERSIONED), "stuck_at", where="stuck_at IS NOT NULL"),
         index("runs_deadline", "deadline_at", where="deadline_at IS NOT NULL"),
         index("runs_newest", "created_at", "id"),
+        index("runs_ended", "created_at", "id", where="ended_at IS NOT NULL"),  # so that pruning passes no open run
         index("runs_by_status", "status", "created_at", "id"),
         index("runs_by_workflow", "workflow", "created_at", "id"),
         index("runs_by_tenant", "tenant", "created_at", "id", where="tenant <> ''"),
