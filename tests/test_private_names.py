@@ -56,7 +56,7 @@ USES = {
         "kombu.transport.virtual.exchange:FanoutExchange": "_put_fanout",
     },
     "ripstop_workers.messages": {"kombu.transport.virtual:Transport": "_deliver(message,queue)"},
-    "ripstop_workers.redis_transport": {"kombu.transport.redis:Channel": "_in_poll"},
+    "ripstop_workers.redis_transport": {"kombu.transport.redis:Channel": "_in_poll _next_delivery_tag()"},
     "ripstop_workers.slots": {"celery": "_state", "celery.concurrency.base:BasePool": "_get_info()"},
 }
 SINCE = {"_AsCompletedIterator": (3, 13)}

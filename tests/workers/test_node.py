@@ -1,6 +1,8 @@
 import logging
+import random
 import signal
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import celery
@@ -8,7 +10,7 @@ import pytest
 from celery._state import task_join_will_block
 
 from ripstop.runtime.dispatch import Bulletin, Hint, Job, Report
-from ripstop_workers import connect
+from ripstop_workers import connect, messages
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.events import run_row_id
 from tests.support.waiting import wait_until
@@ -224,3 +226,11 @@ broker.flush()
 print("imported:", sorted(set(sys.modules) - loaded))
 """
     assert processes.python("-c", code).wait_for("imported:").strip() == "imported: []"
+
+
+def test_task_ids_are_uuids_that_a_step_cannot_make_repeat():
+    ids, state = [], random.getstate()
+    for _ in range(2):
+        random.setstate(state)
+        ids.append(messages.new_task_id())
+    assert len({str(uuid.UUID(id, version=4)) for id in ids} & set(ids)) == 2

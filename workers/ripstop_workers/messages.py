@@ -1,6 +1,7 @@
 """Hints as Celery task messages (protocol 2)."""
 
-import uuid
+import os
+import random
 from collections.abc import Mapping
 from contextlib import suppress
 from queue import Empty
@@ -11,6 +12,9 @@ from ripstop.runtime.dispatch import Hint
 
 TASK_NAME = "ripstop.work"  # never change it: a worker discards tasks whose name it does not know
 _NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
+_random = random.Random()  # not the shared one, which a step may seed
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
 
 
 def namespace(app: str | None) -> str:
@@ -28,7 +32,9 @@ def channel_name(topic: str, app: str | None, redis: Any) -> str:
 
 
 def new_task_id() -> str:
-    return str(uuid.uuid4())
+    """Shaped like a UUID. `uuid4` asks the system, and so gives up the GIL to every other slot."""
+    digits = _random.randbytes(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"
 
 
 def send(producer: Any, hint: Hint, app: str | None) -> None:

@@ -7,13 +7,14 @@ from typing import Any
 from kombu.transport import redis
 from kombu.utils.eventio import READ
 
-from ripstop_workers.messages import deliver_next
+from ripstop_workers.messages import deliver_next, new_task_id
 
 _HEALTH_CHECK_EVERY = 2.0
 
 
 class RedisChannel(redis.Channel):  # type: ignore[misc]
     do_restore = False
+    _next_delivery_tag = staticmethod(new_task_id)
 
     def close(self) -> None:
         if self._in_poll:  # kombu would wait a second for the answer to its BRPOP

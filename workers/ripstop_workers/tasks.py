@@ -44,7 +44,9 @@ class Runner:
             self._emit(events.job_began(self._hostname, task_id, job.hint, self._app_name))
             call, began = _Call(job), monotonic()
             row = events.run_row_id(job.hint.run, self._app_name)
-            self._trace(task_id, (call,), {}, {"id": task_id, "root_id": row, "hostname": self._hostname})
+            # Without `headers`, Celery would search the request for some, which takes a third of its time.
+            request = {"id": task_id, "root_id": row, "hostname": self._hostname, "headers": {}}
+            self._trace(task_id, (call,), {}, request)
             self._emit([events.job_ended(self._hostname, task_id, call.report, monotonic() - began)])
             self.processed += 1
             job, task_id = call.report.successor, None
