@@ -79,9 +79,6 @@ services:
   worker:
     <<: *ripstop
     command: [ripstop, worker, "${SOURCE:-main.py}", --concurrency, "${CONCURRENCY:-32}", --health-file, /tmp/health]
-    environment:
-      <<: *settings
-      GLIBC_TUNABLES: glibc.malloc.tcache_count=0 # keeps memory flat; see docs/performance.md
     deploy:
       replicas: ${WORKERS:-2}
     stop_grace_period: 45s

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from ripstop.cli.allocator import restart_with_tuned_allocator
 from ripstop.cli.knowledge import index_at_start
 from ripstop.cli.logs import LogFormat, LogLevel, log_to_stderr, set_up_logging
 from ripstop.cli.options import Host, OnlyTenant, Port, Sources, listed
@@ -38,6 +39,8 @@ def worker(
     ] = None,
 ) -> None:
     """Run a Celery worker until SIGTERM or Ctrl-C."""
+    restart_with_tuned_allocator()  # before the slow imports
+
     from ripstop.cli.sources import load
     from ripstop.kernel.names import check_name
     from ripstop.runtime.telemetry.tracing import export_by_environment
