@@ -14,7 +14,6 @@ from ripstop.autonomy.ladders import rules_of
 from ripstop.autonomy.records import Rules
 from ripstop.errors import StepFailed
 from ripstop.kernel import codec, extension
-from ripstop.kernel.approvals import rule_applies
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.signatures import Arguments
@@ -88,9 +87,9 @@ class ToolGate:
     def _open(self, setup: str, source: str, arguments: Arguments, unsure: bool, draw: float, at: float) -> Admission:
         """Runs in a step. A call that may go alone is recorded here, before it is made."""
         step, rules = self._governed.get(source, (None, None))
-        if step is None or rules is None or step.approval is None:
+        if step is None or rules is None or (rule := step.rule()) is None:
             return Admission(alone=False, why=None, ticket=None)
-        if not rule_applies(step.approval, checked := step.code.signature.admit(arguments)):
+        if not rule.applies(checked := step.code.signature.admit(arguments)):
             return Admission(alone=False, why=None, ticket=None)
         plain = step.code.signature.dump(checked)
         # A number that conditions cannot compare becomes None, and such a case never goes alone.

@@ -60,18 +60,21 @@ def parameters_needed(rule: Approval) -> list[str]:
     return [*required, *rule.editable, *rule.remember, *filter(None, [rule.group_by])]
 
 
-def request_for(rule: Approval, signature: Signature) -> Request:
-    """The request that an approver gets for a held call."""
-    schema = signature.edit_schema(rule.editable) if rule.editable else None
-    return make_request(rule.role, rule.expires, schema=schema)
+class Rule:
+    """An Approval on one step. It works out once what each call needs."""
 
+    def __init__(self, approval: Approval, signature: Signature) -> None:
+        self.approval = approval
+        asked = inspect.signature(approval.when).parameters if approval.when else {}
+        self._taken = None if any(each.kind is each.VAR_KEYWORD for each in asked.values()) else frozenset(asked)
+        schema = signature.edit_schema(approval.editable) if approval.editable else None
+        self.request = make_request(approval.role, approval.expires, schema=schema)  # what an approver gets
 
-def rule_applies(rule: Approval, arguments: Arguments) -> bool:
-    if rule.when is None:
-        return True
-    asked = inspect.signature(rule.when).parameters
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in asked.values())
-    try:
-        return bool(rule.when(**{name: value for name, value in arguments.items() if takes_all or name in asked}))
-    except Exception:
-        return True  # if the rule itself fails, the call needs approval
+    def applies(self, arguments: Arguments) -> bool:
+        when, taken = self.approval.when, self._taken
+        if when is None:
+            return True
+        try:
+            return bool(when(**{name: it for name, it in arguments.items() if taken is None or name in taken}))
+        except Exception:
+            return True  # if the rule itself fails, the call needs approval

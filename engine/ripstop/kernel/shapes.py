@@ -60,6 +60,7 @@ class Shape:
 
     def __init__(self, annotation: Any) -> None:
         self.adapter: TypeAdapter[Any]
+        self._primitive = next((each for each in (str, int, float, bool) if annotation is each), None)
         try:
             self.adapter = TypeAdapter(annotation, config=_CONFIG)
         except PydanticUserError as error:
@@ -70,6 +71,10 @@ class Shape:
             self.declared = declared.read(dict(self.adapter.core_schema))
         except PydanticUserError as error:
             raise InvalidValue(error.message.rstrip(".")) from None
+
+    def _is_its_own_json(self, value: Any) -> bool:
+        """Whether it is an ordinary value of a bare primitive type, which need not be written and read to check it."""
+        return type(value) is self._primitive and (value.isascii() if type(value) is str else abs(value) < 2**53)
 
     def check(self, value: Any) -> Any:
         """A Python value, validated and coerced to the type."""
@@ -87,6 +92,8 @@ class Shape:
 
     def load(self, plain: Any) -> Any:
         """What pydantic makes of a JSON value."""
+        if self._is_its_own_json(plain):
+            return plain
         try:
             try:
                 text = _encode(plain).encode()
@@ -119,6 +126,8 @@ class Shape:
 
     def pack(self, value: Any, *, whole: bool = False) -> Packed:
         """Pack a checked value, if it would unpack unchanged. `whole` shows the fields that a subclass adds."""
+        if self._is_its_own_json(value):
+            return Packed(value, None)
         try:
             return self._pack(value, whole)
         except RecursionError:

@@ -1,7 +1,7 @@
 """The parameters of a function, a partial or a callable object, as one JSON object of named arguments."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from inspect import Parameter
@@ -124,21 +124,21 @@ class Signature:
 
     def as_declared(self, packed: Packed, checked: Arguments) -> Arguments:
         """The plain JSON without the fields that a subclass adds."""
-        wider = [name for name, each in members_of(packed).items() if "subclass" in (each.types or ())]
+        wider = [name for name, types in (packed.types or {}).get("of", {}).items() if "subclass" in (types or ())]
         return dict(packed.plain) | self.dump({name: checked[name] for name in wider})
 
     def as_of_format_1(self, packed: Packed) -> Packed:
         members = members_of(packed)
         return _joined({name: self._shapes.get(name, ANYTHING).as_of_format_1(each) for name, each in members.items()})
 
-    def as_read_by_format_1(self, packed: Packed, names: Iterable[str]) -> Arguments:
+    def as_read_by_format_1(self, packed: Packed, names: Container[str]) -> Arguments:
         """The arguments among `names` that format 1 may have read as other types: untyped ones, and text in a union."""
         read = {}
-        for name, each in members_of(packed).items():
+        for name in filter(names.__contains__, packed.plain):
             declared = self._shape(name).declared
-            if name in names and ((declared.has_any and each.types) or declared.has_text_choice):
+            if declared.has_text_choice or (declared.has_any and members_of(packed)[name].types):
                 with suppress(InvalidValue):
-                    read[name] = self._shape(name).load(each.plain)
+                    read[name] = self._shape(name).load(packed.plain[name])
         return read
 
     def with_draws(self, packed: Packed, values: Arguments) -> Packed:
@@ -163,6 +163,8 @@ class Signature:
 
     def marks(self, checked: Arguments, given: Iterable[str]) -> Types:
         """Which arguments were left out or are at their default, so that a business key can overlook them."""
+        if not self._defaults:
+            return {}
         writer, unset = Writer(Declared()), [name for name in self._defaults if name not in given]
         defaults = {name: objects.default_in(info) for name, info in self._defaults.items()}
         marks = writer.marks(defaults, unset, checked, {name: writer.write(checked[name]) for name in defaults})

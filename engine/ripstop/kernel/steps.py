@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ge
 
 from ripstop.base.durations import Duration, rate, seconds
 from ripstop.errors import NotDone, OutcomeUnknown, UsageError, suggestion
-from ripstop.kernel.approvals import Approval, parameters_needed, request_for, rule_applies
+from ripstop.kernel.approvals import Approval, Rule, parameters_needed
 from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.current import describe_step_context
 from ripstop.kernel.loop import WorkflowLoop
@@ -81,6 +81,7 @@ class Step(Generic[P, R]):
         self.code = _Code(function, self.name)
         self.policy = Policy()
         self.approval: Approval | None = None
+        self._rule: Rule | None = None  # made late, as the signature is
         self.templates: dict[str, Template] = {}  # by option: key, concurrency_key, rate_key
         self.queue: str | None = None
         self.reach: frozenset[str] | None = None
@@ -157,21 +158,26 @@ class Step(Generic[P, R]):
             text = refuse_hidden_secret(Packed(plain, types).text(start.max_payload))
         compared, loose = ({name: each[name] for name in given} for each in (plain, declared))
         own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None
-        standby = request_for(self.approval, signature) if self.approval else None
+        rule = self.rule()
         return Command(
             kind=self.kind,
             name=self.name,
             input=text,
             digest=fingerprints.of_call(loose, types or {}, compared, own),
             handler=self.code.name,
-            policy=replace(self.policy, reconciles=True) if self.code.reconciler else self.policy,
-            request=standby if self.approval and rule_applies(self.approval, checked) else None,
-            standby=standby,
+            policy=_reconciling(self.policy) if self.code.reconciler else self.policy,
+            request=rule.request if rule and rule.applies(checked) else None,
+            standby=rule.request if rule else None,
             business_key=key,
             seat_lane=self._lane("concurrency_key", checked, start.tenant) if self.policy.concurrency else None,
             rate_lane=self._lane("rate_key", checked, start.tenant) if self.policy.rate else None,
             queue=self.queue,
         )
+
+    def rule(self) -> Rule | None:
+        if self.approval and (self._rule is None or self._rule.approval is not self.approval):
+            self._rule = Rule(self.approval, self.code.signature)
+        return self._rule if self.approval else None
 
     def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
         template = self.templates.get(option)
@@ -250,6 +256,11 @@ class Step(Generic[P, R]):
                     raise UsageError(
                         f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
                     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _reconciling(policy: Policy) -> Policy:
+    return replace(policy, reconciles=True)
 
 
 def check_refusals(given: Any, what: str) -> tuple[type[Exception], ...]:

@@ -8,9 +8,10 @@ that a spelling overlooks are listed apart, and must agree where both calls have
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -24,6 +25,7 @@ from ripstop.kernel.values.trees import MAPPINGS, PRIMITIVES, SEQUENCES, TAG, Tr
 _AS_TEXT = ("datetime", "date", "time", "timedelta", "uuid")
 _MARKS = ("unset", "default", "drawn")
 _MOST_DIGITS = 1000  # 1e999999 is short to write, and slow to make an int of
+_Objects = list[tuple[tuple[str, ...], Tree]]  # the objects in a tree, outermost first, by the names that lead to each
 
 
 def same(one: str, other: str) -> bool:
@@ -51,8 +53,9 @@ def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own:
     if not types.get("of"):  # the usual call, which has one spelling
         return f"{codec.loose_digest(loose)} {codec.digest([None, plain])}"
     call = {TAG: "object", "v": _trees(plain, types)}
-    fields = [*_fields(own, "=", "drawn", but=None), *_fields(call, "~", "default", but="unset")]
-    return " ".join([codec.loose_digest(loose), *_spellings(None, call, all_drawn=True), *fields])
+    objects = _objects(call)
+    fields = [*_fields(_objects(own), "=", "drawn", but=None), *_fields(objects, "~", "default", but="unset")]
+    return " ".join([codec.loose_digest(loose), *_spellings(None, objects, all_drawn=True), *fields])
 
 
 def of_inputs(text: str, own: Tree) -> str:
@@ -71,7 +74,9 @@ def of_stored(name: str, text: str, edit: Mapping[str, Any] | None, format: int)
     for parameter, value in (edit or {}).items():
         call["v"][parameter] = Writer.of_json(like(value, canonical(call["v"].get(parameter))))
         call |= {mark: [each for each in call.get(mark, ()) if each != parameter] for mark in _MARKS}
-    return " ".join([loose, *_spellings(name, call, all_drawn=False), *_fields(call, "~", "default", but="drawn")])
+    objects = _objects(call)
+    spellings = _spellings(name, objects, all_drawn=False)
+    return " ".join([loose, *spellings, *_fields(objects, "~", "default", but="drawn")])
 
 
 def same_inputs(stored: str, new: str, format: int) -> bool:
@@ -89,7 +94,7 @@ def _trees(plain: Mapping[str, Any], types: Mapping[str, Any]) -> dict[str, Tree
 def tree_of(plain: Any, types: Mapping[str, Any] | None) -> Tree:
     """The tree of one stored value. The content of an opaque part is only in the plain JSON."""
     if not types or "v" not in types:
-        return Writer.of_json(plain)
+        return plain if type(plain) in (str, int) else Writer.of_json(plain)
     return [types["v"], Writer.of_json(plain)] if types.get("opaque") else types["v"]
 
 
@@ -143,9 +148,10 @@ def canonical(
     return form(tree)
 
 
-def _spellings(name: str | None, call: Tree, *, all_drawn: bool) -> list[str]:
-    nodes = [node for _, node in _objects(call)]
-    forms = [canonical(call)]
+def _spellings(name: str | None, objects: _Objects, *, all_drawn: bool) -> list[str]:
+    """The first of the `objects` is the call."""
+    nodes = [node for _, node in objects]
+    forms = [canonical(call := nodes[0])]
     if any(node.get("default") or node.get("drawn") for node in nodes):
         forms += [canonical(call, without, all_drawn) for without in ("unset", "default")]
     if any("class" in node and not node.get("named") for node in nodes):  # its type may become a union
@@ -157,17 +163,19 @@ def _spellings(name: str | None, call: Tree, *, all_drawn: bool) -> list[str]:
 
 def _dropped(node: Tree, without: str | None, all_drawn: bool) -> set[str]:
     """The fields to ignore. Only replay drops a dataclass's drawn field, which may have been given."""
-    if without is None:
+    if without is None or not ("default" in node or "drawn" in node):
         return set()
     unset, default, drawn = (set(node.get(mark, ())) for mark in _MARKS)
     return (default & unset if without == "unset" else default) | (drawn if all_drawn else drawn & unset)
 
 
-def _fields(tree: Tree, sign: str, mark: str, *, but: str | None) -> list[str]:
+def _fields(objects: _Objects, sign: str, mark: str, *, but: str | None) -> list[str]:
     """A digest for each field that has `mark`, by the names that lead to it."""
+    if not (marked := [(path, node) for path, node in objects if mark in node]):
+        return []
     values = defaultdict(list)
-    for path, node in _objects(tree):
-        for name in set(node.get(mark, ())).difference(node.get(but, ())):
+    for path, node in marked:
+        for name in set(node[mark]).difference(node.get(but, ())):
             values[(*path, name)].append(canonical(node["v"][name], "default", all_drawn=True))
     # Two lists may have different numbers of default items and still agree.
     digests = {path: [codec.digest(each) for each in found] for path, found in sorted(values.items())}
@@ -177,15 +185,12 @@ def _fields(tree: Tree, sign: str, mark: str, *, but: str | None) -> list[str]:
     ]
 
 
-def _objects(tree: Tree, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Tree]]:
+def _objects(tree: Tree, path: tuple[str, ...] = ()) -> _Objects:
     if tag_of(tree) == "object":
-        yield path, tree
-        for name, item in tree["v"].items():
-            yield from _objects(item, (*path, name))
-    elif isinstance(tree, dict | list):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            if isinstance(item, dict | list):
-                yield from _objects(item, path)
+        inner = (_objects(item, (*path, name)) for name, item in tree["v"].items() if isinstance(item, dict | list))
+        return [(path, tree), *chain.from_iterable(inner)]
+    items = tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ()
+    return [found for item in items if isinstance(item, dict | list) for found in _objects(item, path)]
 
 
 def amount_written(number: Digits) -> Any:
