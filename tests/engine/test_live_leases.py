@@ -47,6 +47,14 @@ class Calls:
         latest = max(self._lease_ends())
         wait_until(lambda: min(self._lease_ends()) > latest + self.lease, 120)
 
+    def lock_the_table_past_every_lease(self):
+        with psycopg.connect(self._url) as locker:
+            locker.execute("LOCK TABLE ripstop_steps IN SHARE MODE")
+            until = max(self._lease_ends()) + self.lease
+            wait_until(
+                lambda: locker.execute("SELECT date_part('epoch', clock_timestamp()) > %s", [until]).fetchone()[0]
+            )
+
     def finish(self):
         self._gate.close()
         assert [run.result(120) for run in self._runs] == list(self._runs.values())
@@ -124,6 +132,13 @@ def test_when_a_silent_commit_keeps_a_step_locked_for_longer_than_its_lease(call
     calls.outlast_a_lease()
     assert calls.link.held()
     calls.link.heal()
+    calls.finish()
+
+
+def test_while_an_index_is_built_for_longer_than_a_lease(calls):
+    calls.start(runs=3)
+    calls.lock_the_table_past_every_lease()
+    calls.outlast_a_lease()
     calls.finish()
 
 

@@ -194,6 +194,24 @@ def test_a_deadlock_is_tried_again_and_is_no_outage(database_url, caplog):
 
 
 @on_postgres
+def test_a_locked_run_does_not_keep_the_sweeper_from_the_others(database_url, by_hand):
+    app = App(database_url)
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.receive("never", timeout=0.001)
+
+    hand = by_hand(app)
+    for id in ("locked", "free"):
+        store_first_step(hand, main, id)
+    with psycopg.connect(database_url) as locker:
+        locker.execute("UPDATE ripstop_runs SET deadline_at = 0 WHERE id = 'locked'")
+        locker.commit()
+        locker.execute("SELECT 1 FROM ripstop_runs WHERE id = 'locked' FOR UPDATE")
+        wait_until(lambda: hand.worker.sweeper.sweep() and states(hand) == {"locked": "signal", "free": "expired"})
+
+
+@on_postgres
 def test_a_lock_timeout_is_tried_again_and_is_no_outage(database_url):
     app = App(database_url)
     main, client, tries = paying(app), app.client(), []

@@ -9,7 +9,7 @@ from typing import Any
 
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import due, outcomes, runs, stops, timers
+from ripstop.journal.lifecycle import due, leases, outcomes, runs, stops, timers
 from ripstop.journal.lifecycle.due import Backlog, Overdue, Served
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.tables import RunRow
@@ -97,6 +97,7 @@ class Sweeper:
     def _handle(self, status: str, calm: bool) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
         rows = [row for row in rows if not row.leased] + (self._abandoned(rows, status) if calm else [])
+        rows = [row for row in rows if not row.run_is_locked]  # to wait for one run would delay all the others
         self.random.shuffle(rows)  # so that sweepers do not queue for the same locks
         handled = 0
         for row in rows:
@@ -116,9 +117,12 @@ class Sweeper:
 
         Not this worker's own. Nor, at first sight, any on PostgreSQL: a lock on its row may have kept it from renewal.
         """
-        now, seen = time.monotonic(), self._free_since.get(status, {})
         spare_for = 0 if self._journal.database.is_sqlite else min(self._journal.settings.lease / 4, _TIME_TO_RENEW)
         free = {(row.run_id, row.key, row.due_at): row for row in rows if row.leased and not row.locked}
+        seen = self._free_since.get(status, {})
+        if spare_for and free.keys() - seen.keys():
+            leases.wait_until_renewable(self._journal)
+        now = time.monotonic()
         self._free_since[status] = since = {lease: seen.get(lease, now) for lease in free}
         old = [row for lease, row in free.items() if now - since[lease] >= spare_for]
         mine = self._held_here() if old else set()

@@ -95,7 +95,8 @@ _BACKLOGS = " UNION ALL ".join(source.backlogs(name) for name, source in SOURCES
 _OVERDUE = f"""
     SELECT run_id, key, kind, attempt, due_at, {_LEASED} AS leased,
            {_LEASED} AND NOT EXISTS (
-               SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked
+               SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked,
+           NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = due.run_id {{unless_locked}}) AS run_is_locked
     {_timed(":status")} AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""
 _NEWLY_STUCK = f"""
     SELECT id, workflow, queue, stuck_at AS due_at FROM ripstop_runs
@@ -162,6 +163,7 @@ class Overdue(NamedTuple):
     due_at: float
     leased: bool
     locked: bool  # so its lease cannot be renewed, however well its worker is
+    run_is_locked: bool
 
 
 @query
@@ -176,8 +178,9 @@ def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Overdue]:
 
 @query
 def overdue_runs(tx: Transaction, limit: int) -> list[str]:
-    """Runs that are past their deadlines."""
-    return tx.column(str, "SELECT id FROM ripstop_runs WHERE deadline_at <= {now} LIMIT :limit", limit=limit)
+    """Runs that are past their deadlines, and not locked just now."""
+    sql = "SELECT id FROM ripstop_runs WHERE deadline_at <= {now} LIMIT :limit {unless_locked}"
+    return tx.column(str, sql, limit=limit)
 
 
 @query

@@ -31,6 +31,12 @@ def renew(tx: Transaction, claims: Sequence[Claim]) -> list[bool | None]:
     return [None if n in locked else n in renewed for n in range(len(claims))]
 
 
+@statement
+def wait_until_renewable(tx: Transaction) -> None:
+    """A lock on the whole table, as while an index is built, stops every renewal and shows on no row."""
+    tx.run("UPDATE ripstop_steps SET due_at = due_at WHERE FALSE")
+
+
 def _row(n: int, claim: Claim) -> dict[str, object]:
     step, ask = claim.step, claim.inquiry and claim.inquiry.number
     values = n, step.run_id, step.key, step.idempotency_key, step.attempt, ask, step.crashes
