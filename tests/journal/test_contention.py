@@ -1,5 +1,6 @@
 """Runs that want the same key, seat or turn at the same moment."""
 
+import asyncio
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -104,6 +105,39 @@ def test_a_hundred_runs_that_are_refused_on_one_key_meet_no_deadlock(database_ur
         started = [app.client().start(main) for _ in range(100)]
         assert {run.result(timeout=120) for run in started} == {"declined"}
     assert "deadlock" not in caplog.text
+
+
+@on_postgres
+def test_two_workers_fill_a_limit_and_never_pass_it(database_url, caplog):
+    app, seats, too_many = App(database_url), threading.Semaphore(3), []
+    full = threading.Barrier(3)
+
+    @app.step(key="pay:{order}", concurrency=3, rate="10000/s")
+    def pay(order: str) -> None:
+        if not seats.acquire(blocking=False):
+            too_many.append(order)
+            return
+        if order.endswith("/0"):
+            full.wait(60)  # so a seat that is lost shows too
+        seats.release()
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(pay, f"{ctx.run_id}/0")
+        await ctx.receive("go")
+        await asyncio.gather(*(ctx.step(pay, f"{ctx.run_id}/{n}") for n in (1, 2, 3)))
+        await ctx.step(pay, f"{ctx.run_id}/4")
+
+    client = app.client()
+    with app.worker(), app.worker():
+        for _ in range(2):
+            started = [client.start(main) for _ in range(21)]
+            wait_until(lambda started=started: all(len(run.steps()) == 2 for run in started), 120)
+            for run in started:
+                run.signal("go")
+            assert [run.result(120) for run in started] == [None] * 21
+    assert too_many == [] and "deadlock" not in caplog.text and "A batch failed" not in caplog.text
+    assert query(Transaction.value)(client._connection.journal, int, "SELECT seated FROM ripstop_lanes") == 0
 
 
 def overtake(database_url, slow, fast, lock="SELECT 1 FROM ripstop_runs WHERE id = 'slow' FOR UPDATE"):

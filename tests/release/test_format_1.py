@@ -137,3 +137,26 @@ def test_a_key_whose_call_was_rejected_holds_the_next_unless_it_was_paid_since(a
         assert [run.wait(60) for run in runs] == ["paused", "succeeded"]
     assert "An earlier call with this key was rejected." in runs[0].needs()
     assert not any(order.endswith("-finished") for order, _ in payments)
+
+
+AS_IF_LIMITED = [
+    "UPDATE ripstop_steps SET seat_lane = 'pruned', seated = TRUE WHERE status = 'in_doubt'",
+    "INSERT INTO ripstop_lanes (name, booked_until, used_at) VALUES ('kept', 7, 7)",
+    "INSERT INTO ripstop_starts (lane, at, counts_until) VALUES ('kept', 3, 9), ('pruned', 2, 9), ('kept', 1, 9)",
+]
+
+
+@pytest.mark.parametrize("changes", [AS_IF_LIMITED])
+def test_seats_and_starts_still_count_and_open_keys_may_be_awaited(app, empty_database_url):
+    with Database(empty_database_url).connection() as connection:
+        lanes, starts, awaited = (
+            connection.execute(sql).fetchall()
+            for sql in (
+                "SELECT name, seated, started, booked_until FROM ripstop_lanes ORDER BY name",
+                "SELECT lane, number, at FROM ripstop_starts ORDER BY lane, number",
+                "SELECT DISTINCT awaited FROM ripstop_keys WHERE state = 'open'",
+            )
+        )
+    assert lanes == [("kept", 0, 2, 7), ("pruned", 3, 1, 0)]
+    assert starts == [("kept", 1, 1), ("kept", 2, 3), ("pruned", 1, 2)]
+    assert awaited == [(True,)]

@@ -75,6 +75,7 @@ class Simulation:
             lease=2.0,
             in_flight=self.random.choice((0.5, 1.5, 3.0)),
             hand_over=self.random.random() < 0.6,
+            cache_size=self.random.choice((30_000, 32_000_000, 32_000_000)),
         )
         self.faults, self.cluster, self.world = Faults(self), Cluster(self), World(self)
         self.receiver, self.provider, self.people = Receiver(self), Provider(self), People(self)
