@@ -94,6 +94,7 @@ def test_tokens_and_schedules_are_an_apps_own(database_url):
     assert api_tokens.listed(hotel.client()._connection.journal) == []
 
 
+@pytest.mark.filterwarnings("ignore:Skipped unsupported reflection")
 def test_every_migration_gives_a_later_app_the_same_tables_and_leaves_the_first_alone(empty_database_url):
     def schema(number):
         with first.engine.connect() as connection:

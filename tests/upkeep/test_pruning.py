@@ -86,11 +86,13 @@ def test_keys_and_rates_last_for_their_own_time(monkeypatch):
         for order in "12":
             harness.run("buy", {"order": order})
         harness.skip("31d")
-        assert harness.client.prune("30d") == Pruned(runs=2, steps=4, lanes=1)
+        assert harness.client.prune("30d") == Pruned(runs=2, steps=4)
         harness.start("buy", {"order": "3"})
         assert paid == ["1", "2"]
         harness.skip("70d")
         assert (paid, harness.client.prune("30d").keys) == (["1", "2", "3"], 2)
+        harness.skip("90d")
+        assert harness.client.prune("30d").lanes == 1
 
 
 def test_a_pruned_tick_does_not_fire_again():
