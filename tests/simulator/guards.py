@@ -3,8 +3,10 @@
 import importlib
 import inspect
 from dataclasses import dataclass
+from functools import cache
 
 from ripstop.journal.db.dialect import Clause, SetStatement
+from ripstop.journal.lifecycle import claims
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Guard:
         assert changes, f"The edit of {self.text!r} changes nothing in {self.module}."
         for change in changes:
             monkeypatch.setattr(*change)
+        monkeypatch.setattr(claims, "_statement", cache(claims._statement.__wrapped__))  # it has other modules' clauses
 
 
 def _changes(owner, edited, module):

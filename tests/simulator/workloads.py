@@ -206,7 +206,8 @@ async def crowd(ctx: Context) -> list:
 
     async def branch():
         await ctx.sleep(pick(ctx, (0.01, 0.02, 0.05)))
-        return await outcome(asyncio.wait_for(ctx.step(step, step.name, 60), pick(ctx, (None, None, 0.05, 0.2))))
+        call = ctx.step(step, step.name, pick(ctx, (60, 500, 500)))
+        return await outcome(asyncio.wait_for(call, pick(ctx, (None, 0.2, 0.3))))
 
     return await asyncio.gather(*(branch() for _ in range(4)))
 
