@@ -9,9 +9,10 @@ import pytest
 
 from ripstop import App
 from ripstop.features import FEATURES
+from ripstop.journal.db import dialect
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption.keyring import new_key
-from ripstop.journal.lifecycle import advances, claims, leases, outcomes, timers
+from ripstop.journal.lifecycle import advances, business_keys, claims, leases, outcomes, timers
 from ripstop.journal.reads import replay
 from ripstop.journal.records import Failed, Hint, Position, Succeeded, Unknown
 from ripstop.kernel.records import Advance, Command, Kind, error_text
@@ -87,6 +88,12 @@ def test_a_fan_out_too_large_for_one_statement_is_stored_whole(database_url, mon
         return await asyncio.gather(*(ctx.step(measure, "x" * size) for size in (10, 200, 30, 40, 50)))
 
     assert app.run(main) == [10, 200, 30, 40, 50]
+
+
+def test_sqlite_is_not_sent_all_of_a_fan_outs_keys_with_each_step():
+    statement = advances._statement((business_keys.TAKE_NEW,))
+    _, writes = dialect.after_find(statement, (("n",), ("business_key",)))
+    assert all(":found_n" in sql and ":found_business_key" not in sql for sql in writes)
 
 
 def test_a_journal_in_these_tests_refuses_a_transition_that_the_state_machine_lacks(fanned_out):

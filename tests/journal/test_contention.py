@@ -4,14 +4,17 @@ import asyncio
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
 import pytest
 
-from ripstop import App
+from ripstop import App, Approval
 from ripstop.errors import StepFailed
 from ripstop.journal.db.transactions import Transaction, query, transaction
-from ripstop.journal.lifecycle import claims, runs
+from ripstop.journal.lifecycle import claims, runs, timers
+from ripstop.journal.records import Hint
+from ripstop.runtime.dispatch import Job
 from tests.support.waiting import wait_until
 
 on_postgres = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
@@ -82,6 +85,30 @@ def test_a_woken_step_that_is_cancelled_wakes_the_next(database_url, by_hand):
     assert woken(hand) == ["c"]
 
 
+def test_a_woken_step_that_is_damaged_does_not_hold_up_the_line(database_url, by_hand, caplog):
+    app = App(database_url, hand_over=False)
+    main, hand = paying(app, refuse, key="pay:{order}"), by_hand(app)
+    holder, *_ = [store_first_step(hand, main, id) for id in "abc"]
+    transaction(Transaction.run)(hand.journal, "UPDATE ripstop_steps SET input = 'damaged' WHERE run_id = 'b'")
+    hand.work(holder)
+    hand.worker.sweeper.sweep()
+    assert woken(hand) == ["b", "c"] and "Could not sweep" in caplog.text
+    caplog.clear()
+
+
+def test_a_woken_step_that_takes_its_key_in_a_former_spelling_wakes_the_next(database_url, by_hand):
+    app = App(database_url, hand_over=False)
+    main, hand = paying(app, refuse, key="pay:{order}"), by_hand(app)
+    holder, *_ = [store_first_step(hand, main, id) for id in "abc"]
+    change = partial(transaction(Transaction.run), hand.journal)
+    change("UPDATE ripstop_steps SET input = :input WHERE run_id = 'b'", input='{"order":"1"}\n{"former_keys":["old"]}')
+    hand.start(main, id="of-format-1", delay="1d")
+    change("UPDATE ripstop_runs SET format = 1 WHERE id = 'of-format-1'")
+    hand.work(holder)
+    timers.fire(hand.journal, [("b", "pay#1")])
+    assert (states(hand)["b"], woken(hand)) == ("ready", ["c"])
+
+
 def test_a_key_that_is_done_wakes_the_whole_line_though_its_row_was_made_anew(database_url, by_hand):
     app, calls = App(database_url, hand_over=False), []
     main = paying(app, lambda order: calls.append(order) or len(calls) > 1 or refuse(order), key="pay:{order}")
@@ -148,7 +175,7 @@ def overtake(database_url, slow, fast, lock="SELECT 1 FROM ripstop_runs WHERE id
         done = thread.submit(slow)
         wait_until(lambda: locker.execute(blocked).fetchone())
         fast()
-        locker.rollback()
+        locker.commit()
         done.result()
 
 
@@ -165,9 +192,11 @@ def test_an_advance_does_not_take_what_was_taken_while_it_waited(
     one, other = by_hand(app), by_hand(app)
     if lane_exists:
         one.work(one.start(main, {"order": "0"}, id="first")[1])
-    _, job = one.start(main, id="slow")
+    (_, job), errors = one.start(main, id="slow"), []
+    one.journal.may_retry = errors.append
     overtake(database_url, lambda: one.worker.work(job), lambda: store_first_step(other, main, "fast"))
     assert (states(one)["fast"], states(one)["slow"]) == ("ready", waits_for)
+    assert not any("pay" in str(error) for error in errors)  # PostgreSQL writes each to its log
 
 
 @on_postgres
@@ -179,6 +208,29 @@ def test_a_record_wakes_a_step_that_began_to_wait_while_it_waited(database_url, 
     job = store_first_step(one, main, "slow")
     overtake(database_url, lambda: one.worker.work(job), lambda: store_first_step(other, main, "fast"))
     assert woken(one) == ["fast"] if "key" in options else states(one)["fast"] == "ready"
+
+
+@on_postgres
+def test_a_call_is_held_after_a_rejection_that_came_while_its_advance_waited(database_url, by_hand):
+    app = App(database_url, hand_over=False)
+    pay = app.step(name="pay", approval=Approval(when=lambda amount: amount > 200))(lambda amount: None)
+
+    @app.workflow
+    async def main(ctx):
+        large = ctx.step(pay, 500)
+        await ctx.receive("go")
+        await asyncio.gather(large, ctx.step(pay, 199), return_exceptions=True)
+
+    hand = by_hand(app)
+    store_first_step(hand, main, "slow")
+    hand.client.get("slow").signal("go")
+    reject = """UPDATE ripstop_runs SET settled = 2;
+                UPDATE ripstop_steps SET status = 'rejected', seq = 2, settled_at = 0, decision = '{"by": "manager"}'
+                WHERE key = 'pay#1'"""
+    advance = partial(hand.worker.work, Job(Hint("slow", None, "workflow", "main", "default")))
+    overtake(database_url, advance, lambda: None, reject)
+    sql = "SELECT status FROM ripstop_steps WHERE key = 'pay#2'"
+    assert query(Transaction.value)(hand.journal, str, sql) == "held"
 
 
 @on_postgres

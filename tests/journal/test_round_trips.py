@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from ripstop import App, Approval, NotDone
+from ripstop import App, Approval, Budget, NotDone
 from ripstop.journal.encryption.keyring import new_key
 
 pytestmark = pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
@@ -95,6 +95,7 @@ FAN_OUTS = {
     "a lane for each": (KEY | SEAT | {"concurrency_key": "{order}"}, 10),
     "withdrawn": (KEY | SEAT | {"concurrency_key": "{order}"} | RULE, 500),
     "children": ({}, 0),
+    "children under a budget": ({}, 0),
     "releases": (KEY, 10),
     "receives": ({}, 0),
 }
@@ -108,10 +109,11 @@ def test_a_fan_out_is_stored_in_the_same_trips_at_any_size(app, by_hand, trips, 
     @app.workflow
     async def child(ctx): ...
 
-    @app.workflow
+    @app.workflow(budget=Budget(calls=10) if "budget" in case else None)
     async def main(ctx, orders: list[str], case: str):
         ask = {
             "children": lambda order: ctx.child(child),
+            "children under a budget": lambda order: ctx.child(child),
             "releases": lambda order: ctx.release_key(f"refund:{order}"),
             "receives": ctx.receive,
         }.get(case, lambda order: ctx.step(refund, order, amount))
@@ -126,7 +128,7 @@ def test_a_fan_out_is_stored_in_the_same_trips_at_any_size(app, by_hand, trips, 
         if case == "withdrawn":
             count = trips(lambda: run.terminate(by="ops"))
         hand.queue.jobs.clear()
-        assert len([step for step in run.steps() if step.kind != "cancel"]) == size
+        assert len([step for step in run.steps() if step.kind not in ("cancel", "budget", "note")]) == size
         return count
 
     hand = by_hand(app)

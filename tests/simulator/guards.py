@@ -254,7 +254,7 @@ GUARDS = {
         "business_key",
     ),
     "waking a key's waiters": Guard(
-        "journal.lifecycle.business_keys", "tx.run_set(dict, _WAKE, lines)", "pass", WOKEN, "business_key"
+        "journal.lifecycle.business_keys", "for step in leaving]", "for step in ()]", WOKEN, "business_key"
     ),
     "a woken waiter wakes the next": Guard("journal.lifecycle.business_keys", ", *woken]", "]", WOKEN, "crowd"),
     "a woken waiter remembers the line": Guard(

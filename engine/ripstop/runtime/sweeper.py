@@ -9,7 +9,7 @@ from typing import Any
 
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import due, leases, outcomes, runs, stops, timers
+from ripstop.journal.lifecycle import business_keys, due, leases, outcomes, runs, stops, timers
 from ripstop.journal.lifecycle.due import Backlog, Overdue, Served
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.tables import RunRow
@@ -108,6 +108,7 @@ class Sweeper:
                 raise
             except Exception as error:  # one bad row must not hold up the others
                 log.error("Could not sweep step %r of run %r: %s", row.key, row.run_id, redact(repr(error)))
+                business_keys.pass_over(self._journal, row.run_id, row.key)
             else:
                 handled += 1
         return handled

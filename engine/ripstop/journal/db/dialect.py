@@ -10,12 +10,14 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 FIRST_APP = 1
+LOST_RACE = "ripstop lost a race, and will try again"
 _RECORD_SET = re.compile(r"json_to_recordset\(:(\w+)\) AS (\w+)\((.*?)\)")
 _LOOKUP = re.compile(r"LATERAL \(SELECT .*?FROM (\w+ AS \w+) WHERE (.*?)(?: OFFSET 0)?\) AS \w+", re.DOTALL)
+_ARRAY = r"(\w+) text\[]"
 _FOR_EACH = re.compile(r"LATERAL\((.*?)\) AS chosen", re.DOTALL)
 
 
@@ -82,8 +84,19 @@ def for_each(select: str) -> str:
 
 
 def any_of(array: str, condition: str) -> str:
-    """Whether any `value` in a field of type `text[]` meets the condition."""
+    """Whether any `value` in a field of type `text[]` meets the condition. No write may read such a field."""
     return f"(SELECT 1 FROM unnest({array}) AS item(value) WHERE {condition} LIMIT 1) IS NOT NULL"
+
+
+def or_fail(primary_key: str, text_column: str) -> str:
+    """Ends an insert, so that a row that is there fails the whole statement with LOST_RACE.
+
+    The primary key would do that by itself, but PostgreSQL would then write the user's text in it to its log.
+    """
+    error = (
+        f"CAST('{LOST_RACE}' || substr(excluded.{text_column}, 1, 0) AS boolean)"  # not constant, so not raised early
+    )
+    return f"ON CONFLICT ({primary_key}) DO UPDATE SET {text_column} = CASE WHEN {error} THEN '' END"
 
 
 def number_in(column: str, name: str) -> str:
@@ -107,7 +120,7 @@ def with_each_record(sql: str, values: dict[str, Any]) -> list[dict[str, Any]]:
 def _record_set_in(sql: str) -> tuple[str, list[tuple[str, str]], list[str]] | None:
     if (found := _RECORD_SET.search(sql)) is None:
         return None
-    arrays = [f"{found[1]}_{field}" for field in re.findall(r"(\w+) text\[]", found[3])]
+    arrays = [f"{found[1]}_{field}" for field in re.findall(_ARRAY, found[3])]
     return found[1], [(field, f"{found[1]}_{field}") for field in _fields(found)], arrays
 
 
@@ -115,11 +128,15 @@ def _fields(record_set: re.Match[str]) -> tuple[str, ...]:
     return tuple(field.split()[0] for field in record_set[3].split(","))
 
 
-@cache
-def after_find(then: tuple[str, ...], found: tuple[tuple[Any, ...], ...]) -> tuple[list[str], list[str]]:
-    """For SQLite, the parameters that take the `found` columns of one row, and the parts that read them."""
-    names = tuple(column[0] for column in found)
-    return [f"found_{it}" for it in names], [f"WITH found AS {_one_row('found', names)} {sql}" for sql in then]
+@lru_cache(maxsize=1024)
+def after_find(statement: SetStatement, found: tuple[tuple[Any, ...], ...]) -> tuple[list[str], list[str]]:
+    """For SQLite, the parameters that take the `found` columns of one row, and the parts that read them.
+
+    Arrays are left out, or each would be sent again with every row of a part's own record set.
+    """
+    names, arrays = [column[0] for column in found], re.findall(_ARRAY, statement.find)
+    row = _one_row("found", tuple(name for name in names if name not in arrays))
+    return [f"found_{it}" for it in names], [f"WITH found AS {row} {sql}" for sql in statement.then]
 
 
 def _one_row(prefix: str, fields: tuple[str, ...]) -> str:

@@ -85,7 +85,7 @@ class Statements:
         (given,) = dialect.with_each_record(statement.find, values | {"rows": [row]})
         result: list[Any] = cursor.execute(translate(statement.find), given).fetchall()
         if result and statement.then:
-            parameters, (*writes, last) = dialect.after_find(statement.then, cursor.description)
+            parameters, (*writes, last) = dialect.after_find(statement, cursor.description)
             given.update(zip(parameters, *result, strict=True))
             for sql in writes:
                 cursor.executemany(translate(sql), dialect.with_each_record(sql, given))

@@ -16,6 +16,7 @@ from tenacity import Retrying, retry_if_exception, wait_random_exponential
 from ripstop.errors import MissingKey
 from ripstop.journal.db.batching import Batcher
 from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient, sqlstate
+from ripstop.journal.db.dialect import LOST_RACE
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.encryption.keyring import Keyring
 from ripstop.journal.encryption.required_keys import KeyWatch
@@ -29,7 +30,6 @@ T = TypeVar("T")
 
 _MESSAGE_GRACE = 3.0
 _CONTENTION = {"40P01": "met a deadlock", "55P03": "waited too long for a lock"}  # by SQLSTATE
-_DUPLICATE = "23505"  # another worker made a key or a lane after this batch had looked for it
 log = logging.getLogger("ripstop.journal")
 
 
@@ -96,7 +96,7 @@ class Journal:
         try:
             return self.attempt(work, self.database.is_sqlite, True, cursor and cursor())
         except Exception as error:
-            if not (self.may_retry(error) or isinstance(error, MissingKey) or sqlstate(error) == _DUPLICATE):
+            if not (self.may_retry(error) or isinstance(error, MissingKey) or LOST_RACE in str(error)):
                 log.warning("A batch failed in %s, so each is tried alone: %s", body.__name__, type(error).__name__)
             return {}
 

@@ -254,9 +254,10 @@ def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[StepRow
 
 def _first_moves(tx: Transaction, run: RunRow, live: list[StepRow]) -> list[moves.Move]:
     """Let new steps go on, if what they wait for is already there. Keys are taken and released in the order asked."""
-    # The digest of a share is the key of the child's step.
-    shares = [children.look_at(tx, steps.lock(tx, run, it.digest)) for it in live if it.waits_for == Wait.SHARE]
-    made = [move for move in shares if move]
+    # The digest of a share is the key of the child's step. A child that has only just been started has no news.
+    new = {step.key for step in live}
+    shares = [step for step in live if step.waits_for == Wait.SHARE and step.digest not in new]
+    made = [move for step in shares if (move := children.look_at(tx, steps.lock(tx, run, step.digest)))]
     gated = [step for step in live if step.waits_for in (Wait.KEY, Wait.RELEASE) or step.status == StepStatus.HELD]
     for releases, group in groupby(gated, lambda step: step.waits_for == Wait.RELEASE):
         made += (key_releases.release_for if releases else admission.admit_all)(tx, list(group))

@@ -1,15 +1,15 @@
 """Business keys: one effect for one name, across re-plans, forks and runs.
 
 A step whose key is in use waits in line, and marks the key as `awaited`. When the key gets its outcome the whole line
-is woken, and when it is freed only the first. A woken step that settles without the key wakes the next.
+is woken, and when it is freed only the first. A woken step that leaves the line without the key wakes the next.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 from ripstop.errors import KeyConflict
-from ripstop.journal.db.dialect import Clause, SetStatement, any_of, lookup, record_set, sorted_by
-from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.db.dialect import Clause, SetStatement, any_of, lookup, or_fail, record_set, sorted_by
+from ripstop.journal.db.transactions import Transaction, statement
 from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import earlier_calls, steps
 from ripstop.journal.tables import RunRow, StepRow
@@ -67,13 +67,17 @@ _RELEASE = SetStatement(
     f"DELETE FROM ripstop_keys USING found WHERE {_NAMED.format('found')} AND found.forgotten",
     "SELECT run, step FROM found WHERE awaited",
 )
-# A step that is being admitted is due, so this never waits for one while that waits for the key.
+# The caller holds the key. A step that is being admitted is locked and may be waiting for the key, so waiting for that
+# step would deadlock. It is due, which keeps this away from it.
 _WAKE = steps.first_in_line(
     _NAME,
     """business_key = new.business_key AND waits_for = 'key' AND due_at IS NULL
        AND (SELECT tenant FROM ripstop_runs WHERE id = run_id) = new.tenant""",
     "due_at = {now}",
 )
+_WOKEN = """
+    SELECT tenant, business_key, 1 AS most FROM ripstop_steps JOIN ripstop_runs ON id = :run
+    WHERE run_id = :run AND key = :step AND waits_for = 'key'"""
 _USED = SetStatement(f"""
     SELECT new.tenant, business_key FROM {record_set("rows", "new", _NAME)}
     {lookup("keys", "keys.tenant = new.tenant AND key = business_key", lock="")}""")
@@ -96,7 +100,7 @@ _NEW_KEYS = f"found JOIN {record_set('new_keys', 'new', {'n': 'int', **_CALL})} 
 TAKE_NEW = Clause(
     {"business_key": "text[]"},
     f"SELECT * FROM (<rows>) AS new WHERE {lookups.IN_FORM} AND NOT {any_of('new.business_key', _HAS_ROW)}",
-    (_INSERT.format(awaited="FALSE", rows=_NEW_KEYS),),
+    (f"{_INSERT.format(awaited='FALSE', rows=_NEW_KEYS)} {or_fail('tenant, key', 'state')}",),
 )
 # A step that succeeds leaves its outcome with its key. It is left out if others want the key, since they must be woken.
 KEEP_RESULT = Clause(
@@ -204,14 +208,16 @@ def _keep_former_spellings(tx: Transaction, wanting: list[StepRow]) -> None:
         return
     names = [{"tenant": run.tenant, "business_key": key} for _, run, keys in spellings for key in keys]
     used, format_1_is_open = set(map(_name, tx.run_set(dict, _USED, names))), tx.exists(_FORMAT_1_IS_OPEN)
-    respelled = []
+    respelled, left = [], []
     for step, run, keys in spellings:
         unused = keys[-1] if run.format > 1 and format_1_is_open else keys[0]
         if (key := next((key for key in keys if (run.tenant, key) in used), unused)) != step.business_key:
+            left += [_line(tx, step, 1)] if step.due_at is not None else []
             step.business_key = key
             respelled.append({"run": run.id, "step": step.key, "business_key": key})
         used.add((run.tenant, key))
     tx.write_set(_RESPELL, respelled)
+    tx.run_set(dict, _WAKE, left)
 
 
 def happened(step: StepRow) -> bool:
@@ -231,11 +237,18 @@ def release_all(tx: Transaction, settled: list[StepRow], woken: list[StepRow]) -
     outcomes = [_outcome(tx, tx.runs[step.run_id], step) for step in settled]
     rows = tx.run_set(dict, _RELEASE, outcomes, key_retention=tx.settings.key_retention)
     awaited = {(row["run"], row["step"]) for row in rows}
-    lines = [
-        {"tenant": tx.runs[it.run_id].tenant, "business_key": it.business_key, "most": _EVERYONE if happened(it) else 1}
-        for it in [*(step for step in settled if (step.run_id, step.key) in awaited), *woken]
-    ]
-    tx.run_set(dict, _WAKE, lines)
+    leaving = [*(step for step in settled if (step.run_id, step.key) in awaited), *woken]
+    tx.run_set(dict, _WAKE, [_line(tx, step, _EVERYONE if happened(step) else 1) for step in leaving])
+
+
+@statement
+def pass_over(tx: Transaction, run: str, key: str) -> None:
+    """If this step was woken for its key and cannot be admitted, wake the next in line."""
+    tx.run_set(dict, _WAKE, tx.all(dict, _WOKEN, run=run, step=key))
+
+
+def _line(tx: Transaction, step: StepRow, most: int) -> dict[str, Any]:
+    return {"tenant": tx.runs[step.run_id].tenant, "business_key": step.business_key, "most": most}
 
 
 def _outcome(tx: Transaction, run: RunRow, step: StepRow) -> dict[str, Any]:

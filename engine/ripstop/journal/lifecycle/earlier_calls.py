@@ -16,8 +16,9 @@ _LAST_STOPPED = f"""
     SELECT run_id, key, name, status, input, decision, error FROM ripstop_steps
     WHERE run_id IN ({runs.lineage(":run")}) AND name = :name AND {_STOPPED}
     ORDER BY settled_at DESC, position DESC LIMIT 1"""
+# A step that settled while the statement waited for the run's lock cannot be seen, and may be such a call.
 _FOLLOWS_ONE = f"""
-    forked_from IS NOT NULL
+    forked_from IS NOT NULL OR new.settled <> (SELECT settled FROM ripstop_runs WHERE id = run)
     OR (SELECT 1 FROM ripstop_steps WHERE run_id = run AND name = value AND {_STOPPED} LIMIT 1) IS NOT NULL"""
 # An advance is left out if a step with one of its `names` may have to be held.
 NONE_STOPPED = Clause({"names": "text[]"}, f"SELECT * FROM (<rows>) AS new WHERE NOT {any_of('names', _FOLLOWS_ONE)}")

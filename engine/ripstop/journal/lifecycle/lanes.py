@@ -6,7 +6,7 @@ before it waited for the lock. Only the locked row itself is current, so the cou
 
 from collections.abc import Iterable
 
-from ripstop.journal.db.dialect import SetStatement, record_set, sorted_by
+from ripstop.journal.db.dialect import SetStatement, or_fail, record_set, sorted_by
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.encryption import lookups
 
@@ -48,5 +48,5 @@ def setting(**totals: str) -> tuple[str, str]:
         f"""UPDATE ripstop_lanes SET used_at = {{now}}, {", ".join(f"{it} = totals.{it}" for it in totals)}
             FROM {each} WHERE name = ANY(ARRAY[lane]) AND known""",
         f"""INSERT INTO ripstop_lanes (name, booked_until, used_at, {columns})
-            SELECT lane, 0, {{now}}, {columns} FROM {each} WHERE NOT known""",
+            SELECT lane, 0, {{now}}, {columns} FROM {each} WHERE NOT known {or_fail("name", "name")}""",
     )
