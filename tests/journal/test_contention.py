@@ -12,8 +12,8 @@ import pytest
 from ripstop import App, Approval
 from ripstop.errors import StepFailed
 from ripstop.journal.db.transactions import Transaction, query, transaction
-from ripstop.journal.lifecycle import claims, runs, timers
-from ripstop.journal.records import Hint
+from ripstop.journal.lifecycle import claims, outcomes, runs, timers
+from ripstop.journal.records import Hint, Succeeded
 from ripstop.runtime.dispatch import Job
 from tests.support.waiting import wait_until
 
@@ -279,8 +279,84 @@ def test_a_deadlock_is_tried_again_and_is_no_outage(database_url, caplog):
     assert len(tries) == 3 and journal.failed_at == -math.inf
 
 
+def claim_together(hand, *jobs):
+    wanted = [(job.hint, f"worker/{job.hint.run}-{n}") for n, job in enumerate(jobs)]
+    return sorted(claim.run for claim in hand.journal.run_batch(claims.claim_all, wanted).values())
+
+
+def deploy(database_url, by_hand, **options):
+    app = App(database_url, hand_over=False)
+    return by_hand(app), paying(app, **options)
+
+
+def test_a_doubled_hint_takes_one_turn(database_url, by_hand):
+    hand, main = deploy(database_url, by_hand, rate="2/hour")
+    a, b = (store_first_step(hand, main, id) for id in "ab")
+    assert claim_together(hand, a, a) + claim_together(hand, b) == ["a", "b"]
+
+
+def test_a_lowered_rate_holds_beside_steps_of_the_old_one(database_url, by_hand):
+    before, after = (deploy(database_url, by_hand, rate=rate) for rate in ("100/hour", "2/hour"))
+    old = [store_first_step(*before, f"old{n}") for n in range(3)]
+    new = [store_first_step(*after, f"new{n}") for n in range(8)]
+    batches = [new[:2], *(jobs for n in range(3) for jobs in ([new[2 + 2 * n], old[n]], [new[3 + 2 * n]]))]
+    started = [id for jobs in batches for id in claim_together(after[0], *jobs)]
+    assert [id for id in started if id.startswith("new")] == ["new0", "new1"]
+
+
 @on_postgres
-def test_a_locked_run_does_not_keep_the_sweeper_from_the_others(database_url, by_hand):
+def test_a_rate_holds_though_its_lane_is_pruned_while_a_claim_waits(database_url, by_hand):
+    (hand, main), started = deploy(database_url, by_hand, rate="1/hour"), []
+    sql = "INSERT INTO ripstop_lanes (name, booked_until, used_at, started) VALUES ('pay', 0, 0, 9)"
+    transaction(Transaction.run)(hand.journal, sql)
+    jobs = [store_first_step(hand, main, id) for id in "abc"]
+    overtake(
+        database_url, lambda: started.extend(claim_together(hand, *jobs)), lambda: None, "DELETE FROM ripstop_lanes"
+    )
+    assert started == ["a"]
+
+
+def test_a_raised_limit_seats_those_that_have_waited_longest(database_url, by_hand):
+    before, after = (deploy(database_url, by_hand, concurrency=limit) for limit in (1, 2))
+    for id in "ab":
+        store_first_step(*before, id)
+    store_first_step(*after, "c")
+    assert states(after[0]) == {"a": "ready", "b": "ready", "c": "seat"}
+
+
+@on_postgres
+def test_a_seat_is_not_passed_to_a_locked_step_or_given_up_for_it(database_url, by_hand):
+    hand, main = deploy(database_url, by_hand, concurrency=1)
+    job, _ = (store_first_step(hand, main, id) for id in "ab")
+    report = claims.claim(hand.journal, job.hint, "worker/1"), Succeeded("null")
+    with psycopg.connect(database_url) as locker:
+        locker.execute("SELECT 1 FROM ripstop_steps WHERE run_id = 'b' FOR UPDATE")
+        assert hand.journal.run_batch(outcomes.record_all, [report]) == {}
+    assert hand.journal.run_batch(outcomes.record_all, [report]) and states(hand)["b"] == "ready"
+
+
+@on_postgres
+def test_a_locked_lane_does_not_hold_up_a_step_with_no_limit(database_url, by_hand):
+    app = App(database_url)
+    main, look = paying(app, concurrency=1), app.step(name="look")(lambda: None)
+
+    @app.workflow
+    async def other(ctx):
+        await ctx.step(look)
+
+    hand = by_hand(app)
+    hand.work(hand.start(main)[1])
+    (_, limited), (run, unlimited) = hand.start(main), hand.start(other)
+
+    def meanwhile():
+        hand.work(unlimited)
+        assert run.status() == "succeeded"
+
+    overtake(database_url, lambda: hand.worker.work(limited), meanwhile, "SELECT 1 FROM ripstop_lanes FOR UPDATE")
+
+
+@on_postgres
+def test_a_locked_run_does_not_keep_the_sweeper_from_the_others(database_url, by_hand, monkeypatch):
     app = App(database_url)
 
     @app.workflow
@@ -288,6 +364,7 @@ def test_a_locked_run_does_not_keep_the_sweeper_from_the_others(database_url, by
         await ctx.receive("never", timeout=0.001)
 
     hand = by_hand(app)
+    monkeypatch.setattr("ripstop.runtime.sweeper._BATCH", 1)
     for id in ("locked", "free"):
         store_first_step(hand, main, id)
     with psycopg.connect(database_url) as locker:

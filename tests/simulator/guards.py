@@ -308,7 +308,7 @@ GUARDS = {
     ),
     "room for a new step": Guard("journal.lifecycle.seats", "- coalesce(lane_seated, 0) -", "-", SEATED, "limited"),
     "passing a seat on": Guard(
-        "journal.lifecycle.seats", "LIMIT 1 OFFSET", "LIMIT 0 OFFSET", "no_step_waits_for_a_free_seat", "limited"
+        "journal.lifecycle.seats", "position LIMIT 1", "position LIMIT 0", "no_step_waits_for_a_free_seat", "limited"
     ),
     "a withdrawn read keeps its seat": Guard(
         "journal.lifecycle.withdrawals", " or (step.seated and under_way)", "", SEATED, "limited"

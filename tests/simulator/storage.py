@@ -66,14 +66,14 @@ class FaultyJournal(Journal):
             self._pass_on(news)
         return result
 
-    def in_batch(self, body, item):
+    def in_batch(self, body, item, in_lane):
         """The first waiting thread to wake sends the batch for all of them."""
         sim, me = self._sim, _Waiter(getcurrent(), item)
-        self._waiting[body].append(me)
+        self._waiting[body, in_lane].append(me)
         # In production they gather while the batch before is under way.
         sim.scheduler.pause(sim.random.uniform(0, 0.2) if sim.faults.strikes("slow_batch") else 0)
-        if me in self._waiting[body]:
-            self._send(body, self._waiting.pop(body))
+        if me in self._waiting[body, in_lane]:
+            self._send(body, self._waiting.pop((body, in_lane)))
         while me.answer is None:
             sim.scheduler.pause(math.inf)
         return me.answer

@@ -78,7 +78,7 @@ def lookup(table: str, condition: str, columns: str = "", lock: str = "{locked}"
 def for_each(select: str) -> str:
     """To join, as `chosen`, the result of a query for each row. It reads the fields of `:rows` as `new.field`.
 
-    It may also have `OFFSET new.column`, to skip what earlier rows chose. SQLite has changed those by then.
+    It may also have `OFFSET new.column`, to skip what earlier rows chose.
     """
     return f"LATERAL({select}) AS chosen"
 
@@ -168,7 +168,8 @@ def _for_postgres(sql: str) -> str:
 
 def _for_sqlite(sql: str) -> str:
     sql = _RECORD_SET.sub(lambda found: f"{_one_row(found[1], _fields(found))} AS {found[2]}", sql)
-    sql = _FOR_EACH.sub(_chosen_for_one_row, sql)
+    sql = re.sub(r"OFFSET new\.\w+", "", sql)  # it skips what earlier rows chose, which they have changed by now
+    sql = _FOR_EACH.sub(lambda found: f"({found[1].replace('new.', ':rows_')}) AS chosen", sql)
     sql = re.sub(r"ANY\(ARRAY\[(.*?)\]\)", r"\1", _LOOKUP.sub(r"\1 ON \2", sql))
     sql, _, condition = sql.partition("USING found")
     sql += re.sub(r"\bfound\.", ":found_", condition)
@@ -176,8 +177,3 @@ def _for_sqlite(sql: str) -> str:
     sql = re.sub(r"CAST\((\w+) AS json\) ->> '(\w+)'", r"json_extract(\1, '$.\2')", sql)
     sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)
     return sql.format(now="ripstop_now()", clock="ripstop_now()", started="0", locked="", unless_locked="")
-
-
-def _chosen_for_one_row(found: re.Match[str]) -> str:
-    select = re.sub(r"\bnew\.", ":rows_", re.sub(r"OFFSET new\.\w+", "", found[1]))
-    return f"({select}) AS chosen"

@@ -45,7 +45,7 @@ class Journal:
         self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
         # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
         self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
-        self.batchers: dict[object, Batcher[Any, Any]] = {}  # by transition
+        self.batchers: dict[object, Batcher[Any, Any]] = {}  # by transition, and whether it locks lanes
         # A client's query may be long, and has a person waiting. A worker must not hang on one connection.
         self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
         self.failed_at = -math.inf  # by time.monotonic()
@@ -70,20 +70,21 @@ class Journal:
             self.watch(tx, writes)
         return tx
 
-    def transition(self, body: "Transition[T, R]", item: T, in_batch: bool = True) -> R | None:
+    def transition(self, body: "Transition[T, R]", item: T, in_batch: bool = True, in_lane: bool = False) -> R | None:
         """Make a transition for one item: in a batch with other threads' items, or else as a batch of one.
 
         A batch is one statement, tried once. An item that it misses or fails on gets a transaction of its own, as does
-        one that takes more statements, which would keep the others waiting.
+        one that takes more statements, which would keep the others waiting. Items `in_lane` wait for its lock, which
+        all workers want, so they have batches of their own.
         """
-        done = self.in_batch(body, item) if in_batch else {}
+        done = self.in_batch(body, item, in_lane) if in_batch else {}
         return (done or transaction(body)(self, [item])).get(0)
 
-    def in_batch(self, body: "Transition[T, R]", item: T) -> dict[int, R]:
+    def in_batch(self, body: "Transition[T, R]", item: T, in_lane: bool) -> dict[int, R]:
         if self.database.is_sqlite:  # it has no trips to share
             return self.run_batch(body, [item])
-        if (batcher := self.batchers.get(body)) is None:
-            batcher = self.batchers.setdefault(body, Batcher(self.database.connect, partial(self.run_batch, body)))
+        if (batcher := self.batchers.get(kind := (body, in_lane))) is None:
+            batcher = self.batchers.setdefault(kind, Batcher(self.database.connect, partial(self.run_batch, body)))
         return {} if (result := batcher.join(item)) is None else {0: result}
 
     def run_batch(
@@ -96,7 +97,9 @@ class Journal:
         try:
             return self.attempt(work, self.database.is_sqlite, True, cursor and cursor())
         except Exception as error:
-            if not (self.may_retry(error) or isinstance(error, MissingKey) or LOST_RACE in str(error)):
+            if contention := _CONTENTION.get(sqlstate(error) or ""):
+                log.warning("A batch %s, so each is tried alone.", contention)
+            elif not (self.may_retry(error) or isinstance(error, MissingKey) or LOST_RACE in str(error)):
                 log.warning("A batch failed in %s, so each is tried alone: %s", body.__name__, type(error).__name__)
             return {}
 

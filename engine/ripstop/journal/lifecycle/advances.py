@@ -105,7 +105,8 @@ class _Applied(NamedTuple):
 def store(journal: Journal, at: Position, advance: Advance, hand_over: HandOver | None) -> Stored | None:
     """None if the run has moved on from `at`."""
     item = Advancing(at, advance, hand_over)
-    return journal.transition(store_all, item, in_batch=item.fits_a_batch())
+    in_lane = any(command.seat_lane is not None for command in advance.commands)
+    return journal.transition(store_all, item, in_batch=item.fits_a_batch(), in_lane=in_lane)
 
 
 def end_now(tx: Transaction, run: RunRow, open_steps: list[str], ending: Ending) -> None:

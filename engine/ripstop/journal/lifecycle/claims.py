@@ -38,7 +38,7 @@ _INQUIRE = f"""
 
 @cache
 def _statement(is_batch: bool, takes_turns: bool) -> SetStatement:
-    """It locks steps, and not their runs. A batch skips a locked step, so it waits only for lanes."""
+    """It locks steps, and not their runs. A batch skips a locked step, so only one that takes turns ever waits."""
     lock = "{unless_locked}" if is_batch else "{locked}"
     if not takes_turns:
         unlimited = lookup("steps", f"{_CAN_BE_TAKEN} AND (rate_lane IS NULL OR status = 'running')", lock=lock)
@@ -46,18 +46,21 @@ def _statement(is_batch: bool, takes_turns: bool) -> SetStatement:
     limits = lookup("steps", _CAN_BE_TAKEN, "status, rate_lane, policy", lock="")
     lock_steps = Clause(stage=f"SELECT new.* FROM (<rows>) AS new {lookup('steps', _CAN_BE_TAKEN, lock=lock)}")
     clauses = rates.LOCK_LANE, lock_steps, rates.TAKE_TURN
-    find, writes = with_clauses(f"SELECT given.*, {rates.LIMIT} FROM <given> {limits}", _FIELDS, clauses)
+    find, writes = with_clauses(f"SELECT given.*, {rates.OF_STEP} FROM <given> {limits}", _FIELDS, clauses)
     return SetStatement(find, *writes, _TAKE.replace("<rows>", "found"))
 
 
 def claim(journal: Journal, hint: Hint, holder: str) -> Claim | None:
     """The next attempt at a step, or None if the hint is stale or the step must wait for its rate limit."""
-    return _inquire(journal, hint) if hint.inquiry else journal.transition(claim_all, (hint, holder))
+    if hint.inquiry:
+        return _inquire(journal, hint)
+    return journal.transition(claim_all, (hint, holder), in_lane=hint.limited)
 
 
 def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Claim]:
     """A batch leaves out a step whose rate forbids a start. A transaction books it a later turn."""
     hints, places = [hint for hint, _ in wanted], {holder: n for n, (_, holder) in enumerate(wanted)}
+    once_each = {(hint.run, hint.step): (n, hint, holder) for n, (hint, holder) in enumerate(wanted)}
     limited = {} if tx.is_batch else _lock_limited(tx, hints)
     rows = [
         {
@@ -67,7 +70,7 @@ def claim_all(tx: Transaction, wanted: list[tuple[Hint, str]]) -> dict[int, Clai
             "taker": holder,
             "most_crashes": 2**30 if hint.suspect else steps.SUSPECT_AFTER - 1,
         }
-        for n, (hint, holder) in enumerate(wanted)
+        for n, hint, holder in once_each.values()  # a doubled hint must not take two turns
     ]
     sql = _statement(tx.is_batch, bool(limited) or (tx.is_batch and any(hint.limited for hint in hints)))
     taken = tx.run_set(dict, sql, rows=rows, lease=tx.settings.lease, key_ids=tx.keyring.ids)

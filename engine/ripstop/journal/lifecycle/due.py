@@ -26,6 +26,7 @@ from ripstop.journal.tables.runs import (
 
 _RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
 _MOST_REVIEWED = 1000
+_SLOWEST_COMMIT = 15.0  # seconds after its due time in which a step may still come into sight
 _LEASED = f"(status = 'running' OR {OUTCOME_UNKNOWN})"
 
 
@@ -92,12 +93,13 @@ _HORIZON = f"""
            {_earliest("deadline_at", "FROM ripstop_runs WHERE deadline_at IS NOT NULL")} AS deadlines,
            {ticks.HORIZON}, {required_keys.HORIZON}"""
 _BACKLOGS = " UNION ALL ".join(source.backlogs(name) for name, source in SOURCES.items())
+_RUN_IS_FREE = "EXISTS (SELECT 1 FROM ripstop_runs WHERE id = due.run_id {unless_locked})"
 _OVERDUE = f"""
     SELECT run_id, key, kind, attempt, due_at, {_LEASED} AS leased,
            {_LEASED} AND NOT EXISTS (
                SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked,
-           NOT EXISTS (SELECT 1 FROM ripstop_runs WHERE id = due.run_id {{unless_locked}}) AS run_is_locked
-    {_timed(":status")} AND due_at <= {{now}} ORDER BY due_at LIMIT :limit"""
+           {_LEASED} AND NOT {_RUN_IS_FREE} AS run_is_locked
+    {_timed(":status")} AND due_at <= {{now}} AND ({_LEASED} OR {_RUN_IS_FREE}) ORDER BY due_at LIMIT :limit"""
 _NEWLY_STUCK = f"""
     SELECT id, workflow, queue, stuck_at AS due_at FROM ripstop_runs
     WHERE {VERSIONED} IN :workflows AND stuck_at > :after ORDER BY stuck_at LIMIT {_MOST_REVIEWED}"""
@@ -173,6 +175,7 @@ def horizon(tx: Transaction) -> Horizon:
 
 @query
 def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Overdue]:
+    """Those of a locked run are left out, but for leases: a sweeper must keep watching how long these are free."""
     return tx.all(Overdue, _OVERDUE, status=status, limit=limit)
 
 
@@ -214,7 +217,8 @@ def waiting_on(
     """This worker's runs with a step in the backlog that came due between two times, and the time to go on from."""
     route = {"workflow": backlog.workflow, "route": backlog.route}
     rows = tx.all(RunRow, _UNSERVED, **route, workflows=served.workflows, after=after, until=until)
-    return rows, (rows[-1].due_at if len(rows) == _MOST_REVIEWED else None) or until
+    last = (rows[-1].due_at if rows else None) or after
+    return rows, last if len(rows) == _MOST_REVIEWED else max(last, until - _SLOWEST_COMMIT)
 
 
 @query

@@ -37,9 +37,10 @@ def before_waiting(column: str) -> str:
 
 
 def setting(**totals: str) -> tuple[str, str]:
-    """Writes that set columns of the lanes in `found` to aggregates of their rows. `locking` has read the first.
+    """Writes that set columns of the lanes in `found` to aggregates of their rows.
 
-    A lane that has no row is inserted. If another worker has just done so, the statement fails and changes nothing.
+    `locking` must have read the first of these columns, which shows whether a lane has a row. One that has none is
+    inserted. If another worker has just done so, the statement fails and changes nothing.
     """
     columns, known = ", ".join(totals), f"count(lane_{next(iter(totals))}) > 0 AS known"
     each = f"""(SELECT lane, {known}, {", ".join(f"{total} AS {it}" for it, total in totals.items())}

@@ -25,7 +25,7 @@ def record(journal: Journal, claim: Claim, outcome: Outcome) -> Settled | None:
     # An attempt's success depends on nothing that can change while it runs, so its row need not be read again.
     succeeded = isinstance(outcome, Succeeded) and claim.inquiry is None
     one_statement = succeeded and (claim.step.business_key is None or business_keys.is_as_asked(claim.step))
-    return journal.transition(record_all, (claim, outcome), in_batch=one_statement)
+    return journal.transition(record_all, (claim, outcome), in_batch=one_statement, in_lane=claim.step.seated)
 
 
 def record_all(tx: Transaction, reports: list[tuple[Claim, Outcome]]) -> dict[int, Settled]:

@@ -11,17 +11,21 @@ from ripstop.journal.lifecycle import lanes, steps
 from ripstop.journal.tables import StepRow
 
 # What the claim reads of a step, before it locks anything. One that is claimed already has had its turn.
-LIMIT = f"""CASE WHEN status = 'ready' THEN rate_lane END AS lane,
+OF_STEP = f"""CASE WHEN status = 'ready' THEN rate_lane END AS lane,
             CAST({number_in("policy", "rate")} AS bigint) AS rate, {number_in("policy", "rate_window")} AS lasts"""
 _STARTED_AT = "(SELECT max(at) FROM ripstop_starts WHERE lane = new.lane AND number = nth - rate)"
 LOCK_LANE = Clause(stage=lanes.locking("started"))
-# A start that was made after the statement began cannot be seen, and is too young.
+# A start that was made after the statement began cannot be seen, and is too young. A pruned lane counts from 1 again.
+_SEEN = f"CASE WHEN lane_started IS NULL THEN 0 ELSE {lanes.before_waiting('started')} END"
+_MAY_START = f"nth - rate <= {_SEEN} AND coalesce({_STARTED_AT} <= {{now}} - lasts, TRUE)"
+_IN_LANE = "OVER (PARTITION BY lane ORDER BY n)"
+# The steps behind one that may not start are left out too, or the numbers would have a gap.
 TAKE_TURN = Clause(
     stage=f"""
-        SELECT * FROM (SELECT new.*, coalesce(lane_started, 0) + row_number() OVER (PARTITION BY lane ORDER BY n) AS nth
-                       FROM (<rows>) AS new) AS new
-        WHERE lane IS NULL OR nth - rate <= coalesce({lanes.before_waiting("started")}, 0)
-                              AND coalesce({_STARTED_AT} <= {{now}} - lasts, TRUE)""",
+        SELECT * FROM (
+            SELECT new.*, min(CASE WHEN {_MAY_START} THEN 1 ELSE 0 END) {_IN_LANE} AS has_turn
+            FROM (SELECT new.*, coalesce(lane_started, 0) + row_number() {_IN_LANE} AS nth FROM (<rows>) AS new) AS new
+        ) AS new WHERE lane IS NULL OR has_turn = 1""",
     writes=(
         "DELETE FROM ripstop_starts USING found WHERE ripstop_starts.lane = ANY(ARRAY[found.lane])"
         " AND number = found.nth - found.rate",

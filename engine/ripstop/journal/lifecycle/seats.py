@@ -24,31 +24,36 @@ _COUNT = SetStatement(f"""
     FROM {record_set("rows", "new", {"lane": "text"})} WHERE name = ANY(ARRAY[lane]) RETURNING name, seated""")
 _IN_LANE = "OVER (PARTITION BY lane ORDER BY n)"
 _GIVEN = "CASE WHEN room > wanted THEN wanted WHEN room > 0 THEN room ELSE 0 END"
-_NEXT = f"""SELECT {", ".join(f"{it} AS next_{it}" for it in steps.HINTED)} FROM ripstop_steps WHERE {_IN_LINE}
-            ORDER BY created_at, position LIMIT 1 OFFSET new.ahead {{locked}}"""
+_FIRST = f"FROM ripstop_steps WHERE {_IN_LINE} ORDER BY created_at, position LIMIT 1"
+# A locked step may have been seated since the statement began, and its record may be waiting for this very lane.
+_NEXT = f"SELECT {', '.join(f'{it} AS next_{it}' for it in steps.HINTED)} {_FIRST} OFFSET new.ahead {{unless_locked}}"
 
 # An advance wants seats in one lane. Of its steps, those that are past its `room` are stored waiting.
+# It is left out if others wait though there is room, as after the limit was raised.
 TAKE = Clause(
     {"lane": "text", "concurrency": "int", "wanted": "int"},
     f"""SELECT new.*, concurrency - coalesce(lane_seated, 0) - sum(wanted) {_IN_LANE} + wanted AS room
-        FROM ({lanes.locking("seated", "queued")}) AS new WHERE {lookups.IN_FORM}""",
+        FROM ({lanes.locking("seated", "queued")}) AS new
+        WHERE {lookups.IN_FORM} AND (lane_seated >= concurrency OR (SELECT 1 {_FIRST}) IS NULL)""",
     lanes.setting(
         seated=f"coalesce(max(lane_seated), 0) + sum({_GIVEN})",
         queued="coalesce(max(lane_queued), 0) + count(CASE WHEN room < wanted THEN 1 END)",
     ),
 )
 LOCK_LANE = Clause({"lane": "text", "concurrency": "int"}, lanes.locking("seated", "queued"))
-# After LOCK_LANE, a step that settles passes its seat to the next in line. It is left out if the limit has changed, or
-# if it finds nobody though a step has joined the line since the statement began.
+# After LOCK_LANE, a step that settles passes its seat to the next in line, if the lane is exactly full. If nobody is
+# next, it gives the seat up, unless a step in line is locked or has joined since the statement began.
+# In any other case it is left out.
 PASS_ON = Clause(
     stage=f"""
         SELECT * FROM (SELECT new.*, row_number() {_IN_LANE} - 1 AS ahead FROM (<rows>) AS new) AS new
         LEFT JOIN {for_each(_NEXT)} ON TRUE
-        WHERE lane IS NULL OR CASE WHEN next_key IS NULL THEN lane_queued = {lanes.before_waiting("queued")}
-                                   ELSE lane_seated = concurrency END""",
+        WHERE lane IS NULL OR CASE WHEN next_key IS NOT NULL THEN lane_seated = concurrency
+                                   ELSE lane_queued = {lanes.before_waiting("queued")}
+                                        AND (SELECT 1 {_FIRST} OFFSET new.ahead) IS NULL END""",
     writes=(
         f"UPDATE ripstop_steps SET {_SEAT} FROM found WHERE run_id = ANY(ARRAY[next_run_id]) AND key = next_key",
-        lanes.setting(seated="max(lane_seated) - count(*) + count(next_key)")[0],
+        lanes.setting(seated="max(lane_seated) - count(*) + count(DISTINCT next_run_id || ' ' || next_key)")[0],
     ),
 )
 PASSED_TO = tuple(f"next_{column}" for column in steps.HINTED)  # the columns that PASS_ON finds
