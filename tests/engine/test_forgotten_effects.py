@@ -3,6 +3,7 @@
 import asyncio
 import gc
 from contextlib import suppress
+from dataclasses import dataclass
 
 import pytest
 
@@ -398,3 +399,39 @@ def test_so_does_one_that_never_reached_its_effect(body, format, status):
     outcomes = {"timer": "succeeded", "step": "cancelled"}
     execution.feed(0, (), [Settlement(1, each.key, each.kind, outcomes[each.kind], 0.0) for each in commands])
     assert execution.pending().ending.status == status
+
+
+def test_a_failure_that_only_a_cycle_of_tasks_waits_for_is_still_forgotten(run):
+    async def body(ctx):
+        payment = ctx.step(PAY, "bad")
+
+        async def watch():
+            await asyncio.wait([payment, task, ctx.sleep(3600)])
+
+        task = asyncio.create_task(watch())
+        await ctx.sleep(60)
+        late = asyncio.create_task(through(payment))
+        await ctx.sleep(60)
+        return late
+
+    with pytest.raises(RunFailed, match="without awaiting pay#1"):
+        run(body)
+
+
+@pytest.mark.parametrize("wrap", [asyncio.create_task, asyncio.gather, lambda leg: asyncio.wait_for(leg, 60)])
+def test_tracking_who_reads_a_task_leaves_a_frozen_exception_as_it_is(run, wrap):
+    @dataclass(frozen=True)
+    class Declined(Exception):
+        code: int
+
+    async def leg(ctx):
+        await ctx.step(LOOK, "81")
+        raise Declined(51)
+
+    async def body(ctx):
+        try:
+            await wrap(leg(ctx))
+        except Declined as declined:
+            assert declined.code == 51
+
+    assert run(body) == "Refunded."

@@ -9,5 +9,8 @@ GatheringFuture: Any = asyncio.tasks._GatheringFuture  # type: ignore[attr-defin
 
 
 def drop_children(future: object) -> None:
-    """If it is a gather that needs its children no more. They refer back to it, and the cycle holds their results."""
+    """Empty a gather's list of children. Any other future is left as it is.
+
+    A gather and its children refer to each other, so their results would stay until the garbage collector runs.
+    """
     getattr(future, "_children", []).clear()

@@ -30,7 +30,8 @@ class Tracked(asyncio.Future[Any]):
             return super().result()
         except BaseException as error:
             # This frame would keep its callers' frames, and the payloads in them, as long as the error lives.
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+            # The error's own class may refuse an assignment, as a frozen dataclass does.
+            BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
             raise
 
     def exception(self) -> BaseException | None:
@@ -53,7 +54,7 @@ class Tracked(asyncio.Future[Any]):
         self.dismissed = self.dismissed or not self._loop.over
 
     def break_up_gathers(self) -> None:
-        """For a future that will never be done."""
+        """Free the results in the gathers that wait for this. Call it only if this future will never be done."""
         for reader in self.readers:
             if isinstance(reader, Relay):
                 drop_children(reader.outer)

@@ -49,7 +49,7 @@ class ForgottenEffects:
         self._look_in -= 1
         if self._settled and self._look_in <= 0:
             for each in self._settled:
-                if _was_read(each) or not _loose_ends(each, main):
+                if _was_read(each) or _loose_ends(each, main) is None:
                     del self._unread[each.key]
             self._settled = [each for each in self._settled if each.key in self._unread]
             self._look_in = len(self._settled)
@@ -98,14 +98,14 @@ def _is_forgotten(effect: StepFuture, main: Tracked) -> bool:
         return False
     if not effect.readers:
         return True
-    return any(_dropped(effect, end) for end in _loose_ends(effect, main))
+    return any(_dropped(effect, end) for end in _loose_ends(effect, main) or ())
 
 
 def _is_abandoned(task: Task, main: Tracked) -> bool:
     """Whether nobody waits for a task that is not background work. A gather never counts as background work."""
     if task.shielded:
         return False
-    for end in _loose_ends(task, main):
+    for end in _loose_ends(task, main) or ():
         if isinstance(end, Relay):
             if end.outer is not None and (not end.outer.done() or end.outer._log_traceback):
                 return True
@@ -114,8 +114,11 @@ def _is_abandoned(task: Task, main: Tracked) -> bool:
     return False
 
 
-def _loose_ends(start: Tracked, main: Tracked) -> list[Tracked | Relay]:
-    """The last reader in each chain from `start`. It is empty if a chain reaches the main task or a cancellation."""
+def _loose_ends(start: Tracked, main: Tracked) -> list[Tracked | Relay] | None:
+    """The last reader in each chain from `start`, or None if a chain reaches the main task or a cancellation.
+
+    A chain of tasks that wait for each other has no last reader.
+    """
     ends: list[Tracked | Relay] = []
     waiting: list[Tracked | Relay] = [start]
     seen = set()
@@ -124,7 +127,7 @@ def _loose_ends(start: Tracked, main: Tracked) -> list[Tracked | Relay]:
             continue
         seen.add(id(reader))
         if reader is main or reader.dismissed:
-            return []
+            return None
         waiting += reader.readers
         if not reader.readers:
             ends.append(reader)
