@@ -46,3 +46,27 @@ def test_a_worker_caches_no_freed_blocks_and_keeps_its_id_and_environment(monkey
         monkeypatch.setenv("GLIBC_TUNABLES", given)
     with subprocess.Popen([*command, "worker", "shop.py"], stdout=subprocess.PIPE, text=True) as worker:
         assert worker.communicate(timeout=60)[0] == f"{worker.pid} {cached} {given}\n"
+
+
+MAPS_LARGE_BLOCKS = """
+import ctypes, os
+
+class Info(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_int * 4), ("mapped", ctypes.c_int), ("after", ctypes.c_int * 5)]
+
+libc = ctypes.CDLL(None)
+libc.mallinfo.restype = Info
+bytearray(8 << 20)  # once this is freed, glibc by default takes smaller blocks from its heap
+before, block = libc.mallinfo().mapped, bytearray(6 << 20)
+print(libc.mallinfo().mapped - before >= len(block), flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize(("threshold", "mapped"), [(None, True), (str(16 << 20), False)])
+def test_a_large_block_is_mapped_on_its_own_so_that_freeing_gives_it_back(monkeypatch, threshold, mapped):
+    Path("shop.py").write_text(MAPS_LARGE_BLOCKS)
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    if threshold:
+        monkeypatch.setenv("MALLOC_MMAP_THRESHOLD_", threshold)
+    assert subprocess.check_output([*MODULE, "worker", "shop.py"], text=True, timeout=60) == f"{mapped}\n"
