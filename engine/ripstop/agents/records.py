@@ -131,7 +131,7 @@ class Turn(TypedDict):
     correction: str | None
     history: NotRequired[str]  # the step that began the session's turn
     briefings: NotRequired[list[str]]
-    # Format 1 stored neither of these, and had the two above in the first turn only.
+    # A turn of format 1 has no `rounds` or `spans`, and has `history` and `briefings` only if it is the first.
     rounds: NotRequired[int]  # how many replies there have been
     spans: NotRequired[Spans]  # the steps of the rounds that are needed
 

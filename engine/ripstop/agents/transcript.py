@@ -52,7 +52,7 @@ class Records:
 class Transcript:
     """The conversation up to `turn`, for the model at the place `reader` in the spec, or else to be stored.
 
-    A model's has only the rounds that may still be sent.
+    With a `reader`, it loads only the latest rounds: those that the last call kept in its window, and the new one.
     """
 
     def __init__(self, records: Records, turn: Turn, screen: Screen, reader: int | None = None) -> None:
