@@ -20,6 +20,7 @@ EVENTS = (
     *("succeeded", "failed", "halted", "cancelled"),
 )
 _LARGEST_FILE = 64 * 1024
+_SMALL_RUN = 14 * 1024  # bytes in the cache
 _NOTIFY_URL = r"(?:([^\s,=/]+)=)?([A-Za-z][A-Za-z0-9]*)://"
 
 
@@ -41,7 +42,7 @@ class Settings:
     drain: float = 25.0
     hand_over: bool = True
     max_payload: int = 4 * 1024 * 1024
-    cache_size: int = 32 * 1024 * 1024
+    cache_size: int = 128 * 1024 * 1024
     key_retention: float | None = None
     retention: float | None = None
     encryption_keys: tuple[str, ...] = field(default=(), repr=False)
@@ -147,6 +148,12 @@ def _size(value: int | str, what: str) -> int:
     return scalars.size(_unquoted(str(value)), what)
 
 
+def _cache_size(value: int | str, what: str) -> int:
+    if (size := _size(value, what)) < _SMALL_RUN and _unquoted(str(value))[-1].isdigit():
+        raise UsageError(f'{what} is {size} bytes, too small to hold a run. Add a unit, as in "{size}MB".')
+    return size
+
+
 def _retention(duration: Duration, what: str) -> float | None:
     if (text := _unquoted(str(duration))).lower() in ("off", "no", "none", "never", "forever", "false"):
         return None
@@ -234,7 +241,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "drain": _duration,
     "hand_over": _switch,
     "max_payload": _size,
-    "cache_size": _size,
+    "cache_size": _cache_size,
     "key_retention": _retention,
     "retention": _retention,
     "encryption_keys": _encryption_keys,

@@ -1,5 +1,6 @@
 """A worker's cache of executions: what it holds, and how many rows a replay must then read."""
 
+import asyncio
 import tracemalloc
 from collections import Counter
 
@@ -49,6 +50,10 @@ def harness(cache_size):
             if rests:
                 await ctx.sleep(1)
         return len(kept)
+
+    @app.workflow
+    async def fans_out(ctx, timers: int):
+        await asyncio.gather(*[ctx.sleep(10 + n) for n in range(timers)])
 
     return Harness(app)
 
@@ -100,6 +105,31 @@ def test_a_run_larger_than_the_cache_is_never_replayed(rests, rows):
     with harness(256 * KB) as test:
         assert test.run("works", {"steps": 100, "size": 20 * KB, "keeps": True, "rests": rests}) == 100
     assert rows.total() <= 100 * rests
+
+
+def test_four_runs_larger_than_the_cache_do_not_evict_each_other(rows):
+    with harness(256 * KB) as test:
+        for _ in range(4):
+            test.start("fans_out", {"timers": 150})
+        rows.clear()
+        test.skip(14.5)
+    assert rows.total() == 4 * 5  # the timers that fired
+
+
+def test_open_steps_count_in_the_cost_of_a_replay(rows):
+    with harness(3000 * KB) as test:
+        wide = [test.start("fans_out", {"timers": 200}) for _ in range(3)]
+        for _ in range(20):
+            test.start("listens", {"size": 40 * KB})
+        cache = test._worker.advancer.cache
+        odds = {run: cache._odds(entry) for run, entry in cache._idle.items()}
+    assert max(odds.pop(run.id) for run in wide) < min(odds.values())
+
+
+def test_the_default_size_holds_thirty_runs_of_500_parallel_steps():
+    with harness(None) as test:
+        test.start("fans_out", {"timers": 500})
+        assert 30 * test._worker.advancer.cache.size < App().settings.cache_size / 2
 
 
 def test_waiting_runs_make_way_for_those_with_a_step_in_flight(rows):

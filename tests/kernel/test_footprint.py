@@ -18,6 +18,7 @@ from ripstop.kernel.records import Settlement, Start, error_text
 LARGE = 200_000
 TEXT = json.dumps("x" * LARGE)
 RECORDS = json.dumps([{"id": 1000 + n, "name": f"n{n}"} for n in range(400)], separators=(",", ":"))
+RATES = {f"sku{n}": n for n in range(50_000)}
 app = App()
 
 
@@ -202,15 +203,33 @@ def test_a_run_that_keeps_every_result_is_not_measured_at_every_step(steps, monk
     assert 0 < sum(walked) < 3 * execution.size()
 
 
-def test_an_object_that_cannot_be_measured_leaves_the_count_as_it_was():
-    class Awkward:
+def test_measuring_runs_none_of_the_workflows_code():
+    calls = []
+
+    class Document(str):
         def __sizeof__(self):
-            raise RuntimeError
+            calls.append(self)
+            return 0
 
     async def main(ctx):
-        awkward = Awkward()
-        await ctx.step(pay)
+        document = Document(await ctx.step(pay))
         await ctx.sleep(1)
-        return awkward
+        return document
 
-    assert driven(App().workflow(main), TEXT).size() > LARGE
+    assert LARGE < driven(App().workflow(main), TEXT).size() < 2 * LARGE
+    assert calls == []
+
+
+def test_a_global_that_a_local_refers_to_is_not_counted():
+    async def main(ctx):
+        rates = RATES
+        await drops_each(ctx)
+        return rates
+
+    assert driven(App().workflow(main), TEXT).size() < LARGE / 4
+
+
+def test_a_container_over_the_limit_is_not_listed():
+    tracemalloc.reset_peak()
+    assert footprint._size_of([RATES], limit=1000) == 1000
+    assert tracemalloc.get_traced_memory()[1] < LARGE / 4

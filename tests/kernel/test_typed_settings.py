@@ -21,6 +21,8 @@ from ripstop.tools.config_files import load_servers
         ("key_retention", "'Off'", None),
         ("max_payload", "1,5 MB", 1536 * 1024),
         ("max_payload", "1_000_000", 1_000_000),
+        ("cache_size", "30000", 30_000),
+        ("cache_size", "1KB", 1024),
         ("hand_over", '"N"', False),
     ],
 )
@@ -37,6 +39,8 @@ def test_a_setting_is_read_as_it_was_meant(monkeypatch, name, text, value):
         ("KEY_RETENTION", "1.000 days", "two ways"),
         ("MAX_PAYLOAD", "1.024KB", "two ways"),
         ("MAX_PAYLOAD", "0", "number of bytes"),
+        ("CACHE_SIZE", "256", 'too small to hold a run.*"256MB"'),
+        ("CACHE_SIZE", "1,000MB", "Write 1000MB or 1MB"),
     ],
 )
 def test_an_unclear_setting_is_refused(monkeypatch, name, text, cause):

@@ -230,6 +230,7 @@ class Execution:
             future = StepFuture(self.loop, command, shape, self._withdraw, self.unpack)
         self._open[key] = future
         self._working += future.works
+        self.footprint.steps += 1
         self._stop.withdraw_if_stopping(future)
         return future
 
@@ -277,7 +278,7 @@ class Execution:
             return self.masks.pass_on(refuse_hidden_secret(packed.text(self.start.max_payload)))
 
     def _take_inputs(self) -> Any:
-        """Only the workflow keeps them."""
+        """Parse the inputs and drop their text, so that they are freed when the workflow lets go of them."""
         text, self.start = self.start.inputs, replace(self.start, inputs="")
         self.masks.take_in(text, "the input")
         self.footprint.add(text)

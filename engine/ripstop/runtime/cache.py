@@ -14,8 +14,7 @@ from ripstop.kernel.states import RunStatus
 
 _CANDIDATES = 8  # for each eviction
 _WAITING_ODDS = 16  # of evicting a run that waits, against one with a step in flight
-# The most of the cache that one run is charged. A larger run stays all the same, or it would replay at every step.
-_BUSY_SHARE, _WAITING_SHARE = 0.25, 0.75
+_ALWAYS_FIT = 4  # runs of any size, or a few large ones would evict each other at every wake
 # What a replay costs, in steps: to begin, and for each character of payload.
 _COST_TO_BEGIN, _COST_OF_CHARACTER = 3, 1e-4
 
@@ -45,8 +44,7 @@ class Cache:
 
     def __init__(self, capacity: int) -> None:
         self._capacity, self.size = capacity, 0
-        self._most_if_busy = max(int(capacity * _BUSY_SHARE), 1)
-        self._most_if_waiting = max(int(capacity * _WAITING_SHARE), 1)
+        self._largest_charge = max(capacity // _ALWAYS_FIT, 1)
         self._lock = threading.Lock()
         self._idle: dict[str, _Entry] = {}
         self._entries: list[_Entry] = []  # the same, to draw from
@@ -63,7 +61,7 @@ class Cache:
 
     def release(self, run: str, warm: Warm | None) -> bool:
         """Give the run up. True if another thread came for it meanwhile."""
-        charge, evicted = self._charge(warm) if warm else 0, []
+        charge, evicted = min(warm.execution.size(), self._largest_charge) if warm else 0, []
         with self._lock:
             called_for = self._called_for.pop(run)
             if warm:
@@ -81,9 +79,6 @@ class Cache:
             evicted = [self._remove(entry) for entry in list(self._entries)]
         for each in evicted:
             each.execution.close()
-
-    def _charge(self, warm: Warm) -> int:
-        return min(warm.execution.size(), self._most_if_busy if _is_busy(warm) else self._most_if_waiting)
 
     def _remove(self, entry: _Entry) -> Warm:
         del self._idle[entry.run]
@@ -103,12 +98,7 @@ class Cache:
 
         They double each time that the cache turns over with the run unused, since it may have ended on another worker.
         """
-        execution = entry.warm.execution
-        steps = execution.fed - execution.start.seq
-        cost = _COST_TO_BEGIN + steps + _COST_OF_CHARACTER * execution.footprint.taken_in
+        footprint, is_busy = entry.warm.execution.footprint, entry.warm.position.status == RunStatus.RUNNING
+        cost = _COST_TO_BEGIN + footprint.steps + _COST_OF_CHARACTER * footprint.taken_in
         turnovers = min((self._evictions - entry.since) // len(self._entries), 64)
-        return entry.charge / cost * (1 if _is_busy(entry.warm) else _WAITING_ODDS) * (1 << turnovers)
-
-
-def _is_busy(warm: Warm) -> bool:
-    return warm.position.status == RunStatus.RUNNING
+        return entry.charge / cost * (1 if is_busy else _WAITING_ODDS) * (1 << turnovers)

@@ -39,14 +39,15 @@ def number(text: str, what: str, *, exact: bool = False) -> Decimal:
     return _bounded(sign + digits, what)
 
 
-def refuse_two_amounts(text: str, what: str, advice: str = "") -> None:
+def refuse_two_amounts(text: str, what: str, advice: str = "", unit: str = "") -> None:
     """One mark before three digits groups thousands in some countries, and begins a fraction in others."""
     text = text.strip()
     if found := _THOUSANDS_OR_FRACTION.fullmatch(text.lstrip("+-")):
         whole, last = "-" * text.startswith("-") + found[1], found[2]
         small = f"{whole}.{last}".rstrip("0").rstrip(".") if last.endswith("0") else f"{whole}.{last}0"
         raise InvalidValue(
-            f"{what} is {text!r:.80}, which can be read in two ways. Write {whole}{last} or {small}.{advice}"
+            f"{what} is {text + unit!r:.80}, which can be read in two ways. "
+            f"Write {whole}{last}{unit} or {small}{unit}.{advice}"
         )
 
 
@@ -63,6 +64,7 @@ def _bounded(digits: str, what: str) -> Decimal:
 def size(text: str, what: str) -> int:
     """A number of bytes."""
     if found := re.fullmatch(r"([0-9][^a-z]*)(?:([kmg])i?)?(?:b|bytes)?", text.strip().lower()):
+        refuse_two_amounts(found[1], what, unit=text.strip()[len(found[1].rstrip()) :])
         count = number(found[1], what) * _SIZE_UNITS[found[2] or ""]
         if count >= 1 and (found[2] or count == int(count)):
             return int(count)
