@@ -158,4 +158,5 @@ class Stored:
 
     status: str
     settled: int
-    claim: Claim | None
+    claim: Claim | None  # of the step that was handed over
+    to_claim: Hint | None  # that step, if it is only ready

@@ -116,6 +116,8 @@ class _Turn:
         position.status, position.applied = stored.status, advance.applied
         position.issued += len(advance.commands)
         self.claim, self.behind = stored.claim, advance.ending is None and stored.settled > advance.applied
+        if stored.to_claim and hand_over:
+            self.claim = claims.claim(self.journal, stored.to_claim, hand_over.holder)
         if advance.ending:
             self.discard()
 

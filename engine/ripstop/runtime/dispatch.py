@@ -17,7 +17,7 @@ class Job:
     hint: Hint
     claim: Claim | None = None
     claimed_at: float = 0.0  # by the worker's monotonic clock
-    streak_began: float | None = None  # when this slot took the first of its chain of hand-overs
+    streak: tuple[float, float] | None = None  # when its chain of hand-overs began, and the seconds of its calls
 
 
 @dataclass(frozen=True, slots=True)

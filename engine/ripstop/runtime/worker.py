@@ -34,7 +34,10 @@ from ripstop.runtime.sweeper import Sweeper
 from ripstop.runtime.telemetry import log_context, tracing
 from ripstop.settings import Settings
 
-_LONGEST_STREAK = 0.5  # seconds that one run keeps a slot through hand-overs while no other slot is free
+# While no other slot is free, a run keeps its slot through hand-overs for this many seconds. A run that gives it up may
+# be replayed on another worker, which a worker that is short of CPU can least afford. So quick calls get a few more.
+_LONGEST_STREAK = 0.5
+_QUICK_CALLS = 25
 _MOST_BULLETINS = 1000
 _OUTCOME_WORDS = {
     Succeeded: "succeeded",
@@ -128,9 +131,11 @@ class Worker:
             step = self.registry.steps[claim.handler]
             lease_holds = partial(self.heartbeat.confirm, lease)
             context = self.new_context()  # this thread's last step may have been another tenant's
+            began = self._clock()
             outcome: Outcome = context.run(self.perform, self.journal, self._broker, step, claim, lease_holds)
+            took = self._clock() - began
             settled = outcomes.record(self.journal, claim, outcome)
-        successor = self._advance(job, settled) if settled else None
+        successor = self._advance(job, settled, took) if settled else None
         return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)
 
     def _work_on_suspect(self, job: Job) -> Report:
@@ -156,13 +161,14 @@ class Worker:
     def _is_open(self) -> bool:
         return not (self._draining.is_set() or self.sweeper.lockout.active)
 
-    def _advance(self, job: Job, settled: Settled | None) -> Job | None:
+    def _advance(self, job: Job, settled: Settled | None, call_took: float = 0.0) -> Job | None:
         now = self._clock()
-        began = now if job.streak_began is None else job.streak_began
-        may_go_on = now - began < _LONGEST_STREAK or self._pool.free_slots() > 0
+        began, used = job.streak or (now, 0.0)
+        used += max(call_took, _LONGEST_STREAK / _QUICK_CALLS)
+        may_go_on = min(now - began, used) < _LONGEST_STREAK or self._pool.free_slots() > 0
         choose = self._hand_over if self.settings.hand_over and may_go_on else _no_hand_over
         claim = self.advancer.advance(job.hint.run, settled, choose)
-        return Job(claim.hint, claim, claimed_at=now, streak_began=began) if claim else None
+        return Job(claim.hint, claim, claimed_at=now, streak=(began, used)) if claim else None
 
     def _hand_over(self, advance: Advance, queue: str) -> HandOver | None:
         """The first new step that can start at once on this worker."""

@@ -200,7 +200,15 @@ def _stored(tx: Transaction, item: Advancing, new: list[NewStep], row: _Applied)
         tx.news.hints.append(children.hint(row.parent_id, row.parent_step, item.at))
     if status != item.at.status and len(tx.news.bulletins) == told:
         tx.news.bulletins.append(Bulletin(item.at.id, item.at.workflow, status))
-    return Stored(status, settled, claim)
+    return Stored(status, settled, claim, _kept_back(tx, item) if claim is None else None)
+
+
+def _kept_back(tx: Transaction, item: Advancing) -> Hint | None:
+    """The hint of a step that is handed over unclaimed. It is not published, since the caller claims the step."""
+    name = item.hand_over and (item.at.id, item.hand_over.key)
+    if hint := next((hint for hint in tx.news.hints if hint[:2] == name), None) if name else None:
+        tx.news.hints.remove(hint)
+    return hint
 
 
 def _new_steps(tx: Transaction, item: Advancing) -> list[NewStep]:

@@ -28,7 +28,7 @@ _WITHOUT_SEAT |= dict.fromkeys(("holder", "started_at", "due_at"), "NULL")
 
 @dataclass(frozen=True, slots=True)
 class HandOver:
-    """The step that the advancing worker will run itself, so it is stored already claimed."""
+    """The step that the advancing worker will run itself. It is stored already claimed, where that can be."""
 
     key: str
     holder: str
@@ -89,7 +89,7 @@ def fits_a_batch(command: Command, of_child: bool) -> bool:
 
 
 def can_be_handed_over(command: Command) -> bool:
-    return first_state(command, in_batch=True) == StepStatus.READY and command.rate_lane is None
+    return first_state(command, in_batch=True) == StepStatus.READY
 
 
 def of(tx: Transaction, at: Position, commands: list[Command], hand_over: HandOver | None) -> list[NewStep]:
@@ -121,7 +121,7 @@ def _new_step(
     state, due_in = first_state(command, tx.is_batch), None
     if state == Wait.KEY and command.standby:
         step.standby = codec.dumps(asdict(command.standby))
-    elif state == StepStatus.READY and hand_over and hand_over.key == command.key:
+    elif state == StepStatus.READY and hand_over and hand_over.key == command.key and command.rate_lane is None:
         state, step.attempt, step.holder, due_in = StepStatus.RUNNING, 1, hand_over.holder, tx.settings.lease
     elif state == StepStatus.READY:
         due_in = tx.grace
