@@ -41,7 +41,13 @@ def _named(app: str | None) -> dict[str, str]:
 
 
 def event(type: str, hostname: str, **fields: Any) -> Event:
-    return {"type": type, "hostname": hostname, "timestamp": time.time(), "utcoffset": utcoffset(), **fields}
+    now = time.time()
+    return {"type": type, "hostname": hostname, "timestamp": now, "utcoffset": _utc_offset(now // 60), **fields}
+
+
+@lru_cache(maxsize=1)
+def _utc_offset(minute: float) -> float:
+    return float(utcoffset())
 
 
 def job_began(hostname: str, task_id: str, hint: Hint, app: str | None) -> tuple[Event, Event]:

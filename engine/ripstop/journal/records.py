@@ -1,4 +1,4 @@
-"""What the journal's transactions hand back."""
+"""What the journal's transactions hand back. Those that every step makes are not frozen, which would be slow."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -49,7 +49,7 @@ class Inquiry(NamedTuple):
     began_at: float  # by the database's clock
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Claim:
     """The right to run one attempt at a step, or one `inquiry` about it. The step's `attempt` is the fencing token."""
 
@@ -83,7 +83,7 @@ class Claim:
         return Hint(self.run, self.key, self.step.kind, self.step.name, self.step.queue, self.handler)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Succeeded:
     result: str
     usage: str | None = None
@@ -126,7 +126,7 @@ class NotStarted:
 Outcome = Succeeded | Failed | Unknown | Absent | NotStarted
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Settled:
     """A step has just settled, when its run stood like this. An execution that is up to date needs no more."""
 
@@ -152,7 +152,7 @@ class Position:
     issued: int = 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Stored:
     """An advance was stored, and its run then stood like this."""
 

@@ -11,9 +11,24 @@ from ripstop.errors import InvalidValue
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\\\|\\u(d[89a-f][0-9a-f]{2})")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
+_KEPT_LOOSELY, _KEPT = {int, type(None)}, {int, type(None), str}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
-_encode_sorted = json.JSONEncoder(sort_keys=True).encode
+
+
+def _encoder(*, ascii: bool, separators: tuple[str, str], sort_keys: bool, allow_nan: bool) -> Callable[[Any], str]:
+    """`json.dumps` sets up its C encoder anew for each value, which takes longer than encoding a small one.
+
+    This one keeps no list of the containers that it is in, so a value that holds itself gives RecursionError.
+    """
+    quote = json.encoder.encode_basestring_ascii if ascii else json.encoder.encode_basestring
+    refuse, make = json.JSONEncoder().default, json.encoder.c_make_encoder  # type: ignore[attr-defined]
+    chunks = make(None, refuse, quote, None, separators[1], separators[0], sort_keys, False, allow_nan)
+    return lambda value: "".join(chunks(value, 0))
+
+
+_encode = _encoder(ascii=False, separators=(",", ":"), sort_keys=False, allow_nan=False)
+_encode_sorted = _encoder(ascii=True, separators=(", ", ": "), sort_keys=True, allow_nan=True)
+_decode = json.JSONDecoder().decode
 
 
 def dumps(value: Any) -> str:
@@ -29,11 +44,11 @@ def loads(text: str | None) -> Any:
     """The value that `dumps` wrote, or None for no text. A stored value's line of types is ignored."""
     if text is None:
         return None
-    text = lines_of(text)[0]
+    text = text.partition("\n")[0]
     if "\\ud" in text:
         # The parser would join two escaped surrogates into one character; it leaves raw ones apart.
         text = _ESCAPED_SURROGATE.sub(lambda found: chr(int(found[1], 16)) if found[1] else found[0], text)
-    return json.loads(text)
+    return _decode(text)
 
 
 def with_types(text: str, types: Any) -> str:
@@ -43,7 +58,7 @@ def with_types(text: str, types: Any) -> str:
 
 def types_of(text: str | None) -> Any:
     """What `with_types` added, or None."""
-    return loads(lines_of(text)[1] or None) if text else None
+    return loads(lines_of(text)[1] or None) if text and "\n" in text else None
 
 
 def lines_of(text: str) -> tuple[str, str]:
@@ -78,12 +93,13 @@ def _hash(value: Any) -> str:
 
 
 def _normal(value: Any, loosely: bool) -> Any:
+    kept = _KEPT_LOOSELY if loosely else _KEPT  # most members are of these types, and take no call
+    if isinstance(value, dict):
+        return {key: item if type(item) in kept else _normal(item, loosely) for key, item in value.items()}
+    if isinstance(value, list):
+        return [item if type(item) in kept else _normal(item, loosely) for item in value]
     if isinstance(value, str):
         return value.rstrip("0").rstrip(".") if loosely and _DECIMAL.fullmatch(value) else value
-    if isinstance(value, dict):
-        return {key: _normal(item, loosely) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_normal(item, loosely) for item in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

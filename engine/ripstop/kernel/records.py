@@ -132,7 +132,7 @@ class Issued(NamedTuple):
     input: str | None = None  # only if it holds defaults that were drawn
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Settlement:
     """How a step ended. `seq` is its place in the run's one order."""
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from types import NoneType
 from typing import Any, Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
 from ripstop.kernel.values import declared, digits, drawn, objects
 from ripstop.kernel.values import plain as plain_json
 from ripstop.kernel.values.reader import NO_DRAFT, Reader, marked, own
-from ripstop.kernel.values.trees import Writer, identical
+from ripstop.kernel.values.trees import TAG, Writer, identical
 from ripstop.redaction import scrub
 
 Types = dict[str, Any]
@@ -60,6 +61,7 @@ class Shape:
 
     def __init__(self, annotation: Any) -> None:
         self.adapter: TypeAdapter[Any]
+        self._is_amount = annotation is Decimal
         self._primitive = next((each for each in (str, int, float, bool) if annotation is each), None)
         try:
             self.adapter = TypeAdapter(annotation, config=_CONFIG)
@@ -128,6 +130,8 @@ class Shape:
         """Pack a checked value, if it would unpack unchanged. `whole` shows the fields that a subclass adds."""
         if self._is_its_own_json(value):
             return Packed(value, None)
+        if self._is_amount and type(value) is Decimal and value.is_finite():
+            return _amount(str(value))
         try:
             return self._pack(value, whole)
         except RecursionError:
@@ -173,6 +177,8 @@ class Shape:
     def unpack(self, packed: Packed, *, from_outside: bool = False, rules: Rules = "passed") -> Any:
         """The value that was packed. Plain JSON `from_outside` was never checked against this type."""
         plain, types = packed
+        if self._is_amount and packed == _amount(plain):
+            return Decimal(plain)
         if types and "typed" in types:
             return self.admit(self.read_typed(packed))
         if types is None or "v" not in types:
@@ -218,6 +224,11 @@ class Shape:
 
 
 ANYTHING = Shape(Any)
+
+
+def _amount(text: str) -> Packed:
+    """A finite value of the bare type Decimal. Nearly every payment has one, and it too needs no check."""
+    return Packed(text, {"v": {TAG: "decimal", "v": text}})
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """What the runtime and the client ask of Celery. `ripstop_workers` provides it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ripstop.journal.records import Bulletin, Claim, Hint
 from ripstop.runtime.relay import Relay
@@ -10,8 +9,7 @@ from ripstop.runtime.relay import Relay
 __all__ = ["Broker", "Bulletin", "Hint", "Job", "Pool", "Report"]
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(NamedTuple):
     """One Celery task: a hint from the broker or the sweeper, or a step that is handed over already claimed."""
 
     hint: Hint
@@ -20,8 +18,7 @@ class Job:
     streak: tuple[float, float] | None = None  # when its chain of hand-overs began, and the seconds of its calls
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(NamedTuple):
     """How a job went. `outcome` is a few words for Flower and holds no payload.
 
     A `successor` is already claimed: run it at once, in the same slot, as a Celery task of its own.

@@ -46,8 +46,10 @@ def _of_tenant(selection: T, tenant: str | None) -> T:
     return selection if tenant is None else selection.where(RunRow.tenant == tenant)  # type: ignore[attr-defined]
 
 
-def run(journal: Journal, id: str, tenant: str | None) -> RunRow | None:
-    return next(iter(_all(journal, _of_tenant(select(RunRow).where(RunRow.id == id), tenant))), None)
+@query
+def run(tx: Transaction, id: str, tenant: str | None) -> RunRow | None:
+    row = tx.first(RunRow, "SELECT * FROM ripstop_runs WHERE id = :id", id=id)
+    return row if row and tenant in (None, row.tenant) else None
 
 
 def runs(

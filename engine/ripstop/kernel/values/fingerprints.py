@@ -124,7 +124,7 @@ def canonical(
         content: Any = tree.get("v")
         if tag == "object":
             dropped = _dropped(tree, without, all_drawn)
-            fields = {name: form(item) for name, item in content.items() if name not in dropped}
+            fields = {name: it if type(it) is str else form(it) for name, it in content.items() if name not in dropped}
             return (
                 fields | {TAG: short(tree["class"]).partition("[")[0]}
                 if tree.get("named", named and "class" in tree)
