@@ -79,11 +79,18 @@ class Template:
         except (TypeError, ValueError):
             raise UsageError(f'{what} is {text!r}. Write a template such as "refund:{{order_id}}".') from None
         self.fields = [re.split(r"[.\[]", field)[0] for field in fields]
+        self.attributes = [path for field in fields if (path := _LAST_ATTRIBUTE.fullmatch(field))]
+        self._has_only_names = (
+            self.fields == fields and all(map(str.isidentifier, fields)) and text.count("{") == len(fields)
+        )
 
     def fill(self, arguments: Mapping[str, Any], *, stable: bool = False) -> str:
         """With `stable`, refuse a value whose text could differ in another process or release."""
         try:
-            key = stored_form((_StableFiller if stable else _Filler)().vformat(self.text, (), arguments))
+            if self._has_only_names and all(type(arguments[name]) in (str, int) for name in self.fields):
+                key = stored_form(self.text.format_map(arguments))  # the same, and many times faster
+            else:
+                key = stored_form((_StableFiller if stable else _Filler)().vformat(self.text, (), arguments))
         except _Unstable as error:
             raise InvalidValue(f"{self._what} cannot be filled in: {error}.") from None
         except (LookupError, AttributeError, TypeError, ValueError) as error:
@@ -118,9 +125,8 @@ def _former_keys(template: Template, signature: Signature, checked: Arguments, p
 
 
 def _uses_drawn(template: Template, checked: Arguments, drawn_parameters: Iterable[str]) -> bool:
-    for _, field, _, _ in (formatter := Formatter()).parse(template.text):
-        if field and (path := _LAST_ATTRIBUTE.fullmatch(field)):
-            owner = formatter.get_field(path[1], (), checked)[0]
-            if objects.is_object(type(owner)) and path[2] in drawn_fields(owner):
-                return True
+    for path in template.attributes:
+        owner = Formatter().get_field(path[1], (), checked)[0]
+        if objects.is_object(type(owner)) and path[2] in drawn_fields(owner):
+            return True
     return not set(template.fields).isdisjoint(drawn_parameters)

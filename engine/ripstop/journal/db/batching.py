@@ -1,11 +1,16 @@
 """Lets threads share one round trip to the database. A thread that arrives during a batch joins the next batch."""
 
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+# Each thread of the last batch now needs the GIL for about this long, so a pause of that length idles no worker.
+_WORK_OF_A_THREAD = 0.0005
+_LONGEST_PAUSE = 0.008
+_BUSY = 4  # threads in a batch
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -30,6 +35,7 @@ class Batcher(Generic[T, R]):
         self._lock = threading.Lock()
         self._waiting: list[_Waiter[T, R]] = []
         self._under_way = False
+        self._last_size = 0
 
     def join(self, item: T) -> R | None:
         waiter: _Waiter[T, R] = _Waiter(item)
@@ -44,8 +50,11 @@ class Batcher(Generic[T, R]):
         return waiter.result
 
     def _lead(self) -> None:
+        if self._last_size >= _BUSY:  # a statement and its commit cost more than several rows do
+            time.sleep(min(self._last_size * _WORK_OF_A_THREAD, _LONGEST_PAUSE))
         with self._lock:
             batch, self._waiting = self._waiting, []
+        self._last_size = len(batch)
         try:
             for index, result in self._send([waiter.item for waiter in batch], self._open_cursor).items():
                 batch[index].result = result

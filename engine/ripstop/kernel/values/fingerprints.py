@@ -24,6 +24,7 @@ from ripstop.kernel.values.trees import MAPPINGS, PRIMITIVES, SEQUENCES, TAG, Tr
 
 _AS_TEXT = ("datetime", "date", "time", "timedelta", "uuid")
 _MARKS = ("unset", "default", "drawn")
+_PRIMITIVES = frozenset({str, int, float, bool, type(None)})
 _MOST_DIGITS = 1000  # 1e999999 is short to write, and slow to make an int of
 _Objects = list[tuple[tuple[str, ...], Tree]]  # the objects in a tree, outermost first, by the names that lead to each
 
@@ -52,6 +53,8 @@ def of_call(loose: Any, types: Mapping[str, Any], plain: Mapping[str, Any], own:
     """Replay's fingerprint of the given arguments. What the workflow's `own` objects drew is compared separately."""
     if not types.get("of"):  # the usual call, which has one spelling
         return f"{codec.loose_digest(loose)} {codec.digest([None, plain])}"
+    if own is None and (flat := _flat_spellings(None, plain, types)):
+        return f"{codec.loose_digest(loose)} {flat}"
     call = {TAG: "object", "v": _trees(plain, types)}
     objects = _objects(call)
     fields = [*_fields(_objects(own), "=", "drawn", but=None), *_fields(objects, "~", "default", but="unset")]
@@ -70,6 +73,8 @@ def of_stored(name: str, text: str, edit: Mapping[str, Any] | None, format: int)
     loose = codec.loose_digest([name, types.get("declared", plain) | dict(edit or {})])
     if format == 1:
         return loose
+    if not edit and (flat := _flat_spellings(name, plain, types)):
+        return f"{loose} {flat}"
     call: Tree = {TAG: "object", "v": _trees(plain, types)} | {mark: types[mark] for mark in _MARKS if mark in types}
     for parameter, value in (edit or {}).items():
         call["v"][parameter] = Writer.of_json(like(value, canonical(call["v"].get(parameter))))
@@ -159,6 +164,21 @@ def _spellings(name: str | None, objects: _Objects, *, all_drawn: bool) -> list[
     if (as_text := canonical(call, "default", all_drawn, as_text=True)) not in forms:  # it may have been a str
         forms.append(as_text)
     return list(dict.fromkeys(codec.digest([name, form]) for form in forms))
+
+
+def _flat_spellings(name: str | None, plain: Mapping[str, Any], types: Mapping[str, Any]) -> str | None:
+    """What `_spellings` gives, without its trees, if the arguments are only primitives and amounts, as a payment's are."""
+    of = types.get("of", {})
+    if len(types) > bool(of) or not _PRIMITIVES.issuperset(map(type, plain.values())):
+        return None
+    if any(each != {"v": {TAG: "decimal", "v": plain[it]}} for it, each in of.items()):
+        return None
+    as_text = codec.digest([name, dict(plain)])
+    return (
+        f"{codec.digest([name, {**plain, **{it: _amount(Decimal(plain[it])) for it in of}}])} {as_text}"
+        if of
+        else as_text
+    )
 
 
 def _dropped(node: Tree, without: str | None, all_drawn: bool) -> set[str]:
