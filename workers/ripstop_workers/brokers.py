@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from celery.events import get_exchange
+from pydantic_core import to_json
 
 from ripstop.kernel.states import ENDED, NEEDS_PERSON
 from ripstop.runtime.dispatch import Bulletin, Hint
@@ -82,7 +83,8 @@ class CeleryBroker:
 
     def _write_events(self, producer: Any, batch: list[events.Event]) -> None:
         exchange = get_exchange(producer.connection)
-        producer.publish(batch, exchange=exchange, routing_key="task.multi", declare=[exchange], serializer="json")
+        as_json = {"content_type": "application/json", "content_encoding": "utf-8"}  # kombu's own encoder is slow
+        producer.publish(to_json(batch), exchange=exchange, routing_key="task.multi", declare=[exchange], **as_json)
 
 
 class LocalBroker(CeleryBroker):

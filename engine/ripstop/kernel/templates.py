@@ -80,9 +80,7 @@ class Template:
             raise UsageError(f'{what} is {text!r}. Write a template such as "refund:{{order_id}}".') from None
         self.fields = [re.split(r"[.\[]", field)[0] for field in fields]
         self.attributes = [path for field in fields if (path := _LAST_ATTRIBUTE.fullmatch(field))]
-        self._has_only_names = (
-            self.fields == fields and all(map(str.isidentifier, fields)) and text.count("{") == len(fields)
-        )
+        self._has_only_names = all(map(str.isidentifier, fields)) and text.count("{") == len(fields)
 
     def fill(self, arguments: Mapping[str, Any], *, stable: bool = False) -> str:
         """With `stable`, refuse a value whose text could differ in another process or release."""

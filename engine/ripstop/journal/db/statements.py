@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from pydantic_core import to_json
+
 from ripstop.journal.db import dialect
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.dialect import SetStatement
 from ripstop.journal.encryption import payloads
 from ripstop.journal.encryption.keyring import Keyring, LookupCipher
 from ripstop.journal.tables.columns import maker
-from ripstop.kernel import codec
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -76,7 +77,7 @@ class Statements:
 
     def _send_sets(self, sql: str, values: dict[str, Any]) -> Any:
         for name in values.keys() & payloads.RECORD_SETS:
-            values[name] = codec.dumps(values[name])
+            values[name] = to_json(values[name]).decode()
         return self.cursor.execute(self.database.translate(sql), values)
 
     def _run_parts(self, statement: SetStatement, row: dict[str, Any], values: dict[str, Any]) -> list[Any]:

@@ -167,18 +167,15 @@ def _spellings(name: str | None, objects: _Objects, *, all_drawn: bool) -> list[
 
 
 def _flat_spellings(name: str | None, plain: Mapping[str, Any], types: Mapping[str, Any]) -> str | None:
-    """What `_spellings` gives, without its trees, if the arguments are only primitives and amounts, as a payment's are."""
-    of = types.get("of", {})
-    if len(types) > bool(of) or not _PRIMITIVES.issuperset(map(type, plain.values())):
+    """What `_spellings` gives, with no trees, if the arguments are only primitives and amounts, as a payment's are."""
+    typed = {parameter: each for parameter, each in types.get("of", {}).items() if parameter in plain}
+    if types.keys() - {"of"} or not _PRIMITIVES.issuperset(map(type, plain.values())):
         return None
-    if any(each != {"v": {TAG: "decimal", "v": plain[it]}} for it, each in of.items()):
+    if any(each != {"v": {TAG: "decimal", "v": plain[parameter]}} for parameter, each in typed.items()):
         return None
     as_text = codec.digest([name, dict(plain)])
-    return (
-        f"{codec.digest([name, {**plain, **{it: _amount(Decimal(plain[it])) for it in of}}])} {as_text}"
-        if of
-        else as_text
-    )
+    amounts = {parameter: _amount(Decimal(plain[parameter])) for parameter in typed}
+    return f"{codec.digest([name, {**plain, **amounts}])} {as_text}" if amounts else as_text
 
 
 def _dropped(node: Tree, without: str | None, all_drawn: bool) -> set[str]:
