@@ -238,7 +238,11 @@ GUARDS = {
     ),
     "the approver's edit": Guard("runtime.performer", "Packed(self.edit, ", "Packed({}, ", APPROVED, "approvals"),
     "a business key under way": Guard(
-        "journal.lifecycle.business_keys", "else Taken()", "else Acquired(step.idempotency_key)", TWICE, "business_key"
+        "journal.lifecycle.business_keys",
+        "else Taken()",
+        'else Acquired(call["idempotency_key"])',
+        TWICE,
+        "business_key",
     ),
     "a business key that is done": Guard(
         "journal.lifecycle.business_keys", "if done or unsure:", "if unsure:", TWICE, "business_key"
