@@ -88,11 +88,14 @@ def test_a_woken_step_that_is_cancelled_wakes_the_next(database_url, by_hand):
 def test_a_woken_step_that_is_damaged_does_not_hold_up_the_line(database_url, by_hand, caplog):
     app = App(database_url, hand_over=False)
     main, hand = paying(app, refuse, key="pay:{order}"), by_hand(app)
-    holder, *_ = [store_first_step(hand, main, id) for id in "abc"]
+    holder, *_ = [store_first_step(hand, main, id) for id in "abcd"]
     transaction(Transaction.run)(hand.journal, "UPDATE ripstop_steps SET input = 'damaged' WHERE run_id = 'b'")
     hand.work(holder)
     hand.worker.sweeper.sweep()
     assert woken(hand) == ["b", "c"] and "Could not sweep" in caplog.text
+    timers.fire(hand.journal, [("c", "pay#1")])
+    hand.worker.sweeper.sweep()
+    assert woken(hand) == ["b"]  # the key is in use again, so nobody else is woken
     caplog.clear()
 
 

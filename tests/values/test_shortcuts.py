@@ -4,8 +4,10 @@ from decimal import Decimal
 from typing import Annotated
 
 import pytest
+from pydantic import Field
 
 from ripstop.errors import InvalidValue
+from ripstop.kernel import codec
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.signatures import Signature
 from ripstop.kernel.templates import Template
@@ -30,6 +32,18 @@ def test_a_bare_type_is_stored_and_read_as_with_an_annotation(kind):
 
     for value in VALUES:
         assert attempt(round_trip, Shape(kind), value) == attempt(round_trip, Shape(Annotated[kind, ""]), value)
+
+
+def test_a_stored_infinity_is_not_read_as_a_bare_amount():
+    stored = Shape(Annotated[Decimal, Field(allow_inf_nan=True)]).pack(Decimal("Infinity"))
+    with pytest.raises(InvalidValue, match="finite"):
+        Shape(Decimal).unpack(stored)
+
+
+def test_a_value_that_holds_itself_is_refused_at_once():
+    (value := []).append(value)
+    with pytest.raises(InvalidValue, match="Circular"):
+        codec.dumps(value)
 
 
 @pytest.mark.parametrize("value", VALUES, ids=ascii)

@@ -16,14 +16,11 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def _encoder(*, ascii: bool, separators: tuple[str, str], sort_keys: bool, allow_nan: bool) -> Callable[[Any], str]:
-    """`json.dumps` sets up its C encoder anew for each value, which takes longer than encoding a small one.
-
-    This one keeps no list of the containers that it is in, so a value that holds itself gives RecursionError.
-    """
+    """Calls the C encoder directly. The Python around it in `json.dumps` takes longer than encoding a small value."""
     quote = json.encoder.encode_basestring_ascii if ascii else json.encoder.encode_basestring
     refuse, make = json.JSONEncoder().default, json.encoder.c_make_encoder  # type: ignore[attr-defined]
-    chunks = make(None, refuse, quote, None, separators[1], separators[0], sort_keys, False, allow_nan)
-    return lambda value: "".join(chunks(value, 0))
+    options = refuse, quote, None, separators[1], separators[0], sort_keys, False, allow_nan
+    return lambda value: "".join(make({}, *options)(value, 0))  # the dict is for finding a value that holds itself
 
 
 _encode = _encoder(ascii=False, separators=(",", ":"), sort_keys=False, allow_nan=False)

@@ -177,8 +177,8 @@ class Shape:
     def unpack(self, packed: Packed, *, from_outside: bool = False, rules: Rules = "passed") -> Any:
         """The value that was packed. Plain JSON `from_outside` was never checked against this type."""
         plain, types = packed
-        if self._is_amount and packed == _amount(plain):
-            return Decimal(plain)
+        if self._is_amount and packed == _amount(plain) and (amount := Decimal(plain)).is_finite():
+            return amount
         if types and "typed" in types:
             return self.admit(self.read_typed(packed))
         if types is None or "v" not in types:
@@ -227,7 +227,7 @@ ANYTHING = Shape(Any)
 
 
 def _amount(text: str) -> Packed:
-    """A finite value of the bare type Decimal. Nearly every payment has one, and it too needs no check."""
+    """How a finite Decimal is stored under that bare type. Nearly every payment has one, so it skips the round trip."""
     return Packed(text, {"v": {TAG: "decimal", "v": text}})
 
 

@@ -108,7 +108,8 @@ class Sweeper:
                 raise
             except Exception as error:  # one bad row must not hold up the others
                 log.error("Could not sweep step %r of run %r: %s", row.key, row.run_id, redact(repr(error)))
-                business_keys.pass_over(self._journal, row.run_id, row.key)
+                with suppress(Exception):  # the same damage may stop this too
+                    business_keys.pass_over(self._journal, row.run_id, row.key)
             else:
                 handled += 1
         return handled

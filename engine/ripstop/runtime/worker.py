@@ -35,7 +35,8 @@ from ripstop.runtime.telemetry import log_context, tracing
 from ripstop.settings import Settings
 
 # While no other slot is free, a run keeps its slot through hand-overs for this many seconds. A run that gives it up may
-# be replayed on another worker, which a worker that is short of CPU can least afford. So quick calls get a few more.
+# be replayed on another worker, which a worker that is short of CPU can least afford. So it may also take this
+# many steps, if their calls are quick.
 _LONGEST_STREAK = 0.5
 _QUICK_CALLS = 25
 _MOST_BULLETINS = 1000

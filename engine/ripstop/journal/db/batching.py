@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-# Each thread of the last batch now needs the GIL for about this long, so a pause of that length idles no worker.
+# A busy worker pauses before a batch, to let it fill. That idles nothing, since the threads that the batch before has
+# woken each need the GIL for about this many seconds.
 _WORK_OF_A_THREAD = 0.0005
 _LONGEST_PAUSE = 0.008
 _BUSY = 4  # threads in a batch

@@ -67,8 +67,8 @@ _RELEASE = SetStatement(
     f"DELETE FROM ripstop_keys USING found WHERE {_NAMED.format('found')} AND found.forgotten",
     "SELECT run, step FROM found WHERE awaited",
 )
-# The caller holds the key. A step that is being admitted is locked and may be waiting for the key, so waiting for that
-# step would deadlock. It is due, which keeps this away from it.
+# The caller may hold the key. A step that is being admitted is locked and may be waiting for the key, so waiting for
+# that step would deadlock. It is due, which keeps this away from it.
 _WAKE = steps.first_in_line(
     _NAME,
     """business_key = new.business_key AND waits_for = 'key' AND due_at IS NULL
@@ -76,8 +76,9 @@ _WAKE = steps.first_in_line(
     "due_at = {now}",
 )
 _WOKEN = """
-    SELECT tenant, business_key, 1 AS most FROM ripstop_steps JOIN ripstop_runs ON id = :run
-    WHERE run_id = :run AND key = :step AND waits_for = 'key'"""
+    SELECT tenant, business_key, 1 AS most FROM ripstop_steps JOIN ripstop_runs AS runs ON id = :run
+    WHERE run_id = :run AND key = :step AND waits_for = 'key' AND (
+        SELECT 1 FROM ripstop_keys WHERE tenant = runs.tenant AND key = business_key AND state = 'open') IS NULL"""
 _USED = SetStatement(f"""
     SELECT new.tenant, business_key FROM {record_set("rows", "new", _NAME)}
     {lookup("keys", "keys.tenant = new.tenant AND key = business_key", lock="")}""")
@@ -243,7 +244,7 @@ def release_all(tx: Transaction, settled: list[StepRow], woken: list[StepRow]) -
 
 @statement
 def pass_over(tx: Transaction, run: str, key: str) -> None:
-    """If this step was woken for its key and cannot be admitted, wake the next in line."""
+    """If this step was woken for its key and cannot be admitted, wake the next in line, until one holds the key."""
     tx.run_set(dict, _WAKE, tx.all(dict, _WOKEN, run=run, step=key))
 
 

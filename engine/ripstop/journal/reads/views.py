@@ -21,6 +21,7 @@ FAMILY = """WITH RECURSIVE family (id, status, created_at) AS (
     SELECT id, status, created_at FROM ripstop_runs WHERE %s
     UNION SELECT child.id, child.status, child.created_at
     FROM ripstop_runs child JOIN family ON child.parent_id = family.id)"""
+_RUN = f"SELECT {', '.join(RunRow.model_fields)} FROM ripstop_runs WHERE id = :id AND (:all OR tenant = :tenant)"
 
 now = query(Transaction.clock)
 
@@ -48,8 +49,7 @@ def _of_tenant(selection: T, tenant: str | None) -> T:
 
 @query
 def run(tx: Transaction, id: str, tenant: str | None) -> RunRow | None:
-    row = tx.first(RunRow, "SELECT * FROM ripstop_runs WHERE id = :id", id=id)
-    return row if row and tenant in (None, row.tenant) else None
+    return tx.first(RunRow, _RUN, id=id, all=tenant is None, tenant=tenant or "")
 
 
 def runs(
