@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import asdict
+from itertools import product
 
 import pytest
 
@@ -31,10 +32,10 @@ BATCHES = ["batch_of_claim_all", "batch_of_record_all", "batch_of_store_all", "b
 ODD_BATCHES = ["batch_doubled_in_claim_all", "batch_missed_some", "batch_missed_all"]
 
 
-def seen_in(seeds, postgres=None):
+def seen_in(seeds, postgres=None, workflow=None):
     seen = Counter()
     for seed in seeds:
-        history = simulate(seed, postgres=postgres)
+        history = simulate(seed, workflow, postgres=postgres)
         if history.violations:
             pytest.fail(str(history), pytrace=False)
         seen.update(history.seen)
@@ -45,6 +46,10 @@ def test_every_invariant_holds_under_every_fault_and_through_most_transitions():
     seen = seen_in(range(QUICK_SEEDS))
     expected = [*asdict(Weather()), *names(), *NOTABLE, *ENDINGS, *BITES, *BATCHES, *ODD_BATCHES]
     expected += sorted(TRANSITIONS - NOT_REQUIRED)
+    # A change to the engine shifts the seeds, and may leave none with a rare case. These workloads lean on those.
+    for seed, workflow in product(range(QUICK_SEEDS), ("payouts", "limited")):
+        if not all(seen[name] for name in expected):
+            seen += seen_in([seed], workflow=workflow)
     assert [name for name in expected if not seen[name]] == []
     assert len(TRANSITIONS & seen.keys()) > len(TRANSITIONS) / 2
 

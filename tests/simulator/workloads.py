@@ -259,7 +259,8 @@ async def family(ctx: Context) -> list:
 async def limited(ctx: Context) -> list:
     step = pick(ctx, LIMITED)
     prefix = SLOW[0] if step is look_seated else ""  # so that it is still under way when it is given up on
-    started = [ctx.step(step, prefix + ctx.uuid().hex[:6], 10) for _ in range(4)]
+    amounts = 10, 10, 10, pick(ctx, (10, 500))  # with a held call, they are stored by a transaction and not a batch
+    started = [ctx.step(step, prefix + ctx.uuid().hex[:6], amount) for amount in amounts]
     calls = [asyncio.wait_for(call, pick(ctx, (None, None, 0.1))) for call in started]
     return await asyncio.gather(*map(outcome, calls))
 
