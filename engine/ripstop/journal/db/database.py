@@ -149,8 +149,7 @@ def is_transient(error: BaseException) -> bool:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
     if type(error).__module__.startswith("psycopg"):
-        state = getattr(error, "sqlstate", None)
-        if state is None:
+        if (state := sqlstate(error)) is None:
             return type(error).__name__ in ("OperationalError", "InterfaceError", "ConnectionTimeout")
         return bool(state.startswith(("08", "25P03", "25006", "40", "53", "55P03", "57")))
     return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)

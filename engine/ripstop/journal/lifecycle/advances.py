@@ -205,10 +205,12 @@ def _stored(tx: Transaction, item: Advancing, new: list[NewStep], row: _Applied)
 
 def _kept_back(tx: Transaction, item: Advancing) -> Hint | None:
     """The hint of a step that is handed over unclaimed. It is not published, since the caller claims the step."""
-    name = item.hand_over and (item.at.id, item.hand_over.key)
-    if hint := next((hint for hint in tx.news.hints if hint[:2] == name), None) if name else None:
-        tx.news.hints.remove(hint)
-    return hint
+    if item.hand_over:
+        for hint in tx.news.hints:
+            if (hint.run, hint.step) == (item.at.id, item.hand_over.key):
+                tx.news.hints.remove(hint)
+                return hint
+    return None
 
 
 def _new_steps(tx: Transaction, item: Advancing) -> list[NewStep]:

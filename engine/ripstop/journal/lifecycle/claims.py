@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from ripstop.journal.db.dialect import Clause, SetStatement, lookup, with_clauses
+from ripstop.journal.db.dialect import Clause, SetStatement, lookup, record_set, with_clauses
 from ripstop.journal.db.transactions import Journal, Transaction, statement
 from ripstop.journal.encryption.required_keys import HAS_EVERY_KEY
 from ripstop.journal.lifecycle import lanes, moves, rates, steps
@@ -42,7 +42,7 @@ def _statement(is_batch: bool, takes_turns: bool) -> SetStatement:
     lock = "{unless_locked}" if is_batch else "{locked}"
     if not takes_turns:
         unlimited = lookup("steps", f"{_CAN_BE_TAKEN} AND (rate_lane IS NULL OR status = 'running')", lock=lock)
-        return SetStatement(with_clauses(_TAKE.replace("<rows>", f"<given> {unlimited}"), _FIELDS, ())[0])
+        return SetStatement(_TAKE.replace("<rows>", f"{record_set('rows', 'given', _FIELDS)} {unlimited}"))
     limits = lookup("steps", _CAN_BE_TAKEN, "status, rate_lane, policy", lock="")
     lock_steps = Clause(stage=f"SELECT new.* FROM (<rows>) AS new {lookup('steps', _CAN_BE_TAKEN, lock=lock)}")
     clauses = rates.LOCK_LANE, lock_steps, rates.TAKE_TURN

@@ -10,6 +10,7 @@ from ripstop.journal.db.dialect import SetStatement, or_fail, record_set, sorted
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.encryption import lookups
 
+WINDOW = "OVER (PARTITION BY lane ORDER BY n)"  # a row, and those before it in its lane
 _LOCK = SetStatement(f"""
     INSERT INTO ripstop_lanes (name, booked_until, used_at)
     SELECT lane, 0, {{now}} FROM {record_set("rows", "new", {"lane": "text"})} WHERE TRUE ORDER BY lane

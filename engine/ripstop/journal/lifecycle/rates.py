@@ -18,13 +18,13 @@ LOCK_LANE = Clause(stage=lanes.locking("started"))
 # A start that was made after the statement began cannot be seen, and is too young. A pruned lane counts from 1 again.
 _SEEN = f"CASE WHEN lane_started IS NULL THEN 0 ELSE {lanes.before_waiting('started')} END"
 _MAY_START = f"nth - rate <= {_SEEN} AND coalesce({_STARTED_AT} <= {{now}} - lasts, TRUE)"
-_IN_LANE = "OVER (PARTITION BY lane ORDER BY n)"
 # The steps behind one that may not start are left out too, or the numbers would have a gap.
 TAKE_TURN = Clause(
     stage=f"""
         SELECT * FROM (
-            SELECT new.*, min(CASE WHEN {_MAY_START} THEN 1 ELSE 0 END) {_IN_LANE} AS has_turn
-            FROM (SELECT new.*, coalesce(lane_started, 0) + row_number() {_IN_LANE} AS nth FROM (<rows>) AS new) AS new
+            SELECT new.*, min(CASE WHEN {_MAY_START} THEN 1 ELSE 0 END) {lanes.WINDOW} AS has_turn
+            FROM (SELECT new.*, coalesce(lane_started, 0) + row_number() {lanes.WINDOW} AS nth
+                  FROM (<rows>) AS new) AS new
         ) AS new WHERE lane IS NULL OR has_turn = 1""",
     writes=(
         "DELETE FROM ripstop_starts USING found WHERE ripstop_starts.lane = ANY(ARRAY[found.lane])"

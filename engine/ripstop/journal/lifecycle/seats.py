@@ -22,7 +22,6 @@ _COUNT = SetStatement(f"""
     UPDATE ripstop_lanes
     SET queued = queued + 1, seated = (SELECT count(*) FROM ripstop_steps WHERE seat_lane = lane AND seated)
     FROM {record_set("rows", "new", {"lane": "text"})} WHERE name = ANY(ARRAY[lane]) RETURNING name, seated""")
-_IN_LANE = "OVER (PARTITION BY lane ORDER BY n)"
 _GIVEN = "CASE WHEN room > wanted THEN wanted WHEN room > 0 THEN room ELSE 0 END"
 _FIRST = f"FROM ripstop_steps WHERE {_IN_LINE} ORDER BY created_at, position LIMIT 1"
 # A locked step may have been seated since the statement began, and its record may be waiting for this very lane.
@@ -32,7 +31,7 @@ _NEXT = f"SELECT {', '.join(f'{it} AS next_{it}' for it in steps.HINTED)} {_FIRS
 # It is left out if others wait though there is room, as after the limit was raised.
 TAKE = Clause(
     {"lane": "text", "concurrency": "int", "wanted": "int"},
-    f"""SELECT new.*, concurrency - coalesce(lane_seated, 0) - sum(wanted) {_IN_LANE} + wanted AS room
+    f"""SELECT new.*, concurrency - coalesce(lane_seated, 0) - sum(wanted) {lanes.WINDOW} + wanted AS room
         FROM ({lanes.locking("seated", "queued")}) AS new
         WHERE {lookups.IN_FORM} AND (lane_seated >= concurrency OR (SELECT 1 {_FIRST}) IS NULL)""",
     lanes.setting(
@@ -46,7 +45,7 @@ LOCK_LANE = Clause({"lane": "text", "concurrency": "int"}, lanes.locking("seated
 # In any other case it is left out.
 PASS_ON = Clause(
     stage=f"""
-        SELECT * FROM (SELECT new.*, row_number() {_IN_LANE} - 1 AS ahead FROM (<rows>) AS new) AS new
+        SELECT * FROM (SELECT new.*, row_number() {lanes.WINDOW} - 1 AS ahead FROM (<rows>) AS new) AS new
         LEFT JOIN {for_each(_NEXT)} ON TRUE
         WHERE lane IS NULL OR CASE WHEN next_key IS NOT NULL THEN lane_seated = concurrency
                                    ELSE lane_queued = {lanes.before_waiting("queued")}
