@@ -38,6 +38,14 @@ class Wait(StrEnum):
     RELEASE = "release"  # the freeing of a business key, in the transaction that stores the step
 
 
+class Priority(StrEnum):
+    """A run's place in a backlog."""
+
+    HIGH = "high"
+    NORMAL = "normal"
+    LOW = "low"
+
+
 class RunStatus(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"

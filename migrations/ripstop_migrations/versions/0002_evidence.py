@@ -13,7 +13,9 @@ _OPEN = "status IN ('waiting', 'held', 'ready', 'running', 'in_doubt')"
 
 def upgrade() -> None:
     _add("ripstop_runs", restored_at=sa.Double())
-    _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text())
+    op.add_column("ripstop_runs", sa.Column("priority", sa.Text(), nullable=False, server_default=sa.text("'normal'")))
+    op.add_column("ripstop_runs", sa.Column("takes", sa.Integer(), nullable=False, server_default=sa.text("0")))
+    _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text(), run_tenant=sa.Text(), run_priority=sa.Text())
     _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())
     for counter in ("asks", "inquiry_crashes"):
         op.add_column("ripstop_steps", sa.Column(counter, sa.Integer(), nullable=False, server_default=sa.text("0")))
@@ -156,7 +158,8 @@ def _tell_folders_apart() -> None:
 def _carry_over_open_work() -> None:
     op.execute(
         f"""UPDATE ripstop_steps SET workflow = (
-                SELECT workflow FROM ripstop_runs WHERE id = run_id AND ripstop_runs.queue = ripstop_steps.queue)
+                SELECT workflow FROM ripstop_runs WHERE id = run_id AND ripstop_runs.queue = ripstop_steps.queue),
+                run_tenant = (SELECT tenant FROM ripstop_runs WHERE id = run_id), run_priority = 'normal'
             WHERE {_OPEN} AND handler IS NOT NULL"""
     )
     # Format 1 did not keep when an interrupted call ended. It was before now.

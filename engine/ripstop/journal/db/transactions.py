@@ -29,6 +29,7 @@ R = TypeVar("R")
 T = TypeVar("T")
 
 _MESSAGE_GRACE = 3.0
+HOLD = 3.0  # seconds for which sweepers leave work to the worker that has it in hand
 _CONTENTION = {"40P01": "met a deadlock", "55P03": "waited too long for a lock"}  # by SQLSTATE
 log = logging.getLogger("ripstop.journal")
 

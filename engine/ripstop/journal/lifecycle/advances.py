@@ -7,7 +7,7 @@ from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 from ripstop.journal.db.dialect import Clause, SetStatement, lookup, with_clauses
-from ripstop.journal.db.transactions import Journal, Transaction
+from ripstop.journal.db.transactions import HOLD, Journal, Transaction
 from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import (
     admission,
@@ -37,7 +37,7 @@ _FIELDS = {
     "ends": "boolean",
     "deadline": "float8",
 }
-_RUN = "workflow, tenant, depth, trace, parent_id, parent_step, forked_from, settled, restored_at"
+_RUN = "workflow, tenant, priority, depth, trace, parent_id, parent_step, forked_from, settled, restored_at"
 # The compare-and-set that makes it harmless for two workers to advance one run.
 # A cancellation must be seen first, so that nothing starts after it.
 _IS_CURRENT = """id = run AND runs.seed = new.seed AND runs.applied = expected
@@ -46,12 +46,12 @@ _LOCK = f"""
     SELECT new.*, {_RUN}, {{now}} AS now,
            CASE WHEN runs.status IN ('paused', 'in_doubt') AND NOT ends THEN runs.status ELSE new.status END AS becomes
     FROM (SELECT * FROM <given> ORDER BY run) AS new {lookup("runs", _IS_CURRENT, f"status, {_RUN}")}"""
-_APPLY = """
+_APPLY = f"""
     UPDATE ripstop_runs
     SET applied = found.applied, issued = issued + count, version = found.version, status = becomes, stuck_at = NULL,
-        result = found.result, error = found.error, ended_at = CASE WHEN ends THEN now END,
+        takes = 0, result = found.result, error = found.error, ended_at = CASE WHEN ends THEN now END,
         deadline_at = CASE WHEN NOT ends THEN coalesce(deadline_at, now + deadline) END,
-        due_at = CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END
+        due_at = CASE WHEN found.settled > found.applied AND NOT ends THEN now + {HOLD} END
     FROM found WHERE id = ANY(ARRAY[run])"""
 _ENDED = "SELECT notice, becomes AS event, run, workflow, tenant FROM found WHERE notice IS NOT NULL"
 _NOTIFY = Clause({"notice": "text"}, writes=(outbox.leave(_ENDED),))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ripstop.journal.db.transactions import Transaction, query, statement
+from ripstop.journal.db.transactions import HOLD, Transaction, query, statement
 from ripstop.journal.encryption import required_keys
 from ripstop.journal.lifecycle import runs, steps
 from ripstop.journal.records import Bulletin, Hint
@@ -24,7 +24,6 @@ from ripstop.journal.tables.runs import (
     StepRow,
 )
 
-_RETAKE_AFTER = 3.0  # seconds that a sweeper's own pool gets to start what the sweeper took
 _MOST_REVIEWED = 1000
 _SLOWEST_COMMIT = 15.0  # seconds after its due time in which a step may still come into sight
 _LEASED = f"(status = 'running' OR {OUTCOME_UNKNOWN})"
@@ -39,6 +38,7 @@ class _Source(NamedTuple):
     time: str
     key: str
     hint: str  # the columns that make one
+    counting: str = ""  # what else a take sets
 
     def rows(self, workflow: str) -> str:
         return f"FROM {self.table} WHERE {self.condition} AND {WORKFLOW} = {workflow}"
@@ -62,7 +62,7 @@ class _Source(NamedTuple):
 
     def taking(self) -> str:
         return f"""
-            UPDATE {self.table} SET {self.time} = {{now}} + :retake
+            UPDATE {self.table} SET {self.time} = {{now}} + {HOLD} {self.counting}
             WHERE ({self.key}) IN (
                 SELECT {self.key} {self.rows(":workflow")} AND {self.route} = :route AND {self.time} <= {{now}}
                 ORDER BY {self.time} LIMIT :limit {{unless_locked}})
@@ -84,7 +84,15 @@ _STEP_HINT = ", ".join(steps.HINTED)
 SOURCES = {
     # Inquiries come first. No message brings them, so behind a backlog they would wait for its end.
     "inquiries": _Source("ripstop_steps", ASKING, STEP_ROUTE, "ask_at", "run_id, key", _STEP_HINT),
-    "runs": _Source("ripstop_runs", "due_at IS NOT NULL", RUN_ROUTE, "due_at", "id", "id, workflow, queue"),
+    "runs": _Source(
+        "ripstop_runs",
+        "due_at IS NOT NULL",
+        RUN_ROUTE,
+        "due_at",
+        "id",
+        "id, workflow, queue, takes",
+        ", takes = takes + 1",
+    ),
     "ready": _Source("ripstop_steps", READY, STEP_ROUTE, "due_at", "run_id, key", _STEP_HINT),
 }
 _HORIZON = f"""
@@ -197,9 +205,11 @@ def backlogs(tx: Transaction, served: Served) -> list[Backlog]:
 def take(tx: Transaction, backlog: Backlog, limit: int) -> list[Hint]:
     """The backlog's oldest work that is due: no message has brought it in time, or none will."""
     sql = SOURCES[backlog.source].taking()
-    values = {"workflow": backlog.workflow, "route": backlog.route, "limit": limit, "retake": _RETAKE_AFTER}
+    values = {"workflow": backlog.workflow, "route": backlog.route, "limit": limit}
     if backlog.source == "runs":
-        return [runs.hint(row) for row in tx.all(RunRow, sql, **values)]
+        return [
+            runs.hint(row)._replace(suspect=row.takes >= steps.SUSPECT_AFTER) for row in tx.all(RunRow, sql, **values)
+        ]
     return [steps.hint(row)._replace(inquiry=backlog.source == "inquiries") for row in tx.all(StepRow, sql, **values)]
 
 

@@ -49,9 +49,10 @@ class NewStep(NamedTuple):
 
 @cache
 def insert(fields: frozenset[str]) -> Clause:
-    """Its `found` has each run's `n` and `now`, and its `room` if steps have places. Other columns get defaults."""
+    """Its `found` has each run's row, `n` and `now`, and its `room` if steps have places."""
     field_of = {name: field for name in steps.TYPES if (field := _FIELD_OF.get(name, name)) in fields}
     values = {name: f"new.{field}" for name, field in field_of.items()}
+    values |= {"run_tenant": "found.tenant", "run_priority": "found.priority"}
     values |= {"created_at": "now", "started_at": "CASE WHEN new.status = 'running' THEN now END"}
     values |= {"due_at": "now + due_in", "expires_at": "CASE WHEN new.status = 'held' THEN now + due_in END"}
     if "place" in fields:

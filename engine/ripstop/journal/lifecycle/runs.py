@@ -13,7 +13,7 @@ from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.columns import row_of
 from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, error_text
-from ripstop.kernel.states import RunStatus, StepStatus
+from ripstop.kernel.states import Priority, RunStatus, StepStatus
 from ripstop.kernel.values import fingerprints
 
 # What a replay needs of its run, but for the inputs.
@@ -22,10 +22,10 @@ HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, s
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
-                              deadline_at, budgets, restored_at)
+                              deadline_at, budgets, restored_at, priority)
     VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
             :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
-            {now} + :delay + :deadline, :budgets, :restored_at)
+            {now} + :delay + :deadline, :budgets, :restored_at, :priority)
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
@@ -54,6 +54,7 @@ class NewRun:
     deadline: float | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     trace: str | None = None
+    priority: str = Priority.NORMAL.value
 
 
 def create(journal: Journal, new: NewRun) -> None:

@@ -38,6 +38,7 @@ class RunRow(Table, table=True):
     version: int  # 0 until a worker picks one
     format: int
     tenant: str = string()
+    priority: str = string(sa_column_kwargs={"server_default": text("'normal'")})
     queue: str = string()
     seed: str = string()  # makes idempotency keys; new for each generation
     entropy: str = string()  # makes ctx.random(); a fork keeps it
@@ -49,6 +50,7 @@ class RunRow(Table, table=True):
     settled: int = counter()  # the last seq given out
     applied: int  # the last seq that the workflow's stored steps account for; -1 before it starts
     due_at: float | None = moment()  # when the sweeper looks; always set while settled > applied
+    takes: int = counter()  # by sweepers, since its last stored advance
     generation: int = Field(sa_column_kwargs={"server_default": text("1")})  # continue_as_new adds one
     next_inputs: str | None = payload()  # those of a later generation
     start_seq: int = counter()  # where this generation's replay begins
@@ -102,6 +104,8 @@ class StepRow(Table, table=True):
     handler: str | None = string()
     queue: str = string()
     workflow: str | None = string()  # what a worker must have to take it; none if the step names its queue
+    run_tenant: str | None = string()  # these two are copies, for the indexes of the backlog
+    run_priority: str | None = string()
     status: str = string()
     waits_for: str | None = string()  # a `Wait`, while it is waiting
     input: str = payload()
