@@ -30,6 +30,7 @@ from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.lockout import check_keys
 from ripstop.runtime.performer import Stores, perform
 from ripstop.runtime.publish import journal_with_broker
+from ripstop.runtime.repeater import Repeater
 from ripstop.runtime.sweeper import Sweeper
 from ripstop.runtime.telemetry import log_context, tracing
 from ripstop.settings import Settings
@@ -88,6 +89,7 @@ class Worker:
         self.perform: Callable[..., Outcome] = partial(perform, features.stores)  # a rehearsal puts its own here
         self.new_context: Callable[[], Context] = Context
         self.on_stop: list[Callable[[], None]] = []
+        self.repeaters: list[Repeater] = []
         self._broker, self._features = broker, features
         self._claims = itertools.count()
         self._suspect_running = threading.Lock()
@@ -209,7 +211,7 @@ class Worker:
     def repeat(self, name: str, turn: Callable[[], float], *, while_draining: bool = False) -> None:
         """Call `turn` again and again on a thread of its own. It returns the seconds to pause before the next call."""
         until = self._stopped if while_draining else self._draining
-        threading.Thread(target=_repeat, args=(turn, until), name=f"ripstop-{name}", daemon=True).start()
+        self.repeaters.append(Repeater(name, turn, until))
 
     def _watch_deadlines(self) -> float:
         self.heartbeat.enforce_deadlines()
@@ -237,14 +239,3 @@ class Worker:
 
 def _no_hand_over(advance: Advance, queue: str) -> None:
     return None
-
-
-def _repeat(turn: Callable[[], float], until: threading.Event) -> None:
-    pause = 0.0
-    while not until.wait(pause):
-        try:
-            pause = turn()
-        except Exception as error:
-            pause = 1.0
-            if not until.is_set():
-                log.error("%s failed and will try again: %s", threading.current_thread().name, redact(repr(error)))
