@@ -185,12 +185,33 @@ class App:
         attach(celery_app, self.registry, lambda: self.settings, queues)
 
     @overload
-    def run(self, workflow: Workflow[R], inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> R: ...
+    def run(
+        self,
+        workflow: Workflow[R],
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        priority: str | None = None,
+    ) -> R: ...
     @overload
-    def run(self, workflow: str, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Any: ...
-    def run(self, workflow: Any, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Any:
+    def run(
+        self,
+        workflow: str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        priority: str | None = None,
+    ) -> Any: ...
+    def run(
+        self,
+        workflow: Any,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        priority: str | None = None,
+    ) -> Any:
         """Start a run, or resume the one with that `id`, work in this process, and return the result."""
         definition = self.registry.workflow(workflow) if isinstance(workflow, str) else workflow
         definition.signature.check(inputs or {})
         with self.worker():
-            return self.client().start(definition, inputs, id=id).result()
+            return self.client().start(definition, inputs, id=id, priority=priority).result()

@@ -195,3 +195,14 @@ def test_a_number_that_was_typed_before_its_receive_began_may_still_be_text(app,
         inline("signal", "r", "go", text)
     with app.worker():
         assert run.result(30) == ["2030.10", 81, 81]
+
+
+def test_a_priority_is_given_and_shown(inline, ripstop):
+    assert (
+        json.loads(inline("start", "main", "--id", "r", "--priority", " HIGH", "--json").stdout)["priority"] == "high"
+    )
+    assert "Priority high" in inline("show", "r").stdout
+    made = inline("schedules", "create", "nightly", "main", "--every", "1d", "--priority", "low", "--json")
+    assert json.loads(made.stdout)["priority"] == "low"
+    for refused in (inline("start", "main", "--priority", "urgent"), ripstop("run", "shop.py", "--priority", "1")):
+        assert refused.returncode == 2 and "high, normal, low" in refused.stderr

@@ -108,9 +108,10 @@ def test_what_is_refused_names_the_cause_and_creates_nothing(app, caller):
 
 def test_a_run_is_queued_once_and_may_be_waited_for(app, caller, server):
     path, service = create(caller()), caller("shop", scope="start")
-    asked = {"query": "use-find_invoice", "run_id": "ask/1", "maxIterations": 3}
+    asked = {"query": "use-find_invoice", "run_id": "ask/1", "maxIterations": 3, "priority": "High"}
     queued = service.post(f"{path}/run", json=asked | {"wait": 0.01})
     assert (queued.status_code, queued.headers["location"]) == (201, "/ops/api/runs/ask%2F1")
+    assert queued.json()["priority"] == "high"
     assert queued.json()["result"] is None and "worker" in queued.json()["warning"]
     with app.worker():
         answered = service.post(f"{path}/run", json=asked | {"wait": "60s"}).json()

@@ -153,3 +153,11 @@ def test_open_streams_leave_the_threads_to_requests(desk):
         assert desk.http.post(f"/api/runs/{run.id}/cancel", json={"reason": "late"}, headers=manager).status_code == 200
         assert list(messages(stream.iter_lines()))[-1]["data"]["data"]["status"] == "cancelled"
     assert "by manager: late" in run.info().error
+
+
+def test_a_run_is_started_with_a_priority(desk):
+    def start(priority):
+        return desk.http.post("/api/runs", json={"workflow": "main", "priority": priority}, headers=desk.token())
+
+    assert [start(each).json()["priority"] for each in (" Low", None)] == ["low", "normal"]
+    assert "'high', 'normal' or 'low'" in problem(start("urgent"), 422)["detail"]

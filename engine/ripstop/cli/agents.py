@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import AsJson, By, Configs, Limit, Whose
+from ripstop.cli.options import AsJson, By, Configs, Limit, Priority, Whose
 from ripstop.cli.output import aligned, print_json, print_lines, reserve_stdout, say, tell, tell_of_more
 from ripstop.cli.text import command, literal, one_line
 from ripstop.errors import UsageError
@@ -148,6 +148,7 @@ def run(
     max_turns: Annotated[int | None, typer.Option(metavar="N", help="Default: the agent's.")] = None,
     auto_approve: Annotated[bool, typer.Option("--auto-approve", help="Approve every call, as --by.")] = False,
     id: Annotated[str | None, typer.Option("--id", metavar="ID", help="The run's id. The same id goes on.")] = None,
+    priority: Priority = None,
     owner: Owner = None,
     tenant: Whose = None,
     by: By = None,
@@ -167,7 +168,14 @@ def run(
     client, approver = app.client(tenant=tenant), person(by) if auto_approve else None
     _check_servers(client, found := _of(client, owner).get(agent))
     handle = client.agents.run(
-        found.id, query, user=user, session=session, max_turns=max_turns, auto_approve_by=approver, run_id=id
+        found.id,
+        query,
+        user=user,
+        session=session,
+        max_turns=max_turns,
+        auto_approve_by=approver,
+        run_id=id,
+        priority=priority,
     )
     raise typer.Exit(follow.follow_to_end(app, handle, sources, by, json_stream))
 

@@ -16,6 +16,7 @@ from ripstop.cli.options import (
     Labels,
     MaxTokens,
     Model,
+    Priority,
     Queue,
     RunId,
     Tenant,
@@ -39,6 +40,7 @@ def start(
     model: Model = None,
     max_tokens: MaxTokens = None,
     queue: Queue = None,
+    priority: Priority = None,
     delay: Delay = None,
     deadline: Deadline = None,
     label: Labels = None,
@@ -55,7 +57,7 @@ def start(
     if overrides := Overrides({option: value for option, value in given.items() if value}):
         inputs[OVERRIDES] = overrides
     run = Client(tenant=tenant).start(
-        workflow.strip(), inputs, **values.start_options(id, queue, delay, deadline, label)
+        workflow.strip(), inputs, **values.start_options(id, queue, priority, delay, deadline, label)
     )
     print_json(run.info().as_json()) if as_json else say(run.id)
 

@@ -45,6 +45,9 @@ Statuses = Annotated[
 Limit = Annotated[int, typer.Option("--limit", metavar="N", help="List at most this many.")]
 Prompts = Annotated[str | None, typer.Option("--prompts", metavar="DIR", help="The folder of a script's prompt files.")]
 Queue = Annotated[str | None, typer.Option("--queue", metavar="NAME", help="For the run, and steps that name none.")]
+Priority = Annotated[
+    str | None, typer.Option("--priority", metavar="LEVEL", help="high, normal or low: its place in a backlog.")
+]
 Delay = Annotated[str | None, duration_option("Start after this long, such as 10m.")]
 Deadline = Annotated[str | None, duration_option("Fail the run this long after its start.")]
 Model = Annotated[

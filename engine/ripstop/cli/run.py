@@ -15,6 +15,7 @@ from ripstop.cli.options import (
     Labels,
     MaxTokens,
     Model,
+    Priority,
     Prompts,
     Queue,
     Sources,
@@ -36,6 +37,7 @@ def run(
     max_tokens: MaxTokens = None,
     prompts: Prompts = None,
     queue: Queue = None,
+    priority: Priority = None,
     delay: Delay = None,
     deadline: Deadline = None,
     label: Labels = None,
@@ -52,7 +54,7 @@ def run(
 
     json_stream = reserve_stdout() if as_json else None
     texts = values.pairs(input or (), "--input")
-    options = values.start_options(id, queue, delay, deadline, label)
+    options = values.start_options(id, queue, priority, delay, deadline, label)
     app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
     if not model:  # --model makes a script embed with the default model instead of its own

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ripstop.base.durations import describe
-from ripstop.cli.options import AsJson, Inputs, Whose, duration_option, is_alone
+from ripstop.cli.options import AsJson, Inputs, Priority, Whose, duration_option, is_alone
 from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status
 
 if TYPE_CHECKING:
@@ -78,6 +78,7 @@ def create(
     overlap: Annotated[str, typer.Option(metavar="RULE", help="skip, allow, wait or cancel.")] = "skip",
     missed: Annotated[str, typer.Option(metavar="RULE", help="latest, skip or all.")] = "latest",
     queue: Annotated[str | None, typer.Option("--queue", metavar="NAME", help="Of its runs.")] = None,
+    priority: Priority = None,
     label: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Of its runs; repeatable.")] = None,
     tenant: Whose = None,
     as_json: AsJson = False,
@@ -87,7 +88,8 @@ def create(
 
     rules: dict[str, Any] = {"cron": cron, "every": every, "timezone": timezone, "overlap": overlap, "missed": missed}
     values = read_unknown_inputs(input)
-    made = _client(tenant).schedule(name, workflow, values, **rules, queue=queue, labels=pairs(label or (), "--label"))
+    labels = pairs(label or (), "--label")
+    made = _client(tenant).schedule(name, workflow, values, **rules, queue=queue, priority=priority, labels=labels)
     if as_json:
         print_json(made.as_json())
     else:

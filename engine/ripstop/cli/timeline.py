@@ -13,7 +13,7 @@ from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time
 from ripstop.client import Event, RunInfo, StepInfo, Usage
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind
-from ripstop.kernel.states import RunStatus, StepStatus
+from ripstop.kernel.states import Priority, RunStatus, StepStatus
 
 _WIDTH = 100  # of a value; --json has them whole
 _INDENT = " " * 10
@@ -75,6 +75,7 @@ def _charged_for_children(steps: Sequence[StepInfo]) -> dict[str, Spend]:
 
 def _facts(run: RunInfo) -> dict[str, str | None]:
     return {
+        "Priority": None if run.priority == Priority.NORMAL else run.priority,
         "Delayed": f"until {local_time(run.starts_at)}" if run.starts_at else None,
         "Deadline": local_time(run.deadline_at) if run.deadline_at else None,
         "Restored": f"{local_time(at)}, while it was open: its `once` steps ask first"

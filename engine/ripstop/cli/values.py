@@ -12,6 +12,7 @@ from ripstop.client import ApprovalInfo
 from ripstop.client.starting import StartOptions
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Signature
+from ripstop.kernel.states import check_priority
 
 
 def pairs(written: Iterable[str], option: str) -> dict[str, str]:
@@ -59,7 +60,19 @@ def read_unknown_inputs(written: Iterable[str] | None) -> dict[str, Any]:
 
 
 def start_options(
-    id: str | None, queue: str | None, delay: str | None, deadline: str | None, labels: Iterable[str] | None
+    id: str | None,
+    queue: str | None,
+    priority: str | None,
+    delay: str | None,
+    deadline: str | None,
+    labels: Iterable[str] | None,
 ) -> StartOptions:
     named_queue = None if queue is None else queue.strip()
-    return StartOptions(id=id, queue=named_queue, delay=delay, deadline=deadline, labels=pairs(labels or (), "--label"))
+    return StartOptions(
+        id=id,
+        queue=named_queue,
+        priority=check_priority(priority),
+        delay=delay,
+        deadline=deadline,
+        labels=pairs(labels or (), "--label"),
+    )

@@ -142,6 +142,7 @@ class Agents:
         roles: Sequence[str] | None = None,
         run_id: str | None = None,
         stream: bool = False,
+        priority: str | None = None,
     ) -> Run[str]:
         """Queue a run. Raises Conflict if `session` has a turn under way, or is another user's or agent's.
 
@@ -156,7 +157,9 @@ class Agents:
         turns = None if max_turns is None else _count(max_turns, _MOST_TURNS, "max_turns")
         inputs = {"query": query, "user": user, "session": session, "max_turns": turns}
         pinned = {OVERRIDES: Overrides(definition=codec.loads(agent.definition))}
-        new = new_run(self._connection, WORKFLOW, inputs | pinned, {"id": _run_id(run_id, agent.id)})
+        new = new_run(
+            self._connection, WORKFLOW, inputs | pinned, {"id": _run_id(run_id, agent.id), "priority": priority}
+        )
         new = replace(new, tenant=agent.tenant, labels={"agent": agent.id})
         run: Run[str] = Run(self._connection, new.id)
         if stream:

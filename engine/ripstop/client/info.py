@@ -104,6 +104,7 @@ class RunInfo(_Info):
     deadline_at: datetime | None
     ended_at: datetime | None
     restored_at: datetime | None
+    priority: str
 
     @classmethod
     def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str]) -> Self:
@@ -129,6 +130,7 @@ class RunInfo(_Info):
             created_at=moment(row.created_at),
             ended_at=moment(row.ended_at),
             restored_at=moment(row.restored_at),
+            priority=row.priority,
         )
 
 

@@ -88,6 +88,7 @@ class ScheduleInfo:
     next_at: datetime | None
     last_run: str | None
     skipped: list[SkippedTicks]  # the latest ten, oldest first
+    priority: str
 
     @classmethod
     def of(cls, described: schedules.Described) -> "ScheduleInfo":
@@ -100,6 +101,7 @@ class ScheduleInfo:
             **{name: getattr(row, name) for name in as_stored},
             inputs=codec.loads(row.inputs),
             labels=codec.loads(row.labels),
+            priority=row.priority,
             tenant=row.tenant or None,
             in_code=in_code,
             status=status,

@@ -11,6 +11,7 @@ from ripstop.journal.lifecycle.runs import NewRun
 from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.signatures import pack_unchecked
+from ripstop.kernel.states import check_priority
 from ripstop.kernel.workflows import Workflow, check_inputs
 from ripstop.runtime.telemetry.tracing import current_traceparent
 
@@ -18,6 +19,7 @@ from ripstop.runtime.telemetry.tracing import current_traceparent
 class StartOptions(TypedDict, total=False):
     id: str | None
     queue: str | None  # of the run, and of its steps that name none
+    priority: str | None  # "high", "normal" or "low"; its children inherit it
     delay: Duration | None
     deadline: Duration | None  # counted from the end of the delay
     labels: Mapping[str, str] | None
@@ -43,6 +45,7 @@ def new_run(
         delay=seconds(options.get("delay") or 0, "delay"),
         deadline=None if deadline is None else seconds(deadline, "deadline"),
         labels=check_labels(options.get("labels") or {}),
+        priority=check_priority(options.get("priority")),
         trace=current_traceparent(),
     )
 

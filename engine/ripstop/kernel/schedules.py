@@ -11,6 +11,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.names import check_choice, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.signatures import pack_unchecked
+from ripstop.kernel.states import check_priority
 from ripstop.kernel.timing import Timing
 
 Overlap = Literal["skip", "allow", "wait", "cancel"]
@@ -32,6 +33,7 @@ class ScheduleOptions(TypedDict, total=False):
     overlap: Overlap  # when a tick comes while the last run is open
     missed: Missed  # when ticks have passed with no worker to start them
     queue: str | None
+    priority: str | None
     labels: Mapping[str, str] | None
 
 
@@ -47,6 +49,7 @@ class Schedule:
     missed: str
     queue: str
     labels: str
+    priority: str
 
     @classmethod
     def checked(
@@ -66,6 +69,7 @@ class Schedule:
             missed=check_choice(options.get("missed", "latest"), get_args(Missed), "missed"),
             queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
             labels=codec.dumps(check_labels(options.get("labels") or {})),
+            priority=check_priority(options.get("priority")),
         )
 
     @property

@@ -7,6 +7,8 @@ them. The code of each transition is in `ripstop.journal.lifecycle`.
 from enum import StrEnum
 from typing import NamedTuple
 
+from ripstop.kernel.names import check_choice
+
 
 class StepStatus(StrEnum):
     WAITING = "waiting"  # its `waits_for` says for what
@@ -44,6 +46,11 @@ class Priority(StrEnum):
     HIGH = "high"
     NORMAL = "normal"
     LOW = "low"
+
+
+def check_priority(given: object) -> str:
+    """In any letter case. None is normal."""
+    return check_choice(Priority.NORMAL if given is None else given, list(Priority), "priority")
 
 
 class RunStatus(StrEnum):

@@ -52,7 +52,7 @@ def crash_everywhere(
     chosen = _chosen(faults)
     with Harness(app, **options) as origin:
         # Every round starts from this one row, so it has the same random numbers and meets the same points.
-        queued = origin._queue_run(workflow, inputs, None)
+        queued = origin._queue_run(workflow, inputs)
 
         def play(point: Point | None) -> tuple[str, dict[str, Point]]:
             __tracebackhide__ = True

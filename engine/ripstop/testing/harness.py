@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.app import App
 from ripstop.base.durations import Duration, seconds
 from ripstop.client import Client, Run
 from ripstop.client.connection import Connection
+from ripstop.client.starting import StartOptions
 from ripstop.factory.servers import servers_in
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import audit, views
@@ -84,20 +85,30 @@ class Harness:
         return self._model.requests
 
     @overload
-    def run(self, workflow: Workflow[R], inputs: Inputs = None, *, id: str | None = None) -> R: ...
+    def run(
+        self, workflow: Workflow[R], inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
+    ) -> R: ...
     @overload
-    def run(self, workflow: str, inputs: Inputs = None, *, id: str | None = None) -> Any: ...
-    def run(self, workflow: Any, inputs: Inputs = None, *, id: str | None = None) -> Any:
+    def run(
+        self, workflow: str, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
+    ) -> Any: ...
+    def run(self, workflow: Any, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None) -> Any:
         """The result of a run, skipping time as needed. Raises RunFailed or Unscripted."""
-        return self.start(workflow, inputs, id=id).result()
+        return self.start(workflow, inputs, id=id, priority=priority).result()
 
     @overload
-    def start(self, workflow: Workflow[R], inputs: Inputs = None, *, id: str | None = None) -> Run[R]: ...
+    def start(
+        self, workflow: Workflow[R], inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
+    ) -> Run[R]: ...
     @overload
-    def start(self, workflow: str, inputs: Inputs = None, *, id: str | None = None) -> Run[Any]: ...
-    def start(self, workflow: Any, inputs: Inputs = None, *, id: str | None = None) -> Run[Any]:
+    def start(
+        self, workflow: str, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
+    ) -> Run[Any]: ...
+    def start(
+        self, workflow: Any, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
+    ) -> Run[Any]:
         """Start a run, and take it as far as it goes with no time passing."""
-        run = self._queue_run(workflow, inputs, id)
+        run = self._queue_run(workflow, inputs, id=id, priority=priority)
         self.work()
         return run
 
@@ -120,10 +131,10 @@ class Harness:
         self.client._connection.servers = servers_in(app.registry)
         self._restart()
 
-    def _queue_run(self, workflow: Workflow[Any] | str, inputs: Inputs, id: str | None) -> Run[Any]:
+    def _queue_run(self, workflow: Workflow[Any] | str, inputs: Inputs, **options: Unpack[StartOptions]) -> Run[Any]:
         definition = self._registry.workflow(workflow) if isinstance(workflow, str) else workflow
         definition.signature.check(inputs or {})
-        return self.client.start(definition, inputs, id=id)
+        return self.client.start(definition, inputs, **options)
 
     def _wait(self, id: str, wanted: Collection[str]) -> str:
         """What `Run.wait` and `Run.result` do in a harness."""

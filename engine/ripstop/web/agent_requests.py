@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, model_validator
 from pydantic.alias_generators import to_snake
 
-from ripstop.web.bodies import Body, GivenDuration, InAnyCase
+from ripstop.web.bodies import Body, GivenDuration, GivenPriority, InAnyCase
 from ripstop.web.responses import Page
 
 LONGEST_WAIT = 60
@@ -64,4 +64,5 @@ class AgentQuery(Session):
     max_turns: StrictInt | None = Field(None, alias="maxIterations")
     auto_approve: StrictBool | None = Field(None, alias="autoApprove", description="Needs the role auto-approve.")
     run_id: _Id = Field(None, alias="runId", description="The same id again gives the same run.")
+    priority: GivenPriority = None
     wait: GivenDuration = Field(None, description=f"How long to wait for the answer, up to {LONGEST_WAIT} seconds.")

@@ -112,7 +112,7 @@ def _start(request: Request, id: str, caller: Bearer, given: AgentQuery) -> tupl
         id,
         auto_approve_by=caller.name if given.auto_approve else None,
         roles=caller.roles,
-        **given.model_dump(include={"query", "user", "session", "max_turns", "run_id"}),
+        **given.model_dump(include={"query", "user", "session", "max_turns", "run_id", "priority"}),
     )
     return run, warning
 

@@ -1,6 +1,6 @@
 """What callers send: JSON read with every digit kept, and the models of each body."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import Depends, HTTPException, Request
 from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError, model_validator
@@ -13,6 +13,7 @@ from ripstop.web.access import Caller
 from ripstop.web.responses import first_problem
 
 InAnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+GivenPriority = Annotated[Literal["high", "normal", "low"] | None, InAnyCase]
 GivenDuration = Annotated[str | float | None, BeforeValidator(exact_json.untyped)]
 
 
@@ -72,6 +73,7 @@ class Start(Body):
     id: str | None = Field(None, description="The same id again gives the same run.")
     tenant: str | None = Field(None, description="By default, the token's.")
     queue: str | None = None
+    priority: GivenPriority = None
     delay: GivenDuration = None
     deadline: GivenDuration = None
     labels: dict[str, str] | None = None

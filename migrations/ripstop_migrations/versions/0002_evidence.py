@@ -13,7 +13,8 @@ _OPEN = "status IN ('waiting', 'held', 'ready', 'running', 'in_doubt')"
 
 def upgrade() -> None:
     _add("ripstop_runs", restored_at=sa.Double())
-    op.add_column("ripstop_runs", sa.Column("priority", sa.Text(), nullable=False, server_default=sa.text("'normal'")))
+    for table in ("ripstop_runs", "ripstop_schedules"):
+        op.add_column(table, sa.Column("priority", sa.Text(), nullable=False, server_default=sa.text("'normal'")))
     op.add_column("ripstop_runs", sa.Column("takes", sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text(), run_tenant=sa.Text(), run_priority=sa.Text())
     _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())

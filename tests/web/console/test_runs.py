@@ -135,3 +135,10 @@ def test_the_pages_read_an_encrypted_journal():
         visit("/").press("approve")
         assert all(words in visit("/runs/t").text for words in ("a full refund is due", "approver approved"))
         assert "refund 1 100%" in visit("/gates").text
+
+
+def test_a_priority_is_shown_unless_it_is_normal(console):
+    for priority in ("high", "normal"):
+        Client.from_settings(console.settings).start("unknown", id=f"{priority}-1", priority=priority)
+    visit = console.logged_in()
+    assert "Priority" in visit("/runs/high-1").text and "Priority" not in visit("/runs/normal-1").text

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ripstop.cli.logs import log_to_stderr
-from ripstop.cli.options import By, Configs
+from ripstop.cli.options import By, Configs, Priority
 
 
 def chat(
@@ -24,6 +24,7 @@ def chat(
         str | None, typer.Option("--user", metavar="USER", help="Whose session and saved facts they are.")
     ] = None,
     config: Configs = None,
+    priority: Priority = None,
     by: By = None,
 ) -> None:
     """Talk to an agent.
@@ -35,4 +36,4 @@ def chat(
 
     app, partner = find_partner(sources or [], agent, model, config or [])
     log_to_stderr(brief=True)
-    raise typer.Exit(Chat(app, partner, by, user).converse(session))
+    raise typer.Exit(Chat(app, partner, by, user, priority).converse(session))

@@ -21,7 +21,7 @@ from ripstop.client import ApprovalInfo, Event, Run
 from ripstop.client.connection import person
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.kernel.names import check_label
-from ripstop.kernel.states import ENDED, RunStatus
+from ripstop.kernel.states import ENDED, RunStatus, check_priority
 
 _OPEN = [status for status in RunStatus if status not in ENDED]
 
@@ -31,7 +31,10 @@ class _NeedsPerson(Exception):
 
 
 class Chat:
-    def __init__(self, app: App, agent: Agent, by: str | None, user: str | None = None) -> None:
+    def __init__(
+        self, app: App, agent: Agent, by: str | None, user: str | None = None, priority: str | None = None
+    ) -> None:
+        self._priority = check_priority(priority)
         self._user = None if user is None else check_label(user, "--user")
         self._app, self._agent, self._by, self._client = app, agent, person(by), app.client()
         self._on_terminal = sys.stdin is not None and sys.stdin.isatty()
@@ -109,7 +112,10 @@ class Chat:
     def _take_turn(self, prompt: str, queue: str) -> None:
         inputs = {"prompt": prompt, "session": self._session} | ({"user": self._user} if self._user else {})
         try:
-            run = self._client.start(self._agent, inputs, queue=queue, labels={"chat": self._session}, stream=True)
+            labels = {"chat": self._session}
+            run = self._client.start(
+                self._agent, inputs, queue=queue, priority=self._priority, labels=labels, stream=True
+            )
         except InvalidValue as refusal:
             self._failed = True
             complain(str(refusal))

@@ -14,7 +14,8 @@ RENEW_EVERY = 20.0
 FORGOTTEN_AFTER = 60.0
 _SKIPS_SHOWN = 10
 
-_DEFINITION = ("workflow", "inputs", "cron", "every", "timezone", "overlap", "missed", "queue", "labels", "digest")
+_OF_RUNS = ("workflow", "inputs", "queue", "priority", "labels")
+_DEFINITION = (*_OF_RUNS, "cron", "every", "timezone", "overlap", "missed", "digest")
 _MINE = "tenant = :tenant AND name = :name"
 _INSERT = f"""
     INSERT INTO ripstop_schedules (tenant, name, next_at, {", ".join(_DEFINITION)})

@@ -85,7 +85,13 @@ def start(tx: Transaction, schedule: ScheduleRow, id: str, at: float) -> None:
     """The run's clock starts at `at`, so `ctx.now()` tells it its tick."""
     labels = codec.loads(schedule.labels) | {"schedule": schedule.name}
     new = runs.NewRun(
-        id, schedule.workflow, schedule.inputs, tenant=schedule.tenant, queue=schedule.queue, labels=labels
+        id,
+        schedule.workflow,
+        schedule.inputs,
+        tenant=schedule.tenant,
+        queue=schedule.queue,
+        labels=labels,
+        priority=schedule.priority,
     )
     journal = tx.one(JournalRow, "SELECT seed, restored_at FROM ripstop_journal")
     may_have_run = journal.restored_at if at <= (journal.restored_at or 0) else None

@@ -1,6 +1,6 @@
 """Schedules and their skipped ticks."""
 
-from sqlalchemy import BigInteger, Double
+from sqlalchemy import BigInteger, Double, text
 from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, flag, index, moment, payload, string
@@ -21,6 +21,7 @@ class ScheduleRow(Table, table=True):
     missed: str = string()
     queue: str = string()
     labels: str = string()
+    priority: str = string(sa_column_kwargs={"server_default": text("'normal'")})
     digest: str = payload()  # of the definition, which is all of the above
     declared_at: float | None = moment()  # when a worker last had this definition in its code; None if a client made it
     paused: bool = flag()
