@@ -18,6 +18,11 @@ def upgrade() -> None:
     op.add_column("ripstop_runs", sa.Column("takes", sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_steps", workflow=sa.Text(), standby=sa.Text(), run_tenant=sa.Text(), run_priority=sa.Text())
     _add("ripstop_steps", called_until=sa.Double(), in_flight_until=sa.Double(), ask_at=sa.Double())
+    _add("ripstop_runs", stuck_for=sa.Text(), advancer=sa.Text(), advancer_until=sa.Double())
+    op.add_column(
+        "ripstop_runs", sa.Column("advance_crashes", sa.Integer(), nullable=False, server_default=sa.text("0"))
+    )
+    _add("ripstop_steps", alibi=sa.Integer())
     for counter in ("asks", "inquiry_crashes"):
         op.add_column("ripstop_steps", sa.Column(counter, sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())

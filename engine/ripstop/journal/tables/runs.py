@@ -65,7 +65,11 @@ class RunRow(Table, table=True):
     created_at: float = moment()
     began_at: float = moment()  # when this generation was due to start
     deadline_at: float | None = moment()
-    stuck_at: float | None = moment()
+    stuck_at: float | None = moment()  # set if each worker is to try the stuck run once
+    stuck_for: str | None = string()  # a `Stuck`
+    advancer: str | None = string()  # who has claimed its advance; see `parking`
+    advancer_until: float | None = moment()  # the end of that lease
+    advance_crashes: int = counter()  # a claim is counted in advance, and taken back if its worker lives
     restored_at: float | None = moment()  # it was open when the journal was found to have lost commits
     ended_at: float | None = moment()
 
@@ -129,6 +133,7 @@ class StepRow(Table, table=True):
     failures: int = counter()
     crashes: int = counter()
     inquiry_crashes: int = counter()  # those of `crashes` in which reconcile was running, and not the call
+    alibi: int | None  # an attempt beside which workflow code is running, which may be the cause of a crash
     unsure: bool = flag()  # an attempt was interrupted, and may have had its effect
     called_until: float | None = moment()  # when the last call with an unknown outcome ended, at the latest
     in_flight_until: float | None = moment()  # reconcile has found nothing, and is not believed before this
