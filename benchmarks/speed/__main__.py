@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.speed import comparisons, limits, report, tables
+from benchmarks.speed import backlog, comparisons, limits, report, tables
 from benchmarks.speed.bench import ENGINES, PEERS, VARIANTS, Bench
 from tests.support.services import MissingProgram, Postgres
 
@@ -23,7 +23,16 @@ COMPARED = (
     comparisons.slow,
     comparisons.agent,
 )
-ALONE = (limits.trips, limits.latency, limits.long, limits.journal, limits.soak, limits.scaling, limits.embedded)
+ALONE = (
+    limits.trips,
+    limits.latency,
+    backlog.backlog,
+    limits.long,
+    limits.journal,
+    limits.soak,
+    limits.scaling,
+    limits.embedded,
+)
 WORKLOADS: dict[str, Callable[[Bench], None]] = {workload.__name__: workload for workload in (*COMPARED, *ALONE)}
 
 

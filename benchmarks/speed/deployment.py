@@ -56,8 +56,13 @@ class Deployment(ABC):
     @contextmanager
     def awake(self, variant: Variant = "bare") -> Iterator[None]:
         """Thaw the workers, and warm them up."""
+        with self.thawed():
+            self.run(Load(runs=4 * self.worker_count, steps=3, variant=variant))
+            yield
+
+    @contextmanager
+    def thawed(self) -> Iterator[None]:
         self._signal(signal.SIGCONT)
-        self.run(Load(runs=4 * self.worker_count, steps=3, variant=variant))
         yield
         self._signal(signal.SIGSTOP)
 

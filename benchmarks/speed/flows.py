@@ -70,3 +70,10 @@ async def agent(ctx: Context, steps: int, pause: float, variant: work.Variant) -
 @app.workflow
 async def paused(ctx: Context) -> float:
     return await ctx.step(approved_step, 0.0)
+
+
+@app.workflow
+async def napper(ctx: Context, seconds: float) -> float:
+    await ctx.receive("sleep")
+    await ctx.sleep(seconds)
+    return await ctx.step(step, 0.0)

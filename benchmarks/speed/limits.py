@@ -49,7 +49,8 @@ def journal(bench: Bench) -> None:
             copy = partial(seeding.copy_run, full.database_url)
             list(threads.map(copy, (finished.id, paused.id), (bench.size(10_000), bench.size(100_000))))
         seeding.settle(full.database_url)
-        full.renew_workers()  # so that their memory shows whatever a worker reads as it starts
+        for deployment in (full, empty):  # so that their memory shows whatever a worker reads as it starts
+            deployment.renew_workers()
         # Neither is frozen between rounds, so that no background work is put off until a measurement.
         with full.awake(load.variant), empty.awake(load.variant):
             for _ in bench.rounds(3):

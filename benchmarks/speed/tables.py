@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from benchmarks.speed.backlog import URGENT
 from benchmarks.speed.results import HEADLINES, NAMES, Results, figure, spread
 from benchmarks.speed.targets import TARGETS
 
@@ -37,6 +38,8 @@ _ALONE = (
     ("Full journal: a worker's MB", "journal", "full", "worker_mb"),
     ("Submit to first step: ms", "latency", "ripstop", "submit_ms"),
     ("Approval to next step: ms", "latency", "ripstop", "approval_ms"),
+    *((f"Behind a backlog, the wait of {what}: ms", "backlog", "ripstop", f"{it}_ms") for it, what in URGENT.items()),
+    ("That backlog: queued runs", "backlog", "ripstop", "queued"),
     ("One worker with 250 slots: steps a second", "soak", "ripstop", "steps_per_second"),
     ("Embedded, one run of 100 steps: ms a step", "embedded", "chain", "ms_per_step"),
     ("Embedded, 50 runs of 10 steps: steps a second", "embedded", "throughput", "steps_per_second"),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from benchmarks.speed.backlog import URGENT
 from benchmarks.speed.results import HEADLINES, Results
 
 _BOUNDS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
@@ -50,8 +51,8 @@ def _latency(measure: str) -> Reading:
     return lambda results: results.values("latency", "ripstop", measure)
 
 
-def _peak(measure: str) -> Reading:
-    return lambda results: [max(results.values("soak", "ripstop", measure))]
+def _peak(measure: str, workload: str = "soak") -> Reading:
+    return lambda results: [max(results.values(workload, "ripstop", measure))]
 
 
 def _slowing(results: Results) -> list[float]:
@@ -85,6 +86,12 @@ TARGETS = (
     Target(f"Worker memory {_FULL}", "at most", 1.05, "x", _ratios("journal", "worker_mb", "full", "empty")),
     Target("Submit to first step, when idle", "at most", 20, " ms", _latency("submit_ms")),
     Target("Approval to next step, when idle", "at most", 20, " ms", _latency("approval_ms")),
+    *(
+        Target(
+            f"Behind 20,000 queued runs: the longest wait of {what}", "under", 1000, " ms", _peak(f"{it}_ms", "backlog")
+        )
+        for it, what in URGENT.items()
+    ),
     Target("A worker with 250 slots: peak memory before LiteLLM loads", "under", 120, " MB", _peak("peak_mb")),
     Target("The same worker: most database connections", "at most", 20, "", _peak("connections")),
     Target("The same worker: memory after 100,000 steps, against 10,000", "at most", 1.05, "x", _memory_growth),

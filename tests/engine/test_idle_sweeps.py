@@ -11,7 +11,7 @@ from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.db.transactions import Journal, Transaction, statement
 from ripstop.journal.tables import Table
-from ripstop.runtime import sweeper
+from ripstop.runtime import feeder
 from ripstop.testing.inline_worker import JobQueue, inline_worker
 
 MANY = 2000
@@ -98,7 +98,7 @@ class Shop:
 
 @pytest.fixture
 def shop(empty_database_url, monkeypatch):
-    monkeypatch.setattr(sweeper, "_REVIEW_EVERY", 0)
+    monkeypatch.setattr(feeder, "_REVIEW_EVERY", 0)
     shop = Shop(empty_database_url)
     assert shop.finish("model") == "succeeded"
     for _ in range(12):  # so that PostgreSQL settles on its plans while the tables are small
@@ -177,11 +177,21 @@ def test_a_worker_that_gains_the_code_takes_the_oldest_runs_at_once(shop, empty_
     assert {hint.run for hint in deployed.sweep()} == {f"other-{number}" for number in range(1, 201)}
 
 
-def test_a_full_worker_takes_the_oldest_of_all_its_routes(shop):
-    shop.copy("new", 3, {"due_at": "number + 1", "version": "0"}, None)
-    shop.copy("old", 1, DUE, None)
-    shop.queue.slots = 0
-    assert [hint.run for _ in range(2) for hint in shop.sweep()] == ["old-1", "new-1"]
+def test_a_take_costs_the_same_however_long_the_backlog(shop, monkeypatch):
+    monkeypatch.setattr(feeder, "_IN_RESERVE", 0)
+
+    def fill(prefix, count):
+        for name, tenant in (("one", "''"), ("many", f"'{prefix}' || number")):
+            shop.copy(f"{prefix}-{name}-run", count, DUE | {"tenant": tenant}, None)
+            shop.copy(f"{prefix}-{name}-step", count, {}, READY | {"run_tenant": tenant})
+
+    shop.queue.slots = 2
+    fill("first", 100)
+    for _ in range(12):
+        assert len(shop.sweep()) >= 2
+    most = 2 * max(cost_of(shop.sweep) for _ in range(3))
+    fill("more", MANY)
+    assert cost_of(shop.sweep) <= most
 
 
 def test_its_runs_that_wait_on_a_step_that_it_lacks_are_replayed_once_each(shop):

@@ -53,6 +53,12 @@ class Node(Process):
     def free_slots(self):
         return self.slots - self._busy - len(self._jobs)
 
+    def pause_messages(self, paused):
+        """Messages go on arriving, which tests more races."""
+
+    def discard_messages(self):
+        """The network loses enough of them."""
+
     def idle(self):
         return self._busy == 0
 

@@ -140,7 +140,7 @@ GUARDS = {
         "NULL",
         "a_run_that_is_behind_is_due",
     ),
-    "sweeping up lost messages": Guard("runtime.sweeper", "self._adopt(mine, horizon.now)", "0", ENDS),
+    "sweeping up lost messages": Guard("runtime.feeder", "self._take(lengths, room, now)", "0", ENDS),
     "settlements in order": Guard(
         "journal.reads.replay",
         "seq <= :last ORDER BY seq",

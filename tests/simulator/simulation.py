@@ -92,6 +92,7 @@ class Simulation:
                 self.provider.in_place_of_litellm(),
                 patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()),
                 patch("ripstop.runtime.sweeper.time", SimpleNamespace(monotonic=lambda: self.scheduler.now)),
+                patch("ripstop.runtime.feeder.time", SimpleNamespace(monotonic=lambda: self.scheduler.now)),
                 patch("ripstop.runtime.heartbeat.threading", SimpleNamespace(Thread=partial(RenewalThread, self))),
             ):
                 self._populate()

@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import threading
-import time
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -31,8 +30,8 @@ _POOLS = ("prefork", "thread", "solo")
 _guests: "weakref.WeakKeyDictionary[Any, list[_Guest]]" = weakref.WeakKeyDictionary()  # by host
 log = logging.getLogger("ripstop.worker")
 
-_BATCH = 20
-_TRICKLE_EVERY = 1.0
+_TAKEN = "/taken"  # ends the name of a queue for work that a feeder took. No other queue's name has a slash
+_FEWEST_TAKEN = 4
 
 
 def join(host: Any, registry: Registry, settings: Callable[[], Settings], queues: Sequence[str] | None) -> None:
@@ -90,7 +89,7 @@ class _Guest:
         self.forks = pool == "prefork"
         self._slots = controller.concurrency if pool == "thread" else 1
         self._queues = self._queues or list(self._registry.queues())
-        for name in (queue_name(queue, self.app_name) for queue in self._queues):
+        for name in (queue_name(queue + end, self.app_name) for queue in self._queues for end in ("", _TAKEN)):
             controller.app.amqp.queues.select_add(kombu.Queue(name, kombu.Exchange(name), routing_key=name))
         if self.forks:
             signals.worker_process_init.connect(self._begin_in_child, weak=False)
@@ -140,29 +139,32 @@ def _address(connection: Any) -> tuple[str, str, int, str]:
 class HostPool:
     """The runtime's `Pool` in the host's worker. Its slots are reached only through the broker.
 
-    So work that the sweeper finds is published again. A `replaceable` process is a child that Celery replaces.
+    So work that the feeder takes is published again, on short queues beside the ordinary ones.
+    A `replaceable` process is a child that Celery replaces.
     """
 
     def __init__(self, broker: CeleryBroker, queues: Sequence[str], slots: int, replaceable: bool) -> None:
         self.slots = slots
-        self._broker, self._replaceable = broker, replaceable
-        self._queues = [queue_name(queue, broker.settings.app_name) for queue in queues]
-        self._sender: Sender[str] = Sender(CeleryApp(broker.settings), self._measure)
-        self._backlog = 0
-        self._delivered_at = 0.0
+        self._broker, self._replaceable, self._queues = broker, replaceable, list(queues)
+        self._names = [queue_name(queue, broker.settings.app_name) for queue in queues]
+        app = CeleryApp(broker.settings)
+        self._measurer: Sender[str] = Sender(app, self._measure)
+        self._discarder: Sender[str] = Sender(app, lambda producer, names: producer.channel.client.delete(*names))
+        self._waiting = 0
         self._abandoned = False
 
     def free_slots(self) -> int:
-        """Behind a backlog, overdue work is more likely waiting than lost, so only a trickle is published again."""
-        if not self._sender.send(self._queues):
-            return -1
-        if not self._backlog:
-            return _BATCH
-        return 0 if time.monotonic() - self._delivered_at > _TRICKLE_EVERY else -1
+        return max(self.slots, _FEWEST_TAKEN) - self._waiting if self._measurer.send(self._names) else -1
 
     def deliver(self, job: Job) -> None:
-        self._delivered_at = time.monotonic()
-        self._broker.publish([job.hint])  # if this fails, the work comes due again
+        queue = job.hint.queue if job.hint.queue in self._queues else self._queues[0]
+        self._broker.publish([job.hint._replace(queue=queue + _TAKEN)])  # if this fails, the work comes due again
+
+    def pause_messages(self, paused: bool) -> None:
+        """The host does the consuming. Its ordinary queues are kept short by `discard_messages`."""
+
+    def discard_messages(self) -> None:
+        self._discarder.send(self._names)
 
     def abandon(self, reason: str) -> None:
         if not self._abandoned:
@@ -171,5 +173,5 @@ class HostPool:
         if self._replaceable:
             os._exit(1)
 
-    def _measure(self, producer: Any, queues: list[str]) -> None:
-        self._backlog = sum(map(producer.channel.client.llen, queues))
+    def _measure(self, producer: Any, names: list[str]) -> None:
+        self._waiting = sum(producer.channel.client.llen(name + _TAKEN) for name in names)

@@ -31,6 +31,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.has_tried = threading.Event()  # set once it consumes, or has found that the broker is away
+        self.paused = self.should_discard = False
         self._stopping = threading.Event()
         self._transport: Any = None
         self._broker_away = False
@@ -48,7 +49,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.interrupt()
 
     def loop(self, *_: Any) -> None:
-        self.task_consumer.channel.qos.can_consume = lambda: self.pool.load < self.pool.limit
+        self.task_consumer.channel.qos.can_consume = lambda: not self.paused and self.pool.load < self.pool.limit
         self.task_consumer.on_message = self._receive
         self.task_consumer.consume()
         self._transport = transport = self.connection.transport
@@ -59,6 +60,9 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.has_tried.set()
         while not self._stopping.is_set():
             self.perform_pending_operations()
+            if self.should_discard:
+                self.should_discard = False
+                self.task_consumer.purge()
             try:
                 transport.poll()
             except (ValueError, LookupError, TypeError) as error:

@@ -77,6 +77,12 @@ class LocalChannel(virtual.Channel):  # type: ignore[misc]
     def _size(self, queue: str) -> int:
         return len(self.shared.queues.get(queue, ()))
 
+    def _purge(self, queue: str) -> int:
+        with self.shared.changed:
+            size = self._size(queue)
+            self.shared.queues.get(queue, deque()).clear()
+        return size
+
     def _put(self, queue: str, message: Any, **_: Any) -> None:
         with self.shared.changed:
             if (messages := self.shared.queues.get(queue)) is not None:

@@ -89,6 +89,14 @@ class Node:
     def deliver(self, job: Job) -> None:
         self._celery.pool.on_apply(self._runner.run, (job,))
 
+    def pause_messages(self, paused: bool) -> None:
+        self._celery.consumer.paused = paused
+        self._celery.consumer.interrupt()
+
+    def discard_messages(self) -> None:
+        self._celery.consumer.should_discard = True
+        self._celery.consumer.interrupt()
+
     def abandon(self, reason: str) -> None:
         log.error("This worker should be restarted: %s", reason)
         self._on_end(reason)

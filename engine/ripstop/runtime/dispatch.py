@@ -56,5 +56,11 @@ class Pool(Protocol):
     def deliver(self, job: Job) -> None:
         """Run an unclaimed job here as a Celery task, without the broker, even while the broker is down."""
 
+    def pause_messages(self, paused: bool) -> None:
+        """Take no message from the broker meanwhile."""
+
+    def discard_messages(self) -> None:
+        """Empty this worker's queues in the broker, soon. Never blocks for long."""
+
     def abandon(self, reason: str) -> None:
         """Called when too many slots are stuck in calls that cannot be killed. The process exits, to be restarted."""

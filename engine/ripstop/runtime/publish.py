@@ -1,12 +1,9 @@
 """Passes the journal's news on to the broker."""
 
 import math
-from contextlib import suppress
 
-from ripstop.errors import DatabaseUnavailable
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import claims
 from ripstop.journal.records import News
 from ripstop.runtime.dispatch import Broker
 from ripstop.settings import Settings
@@ -18,9 +15,8 @@ def journal_with_broker(database: Database, settings: Settings, broker: Broker, 
     def tell(news: News) -> None:
         for bulletin in news.bulletins:
             broker.announce(bulletin)
-        if news.hints and not broker.publish(news.hints) and journal.grace:
-            with suppress(DatabaseUnavailable):  # the work is committed; it only starts a little later
-                claims.leave_to_sweepers(journal, news.hints)
+        if news.hints:
+            (journal.keep_hints or broker.publish)(news.hints)
 
     journal = Journal(database, settings, tell, patience=math.inf if patient else 3.0)
     return journal

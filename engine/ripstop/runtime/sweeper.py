@@ -1,4 +1,4 @@
-"""Finishes what no message will: timers, expiries, dead workers' steps and lost hints. Every worker has one."""
+"""Finishes what no message will: timers, expiries and dead workers' steps. Every worker has one."""
 
 import logging
 import random
@@ -9,24 +9,24 @@ from typing import Any
 
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import business_keys, due, leases, outcomes, runs, stops, timers
-from ripstop.journal.lifecycle.due import Backlog, Overdue, Served
+from ripstop.journal.lifecycle import business_keys, due, leases, outcomes, stops, timers
+from ripstop.journal.lifecycle.backlogs import Served
+from ripstop.journal.lifecycle.due import Overdue
 from ripstop.journal.lifecycle.entries import worker_of
-from ripstop.journal.tables import RunRow
 from ripstop.kernel.records import Kind
 from ripstop.kernel.schedules import Schedule
 from ripstop.redaction import redact
-from ripstop.runtime.dispatch import Job, Pool
+from ripstop.runtime.dispatch import Pool
+from ripstop.runtime.feeder import Feeder
 from ripstop.runtime.lockout import Lockout
 from ripstop.runtime.retention import Retention
 from ripstop.runtime.scheduler import Scheduler
 
 _TICK = 0.1
 _BUSY_TICK = 0.005
-_REVIEW_EVERY = 0.5
+_LOCKED_OUT_TICK = 0.5
 _BATCH = 200
 _TIME_TO_RENEW = 1.0
-_TIME_TO_TAKE = 1.0  # for a worker that has a step's code, before one that lacks it looks at its run
 log = logging.getLogger("ripstop.worker")
 
 
@@ -40,24 +40,27 @@ class Sweeper:
         held_here: Callable[[], set[tuple[str, str, int]]],
         schedules: Sequence[Schedule] = (),
     ) -> None:
-        self._journal, self._served, self._pool, self._result_schema = journal, served, pool, result_schema
+        self._journal, self._result_schema = journal, result_schema
         self._held_here = held_here
         self._free_since: dict[str, dict[tuple[str, str, float], float]] = {}
         self.scheduler, self.lockout = Scheduler(journal, schedules), Lockout(journal)
         self._retention = Retention(journal)
         self.random = random.Random()
-        self._reviewed_at = self._stuck_seen = 0.0
-        self._unserved_seen: dict[tuple[str, str], float] = {}  # by workflow and route
+        self.feeder = Feeder(journal, served, pool, self.lockout)
 
     def sweep(self) -> float:
-        """Do all that is due. Gives the seconds until the next sweep."""
+        """Do all that is due, on one thread. Gives the seconds until the next sweep."""
+        return min(self.keep_time(), self.feeder.feed())
+
+    def keep_time(self) -> float:
+        """Do what is due and needs no slot. Gives the seconds until it should be called again."""
         self.scheduler.declare()
         asked_at, lease = time.monotonic(), self._journal.settings.lease
         horizon = due.horizon(self._journal)
         if time.monotonic() - asked_at > lease / 4:  # an outage with no error, as when packets are dropped
             self._journal.failed_at = time.monotonic()
         if self.lockout.look(horizon.key_added):
-            return _REVIEW_EVERY
+            return _LOCKED_OUT_TICK
         self.scheduler.renew(horizon.now)
         overdue = {name for name, at in vars(horizon).items() if at is not None and at <= horizon.now}
         statuses = ["waiting", "held"]
@@ -75,24 +78,16 @@ class Sweeper:
                     stops.enforce_deadline(self._journal, run)
         if "schedules" in overdue:
             done += self.scheduler.fire()
-        backlogs = due.backlogs(self._journal, self._served)
-        mine = self._served.among(backlogs)
-        done += self._adopt(mine, horizon.now)
         self._retention.prune(horizon.now)
-        if horizon.now - self._reviewed_at >= _REVIEW_EVERY:
-            self._reviewed_at = horizon.now
-            self._review(backlogs, horizon.now)
         if done:
             return _BUSY_TICK
-        inquiries = [backlog.earliest for backlog in mine if backlog.source == "inquiries"]
-        times = horizon.waiting, horizon.held, horizon.next_tick, *inquiries
+        times = horizon.waiting, horizon.held, horizon.next_tick
         coming = [at - horizon.now for at in times if at is not None and at > horizon.now]
         return float(min([_TICK, *coming]))
 
     def due_times(self) -> dict[str, float | None]:
         """The earliest due time of each kind of work that this worker can do."""
-        mine = self._served.among(due.backlogs(self._journal, self._served))
-        return vars(due.horizon(self._journal)) | {backlog.source: backlog.earliest for backlog in reversed(mine)}
+        return vars(due.horizon(self._journal)) | self.feeder.due_times()
 
     def _handle(self, status: str, calm: bool) -> int:
         rows = due.overdue_steps(self._journal, status, _BATCH)
@@ -139,40 +134,3 @@ class Sweeper:
             for step in outcomes.reap(self._journal, [(row.run_id, row.key)], self._result_schema):
                 who = "A worker that was reconciling" if step.ask_at else f"Worker {worker_of(step.holder)}"
                 log.warning("%s went silent during step %r of run %r.", who, row.key, row.run_id)
-
-    def _adopt(self, mine: list[Backlog], now: float) -> int:
-        """Run overdue work here. Nothing is published again, so a backlog in the broker never grows by it.
-
-        A full worker still takes one at a time: the oldest is next in line anyway, and so cannot starve.
-        """
-        adopted = 0
-        for source in due.SOURCES:
-            if not (backlogs := [it for it in mine if it.source == source and it.earliest <= now]):
-                continue
-            if (room := min(self._pool.free_slots() + 1, _BATCH)) <= 0:
-                adopted += not self._journal.settings.broker_url  # polling is the only source: look again soon
-            while backlogs and room > 0:
-                for hint in due.take(self._journal, backlogs.pop(0), room):
-                    self._pool.deliver(Job(hint))
-                    adopted, room = adopted + 1, room - 1
-        return adopted
-
-    def _review(self, backlogs: list[Backlog], now: float) -> None:
-        """Replay, once each, the runs that this worker's code might free or might show to be stuck.
-
-        The second are those that wait on a step that it lacks, which may have been renamed.
-        """
-        if self._pool.free_slots() < 0:
-            return
-        stuck, self._stuck_seen = due.newly_stuck(self._journal, self._served, self._stuck_seen)
-        self._replay(stuck)
-        until, seen = now - _TIME_TO_TAKE, self._unserved_seen
-        for backlog in backlogs:
-            if backlog.source == "ready" and backlog.earliest <= until and not self._served.has_code_for(backlog):
-                route = backlog.workflow, backlog.route
-                rows, seen[route] = due.waiting_on(self._journal, self._served, backlog, seen.get(route, 0.0), until)
-                self._replay(rows)
-
-    def _replay(self, rows: list[RunRow]) -> None:
-        for hint in dict.fromkeys(runs.hint(row) for row in rows):
-            self._pool.deliver(Job(hint))

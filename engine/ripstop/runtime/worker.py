@@ -16,6 +16,7 @@ from ripstop.errors import NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import children, claims, due, new_steps, outcomes, timers
+from ripstop.journal.lifecycle.backlogs import Served
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.lost_commits import RestoreDetector
 from ripstop.journal.records import Absent, Failed, Hint, NotStarted, Outcome, Settled, Succeeded, Unknown
@@ -194,7 +195,7 @@ class Worker:
     def attach(self, pool: Pool) -> None:
         every = self.registry.workflows | self.registry.built_in
         workflows = [f"{name}@{n}" for name, versions in every.items() for n in (0, *versions)]
-        served = due.Served(list(self.registry.steps), workflows, self.queues)
+        served = Served(list(self.registry.steps), workflows, self.queues)
         self._pool = pool
         schedules = list(self.registry.schedules.values())
         self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, self.heartbeat.held, schedules)
@@ -206,7 +207,8 @@ class Worker:
             start_feature(self)
         self.repeat("heartbeat", self.heartbeat.keep_leases, while_draining=True)
         self.repeat("deadlines", self._watch_deadlines, while_draining=True)
-        self.repeat("sweeper", self.sweeper.sweep)
+        self.repeat("sweeper", self.sweeper.keep_time)
+        self.repeat("feeder", self.sweeper.feeder.feed)
 
     def repeat(self, name: str, turn: Callable[[], float], *, while_draining: bool = False) -> None:
         """Call `turn` again and again on a thread of its own. It returns the seconds to pause before the next call."""

@@ -37,6 +37,12 @@ class JobQueue:
     def free_slots(self) -> int:
         return self.slots - len(self.jobs)
 
+    def pause_messages(self, paused: bool) -> None:
+        """A message is a job at once."""
+
+    def discard_messages(self) -> None:
+        """A message is a job at once."""
+
     def announce(self, bulletin: Bulletin) -> None:
         """Nobody waits in another thread."""
 

@@ -67,17 +67,28 @@ def upgrade() -> None:
 
 
 def _index_by_route() -> None:
-    workflow, step_route = "coalesce(workflow, '')", "(handler || ' ' || queue)"
-    run_route, versioned = "(CAST(version AS TEXT) || ' ' || queue)", "(workflow || '@' || CAST(version AS TEXT))"
+    workflow, versioned = "coalesce(workflow, '')", "(workflow || '@' || CAST(version AS TEXT))"
+    run_route = (
+        "(CAST(version AS TEXT) || ' ' || queue || ' ' || priority || ' ' || CASE WHEN status <> 'queued' THEN 'going' "
+        "WHEN parent_id IS NOT NULL THEN 'child' WHEN began_at > created_at THEN 'delayed' ELSE 'new' END)"
+    )
+    step_route = (
+        "(handler || ' ' || queue || ' ' || run_priority || ' ' || "
+        "CASE WHEN approval_id IS NULL THEN 'going' ELSE 'approved' END)"
+    )
     timed = "status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt'"
     ready, asking = "status = 'ready' AND due_at IS NOT NULL", "ask_at IS NOT NULL AND due_at IS NULL"
     op.drop_index("ripstop_runs_due", "ripstop_runs")
     op.drop_index("ripstop_steps_due", "ripstop_steps")
-    _index("ripstop_runs_due", "ripstop_runs", [workflow, run_route, "due_at"], "due_at IS NOT NULL")
     _index("ripstop_runs_stuck", "ripstop_runs", [versioned, "stuck_at"], "stuck_at IS NOT NULL")
     _index("ripstop_steps_due", "ripstop_steps", ["status", "due_at"], f"due_at IS NOT NULL AND ({timed})")
-    _index("ripstop_steps_ready", "ripstop_steps", [workflow, step_route, "due_at"], ready)
-    _index("ripstop_steps_asking", "ripstop_steps", [workflow, step_route, "ask_at"], asking)
+    for table, name, route, tenant, moment, where in (
+        ("ripstop_runs", "due", run_route, "tenant", "due_at", "due_at IS NOT NULL"),
+        ("ripstop_steps", "ready", step_route, "run_tenant", "due_at", ready),
+        ("ripstop_steps", "asking", step_route, "run_tenant", "ask_at", asking),
+    ):
+        _index(f"{table}_{name}", table, [workflow, route, moment], where)
+        _index(f"{table}_{name}_lines", table, [f"({workflow} || ' ' || {route})", f"('.' || {tenant})", moment], where)
 
 
 def _vacuum_sooner() -> None:

@@ -173,6 +173,7 @@ def _for_sqlite(sql: str) -> str:
     sql = re.sub(r"ANY\(ARRAY\[(.*?)\]\)", r"\1", _LOOKUP.sub(r"\1 ON \2", sql))
     sql, _, condition = sql.partition("USING found")
     sql += re.sub(r"\bfound\.", ":found_", condition)
+    sql = sql.replace("json_each_text(", "json_each(")
     sql = re.sub(r"unnest\((.*?)\) AS item\(value\)", r"json_each(\1)", sql)
     sql = re.sub(r"CAST\((\w+) AS json\) ->> '(\w+)'", r"json_extract(\1, '$.\2')", sql)
     sql = re.sub(r"\bIN :(\w+)", r"IN (SELECT value FROM json_each(:\1))", sql)

@@ -20,7 +20,7 @@ from ripstop.journal.db.dialect import LOST_RACE
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.encryption.keyring import Keyring
 from ripstop.journal.encryption.required_keys import KeyWatch
-from ripstop.journal.records import News
+from ripstop.journal.records import Hint, News
 from ripstop.journal.tables import RunRow
 from ripstop.settings import Settings
 
@@ -28,7 +28,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 T = TypeVar("T")
 
-_MESSAGE_GRACE = 3.0
+_MESSAGE_GRACE = 0.2
 HOLD = 3.0  # seconds for which sweepers leave work to the worker that has it in hand
 _CONTENTION = {"40P01": "met a deadlock", "55P03": "waited too long for a lock"}  # by SQLSTATE
 log = logging.getLogger("ripstop.journal")
@@ -44,8 +44,7 @@ class Journal:
         self, database: Database, settings: Settings, tell: Callable[[News], None], patience: float = 3.0
     ) -> None:
         self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
-        # How long a message gets before the sweeper takes its work as lost. With no broker, polling is the only way.
-        self.grace = _MESSAGE_GRACE if settings.broker_url else 0.0
+        self.keep_hints: Callable[[list[Hint]], None] | None = None  # in place of the broker, during a backlog
         self.batchers: dict[object, Batcher[Any, Any]] = {}  # by transition, and whether it locks lanes
         # A client's query may be long, and has a person waiting. A worker must not hang on one connection.
         self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
@@ -53,6 +52,11 @@ class Journal:
         self.keyring = Keyring(settings.encryption_keys)
         self._key_watch = KeyWatch(self.keyring, is_client=0 < patience < math.inf)
         self.watch: Callable[[Transaction, bool], None] | None = None  # a worker's; see `lost_commits`
+
+    @property
+    def grace(self) -> float:
+        """How long a message gets before its work counts as a backlog. None is needed if no message is sent."""
+        return _MESSAGE_GRACE if self.settings.broker_url and not self.keep_hints else 0.0
 
     def apart(self) -> "Journal":
         """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""

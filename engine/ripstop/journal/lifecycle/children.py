@@ -87,11 +87,16 @@ def take_result(journal: Journal, id: str, key: str, will_advance: Callable[[Hin
     if found is None or found.child_status != RunStatus.SUCCEEDED or _shares(found.child_budgets):
         return None
     move = moves.to(found.step, StepStatus.SUCCEEDED, result=found.child_result)
-    settled, parent = journal.run_batch(moves.apply, [move]).get(0), Hint(id, None, "workflow", *found[1:3])
-    if settled and not will_advance(parent):
+    here = will_advance(parent := Hint(id, None, "workflow", *found[1:3]))
+    settled = journal.run_batch(_settle_to_advance if here else moves.apply, [move]).get(0)
+    if settled and not here:
         journal.tell(News([parent]))
         return None
     return settled
+
+
+def _settle_to_advance(tx: Transaction, settling: list[Move]) -> dict[int, Settled]:
+    return moves.apply(tx, settling, wake=False)
 
 
 def _shares(budgets: str | None) -> bool:

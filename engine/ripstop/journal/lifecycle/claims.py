@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from ripstop.journal.db.dialect import Clause, SetStatement, lookup, record_set, with_clauses
-from ripstop.journal.db.transactions import Journal, Transaction, statement
+from ripstop.journal.db.transactions import HOLD, Journal, Transaction, statement
 from ripstop.journal.encryption.required_keys import HAS_EVERY_KEY
 from ripstop.journal.lifecycle import lanes, moves, rates, steps
 from ripstop.journal.records import Claim, Hint, Inquiry
@@ -107,9 +107,9 @@ def leave_to_sweepers(tx: Transaction, hints: Sequence[Hint]) -> None:
     for hint in hints:
         if hint.step is None:
             tx.run(
-                "UPDATE ripstop_runs SET due_at = {now} WHERE id = :run AND due_at BETWEEN {now} AND {now} + :grace",
+                "UPDATE ripstop_runs SET due_at = {now} WHERE id = :run AND due_at BETWEEN {now} AND {now} + :hold",
                 run=hint.run,
-                grace=tx.grace,
+                hold=HOLD,
             )
         else:
             tx.run(

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from ripstop.journal.db.dialect import Clause, record_set
-from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.db.transactions import HOLD, Transaction
 from ripstop.journal.lifecycle import business_keys, steps
 from ripstop.journal.records import Position
 from ripstop.journal.tables import StepRow
@@ -125,7 +125,7 @@ def _new_step(
     elif state == StepStatus.READY and hand_over and hand_over.key == command.key and command.rate_lane is None:
         state, step.attempt, step.holder, due_in = StepStatus.RUNNING, 1, hand_over.holder, tx.settings.lease
     elif state == StepStatus.READY:
-        due_in = tx.grace
+        due_in = HOLD if hand_over and hand_over.key == command.key else tx.grace
     elif state == StepStatus.HELD and request:
         due_in = request.expires
     elif state in (Wait.TIME, Wait.SIGNAL):

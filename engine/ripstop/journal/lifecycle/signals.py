@@ -51,8 +51,7 @@ def send(tx: Transaction, id: str, name: str, value: str, dedup: str) -> bool:
         **mine,
         value=value,
     )
-    if _deliver(tx, run, name):
-        tx.news.hints.append(runs.hint(run))
+    _deliver(tx, run, name, wake=True)
     return True
 
 
@@ -77,7 +76,7 @@ def apply(tx: Transaction, run: RunRow, advance: Advance) -> None:
     wanted = list(dict.fromkeys(filter(None, names)))
     kept = set(tx.column(str, _KEPT, run=run.id, names=wanted) if len(wanted) > 1 else wanted)
     for name in filter(kept.__contains__, wanted):
-        while _deliver(tx, run, name):
+        while _deliver(tx, run, name, wake=False):
             pass
 
 
@@ -93,7 +92,7 @@ def _decline(tx: Transaction, run: RunRow, declined: Declined) -> str | None:
     return None
 
 
-def _deliver(tx: Transaction, run: RunRow, name: str) -> bool:
+def _deliver(tx: Transaction, run: RunRow, name: str, wake: bool) -> bool:
     """Settle the first step that waits for a signal of this name with the oldest one, if there are both."""
     signal = tx.first(
         SignalRow,
@@ -104,9 +103,7 @@ def _deliver(tx: Transaction, run: RunRow, name: str) -> bool:
     )
     if signal is None or (receiver := tx.first(StepRow, _RECEIVER, run=run.id, name=name)) is None:
         return False
-    moves.apply(
-        tx, [moves.to(steps.lock(tx, run, receiver.key), StepStatus.SUCCEEDED, result=signal.value)], wake=False
-    )
+    moves.apply(tx, [moves.to(steps.lock(tx, run, receiver.key), StepStatus.SUCCEEDED, result=signal.value)], wake=wake)
     tx.run("UPDATE ripstop_signals SET seq = :seq WHERE id = :id", id=signal.id, seq=run.settled)
     return True
 

@@ -1,6 +1,6 @@
 """A run and all that is pruned with it."""
 
-from sqlalchemy import text
+from sqlalchemy import Index, text
 from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, moment, path, payload, serial, string
@@ -8,8 +8,13 @@ from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, 
 # Work that needs code is indexed by its route, so that a worker passes over a route that it lacks in one look-up.
 # A query must have these very expressions. None is a bare column, which would let a planner choose another index.
 WORKFLOW = "coalesce(workflow, '')"
-RUN_ROUTE = "(CAST(version AS TEXT) || ' ' || queue)"
-STEP_ROUTE = "(handler || ' ' || queue)"
+_RUN_STAGE = """CASE WHEN status <> 'queued' THEN 'going' WHEN parent_id IS NOT NULL THEN 'child'
+                     WHEN began_at > created_at THEN 'delayed' ELSE 'new' END"""
+_STEP_STAGE = "CASE WHEN approval_id IS NULL THEN 'going' ELSE 'approved' END"
+RUN_ROUTE = f"(CAST(version AS TEXT) || ' ' || queue || ' ' || priority || ' ' || {' '.join(_RUN_STAGE.split())})"
+STEP_ROUTE = f"(handler || ' ' || queue || ' ' || run_priority || ' ' || {_STEP_STAGE})"
+RUN_TENANT, STEP_TENANT = "('.' || tenant)", "('.' || run_tenant)"  # never empty, so each comes after ''
+DUE = "due_at IS NOT NULL"
 VERSIONED = "(workflow || '@' || CAST(version AS TEXT))"
 READY = "status = 'ready' AND due_at IS NOT NULL"
 ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
@@ -17,10 +22,18 @@ ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
 TIMED = "due_at IS NOT NULL AND (status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt')"
 
 
+def _by_route(name: str, route: str, tenant: str, time: str, where: str) -> tuple[Index, Index]:
+    """One index finds a backlog's earliest work, and the other lets its tenants take turns."""
+    return (
+        index(name, text(WORKFLOW), text(route), time, where=where),
+        index(f"{name}_lines", text(f"({WORKFLOW} || ' ' || {route})"), text(tenant), time, where=where),
+    )
+
+
 class RunRow(Table, table=True):
     __tablename__ = "ripstop_runs"
     __table_args__ = (
-        index("runs_due", text(WORKFLOW), text(RUN_ROUTE), "due_at", where="due_at IS NOT NULL"),
+        *_by_route("runs_due", RUN_ROUTE, RUN_TENANT, "due_at", DUE),
         index("runs_stuck", text(VERSIONED), "stuck_at", where="stuck_at IS NOT NULL"),
         index("runs_deadline", "deadline_at", where="deadline_at IS NOT NULL"),
         index("runs_newest", "created_at", "id"),
@@ -84,9 +97,9 @@ class StepRow(Table, table=True):
         # Partial like the rest, or a planner without statistics may take it to look up one step by its key.
         index("steps_issued", "run_id", "position", where="position IS NOT NULL"),
         index("steps_due", "status", "due_at", where=TIMED),
-        index("steps_ready", text(WORKFLOW), text(STEP_ROUTE), "due_at", where=READY),
+        *_by_route("steps_ready", STEP_ROUTE, STEP_TENANT, "due_at", READY),
         index("steps_needing", "run_id", "status", where="status IN ('held', 'in_doubt')"),
-        index("steps_asking", text(WORKFLOW), text(STEP_ROUTE), "ask_at", where=ASKING),
+        *_by_route("steps_asking", STEP_ROUTE, STEP_TENANT, "ask_at", ASKING),
         index("steps_stopped", "run_id", "name", where="status = 'rejected' OR status = 'failed' AND unsure"),
         index("steps_held", "created_at", where="status = 'held'"),
         index("steps_spending", "settled_at", where="usage IS NOT NULL"),
