@@ -1,6 +1,7 @@
 """An app for worker processes, whose steps note the order in which they ran."""
 
 import asyncio
+import time
 from pathlib import Path
 
 from ripstop import App
@@ -10,7 +11,8 @@ app = App()
 
 
 @app.step(effect="idempotent")
-def note(label: str) -> None:
+def note(label: str, seconds: float = 0) -> None:
+    time.sleep(seconds)
     with Path("order").open("a") as order:
         print(label, file=order)
 
@@ -34,6 +36,11 @@ async def job(ctx, label: str, waits_for: str = "", steps: int = 1) -> None:
         await ctx.receive("go")
     step = note.options(approval=True) if waits_for == "approval" else note
     await asyncio.gather(*(ctx.step(step, label) for _ in range(steps)))
+
+
+@app.workflow
+async def slow(ctx, label: str) -> None:
+    await ctx.step(note, label, 0.15)
 
 
 @app.workflow

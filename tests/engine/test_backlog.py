@@ -101,6 +101,15 @@ def test_priorities_go_in_order_and_the_lowest_makes_progress(shop):
 
 
 @on_redis
+def test_low_priority_makes_progress_among_steps_that_outlast_a_look_at_the_backlog(shop):
+    shop.block()
+    shop.start("low", priority="low")
+    for _ in range(40):
+        shop.client.start("slow", {"label": "normal"})
+    assert 15 <= shop.order({"low": 1}).index("low") <= 25
+
+
+@on_redis
 def test_tenants_take_turns(shop):
     shop.block()
     for tenant in "abc":

@@ -54,7 +54,7 @@ class Feeder:
         self._fall_behind(bool(overdue) and (room <= 0 or sum(lengths.values()) > room))
         if overdue:  # a message for it would only double the work. Any other's work is about to be due
             self._pool.discard_messages()
-        taken = self._take(lengths, room, now)
+        taken = self._take(lengths, room, now) if lengths else 0
         if room > 0 and now - self._reviewed_at >= _REVIEW_EVERY:
             self._reviewed_at = now
             self._review(found, now)
