@@ -1,5 +1,4 @@
 import logging
-import threading
 from types import SimpleNamespace
 
 import pytest
@@ -9,8 +8,7 @@ from ripstop.errors import UsageError
 from ripstop.notices import links
 from ripstop.settings import Settings
 from ripstop.web import server
-from ripstop_workers import dashboard, launch
-from tests.support.waiting import wait_until
+from ripstop_workers import dashboard
 
 echo = FastAPI()
 
@@ -66,17 +64,3 @@ def test_flower_needs_a_password_beyond_loopback(monkeypatch, address, logins, p
     else:
         dashboard._require_login(password)
         assert options.basic_auth == ([f"ripstop:{password}"] if password else logins)
-
-
-def test_the_health_file_is_touched_only_while_the_worker_is_well(monkeypatch, tmp_path):
-    monkeypatch.setattr(launch, "_TOUCH_EVERY", 0.005)
-    path, well, looks = tmp_path / "health", threading.Event(), []
-    path.touch()  # left by a worker that was killed
-    with launch.health_file(path, lambda: looks.append(1) or well.is_set()):
-        wait_until(lambda: len(looks) > 2)
-        assert not path.exists()
-        well.set()
-        wait_until(path.exists)
-    assert not path.exists()
-    with pytest.raises(UsageError, match="Cannot write"), launch.health_file(path / "below", well.is_set):
-        pass

@@ -22,6 +22,7 @@ from ripstop.runtime.worker import Worker
 from ripstop.settings import Settings
 from ripstop_workers.brokers import CeleryBroker, broker_for
 from ripstop_workers.celery_app import CeleryApp
+from ripstop_workers.health import Health
 from ripstop_workers.messages import TASK_NAME, hint_from, queue_name
 from ripstop_workers.sender import Sender
 
@@ -102,6 +103,8 @@ class _Guest:
                 broker = broker_for(self._settings)
                 worker = Worker(self._registry, self._settings, broker, FEATURES, queues=self._queues)
                 worker.start(HostPool(broker, self._queues, self._slots, replaceable=self.forks))
+                self._health = Health(worker, self._slots)
+                self._health.start()
                 self._worker = worker
             return self._worker
 
@@ -113,6 +116,7 @@ class _Guest:
 
     def _end(self, **_: Any) -> None:
         if self._worker is not None:
+            self._health.stop()
             self._worker.stop()
             broker_for(self._settings).flush()
 

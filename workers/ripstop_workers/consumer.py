@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,7 +11,6 @@ from celery.exceptions import WorkerShutdown
 from celery.worker import WorkController, consumer
 from kombu.exceptions import KombuError
 
-from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Hint
 from ripstop_workers import messages
 from ripstop_workers.celery_app import CeleryApp
@@ -19,6 +19,7 @@ from ripstop_workers.slots import Slots
 log = logging.getLogger("ripstop.worker")
 
 _RECONNECT_AFTER = 0.5
+_PROVEN_AFTER = 0.5  # a Redis that takes the connection may still refuse the first read
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
@@ -34,7 +35,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.paused = self.should_discard = False
         self._stopping = threading.Event()
         self._transport: Any = None
-        self._broker_away = False
+        self.failure: Exception | None = None  # what keeps it from reading the broker
         for step in self.steps:
             if isinstance(step, consumer.Control):  # Flower asks for a heartbeat whenever it connects
                 step.box.node.handlers = {**step.box.node.handlers, "heartbeat": lambda _: self.on_monitor()}
@@ -53,9 +54,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.task_consumer.on_message = self._receive
         self.task_consumer.consume()
         self._transport = transport = self.connection.transport
-        if self._broker_away:
-            self._broker_away = False
-            log.warning("The broker is back.")
+        began = time.monotonic()
         self.on_monitor()
         self.has_tried.set()
         while not self._stopping.is_set():
@@ -67,6 +66,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
                 transport.poll()
             except (ValueError, LookupError, TypeError) as error:
                 _log_dropped(error)
+            if self.failure and time.monotonic() - began > _PROVEN_AFTER:
+                self.failure = None
         raise WorkerShutdown(0)
 
     def _receive(self, message: Any) -> None:
@@ -87,9 +88,7 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         raise WorkerShutdown(0)
 
     def on_connection_error_before_connected(self, error: Exception) -> None:
-        if not self._broker_away:
-            self._broker_away = True
-            log.warning("Cannot use the broker (%s). Finding work in the journal until it is back.", redact(str(error)))
+        self.failure = error
         self.has_tried.set()
         self._stopping.wait(_RECONNECT_AFTER)
 

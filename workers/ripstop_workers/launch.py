@@ -1,15 +1,14 @@
-"""The package's entry points, and a worker's health file. Celery is imported only when it is needed."""
+"""The package's entry points. Celery is imported only when it is needed."""
 
 import logging
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ripstop.errors import RipstopError, UsageError
 from ripstop.kernel.names import check_name
@@ -18,15 +17,15 @@ from ripstop.settings import Settings
 if TYPE_CHECKING:
     from ripstop.kernel.workflows import Registry
     from ripstop.runtime.dispatch import Broker
-    from ripstop.runtime.worker import Worker
+    from ripstop_workers.health import Health
     from ripstop_workers.node import Node
 
 log = logging.getLogger("ripstop.worker")
 
+_News = Literal[True] | str | None  # the worker is ready; it has a fault; it should stop
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _EXIT_GRACE = 5.0
 _LOOK_FOR_SIGNALS = 0.2
-_TOUCH_EVERY = 2.0
 
 
 def connect(settings: Settings) -> "Broker":
@@ -41,11 +40,13 @@ def background_worker(
     registry: "Registry", settings: Settings, concurrency: int, queues: Sequence[str]
 ) -> Iterator[None]:
     """Keep a worker going in background threads, and drain it at the end."""
-    _, node = _node(registry, settings, concurrency, queues)
+    node, health = _node(registry, settings, concurrency, queues)
     try:
         node.start()
+        health.start()
         yield
     finally:
+        health.stop()
         node.stop(settings.drain)
 
 
@@ -57,32 +58,35 @@ def run_worker(
     on_ready: Callable[[str], None],
     health_path: Path | None = None,
 ) -> None:
-    """Work until SIGTERM or SIGINT, then drain. A second signal exits at once.
+    """Work until SIGTERM or SIGINT, then drain. A second signal exits at once. `on_ready` waits for its health.
 
     This is meant to be the process's last call: if steps outlast the drain, the process is ended soon after.
     Raises RipstopError, after the drain, if the worker gave up and should be restarted.
     """
-    faults: SimpleQueue[str | None] = SimpleQueue()  # unlike an Event, safe in a signal handler
+    from ripstop_workers.health import clear_file
+
+    news: SimpleQueue[_News] = SimpleQueue()  # unlike an Event, safe in a signal handler
 
     def on_signal(*_: object) -> None:
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda second, _: os._exit(128 + second))
-        faults.put(None)
+        news.put(None)
 
-    worker, node = _node(registry, settings, concurrency, queues, on_end=faults.put)
-    health = ExitStack()
     if health_path:
-        health.enter_context(health_file(health_path, partial(_is_well, worker, node)))
+        clear_file(health_path)
+    node, health = _node(registry, settings, concurrency, queues, on_end=news.put)
     handlers = {number: signal.signal(number, on_signal) for number in _STOP_SIGNALS}
     fault = None
     try:
         node.start()
-        on_ready(node.name)
-        fault = _wait_for(faults)
+        health.start(health_path, on_ready=lambda: news.put(True))
+        while (heard := _wait_for(news)) is True:
+            on_ready(node.name)
+        fault = heard
         if node.free_slots() < node.slots:
             log.warning("Stopping once the running steps end, in %g s at most.", settings.drain)
     finally:
-        health.close()
+        health.stop()
         if not node.stop(settings.drain):
             # Slots are daemon threads, but a stuck step may have started others, which Python would wait for.
             last_resort = threading.Timer(_EXIT_GRACE, os._exit, [1 if fault else 0])
@@ -94,11 +98,11 @@ def run_worker(
         raise RipstopError(f"The worker stopped so that it can be restarted: {fault}")
 
 
-def _wait_for(faults: SimpleQueue[str | None]) -> str | None:
+def _wait_for(news: SimpleQueue[_News]) -> _News:
     """Any thread may be given a signal, and Python runs its handler only once the main thread wakes."""
     while True:
         with suppress(Empty):
-            return faults.get(timeout=_LOOK_FOR_SIGNALS)
+            return news.get(timeout=_LOOK_FOR_SIGNALS)
 
 
 def attach(
@@ -142,25 +146,18 @@ def background_flower(settings: Settings, port: int) -> AbstractContextManager[s
     return in_background(CeleryApp(settings), port)
 
 
-def _is_well(worker: "Worker", node: "Node") -> bool:
-    """The broker does not count: without it, a worker finds its work in the journal."""
-    from ripstop.journal.lifecycle import due
-
-    due.horizon(worker.journal)  # waits for as long as the database is away
-    return node.is_consuming() and not worker.sweeper.lockout.active
-
-
 def _node(
     registry: "Registry",
     settings: Settings,
     concurrency: int,
     queues: Sequence[str],
     on_end: Callable[[str | None], None] = lambda fault: None,
-) -> "tuple[Worker, Node]":
+) -> "tuple[Node, Health]":
     from ripstop.features import FEATURES
     from ripstop.journal.db.apps import open_app
     from ripstop.runtime.worker import Worker
     from ripstop_workers.brokers import broker_for
+    from ripstop_workers.health import Health
     from ripstop_workers.node import Node
 
     if concurrency < 1:
@@ -168,36 +165,5 @@ def _node(
     settings, _ = open_app(settings, to_work=True)  # the queues are named after the app
     broker = broker_for(settings)
     worker = Worker(registry, settings, broker, FEATURES, queues=queues)
-    return worker, Node(worker, broker, concurrency, queues, on_end)
-
-
-@contextmanager
-def health_file(path: Path, is_well: Callable[[], bool]) -> Iterator[None]:
-    """Touch `path` while `is_well`, which may block or raise instead of saying no. Removes it at the end.
-
-    The file's age tells a supervisor whether the worker is well, with no Python and no connection.
-    """
-    try:
-        path.touch()
-        path.unlink()  # a file that a killed worker left must not make this one look healthy
-    except OSError as error:
-        raise UsageError(f"Cannot write the health file {path}: {error.strerror}. Choose another.") from None
-    stopped, touching = threading.Event(), threading.Lock()
-
-    def keep_touching() -> None:
-        while not stopped.wait(_TOUCH_EVERY):
-            try:
-                if is_well():
-                    with touching:
-                        if not stopped.is_set():
-                            path.touch()
-            except Exception as error:
-                log.debug("The health file was not touched: %r", error)
-
-    threading.Thread(target=keep_touching, name="ripstop-health", daemon=True).start()
-    try:
-        yield
-    finally:
-        with touching:
-            stopped.set()
-            path.unlink(missing_ok=True)
+    node = Node(worker, broker, concurrency, queues, on_end)
+    return node, Health(worker, concurrency, node.consumer_failure)

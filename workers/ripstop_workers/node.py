@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from celery.utils.sysinfo import load_average
 from celery.worker.state import SOFTWARE_INFO
 
+from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Hint, Job
 from ripstop.runtime.worker import Worker
 from ripstop_workers import events
@@ -80,8 +81,8 @@ class Node:
         self._broker.flush()
         return drained
 
-    def is_consuming(self) -> bool:
-        return self._consuming.is_alive()
+    def consumer_failure(self) -> Exception | None:
+        return self._celery.consumer.failure
 
     def free_slots(self) -> int:
         return self.slots - self._celery.pool.load
@@ -105,7 +106,11 @@ class Node:
         self._celery.pool.on_apply(self._runner.run, (Job(hint), task_id))
 
     def _consume(self) -> None:
-        self._celery.start()  # returns on `stop`, on Celery's remote shutdown, or on a fault
+        try:
+            self._celery.start()  # returns on `stop`, on Celery's remote shutdown, or on a fault
+        except BaseException as error:
+            self.abandon(f"its Celery consumer failed with {redact(repr(error))}.")
+            return
         if self._celery.exitcode:
             self.abandon("its Celery consumer failed; the logger celery.worker has the cause.")
         else:

@@ -35,7 +35,7 @@ def worker(
         LogLevel | None, typer.Option(case_sensitive=False, help="Default: info for ripstop, warning for the rest.")
     ] = None,
     health_file: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Touched every 2 s while the worker can take work.")
+        Path | None, typer.Option(metavar="PATH", help="Dated when the worker last could work; says why not.")
     ] = None,
 ) -> None:
     """Run a Celery worker until SIGTERM or Ctrl-C."""

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ripstop.errors import DatabaseUnavailable
 from ripstop.journal.db.transactions import Journal
@@ -25,8 +25,15 @@ class Lease:
     claim: Claim
     renewed_at: float  # taken before the write that set it, so the lease lasts at least this plus its length
     deadline: float
+    began_at: float
     overrun: bool = False
     lost: bool = False
+
+
+class Call(NamedTuple):
+    claim: Claim
+    age: float
+    overdue: bool
 
 
 class Heartbeat:
@@ -42,7 +49,7 @@ class Heartbeat:
 
     @contextmanager
     def holding(self, claim: Claim, claimed_at: float) -> Iterator[Lease]:
-        lease = Lease(claim, claimed_at, self._clock() + (claim.timeout or math.inf))
+        lease = Lease(claim, claimed_at, self._clock() + (claim.timeout or math.inf), claimed_at)
         self._leases.add(lease)
         try:
             yield lease
@@ -81,6 +88,10 @@ class Heartbeat:
             if not lease.overrun and self._clock() >= lease.deadline:
                 lease.overrun = True
                 outcomes.overrun(self._journal, lease.claim, self._result_schema(lease.claim.handler))
+
+    def calls(self) -> list[Call]:
+        now = self._clock()
+        return [Call(lease.claim, now - lease.began_at, now > lease.deadline) for lease in self._leases.copy()]
 
     def stuck_slots(self) -> int:
         """Threads cannot be killed, so a call that ignores its deadline keeps its slot."""

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from ripstop.base.shared_loop import SharedLoop
 from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import lost_commits
 from ripstop.journal.db.transactions import Journal
@@ -20,7 +21,6 @@ from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.redaction import redact, scrub
-from ripstop.runtime import async_steps
 from ripstop.runtime.dispatch import Broker
 from ripstop.runtime.streaming import Stream
 from ripstop.runtime.telemetry import tracing
@@ -30,6 +30,7 @@ from ripstop.settings import Settings
 # By the protocol that a step asks for, what opens its implementation for one attempt.
 Stores = Mapping[Callable[..., Any], Callable[[Journal, Claim], Any]]
 
+ASYNC_STEPS = SharedLoop("async-steps")  # one for the process, so that steps can share clients and connection pools
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
 _EMPTY = ("null", "false", "[]", "{}", '""')  # what a lookup gives when it finds nothing
 log = logging.getLogger("ripstop.step")
@@ -171,7 +172,7 @@ class _Attempt:
         if not inspect.isawaitable(result):
             return result
         timeout = None if self.once and not self.claim.inquiry else self.claim.timeout
-        return async_steps.wait_for(result, timeout and timeout + _CANCEL_MARGIN)
+        return ASYNC_STEPS.run(result, timeout and timeout + _CANCEL_MARGIN)
 
     def _after(self, error: BaseException) -> Outcome:
         """What an exception from the step means."""

@@ -18,8 +18,7 @@ class Repeater:
         self.name = name
         self.due_at = time.monotonic() + delay  # of the turn after the last one that succeeded
         self.failure: str | None = None  # of the last turn
-        self.thread = threading.Thread(target=self._run, args=(turn, until, delay), name=f"ripstop-{name}", daemon=True)
-        self.thread.start()
+        threading.Thread(target=self._run, args=(turn, until, delay), name=f"ripstop-{name}", daemon=True).start()
 
     def _run(self, turn: Callable[[], float], until: threading.Event, pause: float) -> None:
         while not until.wait(pause):
@@ -28,7 +27,7 @@ class Repeater:
             except BaseException as error:  # a SystemExit would end the thread in silence
                 pause, failure = _PAUSE_AFTER_FAILURE, redact(repr(error))
                 if failure != self.failure and not until.is_set():
-                    log.error("%s failed and will try again: %s", self.thread.name, failure)
+                    log.error("ripstop-%s failed and will try again: %s", self.name, failure)
                 self.failure = failure
             else:
                 self.due_at, self.failure = time.monotonic() + pause, None

@@ -13,9 +13,8 @@ from ripstop.features import FEATURES
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.records import Claim, Outcome
 from ripstop.kernel.steps import Step
-from ripstop.runtime import async_steps
 from ripstop.runtime.dispatch import Broker
-from ripstop.runtime.performer import perform
+from ripstop.runtime.performer import ASYNC_STEPS, perform
 from ripstop.testing.step_code import is_journal_only, with_functions
 
 _OUTAGE = 60.0
@@ -123,7 +122,7 @@ def _unheard(call: Callable[[], Any]) -> None:
     """Let the receiver handle the request, and discard its answer, even a refusal."""
     with suppress(Exception):
         if inspect.isawaitable(result := call()):
-            async_steps.wait_for(result, None)
+            ASYNC_STEPS.run(result)
 
 
 def _connection_lost() -> ConnectionError:

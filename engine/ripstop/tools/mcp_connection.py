@@ -3,22 +3,20 @@
 import asyncio
 import atexit
 import os
-import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import mcp_types
 from mcp import Client, MCPError
 from mcp.shared.exceptions import SessionNotFoundError
 
 from ripstop.base.durations import describe
+from ripstop.base.shared_loop import SharedLoop
 from ripstop.errors import NotDone, OutcomeUnknown
 from ripstop.tools.failures import ToolError
 from ripstop.tools.mcp_http import DELIVERY, Delivery
 from ripstop.tools.remote import CONNECT_TIMEOUT, LARGEST_REPLY, MOST_TOOLS
-
-T = TypeVar("T")
 
 _MOST_PAGES = 1000
 # The codes that only a server gives. The library also says INVALID_REQUEST of a reply which it cannot read.
@@ -108,31 +106,23 @@ class Connection:
 
     def __init__(self, name: str, make_transport: Callable[[], Transport]) -> None:
         self._name, self._make_transport = name, make_transport
+        self._loop = SharedLoop(f"mcp-{name}")
         self._forget()
         os.register_at_fork(after_in_child=self._forget)  # a child that shared the pipes would read others' answers
         atexit.register(self.close)
 
     def tools(self, *, fresh: bool) -> list[mcp_types.Tool]:
-        return self._run(self._tools(fresh))
+        return self._loop.run(self._tools(fresh))
 
     def call(self, tool: str, arguments: dict[str, Any], timeout: float) -> mcp_types.CallToolResult:
-        return self._run(self._call(tool, arguments, timeout))
+        return self._loop.run(self._call(tool, arguments, timeout))
 
     def close(self) -> None:
         if self._sessions:
-            self._run(self._close())
+            self._loop.run(self._close())
 
     def _forget(self) -> None:
-        self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
         self._sessions: list[_Session] = []  # the newest takes the calls
-
-    def _run(self, work: Coroutine[Any, Any, T]) -> T:
-        with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._loop.run_forever, name=f"mcp-{self._name}", daemon=True).start()
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     async def _open(self) -> tuple[_Session, Client]:
         if not self._sessions or not self._sessions[-1].usable:
