@@ -89,6 +89,8 @@ class App:
         version: int = 1,
         deadline: Duration | None = None,
         budget: Budget | None = None,
+        concurrency: int | None = None,
+        concurrency_key: str | None = None,
     ) -> Callable[[Callable[..., Awaitable[R]]], Workflow[R]]: ...
     def workflow(
         self,
@@ -99,11 +101,17 @@ class App:
         version: int = 1,
         deadline: Duration | None = None,
         budget: Budget | None = None,
+        concurrency: int | None = None,
+        concurrency_key: str | None = None,
     ) -> Any:
-        """Declare a workflow. A new run takes the newest `version` of its name, and keeps it."""
+        """Declare a workflow. A new run takes the newest `version` of its name, and keeps it.
+
+        At most `concurrency` of its runs are under way at once, for each value of `concurrency_key`.
+        """
 
         def declare(function: Callable[..., Awaitable[R]]) -> Workflow[R]:
-            self.registry.add_workflow(workflow := Workflow(function, name, version, deadline, budget))
+            workflow = Workflow(function, name, version, deadline, budget, concurrency, concurrency_key)
+            self.registry.add_workflow(workflow)
             return workflow
 
         return declare if function is None else declare(function)
@@ -121,6 +129,8 @@ class App:
         self, name: str, *, agent: Agent, choices: Sequence[str], ladder: Ladder, **options: Unpack[DecisionOptions]
     ) -> Decision:
         """Declare a decision that `agent` proposes, and that people are asked less as it climbs `ladder`."""
+        if isinstance(agent, Agent):
+            agent.refuse_limit(f"propose for {name}")
         decision = Decision(name, agent, choices, ladder, **options)
         decision.register(self.registry)
         self.decisions[name] = decision

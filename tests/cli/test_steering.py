@@ -206,3 +206,19 @@ def test_a_priority_is_given_and_shown(inline, ripstop):
     assert json.loads(made.stdout)["priority"] == "low"
     for refused in (inline("start", "main", "--priority", "urgent"), ripstop("run", "shop.py", "--priority", "1")):
         assert refused.returncode == 2 and "high, normal, low" in refused.stderr
+
+
+def test_a_run_that_waits_for_a_seat_says_so(app, inline):
+    @app.workflow(concurrency=1)
+    async def main(ctx):
+        await ctx.receive("go")
+
+    with app.worker():
+        wait_for_status(app.client().start(main, id="first"), "sleeping")
+        second = app.client().start(main, id="second")
+        wait_until(lambda: second.info().waits_for)
+    shown = inline("show", "second").stdout
+    assert "waits for a seat" in shown and "behind first" in shown and "No worker" not in shown
+    assert json.loads(inline("show", "second", "--json").stdout)["waits_for"] == "seat"
+    with pytest.raises(TimeoutError, match=r"queued\. Run second waits for a seat"):
+        second.wait(0)

@@ -125,6 +125,10 @@ def test_nothing_marked_is_in_a_dump(database_url, tmp_path):
     async def judged(ctx) -> str:
         return (await ctx.decide(choice, note=SECRET)).choice
 
+    @app.workflow(concurrency=1, concurrency_key="{text}")
+    async def seated(ctx, text: str) -> None:
+        await ctx.receive("never")
+
     app.schedule("yearly", "twice", {"text": SECRET}, cron="@yearly")
     client = app.client()
     with ScriptedModel([call("echo", {"text": SECRET}), SECRET]), app.worker():
@@ -138,6 +142,7 @@ def test_nothing_marked_is_in_a_dump(database_url, tmp_path):
         assert run.result(50) == [f"{SECRET}!"] * 2 + [SECRET] * 4
         assert (failed := client.start("broken")).wait(30) == failed.fork().wait(30) == "failed"
         assert client.trigger_schedule("yearly").result(30) == SECRET
+        assert wait_until(client.start(seated, {"text": SECRET}).steps)
         case = client.start("judged")
         client.answer(wait_until(client.approvals)[0].id, "yes", by="manager")
         assert case.result(30) == "yes"

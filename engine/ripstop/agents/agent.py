@@ -1,18 +1,21 @@
 """An agent's definition."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Unpack
 
 from ripstop.agents.code import AgentCode
 from ripstop.agents.conversation import Conversation
+from ripstop.agents.observations import as_text
 from ripstop.agents.options import AgentOptions, check_options, knowledge_of
 from ripstop.agents.output import Output
 from ripstop.agents.records import Spec
 from ripstop.agents.setup import describe_models, pin
 from ripstop.agents.steps import AgentHandle, AgentSteps
 from ripstop.agents.toolbox import Delegate, Toolbox
+from ripstop.errors import UsageError
+from ripstop.kernel import extension
 from ripstop.kernel.context import Context
 from ripstop.kernel.names import check_name
 from ripstop.kernel.workflows import Registry, Workflow
@@ -30,6 +33,8 @@ class Agent(Workflow[Any]):
         knowledge = knowledge_of(name, options)
         tools = [*options.get("tools", ()), *(each for each in knowledge if each.mode == "tool")]
         self._delegates = [each for each in tools if isinstance(each, Agent)]
+        for delegate in self._delegates:
+            delegate.refuse_limit(f"be a tool of {name}")
         self._code = code = AgentCode(
             pin=self._pin,
             toolbox=Toolbox(name, [each._as_tool() if isinstance(each, Agent) else each for each in tools]),
@@ -48,7 +53,13 @@ class Agent(Workflow[Any]):
 
         run.__annotations__["prompt"] = Any if code.pick else str
         run.__annotations__["return"] = Any if code.reshape else code.output.type
-        super().__init__(run, name)
+        super().__init__(
+            run, name, concurrency=options.get("concurrency"), concurrency_key=options.get("concurrency_key")
+        )
+
+    def __call__(self, ctx: Any, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
+        """As `ctx.agent`, which sees to its limit."""
+        return self.function(ctx, *args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
@@ -67,10 +78,27 @@ class Agent(Workflow[Any]):
         """Raise UsageError if this process has no model for the agent, or no key for one of its models."""
         describe_models(self.name, self._options)
 
+    def refuse_limit(self, use: str) -> None:
+        """For a use in which it cannot have a run of its own."""
+        if self.run_limit:
+            raise UsageError(
+                f"{self.name} has concurrency=, which counts its runs, so it cannot {use}. "
+                "Declare another agent with no limit for that, and limit the workflow or agent that uses it."
+            )
+
     async def converse(
         self, ctx: Context, prompt: Any, *, session: str | None = None, user: str | None = None, output: Any = None
     ) -> Any:
         """The workflow code behind `ctx.agent`."""
+        if not extension.is_run_of(ctx, self) and self.needs_own_run(ctx):
+            if output is not None:
+                raise UsageError(
+                    f"{self.name} has concurrency=, so each call is a run of its own, and cannot take output=. "
+                    f"Give it in app.agent({self.name!r}, output=...)."
+                )
+            plain = extension.to_json(ctx, prompt, f"The prompt for {self.name}")
+            task = plain if self._code.pick or plain in (None, "") else as_text(plain)
+            return await ctx.child(self, {"prompt": task, "session": session, "user": user})
         wanted = self._code.output if output is None else Output(output, self.name)
         conversation = Conversation(ctx, self._handle, partial(wanted.load, ctx))
         return (await conversation.answer(prompt, session, None if output is None else wanted.form, user=user)).value

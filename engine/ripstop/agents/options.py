@@ -44,6 +44,8 @@ class AgentOptions(TypedDict, total=False):
     output_jq: str | Callable[[Any], Any] | None
     knowledge: Documents | Sequence[Documents] | None
     memory: Memory | bool | None
+    concurrency: int | None
+    concurrency_key: str | None
 
 
 def check_options(agent: str, options: Mapping[str, Any]) -> None:

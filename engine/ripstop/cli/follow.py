@@ -111,6 +111,7 @@ class _Follower:
         self._can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         self._progress, self._doubts = Progress(old_notes), Doubts()
         self._cursor: str | None = None
+        self._told_of_seat = False
         self._queues: set[str] = set()
         self._descendants: deque[tuple[str, str | None]] = deque()  # the open ones, with their cursors
 
@@ -127,6 +128,10 @@ class _Follower:
 
     def _is_over(self) -> bool:
         status, _ = self._look()
+        if status == RunStatus.QUEUED and not self._told_of_seat and (seat := self.run._wait_for_seat()):
+            self._told_of_seat = True
+            with self._progress.paused():
+                tell(seat)
         if status not in NEEDS_PERSON:
             return status in ENDED
         if self._ask() or self._doubts.are_worth_waiting_for:

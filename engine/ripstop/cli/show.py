@@ -78,6 +78,8 @@ def show(run: RunId, as_json: AsJson = False) -> None:
     print_lines(timeline.lines(info, steps, handle.events(follow=False)))
     if needs := wording.needs(info, steps, client.approvals(info.id)):
         print_lines(["", *needs])
+    if seat := handle._wait_for_seat():
+        print_lines(["", seat])
     below = handle._needy_descendants(_MOST_DESCENDANTS + 1)
     reconciling = [each for each in handle._reconciling(_MOST_DESCENDANTS) if each.id != info.id]
     for each in [*below, *reconciling][:_MOST_DESCENDANTS]:

@@ -8,7 +8,7 @@ from typing import Any
 from ripstop.cli.text import command, literal, shorten
 from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
 from ripstop.client.info import describe_doubt
-from ripstop.kernel.records import BOUND, DEFAULTS, DRAW, GRANT, NOTE, OBSERVE, SHARE, SPEND, Kind
+from ripstop.kernel.records import BOUND, DEFAULTS, DRAW, GRANT, LIMITED, NOTE, OBSERVE, SHARE, SPEND, Kind
 from ripstop.kernel.states import ENDED, RunStatus, StepStatus
 
 
@@ -33,7 +33,7 @@ def cost(usage: Usage) -> str:
 
 def is_accounting(kind: str, name: str) -> bool:
     """Whether a step is only the engine's own bookkeeping, which a person need not follow."""
-    return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DEFAULTS, DRAW, SPEND, SHARE, GRANT)
+    return kind in (Kind.BUDGET, Kind.NOTE) and name in (BOUND, DEFAULTS, DRAW, LIMITED, SPEND, SHARE, GRANT)
 
 
 def labels(run: RunInfo) -> str:

@@ -80,8 +80,9 @@ class Usage(_Info):
 
 @dataclass(frozen=True)
 class RunInfo(_Info):
-    """`served` is false until a worker that has the workflow has started the run. A delayed one has `starts_at`.
+    """`served` is false until a worker that has the workflow has taken the run up. A delayed one has `starts_at`.
 
+    One that `waits_for` a seat is held back by its workflow's `concurrency`.
     One with `restored_at` was open when the journal lost commits, so its `once` steps ask before they run.
     """
 
@@ -105,6 +106,7 @@ class RunInfo(_Info):
     ended_at: datetime | None
     restored_at: datetime | None
     priority: str
+    waits_for: Literal["seat"] | None
 
     @classmethod
     def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str]) -> Self:
@@ -119,7 +121,7 @@ class RunInfo(_Info):
             usage=usage,
             tenant=row.tenant or None,
             queue=row.queue,
-            served=row.applied >= 0 or row.generation > 1,
+            served=row.applied >= 0 or row.generation > 1 or row.in_line_at is not None,
             parent=row.parent_id,
             forked_from=row.forked_from,
             labels=dict(labels),
@@ -131,6 +133,7 @@ class RunInfo(_Info):
             ended_at=moment(row.ended_at),
             restored_at=moment(row.restored_at),
             priority=row.priority,
+            waits_for=None if row.in_line_at is None else "seat",
         )
 
 

@@ -18,6 +18,7 @@ from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
 from ripstop.journal.lifecycle import approvals, forks, runs, signals, stops
+from ripstop.journal.lifecycle.run_seats import Rule
 from ripstop.journal.lifecycle.steps import is_unknown
 from ripstop.journal.reads import views
 from ripstop.journal.tables import StepRow
@@ -29,6 +30,7 @@ from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
+_MOST_HOLDERS = 5
 
 _BRANCH_GRACE = 1.0  # seconds that wait() gives a run's other branches once one needs a person
 _FIRST_LOOK = 2.0  # seconds after which result() asks whether a child needs a person
@@ -117,15 +119,26 @@ class Run(Generic[R]):
     def needs(self) -> str | None:
         """What the run, or else a descendant, needs of a person, with the command that gives it.
 
-        If nobody is needed and a step waits for its reconcile function, or for a key, it says what that takes.
+        If nobody is needed and a step waits for its reconcile function or a key, or the run for a seat, it says that.
         """
         if (row := self._connection.run(self.id)).status == RunStatus.STUCK:
             return error_line(row.error)
+        if row.in_line_at is not None:
+            return self._wait_for_seat()
         steps = self.steps()
         for status in (StepStatus.IN_DOUBT, StepStatus.HELD):
             if step := next((step for step in steps if step.status == status), None):
                 return self._explain(step)
         return self._need_of_descendant() or self._wait_for_reconcile() or self._wait_for_key()
+
+    def _wait_for_seat(self) -> str | None:
+        if (row := self._connection.run(self.id)).in_line_at is None:
+            return None
+        rule = Rule.of(row.seat_rule or "")
+        limit = f"concurrency={rule.concurrency}" + (f" for each {rule.key}" if rule.key else "")
+        holders = views.seat_holders(self._journal, row, self._connection.tenant, _MOST_HOLDERS)
+        ahead = f" It waits behind {visible(', '.join(holders))}." if holders else ""
+        return f"Run {self.id} waits for a seat, since {row.workflow} has {limit}.{ahead}"
 
     def _wait_for_key(self) -> str | None:
         if (holder := views.key_holder(self._journal, self.id)) is None:
@@ -271,8 +284,10 @@ class Run(Generic[R]):
         status = yield Wait(wanted, deadline)
         if status is None:
             row = self._connection.run(self.id)
-            unserved = f" No worker has served it: start one that has {row.workflow}." if row.applied < 0 else ""
-            below = f" {need}" if (need := self._need_of_descendant() or self._wait_for_reconcile()) else ""
+            is_unserved = row.applied < 0 and row.in_line_at is None
+            unserved = f" No worker has served it: start one that has {row.workflow}." if is_unserved else ""
+            need = self._wait_for_seat() or self._need_of_descendant() or self._wait_for_reconcile()
+            below = f" {need}" if need else ""
             raise TimeoutError(f"Run {self.id} is still {row.status}.{unserved}{below}")
         return status
 

@@ -27,6 +27,11 @@ def start_of(ctx: Context) -> Start:
     return ctx._execution.start
 
 
+def is_run_of(ctx: Context, workflow: object) -> bool:
+    """Whether this is the workflow's own run, and not that of one which calls it."""
+    return ctx._execution.workflow is workflow
+
+
 def now(ctx: Context) -> float:
     """`ctx.now()` in seconds since the epoch, unrounded, to compare with the journal's times."""
     return ctx._execution.loop.now

@@ -17,6 +17,7 @@ BOUND = "bound"  # the note that pins the most input tokens of a budgeted model 
 NOTE, OBSERVE = "note", "observe"  # and of the notes that a script writes
 DEFAULTS = "defaults"  # the note that keeps a value with the defaults that it drew
 REFUSED = "io_refused"  # the note that marks where a workflow tried I/O
+LIMITED = "limited"  # the note that a workflow or an agent had a concurrency limit when it was called
 SCRIPT_KEY = "loom:script#1"  # of the step that pins a script
 _LONGEST_ERROR = 256 * 1024
 

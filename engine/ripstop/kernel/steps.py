@@ -13,6 +13,7 @@ from ripstop.errors import NotDone, OutcomeUnknown, UsageError, suggestion
 from ripstop.kernel.approvals import Approval, Rule, parameters_needed
 from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.current import describe_step_context
+from ripstop.kernel.limits import check_concurrency, check_parameters, lane_of, limits_nothing
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
 from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
@@ -180,8 +181,7 @@ class Step(Generic[P, R]):
         return self._rule if self.approval else None
 
     def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
-        template = self.templates.get(option)
-        return f"{self.name}/{template.fill({'tenant': tenant} | checked)}" if template else self.name
+        return lane_of(self.name, self.templates.get(option), checked, tenant)
 
     def _configure(self, options: Mapping[str, Any], allowed: Iterable[str]) -> None:
         for option, value in options.items():
@@ -218,9 +218,7 @@ class Step(Generic[P, R]):
                 case "queue":
                     self.queue = None if value is None else check_name(value, what)
                 case "concurrency":
-                    if type(value) is not int or not 0 < value < 2**31:
-                        raise UsageError(f"{what} is {value!r}. Write how many may run at once, 1 or more.")
-                    self.policy = replace(self.policy, concurrency=value)
+                    self.policy = replace(self.policy, concurrency=check_concurrency(value, what))
                 case "rate":
                     count, window = rate(value, what)
                     self.policy = replace(self.policy, rate=count, rate_window=window)
@@ -240,22 +238,13 @@ class Step(Generic[P, R]):
     def _check_named_parameters(self) -> None:
         for limit in ("concurrency", "rate"):
             if f"{limit}_key" in self.templates and not getattr(self.policy, limit):
-                raise UsageError(f"{self.name} has {limit}_key= but no {limit}=, so nothing would be limited.")
+                raise limits_nothing(self.name, limit)
         uses = {option: template.fields for option, template in self.templates.items()}
         if self.approval:
             if both := set(uses.get("key", ())) & set(self.approval.editable):
                 raise UsageError(f"{min(both)} is part of the key of {self.name}, so it cannot be editable.")
             uses["approval"] = parameters_needed(self.approval)
-        parameters = parameters_of(self.code.function)
-        if any(each.kind is each.VAR_KEYWORD for each in parameters):
-            return
-        names = [each.name for each in parameters]
-        for option, used in uses.items():
-            for name in used:
-                if name not in names and not (name == "tenant" and option.endswith("_key")):
-                    raise UsageError(
-                        f"{option}= of {self.name} uses {name!r}, which is not a parameter. {suggestion(name, names)}"
-                    )
+        check_parameters(self.name, self.code.function, uses)
 
 
 @functools.lru_cache(maxsize=1024)

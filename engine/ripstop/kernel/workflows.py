@@ -8,8 +8,9 @@ from typing import Any, Generic, TypeVar
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotFound, UsageError, suggestion
 from ripstop.kernel.budgets.budget import Budget, check_budget
+from ripstop.kernel.limits import RunLimit, lane_of
 from ripstop.kernel.names import check_name
-from ripstop.kernel.records import DEFAULT_QUEUE
+from ripstop.kernel.records import DEFAULT_QUEUE, LIMITED
 from ripstop.kernel.schedules import Schedule
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature, name_of, parameters_of
@@ -29,6 +30,8 @@ class Workflow(Generic[R]):
         version: int = 1,
         deadline: Duration | None = None,
         budget: Budget | None = None,
+        concurrency: int | None = None,
+        concurrency_key: str | None = None,
     ) -> None:
         if not inspect.iscoroutinefunction(function) or not parameters_of(function):
             found = getattr(function, "__name__", repr(function))
@@ -41,16 +44,37 @@ class Workflow(Generic[R]):
         self.version = version
         self.deadline = None if deadline is None else seconds(deadline, f"deadline= of {self.name}")
         self.run_budget = check_budget(budget, f"budget= of {self.name}")
+        self.run_limit = RunLimit.checked(self.name, function, concurrency, concurrency_key)
 
     @functools.cached_property
     def signature(self) -> Signature:
         return Signature(self.function, self.name, skip=1)
 
+    def lane(self, inputs: str, tenant: str, format: int) -> str:
+        """Of a run with these stored inputs. The space keeps it apart from the lanes of steps."""
+        signature, packed = self.signature, Packed.of(inputs)
+        checked = signature.unpack(signature.as_of_format_1(packed) if format == 1 else packed, from_outside=format > 1)
+        return lane_of(f"runs of {self.name}", self.run_limit.key if self.run_limit else None, checked, tenant)
+
     def __call__(self, ctx: Any, /, *args: Any, **kwargs: Any) -> Awaitable[R]:
         """Run this workflow's code as part of the calling workflow."""
+        if self.needs_own_run(ctx):
+            raise UsageError(
+                f"{self.name} has concurrency=, which counts its runs, so it cannot be part of another run. "
+                f"Write: await ctx.child({self.name}, {{...}})"
+            )
         if self.run_budget is None:
             return self.function(ctx, *args, **kwargs)
         return self._within_budget(ctx, args, kwargs)
+
+    def needs_own_run(self, ctx: Any) -> bool:
+        """Whether this call from another run comes under a limit. A deploy changes that only for calls to come."""
+        execution: Any = getattr(ctx, "_execution", None)
+        if not hasattr(type(execution), "pin"):  # `ctx` is a test's mock
+            return False
+        applies = self.run_limit is not None and not execution.replaying
+        key = execution.next_key(f"{LIMITED}:{self.name}")
+        return execution.pin(key, LIMITED, {} if applies else None) is not None
 
     async def _within_budget(self, ctx: Any, args: Any, kwargs: Any) -> R:
         with ctx.budget(self.run_budget):

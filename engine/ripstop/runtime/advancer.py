@@ -13,7 +13,7 @@ from ripstop.kernel.records import Advance
 from ripstop.kernel.replay import Mismatch
 from ripstop.kernel.states import RunStatus
 from ripstop.kernel.workflows import Registry
-from ripstop.runtime import replayer
+from ripstop.runtime import replayer, run_limits
 from ripstop.runtime.cache import Cache, Warm
 
 # Picks the step of an advance that this worker will run itself, given the run's queue.
@@ -83,7 +83,7 @@ class _Turn:
 
     def _catch_up(self, head: RunRow | None) -> bool:
         """Whether there is anything to store."""
-        if head is None or head.ended_at is not None:
+        if head is None or head.ended_at is not None or not run_limits.may_advance(self.journal, self.registry, head):
             self.discard()
             return False
         if self.warm and (self.warm.position.seed != head.seed or head.version not in (0, self.warm.position.version)):

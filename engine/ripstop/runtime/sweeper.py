@@ -20,6 +20,7 @@ from ripstop.runtime.dispatch import Pool
 from ripstop.runtime.feeder import Feeder
 from ripstop.runtime.lockout import Lockout
 from ripstop.runtime.retention import Retention
+from ripstop.runtime.run_limits import LimitReview
 from ripstop.runtime.scheduler import Scheduler
 
 _TICK = 0.1
@@ -38,13 +39,14 @@ class Sweeper:
         pool: Pool,
         result_schema: Callable[[str], dict[str, Any]],
         held_here: Callable[[], set[tuple[str, str, int]]],
+        limits: LimitReview,
         schedules: Sequence[Schedule] = (),
     ) -> None:
         self._journal, self._result_schema = journal, result_schema
         self._held_here = held_here
         self._free_since: dict[str, dict[tuple[str, str, float], float]] = {}
         self.scheduler, self.lockout = Scheduler(journal, schedules), Lockout(journal)
-        self._retention = Retention(journal)
+        self._retention, self._limits = Retention(journal), limits
         self.random = random.Random()
         self.feeder = Feeder(journal, served, pool, self.lockout)
 
@@ -78,6 +80,7 @@ class Sweeper:
                     stops.enforce_deadline(self._journal, run)
         if "schedules" in overdue:
             done += self.scheduler.fire()
+        done += self._limits.carry_on(horizon.now)
         self._retention.prune(horizon.now)
         if done:
             return _BUSY_TICK

@@ -32,6 +32,7 @@ from ripstop.runtime.lockout import check_keys
 from ripstop.runtime.performer import Stores, perform
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.repeater import Repeater
+from ripstop.runtime.run_limits import LimitReview
 from ripstop.runtime.sweeper import Sweeper
 from ripstop.runtime.telemetry import log_context, tracing
 from ripstop.settings import Settings
@@ -198,7 +199,8 @@ class Worker:
         served = Served(list(self.registry.steps), workflows, self.queues)
         self._pool = pool
         schedules = list(self.registry.schedules.values())
-        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, self.heartbeat.held, schedules)
+        limits = LimitReview(self.journal, self.registry, self.queues)
+        self.sweeper = Sweeper(self.journal, served, pool, self._result_schema, self.heartbeat.held, limits, schedules)
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)

@@ -178,6 +178,8 @@ class Harness:
 
     def _nothing_comes(self, run: Run[Any]) -> Unscripted:
         info = run.info()
+        if info.waits_for:
+            return Unscripted(f"{run.needs()} No timer, expiry or scripted decision is to come that would free one.")
         if not info.served:
             return Unscripted(
                 f"Run {run.id} cannot start: the app has no workflow {info.workflow} on queue {info.queue}."

@@ -61,6 +61,7 @@ def upgrade() -> None:
     _carry_over_rejections()
     _add_lookups()
     _count_in_keys_and_lanes()
+    _add_seats_of_runs()
     _add_skips()
     _tell_folders_apart()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
@@ -142,6 +143,16 @@ def _count_in_keys_and_lanes() -> None:
     in_line = ["business_key", "created_at", "position"]
     _index("ripstop_steps_keyed", "ripstop_steps", in_line, "waits_for = 'key' AND due_at IS NULL")
     op.create_index("ripstop_starts_by_lane", "ripstop_starts", ["lane", "number"])
+
+
+def _add_seats_of_runs() -> None:
+    _add("ripstop_runs", seat_lane=sa.Text(), seat_rule=sa.Text(), in_line_at=sa.Double())
+    op.add_column("ripstop_runs", sa.Column("ticket", sa.BigInteger()))
+    op.add_column("ripstop_lanes", sa.Column("passes", sa.Integer(), nullable=False, server_default=sa.text("0")))
+    in_line = "in_line_at IS NOT NULL"
+    _index("ripstop_runs_seated", "ripstop_runs", ["seat_lane"], "seat_lane IS NOT NULL AND in_line_at IS NULL")
+    _index("ripstop_runs_in_line", "ripstop_runs", ["seat_lane", "priority", "in_line_at", "ticket"], in_line)
+    _index("ripstop_runs_by_rule", "ripstop_runs", ["seat_rule"], in_line)
 
 
 def _add_skips() -> None:

@@ -153,6 +153,8 @@ def _advice(run: RunInfo, needs_person: bool, reconciling: bool) -> str:
         return "The run waits for a person, and you cannot decide for them. Tell your user, and call get_run later."
     if reconciling:
         return "The run is finding out whether a step took effect. Call get_run later, and do not start it again."
+    if run.waits_for:
+        return "The run waits for others of its workflow to end. Call get_run later, and do not start it again."
     if not run.served:
         return "No worker has taken the run yet. Call get_run later, and do not start it again."
     return "The run goes on. Call get_run to follow it, and do not start it again."

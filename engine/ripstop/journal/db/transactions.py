@@ -1,6 +1,7 @@
 """How a function becomes a transaction: it is retried on a lost connection, and its news is told after commit.
 
-Locks are taken in one order: a schedule, runs by id, their steps, lanes by name, and then business keys by name.
+Locks are taken in one order: a schedule, runs by id, the lanes of runs by name, the runs that wait in those, steps,
+the lanes of steps by name, and then business keys by name.
 """
 
 import logging

@@ -18,6 +18,7 @@ from ripstop.journal.lifecycle import (
     moves,
     new_steps,
     outbox,
+    run_seats,
     runs,
     seats,
     signals,
@@ -40,8 +41,10 @@ _FIELDS = {
 _RUN = "workflow, tenant, priority, depth, trace, parent_id, parent_step, forked_from, settled, restored_at"
 # The compare-and-set that makes it harmless for two workers to advance one run.
 # A cancellation must be seen first, so that nothing starts after it.
+# A run that waits for a seat can only end, and it takes a transaction to pass a seat on.
 _IS_CURRENT = """id = run AND runs.seed = new.seed AND runs.applied = expected
-                 AND ended_at IS NULL AND coalesce(cancel_seq, 0) <= seen"""
+                 AND ended_at IS NULL AND coalesce(cancel_seq, 0) <= seen
+                 AND (seat_lane IS NULL OR CASE WHEN ends THEN NOT :is_batch ELSE in_line_at IS NULL END)"""
 _LOCK = f"""
     SELECT new.*, {_RUN}, {{now}} AS now,
            CASE WHEN runs.status IN ('paused', 'in_doubt') AND NOT ends THEN runs.status ELSE new.status END AS becomes
@@ -127,7 +130,8 @@ def store_all(tx: Transaction, items: list[Advancing]) -> dict[int, Stored]:
     if tx.is_batch:
         clauses += _in_the_same_statement(items, new, rows, sets)
     sql = _statement((*clauses, *inserts))
-    applied = tx.run_set(_Applied, sql, rows, **sets, grace=tx.grace, fingerprint=lookups.fingerprint(tx))
+    values = {"grace": tx.grace, "is_batch": tx.is_batch, "fingerprint": lookups.fingerprint(tx)}
+    applied = tx.run_set(_Applied, sql, rows, **sets, **values)
     for more in rest:
         inserts, sets = _inserts(items, more)
         find, writes = with_clauses(_SAME_RUN, {"n": "int", "run": "text"}, inserts)
@@ -244,6 +248,8 @@ def _parameters(n: int, item: Advancing) -> dict[str, Any]:
 def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[StepRow]) -> None:
     """All that an advance does beyond its one statement. `live` are the new steps that it does not withdraw."""
     advance = item.advance
+    if item.ending:
+        run_seats.give_up(tx, run)
     withdrawals.withdraw(tx, run, advance.withdrawals, other_lanes=[step.seat_lane for step in live])
     signals.apply(tx, run, advance)
     seats.fill(tx, {it.seat_lane or "": steps.policy_of(it.policy) for it in live if it.waits_for == Wait.SEAT})

@@ -5,7 +5,7 @@ from ripstop.journal.db.transactions import Transaction, transaction
 from ripstop.journal.lifecycle import business_keys, entries, runs, signals, steps
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import DEFAULTS, MARKERS, Kind
+from ripstop.kernel.records import DEFAULTS, LIMITED, MARKERS, Kind
 from ripstop.kernel.states import StepStatus
 
 _SOURCE = """
@@ -13,7 +13,7 @@ _SOURCE = """
            cancel_seq, began_at, parent_id, budgets, format, priority
     FROM ripstop_runs WHERE id = :id"""
 _STEPS = """
-    SELECT key, position, cause, seq, kind, status, policy, business_key, unsure, idempotency_key, child_id,
+    SELECT key, position, cause, seq, kind, name, status, policy, business_key, unsure, idempotency_key, child_id,
            CASE WHEN status = 'failed' THEN error END AS error,
            CASE WHEN business_key IS NOT NULL THEN input END AS input
     FROM ripstop_steps WHERE run_id = :id AND position > :after ORDER BY position"""
@@ -113,6 +113,8 @@ def _fork_point(run: RunRow, source: RunRow, history: list[StepRow], key: str) -
 
 def _is_kept(step: StepRow, point: StepRow) -> bool:
     """A step that was only cut short by the run's end is asked for again."""
+    if (step.kind, step.name) == (Kind.NOTE, LIMITED):  # while a fork replays, it sees a limit only by such a note
+        return (step.cause or 0) <= (point.cause or 0)
     cut_short = step.status == StepStatus.CANCELLED and (step.seq or 0) > (point.cause or 0)
     return (step.position or 0) < (point.position or 0) and not cut_short
 

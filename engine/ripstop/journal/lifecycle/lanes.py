@@ -1,4 +1,4 @@
-"""A lane is the set of steps that share a limit. Its row is their lock.
+"""A lane is the set of steps, or of runs, that share a limit. Its row is their lock.
 
 A transaction locks a lane and then reads its steps. A batch cannot: its one statement sees other rows as they were
 before it waited for the lock. Only the locked row itself is current, so the counts that a batch needs are kept there.

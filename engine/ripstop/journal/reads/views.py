@@ -13,7 +13,7 @@ from ripstop.journal.encryption import payloads
 from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.tables.keys_and_limits import KeyRow
-from ripstop.journal.tables.runs import OUTCOME_UNKNOWN
+from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, SEATED
 
 T = TypeVar("T")
 # The runs that meet a condition, with all their descendants.
@@ -231,6 +231,15 @@ def key_holder(tx: Transaction, run: str) -> KeyRow | None:
                   WHERE run_id = keys.run_id AND key = keys.step AND (status = 'held' OR {OUTCOME_UNKNOWN}))
               ORDER BY mine.position LIMIT 1"""
     return tx.first(KeyRow, sql, run=run)
+
+
+@query
+def seat_holders(tx: Transaction, run: RunRow, tenant: str | None, limit: int) -> list[str]:
+    """The oldest runs that have the seats for which this one waits."""
+    sql = f"""SELECT id FROM ripstop_runs
+              WHERE seat_lane = (SELECT seat_lane FROM ripstop_runs WHERE id = :id) AND {SEATED}
+                AND (:all OR tenant = :tenant) ORDER BY created_at, id LIMIT :limit"""
+    return tx.column(str, sql, id=run.id, all=tenant is None, tenant=tenant or "", limit=limit)
 
 
 @query

@@ -43,13 +43,14 @@ class ReleaseRow(Table, table=True):
 
 
 class LaneRow(Table, table=True):
-    """The steps that share a limit. Its row is their lock, and has the counts that must be exact under that lock."""
+    """The steps or runs that share a limit. Its row is their lock, and has the counts that must be exact under it."""
 
     __tablename__ = "ripstop_lanes"
 
     name: str = lookup(primary_key=True)
     seated: int = counter()  # seats that are taken
-    queued: int = counter(sa_type=BigInteger)  # grows whenever a step may have begun to wait for a seat
+    queued: int = counter(sa_type=BigInteger)  # grows whenever one may have begun to wait for a seat
+    passes: int = counter()  # seats in a row that went to a more urgent run than the oldest in line
     started: int = counter(sa_type=BigInteger)  # the number of the latest start
     booked_until: float = moment()  # the latest turn given to a step that waits for the rate
     used_at: float = moment()

@@ -1,6 +1,6 @@
 """A run and all that is pruned with it."""
 
-from sqlalchemy import Index, text
+from sqlalchemy import BigInteger, Index, text
 from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, moment, path, payload, serial, string
@@ -17,6 +17,8 @@ RUN_TENANT, STEP_TENANT = "('.' || tenant)", "('.' || run_tenant)"  # never empt
 DUE = "due_at IS NOT NULL"
 VERSIONED = "(workflow || '@' || CAST(version AS TEXT))"
 READY = "status = 'ready' AND due_at IS NOT NULL"
+IN_LINE = "in_line_at IS NOT NULL"
+SEATED = "seat_lane IS NOT NULL AND in_line_at IS NULL"
 ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
 # Any worker can sweep these. SQLite would not see that a query for one status fits `<> 'ready'` or `IN`.
 TIMED = "due_at IS NOT NULL AND (status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt')"
@@ -44,6 +46,9 @@ class RunRow(Table, table=True):
         index("runs_of_format_1", "id", where="format = 1 AND ended_at IS NULL"),
         index("runs_forks", "forked_from", where="forked_from IS NOT NULL"),
         index("runs_by_parent", "parent_id", "created_at", "id", where="parent_id IS NOT NULL"),
+        index("runs_seated", "seat_lane", where=SEATED),
+        index("runs_in_line", "seat_lane", "priority", "in_line_at", "ticket", where=IN_LINE),
+        index("runs_by_rule", "seat_rule", where=IN_LINE),
     )
 
     id: str = string(primary_key=True)
@@ -74,6 +79,10 @@ class RunRow(Table, table=True):
     depth: int = counter()
     budgets: str | None = string()  # whether it shares its parent's, and what earlier generations spent
     forked_from: str | None = string()
+    seat_lane: str | None = lookup()  # in which it has a seat, or waits for one
+    seat_rule: str | None = string()  # the limit that it asked under; see `run_seats`
+    in_line_at: float | None = moment()  # set while it waits, to the time from which its age counts
+    ticket: int | None = Field(sa_type=BigInteger)  # orders those of one age
     trace: str | None = string()  # a W3C traceparent
     created_at: float = moment()
     began_at: float = moment()  # when this generation was due to start

@@ -112,6 +112,7 @@ def _run(
         "run",
         (error and status_of(error)) or 200,
         run=connection.describe([row])[0],
+        seat=run._wait_for_seat() if row.in_line_at is not None else None,
         is_cancelling=row.cancel_seq is not None and row.ended_at is None,
         timeline=timeline.of(journal, row, first, now),
         stretch=timeline.STRETCH,

@@ -1,0 +1,69 @@
+"""Applies the concurrency limits of workflows. A client may lack their definitions, so this is up to the workers."""
+
+import math
+from collections.abc import Sequence
+
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import run_lines
+from ripstop.journal.lifecycle.run_lines import Seat
+from ripstop.journal.lifecycle.run_seats import Rule
+from ripstop.journal.tables import RunRow
+from ripstop.kernel.records import FORMAT, exception_text
+from ripstop.kernel.workflows import Registry, Workflow
+
+_REVIEW_EVERY = 5.0
+_LANES_A_SWEEP = 20
+
+
+def may_advance(journal: Journal, registry: Registry, head: RunRow) -> bool:
+    """False if the run must wait for a seat, or has failed for want of one. None of its code has run then."""
+    if head.applied >= head.start_seq or head.format > FORMAT:
+        return True
+    if head.in_line_at is not None:
+        return head.due_at is not None and run_lines.ask(journal, head, None)  # which takes the due time away
+    if (workflow := registry.find(head.workflow, head.version)) is None:
+        return True
+    if (rule := _rule_of(registry, workflow, head.version, head.queue)) is None:
+        return head.seat_lane is None or run_lines.ask(journal, head, None)
+    try:
+        lane = workflow.lane(head.inputs, head.tenant, head.format)
+    except Exception as error:  # validators are the user's code
+        run_lines.refuse(journal, head, exception_text(error))
+        return False
+    # A run that continues as new is under way, so a lower limit does not take its seat.
+    has_seat = lane == head.seat_lane and (head.seat_rule == rule.text or head.generation > 1)
+    return has_seat or run_lines.ask(journal, head, Seat(lane, rule))
+
+
+def _rule_of(registry: Registry, workflow: Workflow[object], version: int, queue: str) -> Rule | None:
+    """Versions that have the same key share their lanes, and so must share a number: the newest one's."""
+    if (own := workflow.run_limit) is None:
+        return None
+    limits = [each.run_limit for _, each in sorted(registry.workflows[workflow.name].items())]
+    newest = [each for each in limits if each and each.key_text == own.key_text][-1]
+    return Rule(workflow.name, version, queue, newest.concurrency, own.key_text)
+
+
+class LimitReview:
+    """Finds runs that wait under a limit which this worker's code has changed or removed."""
+
+    def __init__(self, journal: Journal, registry: Registry, queues: Sequence[str]) -> None:
+        self._journal, self._registry, self._queues = journal, registry, queues
+        self._reviewed_at = -math.inf
+        self._changes: list[tuple[Rule, Rule | None]] = []
+
+    def carry_on(self, now: float) -> bool:
+        """Changes a few lanes, so that timers and leases never wait long. Gives whether there is more to do."""
+        if not self._changes and now - self._reviewed_at >= _REVIEW_EVERY:
+            rules = run_lines.rules_in_line(self._journal)
+            self._reviewed_at, self._changes = now, [(old, new) for old in rules if (new := self._own(old)) != old]
+        for _ in range(_LANES_A_SWEEP):
+            if self._changes and not run_lines.change_rule(self._journal, *self._changes[-1]):
+                self._changes.pop()
+        return bool(self._changes)
+
+    def _own(self, rule: Rule) -> Rule | None:
+        workflow = self._registry.find(rule.workflow, rule.version)
+        if workflow is None or rule.queue not in self._queues:
+            return rule
+        return _rule_of(self._registry, workflow, rule.version, rule.queue)
