@@ -140,7 +140,14 @@ class WouldRepeat(Conflict):
 
 
 class DatabaseUnavailable(RipstopError):
-    """The journal's database cannot be reached."""
+    """The journal's database cannot be reached.
+
+    `may_have_written` is True if a write was sent and not confirmed, False if it was not made, and None for a read.
+    """
+
+    def __init__(self, message: str = "", may_have_written: bool | None = None) -> None:
+        super().__init__(message)
+        self.may_have_written = may_have_written
 
 
 class SchemaMismatch(RipstopError):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ripstop.base import default_journal
 from ripstop.base.app_names import check_app_name
+from ripstop.base.database_urls import parse_postgres_url
 from ripstop.base.durations import Duration, age, with_unit
 from ripstop.base.typed import scalars
 from ripstop.base.urls import parse_broker_url, web_address
@@ -117,10 +118,10 @@ def read_variable(variable: str) -> str:
 
 
 def _database_url(url: str, what: str) -> str:
-    scheme, _, rest = url.strip().partition("://")
+    scheme, _, rest = (_unquoted(url) if url.lstrip().startswith(("'", '"')) else url.strip()).partition("://")
     scheme = scheme.lower().partition("+")[0]
-    if scheme in ("postgres", "postgresql") and "://" in url:
-        return f"postgresql://{rest}"
+    if scheme in ("postgres", "postgresql", "jdbc:postgresql") and "://" in url:
+        return parse_postgres_url(rest, what, is_jdbc=scheme.startswith("jdbc"))
     if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
         # Absolute, so that a later chdir cannot switch journals.
         return f"sqlite:///{Path(rest[1:]).expanduser().absolute()}"

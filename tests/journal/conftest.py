@@ -60,5 +60,6 @@ def trips(monkeypatch):
     monkeypatch.setattr(Connection, "wait", counted)
     # These look at the journal once a second, however many steps there are.
     monkeypatch.setattr("ripstop.journal.lost_commits._LOOK_EVERY", float("inf"))
+    monkeypatch.setattr("ripstop.journal.db.servers.LOOK_EVERY", float("inf"))
     monkeypatch.setattr("ripstop.journal.encryption.required_keys.RELIST_EVERY", 1e6)
     return measure

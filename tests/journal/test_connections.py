@@ -9,14 +9,20 @@ from ripstop import Client, DatabaseUnavailable
 from ripstop.journal.db.database import Database
 
 
-def test_a_shared_databases_own_defaults_do_not_apply(postgres_url):
-    defaults = ("default_transaction_isolation = serializable", "extra_float_digits = 0", "synchronous_commit = off")
+@pytest.mark.parametrize("commits", ["off", "local"])
+def test_a_shared_databases_own_defaults_do_not_apply(postgres_url, commits):
+    defaults = (
+        "default_transaction_isolation = serializable",
+        "extra_float_digits = 0",
+        f"synchronous_commit = {commits}",
+    )
     with psycopg.connect(postgres_url, autocommit=True) as owner:
         for default in defaults:
             owner.execute(f"ALTER DATABASE {owner.info.dbname} SET {default}")
     asked = "SELECT current_setting('transaction_isolation'), current_setting('synchronous_commit'), %s::float8"
     with Database(postgres_url).connection() as connection:
         assert connection.execute(asked, [1798220207.123456]).fetchone() == ("read committed", "on", 1798220207.123456)
+        assert connection.prepare_threshold
 
 
 def test_an_old_sqlite_is_refused_by_name(tmp_path, monkeypatch):

@@ -51,6 +51,10 @@ class Proxy:
         """The open connections that have carried something since a time on the monotonic clock."""
         return [each for each in self.connections if each.is_open and each.used_at >= moment]
 
+    def lead_to(self, port: int) -> None:
+        """New connections go to this loopback port, as when a name is given to another server."""
+        self._port = port
+
     def silent(self) -> list[Connection]:
         return [each for each in self.connections if each.is_silent]
 

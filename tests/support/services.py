@@ -118,6 +118,44 @@ class Postgres(Server):
             subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._account)
         return super().start()
 
+    def standby(self) -> "Postgres":
+        """A copy that follows this server once it is started."""
+        other = Postgres(self.durable)
+        options = ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+        command = [self._programs / "pg_basebackup", f"--dbname={self.url}?application_name=s{other.port}", *options]
+        try:
+            subprocess.run(command, cwd=other.folder, check=True, **self._account)
+        except BaseException:
+            other.close()
+            raise
+        return other
+
+    def wait_for(self, standby: "Postgres") -> None:
+        """From now on no commit returns until `standby` has stored it, and all before it."""
+        self.set("synchronous_standby_names", f"s{standby.port}")
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            is_awaited = "SELECT 1 FROM pg_stat_replication WHERE sync_state = 'sync'"
+            wait_until(lambda: connection.execute(is_awaited).fetchall())
+            connection.execute("CREATE TABLE caught_up (); DROP TABLE caught_up")
+
+    def promote(self) -> None:
+        self.set("synchronous_standby_names", "")  # a copy has those of its original
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute("SELECT pg_promote()")
+
+    def set(self, name: str, value: str) -> None:
+        """Change a setting for every session, old or new."""
+        with psycopg.connect(self.url, autocommit=True, options="-c default_transaction_read_only=off") as connection:
+            connection.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+            loaded_at = connection.execute("SELECT pg_conf_load_time(), pg_reload_conf()").fetchall()[0][0]
+            wait_until(lambda: connection.execute("SELECT pg_conf_load_time() > %s", [loaded_at]).fetchall()[0][0])
+
+    def crash(self) -> None:
+        """Every process ends at once, with no checkpoint and no word to a standby."""
+        assert self.process is not None
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait(60)
+
     def new_database(self, like: str = "template1") -> str:
         """The URL of a new database: empty, or a copy of the one named or at the URL `like`."""
         name = f"test_{next(self._numbers)}"
@@ -171,10 +209,19 @@ class PgBouncer(Server):
         self._program = program
         self._give_up_root()
         self.url = f"postgresql://postgres@127.0.0.1:{self.port}/pooled"
+        self._settings = [f"pool_mode = {mode}", "listen_addr = 127.0.0.1", f"listen_port = {self.port}", *settings]
+        self._settings += ["unix_socket_dir =", "auth_type = any", "admin_users = postgres", "max_client_conn = 300"]
+        self._settings += ["server_login_retry = 0"]  # or it would stay away for 15 s after each restart of PostgreSQL
+        self.lead_to(database_url)
+
+    def lead_to(self, database_url: str) -> None:
+        """Its clients stay connected."""
         target = make_conninfo(**conninfo_to_dict(database_url))
-        lines = ["[databases]", f"pooled = {target}", "[pgbouncer]", f"pool_mode = {mode}"]
-        lines += ["listen_addr = 127.0.0.1", f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = any"]
-        (self.folder / "pgbouncer.ini").write_text("\n".join([*lines, *settings]))
+        lines = ["[databases]", f"pooled = {target}", "[pgbouncer]", *self._settings]
+        (self.folder / "pgbouncer.ini").write_text("\n".join(lines))
+        if self.process is not None:
+            with psycopg.connect(self.url, dbname="pgbouncer", autocommit=True) as console:
+                console.execute("RELOAD")
 
     def _command(self) -> list[str]:
         return [self._program, "pgbouncer.ini"]

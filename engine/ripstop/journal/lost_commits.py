@@ -53,7 +53,7 @@ class RestoreDetector:
     def __init__(self, worker: str) -> None:
         self._worker = worker
         self._own_claims: deque[_OwnClaim] = deque(maxlen=_CLAIMS_KEPT)
-        self._connections: int | None = None  # how many had been made at the last look
+        self._epoch: object = None  # at the last look
         self._looked_at = 0.0
 
     def remember(self, claim: Claim, at: float) -> None:
@@ -61,10 +61,10 @@ class RestoreDetector:
             self._own_claims.append(_OwnClaim((claim.run, claim.key, claim.idempotency_key), claim.step.attempt, at))
 
     def before(self, tx: Transaction, writes: bool) -> None:
-        made, now = tx.database.connect.made, time.monotonic()
-        if made != self._connections:
+        epoch, now = tx.database.epoch(tx.cursor.connection), time.monotonic()
+        if epoch != self._epoch:
             self._look(tx, moved=True)
-            self._connections = made
+            self._epoch = epoch
         elif not writes and self._own_claims and now - self._looked_at >= _LOOK_EVERY:
             self._looked_at = now
             self._look(tx, moved=False)

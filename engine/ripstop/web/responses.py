@@ -117,7 +117,8 @@ def refusal_of(error: Exception) -> Refusal | None:
             return Refusal(422, f"The request is refused: {first_problem(error.errors())}.")
         case errors.DatabaseUnavailable() | errors.SchemaMismatch():
             log.warning("%s", error)  # it names the database, which is not the caller's business
-            return Refusal(503, "The journal's database is not available. Try again.", {"Retry-After": "5"})
+            unsure = " The request may yet take effect." if getattr(error, "may_have_written", False) else ""
+            return Refusal(503, f"The journal's database is not available.{unsure} Try again.", {"Retry-After": "5"})
     return next((Refusal(status, str(error)) for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy
 from sqlalchemy import text
@@ -72,18 +72,12 @@ def open_read_only(settings: Settings) -> Journal | None:
 
 
 def _read_only_database(url: str, number: int) -> Database:
-    database = Database(url, number=number)
+    database = Database(url, number=number, refuses_writes=True)
     if database.is_sqlite:
         uri = f"{Path(url.removeprefix('sqlite:///')).as_uri()}?mode=ro"
         connect = partial(sqlite3.connect, uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
         database.use(sqlalchemy.create_engine("sqlite://", creator=connect, poolclass=sqlalchemy.StaticPool))
-    else:
-        sqlalchemy.event.listen(database.engine, "connect", _refuse_writes)
     return database
-
-
-def _refuse_writes(connection: Any, _: object) -> None:
-    connection.execute("SET default_transaction_read_only = on")
 
 
 def number_of(database: Database, settings: Settings) -> int | None:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from ripstop.journal.db.database import Database
+
 # A busy worker pauses before a batch, to let it fill. That idles nothing, since the threads that the batch before has
 # woken each need the GIL for about this many seconds.
 _WORK_OF_A_THREAD = 0.0005
@@ -30,9 +32,10 @@ class Batcher(Generic[T, R]):
     A batcher has its own connection, since the pool would cost a tenth of a step.
     """
 
-    def __init__(self, connect: Callable[[], Any], send: Callable[[list[T], Callable[[], Any]], dict[int, R]]) -> None:
-        self._connect, self._send = connect, send
+    def __init__(self, database: Database, send: Callable[[list[T], Callable[[], Any]], dict[int, R]]) -> None:
+        self._database, self._send = database, send
         self._cursor: Any = None
+        self._close: Callable[[], object] = lambda: None
         self._lock = threading.Lock()
         self._waiting: list[_Waiter[T, R]] = []
         self._under_way = False
@@ -69,7 +72,8 @@ class Batcher(Generic[T, R]):
                     self._waiting[0].woken.release()
 
     def _open_cursor(self) -> Any:
-        if self._cursor is None or self._cursor.connection.closed:
-            self._cursor = self._connect().cursor()
-            weakref.finalize(self, self._cursor.connection.close)
+        if self._cursor is None or not self._database.is_fit(self._cursor.connection):
+            self._close()
+            self._cursor = self._database.connect().cursor()
+            self._close = weakref.finalize(self, self._cursor.connection.close)
         return self._cursor

@@ -9,35 +9,37 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
 from sqlalchemy.pool import QueuePool
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 import ripstop_migrations
-from ripstop.errors import DatabaseUnavailable, UsageError
+from ripstop.base.database_urls import Address
+from ripstop.errors import DatabaseUnavailable
 from ripstop.journal.db import sqlite_files
 from ripstop.journal.db.dialect import FIRST_APP, in_app, translate
-from ripstop.journal.db.poolers import shares_sessions
 from ripstop.redaction import MASK, redact
+
+if TYPE_CHECKING:
+    from ripstop.journal.db.servers import Connector
 
 LONGEST_SILENCE = 15.0  # seconds for which a worker waits for PostgreSQL: longer than for a lock
 _CONNECTIONS = 12
-_POSTGRES_SESSION = (
-    # A frozen worker must not keep a run locked.
-    "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '10s';"
-    # What is read after taking a lock must be the newest, and times must come back to the last digit.
-    "SET default_transaction_isolation = 'read committed'; SET extra_float_digits = 3;"
-    # Every query here has an index. A plan prepared while a table was small would keep scanning it as it grew.
-    "SET enable_seqscan = off; SET jit = off;"
-    # A claim must be on disk before its effect, whatever the database's default.
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-)
-_POSTGRES_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30000}
+_POOL_TIMEOUT = 10  # seconds
+_WRITES = {None: "", False: " The write was not made.", True: " The write was sent, and may yet take effect."}
+_FIXES = {  # by what the cause says
+    r'(database|role) ".*" does not exist': "Create it, or check",
+    "no schema has been selected": "Create the schema that is named in",
+    "authentication|no password": "Check the user and password in",
+    "is a standby": "Name the primary or, only to read, add target_session_attrs=any to",
+    "certificate": "Give the file of the server's authority as sslrootcert, or check the host, in",
+    "": "Start it, or check",
+}
 
 
 class Database:
@@ -46,31 +48,43 @@ class Database:
     All SQL that it runs, a migration's too, goes to the tables of the app with this `number`.
     """
 
-    def __init__(self, url: str, clock: Callable[[], float] = time.time, number: int = FIRST_APP) -> None:
+    def __init__(
+        self, url: str, clock: Callable[[], float] = time.time, number: int = FIRST_APP, refuses_writes: bool = False
+    ) -> None:
         self.url, self.number = url, number
         self.identity = f"{number} {url}"
         self.is_sqlite = url.startswith("sqlite:")
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
-        self.connect = _Counted(partial(_connect_sqlite, url, clock) if self.is_sqlite else _PostgresConnector(url))
+        self._connector: Connector | None = None
+        options: dict[str, Any] = {"pool_size": _CONNECTIONS}
+        if not self.is_sqlite:
+            from ripstop.journal.db import servers
+
+            self._connector = servers.Connector(address := Address.of(url), refuses_writes)
+            size, timeout = address.connection_limit or _CONNECTIONS, address.pool_timeout or _POOL_TIMEOUT
+            options = {"pool_size": size, "pool_timeout": timeout, "use_native_hstore": False}
+        self.connect = _Counted(self._connector or partial(_connect_sqlite, url, clock))
         engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
             creator=partial(self.connect),
             poolclass=QueuePool,
-            pool_size=_CONNECTIONS,
             max_overflow=0,
             pool_use_lifo=True,
             pool_reset_on_return=None,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
+            **options,
         )
+        if self._connector:
+            sqlalchemy.event.listen(engine, "checkout", partial(_check_out, self._connector))
         self.use(engine)
         _DATABASES.add(self)
 
     def apart(self) -> "Database":
         """The same database through a pool of its own, for work that must never wait for a free connection."""
         other, engine = copy.copy(self), self.engine
-        # A new engine would first question the server, with no deadline, while all its other connections wait.
+        # A new engine would first question the server, while all its other connections wait.
         other.use(sqlalchemy.Engine(engine.pool.recreate(), engine.dialect, engine.url, hide_parameters=True))
         _DATABASES.add(other)
         return other
@@ -100,23 +114,37 @@ class Database:
                 pooled.invalidate()
             raise
         finally:
-            self.limit_silence(driver, None)
             pooled.close()
 
-    def limit_silence(self, connection: Any, seconds: float | None) -> None:
+    def is_fit(self, connection: Any) -> bool:
+        """For one that is kept outside the pool: whether it is open, and leads to the server that takes writes."""
+        return self._connector is None or self._connector.is_fit(connection)
+
+    def epoch(self, connection: Any) -> object:
+        """It changes whenever `connection` may lead to another copy of the database than the one before it did."""
+        return self.connect.made, None if self.is_sqlite else connection.server
+
+    def fail_fast(self, may_have_written: bool | None = None) -> None:
+        """For a moment after the server was found silent. Calls that stood in line would else each wait in turn."""
+        if self._connector and self._connector.was_just_unreachable():
+            raise self.unavailable(ConnectionError("it gave no answer a moment ago"), may_have_written)
+
+    def limit_silence(self, connection: Any, seconds: float) -> None:
         """Until it returns to the pool, the connection counts as lost if the database says nothing for that long."""
         if not self.is_sqlite:
             connection.longest_silence = seconds
 
     @contextmanager
     def however_long(self, connection: Any) -> Iterator[None]:
-        """Lifts `limit_silence` meanwhile."""
-        before = None if self.is_sqlite else connection.longest_silence
-        self.limit_silence(connection, None)
+        """Meanwhile a statement may take any time, so long as the server is at work on it."""
+        if self.is_sqlite:
+            yield
+            return
+        connection.is_long_work = True
         try:
             yield
         finally:
-            self.limit_silence(connection, before)
+            connection.is_long_work = False
 
     def translate(self, sql: str) -> str:
         return translate(sql, self.is_sqlite, self.number)
@@ -125,21 +153,16 @@ class Database:
         """This app's name for a table or an index, where that is a parameter or does not pass through `translate`."""
         return in_app(name, self.number)
 
-    def unavailable(self, error: BaseException) -> DatabaseUnavailable:
+    def unavailable(self, error: BaseException, may_have_written: bool | None = None) -> DatabaseUnavailable:
+        """`may_have_written` is None for a read."""
+        if isinstance(error, sqlalchemy.exc.TimeoutError):
+            error = ConnectionError("none of this process's connections came free in time")
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         if password := re.search(r"://[^:/]*:(.+)@", self.url):  # libpq quotes a password that it cannot parse
             cause = cause.replace(f'"{password[1]}"', MASK)
-        if re.search(r'(database|role) ".*" does not exist', cause):
-            fix = "Create it, or check"
-        else:
-            fix = (
-                "Check the user and password in"
-                if re.search("authentication|no password", cause)
-                else "Start it, or check"
-            )
-        return DatabaseUnavailable(
-            redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. {fix} RIPSTOP_DATABASE_URL.")
-        )
+        fix = next(fix for pattern, fix in _FIXES.items() if re.search(pattern, cause))
+        message = redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. {fix} RIPSTOP_DATABASE_URL.")
+        return DatabaseUnavailable(message + _WRITES[may_have_written], may_have_written)
 
 
 def is_transient(error: BaseException) -> bool:
@@ -148,9 +171,9 @@ def is_transient(error: BaseException) -> bool:
     if isinstance(error, sqlite3.Error):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         return code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
-    if type(error).__module__.startswith("psycopg"):
+    if kinds := {kind.__name__ for kind in type(error).__mro__ if kind.__module__.startswith("psycopg")}:
         if (state := sqlstate(error)) is None:
-            return type(error).__name__ in ("OperationalError", "InterfaceError", "ConnectionTimeout")
+            return bool(kinds & {"OperationalError", "InterfaceError"})
         return bool(state.startswith(("08", "25P03", "25006", "40", "53", "55P03", "57")))
     return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)
 
@@ -163,8 +186,14 @@ def _redirect(number: int, connection: Any, cursor: Any, sql: str, parameters: A
     return in_app(sql, number), parameters
 
 
+def _check_out(connector: "Connector", connection: Any, *_: Any) -> None:
+    if not connector.is_fit(connection):
+        raise sqlalchemy.exc.DisconnectionError  # the pool replaces it
+    connection.longest_silence = None
+
+
 class _Counted:
-    """Opens connections and counts them. Only a new connection can lead to another copy of the database."""
+    """Opens connections and counts them. One that a pooler moves to another server is closed, and so counts too."""
 
     def __init__(self, connect: Callable[[], Any]) -> None:
         self._connect, self._numbers, self.made = connect, itertools.count(1), 0
@@ -172,38 +201,6 @@ class _Counted:
     def __call__(self) -> Any:
         connection = self._connect()
         self.made = next(self._numbers)
-        return connection
-
-
-class _PostgresConnector:
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._has_own_sessions = False  # asked once, since asking a pooler takes a second connection
-
-    def __call__(self) -> Any:
-        with ExitStack() as unless_ready:
-            connection = unless_ready.enter_context(closing(self._open()))
-            if not self._has_own_sessions and shares_sessions(connection, self._open):
-                raise UsageError(
-                    f"Cannot use the database {redact(self._url)}: its pooler shares one session among connections. "
-                    "Set RIPSTOP_DATABASE_URL to the database's direct address, or to a pool in session mode."
-                )
-            self._has_own_sessions = True
-            connection.execute(_POSTGRES_SESSION)
-            connection.longest_silence = None
-            unless_ready.pop_all()
-            return connection
-
-    def _open(self) -> Any:
-        import psycopg
-
-        from ripstop.journal.db.timeouts import Connection
-
-        given = psycopg.conninfo.conninfo_to_dict(self._url)
-        options: dict[str, Any] = {"application_name": "ripstop", **_POSTGRES_DEFAULTS, **given}
-        options["client_encoding"] = "utf8"
-        connection = Connection.connect(autocommit=True, prepare_threshold=2, **options)
-        connection.longest_silence = LONGEST_SILENCE  # until it is set up
         return connection
 
 

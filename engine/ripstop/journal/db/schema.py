@@ -66,6 +66,7 @@ def migrate(database: Database, *, upgrade: bool) -> tuple[int, int]:
 
 @contextmanager
 def connected(database: Database) -> Iterator[sqlalchemy.Connection]:
+    database.fail_fast()
     try:
         with database.engine.connect() as connection:
             yield connection
@@ -125,12 +126,13 @@ def _alone(connection: sqlalchemy.Connection, database: Database) -> Iterator[No
     """One transaction under a lock, since processes that start together all try the same migration."""
     connection.exec_driver_sql(database.begin)
     try:
-        if not database.is_sqlite:
-            for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
-                connection.exec_driver_sql(f"SET LOCAL {limit} = 0")
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-        yield
-        connection.exec_driver_sql("COMMIT")
+        with database.however_long(connection.connection.driver_connection):
+            if not database.is_sqlite:
+                for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
+                    connection.exec_driver_sql(f"SET LOCAL {limit} = 0")
+                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            yield
+            connection.exec_driver_sql("COMMIT")
     except BaseException:
         connection.invalidate()
         raise

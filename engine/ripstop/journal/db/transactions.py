@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 _MESSAGE_GRACE = 0.2
 HOLD = 3.0  # seconds for which sweepers leave work to the worker that has it in hand
+_LAST_RETRY = 8.0  # seconds into a client's call. A try that meets a black hole takes up to 10 more.
 _CONTENTION = {"40P01": "met a deadlock", "55P03": "waited too long for a lock"}  # by SQLSTATE
 log = logging.getLogger("ripstop.journal")
 
@@ -47,7 +48,7 @@ class Journal:
         self.database, self.settings, self.tell, self.patience = database, settings, tell, patience
         self.keep_hints: Callable[[list[Hint]], None] | None = None  # in place of the broker, during a backlog
         self.batchers: dict[object, Batcher[Any, Any]] = {}  # by transition, and whether it locks lanes
-        # A client's query may be long, and has a person waiting. A worker must not hang on one connection.
+        # A client's query may be long, so it asks the server before it gives up. A worker just tries again.
         self._longest_silence = LONGEST_SILENCE if patience == math.inf else None
         self.failed_at = -math.inf  # by time.monotonic()
         self.keyring = Keyring(settings.encryption_keys)
@@ -90,7 +91,7 @@ class Journal:
         if self.database.is_sqlite:  # it has no trips to share
             return self.run_batch(body, [item])
         if (batcher := self.batchers.get(kind := (body, in_lane))) is None:
-            batcher = self.batchers.setdefault(kind, Batcher(self.database.connect, partial(self.run_batch, body)))
+            batcher = self.batchers.setdefault(kind, Batcher(self.database, partial(self.run_batch, body)))
         return {} if (result := batcher.join(item)) is None else {0: result}
 
     def run_batch(
@@ -119,15 +120,20 @@ class Journal:
             with database.write_lock:
                 if atomic:
                     tx.cursor.execute(database.begin)
+                tx.may_have_written = not atomic
                 result = work(tx)
                 if atomic:
+                    tx.may_have_written = True
                     connection.commit()
         if tx.news.hints or tx.news.bulletins:
             self.tell(tx.news)
         return result
 
-    def persist(self, attempt: Callable[[], R]) -> R:
+    def persist(self, attempt: Callable[[], R], may_have_written: Callable[[], bool | None] = lambda: None) -> R:
         """`attempt`, again and again while the database is away and patience lasts."""
+        began_at = time.monotonic()
+        if 0 < self.patience < math.inf:
+            self.database.fail_fast(may_have_written())
         try:
             return attempt()
         except Exception as error:
@@ -136,19 +142,23 @@ class Journal:
             level = logging.WARNING if self.patience == math.inf else logging.DEBUG
             if contention := _CONTENTION.get(sqlstate(error) or ""):
                 log.log(level, "A transaction %s, and is tried again.", contention)
+                began_at = time.monotonic()
             else:
                 log.log(level, self.database.unavailable(error))
+            last_retry_at = math.inf if self.patience == math.inf else began_at + _LAST_RETRY
+            if time.monotonic() > last_retry_at:
+                raise self.database.unavailable(error, may_have_written()) from None
         retrying = Retrying(
             retry=retry_if_exception(self.may_retry),
             wait=wait_random_exponential(0.005, max=0.5),
-            stop=lambda state: (state.seconds_since_start or 0) > self.patience,
+            stop=lambda state: (state.seconds_since_start or 0) > self.patience or time.monotonic() > last_retry_at,
             reraise=True,
         )
         try:
             return retrying(attempt)
         except Exception as error:
             if is_transient(error):
-                raise self.database.unavailable(error) from None
+                raise self.database.unavailable(error, may_have_written()) from None
             raise
 
     def may_retry(self, error: BaseException) -> bool:
@@ -162,7 +172,7 @@ class Transaction(Statements):
     def __init__(self, journal: Journal, cursor: Any) -> None:
         super().__init__(journal.database, journal.keyring, cursor)
         self.journal, self.settings, self.grace, self.news = journal, journal.settings, journal.grace, News()
-        self.is_batch = False
+        self.is_batch = self.may_have_written = False
         self.runs: dict[str, RunRow] = {}  # those that it has locked, which it keeps up to date
         self.lanes: set[str] = set()  # those that it has locked
         self.now = math.nan  # the database's time when it last locked a run
@@ -177,7 +187,17 @@ def _wrap(
 ) -> Callable[Concatenate[Journal, P], R]:
     @wraps(body)
     def run(journal: Journal, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return journal.persist(lambda: journal.attempt(lambda tx: body(tx, *args, **kwargs), atomic, writes))
+        last: Transaction | None = None  # the last try, or the first that may have written
+
+        def work(tx: Transaction) -> R:
+            nonlocal last
+            last = last if last and last.may_have_written else tx
+            return body(tx, *args, **kwargs)
+
+        def may_have_written() -> bool | None:
+            return bool(last and last.may_have_written) if writes else None
+
+        return journal.persist(lambda: journal.attempt(work, atomic, writes), may_have_written)
 
     return run
 

@@ -29,7 +29,7 @@ class KeyWatch:
     def __init__(self, keyring: Keyring, is_client: bool) -> None:
         self.needed, self._is_client = True, is_client
         self._keyring, self._checked, self._listed_at = keyring, False, -math.inf
-        self._lookups: tuple[LookupCipher | None, int, float] = None, 0, 0.0  # with the connections made then, and when
+        self._lookups: tuple[LookupCipher | None, object, float] = None, None, 0.0  # with its epoch, and when
 
     def before(self, tx: Statements, writes: bool) -> None:
         now = time.monotonic()
@@ -47,8 +47,8 @@ class KeyWatch:
 
     def _lookup_cipher(self, tx: Statements, writes: bool, now: float) -> LookupCipher | None:
         """The cipher is read again on a new connection, and now and then, since a restored journal may have another."""
-        (cipher, connections, read_at), made = self._lookups, tx.database.connect.made
-        if cipher is None or connections != made or now - read_at >= RELIST_EVERY:
+        (cipher, read_in, read_at), epoch = self._lookups, tx.database.epoch(tx.cursor.connection)
+        if cipher is None or read_in != epoch or now - read_at >= RELIST_EVERY:
             cipher = lookups.load(tx, cipher) or (lookups.begin_encrypting(tx) if writes else None)
-            self._lookups = cipher, made, now
+            self._lookups = cipher, epoch, now
         return cipher

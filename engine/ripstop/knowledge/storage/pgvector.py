@@ -22,7 +22,10 @@ _INSTALLED = """
        AND has_schema_privilege(current_schema(), 'CREATE')"""
 _ALL = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND starts_with(tablename, :prefix)"
 # Rows that were deleted stay in the graph until a vacuum. An iterative scan goes on past them.
-_TUNE = "SELECT set_config('hnsw.ef_search', '200', false), set_config('hnsw.iterative_scan', 'relaxed_order', false)"
+# The limit is worked out before the scan starts, so it can tune the scan, for this statement alone.
+_TUNED_DEPTH = """(
+    SELECT :depth FROM set_config('hnsw.ef_search', '200', true) AS breadth,
+                       set_config('hnsw.iterative_scan', 'relaxed_order', true) AS scan)"""
 log = logging.getLogger("ripstop.knowledge")
 
 
@@ -60,8 +63,7 @@ def drop_unwanted(tx: Transaction) -> None:
 
 @query
 def nearest(tx: Transaction, index: str, queries: Any, depth: int) -> list[int]:
-    tx.run(_TUNE)
-    sql = f"SELECT number FROM {_PREFIX}{index} ORDER BY embedding <#> CAST(:query AS halfvec) LIMIT :depth"
+    sql = f"SELECT number FROM {_PREFIX}{index} ORDER BY embedding <#> CAST(:query AS halfvec) LIMIT {_TUNED_DEPTH}"
     return [number for each in queries for number in tx.column(int, sql, query=str(each.tolist()), depth=depth)]
 
 
@@ -86,13 +88,13 @@ def _build(tx: Transaction, id: str) -> None:
     # Parallel workers would need shared memory of this size, which a container seldom has.
     tx.run("SET LOCAL maintenance_work_mem = '256MB'; SET LOCAL max_parallel_maintenance_workers = 0")
     tx.run("SET LOCAL statement_timeout = 0")
-    tx.journal.database.limit_silence(tx.cursor.connection, None)
     tx.run(f"DROP TABLE IF EXISTS {table}")
     tx.run(f"CREATE TABLE {table} (number bigint PRIMARY KEY, embedding halfvec({index.dimensions}) NOT NULL)")
     while rows := indexes.read_column_page(tx, id, "vector", after, index.last_chunk, _FILL_PAGE):
         _copy(tx, index, rows)
         after = rows[-1].number
-    tx.run(f"CREATE INDEX {table}_hnsw ON {table} USING hnsw (embedding halfvec_ip_ops)")
+    with tx.database.however_long(tx.cursor.connection):
+        tx.run(f"CREATE INDEX {table}_hnsw ON {table} USING hnsw (embedding halfvec_ip_ops)")
     _mark(tx, index)
 
 
