@@ -21,7 +21,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Both need PostgreSQL and Redis installed, and take options: make chaos ARGS="--hand-over both"
+# Both need PostgreSQL and Redis installed, and chaos PgBouncer too. They take options: make chaos ARGS="--setup standby"
 chaos: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 

@@ -11,7 +11,8 @@ from benchmarks.chaos.receiver import IN_FLIGHT
 from ripstop.client import RunInfo, StepInfo
 from ripstop.kernel.states import ENDED
 
-_OUTAGES = Kind.POSTGRES_RESTART, Kind.POSTGRES_CRASH, Kind.GARBAGE, Kind.DOWN, Kind.BLACK_HOLE  # each delays a lookup
+_OF_DATABASE = Kind.POSTGRES_RESTART, Kind.POSTGRES_CRASH, Kind.POOLER_RESTART, Kind.FAILOVER
+_OUTAGES = *_OF_DATABASE, Kind.GARBAGE, Kind.DOWN, Kind.BLACK_HOLE  # each delays a lookup
 
 
 def violations(
@@ -39,12 +40,12 @@ def violations(
     }
 
 
-def flaws(faults: Sequence[Fault], booked_late: Sequence[float]) -> dict[str, list[str]]:
+def flaws(planned: Sequence[Kind], faults: Sequence[Fault], booked_late: Sequence[float]) -> dict[str, list[str]]:
     """The ways in which a trial can prove less than it claims to."""
     happened = {fault.kind for fault in faults if fault.happened}
     return {
         "Faults with no payment in flight": [fault.kind for fault in faults if not fault.in_flight],
-        "Kinds of fault that never happened": [kind for kind in Kind if kind not in happened],
+        "Kinds of fault that never happened": [kind for kind in planned if kind not in happened],
         "Bookings later than in_flight": [f"after {delay:.1f} s" for delay in booked_late if delay >= IN_FLIGHT],
     }
 

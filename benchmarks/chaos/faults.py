@@ -10,9 +10,10 @@ from enum import StrEnum
 from random import Random
 
 from benchmarks.chaos.bank import Attempt, Diary
+from benchmarks.chaos.databases import Database
 from benchmarks.chaos.fleet import Fleet, Links
 from benchmarks.chaos.receiver import Mood, Receiver
-from tests.support.services import Postgres, Redis
+from tests.support.services import Redis, Server
 from tests.support.waiting import wait_until
 
 
@@ -23,6 +24,8 @@ class Kind(StrEnum):
     REDIS_RESTART = "Redis restarted, empty"
     POSTGRES_RESTART = "PostgreSQL restarted"
     POSTGRES_CRASH = "PostgreSQL crashed (immediate mode)"
+    POOLER_RESTART = "PgBouncer killed and restarted"
+    FAILOVER = "The primary crashed, and its synchronous standby was promoted"
     LATE = "The bank books late"
     GARBAGE = "The bank answers garbage"
     DOWN = "The bank is down"
@@ -60,7 +63,7 @@ class Saboteur:
     """A fault of the bank and one of the network go on in the background, so they overlap with each other and kills."""
 
     fleet: Fleet
-    postgres: Postgres
+    database: Database
     redis: Redis
     receiver: Receiver
     diary: Diary
@@ -105,9 +108,14 @@ class Saboteur:
                 case Kind.REDIS_RESTART:
                     self._take_down(self.redis, signal.SIGKILL, length)
                 case Kind.POSTGRES_RESTART:
-                    self._take_down(self.postgres, signal.SIGINT, length)
+                    self._take_down(self.database.primary, signal.SIGINT, length)
                 case Kind.POSTGRES_CRASH:
-                    self._take_down(self.postgres, signal.SIGQUIT, length)
+                    self._take_down(self.database.primary, signal.SIGQUIT, length)
+                case Kind.POOLER_RESTART:
+                    self._take_down(self.database.pooler, signal.SIGKILL, length)
+                case Kind.FAILOVER:
+                    earlier = sum(fault.kind == kind for fault in self.faults)
+                    self.database.fail_over(self.fleet.processes, vouches=earlier % 2 == 0)
                 case Kind.LATE | Kind.GARBAGE | Kind.DOWN:
                     met = self._upset_bank(MOODS[kind], 0.5 + 2.5 * length)
                 case _:
@@ -131,7 +139,7 @@ class Saboteur:
         awake = self.fleet.awake()
         return [attempt for attempt in self.diary.unfinished() if attempt.pid in awake]
 
-    def _take_down(self, server: Postgres | Redis, how: signal.Signals, length: float) -> None:
+    def _take_down(self, server: Server, how: signal.Signals, length: float) -> None:
         """Most outages are brief. One in ten outlasts the lease."""
         assert server.process is not None
         server.process.send_signal(how)

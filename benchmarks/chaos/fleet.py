@@ -26,7 +26,7 @@ class Fleet:
     """The links stay open until `stack` closes, since a fault on one may outlast its worker."""
 
     def __init__(self, stack: ExitStack, processes: Processes, env: Mapping[str, str], lease: float) -> None:
-        self._stack, self._processes, self._env, self._lease = stack, processes, env, lease
+        self._stack, self.processes, self._env, self._lease = stack, processes, env, lease
         self.links: dict[int, Links] = {}
         self._workers: dict[int, Process] = {}
         self._ready: set[int] = set()
@@ -45,6 +45,11 @@ class Fleet:
                 raise RuntimeError(f"Worker {pid} exited by itself, with {worker.wait()}:\n{worker.output()[-3000:]}")
             self.kill(pid)  # it started during an outage, and a supervisor would start it again
         return {pid for pid in self._ready & self._workers.keys() if self._thawed_at.get(pid) != math.inf}
+
+    def lost_claims(self) -> list[str]:
+        """What workers have logged on finding that the journal lacks a claim that they had committed."""
+        lines = (line for process in self.processes.started for line in process.output().splitlines())
+        return [line for line in lines if "a step that this worker had claimed is missing" in line]
 
     def wait_for_spare(self) -> None:
         wait_until(lambda: len(self.awake()) >= _LEAST_AWAKE, 120)
@@ -72,5 +77,5 @@ class Fleet:
     def _start(self) -> None:
         links = Links(*(self._stack.enter_context(Proxy(self._env[name])) for name in _LINKED))
         env = {**self._env, **{name: link.url for name, link in zip(_LINKED, links, strict=True)}}
-        worker = self._processes.worker("benchmarks.chaos.flows", "--concurrency", _SLOTS, env=env, ready=False)
+        worker = self.processes.worker("benchmarks.chaos.flows", "--concurrency", _SLOTS, env=env, ready=False)
         self._workers[worker.pid], self.links[worker.pid] = worker, links

@@ -19,7 +19,7 @@ def describe(trial: Trial, outcome: Outcome) -> str:
         "Runs": trial.runs,
         "Effects in the ledger": outcome.effects,
         "Faults that happened": sum(fault.happened for fault in outcome.faults),
-        **{str(kind): _count(kind, outcome.faults) for kind in Kind},
+        **{str(kind): _count(kind, outcome.faults) for kind in trial.kinds},
         "The latest booking": f"after {max(outcome.booked_late, default=0):.1f} s, with in_flight={IN_FLIGHT:g} s",
         "Payments in flight at a fault": f"least {min(in_flight)}, median {statistics.median(in_flight):g}",
         "Calls cut short by SIGKILL": len(outcome.interrupted),
@@ -33,8 +33,8 @@ def describe(trial: Trial, outcome: Outcome) -> str:
         **{name: len(cases) for name, cases in outcome.violations.items()},
     }
     lines = [
-        f"Seed {trial.seed}, hand-over {'on' if trial.hand_over else 'off'}, lease {trial.lease:g} s, "
-        f"{outcome.seconds:.0f} s in all.\n",
+        f"Setup {trial.setup}, seed {trial.seed}, hand-over {'on' if trial.hand_over else 'off'}, "
+        f"lease {trial.lease:g} s, {outcome.seconds:.0f} s in all.\n",
         "| Measure | Result |\n|---|---|",
         *(f"| {name} | {value if isinstance(value, str) else format(value, ',')} |" for name, value in rows.items()),
         "",

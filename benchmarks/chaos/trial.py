@@ -1,11 +1,11 @@
-"""One trial: three phases of runs and faults, then the audit."""
+"""One trial: phases of runs and faults, then the audit."""
 
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -15,6 +15,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_f
 
 from benchmarks.chaos import audit
 from benchmarks.chaos.bank import Attempt, Note, open_bank
+from benchmarks.chaos.databases import Database, Setup
 from benchmarks.chaos.faults import MOODS, OF_NETWORK, Fault, Kind, Saboteur, deal
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.operator import Operator
@@ -24,7 +25,7 @@ from ripstop import Client, DatabaseUnavailable
 from ripstop.client import RunInfo
 from ripstop.kernel.states import ENDED, RunStatus
 from tests.support.processes import Processes
-from tests.support.services import Postgres, Redis
+from tests.support.services import Redis
 from tests.support.waiting import wait_until
 
 T = TypeVar("T")
@@ -41,7 +42,7 @@ class Phase:
     shares: Mapping[Kind, int]
 
 
-PHASES = (
+_DIRECT = _CRASH, _FREEZE, _WEATHER = (
     # The bank deduplicates nothing.
     Phase("crash", ("reconciled", "blind"), {Kind.KILL: 10, **_SERVER_FAULTS}),
     # A frozen worker can pay after reconcile has found nothing, and only the receiver can stop that.
@@ -49,16 +50,34 @@ PHASES = (
     # The bank deduplicates nothing, and nobody resolves anything.
     Phase("weather", ("reconciled",), dict.fromkeys([*MOODS, *OF_NETWORK], 3) | {Kind.KILL: 2}),
 )
-LEAST_FAULTS = len(PHASES) * max(len(phase.shares) for phase in PHASES)  # so that every kind comes up
+PHASES: dict[Setup, Sequence[Phase]] = {
+    Setup.DIRECT: _DIRECT,
+    Setup.PGBOUNCER: (replace(_CRASH, shares={**_CRASH.shares, Kind.POOLER_RESTART: 2}), _FREEZE, _WEATHER),
+    # The bank deduplicates nothing.
+    Setup.STANDBY: (Phase("failover", ("reconciled", "blind"), {Kind.FAILOVER: 2, Kind.KILL: 1}),),
+}
+
+
+def least_faults(setup: Setup) -> int:
+    """So that every kind comes up."""
+    return len(PHASES[setup]) * max(len(phase.shares) for phase in PHASES[setup])
 
 
 @dataclass(frozen=True)
 class Trial:
+    setup: Setup
     runs: int
     faults: int
     seed: int
     hand_over: bool
     lease: float
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in Kind if any(kind in phase.shares for phase in PHASES[self.setup])]
+
+    def share(self, total: int, phase: int) -> int:
+        return len(range(phase, total, len(PHASES[self.setup])))
 
 
 @dataclass(frozen=True)
@@ -75,35 +94,35 @@ class Outcome:
 
 def conduct(trial: Trial, folder: Path) -> Outcome:
     """`folder` gets the ledger, the diary and the workers' logs."""
-    began, random = time.monotonic(), Random(trial.seed)
+    began, random, phases = time.monotonic(), Random(trial.seed), PHASES[trial.setup]
     ledger, diary = open_bank(folder)
     plans = [
-        make_plans(phase.name, _share(trial.runs, index), phase.styles, random) for index, phase in enumerate(PHASES)
+        make_plans(phase.name, trial.share(trial.runs, index), phase.styles, random)
+        for index, phase in enumerate(phases)
     ]
     every_plan = [plan for some in plans for plan in some]
     with ExitStack() as stack:
-        postgres, redis = stack.enter_context(Postgres(durable=True)), stack.enter_context(Redis())
-        database_url = postgres.new_database()
-        client = Client(database_url, redis.url)
+        database, redis = Database(stack.enter_context(ExitStack()), trial.setup), stack.enter_context(Redis())
+        client = Client(database.client_url, redis.url)
         receiver = stack.enter_context(Receiver(ledger, Random(trial.seed)))
         env = {
             "CHAOS_FOLDER": str(folder),
             "CHAOS_BANK_PORT": str(receiver.port),
-            "RIPSTOP_DATABASE_URL": database_url,
+            "RIPSTOP_DATABASE_URL": database.url,
             "RIPSTOP_BROKER_URL": redis.url,
             "RIPSTOP_LEASE": f"{trial.lease}s",
             "RIPSTOP_HAND_OVER": str(trial.hand_over),
         }
         fleet = Fleet(stack.enter_context(ExitStack()), stack.enter_context(Processes(folder)), env, trial.lease)
-        saboteur = Saboteur(fleet, postgres, redis, receiver, diary, trial.lease, random)
+        saboteur = Saboteur(fleet, database, redis, receiver, diary, trial.lease, random)
         stack.callback(saboteur.rest)
         operator = Operator(client, ledger, fleet, every_plan)
         operating = stack.enter_context(ThreadPoolExecutor(1)).submit(operator.work)
         stack.callback(operator.leave.set)
 
         faults = saboteur.faults
-        for index, phase in enumerate(PHASES):
-            kinds = deal(phase.shares, _share(trial.faults, index), random)
+        for index, phase in enumerate(phases):
+            kinds = deal(phase.shares, trial.share(trial.faults, index), random)
             _run_phase(phase, plans[index], kinds, client, saboteur)
             with suppress(TimeoutError):
                 wait_until(lambda: operating.done() or _patiently(partial(_all_ended, client)), _TIME_TO_FINISH)
@@ -113,7 +132,8 @@ def conduct(trial: Trial, folder: Path) -> Outcome:
         receiver.wait_for_bookings()
         paid, runs = ledger.everything(), _patiently(partial(_all_runs, client))
         steps = [step for run in runs.values() if run.status not in ENDED for step in client.get(run.id).steps()]
-        found = audit.violations(every_plan, paid, runs, steps) | audit.flaws(faults, receiver.booked_late)
+        found = audit.violations(every_plan, paid, runs, steps) | {"Lost commits": fleet.lost_claims()}
+        found |= audit.flaws(trial.kinds, faults, receiver.booked_late)
         for run in [run for run in runs.values() if run.status != RunStatus.SUCCEEDED][:10]:
             (folder / f"{run.id}.txt").write_text("\n".join(map(repr, [run, *client.get(run.id).steps()])))
     effects, seconds = sum(map(len, paid.values())), time.monotonic() - began
@@ -132,10 +152,6 @@ def _run_phase(phase: Phase, plans: list[Plan], kinds: list[Kind], client: Clien
         if (index + 1) % 20 == 0:
             print(f"Phase {phase.name}: {index + 1} of {len(kinds)} faults.", flush=True)
     saboteur.rest()
-
-
-def _share(total: int, phase: int) -> int:
-    return len(range(phase, total, len(PHASES)))
 
 
 def _all_ended(client: Client) -> bool:

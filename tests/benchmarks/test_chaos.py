@@ -13,7 +13,7 @@ from benchmarks.chaos.bank import Attempt, Note, open_bank
 from benchmarks.chaos.faults import Fault, Kind, deal
 from benchmarks.chaos.plans import Payment, Plan, make_plans
 from benchmarks.chaos.receiver import IN_FLIGHT, Receiver
-from benchmarks.chaos.trial import LEAST_FAULTS, PHASES
+from benchmarks.chaos.trial import PHASES, least_faults
 
 PLANS = [Plan("run", [[Payment("edited", 500, "blind", "edit")], [Payment("refused", 300, "blind", "reject")]])]
 PAYMENT = {"payment": "one", "amount": "5", "sent": "0"}
@@ -54,7 +54,7 @@ def test_the_audit_names_each_violation(change, expected):
     ],
 )
 def test_the_audit_names_each_flaw_of_a_trial(faults, booked_late, expected):
-    assert [name for name, cases in flaws(faults, booked_late).items() if cases] == expected
+    assert [name for name, cases in flaws(list(Kind), faults, booked_late).items() if cases] == expected
 
 
 def test_the_bank_books_late_and_a_lookup_meanwhile_finds_nothing(tmp_path, monkeypatch):
@@ -91,7 +91,9 @@ def test_the_ledger_deduplicates_only_by_an_idempotency_key(tmp_path):
 
 
 def test_each_phase_has_all_its_faults_and_only_freezing_needs_a_key():
-    for phase in PHASES:
+    phases = [phase for some in PHASES.values() for phase in some]
+    assert {kind for phase in phases for kind in phase.shares} == set(Kind)
+    for phase in phases:
         assert set(deal(phase.shares, len(phase.shares), Random(1))) == set(phase.shares)
         styles = {each.style for plan in make_plans("run", 20, phase.styles, Random(1)) for each in plan.payments}
         assert styles - {"blind"} == {"honoured" if Kind.FREEZE in phase.shares else "reconciled"}
@@ -106,8 +108,9 @@ def test_takeover_is_timed_from_the_kill():
 
 
 @pytest.mark.usefixtures("postgres", "redis")  # to be skipped or failed like any test that needs the servers
-def test_a_small_trial_passes(processes):
-    options = "--runs", 4 * LEAST_FAULTS, "--faults", LEAST_FAULTS, "--lease", 1
+@pytest.mark.parametrize("setup", ["direct", "standby"])
+def test_a_small_trial_passes(processes, setup):
+    options = "--setup", setup, "--runs", 84, "--faults", least_faults(setup), "--lease", 1
     trial = processes.python("-m", "benchmarks.chaos", *options, cwd=Path(__file__).parents[2])
     assert trial.wait(170) == 0, trial.output()
     assert re.search(r"\| Effects in the ledger \| 2\d\d \|", trial.output())

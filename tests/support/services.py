@@ -38,8 +38,8 @@ class Server(ABC):
 
     stop_signal = signal.SIGTERM
 
-    def __init__(self) -> None:
-        self.port = free_port()
+    def __init__(self, port: int | None = None) -> None:
+        self.port = port or free_port()
         self.folder = Path(tempfile.mkdtemp(prefix=f"ripstop-{type(self).__name__.lower()}-"))
         self.process: subprocess.Popen[bytes] | None = None
         self._account: dict[str, Any] = {}
@@ -103,9 +103,9 @@ class Postgres(Server):
 
     stop_signal = signal.SIGINT  # does not wait for clients to leave
 
-    def __init__(self, durable: bool = False) -> None:
+    def __init__(self, durable: bool = False, port: int | None = None) -> None:
         self._programs = _postgres_programs()
-        super().__init__()
+        super().__init__(port)
         self.durable = durable
         self.url = self._url("postgres")
         self._numbers = itertools.count(1)
@@ -118,9 +118,9 @@ class Postgres(Server):
             subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._account)
         return super().start()
 
-    def standby(self) -> "Postgres":
+    def standby(self, port: int | None = None) -> "Postgres":
         """A copy that follows this server once it is started."""
-        other = Postgres(self.durable)
+        other = Postgres(self.durable, port)
         options = ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
         command = [self._programs / "pg_basebackup", f"--dbname={self.url}?application_name=s{other.port}", *options]
         try:
