@@ -52,12 +52,14 @@ USES = {
         "kombu.transport.virtual:Channel": (
             "_active_queues _tag_to_queue _queue_bind _delete(queue,args,kwargs) _get(queue,timeout) _size(queue) "
             "_has_queue(queue,kwargs) _lookup(exchange,routing_key,default) _new_queue(queue,kwargs) "
-            "_put(queue,message)"
+            "_put(queue,message) _purge(queue)"
         ),
         "kombu.transport.virtual.exchange:FanoutExchange": "_put_fanout",
     },
     "ripstop_workers.messages": {"kombu.transport.virtual:Transport": "_deliver(message,queue)"},
-    "ripstop_workers.redis_transport": {"kombu.transport.redis:Channel": "_in_poll _next_delivery_tag()"},
+    "ripstop_workers.redis_transport": {
+        "kombu.transport.redis:Channel": "_in_poll _next_delivery_tag() _get_pool(asynchronous)"
+    },
     "ripstop_workers.slots": {"celery": "_state", "celery.concurrency.base:BasePool": "_get_info()"},
 }
 SINCE = {"_AsCompletedIterator": (3, 13)}

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 from ripstop.base import default_journal
 from ripstop.base.app_names import check_app_name
+from ripstop.base.broker_urls import parse_broker_url
 from ripstop.base.database_urls import parse_postgres_url
 from ripstop.base.durations import Duration, age, with_unit
 from ripstop.base.typed import scalars
-from ripstop.base.urls import parse_broker_url, web_address
+from ripstop.base.urls import web_address
 from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import redact, register, register_environment
 

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 import kombu
 from celery import bootsteps, signals
@@ -123,7 +124,7 @@ class _Guest:
 
 def _check_broker(host: Any, settings: Settings) -> None:
     theirs = host.connection_for_read()
-    if settings.broker_url is None or _address(theirs) != _address(CeleryApp(settings).connection_for_read()):
+    if settings.broker_url is None or not _addresses(theirs) & _addresses(CeleryApp(settings).connection_for_read()):
         raise UsageError(
             f"This Celery app's broker is {theirs.as_uri()}, and ripstop's is {redact(settings.broker_url or 'unset')}."
             " To share a worker they must be one Redis database: set RIPSTOP_BROKER_URL, or run `ripstop worker`."
@@ -134,10 +135,19 @@ def _check_broker(host: Any, settings: Settings) -> None:
         raise UsageError("ripstop's messages are JSON. Add 'json' to this Celery app's accept_content.")
 
 
-def _address(connection: Any) -> tuple[str, str, int, str]:
-    host = (connection.hostname or "localhost").lower().replace("localhost", "127.0.0.1")
+def _addresses(connection: Any) -> set[tuple[Any, ...]]:
+    """Those of all its sentinels, if it has any. Two lists with one in common lead to the same master."""
+    master = connection.transport_options.get("master_name")
+    hosts = [(url.hostname, url.port) for url in map(urlsplit, connection.alt)] if master else []
     database = str(connection.virtual_host or "").strip("/") or "0"
-    return connection.transport.driver_type, host, connection.port or 6379, database
+    return {
+        (connection.transport.driver_type, _host(name), port or connection.transport.default_port, master, database)
+        for name, port in hosts or [(connection.hostname, connection.port)]
+    }
+
+
+def _host(name: str | None) -> str:
+    return (name or "localhost").lower().replace("localhost", "127.0.0.1")
 
 
 class HostPool:

@@ -138,11 +138,13 @@ class RedisBroker(CeleryBroker):
 
     def _listen(self) -> None:
         with self._app.connection_for_read() as connection:
-            redis = connection.ensure_connection(max_retries=0).default_channel.client
+            channel = connection.ensure_connection(max_retries=0).default_channel
+            redis = channel.client
             with redis.pubsub() as subscription:
                 subscription.subscribe(messages.channel_name("runs", self.settings.app_name, redis))
                 while True:
-                    message = subscription.get_message(timeout=5)  # between waits, redis-py checks the connection
+                    channel.check_master()
+                    message = subscription.get_message(timeout=2)  # between waits, redis-py checks the connection
                     self._tried_to_subscribe.set()
                     if message and message["type"] == "message":
                         origin, runs = json.loads(message["data"])

@@ -8,8 +8,8 @@ from ripstop.settings import Settings
 from ripstop_workers import messages
 from ripstop_workers.celery_app import CeleryApp
 
-# By text, where redis-py has no class for it.
-_REFUSAL = re.compile(r"WRONGPASS|NOAUTH|NOPERM|DB index is out of range|CERTIFICATE_VERIFY_FAILED")
+# By text, where redis-py has no class for it, or only quotes a sentinel's error.
+_REFUSAL = re.compile(r"AuthenticationError|WRONGPASS|NOAUTH|NOPERM|DB index is out of range|CERTIFICATE_VERIFY_FAILED")
 
 
 def check(settings: Settings, queues: Sequence[str]) -> str | None:

@@ -79,10 +79,12 @@ class RedisRelay(Relay):
 
     def _receive(self) -> None:
         with self._app.connection_for_read() as connection:
-            redis = connection.ensure_connection(max_retries=0).default_channel.client
+            channel = connection.ensure_connection(max_retries=0).default_channel
+            redis = channel.client
             prefix, subscribed = self._prefix(redis), set[str]()
             with redis.pubsub() as subscription:
                 while True:
+                    channel.check_master()
                     wanted = {prefix + run for run in self._runs()}
                     if new := wanted - subscribed:
                         subscription.subscribe(*new)
