@@ -57,6 +57,14 @@ def test_a_run_keeps_its_seat_when_its_worker_is_killed(cluster):
     assert (turns("a"), seats_taken(client)) == (["first", "high", "normal", "low"], 0)
 
 
+def test_runs_that_were_started_with_no_worker_up_go_in_order(cluster):
+    _, client = cluster(0)
+    runs = [client.start("post", {"account": "a"}, id=str(n), priority="high" if n >= 17 else None) for n in range(20)]
+    cluster(2)
+    assert {run.wait(60) for run in runs} == {"succeeded"}
+    assert turns("a") == [str(n) for n in (17, 18, 19, *range(17))]
+
+
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
 def test_no_runs_overlap_and_none_is_forgotten_while_many_are_started_and_stopped(cluster):
     workers, client = cluster(3)

@@ -9,7 +9,7 @@ from ripstop import App
 from ripstop.features import rotate_keys
 from ripstop.journal.db.transactions import Transaction, query, statement
 from ripstop.journal.encryption.keyring import new_key
-from ripstop.journal.lifecycle import deadlocks, run_seats
+from ripstop.journal.lifecycle import backlogs, deadlocks, run_seats
 from ripstop.journal.records import Hint
 from ripstop.journal.tables import RunRow
 from ripstop.runtime import run_limits
@@ -113,6 +113,28 @@ def test_a_worker_without_the_limit_neither_starts_a_run_in_line_nor_keeps_a_sea
     assert (holder.status(), following.status()) == ("succeeded", "sleeping")
 
 
+def test_a_free_seat_goes_to_the_right_run_whichever_is_taken_up_first(database_url, by_hand):
+    hand = by_hand(office(database_url))
+    hand.client.start("main", {"email": []}, priority="high")
+    hand.client.start("main", ANA, priority="high", delay="1h")
+    hand.client.start("main", ANA, priority="high", queue="unserved")
+    for id in ("low", "normal 1", "normal 2", "high 1", "high 2"):
+        hand.client.start("main", ANA, id=id, priority=id.split()[0])
+    advance(hand, "normal 2", "low", "high 2", "normal 1", "high 1")
+    for id in ("high 1", "high 2", "normal 1", "normal 2", "low"):
+        assert [run.id for run in hand.client.runs("sleeping")] == [id]
+        hand.client.get(id).signal("end")
+        advance(hand, id)
+
+
+def test_a_run_that_gets_a_seat_goes_before_a_backlog_of_new_runs(database_url, by_hand):
+    hand = by_hand(office(database_url))
+    holder, _ = start(hand, "holder"), start(hand, "next")
+    holder.terminate()
+    found, _ = backlogs.find(hand.journal, backlogs.Served([], ["main@0"], ["default"]))
+    assert [backlog.stage for backlog in found] == ["going"]
+
+
 def test_a_line_holds_from_a_plain_journal_through_a_rotation_and_pruning(database_url, by_hand):
     old, new = new_key(), new_key()
     start(plain := by_hand(office(database_url)), "1"), start(plain, "2")
@@ -148,12 +170,14 @@ def test_a_long_line_costs_a_sweep_an_arrival_and_an_end_no_more(database_url, b
 
     for _ in range(12):  # so that PostgreSQL settles on its plans while the tables are small
         turn()
+    for _ in range(50):  # as many as an arrival looks at
+        start(hand, f"new-{next(count)}")
     short = cost_of(turn)
     columns = list(RunRow.model_fields)
     copies = ", ".join({"id": "'copy-' || number", "ticket": "ticket + number"}.get(it, it) for it in columns)
     run(f"""WITH RECURSIVE numbers (number) AS (SELECT 1 UNION ALL SELECT number + 1 FROM numbers WHERE number < 5000)
             INSERT INTO ripstop_runs ({", ".join(columns)})
-            SELECT {copies} FROM numbers, ripstop_runs WHERE in_line_at IS NOT NULL""")
+            SELECT {copies} FROM numbers, ripstop_runs WHERE id = 'new-40'""")
     if analyzed:
         run("ANALYZE")
     turn()
@@ -168,4 +192,4 @@ def test_the_round_trips_of_a_seat(database_url, by_hand, trips):
 
     hands = [by_hand(office(database_url, limited=each)) for each in (False, True)]
     _, bare, _, limited = (trips(life, hand, f"{n} {id(hand)}") for hand in hands for n in range(2))
-    assert limited - bare == 17  # a transaction to take it, and one to end in
+    assert limited - bare == 18  # a look at its neighbours, a transaction to take it, and one to end in

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
 
+from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import run_lines
 from ripstop.journal.lifecycle.run_lines import Seat
@@ -31,8 +34,20 @@ def may_advance(journal: Journal, registry: Registry, head: RunRow) -> bool:
         run_lines.refuse(journal, head, exception_text(error))
         return False
     # A run that continues as new is under way, so a lower limit does not take its seat.
-    has_seat = lane == head.seat_lane and (head.seat_rule == rule.text or head.generation > 1)
-    return has_seat or run_lines.ask(journal, head, Seat(lane, rule))
+    if lane == head.seat_lane and (head.seat_rule == rule.text or head.generation > 1):
+        return True
+    # Workers take up many runs at once, and a free seat must not go to whichever thread is quickest.
+    rivals = (other for other in run_lines.ahead_of(journal, head) if _is_for(lane, workflow, other))
+    for rival in islice(rivals, rule.concurrency):
+        with suppress(NotFound):  # it has ended and been pruned since
+            run_lines.ask(journal, rival, Seat(lane, rule), will_advance=False)
+    return run_lines.ask(journal, head, Seat(lane, rule))
+
+
+def _is_for(lane: str, workflow: Workflow[object], run: RunRow) -> bool:
+    with suppress(Exception):  # the run's own advance fails it
+        return run.format <= FORMAT and workflow.lane(run.inputs, run.tenant, run.format) == lane
+    return False
 
 
 def _rule_of(registry: Registry, workflow: Workflow[object], version: int, queue: str) -> Rule | None:

@@ -56,12 +56,12 @@ def upgrade() -> None:
     )
     op.execute("INSERT INTO ripstop_journal (id) VALUES (1)")
     _carry_over_open_work()
+    _add_seats_of_runs()
     _index_by_route()
     _vacuum_sooner()
     _carry_over_rejections()
     _add_lookups()
     _count_in_keys_and_lanes()
-    _add_seats_of_runs()
     _add_skips()
     _tell_folders_apart()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
@@ -70,7 +70,8 @@ def upgrade() -> None:
 def _index_by_route() -> None:
     workflow, versioned = "coalesce(workflow, '')", "(workflow || '@' || CAST(version AS TEXT))"
     run_route = (
-        "(CAST(version AS TEXT) || ' ' || queue || ' ' || priority || ' ' || CASE WHEN status <> 'queued' THEN 'going' "
+        "(CAST(version AS TEXT) || ' ' || queue || ' ' || priority || ' ' || "
+        "CASE WHEN status <> 'queued' OR seat_lane IS NOT NULL THEN 'going' "
         "WHEN parent_id IS NOT NULL THEN 'child' WHEN began_at > created_at THEN 'delayed' ELSE 'new' END)"
     )
     step_route = (

@@ -6,17 +6,36 @@ from ripstop.errors import UsageError
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.lifecycle import advances, deadlocks, lanes, run_seats, runs
 from ripstop.journal.lifecycle.run_seats import LEAVE, Rule
+from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
 from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import RunRow
 from ripstop.journal.tables.runs import IN_LINE
 from ripstop.kernel.records import Ending, error_text
 from ripstop.kernel.states import RunStatus
 
-# Its age counts from the end of its delay. Runs of one age, such as the children of one advance, go by their tickets.
-_JOIN = """
+_NEIGHBOURS = 50  # on each side: more than a worker takes up at once by default
+_LONGEST_INPUTS = 20_000  # of a neighbour that is looked at
+_AGE = "CASE WHEN began_at > created_at THEN began_at ELSE created_at END"  # it counts from the end of a delay
+_RANK = f"CASE priority WHEN 'high' THEN 0 WHEN 'normal' THEN 1 ELSE 2 END, {_AGE}"
+# With no test for equality, only the index by workflow gives this order, so the rows that it reads are bounded.
+# The subquery hides the limit. A plan made while the table is smaller than that would read all rows, and sort them.
+_NEAR = " UNION ALL ".join(
+    f"""SELECT * FROM (SELECT {runs.HEAD_COLUMNS}, priority, takes, inputs FROM ripstop_runs
+                       WHERE (workflow, created_at, id) {side} (:workflow, :created_at, :id)
+                       ORDER BY workflow {order}, created_at {order}, id {order}
+                       LIMIT (SELECT {_NEIGHBOURS})) AS {name}"""
+    for name, side, order in (("earlier", "<", "DESC"), ("later", ">", "ASC"))
+)
+_AHEAD = f"""
+    SELECT * FROM ({_NEAR}) AS near
+    WHERE workflow = :workflow AND version = :version AND queue = :queue AND status = 'queued' AND seat_lane IS NULL
+      AND began_at <= {{now}} AND takes < {SUSPECT_AFTER} AND length(inputs) <= {_LONGEST_INPUTS}
+      AND ({_RANK}) < (SELECT {_RANK} FROM ripstop_runs WHERE id = :id)
+    ORDER BY {_RANK}"""
+# Runs of one age, such as the children of one advance, go by their tickets.
+_JOIN = f"""
     UPDATE ripstop_runs
-    SET seat_lane = :lane, seat_rule = :seat_rule, due_at = NULL,
-        in_line_at = CASE WHEN began_at > created_at THEN began_at ELSE created_at END,
+    SET seat_lane = :lane, seat_rule = :seat_rule, due_at = NULL, in_line_at = {_AGE},
         ticket = (SELECT queued FROM ripstop_lanes WHERE name = :lane)
     WHERE id = :id"""
 _WAIT = """
@@ -36,9 +55,19 @@ class Seat(NamedTuple):
     rule: Rule
 
 
+@query
+def ahead_of(tx: Transaction, head: RunRow) -> list[RunRow]:
+    """The runs that were started around this one, would go before it in a line, and have not asked yet. Best first."""
+    own = {name: getattr(head, name) for name in ("id", "workflow", "version", "queue", "created_at")}
+    return tx.all(RunRow, _AHEAD, **own)
+
+
 @transaction
-def ask(tx: Transaction, head: RunRow, seat: Seat | None) -> bool:
-    """Whether a run may begin, or begin anew, under this limit. Its seat in any other lane is given up."""
+def ask(tx: Transaction, head: RunRow, seat: Seat | None, will_advance: bool = True) -> bool:
+    """Whether a run may begin, or begin anew, under this limit. Its seat in any other lane is given up.
+
+    A run that gets its seat is hinted, unless the caller `will_advance` it.
+    """
     run = runs.lock(tx, head.id)
     if not _has_yet_to_begin(run, head):
         return run.ended_at is None
@@ -47,12 +76,14 @@ def ask(tx: Transaction, head: RunRow, seat: Seat | None) -> bool:
     if seat is None:
         run_seats.give_up(tx, run)
         return True
+    if (run.seat_lane, run.seat_rule) == (seat.lane, seat.rule.text):
+        return True
     blocks_others = deadlocks.has_seated_ancestor(tx, run)
     lanes.lock(tx, [run.seat_lane, seat.lane, deadlocks.LANE if blocks_others else None])
     if run.seat_lane != seat.lane:
         run_seats.give_up(tx, run)
     tx.run(_JOIN, id=run.id, lane=seat.lane, seat_rule=seat.rule.text)
-    if run_seats.fill(tx, seat.lane, seat.rule.concurrency, asker=run.id):
+    if run.id in run_seats.fill(tx, seat.lane, seat.rule.concurrency, asker=run.id if will_advance else ""):
         return True
     if blocks_others and (holders := deadlocks.find(tx, seat.lane, seat.rule.concurrency)):
         run.seat_lane, run.in_line_at = seat.lane, tx.now

@@ -68,24 +68,26 @@ def give_up(tx: Transaction, run: RunRow) -> None:
         run.seat_lane = run.in_line_at = None
 
 
-def fill(tx: Transaction, lane: str, concurrency: int | None = None, asker: str = "") -> bool:
+def fill(tx: Transaction, lane: str, concurrency: int | None = None, asker: str = "") -> list[str]:
     """Seat the runs that are next, as far as there is room. By default the limit is the one that they asked under.
 
-    Gives whether the `asker` is among them. It gets no hint, since its worker goes on with it.
+    Gives their ids. The `asker` gets no hint, since its worker goes on with it.
     """
     lanes.lock(tx, [lane])
     passes, seated, rule = tx.one(_Lane, _LANE, lane=lane)
-    limit, has_seat = 0 if rule is None else concurrency or Rule.of(rule).concurrency, False
-    while (room := min(limit - seated, _PAGE)) > 0 and (first := tx.all(RunRow, _FIRST, lane=lane, limit=room)):
+    limit, ids = 0 if rule is None else concurrency or Rule.of(rule).concurrency, list[str]()
+    while (room := min(limit - seated - len(ids), _PAGE)) > 0 and (
+        first := tx.all(RunRow, _FIRST, lane=lane, limit=room)
+    ):
         lines = [deque(sorted((run for run in first if run.priority == it), key=_age)) for it in Priority]
         for _ in range(min(room, len(first))):
             line, passes = _next_line([line for line in lines if line], passes)
             # It finds none if the run has just been cancelled.
             for run in tx.all(RunRow, _SEAT, run=line.popleft().id, lane=lane, id=asker, grace=tx.grace):
-                seated, has_seat = seated + 1, has_seat or run.id == asker
+                ids.append(run.id)
                 tx.news.hints += [] if run.id == asker else [runs.hint(run)]
-    tx.run(_COUNT, lane=lane, seated=seated, passes=passes)
-    return has_seat
+    tx.run(_COUNT, lane=lane, seated=seated + len(ids), passes=passes)
+    return ids
 
 
 def _age(run: RunRow) -> tuple[float, int]:

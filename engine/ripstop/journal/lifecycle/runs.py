@@ -19,7 +19,7 @@ from ripstop.kernel.values import fingerprints
 # What a replay needs of its run, but for the inputs.
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
                   generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at,
-                  seat_lane, seat_rule, in_line_at"""
+                  created_at, seat_lane, seat_rule, in_line_at"""
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
@@ -30,8 +30,8 @@ _INSERT = """
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
-           parent_id, parent_step, depth, trace, deadline_at, restored_at, ended_at, seat_lane, in_line_at,
-           {now} AS now
+           parent_id, parent_step, depth, trace, deadline_at, restored_at, ended_at, seat_lane, seat_rule,
+           in_line_at, {now} AS now
     FROM ripstop_runs WHERE id IN :ids ORDER BY id {locked}"""
 _CONTINUE = """
     UPDATE ripstop_runs

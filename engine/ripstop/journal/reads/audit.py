@@ -11,7 +11,7 @@ from ripstop.journal.tables import RunRow, StepRow
 T = TypeVar("T")
 _PAGE = 200
 _RUNS = f"""
-    SELECT {HEAD_COLUMNS}, created_at {{payloads}}
+    SELECT {HEAD_COLUMNS} {{payloads}}
     FROM ripstop_runs WHERE (created_at, id) > (:created_at, :id) {{conditions}} ORDER BY created_at, id LIMIT :limit"""
 _CONDITIONS = {
     "ids": f"id IN ({FAMILY % 'id IN :ids'} SELECT id FROM family)",

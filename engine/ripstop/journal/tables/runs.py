@@ -8,8 +8,8 @@ from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, 
 # Work that needs code is indexed by its route, so that a worker passes over a route that it lacks in one look-up.
 # A query must have these very expressions. None is a bare column, which would let a planner choose another index.
 WORKFLOW = "coalesce(workflow, '')"
-_RUN_STAGE = """CASE WHEN status <> 'queued' THEN 'going' WHEN parent_id IS NOT NULL THEN 'child'
-                     WHEN began_at > created_at THEN 'delayed' ELSE 'new' END"""
+_RUN_STAGE = """CASE WHEN status <> 'queued' OR seat_lane IS NOT NULL THEN 'going'
+                     WHEN parent_id IS NOT NULL THEN 'child' WHEN began_at > created_at THEN 'delayed' ELSE 'new' END"""
 _STEP_STAGE = "CASE WHEN approval_id IS NULL THEN 'going' ELSE 'approved' END"
 RUN_ROUTE = f"(CAST(version AS TEXT) || ' ' || queue || ' ' || priority || ' ' || {' '.join(_RUN_STAGE.split())})"
 STEP_ROUTE = f"(handler || ' ' || queue || ' ' || run_priority || ' ' || {_STEP_STAGE})"
