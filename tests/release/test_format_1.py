@@ -8,6 +8,8 @@ from starlette.testclient import TestClient
 
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
+from ripstop.journal.db.transactions import Transaction, query
+from ripstop.kernel.limits import RunLimit
 from ripstop.testing import ScriptedModel
 from ripstop.web import create_app
 from tests.release import journals
@@ -160,3 +162,12 @@ def test_seats_and_starts_still_count_and_open_keys_may_be_awaited(app, empty_da
     assert lanes == [("kept", 0, 2, 7), ("pruned", 3, 1, 0)]
     assert starts == [("kept", 1, 1), ("kept", 2, 3), ("pruned", 1, 2)]
     assert awaited == [(True,)]
+
+
+def test_runs_go_on_under_a_limit_that_a_deploy_has_added(app):
+    client = app.client()
+    workflow = app.registry.workflow(client.get("python-queued").info().workflow)
+    workflow.run_limit = RunLimit.checked(workflow.name, workflow.function, 1, "{amount}")
+    with ScriptedModel(desk.scripted_model), app.worker():
+        assert [client.get(id).result(60) for id in ("python-queued", "python-sleeping")] == ["paid 20.10"] * 2
+    assert query(Transaction.exists)(client._connection.journal, "SELECT 1 FROM ripstop_lanes WHERE queued > 0")

@@ -142,3 +142,13 @@ def test_a_priority_is_shown_unless_it_is_normal(console):
         Client.from_settings(console.settings).start("unknown", id=f"{priority}-1", priority=priority)
     visit = console.logged_in()
     assert "Priority" in visit("/runs/high-1").text and "Priority" not in visit("/runs/normal-1").text
+
+
+def test_a_run_that_waits_for_a_seat_names_its_holder(console):
+    (app := App()).workflow(name="single", concurrency=1)(shop.payout.function)
+    app.registry.include(shop.app.registry)
+    console.harness.deploy(app)
+    for id in ("first", "second"):
+        console.harness.start("single", id=id)
+    page = console.logged_in()("/runs/second").text
+    assert "It waits behind first." in page and "No worker" not in page
