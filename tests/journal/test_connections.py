@@ -25,6 +25,12 @@ def test_a_shared_databases_own_defaults_do_not_apply(postgres_url, commits):
         assert connection.prepare_threshold
 
 
+def test_a_limit_on_connections_leaves_a_second_for_a_renewal_that_overtakes(postgres_url):
+    apart = Database(f"{postgres_url}?connection_limit=1").apart()
+    with apart.connection() as first, apart.connection() as second:
+        assert first is not second
+
+
 def test_an_old_sqlite_is_refused_by_name(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(DatabaseUnavailable, match=r"needs SQLite 3\.35"):

@@ -6,14 +6,18 @@ from contextlib import ExitStack
 
 import psycopg
 import pytest
+from fastapi.testclient import TestClient
 
 import ripstop_migrations
 from ripstop import AsyncClient, Client, DatabaseUnavailable
+from ripstop.journal import api_tokens
 from ripstop.journal.db import servers, timeouts, transactions
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
 from ripstop.journal.db.transactions import query, statement, transaction
+from ripstop.web import create_app
 from tests.conftest import installed
+from tests.journal.shop import deploy
 from tests.support.proxy import Proxy
 from tests.support.services import PgBouncer
 from tests.support.waiting import wait_until
@@ -116,6 +120,19 @@ def test_a_wait_for_a_free_connection_ends(postgres_url):
     journal = journal_of(f"{postgres_url}?connection_limit=1&pool_timeout=2")
     with journal.database.connection(), pytest.raises(DatabaseUnavailable, match=r"came free.*was not made"):
         statement(lambda tx: tx.run("DELETE FROM ripstop_runs"))(journal)
+
+
+def test_the_web_server_says_that_a_request_may_yet_take_effect(postgres_url):
+    with Proxy(postgres_url) as link:
+        app, _ = deploy(link.url + QUICK)
+        token = api_tokens.create(journal_of(postgres_url), "shop", (), None)
+        http = TestClient(create_app(app), base_url="http://127.0.0.1", headers={"Authorization": f"Bearer {token}"})
+        link.silence_next(b"INSERT INTO ripstop_runs")
+        with ThreadPoolExecutor(1) as thread:
+            reply = thread.submit(http.post, "/api/runs", json={"workflow": "sell", "inputs": {"order": 1}})
+            wait_until(link.held)
+            link.black_hole()
+            assert (reply.result().status_code, "may yet take effect" in reply.result().text) == (503, True)
 
 
 def test_a_command_fails_with_one_line(postgres_url, processes):

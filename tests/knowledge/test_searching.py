@@ -17,7 +17,9 @@ from ripstop.knowledge.storage import indexes as rows
 from ripstop.search.embedder import ScriptedEmbedder
 from ripstop.search.keywords import words
 from ripstop.testing import Harness, ScriptedModel, call
+from tests.conftest import installed
 from tests.support.pgvector import install
+from tests.support.services import PgBouncer
 
 
 def mirrors(url):
@@ -144,6 +146,19 @@ def test_pgvector_installed_later_takes_over_and_can_be_dropped(pgvector, docs):
     assert indexes.search(knowledge, "refund")[0] == before[0]
     indexes.remove("docs")
     assert mirrors(url) == []
+
+
+def test_pgvector_is_tuned_for_one_search_and_a_poolers_session_is_left_as_it_was(pgvector, docs, monkeypatch):
+    random = np.random.default_rng(1)
+    monkeypatch.setattr(ScriptedEmbedder, "_vectors", lambda self, texts: random.random((len(texts), 8)).tolist())
+    for number in range(80):
+        (docs / f"{number}.txt").write_text(f"Refund number {number}")
+    with installed(PgBouncer, install(pgvector.new_database()), "transaction", "default_pool_size = 1") as pooler:
+        indexes = Client(pooler.url).knowledge
+        indexes.index(knowledge := Knowledge(docs, top_k=50))
+        assert (len(indexes.search(knowledge, "refund")), mirrors(pooler.url)) == (50, [83])  # untuned, it finds 40
+        with psycopg.connect(pooler.url) as other:
+            assert other.execute("SHOW hnsw.ef_search").fetchone() == ("40",)
 
 
 def test_each_app_has_its_own_indexes_and_mirrors(pgvector, docs):

@@ -57,27 +57,19 @@ class Database:
         self.begin = "BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN"
         self._reset_lock()
         self._connector: Connector | None = None
-        options: dict[str, Any] = {"pool_size": _CONNECTIONS}
-        if not self.is_sqlite:
+        address = None if self.is_sqlite else Address.of(url)
+        if address:
             from ripstop.journal.db import servers
 
-            self._connector = servers.Connector(address := Address.of(url), refuses_writes)
-            size, timeout = address.connection_limit or _CONNECTIONS, address.pool_timeout or _POOL_TIMEOUT
-            options = {"pool_size": size, "pool_timeout": timeout, "use_native_hstore": False}
+            self._connector = servers.Connector(address, refuses_writes)
         self.connect = _Counted(self._connector or partial(_connect_sqlite, url, clock))
         engine = sqlalchemy.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
-            creator=partial(self.connect),
-            poolclass=QueuePool,
-            max_overflow=0,
-            pool_use_lifo=True,
-            pool_reset_on_return=None,
+            pool=self._pool(address.connection_limit, address.pool_timeout) if address else self._pool(),
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
-            **options,
+            **({} if self.is_sqlite else {"use_native_hstore": False}),
         )
-        if self._connector:
-            sqlalchemy.event.listen(engine, "checkout", partial(_check_out, self._connector))
         self.use(engine)
         _DATABASES.add(self)
 
@@ -85,9 +77,22 @@ class Database:
         """The same database through a pool of its own, for work that must never wait for a free connection."""
         other, engine = copy.copy(self), self.engine
         # A new engine would first question the server, while all its other connections wait.
-        other.use(sqlalchemy.Engine(engine.pool.recreate(), engine.dialect, engine.url, hide_parameters=True))
+        other.use(sqlalchemy.Engine(self._pool(), engine.dialect, engine.url, hide_parameters=True))
         _DATABASES.add(other)
         return other
+
+    def _pool(self, size: int | None = None, timeout: int | None = None) -> QueuePool:
+        pool = QueuePool(
+            partial(self.connect),
+            pool_size=size or _CONNECTIONS,
+            max_overflow=0,
+            timeout=timeout or (30 if self.is_sqlite else _POOL_TIMEOUT),
+            use_lifo=True,
+            reset_on_return=None,
+        )
+        if self._connector:
+            sqlalchemy.event.listen(pool, "checkout", partial(_check_out, self._connector))
+        return pool
 
     def use(self, engine: sqlalchemy.Engine) -> None:
         self.engine = engine
@@ -125,9 +130,12 @@ class Database:
         return self.connect.made, None if self.is_sqlite else connection.server
 
     def fail_fast(self, may_have_written: bool | None = None) -> None:
-        """For a moment after the server was found silent. Calls that stood in line would else each wait in turn."""
-        if self._connector and self._connector.was_just_unreachable():
-            raise self.unavailable(ConnectionError("it gave no answer a moment ago"), may_have_written)
+        """Raises if the server was found silent a moment ago, so that a client does not go on trying."""
+        try:
+            if self._connector:
+                self._connector.fail_fast()
+        except Exception as error:
+            raise self.unavailable(error, may_have_written) from None
 
     def limit_silence(self, connection: Any, seconds: float) -> None:
         """Until it returns to the pool, the connection counts as lost if the database says nothing for that long."""

@@ -66,7 +66,6 @@ def migrate(database: Database, *, upgrade: bool) -> tuple[int, int]:
 
 @contextmanager
 def connected(database: Database) -> Iterator[sqlalchemy.Connection]:
-    database.fail_fast()
     try:
         with database.engine.connect() as connection:
             yield connection

@@ -55,15 +55,18 @@ class Connector:
         self._address, self._refuses_writes = address, refuses_writes
         self.server: str | None = None
         self._last_host: object = None
-        self._looked_at, self._unreached_at = time.monotonic(), -math.inf
+        self._looked_at = time.monotonic()
+        self._reached_at = self._unreached_at = -math.inf
 
     def __call__(self) -> Connection:
+        self.fail_fast()
         self._looked_at = time.monotonic()
         with ExitStack() as unless_ready:
             connection = unless_ready.enter_context(closing(self._find()))
             self._set_up(connection)
             unless_ready.pop_all()
-        self.server, self._last_host, self._unreached_at = connection.server, _host(connection.route), -math.inf
+        self.server, self._last_host = connection.server, _host(connection.route)
+        self._reached_at, self._unreached_at = time.monotonic(), -math.inf
         return connection
 
     def is_fit(self, connection: Connection) -> bool:
@@ -77,20 +80,32 @@ class Connector:
         if self.server == server:
             self.server = None
 
-    def was_just_unreachable(self) -> bool:
-        return time.monotonic() - self._unreached_at < _FAIL_FAST_FOR
+    def fail_fast(self) -> None:
+        """For a moment after the server was found silent. Calls that stood in line would else each wait in turn."""
+        if time.monotonic() - self._unreached_at < _FAIL_FAST_FOR:
+            raise Unreachable("it gave no answer a moment ago")
+
+    def _note_silence(self, since: float) -> None:
+        if self._reached_at < since:
+            self._unreached_at = time.monotonic()
 
     def is_at_work(self, connection: Connection) -> bool:
         # A commit that waits for a standby may wait for ever, though after long work the standby has much to store.
         stalls = ["ClientRead", "ClientWrite", *([] if connection.is_long_work else ["SyncRep"])]
         asked = {"server": connection.server, "backend": connection.backend, "mark": connection.mark, "stalls": stalls}
+        asked_at = time.monotonic()
         try:
             with closing(_open(connection.route, ASK_AFTER)) as other:
                 return bool(other.execute(_AT_WORK, asked).fetchall())
         except psycopg.errors.ConnectionTimeout:
-            if self._last_host == _host(connection.route) and connection.server == self.server:
-                self._unreached_at, self.server = time.monotonic(), None
+            self._note_silence(asked_at)
+            self.retire(connection.server)
             raise Unreachable from None
+        except psycopg.OperationalError:
+            if time.monotonic() - asked_at >= ASK_AFTER and not connection.is_long_work:  # silent behind its pooler
+                self._note_silence(asked_at)
+                self.retire(connection.server)
+            raise
 
     def _look(self) -> None:
         with suppress(psycopg.Error):
@@ -98,7 +113,7 @@ class Connector:
 
     def _find(self) -> Connection:
         """A connection to the first host that takes writes, beginning with the last that did."""
-        options = _options(self._address)
+        options, began_at = _options(self._address), time.monotonic()
         wanted = options.get("target_session_attrs") or os.environ.get("PGTARGETSESSIONATTRS") or "primary"
         if needs_writer := wanted in ("primary", "read-write"):
             options["target_session_attrs"] = "any"  # libpq would believe what a pooler remembers of an earlier server
@@ -118,7 +133,7 @@ class Connector:
         if readers and not needs_writer:
             return self._identify(readers[0])
         if any(isinstance(error, Unreachable | psycopg.errors.ConnectionTimeout) for error in errors):
-            self._unreached_at = time.monotonic()
+            self._note_silence(began_at)
         causes = ["it is a standby, or read-only"] * bool(readers) + [str(it).partition("\n")[0] for it in errors]
         raise psycopg.OperationalError("; ".join(dict.fromkeys(causes)))
 
