@@ -73,7 +73,7 @@ def test_rest_servers(load):
     [
         ("", "not valid JSON"),
         (CLAUDE.replace('"npx",', '"npx"'), "line 3"),
-        ("[" * 5000, "too deeply"),
+        ("[" * 5000, "limit of 100 levels"),
         (" " * 2**21, "larger than 1 MiB"),
         ("{}", "lists no servers"),
         ('{"mcpServers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' twice"),

@@ -109,5 +109,5 @@ def _bracketed(text: str) -> Iterator[Span]:
 def _parse(text: str) -> Any:
     try:
         return digits.loads_storable(text)
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InvalidValue(f"it is not valid JSON ({error})") from None

@@ -163,7 +163,7 @@ def parse_arguments(function: Mapping[str, Any]) -> Arguments:
     try:
         arguments = digits.loads_storable((function.get("arguments") or "").strip() or "{}")
         json.dumps(arguments, ensure_ascii=False).encode()  # refuses half a surrogate pair
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise InvalidValue(f"The arguments are not valid JSON: {error}.") from None
     if not isinstance(arguments, dict):
         raise InvalidValue("The arguments must be a JSON object.")

@@ -35,7 +35,7 @@ def seconds(duration: Duration, what: str = "duration") -> float:
         length = duration
     if length is None or not 0 <= length <= _LONGEST:
         raise InvalidValue(
-            f"{what} is {duration!r}, which is not a duration from 0 to 100 years. "
+            f"{what} is {_shown(duration)}, which is not a duration from 0 to 100 years. "
             'Write seconds, a timedelta, or text such as "90s", "1h30m" or "3 days".'
         )
     return float(length)
@@ -74,10 +74,10 @@ def has_unit(text: str) -> bool:
 def rate(text: str, what: str = "rate") -> tuple[int, float]:
     """The count and the seconds in text such as "10/s", "100 per minute" or "5/10s"."""
     found = re.fullmatch(r"([1-9]\d{0,5})\s*(?:/|per\s)\s*(.*[a-z])", str(text).strip().lower())
-    if found and (window := _UNITS.get(found[2]) or _parse(found[2])):
+    if found and (window := _UNITS.get(found[2]) or _parse(found[2])) and window <= _LONGEST:
         return int(found[1]), float(window)
     raise InvalidValue(
-        f'{what} is {text!r}. Write a count below a million and a time, such as "10/s" or "5 per 2 minutes".'
+        f'{what} is {text!r:.80}. Write a count below a million and a time, such as "10/s" or "5 per 2 minutes".'
     )
 
 
@@ -90,6 +90,12 @@ def describe(length: float) -> str:
     days, hours = divmod(hours, 24)
     parts = [f"{count}{unit}" for count, unit in zip((days, hours, minutes, secs), "dhms", strict=True) if count]
     return "".join(parts[:2])
+
+
+def _shown(duration: object) -> str:
+    return (
+        "a number of over 80 digits" if isinstance(duration, int) and abs(duration) >= 10**80 else f"{duration!r:.80}"
+    )
 
 
 def _refuse_months(text: str, letter: str, what: str) -> None:

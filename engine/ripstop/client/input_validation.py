@@ -15,10 +15,11 @@ from pydantic import AnyUrl
 
 from ripstop.base.typed import schemas
 from ripstop.base.typed.exact_json import check_depth
+from ripstop.base.typed.limits import check_value
 from ripstop.base.typed.schemas import Schema
 from ripstop.base.typed.values import Sealed, read_sent, with_decimals
 from ripstop.errors import InvalidValue
-from ripstop.kernel.shapes import Packed, Shape, Types
+from ripstop.kernel.shapes import Packed, Shape, Types, explain_refusal
 from ripstop.kernel.values.classes import short
 from ripstop.kernel.values.trees import MAPPINGS, SEQUENCES, Tree, tag_of
 
@@ -54,6 +55,8 @@ def check_signal(packed: Packed, schema: Schema, what: str) -> None:
             return Sealed(part)
         return _coerced(_SCALARS | _FORMATS, part, tree, branches)
 
+    with explain_refusal(what):
+        check_value(packed.plain, lambda: schema)
     _validate(_each_part(as_taken, packed.plain, schema, _tree(packed.types)), schema, what, ignored=["uniqueItems"])
 
 

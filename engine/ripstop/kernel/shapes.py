@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cached_property
 from types import NoneType
 from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
+from ripstop.base.typed import limits
 from ripstop.base.typed.epochs import refuse_numbers_as_dates
 from ripstop.base.typed.values import Typed, read_typed
 from ripstop.errors import InvalidValue
@@ -80,10 +82,19 @@ class Shape:
 
     def check(self, value: Any) -> Any:
         """A Python value, validated and coerced to the type."""
+        self._check_limits(value)
         try:
             return self.adapter.validate_python(value)
         except ValidationError as error:
             raise InvalidValue(_explain(error)) from None
+
+    def _check_limits(self, value: Any) -> None:
+        """Before validation, which would itself spell out 1e999999999 for an int."""
+        limits.check_value(value, lambda: self._wanted)
+
+    @cached_property
+    def _wanted(self) -> dict[str, Any]:
+        return self.schema(for_person=True)
 
     def dump(self, value: Any, *, whole: bool = False, amounts: bool = False) -> Any:
         """The plain JSON value of a checked Python value. `whole` shows the fields that a subclass adds."""
@@ -107,6 +118,7 @@ class Shape:
 
     def admit(self, plain: Any) -> Any:
         """The Python value of JSON from a person, a model or another program. It does not guess."""
+        self._check_limits(plain)
         value = self._read(plain)
         refuse_numbers_as_dates(plain, value)
         if self.declared.twins:
@@ -166,6 +178,7 @@ class Shape:
         """Pack a value whose declared type only the worker knows."""
         if isinstance(value, Typed):
             return Packed(value.plain, {"typed": value.text})
+        self._check_limits(value)
         try:
             tree = (writer := Writer(self.declared)).write(value)
         except RecursionError:
@@ -243,6 +256,7 @@ def explain_refusal(what: str) -> Iterator[None]:
 def storable(value: Any, what: str, limit: int) -> Any:
     """Any value that pydantic can carry, as plain JSON of at most `limit` bytes."""
     with explain_refusal(what):
+        limits.check_value(value)
         codec.dumps_within(plain := ANYTHING.dump(value), limit)
     return plain
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel
 
+from ripstop.base.typed import limits
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.shapes import Packed, Types
@@ -37,7 +38,8 @@ class _Filler(Formatter):
     def format_field(self, value: Any, format_spec: str) -> Any:
         """500, 500.0 and 500.00 are one amount, so they give one key."""
         if isinstance(value, Decimal | float) and not format_spec:
-            text = format(Decimal(str(value)), "f")
+            limits.check_number(number := Decimal(str(value)))  # a validator may have made it
+            text = format(number, "f")
             return text.rstrip("0").rstrip(".") if "." in text else text
         return super().format_field(value, format_spec)
 

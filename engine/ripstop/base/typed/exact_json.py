@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NoReturn
 
+from ripstop.base.typed import limits
 from ripstop.base.typed.schemas import alternatives_of, has_own_reader, is_decimal, item_of, members_of
 from ripstop.errors import InvalidValue
-
-_DEEPEST = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +21,19 @@ class Number:
 def loads(text: str | bytes, what: str) -> Any:
     """A JSON value whose fractions are still as written. Pass it, or its parts, through `typed`."""
     try:
-        return json.loads(text, parse_float=Number, parse_constant=_refuse, object_pairs_hook=_without_repeats)
+        text = text if isinstance(text, str) else text.decode(json.detect_encoding(text), "surrogatepass")
+        limits.check_json(text, limits.DEEPEST_SENT)
+        return json.loads(
+            text,
+            parse_float=lambda digits: Number(limits.checked_digits(digits)),
+            parse_int=limits.checked_int,
+            parse_constant=_refuse,
+            object_pairs_hook=_without_repeats,
+        )
+    except limits.PastLimit as error:
+        raise limits.PastLimit(f"{what} is refused: {error}.") from None
     except ValueError as error:
         raise InvalidValue(f"{what} is not JSON: {error}.") from None
-    except RecursionError:
-        raise InvalidValue(f"{what} is nested past the limit of {_DEEPEST} levels.") from None
 
 
 def typed(value: Any, schema: Any, root: dict[str, Any] | None = None, depth: int = 0) -> Any:
@@ -57,8 +64,8 @@ def untyped(value: Any, depth: int = 0) -> Any:
 
 
 def check_depth(depth: int) -> None:
-    if depth > _DEEPEST:
-        raise InvalidValue(f"The value is nested past the limit of {_DEEPEST} levels.")
+    if depth > limits.DEEPEST_SENT:
+        raise InvalidValue(f"The value is nested past the limit of {limits.DEEPEST_SENT} levels.")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ripstop.base.typed import limits
 from ripstop.base.typed.scalars import refuse_two_amounts
 from ripstop.errors import UsageError
 
@@ -27,8 +28,11 @@ def read(path: Path, fold: Callable[[str], str] = str) -> Any:
 
     text = _text_of(path)
     try:
+        limits.check_json(_COMMENT_OR_STRING.sub("", text), limits.DEEPEST_SENT)
         try:
-            return json.loads(text, object_pairs_hook=without_repeats, parse_float=_fraction)
+            return json.loads(
+                text, object_pairs_hook=without_repeats, parse_float=_fraction, parse_int=limits.checked_int
+            )
         except json.JSONDecodeError as error:
             problem = f"{error.msg} at line {error.lineno}, column {error.colno}"
             if len(text) > _LARGEST_WITH_COMMENTS:
@@ -38,10 +42,12 @@ def read(path: Path, fold: Callable[[str], str] = str) -> Any:
 
                 _refuse_unknown_escapes(text)
                 return json5.loads(text, object_pairs_hook=without_repeats, parse_float=_fraction)
+    except limits.PastLimit as error:
+        raise UsageError(f"It is refused: {error}.") from None
     except ValueError as error:
         problem = str(error).replace("<string>:", "line ", 1)
-    except RecursionError:
-        problem = "it is nested too deeply"
+    except RecursionError:  # the parser for comments takes many frames for each level
+        problem = "it is nested too deeply for a file with comments"
     raise UsageError(f"It is not valid JSON: {problem}.")
 
 
@@ -70,4 +76,4 @@ def _text_of(path: Path) -> str:
 def _fraction(digits: str) -> float:
     if digits.endswith(".000"):  # 128.000 tokens would pass for the whole number 128
         refuse_two_amounts(digits, "A number in it")
-    return float(digits)
+    return float(limits.checked_digits(digits))

@@ -10,6 +10,7 @@ from typing import Any
 
 from ripstop.base.typed import exact_json, scalars, times
 from ripstop.base.typed.exact_json import Number
+from ripstop.base.typed.limits import PastLimit
 from ripstop.base.typed.schemas import Schema, alternatives_of, has_own_reader, is_decimal, item_of, members_of
 from ripstop.errors import InvalidValue, suggestion
 
@@ -82,8 +83,8 @@ def read_untyped(text: str, what: str) -> Any:
     """JSON, or else the text as typed. What begins like an object must be one, and 2030.10 keeps its zero."""
     try:
         value = exact_json.loads(text, what)
-    except InvalidValue:
-        if text.lstrip().startswith("{"):
+    except InvalidValue as error:
+        if text.lstrip().startswith(("{", "[") if isinstance(error, PastLimit) else "{"):
             raise
         return text
     scalars.refuse_two_amounts(text, what, _OR_QUOTE)

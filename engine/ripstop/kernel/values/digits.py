@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, Self
 
+from ripstop.base.typed import limits
 from ripstop.kernel import codec
 
 
@@ -30,14 +31,19 @@ class Digits(float):
 
 
 def loads(text: str) -> Any:
-    return json.loads(text, parse_float=lambda digits: n if repr(n := float(digits)) == digits else Digits(digits))
+    return json.loads(text, parse_float=_fraction)
 
 
-def loads_storable(text: str) -> Any:
-    """Like `loads`, but it raises ValueError or RecursionError for a value that the journal could not keep."""
-    codec.dumps(value := loads(text))  # refuses NaN and infinity
-    codec.digest(value)  # refuses nesting too deep to walk
+def loads_storable(text: str, deepest: int = limits.DEEPEST) -> Any:
+    """Like `loads`, but it raises ValueError for a value that the journal could not keep."""
+    limits.check_json(text, deepest)
+    value = json.loads(text, parse_float=lambda it: _fraction(limits.checked_digits(it)), parse_int=limits.checked_int)
+    codec.dumps(value)  # refuses NaN and infinity
     return value
+
+
+def _fraction(digits: str) -> float:
+    return number if repr(number := float(digits)) == digits else Digits(digits)
 
 
 def dumps(value: Any) -> str:

@@ -12,6 +12,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 from ripstop.base.credentials import Secret
 from ripstop.base.durations import Duration, seconds
+from ripstop.base.typed import limits
 from ripstop.errors import InvalidValue, NotDone, OutcomeUnknown, UsageError
 from ripstop.kernel import codec
 from ripstop.kernel.current import current_step
@@ -267,7 +268,8 @@ def result_of(reply: "Reply") -> dict[str, Any]:
         return {"status": reply.status, "body": None, "note": f"It succeeded, but its reply is left out: {reply.flaw}."}
     body: Any = text_of(reply)
     if "json" in reply.headers.get("content-type", "").lower():
-        with suppress(ValueError, RecursionError):
+        with suppress(ValueError):
+            limits.check_json(body, limits.DEEPEST_SENT)
             codec.dumps(parsed := json.loads(body))  # what the journal cannot hold stays text
             body = parsed
     shown = {name: reply.headers[name] for name in ("location", "link") if name in reply.headers}
