@@ -37,11 +37,12 @@ def may_advance(journal: Journal, registry: Registry, head: RunRow) -> bool:
     if lane == head.seat_lane and (head.seat_rule == rule.text or head.generation > 1):
         return True
     # Workers take up many runs at once, and a free seat must not go to whichever thread is quickest.
-    rivals = (other for other in run_lines.ahead_of(journal, head) if _is_for(lane, workflow, other))
-    for rival in islice(rivals, rule.concurrency):
-        with suppress(NotFound):  # it has ended and been pruned since
-            run_lines.ask(journal, rival, Seat(lane, rule), will_advance=False)
-    return run_lines.ask(journal, head, Seat(lane, rule))
+    seat = Seat(lane, rule)
+    rivals = (other for other in run_lines.ahead_of(journal, head, seat) if _is_for(lane, workflow, other))
+    with suppress(NotFound):  # it has ended and been pruned since
+        for rival in islice(rivals, rule.concurrency):
+            run_lines.ask(journal, rival, seat, will_advance=False)
+    return run_lines.ask(journal, head, seat)
 
 
 def _is_for(lane: str, workflow: Workflow[object], run: RunRow) -> bool:

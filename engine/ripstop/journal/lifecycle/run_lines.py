@@ -31,6 +31,7 @@ _AHEAD = f"""
     WHERE workflow = :workflow AND version = :version AND queue = :queue AND status = 'queued' AND seat_lane IS NULL
       AND began_at <= {{now}} AND takes < {SUSPECT_AFTER} AND length(inputs) <= {_LONGEST_INPUTS}
       AND ({_RANK}) < (SELECT {_RANK} FROM ripstop_runs WHERE id = :id)
+      AND NOT EXISTS (SELECT 1 FROM ripstop_lanes WHERE name = :lane AND seated >= :limit)
     ORDER BY {_RANK}"""
 # Runs of one age, such as the children of one advance, go by their tickets.
 _JOIN = f"""
@@ -56,10 +57,13 @@ class Seat(NamedTuple):
 
 
 @query
-def ahead_of(tx: Transaction, head: RunRow) -> list[RunRow]:
-    """The runs that were started around this one, would go before it in a line, and have not asked yet. Best first."""
+def ahead_of(tx: Transaction, head: RunRow, seat: Seat) -> list[RunRow]:
+    """The runs that were started around this one, would go before it in a line, and have not asked yet. Best first.
+
+    None if the lane is full, since its line then puts them in order.
+    """
     own = {name: getattr(head, name) for name in ("id", "workflow", "version", "queue", "created_at")}
-    return tx.all(RunRow, _AHEAD, **own)
+    return tx.all(RunRow, _AHEAD, **own, lane=seat.lane, limit=seat.rule.concurrency)
 
 
 @transaction
