@@ -1,6 +1,7 @@
 """Concurrency limits of workflows and agents, in the test kit."""
 
 import asyncio
+from dataclasses import dataclass
 
 import pytest
 
@@ -157,6 +158,26 @@ def test_seats_go_by_priority_and_then_by_age():
         for _ in range(7):
             end(harness, began[-1])
         assert began[1:] == ["high z", "high y", "normal z", "normal y", "delayed", "low z", "low y"]
+
+
+def test_a_key_may_name_a_field_of_an_input():
+    app = App()
+
+    @dataclass
+    class Order:
+        account: int
+        amount: int
+
+    @app.workflow(concurrency=1, concurrency_key="{order.account}")
+    async def main(ctx, order: Order):
+        await ctx.receive("end")
+
+    with Harness(app) as harness:
+        for amount, (id, account) in enumerate({"low": 1, "high": 1, "normal": "1", "normal other": 2}.items()):
+            inputs = {"order": {"account": account, "amount": amount}}
+            harness.client.start("main", inputs, id=id, priority=id.split()[0])
+        harness.work()
+        assert waiting(harness) == ["low", "normal"]
 
 
 def test_a_stream_of_urgent_runs_does_not_starve_the_oldest():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ripstop.errors import UsageError, suggestion
+from ripstop.kernel import codec
 from ripstop.kernel.signatures import parameters_of
 from ripstop.kernel.templates import Template
 
@@ -27,6 +28,16 @@ class RunLimit(NamedTuple):
     @property
     def key_text(self) -> str:
         return self.key.text if self.key else ""
+
+    def sources(self, inputs: str, tenant: str) -> list[Any]:
+        """The JSON values that a run's key is made from. Finding them runs no validator, unlike making the key."""
+        found = []
+        for first, *rest in self.key.paths if self.key else ():
+            value = {"tenant": tenant, **codec.loads(inputs)}.get(first)
+            while rest and isinstance(value, dict) and rest[0] in value:
+                value = value[rest.pop(0)]
+            found.append(value)
+        return found
 
 
 def check_concurrency(value: Any, what: str) -> int:

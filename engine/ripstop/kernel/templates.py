@@ -80,7 +80,8 @@ class Template:
             fields = [field for _, field, _, _ in Formatter().parse(text) if field is not None]
         except (TypeError, ValueError):
             raise UsageError(f'{what} is {text!r}. Write a template such as "refund:{{order_id}}".') from None
-        self.fields = [re.split(r"[.\[]", field)[0] for field in fields]
+        self.paths = [re.split(r"[.\[]", field.replace("]", "")) for field in fields]
+        self.fields = [path[0] for path in self.paths]
         self.attributes = [path for field in fields if (path := _LAST_ATTRIBUTE.fullmatch(field))]
         self._has_only_names = all(map(str.isidentifier, fields)) and text.count("{") == len(fields)
 

@@ -36,19 +36,21 @@ def may_advance(journal: Journal, registry: Registry, head: RunRow) -> bool:
     # A run that continues as new is under way, so a lower limit does not take its seat.
     if lane == head.seat_lane and (head.seat_rule == rule.text or head.generation > 1):
         return True
-    # Workers take up many runs at once, and a free seat must not go to whichever thread is quickest.
-    seat = Seat(lane, rule)
-    rivals = (other for other in run_lines.ahead_of(journal, head, seat) if _is_for(lane, workflow, other))
-    with suppress(NotFound):  # it has ended and been pruned since
-        for rival in islice(rivals, rule.concurrency):
-            run_lines.ask(journal, rival, seat, will_advance=False)
+    _let_rivals_ask(journal, workflow, head, seat := Seat(lane, rule))
     return run_lines.ask(journal, head, seat)
 
 
-def _is_for(lane: str, workflow: Workflow[object], run: RunRow) -> bool:
-    with suppress(Exception):  # the run's own advance fails it
-        return run.format <= FORMAT and workflow.lane(run.inputs, run.tenant, run.format) == lane
-    return False
+def _let_rivals_ask(journal: Journal, workflow: Workflow[object], head: RunRow, seat: Seat) -> None:
+    """Workers take up many runs at once, and a free seat must not go to whichever thread is quickest.
+
+    A rival's validators are not run here, where this run would be blamed for them. Its own advance checks its lane.
+    """
+    if (limit := workflow.run_limit) and (ahead := run_lines.ahead_of(journal, head, seat)):
+        own = limit.sources(head.inputs, head.tenant)
+        rivals = (run for run in ahead if run.format <= FORMAT and limit.sources(run.inputs, run.tenant) == own)
+        with suppress(NotFound):  # it has ended and been pruned since
+            for rival in islice(rivals, seat.rule.concurrency):
+                run_lines.ask(journal, rival, seat, will_advance=False)
 
 
 def _rule_of(registry: Registry, workflow: Workflow[object], version: int, queue: str) -> Rule | None:
