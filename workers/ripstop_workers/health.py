@@ -29,7 +29,7 @@ _LOG_IN_EVERY = 10.0  # while the broker accepts it, since each takes a new conn
 _NO_ANSWER_AFTER = 10.0  # for the database and for an event loop
 _STALLED_AFTER = 60.0
 _LONG_CALL = 600.0
-_VITAL = ("heartbeat", "deadlines", "sweeper", "feeder")  # of the worker's threads. The others serve one feature
+_VITAL = ("heartbeat", "deadlines", "advances", "sweeper", "feeder")  # each other thread serves one feature
 
 
 class Problem(NamedTuple):
