@@ -154,3 +154,26 @@ def test_a_worker_that_has_caught_up_takes_messages_again(shop, redis):
         shop.order({"noisy": MANY})
         assert {run.wait(30) for run in runs} == {"succeeded"}
         wait_until(lambda: any(client["cmd"] == "brpop" and "b" in client["flags"] for client in broker.client_list()))
+
+
+def test_priority_counts_in_the_line_for_a_steps_seat(app, client, gate):
+    order = []
+
+    @app.step(concurrency=1)
+    def call(label: str) -> None:
+        order.append(label)
+        gate.wait(60)
+
+    @app.workflow
+    async def caller(ctx, label: str):
+        await ctx.step(call, label)
+
+    with app.worker():
+        runs = [client.start(caller, {"label": "first"})]
+        wait_until(lambda: order)
+        for priority in ("low", "normal", "high"):
+            runs.append(client.start(caller, {"label": priority}, priority=priority))
+            wait_until(runs[-1].steps)
+        gate.set()
+        assert {run.wait(30) for run in runs} == {"succeeded"}
+    assert order == ["first", "high", "normal", "low"]

@@ -296,7 +296,7 @@ def test_a_key_does_not_lapse_unless_a_retention_is_set():
     assert len(bank.ledger) == 1
 
 
-def test_a_full_worker_asks_reconcile_before_it_takes_on_a_backlog(app, client):
+def test_a_worker_asks_reconcile_before_it_takes_on_a_backlog(app, client):
     Bank(app, garbage).down = True
     worker = inline_worker(app.registry, client._connection.journal, queue := JobQueue(), lambda: 0.0)
     run = client.start("main")
@@ -307,6 +307,6 @@ def test_a_full_worker_asks_reconcile_before_it_takes_on_a_backlog(app, client):
                 queue.deliver(successor)
     statement(Transaction.run)(worker.journal, "UPDATE ripstop_steps SET ask_at = 0")
     client.start("main")
-    queue.slots = 0
+    queue.slots = 1
     worker.sweeper.sweep()
     assert [(job.hint.run, job.hint.inquiry) for job in queue.jobs] == [(run.id, True)]

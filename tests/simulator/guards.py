@@ -130,13 +130,13 @@ GUARDS = {
     ),
     "due while behind": Guard(
         "journal.lifecycle.moves",
-        "CASE WHEN ended_at IS NULL THEN {now} + :grace END",
+        "coalesce(ripstop_runs.due_at, {{now}} + {HOLD})",
         "ripstop_runs.due_at",
         "a_run_that_is_behind_is_due",
     ),
     "still due after a partial advance": Guard(
         "journal.lifecycle.advances",
-        "CASE WHEN found.settled > found.applied AND NOT ends THEN now + :grace END",
+        "CASE WHEN found.settled > found.applied AND NOT ends THEN now + {HOLD} END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),

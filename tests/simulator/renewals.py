@@ -30,7 +30,7 @@ class _RenewalJournal(Journal):
         super().__init__(sim.database, sim.settings, tell=print)  # a renewal has no news
         self._sim, self._claims = sim, claims
 
-    def persist(self, attempt):
+    def persist(self, attempt, may_have_written=None):
         sim, node = self._sim, getcurrent().process
         exposed, node.renewal_failed = not node.renewal_failed, True
         if exposed and sim.faults.strikes("silent_connection"):

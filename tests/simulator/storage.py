@@ -101,7 +101,7 @@ class FaultyJournal(Journal):
         """Any error of the real database is a bug."""
         return isinstance(error, _ConnectionLost)
 
-    def persist(self, attempt):
+    def persist(self, attempt, may_have_written=None):
         """Retries as the real one does, in simulated time."""
         while True:
             try:

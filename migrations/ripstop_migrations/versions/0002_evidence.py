@@ -138,11 +138,13 @@ def _count_in_keys_and_lanes() -> None:
             f"""INSERT INTO ripstop_lanes (name, booked_until, used_at, {column}) {counts}
                 ON CONFLICT (name) DO UPDATE SET {column} = excluded.{column}"""
         )
-    for table, name in (("keys", "expiring"), ("steps", "keyed"), ("starts", "by_lane")):
+    for table, name in (("keys", "expiring"), ("steps", "keyed"), ("steps", "unseated"), ("starts", "by_lane")):
         op.drop_index(f"ripstop_{table}_{name}", f"ripstop_{table}")
     _index("ripstop_keys_expiring", "ripstop_keys", ["expires_at"], "expires_at IS NOT NULL")
     in_line = ["business_key", "created_at", "position"]
     _index("ripstop_steps_keyed", "ripstop_steps", in_line, "waits_for = 'key' AND due_at IS NULL")
+    seat_order = "(created_at + CASE run_priority WHEN 'high' THEN -3600 WHEN 'low' THEN 3600 ELSE 0 END)"
+    _index("ripstop_steps_unseated", "ripstop_steps", ["seat_lane", seat_order, "position"], "waits_for = 'seat'")
     op.create_index("ripstop_starts_by_lane", "ripstop_starts", ["lane", "number"])
 
 

@@ -13,17 +13,18 @@ from ripstop.journal.lifecycle import lanes, steps
 from ripstop.journal.records import Hint
 from ripstop.journal.tables import StepRow
 from ripstop.journal.tables.columns import row_of
+from ripstop.journal.tables.runs import SEAT_ORDER
 from ripstop.kernel.records import Policy
 
 _IN_LINE = "seat_lane = new.lane AND waits_for = 'seat'"
 _SEAT = "status = 'ready', seated = TRUE, waits_for = NULL, due_at = {now} + :grace"
-_SEAT_NEXT = steps.first_in_line({"lane": "text"}, _IN_LINE, _SEAT)
+_SEAT_NEXT = steps.first_in_line({"lane": "text"}, _IN_LINE, _SEAT, SEAT_ORDER)
 _COUNT = SetStatement(f"""
     UPDATE ripstop_lanes
     SET queued = queued + 1, seated = (SELECT count(*) FROM ripstop_steps WHERE seat_lane = lane AND seated)
     FROM {record_set("rows", "new", {"lane": "text"})} WHERE name = ANY(ARRAY[lane]) RETURNING name, seated""")
 _GIVEN = "CASE WHEN room > wanted THEN wanted WHEN room > 0 THEN room ELSE 0 END"
-_FIRST = f"FROM ripstop_steps WHERE {_IN_LINE} ORDER BY created_at, position LIMIT 1"
+_FIRST = f"FROM ripstop_steps WHERE {_IN_LINE} ORDER BY {SEAT_ORDER}, position LIMIT 1"
 # A locked step may have been seated since the statement began, and its record may be waiting for this very lane.
 _NEXT = f"SELECT {', '.join(f'{it} AS next_{it}' for it in steps.HINTED)} {_FIRST} OFFSET new.ahead {{unless_locked}}"
 
@@ -68,7 +69,7 @@ def next_in(found: Mapping[str, Any]) -> Hint:
 
 
 def fill(tx: Transaction, limits: Mapping[str, Policy]) -> None:
-    """In each lane, make ready the steps that have waited longest, as far as there is room."""
+    """In each lane, make ready the steps that are first in line, as far as there is room."""
     lanes.lock(tx, limits)
     rows = [{"lane": lane} for lane in limits]
     free = {it["name"]: (limits[it["name"]].concurrency or 0) - it["seated"] for it in tx.run_set(dict, _COUNT, rows)}

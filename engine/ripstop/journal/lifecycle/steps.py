@@ -53,10 +53,10 @@ def lock(tx: Transaction, run: RunRow, key: str) -> StepRow:
     return step
 
 
-def first_in_line(fields: Mapping[str, str], condition: str, change: str) -> SetStatement:
-    """For each row, changes the `most` steps that have waited longest among those that meet the condition."""
+def first_in_line(fields: Mapping[str, str], condition: str, change: str, order: str = "created_at") -> SetStatement:
+    """For each row, changes the first `most` steps among those that meet the condition."""
     first = f"""SELECT run_id AS run, key AS step FROM ripstop_steps WHERE {condition}
-                ORDER BY created_at, position LIMIT new.most {{locked}}"""
+                ORDER BY {order}, position LIMIT new.most {{locked}}"""
     rows = record_set("rows", "new", {**fields, "most": "int"})
     # Materialized, or PostgreSQL may run the subquery once for each step and so pass its limit.
     return SetStatement(f"""

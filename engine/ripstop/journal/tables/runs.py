@@ -14,6 +14,8 @@ _STEP_STAGE = "CASE WHEN approval_id IS NULL THEN 'going' ELSE 'approved' END"
 RUN_ROUTE = f"(CAST(version AS TEXT) || ' ' || queue || ' ' || priority || ' ' || {' '.join(_RUN_STAGE.split())})"
 STEP_ROUTE = f"(handler || ' ' || queue || ' ' || run_priority || ' ' || {_STEP_STAGE})"
 RUN_TENANT, STEP_TENANT = "('.' || tenant)", "('.' || run_tenant)"  # never empty, so each comes after ''
+# Priority is an hour's start in the line for a seat, so no step waits for ever.
+SEAT_ORDER = "(created_at + CASE run_priority WHEN 'high' THEN -3600 WHEN 'low' THEN 3600 ELSE 0 END)"
 DUE = "due_at IS NOT NULL"
 VERSIONED = "(workflow || '@' || CAST(version AS TEXT))"
 READY = "status = 'ready' AND due_at IS NOT NULL"
@@ -117,7 +119,7 @@ class StepRow(Table, table=True):
         index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),
         index("steps_sharing", "run_id", "key", where="waits_for = 'share'"),
         index("steps_seated", "seat_lane", where="seated"),
-        index("steps_unseated", "seat_lane", "created_at", "position", where="waits_for = 'seat'"),
+        index("steps_unseated", "seat_lane", text(SEAT_ORDER), "position", where="waits_for = 'seat'"),
     )
 
     run_id: str = string(primary_key=True)
