@@ -42,6 +42,7 @@ class Settings:
     lease: float = 15.0
     in_flight: float = 300.0
     drain: float = 25.0
+    advance_timeout: float = 60.0
     hand_over: bool = True
     max_payload: int = 4 * 1024 * 1024
     cache_size: int = 128 * 1024 * 1024
@@ -241,6 +242,7 @@ _PARSERS: dict[str, Callable[[Any, str], Any]] = {
     "lease": _positive_duration,
     "in_flight": _duration,
     "drain": _duration,
+    "advance_timeout": _positive_duration,
     "hand_over": _switch,
     "max_payload": _size,
     "cache_size": _cache_size,

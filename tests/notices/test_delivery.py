@@ -92,6 +92,7 @@ def test_a_stuck_run_is_announced(database_url, receiver):
         run.signal("nothing")
         old.client().answer(old.client().approvals()[0].id, "So.", by="ada")
         assert receiver.types(1) == ["stuck"]
+    assert receiver.hooks()[0]["data"]["reason"] == "mismatch"
 
 
 def test_the_past_is_not_announced_and_a_process_without_settings_loses_nothing(database_url, receiver, sql):

@@ -93,6 +93,7 @@ class Simulation:
                 patch("secrets.token_hex", lambda size: self.random.randbytes(size).hex()),
                 patch("ripstop.runtime.sweeper.time", SimpleNamespace(monotonic=lambda: self.scheduler.now)),
                 patch("ripstop.runtime.feeder.time", SimpleNamespace(monotonic=lambda: self.scheduler.now)),
+                patch("ripstop.runtime.isolation.time", SimpleNamespace(sleep=self.scheduler.pause)),
                 patch("ripstop.runtime.heartbeat.threading", SimpleNamespace(Thread=partial(RenewalThread, self))),
             ):
                 self._populate()

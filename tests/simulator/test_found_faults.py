@@ -9,7 +9,7 @@ import pytest
 from pydantic import AfterValidator
 
 from ripstop import App, Approval, Budget, NotFound, OutcomeUnknown, RipstopError, current_step
-from ripstop.journal.lifecycle import claims, runs
+from ripstop.journal.lifecycle import claims, parking
 from ripstop.journal.reads import replay
 from ripstop.journal.records import Hint
 from ripstop.testing import ScriptedModel
@@ -117,7 +117,7 @@ def test_a_worker_that_finds_its_run_pruned_is_told_so(database_url):
 def test_a_resume_whose_reply_was_lost_is_not_refused(database_url, monkeypatch):
     client = App(database_url).client()
     journal, run = client._connection.journal, client.start("main")
-    runs.mark_stuck(journal, replay.read_head(journal, run.id), "the code has changed")
+    parking.mark_stuck(journal, replay.read_head(journal, run.id), "the code has changed")
     monkeypatch.setattr(journal, "persist", lambda attempt: [attempt(), attempt()][1])
     run.resume()
     assert run.status() == "running"
@@ -129,7 +129,7 @@ def test_a_replay_of_an_earlier_generation_does_not_park_the_run(database_url):
     journal, run = client._connection.journal, client.start("main")
     head = replay.read_head(journal, run.id)
     head.seed = "of the generation before"
-    assert not runs.mark_stuck(journal, head, "the inputs differ")
+    assert not parking.mark_stuck(journal, head, "the inputs differ")
     assert run.status() == "queued"
 
 

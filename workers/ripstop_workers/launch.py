@@ -63,6 +63,7 @@ def run_worker(
     This is meant to be the process's last call: if steps outlast the drain, the process is ended soon after.
     Raises RipstopError, after the drain, if the worker gave up and should be restarted.
     """
+    from ripstop.runtime import watchdog
     from ripstop_workers.health import clear_file
 
     news: SimpleQueue[_News] = SimpleQueue()  # unlike an Event, safe in a signal handler
@@ -75,6 +76,7 @@ def run_worker(
     if health_path:
         clear_file(health_path)
     node, health = _node(registry, settings, concurrency, queues, on_end=news.put)
+    watchdog.end_process_if_frozen()
     handlers = {number: signal.signal(number, on_signal) for number in _STOP_SIGNALS}
     fault = None
     try:

@@ -17,7 +17,7 @@ from ripstop.client.input_validation import check_signal, fit
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
-from ripstop.journal.lifecycle import approvals, forks, runs, signals, stops
+from ripstop.journal.lifecycle import approvals, forks, parking, signals, stops
 from ripstop.journal.lifecycle.run_seats import Rule
 from ripstop.journal.lifecycle.steps import is_unknown
 from ripstop.journal.reads import views
@@ -212,7 +212,7 @@ class Run(Generic[R]):
 
     def resume(self, *, by: str | None = None) -> None:
         """Replay a stuck run again, now that its code is fixed."""
-        runs.resume(self._journal, self.id, person(by))
+        parking.resume(self._journal, self.id, person(by))
 
     def signal(self, name: str, value: Any = None, *, id: str | None = None) -> bool:
         """Send a value to `ctx.receive(name)`. False if a signal of this name with this `id` was already sent.

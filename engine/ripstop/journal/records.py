@@ -23,6 +23,7 @@ class Hint(NamedTuple):
     workflow: str | None = None  # the workflow that the step's worker must have
     inquiry: bool = False  # it is the step's reconcile function that is due
     limited: bool = False  # the step has a rate limit, so its claim takes a turn
+    review: bool = False  # the run is to be replayed even if nothing is due, to see whether this code matches it
 
 
 class Bulletin(NamedTuple):

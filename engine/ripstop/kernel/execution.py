@@ -162,7 +162,7 @@ class Execution:
 
     def next_key(self, name: str) -> str:
         """`scope/name#n`, counted per scope and name, so that unrelated changes do not renumber a step."""
-        return self._numbered(SCOPE.get() + name)
+        return self._unmatched.admit(self._numbered(SCOPE.get() + name), self.start.format)
 
     def coming_key(self, name: str) -> str:
         """What `next_key` will give."""

@@ -16,7 +16,6 @@ from ripstop.kernel.awaiters import Relays, Tracked
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 from ripstop.kernel.unstarted import Unstarted
 
-_MOST_CALLBACKS = 5_000_000  # between two settlements
 _END_OF_SLEEP = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 
 
@@ -24,7 +23,11 @@ class IORefused(BaseException):
     """Not an Exception, so that a workflow's own handlers, and a client's retries, let it through."""
 
 
-_UNWINDING = (Exception, asyncio.CancelledError, BaseExceptionGroup, IORefused)
+class Interrupted(BaseException):
+    """Raised, from another thread, in code that has run past its deadline."""
+
+
+_UNWINDING = (Exception, asyncio.CancelledError, BaseExceptionGroup, IORefused, Interrupted, SystemExit)
 
 
 class Future(Tracked):
@@ -100,10 +103,12 @@ class _Loop:
         self.tasks: dict[Task, None] = {}  # unfinished, in creation order
         self.firing: Any = None  # the timer whose callback is running
         self.task: Task | None = None  # the one that is running
+        self.last_task: Task | None = None  # the one that ran last, until all wait
         self.relays = Relays()
         self.unstarted = Unstarted()
         self.over = False  # the workflow's main task is done
         self.refused: str | None = None  # the first I/O that the workflow tried
+        self.interrupted = False  # it is past its deadline, so no further task may run
         self.collecting = False  # the garbage collector has interrupted the workflow
         self._start_timer = start_timer
         self._ready: deque[asyncio.Handle] = deque()
@@ -181,21 +186,21 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
     def drain(self) -> None:
         """Run until every task waits."""
         with self._current():
-            for _ in range(_MOST_CALLBACKS):
-                if not self._ready:
-                    return
+            while self._ready and not self.interrupted:
                 handle = self._ready.popleft()
                 if not handle.cancelled():
                     owner = getattr(handle._callback, "__self__", None)  # type: ignore[attr-defined]
                     task = self.task = owner if isinstance(owner, Task) else None
                     with suppress(SystemExit):  # the task that raised it keeps it as its exception
                         handle._run()
-                    self.task = None
+                    self.task, self.last_task = None, task or self.last_task
                     if task and self.relays.unread:
                         self.relays.look(task)
                     if task and task.cancel_due:
                         task.cancel_again()
-        raise UsageError("The workflow loops without waiting for anything. Await a step or ctx.sleep in the loop.")
+        self.last_task = None
+        if self.interrupted:
+            raise Interrupted
 
     def refuse(self, action: str) -> NoReturn:
         """Stop the code that is about to do I/O. The execution hears of it even if that code catches everything."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from ripstop.errors import InvalidValue
 
 LONGEST = 200
+LONGEST_KEY = 1500  # bytes. With a run's id, and what notes add, it must fit the 2,704 of a PostgreSQL index row
 _MOST_LABELS = 50
 _NAME = re.compile(r"\w[\w.:-]*")
 
@@ -22,6 +23,14 @@ def check_label(text: str, what: str) -> str:
     if not isinstance(text, str) or not 0 < len(text.strip()) <= LONGEST or not text.strip().isprintable():
         raise InvalidValue(f"{what} is {text!r:.80}. Use text of 1 to {LONGEST} printable characters.")
     return text.strip()
+
+
+def key_too_long(key: str) -> InvalidValue:
+    size = len(key.encode())
+    return InvalidValue(
+        f"The key {key:.60}...{key[-60:]} has {size:,} bytes, and a step's key may have {LONGEST_KEY:,}, with its "
+        "scopes. Nest fewer scopes and agents, shorten their names, or use a child run."
+    )
 
 
 def check_choice(given: object, choices: Collection[str], what: str) -> str:

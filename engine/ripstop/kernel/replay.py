@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from ripstop.errors import InvalidValue
 from ripstop.kernel import codec
+from ripstop.kernel.names import LONGEST_KEY, key_too_long
 from ripstop.kernel.records import DEFAULTS, MARKERS, Command, Ending, Issued, Kind, error_line
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.values import drawn, fingerprints
@@ -60,6 +61,13 @@ class Unmatched:
 
     def add(self, steps: Iterable[Issued]) -> None:
         self._steps.update((step.key, step) for step in steps)
+
+    def admit(self, key: str, format: int) -> str:
+        """Refuse a step's or a scope's key that is too long, unless the run has stored it or began with no limit."""
+        is_long = len(key.encode()) > LONGEST_KEY
+        if is_long and format > 1 and not any(it == key or it.startswith(f"{key}/") for it in self._steps):
+            raise key_too_long(key)
+        return key
 
     def match(self, command: Command) -> None:
         stored = self._steps.pop(command.key, None)

@@ -59,11 +59,30 @@ class RunStatus(StrEnum):
     SLEEPING = "sleeping"
     PAUSED = "paused"  # a step is held
     IN_DOUBT = "in_doubt"  # a step is in doubt
-    STUCK = "stuck"  # the code no longer matches the journal
+    STUCK = "stuck"  # its `stuck_for` says why
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     HALTED = "halted"
     CANCELLED = "cancelled"
+
+
+class Stuck(StrEnum):
+    """Why a run is stuck."""
+
+    MISMATCH = "mismatch"  # the code no longer matches the journal
+    ERROR = "error"  # its advance, or the claim of a step, keeps failing
+    CRASHES = "crashes"  # its code kills workers
+    TIMEOUT = "timeout"  # its code ran past the deadline of an advance
+
+
+PARKED = frozenset({Stuck.CRASHES, Stuck.TIMEOUT})  # no worker runs its code until a person resumes it
+
+
+class Alibi(StrEnum):
+    """The workflow code that is running beside a suspect step, and may be the cause of a crash."""
+
+    ORDINARY = "ordinary"  # a busy worker always has some, so it excuses only a few crashes
+    CLAIMED = "claimed"  # the crash counts against that run, and not against the step
 
 
 class Transition(NamedTuple):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from ripstop.base.durations import describe
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import outbox
-from ripstop.journal.reads import views
 from ripstop.journal.tables.outbox import DeliveryRow
 from ripstop.kernel.states import RunStatus
 from ripstop.notices import store
@@ -125,14 +124,14 @@ class Courier:
         step = None
         if delivery.step is not None and (step := store.waiting_step(self._journal, delivery)) is None:
             return None
-        run = delivery.run_id
-        if delivery.event == RunStatus.STUCK and views.statuses(self._journal, [run]).get(run) != RunStatus.STUCK:
+        reason = None
+        if delivery.event == RunStatus.STUCK and not (reason := store.why_stuck(self._journal, delivery.run_id)):
             return None
         role = step.role if step and delivery.event in DECISIONS else None
         if not self._channel.hears(delivery.event, role):
             return None
         decider = f"link:{self._channel.name}" if self._channel.may_decide(role) else None
-        return compose(self._journal.settings, delivery, step, decider)
+        return compose(self._journal.settings, delivery, step, decider, reason)
 
     def _send(self, message: Message) -> NotSent | None:
         try:

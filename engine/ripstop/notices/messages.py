@@ -10,6 +10,7 @@ from ripstop.base.escaping import visible
 from ripstop.journal.tables import StepRow
 from ripstop.journal.tables.outbox import DeliveryRow
 from ripstop.kernel import codec
+from ripstop.kernel.states import Stuck
 from ripstop.notices import links
 from ripstop.redaction import redact
 from ripstop.settings import Settings
@@ -25,6 +26,12 @@ _HEADLINES = {
     "duplicate": "may have done {name} twice",
     "stuck": "is stuck",
     "cancelled": "was cancelled",
+}
+_REASONS: dict[str, str] = {
+    Stuck.MISMATCH: "Its code no longer matches its journal.",
+    Stuck.ERROR: "Workers keep failing to take it further.",
+    Stuck.CRASHES: "Its code stopped one worker after another.",
+    Stuck.TIMEOUT: "Its code ran for too long without waiting for a step.",
 }
 # Every service has its own markup and its own escapes, so these become their full-width twins, which none reads.
 # So do an underscore that may begin or end emphasis, and a dot, colon or slash that may be part of an address.
@@ -46,6 +53,7 @@ class Facts:
     question: str | None = None
     expires_at: str | None = None
     url: str | None = None
+    reason: str | None = None  # why the run is stuck, as a `Stuck`
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,8 @@ class Message:
         lines = [f"{label}: {inert(text)}" for label, text in (named | {"Expires": facts.expires_at}).items() if text]
         if self.event == "duplicate":
             lines.append("A call that was taken as not made took effect after all. Check with its receiver.")
+        if facts.reason:
+            lines.append(_REASONS[facts.reason])
         if facts.url:
             lines.append(f"Open: {facts.url}")
         elif facts.approval:
@@ -75,7 +85,9 @@ class Message:
         return "\n".join(lines)
 
 
-def compose(settings: Settings, delivery: DeliveryRow, step: StepRow | None, decider: str | None) -> Message:
+def compose(
+    settings: Settings, delivery: DeliveryRow, step: StepRow | None, decider: str | None, reason: str | None = None
+) -> Message:
     """With a `decider` and a signing key, a decision's address is a link that needs no login."""
     path = f"runs/{quote(delivery.run_id, safe='')}"
     about: dict[str, Any] = {"name": step.name} if step else {}
@@ -89,7 +101,9 @@ def compose(settings: Settings, delivery: DeliveryRow, step: StepRow | None, dec
             ends = min(step.expires_at or float("inf"), now + _LINK_LASTS)
             path = f"decide/{links.make(settings, step.approval_id, decider, ends)}"
     url = settings.public_url and f"{settings.public_url}/{path}"
-    facts = Facts(delivery.run_id, delivery.workflow, delivery.tenant or None, delivery.step, url=url, **about)
+    facts = Facts(
+        delivery.run_id, delivery.workflow, delivery.tenant or None, delivery.step, url=url, reason=reason, **about
+    )
     return Message(delivery.id, delivery.event, _time(delivery.created_at), facts)
 
 

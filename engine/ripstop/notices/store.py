@@ -43,6 +43,13 @@ def waiting_step(tx: Transaction, delivery: DeliveryRow) -> StepRow | None:
     return tx.first(StepRow, _WAITING_STEP, **step, status=status, attempt=delivery.attempt, at=delivery.created_at)
 
 
+@query
+def why_stuck(tx: Transaction, run: str) -> str | None:
+    """None if it no longer is. Format 1 kept no reason, and had only one."""
+    sql = "SELECT coalesce(stuck_for, 'mismatch') FROM ripstop_runs WHERE id = :run AND status = 'stuck'"
+    return next(iter(tx.column(str, sql, run=run)), None)
+
+
 @statement
 def drop(tx: Transaction, delivery: DeliveryRow) -> None:
     tx.run(_DROP, **_claimed(delivery))

@@ -4,19 +4,25 @@ When it is full it evicts at random. Runs often wake in rotation, and then the l
 needed next, so a few runs too many would make every wake a replay.
 """
 
+import logging
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
 from ripstop.journal.records import Position
 from ripstop.kernel.execution import Execution
+from ripstop.kernel.records import Issued, Settlement
 from ripstop.kernel.states import RunStatus
+from ripstop.runtime import watchdog
 
 _CANDIDATES = 8  # for each eviction
 _WAITING_ODDS = 16  # of evicting a run that waits, against one with a step in flight
 _ALWAYS_FIT = 4  # runs of any size, or a few large ones would evict each other at every wake
 # What a replay costs, in steps: to begin, and for each character of payload.
 _COST_TO_BEGIN, _COST_OF_CHARACTER = 3, 1e-4
+_TIME_TO_CLOSE = 10.0
+log = logging.getLogger("ripstop.run")
 
 
 @dataclass(slots=True)
@@ -25,6 +31,20 @@ class Warm:
 
     execution: Execution
     position: Position
+    timeout: float  # for its code, between two settlements
+    is_closed: bool = False
+
+    def feed(self, applied: int, issued: Sequence[Issued], settlements: Sequence[Settlement]) -> None:
+        """Raises Mismatch or Overrun."""
+        watchdog.run(self.execution, self.timeout, lambda: self.execution.feed(applied, issued, settlements))
+
+    def close(self) -> None:
+        """This runs the workflow's handlers and `finally` blocks, which may loop too."""
+        self.is_closed = True
+        try:
+            watchdog.run(self.execution, min(self.timeout, _TIME_TO_CLOSE), self.execution.close)
+        except watchdog.Overrun as place:
+            log.warning("Run %s would not leave memory, and was interrupted (%s).", self.position.id, place)
 
 
 @dataclass(slots=True)
@@ -71,14 +91,14 @@ class Cache:
             while self.size > self._capacity:
                 evicted.append(self._evict())
         for each in evicted:
-            each.execution.close()
+            each.close()
         return called_for
 
     def clear(self) -> None:
         with self._lock:
             evicted = [self._remove(entry) for entry in list(self._entries)]
         for each in evicted:
-            each.execution.close()
+            each.close()
 
     def _remove(self, entry: _Entry) -> Warm:
         del self._idle[entry.run]

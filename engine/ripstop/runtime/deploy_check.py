@@ -13,11 +13,13 @@ from ripstop.kernel.records import DEFAULTS, FORMAT, Issued, Settlement
 from ripstop.kernel.replay import DoesIO, Mismatch
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Signature
-from ripstop.kernel.states import RunStatus
+from ripstop.kernel.states import RunStatus, Stuck
 from ripstop.kernel.values.fingerprints import has_drawn
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
-from ripstop.runtime import replayer
+from ripstop.runtime import replayer, stuck_reasons
+from ripstop.runtime.cache import Warm
+from ripstop.runtime.watchdog import Overrun
 
 _BATCH = 1000  # runs and steps that are read together
 
@@ -54,15 +56,19 @@ def _batches(heads: Iterable[RunRow]) -> Iterator[list[RunRow]]:
 def _check(journal: Journal, registry: Registry, head: RunRow, steps: list[StepRow]) -> Problem | None:
     if (warm := replayer.begin(journal, registry, head)) is None:
         return _missing_workflow(registry, head)
-    with closing(warm.execution) as execution:
-        start = execution.start
+    if head.stuck_for == Stuck.CRASHES:  # its replay might end this process too
+        return None
+    with closing(warm):
+        execution, start = warm.execution, warm.execution.start
         is_kept = any(step.key.endswith(f"input/{DEFAULTS}#1") for step in steps)  # replay reads them from that note
         if not is_kept and (refusal := _refusal(execution.workflow.signature, start.inputs, start.format > 1)):
             return Problem("invalid_inputs", None, f"its inputs no longer validate. {refusal}")
         try:
-            problem = _replay(execution, head, steps)
+            problem = _replay(warm, head, steps)
         except Mismatch as mismatch:
             problem = Problem("mismatch", mismatch.key, replayer.difference(journal, head.id, mismatch))
+        except Overrun as place:
+            problem = Problem("timeout", None, stuck_reasons.overrun(warm.timeout, str(place)))
         if deed := execution.loop.refused:
             problem = Problem("does_io", None, redact(DoesIO(deed).difference))
     unperformable = (_unperformable(registry, step) for step in steps if step.seq is None and step.handler)
@@ -78,8 +84,8 @@ def _missing_workflow(registry: Registry, head: RunRow) -> Problem:
     return Problem("missing_workflow", None, f"the code has no workflow or agent called {head.workflow}")
 
 
-def _replay(execution: Execution, head: RunRow, steps: list[StepRow]) -> Problem | None:
-    """Raises Mismatch. Workers may have gone on since `head` was read, so its counters bound the steps."""
+def _replay(warm: Warm, head: RunRow, steps: list[StepRow]) -> Problem | None:
+    """Raises Mismatch or Overrun. Workers may have gone on since `head` was read, so its counters bound the steps."""
     issued = [
         Issued(step.key, step.kind, step.digest, step.input if has_drawn(step.digest) else None)
         for step in steps
@@ -91,11 +97,11 @@ def _replay(execution: Execution, head: RunRow, steps: list[StepRow]) -> Problem
         for seq, step in sorted(settled.items())
     ]
     seen = max(head.applied - head.start_seq, 0)
-    execution.feed(head.applied, issued, settlements[:seen])
-    if problem := _leaves_early(execution, head, steps):
+    warm.feed(head.applied, issued, settlements[:seen])
+    if problem := _leaves_early(warm.execution, head, steps):
         return problem
     # The old code has not met these yet, and might have failed by them too. Only a mismatch says anything.
-    execution.feed(head.applied, (), settlements[seen:])
+    warm.feed(head.applied, (), settlements[seen:])
     return None
 
 

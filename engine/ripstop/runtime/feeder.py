@@ -128,4 +128,4 @@ class Feeder:
 
     def _replay(self, rows: list[RunRow]) -> None:
         for hint in dict.fromkeys(runs.hint(row) for row in rows):
-            self._deliver(hint)
+            self._deliver(hint._replace(review=True))

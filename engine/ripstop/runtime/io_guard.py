@@ -136,11 +136,16 @@ def _refuse(loop: WorkflowLoop, deed: str) -> None:
             return
         if place or module.startswith("ripstop."):
             continue
-        if file.startswith(("<frozen ", *_LIBRARIES)) or f"{os.sep}site-packages{os.sep}" in file:
+        if is_library(frame):
             call = f", in {module}{frame.f_code.co_qualname}"  # the user's line may not look like I/O at all
         else:
             place = f" ({os.path.basename(file)}, line {frame.f_lineno}{call})"
     loop.refuse(f"{deed}{place}")
+
+
+def is_library(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return file.startswith(("<frozen ", *_LIBRARIES)) or f"{os.sep}site-packages{os.sep}" in file
 
 
 def _workflow_frames() -> Iterator[FrameType]:

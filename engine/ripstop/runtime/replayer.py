@@ -36,15 +36,15 @@ def begin(journal: Journal, registry: Registry, head: RunRow) -> Warm | None:
     )
     position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, head.depth > 0, head.format)
     position.issued = head.start_position
-    return Warm(Execution(workflow, start, Context), position)
+    return Warm(Execution(workflow, start, Context), position, journal.settings.advance_timeout)
 
 
 def catch_up(journal: Journal, warm: Warm, head: RunRow) -> None:
-    """Feed the execution all that `head` accounts for. Raises Mismatch."""
+    """Feed the execution all that `head` accounts for. Raises Mismatch or Overrun."""
     position = warm.position
     issued, settlements = replay.read_history(journal, head, position.issued, warm.execution.fed)
     position.status, position.applied, position.issued = head.status, head.applied, head.issued
-    warm.execution.feed(head.applied, issued, settlements)
+    warm.feed(head.applied, issued, settlements)
 
 
 def difference(journal: Journal, run: str, mismatch: Mismatch) -> str:

@@ -7,6 +7,7 @@ import secrets
 import socket
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import Context
 from functools import partial
@@ -15,17 +16,16 @@ from typing import Any, NamedTuple
 from ripstop.errors import NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import children, claims, due, new_steps, outcomes, timers
+from ripstop.journal.lifecycle import children, claims, due, new_steps, outcomes, parking, timers
 from ripstop.journal.lifecycle.backlogs import Served
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.lost_commits import RestoreDetector
-from ripstop.journal.records import Absent, Failed, Hint, NotStarted, Outcome, Settled, Succeeded, Unknown
+from ripstop.journal.records import Absent, Claim, Failed, Hint, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.kernel.records import Advance, Kind
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
-from ripstop.runtime import worker_presence
+from ripstop.runtime import stuck_reasons, worker_presence
 from ripstop.runtime.advancer import Advancer
-from ripstop.runtime.cache import Cache
 from ripstop.runtime.dispatch import Broker, Bulletin, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.lockout import check_keys
@@ -43,6 +43,8 @@ from ripstop.settings import Settings
 _LONGEST_STREAK = 0.5
 _QUICK_CALLS = 25
 _MOST_BULLETINS = 1000
+_MOST_REFUSALS = 10_000
+_RETRY_EVERY = 0.3  # seconds, for the advances that were put off
 _OUTCOME_WORDS = {
     Succeeded: "succeeded",
     Failed: "failed",
@@ -87,14 +89,15 @@ class Worker:
             tracing.trace_endings(self.journal)
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
-        self.advancer = Advancer(self.journal, registry, Cache(settings.cache_size))
+        self.advancer = Advancer(self.journal, registry, clock, self._new_holder)
         self.perform: Callable[..., Outcome] = partial(perform, features.stores)  # a rehearsal puts its own here
         self.new_context: Callable[[], Context] = Context
         self.on_stop: list[Callable[[], None]] = []
         self.repeaters: list[Repeater] = []
         self._broker, self._features = broker, features
         self._claims = itertools.count()
-        self._suspect_running = threading.Lock()
+        self._isolation, self._retried_at = self.advancer.isolation, 0.0
+        self._refusals: Counter[tuple[str, str | None]] = Counter()  # of claims, by run and step
         self._draining, self._stopped = threading.Event(), threading.Event()
         self._end_serving = worker_presence.begin(self)
 
@@ -102,8 +105,6 @@ class Worker:
         """The body of the Celery task. It never raises: the journal still has the work, and a sweeper finds it."""
         log_context.working.run = job.hint.run
         try:
-            if job.hint.suspect:
-                return self._work_on_suspect(job)
             return self._work(job)
         except NotFound:
             return Report("pruned")
@@ -128,9 +129,28 @@ class Worker:
         if hint.step is None:
             return Report("advanced", successor=self._advance(job, None))
 
-        claimed_at = job.claimed_at if job.claim else self._clock()
-        if (claim := job.claim or claims.claim(self.journal, hint, self._new_holder())) is None:
+        if not hint.suspect:
+            self._isolation.before_step(is_claimed=job.claim is not None)
+        elif not self._isolation.begin_suspect_step():
+            return Report("waits to run apart")  # it is still due, so a sweeper brings it back
+        try:
+            attempt = self._attempt(job)
+        finally:
+            if hint.suspect:
+                self._isolation.end_suspect_step()
+        if attempt is None:
             return Report("already taken")
+        outcome, settled, took = attempt
+        successor = self._advance(job, settled, took) if settled else None
+        return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)
+
+    def _attempt(self, job: Job) -> tuple[Outcome, Settled | None, float] | None:
+        """Claim, perform and record. It also gives the seconds that the call took."""
+        claimed_at = job.claimed_at if job.claim else self._clock()
+        if (claim := job.claim or self._claim(job.hint)) is None:
+            return None
+        if job.hint.suspect:
+            self._isolation.claimed_suspect_step(claim)
         self._restores.remember(claim, claimed_at)
         with self.heartbeat.holding(claim, claimed_at) as lease:
             step = self.registry.steps[claim.handler]
@@ -139,18 +159,19 @@ class Worker:
             began = self._clock()
             outcome: Outcome = context.run(self.perform, self.journal, self._broker, step, claim, lease_holds)
             took = self._clock() - began
-            settled = outcomes.record(self.journal, claim, outcome)
-        successor = self._advance(job, settled, took) if settled else None
-        return Report(_OUTCOME_WORDS[type(outcome)], isinstance(outcome, Failed | Unknown), successor)
+            return outcome, outcomes.record(self.journal, claim, outcome), took
 
-    def _work_on_suspect(self, job: Job) -> Report:
-        """Only one suspect at a time, so that the next crash is blamed on the right step."""
-        if not self._suspect_running.acquire(blocking=False):
-            return Report("waits to run apart")  # it is still due, so a sweeper brings it back
+    def _claim(self, hint: Hint) -> Claim | None:
+        """A claim that the database keeps refusing leaves no trace on its step, so it is shown on the run."""
         try:
-            return self._work(job)
-        finally:
-            self._suspect_running.release()
+            return claims.claim(self.journal, hint, self._new_holder())
+        except Exception as error:
+            if len(self._refusals) >= _MOST_REFUSALS:
+                self._refusals.clear()
+            self._refusals[hint[:2]] += stuck_reasons.may_last(error)
+            if self._refusals[hint[:2]] > 1 and stuck_reasons.may_last(error):
+                parking.mark_refused(self.journal, hint.run, stuck_reasons.refusal(hint.run, str(hint.step), error))
+            raise
 
     def _takes(self, job: Job) -> bool:
         """Another app may have a step of the same name, so a step's worker must have its workflow too."""
@@ -172,7 +193,7 @@ class Worker:
         used += max(call_took, _LONGEST_STREAK / _QUICK_CALLS)
         may_go_on = min(now - began, used) < _LONGEST_STREAK or self._pool.free_slots() > 0
         choose = self._hand_over if self.settings.hand_over and may_go_on else _no_hand_over
-        claim = self.advancer.advance(job.hint.run, settled, choose)
+        claim = self.advancer.advance(job.hint, settled, choose)
         return Job(claim.hint, claim, claimed_at=now, streak=(began, used)) if claim else None
 
     def _hand_over(self, advance: Advance, queue: str) -> HandOver | None:
@@ -211,6 +232,7 @@ class Worker:
         self.repeat("deadlines", self._watch_deadlines, while_draining=True)
         self.repeat("sweeper", self.sweeper.keep_time)
         self.repeat("feeder", self.sweeper.feeder.feed)
+        self.repeat("advances", self._watch_advances, while_draining=True)
 
     def repeat(self, name: str, turn: Callable[[], float], *, while_draining: bool = False) -> None:
         """Call `turn` again and again on a thread of its own. It returns the seconds to pause before the next call."""
@@ -219,8 +241,24 @@ class Worker:
 
     def _watch_deadlines(self) -> float:
         self.heartbeat.enforce_deadlines()
-        if not self._draining.is_set() and (stuck := self.heartbeat.stuck_slots()) * 2 > self._pool.slots:
-            self._pool.abandon(f"{stuck} of {self._pool.slots} slots are stuck in calls long past their deadlines")
+        if not self._draining.is_set() and (reason := self._reason_to_restart()):
+            self._pool.abandon(reason)
+        return self.heartbeat.interval
+
+    def _reason_to_restart(self) -> str | None:
+        hung = self.advancer.hung()
+        if any(watch.spins for watch in hung):  # even one slows every other slot
+            return "workflow code is in a loop that cannot be interrupted"
+        if (stuck := self.heartbeat.stuck_slots() + len(hung)) * 2 > self._pool.slots:
+            return f"{stuck} of {self._pool.slots} slots are stuck in calls long past their deadlines"
+        return None
+
+    def _watch_advances(self) -> float:
+        self.advancer.supervise()
+        if self._is_open() and not self._isolation.is_closed and self._clock() - self._retried_at >= _RETRY_EVERY:
+            self._retried_at = self._clock()
+            for run in list(self.advancer.put_off):
+                self._pool.deliver(Job(self.advancer.put_off.pop(run)))
         return self.heartbeat.interval
 
     def waiting_bulletins(self) -> Iterable[Bulletin]:

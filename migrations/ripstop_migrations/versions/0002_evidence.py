@@ -22,7 +22,7 @@ def upgrade() -> None:
     op.add_column(
         "ripstop_runs", sa.Column("advance_crashes", sa.Integer(), nullable=False, server_default=sa.text("0"))
     )
-    _add("ripstop_steps", alibi=sa.Integer())
+    _add("ripstop_steps", alibi=sa.Text())
     for counter in ("asks", "inquiry_crashes"):
         op.add_column("ripstop_steps", sa.Column(counter, sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())

@@ -42,7 +42,7 @@ _MOST_RUNS = 100  # of a run and its open descendants
 _OPEN = [status for status in RunStatus if status not in ENDED]
 _OPERATOR = {
     RunStatus.IN_DOUBT: "An operator must find out whether a step took effect.",
-    RunStatus.STUCK: "An operator must deploy code that matches the run.",
+    RunStatus.STUCK: "An operator must mend the run's code, and resume it.",
 }
 
 

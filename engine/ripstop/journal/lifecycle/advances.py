@@ -52,6 +52,7 @@ _LOCK = f"""
 _APPLY = f"""
     UPDATE ripstop_runs
     SET applied = found.applied, issued = issued + count, version = found.version, status = becomes, stuck_at = NULL,
+        stuck_for = NULL, advancer = NULL, advancer_until = NULL, advance_crashes = 0,
         takes = 0, result = found.result, error = found.error, ended_at = CASE WHEN ends THEN now END,
         deadline_at = CASE WHEN NOT ends THEN coalesce(deadline_at, now + deadline) END,
         due_at = CASE WHEN found.settled > found.applied AND NOT ends THEN now + {HOLD} END

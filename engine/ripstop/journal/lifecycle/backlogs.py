@@ -85,7 +85,7 @@ def earliest(time: str, rows: str) -> str:
 
 
 _STEP = "run_id AS run, key AS step", ", ".join(steps.HINTED)
-_RUN = "id AS run", "id, workflow, queue, takes", ", takes = takes + 1"
+_RUN = "id AS run", "id, workflow, queue", ", takes = takes + 1"
 SOURCES = {
     "inquiries": _Source("ripstop_steps", ASKING, STEP_ROUTE, STEP_TENANT, "ask_at", *_STEP),
     "runs": _Source("ripstop_runs", DUE, RUN_ROUTE, RUN_TENANT, "due_at", *_RUN),
@@ -169,6 +169,5 @@ def take(tx: Transaction, source: str, shares: Iterable[tuple[Line, int]]) -> li
     """So much of the oldest work in each line of a source. Other workers leave it alone for a while."""
     rows = [{"route": " ".join(line.backlog[1:]), "tenant": line.tenant, "most": most} for line, most in shares]
     if source == "runs":
-        taken = tx.run_set(RunRow, _TAKE[source], rows)
-        return [runs.hint(row)._replace(suspect=row.takes >= steps.SUSPECT_AFTER) for row in taken]
+        return [runs.hint(row) for row in tx.run_set(RunRow, _TAKE[source], rows)]
     return [steps.hint(row)._replace(inquiry=source == "inquiries") for row in tx.run_set(StepRow, _TAKE[source], rows)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.encryption import required_keys
-from ripstop.journal.lifecycle import runs
+from ripstop.journal.lifecycle import parking, runs
 from ripstop.journal.lifecycle.backlogs import SOURCES, Backlog, Served, earliest
 from ripstop.journal.records import Bulletin
 from ripstop.journal.schedules import ticks
@@ -120,4 +120,4 @@ def waiting_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
     )
     stuck = tx.all(RunRow, "SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
     bulletins = {row["id"]: Bulletin(row.pop("id"), row.pop("workflow"), *runs.need_of(**row)) for row in rows}
-    return list((bulletins | {row.id: runs.stuck_bulletin(row) for row in stuck}).values())
+    return list((bulletins | {row.id: parking.stuck_bulletin(row) for row in stuck}).values())

@@ -13,7 +13,7 @@ from ripstop.journal.records import Absent, Claim, Failed, Inquiry, NotStarted, 
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
-from ripstop.kernel.states import StepStatus, Wait
+from ripstop.kernel.states import Alibi, StepStatus, Wait
 
 POISONED_AFTER = 3  # crashes of the call itself
 _LONGEST_BACKOFF = 300.0
@@ -127,7 +127,7 @@ def _give_back(tx: Transaction, step: StepRow, outcome: NotStarted) -> Move:
         return moves.to(step, StepStatus.CANCELLED, unsure=False)
     if outcome.misfit is not None:
         # It was no attempt, and may recur for as long as this code is deployed. A replay will show the run as stuck.
-        tx.news.hints.append(runs.hint(tx.runs[step.run_id]))
+        tx.news.hints.append(runs.hint(tx.runs[step.run_id])._replace(review=True))
         return moves.to(step, Wait.CODE, tx.now + _MISFIT_PAUSE, error=error_text("CodeChanged", outcome.misfit))
     entries.append_attempt(tx, step, "not_started", None)
     if outcome.bad_edit is None:
@@ -180,13 +180,16 @@ def _reaped(tx: Transaction, step: StepRow, result_schema: dict[str, Any]) -> Mo
     policy, crashes = steps.policy_of(step.policy), step.crashes + 1
     if step.ask_at is not None:
         return _reaped_inquiry(tx, step, crashes)
-    poisoned = (call_crashes := crashes - step.inquiry_crashes) >= POISONED_AFTER
+    alibi = step.alibi if step.crashes >= steps.SUSPECT_AFTER else None  # only a suspect's is kept up to date
+    counts = Changes(crashes=crashes, inquiry_crashes=step.inquiry_crashes + (alibi == Alibi.CLAIMED))
+    call_crashes = crashes - counts["inquiry_crashes"]
+    poisoned = alibi != Alibi.CLAIMED and call_crashes >= POISONED_AFTER * (2 if alibi else 1)
     cause, message = "WorkerLost", f"its worker {entries.worker_of(step.holder)} stopped while running it"
     if poisoned:
         cause, message = "Poisoned", f"a worker stopped {call_crashes} times while running it"
     if policy.effect == "once":
         error = error_text(cause, message, result_schema=result_schema)
-        changes = Changes(error=error, crashes=crashes, called_until=tx.now)
+        changes = counts | Changes(error=error, called_until=tx.now)
         word = "crashed" if policy.reconciles else "unknown"
         return unknown_outcomes.begin(tx, step, word, reconciles=policy.reconciles, **changes)
     if poisoned or not policy.reruns or (step.withdrawn and policy.effect == "read"):
@@ -195,7 +198,7 @@ def _reaped(tx: Transaction, step: StepRow, result_schema: dict[str, Any]) -> Mo
         move.changes["crashes"] = crashes
         return move
     entries.append_attempt(tx, step, "crashed", error_text(cause, message))
-    return moves.go_on(tx, step, crashes=crashes, unsure=True)
+    return moves.go_on(tx, step, **counts | Changes(unsure=True))
 
 
 def _reaped_inquiry(tx: Transaction, step: StepRow, crashes: int) -> Move:

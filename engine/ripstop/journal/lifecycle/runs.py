@@ -8,18 +8,17 @@ from typing import Any
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
-from ripstop.journal.lifecycle import entries, outbox
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.columns import row_of
-from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind, error_text
+from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind
 from ripstop.kernel.states import Priority, RunStatus, StepStatus
 from ripstop.kernel.values import fingerprints
 
 # What a replay needs of its run, but for the inputs.
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
                   generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at,
-                  created_at, seat_lane, seat_rule, in_line_at"""
+                  created_at, seat_lane, seat_rule, in_line_at, stuck_for"""
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
@@ -147,54 +146,6 @@ def need_of(status: str, kind: str, name: str) -> tuple[RunStatus, str]:
     if kind == Kind.BUDGET:
         return RunStatus.PAUSED, "a top-up of its budget"
     return RunStatus.PAUSED, "an answer" if kind == Kind.QUESTION else f"approval of {name}"
-
-
-def stuck_bulletin(run: RunRow) -> Bulletin:
-    return Bulletin(run.id, run.workflow, RunStatus.STUCK.value, "code that matches its journal")
-
-
-@transaction
-def mark_stuck(tx: Transaction, head: RunRow, explanation: str) -> bool:
-    """Park a run that did not replay as far as `head`, unless it has gone on or begun anew. Whether that is news."""
-    run = lock(tx, head.id)
-    if run.ended_at is not None or (run.seed, run.applied) != (head.seed, head.applied):
-        return False
-    tx.run(
-        """UPDATE ripstop_runs SET status = 'stuck', error = :error, due_at = NULL,
-                                   stuck_at = CASE WHEN due_at IS NULL THEN coalesce(stuck_at, {now}) ELSE {now} END
-           WHERE id = :id""",
-        id=run.id,
-        error=error_text("Stuck", explanation),
-    )
-    if run.status != RunStatus.STUCK:
-        tx.news.bulletins.append(stuck_bulletin(run))
-        outbox.notify(tx, run, RunStatus.STUCK.value)
-    return run.status != RunStatus.STUCK
-
-
-def resume(journal: Journal, id: str, by: str) -> None:
-    """Have a stuck run replayed again."""
-    if (status := transaction(lock)(journal, id).status) != RunStatus.STUCK:
-        raise Conflict(f"Run {id} is {status}, not stuck, so there is nothing to resume.")
-    _resume(journal, id, by)
-
-
-@transaction
-def _resume(tx: Transaction, id: str, by: str) -> None:
-    run = lock(tx, id)
-    if run.status != RunStatus.STUCK:  # perhaps by this very call, whose reply was lost
-        tx.news.hints.append(hint(run))
-        return
-    tx.run(
-        """UPDATE ripstop_runs SET status = 'running', error = NULL, stuck_at = NULL, due_at = {now} + :grace
-           WHERE id = :id""",
-        id=id,
-        grace=tx.grace,
-    )
-    run.status = RunStatus.RUNNING
-    refresh_status(tx, run)
-    entries.append(tx, id, None, "operation", operation="resume", by=by)
-    tx.news.hints.append(hint(run))
 
 
 def lineage(id: str) -> str:

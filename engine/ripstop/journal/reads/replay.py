@@ -9,7 +9,9 @@ from ripstop.kernel.values.fingerprints import has_drawn
 
 _INPUTS = "coalesce(next_inputs, inputs)"
 _HEAD = f"""
-    SELECT {HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS inputs
+    SELECT {HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS inputs,
+           takes, advance_crashes, advancer,
+           CASE WHEN advancer_until > {{now}} THEN advancer_until END AS advancer_until
     FROM ripstop_runs WHERE id = :id"""
 _ISSUED = """
     SELECT key, kind, digest FROM ripstop_steps
@@ -22,7 +24,10 @@ _SETTLED = """
 
 @query
 def read_head(tx: Transaction, id: str) -> RunRow | None:
-    """It has its `inputs` only if the run has yet to start, which saves its first advance a trip."""
+    """It has its `inputs` only if the run has yet to start, which saves its first advance a trip.
+
+    It has `advancer_until` only if that lease still holds.
+    """
     return tx.first(RunRow, _HEAD, id=id)
 
 

@@ -156,8 +156,8 @@ class StepRow(Table, table=True):
     attempt: int = counter()  # the fencing token
     failures: int = counter()
     crashes: int = counter()
-    inquiry_crashes: int = counter()  # those of `crashes` in which reconcile was running, and not the call
-    alibi: int | None  # an attempt beside which workflow code is running, which may be the cause of a crash
+    inquiry_crashes: int = counter()  # those of `crashes` that are put down to reconcile, or to a claimed advance
+    alibi: str | None = string()  # an `Alibi`, while it runs as a suspect
     unsure: bool = flag()  # an attempt was interrupted, and may have had its effect
     called_until: float | None = moment()  # when the last call with an unknown outcome ended, at the latest
     in_flight_until: float | None = moment()  # reconcile has found nothing, and is not believed before this

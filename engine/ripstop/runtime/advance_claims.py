@@ -1,0 +1,57 @@
+"""Decides whether an advance must leave evidence, and keeps its claim while it lasts."""
+
+import time
+from collections.abc import Callable
+
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import parking
+from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
+from ripstop.journal.records import Position
+from ripstop.journal.tables import RunRow
+from ripstop.runtime.watchdog import Watch
+
+_SLOW = 0.05  # seconds in workflow code, after which an advance is claimed so that no other worker repeats it
+_LOOK_EVERY = 1.0  # seconds, at most: a renewal is also how it hears that the run was terminated
+_TIME_IF_UNWANTED = 1.0  # seconds. Not none, since an interruption may leave a library in disorder
+
+
+def is_needed(head: RunRow) -> bool:
+    """A crash in the replay of a run that is not due would leave no other trace."""
+    return head.takes >= SUSPECT_AFTER or head.advance_crashes > 0 or head.due_at is None
+
+
+class AdvanceClaim:
+    """The advancing thread may `take` it and must `end` it. Meanwhile another thread calls `keep`."""
+
+    def __init__(self, journal: Journal, new_holder: Callable[[], str]) -> None:
+        self._journal, self._new_holder = journal, new_holder
+        self._at: RunRow | Position | None = None
+        self._holder, self._counted, self._asked_at, self._is_over = "", 1, 0.0, False
+        self.is_held = self.is_refused = False
+
+    def take(self, head: RunRow) -> bool:
+        """Two takes that came to nothing stand for one crash that left no evidence."""
+        self._counted = max(head.advance_crashes, head.takes >= SUSPECT_AFTER) + 1
+        self._ask(head)
+        return self.is_held
+
+    def keep(self, at: Position, watch: Watch | None) -> None:
+        now, settings = time.monotonic(), self._journal.settings
+        is_wanted = self.is_held or (watch is not None and now - watch.began >= _SLOW)
+        if is_wanted and now - self._asked_at >= min(settings.lease / 4, _LOOK_EVERY):
+            self._ask(self._at or at)
+            if self._is_over:
+                self.end()
+        if watch and watch.place is None:
+            watch.timeout = min(settings.advance_timeout, _TIME_IF_UNWANTED if self.is_refused else float("inf"))
+
+    def end(self) -> None:
+        self._is_over = True
+        if self._at and self.is_held:
+            parking.release(self._journal, self._at.id, self._holder)
+            self.is_held = False
+
+    def _ask(self, at: RunRow | Position) -> None:
+        self._holder, self._asked_at = self._holder or self._new_holder(), time.monotonic()
+        held = parking.claim(self._journal, at, self._holder, self._counted)
+        self._at, self.is_held, self.is_refused = at, held, not held

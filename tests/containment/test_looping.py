@@ -1,0 +1,167 @@
+"""Workflow code that never waits is parked at its deadline, and its thread is taken back."""
+
+import inspect
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from ripstop import App
+from ripstop.runtime import watchdog
+from ripstop.runtime.deploy_check import check_open_runs
+from ripstop.testing import Harness
+from tests.containment import harmful
+from tests.containment.conftest import sql
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture(autouse=True)
+def short_deadline(monkeypatch):
+    monkeypatch.setenv("RIPSTOP_ADVANCE_TIMEOUT", "0.5s")
+
+
+def place_of(function):
+    return f"harmful.py, line {inspect.getsourcelines(function)[1] + 1}"
+
+
+def is_idle(worker):
+    """Whether it uses less than a quarter of a core, and no thread of it waits for one."""
+    states = []
+    for _ in range(20):
+        stats = [path.read_text() for path in Path(f"/proc/{worker.pid}/task").glob("*/stat")]
+        states.append(any(stat.rpartition(") ")[2][0] == "R" for stat in stats))
+        time.sleep(0.02)
+    return sum(states) < 5
+
+
+def app_of(workflow, **settings):
+    app = App(**settings)
+    app.workflow(workflow)
+    return app
+
+
+def test_each_kind_of_loop_is_parked_with_its_line_and_the_worker_goes_on(either, fleet):
+    fleet.start()
+    for how in ("spin", "catch", "catch all", "yield", "doze"):
+        run = either.start("at_once", {"how": how})
+        assert run.wait(60) == "stuck"
+        place = "harmful.py, line" if how in ("yield", "doze") else place_of(harmful.spin)
+        assert f"without waiting for a step ({place}" in run.needs()
+    assert either.start("innocent", {"name": "."}).result(60) == "."
+    Path("mended").touch()
+    run.resume()
+    assert run.result(60) == "done"
+    wait_until(lambda: is_idle(fleet.workers[0]))
+    assert fleet.workers[0].alive()
+
+
+def test_it_catches_one_worker_of_three_and_stops_when_terminated(client, fleet, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_ADVANCE_TIMEOUT", "1h")
+    fleet.start(3)
+    run = client.start("later", {"how": "spin"})
+    fleet.until(lambda: sql(run, "SELECT takes FROM ripstop_runs")[0]["takes"] >= 3)
+    assert len(fleet.harms()) == 1
+    run.terminate()
+    fleet.until(lambda: all(map(is_idle, fleet.workers)))
+    assert not fleet.deaths
+
+
+def test_a_loop_that_outlasts_every_interruption_restarts_one_worker(client, fleet):
+    fleet.start(2)
+    run = client.start("later", {"how": "catch twice"})
+    (dead,) = fleet.until(lambda: fleet.deaths)
+    assert "cannot be interrupted" in dead.output()
+    assert (run.status(), fleet.harms()) == ("stuck", [str(dead.pid)])
+
+
+def test_slots_that_sleep_count_as_hung(client, fleet):
+    fleet.start()
+    first = client.start("at_once", {"how": "sleep"})
+    assert first.wait(60) == "stuck" and "harmful.py, line" in first.needs()
+    first.resume()  # the thread that sleeps must not keep the run from the others
+    fleet.until(lambda: len(fleet.harms()) == 2)
+    others = [client.start("at_once", {"how": "sleep"}) for _ in range(3)]
+    (dead,) = fleet.until(lambda: fleet.deaths)
+    assert "5 of 8 slots" in dead.output()
+    assert {run.status() for run in [first, *others]} == {"stuck"}
+
+
+def test_a_call_that_freezes_python_ends_its_process_and_counts_as_a_crash(client, fleet):
+    run = client.start("at_once", {"how": "regex"})
+    sql(run, "UPDATE ripstop_runs SET takes = 2, advance_crashes = 2")
+    fleet.start()
+    fleet.until(lambda: run.status() == "stuck")
+    (dead,) = fleet.deaths
+    assert dead.wait() == -signal.SIGVTALRM and 'harmful.py", line' in dead.output()
+
+
+def test_the_test_kit_an_embedded_worker_and_a_deploy_check_report_a_loop(database_url):
+    async def main(ctx):
+        harmful.catch(BaseException)
+
+    app = app_of(main, database_url=database_url)
+    with Harness(app) as harness:
+        assert place_of(harmful.spin) in harness.start("main").needs()
+    run = app.client().start("main")
+    ((_, problem),) = check_open_runs(run._journal, app.registry)
+    assert problem.code == "timeout" and place_of(harmful.spin) in problem.message
+    with app.worker():
+        assert run.wait(60) == "stuck"
+
+
+def test_a_workflow_that_catches_its_own_closing_does_not_keep_the_thread(caplog):
+    async def main(ctx):
+        while True:
+            try:
+                await ctx.sleep("1h")
+            except BaseException:
+                continue
+
+    with Harness(app_of(main)) as harness:
+        assert harness.start("main").status() == "sleeping"
+    assert "would not leave memory" in caplog.text and not watchdog.watch_of(threading.get_ident())
+
+
+def compute(seconds):
+    began = time.thread_time()
+    while time.thread_time() - began < seconds:
+        sum(range(1000))
+
+
+def test_a_replay_may_take_longer_than_the_deadline():
+    async def main(ctx):
+        for _ in range(10):
+            await ctx.sleep("1s")
+            compute(0.1)
+        return await ctx.receive("go")
+
+    with Harness(app := app_of(main)) as harness:
+        run = harness.start("main")
+        harness.skip("1m")
+        harness.deploy(app)
+        run.signal("go", 7)
+        assert run.result() == 7
+
+
+def test_time_spent_waiting_for_a_core_does_not_count():
+    async def main(ctx):
+        waiting.set()
+        compute(0.25)
+        done.set()
+
+    waiting, done = threading.Event(), threading.Event()
+
+    def crowd():
+        waiting.wait()
+        while not done.is_set():
+            sum(range(1000))
+
+    for _ in range(4):
+        threading.Thread(target=crowd, daemon=True).start()
+    try:
+        with Harness(app_of(main)) as harness:
+            assert harness.start("main").status() == "succeeded"
+    finally:
+        done.set()
