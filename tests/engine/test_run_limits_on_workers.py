@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 
 from ripstop import Client, Conflict
 from ripstop.journal.db.transactions import Transaction, query
@@ -63,6 +65,24 @@ def test_runs_that_were_started_with_no_worker_up_go_in_order(cluster):
     cluster(2)
     assert {run.wait(60) for run in runs} == {"succeeded"}
     assert turns("a") == [str(n) for n in (17, 18, 19, *range(17))]
+
+
+def test_a_validator_that_loops_parks_its_own_run_and_takes_no_seat(new_app):
+    app = new_app(advance_timeout="0.5s")
+
+    def check(account):
+        while account == "endless":
+            pass
+        return account
+
+    @app.workflow(concurrency=1)
+    async def main(ctx, account: Annotated[str, AfterValidator(check)]): ...
+
+    client = app.client()
+    with app.worker():
+        assert (bad := client.start("main", {"account": "endless"})).wait(30) == "stuck"
+        assert client.start("main", {"account": "a"}).wait(30) == "succeeded"
+    assert "test_run_limits_on_workers.py, line" in bad.info().error
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)

@@ -189,10 +189,10 @@ class _Turn:
         if advance_claims.is_needed(head) and not self._claim(head):
             return False
         self.isolation.update_alibi()
-        if not run_limits.may_advance(self.journal, self.advancer.registry, head):  # it runs the user's validators
+        self.warm = warm
+        if not run_limits.may_advance(self.journal, self.advancer.registry, head, warm):
             self._discard()
             return False
-        self.warm = warm
         replayer.catch_up(self.journal, warm, head)
         return has_news
 

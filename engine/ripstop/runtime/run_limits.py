@@ -13,23 +13,26 @@ from ripstop.journal.lifecycle.run_seats import Rule
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.records import FORMAT, exception_text
 from ripstop.kernel.workflows import Registry, Workflow
+from ripstop.runtime import watchdog
+from ripstop.runtime.cache import Warm
 
 _REVIEW_EVERY = 5.0
 _LANES_A_SWEEP = 20
 
 
-def may_advance(journal: Journal, registry: Registry, head: RunRow) -> bool:
-    """False if the run must wait for a seat, or has failed for want of one. None of its code has run then."""
-    if head.applied >= head.start_seq or head.format > FORMAT:
+def may_advance(journal: Journal, registry: Registry, head: RunRow, warm: Warm) -> bool:
+    """False if the run must wait for a seat, or has failed for want of one. Raises Overrun."""
+    if head.applied >= head.start_seq:
         return True
     if head.in_line_at is not None:
         return head.due_at is not None and run_lines.ask(journal, head, None)  # which takes the due time away
-    if (workflow := registry.find(head.workflow, head.version)) is None:
-        return True
+    workflow = warm.execution.workflow
     if (rule := _rule_of(registry, workflow, head.version, head.queue)) is None:
         return head.seat_lane is None or run_lines.ask(journal, head, None)
     try:
-        lane = workflow.lane(head.inputs, head.tenant, head.format)
+        lane = _lane_of(head, warm)
+    except watchdog.Overrun:
+        raise
     except Exception as error:  # validators are the user's code
         run_lines.refuse(journal, head, exception_text(error))
         return False
@@ -38,6 +41,16 @@ def may_advance(journal: Journal, registry: Registry, head: RunRow) -> bool:
         return True
     _let_rivals_ask(journal, workflow, head, seat := Seat(lane, rule))
     return run_lines.ask(journal, head, seat)
+
+
+def _lane_of(head: RunRow, warm: Warm) -> str:
+    """The inputs' validators get the deadline that they would have in the workflow."""
+    execution, lanes = warm.execution, list[str]()
+    warm.position.applied = head.applied  # where it is parked if they pass that
+    watchdog.run(
+        execution, warm.timeout, lambda: lanes.append(execution.workflow.lane(head.inputs, head.tenant, head.format))
+    )
+    return lanes[0]
 
 
 def _let_rivals_ask(journal: Journal, workflow: Workflow[object], head: RunRow, seat: Seat) -> None:
