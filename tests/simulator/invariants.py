@@ -17,6 +17,8 @@ from tests.simulator.workloads import FAILURES
 STOPS = ("Cancelled", "Terminated", "DeadlineExceeded")
 AFTER_EACH_COMMIT, AT_THE_END = [], []
 
+_OPEN_AND_NOT_PARKED = "ended_at IS NULL AND coalesce(stuck_for, '') <> 'crashes'"
+
 
 def always(invariant):
     AFTER_EACH_COMMIT.append(invariant)
@@ -35,15 +37,15 @@ def ending_of(run):
 
 @always
 def a_run_that_is_behind_is_due(sim):
-    sql = "SELECT id FROM ripstop_runs WHERE settled > applied AND due_at IS NULL AND ended_at IS NULL"
+    sql = f"SELECT id FROM ripstop_runs WHERE settled > applied AND due_at IS NULL AND {_OPEN_AND_NOT_PARKED}"
     for run in sim.database.rows(sql):
         yield f"{run.id} has settlements to apply, and no sweeper will look"
 
 
 @always
 def a_status_says_when_a_person_is_needed(sim):
-    sql = """SELECT id, status FROM ripstop_runs
-             WHERE ended_at IS NULL AND (status IN ('paused', 'in_doubt', 'stuck')) != EXISTS (
+    sql = f"""SELECT id, status FROM ripstop_runs
+             WHERE {_OPEN_AND_NOT_PARKED} AND (status IN ('paused', 'in_doubt', 'stuck')) != EXISTS (
                  SELECT 1 FROM ripstop_steps WHERE run_id = id AND ripstop_steps.status IN ('held', 'in_doubt'))"""
     for run in sim.database.rows(sql):
         yield f"{run.id} is {run.status}, which its steps do not bear out"

@@ -27,6 +27,22 @@ def look_after(sim, workflow, id):
         _fork(sim, run)
 
 
+def resume_parked(sim):
+    """A storm may stop two workers in a row just as they advance a run, which looks like the run's doing."""
+    for run in sim.database.rows("SELECT id FROM ripstop_runs WHERE status = 'stuck' AND stuck_for = 'crashes'"):
+        if run.id not in sim.parked:
+            sim.parked.add(run.id)
+            sim.seen["parked"] += 1
+            sim.people.soon("resumer", partial(_resume, sim, run.id), within=1)
+
+
+def _resume(sim, id):
+    with suppress(Conflict):  # a worker that was only cut off has stored its advance
+        sim.people.client.get(id).resume(by="operator")
+    sim.parked.discard(id)
+    resume_parked(sim)
+
+
 def _stop(sim, run, how):
     for _ in range(sim.random.randint(1, 30)):  # so that it lands between any two transactions
         sim.scheduler.pause(sim.random.choice((0, 0, 0.02)))

@@ -24,6 +24,7 @@ from tests.simulator import (  # noqa: F401
 from tests.simulator.cluster import Cluster
 from tests.simulator.databases import empty_database
 from tests.simulator.faults import STORM, Faults
+from tests.simulator.operators import resume_parked
 from tests.simulator.people import People
 from tests.simulator.provider import Provider
 from tests.simulator.receiver import Receiver
@@ -80,6 +81,7 @@ class Simulation:
         self.faults, self.cluster, self.world = Faults(self), Cluster(self), World(self)
         self.receiver, self.provider, self.people = Receiver(self), Provider(self), People(self)
         self.stopped = set()  # runs that someone meant to stop
+        self.parked = set()  # runs that someone is about to resume
         self.limits = control_invariants.LimitWatch(self)
         self._all_ended = False
 
@@ -117,6 +119,7 @@ class Simulation:
             self._check(invariants.AFTER_EACH_COMMIT)
             self.limits.look()
             self.people.notice()
+            resume_parked(self)
             self._all_ended = not self.database.rows(_UNFINISHED)
 
     def note(self, text):
@@ -165,5 +168,5 @@ class _ErrorLog(logging.Handler):
         self._sim = sim
 
     def emit(self, record):
-        if "went silent" not in record.msg:  # that reports the fault, and no bug
+        if not any(fault in record.getMessage() for fault in ("went silent", "one worker after another stopped")):
             self._sim.violate("the_engine_logs_no_error", record.getMessage())

@@ -118,7 +118,7 @@ def test_a_resume_whose_reply_was_lost_is_not_refused(database_url, monkeypatch)
     client = App(database_url).client()
     journal, run = client._connection.journal, client.start("main")
     parking.mark_stuck(journal, replay.read_head(journal, run.id), "the code has changed")
-    monkeypatch.setattr(journal, "persist", lambda attempt: [attempt(), attempt()][1])
+    monkeypatch.setattr(journal, "persist", lambda attempt, *_: [attempt(), attempt()][1])
     run.resume()
     assert run.status() == "running"
 
