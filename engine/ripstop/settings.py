@@ -170,7 +170,7 @@ def _encryption_keys(given: str | Sequence[str], what: str) -> tuple[str, ...]:
     for n, key in enumerate(keys, start=1):
         if not re.fullmatch(r"[A-Za-z0-9_+/-]{43}=?", key):  # the message must not quote it
             raise UsageError(f"Key {n} of {what} is not 32 bytes in base64. Make one with: ripstop db key")
-    return tuple(f"{key:=<44}" for key in keys)
+    return tuple(f"{key:=<44}".replace("+", "-").replace("/", "_") for key in keys)
 
 
 def _public_url(url: str, what: str) -> str:

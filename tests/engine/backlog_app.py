@@ -18,9 +18,9 @@ def note(label: str, seconds: float = 0) -> None:
 
 
 @app.step(effect="idempotent")
-def hold() -> None:
-    Path("holding").touch()
-    wait_until(Path("go").exists, 120)
+def hold(sign: str = "holding", until: str = "go") -> None:
+    Path(sign).touch()
+    wait_until(Path(until).exists, 120)
 
 
 @app.workflow
@@ -34,6 +34,8 @@ async def job(ctx, label: str, waits_for: str = "", steps: int = 1) -> None:
         await ctx.sleep("1d")
     elif waits_for == "signal":
         await ctx.receive("go")
+    elif waits_for == "gate":
+        await ctx.step(hold, "at-gate", "gate")
     step = note.options(approval=True) if waits_for == "approval" else note
     await asyncio.gather(*(ctx.step(step, label) for _ in range(steps)))
 

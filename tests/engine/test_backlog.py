@@ -1,6 +1,8 @@
 """What is urgent overtakes a backlog. A real worker's only slot is held until all the work is queued."""
 
+import asyncio
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,7 @@ NOT_YET_DUE = """
     SELECT 1 FROM ripstop_runs WHERE due_at > {now} AND due_at < {now} + 0.5
     UNION ALL SELECT 1 FROM ripstop_steps WHERE status = 'waiting' AND due_at < {now}
     UNION ALL SELECT 1 FROM ripstop_steps WHERE status = 'ready' AND due_at > {now} AND due_at < {now} + 0.5"""
+IN_RESERVE = "SELECT 1 FROM ripstop_runs WHERE status = 'queued' AND takes > 0"
 
 
 class Shop:
@@ -107,6 +110,35 @@ def test_low_priority_makes_progress_among_steps_that_outlast_a_look_at_the_back
     for _ in range(40):
         shop.client.start("slow", {"label": "normal"})
     assert 15 <= shop.order({"low": 1}).index("low") <= 25
+
+
+@on_redis
+def test_jobs_in_reserve_go_back_when_jobs_turn_slow(shop):
+    shop.block()
+    shop.start("quick", MANY)
+    shop.client.start("job", {"label": "stalled", "waits_for": "gate"})
+    shop.start("later", MANY)
+    shop.order({"quick": 1})
+    wait_until(Path("at-gate").exists)
+    shop.start("high", priority="high")
+    wait_until(lambda: not query(Transaction.exists)(shop.journal, IN_RESERVE))
+    before = len(shop.order({}))
+    Path("gate").touch()
+    assert shop.order({"high": 1}).index("high") <= before + 1
+
+
+def test_a_run_keeps_its_place_when_more_of_its_steps_settle(app, client):
+    @app.workflow
+    async def listener(ctx):
+        await asyncio.gather(ctx.receive("one"), ctx.receive("two"))
+
+    with app.worker():
+        wait_for_status(run := client.start(listener), "sleeping")
+    due_at = partial(query(Transaction.value), client._connection.journal, float, "SELECT due_at FROM ripstop_runs")
+    run.signal("one")
+    first = due_at()
+    run.signal("two")
+    assert due_at() == first
 
 
 @on_redis

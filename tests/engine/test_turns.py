@@ -23,10 +23,10 @@ def served(lines, turns, room, count):
         (line(), line(priority="low"), 20),
         (line(stage="going"), line(), 100),
         (line(stage="going"), line(stage="child"), 100),
-        (line(stage="child"), line(), 100),
+        (line(stage="child"), line(), 25),
         (line(stage="going"), line(stage="approved"), 1),
-        (line(stage="going"), line("b"), 1),
-        (line(priority="high"), line(stage="going"), 20),
+        (line(stage="going"), line("b"), 4),
+        (line(priority="high"), line(stage="going"), 5),
     ],
 )
 def test_shares_do_not_depend_on_how_many_are_given_at_once(first, second, times, room):
@@ -54,4 +54,18 @@ def test_room_that_a_short_line_cannot_use_goes_to_the_others():
 
 def test_slow_runs_under_way_let_a_new_one_start_every_few_seconds():
     turns, lengths = Turns(), {line(stage="going"): 1, line(): 1}
-    assert [second for second in range(12) if turns.share(lengths, 1, second)[line()]] == [5, 10]
+    assert [second for second in range(12) if turns.share(lengths, 1, second)[line()]] == [5, 11]
+
+
+@pytest.mark.parametrize("urgent", [line("z", priority="high"), line("z", stage="going")])
+def test_what_is_urgent_waits_for_no_round_of_many_tenants(urgent):
+    turns, tenants = Turns(), [line(str(number)) for number in range(30)]
+    for _ in range(3):
+        served(tenants, turns, 1, 7)
+        assert served([*tenants, urgent], turns, 1, 2)[urgent] >= 1
+
+
+def test_a_line_that_is_seen_only_now_and_then_keeps_what_it_has_waited():
+    turns, going, new = Turns(), line(stage="going"), line()
+    seen = [{going: 1, new: 1} if second % 3 == 0 else {going: 1} for second in range(15)]
+    assert sum(turns.share(lengths, 1, second)[new] for second, lengths in enumerate(seen)) == 1

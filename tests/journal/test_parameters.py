@@ -37,7 +37,7 @@ FOLDER = Path(ripstop.__file__).parent
 NUMBERS = """
     added all before count deadline delay deleted due_in expected expires_in free freed gained grace hold in_turn
     key_retention keys_lapse lapse lapses last lasts lease limit look_back most now pause reached seen since size
-    first_chunk of_since turns until wake with_inputs within is_batch raised"""
+    first_chunk of_since turns until with_inputs within is_batch raised"""
 RECORD_SETS = "rows steps new_keys children"
 UNUSED_UNDER_ENCRYPTION = "query"  # a vector, for pgvector
 NOT_RUN_BY_A_TRANSACTION = ("apps.py", "database.py", "dialect.py", "lookups.py", "payloads.py", "schema.py")

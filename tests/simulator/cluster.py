@@ -53,6 +53,12 @@ class Node(Process):
     def free_slots(self):
         return self.slots - self._busy - len(self._jobs)
 
+    def recall(self):
+        recalled = [job for job in self._jobs if job.is_taken]
+        for job in recalled:
+            self._jobs.remove(job)
+        return recalled
+
     def pause_messages(self, paused):
         """Messages go on arriving, which tests more races."""
 

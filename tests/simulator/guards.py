@@ -130,8 +130,8 @@ GUARDS = {
     ),
     "due while behind": Guard(
         "journal.lifecycle.moves",
-        "coalesce(ripstop_runs.due_at, {{now}} + {HOLD})",
-        "ripstop_runs.due_at",
+        "ELSE {now} + :due_in END",
+        "ELSE ripstop_runs.due_at END",
         "a_run_that_is_behind_is_due",
     ),
     "still due after a partial advance": Guard(

@@ -259,6 +259,10 @@ def test_stopping_a_run_leaves_nothing_for_a_rotation(database_url):
     assert "plain" not in key_ids(database_url)
 
 
+def test_a_key_in_ordinary_base64_is_the_same_key():
+    assert App(encryption_keys="+/" * 21 + "A=").settings.encryption_keys == ("-_" * 21 + "A=",)
+
+
 def test_a_malformed_key_is_refused_without_being_shown():
     with pytest.raises(UsageError, match="Key 2 of encryption_keys is not 32 bytes") as refusal:
         App(encryption_keys=f"{NEW},{OLD[:30]}").client()

@@ -7,8 +7,12 @@ from decimal import Decimal
 from pathlib import Path
 
 import httpx
-import mcp
+import mcpfrom uuid import UUID
+
 import pytest
+from pydantic import TypeAdapter
+
+from ripstop.base.typed.limits import check_value
 
 from ripstop import App, Client, InvalidValue, RunFailed
 from ripstop.base import durations
@@ -147,3 +151,9 @@ def test_what_was_stored_past_a_limit_is_still_read():
     for shape, value in ((Shape(Decimal), huge), (ANYTHING, [huge]), (ANYTHING, deep)):
         assert shape.unpack(Packed.of(shape.pack(value).text(10_000))) == value
     assert Shape(Decimal).unpack(Packed("1E+999999999", None)) == huge
+
+
+def test_an_id_that_looks_like_a_huge_number_is_taken_where_an_id_fits():
+    check_value(text := "1234567e123456789012345678901234", TypeAdapter(int | UUID).json_schema)
+    with pytest.raises(InvalidValue, match=DIGITS):
+        check_value(text, TypeAdapter(int).json_schema)

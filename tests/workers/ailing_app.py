@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from ripstop import App
+from ripstop.journal.lifecycle import leases
 from ripstop.runtime.sweeper import Sweeper
 from ripstop_workers import health
 
@@ -25,8 +26,14 @@ def sweep(self, sweep=Sweeper.keep_time):
     return sweep(self)
 
 
+def renew(journal, claims, renew=leases.renew):
+    if claims and Path("no-renewal").exists():
+        raise RuntimeError("refused")
+    return renew(journal, claims)
+
+
 if "_STALLED_AFTER" in os.environ:
-    Sweeper.keep_time = sweep
+    Sweeper.keep_time, leases.renew = sweep, renew
 
 
 def wait_for_go():

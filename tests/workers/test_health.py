@@ -121,6 +121,17 @@ def test_a_background_thread_that_gets_nowhere(start, client, fault, words):
     assert client.start("nothing").result(30) == "done"
 
 
+def test_leases_that_cannot_be_renewed(start, client):
+    worker = start(_STALLED_AFTER="2", RIPSTOP_LEASE="2s")
+    Path("no-renewal").touch()
+    run = client.start("call", {"step": "long"})
+    assert_unhealthy(worker, "cannot renew its leases")
+    Path("no-renewal").unlink()
+    assert_recovers(worker, "Leases are renewed again")
+    Path("go").touch()
+    assert run.result(30) == "finished"
+
+
 def test_a_database_that_is_away(start, postgres):
     worker = start()
     postgres.stop()

@@ -174,6 +174,10 @@ class HostPool:
         queue = job.hint.queue if job.hint.queue in self._queues else self._queues[0]
         self._broker.publish([job.hint._replace(queue=queue + _TAKEN)])  # if this fails, the work comes due again
 
+    def recall(self) -> list[Job]:
+        """They are the host's by now."""
+        return []
+
     def pause_messages(self, paused: bool) -> None:
         """The host does the consuming. Its ordinary queues are kept short by `discard_messages`."""
 

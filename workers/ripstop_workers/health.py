@@ -170,6 +170,9 @@ class Health:
             )
 
     def _of_threads(self, now: float) -> Iterator[Problem]:
+        since, failure = (self._worker.heartbeat.calls() and self._worker.heartbeat.failing) or (now, "")
+        if now - max(since, self._excused_until) > _STALLED_AFTER:
+            yield Problem(f"This worker cannot renew its leases: {failure}. Restart it.", "Leases are renewed again.")
         for each in self._worker.repeaters:
             if now - max(each.due_at, self._excused_until) > _STALLED_AFTER:
                 cause = f"keeps failing with {each.failure}" if each.failure else "has stalled"

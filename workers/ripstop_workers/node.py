@@ -90,6 +90,9 @@ class Node:
     def deliver(self, job: Job) -> None:
         self._celery.pool.on_apply(self._runner.run, (job,))
 
+    def recall(self) -> list[Job]:
+        return [job for job, *_ in self._celery.pool.remove_waiting(lambda job, *_: job.is_taken)]
+
     def pause_messages(self, paused: bool) -> None:
         self._celery.consumer.paused = paused
         self._celery.consumer.interrupt()

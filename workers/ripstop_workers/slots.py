@@ -3,7 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from celery._state import task_join_will_block
@@ -41,6 +42,24 @@ class Slots(BasePool):  # type: ignore[misc]
                 self._threads += 1
         if grow:
             threading.Thread(target=self._serve, name="ripstop-slot", daemon=True).start()
+
+    def remove_waiting(self, chosen: Callable[..., bool]) -> list[tuple[Any, ...]]:
+        """Drop the calls that have no thread yet and whose arguments are `chosen`, and give those arguments."""
+        waiting, removed = [], []
+        with self._changed:
+            with suppress(Empty):
+                while not self._closed:
+                    waiting.append(self._calls.get_nowait())
+            for call in waiting:
+                if call and chosen(*call[1]):
+                    removed.append(call[1])
+                else:
+                    self._calls.put(call)
+            self.load -= len(removed)
+            self._changed.notify_all()
+        if removed:
+            self.on_room()
+        return removed
 
     def drain(self, timeout: float) -> bool:
         """Wait for every call, then let the threads go. False if some were still running."""

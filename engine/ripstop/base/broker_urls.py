@@ -80,6 +80,8 @@ def _split(text: str, kind: str, what: str) -> tuple[list[str], list[tuple[str, 
         # kombu reads a semicolon as the start of another URL.
         if stray_at or re.search("[;#]", text + query) or re.search(r"[\[\]]", user):
             raise ValueError
+        if not all("=" in part for part in query.split("&") if part):  # the rest of a password, perhaps
+            raise ValueError
         hosts = [_host(each, kind) for each in addresses.split(",")] if kind != "socket" else []
         if len(hosts) > 1 and kind != "sentinel":
             raise ValueError
@@ -125,7 +127,9 @@ def _check_options(options: dict[str, str], has_sentinels: bool, what: str) -> N
     more = _SENTINEL_OPTIONS if has_sentinels else ()
     if unknown := [name for name in options if not (_OPTIONS.fullmatch(name) or name in more)]:
         known = ", ".join(("db", "ssl", "ssl_*", *more))
-        raise UsageError(f"{what} takes no option {unknown[0]!r:.80}. It takes {known} and credential_provider.")
+        # After a password, it may be a piece of that.
+        named = "has an unknown option" if "sentinel_password" in options else f"takes no option {unknown[0]!r:.80}"
+        raise UsageError(f"{what} {named}. It takes {known} and credential_provider.")
     if has_sentinels and "master_name" not in options:
         raise UsageError(
             f"{what} must name the master, as in sentinel://one:26379;sentinel://two:26379/0?master_name=NAME."

@@ -65,6 +65,8 @@ class Advancer:
                     self._turns.discard(turn)
             if turn.claim and again:  # a claimed step must start now, so another slot goes round again
                 self.journal.tell(News([turn.hint]))
+                if self.journal.keep_hints:  # no message is sent, and the run is not due while it is in hand
+                    self.put_off[hint.run] = turn.hint
             if turn.claim or not again:
                 return turn.claim
             settled = None

@@ -16,6 +16,7 @@ class Job(NamedTuple):
     claim: Claim | None = None
     claimed_at: float = 0.0  # by the worker's monotonic clock
     streak: tuple[float, float] | None = None  # when its chain of hand-overs began, and the seconds of its calls
+    is_taken: bool = False  # from a backlog, to which it can go back
 
 
 class Report(NamedTuple):
@@ -55,6 +56,9 @@ class Pool(Protocol):
 
     def deliver(self, job: Job) -> None:
         """Run an unclaimed job here as a Celery task, without the broker, even while the broker is down."""
+
+    def recall(self) -> list[Job]:
+        """Remove the jobs that were taken from a backlog and still wait for a slot, and give them."""
 
     def pause_messages(self, paused: bool) -> None:
         """Take no message from the broker meanwhile."""

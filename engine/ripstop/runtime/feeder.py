@@ -33,6 +33,7 @@ class Feeder:
         self._turns = Turns()
         self._passed: dict[Backlog, str] = {}  # the tenant whose turn came last, in a backlog that has many
         self._behind = False
+        self._due_since = 0.0  # of the oldest work, at the last take
         self._pace = 0.0  # jobs that end each second
         self._free_before, self._paced_at, self._looked_at = 0, time.monotonic(), -math.inf
         self._reviewed_at = self._stuck_seen = 0.0
@@ -43,6 +44,10 @@ class Feeder:
         if self._lockout.active:
             return _REVIEW_EVERY
         reserve = self._reserve(free := self._pool.free_slots())
+        if free < -2 * reserve and (recalled := self._pool.recall()):  # jobs have turned slow since these were taken
+            backlogs.give_back(self._journal, [job.hint for job in recalled], self._due_since)
+            self._free_before, self._pace = free + len(recalled), 0.0
+            return _BUSY_TICK
         room = min(free + reserve, _BATCH)
         if self._behind and room <= reserve // 2 and time.monotonic() - self._looked_at < _TICK:
             return _BUSY_TICK
@@ -54,6 +59,7 @@ class Feeder:
         self._fall_behind(bool(overdue) and (room <= 0 or sum(lengths.values()) > room))
         if overdue:  # a message for it would only double the work. Any other's work is about to be due
             self._pool.discard_messages()
+        self._due_since = min(mine.values()) if lengths else self._due_since
         taken = self._take(lengths, room, now) if lengths else 0
         if room > 0 and now - self._reviewed_at >= _REVIEW_EVERY:
             self._reviewed_at = now
@@ -105,13 +111,13 @@ class Feeder:
         taken = 0
         for source, its_shares in groupby(in_order, lambda share: share[0].backlog.source):
             for hint in backlogs.take(self._journal, source, list(its_shares)):
-                self._deliver(hint)
+                self._deliver(hint, is_taken=True)
                 taken += 1
         return taken
 
-    def _deliver(self, hint: Hint) -> None:
+    def _deliver(self, hint: Hint, is_taken: bool = False) -> None:
         self._free_before -= 1
-        self._pool.deliver(Job(hint))
+        self._pool.deliver(Job(hint, is_taken=is_taken))
 
     def _review(self, found: dict[Backlog, float], now: float) -> None:
         """Replay, once each, the runs that this worker's code might free or might show to be stuck.

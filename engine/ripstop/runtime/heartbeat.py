@@ -4,7 +4,6 @@ import logging
 import math
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -45,6 +44,7 @@ class Heartbeat:
         self._leases: set[Lease] = set()
         self._apart: Journal | None = None
         self._last_try: tuple[threading.Thread, float] | None = None
+        self.failing: tuple[float, str] | None = None  # since when renewals have failed, and why
         self.interval = min(0.1, self._renew_after / 2)
 
     @contextmanager
@@ -76,12 +76,15 @@ class Heartbeat:
         if may_try and (due or self._apart is None):  # the first try only connects, while the server has room
             if self._apart is None:
                 self._apart = self._journal.apart()
-                # This thread ends with its worker. Garbage collection would close the connection much later.
-                weakref.finalize(threading.current_thread(), self._apart.database.engine.dispose)
             thread = threading.Thread(target=self._try, args=(self._apart, due), name="ripstop-renewal", daemon=True)
             self._last_try = thread, self._clock()
             thread.start()
         return self.interval
+
+    def close(self) -> None:
+        """Garbage collection would close the connection much later."""
+        if self._apart:
+            self._apart.database.engine.dispose()
 
     def enforce_deadlines(self) -> None:
         for lease in self._leases.copy():
@@ -110,6 +113,9 @@ class Heartbeat:
         except Exception as error:  # the worker's other threads report an outage
             level = logging.DEBUG if isinstance(error, DatabaseUnavailable) else logging.ERROR
             log.log(level, "Could not renew leases, and will try again: %s", redact(repr(error)))
+            self.failing = self.failing or (self._clock(), redact(repr(error)))
+        else:
+            self.failing = None
 
     def _renew(self, journal: Journal, due: Sequence[Lease]) -> bool:
         """False if some were locked, and are still due."""

@@ -274,6 +274,7 @@ class Worker:
         self.journal.patience = 0
         for finish in self.on_stop:
             finish()
+        self.heartbeat.close()
         self.journal.batchers.clear()
         self.advancer.cache.clear()
         self._end_serving()

@@ -37,6 +37,10 @@ class JobQueue:
     def free_slots(self) -> int:
         return self.slots - len(self.jobs)
 
+    def recall(self) -> list[Job]:
+        """Every job has a slot."""
+        return []
+
     def pause_messages(self, paused: bool) -> None:
         """A message is a job at once."""
 

@@ -109,7 +109,7 @@ def _check_text(value: Any, schema: Any, root: Schema) -> None:
         return
     if isinstance(value, str):
         wants_number = any(is_decimal(each) or each.get("type") in ("integer", "number") for each in branches)
-        if wants_number and not any(each.get("type") == "string" and "format" not in each for each in branches):
+        if wants_number and not any(each.get("type") == "string" and not is_decimal(each) for each in branches):
             checked_digits(value)
     elif isinstance(value, dict):
         for _, item, part in members_of(value, branches):

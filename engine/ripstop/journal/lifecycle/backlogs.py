@@ -1,7 +1,7 @@
 """Work that needs code and that no message has brought to a worker: what there is of it, and taking it."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -95,6 +95,10 @@ _CLOCK = "SELECT '' AS source, '' AS flow, '' AS route, {now} AS earliest"
 _BACKLOGS = " UNION ALL ".join([*(source.backlogs(name) for name, source in SOURCES.items()), _CLOCK])
 _LINES = " UNION ALL ".join(source.lines(name) for name, source in SOURCES.items()) + " ORDER BY nth"
 _TAKE = {name: source.taking() for name, source in SOURCES.items()}
+_RETURN_RUN = f"""UPDATE ripstop_runs SET due_at = :due_at, takes = takes - 1
+                  WHERE id = :run AND takes > 0 AND due_at BETWEEN {{now}} AND {{now}} + {HOLD}"""
+_RETURN_STEP = """UPDATE ripstop_steps SET due_at = :due_at
+                  WHERE run_id = :run AND key = :key AND status = 'ready' AND due_at > {now}"""
 
 
 class Backlog(NamedTuple):
@@ -171,3 +175,13 @@ def take(tx: Transaction, source: str, shares: Iterable[tuple[Line, int]]) -> li
     if source == "runs":
         return [runs.hint(row) for row in tx.run_set(RunRow, _TAKE[source], rows)]
     return [steps.hint(row)._replace(inquiry=source == "inquiries") for row in tx.run_set(StepRow, _TAKE[source], rows)]
+
+
+@statement
+def give_back(tx: Transaction, hints: Sequence[Hint], due_at: float) -> None:
+    """Undo the take of work that has not begun. An early `due_at` makes it first in line again.
+
+    An inquiry comes due again by itself.
+    """
+    for hint in hints:
+        tx.run(_RETURN_STEP if hint.step else _RETURN_RUN, run=hint.run, key=hint.step, due_at=due_at)

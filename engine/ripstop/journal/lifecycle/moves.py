@@ -21,10 +21,12 @@ _NEEDS_PERSON = (StepStatus.HELD, StepStatus.IN_DOUBT)
 _WAITS = frozenset(Wait)
 _IN_RUN = "OVER (PARTITION BY run ORDER BY n)"
 _NEXT_SEQ = f"settled + row_number() {_IN_RUN} AS seq, lead(n) {_IN_RUN} IS NULL AS is_last"
-_COUNT_SETTLED = f"""
+# A run that is due already keeps its place in line.
+_COUNT_SETTLED = """
     UPDATE ripstop_runs
-    SET settled = seq, due_at = CASE WHEN ended_at IS NOT NULL THEN NULL WHEN :wake THEN {{now}} + :grace
-                                     ELSE coalesce(ripstop_runs.due_at, {{now}} + {HOLD}) END
+    SET settled = seq, due_at = CASE WHEN ended_at IS NOT NULL THEN NULL
+                                     WHEN ripstop_runs.due_at < {now} + :due_in THEN ripstop_runs.due_at
+                                     ELSE {now} + :due_in END
     FROM found WHERE is_last AND id = ANY(ARRAY[run])"""
 
 
@@ -132,7 +134,12 @@ def apply(tx: Transaction, moves: Sequence[Move], *, wake: bool = True) -> dict[
         row = {"n": n, "run": step.run_id, "step": step.key, **fence, **changes[n]}
         alike[_statement(state in SETTLED, tuple(changes[n]), clauses)].append(row)
     now = tx.now if tx.runs else None  # so that a settlement is no later than the entries that its transaction wrote
-    values = {"now": now, "wake": wake, "grace": tx.grace, "key_retention": tx.settings.key_retention}
+    values = {
+        "now": now,
+        "due_in": tx.grace if wake else HOLD,
+        "grace": tx.grace,
+        "key_retention": tx.settings.key_retention,
+    }
     settled, moved = {}, []
     for found in chain(*[tx.run_set(dict, sql, rows, **values) for sql, rows in alike.items()]):
         step, after, seq = moves[n := found["n"]].step, changes[n], found["seq"]
