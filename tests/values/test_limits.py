@@ -5,17 +5,16 @@ import re
 import sys
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 
 import httpx
-import mcpfrom uuid import UUID
-
+import mcp
 import pytest
 from pydantic import TypeAdapter
 
-from ripstop.base.typed.limits import check_value
-
 from ripstop import App, Client, InvalidValue, RunFailed
 from ripstop.base import durations
+from ripstop.base.typed.limits import check_value
 from ripstop.client.connection import Connection
 from ripstop.journal import api_tokens
 from ripstop.kernel.shapes import ANYTHING, Packed, Shape
