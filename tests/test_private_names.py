@@ -13,7 +13,13 @@ from tests.support import private_names
 
 # For each of our places: who has the name, and the name. A function that we call or override has its parameters.
 USES = {
-    "ripstop.base.shared_loop": {"asyncio:Handle": "_context", "sys": "_current_frames"},
+    "ripstop.base.frames": {"sys": "_current_frames"},
+    "ripstop.base.shared_loop": {"asyncio:Handle": "_context"},
+    "ripstop.journal.db.poolers": {
+        "psycopg:Cursor": (
+            "_check_results(results) _convert_query(query,params) _set_results(results) _start_query(query)"
+        )
+    },
     "ripstop.kernel.asyncio_internals": {
         "asyncio": "_get_running_loop() _set_running_loop(loop)",
         "asyncio.tasks": "_GatheringFuture",

@@ -45,6 +45,7 @@ class Node(Process):
         worker.sweeper.random = Random(sim.random.random())
         worker.heartbeat._leases = _OrderedSet()
         worker.heartbeat._apart = worker.journal  # renewals.py gives each try its own
+        worker.heartbeat.close = lambda: None  # every worker shares the one connection
         self.renewal_failed = False
         sim.scheduler.spawn(self, "heartbeat", partial(self._repeat, worker.heartbeat.keep_leases))
         sim.scheduler.spawn(self, "deadlines", partial(self._repeat, worker.heartbeat.enforce_deadlines))

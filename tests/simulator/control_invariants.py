@@ -68,7 +68,8 @@ def no_seat_is_leaked(sim):
 @always
 def a_lane_counts_its_seats(sim):
     sql = """SELECT name FROM ripstop_lanes
-             WHERE seated <> (SELECT count(*) FROM ripstop_steps WHERE seat_lane = ripstop_lanes.name AND seated)"""
+             WHERE seated <> (SELECT count(*) FROM ripstop_steps WHERE seat_lane = ripstop_lanes.name AND seated)
+                 + (SELECT count(*) FROM ripstop_runs WHERE seat_lane = ripstop_lanes.name AND in_line_at IS NULL)"""
     for lane in sim.database.rows(sql):
         yield f"the count of {lane.name} is wrong"
 
@@ -79,6 +80,16 @@ def no_step_waits_for_a_free_seat(sim):
               AND (SELECT count(*) FROM ripstop_steps WHERE seat_lane = steps.seat_lane AND seated) < {SEATS}"""
     for step in sim.database.rows(sql):
         yield f"{step.run_id} {step.key} waits, and its lane has room"
+
+
+@always
+def runs_keep_to_their_limit(sim):
+    runs = sim.database.rows("SELECT * FROM ripstop_runs WHERE workflow = 'account' AND ended_at IS NULL")
+    if len(begun := [run.id for run in runs if run.applied >= 0]) > 1:
+        yield f"{' and '.join(begun)} are under way at once"
+    waiting = [run.id for run in runs if run.in_line_at is not None]
+    if waiting and all(run.seat_lane is None or run.id in waiting for run in runs):
+        yield f"{waiting[0]} waits, and its lane has room"
 
 
 @always

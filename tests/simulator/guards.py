@@ -91,8 +91,8 @@ GUARDS = {
     ),
     "the window opens when the lease ends": Guard(
         "journal.lifecycle.outcomes",
-        "crashes=crashes, called_until=tx.now",
-        "crashes=crashes, called_until=step.started_at",
+        "Changes(error=error, called_until=tx.now)",
+        "Changes(error=error, called_until=step.started_at)",
         TWICE,
         "payouts",
     ),
@@ -127,6 +127,16 @@ GUARDS = {
         "known.add(0)",
         "no_duplicate_is_recorded_without_cause",
         "payouts",
+    ),
+    "a run's limit": Guard(
+        "journal.lifecycle.run_seats",
+        "min(limit - seated - len(ids), _PAGE)",
+        "min(limit - len(ids), _PAGE)",
+        "runs_keep_to_their_limit",
+        "teller",
+    ),
+    "passing a run's seat on": Guard(
+        "journal.lifecycle.run_seats", "if run.in_line_at is None:", "if False:", "runs_keep_to_their_limit", "teller"
     ),
     "due while behind": Guard(
         "journal.lifecycle.moves",

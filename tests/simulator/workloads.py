@@ -265,6 +265,18 @@ async def limited(ctx: Context) -> list:
     return await asyncio.gather(*map(outcome, calls))
 
 
+@app.workflow(concurrency=1)
+async def account(ctx: Context) -> list:
+    return [await outcome(start(ctx)), await ctx.sleep(0.1)]
+
+
+@app.workflow
+async def teller(ctx: Context) -> list:
+    """Its children stand in line for one seat, and it may give up on them there."""
+    children = [asyncio.wait_for(ctx.child(account), pick(ctx, (None, None, 0.3))) for _ in range(3)]
+    return await asyncio.gather(*map(outcome, children))
+
+
 @app.workflow
 async def forked(ctx: Context) -> list:
     """A fork draws the same refs, so a repeated effect shows as a second payment."""

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import os
-import sys
 import threading
 import time
 import traceback
@@ -13,6 +12,8 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple, TypeVar
+
+from ripstop.base.frames import frame_of
 
 T = TypeVar("T")
 
@@ -98,7 +99,7 @@ class SharedLoop:
             self._asked_at = time.monotonic()
             self._loop.call_soon_threadsafe(setattr, self, "_asked_at", None)
             return None
-        if not self._thread.is_alive() or (top := sys._current_frames().get(self._thread.ident or 0)) is None:
+        if not self._thread.is_alive() or (top := frame_of(self._thread.ident)) is None:
             return Blockage(self.name, float("inf"), None, Context())
         context = _context_among(frame for frame, _ in traceback.walk_stack(top))
         place = f"{top.f_code.co_filename}:{top.f_lineno}"

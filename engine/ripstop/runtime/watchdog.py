@@ -15,6 +15,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from ripstop.base.frames import frame_of
 from ripstop.kernel.asyncio_internals import running_loop, set_running_loop
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.loop import Interrupted
@@ -54,7 +55,7 @@ class Watch:
 
     def look(self, elapsed: float) -> None:
         with self._lock:
-            if not (frames := _inside(sys._current_frames().get(self.thread))) or self.is_over:
+            if not (frames := _inside(frame_of(self.thread))) or self.is_over:
                 return
             before, self._processor = self._processor, _processor_time(self.thread)
             self._elapsed += elapsed
