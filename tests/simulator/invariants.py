@@ -37,7 +37,8 @@ def ending_of(run):
 
 @always
 def a_run_that_is_behind_is_due(sim):
-    sql = f"SELECT id FROM ripstop_runs WHERE settled > applied AND due_at IS NULL AND {_OPEN_AND_NOT_PARKED}"
+    sql = f"""SELECT id FROM ripstop_runs
+              WHERE settled > applied AND due_at IS NULL AND in_line_at IS NULL AND {_OPEN_AND_NOT_PARKED}"""
     for run in sim.database.rows(sql):
         yield f"{run.id} has settlements to apply, and no sweeper will look"
 
