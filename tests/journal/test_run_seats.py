@@ -12,6 +12,8 @@ from ripstop.journal.encryption.keyring import new_key
 from ripstop.journal.lifecycle import backlogs, deadlocks, run_seats
 from ripstop.journal.records import Hint
 from ripstop.journal.tables import RunRow
+from ripstop.kernel.limits import lane_of
+from ripstop.kernel.templates import Template
 from ripstop.runtime import run_limits
 from ripstop.runtime.dispatch import Job
 from tests.engine.test_idle_sweeps import cost_of
@@ -193,3 +195,21 @@ def test_the_round_trips_of_a_seat(database_url, by_hand, trips):
     hands = [by_hand(office(database_url, limited=each)) for each in (False, True)]
     _, bare, _, limited = (trips(life, hand, f"{n} {id(hand)}") for hand in hands for n in range(2))
     assert limited - bare == 18  # a look at its neighbours, a transaction to take it, and one to end in
+
+
+def test_a_run_that_is_seated_while_it_is_looked_at_keeps_its_seat(database_url, by_hand, monkeypatch):
+    hand = by_hand(office(database_url))
+    first, second, third = (start(hand, id) for id in ("first", "second", "third"))
+    statement(Transaction.run)(hand.journal, "UPDATE ripstop_runs SET due_at = 1 WHERE id = 'second'")
+    may_advance = run_limits.may_advance
+    with monkeypatch.context() as patch:
+        patch.setattr(run_limits, "may_advance", lambda *given: first.terminate() or may_advance(*given))
+        advance(hand, "second")
+    assert "has its seat" in second.needs()
+    advance(hand, "second", "third")
+    assert (second.status(), third.info().waits_for) == ("sleeping", "seat")
+
+
+def test_a_set_gives_one_lane_in_any_order():
+    key, crowded = Template("{ids}", "key"), [8, 0]  # these two have one place in a small set
+    assert len({lane_of("main", key, {"ids": set(ids)}, "") for ids in (crowded, crowded[::-1])}) == 1

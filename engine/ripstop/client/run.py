@@ -125,6 +125,9 @@ class Run(Generic[R]):
             return error_line(row.error)
         if row.in_line_at is not None:
             return self._wait_for_seat()
+        if row.seat_lane is not None and row.status == RunStatus.QUEUED:
+            code = f"version {row.version} of {row.workflow}" if row.version else row.workflow
+            return f"Run {self.id} has its seat, and waits for a worker on queue {row.queue} that has {code}."
         steps = self.steps()
         for status in (StepStatus.IN_DOUBT, StepStatus.HELD):
             if step := next((step for step in steps if step.status == status), None):

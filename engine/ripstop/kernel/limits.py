@@ -64,4 +64,4 @@ def check_parameters(name: str, function: Callable[..., Any], uses: Mapping[str,
 
 
 def lane_of(name: str, key: Template | None, arguments: Mapping[str, Any], tenant: str) -> str:
-    return f"{name}/{key.fill({'tenant': tenant, **arguments})}" if key else name
+    return f"{name}/{key.fill({'tenant': tenant, **arguments}, sorts_sets=True)}" if key else name

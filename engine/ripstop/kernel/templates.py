@@ -44,6 +44,12 @@ class _Filler(Formatter):
         return super().format_field(value, format_spec)
 
 
+class _SortingFiller(_Filler):
+    def get_field(self, field_name: str, args: Any, kwargs: Any) -> Any:
+        value, first = super().get_field(field_name, args, kwargs)
+        return sorted(value, key=repr) if isinstance(value, set | frozenset) else value, first
+
+
 class _Unstable(Exception):
     pass
 
@@ -85,13 +91,14 @@ class Template:
         self.attributes = [path for field in fields if (path := _LAST_ATTRIBUTE.fullmatch(field))]
         self._has_only_names = all(map(str.isidentifier, fields)) and text.count("{") == len(fields)
 
-    def fill(self, arguments: Mapping[str, Any], *, stable: bool = False) -> str:
-        """With `stable`, refuse a value whose text could differ in another process or release."""
+    def fill(self, arguments: Mapping[str, Any], *, stable: bool = False, sorts_sets: bool = False) -> str:
+        """With `stable`, refuse a value whose text could differ in another process or release, as a set's does."""
         try:
             if self._has_only_names and all(type(arguments[name]) in (str, int) for name in self.fields):
                 key = stored_form(self.text.format_map(arguments))  # the same, and many times faster
             else:
-                key = stored_form((_StableFiller if stable else _Filler)().vformat(self.text, (), arguments))
+                filler = _StableFiller if stable else _SortingFiller if sorts_sets else _Filler
+                key = stored_form(filler().vformat(self.text, (), arguments))
         except _Unstable as error:
             raise InvalidValue(f"{self._what} cannot be filled in: {error}.") from None
         except (LookupError, AttributeError, TypeError, ValueError) as error:

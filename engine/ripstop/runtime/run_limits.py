@@ -25,7 +25,9 @@ def may_advance(journal: Journal, registry: Registry, head: RunRow, warm: Warm) 
     if head.applied >= head.start_seq:
         return True
     if head.in_line_at is not None:
-        return head.due_at is not None and run_lines.ask(journal, head, None)  # which takes the due time away
+        if head.due_at is not None:
+            run_lines.stay(journal, head.id)
+        return False
     workflow = warm.execution.workflow
     if (rule := _rule_of(registry, workflow, head.version, head.queue)) is None:
         return head.seat_lane is None or run_lines.ask(journal, head, None)

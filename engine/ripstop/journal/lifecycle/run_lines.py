@@ -97,6 +97,13 @@ def ask(tx: Transaction, head: RunRow, seat: Seat | None, will_advance: bool = T
 
 
 @transaction
+def stay(tx: Transaction, id: str) -> None:
+    """Take the due time from a run in line. One that has been seated meanwhile keeps it, and so is taken up again."""
+    if (run := runs.lock(tx, id)).in_line_at is not None:
+        _wait(tx, run)
+
+
+@transaction
 def refuse(tx: Transaction, head: RunRow, error: str) -> None:
     """Fail a run whose inputs give no key."""
     if _has_yet_to_begin(run := runs.lock(tx, head.id), head):
