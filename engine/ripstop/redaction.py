@@ -22,7 +22,7 @@ _SURELY_SECRET_NAME = re.compile(r"API_?KEY|TOKEN|SECRET|PASS")
 _WORD_OR_PATH = re.compile(r"[A-Za-z][a-z]{0,14}|[A-Z]{1,15}|[0-9.]{1,15}|[~.]?(/[a-z0-9_.-]+)+/?")
 _IDENTIFIER = re.compile(r"(?!sk[-_])[A-Za-z]{1,15}([-_.:]([A-Za-z]{1,15}|v?[0-9]{1,4})){0,3}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)([^/\s]{1,500})@")
-_QUERY_PASSWORD = re.compile(r"((?:\b|_)password=)([^&\s'\"]+)")
+_QUERY_PASSWORD = re.compile(r"((?:\b|_)(?:(?:ssl)?password|oauth_client_secret|scram_[a-z]{6}_key)=)([^&\s'\"]+)")
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _SHORTEST_SECRET = 8  # shorter values would match ordinary words
 _SHORTEST_REGISTERED = 6
@@ -121,8 +121,8 @@ def _secrets_in(variables: Mapping[str, str], shortest: int) -> Iterator[tuple[s
     """Each secret, and whether ordinary data is unlikely to hold the same text."""
     for name, value in variables.items():
         name, value = name.upper().replace("-", "_"), value.strip()
-        in_query = _QUERY_PASSWORD.search(value) if "://" in value else None
-        if logins := [found[2] for found in (_URL_PASSWORD.search(value), in_query) if found]:
+        in_query = _QUERY_PASSWORD.finditer(value) if "://" in value else ()
+        if logins := [found[2] for found in (_URL_PASSWORD.search(value), *in_query) if found]:
             for password in {*logins, *map(unquote, logins)}:
                 if len(password) >= shortest and not _WORD_OR_PATH.fullmatch(password):
                     yield password, True

@@ -15,7 +15,7 @@ from ripstop.base.durations import Duration, age, with_unit
 from ripstop.base.typed import scalars
 from ripstop.base.urls import web_address
 from ripstop.errors import UsageError, suggestion
-from ripstop.redaction import redact, register, register_environment
+from ripstop.redaction import MASK, redact, register, register_environment
 
 EVENTS = (
     *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck", "duplicate"),
@@ -127,6 +127,8 @@ def _database_url(url: str, what: str) -> str:
     if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
         # Absolute, so that a later chdir cannot switch journals.
         return f"sqlite:///{Path(rest[1:]).expanduser().absolute()}"
+    if scheme != "sqlite" and re.search("[@=]", url):  # any part of it may be a password
+        url = f"{scheme}://{MASK}" if rest and scheme.isalnum() else MASK
     raise UsageError(
         f"{what} is {redact(url)!r}, which names no database that lasts. "
         "Write sqlite:///path/to/journal.db or postgresql://user@host/database."

@@ -152,6 +152,41 @@ def test_a_slow_statement_is_waited_for_until_its_limit(link, monkeypatch, kind)
         slow(journal, 60)
 
 
+@pytest.mark.parametrize("login", ["SET role = {owner}", "CONNECTION LIMIT 1"])
+def test_slow_work_goes_on_whatever_the_login_may_see_or_open(postgres_url, monkeypatch, login):
+    name = postgres_url.rpartition("/")[2]
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        admin.execute(f"CREATE ROLE {name}_owner; CREATE ROLE {name}_app LOGIN IN ROLE {name}_owner")
+        admin.execute(f"GRANT ALL ON SCHEMA public TO {name}_owner; CREATE SCHEMA empty AUTHORIZATION {name}_owner")
+        admin.execute(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {name}_owner")
+        admin.execute(f"ALTER ROLE {name}_app {login.format(owner=f'{name}_owner')}")
+    url, tries = postgres_url.replace("postgres@", f"{name}_app@"), []
+    journal = journal_of(url)
+    assert query(lambda tx: tries.append(1) or tx.run("SELECT pg_sleep(1.5)"))(journal) == len(tries) == 1
+    journal.database.engine.dispose()
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        wait_until(lambda: not admin.execute(f"SELECT 1 FROM pg_stat_activity WHERE usename = '{name}_app'").fetchall())
+    migration(monkeypatch, 2)
+    assert migrate(Database(f"{url}?search_path=empty"), upgrade=True) == (0, ripstop_migrations.HEAD)
+
+
+@pytest.mark.parametrize("wrote_before", [False, True])
+def test_a_write_that_the_server_rolled_back_is_not_in_doubt(postgres_url, wrote_before):
+    @statement
+    def write(tx):
+        tx.run("SET lock_timeout = 10")
+        if wrote_before:
+            tx.run("UPDATE ripstop_journal SET home = home")
+        tx.run("UPDATE ripstop_runs SET tenant = 'late'")
+
+    journal = journal_of(postgres_url)
+    with psycopg.connect(postgres_url) as locker:
+        locker.execute("LOCK TABLE ripstop_runs")
+        with pytest.raises(DatabaseUnavailable, match="End the transaction that holds the lock") as raised:
+            write(journal)
+    assert raised.value.may_have_written is wrote_before
+
+
 def migration(monkeypatch, seconds):
     monkeypatch.setattr(timeouts, "LONGEST_STATEMENT", 0.1)
     monkeypatch.setattr(ripstop_migrations, "upgrade", lambda it: it.exec_driver_sql(f"SELECT pg_sleep({seconds})"))

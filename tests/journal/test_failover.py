@@ -1,11 +1,14 @@
 """A real primary and its synchronous standby change places under a worker and its clients."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import psycopg
 import pytest
 
 from ripstop import Client, DatabaseUnavailable
-from ripstop.journal.db import servers
+from ripstop.journal.db import servers, timeouts, transactions
+from ripstop.journal.db.transactions import Journal, Transaction, query
 from tests.conftest import installed
 from tests.journal.shop import deploy, sell
 from tests.support.proxy import Proxy
@@ -87,3 +90,83 @@ def test_a_standby_is_read_only_by_those_who_ask_for_it(pair):
     with pytest.raises(DatabaseUnavailable, match="read-only"):
         reader.start("sell")
     assert Client(f"{both(standby, primary)}?target_session_attrs=any").start("sell").status() == "queued"
+
+
+def test_a_standby_is_preferred_by_those_who_say_so(pair):
+    primary, standby = pair
+    Client(f"{primary.url}?options=-csynchronous_commit%3Dremote_apply").start("sell")
+    journal = Client(f"{both(primary, standby)}?target_session_attrs=prefer-standby")._connection.journal
+    assert query(Transaction.value)(journal, bool, "SELECT pg_is_in_recovery()")
+    standby.stop()
+    assert not query(Transaction.value)(journal, bool, "SELECT pg_is_in_recovery()")
+
+
+def waiting_commits(primary):
+    with psycopg.connect(primary.url, autocommit=True) as connection:
+        return len(connection.execute("SELECT 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'").fetchall())
+
+
+def as_a_workers(client):
+    journal = client._connection.journal
+    return Journal(journal.database, journal.settings, journal.tell, patience=float("inf"))
+
+
+@pytest.mark.parametrize("is_pooled", [False, True])
+def test_a_client_leaves_one_backend_waiting_for_a_standby_that_is_down(pair, monkeypatch, is_pooled):
+    primary, standby = pair
+    monkeypatch.setattr(timeouts, "ASK_AFTER", 0.3)
+    monkeypatch.setattr(transactions, "_LAST_RETRY", 1.5)
+    with ExitStack() as stack:
+        way = stack.enter_context(installed(PgBouncer, primary.url, "transaction")) if is_pooled else primary
+        (client := Client(way.url)).start("sell")
+        standby.stop()
+        for is_first in (True, False, False):
+            with pytest.raises(DatabaseUnavailable, match="synchronous standby") as raised:
+                client.start("sell")
+            assert raised.value.may_have_written is is_first
+        assert waiting_commits(primary) == len(client.runs()) == 1
+        standby.start()
+        wait_until(lambda: not waiting_commits(primary))
+        client.start("sell")
+        assert len(client.runs()) == 3
+
+
+def test_a_worker_leaves_one_backend_waiting_for_a_standby_that_is_down(pair, monkeypatch):
+    primary, standby = pair
+    monkeypatch.setattr(transactions, "LONGEST_SILENCE", 0.3)
+    journal, errors = as_a_workers(Client(primary.url)), []
+    journal.may_retry = lambda error: errors.append(error) or True
+    write = transactions.statement(Transaction.run)
+    write(journal, "CREATE TABLE notes (n int)")
+    standby.stop()
+    with ThreadPoolExecutor(1) as thread:
+        written = thread.submit(write, journal, "INSERT INTO notes VALUES (1)")
+        try:
+            wait_until(lambda: len(errors) > 3)
+            assert waiting_commits(primary) == 1
+        finally:
+            standby.start()
+        assert written.result(30) == 1
+
+
+@pytest.mark.parametrize("who", ["a client", "a worker's batch"])
+def test_a_repeat_that_finds_its_work_done_still_waits_for_the_standby(pair, who):
+    primary, standby = pair
+    client = Client(primary.url)
+    client._connection.journal.patience = 30
+    transactions.statement(Transaction.run)(journal := as_a_workers(client), "CREATE TABLE notes (n int UNIQUE)")
+
+    def note(tx, items):
+        return {0: tx.run("INSERT INTO notes VALUES (1) ON CONFLICT DO NOTHING")}
+
+    standby.stop()
+    with ThreadPoolExecutor(1) as thread:
+        call = thread.submit(lambda: client.start("sell", id="a") if who == "a client" else journal.transition(note, 1))
+        try:
+            wait_until(lambda: waiting_commits(primary))
+            primary.restart()  # which makes the commit visible
+            wait_until(lambda: call.done() or waiting_commits(primary))
+            assert not call.done()
+        finally:
+            standby.start()
+        assert call.result(30) is not None

@@ -43,7 +43,10 @@ def read(url):
         ("host=/cloudsql/project:region:name", "host=/cloudsql/project%3Aregion%3Aname"),
         ("ssl=require", "sslmode=require"),
         ("ssl=verify-ca", "sslmode=verify-ca"),
-        ("ssl=true", "sslmode=verify-full"),
+        ("ssl=true", "sslmode=require"),
+        ("ssl=true&sslmode=prefer", "sslmode=prefer"),
+        ("sslmode=verify-full&ssl=true", "sslmode=verify-full"),
+        ("sslmode=prefer&sslmode=require", "sslmode=require"),
         ("ssl=false", "sslmode=disable"),
         ("ssl=true&sslmode=require", "sslmode=require"),
         ("ssl=true&sslfactory=org.postgresql.ssl.NonValidatingFactory", "sslmode=require"),
@@ -78,7 +81,7 @@ def test_libpq_reads_the_login_and_the_hosts_that_were_meant(given, expected):
         ("sslmod=require", "does not know. Did you mean 'sslmode'"),
         ("colour=hunter2", "'colour', which ripstop does not know. Remove it"),
         ("ssl=hunter2", "value for ssl that cannot be used. It takes disable"),
-        ("ssl=true&sslmode=prefer", "both asks for TLS and allows going without"),
+        ("sslaccept=strict&sslmode=prefer", "both asks for TLS and allows going without"),
         ("ssl=false&sslmode=require", "gives sslmode twice"),
         ("sslidentity=client.p12", "cannot honour. Give the client's certificate"),
         ("sslfactory=com.shop.Pinned", "value for sslfactory"),
@@ -97,6 +100,31 @@ def test_a_password_that_is_taken_for_an_option_is_not_quoted():
     with pytest.raises(UsageError, match="Percent-encode") as raised:
         read("postgresql://shop:a/b?hunter2@db/shop")
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        *(f"postgresql://nobody@HOST/shop?{name}=Sekr3tValue" for name in ("sslpassword", "oauth_client_secret")),
+        "postgresql://nobody@HOST/shop?scram_client_key=Sekr3tValue&scram_server_key=Sekr3tValue",
+        "postgresql://nobody@HOST/shop?password=Sekr&3tValue",
+        "postgresql://nobody@HOST/shop?password:Sekr3tValue",
+        "postgresql://127.0.0.1:Sekr/3tValue@HOST/shop",
+        "postgresql://postgres:Sekr@HOST/3tValue@db",
+        *(f"postgresql://nobody:Sekr{odd}3tValue@HOST/shop" for odd in (" ", "%", "%00", "%ff", "?", "@")),
+        "jdbc:postgresql://postgres@HOST/shop;Password=Sekr3tValue",
+        "mysql://nobody:Sekr/3tValue@HOST/shop",
+    ],
+)
+def test_no_error_shows_a_secret(postgres_url, url):
+    with pytest.raises((UsageError, DatabaseUnavailable)) as raised:
+        Client(url.replace("HOST", postgres_url.partition("@")[2].partition("/")[0]))
+    assert "Sekr" not in str(raised.value) and "3tValue" not in str(raised.value)
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "2.5"])
+def test_any_connect_timeout_that_the_driver_takes_works(postgres_url, seconds):
+    assert Client(f"{postgres_url}?connect_timeout={seconds}").runs() == []
 
 
 def test_every_option_of_the_installed_libpq_is_known():
@@ -133,7 +161,8 @@ def test_tls_is_required_and_checked_as_the_url_asks(monkeypatch, tmp_path):
         server.set("ssl", "on")
         assert Client(f"jdbc:{server.url}?ssl=require&schema=public&pgbouncer=true&supa=base-pooler.x").runs() == []
         with pytest.raises(DatabaseUnavailable, match=r"certificate verify failed.*sslrootcert"):
-            Client(f"{server.url}?ssl=true")
-        assert Client(f"{server.url}?ssl=true&sslrootcert={certificate}").runs() == []
-        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))  # as if this system trusted it
+            Client(f"jdbc:{server.url}?ssl=true")
         assert Client(f"{server.url}?ssl=true").runs() == []
+        assert Client(f"jdbc:{server.url}?ssl=true&sslrootcert={certificate}").runs() == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))  # as if this system trusted it
+        assert Client(f"jdbc:{server.url}?ssl=true").runs() == []

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ripstop.base.database_urls import shown
 from ripstop.base.escaping import visible
 from ripstop.cli.options import AsJson, Sources, listed
 from ripstop.cli.output import ExitCode, reserve_stdout, tell
@@ -44,7 +45,7 @@ def check_deploy(
     names = listed(workflow)
     if (journal := open_read_only(app.settings)) is None:
         fix = "If it should have, check RIPSTOP_DATABASE_URL and the App's name."
-        tell(redact(f"{app.settings.database_url} has no journal for this app. {fix}"))
+        tell(redact(f"{shown(app.settings.database_url)} has no journal for this app. {fix}"))
 
     checked: Counter[str] = Counter()
     broken: Counter[str] = Counter()

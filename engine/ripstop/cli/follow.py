@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from typing import Any, TextIO
 
 from ripstop.app import App
+from ripstop.base.database_urls import shown
 from ripstop.base.escaping import visible
 from ripstop.cli import prompts, wording
 from ripstop.cli.output import ExitCode, print_json, tell, write_line
@@ -22,7 +23,6 @@ from ripstop.client import Client, Event, Run, StepInfo
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.kernel.records import Kind
 from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
-from ripstop.redaction import redact
 from ripstop.settings import Settings
 
 _PAUSE = 0.05
@@ -63,7 +63,7 @@ def follow_to_end(
     if any(step.doubt and step.doubt.waits_for != "person" for step in steps):
         tell("The outcome is still being looked for, which needs a worker. This command's worker has stopped.")
     if app.settings.database_url != Settings.load().database_url:
-        tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(redact(app.settings.database_url))}")
+        tell(f"Other commands need RIPSTOP_DATABASE_URL={shlex.quote(shown(app.settings.database_url))}")
     options = shlex.join(["--id", run.id, *(["--prompts", prompts_folder] if prompts_folder else [])])
     onward = command("run", *sources, options=options) if sources else command("events", run.id)  # workers have it
     tell(f"The run is saved. Go on with: {onward}")

@@ -19,11 +19,12 @@ from sqlalchemy.pool import QueuePool
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 import ripstop_migrations
-from ripstop.base.database_urls import Address
+from ripstop.base.database_urls import Address, shown, without_misread_parts
 from ripstop.errors import DatabaseUnavailable
 from ripstop.journal.db import sqlite_files
 from ripstop.journal.db.dialect import FIRST_APP, in_app, translate
-from ripstop.redaction import MASK, redact
+from ripstop.journal.db.doubts import Doubts
+from ripstop.redaction import redact
 
 if TYPE_CHECKING:
     from ripstop.journal.db.servers import Connector
@@ -38,6 +39,11 @@ _FIXES = {  # by what the cause says
     "authentication|no password": "Check the user and password in",
     "is a standby": "Name the primary or, only to read, add target_session_attrs=any to",
     "certificate": "Give the file of the server's authority as sslrootcert, or check the host, in",
+    "lock timeout|deadlock|is locked": "End the transaction that holds the lock, in the database of",
+    "synchronous standby": "Bring back the standby of the server in",
+    "too many|connection slots": "Allow more connections, or lower connection_limit in",
+    "statement timeout|ran for over|came free": "Look for slow statements in the database of",
+    "cannot be read": "Check the percent-encoding of",
     "": "Start it, or check",
 }
 
@@ -104,6 +110,7 @@ class Database:
     def _reset_lock(self) -> None:
         # SQLite has one writer. Queueing on a lock is faster and fairer than its own sleep-and-retry.
         self.write_lock: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+        self.doubts = Doubts()
 
     @contextmanager
     def connection(self) -> Iterator[Any]:
@@ -137,6 +144,11 @@ class Database:
         except Exception as error:
             raise self.unavailable(error, may_have_written) from None
 
+    def check_standby(self, connection: Any) -> None:
+        """Before a write. Raises while a commit that this process gave up on still waits for a standby."""
+        if self._connector:
+            self._connector.check_standby(connection)
+
     def limit_silence(self, connection: Any, seconds: float) -> None:
         """Until it returns to the pool, the connection counts as lost if the database says nothing for that long."""
         if not self.is_sqlite:
@@ -166,10 +178,9 @@ class Database:
         if isinstance(error, sqlalchemy.exc.TimeoutError):
             error = ConnectionError("none of this process's connections came free in time")
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        if password := re.search(r"://[^:/]*:(.+)@", self.url):  # libpq quotes a password that it cannot parse
-            cause = cause.replace(f'"{password[1]}"', MASK)
         fix = next(fix for pattern, fix in _FIXES.items() if re.search(pattern, cause))
-        message = redact(f"Cannot use the database {self.url}: {cause.rstrip('.')}. {fix} RIPSTOP_DATABASE_URL.")
+        cause = without_misread_parts(cause, self.url).rstrip(".")
+        message = redact(f"Cannot use the database {shown(self.url)}: {cause}. {fix} RIPSTOP_DATABASE_URL.")
         return DatabaseUnavailable(message + _WRITES[may_have_written], may_have_written)
 
 
@@ -184,6 +195,14 @@ def is_transient(error: BaseException) -> bool:
             return bool(kinds & {"OperationalError", "InterfaceError"})
         return bool(state.startswith(("08", "25P03", "25006", "40", "53", "55P03", "57")))
     return isinstance(error, sqlalchemy.exc.TimeoutError | ConnectionError)
+
+
+def was_rolled_back(error: BaseException) -> bool:
+    """Whether the database said that the statement failed. A lost connection or a pooler's error says nothing."""
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+    severity = getattr(getattr(error, "diag", None), "severity_nonlocalized", None)
+    return severity == "ERROR" and not (sqlstate(error) or "08").startswith(("08", "40003"))
 
 
 def sqlstate(error: BaseException) -> str | None:

@@ -11,10 +11,10 @@ import sqlalchemy
 import ripstop_migrations
 from ripstop.base import default_journal
 from ripstop.base.app_names import DEFAULT_APP
+from ripstop.base.database_urls import shown
 from ripstop.errors import RipstopError, SchemaMismatch
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.dialect import FIRST_APP
-from ripstop.redaction import redact
 
 log = logging.getLogger("ripstop.journal")
 
@@ -100,7 +100,7 @@ def _check_encoding(connection: sqlalchemy.Connection, database: Database) -> No
         return
     if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) not in ("UTF8", "SQL_ASCII"):
         raise SchemaMismatch(
-            redact(f"{database.url} is encoded in {encoding}, which cannot hold all text. Create it with UTF8.")
+            f"{shown(database.url)} is encoded in {encoding}, which cannot hold all text. Create it with UTF8."
         )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import ssl
 import threading
 import time
@@ -43,9 +44,14 @@ _SERVER = f"""concat(
              SELECT '{_READ_ONLY}' FROM pg_settings
              WHERE name = 'default_transaction_read_only' AND source NOT IN ('user', 'database user', 'client')) END)"""
 _AT_WORK = f"""
-    SELECT 1 FROM pg_stat_activity
-    WHERE {_SERVER} = %(server)s AND (pid = %(backend)s OR %(mark)s <> '' AND starts_with(query, %(mark)s))
-      AND state IN ('active', 'disabled') AND coalesce(wait_event, '') <> ALL(%(stalls)s)"""
+    SELECT state IN ('active', 'disabled') AND coalesce(wait_event, '') <> ALL(%(stalls)s) FROM pg_stat_activity
+    WHERE {_SERVER} = %(server)s AND (pid = %(backend)s OR %(mark)s <> '' AND starts_with(query, %(mark)s))"""
+# By time, since behind a pooler a statement's backend is not known. Commits are released in order, whoever made them.
+_STILL_WAITS = """
+    SELECT TRUE FROM pg_stat_activity
+    WHERE wait_event = 'SyncRep' AND query_start < statement_timestamp() - make_interval(secs => %(ago)s) LIMIT 1"""
+# libpq puts two spaces after the severity of a server's own message. PgBouncer's "server login" says that it has none.
+_REFUSAL = re.compile(r"\w:  (?!server login|pgbouncer cannot connect)")
 
 
 class Connector:
@@ -57,6 +63,7 @@ class Connector:
         self._last_host: object = None
         self._looked_at = time.monotonic()
         self._reached_at = self._unreached_at = -math.inf
+        self._abandoned_at = self._released_at = -math.inf  # when it last gave up, and up to when nothing waits
 
     def __call__(self) -> Connection:
         self.fail_fast()
@@ -89,19 +96,32 @@ class Connector:
         if self._reached_at < since:
             self._unreached_at = time.monotonic()
 
-    def is_at_work(self, connection: Connection) -> bool:
+    def note_abandoned(self) -> None:
+        self._abandoned_at = time.monotonic()
+
+    def check_standby(self, connection: Connection) -> None:
+        """A backend that waits for a standby outlives its connection, so each further write would leave one more."""
+        if (abandoned_at := self._abandoned_at) > self._released_at:
+            if _activity(connection, _STILL_WAITS, {"ago": time.monotonic() - abandoned_at}):
+                raise psycopg.OperationalError("an earlier commit still waits for a synchronous standby")
+            self._released_at = abandoned_at
+
+    def is_at_work(self, connection: Connection) -> bool | None:
         # A commit that waits for a standby may wait for ever, though after long work the standby has much to store.
         stalls = ["ClientRead", "ClientWrite", *([] if connection.is_long_work else ["SyncRep"])]
         asked = {"server": connection.server, "backend": connection.backend, "mark": connection.mark, "stalls": stalls}
-        asked_at = time.monotonic()
+        asked_at, other = time.monotonic(), None
         try:
             with closing(_open(connection.route, ASK_AFTER)) as other:
-                return bool(other.execute(_AT_WORK, asked).fetchall())
+                found = _activity(other, _AT_WORK, asked)
+                return any(found) or (None if None in found else False)
         except psycopg.errors.ConnectionTimeout:
             self._note_silence(asked_at)
             self.retire(connection.server)
             raise Unreachable from None
-        except psycopg.OperationalError:
+        except psycopg.OperationalError as error:
+            if other is None and _REFUSAL.search(str(error)):  # as when it is full
+                return None
             if time.monotonic() - asked_at >= ASK_AFTER and not connection.is_long_work:  # silent behind its pooler
                 self._note_silence(asked_at)
                 self.retire(connection.server)
@@ -112,29 +132,33 @@ class Connector:
             self().close()
 
     def _find(self) -> Connection:
-        """A connection to the first host that takes writes, beginning with the last that did."""
+        """A connection to the first host of the kind that the URL asks for, beginning with the last that was."""
         options, began_at = _options(self._address), time.monotonic()
         wanted = options.get("target_session_attrs") or os.environ.get("PGTARGETSESSIONATTRS") or "primary"
-        if needs_writer := wanted in ("primary", "read-write"):
+        needs_writer = wanted in ("primary", "read-write")
+        wants_reader = wanted in ("standby", "prefer-standby", "read-only")
+        if needs_writer or wanted == "prefer-standby":
             options["target_session_attrs"] = "any"  # libpq would believe what a pooler remembers of an earlier server
         errors: list[psycopg.Error] = []
-        readers: list[dict[str, Any]] = []
+        others: list[dict[str, Any]] = []
         for route in sorted(conninfo_attempts(options), key=lambda route: _host(route) != self._last_host):
             try:
                 connection = self._identify(route)
             except psycopg.OperationalError as error:
                 errors.append(error)
                 continue
-            if self._refuses_writes or not connection.server.endswith(_READ_ONLY):
+            is_reader = connection.server.endswith(_READ_ONLY)
+            if is_reader == wants_reader or (is_reader and self._refuses_writes):
                 return connection
             connection.close()
-            self.retire(connection.server.removesuffix(_READ_ONLY))
-            readers.append(route)
-        if readers and not needs_writer:
-            return self._identify(readers[0])
+            if is_reader:
+                self.retire(connection.server.removesuffix(_READ_ONLY))
+            others.append(route)
+        if others and not needs_writer:
+            return self._identify(others[0])
         if any(isinstance(error, Unreachable | psycopg.errors.ConnectionTimeout) for error in errors):
             self._note_silence(began_at)
-        causes = ["it is a standby, or read-only"] * bool(readers) + [str(it).partition("\n")[0] for it in errors]
+        causes = ["it is a standby, or read-only"] * bool(others) + [str(it).partition("\n")[0] for it in errors]
         raise psycopg.OperationalError("; ".join(dict.fromkeys(causes)))
 
     def _identify(self, route: dict[str, Any]) -> Connection:
@@ -167,6 +191,16 @@ class Connector:
         connection.origin, connection.longest_silence = self, None
 
 
+def _activity(connection: Connection, sql: str, values: dict[str, Any]) -> list[bool | None]:
+    """Reads pg_stat_activity as the login, since a role that it has taken on may not see its sessions.
+
+    Statements that are sent as one text are one transaction, behind a pooler too.
+    """
+    cursor = psycopg.ClientCursor(connection).execute(f"SET LOCAL ROLE NONE; {sql}", values)
+    cursor.nextset()
+    return [value for (value,) in cursor]
+
+
 def _setting(connection: Connection, settings: dict[str, str], is_local: bool) -> str:
     values = {name: Literal(value).as_string(connection) for name, value in settings.items()}
     values["synchronous_commit"] = _DURABLE
@@ -174,7 +208,10 @@ def _setting(connection: Connection, settings: dict[str, str], is_local: bool) -
 
 
 def _options(address: Address) -> dict[str, Any]:
-    options: dict[str, Any] = {"application_name": "ripstop", **_DEFAULTS, **conninfo_to_dict(address.libpq_url)}
+    try:
+        options: dict[str, Any] = {"application_name": "ripstop", **_DEFAULTS, **conninfo_to_dict(address.libpq_url)}
+    except (psycopg.ProgrammingError, UnicodeError):  # libpq quotes what it cannot parse, which may be the password
+        raise psycopg.ProgrammingError("its URL cannot be read") from None
     options["client_encoding"] = "utf8"
     if options.get("sslmode") == "verify-full" and "service" not in options:
         own = Path(os.path.expanduser("~/.postgresql/root.crt"))

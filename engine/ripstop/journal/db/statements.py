@@ -26,6 +26,7 @@ class Statements:
     def __init__(self, database: Database, keyring: Keyring, cursor: Any) -> None:
         self.database, self.keyring, self.cursor = database, keyring, cursor
         self.lookups: LookupCipher | None = None
+        self.completed: list[str] = []  # the SQL that has run without an error
 
     def run(self, sql: str, /, **values: Any) -> int:
         """Gives the number of rows changed."""
@@ -33,12 +34,15 @@ class Statements:
             values = payloads.encrypt_parameters(self.keyring, self.lookups, sql, values)
         if self.database.is_sqlite:
             values = {name: json.dumps(value) if type(value) is list else value for name, value in values.items()}
-        return int(self.cursor.execute(self.database.translate(sql), values).rowcount)
+        self.cursor.execute(self.database.translate(sql), values)
+        self.completed.append(sql)
+        return int(self.cursor.rowcount)
 
     def run_many(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
         if self.keyring.first:
             rows = [payloads.encrypt_parameters(self.keyring, self.lookups, sql, row) for row in rows]
         self.cursor.executemany(self.database.translate(sql), rows)
+        self.completed.append(sql)
 
     def all(self, kind: type[T], sql: str, /, **values: Any) -> list[T]:
         """The result as rows of a table, or of a NamedTuple or dataclass with a field for each column."""
@@ -60,8 +64,10 @@ class Statements:
             found = [row for result in results for row in self._as(kind, result, sql)]
             if alone:
                 self.cursor.connection.commit()
-            return found
-        return self._as(kind, self._send_sets(sql, values).fetchall(), sql)
+        else:
+            found = self._as(kind, self._send_sets(sql, values).fetchall(), sql)
+        self.completed.append(sql)
+        return found
 
     def write_set(self, sql: str, /, rows: list[dict[str, Any]], **values: Any) -> None:
         """Run one write that reads the record set `:rows`, and has no result."""
@@ -74,6 +80,7 @@ class Statements:
             self.cursor.executemany(self.database.translate(sql), dialect.with_each_record(sql, values))
         else:
             self._send_sets(sql, values)
+        self.completed.append(sql)
 
     def _send_sets(self, sql: str, values: dict[str, Any]) -> Any:
         for name in values.keys() & payloads.RECORD_SETS:

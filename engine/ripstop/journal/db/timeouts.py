@@ -25,8 +25,13 @@ class Unreachable(psycopg.OperationalError):
 class Origin(Protocol):
     """What opened a connection."""
 
-    def is_at_work(self, connection: "Connection") -> bool:
-        """Asks on another connection. Raises Unreachable, or another error if it gets through but has no answer."""
+    def is_at_work(self, connection: "Connection") -> bool | None:
+        """Asks on another connection. None if the server is alive and does not say.
+
+        Raises Unreachable, or another error if it gets through but has no answer.
+        """
+
+    def note_abandoned(self) -> None: ...
 
     def retire(self, server: str) -> None: ...
 
@@ -67,6 +72,12 @@ class Connection(psycopg.Connection[Any]):
         if self.origin:
             self.origin.retire(self.server)
 
+    def abandon(self) -> None:
+        """Its backend may stay. It is never cancelled, which would show a commit that a standby does not have."""
+        if self.origin:
+            self.origin.note_abandoned()
+        self.close()
+
     def _bounded(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """psycopg sends the socket's readiness, or none of it after each tenth of a second."""
         try:
@@ -91,7 +102,7 @@ class Connection(psycopg.Connection[Any]):
             limit = max(limit, 2 * last.lasted)
         if now - heard_at > limit:
             last.lasted, last.ended_at = limit, now
-            self.close()
+            self.abandon()
             raise psycopg.OperationalError(f"it gave no answer for {limit:g} s")
 
 
@@ -105,7 +116,7 @@ class _Silence:
 
     def check(self) -> None:
         if self._verdict:  # a turn late, since the answer may have come during the question
-            self._connection.close()
+            self._connection.abandon()
             raise self._verdict
         if time.monotonic() - self._asked_at >= ASK_AFTER:
             self._verdict = self._ask()
@@ -116,8 +127,11 @@ class _Silence:
         if not is_long and time.monotonic() - self._began_at > LONGEST_STATEMENT:
             return kind(f"a statement ran for over {LONGEST_STATEMENT:g} s")
         try:
-            if self._origin.is_at_work(self._connection):
+            if is_at_work := self._origin.is_at_work(self._connection):
                 self._reached_at = self._at_work_at = time.monotonic()
+                return None
+            if is_at_work is None and time.monotonic() - self._at_work_at < LONG_WORK_UNANSWERED:
+                self._reached_at = time.monotonic()
                 return None
             may_go_on = time.monotonic() - self._at_work_at < LONG_WORK_UNREACHED
         except Unreachable:

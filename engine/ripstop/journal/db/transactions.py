@@ -6,6 +6,7 @@ the lanes of steps by name, and then business keys by name.
 
 import logging
 import math
+import re
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -16,8 +17,9 @@ from tenacity import Retrying, retry_if_exception, wait_random_exponential
 
 from ripstop.errors import MissingKey
 from ripstop.journal.db.batching import Batcher
-from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient, sqlstate
+from ripstop.journal.db.database import LONGEST_SILENCE, Database, is_transient, sqlstate, was_rolled_back
 from ripstop.journal.db.dialect import LOST_RACE
+from ripstop.journal.db.doubts import CONFIRM
 from ripstop.journal.db.statements import Statements
 from ripstop.journal.encryption.keyring import Keyring
 from ripstop.journal.encryption.required_keys import KeyWatch
@@ -33,6 +35,7 @@ _MESSAGE_GRACE = 0.2
 HOLD = 3.0  # seconds for which sweepers leave work to the worker that has it in hand
 _LAST_RETRY = 8.0  # seconds into a client's call. A try that meets a black hole takes up to 10 more.
 _CONTENTION = {"40P01": "met a deadlock", "55P03": "waited too long for a lock"}  # by SQLSTATE
+_WRITE = re.compile(r"\b(INSERT|(?<!FOR )UPDATE|DELETE)\b")
 log = logging.getLogger("ripstop.journal")
 
 
@@ -71,6 +74,8 @@ class Journal:
         tx = Transaction(self, cursor)
         if self._longest_silence:
             self.database.limit_silence(cursor.connection, self._longest_silence)
+        if writes:
+            self.database.check_standby(cursor.connection)
         if self._key_watch.needed:
             self._key_watch.before(tx, writes)
         if self.watch:
@@ -84,8 +89,9 @@ class Journal:
         one that takes more statements, which would keep the others waiting. Items `in_lane` wait for its lock, which
         all workers want, so they have batches of their own.
         """
+        confirmed = self.database.doubts.confirmed
         done = self.in_batch(body, item, in_lane) if in_batch else {}
-        return (done or transaction(body)(self, [item])).get(0)
+        return (done or _call(self, lambda tx: body(tx, [item]), True, True, confirmed)).get(0)
 
     def in_batch(self, body: "Transition[T, R]", item: T, in_lane: bool) -> dict[int, R]:
         if self.database.is_sqlite:  # it has no trips to share
@@ -118,16 +124,32 @@ class Journal:
             if not writes:
                 return work(tx)
             with database.write_lock:
-                if atomic:
-                    tx.cursor.execute(database.begin)
-                tx.may_have_written = not atomic
-                result = work(tx)
-                if atomic:
-                    tx.may_have_written = True
-                    connection.commit()
+                result = self._write(tx, work, atomic)
         if tx.news.hints or tx.news.bulletins:
             self.tell(tx.news)
         return result
+
+    def _write(self, tx: "Transaction", work: Callable[["Transaction"], R], atomic: bool) -> R:
+        database, is_committed = self.database, False
+        try:
+            if atomic:
+                tx.cursor.execute(database.begin)
+            tx.may_have_written = not atomic
+            result = work(tx)
+            if atomic:
+                tx.may_have_written = True
+                tx.cursor.connection.commit()
+            is_committed = True
+            if (doubts := database.doubts.count) > tx.confirmed:
+                tx.cursor.execute(database.translate(CONFIRM))
+                database.doubts.confirmed = doubts
+            return result
+        except Exception as error:
+            if was_rolled_back(error):
+                tx.may_have_written = is_committed or (not atomic and any(map(_WRITE.search, tx.completed)))
+            elif tx.may_have_written and is_transient(error) and not database.is_sqlite:
+                database.doubts.add()
+            raise
 
     def persist(self, attempt: Callable[[], R], may_have_written: Callable[[], bool | None] = lambda: None) -> R:
         """`attempt`, again and again while the database is away and patience lasts."""
@@ -173,6 +195,7 @@ class Transaction(Statements):
         super().__init__(journal.database, journal.keyring, cursor)
         self.journal, self.settings, self.grace, self.news = journal, journal.settings, journal.grace, News()
         self.is_batch = self.may_have_written = False
+        self.confirmed = math.inf  # see `Doubts`. What is tried only once repeats nothing.
         self.runs: dict[str, RunRow] = {}  # those that it has locked, which it keeps up to date
         self.lanes: set[str] = set()  # those that it has locked
         self.now = math.nan  # the database's time when it last locked a run
@@ -182,22 +205,28 @@ class Transaction(Statements):
 Transition = Callable[[Transaction, list[T]], dict[int, R]]
 
 
+def _call(journal: Journal, body: Callable[[Transaction], R], atomic: bool, writes: bool, confirmed: int) -> R:
+    last: Transaction | None = None  # the last try, or the first that may have written
+
+    def work(tx: Transaction) -> R:
+        nonlocal last
+        last = last if last and last.may_have_written else tx
+        if journal.patience:
+            tx.confirmed = confirmed
+        return body(tx)
+
+    def may_have_written() -> bool | None:
+        return bool(last and last.may_have_written) if writes else None
+
+    return journal.persist(lambda: journal.attempt(work, atomic, writes), may_have_written)
+
+
 def _wrap(
     body: Callable[Concatenate[Transaction, P], R], atomic: bool, writes: bool
 ) -> Callable[Concatenate[Journal, P], R]:
     @wraps(body)
     def run(journal: Journal, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        last: Transaction | None = None  # the last try, or the first that may have written
-
-        def work(tx: Transaction) -> R:
-            nonlocal last
-            last = last if last and last.may_have_written else tx
-            return body(tx, *args, **kwargs)
-
-        def may_have_written() -> bool | None:
-            return bool(last and last.may_have_written) if writes else None
-
-        return journal.persist(lambda: journal.attempt(work, atomic, writes), may_have_written)
+        return _call(journal, lambda tx: body(tx, *args, **kwargs), atomic, writes, journal.database.doubts.confirmed)
 
     return run
 
