@@ -106,5 +106,5 @@ def test_settings_take_usual_spellings_and_name_a_bad_one(monkeypatch):
     assert settings.lease == 60 and "hunter2" not in repr(settings)
 
     monkeypatch.setenv("RIPSTOP_DATABASE_URL", "mysql://shop:hunter2@db/shop")
-    with pytest.raises(UsageError, match=r"RIPSTOP_DATABASE_URL is 'mysql://shop:\*\*\*@db/shop'"):
+    with pytest.raises(UsageError, match=r"RIPSTOP_DATABASE_URL is 'mysql://\*\*\*'"):
         Settings.load()
