@@ -198,3 +198,15 @@ def test_its_runs_that_wait_on_a_step_that_it_lacks_are_replayed_once_each(shop)
     shop.copy("renamed", 1500, {}, READY | OTHER_STEP)
     replayed = Counter(hint.run for _ in range(4) for hint in shop.sweep())
     assert (len(replayed), replayed.total()) == (1500, 1500)
+
+
+def test_a_timer_overtakes_a_crowd_of_older_ones_but_not_one_of_its_own_run(shop):
+    sleep, now = {"status": "'waiting'", "waits_for": "'time'"}, repr(time.time())
+    shop.copy("crowd", 900, {}, sleep | DUE)
+    shop.copy("fresh", 1, {}, sleep | {"due_at": now})
+    shop._copy(
+        "ripstop_steps", "run_id", 1, sleep | {"run_id": "'crowd-900'", "key": "'b'", "seq": "NULL", "due_at": now}
+    )
+    shop.sweep()
+    assert [step.status for step in shop.client.get("fresh-1").steps()] == ["succeeded"]
+    assert [step.status for step in shop.client.get("crowd-900").steps()] == ["waiting", "waiting"]

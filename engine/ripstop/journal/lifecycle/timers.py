@@ -7,17 +7,28 @@ from ripstop.journal.lifecycle import admission, children, moves, steps, stops
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.states import StepStatus, Wait
 
+_FRESH_FOR = 5.0  # seconds
 # It locks steps and their runs in no order, which is safe because it skips what is locked and waits for nothing.
 _SLEEPS = """
     SELECT run_id, key FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
-    WHERE steps.status = 'waiting' AND waits_for = 'time' AND steps.due_at <= {now}
-    ORDER BY steps.due_at LIMIT :limit {unless_locked}"""
+    WHERE steps.status = 'waiting' AND waits_for = 'time' AND steps.due_at <= {now}"""
+_OLDEST = f"{_SLEEPS} ORDER BY steps.due_at LIMIT :limit {{unless_locked}}"
+# One run's sleeps must fire in order.
+_NEWEST = f"""{_SLEEPS} AND steps.due_at > {{now}} - {_FRESH_FOR} AND (
+        SELECT 1 FROM ripstop_steps AS other WHERE other.run_id = steps.run_id AND other.key <> steps.key
+           AND other.waits_for = 'time' AND other.due_at <= steps.due_at LIMIT 1) IS NULL
+    ORDER BY steps.due_at DESC LIMIT :limit {{unless_locked}}"""
 
 
 @transaction
 def fire_sleeps(tx: Transaction, limit: int) -> int:
-    """Fire the sleeps that have been due longest, since they can come due by the thousand. Gives how many."""
-    return _fire(tx, [(step.run_id, step.key) for step in tx.all(StepRow, _SLEEPS, limit=limit)])
+    """Fire the sleeps that have been due longest, since they can come due by the thousand. Gives how many of those.
+
+    If there are more, a few that have only just come due fire too, so that a crowd does not delay them.
+    """
+    oldest = tx.all(StepRow, _OLDEST, limit=limit)
+    newest = tx.all(StepRow, _NEWEST, limit=limit // 4) if len(oldest) == limit else []
+    return min(_fire(tx, [(step.run_id, step.key) for step in oldest + newest]), limit)
 
 
 def check_on_child(journal: Journal, id: str, key: str) -> None:
