@@ -12,7 +12,7 @@ class Fleet:
     """Worker processes, which are started again as a supervisor would."""
 
     def __init__(self, processes):
-        self._processes, self.workers, self.deaths = processes, [], []
+        self._processes, self.workers, self.deaths, self.options = processes, [], [], ()
 
     def start(self, count=1):
         self.workers += [self._new() for _ in range(count)]
@@ -38,7 +38,7 @@ class Fleet:
         return re.findall(r"harm (\d+)", "".join(each.output() for each in self._processes.started))
 
     def _new(self):
-        return self._processes.worker(harmful.__file__, "--concurrency", 8, ready=False)
+        return self._processes.worker(harmful.__file__, "--concurrency", 8, *self.options, ready=False)
 
 
 @pytest.fixture

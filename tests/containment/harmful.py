@@ -1,7 +1,11 @@
 """An app for worker processes, whose workflows do harm until the file `mended` exists."""
 
 import asyncio
+import collections
 import ctypes
+import itertools
+import json
+import logging
 import os
 import re
 import resource
@@ -50,7 +54,19 @@ def doze():
         time.sleep(0.05)
 
 
+def chatter():
+    while True:
+        logging.getLogger("shop").warning("not yet")
+
+
+def recur(depth):
+    return depth and recur(depth - 1) + recur(depth - 1)
+
+
 HARMS = {
+    "log": chatter,
+    "recur": lambda: recur(100),
+    "library": lambda: collections.deque(map(json.dumps, itertools.count()), 0),
     "exit": lambda: os._exit(9),
     "kill": lambda: signal.raise_signal(signal.SIGKILL),
     "segfault": segfault,
@@ -81,7 +97,8 @@ def wait_for(name: str) -> str:
 
 
 @app.step(effect="idempotent")
-def poison() -> None:
+def poison(after: float = 0) -> None:
+    time.sleep(after)
     os._exit(9)
 
 
@@ -121,5 +138,5 @@ async def innocent(ctx, name: str) -> str:
 
 
 @app.workflow
-async def poisoned(ctx) -> None:
-    await ctx.step(poison)
+async def poisoned(ctx, after: float = 0) -> None:
+    await ctx.step(poison, after)

@@ -108,3 +108,27 @@ def test_a_step_that_kills_is_poisoned_and_the_suspect_runs_beside_it_are_not_pa
     with pytest.raises(RunFailed, match="stopped 3 times while running it"):
         bad.result()
     assert {run.status() for run in innocents} == {"succeeded"}
+
+
+def test_a_slow_advance_is_not_parked_for_the_crashes_of_steps_beside_it(client, fleet):
+    fleet.start()
+    wait_for_step(client.start("poisoned", {"after": 3}), "poison#1", "running")
+    run = client.start("at_once", {"how": "doze"})
+    fleet.workers[0].kill()
+    sql(run, "UPDATE ripstop_runs SET advance_crashes = 2 WHERE workflow = 'at_once'")
+    fleet.until(lambda: len(fleet.deaths) == 3)
+    Path("mended").touch()
+    fleet.until(lambda: run.status() in ("stuck", "succeeded"))
+    assert run.status() == "succeeded"
+
+
+def test_clean_stops_count_against_no_run(client, fleet):
+    run = client.start("at_once", {"how": "doze"})
+    for _ in range(3):
+        fleet.start()
+        fleet.until(lambda: sql(run, "SELECT advancer FROM ripstop_runs")[0]["advancer"])
+        fleet.stop()
+        assert sql(run, "SELECT advance_crashes, takes FROM ripstop_runs") == [{"advance_crashes": 0, "takes": 0}]
+    Path("mended").touch()
+    fleet.start()
+    assert run.result(60) == "done"

@@ -44,10 +44,10 @@ def app_of(workflow, **settings):
 
 def test_each_kind_of_loop_is_parked_with_its_line_and_the_worker_goes_on(either, fleet):
     fleet.start()
-    for how in ("spin", "catch", "catch all", "yield", "doze"):
+    for how in ("spin", "catch", "catch all", "catch twice", "recur", "yield", "doze"):
         run = either.start("at_once", {"how": how})
         assert run.wait(60) == "stuck"
-        place = "harmful.py, line" if how in ("yield", "doze") else place_of(harmful.spin)
+        place = "harmful.py, line" if how in ("recur", "yield", "doze") else place_of(harmful.spin)
         assert f"without waiting for a step ({place}" in run.needs()
     assert either.start("innocent", {"name": "."}).result(60) == "."
     Path("mended").touch()
@@ -68,9 +68,64 @@ def test_it_catches_one_worker_of_three_and_stops_when_terminated(client, fleet,
     assert not fleet.deaths
 
 
-def test_a_loop_that_outlasts_every_interruption_restarts_one_worker(client, fleet):
+def test_loops_that_log_leave_the_log_usable(client, fleet):
+    fleet.start()
+    for _ in range(3):
+        runs = [client.start("at_once", {"how": "log"}) for _ in range(2)]
+        assert [run.wait(60) for run in runs] == ["stuck"] * 2
+    fleet.until(lambda: fleet.workers[0].output().count("without waiting for a step") == 6)
+    fleet.until(lambda: is_idle(fleet.workers[0]))
+    assert not fleet.deaths
+
+
+def test_an_interruption_lets_cleanup_run():
+    lock, cleaned = threading.Lock(), []
+
+    async def main(ctx):
+        try:
+            with lock:
+                harmful.catch_twice()
+        finally:
+            cleaned.append(True)
+
+    with Harness(app_of(main)) as harness:
+        assert harness.start("main").status() == "stuck"
+    assert cleaned and not lock.locked()
+
+
+def test_the_test_kit_ends_a_loop_inside_a_library():
+    async def main(ctx):
+        harmful.HARMS["library"]()
+
+    with Harness(app_of(main)) as harness:
+        assert "harmful.py, line" in harness.start("main").needs()
+
+
+def test_a_worker_says_when_loops_hold_all_its_slots(client, fleet, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_ADVANCE_TIMEOUT", "2s")
+    fleet.options = "--health-file", "health"
+    fleet.start()
+    runs = [client.start("at_once", {"how": "spin"}) for _ in range(8)]
+    fleet.until(lambda: "8 of 8 slots are in workflow code" in Path("health").read_text())
+    fleet.until(lambda: {run.status() for run in runs} == {"stuck"})
+    assert "8 of 8 slots are in workflow code" in fleet.workers[0].output() and not fleet.deaths
+
+
+def test_a_suspect_that_loops_does_not_keep_the_worker_to_itself(client, fleet, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_ADVANCE_TIMEOUT", "1h")
+    run = client.start("at_once", {"how": "doze"})
+    sql(run, "UPDATE ripstop_runs SET advance_crashes = 2")
+    fleet.start()
+    fleet.until(fleet.harms)
+    assert client.start("innocent", {"name": "."}).result(60) == "."
+    assert sql(run, "SELECT max(advance_crashes) AS n FROM ripstop_runs") == [{"n": 3}]
+    fleet.stop()
+    assert sql(run, "SELECT max(advance_crashes) AS n FROM ripstop_runs") == [{"n": 2}]
+
+
+def test_a_loop_inside_a_library_restarts_one_worker(client, fleet):
     fleet.start(2)
-    run = client.start("later", {"how": "catch twice"})
+    run = client.start("later", {"how": "library"})
     (dead,) = fleet.until(lambda: fleet.deaths)
     assert "cannot be interrupted" in dead.output()
     assert (run.status(), fleet.harms()) == ("stuck", [str(dead.pid)])

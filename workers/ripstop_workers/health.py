@@ -152,10 +152,19 @@ class Health:
         calls = self._worker.heartbeat.calls()
         overdue = [call for call in calls if call.overdue]
         long = [call for call in calls if call.overdue or (call.claim.timeout is None and call.age > _LONG_CALL)]
-        if len(long) < self._slots or now == self._excused_until:  # they may be waiting to record
+        advances = self._worker.advancer.overdue()
+        if len(long) + len(advances) < self._slots or now == self._excused_until:  # they may be waiting to record
             return
         steps = ", ".join(sorted({call.claim.step.name for call in long}))
-        if len(overdue) >= self._slots:
+        if advances:  # a restart would come before they are parked, and the next worker would begin them again
+            workflows = ", ".join(sorted({watch.execution.workflow.name for watch in advances}))
+            yield Problem(
+                f"This worker takes no new work: {len(advances)} of {self._slots} slots are in workflow code that is "
+                f"past its deadline by the clock ({workflows:.300}). Mend the loop, or terminate those runs.",
+                "A slot is free of overdue workflow code again.",
+                fatal=False,
+            )
+        elif len(overdue) >= self._slots:
             yield Problem(
                 f"This worker cannot work: every slot is in a call past its timeout ({steps:.300}). A thread cannot "
                 "be killed, so give the client in the step a timeout of its own.",

@@ -24,7 +24,7 @@ class IORefused(BaseException):
 
 
 class Interrupted(BaseException):
-    """Raised, from another thread, in code that has run past its deadline."""
+    """Raised in code that has run past its deadline."""
 
 
 _UNWINDING = (Exception, asyncio.CancelledError, BaseExceptionGroup, IORefused, Interrupted, SystemExit)

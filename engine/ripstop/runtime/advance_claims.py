@@ -10,9 +10,10 @@ from ripstop.journal.records import Position
 from ripstop.journal.tables import RunRow
 from ripstop.runtime.watchdog import Watch
 
+PARKED_AFTER = 8  # crashes that other code may have caused. One in which it ran alone counts for them all
 _SLOW = 0.05  # seconds in workflow code, after which an advance is claimed so that no other worker repeats it
 _LOOK_EVERY = 1.0  # seconds, at most: a renewal is also how it hears that the run was terminated
-_TIME_IF_UNWANTED = 1.0  # seconds. Not none, since an interruption may leave a library in disorder
+_TIME_IF_UNWANTED = 1.0  # seconds. Not none, since a healthy advance should not be interrupted
 
 
 def is_needed(head: RunRow) -> bool:
@@ -27,21 +28,26 @@ class AdvanceClaim:
         self._journal, self._new_holder = journal, new_holder
         self._at: RunRow | Position | None = None
         self._holder, self._counted, self._asked_at, self._is_over = "", 1, 0.0, False
-        self.is_held = self.is_refused = False
+        self._crashes = 0  # before this claim
+        self.is_held = self.is_refused = self._is_alone = False
 
-    def take(self, head: RunRow) -> bool:
+    def take(self, head: RunRow, *, is_alone: bool = False) -> bool:
         """Two takes that came to nothing stand for one crash that left no evidence."""
         self._counted = max(head.advance_crashes, head.takes >= SUSPECT_AFTER) + 1
+        self._crashes, self._is_alone = head.advance_crashes, is_alone
         self._ask(head)
         return self.is_held
+
+    def admit_company(self) -> None:
+        """From now on a crash may be another's doing."""
+        self._is_alone = False
+        self._renew(self._at)
 
     def keep(self, at: Position, watch: Watch | None) -> None:
         now, settings = time.monotonic(), self._journal.settings
         is_wanted = self.is_held or (watch is not None and now - watch.began >= _SLOW)
         if is_wanted and now - self._asked_at >= min(settings.lease / 4, _LOOK_EVERY):
-            self._ask(self._at or at)
-            if self._is_over:
-                self.end()
+            self._renew(self._at or at)
         if watch and watch.place is None:
             watch.timeout = min(settings.advance_timeout, _TIME_IF_UNWANTED if self.is_refused else float("inf"))
 
@@ -51,7 +57,20 @@ class AdvanceClaim:
             parking.release(self._journal, self._at.id, self._holder)
             self.is_held = False
 
+    def give_back(self) -> None:
+        """Its worker is stopping in good order."""
+        self._is_over = True
+        if self._at and self.is_held:
+            parking.give_back(self._journal, self._at.id, self._holder, self._crashes)
+            self.is_held = False
+
+    def _renew(self, at: RunRow | Position | None) -> None:
+        if at and not self._is_over:
+            self._ask(at)
+            if self._is_over:  # meanwhile
+                self.give_back()
+
     def _ask(self, at: RunRow | Position) -> None:
         self._holder, self._asked_at = self._holder or self._new_holder(), time.monotonic()
-        held = parking.claim(self._journal, at, self._holder, self._counted)
+        held = parking.claim(self._journal, at, self._holder, PARKED_AFTER if self._is_alone else self._counted)
         self._at, self.is_held, self.is_refused = at, held, not held

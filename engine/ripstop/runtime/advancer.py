@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -9,7 +10,6 @@ from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import advances, claims, parking, runs
 from ripstop.journal.lifecycle.new_steps import HandOver
-from ripstop.journal.lifecycle.outcomes import POISONED_AFTER
 from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
 from ripstop.journal.reads import replay
 from ripstop.journal.records import Claim, Hint, News, Position, Settled
@@ -33,16 +33,23 @@ class Advancer:
     """The workflow runs outside any transaction, so that a bug in it cannot roll back a payment's record."""
 
     def __init__(
-        self, journal: Journal, registry: Registry, clock: Callable[[], float], new_holder: Callable[[], str]
+        self,
+        journal: Journal,
+        registry: Registry,
+        clock: Callable[[], float],
+        new_holder: Callable[[], str],
+        has_steps: Callable[[], bool],
     ) -> None:
         self.journal, self.registry, self.clock, self.new_holder = journal, registry, clock, new_holder
-        self.cache, self.isolation = Cache(journal.settings.cache_size), Isolation(journal, clock)
+        self.cache, self.isolation = Cache(journal.settings.cache_size), Isolation(journal, clock, has_steps)
+        self.is_supervised = False
         self.put_off: dict[str, Hint] = {}  # by run: what must wait for a claim or a suspect to end
         self._turns: set[_Turn] = set()
         self._hung: list[Watch] = []
 
     def advance(self, hint: Hint, settled: Settled | None, choose: ChooseHandOver) -> Claim | None:
         """Advance a run as far as it goes. Gives the step that was handed over, if any."""
+        watchdog.this_thread.is_supervised = self.is_supervised
         while True:
             turn = _Turn(self, hint.run, hint.review)
             self.isolation.enter(turn)
@@ -87,6 +94,18 @@ class Advancer:
         """The workflow code that no interruption has stopped. Each keeps a slot."""
         return [watch for watch in self._hung if not watch.is_over]
 
+    def overdue(self) -> list[Watch]:
+        """The workflow code that is hung, or has had a slot for longer than its deadline by the clock."""
+        watches = [watchdog.watch_of(turn.thread) for turn in self._turns.copy()]
+        return self.hung() + [it for it in watches if it and it.elapsed >= self.journal.settings.advance_timeout]
+
+    def stop(self) -> None:
+        """A worker that stops in good order has not crashed, whatever it was advancing."""
+        with suppress(Exception):  # in an outage the claims lapse
+            for turn in self._turns.copy():
+                turn.give_back()
+        self.cache.clear()
+
 
 class _Turn:
     """One round of feeding and storing, by the thread that owns the run."""
@@ -98,7 +117,7 @@ class _Turn:
         self.run, self.is_review, self.thread = run, is_review, threading.get_ident()
         self.warm: Warm | None = None
         self.claim: Claim | None = None
-        self.behind = self._is_alone = self._is_parked = False
+        self.behind = self._is_parked = False
         self._evidence = AdvanceClaim(self.journal, advancer.new_holder)
         self._ending = threading.Lock()
 
@@ -152,10 +171,14 @@ class _Turn:
             return self.advancer.cache.release(self.run, warm)
         finally:
             self.isolation.leave(self)
-            if self._is_alone:
-                self.isolation.end_alone()
+
+    def give_back(self) -> None:
+        self._evidence.give_back()
 
     def supervise(self, watch: Watch | None) -> None:
+        if watch and time.monotonic() - watch.began >= self.isolation.time_alone(self):
+            self._evidence.admit_company()
+            self.isolation.end_alone(self)
         if (warm := self.warm) is None:
             return
         if watch and (watch.execution is not warm.execution or warm.is_closed):
@@ -163,6 +186,7 @@ class _Turn:
         if watch and watch.place is not None:  # its own thread may never come back
             self._park_for_overrun(warm.position, watch.place)
             self._evidence.end()
+            self.isolation.end_alone(self)
         else:
             self._evidence.keep(warm.position, watch)
 
@@ -205,12 +229,11 @@ class _Turn:
         if head.advancer is not None and (head.advancer_until is not None or not is_calm):
             if head.due_at is not None:  # so a sweeper brings it back
                 return False
-        elif head.advance_crashes >= POISONED_AFTER:
+        elif head.advance_crashes >= advance_claims.PARKED_AFTER:
             self._stick(head, stuck_reasons.crashes(self.run, head.advancer), Stuck.CRASHES)
             return False
         elif head.advance_crashes >= SUSPECT_AFTER:
-            self._is_alone = self.isolation.begin_alone(self)
-            if self._is_alone and self._evidence.take(head):
+            if self.isolation.begin_alone(self) and self._evidence.take(head, is_alone=True):
                 return True
         elif self._evidence.take(head):
             return True
@@ -225,8 +248,12 @@ class _Turn:
             self._is_parked = True
 
     def _stick(self, at: RunRow | Position, explanation: str, reason: Stuck) -> None:
-        if parking.mark_stuck(self.journal, at, explanation, reason):
+        if not parking.mark_stuck(self.journal, at, explanation, reason):
+            return
+        if threading.get_ident() == self.thread:
             log.warning("%s", explanation)
+        else:  # the code that overran may hold the log's lock
+            threading.Thread(target=log.warning, args=("%s", explanation), name="ripstop-log", daemon=True).start()
 
     def _store(self, warm: Warm, choose: ChooseHandOver) -> None:
         execution, position = warm.execution, warm.position

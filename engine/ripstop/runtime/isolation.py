@@ -1,7 +1,9 @@
 """Keeps suspects apart within one process, so that its next crash is blamed on the right step or run.
 
-A suspect's advance runs alone: other advances and new steps wait for it. A suspect step may take hours, so it has only
-a head start. Workflow code that then runs beside it first gives it an alibi in the journal.
+A suspect's advance runs alone for a few seconds: other advances and new steps wait for it, and it first waits a while
+for the steps that are running. Beside one that goes on, only a crash that comes at once is laid to the advance.
+A suspect step may take hours, so it has only a head start. Workflow code that then runs beside it first gives it an
+alibi in the journal.
 
 These waits are rare, so they poll, and the usual case takes no lock.
 """
@@ -18,8 +20,9 @@ from ripstop.journal.records import Claim
 from ripstop.kernel.states import Alibi
 
 _POLL = 0.01
-_MOST_POLLS = 100  # for the advances that are under way to end
-_HEAD_START = 0.25  # seconds in which a step that kills its worker at once has done so
+_MOST_POLLS = 150  # for the advances and steps that are under way to end
+_LONGEST_ALONE = 5.0  # seconds
+_HEAD_START = 0.25  # seconds in which code that kills its worker at once has done so
 
 
 class Turn(Protocol):
@@ -28,8 +31,9 @@ class Turn(Protocol):
 
 
 class Isolation:
-    def __init__(self, journal: Journal, clock: Callable[[], float]) -> None:
-        self._journal, self._clock = journal, clock
+    def __init__(self, journal: Journal, clock: Callable[[], float], has_steps: Callable[[], bool]) -> None:
+        self._journal, self._clock, self._has_steps = journal, clock, has_steps
+        self._time_alone: dict[Turn | None, float] = {}  # has one item at most
         self._advancing: set[Turn] = set()
         self._alone, self._one_step, self._writing = threading.Lock(), threading.Lock(), threading.Lock()
         self._closed_until = self._step_began = -math.inf
@@ -55,21 +59,30 @@ class Isolation:
 
     def leave(self, turn: Turn) -> None:
         self._advancing.discard(turn)
+        self.end_alone(turn)
 
     def begin_alone(self, turn: Turn | None = None) -> bool:
-        """Clear the way for a suspect's turn. If that succeeds, `end_alone` must follow."""
+        """Clear the way for a suspect's turn. If that succeeds, `end_alone` or `leave` must follow."""
         if any(other.is_claimed for other in self._others(turn)) or not self._alone.acquire(blocking=False):
             return False
         for _ in range(_MOST_POLLS):
-            if not (self._others(turn) or (turn and self._clock() < self._step_began + _HEAD_START)):
+            if not (self._others(turn) or (turn and self._is_beside_steps())):
                 break
             time.sleep(_POLL)
-        if crowded := bool(self._others(turn)):
-            self.end_alone()
-        return not crowded
+        if self._others(turn):
+            self._alone.release()
+            return False
+        self._time_alone[turn] = _HEAD_START if self._is_beside_steps() else _LONGEST_ALONE
+        return True
 
-    def end_alone(self) -> None:
-        self._alone.release()
+    def time_alone(self, turn: Turn) -> float:
+        """The seconds after which its code must share the worker again."""
+        return self._time_alone.get(turn, math.inf)
+
+    def end_alone(self, turn: Turn | None = None) -> None:
+        """Any thread may call it, and more than once."""
+        if self._time_alone.pop(turn, None) is not None:
+            self._alone.release()
 
     def begin_suspect_step(self) -> bool:
         """Clear the way for one. If that succeeds, `end_suspect_step` must follow."""
@@ -105,6 +118,10 @@ class Isolation:
                 self._alibi = alibi
         finally:
             self._writing.release()
+
+    def _is_beside_steps(self) -> bool:
+        """One that has only just begun may have no lease yet."""
+        return self._has_steps() or self._clock() < self._step_began + _HEAD_START
 
     def _others(self, turn: Turn | None) -> list[Turn]:
         return [other for other in self._advancing.copy() if other is not turn]

@@ -3,8 +3,8 @@
 The deadline is for the stretch between two settlements, so a long replay does not reach it.
 """
 
-import ctypes
 import faulthandler
+import inspect
 import os
 import signal
 import sys
@@ -19,16 +19,24 @@ from ripstop.base.frames import frame_of
 from ripstop.kernel.asyncio_internals import running_loop, set_running_loop
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.loop import Interrupted
+from ripstop.runtime.interrupts import Interrupter
 from ripstop.runtime.io_guard import is_library
 
 _TICK = 0.1
 _IDLE_TICKS = 10  # after which the thread ends
 _BLOCKED = 0.01  # the share of a core under which a thread is taken to wait for something, and not for its turn
 _MOST_SLOWDOWN = 10  # times the deadline, by the clock
-_HUNG_AFTER = 30  # interruptions
+_HUNG_AFTER = 30  # ticks past the deadline
 _LONGEST_IMPORT = 60.0  # seconds, after which one that is past the deadline counts as hung
 _SHORTEST_FREEZE = 5.0  # seconds of processor time
 _DEBUGGERS = ("bdb", "pydevd", "_pydevd")
+
+
+class _Thread(threading.local):
+    is_supervised = False  # if it hangs, another thread parks its run and has the worker restarted
+
+
+this_thread = _Thread()
 
 
 class Overrun(Exception):
@@ -43,14 +51,16 @@ class Watch:
         self.thread, self.began = threading.get_ident(), time.monotonic()
         self.place: str | None = None  # where it was at its deadline
         self.is_over = self.spins = False
+        self.elapsed = 0.0  # since its last settlement, by the clock, while the process ran
+        self._interrupter, self._is_supervised = Interrupter(), this_thread.is_supervised
         self._lock = threading.Lock()
         self._fed: int | None = None
-        self._processor = self._used = self._elapsed = 0.0
+        self._processor = self._used = self._offered = 0.0
         self._interruptions = 0
 
     @property
     def is_hung(self) -> bool:
-        """Whether it has outlasted every interruption."""
+        """Whether it has come to no point where it can be interrupted."""
         return self._interruptions >= _HUNG_AFTER and not self.is_over
 
     def look(self, elapsed: float) -> None:
@@ -58,51 +68,49 @@ class Watch:
             if not (frames := _inside(frame_of(self.thread))) or self.is_over:
                 return
             before, self._processor = self._processor, _processor_time(self.thread)
-            self._elapsed += elapsed
-            modules = [str(frame.f_globals.get("__name__")) for frame in frames]
+            offered = min(elapsed, 2 * _TICK)  # in a longer tick every thread has had to wait for its turn
+            self.elapsed, self._offered = self.elapsed + elapsed, self._offered + offered
             if self.place is None:
-                if self._fed != self.execution.fed or any(name.startswith(_DEBUGGERS) for name in modules):
-                    self._fed, self._used, self._elapsed = self.execution.fed, 0.0, 0.0
+                if self._fed != self.execution.fed or any(_module(each).startswith(_DEBUGGERS) for each in frames):
+                    self._fed, self._used, self._offered, self.elapsed = self.execution.fed, 0.0, 0.0, 0.0
                     return
                 self._used += self._processor - before
                 if not self._is_overdue():
                     return
-                self.place, self.execution.loop.interrupted = _place(frames + _waiting(self.execution)), True
-            self.spins = self._processor - before > elapsed * _BLOCKED
-            if "importlib._bootstrap" not in modules:  # half an import would break other runs
-                kind = _Insistent if self._interruptions else Interrupted
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.thread), ctypes.py_object(kind))
-                self._interruptions += 1
-            elif self._elapsed >= _LONGEST_IMPORT:
-                self._interruptions += 1
+                self.place, self.execution.loop.interrupted = self._place(frames + _waiting(self.execution)), True
+            self.spins = self._processor - before > offered * _BLOCKED
+            self._interrupter.request(frames[0], self._safe_frames, Interrupted)
+            self._interruptions += not _is_importing(frames) or self.elapsed >= _LONGEST_IMPORT
+            if self.is_hung and not self._is_supervised:  # a test or a command, which would otherwise never end
+                self._interrupter.force(Interrupted)
 
     def _is_overdue(self) -> bool:
         """A worker that is short of CPU is slow, so code that computes is judged by the processor time that it got."""
-        is_blocked = self._used < self._elapsed * _BLOCKED
-        return self._used >= self.timeout or self._elapsed >= self.timeout * (1 if is_blocked else _MOST_SLOWDOWN)
+        is_blocked = self._used < self._offered * _BLOCKED
+        charged = max(self._used, self._offered if is_blocked else 0, self.elapsed / _MOST_SLOWDOWN)
+        return charged >= self.timeout
+
+    def _safe_frames(self, innermost: FrameType | None) -> list[FrameType]:
+        """The user's own code, and coroutines, which belong to this execution. Half an import would break others."""
+        frames = _inside(innermost)
+        if _is_importing(frames):
+            return []
+        return [frame for frame in frames if frame.f_code.co_flags & inspect.CO_COROUTINE or self._is_users(frame)]
+
+    def _is_users(self, frame: FrameType) -> bool:
+        """An app may be installed among the libraries."""
+        package, own = _module(frame).partition(".")[0], str(self.execution.workflow.function.__module__)
+        return package != "ripstop" and (package == own.partition(".")[0] or not is_library(frame))
+
+    def _place(self, frames: list[FrameType]) -> str:
+        """The innermost line of the user's own code."""
+        frame = next(filter(self._is_users, frames), None)
+        return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}" if frame else ""
 
     def end(self) -> None:
         with self._lock:
             self.is_over = True
-
-
-class _Insistent(Interrupted):
-    """For code that has caught one interruption: the first line of its handler raises another.
-
-    Python makes the instance in the thread that is interrupted, which is the only one that can set its own tracing.
-    """
-
-    def __init__(self) -> None:
-        if frames := _inside(sys._getframe(1)):
-            for frame in frames:
-                frame.f_trace = _interrupt
-            sys.settrace(lambda *_: None)
-
-
-def _interrupt(frame: FrameType, event: str, argument: Any) -> Any:
-    if event == "line":
-        raise Interrupted
-    return _interrupt
+        self._interrupter.end()
 
 
 class _Watchdog:
@@ -133,11 +141,13 @@ class _Watchdog:
             signal.setitimer(signal.ITIMER_VIRTUAL, max(timeouts, default=0))
 
     def _run(self) -> None:
+        clock, processor = time.monotonic(), time.process_time()
         while not self._may_end():
-            began = time.monotonic()
             time.sleep(_TICK)
             self._wind_up()
-            elapsed = min(time.monotonic() - began, 2 * _TICK)  # the whole process may have been stopped
+            elapsed, used = time.monotonic() - clock, time.process_time() - processor
+            clock, processor = clock + elapsed, processor + used
+            elapsed = min(elapsed, max(2 * _TICK, used * _MOST_SLOWDOWN))  # the whole process may have been stopped
             for watch in self.watches.copy().values():
                 watch.look(elapsed)
 
@@ -158,13 +168,13 @@ if hasattr(os, "register_at_fork"):
 
 def run(execution: Execution, timeout: float, work: Callable[[], None]) -> None:
     """Call `work`, which runs the execution's code in this thread. Raises Overrun."""
-    watch, trace, loop = Watch(execution, timeout), sys.gettrace(), running_loop()
+    watch, loop = Watch(execution, timeout), running_loop()
     try:
         try:
             _watchdog.add(watch)
             _call(work)
         finally:
-            watch.end()  # an interruption that is on its way arrives here at the latest
+            watch.end()  # a forced interruption that is on its way arrives here at the latest
     except BaseException:
         if watch.place is None:
             raise
@@ -172,7 +182,7 @@ def run(execution: Execution, timeout: float, work: Callable[[], None]) -> None:
         watch.is_over = True
         _watchdog.remove(watch)
     if watch.place is not None:
-        sys.settrace(trace)
+        watch.end()  # again, since that may have cut it short
         set_running_loop(loop)
         raise Overrun(watch.place)
 
@@ -217,12 +227,12 @@ def _waiting(execution: Execution) -> list[FrameType]:
     return frames
 
 
-def _place(frames: list[FrameType]) -> str:
-    """The innermost line of the user's own code."""
-    for frame in frames:
-        if not (is_library(frame) or str(frame.f_globals.get("__name__")).startswith("ripstop.")):
-            return f"{os.path.basename(frame.f_code.co_filename)}, line {frame.f_lineno}"
-    return ""
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _is_importing(frames: list[FrameType]) -> bool:
+    return any(_module(frame) == "importlib._bootstrap" for frame in frames)
 
 
 def _processor_time(thread: int) -> float:

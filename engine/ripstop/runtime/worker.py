@@ -89,7 +89,7 @@ class Worker:
             tracing.trace_endings(self.journal)
         log_context.mark_records()
         self.heartbeat = Heartbeat(self.journal, clock, self._result_schema)
-        self.advancer = Advancer(self.journal, registry, clock, self._new_holder)
+        self.advancer = Advancer(self.journal, registry, clock, self._new_holder, lambda: bool(self.heartbeat.calls()))
         self.perform: Callable[..., Outcome] = partial(perform, features.stores)  # a rehearsal puts its own here
         self.new_context: Callable[[], Context] = Context
         self.on_stop: list[Callable[[], None]] = []
@@ -225,6 +225,7 @@ class Worker:
 
     def start(self, pool: Pool) -> None:
         self.attach(pool)
+        self.advancer.is_supervised = True
         self.sweeper.scheduler.declare()
         for start_feature in self._features.starters:
             start_feature(self)
@@ -275,8 +276,8 @@ class Worker:
         for finish in self.on_stop:
             finish()
         self.heartbeat.close()
+        self.advancer.stop()
         self.journal.batchers.clear()
-        self.advancer.cache.clear()
         self._end_serving()
 
 

@@ -28,6 +28,10 @@ _CLAIM = f"""
 _RELEASE = """
     UPDATE ripstop_runs SET advancer = NULL, advancer_until = NULL, advance_crashes = 0
     WHERE id = :id AND advancer = :advancer"""
+# The takes since its last advance were wasted by this worker, and are no sign of a crash.
+_GIVE_BACK = """
+    UPDATE ripstop_runs SET advancer = NULL, advancer_until = NULL, advance_crashes = :advance_crashes, takes = 0
+    WHERE id = :id AND advancer = :advancer"""
 # It stays a suspect, so code that has not been mended costs one worker and not several.
 _RESUME = f"""
     UPDATE ripstop_runs
@@ -47,6 +51,12 @@ def claim(tx: Transaction, at: RunRow | Position, holder: str, counted: int) -> 
 @statement
 def release(tx: Transaction, id: str, holder: str) -> None:
     tx.run(_RELEASE, id=id, advancer=holder)
+
+
+@statement
+def give_back(tx: Transaction, id: str, holder: str, crashes: int) -> None:
+    """End a claim that has shown nothing either way. `crashes` is the count from before it."""
+    tx.run(_GIVE_BACK, id=id, advancer=holder, advance_crashes=crashes)
 
 
 @statement
