@@ -108,6 +108,7 @@ def test_a_worker_says_when_loops_hold_all_its_slots(client, fleet, monkeypatch)
     runs = [client.start("at_once", {"how": "spin"}) for _ in range(8)]
     fleet.until(lambda: "8 of 8 slots are in workflow code" in Path("health").read_text())
     fleet.until(lambda: {run.status() for run in runs} == {"stuck"})
+    fleet.until(lambda: not sql(runs[0], "SELECT id FROM ripstop_runs WHERE advance_crashes > 0"))
     assert "8 of 8 slots are in workflow code" in fleet.workers[0].output() and not fleet.deaths
 
 

@@ -52,17 +52,18 @@ class AdvanceClaim:
             watch.timeout = min(settings.advance_timeout, _TIME_IF_UNWANTED if self.is_refused else float("inf"))
 
     def end(self) -> None:
+        """Even if a renewal was refused: a run that was parked meanwhile still has the claim."""
         self._is_over = True
-        if self._at and self.is_held:
-            parking.release(self._journal, self._at.id, self._holder)
-            self.is_held = False
+        if at := self._at:
+            parking.release(self._journal, at.id, self._holder)
+            self._at, self.is_held = None, False
 
     def give_back(self) -> None:
         """Its worker is stopping in good order."""
         self._is_over = True
-        if self._at and self.is_held:
-            parking.give_back(self._journal, self._at.id, self._holder, self._crashes)
-            self.is_held = False
+        if at := self._at:
+            parking.give_back(self._journal, at.id, self._holder, self._crashes)
+            self._at, self.is_held = None, False
 
     def _renew(self, at: RunRow | Position | None) -> None:
         if at and not self._is_over:
