@@ -59,12 +59,21 @@ def chatter():
         logging.getLogger("shop").warning("not yet")
 
 
+def long_body(a=1):
+    """Its jump back is too far for one byte."""
+    while True:
+        a = max(abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a))
+        a = max(abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a), abs(a))
+
+
 def recur(depth):
     return depth and recur(depth - 1) + recur(depth - 1)
 
 
 HARMS = {
     "log": chatter,
+    "long body": long_body,
+    "nap": lambda: time.sleep(7) or print("napped"),
     "recur": lambda: recur(100),
     "library": lambda: collections.deque(map(json.dumps, itertools.count()), 0),
     "exit": lambda: os._exit(9),

@@ -44,10 +44,10 @@ def app_of(workflow, **settings):
 
 def test_each_kind_of_loop_is_parked_with_its_line_and_the_worker_goes_on(either, fleet):
     fleet.start()
-    for how in ("spin", "catch", "catch all", "catch twice", "recur", "yield", "doze"):
+    for how in ("spin", "catch", "catch all", "catch twice", "recur", "yield", "doze", "long body"):
         run = either.start("at_once", {"how": how})
         assert run.wait(60) == "stuck"
-        place = "harmful.py, line" if how in ("recur", "yield", "doze") else place_of(harmful.spin)
+        place = place_of(harmful.spin) if how.startswith(("spin", "catch")) else "harmful.py, line"
         assert f"without waiting for a step ({place}" in run.needs()
     assert either.start("innocent", {"name": "."}).result(60) == "."
     Path("mended").touch()
@@ -66,6 +66,17 @@ def test_it_catches_one_worker_of_three_and_stops_when_terminated(client, fleet,
     run.terminate()
     fleet.until(lambda: all(map(is_idle, fleet.workers)))
     assert not fleet.deaths
+
+
+def test_terminating_a_run_in_a_long_library_call_does_not_restart_its_worker(client, fleet, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_ADVANCE_TIMEOUT", "1h")
+    fleet.start()
+    run = client.start("at_once", {"how": "nap"})
+    fleet.until(fleet.harms)
+    run.terminate()
+    fleet.until(lambda: "napped" in fleet.workers[0].output())
+    assert client.start("innocent", {"name": "."}).result(60) == "."
+    assert "should be restarted" not in fleet.workers[0].output() and not fleet.deaths
 
 
 def test_loops_that_log_leave_the_log_usable(client, fleet):

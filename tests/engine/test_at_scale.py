@@ -1,9 +1,10 @@
 """Limits and timers on real worker processes, PostgreSQL and Redis."""
 
+import asyncio
 from pathlib import Path
 
 from benchmarks import timers
-from ripstop import Client
+from ripstop import App, Client
 from tests.engine import seated_app
 from tests.support.bank import lines
 from tests.support.waiting import wait_until
@@ -38,3 +39,22 @@ def test_300_timers_due_in_the_same_second_each_fire_once(postgres_url, redis_ur
     measured = timers.measure(300, postgres_url, redis_url, tmp_path)
     assert measured.rung == list(range(300))
     assert measured.first_fired >= 0
+
+
+def test_two_workers_fire_one_runs_sleeps_in_order(postgres_url):
+    app = App(postgres_url)
+
+    @app.workflow
+    async def alarms(ctx) -> list[int]:
+        rung = []
+
+        async def alarm(number):
+            await ctx.sleep(0.5 + number / 100)
+            rung.append(number)
+
+        await asyncio.gather(*map(alarm, range(40)))
+        return rung
+
+    with app.worker(), app.worker():
+        runs = [app.client().start(alarms) for _ in range(20)]
+        assert [run.result(60) for run in runs] == [list(range(40))] * 20

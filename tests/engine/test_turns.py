@@ -69,3 +69,10 @@ def test_a_line_that_is_seen_only_now_and_then_keeps_what_it_has_waited():
     turns, going, new = Turns(), line(stage="going"), line()
     seen = [{going: 1, new: 1} if second % 3 == 0 else {going: 1} for second in range(15)]
     assert sum(turns.share(lengths, 1, second)[new] for second, lengths in enumerate(seen)) == 1
+
+
+def test_each_tenant_gets_its_own_turn_every_few_seconds():
+    turns, new = Turns(), [line(tenant) for tenant in "abcdefgh"]
+    lengths = dict.fromkeys([*new, *(line(tenant, stage="going") for tenant in "abcdefgh")], 9)
+    shares = sum((turns.share(lengths, 1, tick / 10) for tick in range(70)), Counter())
+    assert [shares[each] for each in new] == [1] * 8

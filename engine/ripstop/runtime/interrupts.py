@@ -109,13 +109,16 @@ else:  # tracing, which only a C function can turn on for another thread
             sys.settrace(_on_event)
 
     def _on_event(frame: FrameType, event: str, argument: Any) -> None:
-        code: CodeType = frame.f_code
         if event == "call":
             _at_call(frame)
             if frame in _safe_frames(frame):
                 _trace(frame)
-        elif event == "opcode" and code.co_code[frame.f_lasti] in _TURNS:
+        elif event == "opcode" and _opcode(frame) in _TURNS:
             _at_turn(frame)
+
+    def _opcode(frame: FrameType) -> int:
+        """A long jump has a prefix, and the event comes only for that."""
+        return next(each for each in frame.f_code.co_code[frame.f_lasti :: 2] if each != dis.EXTENDED_ARG)
 
     class _Lasting(partial[None]):
         """When a frame's trace function raises, Python turns tracing off and drops it. That turns it on again."""

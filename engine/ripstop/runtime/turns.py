@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sized
 from typing import NamedTuple
 
 from ripstop.journal.lifecycle.backlogs import Line
@@ -12,7 +12,7 @@ from ripstop.kernel.states import Priority
 _PRIORITY_WAIT: dict[str, int] = {Priority.HIGH: 1, Priority.NORMAL: 20, Priority.LOW: 400}
 _UNDER_WAY, _UNSTARTED = 1, 4
 _BEHIND = 100  # unstarted, and its tenant has work that is further along and no less urgent
-_LONGEST_BEHIND = 5.0  # seconds. Or runs that never end would all but keep new ones from starting
+_LONGEST_BEHIND = 5.0  # seconds for each line. Or runs that never end would all but keep new ones from starting
 _STAGES = {"approved": 0, "going": 0, "child": 1, "delayed": 1, "new": 2}
 
 
@@ -43,10 +43,10 @@ class Turns:
                 del ranked[rank]
         return shares
 
-    def _next_among(self, ranks: Iterable[_Rank], now: float) -> _Rank:
+    def _next_among(self, ranks: Mapping[_Rank, Sized], now: float) -> _Rank:
         left = {}
         for rank in sorted(ranks):
-            is_late = now - self._since.setdefault(rank, now) >= _LONGEST_BEHIND
+            is_late = now - self._since.setdefault(rank, now) >= _LONGEST_BEHIND / len(ranks[rank])
             left[rank] = rank.priority * (min(rank.stage, _UNSTARTED) if is_late else rank.stage) - self._waited[rank]
         first = min(left, key=left.__getitem__)
         self._waited.update(dict.fromkeys(left, max(left[first], 0)))

@@ -47,7 +47,7 @@ class Watch:
     """One call into a workflow's code. Others may lower its `timeout` meanwhile."""
 
     def __init__(self, execution: Execution, timeout: float) -> None:
-        self.execution, self.timeout = execution, timeout
+        self.execution, self.timeout, self._full_timeout = execution, timeout, timeout
         self.thread, self.began = threading.get_ident(), time.monotonic()
         self.place: str | None = None  # where it was at its deadline
         self.is_over = self.spins = False
@@ -70,25 +70,27 @@ class Watch:
             before, self._processor = self._processor, _processor_time(self.thread)
             offered = min(elapsed, 2 * _TICK)  # in a longer tick every thread has had to wait for its turn
             self.elapsed, self._offered = self.elapsed + elapsed, self._offered + offered
+            is_debugged = any(_module(each).startswith(_DEBUGGERS) for each in frames)
+            if self.place is None and (self._fed != self.execution.fed or is_debugged):
+                self._fed, self._used, self._offered, self.elapsed = self.execution.fed, 0.0, 0.0, 0.0
+                return
+            self._used += self._processor - before
             if self.place is None:
-                if self._fed != self.execution.fed or any(_module(each).startswith(_DEBUGGERS) for each in frames):
-                    self._fed, self._used, self._offered, self.elapsed = self.execution.fed, 0.0, 0.0, 0.0
-                    return
-                self._used += self._processor - before
-                if not self._is_overdue():
+                if self._charged() < self.timeout:
                     return
                 self.place, self.execution.loop.interrupted = self._place(frames + _waiting(self.execution)), True
             self.spins = self._processor - before > offered * _BLOCKED
             self._interrupter.request(frames[0], self._safe_frames, Interrupted)
+            if self._charged() < self._full_timeout:  # it is no longer wanted, but may well be about to end
+                return
             self._interruptions += not _is_importing(frames) or self.elapsed >= _LONGEST_IMPORT
             if self.is_hung and not self._is_supervised:  # a test or a command, which would otherwise never end
                 self._interrupter.force(Interrupted)
 
-    def _is_overdue(self) -> bool:
+    def _charged(self) -> float:
         """A worker that is short of CPU is slow, so code that computes is judged by the processor time that it got."""
         is_blocked = self._used < self._offered * _BLOCKED
-        charged = max(self._used, self._offered if is_blocked else 0, self.elapsed / _MOST_SLOWDOWN)
-        return charged >= self.timeout
+        return max(self._used, self._offered if is_blocked else 0, self.elapsed / _MOST_SLOWDOWN)
 
     def _safe_frames(self, innermost: FrameType | None) -> list[FrameType]:
         """The user's own code, and coroutines, which belong to this execution. Half an import would break others."""

@@ -6,8 +6,8 @@ its work done and writes nothing, so it waits for no standby. It must therefore 
 
 import threading
 
-# Its commit waits until the standby has it, and so all that came before it.
-CONFIRM = "UPDATE ripstop_journal SET home = home"
+# Its commit waits until the standby has it, and so all that came before it. It needs no right to any table.
+CONFIRM = "SELECT pg_logical_emit_message(TRUE, 'ripstop', CAST('' AS text))"
 
 
 class Doubts:

@@ -141,7 +141,7 @@ class Journal:
                 tx.cursor.connection.commit()
             is_committed = True
             if (doubts := database.doubts.count) > tx.confirmed:
-                tx.cursor.execute(database.translate(CONFIRM))
+                tx.cursor.execute(CONFIRM)
                 database.doubts.confirmed = doubts
             return result
         except Exception as error:

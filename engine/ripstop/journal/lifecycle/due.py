@@ -33,7 +33,8 @@ _OVERDUE = f"""
            {_LEASED} AND NOT EXISTS (
                SELECT 1 FROM ripstop_steps WHERE run_id = due.run_id AND key = due.key {{unless_locked}}) AS locked,
            {_LEASED} AND NOT {_RUN_IS_FREE} AS run_is_locked
-    {_timed(":status")} AND due_at <= {{now}} AND ({_LEASED} OR {_RUN_IS_FREE}) ORDER BY due_at LIMIT :limit"""
+    {_timed(":status")} AND due_at <= {{now}} AND coalesce(waits_for, '') <> 'time'
+       AND ({_LEASED} OR {_RUN_IS_FREE}) ORDER BY due_at LIMIT :limit"""
 _NEWLY_STUCK = f"""
     SELECT id, workflow, queue, stuck_at AS due_at FROM ripstop_runs
     WHERE {VERSIONED} IN :workflows AND stuck_at > :after ORDER BY stuck_at LIMIT {_MOST_REVIEWED}"""
@@ -79,7 +80,10 @@ def horizon(tx: Transaction) -> Horizon:
 
 @query
 def overdue_steps(tx: Transaction, status: str, limit: int) -> list[Overdue]:
-    """Those of a locked run are left out, but for leases: a sweeper must keep watching how long these are free."""
+    """All but sleeps, which fire in order.
+
+    Those of a locked run are left out, but for leases: a sweeper must keep watching how long these are free.
+    """
     return tx.all(Overdue, _OVERDUE, status=status, limit=limit)
 
 

@@ -8,16 +8,19 @@ from ripstop.journal.tables import StepRow
 from ripstop.kernel.states import StepStatus, Wait
 
 _FRESH_FOR = 5.0  # seconds
-# It locks steps and their runs in no order, which is safe because it skips what is locked and waits for nothing.
 _SLEEPS = """
-    SELECT run_id, key FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
-    WHERE steps.status = 'waiting' AND waits_for = 'time' AND steps.due_at <= {now}"""
-_OLDEST = f"{_SLEEPS} ORDER BY steps.due_at LIMIT :limit {{unless_locked}}"
-# One run's sleeps must fire in order.
-_NEWEST = f"""{_SLEEPS} AND steps.due_at > {{now}} - {_FRESH_FOR} AND (
+    SELECT run_id, key, due_at FROM ripstop_steps AS steps
+    WHERE status = 'waiting' AND waits_for = 'time' AND due_at <= {now}"""
+# It locks runs in no order, which is safe because it skips what is locked and waits for nothing.
+_RUN_IS_FREE = "EXISTS (SELECT 1 FROM ripstop_runs WHERE id = steps.run_id {unless_locked})"
+_OLDEST = f"{_SLEEPS} AND {_RUN_IS_FREE} ORDER BY due_at LIMIT :limit"
+# One run's sleeps must fire in order, and a run can come free just after its earliest was passed over.
+# The concatenation keeps the planner to the index by time, since a run may have many steps.
+_EARLIER = f"{_SLEEPS} AND due_at < :until AND run_id || '' IN :ids"
+_NEWEST = f"""{_SLEEPS} AND due_at > {{now}} - {_FRESH_FOR} AND (
         SELECT 1 FROM ripstop_steps AS other WHERE other.run_id = steps.run_id AND other.key <> steps.key
-           AND other.waits_for = 'time' AND other.due_at <= steps.due_at LIMIT 1) IS NULL
-    ORDER BY steps.due_at DESC LIMIT :limit {{unless_locked}}"""
+           AND other.waits_for = 'time' AND other.due_at <= steps.due_at LIMIT 1) IS NULL AND {_RUN_IS_FREE}
+    ORDER BY due_at DESC LIMIT :limit"""
 
 
 @transaction
@@ -26,9 +29,12 @@ def fire_sleeps(tx: Transaction, limit: int) -> int:
 
     If there are more, a few that have only just come due fire too, so that a crowd does not delay them.
     """
-    oldest = tx.all(StepRow, _OLDEST, limit=limit)
+    if not (oldest := tx.all(StepRow, _OLDEST, limit=limit)):
+        return 0
+    runs, until = sorted({step.run_id for step in oldest}), oldest[-1].due_at
+    passed_over = tx.all(StepRow, _EARLIER, ids=runs, until=until)
     newest = tx.all(StepRow, _NEWEST, limit=limit // 4) if len(oldest) == limit else []
-    return min(_fire(tx, [(step.run_id, step.key) for step in oldest + newest]), limit)
+    return min(_fire(tx, [(step.run_id, step.key) for step in oldest + passed_over + newest]), limit)
 
 
 def check_on_child(journal: Journal, id: str, key: str) -> None:
