@@ -120,7 +120,7 @@ def test_the_file_as_people_save_it(encoding, monkeypatch):
     [
         ("", "not valid JSON"),
         ('{"corp": {},\n,}', "line 2"),
-        pytest.param("[" * 100_000, "not valid JSON", id="deep"),
+        pytest.param("[" * 100_000, "past the limit of 100 levels", id="deep"),
         pytest.param(" " * (2**20 + 1), "larger than", id="large"),
         ("[]", "object of gateways"),
         ('{"corp": 1}', "must be an object"),

@@ -12,13 +12,22 @@ import trustme
 from ripstop import Client
 from ripstop.runtime.dispatch import Bulletin, Hint
 from ripstop.settings import Settings
-from ripstop_workers import connect
+from ripstop_workers import brokers, connect
 from tests.support.bank import lines
 from tests.support.services import Redis
 from tests.support.waiting import wait_until
 from tests.workers.test_flower import FLOWER
 
 MASTERS, SENTINELS = "hunter-master", "hunter-sentinel"
+
+
+@pytest.fixture(autouse=True)
+def own_brokers(monkeypatch):
+    """Their listeners would look for these sentinels all through the later tests."""
+    monkeypatch.setattr(brokers, "_brokers", made := {})
+    yield
+    for broker in made.values():
+        broker.reset()
 
 
 class Member(Redis):

@@ -128,7 +128,8 @@ class RedisBroker(CeleryBroker):
         super()._write_events(producer, batch)
 
     def _keep_listening(self) -> None:
-        while True:
+        origin = self._origin
+        while origin == self._origin:  # a reset ends this thread too
             try:
                 self._listen()
             except Exception as error:

@@ -95,6 +95,8 @@ class Node:
 
     def pause_messages(self, paused: bool) -> None:
         self._celery.consumer.paused = paused
+        if paused:  # a message that came as the last slot was filled must not go before the backlog, which has its work
+            self._celery.pool.remove_waiting(lambda job, task_id=None: task_id is not None)
         self._celery.consumer.interrupt()
 
     def discard_messages(self) -> None:
