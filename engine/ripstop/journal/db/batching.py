@@ -11,8 +11,8 @@ from ripstop.journal.db.database import Database
 
 # A busy worker pauses before a batch, to let it fill. That idles nothing, since the threads that the batch before has
 # woken each need the GIL for about this many seconds.
-_WORK_OF_A_THREAD = 0.0005
-_LONGEST_PAUSE = 0.008
+_WORK_OF_A_THREAD = 0.001
+_LONGEST_PAUSE = 0.016
 _BUSY = 4  # threads in a batch
 T = TypeVar("T")
 R = TypeVar("R")
