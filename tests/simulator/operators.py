@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
-from ripstop.errors import Conflict, WouldRepeat
+from ripstop.errors import Conflict, NotFound, WouldRepeat
 from tests.simulator.workloads import SIGNALS
 
 _OFTEN_STOPPED = ("saga", "family", "nested")
@@ -37,7 +37,7 @@ def resume_parked(sim):
 
 
 def _resume(sim, id):
-    with suppress(Conflict):  # a worker that was only cut off has stored its advance
+    with suppress(Conflict, NotFound):  # a worker that was only cut off has stored its advance, perhaps long ago
         sim.people.client.get(id).resume(by="operator")
     sim.parked.discard(id)
     resume_parked(sim)
