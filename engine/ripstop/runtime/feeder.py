@@ -21,8 +21,7 @@ from ripstop.runtime.turns import Turns
 _TICK = 0.1
 _BUSY_TICK = 0.01
 _BATCH = 200
-_IN_RESERVE = 0.25  # seconds of work that wait here for a slot, so that takes are few and no slot idles during one
-_REFILL = 0.75  # of the reserve is used up before the next take
+_IN_RESERVE = 0.1  # seconds of work that wait here for a slot, so that takes are few and no slot idles during one
 _PACE_OVER = 0.5  # seconds
 _REVIEW_EVERY = 0.5
 _TIME_TO_TAKE = 1.0  # for a worker that has a step's code, before one that lacks it looks at its run
@@ -50,7 +49,7 @@ class Feeder:
             self._free_before, self._pace = free + len(recalled), 0.0
             return _BUSY_TICK
         room = min(free + reserve, _BATCH)
-        if self._behind and room <= min(reserve, _BATCH) * _REFILL and time.monotonic() - self._looked_at < _IN_RESERVE:
+        if self._behind and room <= reserve // 2 and time.monotonic() - self._looked_at < _TICK:
             return _BUSY_TICK
         self._looked_at = time.monotonic()
         found, now = backlogs.find(self._journal, self._served)

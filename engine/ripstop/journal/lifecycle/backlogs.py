@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 from ripstop.journal.db.dialect import SetStatement, for_each, record_set
@@ -93,6 +93,7 @@ SOURCES = {
 }
 _CLOCK = "SELECT '' AS source, '' AS flow, '' AS route, {now} AS earliest"
 _BACKLOGS = " UNION ALL ".join([*(source.backlogs(name) for name, source in SOURCES.items()), _CLOCK])
+_LINES = " UNION ALL ".join(source.lines(name) for name, source in SOURCES.items()) + " ORDER BY nth"
 _TAKE = {name: source.taking() for name, source in SOURCES.items()}
 _RETURN_RUN = f"""UPDATE ripstop_runs SET due_at = :due_at, takes = takes - 1
                   WHERE id = :run AND takes > 0 AND due_at BETWEEN {{now}} AND {{now}} + {HOLD}"""
@@ -159,18 +160,11 @@ def find(tx: Transaction, served: Served) -> tuple[dict[Backlog, float], float]:
     return found, next(row["earliest"] for row in rows if not row["source"])
 
 
-@cache
-def _lines(sources: frozenset[str]) -> str:
-    """Only of these sources, since each takes PostgreSQL longer to set up than to run."""
-    return " UNION ALL ".join(SOURCES[name].lines(name) for name in sorted(sources)) + " ORDER BY nth"
-
-
 @query
 def lines(tx: Transaction, after: Mapping[Backlog, str], most: int) -> dict[Line, int]:
     """Of each backlog, the next lines `after` a tenant that have work due, and how much, counted as far as `most`."""
     named = {" ".join(backlog): backlog for backlog in after}
-    sql = _lines(frozenset(backlog.source for backlog in after))
-    rows = tx.all(dict, sql, names=json.dumps({name: after[it] for name, it in named.items()}), most=most)
+    rows = tx.all(dict, _LINES, names=json.dumps({name: after[it] for name, it in named.items()}), most=most)
     return {Line(named[row["backlog"]], row["whose"]): row["length"] for row in rows}
 
 
