@@ -5,8 +5,8 @@ A broker's queue is first in, first out. So a worker with more work due than it 
 
 import math
 import time
-from collections.abc import Sequence
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import backlogs, due, runs
@@ -95,22 +95,20 @@ class Feeder:
     def _lines(self, overdue: list[Backlog], room: int) -> dict[Line, int]:
         after = {backlog: self._passed.get(backlog, "") for backlog in overdue}
         lengths = backlogs.lines(self._journal, after, room + 1)
-        found = [line.backlog for line in lengths]
-        if ended := {it: "" for it in overdue if after[it] and found.count(it) < MOST_LINES}:  # go round again
+        many = _with_many(lengths)
+        if ended := {it: "" for it in overdue if after[it] and it not in many}:  # go round again
             lengths |= backlogs.lines(self._journal, ended, room + 1)
         return lengths
 
     def _take(self, lengths: dict[Line, int], room: int, now: float) -> int:
         shares = self._turns.share(lengths, room, now)
-        found = [line.backlog for line in lengths]
-        many = {backlog for backlog in set(found) if found.count(backlog) >= MOST_LINES}
+        many = _with_many(lengths)
         self._passed = {backlog: tenant for backlog, tenant in self._passed.items() if backlog in many}
         self._passed |= {line.backlog: line.tenant for line in lengths if line in shares and line.backlog in many}
-        sources = list(dict.fromkeys(line.backlog.source for line in shares))
-        in_order = sorted(shares.items(), key=lambda share: sources.index(share[0].backlog.source))
         taken = 0
-        for source, its_shares in groupby(in_order, lambda share: share[0].backlog.source):
-            for hint in backlogs.take(self._journal, source, list(its_shares)):
+        for source in dict.fromkeys(line.backlog.source for line in shares):
+            its_shares = [(line, share) for line, share in shares.items() if line.backlog.source == source]
+            for hint in backlogs.take(self._journal, source, its_shares):
                 self._deliver(hint, is_taken=True)
                 taken += 1
         return taken
@@ -135,3 +133,8 @@ class Feeder:
     def _replay(self, rows: list[RunRow]) -> None:
         for hint in dict.fromkeys(runs.hint(row) for row in rows):
             self._deliver(hint._replace(review=True))
+
+
+def _with_many(lines: Iterable[Line]) -> set[Backlog]:
+    """The backlogs that may have more lines than one look finds."""
+    return {backlog for backlog, count in Counter(line.backlog for line in lines).items() if count >= MOST_LINES}
