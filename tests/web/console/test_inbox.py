@@ -58,7 +58,7 @@ def test_a_refused_edit_keeps_what_was_typed_and_the_loser_is_told_who_won(conso
     late = console.logged_in("erin")("/")
     page = console.logged_in()("/").press("approve", {"field.0": "1,000", "comment": "Agreed"})
     assert page.status == 422 and "amount" in page.text and run.status() == "paused"
-    assert page.forms[-1]["fields"]["field.0"] == "1,000"
+    assert "1,000" in page.forms[-1]["fields"].values()
     page.press("approve", {"field.0": "150,50"})
     assert (decision_of(run)["edit"], decision_of(run)["comment"]) == ({"amount": "150.50"}, "Agreed")
     page = late.press("reject")
@@ -86,12 +86,12 @@ def test_a_question_is_answered_in_a_form_made_from_its_schema(console):
     ],
 )
 def test_an_answer_of_each_kind(schema, typed, value):
-    assert fields.answer_from(schema, {"field.0": typed}) == value
+    assert fields.answer_from(schema, {"field.a.0": typed}, "a") == value
 
 
 def test_an_answer_that_is_not_json_is_refused():
     with pytest.raises(InvalidValue, match="Your answer is not JSON"):
-        fields.answer_from({"type": "array"}, {"field.0": "[1"})
+        fields.answer_from({"type": "array"}, {"field.a.0": "[1"}, "a")
 
 
 def test_a_budget_is_topped_up(console):

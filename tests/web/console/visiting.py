@@ -1,5 +1,6 @@
 """The console in this process, and a visitor to it."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
@@ -53,7 +54,9 @@ class Page(HTMLParser):
 
     def press(self, button, typed=None, headers=None):
         form = next(form for form in self.forms if button in form["buttons"])
-        sent = form["fields"] | ({form["buttons"][button]: button} if button else {}) | (typed or {})
+        sent = form["fields"] | ({form["buttons"][button]: button} if button else {})
+        for name, text in (typed or {}).items():  # "field.0" and "comment" stand for this card's own
+            sent[next((own for own in form["fields"] if re.sub(r"\.[^.]+", "", own, count=1) == name), name)] = text
         return Page(
             self.http, self.http.post(urljoin(str(self.response.url), form["action"]), data=sent, headers=headers)
         )

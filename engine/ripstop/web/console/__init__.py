@@ -2,14 +2,14 @@
 
 from fastapi import FastAPI
 
-from ripstop.web.console import assets, decisions, login, reports, runs
+from ripstop.web.console import assets, decisions, doubts, login, reports, runs
 from ripstop.web.console.pages import no_such_route
 
 __all__ = ["install"]
 
 
 def install(app: FastAPI) -> None:
-    for part in (assets, login, decisions, runs, reports):
+    for part in (assets, login, decisions, doubts, runs, reports):
         app.include_router(part.router, include_in_schema=False)
     for status in (404, 405):
         app.add_exception_handler(status, no_such_route)

@@ -1,17 +1,15 @@
-"""All that a page shows of a decision, or of a step in doubt."""
+"""All that a page shows of a decision."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ripstop.client import ApprovalInfo, DoubtInfo, Usage
+from ripstop.client import ApprovalInfo, Usage
 from ripstop.client.info import shown_inputs
-from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import console, views
-from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, error_line
+from ripstop.kernel.records import Kind
 from ripstop.web.console import conversation, fields
 
 IN_A_LIST, ALONE = 5, 100  # how many steps of the conversation a card has
@@ -37,14 +35,6 @@ class Card:
     def is_long(self) -> bool:
         """Whether it needs a page of its own. Nobody may approve arguments that are cut short."""
         return len(codec.dumps([self.approval.arguments, self.approval.question])) > _LONGEST_IN_A_LIST
-
-
-@dataclass(frozen=True)
-class Doubt:
-    step: StepRow
-    arguments: dict[str, Any]
-    error: str | None
-    wait: DoubtInfo | None
 
 
 def cards(journal: Journal, approvals: Sequence[ApprovalInfo], depth: int) -> list[Card]:
@@ -77,18 +67,5 @@ def _skips_steps(earlier: list[console.Earlier]) -> bool:
 
 def _fields(approval: ApprovalInfo) -> list[fields.Field]:
     if approval.kind == "approval":
-        return fields.for_edit(approval.schema, approval.arguments)
-    return fields.for_answer(approval.schema or {})
-
-
-def doubts(journal: Journal, viewer: Bearer, run: str | None, limit: int) -> list[Doubt]:
-    """Those of a run, or else all that the viewer may resolve."""
-    if run is None and viewer.scope != "all":
-        return []
-    roles = None if run is not None or viewer.roles is None else list(viewer.roles)
-    steps = console.doubts(journal, viewer.tenant, roles, run, limit)
-    now = views.now(journal) if steps else 0.0
-    return [
-        Doubt(step, conversation.arguments_used(step), error_line(step.error), DoubtInfo.of(step, now))
-        for step in steps
-    ]
+        return fields.for_edit(approval.schema, approval.arguments, approval.id)
+    return fields.for_answer(approval.schema or {}, approval.id)

@@ -14,6 +14,7 @@ from ripstop.notices import links
 from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import cards, fields
+from ripstop.web.console.doubts import list_doubts
 from ripstop.web.console.login import Form, Viewer, ViewersClient, ViewersForm, check_origin, proof_of
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
@@ -26,7 +27,7 @@ router = new_router()
 def inbox_page(request: Request, viewer: Viewer, client: ViewersClient, after: str = "", done: str = "") -> Response:
     journal = journal_of(request)
     approvals = client.approvals(roles=viewer.roles, after=after or None, limit=_PAGE + 1)
-    doubts = [] if after else cards.doubts(journal, viewer, None, _MOST_DOUBTS + 1)
+    doubts = [] if after else list_doubts(journal, viewer, None, _MOST_DOUBTS + 1)
     return page(
         request,
         "inbox",
@@ -90,10 +91,10 @@ def _decide(
     edit = value = None
     try:
         if verdict == "approve" and approval.kind == "approval":
-            edit = fields.edit_from(fields.for_edit(approval.schema, approval.arguments), form)
+            edit = fields.edit_from(fields.for_edit(approval.schema, approval.arguments, approval.id), form)
         elif verdict == "answer":
-            value = fields.answer_from(approval.schema or {}, form)
-        comment = form.get("comment", "").strip()
+            value = fields.answer_from(approval.schema or {}, form, approval.id)
+        comment = fields.comment_from(form, approval.id)
         actions.decide(client, bearer, approval.id, verdict, edit=edit, value=value, comment=comment)
     except (InvalidValue, Conflict, Expired) as error:
         return _alone(request, client.approval(approval.id), action, form, error)

@@ -40,11 +40,11 @@ class Field:
         return self.choices[typed] if typed in self.choices else read(typed, self.schema, self.name, self.root)
 
 
-def for_edit(schema: dict[str, Any] | None, arguments: Mapping[str, Any]) -> list[Field]:
+def for_edit(schema: dict[str, Any] | None, arguments: Mapping[str, Any], card: str) -> list[Field]:
     if not schema:
         return []
     return [
-        _field(n, name, part, schema, arguments.get(name, _NOTHING), required=False)
+        _field(f"field.{card}.{n}", name, part, schema, arguments.get(name, _NOTHING), required=False)
         for n, (name, part) in enumerate(schema["properties"].items())
     ]
 
@@ -56,18 +56,18 @@ def edit_from(fields: list[Field], form: Mapping[str, str]) -> dict[str, Any] | 
     } or None
 
 
-def for_answer(schema: dict[str, Any]) -> list[Field]:
+def for_answer(schema: dict[str, Any], card: str) -> list[Field]:
     """A field for each member of an object, or else one for the whole answer."""
     if (record := _record(schema)) is None:
-        return [_field(0, "Your answer", schema, schema, _NOTHING, required=True, alone=True)]
+        return [_field(f"field.{card}.0", "Your answer", schema, schema, _NOTHING, required=True, alone=True)]
     return [
-        _field(n, name, part, schema, _default(part), required=name in record.get("required", ()))
+        _field(f"field.{card}.{n}", name, part, schema, _default(part), required=name in record.get("required", ()))
         for n, (name, part) in enumerate(record["properties"].items())
     ]
 
 
-def answer_from(schema: dict[str, Any], form: Mapping[str, str]) -> Any:
-    fields = for_answer(schema)
+def answer_from(schema: dict[str, Any], form: Mapping[str, str], card: str) -> Any:
+    fields = for_answer(schema, card)
     for each in fields:
         if each.required and not each.nullable and not form.get(each.id, "").strip():
             raise InvalidValue(f"{each.name} is empty. Fill it in, or reject the question.")
@@ -75,6 +75,10 @@ def answer_from(schema: dict[str, Any], form: Mapping[str, str]) -> Any:
         return fields[0].value(form.get(fields[0].id, ""))
     given = [each for each in fields if each.required or form.get(each.id, each.text) != each.text]
     return {each.name: each.value(form.get(each.id, "")) for each in given}
+
+
+def comment_from(form: Mapping[str, str], card: str) -> str:
+    return form.get(f"comment.{card}", "").strip()
 
 
 def _record(schema: dict[str, Any]) -> dict[str, Any] | None:
@@ -87,7 +91,7 @@ def _default(schema: Any) -> Any:
 
 
 def _field(
-    n: int, name: str, schema: Any, root: dict[str, Any], value: Any, required: bool, alone: bool = False
+    id: str, name: str, schema: Any, root: dict[str, Any], value: Any, required: bool, alone: bool = False
 ) -> Field:
     branches = alternatives_of(schema, root)
     others = [branch for branch in branches if branch.get("type") != "null"]
@@ -111,7 +115,7 @@ def _field(
         control, text = "json", "" if value is _NOTHING else visible(as_json(value), keep="\n")
         hints.append("As JSON")
     hint = " · ".join(filter(None, hints))
-    return Field(f"field.{n}", name, control, text, hint, required, nullable, choices, schema, root, value)
+    return Field(id, name, control, text, hint, required, nullable, choices, schema, root, value)
 
 
 def _label(option: Any) -> str:

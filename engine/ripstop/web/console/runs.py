@@ -14,6 +14,7 @@ from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import cards, history, timeline
+from ripstop.web.console.doubts import list_doubts
 from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
@@ -75,24 +76,11 @@ def operate(request: Request, id: str, viewer: Viewer, client: ViewersClient, fo
             case "resume":
                 actions.permit(viewer, "resume", run)
                 run.resume(by=viewer.name)
-            case "happened" | "retry" | "fail":
-                actions.resolve(viewer, run, form.get("step", ""), comment=comment, **_outcome(run, form))
             case _:
-                raise HTTPException(422, "Choose to cancel, resume or resolve.")
+                raise HTTPException(422, "Choose to cancel or resume.")
     except (InvalidValue, Conflict) as error:
-        return _run(request, viewer, client, run, None, form, error)
+        return _run(request, viewer, client, run, None, error)
     return see(Urls(request).run(run.id))
-
-
-def _outcome(run: Run[Any], form: dict[str, str]) -> dict[str, Any]:
-    """The form names the attempt that its page showed, so that an old page cannot answer for a later one."""
-    attempt, result = form.get("attempt", ""), form.get("result", "").strip()
-    if not (attempt.isdecimal() and len(attempt) < 10):
-        raise InvalidValue("The form names no attempt. Reload its page.")
-    outcome = {form["operation"]: True, "attempt": int(attempt)}
-    if result and form["operation"] != "happened":
-        raise InvalidValue("A result goes only with a step that happened. Clear it, or say that it happened.")
-    return outcome | {"result": run._read_result(form.get("step", ""), result)} if result else outcome
 
 
 def _run(
@@ -101,12 +89,11 @@ def _run(
     client: ViewersClient,
     run: Run[Any],
     first: int | None,
-    typed: dict[str, str] | None = None,
     error: Exception | None = None,
 ) -> Response:
     connection, now = Connection(request.app.state.settings, viewer.tenant), time.time()
     journal, row = connection.journal, connection.run(run.id)
-    doubts = cards.doubts(journal, viewer, run.id, _MOST_CARDS)
+    doubts = list_doubts(journal, viewer, run.id, _MOST_CARDS)
     return page(
         request,
         "run",
@@ -125,7 +112,6 @@ def _run(
         may_cancel=row.ended_at is None and not actions.refusal(viewer, "cancel", run),
         may_resume=row.status == RunStatus.STUCK and not actions.refusal(viewer, "resume", run),
         flower=_in_flower(request, viewer, run.id),
-        typed=typed or {},
         error=error,
         now=now,
     )
