@@ -9,11 +9,13 @@ from typing import Literal, cast
 from ripstop.errors import Conflict, NotFound, suggestion
 from ripstop.journal.db.transactions import Journal, Transaction, query, statement, transaction
 from ripstop.journal.tables.access import TokenRow
+from ripstop.journal.tables.identity import JournalRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 
 Scope = Literal["all", "decide", "start"]
 
+PREFIX = "ripstop_"
 _ID_LENGTH = 12
 
 
@@ -116,13 +118,30 @@ def end_login(tx: Transaction, secret: str) -> None:
     tx.run("DELETE FROM ripstop_logins WHERE hash = :hash", hash=hash_of(secret))
 
 
+def form_key(journal: Journal) -> str:
+    """A random key that all of a journal's servers share. The first to need it makes it."""
+    if (key := _form_key(journal)) is None:
+        _offer_form_key(journal, secrets.token_urlsafe(32))
+    return key or form_key(journal)
+
+
+@query
+def _form_key(tx: Transaction) -> str | None:
+    return tx.one(JournalRow, "SELECT form_key FROM ripstop_journal").form_key
+
+
+@statement
+def _offer_form_key(tx: Transaction, form_key: str) -> None:
+    tx.run("UPDATE ripstop_journal SET form_key = :form_key WHERE form_key IS NULL", form_key=form_key)
+
+
 def hash_of(token: str) -> str:
     # A token is 256 random bits, so a salt or a slow hash would add nothing.
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def _new() -> str:
-    return f"ripstop_{secrets.token_urlsafe(32)}"
+    return f"{PREFIX}{secrets.token_urlsafe(32)}"
 
 
 def _bearer(row: TokenRow) -> Bearer:

@@ -96,9 +96,7 @@ def needs(operation: Operation) -> Any:
 
 def permit_auto_approval(bearer: Bearer) -> None:
     if _lacks(bearer, AUTO_APPROVE_ROLE):
-        raise HTTPException(
-            403, f"autoApprove needs the role {AUTO_APPROVE_ROLE}, which the token of {bearer.name} lacks."
-        )
+        raise HTTPException(403, f"autoApprove needs the role {AUTO_APPROVE_ROLE}, which {bearer.name} lacks.")
 
 
 def resolve(bearer: Bearer, run: Run[Any], step: str, **outcome: Any) -> None:
@@ -122,4 +120,4 @@ def release_key(client: Client, bearer: Bearer, key: str, comment: str | None, i
 def _lacks(bearer: Bearer, role: str | None) -> str | None:
     if role is None or bearer.roles is None or role in bearer.roles:
         return None
-    return f"This needs the role {role}, which the token of {bearer.name} lacks."
+    return f"This needs the role {role}, which {bearer.name} lacks."

@@ -13,13 +13,14 @@ from ripstop.journal.reads import views
 from ripstop.settings import Settings
 from ripstop.web import agents, approvals, console, keys, runs, tools
 from ripstop.web.access import CallersClient, authenticate, journal_of
+from ripstop.web.host_login import Authenticate
 from ripstop.web.limits import Guesses, Limits
 from ripstop.web.responses import ERROR_HANDLERS, Json, ProblemDetails, SecurityHeaders, problems
 
 _CLIENTS_KEPT = 1000
 
 
-def build(settings: Settings, code: App | None, flower_url: str | None) -> FastAPI:
+def build(settings: Settings, code: App | None, flower_url: str | None, host_login: Authenticate | None) -> FastAPI:
     app = FastAPI(
         title="ripstop",
         version=version("ripstop"),
@@ -28,7 +29,7 @@ def build(settings: Settings, code: App | None, flower_url: str | None) -> FastA
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.settings, app.state.app, app.state.flower_url = settings, code, flower_url
-    app.state.guesses = Guesses()
+    app.state.guesses, app.state.authenticate = Guesses(), host_login
     # An app's client is kept, since a new one would ask the app's servers for their tools again.
     app.state.clients = lru_cache(_CLIENTS_KEPT)(code.client) if code else partial(Client.from_settings, settings)
     app.add_middleware(Limits, largest_body=settings.max_payload)

@@ -15,7 +15,7 @@ from ripstop.client import Client, Run, RunInfo, StepInfo
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.kernel.workflows import Registry
 from ripstop.web import actions, events
-from ripstop.web.access import Caller, CallersClient, still_valid
+from ripstop.web.access import Caller, CallersClient, Login
 from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
 from ripstop.web.responses import Json, Page, problems
 
@@ -92,7 +92,7 @@ def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
     actions.permit(caller, "start")
     given = Start.parse(body)
     if caller.tenant is not None and given.tenant not in (None, caller.tenant):
-        raise HTTPException(403, f"The token of {caller.name} starts runs only for the tenant {caller.tenant}.")
+        raise HTTPException(403, f"{caller.name} starts runs only for the tenant {caller.tenant}.")
     workflow, inputs = given.workflow.strip(), untyped(given.inputs or {})
     if request.app.state.app is not None:
         _check(request.app.state.app.registry, workflow, inputs)
@@ -150,14 +150,14 @@ def resume_run(caller: Caller, run: CallersRun) -> Json:
 
 @router.get(f"{_RUN}/events", response_class=Response, responses=problems(404) | events.DOCUMENTED)
 def follow_run(
-    request: Request,
+    login: Annotated[Login, Depends()],
     run: CallersRun,
     last_event_id: Annotated[str | None, Header(description="Go on after this event.")] = None,
     after: Annotated[str | None, Query(description="The same, for a first connection.")] = None,
     follow: Annotated[bool, Query(description="False stops at the present.")] = True,
 ) -> Response:
     """Server-sent events, from the run's start to its end."""
-    return events.stream(run, last_event_id or after or None, still_valid(request), follow=follow)
+    return events.stream(run, last_event_id or after or None, login, follow=follow)
 
 
 @router.get(_RUN, response_model=RunWithSteps, responses=problems(404))

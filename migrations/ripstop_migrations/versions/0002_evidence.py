@@ -53,6 +53,7 @@ def upgrade() -> None:
         sa.Column("seed", sa.Text()),
         sa.Column("restored_at", sa.Double()),
         sa.Column("pruned_through", sa.Double()),
+        sa.Column("form_key", sa.Text()),
     )
     op.execute("INSERT INTO ripstop_journal (id) VALUES (1)")
     _carry_over_open_work()

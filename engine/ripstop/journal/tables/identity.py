@@ -13,3 +13,4 @@ class JournalRow(Table, table=True):
     seed: str | None = string()  # makes the seeds of scheduled runs
     restored_at: float | None = moment()  # when it was last found to have lost commits
     pruned_through: float | None = moment()  # runs that ended before this may have been pruned
+    form_key: str | None = string()  # makes the console's CSRF tokens under a host application's login

@@ -9,7 +9,9 @@ __all__ = ["install"]
 
 
 def install(app: FastAPI) -> None:
-    for part in (assets, login, decisions, doubts, runs, reports):
+    for part in (assets, decisions, doubts, runs, reports):
         app.include_router(part.router, include_in_schema=False)
+    if app.state.authenticate is None:
+        app.include_router(login.router, include_in_schema=False)
     for status in (404, 405):
         app.add_exception_handler(status, no_such_route)

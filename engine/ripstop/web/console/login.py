@@ -1,24 +1,30 @@
 """Logging in and out, and refusing forms that another site posted.
 
-The cookie holds a login's secret, whose token is looked up again for each page.
+The cookie holds a login's secret, whose token is looked up again for each page. Under a host application's
+login, the console has no cookie and none of these routes.
 """
 
 import hmac
+import json
 import re
 import secrets
 from typing import Annotated
 from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from ripstop.client import Client
 from ripstop.journal import api_tokens
+from ripstop.web import host_login
 from ripstop.web.access import identify, journal_of
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
 
 _LOGIN, _VISIT = "ripstop_login", "ripstop_visit"  # the second ties the login form to a browser
 _LASTS = 14 * 24 * 3600
+_ENDED = "Your login has ended, so nothing was done."
+_CHALLENGE = {"WWW-Authenticate": 'Cookie realm="ripstop"'}
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 router = new_router()
@@ -48,14 +54,32 @@ def check_origin(request: Request, form: dict[str, str], secret: str | None) -> 
         raise HTTPException(403, "This form is out of date or came from another site. Reload its page and try again.")
 
 
-def _viewer(request: Request) -> api_tokens.Bearer:
-    secret = request.cookies.get(_LOGIN, "")
+async def _viewer(request: Request) -> api_tokens.Bearer:
+    if host_login.is_used(request):
+        bearer = await _hosts_viewer(request)
+        # No cookie is part of it, since a neighbouring site can plant one. Every server process makes the same.
+        key = await run_in_threadpool(lambda: api_tokens.form_key(journal_of(request)))
+        secret = json.dumps([key, bearer.name, bearer.tenant])
+    else:
+        secret = request.cookies.get(_LOGIN, "")
+        bearer = await run_in_threadpool(_own_viewer, request, secret)
+    request.state.viewer, request.state.form_secret, request.state.csrf = bearer, secret, proof_of(secret)
+    return bearer
+
+
+async def _hosts_viewer(request: Request) -> api_tokens.Bearer:
+    if (bearer := await host_login.caller(request)) is None:
+        raise HTTPException(401, _ENDED if request.method == "POST" else host_login.NOT_LOGGED_IN, _CHALLENGE)
+    if bearer.scope == "start":
+        raise HTTPException(403, f"{bearer.name} may only start and read runs, and may not use the console.")
+    return bearer
+
+
+def _own_viewer(request: Request, secret: str) -> api_tokens.Bearer:
     if not secret or (bearer := api_tokens.find_login(journal_of(request), secret)) is None:
         raw_path = request.scope.get("raw_path", b"").decode("latin-1")
         asked = raw_path + (f"?{request.url.query}" if request.url.query else "")
-        problem = "Your login has ended, so nothing was done." if request.method == "POST" else None
-        raise Interruption(_form(request, 401, asked, problem))
-    request.state.viewer, request.state.csrf = bearer, proof_of(secret)
+        raise Interruption(_form(request, 401, asked, _ENDED if request.method == "POST" else None))
     return bearer
 
 
@@ -70,7 +94,7 @@ ViewersClient = Annotated[Client, Depends(_client)]
 
 
 def _checked(request: Request, _: Viewer, form: Form) -> dict[str, str]:
-    check_origin(request, form, request.cookies[_LOGIN])
+    check_origin(request, form, request.state.form_secret)
     return form
 
 
@@ -110,7 +134,7 @@ def _form(request: Request, status: int, asked: str, problem: str | None) -> Res
     if visit != request.cookies.get(_VISIT):
         _set_cookie(request, response, _VISIT, visit, None)
     if status == 401:
-        response.headers["WWW-Authenticate"] = 'Cookie realm="ripstop"'
+        response.headers.update(_CHALLENGE)
     return response
 
 

@@ -10,11 +10,13 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.exceptions import HTTPException
 
+from ripstop.web import host_login
 from ripstop.web.console import assets, filters
 from ripstop.web.responses import as_problem, refusal_of
 
 _HEADERS = {"Referrer-Policy": "no-referrer", "X-Robots-Tag": "noindex"}  # a notice's link is a secret
 _TITLES = {
+    401: "You are not logged in",
     403: "That is not allowed",
     404: "There is nothing here",
     405: "There is nothing here",
@@ -62,6 +64,7 @@ class Interruption(Exception):
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     state = request.state
     shared = {"url": Urls(request), "viewer": getattr(state, "viewer", None), "csrf": getattr(state, "csrf", "")}
+    shared["host_login"] = host_login.is_used(request)
     html = _templates.get_template(f"{template}.html").render(shared | values)
     return HTMLResponse(html.encode(errors="backslashreplace"), status)
 
