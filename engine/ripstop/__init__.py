@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ripstop.errors import WouldRepeat as WouldRepeat
     from ripstop.guards import Guard as Guard
     from ripstop.kernel.approvals import Approval as Approval
+    from ripstop.kernel.approvals import Escalate as Escalate
     from ripstop.kernel.budgets.budget import Budget as Budget
     from ripstop.kernel.context import Context as Context
     from ripstop.kernel.current import current_step as current_step
@@ -49,7 +50,7 @@ else:  # imported on first use, so that the command line starts without pydantic
             GuardBlocked InvalidValue KeyConflict MissingKey NotDone NotFound OutcomeUnknown
             Rejected RipstopError RunFailed StepFailed TurnLimitReached UsageError WouldRepeat""",
         ".guards": "Guard",
-        ".kernel.approvals": "Approval",
+        ".kernel.approvals": "Approval Escalate",
         ".kernel.budgets.budget": "Budget",
         ".kernel.context": "Context",
         ".kernel.current": "current_step",

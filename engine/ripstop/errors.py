@@ -124,7 +124,8 @@ class AlreadyDecided(Conflict):
         self.approval, self.decision, self.by = approval, decision, by
 
     def __str__(self) -> str:
-        return f"Approval {self.approval} is already decided: {self.by} chose to {self.decision}."
+        first = f"{self.by} chose to {self.decision}"
+        return f"Approval {self.approval} is already decided: {first}. What you sent was not stored."
 
 
 class WouldRepeat(Conflict):

@@ -24,7 +24,7 @@ from ripstop.client.tools import Tools
 from ripstop.errors import InvalidValue, NotFound, suggestion
 from ripstop.journal import pruning
 from ripstop.journal.lifecycle import approvals, key_releases, runs
-from ripstop.journal.lifecycle.approvals import HumanDecision
+from ripstop.journal.lifecycle.approvals import HumanDecision, Verdict
 from ripstop.journal.reads import audit, views
 from ripstop.journal.schedules import schedules
 from ripstop.journal.tables import StepRow
@@ -194,25 +194,36 @@ class Client:
         """An approval or question, open or not. Raises NotFound."""
         return ApprovalInfo.of(self._approval_row(id))
 
-    def approve(self, id: str, *, by: str, edit: Mapping[str, Any] | None = None, comment: str | None = None) -> None:
-        """Let a held step run, with `edit` in place of some of its editable arguments.
+    def approve(
+        self,
+        id: str,
+        *,
+        by: str,
+        edit: Mapping[str, Any] | None = None,
+        comment: str | None = None,
+        revision: str | None = None,
+        anonymous: bool = False,
+    ) -> None:
+        """Approve a held step, with `edit` in place of some of its editable arguments. It runs once enough have.
 
+        With the `revision` that the person saw, it raises Conflict if another approver has edited the call since.
+        An `anonymous` approval, whose `by` names no person, is refused where several approvers may be needed.
         Like `reject` and `answer`, it may raise AlreadyDecided, Expired, InvalidValue or NotFound, changing nothing.
         """
         if edit is not None and not isinstance(edit, Mapping):
             raise InvalidValue(f"An edit maps arguments to new values, and {edit!r:.80} does not.")
         limit = self._connection.settings.max_payload
         plain, types = Packed.of(pack_unchecked(edit, "The edit", limit) if edit else None)
-        self._decide(id, HumanDecision("approve", person(by), check_comment(comment), edit=plain, types=types))
+        self._decide(id, "approve", by, comment, edit=plain, types=types, revision=revision, anonymous=anonymous)
 
-    def reject(self, id: str, *, by: str, comment: str | None = None) -> None:
+    def reject(self, id: str, *, by: str, comment: str | None = None, revision: str | None = None) -> None:
         """Refuse a held step or a question. The workflow gets Rejected; an agent is told, with the comment."""
-        self._decide(id, HumanDecision("reject", person(by), check_comment(comment)))
+        self._decide(id, "reject", by, comment, revision=revision)
 
     def answer(self, id: str, value: Any, *, by: str, comment: str | None = None) -> None:
         """Answer a question."""
         plain, types = self._connection.pack(value, "The answer")
-        self._decide(id, HumanDecision("answer", person(by), check_comment(comment), value=plain, types=types))
+        self._decide(id, "answer", by, comment, value=plain, types=types)
 
     def key(self, key: str) -> KeyInfo:
         """What one of this tenant's business keys holds, and who has released it. Raises NotFound."""
@@ -362,7 +373,8 @@ class Client:
             raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
         return row
 
-    def _decide(self, id: str, decision: HumanDecision) -> None:
+    def _decide(self, id: str, verdict: Verdict, by: str, comment: str | None, **given: Any) -> None:
+        decision = HumanDecision(verdict, person(by), check_comment(comment), **given)
         id = check_label(id, "An approval's id").lower()
         approvals.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
 

@@ -7,12 +7,14 @@ from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
 from ripstop.journal.lifecycle import unknown_outcomes
+from ripstop.journal.lifecycle.approvals import is_open
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.lifecycle.steps import is_unknown, policy_of
+from ripstop.journal.lifecycle.tallies import Tally, revision_of
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.kernel import codec
+from ripstop.kernel import codec, decisions, summaries
 from ripstop.kernel.records import Kind, error_line
-from ripstop.kernel.states import StepStatus
+from ripstop.kernel.states import StepStatus, Wait
 from ripstop.kernel.workflows import OVERRIDES
 from ripstop.memory.tables import MemoryRow
 from ripstop.sessions.store import content_of
@@ -107,6 +109,8 @@ class RunInfo(_Info):
     restored_at: datetime | None
     priority: str
     waits_for: Literal["seat"] | None
+    user: str | None
+    started_by: str | None
 
     @classmethod
     def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str]) -> Self:
@@ -134,6 +138,8 @@ class RunInfo(_Info):
             restored_at=moment(row.restored_at),
             priority=row.priority,
             waits_for=None if row.in_line_at is None else "seat",
+            user=row.user_id,
+            started_by=row.started_by,
         )
 
 
@@ -243,10 +249,15 @@ class StepInfo(_Info):
 class ApprovalInfo(_Info):
     """An approval or a question, as `kind` says. `schema` is the JSON Schema of an edit or an answer.
 
+    `arguments` is the call as it stands, with the edit of an earlier approver, `edited_by`. `asked` is the workflow's.
+    `revision` changes with them. `amounts` names those that are worth adding up.
+    It needs `approvers` different people, and has `approvals` from those in `approved_by`. The number is None until the
+    rule has said. They need `role`, or the role that it was `escalated_to`.
     `question` is what the workflow asks, which an approval has only from a script's `approve`.
-    `reason` is why a ladder or a lack of confidence holds the call, or tells of an earlier call like it.
-    One that `insists` must be read by a person: no approval in advance covers it, and no script of yours should.
-    `problem` says why an earlier edit was sent back by the step's own validators.
+    `reason` is why a ladder or a lack of confidence holds the call, or tells of an earlier call like it. `why` is that
+    or else the rule's reason. One that `insists` must be read by a person: no approval in advance covers it, and no
+    script of yours should.
+    While it is `in_review`, a worker has yet to look at an edit or an answer. `problem` says why it sent one back.
     """
 
     id: str
@@ -266,29 +277,69 @@ class ApprovalInfo(_Info):
     created_at: datetime
     expires_at: datetime | None
     insists: bool
+    summary: str | None
+    summary_template: str | None
+    description: str | None
+    why: str | None
+    asked: dict[str, Any]
+    amounts: list[str]
+    revision: str
+    edited_by: str | None
+    approvers: int | None
+    approved_by: list[str]
+    approvals: list[dict[str, Any]]
+    escalated_to: str | None
+    in_review: bool
 
     @classmethod
     def of(cls, row: StepRow) -> Self:
-        request, is_question = codec.loads(row.request), row.kind == Kind.QUESTION
+        request, is_question, tally = codec.loads(row.request), row.kind == Kind.QUESTION, Tally.of(row)
+        arguments, template = tally.arguments(row), request.get("summary")
+        approvals = decisions.approvals_in(codec.loads(row.decision)) or tally.approvals
+        problem = error_line(row.error) or (request.get("rule_failure") if tally.approvers is None else None)
         return cls(
             id=row.approval_id or "",
             kind="question" if is_question else "approval",
             run=row.run_id,
             step=row.key,
             name=row.name,
-            arguments={} if is_question else codec.loads(row.input),
+            arguments={} if is_question else arguments,
             question=request["question"],
             reason=request.get("reason"),
-            role=row.role,
+            role=request["role"],
             editable=list(request["schema"]["properties"]) if request["schema"] and not is_question else [],
             schema=request["schema"],
-            open=row.status == "held",
-            problem=error_line(row.error) if row.status == "held" else None,
+            open=is_open(row),
+            problem=problem if row.status == StepStatus.HELD else None,
             decision=_decision(row),
             created_at=moment(row.created_at),
             expires_at=moment(row.expires_at),
             insists=request.get("insist", False),
+            summary=template and summaries.fill(template, arguments),
+            summary_template=template,
+            description=request.get("description"),
+            why=None if is_question else request.get("reason") or _why(row, request),
+            asked={} if is_question else codec.loads(row.input),
+            amounts=request.get("amounts", []),
+            revision=revision_of(arguments),
+            edited_by=tally.edited_by,
+            approvers=tally.approvers,
+            approved_by=[each["by"] for each in approvals],
+            approvals=[_dated({part: each[part] for part in ("by", "comment", "at")}) for each in approvals],
+            escalated_to=row.escalated_to,
+            in_review=row.waits_for == Wait.REVIEW and (is_question or row.decision is None),
         )
+
+
+def _why(row: StepRow, request: dict[str, Any]) -> str:
+    if row.kind == Kind.BUDGET:
+        return "The run's budget is spent."
+    if request["question"] is not None:
+        return "The script asks for approval of this call."
+    if names := request.get("held_for"):
+        return f"The rule of {row.name} holds this call because of its {' and '.join(names)}."
+    is_always = "held_for" in request and names is None
+    return f"Every call of {row.name} needs approval." if is_always else f"The rule of {row.name} holds this call."
 
 
 @dataclass(frozen=True)
@@ -360,8 +411,14 @@ def moment(epoch: float | None) -> datetime | None:
 
 
 def _decision(row: StepRow) -> dict[str, Any] | None:
-    decision: dict[str, Any] | None = codec.loads(row.decision)
-    return decision | {"at": moment(decision["at"]).isoformat()} if decision and "at" in decision else decision
+    if (decision := codec.loads(row.decision)) is None:
+        return None
+    each = {"approvals": [_dated(it) for it in decision["approvals"]]} if "approvals" in decision else {}
+    return _dated(decision) | each
+
+
+def _dated(made: dict[str, Any]) -> dict[str, Any]:
+    return made | {"at": moment(made["at"]).isoformat()} if "at" in made else made
 
 
 def _plain(value: Any) -> Any:

@@ -17,7 +17,7 @@ from ripstop.client.input_validation import check_signal, fit
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
-from ripstop.journal.lifecycle import approvals, forks, parking, signals, stops
+from ripstop.journal.lifecycle import forks, parking, resolutions, signals, stops
 from ripstop.journal.lifecycle.run_seats import Rule
 from ripstop.journal.lifecycle.steps import is_unknown
 from ripstop.journal.reads import views
@@ -194,8 +194,8 @@ class Run(Generic[R]):
     ) -> None:
         """Say what became of a step that is in doubt or waits for reconcile. `step` is its key, or else its name.
 
-        `happened=True` (or `happened=the_result`, or `result=`): it took effect. `retry=True`: it did not, so run
-        it again. `fail=True`: it did not, and the workflow gets StepFailed.
+        `happened=the_result` or `result=`: it took effect. `happened=True` will do if the step may return None.
+        `retry=True`: it did not, so run it again. `fail=True`: it did not, and the workflow gets StepFailed.
 
         With `attempt`, it raises Conflict unless that attempt is the one in doubt.
         """
@@ -206,12 +206,10 @@ class Run(Generic[R]):
             raise InvalidValue(f"attempt is {attempt!r:.80}. Give the number of the attempt that is in doubt.")
         if result is _UNSET:
             result = None if happened is True or happened is _UNSET else happened
-        resolution: approvals.Resolution = "happened" if took_effect else "retry" if retry else "fail"
+        resolution: resolutions.Resolution = "happened" if took_effect else "retry" if retry else "fail"
         value = self._connection.pack(result, "The result")
-        key = self._key_in_doubt(step)
-        approvals.resolve(
-            self._journal, self.id, key, resolution, value, person(by), check_comment(comment), fit, attempt
-        )
+        word = resolutions.Word(resolution, value, person(by), check_comment(comment))
+        resolutions.resolve(self._journal, self.id, self._key_in_doubt(step), word, fit, attempt)
 
     def resume(self, *, by: str | None = None) -> None:
         """Replay a stuck run again, now that its code is fixed."""

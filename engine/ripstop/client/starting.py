@@ -18,6 +18,8 @@ from ripstop.runtime.telemetry.tracing import current_traceparent
 
 class StartOptions(TypedDict, total=False):
     id: str | None
+    user: str | None  # who it is for
+    by: str | None  # who starts it; over HTTP, neither of the two may decide in it
     queue: str | None  # of the run, and of its steps that name none
     priority: str | None  # "high", "normal" or "low"; its children inherit it
     delay: Duration | None
@@ -34,7 +36,7 @@ def new_run(
             f"start has no option {min(unknown)!r}. {suggestion(min(unknown), StartOptions.__annotations__)}"
         )
     name, version = (workflow.name, workflow.version) if isinstance(workflow, Workflow) else (workflow, 0)
-    queue, deadline = options.get("queue"), options.get("deadline")
+    queue, deadline, user, by = options.get("queue"), options.get("deadline"), options.get("user"), options.get("by")
     return NewRun(
         workflow=check_name(name, "A workflow's name"),
         id=run_id(options.get("id"), name),
@@ -46,6 +48,8 @@ def new_run(
         deadline=None if deadline is None else seconds(deadline, "deadline"),
         labels=check_labels(options.get("labels") or {}),
         priority=check_priority(options.get("priority")),
+        user_id=None if user is None else check_label(user, "user"),
+        started_by=None if by is None else check_label(by, "by"),
         trace=current_traceparent(),
     )
 

@@ -4,21 +4,23 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property, wraps
 from random import Random
-from typing import Any, NoReturn, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, NoReturn, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 from uuid import UUID
 
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel import codec
-from ripstop.kernel.approvals import make_request
+from ripstop.kernel.approvals import Escalate, make_request
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, SHARED, ChildBudget
 from ripstop.kernel.budgets.budget import Budget, Spend, check_budget
 from ripstop.kernel.endings import ContinueAsNew
 from ripstop.kernel.execution import SCOPE, Execution
+from ripstop.kernel.futures import StepResult
 from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import Command, Kind
 from ripstop.kernel.shapes import Shape, storable
@@ -50,6 +52,13 @@ class DecisionLike(Protocol[V]):
     """A decision, as far as the kernel knows it."""
 
     async def decide_case(self, ctx: "Context", case: Mapping[str, Any]) -> V: ...
+
+
+class AskOptions(TypedDict, total=False):
+    role: str | None
+    remind: Duration | None
+    escalate: Escalate | None
+    expires: Duration | None
 
 
 class _MustBeAwaited:
@@ -84,11 +93,9 @@ class Context:
         self.run_id, self.tenant = self._start.run, self._start.tenant or None
 
     @overload
-    def step(
-        self, step: Step[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
-    ) -> asyncio.Future[T]: ...
+    def step(self, step: Step[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> StepResult[T]: ...
     @overload
-    def step(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]: ...
+    def step(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> StepResult[T]: ...
     def step(self, step: Step[..., Any], /, *args: Any, **kwargs: Any) -> asyncio.Future[Any]:
         """Run a step on some worker. It starts at once; await the future for its result."""
         if not isinstance(step, Step):
@@ -137,25 +144,28 @@ class Context:
         return self._execution.usage
 
     @overload
-    def ask(self, question: str, *, role: str | None = ..., expires: Duration | None = ...) -> asyncio.Future[str]: ...
+    def ask(self, question: str, **options: Unpack[AskOptions]) -> asyncio.Future[str]: ...
     @overload
-    def ask(
-        self, question: str, *, schema: type[T], role: str | None = ..., expires: Duration | None = ...
-    ) -> asyncio.Future[T]: ...
+    def ask(self, question: str, *, schema: type[T], **options: Unpack[AskOptions]) -> asyncio.Future[T]: ...
     @overload
+    def ask(self, question: str, *, schema: Any, **options: Unpack[AskOptions]) -> asyncio.Future[Any]: ...
     def ask(
-        self, question: str, *, schema: Any, role: str | None = ..., expires: Duration | None = ...
-    ) -> asyncio.Future[Any]: ...
-    def ask(
-        self, question: str, *, schema: Any = str, role: str | None = None, expires: Duration | None = None
+        self,
+        question: str,
+        *,
+        schema: Any = str,
+        role: str | None = None,
+        remind: Duration | None = None,
+        escalate: Escalate | None = None,
+        expires: Duration | None = None,
     ) -> asyncio.Future[Any]:
         """Wait for a person's answer. `schema` is a type or a JSON Schema. Raises Rejected or Expired."""
         if not isinstance(question, str):
             raise InvalidValue(f"A question is text, not {question!r:.80}.")
         shape = None if isinstance(schema, dict) else Shape(schema)
-        request = make_request(
-            role, expires, question=question, schema=shape.schema(for_person=True) if shape else schema
-        )
+        form = shape.schema(for_person=True) if shape else schema
+        request = make_request(role, expires, remind=remind, escalate=escalate, question=question, schema=form)
+        request = replace(request, needs_review=shape is not None and shape.declared.exceeds_schema)
         text, digest = self._payload({"question": question}, "The question")
         return self._execution.issue(Command(Kind.QUESTION, "ask", text, digest, request=request), shape)
 

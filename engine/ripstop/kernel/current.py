@@ -50,6 +50,7 @@ class CurrentStep:
     recorded: EarlierSteps = field(repr=False)
     _open_store: Callable[[Callable[..., Any]], Any] = field(repr=False)
     _stream: Stream = field(repr=False)
+    approved_by: list[str] = field(default_factory=list)  # empty unless the call was held
 
     def store(self, kind: Callable[..., S]) -> S:
         """Data in the journal, by its type: a Protocol, or a NewType if it is only read. See `ripstop.features`."""

@@ -59,7 +59,7 @@ class Execution:
         self._root = "" if start.generation == 1 else f"generation#{start.generation}/"
         self._counts: Counter[str] = Counter()
         self._kinds: Counter[Kind] = Counter()
-        self._open: dict[str, StepFuture] = {}
+        self.open: dict[str, StepFuture] = {}  # by key
         self._effects = ForgottenEffects(self.loop)
         self._working = 0  # open steps that a worker performs
         self._commands: deque[Command] = deque()
@@ -70,7 +70,7 @@ class Execution:
         self.defaults, self.masks = Defaults(self._unmatched, self._note_defaults, start.max_payload), Masks()
         self._late_notes: list[Command] = []  # made while replaying, and stored with the next advance
         self._patches: dict[str, bool] = {}
-        self._stop = Stop(self.loop, self._open, start.format)
+        self._stop = Stop(self.loop, self.open, start.format)
         self.ending: Ending | None = None  # known once the workflow's own coroutine is done
         self._forked = self._closed = False
         self._stuck: Mismatch | None = None
@@ -116,9 +116,9 @@ class Execution:
             ending = replace(ending, budgets=self.bookkeeper.carry())
         status = ending.status if ending else RunStatus.RUNNING if self._working else RunStatus.SLEEPING
         for command in self._commands:  # done this late because a replay needs no schema
-            if isinstance(receive := self._open.get(command.key), Receive):
+            if isinstance(receive := self.open.get(command.key), Receive):
                 command.wants = receive.wants
-        withdrawals = [key for key in self._withdrawals if key in self._open]
+        withdrawals = [key for key in self._withdrawals if key in self.open]
         deadline = self.workflow.deadline if self._applied < 0 else None
         declined = [each for cause, each in self._declined if cause > self._applied]
         if status in (RunStatus.SUCCEEDED, RunStatus.QUEUED):
@@ -139,14 +139,14 @@ class Execution:
         """An estimate of the bytes that it holds."""
         if self.footprint.is_stale():
             self.footprint.measure(self)
-        return self.footprint.size(len(self._open))
+        return self.footprint.size(len(self.open))
 
     def close(self) -> None:
         """Let go of the payloads too. An execution is a cycle, which the garbage collector may leave for long."""
         self._unwind()
-        for each in self._open.values():
+        for each in self.open.values():
             each.break_up_gathers()
-        self._open.clear()
+        self.open.clear()
         self._effects, self.ending = ForgottenEffects(self.loop), None
         vars(self).pop("_main", None)
 
@@ -228,7 +228,7 @@ class Execution:
             self._signals.asked_for.add(command.name)
         else:
             future = StepFuture(self.loop, command, shape, self._withdraw, self.unpack)
-        self._open[key] = future
+        self.open[key] = future
         self._working += future.works
         self.footprint.steps += 1
         self._stop.withdraw_if_stopping(future)
@@ -289,7 +289,7 @@ class Execution:
         self.loop.close()
 
     def _deliver(self, settlement: Settlement) -> None:
-        future = self._open.pop(settlement.key, None)
+        future = self.open.pop(settlement.key, None)
         if future is None and settlement.kind != Kind.CANCEL:
             raise not_asked_for(settlement.key, self.ending)
         self.fed, self.loop.now = settlement.seq, max(self.loop.now, settlement.at)
@@ -298,7 +298,7 @@ class Execution:
             self._drain()
             return
         self._working -= future.works
-        self.footprint.add(settlement.result or settlement.error, in_parallel=bool(self._open))
+        self.footprint.add(settlement.result or settlement.error, in_parallel=bool(self.open))
         self.masks.take_in(settlement.result, f"the result of {settlement.key}")
         if settlement.kind == Kind.MODEL and settlement.result:
             self.usage += Spend.from_plain({**(codec.loads(settlement.result).get("usage") or {}), "calls": 1})
@@ -344,7 +344,7 @@ class Execution:
     def _wait_on(self, receive: Receive) -> None:
         command = receive.renew(self.fed)
         self._commands.append(command)
-        self._open[command.key] = receive
+        self.open[command.key] = receive
 
     def _decline(self, key: str, problem: str | None = None) -> None:
         self._declined.append((self.fed, Declined(key, problem)))
@@ -361,7 +361,7 @@ class Execution:
                     self.loop.drain()
                 if self.loop.refused and not self._stop.failure:
                     self._stop_for_io(self.loop.refused)
-                if not self._open and not self._stop.under_way and not self._main.done():
+                if not self.open and not self._stop.under_way and not self._main.done():
                     raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
             except UsageError as error:
                 self.ending = self._stop.failure or self.ending or Ending(RunStatus.FAILED, error=exception_text(error))
@@ -384,7 +384,7 @@ class Execution:
 
     def _finished(self) -> bool:
         """A run outlasts its workflow until every step that it started has settled."""
-        return self.ending is not None and not self._open
+        return self.ending is not None and not self.open
 
     def _match_stored(self) -> None:
         if self._stuck:

@@ -1,21 +1,31 @@
 """The future of one step, and what its settlement means to the workflow."""
 
+import asyncio
 from collections.abc import Callable
 from contextvars import Context
-from typing import Any
+from typing import Any, TypeVar
 
 from ripstop.errors import ChildFailed, Expired, InvalidValue, KeyConflict, Rejected, StepFailed
 from ripstop.kernel import codec
+from ripstop.kernel.decisions import approved_by
 from ripstop.kernel.loop import Future, Task, WorkflowLoop
-from ripstop.kernel.records import Command, Kind, Settlement
+from ripstop.kernel.records import Command, Kind, Proposal, Review, Settlement
 from ripstop.kernel.shapes import ANYTHING, Packed, Shape
 from ripstop.kernel.states import StepStatus
+from ripstop.redaction import redact
 
 # Restores a result from its step's key, its type, what was stored, and whether that came from outside.
 Unpack = Callable[[str, Shape, Packed, bool], Any]
 
 # A child that has started or a key that was freed cannot be taken back. Nor can a signal, in a run of format 1.
 _IRREVOCABLE = (Kind.RECEIVE, Kind.CHILD, Kind.RELEASE)
+T = TypeVar("T")
+
+
+class StepResult(asyncio.Future[T]):
+    """The type of what `ctx.step` gives."""
+
+    approved_by: list[str]  # once it has settled; empty unless the call was approved
 
 
 class StepFuture(Future):
@@ -35,11 +45,27 @@ class StepFuture(Future):
         self.has_effect = command.policy.effect != "read" if command.policy else self.kind in _IRREVOCABLE
         self.works = command.handler is not None
         self.withdrawn = self.cancel_asked = False
+        self.reviewer = command.reviewer
         self.decision: dict[str, Any] | None = None  # a person's, once settled: by, comment, edit
         self.waiters: list[Task] = []
         # A stop tells the workflow of a cancelled step only after its children end, and they may need what it reserved.
         self.on_kept_back: Callable[[], None] | None = None
         self._shape, self._withdraw, self._unpack = shape, withdraw, unpack
+
+    @property
+    def approved_by(self) -> list[str]:
+        return approved_by(self.decision)
+
+    def review(self, proposal: Proposal) -> Review:
+        """Runs the user's validators and rule, outside the workflow."""
+        try:
+            if self.reviewer:
+                return self.reviewer.review(proposal)
+            if self._shape and proposal.result is not None:
+                self._shape.unpack(Packed.of(proposal.result), from_outside=True)
+        except Exception as error:
+            return Review(problem=redact(str(error) if isinstance(error, InvalidValue) else repr(error)))
+        return Review()
 
     def add_done_callback(self, callback: Any, /, *, context: Context | None = None) -> None:
         if isinstance(task := getattr(callback, "__self__", None), Task):
@@ -86,7 +112,7 @@ class StepFuture(Future):
         except InvalidValue as error:
             if not from_outside:
                 raise
-            if codec.loads(settlement.result) is None and self.works:  # "it happened", with no result to give
+            if codec.loads(settlement.result) is None and self.works:  # format 1 took "it happened" with no result
                 self.set_result(None)
             else:
                 message = f"the value that was given does not fit its type: {error}"

@@ -1,8 +1,9 @@
 """What the kernel and the journal say to each other. Every payload here is JSON text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from ripstop.errors import DetailedError, StepFailed
 from ripstop.kernel import codec
@@ -88,6 +89,39 @@ class Request:
     schema: dict[str, Any] | None = None
     reason: str | None = None
     insist: bool = False  # a person must see this call, whatever was approved in advance
+    approvers: int | None = 1  # different people; None if its rule failed
+    rule_failure: str | None = None
+    recounts: bool = False  # an edit may change how many are needed
+    needs_review: bool = False  # a question's type may refuse an answer that fits its schema
+    summary: str | None = None  # a template
+    description: str | None = None  # what the step does
+    held_for: Sequence[str] | None = None  # the parameters that its rule's `when` reads
+    amounts: Sequence[str] = ()  # the arguments that are worth adding up over many calls
+    remind: float | None = None
+    escalate_after: float | None = None
+    escalate_to: str | None = None
+
+
+class Proposal(NamedTuple):
+    """What a person has given for the step `key`: an edit of its input, or else its result or answer."""
+
+    key: str
+    input: str
+    edit: str | None = None
+    result: str | None = None
+
+
+class Review(NamedTuple):
+    """What the code says of a proposal: the `problem` for which it refuses it, or how many must approve the edit."""
+
+    problem: str | None = None
+    approvers: int | None = None
+    rule_failure: str | None = None
+
+
+class Reviewer(Protocol):
+    def review(self, proposal: Proposal) -> Review:
+        """It may raise whatever a validator does, which refuses the proposal."""
 
 
 @dataclass(slots=True)
@@ -103,6 +137,7 @@ class Command:
     request: Request | None = None
     # What its approval rule asks, even if `when` lets this call pass: an earlier call may be a reason to hold it.
     standby: Request | None = None
+    reviewer: Reviewer | None = None  # not stored: it is the code of this very call
     business_key: str | None = None
     queue: str | None = None
     delay: float | None = None

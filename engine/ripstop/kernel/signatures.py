@@ -10,6 +10,7 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 
+from ripstop.base.typed.schemas import NEEDS_REVIEW
 from ripstop.errors import InvalidValue, UsageError, suggestion
 from ripstop.kernel.schemas import SchemaForPerson, StorableSchema
 from ripstop.kernel.shapes import ANYTHING, Packed, Rules, Shape, Types, explain_refusal, refuse_hidden_secret
@@ -64,6 +65,11 @@ class Signature:
     def draws(self) -> bool:
         return any(shape.declared.draws for shape in self._shapes.values()) or any(map(self._draws, self._defaults))
 
+    def result_schema(self) -> dict[str, Any]:
+        """For a person who must give the result of a call in doubt."""
+        marks = {NEEDS_REVIEW: True} if self.result.declared.exceeds_schema else {}
+        return self.result.schema(for_person=True) | marks
+
     def name_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:
         """The arguments of a Python call, by name."""
         named, rest = dict(kwargs), list(args)
@@ -98,7 +104,7 @@ class Signature:
 
     def pack(self, checked: Mapping[str, Any]) -> Packed:
         """Checked values as they are stored. An approver sees every field, also those that a subclass adds."""
-        return _joined(self._each(checked, lambda shape, value: shape.pack(value, whole=True)))
+        return joined(self._each(checked, lambda shape, value: shape.pack(value, whole=True)))
 
     def unpack(self, packed: Packed, *, from_outside: bool = False, rules: Rules = "passed") -> Arguments:
         """The values that were packed."""
@@ -129,7 +135,7 @@ class Signature:
 
     def as_of_format_1(self, packed: Packed) -> Packed:
         members = members_of(packed)
-        return _joined({name: self._shapes.get(name, ANYTHING).as_of_format_1(each) for name, each in members.items()})
+        return joined({name: self._shapes.get(name, ANYTHING).as_of_format_1(each) for name, each in members.items()})
 
     def as_read_by_format_1(self, packed: Packed, names: Container[str]) -> Arguments:
         """The arguments among `names` that format 1 may have read as other types: untyped ones, and text in a union."""
@@ -257,7 +263,7 @@ def members_of(packed: Packed) -> dict[str, Packed]:
 def pack_unchecked(values: Mapping[str, Any], what: str, limit: int) -> str:
     """The text to store for arguments whose types only the worker knows. `what` names them in the error."""
     with explain_refusal(what):
-        packed = _joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()})
+        packed = joined({name: ANYTHING.pack_unchecked(value) for name, value in values.items()})
         return refuse_hidden_secret(packed.text(limit))
 
 
@@ -265,7 +271,7 @@ def unpack_unchecked(packed: Packed) -> Arguments:
     return {name: ANYTHING.unpack(each) for name, each in members_of(packed).items()}
 
 
-def _joined(members: Mapping[str, Packed]) -> Packed:
+def joined(members: Mapping[str, Packed]) -> Packed:
     types = {name: each.types for name, each in members.items() if each.types}
     return Packed({name: each.plain for name, each in members.items()}, {"of": types} if types else None)
 

@@ -35,6 +35,7 @@ class Wait(StrEnum):
     RETRY = "retry"  # the end of the pause after a failure
     RECONCILE = "reconcile"  # evidence of what became of its call
     CODE = "code"  # a worker whose code accepts its arguments
+    REVIEW = "review"  # the run's code, to look at an edit, an answer or a result that a person has given
     SHARE = "share"  # what a child asks of this run's budget
     DRAW = "draw"  # room in the parent's budget
     RELEASE = "release"  # the freeing of a business key, in the transaction that stores the step
@@ -105,22 +106,24 @@ _GOES_ON = _of(_S.READY, Wait.SEAT)  # a step under a concurrency limit queues f
 _PAUSES = _of(Wait.RETRY, Wait.RATE, Wait.CODE)
 _UNKNOWN = _of(Wait.RECONCILE, _S.IN_DOUBT)
 _CALL_ENDS = _of(_S.SUCCEEDED, _S.FAILED, _S.CANCELLED)
-_FIRST_WAITS = frozenset(Wait) - _PAUSES - _UNKNOWN
+_FIRST_WAITS = frozenset(Wait) - _PAUSES - _UNKNOWN - {Wait.REVIEW}
 
 STEP_TRANSITIONS = (
     # A note is stored as succeeded, and a step that is handed over is stored as running.
     Transition("advance", _of(NEW), _FIRST_WAITS | {_S.HELD, _S.READY, _S.RUNNING, _S.SUCCEEDED}),
     Transition("fork", _of(NEW), SETTLED),
     Transition("admit", _of(Wait.KEY), _GOES_ON | {_S.HELD, _S.SUCCEEDED, _S.FAILED}),
-    Transition("decide", _of(_S.HELD), _GOES_ON | {_S.SUCCEEDED, _S.REJECTED}),
+    Transition("decide", _of(_S.HELD), _GOES_ON | {_S.SUCCEEDED, _S.REJECTED, Wait.REVIEW}),
+    Transition("decide", _of(Wait.REVIEW), _of(_S.REJECTED)),
+    Transition("review", _of(Wait.REVIEW), _GOES_ON | {_S.HELD, _S.SUCCEEDED, _S.IN_DOUBT}),
     Transition("seat", _of(Wait.SEAT), _of(_S.READY)),
     Transition("claim", _of(_S.READY), _of(_S.RUNNING, Wait.RATE)),
     # It is held again if the approver's edit does not validate.
     Transition("record", _UNKNOWN | {_S.RUNNING}, _CALL_ENDS | _GOES_ON | _UNKNOWN | {Wait.RETRY, Wait.CODE, _S.HELD}),
     # A worker that was taken for dead reports that its `once` call did have its effect.
-    Transition("record late", _GOES_ON | _PAUSES | {_S.HELD}, _of(_S.SUCCEEDED, _S.FAILED)),
+    Transition("record late", _GOES_ON | _PAUSES | {_S.HELD, Wait.REVIEW}, _of(_S.SUCCEEDED, _S.FAILED)),
     Transition("reap", _of(_S.RUNNING, Wait.RECONCILE), _UNKNOWN | {_S.READY, _S.FAILED, _S.CANCELLED}),
-    Transition("resolve", _UNKNOWN, _CALL_ENDS | _GOES_ON),
+    Transition("resolve", _UNKNOWN, _CALL_ENDS | _GOES_ON | {Wait.REVIEW}),
     Transition("fire", _PAUSES, _GOES_ON),
     Transition("fire", _of(Wait.TIME, Wait.SHARE, Wait.DRAW), _of(_S.SUCCEEDED)),
     Transition("fire", _of(Wait.CHILD), _CALL_ENDS),
@@ -128,6 +131,8 @@ STEP_TRANSITIONS = (
     Transition("signal", _of(Wait.SIGNAL), _of(_S.SUCCEEDED)),
     Transition("release", _of(Wait.RELEASE), _of(_S.SUCCEEDED, _S.FAILED)),
     Transition("withdraw", _FIRST_WAITS | _PAUSES | {_S.HELD, _S.READY, _S.RUNNING}, _of(_S.CANCELLED)),
+    # That a call happened holds, though its result has not been reviewed.
+    Transition("withdraw", _of(Wait.REVIEW), _of(_S.CANCELLED, _S.SUCCEEDED)),
 )
 
 ENDED = frozenset({_R.SUCCEEDED, _R.FAILED, _R.HALTED, _R.CANCELLED})

@@ -16,7 +16,7 @@ from ripstop.kernel.current import describe_step_context
 from ripstop.kernel.limits import check_concurrency, check_parameters, lane_of, limits_nothing
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
-from ripstop.kernel.records import Command, Effect, Kind, Policy, Start
+from ripstop.kernel.records import Command, Effect, Kind, Policy, Proposal, Review, Start
 from ripstop.kernel.shapes import Packed, explain_refusal, refuse_hidden_secret
 from ripstop.kernel.signatures import Arguments, Signature, definition_of, name_of, parameters_of
 from ripstop.kernel.templates import Template, key_of
@@ -160,6 +160,7 @@ class Step(Generic[P, R]):
         compared, loose = ({name: each[name] for name in given} for each in (plain, declared))
         own = drawn.tree_of(given) if types and '"drawn"' in text and isinstance(given, dict) else None
         rule = self.rule()
+        standby = rule.request(checked) if rule else None
         return Command(
             kind=self.kind,
             name=self.name,
@@ -167,8 +168,9 @@ class Step(Generic[P, R]):
             digest=fingerprints.of_call(loose, types or {}, compared, own),
             handler=self.code.name,
             policy=_reconciling(self.policy) if self.code.reconciler else self.policy,
-            request=rule.request if rule and rule.applies(checked) else None,
-            standby=rule.request if rule else None,
+            request=standby if rule and rule.applies(checked) else None,
+            standby=standby,
+            reviewer=self,
             business_key=key,
             seat_lane=self._lane("concurrency_key", checked, start.tenant) if self.policy.concurrency else None,
             rate_lane=self._lane("rate_key", checked, start.tenant) if self.policy.rate else None,
@@ -177,8 +179,16 @@ class Step(Generic[P, R]):
 
     def rule(self) -> Rule | None:
         if self.approval and (self._rule is None or self._rule.approval is not self.approval):
-            self._rule = Rule(self.approval, self.code.signature)
+            self._rule = Rule(self.approval, self.code.signature, self.__doc__)
         return self._rule if self.approval else None
+
+    def review(self, proposal: Proposal) -> Review:
+        signature, rule = self.code.signature, self.rule()
+        if proposal.result is not None:
+            signature.result.unpack(Packed.of(proposal.result), from_outside=True)
+            return Review()
+        edited = signature.edited(Packed.of(proposal.input), Packed.of(proposal.edit), "refuse")
+        return rule.count(edited) if rule else Review()
 
     def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
         return lane_of(self.name, self.templates.get(option), checked, tenant)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import advances, claims, parking, runs
+from ripstop.journal.lifecycle import advances, claims, parking, reviews, runs
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
 from ripstop.journal.reads import replay
@@ -220,6 +220,8 @@ class _Turn:
             self._discard()
             return False
         replayer.catch_up(self.journal, warm, head)
+        if head.has_reviews:
+            reviews.store(self.journal, self.run, warm.review(reviews.waiting(self.journal, self.run)))
         return has_news
 
     def _claim(self, head: RunRow) -> bool:

@@ -12,7 +12,7 @@ from random import Random
 
 from ripstop.journal.records import Position
 from ripstop.kernel.execution import Execution
-from ripstop.kernel.records import Issued, Settlement
+from ripstop.kernel.records import Issued, Proposal, Review, Settlement
 from ripstop.kernel.states import RunStatus
 from ripstop.runtime import watchdog
 
@@ -37,6 +37,18 @@ class Warm:
     def feed(self, applied: int, issued: Sequence[Issued], settlements: Sequence[Settlement]) -> None:
         """Raises Mismatch or Overrun."""
         watchdog.run(self.execution, self.timeout, lambda: self.execution.feed(applied, issued, settlements))
+
+    def review(self, proposals: list[Proposal]) -> list[tuple[Proposal, Review]]:
+        """It leaves out a step that another worker has asked for since this one caught up. Raises Overrun."""
+        reviewed = []
+
+        def ask_the_code() -> None:
+            for proposal in proposals:
+                if future := self.execution.open.get(proposal.key):
+                    reviewed.append((proposal, future.review(proposal)))
+
+        watchdog.run(self.execution, self.timeout, ask_the_code)
+        return reviewed
 
     def close(self) -> None:
         """This runs the workflow's handlers and `finally` blocks, which may loop too."""

@@ -16,6 +16,7 @@ from ripstop.journal.reads.recorded import RecordedSteps
 from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, Succeeded, Unknown
 from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
+from ripstop.kernel.decisions import approved_by
 from ripstop.kernel.records import Kind, error_text, exception_text
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Arguments
@@ -56,6 +57,7 @@ def perform(
         RecordedSteps(journal, claim.run),
         lambda protocol: stores[protocol](journal, claim),
         stream,
+        approved_by(codec.loads(claim.step.decision)),
     )
     token = CURRENT_STEP.set(current)
     try:
@@ -207,7 +209,7 @@ class _Attempt:
         return Succeeded(text, usage=codec.dumps(packed.plain["usage"]) if self.claim.step.kind == Kind.MODEL else None)
 
     def _unknown(self, type: str, message: str, *, called: bool = True, **details: Any) -> Unknown:
-        error = error_text(type, message, result_schema=self.code.signature.result.schema(for_person=True), **details)
+        error = error_text(type, message, result_schema=self.code.signature.result_schema(), **details)
         return Unknown(error, reconciles=self.code.reconciler is not None, called=called)
 
 

@@ -13,6 +13,7 @@ from contextvars import Context
 from functools import partial
 from typing import Any, NamedTuple
 
+from ripstop.base.typed.schemas import NEEDS_REVIEW
 from ripstop.errors import NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
@@ -212,7 +213,7 @@ class Worker:
 
     def _result_schema(self, handler: str) -> dict[str, Any]:
         step = self.registry.steps.get(handler)
-        return step.code.signature.result.schema(for_person=True) if step else {}
+        return step.code.signature.result_schema() if step else {NEEDS_REVIEW: True}
 
     def attach(self, pool: Pool) -> None:
         every = self.registry.workflows | self.registry.built_in

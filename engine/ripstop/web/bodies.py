@@ -8,7 +8,8 @@ from starlette.requests import ClientDisconnect
 
 from ripstop.base.typed import exact_json
 from ripstop.errors import InvalidValue
-from ripstop.journal.lifecycle.approvals import Resolution, Verdict
+from ripstop.journal.lifecycle.approvals import Verdict
+from ripstop.journal.lifecycle.resolutions import Resolution
 from ripstop.web.access import Caller
 from ripstop.web.responses import first_problem
 

@@ -63,6 +63,7 @@ def upgrade() -> None:
     _carry_over_rejections()
     _add_lookups()
     _count_in_keys_and_lanes()
+    _add_approvers()
     _add_skips()
     _tell_folders_apart()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
@@ -157,6 +158,14 @@ def _add_seats_of_runs() -> None:
     _index("ripstop_runs_seated", "ripstop_runs", ["seat_lane"], "seat_lane IS NOT NULL AND in_line_at IS NULL")
     _index("ripstop_runs_in_line", "ripstop_runs", ["seat_lane", "priority", "in_line_at", "ticket"], in_line)
     _index("ripstop_runs_by_rule", "ripstop_runs", ["seat_rule"], in_line)
+
+
+def _add_approvers() -> None:
+    _add("ripstop_steps", escalated_to=sa.Text(), reminders=sa.Text(), tally=sa.Text())
+    _add("ripstop_runs", user_id=sa.Text(), started_by=sa.Text())
+    op.add_column(
+        "ripstop_runs", sa.Column("has_reviews", sa.Boolean(), nullable=False, server_default=sa.text("false"))
+    )
 
 
 def _add_skips() -> None:

@@ -9,6 +9,7 @@ Schema = dict[str, Any]
 # Our own keywords, for what a type accepts and JSON Schema cannot express.
 OWN_READER = "x-own-reader"  # a validator gets the value before the type does, and may read it in its own way
 ALIASES = "x-aliases"  # for some of an object's properties, the paths at which each may be given
+NEEDS_REVIEW = "x-needs-review"  # a result that fits may still be refused by its type, which only a worker has
 CLASS = "x-class"  # the name of an object's class, if its title is another
 
 

@@ -4,8 +4,9 @@ from functools import cache, partial
 from typing import Any, Unpack
 
 from ripstop.journal.db.transactions import Transaction
-from ripstop.journal.lifecycle import business_keys, earlier_calls, entries, lanes, moves, steps
+from ripstop.journal.lifecycle import business_keys, earlier_calls, entries, lanes, moves, reminders, steps
 from ripstop.journal.lifecycle.moves import Changes, Move
+from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
@@ -18,7 +19,7 @@ def admit_all(tx: Transaction, waiting: list[StepRow]) -> list[Move]:
     lanes.lock(tx, [step.seat_lane for step in waiting])  # a move may need its lane, which is locked before any key
     admission = _Admission(tx)
     made = [admission.with_key(*each) for each in zip(keyed, business_keys.acquire_all(tx, keyed), strict=True)]
-    made += [admission.approved_in_advance(step) for step in waiting if step.status == StepStatus.HELD]
+    made += [admission.newly_held(step) for step in waiting if step.status == StepStatus.HELD]
     entries.append_all(tx, admission.entries)
     return [move for move in made if move]
 
@@ -45,14 +46,25 @@ class _Admission:
             return moves.go_on(tx, step, **changes)
         changes["approval_id"] = step.approval_id = step.approval_id or steps.approval_id(run.seed, step.key)
         changes["role"] = step.role = request["role"]
-        if approved := self.approved_in_advance(step, **changes):
+        return self.approved_in_advance(step, **changes) or reminders.begin(tx, step, request, **changes)
+
+    def newly_held(self, step: StepRow) -> Move | None:
+        """Its row has its expiry already."""
+        if approved := self.approved_in_advance(step):
             return approved
-        changes["expires_at"] = ends = None if request["expires"] is None else tx.now + request["expires"]
-        return moves.to(step, StepStatus.HELD, ends, **changes)
+        return (
+            reminders.begin(self.tx, step, request)
+            if reminders.are_wanted(request := codec.loads(step.request))
+            else None
+        )
 
     def approved_in_advance(self, step: StepRow, **changes: Unpack[Changes]) -> Move | None:
         """Let a tool call go on if somebody approved such calls when the run was started. Nobody is then notified."""
-        if step.kind != Kind.TOOL or codec.loads(step.request).get("insist"):
+        if (
+            step.kind != Kind.TOOL
+            or codec.loads(step.request).get("insist")
+            or (tally := Tally.of(step)).approvers != 1
+        ):
             return None
         role, run = step.role, step.run_id
         approvers = [by for by, roles in self.advance_approvals(run) if role is None or roles is None or role in roles]
@@ -62,5 +74,5 @@ class _Admission:
         made = {"decision": "approve", "by": approvers[0], "comment": comment, "at": self.tx.now}
         seen = {"name": step.name, "arguments": codec.loads(step.input), "role": role}
         self.entries.append(entries.entry(run, step.key, "decision", approval=step.approval_id, seen=seen, **made))
-        changes["decision"], changes["expires_at"] = codec.dumps(made), None
-        return moves.go_on(self.tx, step, **changes)
+        tally.approvals.append(made)
+        return tally.let_go(self.tx, step, **changes | Changes(expires_at=None))

@@ -55,7 +55,7 @@ _APPLY = f"""
         stuck_for = NULL, advancer = NULL, advancer_until = NULL, advance_crashes = 0,
         takes = 0, result = found.result, error = found.error, ended_at = CASE WHEN ends THEN now END,
         deadline_at = CASE WHEN NOT ends THEN coalesce(deadline_at, now + deadline) END,
-        due_at = CASE WHEN found.settled > found.applied AND NOT ends THEN now + {HOLD} END
+        due_at = CASE WHEN (found.settled > found.applied OR has_reviews) AND NOT ends THEN now + {HOLD} END
     FROM found WHERE id = ANY(ARRAY[run])"""
 _ENDED = "SELECT notice, becomes AS event, run, workflow, tenant FROM found WHERE notice IS NOT NULL"
 _NOTIFY = Clause({"notice": "text"}, writes=(outbox.leave(_ENDED),))

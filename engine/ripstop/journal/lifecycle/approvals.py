@@ -1,25 +1,24 @@
-"""What people decide: approvals, answers, and the outcomes of steps in doubt."""
+"""What people decide about a held step: approvals, rejections and answers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
-from ripstop.journal.db.transactions import Journal, Transaction, transaction
-from ripstop.journal.lifecycle import entries, moves, runs, steps, unknown_outcomes
-from ripstop.journal.lifecycle.moves import Changes
-from ripstop.journal.tables import StepRow
+from ripstop.journal.db.transactions import Transaction, transaction
+from ripstop.journal.lifecycle import entries, moves, reviews, runs, steps
+from ripstop.journal.lifecycle.moves import Changes, Move
+from ripstop.journal.lifecycle.tallies import Tally, revision_of
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import Kind, error_text
+from ripstop.kernel.decisions import approvals_in, same_person
+from ripstop.kernel.records import Kind
 from ripstop.kernel.shapes import Packed
-from ripstop.kernel.states import StepStatus
+from ripstop.kernel.states import StepStatus, Wait
 
 Verdict = Literal["approve", "reject", "answer"]
-Resolution = Literal["happened", "retry", "fail"]
 # From a JSON value, its JSON Schema, its name and its types, the form to store. It refuses what does not fit.
 Fit = Callable[[Any, dict[str, Any], str, Any], Any]
-
-_RESOLUTIONS = "SELECT data FROM ripstop_entries WHERE run_id = :run AND step = :step AND kind = 'resolution'"
 
 
 @dataclass(frozen=True)
@@ -30,11 +29,13 @@ class HumanDecision:
     edit: dict[str, Any] | None = None
     value: Any = None
     types: Any = None  # of the edit or the value, as `codec.with_types` takes them
+    revision: str | None = None  # of the call that the person saw
+    anonymous: bool = False  # `by` names no person, so it cannot be told from another approver
 
 
 @transaction
 def decide(tx: Transaction, id: str, tenant: str | None, decision: HumanDecision, fit: Fit) -> None:
-    """Store the first decision, and wake the run, as one. The same person may repeat the same decision."""
+    """Store one person's decision, and wake the run if that settles it, as one. They may repeat the same decision."""
     found = tx.first(StepRow, "SELECT run_id, key FROM ripstop_steps WHERE approval_id = :id", id=id)
     run = runs.lock(tx, found.run_id) if found else None
     if found is None or run is None or tenant not in (None, run.tenant):
@@ -44,26 +45,95 @@ def decide(tx: Transaction, id: str, tenant: str | None, decision: HumanDecision
         if not _repeats(first, step, decision, fit):
             raise AlreadyDecided(id, first["decision"], first["by"])
         return
-    if step.status == StepStatus.EXPIRED or (step.status == StepStatus.HELD and (step.expires_at or 1e99) <= tx.now):
+    if step.status == StepStatus.EXPIRED or (is_open(step) and (step.expires_at or 1e99) <= tx.now):
         raise Expired(f"Approval {id} expired before this decision. Nothing was done.")
-    if step.status != StepStatus.HELD:
+    if not is_open(step):
         raise Conflict(f"Approval {id} is not open: its step is {step.status}.")
 
-    made: dict[str, Any] = _checked(step, decision, fit) | {"comment": decision.comment, "at": tx.now}
-    seen = {"name": step.name, "arguments": codec.loads(step.input), "role": step.role}
-    entries.append(tx, run.id, step.key, "decision", approval=id, seen=seen, **made)
-    if step.kind == Kind.BUDGET and decision.verdict != "reject":
-        offered = {unit: seen["arguments"][unit] for unit in codec.loads(step.request)["schema"]["properties"]}
-        result = codec.dumps(offered | made.get("edit", {}))
-        move = moves.to(step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
-    elif decision.verdict == "approve":
-        move = moves.go_on(tx, step, decision=codec.with_types(codec.dumps(made), decision.types), error=None)
-    elif decision.verdict == "reject":
-        move = moves.to(step, StepStatus.REJECTED, decision=codec.dumps(made))
+    ballot = _Ballot(tx, run, step, decision, _checked(step, decision, fit))
+    if decision.verdict == "reject":
+        move: Move | None = ballot.reject()
+    elif step.kind == Kind.BUDGET:
+        move = ballot.top_up()
     else:
-        result = codec.with_types(codec.dumps(made["value"]), decision.types)
-        move = moves.to(step, StepStatus.SUCCEEDED, decision=codec.dumps(made), result=result)
-    moves.apply(tx, [move])
+        move = ballot.approve() if decision.verdict == "approve" else ballot.answer()
+    moves.apply(tx, [move] if move else [])
+
+
+def is_open(step: StepRow) -> bool:
+    """While an edit is reviewed, it is not known whether the call needs more approvers, so it takes them."""
+    return step.status == StepStatus.HELD or (step.waits_for == Wait.REVIEW and step.decision is None)
+
+
+class _Ballot:
+    """One person's decision on an open request."""
+
+    def __init__(
+        self, tx: Transaction, run: RunRow, step: StepRow, decision: HumanDecision, checked: dict[str, Any]
+    ) -> None:
+        self.tx, self.run, self.step, self.decision = tx, run, step, decision
+        self.made: dict[str, Any] = checked | {"comment": decision.comment, "at": tx.now}
+        self.request, self.tally = codec.loads(step.request), Tally.of(step)
+        self.arguments = self.tally.arguments(step)
+
+    def reject(self) -> Move:
+        self._record()
+        return moves.to(self.step, StepStatus.REJECTED, decision=codec.dumps(self.made))
+
+    def top_up(self) -> Move:
+        self._record()
+        offered = {unit: self.arguments[unit] for unit in self.request["schema"]["properties"]}
+        result = codec.dumps(offered | self.made.get("edit", {}))
+        return moves.to(self.step, StepStatus.SUCCEEDED, decision=codec.dumps(self.made), result=result)
+
+    def answer(self) -> Move:
+        self._record()
+        result = codec.with_types(codec.dumps(self.made["value"]), self.decision.types)
+        changes = Changes(decision=codec.dumps(self.made), result=result, error=None)
+        if self.request.get("needs_review", True):  # format 1 did not say
+            return reviews.ask_for(self.tx, self.run, self.step, **changes)
+        return moves.to(self.step, StepStatus.SUCCEEDED, **changes)
+
+    def approve(self) -> Move | None:
+        step, tally, edit = self.step, self.tally, self.made.get("edit", {})
+        changes_the_call = revision_of(self.arguments | edit) != revision_of(self.arguments)
+        if not changes_the_call and (own := tally.approval_of(self.decision.by)):
+            return self._again(own)
+        recounts = changes_the_call and self.request.get("recounts", False)
+        if self.decision.anonymous and (tally.approvers != 1 or recounts):
+            raise Conflict("This may need several approvers, and a link does not say who you are. Log in to approve.")
+        voided = [each["by"] for each in tally.approvals] if changes_the_call else []
+        if changes_the_call:
+            tally.approvals, tally.approvers = [], None if recounts else tally.approvers
+        self._record(approvers=tally.approvers, voids=voided)
+        if edit and not tally.approvals:
+            tally.add_edit(Packed(edit, self.decision.types))
+            tally.edited_by = self.decision.by if changes_the_call else None
+        tally.approvals.append({name: value for name, value in self.made.items() if name != "decision"})
+        if tally.is_complete:
+            return tally.let_go(self.tx, step)
+        if tally.approvers is None:
+            return reviews.ask_for(self.tx, self.run, step, tally=tally.text(), error=None)
+        return moves.stay(step, step.due_at, tally=tally.text(), error=None)
+
+    def _again(self, own: dict[str, Any]) -> Move | None:
+        if self.decision.comment not in (None, own["comment"]):
+            raise Conflict(
+                f"{own['by']} has already approved {self.step.approval_id}, and each approver is a different person. "
+                "This comment was not stored."
+            )
+        rule_failed = self.tally.approvers is None and self.step.status == StepStatus.HELD
+        return reviews.ask_for(self.tx, self.run, self.step, error=None) if rule_failed else None
+
+    def _record(self, **more: Any) -> None:
+        step, editor = self.step, self.tally.edited_by
+        if self.decision.revision not in (None, revision_of(self.arguments)):
+            changed = f"was edited by {editor}" if editor else "has changed"
+            raise Conflict(f"The call {changed} since you saw it. Nothing was done. Read it again, then decide.")
+        seen = {"name": step.name, "arguments": self.arguments, "role": step.role}
+        entries.append(
+            self.tx, self.run.id, step.key, "decision", approval=step.approval_id, seen=seen, **self.made, **more
+        )
 
 
 def _checked(step: StepRow, decision: HumanDecision, fit: Fit) -> dict[str, Any]:
@@ -97,77 +167,14 @@ def _amounts(answer: Any, units: list[str]) -> Any:
 
 
 def _repeats(first: dict[str, Any], step: StepRow, decision: HumanDecision, fit: Fit) -> bool:
+    """Whether it adds nothing to what that person has decided. Another comment would be lost."""
     try:
         again = _checked(step, decision, fit)
     except InvalidValue:
         return False
-    return all(first.get(part) == again.get(part) for part in ("decision", "by", "edit", "value"))
-
-
-def resolve(
-    journal: Journal,
-    id: str,
-    key: str,
-    resolution: Resolution,
-    given: Packed,
-    by: str,
-    comment: str | None,
-    fit: Fit,
-    attempt: int | None = None,
-) -> None:
-    """Take a person's word for what became of a step in doubt.
-
-    The word is about one `attempt`: by default, the one now in doubt. Repeated after a lost reply, or by a second
-    person, a "retry" must not answer for the attempt that it began.
-    """
-    attempt = _attempt_in_doubt(journal, id, key) if attempt is None else attempt
-    _resolve(journal, id, key, attempt, resolution, given, by, comment, fit)
-
-
-@transaction
-def _attempt_in_doubt(tx: Transaction, id: str, key: str) -> int:
-    step = steps.lock(tx, runs.lock(tx, id), key)
-    if not steps.is_unknown(step):
-        raise Conflict(f"Step {key} of run {id} is {step.status}, not in doubt, so there is nothing to resolve.")
-    return step.attempt
-
-
-@transaction
-def _resolve(
-    tx: Transaction,
-    id: str,
-    key: str,
-    attempt: int,
-    resolution: Resolution,
-    given: Packed,
-    by: str,
-    comment: str | None,
-    fit: Fit,
-) -> None:
-    run = runs.lock(tx, id)
-    step = steps.lock(tx, run, key)
-    word = {"attempt": attempt, "resolution": resolution, "by": by}
-    if not steps.is_unknown(step) or step.attempt != attempt:
-        if any(word.items() <= codec.loads(data).items() for data in tx.column(str, _RESOLUTIONS, run=id, step=key)):
-            return
-        raise Conflict(f"Attempt {attempt} at step {key} of run {id} is no longer in doubt. See: ripstop show {id}")
-    if resolution != "happened" and unknown_outcomes.call_is_running(step, tx.now):
-        raise Conflict(
-            f"Step {key} of run {id} is still running on worker {entries.worker_of(step.holder)}, and may yet take "
-            "effect. Wait for the call to end, or stop that worker. Then check with the receiver again."
-        )
-    if (result := given.plain) is not None:
-        schema = codec.loads(step.error)["details"].get("result_schema", {})
-        result = fit(result, schema, f"The result of {step.name}", given.types)
-    entries.append(tx, id, key, "resolution", **word, result=result, comment=comment)
-    decision = codec.dumps((codec.loads(step.decision) or {}) | {"resolved": resolution, "resolved_by": by})
-    if resolution == "happened":
-        text = codec.with_types(codec.dumps(result), given.types)
-        move = moves.to(step, StepStatus.SUCCEEDED, result=text, decision=decision)
-    elif resolution == "fail":
-        error = error_text("NotDone", f"{by} found that it did not happen" + (f": {comment}" if comment else ""))
-        move = moves.to(step, StepStatus.FAILED, error=error, decision=decision, unsure=False, called_until=tx.now)
-    else:
-        afresh = Changes(decision=decision) if step.withdrawn else Changes(crashes=0, inquiry_crashes=0)
-        move = unknown_outcomes.not_done(tx, step, **afresh | Changes(called_until=tx.now))
-    moves.apply(tx, [move])
+    return first["decision"] == again["decision"] and any(
+        same_person(own["by"], again["by"])
+        and all(own.get(part) == again.get(part) for part in ("edit", "value"))
+        and decision.comment in (None, own.get("comment"))
+        for own in approvals_in(first) or [first]
+    )

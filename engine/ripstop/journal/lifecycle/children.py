@@ -39,9 +39,11 @@ START = Clause(
     writes=(
         f"""INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs,
                                       applied, parent_id, parent_step, depth, trace, created_at, began_at, due_at,
-                                      budgets, restored_at, priority)
+                                      budgets, restored_at, priority, user_id, started_by)
             SELECT new.id, new.workflow, 0, {FORMAT}, tenant, new.queue, new.seed, entropy, 'queued', inputs, -1,
-                   run, step, depth + 1, trace, now, now, now + :grace, budgets, restored_at, priority
+                   run, step, depth + 1, trace, now, now, now + :grace, budgets, restored_at, priority,
+                   (SELECT user_id FROM ripstop_runs WHERE id = run),
+                   (SELECT started_by FROM ripstop_runs WHERE id = run)
             FROM found JOIN {record_set("children", "new", {"n": "int", **_FIELDS})} ON new.n = found.n
             WHERE TRUE ON CONFLICT (id) DO NOTHING""",
     )

@@ -13,7 +13,7 @@ from ripstop.kernel.states import StepStatus
 _LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
 _STOPPED = "(status = 'rejected' OR status = 'failed' AND unsure)"
 _LAST_STOPPED = f"""
-    SELECT run_id, key, name, status, input, decision, error FROM ripstop_steps
+    SELECT run_id, key, name, status, input, decision, tally, error FROM ripstop_steps
     WHERE run_id IN ({runs.lineage(":run")}) AND name = :name AND {_STOPPED}
     ORDER BY settled_at DESC, position DESC LIMIT 1"""
 # A step that settled while the statement waited for the run's lock cannot be seen, and may be such a call.
@@ -59,7 +59,7 @@ def _insisting(rule: Request, other: Request | None, earlier: str) -> Request:
 def describe(step: StepRow) -> str:
     """A settled step that was rejected or may have taken effect, for whoever approves the next."""
     decision = codec.loads(step.decision) or {}
-    asked = codec.loads(step.input) | (decision.get("edit") or {})
+    asked = codec.loads(step.input) | (decision.get("edit") or (codec.loads(step.tally) or {}).get("edit", {}))
     arguments = _clipped(", ".join(f"{name}={codec.preview(value)}" for name, value in asked.items()))
     call = f"An earlier call, {step.name}({arguments}) in step {step.key} of run {step.run_id},"
     if step.status == StepStatus.REJECTED:

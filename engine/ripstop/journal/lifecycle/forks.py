@@ -10,7 +10,7 @@ from ripstop.kernel.states import StepStatus
 
 _SOURCE = """
     SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,
-           cancel_seq, began_at, parent_id, budgets, format, priority
+           cancel_seq, began_at, parent_id, budgets, format, priority, user_id, started_by
     FROM ripstop_runs WHERE id = :id"""
 _STEPS = """
     SELECT key, position, cause, seq, kind, name, status, policy, business_key, unsure, idempotency_key, child_id,
@@ -63,7 +63,8 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
         raise WouldRepeat(id, again)
 
     new = runs.NewRun(fork_id, source.workflow, source.inputs, tenant=source.tenant, queue=source.queue)
-    if not runs.insert(tx, new, forked_from=id, budgets=source.budgets, priority=source.priority):  # started just now
+    inherited = {name: getattr(source, name) for name in ("budgets", "priority", "user_id", "started_by")}
+    if not runs.insert(tx, new, forked_from=id, **inherited):  # started just now
         raise Conflict(f"The id {fork_id} is taken. Choose another.")
     seqs = {seq: n for n, seq in enumerate(sorted(step.seq for step in kept if step.seq), start=1)}
     for n, step in enumerate(kept, start=1):

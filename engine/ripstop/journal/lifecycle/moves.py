@@ -38,6 +38,9 @@ class Changes(TypedDict, total=False):
     request: str | None
     approval_id: str
     role: str | None
+    escalated_to: str | None
+    reminders: str | None
+    tally: str | None
     decision: str | None
     result: str | None
     error: str | None

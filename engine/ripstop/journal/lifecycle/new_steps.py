@@ -116,13 +116,14 @@ def _new_step(
     step.business_key, step.seat_lane, step.rate_lane = command.business_key, command.seat_lane, command.rate_lane
     step.shielded, step.request, step.attempt = command.shielded, command.wants, 0
     if request := command.request:
-        step.request, step.role = codec.dumps(asdict(request)), request.role
-        step.approval_id = steps.approval_id(at.seed, command.key)
+        step.request, step.approval_id = codec.dumps(asdict(request)), steps.approval_id(at.seed, command.key)
+    if rule := request or command.standby:
+        step.role = rule.role
 
     state, due_in = first_state(command, tx.is_batch), None
-    if state == Wait.KEY and command.standby:
+    if command.standby and (state == Wait.KEY or command.standby.role != step.role):
         step.standby = codec.dumps(asdict(command.standby))
-    elif state == StepStatus.READY and hand_over and hand_over.key == command.key and command.rate_lane is None:
+    if state == StepStatus.READY and hand_over and hand_over.key == command.key and command.rate_lane is None:
         state, step.attempt, step.holder, due_in = StepStatus.RUNNING, 1, hand_over.holder, tx.settings.lease
     elif state == StepStatus.READY:
         due_in = HOLD if hand_over and hand_over.key == command.key else tx.grace

@@ -40,6 +40,10 @@ def notify(tx: Transaction, run: RunRow, event: str, step: str | None = None, at
     tx.write_set(_LEAVE, [_notice(tx, run, event, step, attempt)])
 
 
+def notify_all(tx: Transaction, events: Iterable[tuple[StepRow, str]]) -> None:
+    tx.write_set(_LEAVE, [_notice(tx, tx.runs[step.run_id], event, step.key, step.attempt) for step, event in events])
+
+
 def notify_of_needs(tx: Transaction, steps: Iterable[StepRow]) -> None:
     """These steps have just been held, or put in doubt. Doubt that may end by itself is news only if it lasts."""
     notices = []

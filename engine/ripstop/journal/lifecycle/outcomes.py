@@ -7,7 +7,16 @@ from typing import Any
 
 from ripstop.base.durations import describe
 from ripstop.journal.db.transactions import Journal, Transaction, transaction
-from ripstop.journal.lifecycle import business_keys, entries, late_effects, moves, runs, steps, unknown_outcomes
+from ripstop.journal.lifecycle import (
+    business_keys,
+    entries,
+    late_effects,
+    moves,
+    reviews,
+    runs,
+    steps,
+    unknown_outcomes,
+)
 from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.records import Absent, Claim, Failed, Inquiry, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.tables import StepRow
@@ -132,9 +141,7 @@ def _give_back(tx: Transaction, step: StepRow, outcome: NotStarted) -> Move:
     entries.append_attempt(tx, step, "not_started", None)
     if outcome.bad_edit is None:
         return moves.go_on(tx, step, unsure=outcome.still_unsure, error=None, input=outcome.input or step.input)
-    entries.append(tx, step.run_id, step.key, "bad_edit", problem=outcome.bad_edit)
-    error = error_text("InvalidEdit", outcome.bad_edit)
-    return moves.to(step, StepStatus.HELD, step.expires_at, decision=None, error=error, unsure=False)
+    return reviews.open_again(tx, step, outcome.bad_edit, unsure=False)
 
 
 @transaction

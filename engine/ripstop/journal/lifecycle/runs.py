@@ -22,10 +22,10 @@ HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, s
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
-                              deadline_at, budgets, restored_at, priority)
+                              deadline_at, budgets, restored_at, priority, user_id, started_by)
     VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
             :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
-            {now} + :delay + :deadline, :budgets, :restored_at, :priority)
+            {now} + :delay + :deadline, :budgets, :restored_at, :priority, :user_id, :started_by)
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
@@ -56,6 +56,8 @@ class NewRun:
     labels: Mapping[str, str] = field(default_factory=dict)
     trace: str | None = None
     priority: str = Priority.NORMAL.value
+    user_id: str | None = None
+    started_by: str | None = None
 
 
 def create(journal: Journal, new: NewRun) -> None:
@@ -71,13 +73,15 @@ def _create(tx: Transaction, new: NewRun) -> None:
 def check_same(tx: Transaction, new: NewRun) -> None:
     """Raise Conflict unless the run that has this id is the one asked for."""
     id = new.id
-    other = tx.one(RunRow, "SELECT workflow, tenant, format, inputs FROM ripstop_runs WHERE id = :id", id=id)
+    other = tx.one(RunRow, "SELECT workflow, tenant, format, inputs, user_id FROM ripstop_runs WHERE id = :id", id=id)
     if other.tenant != new.tenant:
         raise Conflict(f"The id {id} is taken. Choose another.")
     if other.workflow != new.workflow:
         raise Conflict(f"Run {id} exists, as a run of {other.workflow}. Choose another id.")
     if not fingerprints.same_inputs(other.inputs, new.inputs, other.format):
         raise Conflict(f"Run {id} exists with other inputs. Pass the same inputs, or choose another id.")
+    if other.format > 1 and other.user_id != new.user_id:  # format 1 kept no user
+        raise Conflict(f"Run {id} exists for another user. Pass the same user, or choose another id.")
 
 
 def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: Any) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ripstop.journal.db.transactions import Journal, Transaction, transaction
-from ripstop.journal.lifecycle import admission, children, moves, steps, stops
+from ripstop.journal.lifecycle import admission, children, moves, reminders, steps, stops
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.states import StepStatus, Wait
 
@@ -48,7 +48,9 @@ def _fire(tx: Transaction, names: Iterable[tuple[str, str]]) -> int:
     due = [step for step in locked if step.due_at is not None and step.due_at <= tx.now]
     due.sort(key=lambda step: (step.due_at, step.position))
     admitted = admission.admit_all(tx, [step for step in due if step.waits_for == Wait.KEY])
-    moves.apply(tx, [*(move for step in due if (move := _fired(tx, step))), *admitted])
+    held = iter(reminders.fire_all(tx, [step for step in due if step.status == StepStatus.HELD]))
+    fired = [next(held) if step.status == StepStatus.HELD else _fired(tx, step) for step in due]
+    moves.apply(tx, [*filter(None, fired), *admitted])
     return len(due)
 
 
@@ -56,10 +58,10 @@ fire = transaction(_fire)
 
 
 def _fired(tx: Transaction, step: StepRow) -> moves.Move | None:
-    match step.waits_for or step.status:
+    match step.waits_for:
         case Wait.TIME:
             return moves.to(step, StepStatus.SUCCEEDED)
-        case StepStatus.HELD | Wait.SIGNAL:
+        case Wait.SIGNAL:
             return moves.to(step, StepStatus.EXPIRED)
         case Wait.RETRY | Wait.RATE | Wait.CODE:
             return moves.go_on(tx, step)

@@ -80,10 +80,15 @@ def ask_again(tx: Transaction, step: StepRow, *, in_flight_until: float) -> Move
 
 def ask_again_after_failure(tx: Transaction, step: StepRow, failure: str) -> Move:
     """Reconcile could not say. The step's error tells both why it is in doubt and why that lasts."""
-    first, last = codec.loads(first_error(step)), codec.loads(failure)
-    details = first["details"] | {"first": {"type": first["type"], "message": first["message"]}}
-    error = error_text(last["type"], f"{last['message']} (asked after {first['type']}: {first['message']})", **details)
+    error = with_news(step, (last := codec.loads(failure))["type"], last["message"], "asked after")
     return moves.to(step, StepStatus.IN_DOUBT, error=error, ask_at=tx.now + _pause(step), in_flight_until=None)
+
+
+def with_news(step: StepRow, type: str, message: str, link: str = "in doubt after") -> str:
+    """An error that still tells what left the outcome unknown."""
+    first = codec.loads(first_error(step))
+    details = first["details"] | {"first": {"type": first["type"], "message": first["message"]}}
+    return error_text(type, f"{message} ({link} {first['type']}: {first['message']})", **details)
 
 
 def first_error(step: StepRow) -> str:

@@ -10,7 +10,7 @@ from ripstop.kernel.values.fingerprints import has_drawn
 _INPUTS = "coalesce(next_inputs, inputs)"
 _HEAD = f"""
     SELECT {HEAD_COLUMNS}, CASE WHEN applied < start_seq THEN {_INPUTS} END AS inputs,
-           takes, advance_crashes, advancer,
+           has_reviews, takes, advance_crashes, advancer,
            CASE WHEN advancer_until > {{now}} THEN advancer_until END AS advancer_until
     FROM ripstop_runs WHERE id = :id"""
 _ISSUED = """

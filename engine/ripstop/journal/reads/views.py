@@ -171,7 +171,8 @@ def open_approvals(
     if run is not None:
         selection = selection.where(StepRow.run_id == run)
     if roles is not None:
-        selection = selection.where(or_(col(StepRow.role).is_(None), col(StepRow.role).in_(roles)))
+        role = col(StepRow.role)
+        selection = selection.where(or_(role.is_(None), role.in_(roles), col(StepRow.escalated_to).in_(roles)))
     order = col(StepRow.created_at), col(StepRow.run_id), col(StepRow.position)
     if after is not None:
         place = after.created_at, after.run_id, after.position

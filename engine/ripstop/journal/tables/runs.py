@@ -58,6 +58,8 @@ class RunRow(Table, table=True):
     version: int  # 0 until a worker picks one
     format: int
     tenant: str = string()
+    user_id: str | None = string()  # who it is for
+    started_by: str | None = string()  # a child or a fork has both from the run that it came from
     priority: str = string(sa_column_kwargs={"server_default": text("'normal'")})
     queue: str = string()
     seed: str = string()  # makes idempotency keys; new for each generation
@@ -70,6 +72,7 @@ class RunRow(Table, table=True):
     settled: int = counter()  # the last seq given out
     applied: int  # the last seq that the workflow's stored steps account for; -1 before it starts
     due_at: float | None = moment()  # when the sweeper looks; always set while settled > applied
+    has_reviews: bool = flag()  # a step may be waiting for `review`, so the run stays due
     takes: int = counter()  # by sweepers, since its last stored advance
     generation: int = Field(sa_column_kwargs={"server_default": text("1")})  # continue_as_new adds one
     next_inputs: str | None = payload()  # those of a later generation
@@ -148,7 +151,10 @@ class StepRow(Table, table=True):
     request: str | None = payload()
     standby: str | None = payload()  # the request to make if its key's earlier call is a reason to hold it
     approval_id: str | None = string()
-    role: str | None = string()
+    role: str | None = string()  # that it takes to decide or resolve it, even if its rule did not hold the call
+    escalated_to: str | None = string()  # another role that may decide it
+    reminders: str | None = string()  # see `lifecycle.reminders`
+    tally: str | None = payload()  # see `lifecycle.tallies`
     decision: str | None = payload()
     result: str | None = payload()
     error: str | None = payload()
