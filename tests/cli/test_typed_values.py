@@ -19,6 +19,7 @@ from ripstop.client.input_validation import fit
 from ripstop.kernel.shapes import Shape
 from ripstop.kernel.signatures import Signature
 from ripstop.web.console import fields
+from ripstop.web.console.controls import NOTHING, control_for
 
 
 class Speed(Enum):
@@ -53,7 +54,8 @@ def by_edit(text, signature):
 
 def by_form(text, signature):
     schema = signature.schema(["value"])
-    return fit(fields.edit_from(fields.for_edit(schema, {}), {"field.0": text}), schema, "The edit")
+    control = control_for("it", "value", schema["properties"]["value"], schema, NOTHING)
+    return fit({"value": control.value({"it": text, "it.zone": "none"})}, schema, "The edit")
 
 
 @pytest.fixture(params=[by_input, by_edit, by_form])
@@ -166,11 +168,11 @@ def test_what_a_program_sends_is_exact(value):
 
 
 def test_what_a_form_showed_may_be_sent_back():
-    schema = signature_of(Invoice).schema(["value"])
-    (field,) = fields.for_edit(schema, {"value": {"total": "1.200", "dueOn": None}})
+    schema = signature_of(list[Invoice]).schema(["value"])
+    (field,) = fields.for_edit(schema, {"value": [{"total": "1.200", "dueOn": None}]}, "a")
     assert fields.edit_from([field], {field.id: field.text}) is None
     edit = fields.edit_from([field], {field.id: field.text.replace("null", '"2030-01-31"')})
-    assert fit(edit, schema, "The edit") == {"value": {"total": "1.200", "dueOn": "2030-01-31"}}
+    assert fit(edit, schema, "The edit") == {"value": [{"total": "1.200", "dueOn": "2030-01-31"}]}
     with pytest.raises(InvalidValue, match="two ways"):
         fields.edit_from([field], {field.id: field.text.replace("1.200", "1.300")})
 

@@ -182,11 +182,11 @@ def test_a_valid_value_arrives_as_its_type_reads_it(way, annotation, sent, meant
 @pytest.mark.parametrize(
     ("annotation", "sent", "cause"),
     [
-        (Renamed, {"charge": 2}, "'total' is a required property|not valid under any"),
+        (Renamed, {"charge": 2}, "total is missing"),
         (Renamed, {"amount": "much", "charge": 2}, "amount"),
         (Renamed, {"amount": 1, "charge": 2, "tip": 3}, "tip"),
-        (Annotated[float, Field(multiple_of=0.01)], 19.995, "multiple of 0.01"),
-        (date, 0, "0 is not"),
+        (Annotated[float, Field(multiple_of=0.01)], 19.995, "in steps of 0.01"),
+        (date, 0, "is 0. Write a date"),
     ],
 )
 def test_a_misfit_is_still_refused(way, annotation, sent, cause):
@@ -195,7 +195,7 @@ def test_a_misfit_is_still_refused(way, annotation, sent, cause):
 
 
 def test_an_instance_of_another_class_is_checked_as_an_answer():
-    with pytest.raises(InvalidValue, match="required"):
+    with pytest.raises(InvalidValue, match="amount is missing"):
         answer(Plain, ODD)
 
 
@@ -208,7 +208,7 @@ def test_an_awaited_signal_is_as_lax_as_its_type(annotation, sent, meant):
 
 
 def test_a_program_is_refused_what_the_worker_would_set_aside():
-    with pytest.raises(InvalidValue, match="not of type 'number'"):
+    with pytest.raises(InvalidValue, match="Write a number"):
         awaited_signal(Decimal, "1,200.50")
 
 

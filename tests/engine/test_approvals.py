@@ -122,7 +122,7 @@ def test_a_bad_edit_is_refused_and_a_good_one_then_works(client, paid):
         ({"to": "me"}, "'to' cannot be edited. Only amount can be"),
         ({"amount": "lots"}, "amount is 'lots', which is not a number"),
         ({"amount": "NaN"}, "is not a number"),
-        ({"amount": "-5"}, "less than or equal to the minimum"),
+        ({"amount": "-5"}, "amount is -5. Write a number above 0"),
     ]:
         with pytest.raises(InvalidValue, match=message):
             client.approve(approval.id, by="manager", edit=edit)
@@ -178,7 +178,7 @@ def test_answering_one_question_repeats_no_work_and_leaves_the_other_open(app, c
             "keep",
             {"choice": "keep", "days": 1, "at": "soon"},
         ):
-            with pytest.raises(InvalidValue, match="The answer is refused"):
+            with pytest.raises(InvalidValue, match="Write a JSON object with choice"):
                 client.answer(questions["account"], malformed, by="manager")
         with pytest.raises(InvalidValue, match="is a question"):
             client.approve(questions["account"], by="manager")

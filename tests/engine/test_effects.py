@@ -126,7 +126,7 @@ def test_a_person_resolves_doubt(app, client, resolution, status, result, attemp
     with app.worker():
         run = client.start(main)
         assert run.wait(30) == "in_doubt"
-        with pytest.raises(InvalidValue, match="'number' is a required property"):
+        with pytest.raises(InvalidValue, match="number is missing"):
             run.resolve("pay", happened={"numbr": 7})
         run.resolve("pay", **resolution, by="operator")
         assert run.wait(30) == status

@@ -8,6 +8,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -18,6 +19,7 @@ from ripstop.base.typed.exact_json import check_depth
 from ripstop.base.typed.limits import check_value
 from ripstop.base.typed.schemas import Schema
 from ripstop.base.typed.values import Sealed, read_sent, with_decimals
+from ripstop.client import refusals
 from ripstop.errors import InvalidValue
 from ripstop.kernel.shapes import Packed, Shape, Types, explain_refusal
 from ripstop.kernel.values.classes import short
@@ -26,6 +28,7 @@ from ripstop.kernel.values.trees import MAPPINGS, SEQUENCES, Tree, tag_of
 _TIMES = {"date-time": datetime, "date": date, "duration": timedelta}
 _FORMATS = _TIMES | {"time": time, "uuid": UUID, "uri": AnyUrl}
 _SCALARS = {"integer": int, "number": float, "decimal": Decimal, "boolean": bool}
+_MOST_ERRORS = 20
 _shape = cache(Shape)
 
 # Given a part of a value, its tree and its schema's branches, it returns that part's replacement.
@@ -116,7 +119,7 @@ def _coerced(kinds: dict[str, Any], value: Any, tree: Tree, branches: list[Schem
 
 
 def _validate(value: Any, schema: Schema, what: str, ignored: Collection[str] = ()) -> None:
-    from jsonschema import FormatChecker, exceptions
+    from jsonschema import FormatChecker
     from referencing import Registry
 
     formats = FormatChecker(())
@@ -125,9 +128,8 @@ def _validate(value: Any, schema: Schema, what: str, ignored: Collection[str] = 
     # An empty registry: a $ref must never make us fetch an address.
     validator = _validator(tuple(ignored))(_standard(schema), registry=Registry(), format_checker=formats)
     # A Decimal is stored as exact text, but bounded as a number.
-    if error := exceptions.best_match(validator.iter_errors(with_decimals(value, float))):
-        where = ".".join(map(str, error.absolute_path))
-        raise InvalidValue(f"{what} is refused: {where + ': ' if where else ''}{error.message:.300}.")
+    if errors := list(islice(validator.iter_errors(with_decimals(value, float)), _MOST_ERRORS)):
+        raise InvalidValue(refusals.explain(errors, value, schema, what))
 
 
 @cache

@@ -7,6 +7,7 @@ from ripstop.journal import api_tokens
 from ripstop.journal.lifecycle import restores
 from tests.support.refunds import Refunds
 from tests.support.runs import open_approvals, wait_for_doubt
+from tests.web.console import desk
 from tests.web.console.visiting import Console
 
 
@@ -24,12 +25,12 @@ def test_a_wait_for_reconcile_is_on_the_runs_page_and_not_in_the_inbox(database_
         for page in (visit("/runs/page"), visit("/runs/page?step=refund%231")):
             assert f"can still arrive until {until:%Y-%m-%d %H:%M} UTC" in page.text and "in_flight=" in page.text
             assert ("time", {"datetime": until.isoformat()}) in page.tags
-        visit("/runs/page").press("happened", {"result": '"by hand"'})
+        visit("/runs/page").press("happened", {"field.0": "by hand"})
         assert by_page.result(30) == "by hand"
 
         wait_for_doubt(by_api, "in_flight")
         http = TestClient(
-            console.site, headers={"Authorization": f"Bearer {api_tokens.create(console.journal, 'a', [])}"}
+            console.site, headers={"Authorization": f"Bearer {api_tokens.create(console.journal, 'a', ['manager'])}"}
         )
         assert http.get("/ops/api/runs/api").json()["steps"][0]["doubt"]["waits_for"] == "in_flight"
         assert http.post("/ops/api/runs/api/resolve", json={"step": "refund", "resolution": "fail"}).status_code == 200
@@ -61,3 +62,27 @@ def test_an_approver_sees_the_earlier_call_as_text_and_a_restore_is_told():
     restores.declare(console.journal, "ops")
     assert "ops found that the journal had lost commits" in visit("/runs/second").text
     assert "It was open when the journal" in visit("/runs/second").text
+
+
+def test_a_step_that_returns_none_has_no_field_for_a_result(console):
+    run = console.start(desk.mail)
+    page = console.logged_in()(f"/runs/{run.id}")
+    assert not [name for form in page.forms for name in form["fields"] if name.startswith("field.")]
+    assert "Your answer is stored" in page.press("happened").text
+    console.catch_up()
+    assert run.status() == "succeeded"
+
+
+def test_a_result_is_refused_with_any_answer_but_that_it_happened(console):
+    run = console.start(desk.pay_each, {"payees": ["Ana"]})
+    page = console.logged_in()(f"/runs/{run.id}").press("retry", {"field.0": "tx-1"})
+    assert page.status == 422 and "A result goes only with a step that happened" in page.text
+    assert "tx-1" in page.forms[-1]["fields"].values() and run.status() == "in_doubt"
+
+
+def test_the_page_after_an_answer_never_offers_the_next_attempt(console):
+    run, visit = console.start(desk.mail), console.logged_in()
+    after = visit(f"/runs/{run.id}").press("retry").response.url
+    console.catch_up()
+    page = visit(f"{after.path}?{after.query.decode()}")
+    assert "Attempt 2 is in doubt too" in page.text and not page.offers("retry")

@@ -68,7 +68,7 @@ def test_a_refused_edit_keeps_what_was_typed_and_the_loser_is_told_who_won(conso
 def test_a_question_is_answered_in_a_form_made_from_its_schema(console):
     run = console.start(shop.ship)
     page = console.logged_in()("/").press("answer", {"field.0": "courier"})
-    assert page.status == 422 and "insured is empty" in page.text
+    assert page.status == 422 and "Insured is empty" in page.text
     page.press("answer", {"field.1": "no", "field.2": "19.90", "field.3": '["glass"]'})
     console.catch_up()
     assert run.result() == {"carrier": "courier", "insured": False, "value": "19.90", "tags": ["glass"]}
@@ -109,9 +109,9 @@ def test_a_step_in_doubt_is_resolved_for_the_attempt_that_was_shown(console):
     visit("/").press("retry")
     console.catch_up()
     assert old.press("retry").status == 409
-    page = visit("/").press("happened", {"result": "{oops"})
-    assert page.status == 422 and "The result is not JSON" in page.text
-    page = page.press("happened", {"result": '"sent"'})
+    page = visit("/").press("happened", {"field.0": ""})
+    assert page.status == 422 and "The result is empty" in page.text
+    page = page.press("happened", {"field.0": "sent"})
     assert "Attempt 2 had an unknown outcome" in page.text and "approver found that it happened" in page.text
     console.catch_up()
     assert run.result() == "sent"
@@ -119,7 +119,7 @@ def test_a_step_in_doubt_is_resolved_for_the_attempt_that_was_shown(console):
 
 def test_a_result_is_read_as_the_type_that_the_step_returns(console):
     run = console.start(shop.transfer)
-    console.logged_in()("/").press("happened", {"result": "2030.10"})
+    console.logged_in()("/").press("happened", {"field.0": "2030.10"})
     console.catch_up()
     assert run.result() == "2030.10"
 

@@ -70,6 +70,14 @@ def alternatives_of(schema: Any, root: Schema) -> list[Schema]:
     return [branch | _mark(schema) for each in alternatives for branch in alternatives_of(each, root)]
 
 
+def choices_of(branch: Schema) -> list[Any]:
+    return [branch["const"]] if "const" in branch else list(branch.get("enum", ()))
+
+
+def has_type(branch: Schema) -> bool:
+    return "type" in branch or is_decimal(branch) or bool(choices_of(branch))
+
+
 def has_own_reader(branches: list[Schema]) -> bool:
     return any(branch.get(OWN_READER) for branch in branches)
 

@@ -71,6 +71,11 @@ def time_of_day(text: str, what: str) -> str:
     )
 
 
+def has_zone(text: str) -> bool:
+    """Whether a time, or a date and time, ends in its zone."""
+    return re.search(r"(:[0-9.,]+|[AP]M)\s?(Z|UTC|GMT|[+-][0-9:]+)$", text.strip().upper()) is not None
+
+
 def length(text: str, what: str) -> str:
     """A timedelta, which unlike other durations may be negative."""
     if _WRITTEN_LENGTH.fullmatch(written := text.strip().upper()):

@@ -11,7 +11,16 @@ from typing import Any
 from ripstop.base.typed import exact_json, scalars, times
 from ripstop.base.typed.exact_json import Number
 from ripstop.base.typed.limits import PastLimit
-from ripstop.base.typed.schemas import Schema, alternatives_of, has_own_reader, is_decimal, item_of, members_of
+from ripstop.base.typed.schemas import (
+    Schema,
+    alternatives_of,
+    choices_of,
+    has_own_reader,
+    has_type,
+    is_decimal,
+    item_of,
+    members_of,
+)
 from ripstop.errors import InvalidValue, suggestion
 
 _TIMES = {"date-time": times.moment, "date": times.moment, "time": times.time_of_day, "duration": times.length}
@@ -49,7 +58,7 @@ def read(text: str, schema: Schema | None, what: str, root: Schema | None = None
     branches = alternatives_of(schema, root := root or schema or {})
     if any(map(_is_text, branches)):
         return text
-    if not any(map(_has_type, branches)):
+    if not any(map(has_type, branches)):
         return read_untyped(text, what)
     is_json = text.lstrip().startswith('"') or (has_own_reader(branches) and _is_json_of(text, branches))
     return with_decimals(_Reader(root).value(exact_json.loads(text, what) if is_json else text, schema, what), str)
@@ -65,8 +74,8 @@ def read_either(text: str, schema: Schema | None, what: str) -> Any:
 
 def read_typed(typed: Typed, schema: Schema) -> Any:
     """Reads what a person typed, on the worker, which knows the type."""
-    has_type = any(map(_has_type, alternatives_of(schema, schema)))
-    return read_either(typed.text, schema, WHOLE) if has_type else typed.plain
+    is_typed = any(map(has_type, alternatives_of(schema, schema)))
+    return read_either(typed.text, schema, WHOLE) if is_typed else typed.plain
 
 
 def read_json(text: str, schema: Schema | None, what: str, root: Schema | None = None, shown: Any = _NOT_SHOWN) -> Any:
@@ -180,10 +189,10 @@ class _Reader:
         return exact_json.untyped(value)
 
     def _text(self, text: str, branches: list[Schema], what: str) -> Any:
-        if any(_is_text(branch) or not _has_type(branch) or text in _choices(branch) for branch in branches):
+        if any(_is_text(branch) or not has_type(branch) or text in choices_of(branch) for branch in branches):
             return text
         kinds, word = {_kind(branch) for branch in branches}, text.strip().casefold()
-        choices = [choice for branch in branches for choice in _choices(branch) if isinstance(choice, str)]
+        choices = [choice for branch in branches for choice in choices_of(branch) if isinstance(choice, str)]
         if len(alike := {choice for choice in choices if choice.casefold() == word}) == 1:
             return alike.pop()
         if "null" in kinds and word in ("null", "none"):  # not "", which an unset shell variable gives
@@ -214,7 +223,7 @@ class _Reader:
         if "uuid" in kinds:
             yield lambda text, _: text.strip()
         for branch in branches:
-            if others := [choice for choice in _choices(branch) if not isinstance(choice, str)]:
+            if others := [choice for choice in choices_of(branch) if not isinstance(choice, str)]:
                 yield partial(_one_of, others)
 
 
@@ -243,15 +252,7 @@ def _kind(branch: Schema) -> str:
     """The branch's type, or its format where that says how to read it."""
     if is_decimal(branch) or branch.get("format") in (*_TIMES, "uuid"):
         return str(branch["format"])
-    return "choice" if branch.get("type") == "string" and _choices(branch) else str(branch.get("type"))
-
-
-def _choices(branch: Schema) -> list[Any]:
-    return [branch["const"]] if "const" in branch else list(branch.get("enum", ()))
-
-
-def _has_type(branch: Schema) -> bool:
-    return "type" in branch or is_decimal(branch) or bool(_choices(branch))
+    return "choice" if branch.get("type") == "string" and choices_of(branch) else str(branch.get("type"))
 
 
 def _is_text(branch: Schema) -> bool:

@@ -5,7 +5,12 @@ from importlib.resources import files
 
 from fastapi import APIRouter, HTTPException, Response
 
-_TYPES = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {
+    "console.css": "text/css",
+    "forms.css": "text/css",
+    "console.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 _CONTENT = {name: (files(__package__) / "static" / name).read_bytes() for name in _TYPES}
 _HEADERS = {"Cache-Control": "max-age=31536000, immutable", "X-Content-Type-Options": "nosniff"}
 

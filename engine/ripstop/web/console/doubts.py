@@ -2,20 +2,23 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from fastapi import HTTPException, Request, Response
 
-from ripstop.client import DoubtInfo, Run
-from ripstop.errors import Conflict, InvalidValue
+from ripstop.client import Client, DoubtInfo, reviews
+from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle.steps import is_unknown
 from ripstop.journal.reads import console, views
 from ripstop.journal.tables import StepRow
+from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
+from ripstop.kernel.states import Wait
 from ripstop.web import actions
 from ripstop.web.access import journal_of
-from ripstop.web.console import conversation, fields
+from ripstop.web.console import conversation, fields, history
 from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
@@ -28,6 +31,16 @@ class Doubt:
     arguments: dict[str, Any]
     error: str | None
     wait: DoubtInfo | None
+    problem: str | None  # why its type refused the last result that was given
+
+    @classmethod
+    def of(cls, step: StepRow, now: float) -> Self:
+        arguments, wait = conversation.arguments_used(step), DoubtInfo.of(step, now)
+        return cls(step, arguments, error_line(step.error), wait, reviews.refused_result(step))
+
+    @property
+    def result(self) -> list[fields.Field]:
+        return fields.for_result(reviews.result_schema(self.step), self.id)
 
     @property
     def id(self) -> str:
@@ -45,39 +58,84 @@ def list_doubts(journal: Journal, viewer: Bearer, run: str | None, limit: int) -
     roles = None if run is not None or viewer.roles is None else list(viewer.roles)
     steps = console.doubts(journal, viewer.tenant, roles, run, limit)
     now = views.now(journal) if steps else 0.0
-    return [
-        Doubt(step, conversation.arguments_used(step), error_line(step.error), DoubtInfo.of(step, now))
-        for step in steps
-    ]
+    return [Doubt.of(step, now) for step in steps]
 
 
 @router.get("/resolve")
-def resolve_page(request: Request, run: str, _: Viewer) -> Response:
-    return see(Urls(request).run(run))
+def doubt_page(
+    request: Request, run: str, viewer: Viewer, client: ViewersClient, step: str = "", answered: int = 0
+) -> Response:
+    """The card alone. After an attempt was `answered` it has no later one's buttons, which a second tap would reach."""
+    if not step:
+        return see(Urls(request).run(run))
+    return _page(request, _step(request, viewer, client, run, step), answered)
 
 
 @router.post("/resolve")
 def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, form: ViewersForm) -> Response:
-    handle, step = client.get(run), form.get("step", "")
-    if form.get("operation") not in ("happened", "retry", "fail"):
-        raise HTTPException(422, "Say whether the step happened.")
-    try:
-        actions.resolve(viewer, handle, step, **_outcome(handle, form))
-    except (InvalidValue, Conflict) as error:
-        doubts = list_doubts(journal_of(request), viewer, handle.id, 1000)
-        each = next((each for each in doubts if each.step.key == step), None)
-        return page(request, "doubt", status_of(error) or 200, each=each, run=handle.id, typed=form, error=error)
-    return see(Urls(request).run(handle.id))
-
-
-def _outcome(run: Run[Any], form: dict[str, str]) -> dict[str, Any]:
     """The form names the attempt that its page showed, so that an old page cannot answer for a later one."""
-    attempt = form.get("attempt", "")
-    if not (attempt.isdecimal() and len(attempt) < 10):
-        raise InvalidValue("The form names no attempt. Reload its page.")
-    card = _card(run.id, form.get("step", ""), int(attempt))
-    result = form.get(f"result.{card}", "").strip()
-    outcome = {form["operation"]: True, "attempt": int(attempt), "comment": fields.comment_from(form, card)}
-    if result and form["operation"] != "happened":
-        raise InvalidValue("A result goes only with a step that happened. Clear it, or say that it happened.")
-    return outcome | {"result": run._read_result(form.get("step", ""), result)} if result else outcome
+    step, given = _step(request, viewer, client, run, form.get("step", "")), form.get("attempt", "")
+    if form.get("operation") not in ("happened", "retry", "fail") or not (given.isdecimal() and len(given) < 10):
+        raise HTTPException(422, "Say whether the step happened, in the form on its page.")
+
+    def look() -> StepRow:
+        return console.step(journal_of(request), step.run_id, step.key) or step
+
+    attempt = int(given)
+    try:
+        actions.resolve(viewer, client.get(run), step.key, attempt=attempt, **_outcome(step, attempt, form))
+    except (InvalidValue, Conflict) as error:
+        return _page(request, look(), attempt, form, error)
+    now = reviews.after_review(look, lambda row: row.waits_for == Wait.REVIEW)
+    if is_unknown(now) and now.attempt == attempt and (problem := reviews.refused_result(now)):
+        return _page(request, now, attempt, form, InvalidValue(problem))
+    return see(Urls(request)("/resolve", run=step.run_id, step=step.key, answered=attempt))
+
+
+def _step(request: Request, viewer: Bearer, client: Client, id: str, key: str) -> StepRow:
+    run = client.get(id)
+    if not key.isprintable() or (step := console.step(journal_of(request), run.id, key)) is None:
+        raise NotFound(f"Run {run.id} has no step {key!r:.200}.")
+    actions.permit(viewer, "resolve", run, key)
+    return step
+
+
+def _outcome(step: StepRow, attempt: int, form: dict[str, str]) -> dict[str, Any]:
+    card, schema = _card(step.run_id, step.key, attempt), reviews.result_schema(step)
+    outcome = {form["operation"]: True, "comment": fields.comment_from(form, card)}
+    if form["operation"] != "happened":
+        if any(each.is_changed(form) for each in fields.for_result(schema, card)):
+            raise InvalidValue("A result goes only with a step that happened. Clear it, or say that it happened.")
+        return outcome
+    try:
+        return outcome | {"result": fields.result_from(schema, form, card)}
+    except InvalidValue:
+        if is_unknown(step) and step.attempt == attempt:
+            raise
+        raise Conflict(f"Attempt {attempt} is no longer in doubt. What you sent was not stored.") from None
+
+
+def _page(
+    request: Request,
+    step: StepRow,
+    answered: int,
+    typed: dict[str, str] | None = None,
+    error: Exception | None = None,
+) -> Response:
+    journal = journal_of(request)
+    is_open = is_unknown(step) and answered in (0, step.attempt)
+    return page(
+        request,
+        "doubt",
+        (error and status_of(error)) or 200,
+        step=step,
+        each=Doubt.of(step, views.now(journal)) if is_open else None,
+        is_in_doubt_again=is_unknown(step),
+        in_review=step.waits_for == Wait.REVIEW,
+        answered=answered,
+        arguments=conversation.arguments_used(step),
+        result=codec.loads(step.result),
+        history=[] if is_open else history.of(journal, step.run_id, step.key),
+        typed=typed or {},
+        error=error,
+    )

@@ -1,124 +1,182 @@
-"""Forms made from JSON Schemas, and what people type in them as values."""
+"""Forms made from JSON Schemas, and what people type in them as values.
 
-import json
-from collections.abc import Mapping
+`card` is an id that no other card has. It is a part of each control's name, so text can never pass between cards.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from ripstop.base.escaping import visible
-from ripstop.base.typed.schemas import alternatives_of, is_decimal
-from ripstop.base.typed.values import read, read_json
+from ripstop.base.typed.descriptions import description_of, own_title
+from ripstop.base.typed.schemas import Schema, alternatives_of
 from ripstop.errors import InvalidValue
-from ripstop.web.console.filters import as_json, hides
+from ripstop.web.console.controls import NOTHING, Control, control_for
 
-_NOTHING: Any = object()
-_LONGEST_LINE = 60
-_EXAMPLES = {"date": "2030-01-31", "date-time": "2030-01-31T09:30:00Z", "time": "09:30", "duration": "1h30m"}
+_DEEPEST = 3  # of objects that get fields; a type may hold itself
+_MOST_CONTROLS = 200  # with more, the form is JSON: a posted form has a limit on its fields
 
 
 @dataclass(frozen=True)
 class Field:
-    """One control. `text` is what it holds when the page is served. `choices` go by their labels."""
+    """A value in a form: one `control`, or for an object its `members`.
+
+    `kept` is what it gives if nobody touches it, and is NOTHING where the type's own default applies.
+    """
 
     id: str
     name: str
-    control: Literal["line", "lines", "number", "choice", "json"]
-    text: str
-    hint: str
+    label: str
+    description: str
     required: bool
     nullable: bool
-    choices: dict[str, Any]
-    schema: Any
-    root: dict[str, Any]
-    shown: Any  # the value that `text` stands for
+    kept: Any
+    shown: Any
+    control: Control | None = None
+    members: Sequence["Field"] = ()
 
-    def value(self, typed: str) -> Any:
-        if self.nullable and not typed:
-            return None
-        if self.control == "json":
-            return read_json(typed, self.schema, self.name, self.root, self.shown)
-        return self.choices[typed] if typed in self.choices else read(typed, self.schema, self.name, self.root)
+    @property
+    def text(self) -> str:
+        return self.control.text if self.control else ""
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether it is served empty and may stay so."""
+        return (self.shown is NOTHING or self.shown is None) and (self.nullable or not self.required)
+
+    @property
+    def controls(self) -> list[Control]:
+        return [self.control] if self.control else [each for member in self.members for each in member.controls]
+
+    def is_changed(self, form: Mapping[str, str]) -> bool:
+        return any(each.is_changed(form) for each in self.controls)
+
+    def value(self, form: Mapping[str, str]) -> Any:
+        """NOTHING if it is to be left out."""
+        if not self.is_changed(form):
+            if self.kept is not NOTHING or not self.required:
+                return self.kept
+            if self.nullable:
+                return None
+        if self.control is None:
+            is_cleared = not any(form.get(each.id, each.text) for each in self.controls)
+            return None if self.nullable and is_cleared else _values(self.members, form)
+        if self.required and self.kept is NOTHING and not form.get(self.control.id, "").strip():
+            if self.nullable:
+                return None
+            raise self.control.missing()
+        return self.control.value(form)
+
+    def problem(self, form: Mapping[str, str]) -> str | None:
+        """Why a posted form's text is refused, to show beside the control."""
+        try:
+            if any(each.id in form for each in self.controls):
+                self.value(form)
+        except InvalidValue as refusal:
+            return str(refusal)
+        return None
 
 
-def for_edit(schema: dict[str, Any] | None, arguments: Mapping[str, Any], card: str) -> list[Field]:
+def for_edit(schema: Schema | None, arguments: Mapping[str, Any], card: str) -> list[Field]:
+    """Each field is labelled as its argument is on the card, unless it has a title."""
     if not schema:
         return []
     return [
-        _field(f"field.{card}.{n}", name, part, schema, arguments.get(name, _NOTHING), required=False)
+        _field(f"field.{card}.{n}", name, own_title(name, part) or name, part, schema, arguments.get(name, NOTHING))
         for n, (name, part) in enumerate(schema["properties"].items())
     ]
 
 
 def edit_from(fields: list[Field], form: Mapping[str, str]) -> dict[str, Any] | None:
     """Only what the person changed."""
-    return {
-        each.name: each.value(form[each.id]) for each in fields if form.get(each.id, each.text) != each.text
-    } or None
+    return _values([each for each in fields if each.is_changed(form)], form) or None
 
 
-def for_answer(schema: dict[str, Any], card: str) -> list[Field]:
+def for_answer(schema: Schema, card: str) -> list[Field]:
     """A field for each member of an object, or else one for the whole answer."""
-    if (record := _record(schema)) is None:
-        return [_field(f"field.{card}.0", "Your answer", schema, schema, _NOTHING, required=True, alone=True)]
-    return [
-        _field(f"field.{card}.{n}", name, part, schema, _default(part), required=name in record.get("required", ()))
-        for n, (name, part) in enumerate(record["properties"].items())
-    ]
+    return _spread(_whole(schema, card, "Your answer", roomy=True))
 
 
-def answer_from(schema: dict[str, Any], form: Mapping[str, str], card: str) -> Any:
-    fields = for_answer(schema, card)
-    for each in fields:
-        if each.required and not each.nullable and not form.get(each.id, "").strip():
-            raise InvalidValue(f"{each.name} is empty. Fill it in, or reject the question.")
-    if _record(schema) is None:
-        return fields[0].value(form.get(fields[0].id, ""))
-    given = [each for each in fields if each.required or form.get(each.id, each.text) != each.text]
-    return {each.name: each.value(form.get(each.id, "")) for each in given}
+def answer_from(schema: Schema, form: Mapping[str, str], card: str) -> Any:
+    return _whole(schema, card, "Your answer", roomy=True).value(form)
+
+
+def for_result(schema: Schema, card: str) -> list[Field]:
+    """No field for a step that returns None."""
+    return [] if schema.get("type") == "null" else _spread(_whole(schema, card, "The result", required=bool(schema)))
+
+
+def result_from(schema: Schema, form: Mapping[str, str], card: str) -> Any:
+    """A step that declares no type may have returned None, so its field may stay empty."""
+    value = _whole(schema, card, "The result", required=bool(schema)).value(form)
+    return None if value is NOTHING else value
 
 
 def comment_from(form: Mapping[str, str], card: str) -> str:
     return form.get(f"comment.{card}", "").strip()
 
 
-def _record(schema: dict[str, Any]) -> dict[str, Any] | None:
-    branches = alternatives_of(schema, schema)
-    return branches[0] if len(branches) == 1 and branches[0].get("properties") else None
+def _values(fields: Sequence[Field], form: Mapping[str, str]) -> dict[str, Any]:
+    """Raises one error for all the fields that are refused."""
+    values, problems = {}, []
+    for each in fields:
+        try:
+            values[each.name] = each.value(form)
+        except InvalidValue as refusal:
+            problems.append(str(refusal))
+    if problems:
+        raise InvalidValue(" ".join(problems))
+    return {name: value for name, value in values.items() if value is not NOTHING}
 
 
-def _default(schema: Any) -> Any:
-    return schema.get("default", _NOTHING) if isinstance(schema, dict) else _NOTHING
+def _whole(schema: Schema, card: str, label: str, *, required: bool = True, roomy: bool = False) -> Field:
+    id = f"field.{card}" if _record(schema, schema, NOTHING) else f"field.{card}.0"
+    return _field(id, "", label, schema, schema, NOTHING, required=required, roomy=roomy)
+
+
+def _spread(whole: Field) -> list[Field]:
+    return [whole] if whole.control or whole.nullable else list(whole.members)
 
 
 def _field(
-    id: str, name: str, schema: Any, root: dict[str, Any], value: Any, required: bool, alone: bool = False
+    id: str,
+    name: str,
+    label: str,
+    schema: Any,
+    root: Schema,
+    value: Any,
+    *,
+    required: bool = False,
+    roomy: bool = False,
+    depth: int = 0,
 ) -> Field:
-    branches = alternatives_of(schema, root)
-    others = [branch for branch in branches if branch.get("type") != "null"]
-    only = others[0] if len(others) == 1 else {}
-    nullable, empty = len(others) < len(branches), value is _NOTHING or value is None
-    options = [True, False] if only.get("type") == "boolean" else only.get("enum", [])
-    choices = {_label(option): option for option in options}
-    hints = [schema.get("description")] if isinstance(schema, dict) else []
-    control: Any
-    if choices and len(choices) == len(options) and "" not in choices and (empty or value in options):
-        control, text = "choice", "" if empty else _label(value)
-    elif (is_decimal(only) or only.get("type") in ("number", "integer")) and not hides(value):
-        control, text = "number", "" if empty else str(value)
-    elif only.get("type") == "string" and (empty or (isinstance(value, str) and not hides(value))):
-        text = "" if empty else value
-        is_long = "\n" in text or len(text) > _LONGEST_LINE or (alone and "format" not in only)
-        control = "lines" if is_long else "line"
-        if example := _EXAMPLES.get(only.get("format", "")):
-            hints.append(f"As in {example}")
-    else:  # text with hidden characters too: a control would hide them, and a browser would drop some
-        control, text = "json", "" if value is _NOTHING else visible(as_json(value), keep="\n")
-        hints.append("As JSON")
-    hint = " · ".join(filter(None, hints))
-    return Field(id, name, control, text, hint, required, nullable, choices, schema, root, value)
+    has_default = value is NOTHING and not required and isinstance(schema, dict)
+    shown = schema.get("default", NOTHING) if has_default else value
+    nullable = any(each.get("type") == "null" for each in alternatives_of(schema, root))
+    about = (id, name, label, description_of(schema), required, nullable, value, shown)
+    if depth < _DEEPEST and (record := _record(schema, root, shown)):
+        given = shown if isinstance(shown, dict) else {}
+        members = [
+            _field(
+                f"{id}.{n}",
+                member,
+                own_title(member, part) or member.replace("_", " ").strip().capitalize(),
+                part,
+                root,
+                given.get(member, NOTHING),
+                required=member in record.get("required", ()),
+                depth=depth + 1,
+            )
+            for n, (member, part) in enumerate(record["properties"].items())
+        ]
+        if len((group := Field(*about, members=members)).controls) <= _MOST_CONTROLS:
+            return group
+    return Field(*about, control=control_for(id, label, schema, root, shown, roomy=roomy))
 
 
-def _label(option: Any) -> str:
-    if isinstance(option, bool):
-        return "yes" if option else "no"
-    return visible(option if isinstance(option, str) else json.dumps(option))
+def _record(schema: Any, root: Schema, value: Any) -> Schema | None:
+    """The object that the schema wants, if fields for its members would show all of `value`."""
+    branches = [each for each in alternatives_of(schema, root) if each.get("type") != "null"]
+    if len(branches) != 1 or not (members := branches[0].get("properties")):
+        return None
+    is_shown = value is NOTHING or value is None or (isinstance(value, dict) and value.keys() <= members.keys())
+    return branches[0] if is_shown else None

@@ -1,0 +1,32 @@
+"""What the console and the command line need to ask a person for a result, and to learn whether it was taken."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ripstop.base.typed.schemas import Schema
+from ripstop.journal.tables import StepRow
+from ripstop.kernel import codec
+
+T = TypeVar("T")
+
+_PATIENCE, _LOOK_EVERY = 2.0, 0.05  # seconds; a worker takes milliseconds, but there may be none
+
+
+def result_schema(step: StepRow) -> Schema:
+    """Empty if the step declares no type."""
+    return dict(codec.loads(step.error)["details"].get("result_schema") or {}) if step.error else {}
+
+
+def refused_result(step: StepRow) -> str | None:
+    """Why the step is in doubt again, if that is because its type refused the result that a person gave."""
+    error = codec.loads(step.error)
+    return error["message"] if error and error["type"] == "InvalidResult" else None
+
+
+def after_review(look: Callable[[], T], is_in_review: Callable[[T], bool]) -> T:
+    """Wait a moment for a worker to check what a person gave. What comes back may still be in review."""
+    deadline = time.monotonic() + _PATIENCE
+    while is_in_review(found := look()) and time.monotonic() < deadline:
+        time.sleep(_LOOK_EVERY)
+    return found
