@@ -20,6 +20,7 @@ RECORDED = "a_duplicate_that_is_reported_is_recorded"
 CAPPED = "the_bill_never_exceeds_the_limit_and_its_top_ups"
 COVERED = "the_spend_covers_the_bill"
 WOKEN = "a_line_for_a_key_will_be_woken"
+QUORUM = "enough_different_people_approved_just_what_is_paid"
 WHOLE = "a_finished_turn_is_stored_once_and_whole"
 
 GUARDS = {
@@ -146,7 +147,7 @@ GUARDS = {
     ),
     "still due after a partial advance": Guard(
         "journal.lifecycle.advances",
-        "CASE WHEN found.settled > found.applied AND NOT ends THEN now + {HOLD} END",
+        "CASE WHEN (found.settled > found.applied OR has_reviews) AND NOT ends THEN now + {HOLD} END",
         "NULL",
         "a_run_that_is_behind_is_due",
     ),
@@ -324,6 +325,28 @@ GUARDS = {
     ),
     "charging a terminated child": Guard(
         "kernel.budgets.bookkeeper", "reservation.charge(None)", "reservation.close(Spend())", COVERED, "shared_budget"
+    ),
+    "each approver is another person": Guard(
+        "kernel.decisions", ".casefold().split())", ".split())", QUORUM, "committee"
+    ),
+    "an edit voids approvals": Guard(
+        "journal.lifecycle.approvals",
+        "tally.approvers = [], None",
+        "tally.approvers = tally.approvals, None",
+        QUORUM,
+        "committee",
+    ),
+    "asking the rule again": Guard(
+        "journal.lifecycle.approvals", "None if recounts else tally.approvers", "tally.approvers", QUORUM, "committee"
+    ),
+    "deciding what was seen": Guard(
+        "journal.lifecycle.approvals", "if self.decision.revision not in (", "if None not in (", QUORUM, "committee"
+    ),
+    "a review is of one edit": Guard(
+        "journal.lifecycle.reviews", " and _proposal(step) == proposal", "", QUORUM, "committee"
+    ),
+    "due until reviewed": Guard(
+        "journal.lifecycle.advances", " OR has_reviews)", ")", "a_review_is_never_forgotten", "committee"
     ),
     "one open turn at a time": Guard("sessions.store", "if session.open_run is None:", "if True:", WHOLE, "turns"),
     "a turn ends once": Guard(

@@ -7,6 +7,7 @@ from collections import defaultdict
 from types import SimpleNamespace
 
 from ripstop.kernel import codec
+from tests.simulator import committees
 from tests.simulator.invariants import always, at_the_end
 from tests.simulator.workloads import APPROVAL_ABOVE
 
@@ -108,6 +109,8 @@ def only_what_was_approved_is_paid(sim):
     steps = {(step.run_id, step.key): step for step in sim.steps}
     for payment in sim.receiver.payments():
         step = steps[payment.run, payment.key]
+        if step.name in committees.NAMES:
+            continue
         asked, decisions = codec.loads(step.input)["amount"], sim.people.decisions[payment.run, payment.key]
         if decisions or (sim.registry.steps[step.handler].approval and asked > APPROVAL_ABOVE):
             if decisions[:1] != [("approve", payment.amount)]:

@@ -11,7 +11,7 @@ from ripstop.client.run import Run
 from ripstop.errors import Conflict, Expired, NotFound
 from ripstop.journal.db.transactions import Journal
 from ripstop.kernel import codec
-from tests.simulator import operators
+from tests.simulator import committees, operators
 from tests.simulator.scheduler import Process
 from tests.simulator.workloads import BAD_AMOUNT
 
@@ -33,7 +33,7 @@ class People:
         self.client._connection = self._connection
         self.decisions = defaultdict(list)  # by run and step: each verdict and amount that the client accepted
         self.top_ups = defaultdict(dict)  # by run and then step: the amounts that the client accepted
-        self._made = set()
+        self._made, self.committees = set(), committees.Committees(sim)
         self.busy = []  # the names of those who have something to do
 
     def soon(self, name, action, within):
@@ -57,13 +57,20 @@ class People:
 
     def notice(self):
         """Send someone to each step that has come to need a person."""
-        sql = """SELECT run_id, key, kind, status, attempt, approval_id, input, policy, decision FROM ripstop_steps
-                 WHERE status IN ('held', 'in_doubt') OR waits_for = 'reconcile'"""
+        sql = """SELECT run_id, key, kind, name, status, waits_for, attempt, approval_id, input, policy, request,
+                        decision
+                 FROM ripstop_steps WHERE status IN ('held', 'in_doubt') OR waits_for IN ('reconcile', 'review')"""
         for step in self._sim.database.rows(sql):
+            if step.waits_for == "review":  # it may need a person again
+                self._noticed -= {(step.run_id, step.key, status, step.attempt) for status in ("held", "in_doubt")}
+                continue
             if (need := (step.run_id, step.key, step.status, step.attempt)) in self._noticed:
                 continue
             self._noticed.add(need)
             self._sim.seen[step.status] += 1
+            if step.status == "held" and step.name in committees.NAMES:
+                self.committees.convene(step)
+                continue
             if step.status == "held":
                 decide = self._decide_top_up if step.kind == "budget" else self._decide
                 for name in ("manager", "deputy")[: self._sim.random.randint(1, 2)]:
@@ -81,6 +88,8 @@ class People:
         verdict = "reject" if random.random() < 0.25 else "answer" if step.kind == "question" else "approve"
         edits = (None, None, random.randint(101, 499), BAD_AMOUNT)
         amount = random.choice(edits) if verdict == "approve" else random.randint(1, 99)
+        if verdict == "answer" and codec.loads(step.request)["needs_review"] and random.random() < 0.4:
+            amount = BAD_AMOUNT
         if self._send(step, by, verdict, amount if verdict == "answer" else amount and {"amount": amount}):
             self._sim.note(
                 f"chose to {verdict} {step.run_id} {step.key}"
@@ -167,7 +176,10 @@ class People:
             if not sim.receiver.may_yet_pay(ref):
                 paid = sim.receiver.paid(ref)
                 finding = {"result": paid[0].amount} if paid else {sim.random.choice(("retry", "retry", "fail")): True}
-                self._say(self._connection, step, finding)
+                if paid and self._would_be_reviewed(step) and sim.random.random() < 0.5:
+                    self._say(self._instant, step, {"result": BAD_AMOUNT})  # a slip that only a validator sees
+                else:
+                    self._say(self._connection, step, finding)
             sim.scheduler.pause(0.5)
 
     def _resolve_too_soon(self, step):
@@ -181,6 +193,12 @@ class People:
                         sim.violate("a_running_call_is_not_retried_or_failed", f"{attempt} was")
                 sim.scheduler.pause(0.7)
 
+    def _would_be_reviewed(self, step):
+        sim = self._sim
+        sql = "SELECT 1 FROM ripstop_steps WHERE run_id = ? AND key = ? AND due_at IS NULL AND called_until < ?"
+        is_over = sim.database.rows(sql, step.run_id, step.key, sim.database_time() - 1)
+        return step.name in ("wire", "wire_by_two") and is_over and step.run_id not in sim.stopped
+
     def _is_unknown(self, step):
         sql = """SELECT 1 FROM ripstop_steps
                  WHERE run_id = ? AND key = ? AND attempt = ? AND (status = 'in_doubt' OR waits_for = 'reconcile')"""
@@ -190,7 +208,7 @@ class People:
         self._sim.note(f"resolves {step.run_id} {step.key}: {finding}")
         try:
             Run(connection, step.run_id).resolve(step.key, by="operator", attempt=step.attempt, **finding)
-        except Conflict as refusal:  # a late result came first, or the call may still be running
+        except (Conflict, NotFound) as refusal:  # a late result came first, or the call may still be running
             self._sim.note(f"is refused: {refusal}")
             return False
         self._sim.seen["resolved"] += 1

@@ -27,6 +27,7 @@ BITES = ["booked_after_timeout", "booked_after_death", "lookup_before_booking", 
 BITES += ["call_in_outage", "reconcile_in_outage", "call_after_rejection", "call_after_unsure", "resolved_too_soon"]
 BITES += ["paid_twice_by_silent_worker", "duplicate_reported"]
 BITES += ["repeat_not_made", "second_call", "turn", "spend_above_bill", "spend_is_exact", "top_up_approve"]
+BITES += ["approved_by_1", "approved_by_2", "approved_by_3", "stale_revision", "reminder", "escalation"]
 # Batches of two or more.
 BATCHES = ["batch_of_claim_all", "batch_of_record_all", "batch_of_store_all", "batch_across_runs", "batch_within_a_run"]
 ODD_BATCHES = ["batch_doubled_in_claim_all", "batch_missed_some", "batch_missed_all"]
@@ -47,7 +48,7 @@ def test_every_invariant_holds_under_every_fault_and_through_most_transitions():
     expected = [*asdict(Weather()), *names(), *NOTABLE, *ENDINGS, *BITES, *BATCHES, *ODD_BATCHES]
     expected += sorted(TRANSITIONS - NOT_REQUIRED)
     # A change to the engine shifts the seeds, and may leave none with a rare case. These workloads lean on those.
-    for seed, workflow in product(range(QUICK_SEEDS), ("payouts", "limited")):
+    for seed, workflow in product(range(QUICK_SEEDS), ("payouts", "limited", "committee")):
         if not all(seen[name] for name in expected):
             seen += seen_in([seed], workflow=workflow)
     assert [name for name in expected if not seen[name]] == []

@@ -10,13 +10,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from ripstop import App, Approval, Context
+from ripstop import App, Approval, Context, Escalate
 from ripstop.errors import BudgetExceeded, ChildFailed, Expired, KeyConflict, Rejected, StepFailed
 from tests.simulator.receiver import SLOW, Declined, Receiver
 
 APPROVAL_ABOVE = 100
 BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
 SEATS, RATE, SIGNALS = 2, 2, 4
+REMIND_EVERY, ESCALATE_AFTER = 0.7, 1.5
 # By workflow: the errors that it may fail with. Only children do.
 FAILURES = {"descendant": ("Abandoned",), "spender": ("BudgetExceeded", "StepFailed")}
 app = App()
@@ -59,9 +60,12 @@ def payable(amount):
     return amount
 
 
-def payment(name, *, reconciled=False, in_flight=None, honours_key=False, **options):
+Payable = Annotated[int, AfterValidator(payable)]
+
+
+def payment(name, *, reconciled=False, in_flight=None, honours_key=False, result=int, **options):
     @app.step(name=name, refusals=[Declined], **options)
-    def pay(ref: str, amount: Annotated[int, AfterValidator(payable)]) -> int:
+    def pay(ref: str, amount: Payable) -> result:
         return Receiver.current.pay(ref, amount, honours_key=honours_key)
 
     if reconciled:
@@ -71,6 +75,11 @@ def payment(name, *, reconciled=False, in_flight=None, honours_key=False, **opti
 
 def manager(**options):
     return Approval(when=lambda amount: amount > APPROVAL_ABOVE, editable=["amount"], **options)
+
+
+def board(approvers=lambda amount: 1 + amount // 300, **options):
+    escalate = Escalate(after=ESCALATE_AFTER, role="director")
+    return Approval(approvers=approvers, editable=["amount"], remind=REMIND_EVERY, escalate=escalate, **options)
 
 
 RECONCILED = [
@@ -102,6 +111,12 @@ LIMITED = [
     payment("pay_seated", concurrency=SEATS, reconciled=True, timeout=1, retries=1, backoff=0.2),
     payment("pay_rated", rate=f"{RATE}/s", reconciled=True),
     payment("settle_limited", key="order:{ref}", concurrency=SEATS, rate=f"{RATE}/s", approval=manager()),
+]
+WIRES = [
+    payment("wire", approval=board(), result=Payable),
+    payment("wire_soon", approval=board(expires=2.5), concurrency=SEATS, reconciled=True),
+    payment("wire_keyed", key="wire:{ref}", approval=board(), reconciled=True, retries=1, backoff=0),
+    payment("wire_by_two", approval=board(2), result=Payable),
 ]
 undo = payment("undo", reconciled=True)
 
@@ -179,6 +194,18 @@ async def approvals(ctx: Context) -> list:
 
 
 @app.workflow
+async def committee(ctx: Context) -> list:
+    """Its other steps advance it while a call is reviewed, and it may give up on a call at any point."""
+    calls = [asyncio.wait_for(start(ctx, WIRES, pick(ctx, (200, 500, 800))), pick(ctx, (None, None, 2))) for _ in "ab"]
+
+    async def keep_busy():
+        for _ in range(3):
+            await ctx.sleep(0.4)
+
+    return await asyncio.gather(*map(outcome, calls), keep_busy())
+
+
+@app.workflow
 async def second_try(ctx: Context) -> list:
     """It asks again for an amount that needs no approval, as a model that was turned down might."""
     step = pick(ctx, APPROVED)
@@ -187,7 +214,7 @@ async def second_try(ctx: Context) -> list:
 
 @app.workflow
 async def question(ctx: Context) -> list:
-    answer = await outcome(ctx.ask("How much?", schema=int, expires=pick(ctx, (None, 1))))
+    answer = await outcome(ctx.ask("How much?", schema=pick(ctx, (int, Payable)), expires=pick(ctx, (None, 1))))
     return [answer, await outcome(start(ctx, amount=answer if isinstance(answer, int) else 1))]
 
 

@@ -30,6 +30,7 @@ class Call:
     reconciles: bool = False
     ended_at: float | None = None
     killed: bool = False
+    approved_by: list[str] | None = None
     amount: int | None = None
     trouble: str | None = None
     arrives_at: float | None = None
@@ -58,6 +59,7 @@ class World:
             ref, step.run, step.key, step.attempt, step.idempotency_key, now, getcurrent(), in_flight, [heard_at]
         )
         self.calls.append(call)
+        call.approved_by = step.approved_by
         sim.note(f"call {step.run} {step.key} for {ref}, attempt {step.attempt}")
         call.leased, call.reconciles = self._holds_lease(call), codec.loads(row.policy).get("reconciles")
         sim.limits.note_call(call, step.name)

@@ -156,9 +156,10 @@ class Run(Generic[R]):
         if step.doubt is None:
             command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
             held = views.approval(self._journal, step.approval or "", None)
-            reason = held and ApprovalInfo.of(held).reason
-            why = f" ({visible(reason)})" if reason else ""
-            return f"Run {self.id} waits for a decision on {step.key}{why}: ripstop {command}"
+            approval = held and ApprovalInfo.of(held)
+            why = f" ({visible(approval.reason)})" if approval and approval.reason else ""
+            who = "another person's" if approval and approval.approved_by else "a"
+            return f"Run {self.id} waits for {who} decision on {step.key}{why}: ripstop {command}"
         stands = "is in doubt at" if step.status == StepStatus.IN_DOUBT else "waits for the outcome of"
         options = "--happened" if step.doubt.waits_for == "call" else "--happened, --retry or --fail"
         return (

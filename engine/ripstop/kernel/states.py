@@ -131,7 +131,7 @@ STEP_TRANSITIONS = (
     Transition("signal", _of(Wait.SIGNAL), _of(_S.SUCCEEDED)),
     Transition("release", _of(Wait.RELEASE), _of(_S.SUCCEEDED, _S.FAILED)),
     Transition("withdraw", _FIRST_WAITS | _PAUSES | {_S.HELD, _S.READY, _S.RUNNING}, _of(_S.CANCELLED)),
-    # That a call happened holds, though its result has not been reviewed.
+    # That a call happened holds when its run is terminated, though its result has not been reviewed.
     Transition("withdraw", _of(Wait.REVIEW), _of(_S.CANCELLED, _S.SUCCEEDED)),
 )
 

@@ -9,12 +9,12 @@ from ripstop.journal.db.transactions import Journal, Transaction, transaction
 from ripstop.journal.lifecycle import entries, moves, reviews, runs, steps, unknown_outcomes
 from ripstop.journal.lifecycle.approvals import Fit
 from ripstop.journal.lifecycle.moves import Changes
-from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.decisions import same_person
 from ripstop.kernel.records import error_text
 from ripstop.kernel.shapes import Packed
-from ripstop.kernel.states import RunStatus, StepStatus
+from ripstop.kernel.states import StepStatus
 
 Resolution = Literal["happened", "retry", "fail"]
 
@@ -68,7 +68,7 @@ def _resolve(tx: Transaction, id: str, key: str, attempt: int, word: Word, fit: 
     decision = codec.with_types(codec.dumps(made), codec.types_of(step.decision))
     if word.resolution == "happened":
         outcome = Changes(result=codec.with_types(codec.dumps(result), word.result.types), decision=decision)
-        if schema.get(NEEDS_REVIEW) and _can_review(run) and not is_running:
+        if schema.get(NEEDS_REVIEW) and run.ended_at is None and not is_running:
             move = reviews.ask_for(tx, run, step, **outcome)
         else:
             move = moves.to(step, StepStatus.SUCCEEDED, **outcome)
@@ -80,10 +80,6 @@ def _resolve(tx: Transaction, id: str, key: str, attempt: int, word: Word, fit: 
         afresh = Changes(decision=decision) if step.withdrawn else Changes(crashes=0, inquiry_crashes=0)
         move = unknown_outcomes.not_done(tx, step, **afresh | Changes(called_until=tx.now))
     moves.apply(tx, [move])
-
-
-def _can_review(run: RunRow) -> bool:
-    return run.ended_at is None and run.status != RunStatus.STUCK
 
 
 def _fitting(step: StepRow, given: Packed, schema: dict[str, Any], fit: Fit) -> Any:

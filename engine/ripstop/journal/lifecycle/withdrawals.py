@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import lanes, moves, rates, steps
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.kernel.records import Kind
 from ripstop.kernel.states import StepStatus, Wait
 
 _OPEN = "FROM ripstop_steps WHERE run_id = :run AND key IN :keys AND seq IS NULL"
@@ -30,10 +29,11 @@ def _withdrawn(tx: Transaction, step: StepRow) -> moves.Move:
     if step.child_id is not None:
         tx.news.hints.append(steps.hint(step))
         return moves.stay(step, tx.now, withdrawn=True)
-    if step.waits_for == Wait.REVIEW and step.kind != Kind.QUESTION:
-        step = steps.lock(tx, tx.runs[step.run_id], step.key)
-        if step.result is not None:  # a person says that it happened, and the run may have no more code to ask
+    if step.waits_for == Wait.REVIEW and unsure and (run := tx.runs[step.run_id]).ended_at is not None:
+        step = steps.lock(tx, run, step.key)
+        if step.result is not None:  # a person says that it happened, and the run has no more code to ask
             return moves.to(step, StepStatus.SUCCEEDED, result=step.result)
+        return moves.to(step, StepStatus.CANCELLED)
     if (has_effect and (unsure or under_way)) or (step.seated and under_way):
         return moves.stay(step, step.due_at, withdrawn=True)
     return moves.to(step, StepStatus.CANCELLED)
