@@ -128,7 +128,11 @@ def test_a_session_with_an_open_turn_conflicts(app, caller):
         assert paused["status"] == "paused"
         problem(http.post(f"{path}/run", json=who | {"query": "Hello"}), 409)
         problem(http.delete(f"{path}/session", params=who), 409)
-        http.post(f"/api/approvals/{http.get('/api/approvals').json()[0]['id']}", json=APPROVE)
+        assert (paused["started_by"], paused["user"]) == ("ana", "u1")
+        approval = f"/api/approvals/{http.get('/api/approvals').json()[0]['id']}"
+        for involved in (http, caller("u1")):
+            problem(involved.post(approval, json=APPROVE), 403)
+        caller("bo").post(approval, json=APPROVE)
         app.client().get(paused["id"]).result(60)
     assert "sessionId" in problem(http.delete(f"{path}/session"), 422)["detail"]
     problem(http.delete(f"{path}/session?user_id=u2&session_id=s1"), 409)

@@ -35,7 +35,7 @@ def test_a_run_is_started_once_and_shown_with_its_steps(desk):
     assert started.headers["location"] == f"/api/runs/{quote(id, safe='')}"
     problem(desk.http.post("/api/runs", json={"workflow": "main", "id": id}, headers=manager), 409)
     (step,) = reaches(desk, started.headers["location"], manager, "paused")["steps"]
-    desk.http.post(f"/api/approvals/{step['approval']}", json=APPROVE, headers=manager)
+    desk.http.post(f"/api/approvals/{step['approval']}", json=APPROVE, headers=desk.token("colleague"))
     assert reaches(desk, started.headers["location"], manager, "succeeded")["result"] == "paid 0.1234567890123456789"
 
 

@@ -12,7 +12,7 @@ from ripstop.client.connection import Connection
 from ripstop.client.info import _Info, moment
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.run import Run
-from ripstop.client.starting import new_run
+from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.starting import run_id as _run_id
 from ripstop.client.tools import Tools, _entries
 from ripstop.errors import Conflict, InvalidValue, NotFound, suggestion
@@ -136,6 +136,7 @@ class Agents:
         query: str,
         *,
         user: str | None = None,
+        by: str | None = None,
         session: str | None = None,
         max_turns: int | None = None,
         auto_approve_by: str | None = None,
@@ -146,6 +147,7 @@ class Agents:
     ) -> Run[str]:
         """Queue a run. Raises Conflict if `session` has a turn under way, or is another user's or agent's.
 
+        `user` and `by` are the run's, as in `Client.start`.
         With `auto_approve_by`, that person approves each of the run's held calls as it is made. With `roles` too,
         a call whose approval names another role still waits.
         """
@@ -157,9 +159,8 @@ class Agents:
         turns = None if max_turns is None else _count(max_turns, _MOST_TURNS, "max_turns")
         inputs = {"query": query, "user": user, "session": session, "max_turns": turns}
         pinned = {OVERRIDES: Overrides(definition=codec.loads(agent.definition))}
-        new = new_run(
-            self._connection, WORKFLOW, inputs | pinned, {"id": _run_id(run_id, agent.id), "priority": priority}
-        )
+        options = StartOptions(id=_run_id(run_id, agent.id), priority=priority, user=user, by=by)
+        new = new_run(self._connection, WORKFLOW, inputs | pinned, options)
         new = replace(new, tenant=agent.tenant, labels={"agent": agent.id})
         run: Run[str] = Run(self._connection, new.id)
         if stream:

@@ -125,7 +125,7 @@ class Client:
             return []
         rows = views.runs(
             journal,
-            tenant=tenant,
+            reader=self._connection.reader._replace(tenant=tenant),
             statuses=[_status(each) for each in _several(status)],
             workflow=None if workflow is None else check_name(workflow, "workflow"),
             labels=check_labels(labels or {}),
@@ -182,7 +182,7 @@ class Client:
         """
         rows = views.open_approvals(
             self._connection.journal,
-            tenant=self._connection.tenant,
+            reader=self._connection.reader,
             run=None if run is None else check_label(run, "A run's id"),
             roles=[roles] if isinstance(roles, str) else roles,
             after=None if after is None else self._approval_row(after),
@@ -369,7 +369,7 @@ class Client:
 
     def _approval_row(self, id: str) -> StepRow:
         id = check_label(id, "An approval's id").lower()
-        if (row := views.approval(self._connection.journal, id, self._connection.tenant)) is None:
+        if (row := views.approval(self._connection.journal, id, self._connection.reader)) is None:
             raise NotFound(f"There is no approval {id!r}. List the open ones with: ripstop approvals")
         return row
 

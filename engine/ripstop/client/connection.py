@@ -1,16 +1,18 @@
 """What a client and its runs share."""
 
+import copy
 import getpass
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from ripstop.client import waiting
 from ripstop.client.info import RunInfo, Usage
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.reads import views
+from ripstop.journal.reads.readers import Reader
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.names import check_label
 from ripstop.kernel.shapes import Packed, unchecked
@@ -26,6 +28,7 @@ _LONGEST_COMMENT = 10_000
 class Connection:
     """With a `tenant`, it sees no other tenant's runs."""
 
+    _roles: tuple[str, ...] | None = None
     servers: "Mapping[str, RemoteSource]" = MappingProxyType({})  # an app's client asks these for their tools itself
     declared_servers = False
 
@@ -37,8 +40,18 @@ class Connection:
         self.broker = connect(self.settings)
         self.journal = journal_with_broker(database, self.settings, self.broker, patient=False)
 
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.tenant, self._roles)
+
+    def narrowed_to(self, roles: tuple[str, ...] | None) -> Self:
+        """The same connection, reading only the runs in which these roles have a say. None is every role."""
+        narrowed = copy.copy(self)
+        narrowed._roles = roles
+        return narrowed
+
     def run(self, id: str) -> RunRow:
-        if (row := views.run(self.journal, check_label(id, "A run's id"), self.tenant)) is None:
+        if (row := views.run(self.journal, check_label(id, "A run's id"), self.reader)) is None:
             raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
         return row
 

@@ -2,15 +2,18 @@
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, Self
 
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
+from ripstop.errors import NotFound
 from ripstop.journal.lifecycle import key_releases
 from ripstop.journal.reads import views
-from ripstop.journal.tables.keys_and_limits import ReleaseRow
+from ripstop.journal.tables import RunRow
+from ripstop.journal.tables.keys_and_limits import KeyRow, ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
 from ripstop.kernel.records import error_line
@@ -58,7 +61,7 @@ class KeyInfo(_Info):
 
 
 def describe(connection: Connection, typed: str) -> KeyInfo:
-    key, row, past = key_releases.find(connection.journal, connection.tenant or "", check_key(typed))
+    key, row, past = _find(connection, check_key(typed))
     known: dict[str, Any] = {"state": "free", "releases": [ReleaseInfo.of(each) for each in past]}
     if row is None:
         return KeyInfo(key, connection.tenant, **known)
@@ -72,13 +75,29 @@ def describe(connection: Connection, typed: str) -> KeyInfo:
     return KeyInfo(key, connection.tenant, **known)
 
 
+def _find(connection: Connection, typed: str) -> tuple[str, KeyRow | None, list[ReleaseRow]]:
+    journal, tenant, reader = connection.journal, connection.tenant or "", connection.reader
+    if reader.roles is None:
+        return key_releases.find(journal, tenant, typed)
+    with suppress(NotFound):  # an unknown key and one that is not theirs get the same words
+        key, row, past = key_releases.find(journal, tenant, typed)
+
+        def sees(call: ReleaseInfo) -> bool:
+            return views.sees_call(journal, reader, call.run, call.step, key)
+
+        past = [each for each in past if sees(ReleaseInfo.of(each))]
+        if views.sees_call(journal, reader, row.run_id, row.step, key) if row else past:
+            return key, row, past
+    raise NotFound(f"There is no key {typed!r:.200} in a run in which your roles have a say.")
+
+
 def release(
     connection: Connection,
     key: str,
     by: str | None,
     comment: str | None,
     id: str | None,
-    permit: Callable[[str | None], None] = lambda role: None,
+    permit: Callable[[str | None, RunRow | None], None] = lambda role, run: None,
 ) -> KeyInfo:
     id = secrets.token_hex(16) if id is None else check_label(id, "A release's id")
     journal, tenant = connection.journal, connection.tenant or ""

@@ -17,6 +17,7 @@ from ripstop.autonomy.standing import Standing, guarded
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
 from ripstop.errors import Conflict, NotFound
+from ripstop.journal.reads import views
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
 
@@ -69,10 +70,14 @@ class Ladders:
     def standings(self, decision: str | None = None) -> list[StandingInfo]:
         """Each group's rung, its evidence, and what the next rung still needs."""
         rows = store.groups(self._journal, self._connection.tenant, decision and check_name(decision, "A decision"))
-        return [
+        found = [
             store.update(self._journal, row.tenant, row.ladder, row.group_name, partial(_describe, row.tenant))
             for row in rows
         ]
+        if (reader := self._connection.reader).roles is None:
+            return found
+        # A group's evidence comes from many runs. An approver has a say in it only while asked about its climb.
+        return [each for each in found if each.climb and views.run(self._journal, each.climb, reader)]
 
     def entries(self, decision: str, group: str = "") -> Iterator[LedgerEntry]:
         """The ledger, the newest first. It is verified as it is read, and raises Conflict where a seal fails."""

@@ -139,7 +139,7 @@ class Run(Generic[R]):
             return None
         rule = Rule.of(row.seat_rule or "")
         limit = f"concurrency={rule.concurrency}" + (f" for each {rule.key}" if rule.key else "")
-        holders = views.seat_holders(self._journal, row, self._connection.tenant, _MOST_HOLDERS)
+        holders = views.seat_holders(self._journal, row, self._connection.reader, _MOST_HOLDERS)
         ahead = f" It waits behind {visible(', '.join(holders))}." if holders else ""
         return f"Run {self.id} waits for a seat, since {row.workflow} has {limit}.{ahead}"
 
@@ -155,7 +155,7 @@ class Run(Generic[R]):
     def _explain(self, step: StepInfo) -> str:
         if step.doubt is None:
             command = f"answer {step.approval} VALUE" if step.kind == "question" else f"approve {step.approval}"
-            held = views.approval(self._journal, step.approval or "", None)
+            held = views.approval(self._journal, step.approval or "", self._connection.reader)
             approval = held and ApprovalInfo.of(held)
             why = f" ({visible(approval.reason)})" if approval and approval.reason else ""
             who = "another person's" if approval and approval.approved_by else "a"
@@ -223,7 +223,9 @@ class Run(Generic[R]):
         """
         return self._signal(name, lambda schema: value, id)
 
-    def _signal(self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None) -> bool:
+    def _signal(
+        self, name: str, read: Callable[[dict[str, Any] | None], Any], id: str | None, by: str | None = None
+    ) -> bool:
         """`read` gives the value, from the JSON Schema that it must fit if that is known."""
         name, what = check_name(name, "A signal's name"), f"The value of signal {name}"
         dedup = secrets.token_hex(16) if id is None else check_label(id, "A signal's id")
@@ -232,7 +234,7 @@ class Run(Generic[R]):
         if schema:
             check_signal(packed, schema, what)
         text = codec.with_types(codec.dumps(packed.plain), packed.types)
-        return signals.send(self._journal, self.id, name, text, dedup) or id is None
+        return signals.send(self._journal, self.id, name, text, dedup, by) or id is None
 
     def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Stop what has not started, wait for effects that are under way, then let the workflow's `finally` run."""

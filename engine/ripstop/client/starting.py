@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypedDict
 
 from ripstop.base.durations import Duration, seconds
@@ -12,7 +13,7 @@ from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.records import DEFAULT_QUEUE
 from ripstop.kernel.signatures import pack_unchecked
 from ripstop.kernel.states import check_priority
-from ripstop.kernel.workflows import Workflow, check_inputs
+from ripstop.kernel.workflows import OVERRIDES, Workflow, check_inputs
 from ripstop.runtime.telemetry.tracing import current_traceparent
 
 
@@ -37,10 +38,11 @@ def new_run(
         )
     name, version = (workflow.name, workflow.version) if isinstance(workflow, Workflow) else (workflow, 0)
     queue, deadline, user, by = options.get("queue"), options.get("deadline"), options.get("user"), options.get("by")
+    inputs = check_inputs(inputs)
     return NewRun(
         workflow=check_name(name, "A workflow's name"),
         id=run_id(options.get("id"), name),
-        inputs=pack_unchecked(check_inputs(inputs), f"The input of {name}", connection.settings.max_payload),
+        inputs=pack_unchecked(inputs, f"The input of {name}", connection.settings.max_payload),
         version=version,
         tenant=connection.tenant or "",
         queue=DEFAULT_QUEUE if queue is None else check_name(queue, "queue"),
@@ -48,10 +50,18 @@ def new_run(
         deadline=None if deadline is None else seconds(deadline, "deadline"),
         labels=check_labels(options.get("labels") or {}),
         priority=check_priority(options.get("priority")),
-        user_id=None if user is None else check_label(user, "user"),
+        user_id=_agents_user(inputs) if user is None else check_label(user, "user"),
         started_by=None if by is None else check_label(by, "by"),
         trace=current_traceparent(),
     )
+
+
+def _agents_user(inputs: Mapping[str, Any]) -> str | None:
+    """The user that an agent is given. A client may know only a name, so it tells an agent by its inputs."""
+    if inputs.keys() - {"session", OVERRIDES} == {"prompt", "user"}:
+        with suppress(InvalidValue):  # the workflow's own signature judges it
+            return check_label(inputs["user"], "user")
+    return None
 
 
 def run_id(given: str | None, stem: str) -> str:

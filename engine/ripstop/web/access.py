@@ -75,13 +75,14 @@ class Login:
             return False
 
 
-def client_of(request: Request, tenant: str | None) -> Client:
-    client: Client = request.app.state.clients(tenant=tenant)
-    return client
+def client_of(request: Request, caller: api_tokens.Bearer, tenant: str | None = None) -> Client:
+    """The client for all that a caller reads. Their own tenant wins over `tenant`."""
+    client: Client = request.app.state.clients(tenant=caller.tenant or tenant)
+    return Client._from_connection(client._connection.narrowed_to(caller.roles)) if caller.scope == "decide" else client
 
 
 def _client(request: Request, caller: Caller) -> Client:
-    return client_of(request, caller.tenant)
+    return client_of(request, caller)
 
 
 CallersClient = Annotated[Client, Depends(_client)]

@@ -1,8 +1,8 @@
 """Every decision and operation of the API and the console passes here, where its bearer's rights are checked.
 
-The rule: a step that names a role is ended only by a bearer of that role, whether by deciding it, resolving it or
-cancelling its run, and only such a bearer releases its key. All else is open to any bearer of the tenant, as far as the
-token's scope goes.
+There are two rules. A step that names a role is ended only by a bearer of that role, whether by deciding it, resolving
+it or cancelling its run, and only such a bearer releases its key. And whoever caused a step does not decide it, resolve
+it or release its key. All else is open to any bearer of the tenant, as far as the token's scope goes.
 """
 
 from typing import Any, Literal
@@ -13,34 +13,66 @@ from ripstop.base.typed.exact_json import typed
 from ripstop.client import ApprovalInfo, Client, KeyInfo, Run, keys
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer, Scope
+from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.approvals import Verdict
 from ripstop.journal.reads import views
+from ripstop.journal.tables import RunRow
+from ripstop.kernel.decisions import same_person
 from ripstop.web.access import Caller
 
 Operation = Literal[
-    "decide", "start", "signal", "resume", "cancel", "resolve", "release", "read agents", "change agents"
+    "decide",
+    "start",
+    "signal",
+    "resume",
+    "cancel",
+    "resolve",
+    "release",
+    "read agents",
+    "change agents",
+    "read metrics",
 ]
 
-AUTO_APPROVE_ROLE = "auto-approve"
+AUTO_APPROVE_ROLE, SELF_APPROVE_ROLE = "auto-approve", "self-approve"
 
-_ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start", "read agents"}}
+_ASK_ANOTHER = f"Someone else must, or a caller with the role {SELF_APPROVE_ROLE}."
+_ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start", "read agents", "read metrics"}}
 _PURPOSES: dict[Scope, str] = {"decide": "decide approvals", "start": "start and read runs"}
 _PHRASES: dict[Operation, str] = {
     "decide": "see or decide approvals",
     "release": "release a key",
     "read agents": "see agents or tools",
+    "read metrics": "read the metrics, which count every run",
     "change agents": "change agents, their sessions or the catalogue",
 }
 
 
 def approval_for(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
-    """An approval, open or not, that is the bearer's to decide. `client` is of the bearer's tenant."""
+    """An approval, open or not, that asks for one of the bearer's roles. `client` is the bearer's."""
     permit(bearer, "decide")
     try:
         approval = client.approval(id)
     except (NotFound, InvalidValue):
         raise NotFound(f"There is no approval {id!r:.80}.") from None
-    if reason := _lacks(bearer, approval.role):
+    if reason := _lacks(bearer, approval.role, approval.escalated_to):
+        raise HTTPException(403, reason)
+    return approval
+
+
+def cannot_decide(bearer: Bearer, approval: ApprovalInfo, run: RunRow) -> str | None:
+    """Why not, as far as can be told with no query. `run` needs only its `started_by` and `user_id`."""
+    return (
+        refusal(bearer, "decide")
+        or _lacks(bearer, approval.role, approval.escalated_to)
+        or _is_own(bearer, run, "decide in it")
+    )
+
+
+def decidable(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
+    """Like `approval_for`, and it answers 403 to whoever caused the request."""
+    approval, connection = approval_for(client, bearer, id), client._connection
+    reason = cannot_decide(bearer, approval, connection.run(approval.run))
+    if reason := reason or _has_signalled(bearer, connection.journal, approval.run, approval.step, "decide"):
         raise HTTPException(403, reason)
     return approval
 
@@ -54,14 +86,17 @@ def decide(
     edit: dict[str, Any] | None = None,
     value: Any = None,
     comment: str | None = None,
+    revision: str | None = None,
+    anonymous: bool = False,
 ) -> ApprovalInfo:
     """The approval, decided in the bearer's name. `edit` and `value` may come from `exact_json.loads`."""
-    schema = approval_for(client, bearer, id).schema
+    schema = decidable(client, bearer, id).schema
     match verdict:
         case "approve":
-            client.approve(id, by=bearer.name, edit=typed(edit, schema), comment=comment)
+            edit = typed(edit, schema)
+            client.approve(id, by=bearer.name, edit=edit, comment=comment, revision=revision, anonymous=anonymous)
         case "reject":
-            client.reject(id, by=bearer.name, comment=comment)
+            client.reject(id, by=bearer.name, comment=comment, revision=revision)
         case "answer":
             client.answer(id, typed(value, schema), by=bearer.name, comment=comment)
     return client.approval(id)
@@ -69,14 +104,20 @@ def decide(
 
 def refusal(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, step: str | None = None) -> str | None:
     """Why the bearer may not do this, or None if they may. To cancel give `run`; to resolve, the step's key too."""
-    if bearer.scope != "all" and operation not in _ALLOWED[bearer.scope]:
-        refused = _PHRASES.get(operation, f"{operation} a run")
-        return f"{bearer.name} may only {_PURPOSES[bearer.scope]}, and may not {refused}."
-    if operation not in ("cancel", "resolve"):
-        return None
-    assert run is not None
-    roles = views.roles_awaited(run._journal, run.id) if step is None else [views.role_of(run._journal, run.id, step)]
-    return next((reason for role in roles if (reason := _lacks(bearer, role))), None)
+    if reason := _is_outside_scope(bearer, operation):
+        return reason
+    if operation == "cancel":  # one's own run too, since that pays nothing
+        assert run is not None
+        awaited = views.roles_awaited(run._journal, run.id)
+        return next((reason for each in awaited if (reason := _lacks(bearer, each.role, each.escalated_to))), None)
+    if operation == "resolve":
+        assert run is not None and step is not None
+        return (
+            _lacks(bearer, views.role_of(run._journal, run.id, step))
+            or _is_own(bearer, run._connection.run(run.id), "resolve a step of it")
+            or _has_signalled(bearer, run._journal, run.id, step, "resolve")
+        )
+    return None
 
 
 def permit(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, step: str | None = None) -> None:
@@ -86,10 +127,11 @@ def permit(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, st
 
 
 def needs(operation: Operation) -> Any:
-    """`permit` as a dependency, so that 403 comes before the request is looked at."""
+    """The check of the scope as a dependency, so that 403 comes before the request is looked at."""
 
     def check(caller: Caller) -> None:
-        permit(caller, operation)
+        if reason := _is_outside_scope(caller, operation):
+            raise HTTPException(403, reason)
 
     return Depends(check)
 
@@ -107,17 +149,43 @@ def resolve(bearer: Bearer, run: Run[Any], step: str, **outcome: Any) -> None:
 
 
 def release_key(client: Client, bearer: Bearer, key: str, comment: str | None, id: str | None) -> KeyInfo:
-    """The role is checked under the key's lock, so it is that of the very call that is freed."""
+    """It lets the effect happen again, as "retry" does. The rights are checked under the key's lock."""
 
-    def permit_role(role: str | None) -> None:
-        if reason := _lacks(bearer, role):
+    def permit_call(role: str | None, run: RunRow | None) -> None:
+        if reason := _lacks(bearer, role) or (run and _is_own(bearer, run, "release its key")):
             raise HTTPException(403, reason)
 
     permit(bearer, "release")
-    return keys.release(client._connection, key, bearer.name, comment, id, permit_role)
+    return keys.release(client._connection, key, bearer.name, comment, id, permit_call)
 
 
-def _lacks(bearer: Bearer, role: str | None) -> str | None:
-    if role is None or bearer.roles is None or role in bearer.roles:
+def _is_outside_scope(bearer: Bearer, operation: Operation) -> str | None:
+    if bearer.scope == "all" or operation in _ALLOWED[bearer.scope]:
         return None
-    return f"This needs the role {role}, which {bearer.name} lacks."
+    refused = _PHRASES.get(operation, f"{operation} a run")
+    return f"{bearer.name} may only {_PURPOSES[bearer.scope]}, and may not {refused}."
+
+
+def _lacks(bearer: Bearer, role: str | None, escalated_to: str | None = None) -> str | None:
+    if role is None or bearer.roles is None or role in bearer.roles or escalated_to in bearer.roles:
+        return None
+    either = role if escalated_to in (None, role) else f"{role} or {escalated_to}"
+    return f"This needs the role {either}, which {bearer.name} lacks."
+
+
+def _is_own(bearer: Bearer, run: RunRow, act: str) -> str | None:
+    if not _lacks(bearer, SELF_APPROVE_ROLE):
+        return None
+    if same_person(bearer.name, run.started_by):
+        return f"{bearer.name} started this run, and so may not {act}. {_ASK_ANOTHER}"
+    if same_person(bearer.name, run.user_id):
+        return f"{bearer.name} is the user that this run is for, and so may not {act}. {_ASK_ANOTHER}"
+    return None
+
+
+def _has_signalled(bearer: Bearer, journal: Journal, run: str, step: str, act: str) -> str | None:
+    """A signal can ask a run that is already there for a payment, just as inputs ask a new one."""
+    senders = views.signallers(journal, run, step) if _lacks(bearer, SELF_APPROVE_ROLE) else []
+    if any(same_person(bearer.name, sender) for sender in senders):
+        return f"{bearer.name} sent a signal that may have led to this step, and so may not {act} it. {_ASK_ANOTHER}"
+    return None

@@ -2,16 +2,13 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt, model_validator
 from pydantic.alias_generators import to_snake
 
-from ripstop.web.bodies import Body, GivenDuration, GivenPriority, InAnyCase
+from ripstop.web.bodies import Body, GivenDuration, GivenId, GivenPriority, InAnyCase
 from ripstop.web.responses import Page
 
 LONGEST_WAIT = 60
-
-# Many systems number their users and tenants.
-_Id = Annotated[str | None, BeforeValidator(lambda given: str(given) if type(given) is int else given)]
 
 
 class _EitherSpelling(BaseModel):
@@ -36,8 +33,8 @@ class _EitherSpelling(BaseModel):
 
 
 class Whose(_EitherSpelling):
-    owner: _Id = Field(None, alias="ownerId", description="With it, no other owner's agent is found.")
-    tenant: _Id = Field(None, alias="tenantId", description="Ignored if the token has a tenant.")
+    owner: GivenId = Field(None, alias="ownerId", description="With it, no other owner's agent is found.")
+    tenant: GivenId = Field(None, alias="tenantId", description="Ignored if the token has a tenant.")
 
 
 class AgentFilters(Whose, Page):
@@ -55,14 +52,14 @@ class NewAgent(Whose, Body):
 
 
 class Session(Whose, Body):
-    user: _Id = Field(None, alias="userId")
-    session: _Id = Field(None, alias="sessionId")
+    user: GivenId = Field(None, alias="userId")
+    session: GivenId = Field(None, alias="sessionId")
 
 
 class AgentQuery(Session):
     query: str
     max_turns: StrictInt | None = Field(None, alias="maxIterations")
     auto_approve: StrictBool | None = Field(None, alias="autoApprove", description="Needs the role auto-approve.")
-    run_id: _Id = Field(None, alias="runId", description="The same id again gives the same run.")
+    run_id: GivenId = Field(None, alias="runId", description="The same id again gives the same run.")
     priority: GivenPriority = None
     wait: GivenDuration = Field(None, description=f"How long to wait for the answer, up to {LONGEST_WAIT} seconds.")

@@ -43,7 +43,7 @@ class ClearedSession:
 
 
 def _agents(request: Request, caller: Bearer, given: Whose) -> Agents:
-    agents = client_of(request, caller.tenant or given.tenant).agents
+    agents = client_of(request, caller, given.tenant).agents
     return agents if given.owner is None else agents.of(given.owner)
 
 
@@ -110,6 +110,7 @@ def _start(request: Request, id: str, caller: Bearer, given: AgentQuery) -> tupl
     warning = agents.unserved(id)
     run = agents.run(
         id,
+        by=caller.name,
         auto_approve_by=caller.name if given.auto_approve else None,
         roles=caller.roles,
         **given.model_dump(include={"query", "user", "session", "max_turns", "run_id", "priority"}),

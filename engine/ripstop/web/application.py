@@ -11,7 +11,7 @@ from ripstop.app import App
 from ripstop.client import Client
 from ripstop.journal.reads import views
 from ripstop.settings import Settings
-from ripstop.web import agents, approvals, console, keys, runs, tools
+from ripstop.web import actions, agents, approvals, console, keys, runs, tools
 from ripstop.web.access import CallersClient, authenticate, journal_of
 from ripstop.web.host_login import Authenticate
 from ripstop.web.limits import Guesses, Limits
@@ -38,7 +38,10 @@ def build(settings: Settings, code: App | None, flower_url: str | None, host_log
     app.add_api_route("/healthz", health, methods=["HEAD"], include_in_schema=False)
 
     guarded = APIRouter(dependencies=[Depends(authenticate)], responses=problems(401, 413, 422, 429, 503))
-    guarded.add_api_route("/metrics", metrics, response_class=PlainTextResponse)
+    counts_all = [actions.needs("read metrics")]
+    guarded.add_api_route(
+        "/metrics", metrics, response_class=PlainTextResponse, responses=problems(403), dependencies=counts_all
+    )
     guarded.add_api_route("/openapi.json", openapi, response_model=dict[str, Any])
     for part in (approvals, runs, keys, agents, tools):
         guarded.include_router(part.router, prefix="/api")

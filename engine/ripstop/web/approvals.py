@@ -20,11 +20,11 @@ class ApprovalFilters(Page):
 
 @router.get("", response_model=list[ApprovalInfo], responses=problems(403, 404))
 def list_approvals(request: Request, caller: Caller, given: Annotated[ApprovalFilters, Query()]) -> Json:
-    """The open approvals and questions that the token may decide, oldest first."""
+    """The open approvals and questions that ask for one of the token's roles or for none, oldest first."""
     actions.permit(caller, "decide")
     if caller.tenant is not None and given.tenant not in (None, caller.tenant):
         return Json([])
-    client = client_of(request, caller.tenant or given.tenant)
+    client = client_of(request, caller, given.tenant)
     found = client.approvals(given.run, roles=caller.roles, after=given.after, limit=given.limit + 1)
     return given.answer(request, found)
 
@@ -39,8 +39,21 @@ def get_approval(id: str, caller: Caller, client: CallersClient) -> Json:
     "/{id}", response_model=ApprovalInfo, responses=problems(403, 404, 409, 410), openapi_extra=Decide.documented()
 )
 def decide(id: str, caller: Caller, client: CallersClient, body: JsonBody) -> Json:
-    """The first decision wins, and the same person may repeat it."""
-    actions.approval_for(client, caller, id)  # 404 and 403 come before 422
+    """Approve, reject or answer. The same person may repeat their decision.
+
+    A call that still lacks approvers stays `open`, with those so far in `approved_by`. One rejection ends it.
+    Whoever started the run, is its user or signalled it gets 403, unless they have the role self-approve.
+    """
+    actions.decidable(client, caller, id)  # 404 and 403 come before 422
     given = Decide.parse(body)
-    made = actions.decide(client, caller, id, given.decision, edit=given.edit, value=given.value, comment=given.comment)
+    made = actions.decide(
+        client,
+        caller,
+        id,
+        given.decision,
+        edit=given.edit,
+        value=given.value,
+        comment=given.comment,
+        revision=given.revision,
+    )
     return Json(made.as_json())

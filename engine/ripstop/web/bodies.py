@@ -15,6 +15,8 @@ from ripstop.web.responses import first_problem
 
 InAnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 GivenPriority = Annotated[Literal["high", "normal", "low"] | None, InAnyCase]
+# Many systems number their users and tenants.
+GivenId = Annotated[str | None, BeforeValidator(lambda given: str(given) if type(given) is int else given)]
 GivenDuration = Annotated[str | float | None, BeforeValidator(exact_json.untyped)]
 
 
@@ -55,6 +57,7 @@ class Decide(Body, title="Decision"):
     edit: dict[str, Any] | None = Field(None, description="With approve: new values for editable arguments.")
     value: Any = Field(None, description="With answer: the answer.")
     comment: str | None = None
+    revision: str | None = Field(None, description="That of the approval as it was shown. After an edit, 409.")
     by: Any = Field(None, description="Ignored: the token says who decides.")
 
     @model_validator(mode="after")
@@ -73,6 +76,7 @@ class Start(Body):
     inputs: dict[str, Any] | None = None
     id: str | None = Field(None, description="The same id again gives the same run.")
     tenant: str | None = Field(None, description="By default, the token's.")
+    user: GivenId = Field(None, description="Who the run is for. Like the caller, they cannot decide in it.")
     queue: str | None = None
     priority: GivenPriority = None
     delay: GivenDuration = None

@@ -49,4 +49,4 @@ def get_key(request: Request, key: str, caller: Caller, whose: Annotated[Whose, 
 def _client(request: Request, caller: Bearer, whose: Whose, key: str) -> Client:
     if caller.tenant is not None and whose.tenant not in (None, caller.tenant):
         raise NotFound(f"There is no key {key!r:.200}.")
-    return client_of(request, caller.tenant or whose.tenant)
+    return client_of(request, caller, whose.tenant)

@@ -35,6 +35,7 @@ router = APIRouter(prefix="/runs", tags=["runs"], route_class=_RunRoute)
 
 _RUN = "/{id:path}"  # an id may have slashes, so the route of the run itself comes last
 _REFUSALS = problems(403, 404, 409)
+_SIGNAL, _CANCEL, _RESOLVE, _RESUME = ([actions.needs(it)] for it in ("signal", "cancel", "resolve", "resume"))
 _ANY_JSON: dict[str, Any] = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
 
 
@@ -97,7 +98,7 @@ def start_run(request: Request, caller: Caller, body: JsonBody) -> Json:
     if request.app.state.app is not None:
         _check(request.app.state.app.registry, workflow, inputs)
     client = Client.from_settings(request.app.state.settings, tenant=caller.tenant or given.tenant)
-    run = client.start(workflow, inputs, **given.model_dump(exclude={"workflow", "inputs", "tenant"}))
+    run = client.start(workflow, inputs, by=caller.name, **given.model_dump(exclude={"workflow", "inputs", "tenant"}))
     return Json(run.info().as_json(), 201, {"Location": f"{quote(request.scope['path'])}/{quote(run.id, safe='')}"})
 
 
@@ -108,7 +109,13 @@ def _check(registry: Registry, workflow: str, inputs: dict[str, Any]) -> None:
         raise InvalidValue(f"{unknown!s:.1000}") from None
 
 
-@router.post(f"{_RUN}/signals/{{name}}", response_model=SignalReceipt, responses=_REFUSALS, openapi_extra=_ANY_JSON)
+@router.post(
+    f"{_RUN}/signals/{{name}}",
+    response_model=SignalReceipt,
+    responses=_REFUSALS,
+    openapi_extra=_ANY_JSON,
+    dependencies=_SIGNAL,
+)
 def signal_run(
     name: str,
     caller: Caller,
@@ -117,12 +124,19 @@ def signal_run(
     idempotency_key: Annotated[str | None, Header(description="A signal with this key is sent only once.")] = None,
 ) -> Json:
     """Send the body to `ctx.receive(name)`. It is refused if it does not fit the schema of a receive that waits."""
-    actions.permit(caller, "signal", run)
-    is_new = run._signal(name, lambda schema: typed(body, schema) if schema else untyped(body), idempotency_key)
+    is_new = run._signal(
+        name, lambda schema: typed(body, schema) if schema else untyped(body), idempotency_key, caller.name
+    )
     return Json({"new": is_new})
 
 
-@router.post(f"{_RUN}/cancel", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Cancel.documented())
+@router.post(
+    f"{_RUN}/cancel",
+    response_model=RunInfo,
+    responses=_REFUSALS,
+    openapi_extra=Cancel.documented(),
+    dependencies=_CANCEL,
+)
 def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     """Ask the run to stop. It ends once its effects and its `finally` blocks have finished."""
     actions.permit(caller, "cancel", run)
@@ -130,7 +144,13 @@ def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     return Json(run.info().as_json())
 
 
-@router.post(f"{_RUN}/resolve", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Resolve.documented())
+@router.post(
+    f"{_RUN}/resolve",
+    response_model=RunInfo,
+    responses=_REFUSALS,
+    openapi_extra=Resolve.documented(),
+    dependencies=_RESOLVE,
+)
 def resolve_step(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     """Say what became of a step that is in doubt or waits for reconcile."""
     given = Resolve.parse(body)
@@ -140,10 +160,9 @@ def resolve_step(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     return Json(run.info().as_json())
 
 
-@router.post(f"{_RUN}/resume", response_model=RunInfo, responses=_REFUSALS)
+@router.post(f"{_RUN}/resume", response_model=RunInfo, responses=_REFUSALS, dependencies=_RESUME)
 def resume_run(caller: Caller, run: CallersRun) -> Json:
     """Replay a stuck run again, once its code is fixed."""
-    actions.permit(caller, "resume", run)
     run.resume(by=caller.name)
     return Json(run.info().as_json())
 

@@ -25,6 +25,7 @@ def upgrade() -> None:
     _add("ripstop_steps", alibi=sa.Text())
     for counter in ("asks", "inquiry_crashes"):
         op.add_column("ripstop_steps", sa.Column(counter, sa.Integer(), nullable=False, server_default=sa.text("0")))
+    _add("ripstop_signals", sent_by=sa.Text())
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())
     _index("ripstop_runs_of_format_1", "ripstop_runs", ["id"], "format = 1 AND ended_at IS NULL")
     _index("ripstop_runs_ended", "ripstop_runs", ["created_at", "id"], "ended_at IS NOT NULL")

@@ -13,7 +13,7 @@ from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import moves
 from ripstop.journal.lifecycle.moves import Move
 from ripstop.journal.reads import audit
-from ripstop.journal.tables import StepRow
+from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.keys_and_limits import KeyRow, ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
@@ -23,6 +23,7 @@ from ripstop.kernel.templates import stored_form
 _THIS = "tenant = :tenant AND key = :key"
 _COLUMNS = "state, run_id, step, idempotency_key, role, result, error, earlier, expires_at"
 _KEY = f"SELECT {_COLUMNS} FROM ripstop_keys WHERE {_THIS}"
+_ITS_RUN = "SELECT id, started_by, user_id FROM ripstop_runs WHERE id = :id AND tenant = :tenant"
 _NAME = {"tenant": "text", "business_key": "text"}
 _LOCK = SetStatement(f"""
     SELECT new.tenant, key, {_COLUMNS}
@@ -71,9 +72,9 @@ def release(
     id: str,
     by: str,
     comment: str | None,
-    permit: Callable[[str | None], None],
+    permit: Callable[[str | None, RunRow | None], None],
 ) -> None:
-    """Free a key, once for one `id`. `permit` is given the role that the key's call needed, and may raise."""
+    """Free a key, once for one `id`. `permit` is given the role and the run of the key's call, and may raise."""
     this = {"tenant": tenant, "key": _spelling(tx, tenant, typed)}
     id = hashlib.sha256(codec.dumps([*this.values(), id]).encode()).hexdigest()
     # The lock comes first. After it, a try whose reply was lost has either committed or never will.
@@ -82,7 +83,7 @@ def release(
         return
     if key is None:
         raise Conflict(f"The key {this['key']} is free already. See who released it with: ripstop keys show")
-    permit(key.role)
+    permit(key.role, tx.first(RunRow, _ITS_RUN, id=key.run_id, tenant=tenant))
     if key.state == "open":
         raise Conflict(_in_use(key))
     _free(tx, [_Release(key, id, {"by": by, "comment": comment})])

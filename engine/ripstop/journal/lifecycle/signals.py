@@ -30,12 +30,12 @@ _KEEP_TIMEOUT = "UPDATE ripstop_steps SET due_at = :due_at WHERE run_id = :run A
 _RECEIVED = "SELECT id, seq FROM ripstop_signals WHERE run_id = :run AND seq IS NOT NULL"
 _RETURNED = "SELECT step, data FROM ripstop_entries WHERE run_id = :run AND kind = 'signal_returned'"
 _COPY = """
-    INSERT INTO ripstop_signals (run_id, name, dedup, value, seq, sent_at)
-    SELECT :fork, name, dedup, value, :seq, sent_at FROM ripstop_signals WHERE id = :id RETURNING id"""
+    INSERT INTO ripstop_signals (run_id, name, dedup, value, seq, sent_at, sent_by)
+    SELECT :fork, name, dedup, value, :seq, sent_at, sent_by FROM ripstop_signals WHERE id = :id RETURNING id"""
 
 
 @transaction
-def send(tx: Transaction, id: str, name: str, value: str, dedup: str) -> bool:
+def send(tx: Transaction, id: str, name: str, value: str, dedup: str, by: str | None = None) -> bool:
     """False if the run already has a signal of this name with this `dedup`."""
     run = runs.lock(tx, id)
     lookups.read_and_check(tx, dedup)
@@ -47,9 +47,11 @@ def send(tx: Transaction, id: str, name: str, value: str, dedup: str) -> bool:
     if tx.value(int, _UNRECEIVED, run=id) >= MOST_UNRECEIVED:
         raise Conflict(f"Run {id} has {MOST_UNRECEIVED:,} signals that it has not received. Wait for it to catch up.")
     tx.run(
-        "INSERT INTO ripstop_signals (run_id, name, dedup, value, sent_at) VALUES (:run, :name, :dedup, :value, {now})",
+        """INSERT INTO ripstop_signals (run_id, name, dedup, value, sent_at, sent_by)
+           VALUES (:run, :name, :dedup, :value, {now}, :sent_by)""",
         **mine,
         value=value,
+        sent_by=by,
     )
     _deliver(tx, run, name, wake=True)
     return True

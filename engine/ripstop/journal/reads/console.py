@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction, query
+from ripstop.journal.reads.readers import HAS_SAY, Reader
 from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, EntryRow, RunRow, StepRow
 
 _OF_TENANT = "EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run_id AND tenant = :tenant)"
@@ -81,19 +82,19 @@ def doubts(tx: Transaction, tenant: str | None, roles: list[str] | None, run: st
 
 
 @query
-def run_counts(tx: Transaction, tenant: str | None, statuses: list[str]) -> dict[str, int]:
-    of_tenant = "" if tenant is None else "AND tenant = :tenant"
-    sql = f"SELECT status, count(*) AS runs FROM ripstop_runs WHERE status IN :statuses {of_tenant} GROUP BY status"
-    return tx.mapping(str, int, sql, statuses=statuses, tenant=tenant)
+def run_counts(tx: Transaction, reader: Reader, statuses: list[str]) -> dict[str, int]:
+    sql = f"SELECT status, count(*) FROM ripstop_runs WHERE status IN :statuses AND {reader.sees} GROUP BY status"
+    return tx.mapping(str, int, sql, statuses=statuses, **reader.values)
 
 
 @query
-def gated_calls(tx: Transaction, tenant: str | None, within: float, limit: int) -> list[StepRow]:
+def gated_calls(tx: Transaction, reader: Reader, within: float, limit: int) -> list[StepRow]:
     """The newest calls that needed approval in the last `within` seconds."""
     sql = f"""SELECT name, status, decision, created_at FROM ripstop_steps
               WHERE approval_id IS NOT NULL AND kind IN ('step', 'tool') AND created_at >= {{now}} - :within
-              {"" if tenant is None else f"AND {_OF_TENANT}"} ORDER BY created_at DESC LIMIT :limit"""
-    return tx.all(StepRow, sql, tenant=tenant, within=within, limit=limit)
+              {"" if reader.tenant is None else f"AND {_OF_TENANT}"} {"" if reader.roles is None else f"AND {HAS_SAY}"}
+              ORDER BY created_at DESC LIMIT :limit"""
+    return tx.all(StepRow, sql, **reader.values, tenant=reader.tenant, within=within, limit=limit)
 
 
 @query

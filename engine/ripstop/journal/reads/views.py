@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.encryption import payloads
+from ripstop.journal.reads.readers import OPERATOR, Reader
 from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.tables.keys_and_limits import KeyRow
@@ -21,7 +22,7 @@ FAMILY = """WITH RECURSIVE family (id, status, created_at) AS (
     SELECT id, status, created_at FROM ripstop_runs WHERE %s
     UNION SELECT child.id, child.status, child.created_at
     FROM ripstop_runs child JOIN family ON child.parent_id = family.id)"""
-_RUN = f"SELECT {', '.join(RunRow.model_fields)} FROM ripstop_runs WHERE id = :id AND (:all OR tenant = :tenant)"
+_RUN = f"SELECT {', '.join(RunRow.model_fields)} FROM ripstop_runs WHERE id = :id"
 
 now = query(Transaction.clock)
 
@@ -43,19 +44,15 @@ def _all(journal: Journal, selection: Any) -> list[Any]:
     return read(journal, lambda session: list(session.exec(selection)))
 
 
-def _of_tenant(selection: T, tenant: str | None) -> T:
-    return selection if tenant is None else selection.where(RunRow.tenant == tenant)  # type: ignore[attr-defined]
-
-
 @query
-def run(tx: Transaction, id: str, tenant: str | None) -> RunRow | None:
-    return tx.first(RunRow, _RUN, id=id, all=tenant is None, tenant=tenant or "")
+def run(tx: Transaction, id: str, reader: Reader) -> RunRow | None:
+    return tx.first(RunRow, f"{_RUN} AND {reader.sees}", id=id, **reader.values)
 
 
 def runs(
     journal: Journal,
     *,
-    tenant: str | None,
+    reader: Reader,
     statuses: Sequence[str],
     workflow: str | None,
     labels: Mapping[str, str],
@@ -69,8 +66,8 @@ def runs(
 ) -> list[RunRow]:
     """Newest first, from just after `before`."""
     created, id = col(RunRow.created_at), col(RunRow.id)
-    selection = _of_tenant(select(RunRow), tenant).order_by(created.desc(), id.desc()).limit(limit)
-    if tenant:
+    selection = select(RunRow).where(reader.clause()).order_by(created.desc(), id.desc()).limit(limit)
+    if reader.tenant:
         selection = selection.where(text("tenant <> ''"))  # the condition of its index
     if statuses:
         selection = selection.where(col(RunRow.status).in_(statuses))
@@ -153,21 +150,21 @@ def usages(tx: Transaction, runs: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
-def approval(journal: Journal, id: str, tenant: str | None) -> StepRow | None:
-    return next(iter(_all(journal, _steps_of(tenant).where(StepRow.approval_id == id))), None)
+def approval(journal: Journal, id: str, reader: Reader) -> StepRow | None:
+    return next(iter(_all(journal, _steps_of(reader).where(StepRow.approval_id == id))), None)
 
 
 def open_approvals(
     journal: Journal,
     *,
-    tenant: str | None,
+    reader: Reader,
     run: str | None,
     roles: Sequence[str] | None,
     after: StepRow | None,
     limit: int,
 ) -> list[StepRow]:
     """Oldest first. With `roles`, only those that someone with these roles may decide."""
-    selection = _steps_of(tenant).where(StepRow.status == "held")
+    selection = _steps_of(reader).where(StepRow.status == "held")
     if run is not None:
         selection = selection.where(StepRow.run_id == run)
     if roles is not None:
@@ -180,10 +177,18 @@ def open_approvals(
     return _all(journal, selection.order_by(*order).limit(limit))
 
 
-def _steps_of(tenant: str | None) -> Any:
-    if tenant is None:
+def _steps_of(reader: Reader) -> Any:
+    if reader == OPERATOR:
         return select(StepRow)
-    return _of_tenant(select(StepRow).join(RunRow, col(RunRow.id) == StepRow.run_id), tenant)
+    return select(StepRow).join(RunRow, col(RunRow.id) == StepRow.run_id).where(reader.clause())
+
+
+@query
+def sees_call(tx: Transaction, reader: Reader, run: str, step: str, business_key: str) -> bool:
+    """Whether a key's call is in one of the reader's runs. The id of a pruned run may be another's by now."""
+    sql = f"""SELECT 1 FROM ripstop_steps AS made JOIN ripstop_runs ON id = made.run_id
+              WHERE id = :run AND made.key = :step AND made.business_key = :business_key AND {reader.sees}"""
+    return tx.exists(sql, run=run, step=step, business_key=business_key, **reader.values)
 
 
 @query
@@ -198,11 +203,25 @@ def newest_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
 
 
 @query
-def roles_awaited(tx: Transaction, run: str) -> list[str]:
+def roles_awaited(tx: Transaction, run: str) -> list[StepRow]:
     """The roles named by the steps that wait for a person, in the run and its descendants."""
-    sql = f"""{FAMILY % "id = :run"} SELECT DISTINCT role FROM ripstop_steps steps JOIN family ON run_id = family.id
+    sql = f"""{FAMILY % "id = :run"}
+              SELECT DISTINCT role, CASE WHEN steps.status = 'held' THEN escalated_to END AS escalated_to
+              FROM ripstop_steps steps JOIN family ON run_id = family.id
               WHERE steps.status IN ('held', 'in_doubt') AND role IS NOT NULL ORDER BY role"""
-    return tx.column(str, sql, run=run)
+    return tx.all(StepRow, sql, run=run)
+
+
+@query
+def signallers(tx: Transaction, run: str, step: str) -> list[str]:
+    """Who may have caused a step, by a signal to its run, an ancestor or a descendant before it was asked for."""
+    sql = f"""{FAMILY % "id = :run"}, line (id, parent_id) AS (
+                  SELECT id, parent_id FROM ripstop_runs WHERE id = :run
+                  UNION SELECT up.id, up.parent_id FROM ripstop_runs up JOIN line ON up.id = line.parent_id)
+              SELECT DISTINCT sent_by FROM ripstop_signals
+              WHERE run_id IN (SELECT id FROM family UNION SELECT id FROM line) AND sent_by IS NOT NULL
+                AND sent_at <= (SELECT created_at FROM ripstop_steps WHERE run_id = :run AND key = :key)"""
+    return tx.column(str, sql, run=run, key=step)
 
 
 @query
@@ -235,12 +254,12 @@ def key_holder(tx: Transaction, run: str) -> KeyRow | None:
 
 
 @query
-def seat_holders(tx: Transaction, run: RunRow, tenant: str | None, limit: int) -> list[str]:
+def seat_holders(tx: Transaction, run: RunRow, reader: Reader, limit: int) -> list[str]:
     """The oldest runs that have the seats for which this one waits."""
     sql = f"""SELECT id FROM ripstop_runs
               WHERE seat_lane = (SELECT seat_lane FROM ripstop_runs WHERE id = :id) AND {SEATED}
-                AND (:all OR tenant = :tenant) ORDER BY created_at, id LIMIT :limit"""
-    return tx.column(str, sql, id=run.id, all=tenant is None, tenant=tenant or "", limit=limit)
+                AND {reader.sees} ORDER BY created_at, id LIMIT :limit"""
+    return tx.column(str, sql, id=run.id, limit=limit, **reader.values)
 
 
 @query

@@ -212,6 +212,7 @@ class SignalRow(Table, table=True):
     value: str = payload()
     seq: int | None  # of the step that received it
     sent_at: float = moment()
+    sent_by: str | None = string()  # over HTTP
 
 
 class LabelRow(Table, table=True):

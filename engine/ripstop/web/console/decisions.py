@@ -34,7 +34,7 @@ def inbox_page(request: Request, viewer: Viewer, client: ViewersClient, after: s
         cards=cards.cards(journal, approvals[:_PAGE], cards.IN_A_LIST),
         doubts=doubts[:_MOST_DOUBTS],
         more_doubts=len(doubts) > _MOST_DOUBTS,
-        stuck=console.run_counts(journal, viewer.tenant, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
+        stuck=console.run_counts(journal, client._connection.reader, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
         after=after,
         next=approvals[_PAGE - 1].id if len(approvals) > _PAGE else None,
         done=actions.approval_for(client, viewer, done) if done else None,

@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 from ripstop.client import Client
 from ripstop.journal import api_tokens
 from ripstop.web import host_login
-from ripstop.web.access import identify, journal_of
+from ripstop.web.access import client_of, identify, journal_of
 from ripstop.web.console.pages import Interruption, Urls, new_router, page, see
 
 _LOGIN, _VISIT = "ripstop_login", "ripstop_visit"  # the second ties the login form to a browser
@@ -87,7 +87,7 @@ Viewer = Annotated[api_tokens.Bearer, Depends(_viewer)]
 
 
 def _client(request: Request, viewer: Viewer) -> Client:
-    return Client.from_settings(request.app.state.settings, tenant=viewer.tenant)
+    return client_of(request, viewer)
 
 
 ViewersClient = Annotated[Client, Depends(_client)]

@@ -12,7 +12,7 @@ from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.states import StepStatus
 from ripstop.web.access import journal_of
-from ripstop.web.console.login import Viewer, ViewersClient
+from ripstop.web.console.login import ViewersClient
 from ripstop.web.console.pages import new_router, page
 
 _MOST_GROUPS = 200
@@ -60,8 +60,8 @@ class Gate:
 
 
 @router.get("/gates")
-def gates_page(request: Request, viewer: Viewer) -> Response:
-    calls = console.gated_calls(journal_of(request), viewer.tenant, _DAYS * 86_400, _MOST_CALLS)
+def gates_page(request: Request, client: ViewersClient) -> Response:
+    calls = console.gated_calls(journal_of(request), client._connection.reader, _DAYS * 86_400, _MOST_CALLS)
     gates: dict[str, Gate] = defaultdict(Gate)
     for call in calls:
         gates[call.name].count(call)

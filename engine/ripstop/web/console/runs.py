@@ -44,7 +44,7 @@ def runs_page(
         runs=runs[:_PAGE],
         filters=filters,
         statuses=list(RunStatus),
-        counts=console.run_counts(journal_of(request), viewer.tenant, _OPEN),
+        counts=console.run_counts(journal_of(request), client._connection.reader, _OPEN),
         after=after,
         next=runs[_PAGE - 1].id if len(runs) > _PAGE else None,
     )

@@ -1,0 +1,40 @@
+"""Which runs a client may read. To it, any other run does not exist."""
+
+from typing import Any, NamedTuple
+
+from sqlalchemy import Text, TextClause, bindparam, text
+
+# A condition on a step that is or was an approval or a question. With no role, it is anyone's to decide.
+HAS_SAY = "approval_id IS NOT NULL AND (role IS NULL OR role IN :reader_roles OR escalated_to IN :reader_roles)"
+
+
+class Reader(NamedTuple):
+    """With a `tenant`, only that tenant's runs. With `roles`, only the runs in which those roles have a say."""
+
+    tenant: str | None
+    roles: tuple[str, ...] | None = None
+
+    @property
+    def sees(self) -> str:
+        """A condition on a row of ripstop_runs, which must have no alias. Its parameters are `values`."""
+        conditions = []
+        if self.tenant is not None:
+            conditions.append("ripstop_runs.tenant = :reader_tenant")
+        if self.roles is not None:
+            conditions.append(
+                f"EXISTS (SELECT 1 FROM ripstop_steps AS asked WHERE asked.run_id = ripstop_runs.id AND {HAS_SAY})"
+            )
+        return " AND ".join(conditions) or "TRUE"
+
+    @property
+    def values(self) -> dict[str, Any]:
+        given = {"reader_tenant": self.tenant, "reader_roles": None if self.roles is None else list(self.roles)}
+        return {name: value for name, value in given.items() if value is not None}
+
+    def clause(self) -> TextClause:
+        """`sees`, for SQLModel."""
+        lists = [] if self.roles is None else [bindparam("reader_roles", type_=Text, expanding=True)]
+        return text(self.sees).bindparams(*lists).bindparams(**self.values)
+
+
+OPERATOR = Reader(None)  # reads every run
