@@ -7,7 +7,9 @@ from decimal import Decimal
 import pytest
 
 from ripstop import AlreadyDecided, Approval, Conflict, Escalate, Expired, Rejected, UsageError, current_step
+from ripstop.journal.lifecycle import reviews
 from ripstop.kernel import summaries
+from ripstop.kernel.records import Review
 from tests.support.runs import open_approvals, wait_for_status
 from tests.support.waiting import wait_until
 
@@ -142,6 +144,16 @@ def test_people_may_decide_while_an_edit_waits_for_a_worker(app, client, desk):
     client.approve(approval.id, by="bob")
     with app.worker():
         assert run.result(30) == ["paid 5000", ["ann", "bob"]]
+
+
+def test_the_count_for_one_edit_does_not_pass_the_next(app, client, desk):
+    (run, approval), journal = desk("500"), client._connection.journal
+    client.approve(approval.id, by="ann", edit={"amount": "300"})
+    (lowered,) = reviews.waiting(journal, run.id)
+    client.approve(approval.id, by="ann", edit={"amount": "5000"})
+    reviews.store(journal, run.id, [(lowered, Review(approvers=1))])
+    with app.worker():
+        assert (reviewed(client, approval.id).approvers, desk.paid) == (2, [])
 
 
 @pytest.mark.parametrize("broken", [lambda: 1 / 0, lambda: None, lambda: "2", lambda: True, lambda: -1])

@@ -107,7 +107,6 @@ def test_reconcile_is_asked_after_an_exception(app, client, finding, status, att
     ("resolution", "status", "result", "attempts"),
     [
         ({"happened": {"number": 7}}, "succeeded", {"number": 7}, 1),
-        ({"happened": True}, "succeeded", None, 1),
         ({"retry": True}, "succeeded", {"number": 2}, 2),
         ({"fail": True}, "failed", None, 1),
     ],

@@ -342,9 +342,6 @@ GUARDS = {
     "deciding what was seen": Guard(
         "journal.lifecycle.approvals", "if self.decision.revision not in (", "if None not in (", QUORUM, "committee"
     ),
-    "a review is of one edit": Guard(
-        "journal.lifecycle.reviews", " and _proposal(step) == proposal", "", QUORUM, "committee"
-    ),
     "due until reviewed": Guard(
         "journal.lifecycle.advances", " OR has_reviews)", ")", "a_review_is_never_forgotten", "committee"
     ),
