@@ -31,7 +31,7 @@ Inputs = Mapping[str, Any] | None
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MAX_JOBS = 20_000
 _PATIENCE = 3600.0  # seconds for which a wait goes on asking a reconcile function that fails
-_TICKS = ("schedules", "next_tick")
+_ENDLESS = ("schedules", "next_tick", "held")  # a held step is due for its reminders, and not only at its expiry
 
 
 class Harness:
@@ -85,30 +85,20 @@ class Harness:
         return self._model.requests
 
     @overload
-    def run(
-        self, workflow: Workflow[R], inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
-    ) -> R: ...
+    def run(self, workflow: Workflow[R], inputs: Inputs = None, **options: Unpack[StartOptions]) -> R: ...
     @overload
-    def run(
-        self, workflow: str, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
-    ) -> Any: ...
-    def run(self, workflow: Any, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None) -> Any:
+    def run(self, workflow: str, inputs: Inputs = None, **options: Unpack[StartOptions]) -> Any: ...
+    def run(self, workflow: Any, inputs: Inputs = None, **options: Unpack[StartOptions]) -> Any:
         """The result of a run, skipping time as needed. Raises RunFailed or Unscripted."""
-        return self.start(workflow, inputs, id=id, priority=priority).result()
+        return self.start(workflow, inputs, **options).result()
 
     @overload
-    def start(
-        self, workflow: Workflow[R], inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
-    ) -> Run[R]: ...
+    def start(self, workflow: Workflow[R], inputs: Inputs = None, **options: Unpack[StartOptions]) -> Run[R]: ...
     @overload
-    def start(
-        self, workflow: str, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
-    ) -> Run[Any]: ...
-    def start(
-        self, workflow: Any, inputs: Inputs = None, *, id: str | None = None, priority: str | None = None
-    ) -> Run[Any]:
-        """Start a run, and take it as far as it goes with no time passing."""
-        run = self._queue_run(workflow, inputs, id=id, priority=priority)
+    def start(self, workflow: str, inputs: Inputs = None, **options: Unpack[StartOptions]) -> Run[Any]: ...
+    def start(self, workflow: Any, inputs: Inputs = None, **options: Unpack[StartOptions]) -> Run[Any]:
+        """Start a run, and take it as far as it goes with no time passing. `options` are those of `Client.start`."""
+        run = self._queue_run(workflow, inputs, **options)
         self.work()
         return run
 
@@ -159,11 +149,11 @@ class Harness:
             unscripted = self._decider.unscripted()
             if mine := [each for each in unscripted if each.run == id]:
                 return status, no_decision_for(mine[0])
-            # Schedules tick, and failing reconcile functions are asked, for ever. Neither is a reason to wait on.
+            # Ticks, reminders and the asking of a failing reconcile function go on for ever, so none is waited for.
             given_up = () if finding_out else ("inquiries",)
-            if (next_time := self._next_time(ignoring=(*given_up, *_TICKS))) is None:
+            awaited = self._next_time(ignoring=(*given_up, *_ENDLESS)) or self._decider.expiries()
+            if not awaited or (next_time := self._next_time(ignoring=given_up)) is None:
                 return status, no_decision_for(unscripted[0]) if unscripted else self._nothing_comes(run)
-            next_time = self._next_time(ignoring=given_up) or next_time
             for approval in unscripted:
                 if approval.expires_at and approval.expires_at.timestamp() <= next_time:
                     raise no_decision_for(approval)

@@ -42,9 +42,11 @@ _MOCK_FIELD = "1"  # passes for an id or an amount too, which scripts often ask 
 _PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 
 
-def says_yes(approval: ApprovalInfo) -> ScriptedDecision:
-    if approval.question is None:
-        return approve(by="rehearsal")
+def says_yes(approval: ApprovalInfo) -> ScriptedDecision | None:
+    if approval.kind == "approval":
+        if approval.approvers is None:  # its rule has failed, so no number of people would do
+            return None
+        return approve(by=f"rehearsal {count + 1}" if (count := len(approval.approved_by)) else "rehearsal")
     choices = (approval.schema or {}).get("enum", ())
     turn = next((index for index, choice in enumerate(choices) if str(choice).lower() == "yes"), 0)
     return answer(sample(approval.schema or {}, "yes", turn), by="rehearsal")
