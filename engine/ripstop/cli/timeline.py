@@ -149,7 +149,7 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
 def _event(kind: str, data: dict[str, Any]) -> str:
     comment = f": {shorten(literal(data['comment']), _WIDTH)}" if data.get("comment") else ""
     match kind:
-        case "decision":
+        case "decision" | "partial_approval":
             edit = f", with {shorten(named(data['edit']), _WIDTH)}" if data.get("edit") else ""
             return f"{_VERBS[data['decision']]} by {data['by']}{edit}{comment}"
         case "resolution":

@@ -8,6 +8,7 @@ from typing import Any
 
 from ripstop.base.durations import seconds
 from ripstop.base.typed.times import moment_or_age
+from ripstop.client.decision_entries import type_and_data
 from ripstop.client.info import moment
 from ripstop.errors import InvalidValue
 from ripstop.journal.db.transactions import Journal
@@ -16,6 +17,7 @@ from ripstop.journal.reads import audit, events, views
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.keys_and_limits import ReleaseRow
 from ripstop.kernel import codec
+from ripstop.kernel.decisions import approved_by
 from ripstop.kernel.records import error_line
 from ripstop.kernel.states import StepStatus
 
@@ -25,10 +27,13 @@ Record = dict[str, Any]
 COLUMNS = (
     *("at", "run", "workflow", "tenant", "record", "step", "kind", "name", "attempt", "outcome", "by", "comment"),
     *("approval", "role", "input", "edit", "result", "error", "tokens", "usd", "worker", "started_at"),
-    *("business_key", "idempotency_key", "details"),
+    *("business_key", "idempotency_key", "details", "approved_by", "user", "started_by"),
 )
 # The members of an entry, of any kind, that have a column. The others go to `details`.
-_SHARED = ("attempt", "by", "comment", "approval", "edit", "result", "error", "tokens", "usd", "worker", "started_at")
+_SHARED = (
+    *("attempt", "by", "comment", "approval", "role", "edit", "result", "error", "tokens", "usd", "worker"),
+    *("started_at", "approved_by"),
+)
 _RENAMED = {"value": "result", **dict.fromkeys(["outcome", "decision", "resolution", "operation"], "outcome")}
 
 
@@ -49,7 +54,8 @@ def whole(
 def _records(journal: Journal, run: RunRow) -> Iterator[Record]:
     """The run, then what happened in it in order of time, then its open steps."""
     blank = dict.fromkeys(COLUMNS) | {"run": run.id, "workflow": run.workflow, "tenant": run.tenant or None}
-    entries = map(_of_entry, events.entries(journal, run.id))
+    blank |= {"user": run.user_id, "started_by": run.started_by}
+    entries = (record for entry in events.entries(journal, run.id) for record in _of_entry(journal, run.id, entry))
     settled, unsettled = (
         (record for step in read(journal, run) for record in _of_step(journal, run.id, step))
         for read in (audit.settled_steps, audit.unsettled_steps)
@@ -90,7 +96,8 @@ def _of_step(journal: Journal, run: str, step: StepRow) -> Iterator[Record]:
         "outcome": step.status,
         "by": decision.get("by"),
         "approval": step.approval_id,
-        "role": step.role,
+        "approved_by": approved_by(decision) or None,
+        "role": codec.loads(step.request)["role"] if step.approval_id else None,
         "input": codec.loads(step.input),
         "edit": decision.get("edit"),
         "result": codec.loads(step.result),
@@ -122,10 +129,19 @@ def _of_release(release: ReleaseRow) -> Record:
     return dict.fromkeys(COLUMNS) | record | {"outcome": data.pop("state"), "details": data}
 
 
-def _of_entry(entry: events.Entry) -> Record:
-    record = {"record": entry.type, "at": entry.at, "step": entry.key, "kind": entry.kind, "name": entry.name}
-    data = codec.loads(entry.data)
-    if entry.type == "decision" and (seen := data.pop("seen", None)):
+def _of_entry(journal: Journal, run: str, entry: events.Entry) -> Iterator[Record]:
+    type, data = type_and_data(journal, run, entry)
+    which = {"at": entry.at, "step": entry.key, "kind": entry.kind, "name": entry.name}
+    if data.pop("recounted", False):
+        yield _in_columns(which | {"record": "recount"}, codec.loads(entry.data))
+    for person in data.pop("voids", ()):
+        voided = {"by": person, "approval": data["approval"], "edited_by": data["by"]}
+        yield _in_columns(which | {"record": "voided", "input": data["seen"]["arguments"]}, voided)
+    yield _in_columns(which | {"record": type}, data)
+
+
+def _in_columns(record: Record, data: dict[str, Any]) -> Record:
+    if seen := data.pop("seen", None):
         record |= {"input": seen["arguments"], "role": seen["role"], "at": data.pop("at")}
     for member in list(data):
         if (column := member if member in _SHARED else _RENAMED.get(member)) and column not in record:

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from ripstop.client.cursor import Cursor
+from ripstop.client.decision_entries import type_and_data
 from ripstop.client.info import Event, Usage, moment, shown_inputs
 from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.reads import events
 from ripstop.journal.tables.runs import SignalRow, StepRow
-from ripstop.kernel import codec
+from ripstop.kernel import codec, summaries
+from ripstop.kernel.decisions import approved_by
 from ripstop.kernel.records import error_line
 from ripstop.kernel.states import RunStatus, StepStatus
 
@@ -36,7 +38,8 @@ class Reading:
         cursor, run = self._cursor, self._head.run
         if cursor.status is None:
             cursor.status = RunStatus.QUEUED
-            yield self._event("run_started", run.created_at, workflow=run.workflow, inputs=shown_inputs(run.inputs))
+            given = {"inputs": shown_inputs(run.inputs), "user": run.user_id, "started_by": run.started_by}
+            yield self._event("run_started", run.created_at, workflow=run.workflow, **given)
         for step in events.issued_at(self._journal, run.id, sorted(cursor.unasked)):
             yield from self._requested(step)
         yield from self._merged()
@@ -95,15 +98,18 @@ class Reading:
         reused = step.business_key is not None and not step.attempt and step.status in ("succeeded", "failed")
         if step.approval_id and step.waits_for != "key" and not reused:
             self._cursor.unasked.remove(step.position or 0)
+            request, given = codec.loads(step.request), codec.loads(step.input)
             yield self._event(
                 "approval_requested",
                 step.created_at,
                 step,
                 approval=step.approval_id,
-                input=codec.loads(step.input),
-                question=codec.loads(step.request)["question"],
-                reason=codec.loads(step.request).get("reason"),
-                role=step.role,
+                input=given,
+                question=request["question"] or None,
+                reason=request.get("reason"),
+                role=request["role"],
+                approvers=request.get("approvers", 1),
+                summary=request.get("summary") and summaries.fill(request["summary"], given),
                 expires_at=step.expires_at and moment(step.expires_at).isoformat(),
             )
 
@@ -118,16 +124,16 @@ class Reading:
         yield self._event("signal", signal.sent_at, name=signal.name, value=codec.loads(signal.value))
 
     def _entry(self, entry: events.Entry) -> Iterator[Event]:
-        data = codec.loads(entry.data)
+        type, data = type_and_data(self._journal, self._cursor.run, entry)
         if entry.type == "attempt":
             yield from self._started(entry, data["attempt"], data.pop("started_at"), data["worker"])
             data["error"] = error_line(codec.dumps(data["error"]))
-        elif entry.type == "decision":
+        elif type in ("decision", "partial_approval"):
             del data["at"]  # the event has it
         elif entry.type == "signal_returned":
             del data["signal"]  # a row's id, which only a fork needs
         self._cursor.entry = entry.id
-        yield self._event(entry.type, entry.at, entry if entry.key else None, **data)
+        yield self._event(type, entry.at, entry if entry.key else None, **data)
 
     def _settled(self, step: StepRow) -> Iterator[Event]:
         yield from self._started(step, step.attempt, step.started_at, worker_of(step.holder))
@@ -145,6 +151,7 @@ class Reading:
             result=codec.loads(step.result),
             error=error_line(step.error),
             unsure=step.status == StepStatus.FAILED and bool(step.unsure),
+            approved_by=approved_by(codec.loads(step.decision)),
             usage=step.usage and Usage.total([step.usage]).as_json(),
         )
 

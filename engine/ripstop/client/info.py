@@ -304,7 +304,7 @@ class ApprovalInfo(_Info):
             step=row.key,
             name=row.name,
             arguments={} if is_question else arguments,
-            question=request["question"],
+            question=request["question"] or None,  # a script's `approve` may have no words
             reason=request.get("reason"),
             role=request["role"],
             editable=list(request["schema"]["properties"]) if request["schema"] and not is_question else [],

@@ -102,10 +102,10 @@ class _Ballot:
         recounts = changes_the_call and self.request.get("recounts", False)
         if self.decision.anonymous and (tally.approvers != 1 or recounts):
             raise Conflict("This may need several approvers, and a link does not say who you are. Log in to approve.")
-        voided = [each["by"] for each in tally.approvals] if changes_the_call else []
+        voided = tally.names if changes_the_call else []
         if changes_the_call:
             tally.approvals, tally.approvers = [], None if recounts else tally.approvers
-        self._record(approvers=tally.approvers, voids=voided)
+        self._record(approvers=tally.approvers, approved_by=[*tally.names, self.decision.by], voids=voided)
         if edit and not tally.approvals:
             tally.add_edit(Packed(edit, self.decision.types))
             tally.edited_by = self.decision.by if changes_the_call else None

@@ -61,7 +61,7 @@ def _passed(tx: Transaction, step: StepRow, review: Review) -> Move:
     tally = Tally.of(step)
     if review.rule_failure is None:  # if a deploy has removed the rule, the stored request still binds
         tally.approvers = review.approvers or codec.loads(step.request)["approvers"]
-    entries.append(tx, step.run_id, step.key, "recount", approvers=tally.approvers)
+    entries.append(tx, step.run_id, step.key, "recount", approvers=tally.approvers, approved_by=tally.names)
     if tally.is_complete:
         return tally.let_go(tx, step, tally=tally.text())
     error = review.rule_failure and error_text("RuleFailed", review.rule_failure)

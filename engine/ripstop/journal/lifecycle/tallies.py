@@ -36,6 +36,10 @@ class Tally:
     def is_complete(self) -> bool:
         return self.approvers is not None and len(self.approvals) >= self.approvers
 
+    @property
+    def names(self) -> list[str]:
+        return [each["by"] for each in self.approvals]
+
     def approval_of(self, person: str) -> dict[str, Any] | None:
         return next((each for each in self.approvals if same_person(each["by"], person)), None)
 

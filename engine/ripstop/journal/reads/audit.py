@@ -22,7 +22,7 @@ _CONDITIONS = {
                     SELECT 1 FROM ripstop_entries WHERE run_id = ripstop_runs.id AND at >= :since))""",
 }
 _STEPS = """
-    SELECT key, position, seq, kind, name, status, input, policy, idempotency_key, business_key, approval_id, role,
+    SELECT key, position, seq, kind, name, status, input, policy, idempotency_key, business_key, approval_id, request,
            decision, result, error, usage, attempt, holder, child_id, created_at, started_at, settled_at, unsure
     FROM ripstop_steps WHERE run_id = :run AND """
 _SETTLED = _STEPS + "seq > :seq AND seq <= :last ORDER BY seq LIMIT :limit"
@@ -46,7 +46,7 @@ def runs(
     filters = {"ids": ids, "tenant": tenant, "statuses": statuses, "workflows": workflows, "since": since}
     given = {name: value for name, value in filters.items() if value is not None}
     conditions = "".join(f" AND {_CONDITIONS[name]}" for name in given)
-    sql = _RUNS.format(payloads=", inputs, result, error, parent_id", conditions=conditions)
+    sql = _RUNS.format(payloads=", inputs, result, error, parent_id, user_id, started_by", conditions=conditions)
     return paged(journal, RunRow, sql, {"created_at": -1.0, "id": ""}, **given)
 
 

@@ -20,6 +20,7 @@ _RUNNING = """
 _LAST = "WHERE run_id BETWEEN :run AND :run ORDER BY run_id DESC, id DESC LIMIT 1"
 _HEAD = f"""
     SELECT id, workflow, status, issued, settled, result, error, created_at, ended_at, {{now}} AS now,
+           user_id, started_by,
            CASE WHEN :with_inputs THEN inputs END AS inputs,
            coalesce((SELECT id FROM ripstop_entries {_LAST}), 0) AS entry,
            coalesce((SELECT id FROM ripstop_signals {_LAST}), 0) AS signal
@@ -31,7 +32,7 @@ _ASKED = """
 _ISSUED = _ASKED + "position > :position AND position <= :last ORDER BY position LIMIT :limit"
 _SETTLED = """
     SELECT seq, position, key, kind, name, status, result, error, usage, attempt, holder, started_at, unsure,
-           settled_at
+           settled_at, decision
     FROM ripstop_steps WHERE run_id = :run AND seq > :seq AND seq <= :last ORDER BY seq LIMIT :limit"""
 # Not a join, for which PostgreSQL may read all the run's steps.
 _ITS_STEP = "FROM ripstop_steps WHERE run_id = entries.run_id AND key = entries.step"
@@ -39,6 +40,9 @@ _ENTRIES = f"""
     SELECT id, step AS key, kind AS type, data, at, (SELECT position {_ITS_STEP}) AS position,
            (SELECT kind {_ITS_STEP}) AS kind, (SELECT name {_ITS_STEP}) AS name
     FROM ripstop_entries AS entries WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
+_LAST_DECISION = """
+    SELECT data FROM ripstop_entries
+    WHERE run_id = :run AND step = :step AND kind = 'decision' AND id < :id ORDER BY id DESC LIMIT 1"""
 _SIGNALS = """
     SELECT id, name, value, sent_at FROM ripstop_signals
     WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
@@ -91,6 +95,12 @@ def entries(journal: Journal, run: str, after: int = 0, last: int = sys.maxsize)
 
 def signals(journal: Journal, run: str, after: int, last: int) -> Iterator[SignalRow]:
     return paged(journal, SignalRow, _SIGNALS, {"id": after}, run=run, last=last) if last > after else iter(())
+
+
+@query
+def decision_before(tx: Transaction, run: str, entry: Entry) -> str:
+    """The data of the last decision on the entry's step."""
+    return tx.column(str, _LAST_DECISION, run=run, step=entry.key, id=entry.id)[0]
 
 
 @query
