@@ -18,7 +18,7 @@ from ripstop.errors import UsageError, suggestion
 from ripstop.redaction import MASK, redact, register, register_environment
 
 EVENTS = (
-    *("needs_approval", "needs_answer", "needs_top_up", "in_doubt", "stuck", "duplicate"),
+    *("needs_approval", "needs_answer", "needs_top_up", "reminder", "escalated", "in_doubt", "stuck", "duplicate"),
     *("succeeded", "failed", "halted", "cancelled"),
 )
 _LARGEST_FILE = 64 * 1024

@@ -127,10 +127,11 @@ class Courier:
         reason = None
         if delivery.event == RunStatus.STUCK and not (reason := store.why_stuck(self._journal, delivery.run_id)):
             return None
-        role = step.role if step and delivery.event in DECISIONS else None
-        if not self._channel.hears(delivery.event, role):
+        roles = [step.role, *filter(None, [step.escalated_to])] if step and delivery.event in DECISIONS else [None]
+        told = roles[-1:] if delivery.event == "escalated" else roles
+        if not any(self._channel.hears(delivery.event, role) for role in told):
             return None
-        decider = f"link:{self._channel.name}" if self._channel.may_decide(role) else None
+        decider = f"link:{self._channel.name}" if any(map(self._channel.may_decide, roles)) else None
         return compose(self._journal.settings, delivery, step, decider, reason)
 
     def _send(self, message: Message) -> NotSent | None:

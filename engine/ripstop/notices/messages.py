@@ -7,21 +7,24 @@ from typing import Any
 from urllib.parse import quote
 
 from ripstop.base.escaping import visible
+from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
 from ripstop.journal.tables.outbox import DeliveryRow
 from ripstop.kernel import codec
+from ripstop.kernel.records import Kind
 from ripstop.kernel.states import Stuck
 from ripstop.notices import links
 from ripstop.redaction import redact
 from ripstop.settings import Settings
 
-DECISIONS = ("needs_approval", "needs_answer", "needs_top_up")
+DECISIONS = ("needs_approval", "needs_answer", "needs_top_up", "reminder", "escalated")
 _LINK_LASTS = 7 * 86400.0
 _LONGEST_QUESTION = 300
+_NEEDS: dict[str, str] = {Kind.QUESTION: "an answer", Kind.BUDGET: "a top-up of its budget"}
 _HEADLINES = {
-    "needs_approval": "needs approval of {name}",
-    "needs_answer": "needs an answer",
-    "needs_top_up": "needs a top-up of its budget",
+    **dict.fromkeys(("needs_approval", "needs_answer", "needs_top_up"), "needs {need}"),
+    "reminder": "still needs {need}",
+    "escalated": "has waited too long for {need}",
     "in_doubt": "is in doubt about {name}",
     "duplicate": "may have done {name} twice",
     "stuck": "is stuck",
@@ -41,7 +44,7 @@ _TO_FULL_WIDTH = 0xFEE0
 
 @dataclass(frozen=True)
 class Facts:
-    """They never include an argument, a result or an error."""
+    """They never include an argument, a result or an error, and so no summary."""
 
     run: str
     workflow: str
@@ -54,6 +57,9 @@ class Facts:
     expires_at: str | None = None
     url: str | None = None
     reason: str | None = None  # why the run is stuck, as a `Stuck`
+    escalated_to: str | None = None
+    approvers: int | None = None  # how many an approval needs, if that is known
+    still_needed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -62,18 +68,28 @@ class Message:
     event: str
     at: str
     facts: Facts
+    need: str | None = None  # in words, if it is not an approval
 
     def as_json(self) -> dict[str, Any]:
         return {"type": f"run.{self.event}", "timestamp": self.at, "data": asdict(self.facts)}
 
     def title(self) -> str:
-        headline = _HEADLINES.get(self.event, self.event).format(name=self.facts.name)
+        need = self.need or f"approval of {self.facts.name}"
+        headline = _HEADLINES.get(self.event, self.event).format(name=self.facts.name, need=need)
         return inert(f"{self.facts.workflow} {headline}")
 
     def body(self) -> str:
         facts = self.facts
-        named = {"Run": facts.run, "Tenant": facts.tenant, "Role": facts.role, "Question": facts.question}
-        lines = [f"{label}: {inert(text)}" for label, text in (named | {"Expires": facts.expires_at}).items() if text]
+        named = {
+            "Run": facts.run,
+            "Tenant": facts.tenant,
+            "Role": facts.role,
+            "Escalated to": facts.escalated_to,
+            "Question": facts.question,
+            "Approvals still needed": self._still_needed(),
+            "Expires": facts.expires_at,
+        }
+        lines = [f"{label}: {inert(text)}" for label, text in named.items() if text]
         if self.event == "duplicate":
             lines.append("A call that was taken as not made took effect after all. Check with its receiver.")
         if facts.reason:
@@ -84,19 +100,30 @@ class Message:
             lines.append(f"See {facts.approval} with: ripstop approvals")
         return "\n".join(lines)
 
+    def _still_needed(self) -> str | None:
+        facts = self.facts
+        if self.need or not facts.approval or (self.event, facts.approvers) == ("needs_approval", 1):
+            return None
+        return "not known" if facts.approvers is None else f"{facts.still_needed} of {facts.approvers}"
+
 
 def compose(
     settings: Settings, delivery: DeliveryRow, step: StepRow | None, decider: str | None, reason: str | None = None
 ) -> Message:
-    """With a `decider` and a signing key, a decision's address is a link that needs no login."""
+    """With a `decider` and a signing key, a decision's address is a link that needs no login.
+
+    A link names no person, so it is only for what one person decides.
+    """
     path = f"runs/{quote(delivery.run_id, safe='')}"
     about: dict[str, Any] = {"name": step.name} if step else {}
     if step and delivery.event in DECISIONS and step.approval_id:
-        question = codec.loads(step.request)["question"] if delivery.event == "needs_answer" else None
+        question = codec.loads(step.request)["question"] if step.kind == Kind.QUESTION else None
         about |= {"approval": step.approval_id, "role": step.role, "question": question and _clipped(redact(question))}
-        about["expires_at"] = step.expires_at and _time(step.expires_at)
+        about |= {"escalated_to": step.escalated_to, "expires_at": step.expires_at and _time(step.expires_at)}
+        if (tally := Tally.of(step)).approvers and step.kind not in _NEEDS:
+            about |= {"approvers": tally.approvers, "still_needed": tally.approvers - len(tally.approvals)}
         path = f"approvals/{step.approval_id}"
-        if decider and settings.signing_key:
+        if decider and settings.signing_key and tally.approvers == 1:
             now = delivery.due_at - settings.lease  # when it was claimed, by the database's clock
             ends = min(step.expires_at or float("inf"), now + _LINK_LASTS)
             path = f"decide/{links.make(settings, step.approval_id, decider, ends)}"
@@ -104,7 +131,8 @@ def compose(
     facts = Facts(
         delivery.run_id, delivery.workflow, delivery.tenant or None, delivery.step, url=url, reason=reason, **about
     )
-    return Message(delivery.id, delivery.event, _time(delivery.created_at), facts)
+    need = _NEEDS.get(step.kind) if step and facts.approval else None
+    return Message(delivery.id, delivery.event, _time(delivery.created_at), facts, need)
 
 
 def inert(text: str) -> str:

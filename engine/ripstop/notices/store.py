@@ -16,7 +16,7 @@ _CLAIM = """
 _DROP = "DELETE FROM ripstop_deliveries WHERE id = :id AND channel = :channel"
 _CLAIMED = "id = :id AND channel = :channel AND tries = :tries"
 _WAITING_STEP = """
-    SELECT name, approval_id, role, request, expires_at FROM ripstop_steps
+    SELECT kind, name, approval_id, role, escalated_to, request, tally, expires_at FROM ripstop_steps
     WHERE run_id = :run AND key = :key AND status = :status AND attempt = :attempt AND created_at <= :at
       AND (status = 'in_doubt' OR expires_at IS NULL OR expires_at > {now})"""
 
