@@ -84,3 +84,38 @@ def test_wrong_definitions_are_named(app, harness):
         Confidence(at_least=80)
     with pytest.raises(RunFailed, match="a field confidence"):
         harness(["1"]).run(app.agent("desk", output=int, confidence=BAR), PROMPT)
+
+
+@pytest.mark.parametrize(
+    ("bar", "amount", "expected"),
+    [
+        (BAR, 500, ("manager", ["amount"])),
+        (BAR, 5, ("lead", [])),
+        (Confidence(at_least=0.8), 5, ("manager", [])),
+    ],
+)
+def test_an_unsure_call_needs_as_many_approvers_as_its_rule_asks(app, harness, bar, amount, expected):
+    terms = {"role": "manager", "approvers": 2, "summary": "Refund {amount}", "editable": "amount"}
+
+    @app.step(approval=Approval(when=lambda amount: amount > 200, **terms))
+    def refund(amount: int) -> None:
+        """Pay money back."""
+
+    h = harness([call("refund", {"amount": amount, "stated_confidence": 0.1})])
+    h.start(app.agent("desk", tools=[refund], confidence=bar), PROMPT)
+    (held,) = h.client.approvals()
+    assert (held.role, held.editable) == expected
+    assert (held.approvers, held.summary, held.description) == (2, f"Refund {amount}", "Pay money back.")
+
+
+def test_an_unsure_second_call_keeps_the_rule_and_the_model_hears_of_an_earlier_approvers_edit(app, harness):
+    @app.step(approval=Approval(when=lambda amount: amount > 200, role="manager", approvers=2, editable="amount"))
+    def refund(amount: int) -> int:
+        return amount
+
+    seen, first = [], approve(by=["ann", "bob"], edit={"amount": 3})
+    script = [call("refund", {"amount": 5, "stated_confidence": 1}), call("refund", {"amount": 6}), "Ok\nConfidence: 1"]
+    h = harness(script, decisions=lambda it: seen.append(it) or first)
+    h.run(app.agent("desk", tools=[refund], confidence=BAR), PROMPT)
+    assert [(it.role, it.approvers) for it in seen] == [("manager", 2)]
+    assert h.model_requests[-1]["messages"][-1]["content"].endswith('before the call: {"amount": 3}\n3')

@@ -190,3 +190,17 @@ def test_wrong_rules_are_refused_when_they_are_declared(shop):
 
 def test_the_audit_does_not_take_a_ladder_for_a_sure_approval():
     assert _gate([Approval(ladder=LADDER)]) == "sometimes"
+
+
+def test_a_call_that_needs_several_approvers_never_goes_alone(harness, shop, paid):
+    def approvers(amount):
+        return 2 if amount > 100 else 1
+
+    rule = Approval(ladder=LADDER, remember="amount", editable="amount", role="manager", approvers=approvers)
+    desk = trusted(harness(shop(rule)))
+    run, (held,) = ask(desk, {"amount": 150})
+    desk.client.approve(held.id, by="ann", edit={"amount": 120})
+    desk.client.approve(held.id, by="bob")
+    run.result()
+    case = next(it for it in desk.client.ladders.entries("desk.refund") if "verdict" in it.facts)
+    assert (paid[-1], case.facts["verdict"], case.facts["by"]) == (120, "edit", "ann, bob")

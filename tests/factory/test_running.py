@@ -2,7 +2,7 @@ from typing import get_args
 
 import pytest
 
-from ripstop import Approval, Knowledge
+from ripstop import Approval, Escalate, Knowledge
 from ripstop.errors import Conflict, InvalidValue, RunFailed
 from ripstop.factory import WORKFLOW
 from ripstop.factory.records import Access
@@ -157,3 +157,28 @@ def test_no_model_is_said_plainly(make_app):
     agents = app.client().agents
     with app.worker(concurrency=2), pytest.raises(RunFailed, match="Set RIPSTOP_MODEL for the workers"):
         agents.run(agents.create("desk", "Tell the time")[0].id, "Go").result(30)
+
+
+@pytest.mark.parametrize("approvers", [2, lambda amount: 2])
+def test_a_stored_agents_calls_have_the_whole_policy_on_any_worker(make_app, shop, approvers):
+    escalate = Escalate(after="1d", role="director")
+    rules = {"refund_order": Approval(approvers=approvers, summary="Refund {amount}", remind="4h", escalate=escalate)}
+    model = [call("refund_order", {"amount": 1}), call("refund_order", {"amount": 2}), "Done."]
+    with Harness(make_app(approve=rules), model=model) as harness:
+        client, count = harness.client, None if callable(approvers) else 2
+        run = client.agents.run(client.agents.create("desk", "Refund orders")[0].id, "Go", auto_approve_by="ann")
+        (listed,) = [tool.approval for tool in client.tools.list() if tool.name == "refund_order"]
+        assert (listed["approvers"], listed["escalate"]) == (count, {"after": 86400, "role": "director"})
+        harness.work()
+        harness.deploy(make_app(servers=["clock"]))
+        client.reject(client.approvals()[0].id, by="ann")
+        harness.skip("1d")
+        (held,) = client.approvals()  # by the recorded terms
+        assert (held.approvers, held.summary, held.escalated_to) == (count, "Refund 2", "director")
+        assert held.description == "Refund an order to the card"
+        harness.deploy(make_app(approve=rules))
+        for person in ("ann", "bob"):
+            assert not shop.calls
+            client.approve(held.id, by=person)
+            harness.work()
+        assert run.result() == "Done." and len(shop.calls) == 1

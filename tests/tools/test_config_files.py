@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ripstop import UsageError
+from ripstop import Approval, Escalate, RipstopError, UsageError
 from ripstop.tools.config_files import load_servers
 
 CLAUDE = '{\n "mcpServers": {\n  "my files": {"command": "npx", "args": ["-y", 8], "env": {"DEBUG": true}}\n }\n}'
@@ -56,6 +56,25 @@ def test_only_our_own_rules_open_the_gate(load):
     approvals = {tool: server._step_for(tool, "once").approval for tool in ("drop", "note", "pay")}
     assert approvals["drop"] and not approvals["note"] and approvals["pay"].role == "manager"
     assert not server._rules.offers("close")
+
+
+def test_a_rule_has_the_whole_policy(load):
+    def rule(**terms):
+        [server] = load({"mcpServers": {"bank": {"command": "bank", "approve": {"pay": terms}}}})
+        return server._step_for("pay", "once").approval
+
+    terms = {"approvers": 2, "summary": "Pay {amount}", "remind": "4h"}
+    expected = Approval(**terms, escalate=Escalate(after="1d", role="director"))
+    assert rule(**terms, escalate={"after": "1d", "role": "director"}) == expected
+    for wrong in (
+        {"approvers": 0},
+        {"approvers": None},
+        {"approvers": True},
+        {"remind": 4},
+        {"escalate": {"role": "x"}},
+    ):
+        with pytest.raises(RipstopError, match=next(iter(wrong))):
+            rule(**wrong)
 
 
 def test_rest_servers(load):

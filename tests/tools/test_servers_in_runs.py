@@ -127,3 +127,15 @@ def test_a_server_that_dies_in_a_workflows_call_leaves_it_in_doubt(tmp_path):
         assert harness.start("main", {"tool": "pay_and_die", "arguments": {}}).wait() == "in_doubt"
         assert harness.run("main", {"tool": "whoami", "arguments": {}}) == "token ***"
     assert payments(tmp_path) == [{"order": "fatal"}]
+
+
+def test_an_mcp_tool_has_the_whole_policy_and_its_description(tmp_path):
+    rule = Approval(approvers=lambda amount: 2 if amount > 100 else 1, summary="Pay {amount}", editable="amount")
+    asked, people = [], approve(by=["ann", "bob"], edit={"amount": 500})
+    payment = {"order": "81", "amount": 5, "request_id": "r"}
+    script = {"model": [call("pay", payment), "Done"], "decisions": lambda it: asked.append(it) or people}
+    with closing(bank_server(tmp_path, approve={"pay": rule})) as bank, Harness(desk(bank), **script) as harness:
+        harness.run("desk", GO)
+        assert harness.client.approval(asked[0].id).approved_by == ["ann", "bob"]
+    assert (asked[0].approvers, asked[0].summary, asked[0].description) == (1, "Pay 5", "Pay for an order.")
+    assert payments(tmp_path) == [payment | {"amount": 500}]

@@ -14,9 +14,10 @@ from ripstop.agents.steps import AgentHandle
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
 from ripstop.errors import InvalidValue, RipstopError, UsageError
 from ripstop.kernel import extension
+from ripstop.kernel.approvals import description_of
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
-from ripstop.kernel.records import Kind, Request
+from ripstop.kernel.records import Command, Kind, Request
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.values.fingerprints import like
 from ripstop.memory.steps import MEMORY
@@ -158,19 +159,34 @@ def call_tool(
         command = extension.internal_command(ctx, stand_in, {"reason": str(error)})
     else:
         if admission and command.request:
-            why = admission["why"] or command.request.reason
-            command.request = None if admission["alone"] else replace(command.request, reason=why)
-        if review and command.policy and command.policy.effect != "read":
-            command.request = command.request and replace(command.request, reason=review.reason)
-        else:
+            # The count is looked at here too, since a deploy may have raised it after the ladder was asked.
+            alone, why = admission["alone"] and command.request.approvers == 1, admission["why"]
+            command.request = None if alone else replace(command.request, reason=why or command.request.reason)
+        if not (command.policy and command.policy.effect != "read"):
             review = None
         if again and command.standby and command.business_key is None:
             # In a run of format 1, `insist` marks just the calls that its release would not have held.
             insist = extension.start_of(ctx).format == 1 and command.request is None
-            reason = f"{review.reason}\n{again}" if review else again
-            command.request = replace(command.request or command.standby, reason=reason, insist=insist)
-        command.request = command.request or review
+            command.request = replace(command.request or command.standby, reason=again, insist=insist)
+        else:
+            again = None
+        if review:
+            reason = f"{review.reason}\n{again}" if again else review.reason
+            command.request = replace(_for_review(command, review, tool), reason=reason)
     return extension.issue_comparing(ctx, command, compared=arguments)
+
+
+def _for_review(command: Command, review: Request, tool: Tool) -> Request:
+    """An unsure call never gets by with fewer approvers than its tool's rule asks, or with no role."""
+    if command.request:
+        return replace(command.request, role=command.request.role or review.role)
+    if (own := command.standby) is None:
+        return replace(review, description=description_of(tool["description"]))
+    # Its rule lets this call pass. An edit could make it one that needs the rule's role, so there is none.
+    terms = replace(own, expires=review.expires, schema=None, recounts=False)
+    if review.role in (None, own.role):
+        return terms
+    return replace(terms, role=review.role, escalate_after=None, escalate_to=None)
 
 
 def _may_repeat(tool: Tool, arguments: Arguments) -> bool:

@@ -76,7 +76,8 @@ class ToolGate:
         if "key" in ticket and made["decision"] == APPROVE:  # calls that waited for one key share one approval
             ticket = ticket | {"id": codec.digest([ticket["key"], made["at"]])[:20]}
         edited = any(arguments.get(name) != value for name, value in (made.get("edit") or {}).items())
-        facts = {"ticket": ticket, "verdict": EDIT if edited else made["decision"], "by": made["by"]}
+        by = ", ".join(call.approved_by) or made["by"]  # several approvers judge one case
+        facts = {"ticket": ticket, "verdict": EDIT if edited else made["decision"], "by": by}
         try:
             problem = await extension.call(ctx, _RECORD, facts)
         except StepFailed:
@@ -101,9 +102,10 @@ class ToolGate:
         if key := step.templates.get("key"):
             ticket["key"] = codec.digest([key.fill(checked)])
         if ticket["route"] == "autonomous":
-            if not unsure and (objection := _record(ticket, APPROVE, None)) is None:
+            is_held = unsure or rule.count(checked).approvers != 1  # a record stands in for one person at most
+            if not is_held and (objection := _record(ticket, APPROVE, None)) is None:
                 return Admission(alone=True, why=None, ticket=None)
-            ticket["route"], ticket["why"] = "confirm", None if unsure else objection
+            ticket["route"], ticket["why"] = "confirm", None if is_held else objection
         elif ticket["why"] is None:
             ticket["route"] = "blind"  # a person is asked regardless, so it is a fair sample of the agent's calls
         return Admission(alone=False, why=ticket["why"], ticket=ticket)

@@ -33,6 +33,7 @@ class ToolInfo(_Info):
     effect: str
     needs_approval: bool
     examples: list[str]
+    approval: dict[str, Any] | None = None  # the terms of its rule
 
 
 @dataclass(frozen=True)

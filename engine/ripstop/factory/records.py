@@ -21,6 +21,7 @@ class Entry(TypedDict):
     access: Access  # what it seems to do. This narrows the choice of tools, and never waives an approval
     effect: Effect
     needs_approval: bool
+    approval: NotRequired[dict[str, Any] | None]  # the terms of its rule
 
 
 class Choice(TypedDict):

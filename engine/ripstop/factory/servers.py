@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ripstop.base.durations import seconds
 from ripstop.errors import InvalidValue, RipstopError
 from ripstop.factory import classifying
 from ripstop.factory.records import Access, Entry, Offer, Terms
 from ripstop.kernel import codec
-from ripstop.kernel.approvals import Approval
 from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact, scrub
+from ripstop.tools.plain_approvals import from_plain, to_plain
 from ripstop.tools.remote import Listed, RemoteSource, sources_in
 from ripstop.tools.source import Tool
 
@@ -48,7 +47,7 @@ class Offered(RemoteSource):
             protocol,
             name,
             offer["timeout"],
-            approve={tool: Approval(**each["approval"]) for tool, each in terms if each["approval"]},
+            approve={tool: from_plain(each["approval"]) for tool, each in terms if each["approval"]},
             unattended=[tool for tool, each in terms if not each["approval"]],
             keys={tool: key for tool, each in terms if (key := each["key"])},
             idempotency_argument={tool: kept for tool, each in terms if (kept := each["idempotency_argument"])},
@@ -62,7 +61,7 @@ class Offered(RemoteSource):
         return self._tools
 
     def command(self, tool: Tool, arguments: Arguments, start: Start) -> Command:
-        """Only the real server has an approval's `when=`. Without it, every call of that tool is held."""
+        """Only the real server has an approval's functions. Without it, every call of that tool is held."""
         return (self._real.command if self._real else super().command)(tool, arguments, start)
 
     def _list(self, *, fresh: bool) -> list[Listed]:
@@ -96,6 +95,7 @@ def _entries(server: RemoteSource) -> list[Entry] | str:
                 access=access,
                 effect=tool["effect"],
                 needs_approval=server.needs_approval(tool),
+                approval=_approval(server, tool),
             )
             for tool, access in _discover(server)
         ]
@@ -104,14 +104,12 @@ def _entries(server: RemoteSource) -> list[Entry] | str:
         return redact(str(error))[:_LONGEST_PROBLEM]
 
 
+def _approval(server: RemoteSource, tool: Tool) -> dict[str, Any] | None:
+    return to_plain(rule) if (rule := server.approval_of(tool)) else None
+
+
 def _terms(server: RemoteSource, tool: Tool) -> Terms:
-    name = tool["origin"]
-    rule = server._step_for(name, tool["effect"]).approval
-    approval = None
-    if rule is not None:
-        expires = None if rule.expires is None else seconds(rule.expires)
-        approval = {"role": rule.role, "expires": expires, "editable": list(rule.editable)}
-    rules = server._rules
+    name, rules, approval = tool["origin"], server._rules, _approval(server, tool)
     terms = Terms(approval=approval, key=rules.keys.get(name), idempotency_argument=rules.idempotency_argument(name))
     if reconciler := server._reconcilers.get(name):
         terms["reconcile"] = {"in_flight": reconciler.step.code.in_flight}

@@ -137,7 +137,7 @@ class Command:
     request: Request | None = None
     # What its approval rule asks, even if `when` lets this call pass: an earlier call may be a reason to hold it.
     standby: Request | None = None
-    reviewer: Reviewer | None = None  # not stored: it is the code of this very call
+    reviewer: Reviewer | None = field(default=None, compare=False)  # not stored: it is the code of this very call
     business_key: str | None = None
     queue: str | None = None
     delay: float | None = None

@@ -5,12 +5,12 @@ import os
 import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from ripstop.base.durations import with_unit
 from ripstop.errors import UsageError, suggestion
-from ripstop.kernel.approvals import Approval
 from ripstop.tools.mcp_server import McpServer
+from ripstop.tools.plain_approvals import from_plain
 from ripstop.tools.rest_server import RestServer
 from ripstop.tools.rules import RuleOptions
 
@@ -44,10 +44,21 @@ _AMBIGUOUS_TIMEOUT = 1000  # some programs count seconds, and others millisecond
 Scalar = str | bool | int | float
 
 
+class _Escalate(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    after: str | float
+    role: str
+
+
 class _Approval(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     role: str | None = None
+    approvers: StrictInt = 1
+    summary: str | None = None
+    remind: str | float | None = None
+    escalate: _Escalate | None = None
     expires: str | float | None = None
     editable: list[str] = []
 
@@ -73,10 +84,16 @@ class _Entry(BaseModel):
         options = {key: getattr(self, key) for key in RuleOptions.__annotations__} | {"headers": _texts(self.headers)}
         if isinstance(self.approve, dict):
             for tool, rule in self.approve.items():
-                if rule.expires is not None:
-                    with_unit(str(rule.expires).removesuffix(".0"), f"expires of {name}'s {tool}")
+                times = {
+                    "expires": rule.expires,
+                    "remind": rule.remind,
+                    "escalate": rule.escalate and rule.escalate.after,
+                }
+                for option, time in times.items():
+                    if time is not None:
+                        with_unit(str(time).removesuffix(".0"), f"{option} of {name}'s {tool}")
             options["approve"] = {
-                tool: Approval(**rule.model_dump(exclude_unset=True)) for tool, rule in self.approve.items()
+                tool: from_plain(rule.model_dump(exclude_unset=True)) for tool, rule in self.approve.items()
             }
         if isinstance(self.timeout, float) and self.timeout >= _AMBIGUOUS_TIMEOUT:
             raise UsageError(f'timeout of {name} may be seconds or milliseconds. Write a unit, as in "60s".')

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, Unpack
 from ripstop.base.durations import Duration, seconds
 from ripstop.errors import InvalidValue, NotDone, UsageError, suggestion
 from ripstop.kernel import extension
-from ripstop.kernel.approvals import parameters_needed
+from ripstop.kernel.approvals import Approval, description_of, parameters_needed
 from ripstop.kernel.context import Context
 from ripstop.kernel.current import current_step
 from ripstop.kernel.names import check_name
@@ -119,7 +119,10 @@ class RemoteSource(ToolSource):
 
     def needs_approval(self, tool: Tool) -> bool:
         """Whether a call may wait for a person. An approval with `when=` holds only some calls."""
-        return self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"])).approval is not None
+        return self.approval_of(tool) is not None
+
+    def approval_of(self, tool: Tool) -> Approval | None:
+        return self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"])).approval
 
     def close(self) -> None:
         """Close this process's connections to the source. The next call opens them again."""
@@ -151,8 +154,9 @@ class RemoteSource(ToolSource):
         step = self._step_for(tool["origin"], self._rules.effect(tool["origin"], tool["effect"]))
         visible = self._visible(tool, arguments)
         command = step.command(visible, visible, start)
-        if command.standby and step.approval and step.approval.editable:
-            command.standby = replace(command.standby, schema=schemas.only(tool["parameters"], step.approval.editable))
+        if command.standby and step.approval:
+            schema = schemas.only(tool["parameters"], step.approval.editable) if step.approval.editable else None
+            command.standby = replace(command.standby, schema=schema, description=description_of(tool["description"]))
             command.request = command.request and command.standby
         return command
 

@@ -14,6 +14,7 @@ from ripstop.kernel.approvals import Approval
 from ripstop.redaction import redact
 from ripstop.tools.config_files import load_servers
 from ripstop.tools.discovery import name_apart
+from ripstop.tools.plain_approvals import to_plain
 from ripstop.tools.remote import RemoteSource, sources_in
 from ripstop.tools.source import Tool, ToolSource
 
@@ -85,7 +86,7 @@ def _discover(source: ToolSource) -> list[Tool] | str:
 def _describe(tool: Tool, source: ToolSource | None) -> dict[str, Any]:
     timeout: float | None
     if isinstance(source, RemoteSource):
-        origin, timeout, approval = source.id, source.timeout, source._step_for(tool["origin"], tool["effect"]).approval
+        origin, timeout, approval = source.id, source.timeout, source.approval_of(tool)
     elif source is not None:
         origin, timeout, approval = "step", source.step.policy.timeout, source.step.approval
     else:
@@ -97,6 +98,7 @@ def _describe(tool: Tool, source: ToolSource | None) -> dict[str, Any]:
         "timeout": timeout,
         "approval": _when(approval),
         "role": approval.role if approval else None,
+        "rule": to_plain(approval) if approval else None,
         "description": tool["description"],
         "parameters": tool["parameters"],
     }

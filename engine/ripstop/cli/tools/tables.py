@@ -44,12 +44,19 @@ def _owner(entry: dict[str, Any]) -> str:
     return f"File {entry['config']}" if entry["config"] else "Workflows (app.use)"
 
 
+def _approvers(rule: dict[str, Any] | None) -> str:
+    if rule is None:
+        return ""
+    count = {None: "approvers by rule", 1: None}.get(rule["approvers"], f"{rule['approvers']} approvers")
+    return ", ".join(filter(None, [count, rule["role"], rule["escalate"] and f"then {rule['escalate']['role']}"]))
+
+
 def _row(tool: dict[str, Any]) -> list[str]:
     return [
         tool["name"],
         tool["source"],
         tool["effect"] or "-",
         "none" if tool["timeout"] is None else f"{tool['timeout']:g}s",
-        tool["approval"] + (f" ({tool['role']})" if tool["role"] else ""),
+        tool["approval"] + (f" ({who})" if (who := _approvers(tool["rule"])) else ""),
         one_line(tool["description"], 50),
     ]
