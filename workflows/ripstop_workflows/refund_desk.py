@@ -38,7 +38,13 @@ def lookup_order(order_id: str) -> Order:
 
 @app.step(
     key="refund:{order_id}",  # one refund for each order, however often a model or a customer asks
-    approval=Approval(when=lambda amount: amount > 200, role="manager", expires="3d", editable=["amount"]),
+    approval=Approval(
+        when=lambda amount: amount > 200,
+        role="manager",
+        summary="Refund {amount} for order {order_id}",
+        expires="3d",
+        editable=["amount"],
+    ),
     refusals=NotRefundable,  # any other exception may have come after the money left
 )
 def refund(order_id: str, amount: Decimal) -> bank.Payment:
