@@ -16,7 +16,7 @@ from ripstop.kernel.signatures import Arguments, Signature
 
 MOST_APPROVERS = 100
 _LONGEST_DESCRIPTION = 500
-_NAMES_A_SUM = re.compile(r"(^|_)(amount|total|price|cents)(_|$)", re.IGNORECASE)
+NAMES_A_SUM = re.compile(r"(^|_)(amount|total|price|cents)(_|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -196,5 +196,5 @@ class Rule:
     def _is_sum(self, name: str, value: Any) -> bool:
         """Another number may be an id or a count."""
         if type(value) in (int, float):
-            return name in self._read or bool(_NAMES_A_SUM.search(name))
+            return name in self._read or bool(NAMES_A_SUM.search(name))
         return type(value) is Decimal

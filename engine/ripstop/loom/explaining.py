@@ -7,6 +7,7 @@ from ripstop.loom.anatomy import all_statements, blocks, names_in
 from ripstop.loom.auditing.profiles import Access, Profile, Subject
 from ripstop.loom.checking.decisions import autonomous_rung
 from ripstop.loom.declarations import settings_of
+from ripstop.loom.declarations.approvals import is_approved, rules_of
 from ripstop.loom.declarations.knowledge import path_of, used_by
 from ripstop.loom.declarations.memory import has_owner, keeps_facts
 from ripstop.loom.script import Script
@@ -152,13 +153,14 @@ def _people(script: Script, subject: Subject) -> Iterator[str]:
     for statement in all_statements(script):
         if isinstance(statement, tree.HumanPrompt):
             yield f"{_line(statement, script)} asks {shown(statement.question)}."
-        elif isinstance(statement, tree.Run) and (statement.approve or id(statement) in gated):
+        elif isinstance(statement, tree.Run) and (id(statement) in gated or is_approved(script, statement)):
             yield f"{_line(statement, script)} waits for approval of {statement.name.text}."
         elif isinstance(statement, tree.Decide) and (decision := script.decisions.get(statement.decision.text)):
             yield f"{_line(statement, script)} decides {decision.name.text}. {_decision(decision, script)}"
     for agent in subject.agents:
         if names := [tool.name for tool in agent.tools if tool.approval != "never"]:
             yield f"{agent.name} waits for approval to use {joined(names, 'or')}."
+    yield from map(wording.rule, rules_of(script))
     for who, block in _budgets(script):
         if _when_exhausted(block) == "ask":
             yield f"{who} asks for more when its budget is spent."

@@ -31,6 +31,7 @@ class Script:
     providers: dict[str, Declaration] = field(default_factory=dict)
     personas: dict[str, Declaration] = field(default_factory=dict)
     schedules: dict[str, Declaration] = field(default_factory=dict)
+    approvals: dict[str, Declaration] = field(default_factory=dict)
     ladders: dict[str, Ladder] = field(default_factory=dict)
     decisions: dict[str, DecisionNode] = field(default_factory=dict)
     measures: dict[str, Measure] = field(default_factory=dict)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from ripstop.base.durations import describe
 from ripstop.base.escaping import visible
 from ripstop.loom.checking.secrets import without_keys
+from ripstop.loom.declarations.approvals import ScriptRule
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.values import Argument, Condition, Items, Map, Name, Number, Text, Value
 from ripstop.redaction import redact
@@ -44,6 +46,19 @@ def condition(test: Condition) -> str:
     if test.value is None:
         return f"{test.path.text} {test.operator or 'is true'}"
     return f"{test.path.text} {_COMPARISONS[test.operator or '==']} {shown(test.value)}"
+
+
+def rule(it: ScriptRule) -> str:
+    who = counted(it.approvers, "approver") + (f" with the role {visible(it.role)}" if it.role else "")
+    calls = f"A call of {it.name} where {condition(it.when)}" if it.when else f"Every call of {it.name}"
+    sentences = [f"{calls} needs {who}" + "".join(f", or {count} if {condition(test)}" for count, test in it.more)]
+    if it.remind:
+        sentences.append(f"They are reminded every {describe(it.remind)}")
+    if it.escalate_after and it.escalate_to:
+        sentences.append(f"After {describe(it.escalate_after)}, the role {visible(it.escalate_to)} may decide too")
+    if it.expires:
+        sentences.append(f"The request expires after {describe(it.expires)}")
+    return ". ".join(sentences) + "."
 
 
 def target(agent: tree.Target) -> str:

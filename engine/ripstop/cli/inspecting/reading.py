@@ -32,8 +32,7 @@ class ScriptFile:
         return os.path.normpath(os.path.join(os.path.dirname(self.path), place.file))
 
     def problems(self, steps: Steps | None) -> list[Problem]:
-        functions = None if steps is None else {name: step.code.function for name, step in steps.items()}
-        return all_problems(self.script, functions)
+        return all_problems(self.script, steps)
 
     def require_readable(self, steps: Steps | None) -> None:
         """Raise if a source cannot be read. Other errors leave enough to inspect, so they are only mentioned."""

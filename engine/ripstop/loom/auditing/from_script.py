@@ -13,6 +13,7 @@ from ripstop.loom.auditing import accesses
 from ripstop.loom.auditing.profiles import Access, Autonomy, Endpoint, Pick, Profile, Subject
 from ripstop.loom.checking.decisions import autonomous_rung
 from ripstop.loom.declarations import BUILT_INS, settings_of
+from ripstop.loom.declarations.approvals import governing, step_behind
 from ripstop.loom.declarations.knowledge import used_by
 from ripstop.loom.declarations.sources import class_name, source_of
 from ripstop.loom.problems import Problem
@@ -40,7 +41,7 @@ def describe(script: Script, host_steps: Mapping[str, Step[..., Any]]) -> Subjec
     subject.agents = list(agents.values())
     for statement in all_statements(script):
         if isinstance(statement, tree.Run) and statement.keyword == "use":
-            tool = replace(toolbox.find(statement.name.parts[0]), place=statement)
+            tool = replace(toolbox.find(statement.name.text), place=statement)
             subject.direct.append(replace(tool, approval="always") if statement.approve else tool)
     if script.agents and script.budget is None:
         subject.unbudgeted.append((None, next(iter(script.workflows.values()), None)))
@@ -49,10 +50,19 @@ def describe(script: Script, host_steps: Mapping[str, Step[..., Any]]) -> Subjec
 
 class _Toolbox:
     def __init__(self, script: Script, host_steps: Mapping[str, Step[..., Any]]) -> None:
+        self._script = script
         self._steps = {spelling(name): step for name, step in host_steps.items()}
         self._declared = {name: self._of(each) for name, each in (script.tools | script.mcp_servers).items()}
 
-    def find(self, name: str) -> Access:
+    def find(self, wanted: str) -> Access:
+        """A tool or `Server.tool`, under the script's `approval` blocks."""
+        access = self._find(name := wanted.partition(".")[0])
+        rules = governing(self._script, wanted, step_behind(self._script, name))
+        if any(rule.when is None for rule in rules):
+            return replace(access, approval="always")
+        return replace(access, approval="sometimes") if rules and access.approval == "never" else access
+
+    def _find(self, name: str) -> Access:
         if name in self._declared:
             return self._declared[name]
         if name in BUILT_INS and spelling(name) not in self._steps:

@@ -1,19 +1,23 @@
 """Finds what is wrong with a script without running it. Only what cannot run is an error; the rest are warnings."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ripstop.loom import declarations
-from ripstop.loom.checking import decisions, names, secrets, structure, variables
+from ripstop.loom.checking import approvals, decisions, names, secrets, structure, variables
 from ripstop.loom.checking.report import Report
 from ripstop.loom.problems import Problem
 from ripstop.loom.script import Script
 
+if TYPE_CHECKING:
+    from ripstop.kernel.steps import Step
 
-def all_problems(script: Script, functions: Mapping[str, Callable[..., Any]] | None = None) -> list[Problem]:
-    """What `ripstop check`, the editor and `run` all report. `functions` has the code of the app's steps, if known."""
-    found = {*check(script, functions), *names.check_arguments(script, functions or {})}
+
+def all_problems(script: Script, steps: Mapping[str, "Step[..., Any]"] | None = None) -> list[Problem]:
+    """What `ripstop check`, the editor and `run` all report. `steps` has the app's steps, if they are known."""
+    functions = {name: step.code.function for name, step in (steps or {}).items()}
+    found = {*check(script, steps), *names.check_arguments(script, functions), *approvals.problems(script, steps or {})}
     if script.schedules:  # these two are slow to import
         from ripstop.loom.running import schedules
 

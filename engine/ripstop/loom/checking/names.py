@@ -21,6 +21,11 @@ def check(script: Script, host_steps: Collection[str] | None, report: Report) ->
             host.require_tool(tool)
     for schedule in script.schedules.values():
         _schedule(schedule, script, report)
+    for name in (approval.name for approval in script.approvals.values()):
+        if len(name.parts) > 1:
+            report.require(replace(name, text=name.parts[0]), "server", servers)
+        elif name.text not in servers:
+            host.require_tool(name)
     for statement in all_statements(script):
         for name in agents_of(statement):
             report.require(name, "agent", script.agents)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from ripstop.loom.anatomy import blocks, callees_first, statements, writes
+from ripstop.loom.anatomy import all_statements, blocks, callees_first, statements, writes
 from ripstop.loom.checking.report import Report
+from ripstop.loom.declarations.approvals import is_approved
 from ripstop.loom.script import Script
 from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
@@ -19,6 +20,10 @@ def check(script: Script, report: Report) -> None:
             report.error(workflow.name, "value", f"A workflow's name has up to {_LONGEST_NAME} characters, and no '.")
         warn_of_repeats(workflow.parameters, "parameter", report)
         _block(workflow.body, None, report)
+    for run in all_statements(script):
+        if isinstance(run, tree.Run) and run.on_declined is not None and not is_approved(script, run):
+            advice = "It runs only if the step itself needs approval. Add `approve` to ask always."
+            report.warn(run, "unreachable", f"This `on_declined` has no `approve`. {advice}")
     for caller, call in callees_first(script)[1]:
         callee = call.workflow.text
         circle = (
@@ -91,9 +96,6 @@ def _placement(statement: Statement, within: str | None, report: Report) -> None
             report.warn(statement, "unbounded-loop", "Nothing limits this loop. Add `max N` after its condition.")
         case tree.Run(model=Text() as model):
             report.error(model, "unsupported", "ripstop does not support `model` on a task. Remove it.")
-        case tree.Run(approve=None) if statement.on_declined is not None:
-            advice = "It runs only if the step itself needs approval. Add `approve` to ask always."
-            report.warn(statement, "unreachable", f"This `on_declined` has no `approve`. {advice}")
         case tree.ForEach(max=None) if statement.on_too_many is not None:
             report.warn(statement, "unreachable", "`on_too_many` never runs without a limit. Add `max N`.")
 

@@ -24,7 +24,7 @@ from ripstop.loom.syntax import tree
 from ripstop.loom.syntax.tree import Block, Statement
 from ripstop.loom.syntax.values import Condition, Name, Text
 
-_ALWAYS = ("_budget", "_run")
+_ALWAYS = ("_approved_by", "_budget", "_run")
 _ONLY = {
     "_error": "inside `on_failure`",
     "_error_category": "inside `on_failure`",

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ripstop.errors import RipstopError, suggestion
 from ripstop.loom.anatomy import all_statements, names_set_by, spelling
+from ripstop.loom.declarations.approvals import governing
 from ripstop.loom.declarations.budgets import budget_of, budgets_of
 from ripstop.loom.declarations.knowledge import knowledge_of, search_tool, used_by
 from ripstop.loom.declarations.memory import converses, has_owner, keeps_facts, varies
@@ -39,7 +40,8 @@ class _Checker:
             self._check_provider(provider)
         for knowledge in script.knowledge.values():
             self._check_knowledge(knowledge.name.text, knowledge.options, settings_of(knowledge, self.found))
-        for plain in filter(None, (*script.routings.values(), *script.personas.values(), script.rate_limits)):
+        plain_blocks = (*script.routings.values(), *script.personas.values(), *script.approvals.values())
+        for plain in filter(None, (*plain_blocks, script.rate_limits)):
             settings_of(plain, self.found)
         if script.budget:
             settings_of(script.budget, self.found)
@@ -193,7 +195,7 @@ class _Checker:
 
     def _check_shell(self, place: Place, tool: str, fix: str) -> None:
         settings = self._tools.get(tool, {})
-        if settings.get("use") == "shell" and not settings.get("unattended"):
+        if settings.get("use") == "shell" and not settings.get("unattended") and not governing(self._script, tool):
             message = f"The shell {tool} is neither approved nor unattended. {fix}, or `unattended: true` to the tool."
             self._report(place, "approval", message)
 

@@ -4,22 +4,20 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ripstop.kernel.records import Command, Request, Start
+from ripstop.errors import UsageError, suggestion
+from ripstop.kernel.records import Command, Start
 from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.kernel.workflows import Registry
 from ripstop.knowledge.knowledge import Knowledge
 from ripstop.loom.anatomy import spelling
+from ripstop.loom.declarations.approvals import ScriptRule, governing, rules_of
 from ripstop.loom.declarations.options import Settings
+from ripstop.loom.running.approvals import tighten
+from ripstop.loom.script import Script
 from ripstop.tools.builtin.http import Http
 from ripstop.tools.remote import RemoteSource
-from ripstop.tools.source import Tool, ToolSource, wire_name
-
-
-def ask_first(command: Command, question: str | None) -> None:
-    """A script's `approve`. It is an approval rule like the step's own, whose terms it keeps."""
-    command.request = replace(command.request or Request(), question=question)
-    command.standby = replace(command.standby or Request(), question=question)
+from ripstop.tools.source import StepTool, Tool, ToolSource, wire_name
 
 
 @dataclass(eq=False)
@@ -29,12 +27,13 @@ class NamedTool(ToolSource):
     The calls to the tools in `approved` wait for a person, who is asked `question`. `policy` changes that of each call.
     """
 
+    script: Script
     name: str
     inner: ToolSource
     step: Step[..., Any]
     settings: Settings = field(default_factory=dict)
     approved: Collection[str] = ()
-    question: str | None = None
+    question: str = ""
     policy: Settings = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -43,7 +42,9 @@ class NamedTool(ToolSource):
         self.has_many = self.is_server or self.settings.get("use") == "openapi"
 
     def discover(self) -> list[Tool]:
-        return [self._renamed(tool) for tool in self.inner.discover()]
+        tools = [self._renamed(tool) for tool in self.inner.discover()]
+        self._check_rules(tools)
+        return tools
 
     def check(self, tool: Tool, arguments: Arguments) -> None:
         self.inner.check(tool, arguments)
@@ -57,8 +58,8 @@ class NamedTool(ToolSource):
             command.handler, command.name = self.step.code.name, tool["step"]
         if start.format == 1 and self._went_unasked_in_format_1(arguments):
             command.request = command.standby = None
-        if not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved):
-            ask_first(command, self.question)
+        is_approved = not {"all", self.name, tool["origin"], tool["name"]}.isdisjoint(self.approved)
+        tighten(command, self._rules(tool), self.question if is_approved else None, tool["description"])
         command.policy = command.policy and replace(command.policy, **self.policy)
         if command.policy and command.policy.effect == "once" and "on_unknown" in self.settings:
             # Neither is ever in doubt. After a crash, one runs again, and the other fails as interrupted.
@@ -72,6 +73,20 @@ class NamedTool(ToolSource):
             return self.inner.step(**arguments)
         assert isinstance(self.inner, RemoteSource)
         return self.inner.perform(step.partition(".")[2] or self.inner.discover()[0]["step"], arguments)
+
+    def _rules(self, tool: Tool) -> list[ScriptRule]:
+        name = f"{self.name}.{tool['origin']}" if self.has_many else self.name
+        return governing(self.script, name, self.step.name if isinstance(self.inner, StepTool) else None)
+
+    def _check_rules(self, tools: list[Tool]) -> None:
+        """Only a worker knows a server's tools. A misspelt one would quietly be left without its rule."""
+        named = {f"{self.name}.{tool['origin']}" if self.has_many else self.name: tool for tool in tools}
+        for rule in rules_of(self.script):
+            if (tool := named.get(rule.name)) is None and rule.name.startswith(f"{self.name}."):
+                raise UsageError(f"`approval {rule.name}` names no tool. {suggestion(rule.name, named)}")
+            known = tool["parameters"].get("properties") if tool else None
+            if known and (wrong := [each.text for each in rule.arguments() if each.text not in known]):
+                raise UsageError(f"{rule.name} has no argument {wrong[0]!r}. {suggestion(wrong[0], known)}")
 
     def _went_unasked_in_format_1(self, arguments: Arguments) -> bool:
         """Whether format 1 made this call without approval. Its runs keep the defaults that their scripts expect."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.errors import suggestion
 from ripstop.loom.problems import Problem
-from ripstop.loom.syntax.values import Items, Name, Node, Number, Options, OptionValue, Schema, Text
+from ripstop.loom.syntax.values import Condition, Items, Name, Node, Number, Options, OptionValue, Schema, Text
 
 Settings = dict[str, Any]
 Reader = Callable[[OptionValue], Any]
@@ -169,6 +169,12 @@ def size(value: OptionValue) -> int:
 def schema(value: OptionValue) -> Schema:
     if not isinstance(value, Schema):
         raise Refused("takes a schema, such as { answer: string }.")
+    return value
+
+
+def condition(value: OptionValue) -> Condition:
+    if not isinstance(value, Condition):
+        raise Refused("takes a condition on the call's arguments, such as (amount > 1000).")
     return value
 
 

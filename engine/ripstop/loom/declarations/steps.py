@@ -39,6 +39,7 @@ from ripstop.loom.declarations.options import Settings
 from ripstop.loom.declarations.providers import describe_model
 from ripstop.loom.declarations.sources import class_name, source_of
 from ripstop.loom.declarations.tables import BUILT_INS, settings_of
+from ripstop.loom.running.approvals import noting_approvers
 from ripstop.loom.script import Script
 from ripstop.loom.syntax.values import Options, Schema
 from ripstop.tools.failures import ToolRefused
@@ -117,7 +118,7 @@ class ScriptSteps:
 
     def _searches(self, script: Script, agent: str, model: str | None) -> dict[str, NamedTool]:
         named = {search_tool(name): each for name, each in self.knowledge(script, [agent], model, "tool").items()}
-        return {name: NamedTool(name, each, self._perform) for name, each in named.items()}
+        return {name: NamedTool(script, name, each, self._perform) for name, each in named.items()}
 
     def find(self, script: Script, name: str) -> NamedTool | None:
         """Look for a tool among the script's tools, then the app's steps, then the built-ins."""
@@ -125,13 +126,13 @@ class ScriptSteps:
         settings = settings_of(declaration) if declaration else {}
         if declaration is None or settings.get("use") == "class":
             if step := find_step(self._registry, class_name(settings) if declaration else name):
-                return NamedTool(name, StepTool(step), step, settings)
+                return NamedTool(script, name, StepTool(step), step, settings)
             if declaration or name not in BUILT_INS:
                 return None
             settings = {"use": BUILT_INS[name]}
         if (key := repr((name, settings))) not in self._sources:
             self._sources.setdefault(key, source_of(name, settings, self._folder))
-        return NamedTool(name, self._sources[key], self._perform, settings)
+        return NamedTool(script, name, self._sources[key], self._perform, settings)
 
     def _required(self, script: Script, name: str) -> NamedTool:
         if (found := self.find(script, name)) is None:
@@ -269,12 +270,12 @@ class ScriptCalls:
         plain = extension.to_json(ctx, dict(arguments), f"The input of {tool}")
         name, approved = tool.partition(".")[0], () if approval is None else ("all",)
         source = self._steps.find(self._script, name)  # None if a deploy has removed it
-        sources = [replace(source, approved=approved, question=approval or None, policy=policy)] if source else []
+        sources = [replace(source, approved=approved, question=approval or "", policy=policy)] if source else []
         handle = AgentHandle(name, self._steps.of_agents, Toolbox(name, sources))
         with ctx.scope(wire_name(name)):
             asked = {"definition": self._definition, "tool": tool, "arguments": plain}
             found = await call_retrying(ctx, self._steps.look_up, asked, compared=[tool, plain])
-            return await call_tool(ctx, handle, found.result(), plain)
+            return await noting_approvers(call_tool(ctx, handle, found.result(), plain))
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from ripstop.errors import suggestion
+from ripstop.errors import InvalidValue, suggestion
+from ripstop.kernel.names import check_label
 from ripstop.loom.declarations import options as take
 from ripstop.loom.declarations.options import Reader, Refused, Settings, Table
 from ripstop.loom.problems import Problem
@@ -16,6 +17,7 @@ PROVIDER_KINDS = (
     *("openai_compatible", "openai", "anthropic", "gemini", "ollama"),
     *("xai", "perplexity", "groq", "mistral", "deepseek", "openrouter"),
 )
+COUNTS = {"two": 2, "three": 3, "four": 4, "five": 5}  # of approvers, as the names of options
 
 
 def dollars(value: OptionValue) -> str:
@@ -50,6 +52,13 @@ def _refusals(value: OptionValue) -> list[int | str]:
     if not all(isinstance(each, Number | Text) for each in given):
         raise Refused('takes statuses and words of the error, such as [402, "declined"].')
     return [take.whole(-(2**31), 2**31)(each) if isinstance(each, Number) else take.text(each) for each in given]
+
+
+def _role(value: OptionValue) -> str:
+    try:
+        return check_label(take.word(value), "role")
+    except InvalidValue:
+        raise Refused("takes the name of a role.") from None
 
 
 def _header(name: str) -> Reader | None:
@@ -137,8 +146,18 @@ _PROVIDER = {
     **dict.fromkeys(("input_usd_per_million", "output_usd_per_million"), take.number(0, 10**6)),
     **dict.fromkeys(("context_tokens", "max_output_tokens"), take.whole()),
 }
+_APPROVAL: dict[str, Reader | Table] = {
+    "when": take.condition,
+    "role": _role,
+    "approvers": Table(dict.fromkeys(COUNTS, take.condition), without_braces=take.whole(1, 100)),
+    "summary": take.text,
+    "remind": take.duration,
+    "escalate": Table({"after": take.duration, "role": _role}, ("after", "role")),
+    "expires": take.duration,
+}
 TABLES = {
     "agent": Table(_AGENT),
+    "approval": Table(_APPROVAL),
     "budget": BUDGET,
     "knowledge": Table(_KNOWLEDGE),
     "mcp": Table(_MCP),

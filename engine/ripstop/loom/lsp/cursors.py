@@ -44,6 +44,7 @@ def namespaces(script: Script) -> dict[str, Mapping[str, Named]]:
         "persona": script.personas,
         "provider": script.providers,
         "schedule": script.schedules,
+        "approval": script.approvals,
     }
 
 
@@ -111,6 +112,8 @@ class Cursor:
         """The kind of name that belongs here: a key of `namespaces`, variable, rung, task, import or prompt."""
         if self.trail[-1:] == ("import",):
             return "import"
+        if self.trail[-1:] == ("approval",) and not self.brackets:
+            return "tool"
         if self.within == "workflow" or (self.within == "decision" and self.quoted):
             return "variable" if self.quoted else self._in_workflow()
         if "NAME" not in self.expected:

@@ -1,6 +1,6 @@
 """A sentence on each word that no script declares: keywords, built-in variables, and the options of a block."""
 
-from ripstop.loom.declarations.options import Reader, Refused, Table
+from ripstop.loom.declarations.options import Reader, Refused, Table, words
 from ripstop.loom.declarations.tables import PROVIDER_KINDS, TABLES, TOOL_KINDS, settings_of
 from ripstop.loom.lsp.cursors import Cursor
 from ripstop.loom.running.schedules import OPTIONS as SCHEDULE_OPTIONS
@@ -33,6 +33,7 @@ KEYWORDS = {
     "timeout": "Limits each attempt.",
     "budget": "Caps model use, in tokens, calls or dollars.",
     "approve": "A person sees the exact call first. A no runs on_declined.",
+    "approval": "Who must approve the calls of a task or a tool. It can only tighten the step's own rule.",
     "max": "The most rounds or items.",
     "on_failure": "Runs when the attempts are used up, and the workflow goes on.",
     "on_declined": "Runs when a person says no.",
@@ -44,6 +45,7 @@ BUILT_IN_VARIABLES = {
     "_error": "Why the step failed, inside on_failure.",
     "_error_category": "The kind of failure, in a handler: budget, guard, timeout, declined or error.",
     "_error_unsure": "True, in a handler, if the task or tool that failed may have had its effect.",
+    "_approved_by": "The list of those who approved the latest run or use in this branch.",
     "_index": "The position of the item, inside for each.",
     "_loopRound": "The round of the latest loop, from 1.",
     "_loopRounds": "The rounds done, after a loop is cut off.",
@@ -90,5 +92,5 @@ def _rule(reader: Reader | Table) -> str | None:
         except Refused as refusal:
             return None if refusal.code == "unsupported" else str(refusal)
     elif reader.without_braces:
-        return "takes names, or options in braces."
+        return f"takes {'names' if reader.without_braces is words else 'a number'}, or options in braces."
     return "takes options in braces."

@@ -14,11 +14,13 @@ from ripstop.kernel import codec, extension
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.workflows import Registry
+from ripstop.loom.declarations.approvals import governing
 from ripstop.loom.declarations.budgets import budget_of
 from ripstop.loom.declarations.decisions import rules_in
-from ripstop.loom.declarations.named_tool import ask_first, find_step
+from ripstop.loom.declarations.named_tool import find_step
 from ripstop.loom.declarations.steps import ScriptCalls
 from ripstop.loom.running.amounts import refuse_unclear
+from ripstop.loom.running.approvals import APPROVED_BY, noting_approvers, tighten
 from ripstop.loom.running.attempts import keep_trying, step_options
 from ripstop.loom.running.limits import NOTE_WORK, ScriptFailed
 from ripstop.loom.running.values import UNSET, TaskResult, as_text, exported
@@ -131,6 +133,7 @@ class Actions:
         if statement.approve:
             question = statement.approve.question
             approval = at.screen(at.variables.text(question), "The question") if question else ""
+        APPROVED_BY.set(())
         if statement.keyword == "use":
             result = await self._calls.use(self._ctx, name, arguments, approval, **options)
         else:
@@ -144,9 +147,9 @@ class Actions:
         signature, start = step.code.signature, extension.start_of(self._ctx)
         checked = signature.admit(arguments) if start.format > 1 else signature.load(arguments)
         command = step.options(**options).command(checked, arguments, start)
-        if approval is not None:
-            ask_first(command, approval or None)
-        result = await extension.issue_comparing(self._ctx, command, arguments)  # as given, without drawn defaults
+        tighten(command, governing(self._script, name, step.name), approval, step.__doc__)
+        call = extension.issue_comparing(self._ctx, command, arguments)  # as given, without drawn defaults
+        result = await noting_approvers(call)
         return TaskResult({"outcome": "ok", **(result if isinstance(result, dict) else {"value": result})})
 
     async def decide(self, statement: tree.Decide, at: Frame) -> None:

@@ -23,6 +23,7 @@ from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import all_statements, names_set_by, names_set_in, statements
 from ripstop.loom.running import conditions, format_1
 from ripstop.loom.running.actions import Actions, CutOff, Frame, all_to_their_end
+from ripstop.loom.running.approvals import APPROVED_BY
 from ripstop.loom.running.attempts import TimedOut
 from ripstop.loom.running.limits import MOST_BLOCK_DEPTH, MOST_CALL_DEPTH, LimitReached, Meter, ScriptFailed
 from ripstop.loom.running.values import UNSET, exported
@@ -62,9 +63,13 @@ class Interpreter:
         self._holds = format_1.holds if self._is_format_1 else conditions.holds
 
     async def run(self, workflow: tree.Workflow, inputs: Mapping[str, Any]) -> Any:
-        live = {"_budget": self._budget_figures, "_run": self._run_figures}
+        live = {
+            "_budget": self._budget_figures,
+            "_run": self._run_figures,
+            "_approved_by": lambda: [*APPROVED_BY.get()],
+        }
         kind = format_1.Format1Variables if self._is_format_1 else Variables
-        variables = kind(dict(inputs), live, Meter(self._ctx))
+        variables = kind(dict(inputs), live, Meter(partial(extension.position, self._ctx)))
         return exported(await self._workflow(workflow, Frame(self._ctx, variables)))
 
     async def _workflow(self, workflow: tree.Workflow, at: Frame) -> Any:

@@ -1,8 +1,8 @@
 """What keeps a script from hanging or swamping a worker. Lowering one of these could break a stored run."""
 
+from collections.abc import Callable
+
 from ripstop.errors import RipstopError
-from ripstop.kernel import extension
-from ripstop.kernel.context import Context
 
 MOST_CALL_DEPTH = 32
 MOST_BLOCK_DEPTH = 128  # open blocks, through all calls
@@ -21,13 +21,13 @@ class LimitReached(RipstopError):
 
 
 class Meter:
-    """Counts the work that a script has done since it last heard from a step."""
+    """Counts the work that a script has done since it last heard from a step, which moves `position`."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx, self._since, self._work = ctx, extension.position(ctx), 0
+    def __init__(self, position: Callable[[], int]) -> None:
+        self._position, self._since, self._work = position, position(), 0
 
     def count(self, statements: int) -> None:
-        if self._since != (position := extension.position(self._ctx)):
+        if self._since != (position := self._position()):
             self._since, self._work = position, 0
         self._work += statements
         if self._work > MOST_WORK:

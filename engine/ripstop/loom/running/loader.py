@@ -66,8 +66,8 @@ class LoadedScript:
     def read(self, prompts: str | Path | None) -> Bundle:
         """The script as it is on the disk now, if it can run."""
         script = compile_bundle(bundle := read_bundle(self._path, prompts))
-        functions = {name: self._registry.steps[name].code.function for name in host_steps(self._registry)}
-        if errors := [problem for problem in all_problems(script, functions) if problem.severity == "error"]:
+        steps = {name: self._registry.steps[name] for name in host_steps(self._registry)}
+        if errors := [problem for problem in all_problems(script, steps) if problem.severity == "error"]:
             raise InvalidScript(errors)
         return bundle
 

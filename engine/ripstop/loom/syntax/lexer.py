@@ -12,7 +12,7 @@ MAX_DIGITS = 18
 
 DECLARATIONS = {
     *("import", "prompts", "substitution", "budget", "audit", "rate_limits", "agent", "tool", "mcp", "routing"),
-    *("knowledge", "provider", "persona", "schedule", "workflow", "measure", "ladder", "decision"),
+    *("knowledge", "provider", "persona", "schedule", "approval", "workflow", "measure", "ladder", "decision"),
 }
 _UNIT = r"(?i:ms|[kmg]b?|[shd]|(?:second|minute|hour|day)s?)(?![\w.]|-[A-Za-z]|[ ]*+[:=](?!=))|%"
 _TOKEN = re.compile(

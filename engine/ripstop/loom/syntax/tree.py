@@ -192,7 +192,7 @@ class Import(Node):
 
 
 class Declaration(Node):
-    """An agent, tool, mcp, routing, knowledge, provider, persona or schedule.
+    """An agent, tool, mcp, routing, knowledge, provider, persona, schedule or approval.
 
     Also the blocks `budget`, `audit` and `rate_limits`, whose name is their kind.
     """

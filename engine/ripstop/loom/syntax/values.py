@@ -173,5 +173,5 @@ class ExpressionList(Node):
 
 
 Value = Text | Number | Name | Items | Map
-OptionValue = Text | Number | Name | Items | Options | Schema | Invocation
+OptionValue = Text | Number | Name | Items | Options | Schema | Invocation | Condition
 Expression = Text | Number | Name | Operation | Member | Apply | ExpressionList
