@@ -146,6 +146,16 @@ def test_the_page_shows_a_tenant_its_own_groups_as_text(opened):
     assert "theirs" in theirs.text and "gold" not in theirs.text
 
 
+def test_the_page_shows_an_approver_only_a_group_whose_climb_waits_for_them(harness, write):
+    source = write("desk.py", "Judge.", PYTHON.replace("automatic=True", 'approver="lead"'))
+    desk = harness(load([source]), decisions={"Refund": answer("reject")}, now=datetime.now(UTC))
+    for tier in ("gold", "gold", "gold", "silver"):
+        desk.run("Triage", CASE | {"tier": tier})
+    console = Console(desk._journal, desk)
+    lead, other = (console.logged_in(roles=[role], scope="decide")("/ladders").text for role in ("lead", "clerk"))
+    assert "gold" in lead and "silver" not in lead and "No climb waits for your roles" in other
+
+
 @pytest.mark.parametrize("kind", ["py", "loom"])
 def test_a_candidate_starts_on_the_rung_that_past_cases_earn(opened, ripstop, write, kind):
     desk, candidate = opened(f"desk.{kind}"), write(f"new.{kind}", "Judge with care.")

@@ -55,6 +55,13 @@ async def main(ctx: Context, order: str = "81", amount: Decimal = Decimal(500)) 
 
 
 @app.workflow
+async def large(ctx: Context, amount: Decimal) -> list[str]:
+    paid = ctx.step(pay.options(approval=Approval(role="manager", approvers=2, editable=["amount"])), "81", amount)
+    await paid
+    return paid.approved_by
+
+
+@app.workflow
 async def hostile(ctx: Context) -> str:
     await ctx.step(pay, HOSTILE + "x" * 300 + "end", Decimal(1))
     return HOSTILE

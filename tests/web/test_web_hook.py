@@ -97,6 +97,41 @@ def test_of_50_simultaneous_decisions_one_wins(desk, verdicts):
     assert (ledger.read_text().split() if ledger.exists() else []).count(amount) == approved
 
 
+def test_of_50_simultaneous_approvers_two_are_taken_and_one_payment_is_made(desk):
+    run, path = desk.pause("large", {"amount": "7002"})
+    together = threading.Barrier(50)
+
+    def approve(number):
+        headers = desk.token(f"manager-{number}")
+        together.wait(30)
+        return desk.http.post(path, json=APPROVE, headers=headers)
+
+    with ThreadPoolExecutor(50) as pool:
+        responses = list(pool.map(approve, range(50)))
+    taken = {f"manager-{number}" for number, response in enumerate(responses) if response.status_code == 200}
+    assert len(taken) == 2 and [response.status_code for response in responses].count(409) == 48
+    assert set(run.result(30)) == taken == set(desk.http.get(path, headers=desk.token()).json()["approved_by"])
+    assert (desk.folder / "ledger").read_text().split().count("7002") == 1
+
+
+def test_a_call_stays_open_for_its_second_approver_who_must_have_seen_the_edit(desk):
+    (run, path), ana, bo = desk.pause("large", {"amount": "7003"}), desk.token("ana"), desk.token("bo")
+    stale = {"revision": desk.http.get(path, headers=bo).json()["revision"]}
+    edited = desk.http.post(path, json=APPROVE | stale | {"edit": {"amount": 9003}}, headers=ana)
+    now = edited.json()
+    assert (edited.status_code, now["open"], now["decision"], now["approved_by"]) == (200, True, None, ["ana"])
+    for decision in ("approve", "reject"):
+        problem(desk.http.post(path, json={"decision": decision} | stale, headers=bo), 409)
+    fresh = APPROVE | {"revision": now["revision"]}
+    assert desk.http.post(path, json=fresh, headers=desk.token("Ana")).json()["approved_by"] == ["ana"]
+    assert desk.http.post(path, json=fresh, headers=bo).json()["open"] is False
+    assert run.result(30) == ["ana", "bo"]
+
+    document = desk.http.get("/openapi.json", headers=bo).json()
+    assert document["components"]["schemas"]["ApprovalInfo"]["properties"].keys() == now.keys()
+    assert "revision" in str(document["paths"]["/api/approvals/{id}"]["post"]["requestBody"])
+
+
 def test_approvals_come_in_pages_even_as_they_are_decided(desk):
     waiting, manager = [desk.pause(tenant="paged")[1] for _ in range(3)], desk.token(tenant="paged")
     first = desk.http.get("/api/approvals?limit=2", headers=manager)

@@ -124,7 +124,8 @@ def create(
     role: Annotated[list[str] | None, typer.Option("--role", metavar="ROLE", help="A role; repeatable.")] = None,
     tenant: Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="See only this tenant.")] = None,
     decide_only: Annotated[
-        bool, typer.Option("--decide-only", help="Look and decide, but never start, signal, cancel, resolve or resume.")
+        bool,
+        typer.Option("--decide-only", help="Decide, and read the runs that ask its roles. Never start or steer one."),
     ] = False,
     start_only: Annotated[
         bool, typer.Option("--start-only", help="Start and read runs, but never decide or steer one. For a service.")

@@ -163,6 +163,8 @@ def _add_seats_of_runs() -> None:
 
 def _add_approvers() -> None:
     _add("ripstop_steps", escalated_to=sa.Text(), reminders=sa.Text(), tally=sa.Text())
+    _index("ripstop_steps_by_role", "ripstop_steps", ["role", "run_id"], "approval_id IS NOT NULL")
+    _index("ripstop_steps_escalated", "ripstop_steps", ["escalated_to"], "escalated_to IS NOT NULL")
     _add("ripstop_runs", user_id=sa.Text(), started_by=sa.Text())
     op.add_column(
         "ripstop_runs", sa.Column("has_reviews", sa.Boolean(), nullable=False, server_default=sa.text("false"))

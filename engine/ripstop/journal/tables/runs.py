@@ -118,6 +118,8 @@ class StepRow(Table, table=True):
         index("steps_held", "created_at", where="status = 'held'"),
         index("steps_spending", "settled_at", where="usage IS NOT NULL"),
         index("steps_approval", "approval_id", where="approval_id IS NOT NULL", unique=True),
+        index("steps_by_role", "role", "run_id", where="approval_id IS NOT NULL"),  # these two find a reader's runs
+        index("steps_escalated", "escalated_to", where="escalated_to IS NOT NULL"),
         index("steps_keyed", "business_key", "created_at", "position", where="waits_for = 'key' AND due_at IS NULL"),
         index("steps_receiving", "run_id", "name", "position", where="waits_for = 'signal'"),
         index("steps_sharing", "run_id", "key", where="waits_for = 'share'"),
