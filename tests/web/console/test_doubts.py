@@ -7,7 +7,7 @@ from ripstop.journal import api_tokens
 from ripstop.journal.lifecycle import restores
 from tests.support.refunds import Refunds
 from tests.support.runs import open_approvals, wait_for_doubt
-from tests.web.console import desk
+from tests.web.console import paperwork
 from tests.web.console.visiting import Console
 
 
@@ -65,7 +65,7 @@ def test_an_approver_sees_the_earlier_call_as_text_and_a_restore_is_told():
 
 
 def test_a_step_that_returns_none_has_no_field_for_a_result(console):
-    run = console.start(desk.mail)
+    run = console.start(paperwork.mail)
     page = console.logged_in()(f"/runs/{run.id}")
     assert not [name for form in page.forms for name in form["fields"] if name.startswith("field.")]
     assert "Your answer is stored" in page.press("happened").text
@@ -74,14 +74,15 @@ def test_a_step_that_returns_none_has_no_field_for_a_result(console):
 
 
 def test_a_result_is_refused_with_any_answer_but_that_it_happened(console):
-    run = console.start(desk.pay_each, {"payees": ["Ana"]})
+    run = console.start(paperwork.pay_each, {"payees": ["Ana"]})
     page = console.logged_in()(f"/runs/{run.id}").press("retry", {"field.0": "tx-1"})
     assert page.status == 422 and "A result goes only with a step that happened" in page.text
     assert "tx-1" in page.forms[-1]["fields"].values() and run.status() == "in_doubt"
+    assert [page.offers(button) for button in ("happened", "retry", "fail")] == [False, True, False]
 
 
 def test_the_page_after_an_answer_never_offers_the_next_attempt(console):
-    run, visit = console.start(desk.mail), console.logged_in()
+    run, visit = console.start(paperwork.mail), console.logged_in()
     after = visit(f"/runs/{run.id}").press("retry").response.url
     console.catch_up()
     page = visit(f"{after.path}?{after.query.decode()}")

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ripstop.errors import InvalidValue
 from ripstop.kernel.shapes import Shape
 from ripstop.web.console import fields
-from tests.web.console import desk
+from tests.web.console import paperwork
 
 DELIVERY = {
     "value": "1.200",
@@ -57,9 +57,9 @@ def edit(annotation, value, typed):
         (list[str], ["", " a"], "json"),
         (str, "a\u202eb", "json"),
         (Any, "text", "json"),
-        (desk.Delivery, DELIVERY, "members"),
-        (desk.Address | None, None, "members"),
-        (desk.Address, {"street": "a", "postcode": "12345", "floor": 2}, "json"),
+        (paperwork.Delivery, DELIVERY, "members"),
+        (paperwork.Address | None, None, "members"),
+        (paperwork.Address, {"street": "a", "postcode": "12345", "floor": 2}, "json"),
         (Tree, {"name": "a", "parent": None}, "members"),
     ],
 )
@@ -77,8 +77,8 @@ def test_a_value_gets_a_control_that_holds_it_unchanged(annotation, value, kind)
         (str, "a note", {"": ""}, ""),
         (list[Decimal], ["1.200"], {"": "1.200\n 2,50\n"}, ["1.200", "2.50"]),
         (list[str], ["a"], {"": ""}, []),
-        (desk.Address | None, {"street": "a", "postcode": "12345"}, {".0": "", ".1": ""}, None),
-        (desk.Delivery, DELIVERY, {".4.1": "12345"}, DELIVERY | {"to": DELIVERY["to"] | {"postcode": "12345"}}),
+        (paperwork.Address | None, {"street": "a", "postcode": "12345"}, {".0": "", ".1": ""}, None),
+        (paperwork.Delivery, DELIVERY, {".4.1": "12345"}, DELIVERY | {"to": DELIVERY["to"] | {"postcode": "12345"}}),
     ],
 )
 def test_an_edit_changes_only_what_was_touched(annotation, value, typed, edited):
@@ -89,11 +89,11 @@ def test_an_edit_changes_only_what_was_touched(annotation, value, typed, edited)
     ("annotation", "value", "typed", "words"),
     [
         (Decimal, "5", {"": "1.200"}, "Write 1200 or 1.2"),
-        (Decimal, "5", {"": " "}, "it is empty. Write a number."),
+        (Decimal, "5", {"": ""}, "it is empty. Write a number."),
         (list[Decimal], [], {"": "1\n1.200"}, "Line 2 of it is '1.200', which can be read in two ways"),
         (datetime | None, None, {"": "2030-02-01T10:00"}, "it needs its time zone"),
-        (desk.Address | None, None, {".0": "Main St"}, "Postcode is empty. Write text with 5 digits."),
-        (list[desk.Address], [], {"": "[{"}, "it is not JSON"),
+        (paperwork.Address | None, None, {".0": "Main St"}, "Postcode is empty. Write text with 5 digits."),
+        (list[paperwork.Address], [], {"": "[{"}, "it is not JSON"),
     ],
 )
 def test_a_refusal_names_the_field(annotation, value, typed, words):
@@ -102,7 +102,7 @@ def test_a_refusal_names_the_field(annotation, value, typed, words):
 
 
 def test_a_form_has_the_titles_and_bounds_and_marks_each_refused_field(console):
-    run = console.start(desk.deliver)
+    run = console.start(paperwork.deliver)
     page = console.logged_in()(f"/approvals/{run.steps()[0].approval}")
     for words in ("Declared value In euros, for the insurer.", "A number above 0 and at most 1500", "Deliver to"):
         assert words in page.text

@@ -90,6 +90,7 @@ def _text(branch: Schema) -> str:
     if (phrase := _FORMATS.get(branch.get("format", ""))) is not None:
         return phrase
     phrase = "text" + _size(branch.get("minLength"), branch.get("maxLength"), "character")
+    phrase = phrase.removesuffix(" of at least 1 character")
     if "pattern" not in branch:
         return phrase
     words = patterns.in_words(branch["pattern"])

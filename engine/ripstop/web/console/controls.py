@@ -77,7 +77,7 @@ class Control:
             return "text, or JSON"
         branches = [each for each in alternatives_of(self.schema, self.root) if each.get("type") != "null"]
         if self.kind == "list":
-            return f"one on each line: {describe(branches[0]['items'], self.root)}"
+            return f"one on each line: {describe(branches[0]['items'], self.root)}".removesuffix(": text")
         wanted = describe({"anyOf": branches, "examples": _examples(self.schema)}, self.root)
         return f"{wanted}, as JSON" if self.kind == "json" and "JSON" not in wanted else wanted
 

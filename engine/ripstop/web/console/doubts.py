@@ -6,11 +6,12 @@ from typing import Any, Self
 
 from fastapi import HTTPException, Request, Response
 
-from ripstop.client import Client, DoubtInfo, reviews
+from ripstop.client import DoubtInfo, Run, reviews
 from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.steps import is_unknown
+from ripstop.journal.lifecycle.unknown_outcomes import first_error
 from ripstop.journal.reads import console, views
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
@@ -36,7 +37,8 @@ class Doubt:
     @classmethod
     def of(cls, step: StepRow, now: float) -> Self:
         arguments, wait = conversation.arguments_used(step), DoubtInfo.of(step, now)
-        return cls(step, arguments, error_line(step.error), wait, reviews.refused_result(step))
+        problem = reviews.refused_result(step)
+        return cls(step, arguments, error_line(first_error(step) if problem else step.error), wait, problem)
 
     @property
     def result(self) -> list[fields.Field]:
@@ -68,13 +70,17 @@ def doubt_page(
     """The card alone. After an attempt was `answered` it has no later one's buttons, which a second tap would reach."""
     if not step:
         return see(Urls(request).run(run))
-    return _page(request, _step(request, viewer, client, run, step), answered)
+    handle = client.get(run)
+    row = _step(request, handle, step)
+    return _page(request, row, answered, refusal=actions.refusal(viewer, "resolve", handle, row.key))
 
 
 @router.post("/resolve")
 def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, form: ViewersForm) -> Response:
     """The form names the attempt that its page showed, so that an old page cannot answer for a later one."""
-    step, given = _step(request, viewer, client, run, form.get("step", "")), form.get("attempt", "")
+    handle = client.get(run)
+    step, given = _step(request, handle, form.get("step", "")), form.get("attempt", "")
+    actions.permit(viewer, "resolve", handle, step.key)
     if form.get("operation") not in ("happened", "retry", "fail") or not (given.isdecimal() and len(given) < 10):
         raise HTTPException(422, "Say whether the step happened, in the form on its page.")
 
@@ -83,7 +89,7 @@ def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, f
 
     attempt = int(given)
     try:
-        actions.resolve(viewer, client.get(run), step.key, attempt=attempt, **_outcome(step, attempt, form))
+        actions.resolve(viewer, handle, step.key, attempt=attempt, **_outcome(step, attempt, form))
     except (InvalidValue, Conflict) as error:
         return _page(request, look(), attempt, form, error)
     now = reviews.after_review(look, lambda row: row.waits_for == Wait.REVIEW)
@@ -92,11 +98,9 @@ def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, f
     return see(Urls(request)("/resolve", run=step.run_id, step=step.key, answered=attempt))
 
 
-def _step(request: Request, viewer: Bearer, client: Client, id: str, key: str) -> StepRow:
-    run = client.get(id)
+def _step(request: Request, run: Run[Any], key: str) -> StepRow:
     if not key.isprintable() or (step := console.step(journal_of(request), run.id, key)) is None:
         raise NotFound(f"Run {run.id} has no step {key!r:.200}.")
-    actions.permit(viewer, "resolve", run, key)
     return step
 
 
@@ -121,6 +125,7 @@ def _page(
     answered: int,
     typed: dict[str, str] | None = None,
     error: Exception | None = None,
+    refusal: str | None = None,
 ) -> Response:
     journal = journal_of(request)
     is_open = is_unknown(step) and answered in (0, step.attempt)
@@ -138,4 +143,6 @@ def _page(
         history=[] if is_open else history.of(journal, step.run_id, step.key),
         typed=typed or {},
         error=error,
+        refusal=refusal,
+        card=_card(step.run_id, step.key, answered),
     )
