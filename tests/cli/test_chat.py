@@ -119,6 +119,20 @@ def test_piped_lines_are_prompts_and_decisions(model, inline):
     assert "no session 'ann'" in inline("sessions", "show", "ann").stderr
 
 
+def test_a_call_that_needs_two_approvers_is_put_to_each_person_once(model, monkeypatch):
+    monkeypatch.setenv("TERM", "dumb")
+    Path("desk.py").write_text(DESK.replace("Approval()", 'Approval(approvers=2, editable=["amount"])'))
+    piped = forked.run(COMMAND, input="refund\ny\ny\n", encoding="utf-8")
+    assert piped.returncode == 4 and piped.stderr.count("[y/N]") == 1 and "1 of 2 approvals" in piped.stderr
+    with ExitStack() as cleanup:
+        chat = Terminal(cleanup)
+        assert "[y/N]" not in chat.expect("ripstop reject")
+        Client().approve(Client().approvals()[0].id, by="ben", edit={"amount": 5})
+        assert "amount = 5" in chat.expect("Approve? [y/N] ", then="y\n")
+        assert "<- pay succeeded" in chat.expect("you> ", then="\x04")
+    assert Path("effects").read_text().splitlines() == ["note asked", "pay 5"]
+
+
 def test_with_no_model_it_says_how_to_name_one(inline):
     refused = inline("chat")
     assert refused.returncode == 2 and "--model" in refused.stderr

@@ -37,7 +37,15 @@ def test_another_agent_starts_and_follows_a_run_that_only_a_person_approves(shop
             for _ in range(2):
                 paused = await call("start_main", inputs={"amount": "12.50"}, id="ticket")
             assert paused["status"] == "paused"
-            assert paused["needs_person"] == [{"run": "ticket", "kind": "approval", "about": "pay", "role": "manager"}]
+            (need,) = paused["needs_person"]
+            assert need == {"run": "ticket", "kind": "approval", "about": "pay", "role": "manager"} | {
+                "summary": None,
+                "why": "Every call of pay needs approval.",
+                "approvers": 1,
+                "approved_by": [],
+                "edited_by": None,
+                "escalated_to": None,
+            }
             (approval,) = Client().approvals()
             assert approval.id not in json.dumps(paused) and not Path("ledger").exists()
             Client().approve(approval.id, by="ann")

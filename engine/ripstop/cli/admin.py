@@ -132,7 +132,10 @@ def create(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Print a new token. Only its hash is stored."""
+    """Print a new token. Only its hash is stored.
+
+    Whoever started a run, or is its user, cannot decide or resolve in it, unless their token has the role self-approve.
+    """
     from ripstop.journal import api_tokens
 
     if decide_only and start_only:

@@ -16,7 +16,8 @@ _SECTIONS = {
     "Start here": {"demo": "projects", "init": "projects", "run": "run", "dev": "serve", "show": "show"},
     "Look and decide": {
         **dict.fromkeys(["runs", "events", "approvals"], "show"),
-        **dict.fromkeys(["approve", "reject", "answer", "resolve"], "decide"),
+        **dict.fromkeys(["approve", "reject", "answer"], "decide"),
+        "resolve": "resolve",
         "export": "export",
     },
     "Steer runs": {

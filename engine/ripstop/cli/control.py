@@ -12,6 +12,7 @@ from ripstop.cli.options import (
     By,
     Deadline,
     Delay,
+    ForUser,
     Inputs,
     Labels,
     MaxTokens,
@@ -45,6 +46,8 @@ def start(
     deadline: Deadline = None,
     label: Labels = None,
     tenant: Tenant = None,
+    user: ForUser = None,
+    by: By = None,
     as_json: AsJson = False,
 ) -> None:
     """Queue a run for the workers, and print its id."""
@@ -57,7 +60,7 @@ def start(
     if overrides := Overrides({option: value for option, value in given.items() if value}):
         inputs[OVERRIDES] = overrides
     run = Client(tenant=tenant).start(
-        workflow.strip(), inputs, **values.start_options(id, queue, priority, delay, deadline, label)
+        workflow.strip(), inputs, **values.start_options(id, queue, priority, delay, deadline, label, user, by)
     )
     print_json(run.info().as_json()) if as_json else say(run.id)
 

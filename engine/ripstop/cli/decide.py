@@ -1,20 +1,24 @@
-"""The commands that decide: approve, reject, answer and resolve."""
+"""The commands that decide: approve, reject and answer."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ripstop.cli.options import VALUES_MAY_BE_NEGATIVE, AsJson, By, Comment, RunId, not_an_option
-from ripstop.cli.output import print_json, say
-from ripstop.cli.text import named
-from ripstop.errors import UsageError
+from ripstop.cli.options import VALUES_MAY_BE_NEGATIVE, AsJson, By, Comment, not_an_option
+from ripstop.cli.output import print_json, print_lines
+from ripstop.cli.text import name, named
+from ripstop.errors import InvalidValue
 
 if TYPE_CHECKING:
-    from ripstop.client import ApprovalInfo
+    from ripstop.client import Client
 
 commands = typer.Typer()
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="From `ripstop approvals`.")]
+Revision = Annotated[
+    str | None,
+    typer.Option("--revision", metavar="R", help="From `ripstop approvals`. Refuse if the call was edited since."),
+]
 
 
 @commands.command()
@@ -23,30 +27,33 @@ def approve(
     edit: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Change an editable argument; repeatable.")
     ] = None,
+    revision: Revision = None,
     comment: Comment = None,
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
-    """Let a held step run."""
+    """Approve a held step. It runs once it has enough approvers."""
     from ripstop.cli import values
     from ripstop.client import Client
     from ripstop.client.connection import person
 
     texts, client = values.pairs(edit or (), "--edit"), Client()
     changes = values.read_members(texts, client.approval(id).schema)
-    client.approve(id, by=person(by), edit=changes, comment=comment)
-    _confirm("Approved", client.approval(id), as_json)
+    client.approve(id, by=person(by), edit=changes, comment=comment, revision=revision)
+    _confirm("Approved", client, id, as_json)
 
 
 @commands.command()
-def reject(id: ApprovalId, comment: Comment = None, by: By = None, as_json: AsJson = False) -> None:
+def reject(
+    id: ApprovalId, revision: Revision = None, comment: Comment = None, by: By = None, as_json: AsJson = False
+) -> None:
     """Refuse a held step or a question."""
     from ripstop.client import Client
     from ripstop.client.connection import person
 
     client = Client()
-    client.reject(id, by=person(by), comment=comment)
-    _confirm("Rejected", client.approval(id), as_json)
+    client.reject(id, by=person(by), comment=comment, revision=revision)
+    _confirm("Rejected", client, id, as_json)
 
 
 @commands.command(context_settings=VALUES_MAY_BE_NEGATIVE)
@@ -65,44 +72,22 @@ def answer(
     client = Client()
     given = values.read_answer(not_an_option(value), client.approval(id))
     client.answer(id, given, by=person(by), comment=comment)
-    _confirm("Answered", client.approval(id), as_json)
+    _confirm("Answered", client, id, as_json)
 
 
-@commands.command(context_settings=VALUES_MAY_BE_NEGATIVE)
-def resolve(
-    run: RunId,
-    step: Annotated[str, typer.Argument(metavar="STEP", help="The step's key, or its name.")],
-    result: Annotated[str | None, typer.Argument(metavar="JSON", help="With --happened, the step's result.")] = None,
-    happened: Annotated[bool, typer.Option("--happened", help="It took effect.")] = False,
-    retry: Annotated[bool, typer.Option("--retry", help="It did not happen: run it again.")] = False,
-    fail: Annotated[bool, typer.Option("--fail", help="It did not happen: fail the step.")] = False,
-    attempt: Annotated[
-        int | None, typer.Option(metavar="N", help="Refuse unless this attempt is the one in doubt.")
-    ] = None,
-    comment: Comment = None,
-    by: By = None,
-    as_json: AsJson = False,
-) -> None:
-    """Say what became of a step whose outcome is unknown."""
-    from ripstop.client import Client
+def _confirm(verb: str, client: "Client", id: str, as_json: bool) -> None:
+    """Says what was decided. It waits a moment for a review, and raises if that refuses the edit or the answer."""
+    from ripstop.cli import requests
+    from ripstop.cli.folding import folded, quoted
 
-    if happened + retry + fail != 1 or (result is not None and not happened):
-        raise UsageError("Give one of --happened [JSON], --retry and --fail.")
-    handle = Client().get(run)
-    if happened:
-        value = None if result is None else handle._read_result(step, not_an_option(result))
-        handle.resolve(step, result=value, attempt=attempt, by=by, comment=comment)
-    else:
-        handle.resolve(step, retry=retry, fail=fail, attempt=attempt, by=by, comment=comment)
-    if as_json:
-        print_json(handle.info().as_json())
-    else:
-        say(f"Step {step} of run {run} {'happened' if happened else 'will run again' if retry else 'has failed'}.")
-
-
-def _confirm(verb: str, approval: "ApprovalInfo", as_json: bool) -> None:
+    approval = requests.after_review(client, id)
+    if approval.open and approval.problem and not approval.approved_by:
+        raise InvalidValue(f"It is refused, and {approval.id} is open again: {approval.problem}")
     if as_json:
         print_json(approval.as_json())
-    else:
-        edit = (approval.decision or {}).get("edit")
-        say(f"{verb} {approval.step} of run {approval.run}{f', with {named(edit)}' if edit else ''}.")
+        return
+    edit = {each: value for each, value in approval.arguments.items() if approval.asked.get(each) != value}
+    edit = (approval.decision or {}).get("edit") or edit
+    done = f"{verb} {name(approval.step)} of run {name(approval.run)}{f', with {named(edit)}' if edit else ''}."
+    summary, remains = requests.summary(approval), requests.what_remains(approval)
+    print_lines([*folded(done), *(quoted(summary) if summary else ()), *([remains] if remains else ())])

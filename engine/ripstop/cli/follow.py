@@ -14,12 +14,14 @@ from typing import Any, TextIO
 from ripstop.app import App
 from ripstop.base.database_urls import shown
 from ripstop.base.escaping import visible
-from ripstop.cli import prompts, wording
+from ripstop.cli import prompts, requests, wording
+from ripstop.cli.folding import folded
 from ripstop.cli.output import ExitCode, print_json, tell, write_line
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command
 from ripstop.cli.unknown_outcomes import Doubts
-from ripstop.client import Client, Event, Run, StepInfo
+from ripstop.client import ApprovalInfo, Client, Event, Run, StepInfo
+from ripstop.client.connection import person
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.kernel.records import Kind
 from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
@@ -27,7 +29,7 @@ from ripstop.settings import Settings
 
 _PAUSE = 0.05
 _SETTLE_DOWN = 2.0
-_DESCENDANTS_A_LOOK = 10
+_DESCENDANTS_A_LOOK = _APPROVALS_A_LOOK = 10
 _OUT_OF_BUDGET = re.compile(r"(ChildFailed: Child run \S+ failed: )*BudgetExceeded: ")
 
 
@@ -54,7 +56,8 @@ def follow_to_end(
             _print_result(info.result)
         return ExitCode.DONE
     if info.status in ENDED:
-        tell(f"Run {run.id} {info.status}" + (f": {info.error}" if info.error else "."))
+        for line in folded(f"Run {run.id} {info.status}" + (f": {info.error}" if info.error else ".")):
+            tell(line)
         if _OUT_OF_BUDGET.match(info.error or ""):
             return ExitCode.OUT_OF_BUDGET
         return ExitCode.HALTED if info.status == RunStatus.HALTED else ExitCode.FAILED
@@ -165,9 +168,10 @@ class _Follower:
         run = self._client.get(id)
         events = list(run.events(cursor, follow=False))
         last = events[-1] if events else None
-        if last and last.type == "status_changed" and last.data["status"] in NEEDS_PERSON and (need := run.needs()):
+        if last and last.type == "status_changed" and last.data["status"] in NEEDS_PERSON:
             with self._progress.paused():
-                tell(need)
+                for line in wording.needs(run.info(), run.steps(), self._client.approvals(id)):
+                    tell(line)
         self._note_issued(events)
         self._doubts.note(run, events)
         if not (last and last.type == "run_ended"):
@@ -180,12 +184,20 @@ class _Follower:
                 self._descendants.append((step["child"], None))
 
     def _ask(self) -> bool:
-        """Ask for the oldest open decision. False if there is none, or nobody to ask."""
-        if not self._can_ask or not (approvals := self._client.approvals(self.run.id, limit=1)):
+        """Ask for the oldest open decision that this person has yet to make. False if there is none, or no person."""
+        if not self._can_ask or (approval := self._next_decision()) is None:
             return False
         with self._progress.paused():
             try:
-                prompts.ask(self._client, approvals[0], self._by)
+                prompts.ask(self._client, approval, self._by)
             except EOFError:
                 self._can_ask = False
         return True
+
+    def _next_decision(self) -> ApprovalInfo | None:
+        after = None
+        while page := self._client.approvals(self.run.id, after=after, limit=_APPROVALS_A_LOOK):
+            if new := [each for each in page if not requests.has_approved(person(self._by), each)]:
+                return new[0]
+            after = page[-1].id
+        return None

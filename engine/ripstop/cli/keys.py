@@ -8,7 +8,7 @@ import typer
 
 from ripstop.cli.options import AsJson, By, Comment, Whose
 from ripstop.cli.output import print_json, print_lines, say
-from ripstop.cli.text import command, literal, shorten
+from ripstop.cli.text import command, literal, name, shorten
 
 if TYPE_CHECKING:
     from ripstop.client import KeyInfo, ReleaseInfo
@@ -57,7 +57,8 @@ def release(
 
 
 def _lines(key: "KeyInfo") -> Iterator[str]:
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.folding import folded
+    from ripstop.cli.text import local_time
 
     state = "free, and remembers an earlier call." if key.state == "free" and key.earlier else _STATES[key.state]
     yield f"Key {key.key} is {state}"
@@ -70,10 +71,11 @@ def _lines(key: "KeyInfo") -> Iterator[str]:
         "Earlier": key.earlier,
         "Lapses": key.expires_at and local_time(key.expires_at),
     }
-    yield from (f"{label:<10}{value}" for label, value in facts.items() if value)
+    yield from folded(*(f"{label:<10}{value}" for label, value in facts.items() if value))
     for each in key.releases:
         comment = f": {shorten(literal(each.comment), _WIDTH)}" if each.comment else ""
-        yield f"Released  {local_time(each.at)} by {each.by or f'run {each.by_run}'}{_freed(each)}{comment}"
+        by = name(each.by) if each.by else f"run {each.by_run}"
+        yield from folded(f"Released  {local_time(each.at)} by {by}{_freed(each)}{comment}")
     if key.earlier and key.state != "in_use":
         yield "If the step has an approval rule, its next call with this key is held for a person."
     if key.state == "in_use":

@@ -82,7 +82,7 @@ def search(
 @commands.command("list")
 def list_all(as_json: AsJson = False) -> None:
     """List the journal's indexes."""
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
     from ripstop.client import Client
 
     found = Client().knowledge.list()

@@ -45,7 +45,7 @@ def cases(
     as_json: AsJson = False,
 ) -> None:
     """List a group's settled cases, the newest first."""
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
 
     entries = _ladders(tenant).entries(decision, group)
     found = list(islice((each for each in entries if each.kind in ("case", "uncounted")), limit))

@@ -29,9 +29,9 @@ def _origin(record: logging.LogRecord) -> dict[str, Any]:
     return {name: value for name, value in marks.items() if value is not None}
 
 
-def _as_one_record(text: str) -> str:
+def _as_one_record(text: str, margin: str = "  ") -> str:
     """Indent later lines, so that text after a line break cannot pass for a record of its own."""
-    return visible(redact(text), keep="\n").replace("\n", "\n  ")
+    return visible(redact(text), keep="\n").replace("\n", f"\n{margin}")
 
 
 class _Text(logging.Formatter):
@@ -77,7 +77,7 @@ class _LogHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             text = record.getMessage() if self._brief else self.format(record)
-            sys.stderr.write(_as_one_record(text) + "\n")
+            sys.stderr.write(_as_one_record(text, "  | ") + "\n")  # nor for an argument, above a prompt
         except Exception:
             self.handleError(record)
 

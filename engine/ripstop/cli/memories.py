@@ -29,7 +29,7 @@ def list_all(
     as_json: AsJson = False,
 ) -> None:
     """List facts, by id."""
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
     from ripstop.client import Client
 
     found = Client(tenant=tenant).memories(user=user, agent=agent, after=after, limit=limit)

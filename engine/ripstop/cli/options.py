@@ -37,6 +37,9 @@ Configs = Annotated[
     typer.Option("--config", metavar="FILE", help="An mcpServers or tool_servers.json file; repeatable."),
 ]
 Tenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="The tenant that the run is for.")]
+ForUser = Annotated[
+    str | None, typer.Option("--user", metavar="USER", help="Who the run is for. They cannot decide in it over HTTP.")
+]
 Whose = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="The tenant that it belongs to.")]
 OnlyTenant = Annotated[str | None, typer.Option("--tenant", metavar="TENANT", help="Only of this tenant.")]
 Statuses = Annotated[

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from ripstop.base.escaping import visible
 from ripstop.cli import wording
+from ripstop.cli.folding import quoted
 from ripstop.cli.output import console, styled_status
 from ripstop.cli.text import length_of_time, named, shorten
 from ripstop.client import Event
@@ -73,7 +74,7 @@ class Progress:
                 changed[event.step or ""] = news
         for step in changed.values():
             if isinstance(step, str):
-                self._console.print(Text(visible(step, keep="\n\t")), soft_wrap=True)
+                self._console.print(Text("\n".join(quoted(step))))
             elif step.ended or not (self._live or step.status == StepStatus.READY):
                 self._console.print(Text.assemble("  ", _line(step)))
         if self._live:
@@ -108,7 +109,7 @@ class Progress:
             case "step_started":
                 step.status, step.began = StepStatus.RUNNING, event.time
             case "approval_requested" | "bad_edit":
-                step.status = StepStatus.HELD
+                step.status = StepStatus.IN_DOUBT if data.get("of") == "result" else StepStatus.HELD
             case "decision" | "resolution":
                 step.status = StepStatus.READY
             case "attempt":

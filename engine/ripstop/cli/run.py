@@ -11,6 +11,7 @@ from ripstop.cli.options import (
     By,
     Deadline,
     Delay,
+    ForUser,
     Inputs,
     Labels,
     MaxTokens,
@@ -42,6 +43,7 @@ def run(
     deadline: Deadline = None,
     label: Labels = None,
     tenant: Tenant = None,
+    user: ForUser = None,
     by: By = None,
     as_json: AsJson = False,
 ) -> None:
@@ -54,7 +56,7 @@ def run(
 
     json_stream = reserve_stdout() if as_json else None
     texts = values.pairs(input or (), "--input")
-    options = values.start_options(id, queue, priority, delay, deadline, label)
+    options = values.start_options(id, queue, priority, delay, deadline, label, user, by)
     app = load(sources, prompts)
     log_to_stderr("ripstop.workflow", brief=True)
     if not model:  # --model makes a script embed with the default model instead of its own

@@ -49,7 +49,7 @@ def skipped(
     as_json: AsJson = False,
 ) -> None:
     """List the ticks that started no run, and why. Consecutive ticks with one cause share a line."""
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
 
     found = _client(tenant).skipped_ticks(name, since=since)
     if as_json:
@@ -133,7 +133,7 @@ def _title(name: str, tenant: str | None) -> str:
 
 
 def _last_skipped(schedule: "ScheduleInfo") -> str:
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
 
     return f"{local_time(last.last_at)} ({last.cause})" if schedule.skipped and (last := schedule.skipped[-1]) else ""
 
@@ -143,6 +143,6 @@ def _when(schedule: "ScheduleInfo | SkippedTicks") -> str:
 
 
 def _next(schedule: "ScheduleInfo") -> str:
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
 
     return local_time(schedule.next_at) if schedule.next_at else ""

@@ -34,7 +34,7 @@ def list_all(
     as_json: AsJson = False,
 ) -> None:
     """List sessions, by name."""
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
 
     found = _client(tenant).sessions(agent=agent, user=user, after=after, after_user=after_user, limit=limit)
     if as_json:
@@ -74,14 +74,15 @@ def clear(name: Name, user: User = None, tenant: Whose = None) -> None:
 
 
 def _lines(turn: "TurnInfo") -> Iterator[str]:
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.folding import folded
+    from ripstop.cli.text import local_time
 
     yield f"Turn {turn.number}, {local_time(turn.ended_at)}, run {turn.run}"
     for message in turn.messages:
         lines = str(message["content"]).splitlines() if message.get("content") else []
         lines += ["{name}({arguments})".format_map(call["function"]) for call in message.get("tool_calls") or ()]
         for n, line in enumerate(lines):
-            yield f"  {'' if n else message['role']:<9}  {line}"
+            yield from folded(f"  {' ' * 9 + '|' if n else message['role']:<10} {line}")
 
 
 def _client(tenant: str | None) -> "Client":

@@ -32,8 +32,9 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
+    from ripstop.cli.text import local_time
     from ripstop.cli.values import pairs
-    from ripstop.cli.wording import labels, local_time, spent
+    from ripstop.cli.wording import labels, spent
     from ripstop.client import Client
 
     found = Client().runs(
@@ -67,6 +68,7 @@ def runs(
 def show(run: RunId, as_json: AsJson = False) -> None:
     """Show a run's timeline, and what it needs next."""
     from ripstop.cli import timeline, wording
+    from ripstop.cli.folding import fold
     from ripstop.client import Client
 
     client = Client()
@@ -75,7 +77,7 @@ def show(run: RunId, as_json: AsJson = False) -> None:
     if as_json:
         print_json(wording.run_as_json(info, steps))
         return
-    print_lines(timeline.lines(info, steps, handle.events(follow=False)))
+    print_lines(fold(timeline.lines(info, steps, handle.events(follow=False))))
     if needs := wording.needs(info, steps, client.approvals(info.id)):
         print_lines(["", *needs])
     if seat := handle._wait_for_seat():
@@ -96,7 +98,7 @@ def events(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each, with its cursor.")] = False,
 ) -> None:
     """Print a run's events as they happen."""
-    from ripstop.cli.wording import local_time
+    from ripstop.cli.text import local_time
     from ripstop.client import Client
 
     for event in Client().get(run).events(after, follow):
@@ -120,7 +122,7 @@ def approvals(
     as_json: AsJson = False,
 ) -> None:
     """List open approvals and questions, oldest first."""
-    from ripstop.cli import wording
+    from ripstop.cli import requests
     from ripstop.client import Client
 
     found = Client(tenant=tenant).approvals(run, after=after, limit=limit)
@@ -129,6 +131,7 @@ def approvals(
     elif not found:
         say("Nothing waits for a decision.")
     else:
-        print_lines([line for each in found for line in ("", *wording.request(each), *wording.how_to_decide(each))][1:])
+        blocks = [("", *requests.lines(each), *requests.how_to_decide(each)) for each in found]
+        print_lines([line for block in blocks for line in block][1:])
     if len(found) == limit:
         tell_of_more("--after", found[-1].id)

@@ -1,8 +1,10 @@
 """Values from runs, models and tools as text for a terminal, with control characters escaped."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from ripstop.base.escaping import visible
@@ -23,8 +25,17 @@ def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
+def name(text: str, also: str = "") -> str:
+    """A name that anyone may have chosen. It is in quotes unless it is one word, which may `also` hold those marks."""
+    return text if re.fullmatch(rf"[\w@.+:/#{re.escape(also)}-]+", text) else literal(text)
+
+
 def named(arguments: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name}={literal(value)}" for name, value in arguments.items())
+    return ", ".join(f"{name(each)}={literal(value)}" for each, value in arguments.items())
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
 
 
 def length_of_time(seconds: float) -> str:

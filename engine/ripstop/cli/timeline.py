@@ -8,8 +8,8 @@ from rich.text import Text
 
 from ripstop.base.escaping import visible
 from ripstop.cli.output import aligned, styled_status
-from ripstop.cli.text import length_of_time, literal, named, shorten
-from ripstop.cli.wording import awaited, cost, is_accounting, labels, local_time, script_note, spent
+from ripstop.cli.text import length_of_time, literal, local_time, name, named, shorten
+from ripstop.cli.wording import awaited, cost, is_accounting, labels, script_note, spent
 from ripstop.client import Event, RunInfo, StepInfo, Usage
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind
@@ -38,9 +38,10 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
             line = f"{_offset(event.time.timestamp() - start)} {_event(event.type, event.data)}"
             events[event.step].append(Text(visible(line), "bold red" if event.type == "duplicate" else "yellow"))
 
-    yield Text.assemble((f"Run {visible(run.id)}", "bold"), f" of {run.workflow}: ", styled_status(run.status))
+    yield Text.assemble((f"Run {visible(name(run.id))}", "bold"), f" of {run.workflow}: ", styled_status(run.status))
     took = f", took {length_of_time(run.ended_at.timestamp() - start)}" if run.ended_at else ""
-    yield Text(f"Started  {local_time(run.created_at)}{took}")
+    starter = f", by {name(run.started_by)}" if run.started_by else ""
+    yield Text(visible(f"Started  {local_time(run.created_at)}{starter}{took}"))
     yield from (Text(visible(f"{label:<9}{value}")) for label, value in _facts(run).items() if value)
     if run.inputs:
         yield Text(f"Inputs   {shorten(named(run.inputs), _WIDTH)}")
@@ -75,6 +76,7 @@ def _charged_for_children(steps: Sequence[StepInfo]) -> dict[str, Spend]:
 
 def _facts(run: RunInfo) -> dict[str, str | None]:
     return {
+        "User": run.user and name(run.user),
         "Priority": None if run.priority == Priority.NORMAL else run.priority,
         "Delayed": f"until {local_time(run.starts_at)}" if run.starts_at else None,
         "Deadline": local_time(run.deadline_at) if run.deadline_at else None,
@@ -108,7 +110,7 @@ def _asked(step: StepInfo) -> Iterator[Text]:
     elif step.kind == Kind.NOTE and "message" in step.input:
         yield _detail("warns", step.input["message"], "yellow")
     elif (note := script_note(step.kind, step.name, step.input)) is not None:
-        yield from (Text(visible(f"{'' if n else 'says':<7}{line}")) for n, line in enumerate(note.split("\n")))
+        yield from (Text(visible(f"{'     | ' if n else 'says   '}{line}")) for n, line in enumerate(note.split("\n")))
     elif (
         step.kind != Kind.MODEL and step.key != SCRIPT_KEY and step.input
     ):  # a model's input only points at earlier steps
@@ -148,12 +150,23 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
 
 def _event(kind: str, data: dict[str, Any]) -> str:
     comment = f": {shorten(literal(data['comment']), _WIDTH)}" if data.get("comment") else ""
+    by = name(data.get("by") or "")
     match kind:
+        case "decision" if data.get("recounted"):
+            return "the edited call has the approvals that it needs"
         case "decision" | "partial_approval":
             edit = f", with {shorten(named(data['edit']), _WIDTH)}" if data.get("edit") else ""
-            return f"{_VERBS[data['decision']]} by {data['by']}{edit}{comment}"
+            return f"{_VERBS[data['decision']]} by {by}{_tally(data)}{edit}{comment}"
+        case "reminder":
+            return "a reminder fell due"
+        case "escalation":
+            return f"escalated to the role {name(data['role'])}"
+        case "recount" if data["approvers"] is None:
+            return "its rule could not say how many approvers the edited call needs"
+        case "recount":
+            return f"the edited call needs {data['approvers']} approvers"
         case "resolution":
-            return f"resolved by {data['by']} ({_RESOLUTIONS[data['resolution']]}){comment}"
+            return f"resolved by {by} ({_RESOLUTIONS[data['resolution']]}){comment}"
         case "attempt":
             cause = f": {shorten(data['error'], _WIDTH)}" if data["error"] else ""
             return f"attempt {data['attempt']} {_ATTEMPTS.get(data['outcome'], data['outcome'])}{cause}"
@@ -167,7 +180,7 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             other = f"step {data['step']} of run {data['run']}"
             return f"DUPLICATE: attempt {data['attempt']} took effect, and {other} made the call again"
         case "bad_edit":
-            return f"the edit was refused: {shorten(data['problem'], _WIDTH)}"
+            return f"the {data.get('of', 'edit')} was refused: {shorten(data['problem'], _WIDTH)}"
         case "signal":
             return f"signal {data['name']}: {shorten(literal(data['value']), _WIDTH)}"
         case "signal_returned":
@@ -176,11 +189,20 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             return f"this signal does not fit, and was set aside: {shorten(data['problem'], 3 * _WIDTH)}"
         case "operation" if data["operation"] == "fork":
             repeats = f", repeating {shorten(', '.join(data['repeats']), _WIDTH)}" if data["repeats"] else ""
-            return f"forked by {data['by']} from step {data['step']} of run {data['run']}{repeats}"
+            return f"forked by {by} from step {data['step']} of run {data['run']}{repeats}"
         case "operation":
             reason = f": {shorten(literal(data['reason']), _WIDTH)}" if data.get("reason") else ""
-            return f"{_OPERATIONS.get(data['operation'], data['operation'])} by {data['by']}{reason}"
+            return f"{_OPERATIONS.get(data['operation'], data['operation'])} by {by}{reason}"
     return f"{kind}: {shorten(named(data), _WIDTH)}"
+
+
+def _tally(data: dict[str, Any]) -> str:
+    notes = []
+    if (data.get("approvers") or 1) > 1:
+        notes.append(f"{len(data['approved_by'])} of {data['approvers']} approvals")
+    if data.get("voids"):
+        notes.append(f"voids the approval of {', '.join(map(name, data['voids']))}")
+    return f" ({'; '.join(notes)})" if notes else ""
 
 
 def _ending(run: RunInfo) -> Iterator[Text]:

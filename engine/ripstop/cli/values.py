@@ -9,6 +9,7 @@ from ripstop.base.typed.schemas import Schema
 from ripstop.base.typed.values import Typed, read_for_worker
 from ripstop.base.typed.values import read as read
 from ripstop.client import ApprovalInfo
+from ripstop.client.connection import person
 from ripstop.client.starting import StartOptions
 from ripstop.errors import InvalidValue, UsageError
 from ripstop.kernel.signatures import Signature
@@ -66,6 +67,8 @@ def start_options(
     delay: str | None,
     deadline: str | None,
     labels: Iterable[str] | None,
+    user: str | None,
+    by: str | None,
 ) -> StartOptions:
     named_queue = None if queue is None else queue.strip()
     return StartOptions(
@@ -75,4 +78,6 @@ def start_options(
         delay=delay,
         deadline=deadline,
         labels=pairs(labels or (), "--label"),
+        user=user,
+        by=person(by),
     )

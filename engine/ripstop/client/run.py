@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 
 from ripstop.base.durations import Duration
 from ripstop.base.escaping import visible
-from ripstop.base.typed import values
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.feed import feed
 from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, describe_doubt
@@ -260,12 +259,6 @@ class Run(Generic[R]):
         id = run_id(id, f"{self.id:.90}-fork")
         forks.fork(self._journal, self.id, self._key(step, steps, ""), id, repeat_effects, person(by))
         return Run(self._connection, id, self._result_shape)
-
-    def _read_result(self, step: str, text: str) -> Any:
-        """What a person typed as the result of the step with this key or name, as the type that the step returns."""
-        key = self._key_in_doubt(step)
-        errors = [row.error for row in views.steps(self._journal, self.id, only_unknown=True) if row.key == key]
-        return values.read_result(text, codec.loads(errors[0])["details"].get("result_schema") if errors else None)
 
     def _key_in_doubt(self, step: str) -> str:
         steps = self.steps()

@@ -185,7 +185,7 @@ def test_the_command(clean_environment, tmp_path):
         'workflow Main(n) { note "Hi [b]" human_prompt "Go?" -> go run Pay(order = n) -> r halt "paid {r.value}" }'
     )
     first = ripstop("run", "x.loom", "tasks.py", "--input", "n=0.50", "--id", "r", "--max-tokens", "9")
-    assert first.returncode == 4 and "\nHi [b]\n" in first.stderr, first.stderr
+    assert first.returncode == 4 and "\n  | Hi [b]\n" in first.stderr, first.stderr
     client = App().client()
     client.answer(client.approvals()[0].id, "y", by="me")
     second = ripstop("run", "x.loom", "tasks.py", "--input", "n=0.50", "--id", "r", "--json")

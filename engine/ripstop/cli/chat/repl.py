@@ -13,7 +13,7 @@ from typing import Any
 
 from ripstop.agents.agent import Agent
 from ripstop.app import App
-from ripstop.cli import prompts, wording
+from ripstop.cli import prompts, requests, wording
 from ripstop.cli.chat.display import Display
 from ripstop.cli.output import ExitCode, complain, tell
 from ripstop.cli.unknown_outcomes import LOOK_EVERY, Doubts
@@ -24,6 +24,7 @@ from ripstop.kernel.names import check_label
 from ripstop.kernel.states import ENDED, RunStatus, check_priority
 
 _OPEN = [status for status in RunStatus if status not in ENDED]
+_MAY_NEED_A_DECISION = ("approval_requested", "bad_edit", "partial_approval")  # an edit voids this person's approval
 
 
 class _NeedsPerson(Exception):
@@ -39,6 +40,7 @@ class Chat:
         self._app, self._agent, self._by, self._client = app, agent, person(by), app.client()
         self._on_terminal = sys.stdin is not None and sys.stdin.isatty()
         self._failed = False
+        self._handed_on: set[tuple[str, str]] = set()
 
     def converse(self, session: str | None) -> int:
         """Gives the exit code."""
@@ -114,7 +116,14 @@ class Chat:
         try:
             labels = {"chat": self._session}
             run = self._client.start(
-                self._agent, inputs, queue=queue, priority=self._priority, labels=labels, stream=True
+                self._agent,
+                inputs,
+                queue=queue,
+                priority=self._priority,
+                labels=labels,
+                stream=True,
+                user=self._user,
+                by=self._by,
             )
         except InvalidValue as refusal:
             self._failed = True
@@ -171,32 +180,43 @@ class Chat:
 
     def _show(self, run: Run[Any], event: Event, display: Display, asks: bool) -> None:
         display.show(event)
-        if asks and event.type in ("approval_requested", "bad_edit"):
+        if asks and event.type in _MAY_NEED_A_DECISION:
             for approval in self._client.approvals(run.id):
                 if approval.step == event.step:
                     display.end_line()
                     self._ask(approval)
 
     def _ask(self, approval: ApprovalInfo) -> None:
-        try:
-            if self._on_terminal:
-                prompts.ask(self._client, approval, self._by)
-            else:
-                self._ask_the_pipe(approval)
-        except EOFError:
-            for line in wording.how_to_decide(approval):
-                tell(line)
-            raise _NeedsPerson from None
-
-    def _ask_the_pipe(self, approval: ApprovalInfo) -> None:
-        """Only one line is read. Asking again could let a yes that was meant for a later call approve this one."""
-        for line in [*wording.request(approval), "Approve? [y/N]"]:
+        with suppress(EOFError):
+            if not self._on_terminal:
+                if self._ask_the_pipe(approval):
+                    return
+            elif not requests.has_approved(self._by, approval):
+                return prompts.ask(self._client, approval, self._by)
+            else:  # it waits for someone else, and says so once
+                if (which := (approval.id, approval.revision)) not in self._handed_on:
+                    self._handed_on.add(which)
+                    for line in ["", *requests.lines(approval), *requests.how_to_decide(approval)]:
+                        tell(line)
+                return
+        for line in requests.how_to_decide(approval):
             tell(line)
-        decide = self._client.approve if input().strip().lower() in ("y", "yes") else self._client.reject
-        try:
-            decide(approval.id, by=self._by)
-        except (Conflict, Expired) as too_late:
-            tell(str(too_late))
+        raise _NeedsPerson
+
+    def _ask_the_pipe(self, approval: ApprovalInfo) -> bool:
+        """Whether that closed it. Only one line is read: asking again could take a yes meant for a later call."""
+        for line in requests.lines(approval):
+            tell(line)
+        if not requests.has_approved(self._by, approval):
+            tell("Approve? [y/N]")
+            decide = self._client.approve if input().strip().lower() in ("y", "yes") else self._client.reject
+            try:
+                decide(approval.id, by=self._by, revision=approval.revision)
+            except (Conflict, Expired) as too_late:
+                tell(str(too_late))
+        if remains := requests.what_remains(now := self._client.approval(approval.id)):
+            tell(remains)
+        return not now.open
 
 
 def _new_name() -> str:

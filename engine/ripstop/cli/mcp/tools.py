@@ -37,6 +37,7 @@ _NEW_ID = {"type": "string", "description": "Names the run. The same id again gi
 _START_SCHEMA = {"properties": {"inputs": {"type": "object"}, "id": _NEW_ID, "wait": _WAIT}}
 _GET_SCHEMA = {"properties": {"id": {"type": "string"}, "wait": _WAIT}, "required": ["id"]}
 _CLOSED = {"type": "object", "additionalProperties": False}
+_OF_AN_APPROVAL = ("summary", "why", "approvers", "approved_by", "edited_by")
 _LATEST_STEPS = 20
 _MOST_RUNS = 100  # of a run and its open descendants
 _OPEN = [status for status in RunStatus if status not in ENDED]
@@ -143,7 +144,9 @@ def _needs(client: Client, run: RunInfo) -> Iterator[dict[str, Any]]:
         yield {"run": run.id, "kind": run.status, "about": _OPERATOR[RunStatus(run.status)], "role": None}
     for approval in client.approvals(run.id):
         about = approval.name if approval.kind == "approval" else approval.question
-        yield {"run": run.id, "kind": approval.kind, "about": about, "role": approval.role}
+        need = {"run": run.id, "kind": approval.kind, "about": about, "role": approval.role}
+        told = _OF_AN_APPROVAL if approval.kind == "approval" else ()
+        yield need | {name: approval[name] for name in (*told, "escalated_to")}
 
 
 def _advice(run: RunInfo, needs_person: bool, reconciling: bool) -> str:
