@@ -27,7 +27,7 @@ from tests.support.services import Postgres
 TARGET_MS, REPEATS = 200, 15
 SHARES = {"succeeded": 0.85, "paused": 0.1, "failed": 0.05}
 _SPREAD = """
-    UPDATE ripstop_runs SET tenant = 'tenant-' || abs(hashtext(id)) % 50,
+    UPDATE ripstop_runs SET tenant = 'tenant-' || abs(hashtext(id)) % 50, user_id = 'user-' || abs(hashtext(id)),
         created_at = created_at - abs(hashtext(id || 't')) % 2592000, began_at = began_at - 2592000 WHERE id LIKE '%-%';
     UPDATE ripstop_steps SET created_at = runs.created_at, role = 'role-' || abs(hashtext(run_id || 'r')) % 10
         FROM ripstop_runs runs WHERE runs.id = run_id AND approval_id IS NOT NULL;
@@ -43,6 +43,7 @@ BEARERS = {
 }
 PAGES = [
     *((bearer, path) for path in ("/api/approvals", "/") for bearer in BEARERS),
+    *(("all", path) for path in ("/?role=role-3", "/?page=100", "/?q=paused-77", "/?q=nothing")),
     *(
         (bearer, path + query.replace("search=", search))
         for path, search in (("/api/runs", "search="), ("/runs", "q="))
@@ -68,7 +69,9 @@ def seed(database_url: str, runs: int) -> dict[str, str]:
     """Gives a token for each of BEARERS."""
     app = App(database_url, "")
 
-    @app.step(approval=Approval(when=lambda amount: amount > 200, role="manager", editable=["amount"]))
+    summary = "Refund {amount} for order {order}"
+
+    @app.step(approval=Approval(when=lambda amount: amount > 200, role="manager", editable=["amount"], summary=summary))
     def refund(order: str, amount: Decimal) -> str:
         if not amount:
             raise ValueError("nothing to refund")

@@ -68,6 +68,14 @@ def cannot_decide(bearer: Bearer, approval: ApprovalInfo, run: RunRow) -> str | 
     )
 
 
+def has_role(bearer: Bearer, approval: ApprovalInfo) -> bool:
+    return not _lacks(bearer, approval.role, approval.escalated_to)
+
+
+def is_own(bearer: Bearer, run: RunRow) -> bool:
+    return _is_own(bearer, run, "decide in it") is not None
+
+
 def decidable(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
     """Like `approval_for`, and it answers 403 to whoever caused the request."""
     approval, connection = approval_for(client, bearer, id), client._connection

@@ -1,83 +1,16 @@
 """The console in a real Chromium, with a real server and worker."""
 
-import base64
-import os
-import shutil
-import socket
-import threading
 from decimal import Decimal
-from types import SimpleNamespace
 
 import pytest
-import uvicorn
-from selenium import webdriver
 from selenium.webdriver import ActionChains, Keys
 from standardwebhooks import Webhook
 
-from ripstop import App, Client
 from ripstop.journal import api_tokens
-from ripstop.web import create_app
-from tests.conftest import installed
-from tests.support.loopback import Site
-from tests.support.services import MissingProgram
+from tests.support.runs import open_approvals
 from tests.support.waiting import wait_until
-from tests.web.console import shop
-
-SECRET = base64.b64encode(b"s" * 32).decode()
-PHONE = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": False}
-FLAGS = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-]
-
-
-def chromium():
-    browser, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (browser and driver):
-        raise MissingProgram("chromium and chromedriver are not on PATH. On Debian: apt install chromium-driver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = browser
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    for flag in FLAGS + ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
-        options.add_argument(flag)
-    return webdriver.Chrome(options, webdriver.ChromeService(driver))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with installed(chromium) as driver:
-        driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
-        yield driver
-
-
-@pytest.fixture
-def served(browser, tmp_path):
-    shop.paid.clear()
-    with socket.create_server(("127.0.0.1", 0)) as listener, Site("127.0.0.1", "127.0.0.1", None) as receiver:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        notices = {"public_url": url, "signing_key": "k" * 32, "webhook_url": receiver.url, "webhook_secret": SECRET}
-        app = App(f"sqlite:///{tmp_path / 'journal.db'}", "", **notices)
-        app.registry = shop.app.registry
-        server = uvicorn.Server(uvicorn.Config(create_app(app.settings), log_config=None))
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            with app.worker():
-                yield SimpleNamespace(url=url, client=Client.from_settings(app.settings), receiver=receiver)
-            assert browser.get_log("browser") == []  # a breach of the content security policy would be there
-        finally:
-            browser.get("about:blank")
-            server.should_exit = True
-            thread.join()
-            receiver.shutdown()
-
-
-def shows(browser, words):
-    return wait_until(lambda: words in browser.execute_script("return document.body?.innerText ?? ''"))
-
-
-def fits(browser):
-    return browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+from tests.web.console import payables, shop
+from tests.web.console.browsing import SECRET, Person, fits, shows
 
 
 def test_from_a_notice_through_edit_and_approve_to_a_finished_run_by_keyboard(browser, served):
@@ -90,8 +23,7 @@ def test_from_a_notice_through_edit_and_approve_to_a_finished_run_by_keyboard(br
         ActionChains(browser).send_keys(*keys).perform()
         return browser.switch_to.active_element.text
 
-    assert press(Keys.TAB, Keys.TAB) == "Edit before approving"
-    press(Keys.ENTER, Keys.TAB, "120.50", Keys.ENTER)  # Enter in a field must not approve
+    press(Keys.TAB, Keys.TAB, "120.50", Keys.ENTER)  # Enter in a field must not approve
     assert press(Keys.TAB, Keys.TAB, Keys.TAB) == "Approve with changes"
     assert run.status() == "paused"
     ActionChains(browser).send_keys(Keys.ENTER).perform()
@@ -112,4 +44,56 @@ def test_a_login_link_and_a_run_page_that_follows_its_run(browser, served):
     browser.get(f"{served.url}/runs/{run.id}")
     assert shows(browser, "held") and fits(browser)
     served.client.approve(run.steps()[0].approval, by="approver")
-    assert shows(browser, "Refunded 500.10") and shows(browser, "What this run needs has changed")
+    assert shows(browser, "Refunded 500.10")
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_sixty_payees_take_three_taps(browser, served, scripts):
+    run = served.client.start(payables.month_end, {"size": 60})
+    open_approvals(served.client, 60)
+    maria = Person(browser, served)
+    if not scripts:
+        maria.turn_scripts_off()
+        maria.go("/")
+    assert maria.sees("60 waiting for you") and maria.sees("7,776.00") and fits(browser)
+    maria.tap("Select all 60")
+    assert maria.has_in_sight(".bar")
+    maria.tap("Approve…")
+    assert maria.sees("Approve these 60?") and maria.sees("Pay 159.10 EUR to Supplier 059") and fits(browser)
+    maria.tap("Approve these 60")
+    assert maria.sees("You approved 60") and fits(browser)
+    assert len(run.result(timeout=60)) == len(set(payables.paid)) == len(payables.paid) == 60
+    assert maria.taps == 3
+
+
+def test_a_decision_leads_back_to_the_same_filter_place_and_selection(browser, served):
+    served.client.start(payables.month_end, {"size": 40})
+    served.client.start(shop.ship)
+    open_approvals(served.client, 41)
+    maria = Person(browser, served)
+    maria.go("/?tool=pay")
+    maria.tap(maria.controls("pick")[29])
+    maria.tap("Supplier 030")
+    maria.sees("Your decision")
+    maria.tap("Reject")
+    assert maria.sees("✕ Rejected by maria Pay 130.10 EUR to Supplier 030") and maria.sees("39 found")
+    assert maria.has_in_sight("#done") and maria.has_in_sight("li:has(:checked)") and maria.sees("1 selected")
+
+
+def test_a_selection_is_made_and_approved_by_keyboard(browser, served):
+    served.client.start(payables.month_end, {"size": 3})
+    open_approvals(served.client, 3)
+    maria = Person(browser, served)
+
+    def tab_to(is_there):
+        for _ in range(30):
+            ActionChains(browser).send_keys(Keys.TAB).perform()
+            if is_there(browser.switch_to.active_element):
+                return browser.switch_to.active_element
+        raise AssertionError("Tab does not reach it")
+
+    tab_to(lambda it: it.get_attribute("type") == "checkbox").send_keys(Keys.SPACE)
+    tab_to(lambda it: it.text == "Approve…").send_keys(Keys.ENTER)
+    maria.sees("Approve this one?")
+    tab_to(lambda it: it.text == "Approve this one").send_keys(Keys.ENTER)
+    assert maria.sees("You approved 1") and wait_until(lambda: payables.paid) == [("Supplier 000", "100.10")]

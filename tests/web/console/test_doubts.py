@@ -42,7 +42,7 @@ def test_a_running_call_cannot_be_retried_from_a_page():
     visit = console_of(app).logged_in()
     with app.worker():
         step = wait_for_doubt(app.client().start("pay", {"order": "slow"}, id="slow"), "call")
-        pages = [visit("/"), visit("/runs/slow")]
+        pages = [visit("/").open(), visit("/runs/slow").open()]
         bank.gate.set()
     for page in pages:
         assert f"still running on worker {step.worker}" in page.text
@@ -57,7 +57,7 @@ def test_an_approver_sees_the_earlier_call_as_text_and_a_restore_is_told():
         client.start("pay", {"order": "lost"}, id="second")
         (approval,) = open_approvals(client, 1)
     assert "may have taken effect" in visit("/runs/<b>first?step=refund%231").text
-    for page in map(visit, ("/", "/runs/second", f"/approvals/{approval.id}")):
+    for page in (visit("/runs/second").open(), visit(f"/approvals/{approval.id}")):
         assert "of run <b>first, may have taken effect" in page.text and ("b", {}) not in page.tags
     restores.declare(console.journal, "ops")
     assert "ops found that the journal had lost commits" in visit("/runs/second").text

@@ -1,6 +1,5 @@
 """Deciding, with no script."""
 
-import re
 from decimal import Decimal
 
 import pytest
@@ -17,7 +16,7 @@ def decision_of(run):
 
 def test_a_call_comes_with_its_conversation_cost_and_deadline(console):
     run = console.start(shop.ticket, {"text": "It came <b>broken</b>."})
-    page = console.logged_in()("/")
+    page = console.logged_in()("/").open()
     for part in ("amount 480.00", "It came <b>broken</b>.", "Espresso machine", "a full refund is due", "expires in"):
         assert part in page.text
     assert f"{run.info().usage.tokens} tokens" in page.text and "left out" not in page.text
@@ -39,7 +38,7 @@ def test_an_edit_holds_only_what_was_changed(console, note):
 
 def test_hidden_characters_are_marked_and_markup_is_text(console):
     console.start(shop.payout, {"note": "é\u202e\U000e0041<script>x()</script>"})
-    page = console.logged_in()("/")
+    page = console.logged_in()("/").open()
     assert "é<mark>\\u202e\\udb40\\udc41</mark>&lt;script&gt;" in page.response.text
     assert "holds hidden characters" in page.text and "\u202e" not in page.response.text
     assert [given.keys() for tag, given in page.tags if tag == "script"] == [{"src", "defer"}]
@@ -48,14 +47,14 @@ def test_hidden_characters_are_marked_and_markup_is_text(console):
 def test_long_arguments_are_approved_only_where_they_are_whole(console):
     run = console.start(shop.payout, {"note": "x" * 30_000 + "END"})
     visit = console.logged_in()
-    assert not visit("/").offers("approve") and not visit(f"/runs/{run.id}").offers("approve")
+    assert "read it alone" in visit("/").text and "END" not in visit("/").text
     page = visit(f"/approvals/{run.steps()[0].approval}")
     assert "x" * 30_000 + "END" in page.text and page.offers("approve")
 
 
 def test_a_refused_edit_keeps_what_was_typed_and_the_loser_is_told_who_won(console):
     run = console.start(shop.payout)
-    late = console.logged_in("erin")("/")
+    late = console.logged_in("erin")("/").open()
     page = console.logged_in()("/").press("approve", {"field.0": "1,000", "comment": "Agreed"})
     assert page.status == 422 and "amount" in page.text and run.status() == "paused"
     assert "1,000" in page.forms[-1]["fields"].values()
@@ -96,7 +95,7 @@ def test_an_answer_that_is_not_json_is_refused():
 
 def test_a_budget_is_topped_up(console):
     run = console.start(shop.thrifty)
-    page = console.logged_in()("/")
+    page = console.logged_in()("/").open()
     assert "Budget top-up" in page.text and "Approving adds: calls 1" in page.text
     page.press("approve", {"field.0": "5"})
     assert [step.result for step in run.steps() if step.name == "top_up"] == [{"calls": 5}]
@@ -104,7 +103,7 @@ def test_a_budget_is_topped_up(console):
 
 def test_a_step_in_doubt_is_resolved_for_the_attempt_that_was_shown(console):
     run = console.start(shop.transfer)
-    old, visit = console.logged_in("erin")("/"), console.logged_in()
+    old, visit = console.logged_in("erin")("/").open(), console.logged_in()
     assert "The bank did not answer" in old.text
     visit("/").press("retry")
     console.catch_up()
@@ -124,7 +123,7 @@ def test_a_result_is_read_as_the_type_that_the_step_returns(console):
     assert run.result() == "2030.10"
 
 
-def test_the_inbox_is_paged_and_costs_no_query_for_each_row(console, monkeypatch):
+def test_the_inbox_costs_no_query_for_each_row(console, monkeypatch):
     visit, trips, persist = console.logged_in(), [], Journal.persist
     monkeypatch.setattr(Journal, "persist", lambda *given: trips.append(1) or persist(*given))
 
@@ -138,9 +137,6 @@ def test_the_inbox_is_paged_and_costs_no_query_for_each_row(console, monkeypatch
     for n in range(1, 23):
         console.start(shop.payout, id=f"p-{n}")
     assert (trips_for("/"), trips_for("/runs")) == few
-    first = visit("/")
-    second = visit(next(given["href"] for _, given in first.tags if given.get("rel") == "next"))
-    assert re.findall(r"p-(\d+)", first.text + second.text) == [str(n) for n in range(23)]
 
 
 def test_a_decided_page_opens_with_its_outcome(console):

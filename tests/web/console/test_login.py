@@ -39,9 +39,9 @@ def test_a_login_leads_only_to_the_console(console, elsewhere):
 
 def test_revoking_the_token_or_logging_out_ends_the_login(console):
     run = console.start(shop.payout)
-    inbox = console.logged_in()("/")
+    card = console.logged_in()("/").open()
     api_tokens.revoke(console.journal, "approver")
-    assert inbox.press("approve").status == 401 and run.status() == "paused"
+    assert card.press("approve").status == 401 and run.status() == "paused"
     visit = console.logged_in("erin")
     page = visit("/gates")
     copied = page.http.cookies["ripstop_login"]
@@ -72,7 +72,8 @@ def test_every_form_refuses_a_post_from_elsewhere(console):
     run = console.start(shop.payout)
     visit, strangers = console.logged_in(), console.logged_in("erin")("/").forms[0]["fields"]["csrf"]
     forms = [
-        (visit("/"), "approve"),
+        (visit("/").open(), "approve"),
+        (visit("/"), "approve_selected"),
         (visit("/gates"), None),
         (visit(f"/runs/{run.id}"), "cancel"),
         (console.visitor()("/login"), None),
@@ -93,12 +94,12 @@ def test_a_tenant_sees_nothing_of_another(console):
     for path in ("/", "/runs", "/runs?q=payout", "/runs?status=in_doubt", "/gates"):
         assert not any(word in visit(path).text for word in ("theirs", "refund", "In doubt 1", "Paused 2"))
     assert "Flower" not in visit("/runs/ours").text
-    inbox = visit("/")
+    card = visit("/").open()
     for path in ("/runs/theirs", "/runs/theirs?step=refund%231", "/runs?after=theirs", f"/?done={approval}"):
         assert visit(path).status == 404
     for path in ("/ops/runs/theirs", f"/ops/approvals/{approval}"):
-        inbox.forms[-1]["action"] = path
-        assert visit(path).status == inbox.press("reject", {"operation": "cancel"}).status == 404
+        card.forms[-1]["action"] = path
+        assert visit(path).status == card.press("reject", {"operation": "cancel"}).status == 404
     assert run.status() == "paused"
 
 
@@ -106,7 +107,7 @@ def test_a_role_is_needed_to_decide_or_cancel(console):
     run = console.start(shop.payout)
     visit = console.logged_in("clerk", roles=())
     page = visit(f"/runs/{run.id}")
-    assert "Nothing waits" in visit("/").text and "someone with the role manager" in page.text
+    assert "Nothing waits" in visit("/").text and "needs the role manager" in page.text
     assert not page.offers("approve") and not page.offers("cancel")
     for path in (f"/ops/runs/{run.id}", f"/ops/approvals/{run.steps()[0].approval}"):
         page.forms[0]["action"] = path

@@ -29,7 +29,7 @@ def test_runs_are_filtered_searched_and_paged(console):
 def test_a_bad_address_gets_a_page_that_says_why(console):
     console.start(shop.payout, id="r")
     visit = console.logged_in()
-    paths = ["/runs?status=lost", "/runs?q=%00", "/runs/%00", "/runs/r?from=x", "/runs/r?step=%00", "/?after=x"]
+    paths = ["/runs?status=lost", "/runs?q=%00", "/runs/%00", "/runs/r?from=x", "/runs/r?step=%00", "/?page=x"]
     for path in [*paths, "/approvals/%00", "/decide/%ff"]:
         page = visit(path)
         assert page.status in (404, 422) and page.response.headers["content-type"].startswith("text/html"), path
@@ -119,7 +119,7 @@ def test_the_pages_on_postgresql(postgres_url):
     visit = Console(Connection(app.settings, None).journal).logged_in(tenant="acme")
     assert "Did wire happen?" in visit("/").text and "Paused 1" in visit("/runs").text
     assert "Steps 2 to 101 of 101" in visit("/runs/b").text
-    assert "approver approved" in visit("/runs/p").press("approve").text
+    assert "Approved by approver" in visit("/runs/p").press("approve").text
     assert "approver approved" in visit("/runs/p?step=refund%231").text and "refund 1 100%" in visit("/gates").text
 
 
@@ -131,7 +131,8 @@ def test_the_pages_read_an_encrypted_journal():
         console.start(shop.ticket, {"text": "It came broken."}, id="t")
         console.start(shop.transfer)
         visit = console.logged_in()
-        assert all(words in visit("/").text for words in ("It came broken.", "Espresso", "did not answer"))
+        assert "did not answer" in visit("/").open().text
+        assert all(words in visit("/?q=boiler").open().text for words in ("It came broken.", "Espresso"))
         visit("/").press("approve")
         assert all(words in visit("/runs/t").text for words in ("a full refund is due", "approver approved"))
         assert "refund 1 100%" in visit("/gates").text

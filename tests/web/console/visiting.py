@@ -21,6 +21,7 @@ class Page(HTMLParser):
         super().__init__()
         self.http, self.response, self.status = http, response, response.status_code
         self.text, self.links, self.forms, self.tags, self._open = "", [], [], [], None
+        self.rows, self.picks = [], {}  # a list's links to its cards, and the boxes that are not ticked
         self.feed(response.text)
         self.text = " ".join(self.text.split())
 
@@ -32,6 +33,10 @@ class Page(HTMLParser):
             self.forms.append({"action": given["action"], "fields": {}, "buttons": {}})
         elif tag == "button":
             self.forms[-1]["buttons"][given.get("value")] = given.get("name")
+        elif tag == "a" and given.get("class") == "call":
+            self.rows.append(given["href"])
+        elif given.get("type") == "checkbox" and "checked" not in given:
+            self.picks[given["name"]] = given["value"]
         elif tag in ("input", "textarea", "select"):
             self.forms[-1]["fields"][given["name"]] = given.get("value") or ""
             self._open = tag, given["name"]
@@ -47,12 +52,19 @@ class Page(HTMLParser):
     def handle_endtag(self, tag):
         if tag == "textarea":
             self._open = None
-        self.text += "" if tag in ("mark", "a", "span") else " "
+        self.text += "" if tag in ("mark", "a", "span", "bdi") else " "
 
     def offers(self, button):
         return any(button in form["buttons"] for form in self.forms)
 
+    def open(self, row=0):
+        return Page(self.http, self.http.get(self.rows[row]))
+
     def press(self, button, typed=None, headers=None):
+        """On a list, it first opens the first card that has the button."""
+        if not self.offers(button):
+            cards = map(self.open, range(len(self.rows)))
+            return next(card for card in cards if card.offers(button)).press(button, typed, headers)
         form = next(form for form in self.forms if button in form["buttons"])
         sent = form["fields"] | ({form["buttons"][button]: button} if button else {})
         for name, text in (typed or {}).items():  # "field.0" and "comment" stand for this card's own

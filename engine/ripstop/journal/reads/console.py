@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.reads.readers import HAS_SAY, Reader
-from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, EntryRow, RunRow, StepRow
+from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, EntryRow, StepRow
 
 _OF_TENANT = "EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run_id AND tenant = :tenant)"
 _LOOK_BACK = 1000  # how many of a run's steps are searched for the conversation before a decision
 # Trimming every character but the slash leaves a key's scope, which is one conversation.
 _LEADING = """
-    SELECT leads_to, nearness, steps.key, kind, name, status, input, result, error, decision
-    FROM (SELECT asked.approval_id AS leads_to, earlier.run_id, earlier.key, earlier.kind = 'agent' AS opens,
-                 row_number() OVER (PARTITION BY asked.approval_id ORDER BY earlier.position DESC) AS nearness
+    SELECT nearness, steps.key, kind, name, status, input, result, error, decision
+    FROM (SELECT earlier.run_id, earlier.key, earlier.kind = 'agent' AS opens,
+                 row_number() OVER (ORDER BY earlier.position DESC) AS nearness
           FROM ripstop_steps asked JOIN ripstop_steps earlier ON earlier.run_id = asked.run_id
-          WHERE asked.approval_id IN :approvals AND asked.approval_id IS NOT NULL AND asked.kind = 'tool'
+          WHERE asked.approval_id = :id AND asked.kind = 'tool'
             AND earlier.position < asked.position AND earlier.position >= asked.position - :look_back
             AND earlier.kind IN ('agent', 'model', 'tool')
             AND rtrim(earlier.key, replace(earlier.key, '/', '')) = rtrim(asked.key, replace(asked.key, '/', ''))
@@ -24,15 +24,7 @@ _LEADING = """
 
 class Earlier(NamedTuple):
     step: StepRow
-    leads_to: str  # an approval's id
-    nearness: int  # 1 for the last step before that approval's call
-
-
-class Context(NamedTuple):
-    run: RunRow
-    approval_id: str
-    step_kind: str
-    step_status: str
+    nearness: int  # 1 for the last step before the approval's call
 
 
 class Band(NamedTuple):
@@ -47,38 +39,18 @@ class Band(NamedTuple):
 
 
 @query
-def leading_to(tx: Transaction, approvals: list[str], most: int) -> dict[str, list[Earlier]]:
-    """For each tool call, the step that opened its conversation and the `most` steps of it before the call."""
-    found: dict[str, list[Earlier]] = {id: [] for id in approvals}
-    for earlier in tx.all(Earlier, _LEADING, approvals=approvals, most=most, look_back=_LOOK_BACK):
-        found[earlier.leads_to].append(earlier)
-    return found
+def leading_to(tx: Transaction, approval: str, most: int) -> list[Earlier]:
+    """For a tool call, the step that opened its conversation and the `most` steps of it before the call."""
+    return tx.all(Earlier, _LEADING, id=approval, most=most, look_back=_LOOK_BACK)
 
 
 @query
-def contexts(tx: Transaction, approvals: list[str]) -> dict[str, Context]:
-    """The kind of each approval's step, and what its run is about."""
-    sql = """SELECT runs.workflow, tenant, inputs, approval_id, kind AS step_kind, steps.status AS step_status
-             FROM ripstop_steps steps JOIN ripstop_runs runs ON runs.id = run_id
-             WHERE approval_id IN :approvals AND approval_id IS NOT NULL"""
-    return {row.approval_id: row for row in tx.all(Context, sql, approvals=approvals)}
-
-
-@query
-def doubts(tx: Transaction, tenant: str | None, roles: list[str] | None, run: str | None, limit: int) -> list[StepRow]:
-    """Steps in doubt, oldest first. With `roles`, only those that such a person may resolve.
-
-    Those of one `run` include the steps that wait for reconcile, which need nobody and so are not in the inbox.
-    """
-    # The second test of the status is the condition of its index.
-    unknown = "status = 'in_doubt' AND status IN ('held', 'in_doubt')" if run is None else OUTCOME_UNKNOWN
-    conditions = {_OF_TENANT: tenant, "(role IS NULL OR role IN :roles)": roles, "run_id = :run": run}
+def doubts(tx: Transaction, run: str, limit: int) -> list[StepRow]:
+    """A run's steps whose outcome is unknown, oldest first. Those that wait for reconcile are among them."""
     sql = f"""SELECT run_id, key, name, input, decision, error, attempt, role, idempotency_key, started_at, status,
                      waits_for, due_at, ask_at, in_flight_until, called_until, holder, policy
-              FROM ripstop_steps WHERE {unknown}
-              {"".join(f" AND {condition}" for condition, value in conditions.items() if value is not None)}
-              ORDER BY created_at, run_id, position LIMIT :limit"""
-    return tx.all(StepRow, sql, tenant=tenant, roles=roles, run=run, limit=limit)
+              FROM ripstop_steps WHERE {OUTCOME_UNKNOWN} AND run_id = :run ORDER BY created_at, position LIMIT :limit"""
+    return tx.all(StepRow, sql, run=run, limit=limit)
 
 
 @query
@@ -90,7 +62,7 @@ def run_counts(tx: Transaction, reader: Reader, statuses: list[str]) -> dict[str
 @query
 def gated_calls(tx: Transaction, reader: Reader, within: float, limit: int) -> list[StepRow]:
     """The newest calls that needed approval in the last `within` seconds."""
-    sql = f"""SELECT name, status, decision, created_at FROM ripstop_steps
+    sql = f"""SELECT name, status, waits_for, decision, created_at FROM ripstop_steps
               WHERE approval_id IS NOT NULL AND kind IN ('step', 'tool') AND created_at >= {{now}} - :within
               {"" if reader.tenant is None else f"AND {_OF_TENANT}"} {"" if reader.roles is None else f"AND {HAS_SAY}"}
               ORDER BY created_at DESC LIMIT :limit"""

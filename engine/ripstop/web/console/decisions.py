@@ -1,75 +1,98 @@
-"""The pages on which people decide: the inbox, one approval, and a notice's link."""
+"""The page on which one approval or question is decided, by a viewer or through a notice's link.
+
+It has one card, and what follows a decision has no other. So no slip of a finger or of the browser reaches a second.
+"""
 
 import time
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple
 
-from fastapi import HTTPException, Request, Response
+from fastapi import HTTPException, Query, Request, Response
 
-from ripstop.client import ApprovalInfo, Client
+from ripstop.client import ApprovalInfo, Client, reviews
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
-from ripstop.journal.reads import console
-from ripstop.kernel.states import RunStatus
+from ripstop.kernel.decisions import same_person
 from ripstop.notices import links
 from ripstop.web import actions
 from ripstop.web.access import journal_of
-from ripstop.web.console import cards, fields
-from ripstop.web.console.doubts import list_doubts
+from ripstop.web.console import calls, cards, fields
 from ripstop.web.console.login import Form, Viewer, ViewersClient, ViewersForm, check_origin, proof_of
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
+from ripstop.web.console.waiting import Place, ViewersPlace
 
-_PAGE, _MOST_DOUBTS = 20, 5
+Origin = Annotated[str, Query(alias="from")]
 
 router = new_router()
 
 
-@router.get("/")
-def inbox_page(request: Request, viewer: Viewer, client: ViewersClient, after: str = "", done: str = "") -> Response:
-    journal = journal_of(request)
-    approvals = client.approvals(roles=viewer.roles, after=after or None, limit=_PAGE + 1)
-    doubts = [] if after else list_doubts(journal, viewer, None, _MOST_DOUBTS + 1)
-    return page(
-        request,
-        "inbox",
-        cards=cards.cards(journal, approvals[:_PAGE], cards.IN_A_LIST),
-        doubts=doubts[:_MOST_DOUBTS],
-        more_doubts=len(doubts) > _MOST_DOUBTS,
-        stuck=console.run_counts(journal, client._connection.reader, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
-        after=after,
-        next=approvals[_PAGE - 1].id if len(approvals) > _PAGE else None,
-        done=actions.approval_for(client, viewer, done) if done else None,
-        now=time.time(),
-    )
+class Back(NamedTuple):
+    name: str
+    url: str
+
+
+class Visit(NamedTuple):
+    """Who has a decision's page open, at which address. A link's holder has no way `back`."""
+
+    client: Client
+    bearer: Bearer
+    approval: ApprovalInfo
+    address: str
+    back: Back | None
+
+
+class Refused(NamedTuple):
+    """Why a decision was not stored, with what was typed for it that the form no longer holds."""
+
+    why: str
+    fields: dict[str, str]
+    comment: str
 
 
 @router.get("/approvals/{id}")
-def approval_page(request: Request, id: str, viewer: Viewer, client: ViewersClient) -> Response:
-    approval = actions.approval_for(client, viewer, id)
-    return _alone(request, approval, Urls(request)(f"/approvals/{approval.id}"))
+def approval_page(
+    request: Request, id: str, viewer: Viewer, client: ViewersClient, place: ViewersPlace, origin: Origin = ""
+) -> Response:
+    return _page(request, _visit(request, id, viewer, client, place, origin))
 
 
 @router.post("/approvals/{id}")
-def decide(request: Request, id: str, viewer: Viewer, client: ViewersClient, form: ViewersForm) -> Response:
-    approval, url = actions.approval_for(client, viewer, id), Urls(request)
-    onward = url.run(approval.run) if form.get("from") == "run" else url("/", done=approval.id)
-    return _decide(request, client, viewer, approval, form, url(f"/approvals/{approval.id}")) or see(onward)
+def decide(
+    request: Request,
+    id: str,
+    viewer: Viewer,
+    client: ViewersClient,
+    place: ViewersPlace,
+    form: ViewersForm,
+    origin: Origin = "",
+) -> Response:
+    visit = _visit(request, id, viewer, client, place, origin)
+    in_inbox = Urls(request)("/", done=visit.approval.id, **place.query) + "#done"
+    return _decide(request, visit, form) or see(visit.address if origin == "run" else in_inbox)
 
 
 @router.get("/decide/{token}")
 def link_page(request: Request, token: str) -> Response:
-    _, _, approval = _follow(request, token)
-    return _alone(request, approval, Urls(request)(f"/decide/{token}"))
+    return _page(request, _follow(request, token))
 
 
 @router.post("/decide/{token}")
 def decide_by_link(request: Request, token: str, form: Form) -> Response:
-    client, bearer, approval = _follow(request, token)
+    visit = _follow(request, token)
     check_origin(request, form, token)
-    here = Urls(request)(f"/decide/{token}")
-    return _decide(request, client, bearer, approval, form, here) or see(here)
+    return _decide(request, visit, form) or see(visit.address)
 
 
-def _follow(request: Request, token: str) -> tuple[Client, Bearer, ApprovalInfo]:
+def _visit(request: Request, id: str, viewer: Bearer, client: Client, place: Place, origin: str) -> Visit:
+    approval, url = actions.approval_for(client, viewer, id), Urls(request)
+    if origin == "run":
+        query, back = {"from": origin}, Back(approval.run, url.run(approval.run))
+    else:
+        query, back = place.query, Back("Inbox", url("/", **place.query) + f"#{approval.id}")
+    return Visit(client, viewer, approval, url(f"/approvals/{approval.id}", **query), back)
+
+
+def _follow(request: Request, token: str) -> Visit:
     """A notice's link lets its holder decide that one approval without the role."""
     settings = request.app.state.settings
     try:
@@ -78,36 +101,63 @@ def _follow(request: Request, token: str) -> tuple[Client, Bearer, ApprovalInfo]
         raise NotFound(str(error)) from None
     request.state.csrf = proof_of(token)
     client, bearer = Client.from_settings(settings), Bearer(link.by, None, None, "decide")
-    return client, bearer, actions.approval_for(client, bearer, link.approval)
+    approval = actions.approval_for(client, bearer, link.approval)
+    return Visit(client, bearer, approval, Urls(request)(f"/decide/{token}"), None)
 
 
-def _decide(
-    request: Request, client: Client, bearer: Bearer, approval: ApprovalInfo, form: dict[str, str], action: str
-) -> Response | None:
+def _decide(request: Request, visit: Visit, form: dict[str, str]) -> Response | None:
     """Gives a page only if the decision is refused. That page keeps what was typed."""
+    client, bearer, approval, _, back = visit
     verdict: Any = form.get("decision")
     if verdict not in ("approve", "reject", "answer"):
         raise HTTPException(422, "Choose to approve, reject or answer.")
-    edit = value = None
+    id, revision, edit, value = approval.id, form.get("revision", ""), None, None
     try:
         if verdict == "approve" and approval.kind == "approval":
-            edit = fields.edit_from(fields.for_edit(approval.schema, approval.arguments, approval.id), form)
+            # An old page is refused by its revision. Read against what was asked, it may prove a harmless repeat.
+            shown = approval.arguments if revision == approval.revision else approval.asked
+            edit = fields.edit_from(fields.for_edit(approval.schema, shown, id), form)
         elif verdict == "answer":
-            value = fields.answer_from(approval.schema or {}, form, approval.id)
-        comment = fields.comment_from(form, approval.id)
-        actions.decide(client, bearer, approval.id, verdict, edit=edit, value=value, comment=comment)
+            value = fields.answer_from(approval.schema or {}, form, id)
+        comment = fields.comment_from(form, id)
+        actions.decide(
+            client, bearer, id, verdict, edit=edit, value=value, comment=comment, revision=revision, anonymous=not back
+        )
+        now = reviews.after_review(lambda: client.approval(id), lambda it: it.in_review)
+        if now.problem and not any(same_person(bearer.name, name) for name in now.approved_by):
+            raise InvalidValue(now.problem)
     except (InvalidValue, Conflict, Expired) as error:
-        return _alone(request, client.approval(approval.id), action, form, error)
+        return _page(request, visit, form, error)
     return None
 
 
-def _alone(
-    request: Request,
-    approval: ApprovalInfo,
-    action: str,
-    typed: dict[str, str] | None = None,
-    error: Exception | None = None,
+def _page(
+    request: Request, visit: Visit, form: dict[str, str] | None = None, error: Exception | None = None
 ) -> Response:
-    (card,) = cards.cards(journal_of(request), [approval], cards.ALONE)
-    status = (error and status_of(error)) or 200
-    return page(request, "approval", status, card=card, action=action, typed=typed or {}, error=error, now=time.time())
+    journal, now, id = journal_of(request), time.time(), visit.approval.id
+    if not (found := calls.read(journal, visit.bearer, [id])):
+        raise NotFound(f"There is no approval {id!r}.")
+    call, typed, refused = found[0], form or {}, None
+    card = cards.of(journal, call.approval)
+    if call.is_open(now) and not call.barred:
+        try:
+            actions.decidable(visit.client, visit.bearer, id)  # it knows more reasons than a list does
+        except HTTPException as refusal:
+            call = replace(call, barred=refusal.detail)
+    if error and call.is_open(now) and typed.get("revision") == call.approval.revision and not call.has_approved:
+        refused = Refused(str(error), {}, "")
+    elif error:  # what was typed for another call must not go into this one's form
+        lost = {it.label: typed[it.id] for each in card.fields for it in each.controls if it.is_changed(typed)}
+        refused, typed = Refused(str(error), lost, fields.comment_from(typed, id)), {}
+    return page(
+        request,
+        "approval",
+        (error and status_of(error)) or 200,
+        call=call,
+        card=card,
+        action=visit.address,
+        back=visit.back,
+        typed=typed,
+        refused=refused,
+        now=now,
+    )

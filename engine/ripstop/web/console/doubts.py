@@ -53,12 +53,8 @@ def _card(run: str, step: str, attempt: int) -> str:
     return "doubt-" + hashlib.sha256(repr((run, step, attempt)).encode()).hexdigest()[:16]
 
 
-def list_doubts(journal: Journal, viewer: Bearer, run: str | None, limit: int) -> list[Doubt]:
-    """Those of a run, or else all that the viewer may resolve."""
-    if run is None and viewer.scope != "all":
-        return []
-    roles = None if run is not None or viewer.roles is None else list(viewer.roles)
-    steps = console.doubts(journal, viewer.tenant, roles, run, limit)
+def list_doubts(journal: Journal, run: str, limit: int) -> list[Doubt]:
+    steps = console.doubts(journal, run, limit)
     now = views.now(journal) if steps else 0.0
     return [Doubt.of(step, now) for step in steps]
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from datetime import UTC, datetime
 from decimal import Decimal
 from itertools import groupby
@@ -14,6 +15,7 @@ from ripstop.client import DoubtInfo
 from ripstop.client.info import describe_doubt
 
 _TIME = "{time}"
+_FOREMOST = 5
 _UNUSUAL = re.compile(r"[^ -~\n\t]+")
 
 
@@ -38,10 +40,26 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
 
 
+def _is_bare(value: Any) -> bool:
+    """Text needs no quotes, unless it would then pass for another value or hide the space around it."""
+    plain = isinstance(value, str) and value == value.strip() and value not in ("", "true", "false", "null")
+    return plain and value[0] not in '"[{'
+
+
 def data(value: Any, most: int | None = None) -> Markup:
-    """A JSON value. Text is bare, unless it would then pass for another value or hide the space around it."""
-    bare = isinstance(value, str) and value == value.strip() and value not in ("", "true", "false", "null")
-    return text(value if bare and value[0] not in '"[{' else as_json(value), most)
+    """A JSON value."""
+    return text(value if _is_bare(value) else as_json(value), most)
+
+
+def inline(value: Any, most: int | None = None) -> Markup:
+    """A JSON value with no line break, so that it cannot begin a line of its own."""
+    bare = _is_bare(value) and "\n" not in value and "\t" not in value
+    return text(value if bare else json.dumps(value, ensure_ascii=False), most)
+
+
+def foremost(arguments: dict[str, Any], amounts: Collection[str]) -> dict[str, Any]:
+    """The arguments that a row has room for: the first few, and every amount."""
+    return {name: value for n, (name, value) in enumerate(arguments.items()) if n < _FOREMOST or name in amounts}
 
 
 def brief(value: Any, most: int = 400) -> Markup:
@@ -71,9 +89,11 @@ def span(seconds: float) -> str:
     return " ".join(f"{count} {unit}" for count, unit in pairs if count)
 
 
-def when(moment: float | datetime) -> Markup:
+def when(moment: float | str | datetime) -> Markup:
     """In UTC. The script rewrites it as the reader's time."""
-    if not isinstance(moment, datetime):
+    if isinstance(moment, str):
+        moment = datetime.fromisoformat(moment)
+    elif not isinstance(moment, datetime):
         moment = datetime.fromtimestamp(moment, UTC)
     return Markup('<time datetime="%s">%s</time>') % (moment.isoformat(), f"{moment:%Y-%m-%d %H:%M} UTC")
 
@@ -96,4 +116,7 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-FILTERS = {each.__name__: each for each in (text, data, brief, hides, span, when, explained, dollars, words, counted)}
+FILTERS = {
+    each.__name__: each
+    for each in (text, visible, data, inline, foremost, brief, hides, span, when, explained, dollars, words, counted)
+}

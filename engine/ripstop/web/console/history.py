@@ -6,6 +6,7 @@ from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import console
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
+from ripstop.web.console.filters import counted
 
 MOST = 50
 _ATTEMPTS = {"unknown": "had an unknown outcome", "not_started": "did not start"}
@@ -34,7 +35,17 @@ def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
             return f"Attempt {data['attempt']} {outcome}", error_line(codec.dumps(data["error"]))
         case "decision":
             edit = f" with the edit {codec.dumps(data['edit'])}" if data.get("edit") else ""
-            return f"{data['by']} {_VERDICTS[data['decision']]}{edit}", data["comment"]
+            needed = f", as one of {data['approvers']}" if (data.get("approvers") or 1) > 1 else ""
+            voids = f", which voided the approval of {' and '.join(data['voids'])}" if data.get("voids") else ""
+            return f"{data['by']} {_VERDICTS[data['decision']]}{needed}{edit}{voids}", data["comment"]
+        case "recount" if data["approvers"] is None:
+            return "Its rule failed to say how many must approve", None
+        case "recount":
+            return f"Its rule was asked again, and needs {counted(data['approvers'], 'approver')}", None
+        case "reminder":
+            return "A reminder was due", None
+        case "escalation":
+            return f"It was escalated to the role {data['role']}", None
         case "resolution":
             return f"{data['by']} found that {_RESOLUTIONS[data['resolution']]}", data["comment"]
         case "operation" if data["operation"] in _RESTORES:
@@ -53,7 +64,7 @@ def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
         case "reused":
             return f"Its business key was used by {data['step']} of {data['run']}", None
         case "bad_edit":
-            return "The step refused the edit", data["problem"]
+            return f"The code refused the {data.get('of', 'edit')}", data["problem"]
         case "signal_returned":
             return "The workflow did not look at its signal, so that went back", None
         case "signal_set_aside":

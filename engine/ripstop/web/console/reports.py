@@ -7,6 +7,7 @@ from statistics import median
 from fastapi import Request, Response
 
 from ripstop.autonomy.evidence import agreement, figure
+from ripstop.journal.lifecycle.approvals import is_open
 from ripstop.journal.reads import console
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
@@ -33,7 +34,7 @@ class Gate:
 
     def count(self, call: StepRow) -> None:
         decision = codec.loads(call.decision) or {}
-        if call.status == StepStatus.HELD:
+        if is_open(call):
             self.open += 1
         elif call.status == StepStatus.EXPIRED:
             self.expired += 1

@@ -13,12 +13,12 @@ from ripstop.journal.reads import console, views
 from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
-from ripstop.web.console import cards, history, timeline
+from ripstop.web.console import calls, history, timeline
 from ripstop.web.console.doubts import list_doubts
 from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
-_PAGE, _MOST_CARDS = 50, 10
+_PAGE, _MOST_ROWS = 50, 10
 _OPEN = [status.value for status in RunStatus if status not in ENDED]  # ended runs are too many to count
 
 router = new_router()
@@ -93,7 +93,7 @@ def _run(
 ) -> Response:
     connection, now = Connection(request.app.state.settings, viewer.tenant), time.time()
     journal, row = connection.journal, connection.run(run.id)
-    doubts = list_doubts(journal, viewer, run.id, _MOST_CARDS)
+    doubts = list_doubts(journal, run.id, _MOST_ROWS)
     return page(
         request,
         "run",
@@ -104,11 +104,11 @@ def _run(
         timeline=timeline.of(journal, row, first, now),
         stretch=timeline.STRETCH,
         first=first,
-        cards=cards.cards(journal, client.approvals(run.id, limit=_MOST_CARDS), 0),
+        calls=calls.read(journal, viewer, [each.id for each in client.approvals(run.id, limit=_MOST_ROWS)]),
         doubts=[(doubt, actions.refusal(viewer, "resolve", run, doubt.step.key)) for doubt in doubts],
         history=history.of(journal, run.id),
-        children=client.runs(parent=run.id, limit=_MOST_CARDS + 1),
-        most_children=_MOST_CARDS,
+        children=client.runs(parent=run.id, limit=_MOST_ROWS + 1),
+        most_rows=_MOST_ROWS,
         may_cancel=row.ended_at is None and not actions.refusal(viewer, "cancel", run),
         may_resume=row.status == RunStatus.STUCK and not actions.refusal(viewer, "resume", run),
         flower=_in_flower(request, viewer, run.id),

@@ -1,0 +1,139 @@
+"""Counts, filters and pages all that waits for a viewer's roles."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
+from typing import Annotated, Any, cast
+
+from fastapi import Depends
+
+from ripstop.journal.api_tokens import Bearer
+from ripstop.journal.db.transactions import Journal
+from ripstop.journal.reads import inbox
+from ripstop.journal.reads.inbox import Waiting
+from ripstop.journal.tables import RunRow
+from ripstop.kernel import codec
+from ripstop.kernel.decisions import same_person
+from ripstop.kernel.records import Kind
+from ripstop.web import actions
+
+PAGE, MOST = 100, 25_000
+_KINDS: dict[str, str] = {Kind.QUESTION: "question", Kind.BUDGET: "top-up"}
+# What each filter compares.
+_FACETS: dict[str, Callable[[Waiting], str | None]] = {
+    "kind": lambda step: _KINDS.get(step.kind, "approval") if step.approval_id else "in doubt",
+    "tool": lambda step: None if step.kind in _KINDS else step.name,
+    "workflow": attrgetter("workflow"),
+    "role": lambda step: step.escalated_to or step.role,
+    "tenant": attrgetter("tenant"),
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where someone is in the inbox. Every page that they open from it has this in its query, to lead them back.
+
+    `others` asks for what their roles cover but they cannot decide, in place of what they can.
+    """
+
+    q: str = ""
+    kind: str = ""
+    tool: str = ""
+    workflow: str = ""
+    role: str = ""
+    tenant: str = ""
+    run: str = ""
+    others: bool = False
+    page: int = 1
+
+    @property
+    def filters(self) -> dict[str, str]:
+        return {name: value for name in ("q", "run", *_FACETS) if (value := getattr(self, name))}
+
+    @property
+    def query(self) -> dict[str, Any]:
+        return self.filters | {"others": 1 if self.others else None, "page": self.page if self.page > 1 else None}
+
+
+ViewersPlace = Annotated[Place, Depends()]
+
+
+@dataclass(frozen=True)
+class Found:
+    """`facets` counts the choices of each filter, under the other filters. `unread` counts the steps past `MOST`."""
+
+    for_viewer: int
+    for_others: int
+    unread: int
+    facets: dict[str, dict[str, int]]
+    matches: int
+    page: int
+    pages: int
+    skipped: int
+    shown: list[Waiting]
+
+
+def find(journal: Journal, viewer: Bearer, place: Place) -> Found:
+    roles, words = None if viewer.roles is None else list(viewer.roles), place.q.casefold().split()
+    steps = inbox.waiting(journal, viewer.tenant, roles, bool(words), MOST)
+    unread = max(inbox.count(journal, viewer.tenant, roles) - MOST, 0) if len(steps) == MOST else 0
+    if viewer.scope != "all":  # only such a token resolves
+        steps = [step for step in steps if step.approval_id]
+    own, others = _divide(viewer, steps)
+
+    steps = others if place.others else own
+    if place.run:
+        steps = [step for step in steps if place.run in (step.run_id, step.parent_id)]
+    if words:
+        steps = _search(steps, words)
+    chosen = {name: value for name, value in place.filters.items() if name in _FACETS}
+    facets = {name: _choices(steps, name, chosen) for name in _FACETS}
+    steps = sorted(_having(steps, chosen), key=lambda step: (step.approval_id is not None, step[:3]))
+
+    pages = max(math.ceil(len(steps) / PAGE), 1)
+    page = min(max(place.page, 1), pages)
+    skipped = (page - 1) * PAGE
+    return Found(len(own), len(others), unread, facets, len(steps), page, pages, skipped, steps[skipped:][:PAGE])
+
+
+def _divide(viewer: Bearer, steps: list[Waiting]) -> tuple[list[Waiting], list[Waiting]]:
+    """What the viewer may decide, and what waits for someone else: their own runs, and what they have approved."""
+    own: list[Waiting] = []
+    others: list[Waiting] = []
+    for step in steps:
+        approvals = codec.loads(step.tally)["approvals"] if step.tally and step.approval_id else ()
+        is_theirs = (step.started_by or step.user_id) and actions.is_own(viewer, cast(RunRow, step))
+        (others if is_theirs or any(same_person(viewer.name, it["by"]) for it in approvals) else own).append(step)
+    return own, others
+
+
+def _having(steps: list[Waiting], chosen: dict[str, str]) -> list[Waiting]:
+    for name, value in chosen.items():
+        steps = [step for step in steps if _FACETS[name](step) == value]
+    return steps
+
+
+def _choices(steps: list[Waiting], name: str, chosen: dict[str, str]) -> dict[str, int]:
+    counts = Counter(map(_FACETS[name], _having(steps, {other: chosen[other] for other in chosen if other != name})))
+    return {choice: counts[choice] for choice in sorted(filter(None, {*counts, chosen.get(name)}))}
+
+
+def _search(steps: list[Waiting], words: list[str]) -> list[Waiting]:
+    """Those that have every word. It looks in the stored JSON, so the words are escaped as they would be there."""
+    words = [codec.dumps(word)[1:-1] for word in words]
+
+    @cache
+    def wording(request: str | None) -> str:
+        terms = codec.loads(request) or {}
+        return codec.dumps([terms.get("summary") or "", terms.get("question") or ""])
+
+    def has_all(step: Waiting) -> bool:
+        edit = codec.dumps(codec.loads(step.tally)["edit"]) if step.tally else ""
+        arguments = codec.lines_of(step.input)[0]
+        text = f"{step.run_id} {step.parent_id or ''} {step.name} {arguments} {edit} {wording(step.request)}".casefold()
+        return all(word in text for word in words)
+
+    return list(filter(has_all, steps))
