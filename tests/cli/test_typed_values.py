@@ -170,11 +170,11 @@ def test_what_a_program_sends_is_exact(value):
 def test_what_a_form_showed_may_be_sent_back():
     schema = signature_of(list[Invoice]).schema(["value"])
     (field,) = fields.for_edit(schema, {"value": [{"total": "1.200", "dueOn": None}]}, "a")
-    assert fields.edit_from([field], {field.id: field.text}) is None
-    edit = fields.edit_from([field], {field.id: field.text.replace("null", '"2030-01-31"')})
+    assert fields.edit_from([field], {field.control.id: field.control.text}) is None
+    edit = fields.edit_from([field], {field.control.id: field.control.text.replace("null", '"2030-01-31"')})
     assert fit(edit, schema, "The edit") == {"value": [{"total": "1.200", "dueOn": "2030-01-31"}]}
     with pytest.raises(InvalidValue, match="two ways"):
-        fields.edit_from([field], {field.id: field.text.replace("1.200", "1.300")})
+        fields.edit_from([field], {field.control.id: field.control.text.replace("1.200", "1.300")})
 
 
 @pytest.mark.parametrize("read", [read_for_worker, read_untyped])

@@ -8,7 +8,6 @@ from fastapi import HTTPException, Request, Response
 
 from ripstop.client import DoubtInfo, Run, reviews
 from ripstop.errors import Conflict, InvalidValue, NotFound
-from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.steps import is_unknown
 from ripstop.journal.lifecycle.unknown_outcomes import first_error

@@ -23,7 +23,6 @@ class Field:
     `kept` is what it gives if nobody touches it, and is NOTHING where the type's own default applies.
     """
 
-    id: str
     name: str
     label: str
     description: str
@@ -33,10 +32,6 @@ class Field:
     shown: Any
     control: Control | None = None
     members: Sequence["Field"] = ()
-
-    @property
-    def text(self) -> str:
-        return self.control.text if self.control else ""
 
     @property
     def is_optional(self) -> bool:
@@ -152,7 +147,7 @@ def _field(
     has_default = value is NOTHING and not required and isinstance(schema, dict)
     shown = schema.get("default", NOTHING) if has_default else value
     nullable = any(each.get("type") == "null" for each in alternatives_of(schema, root))
-    about = (id, name, label, description_of(schema), required, nullable, value, shown)
+    about = (name, label, description_of(schema), required, nullable, value, shown)
     if depth < _DEEPEST and (record := _record(schema, root, shown)):
         given = shown if isinstance(shown, dict) else {}
         members = [
