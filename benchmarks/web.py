@@ -41,7 +41,9 @@ BEARERS = {
     "one tenant": (EVERY_ROLE, "tenant-7"),
     "one role and tenant": (["role-3"], "tenant-7"),
 }
+DECIDERS = {f"{name}, deciding only": BEARERS[name] for name in ("all", "one role", "an idle role")}
 PAGES = [
+    *((bearer, path) for path in ("/api/runs", "/runs", "/runs?status=succeeded") for bearer in DECIDERS),
     *((bearer, path) for path in ("/api/approvals", "/") for bearer in BEARERS),
     *(("all", path) for path in ("/?role=role-3", "/?page=100", "/?q=paused-77", "/?q=nothing")),
     *(
@@ -66,7 +68,7 @@ PAGES = [
 
 
 def seed(database_url: str, runs: int) -> dict[str, str]:
-    """Gives a token for each of BEARERS."""
+    """Gives a token for each of BEARERS and DECIDERS."""
     app = App(database_url, "")
 
     summary = "Refund {amount} for order {order}"
@@ -90,7 +92,8 @@ def seed(database_url: str, runs: int) -> dict[str, str]:
         database.execute(_SPREAD)
     seeding.settle(database_url)
     journal = Connection(app.settings, None).journal
-    return {name: api_tokens.create(journal, name, roles, tenant) for name, (roles, tenant) in BEARERS.items()}
+    deciding = {name: api_tokens.create(journal, name, *rights, scope="decide") for name, rights in DECIDERS.items()}
+    return deciding | {name: api_tokens.create(journal, name, *rights) for name, rights in BEARERS.items()}
 
 
 @contextmanager

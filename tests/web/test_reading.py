@@ -2,7 +2,8 @@
 
 import re
 import time
-from urllib.parse import quote
+from itertools import product
+from urllib.parse import quote, urlencode
 
 import pytest
 from fastapi.routing import iter_route_contexts
@@ -120,35 +121,41 @@ def query_names(dependant):
         yield from query_names(inner)
 
 
-def answers(http, probes):
-    """What every route says, with each probe in its path and in each of its query's parameters."""
-    csrf, found = re.search(r'name="csrf" value="(\w+)"', http.get("/").text)[1], {}
-    for route in iter_route_contexts(http.app.routes):
-        names, template = set(query_names(route.dependant)), route.path_format
-        always = {"follow": "false"} if "follow" in names else {}
-        asked = {(re.sub(r"\{\w+\}", quote(probe, safe=""), template), None, None) for probe in probes}
-        asked |= {(re.sub(r"\{\w+\}", "lead", template), name, it) for name in names - {"follow"} for it in probes}
-        for method in route.methods:
-            for path, name, probe in asked:
-                is_api = path.startswith("/api")
-                body = {} if method == "GET" else {"json": {}} if is_api else {"data": {"csrf": csrf}}
-                response = http.request(method, path, params=always | ({name: probe} if name else {}), **body)
-                text = re.sub(r'(?<="status_changed", "time": )"[^"]*"', "now", response.text)
-                found[method, template, path, name, probe] = response.status_code, text
-    return found
+def requests(route, probes):
+    """Paths and queries, with each probe in the path and in each parameter, alone and beside a step's key."""
+    names = set(query_names(route.dependant))
+    plain = {"follow": "false"} if "follow" in names else {}
+    bases = [plain, *[plain | {"step": "salary#1"}] * ("step" in names)]
+    for probe, base in product(probes, bases):
+        yield re.sub(r"\{\w+\}", quote(probe, safe=""), route.path_format), urlencode(base)
+        for name in names - base.keys():
+            yield re.sub(r"\{\w+\}", "lead", route.path_format), urlencode(base | {name: probe})
+
+
+def answers(app, probes):
+    with caller(app) as http:
+        csrf, found = re.search(r'name="csrf" value="(\w+)"', http.get("/").text)[1], {}
+        for route in iter_route_contexts(http.app.routes):
+            for method, (path, query) in product(route.methods, set(requests(route, probes))):
+                body = {} if method == "GET" else {"json": {}} if path.startswith("/api") else {"data": {"csrf": csrf}}
+                found[method, path, query] = http.request(method, f"{path}?{query}", **body)
+        for probe in probes:  # the one form that names what it reads
+            form = {"csrf": csrf, "review": "approve_selected", f"pick.{probe}": ""}
+            found["POST", "/selection", probe] = http.post("/selection", data=form)
+    now = re.compile(r'(?<="status_changed", "time": )"[^"]*"')
+    return {asked: (answer.status_code, now.sub("now", answer.text)) for asked, answer in found.items()}
 
 
 def test_no_route_tells_whether_the_other_runs_exist(app, monkeypatch):
     """A new route is covered as it is: its answers must not change when those runs are removed."""
     (approval,) = app.client().approvals("payroll")
     mine = [app.client().approvals(id)[0].id for id in ("refund", child_of(app, "batch"))]
-    probes = ["payroll", "batch", "lead", "wages", "team=payroll", approval.id, *mine]
+    probes = ["payroll", "batch", "lead", child_of(app, "batch"), "wages", "team=payroll", approval.id, *mine]
     probes += ["salary:DE01", "salary:DE02", "refund:small", "stuck"]
     monkeypatch.setattr(views, "now", lambda journal: 2e9)
     monkeypatch.setattr(time, "time", lambda: 2e9)
     monkeypatch.setattr(limits, "REQUESTS", parse("100000 per second"))
-    http = caller(app)
-    before = answers(http, probes)
+    before = answers(app, probes)
     assert [asked for asked, (_, text) in before.items() if "DE0" in text and "DE0" not in str(asked)] == []
     assert "DE01" in caller(app, "all").get("/api/runs/payroll").text
     others = f"IN {(*OTHERS, child_of(app, 'lead'))}"
@@ -158,7 +165,7 @@ def test_no_route_tells_whether_the_other_runs_exist(app, monkeypatch):
         f"DELETE FROM ripstop_runs WHERE id {others}",
         "DELETE FROM ripstop_releases",
     )
-    after = answers(http, probes)
+    after = answers(app, probes)
     assert {asked: answer for asked, answer in before.items() if answer != after[asked]} == {}
     assert {status for status, _ in after.values()} >= {200, 403, 404} and len(after) > 300
 

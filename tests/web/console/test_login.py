@@ -128,3 +128,19 @@ def test_a_link_shows_one_decision_and_opening_it_decides_nothing(console):
     assert visit(link[:-6]).status == 404
     assert "Rejected by link:finance" in page.press("reject").text
     assert not visit(link).offers("approve") and visit("/").status == 401
+
+
+def test_nobody_decides_or_resolves_in_their_own_run(console):
+    held = console.harness.start(shop.payout, id="held", by="Ana", user="bo")
+    unsure = console.harness.start(shop.transfer, id="unsure", by="Ana", user="bo")
+    doubt = "/resolve?run=unsure&step=wire%231"
+    for name, cause in (("ana", "ana started this run"), ("bo", "bo is the user")):
+        visit = console.logged_in(name)
+        assert "Started by Ana User bo" in visit("/runs/held").text
+        for path, button in ((f"/approvals/{held.steps()[0].approval}", "approve"), (doubt, "retry")):
+            page, anothers = visit(path), console.logged_in("cy")(path)
+            assert cause in page.text and not page.offers(button)
+            anothers.http = page.http
+            refused = anothers.press(button, {"csrf": page.forms[0]["fields"]["csrf"]})
+            assert refused.status == 403 and cause in refused.text
+    assert (held.status(), unsure.status()) == ("paused", "in_doubt")

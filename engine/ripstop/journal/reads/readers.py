@@ -21,9 +21,9 @@ class Reader(NamedTuple):
         if self.tenant is not None:
             conditions.append("ripstop_runs.tenant = :reader_tenant")
         if self.roles is not None:
-            conditions.append(
-                f"EXISTS (SELECT 1 FROM ripstop_steps AS asked WHERE asked.run_id = ripstop_runs.id AND {HAS_SAY})"
-            )
+            # IS TRUE has PostgreSQL hash the reader's runs once. As a join, a page that few fill reads all runs' steps.
+            asked = f"SELECT 1 FROM ripstop_steps AS asked WHERE asked.run_id = ripstop_runs.id AND {HAS_SAY}"
+            conditions.append(f"EXISTS ({asked}) IS TRUE")
         return " AND ".join(conditions) or "TRUE"
 
     @property

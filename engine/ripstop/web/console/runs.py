@@ -1,6 +1,7 @@
 """The list of runs, and the pages of one run and one step."""
 
 import time
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import HTTPException, Query, Request, Response
@@ -10,6 +11,7 @@ from ripstop.client.connection import Connection
 from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.reads import console, views
+from ripstop.journal.reads.readers import OPERATOR
 from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
@@ -91,7 +93,7 @@ def _run(
     first: int | None,
     error: Exception | None = None,
 ) -> Response:
-    connection, now = Connection(request.app.state.settings, viewer.tenant), time.time()
+    connection, now = client._connection, time.time()
     journal, row = connection.journal, connection.run(run.id)
     doubts = list_doubts(journal, run.id, _MOST_ROWS)
     return page(
@@ -111,7 +113,8 @@ def _run(
         most_rows=_MOST_ROWS,
         may_cancel=row.ended_at is None and not actions.refusal(viewer, "cancel", run),
         may_resume=row.status == RunStatus.STUCK and not actions.refusal(viewer, "resume", run),
-        flower=_in_flower(request, viewer, run.id),
+        flower=_in_flower(request, connection, run.id),
+        can_open=partial(_can_open, connection),
         error=error,
         now=now,
     )
@@ -123,12 +126,18 @@ def _step(request: Request, run: Run[Any], key: str) -> Response:
     if row is None:
         raise NotFound(f"Run {run.id} has no step {key!r:.200}.")
     step = StepInfo.of(row, views.now(journal))
-    return page(request, "step", run=run.id, step=step, history=history.of(journal, run.id, key))
+    can_open = partial(_can_open, run._connection)
+    return page(request, "step", run=run.id, step=step, history=history.of(journal, run.id, key), can_open=can_open)
 
 
-def _in_flower(request: Request, viewer: Bearer, run: str) -> str | None:
-    """Flower lists every tenant's runs, so a viewer who has a tenant gets no link to it."""
+def _can_open(connection: Connection, run: str) -> bool:
+    """A related run may be pruned, or not the viewer's to read. Its id is then no link."""
+    return views.run(connection.journal, run, connection.reader) is not None
+
+
+def _in_flower(request: Request, connection: Connection, run: str) -> str | None:
+    """Flower lists every run, so a viewer who reads only some gets no link to it."""
     from ripstop_workers.events import run_row_id
 
     flower = request.app.state.flower_url
-    return f"{flower.rstrip('/')}/task/{run_row_id(run)}" if flower and viewer.tenant is None else None
+    return f"{flower.rstrip('/')}/task/{run_row_id(run)}" if flower and connection.reader == OPERATOR else None
