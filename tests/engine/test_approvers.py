@@ -119,7 +119,7 @@ def test_an_edit_voids_earlier_approvals_and_binds_later_ones(app, client, desk,
         for decide in (client.approve, client.reject):
             with pytest.raises(Conflict, match="was edited by bob since you saw it"):
                 decide(seen.id, by="ann", revision=seen.revision)
-        client.approve(seen.id, by="ann", edit={"amount": "1200"}, revision=edited.revision)  # this changes nothing
+        client.approve(seen.id, by="ann", edit={"amount": "1200.00"}, revision=edited.revision)  # this changes nothing
         assert run.result(30) == ["paid 1200", ["bob", "ann"]]
     assert desk.paid == [(1200, "March", ["bob", "ann"])]
 
@@ -146,12 +146,42 @@ def test_people_may_decide_while_an_edit_waits_for_a_worker(app, client, desk):
         assert run.result(30) == ["paid 5000", ["ann", "bob"]]
 
 
+def test_the_approver_who_settles_a_call_after_two_edits_may_repeat_it(app, client, desk):
+    run, approval = desk("1500")
+    client.approve(approval.id, by="ann", edit={"memo": "March"})
+    client.approve(approval.id, by="bob", edit={"amount": "300"})
+    with app.worker():
+        run.result(30)
+    client.approve(approval.id, by="bob", edit={"amount": "300"})
+    assert desk.paid == [(300, "March", ["bob"])]
+
+
+@pytest.mark.parametrize(("before", "after"), [(by_amount, 1), (2, 1), (2, lambda: 1)])
+def test_a_deploy_and_an_edit_do_not_spare_an_approver(new_app, before, after):
+    def deployed(approvers):
+        app = new_app()
+        pay = app.step(name="pay", approval=Approval(approvers=approvers, editable="memo"))(lambda amount, memo: None)
+
+        @app.workflow
+        async def main(ctx):
+            await ctx.step(pay, 1500, "")
+
+        return app
+
+    with (app := deployed(before)).worker():
+        (client := app.client()).start("main")
+        (approval,) = open_approvals(client, 1)
+    with deployed(after).worker():
+        client.approve(approval.id, by="ann", edit={"memo": "March"})
+        assert (reviewed(client, approval.id).approvers, client.approval(approval.id).open) == (2, True)
+
+
 def test_the_count_for_one_edit_does_not_pass_the_next(app, client, desk):
     (run, approval), journal = desk("500"), client._connection.journal
     client.approve(approval.id, by="ann", edit={"amount": "300"})
     (lowered,) = reviews.waiting(journal, run.id)
     client.approve(approval.id, by="ann", edit={"amount": "5000"})
-    reviews.store(journal, run.id, [(lowered, Review(approvers=1))])
+    reviews.store(journal, run.id, [(lowered, Review(approvers=1, is_counted=True))])
     with app.worker():
         assert (reviewed(client, approval.id).approvers, desk.paid) == (2, [])
 

@@ -1,11 +1,10 @@
 """What a person gives, and only the user's own types can refuse, never fails a run."""
 
-from datetime import date
 from decimal import Decimal
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
+from pydantic import AfterValidator, AwareDatetime, BaseModel, StringConstraints, WithJsonSchema
 
 from ripstop import Approval, Conflict, InvalidValue
 from ripstop.kernel.shapes import Shape
@@ -22,25 +21,26 @@ def is_receipt(text):
 Receipt = Annotated[str, AfterValidator(is_receipt)]
 
 
-class Choice(BaseModel):
-    carrier: Literal["post", "courier"]
-    days: Annotated[int, Field(gt=0)] | None = None
-    prices: list[Decimal]
+def no_odd_thousands(amount):
+    return amount + 1000 if amount // 1000 % 2 else amount
+
+
+class Transfer(BaseModel):
+    amount: Annotated[Decimal, AfterValidator(no_odd_thousands)]
+    currency: str = "EUR"
 
 
 @pytest.mark.parametrize(
-    ("type", "exceeds"),
+    ("type", "is_bare"),
     [
-        *((each, False) for each in (str, int, bool, Decimal, Choice, None, list[str])),
-        *(
-            (each, True)
-            for each in (Receipt, AwareDatetime, list[Receipt], Annotated[Decimal, Field(decimal_places=2)])
-        ),
-        (Annotated[date, Field(gt=date(2030, 1, 1))], True),
+        *((each, True) for each in (str, int, bool, Decimal, None, Literal["post", "courier"])),
+        *((each, False) for each in (Receipt, AwareDatetime, list[str], Transfer)),
+        (Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)], False),
+        (Annotated[int, WithJsonSchema({})], False),
     ],
 )
-def test_only_a_type_that_can_refuse_more_than_its_schema_needs_a_worker(type, exceeds):
-    assert Shape(type).declared.exceeds_schema is exceeds
+def test_only_a_bare_type_needs_no_worker(type, is_bare):
+    assert Shape(type).declared.is_bare is is_bare
 
 
 def test_an_answer_that_a_validator_refuses_opens_the_question_again(app, client):
@@ -113,3 +113,64 @@ def test_a_cancelled_run_still_hears_that_it_happened(app, client, in_doubt):
     with app.worker():
         wait_until(lambda: in_doubt.info().ended_at)
     assert (step_named(in_doubt, "pay#1").result, client.key("pay:81").state) == ("re_81", "done")
+
+
+@pytest.fixture
+def transfer(app, client):
+    """Starts a transfer of 8,000 yen that needs so many approvers. Gives its run and its approval's id."""
+
+    def start(approvers):
+        @app.step(approval=Approval(approvers=approvers, editable=["order", "receipt"]))
+        def send(order: Transfer, receipt: Receipt) -> str:
+            return f"{order.amount} {order.currency} {receipt}"
+
+        @app.workflow
+        async def main(ctx):
+            return await ctx.step(send, Transfer(amount=8000, currency="JPY"), "re_1")
+
+        with app.worker():
+            run = client.start(main)
+            return run, open_approvals(client, 1)[0].id
+
+    return start
+
+
+def reviewed(client, id):
+    return wait_until(lambda: not (approval := client.approval(id)).in_review and approval.open and approval)
+
+
+@pytest.mark.parametrize("approvers", [2, lambda: 2])
+def test_the_next_approver_must_have_seen_the_defaults_that_an_edit_brings(app, client, transfer, approvers):
+    run, id = transfer(approvers)
+    client.approve(id, by="ann", edit={"order": {"amount": "6000"}})
+    client.approve(id, by="bob")
+    with app.worker():
+        whole = reviewed(client, id)
+        assert (whole.arguments["order"], whole.approved_by) == ({"amount": "6000", "currency": "EUR"}, ["ann"])
+        client.approve(id, by="bob", revision=whole.revision)
+        assert run.result(30) == "6000 EUR re_1"
+
+
+@pytest.mark.parametrize("approvers", [1, 2])
+def test_a_validator_cannot_change_an_amount_inside_an_edit(app, client, transfer, approvers):
+    _, id = transfer(approvers)
+    client.approve(id, by="ann", edit={"order": {"amount": "1200", "currency": "JPY"}})
+    with app.worker():
+        again = reviewed(client, id)
+    assert "the code turns order" in again.problem
+    assert (again.arguments["order"]["amount"], again.approved_by) == ("8000", [])
+
+
+@pytest.mark.parametrize("approvers", [2, lambda: 2])
+def test_a_refused_edit_leaves_the_one_before_it(app, client, transfer, approvers):
+    run, id = transfer(approvers)
+    client.approve(id, by="ann", edit={"order": {"amount": "600", "currency": "JPY"}})
+    client.approve(id, by="bob", edit={"receipt": "2"})
+    with app.worker():
+        again = reviewed(client, id)
+        assert "a receipt begins with re_" in again.problem
+        assert (again.arguments["order"]["amount"], again.edited_by, again.approved_by) == ("600", "ann", [])
+        for _ in range(2):
+            client.approve(id, by="bob", edit={"receipt": "re_2"})
+        client.approve(id, by="ann")
+        assert run.result(30) == "600 JPY re_2"

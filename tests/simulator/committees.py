@@ -76,7 +76,8 @@ def one_rejection_ends_it(sim):
 @always
 def a_review_is_never_forgotten(sim):
     sql = """SELECT run_id, key FROM ripstop_steps JOIN ripstop_runs AS runs ON id = run_id
-             WHERE waits_for = 'review' AND (runs.due_at IS NULL OR NOT has_reviews) AND runs.status <> 'stuck'"""
+             WHERE (waits_for = 'review' OR ripstop_steps.status = 'held' AND tally LIKE '%"is_reviewed":false,"undo"%')
+               AND (runs.due_at IS NULL OR NOT has_reviews) AND runs.status <> 'stuck'"""
     for step in sim.database.rows(sql):
         yield f"{step.run_id} {step.key} waits for a review, and no worker will look"
 

@@ -329,13 +329,7 @@ GUARDS = {
     "each approver is another person": Guard(
         "kernel.decisions", ".casefold().split())", ".split())", QUORUM, "committee"
     ),
-    "an edit voids approvals": Guard(
-        "journal.lifecycle.approvals",
-        "tally.approvers = [], None",
-        "tally.approvers = tally.approvals, None",
-        QUORUM,
-        "committee",
-    ),
+    "an edit voids approvals": Guard("journal.lifecycle.approvals", "tally.void()", "pass", QUORUM, "committee"),
     "asking the rule again": Guard(
         "journal.lifecycle.approvals", "None if recounts else tally.approvers", "tally.approvers", QUORUM, "committee"
     ),

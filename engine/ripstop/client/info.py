@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
-from ripstop.journal.lifecycle import unknown_outcomes
+from ripstop.journal.lifecycle import reviews, unknown_outcomes
 from ripstop.journal.lifecycle.approvals import is_open
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.lifecycle.steps import is_unknown, policy_of
@@ -14,7 +14,7 @@ from ripstop.journal.lifecycle.tallies import Tally, revision_of
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec, decisions, summaries
 from ripstop.kernel.records import Kind, error_line
-from ripstop.kernel.states import StepStatus, Wait
+from ripstop.kernel.states import StepStatus
 from ripstop.kernel.workflows import OVERRIDES
 from ripstop.memory.tables import MemoryRow
 from ripstop.sessions.store import content_of
@@ -327,7 +327,7 @@ class ApprovalInfo(_Info):
             approved_by=[each["by"] for each in approvals],
             approvals=[_dated({part: each[part] for part in ("by", "comment", "at")}) for each in approvals],
             escalated_to=row.escalated_to,
-            in_review=row.waits_for == Wait.REVIEW and (is_question or row.decision is None),
+            in_review=reviews.is_awaited(row) and (is_question or row.decision is None),
         )
 
 

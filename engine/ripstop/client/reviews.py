@@ -22,7 +22,7 @@ def refused_result(step: StepRow) -> str | None:
     """Why the step is in doubt again, if that is because its type refused the result that a person gave."""
     if (error := codec.loads(step.error)) is None or error["type"] != "InvalidResult":
         return None
-    return str(error["message"].partition(" (in doubt after ")[0]).rstrip(".") + "."
+    return str(error["details"]["refusal"]).rstrip(".") + "."
 
 
 def after_review(look: Callable[[], T], is_in_review: Callable[[T], bool]) -> T:

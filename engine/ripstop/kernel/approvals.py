@@ -159,7 +159,7 @@ class Rule:
             recounts=callable(approval.approvers),
             summary=approval.summary,
             description=description_of(description),
-            held_for=self._when.names if self._when else None,
+            held_for=[name for name in self._when.names if signature.takes(name)] if self._when else None,
         )
         self._requests: dict[tuple[int, tuple[str, ...]], Request] = {}
 
@@ -175,7 +175,7 @@ class Rule:
             return Review(approvers=self._approvers)
         try:
             if _is_count(count := self._approvers(arguments)):
-                return Review(approvers=max(count, 1))
+                return Review(approvers=max(count, 1), is_counted=True)
             raise TypeError(f"it gave {count!r:.80}, not a whole number up to {MOST_APPROVERS}")
         except Exception as error:
             failure = (

@@ -165,7 +165,7 @@ class Context:
         shape = None if isinstance(schema, dict) else Shape(schema)
         form = shape.schema(for_person=True) if shape else schema
         request = make_request(role, expires, remind=remind, escalate=escalate, question=question, schema=form)
-        request = replace(request, needs_review=shape is not None and shape.declared.exceeds_schema)
+        request = replace(request, needs_review=shape is not None and not shape.declared.is_bare)
         text, digest = self._payload({"question": question}, "The question")
         return self._execution.issue(Command(Kind.QUESTION, "ask", text, digest, request=request), shape)
 

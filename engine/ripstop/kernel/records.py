@@ -115,7 +115,9 @@ class Review(NamedTuple):
     """What the code says of a proposal: the `problem` for which it refuses it, or how many must approve the edit."""
 
     problem: str | None = None
+    edit: str | None = None  # as the step would get it, with every field
     approvers: int | None = None
+    is_counted: bool = False  # a function gave the number, for these very arguments
     rule_failure: str | None = None
 
 

@@ -287,7 +287,7 @@ def _failed_a_constraint(error: Exception) -> bool:
 
 def _explain(error: ValidationError) -> str:
     problems = [
-        f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
         for problem in error.errors(include_url=False, include_input=False)[:5]
     ]
     return "; ".join(problems)

@@ -65,9 +65,12 @@ class Signature:
     def draws(self) -> bool:
         return any(shape.declared.draws for shape in self._shapes.values()) or any(map(self._draws, self._defaults))
 
+    def takes(self, name: str) -> bool:
+        return name in self._shapes or self._others is not None
+
     def result_schema(self) -> dict[str, Any]:
         """For a person who must give the result of a call in doubt."""
-        marks = {NEEDS_REVIEW: True} if self.result.declared.exceeds_schema else {}
+        marks = {} if self.result.declared.is_bare else {NEEDS_REVIEW: True}
         return self.result.schema(for_person=True) | marks
 
     def name_arguments(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Arguments:

@@ -114,7 +114,7 @@ STEP_TRANSITIONS = (
     Transition("fork", _of(NEW), SETTLED),
     Transition("admit", _of(Wait.KEY), _GOES_ON | {_S.HELD, _S.SUCCEEDED, _S.FAILED}),
     Transition("decide", _of(_S.HELD), _GOES_ON | {_S.SUCCEEDED, _S.REJECTED, Wait.REVIEW}),
-    Transition("decide", _of(Wait.REVIEW), _of(_S.REJECTED)),
+    Transition("decide", _of(Wait.REVIEW), _of(_S.REJECTED, _S.HELD)),
     Transition("review", _of(Wait.REVIEW), _GOES_ON | {_S.HELD, _S.SUCCEEDED, _S.IN_DOUBT}),
     Transition("seat", _of(Wait.SEAT), _of(_S.READY)),
     Transition("claim", _of(_S.READY), _of(_S.RUNNING, Wait.RATE)),

@@ -10,9 +10,11 @@ from typing import Any, Generic, ParamSpec, Self, TypedDict, TypeVar, Unpack, ge
 
 from ripstop.base.durations import Duration, rate, seconds
 from ripstop.errors import NotDone, OutcomeUnknown, UsageError, suggestion
+from ripstop.kernel import codec
 from ripstop.kernel.approvals import Approval, Rule, parameters_needed
 from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.current import describe_step_context
+from ripstop.kernel.edits import check_as_approved
 from ripstop.kernel.limits import check_concurrency, check_parameters, lane_of, limits_nothing
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.names import check_name
@@ -187,8 +189,11 @@ class Step(Generic[P, R]):
         if proposal.result is not None:
             signature.result.unpack(Packed.of(proposal.result), from_outside=True)
             return Review()
-        edited = signature.edited(Packed.of(proposal.input), Packed.of(proposal.edit), "refuse")
-        return rule.count(edited) if rule else Review()
+        asked, edit = Packed.of(proposal.input), Packed.of(proposal.edit)
+        check_as_approved(signature, asked, edit)
+        edited = signature.edited(asked, edit, "refuse")
+        plain, types = signature.pack({name: edited[name] for name in edit.plain})
+        return (rule.count(edited) if rule else Review())._replace(edit=codec.with_types(codec.dumps(plain), types))
 
     def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
         return lane_of(self.name, self.templates.get(option), checked, tenant)

@@ -4,7 +4,6 @@ import inspect
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -17,6 +16,7 @@ from ripstop.journal.records import Absent, Claim, Failed, NotStarted, Outcome, 
 from ripstop.kernel import codec, masks
 from ripstop.kernel.current import CURRENT_STEP, CurrentStep
 from ripstop.kernel.decisions import approved_by
+from ripstop.kernel.edits import check_as_approved
 from ripstop.kernel.records import Kind, error_text, exception_text
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import Arguments
@@ -82,7 +82,7 @@ class _Attempt:
                 return NotStarted(still_unsure=claim.step.unsure, input=completed)
             arguments = self._arguments()
             if claim.step.decision is not None:
-                self._check_as_approved(self.edited)
+                check_as_approved(self.code.signature, self.asked, self.edited)
                 self._check_repeatable(arguments)
         except Exception as problem:  # validators are the user's code
             return self._refusal(problem)
@@ -130,7 +130,7 @@ class _Attempt:
         """Whether the approver's edit or a change of code is why the arguments do not validate."""
         if self.edit:
             with suppress(Exception):
-                self._check_as_approved(Packed({}, None))
+                check_as_approved(self.code.signature, self.asked, Packed({}, None))
                 if self.claim.step.unsure and self.claim.policy.effect != "read":  # other code may have taken the edit
                     why = f"an earlier attempt was interrupted, and the approver's edit does not validate: {problem}"
                     return self._unknown("InvalidEdit", why, called=False)
@@ -147,19 +147,6 @@ class _Attempt:
             return None
         completed = signature.with_draws(self.asked, values)
         return completed.text(self.settings.max_payload) if completed.plain != self.asked.plain else None
-
-    def _check_as_approved(self, edit: Packed) -> None:
-        """A validator, perhaps a newly deployed one, must not turn what a person saw or typed into something else."""
-        signature = self.code.signature
-        validated = signature.dump(signature.edited(self.asked, edit, "change"), whole=True, amounts=True)
-        asked = {name: value for name, value in self.asked.plain.items() if name not in edit.plain}
-        # Text in an edit may come back in another spelling, as a time does. An amount must come back as it is.
-        amounts = {name: value for name, value in edit.plain.items() if codec.is_number(value)}
-        for name, value in (asked | amounts).items():
-            if not _contains(validated.get(name), value):
-                now = validated.get(name)
-                shown = codec.preview(str(now) if isinstance(now, Decimal) else now)
-                raise InvalidValue(f"the code turns {name}={codec.preview(value)} into {shown}")
 
     def _check_repeatable(self, arguments: Arguments) -> None:
         """An edit is validated for each attempt and for reconcile, which must all get the same."""
@@ -211,14 +198,3 @@ class _Attempt:
     def _unknown(self, type: str, message: str, *, called: bool = True, **details: Any) -> Unknown:
         error = error_text(type, message, result_schema=self.code.signature.result_schema(), **details)
         return Unknown(error, reconciles=self.code.reconciler is not None, called=called)
-
-
-def _contains(validated: Any, stored: Any) -> bool:
-    """Equal, but for fields with defaults that were added since."""
-    if isinstance(stored, dict) and isinstance(validated, dict):
-        return all(name in validated and _contains(validated[name], value) for name, value in stored.items())
-    if isinstance(stored, list) and isinstance(validated, list):
-        return len(stored) == len(validated) and all(map(_contains, validated, stored))
-    if isinstance(validated, Decimal) or (type(validated) in (int, float) and isinstance(stored, str)):
-        return stored == str(validated) or (codec.is_number(stored) and Decimal(str(stored)) == Decimal(str(validated)))
-    return bool(stored == validated)

@@ -4,7 +4,7 @@ from functools import cache, partial
 from typing import Any, Unpack
 
 from ripstop.journal.db.transactions import Transaction
-from ripstop.journal.lifecycle import business_keys, earlier_calls, entries, lanes, moves, reminders, steps
+from ripstop.journal.lifecycle import business_keys, earlier_calls, entries, lanes, moves, reminders, reviews, steps
 from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
@@ -75,4 +75,4 @@ class _Admission:
         seen = {"name": step.name, "arguments": codec.loads(step.input), "role": role}
         self.entries.append(entries.entry(run, step.key, "decision", approval=step.approval_id, seen=seen, **made))
         tally.approvals.append(made)
-        return tally.let_go(self.tx, step, **changes | Changes(expires_at=None))
+        return reviews.let_go(self.tx, step, tally, **changes | Changes(expires_at=None))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
 from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
@@ -91,12 +92,12 @@ class _Ballot:
         result = codec.with_types(codec.dumps(self.made["value"]), self.decision.types)
         changes = Changes(decision=codec.dumps(self.made), result=result, error=None)
         if self.request.get("needs_review", True):  # format 1 did not say
-            return reviews.ask_for(self.tx, self.run, self.step, **changes)
+            return reviews.ask_for(self.tx, self.step, **changes)
         return moves.to(self.step, StepStatus.SUCCEEDED, **changes)
 
     def approve(self) -> Move | None:
         step, tally, edit = self.step, self.tally, self.made.get("edit", {})
-        changes_the_call = revision_of(self.arguments | edit) != revision_of(self.arguments)
+        changes_the_call = any(self._differs(name, value) for name, value in edit.items())
         if not changes_the_call and (own := tally.approval_of(self.decision.by)):
             return self._again(own)
         recounts = changes_the_call and self.request.get("recounts", False)
@@ -104,17 +105,23 @@ class _Ballot:
             raise Conflict("This may need several approvers, and a link does not say who you are. Log in to approve.")
         voided = tally.names if changes_the_call else []
         if changes_the_call:
-            tally.approvals, tally.approvers = [], None if recounts else tally.approvers
+            tally.void()
+            tally.approvers = None if recounts else tally.approvers
+        # The next approver must see the edit as the step will get it, with the defaults of its type.
+        if tally.approvers is None or (changes_the_call and tally.approvers > 1):
+            tally.is_reviewed = False
         self._record(approvers=tally.approvers, approved_by=[*tally.names, self.decision.by], voids=voided)
-        if edit and not tally.approvals:
+        if changes_the_call or (edit and tally.approvers == 1):
             tally.add_edit(Packed(edit, self.decision.types))
-            tally.edited_by = self.decision.by if changes_the_call else None
+            tally.edited_by = self.decision.by
         tally.approvals.append({name: value for name, value in self.made.items() if name != "decision"})
-        if tally.is_complete:
-            return tally.let_go(self.tx, step)
-        if tally.approvers is None:
-            return reviews.ask_for(self.tx, self.run, step, tally=tally.text(), error=None)
-        return moves.stay(step, step.due_at, tally=tally.text(), error=None)
+        return reviews.move_by(self.tx, step, tally, error=None)
+
+    def _differs(self, name: str, value: Any) -> bool:
+        was = self.arguments.get(name, ...)
+        if name in self.request.get("amounts", ()) and codec.is_number(was) and codec.is_number(value):
+            return Decimal(str(was)) != Decimal(str(value))
+        return was is ... or codec.digest(was) != codec.digest(value)
 
     def _again(self, own: dict[str, Any]) -> Move | None:
         if self.decision.comment not in (None, own["comment"]):
@@ -122,8 +129,10 @@ class _Ballot:
                 f"{own['by']} has already approved {self.step.approval_id}, and each approver is a different person. "
                 "This comment was not stored."
             )
-        rule_failed = self.tally.approvers is None and self.step.status == StepStatus.HELD
-        return reviews.ask_for(self.tx, self.run, self.step, error=None) if rule_failed else None
+        if self.tally.approvers is not None:
+            return None
+        self.tally.is_reviewed = False  # its rule failed, and may have been mended
+        return reviews.move_by(self.tx, self.step, self.tally, error=None)
 
     def _record(self, **more: Any) -> None:
         step, editor = self.step, self.tally.edited_by

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from ripstop.journal.db.dialect import Clause, any_of
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import runs
+from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Request, error_line
@@ -59,7 +60,7 @@ def _insisting(rule: Request, other: Request | None, earlier: str) -> Request:
 def describe(step: StepRow) -> str:
     """A settled step that was rejected or may have taken effect, for whoever approves the next."""
     decision = codec.loads(step.decision) or {}
-    asked = codec.loads(step.input) | (decision.get("edit") or (codec.loads(step.tally) or {}).get("edit", {}))
+    asked = (Tally.of(step).arguments(step) if step.tally else codec.loads(step.input)) | (decision.get("edit") or {})
     arguments = _clipped(", ".join(f"{name}={codec.preview(value)}" for name, value in asked.items()))
     call = f"An earlier call, {step.name}({arguments}) in step {step.key} of run {step.run_id},"
     if step.status == StepStatus.REJECTED:

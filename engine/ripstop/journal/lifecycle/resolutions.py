@@ -68,8 +68,9 @@ def _resolve(tx: Transaction, id: str, key: str, attempt: int, word: Word, fit: 
     decision = codec.with_types(codec.dumps(made), codec.types_of(step.decision))
     if word.resolution == "happened":
         outcome = Changes(result=codec.with_types(codec.dumps(result), word.result.types), decision=decision)
-        if schema.get(NEEDS_REVIEW) and run.ended_at is None and not is_running:
-            move = reviews.ask_for(tx, run, step, **outcome)
+        needs_review = schema.get(NEEDS_REVIEW) or run.format == 1  # format 1 did not say
+        if needs_review and run.ended_at is None and not is_running:
+            move = reviews.ask_for(tx, step, **outcome)
         else:
             move = moves.to(step, StepStatus.SUCCEEDED, **outcome)
     elif word.resolution == "fail":

@@ -1,11 +1,8 @@
 """The approvals that a held call has so far, and the edit that they are for."""
 
-from dataclasses import dataclass, field
-from typing import Any, Self, Unpack
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-from ripstop.journal.db.transactions import Transaction
-from ripstop.journal.lifecycle import moves
-from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.decisions import same_person
@@ -21,20 +18,30 @@ class Tally:
     approvals: list[dict[str, Any]] = field(default_factory=list)
     edit: Packed = field(default_factory=lambda: Packed({}, None))
     edited_by: str | None = None
+    is_reviewed: bool = True
+    undo: list[str] = field(default_factory=list)  # how it stood before each edit that has yet to pass a review
 
     @classmethod
     def of(cls, step: StepRow) -> Self:
         if step.tally is None:
             return cls(codec.loads(step.request).get("approvers", 1))
-        stored = codec.loads(step.tally)
-        return cls(**stored | {"edit": Packed(stored["edit"], codec.types_of(step.tally))})
+        return cls._read(step.tally)
+
+    @classmethod
+    def _read(cls, text: str) -> Self:
+        stored = codec.loads(text)
+        return cls(**stored | {"edit": Packed(stored["edit"], codec.types_of(text))})
 
     def text(self) -> str:
         return codec.with_types(codec.dumps(vars(self) | {"edit": self.edit.plain}), self.edit.types)
 
     @property
+    def lacks_approvers(self) -> bool:
+        return self.approvers is not None and len(self.approvals) < self.approvers
+
+    @property
     def is_complete(self) -> bool:
-        return self.approvers is not None and len(self.approvals) >= self.approvers
+        return self.is_reviewed and self.approvers is not None and not self.lacks_approvers
 
     @property
     def names(self) -> list[str]:
@@ -50,20 +57,16 @@ class Tally:
     def add_edit(self, edit: Packed) -> None:
         self.edit = joined(members_of(self.edit) | members_of(edit))
 
-    def let_go(self, tx: Transaction, step: StepRow, **changes: Unpack[Changes]) -> Move:
-        """The move of a call that has all its approvals."""
-        last = self.approvals[-1]
-        made = {"decision": "approve", "by": last["by"]} | ({"edit": self.edit.plain} if self.edit.plain else {})
-        made |= {"comment": last["comment"], "at": last["at"]}
-        if len(self.approvals) > 1:
-            made["approvals"] = self.approvals
-        changes |= Changes(decision=codec.with_types(codec.dumps(made), self.edit.types), error=None)
-        # It may have been held for another reason than its rule, whose role it still takes to resolve it.
-        if step.standby and (declared := codec.loads(step.standby)["role"]):
-            changes["role"] = declared
-        return moves.go_on(tx, step, **changes)
+    def void(self) -> None:
+        """An edit is about to change the call."""
+        self.approvals = []
+        self.undo.append(replace(self, undo=[]).text())
+
+    def without_last_edit(self) -> Self | None:
+        """Approvals that it voided stay void."""
+        return replace(self._read(self.undo[-1]), undo=self.undo[:-1]) if self.undo else None
 
 
 def revision_of(arguments: dict[str, Any]) -> str:
     """Stands for exactly these arguments, so that a decision can say which call it is about."""
-    return codec.digest(codec.dumps(arguments))[:16]
+    return codec.digest(arguments)[:16]

@@ -84,10 +84,10 @@ def ask_again_after_failure(tx: Transaction, step: StepRow, failure: str) -> Mov
     return moves.to(step, StepStatus.IN_DOUBT, error=error, ask_at=tx.now + _pause(step), in_flight_until=None)
 
 
-def with_news(step: StepRow, type: str, message: str, link: str = "in doubt after") -> str:
+def with_news(step: StepRow, type: str, message: str, link: str = "in doubt after", **more: str) -> str:
     """An error that still tells what left the outcome unknown."""
     first = codec.loads(first_error(step))
-    details = first["details"] | {"first": {"type": first["type"], "message": first["message"]}}
+    details = first["details"] | more | {"first": {"type": first["type"], "message": first["message"]}}
     return error_text(type, f"{message} ({link} {first['type']}: {first['message']})", **details)
 
 

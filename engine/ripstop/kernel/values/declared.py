@@ -19,10 +19,7 @@ CONSTANT_FACTORIES = (list, dict, set, frozenset, tuple, str, bytes, int, float,
 MOST_CACHED = 4096  # classes or fields, whose facts are asked for again with every object of a list
 _NOT_SCHEMAS = ("metadata", "default", "expected", "members", "config", "json_schema_input_schema")
 _BY_NAME = ("fields", "choices")  # as dicts, their keys are the user's names
-# The kinds of node that a JSON Schema describes in full, unless they have one of the options that follow.
-_IN_SCHEMA = """any none bool int float decimal str literal enum list dict nullable union default model model-fields
-    model-field typed-dict typed-dict-field dataclass dataclass-args dataclass-field definitions definition-ref"""
-_BEYOND_SCHEMA = ("pattern", "strict", "post_init", "custom_init", "keys_schema", "validate_default")
+_BARE = ("any", "none", "bool", "int", "float", "decimal", "str", "literal")
 
 Schema = Mapping[str, Any]
 
@@ -39,7 +36,7 @@ class Declared:
     has_aliases: bool = False
     has_decimal: bool = False
     has_text_choice: bool = False  # a union of str and something else
-    exceeds_schema: bool = False  # it may refuse a value that fits its JSON Schema
+    is_bare: bool = False  # a scalar with no option or validator, which takes all that its JSON Schema does
     problem: str | None = None  # why some of its values cannot be stored
 
     def knows(self, cls: type) -> bool:
@@ -48,6 +45,7 @@ class Declared:
 
 def read(schema: Schema) -> Declared:
     nodes, declared = list(_nodes(schema)), Declared()
+    declared.is_bare = schema["type"] in _BARE and schema.keys() <= {"type", "expected"}
     by_ref = {node["ref"]: node for node in nodes if "ref" in node}
     for node in nodes:
         kind, cls = node.get("type"), node.get("cls")
@@ -62,7 +60,6 @@ def read(schema: Schema) -> Declared:
         declared.has_code |= "function" in node or "serialization" in node or kind == "json"
         declared.has_aliases |= "serialization_alias" in node or "serialization_exclude" in node
         declared.has_decimal |= kind == "decimal"
-        declared.exceeds_schema |= _exceeds_schema(node)
     return declared
 
 
@@ -105,13 +102,6 @@ def _package_of(node: Schema) -> str | None:
         return None
     module = getattr(getattr(function["function"], "func", function["function"]), "__module__", None) or ""
     return module.partition(".")[0]
-
-
-def _exceeds_schema(node: Schema) -> bool:
-    """A Decimal's bounds are in its schema, but a client compares them as floats."""
-    if (kind := node.get("type")) == "decimal":
-        return bool(node.keys() - {"type", "metadata"})
-    return kind not in _IN_SCHEMA.split() or any(map(node.get, _BEYOND_SCHEMA))
 
 
 def _lacks_item_type(node: Schema) -> bool:

@@ -99,4 +99,5 @@ class _Recount:
         signature = self.step.code.signature
         edited = signature.dump(signature.edited(Packed.of(proposal.input), Packed.of(proposal.edit), "refuse"))
         counts = (_count(rule, edited) for rule in self.rules)
-        return review._replace(approvers=max(review.approvers or 1, *counts))
+        is_counted = review.is_counted or any(rule.more for rule in self.rules)
+        return review._replace(approvers=max(review.approvers or 1, *counts), is_counted=is_counted)
