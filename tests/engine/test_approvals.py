@@ -178,7 +178,7 @@ def test_answering_one_question_repeats_no_work_and_leaves_the_other_open(app, c
             "keep",
             {"choice": "keep", "days": 1, "at": "soon"},
         ):
-            with pytest.raises(InvalidValue, match="not one of its choices"):
+            with pytest.raises(InvalidValue, match="The answer"):
                 client.answer(questions["account"], malformed, by="manager")
         with pytest.raises(InvalidValue, match="is a question"):
             client.approve(questions["account"], by="manager")

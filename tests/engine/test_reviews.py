@@ -149,6 +149,9 @@ def test_the_next_approver_must_have_seen_the_defaults_that_an_edit_brings(app, 
         assert (whole.arguments["order"], whole.approved_by) == ({"amount": "6000", "currency": "EUR"}, ["ann"])
         client.approve(id, by="bob", revision=whole.revision)
         assert run.result(30) == "6000 EUR re_1"
+    told = [each for each in client.export(run.id) if each["record"] in ("partial_approval", "recount", "decision")]
+    assert [each["record"] for each in told] == ["partial_approval", "partial_approval", "recount", "decision"]
+    assert told[2]["details"]["voids"] == ["bob"]
 
 
 @pytest.mark.parametrize("approvers", [1, 2])

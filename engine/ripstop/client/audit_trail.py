@@ -134,7 +134,7 @@ def _of_entry(journal: Journal, run: str, entry: events.Entry) -> Iterator[Recor
     which = {"at": entry.at, "step": entry.key, "kind": entry.kind, "name": entry.name}
     if data.pop("recounted", False):
         yield _in_columns(which | {"record": "recount"}, codec.loads(entry.data))
-    for person in data.pop("voids", ()):
+    for person in data.pop("voids", ()) if type != "recount" else ():
         voided = {"by": person, "approval": data["approval"], "edited_by": data["by"]}
         yield _in_columns(which | {"record": "voided", "input": data["seen"]["arguments"]}, voided)
     yield _in_columns(which | {"record": type}, data)

@@ -19,8 +19,8 @@ from ripstop.journal.tables.columns import Stored
 # Parameters that no column is named after, and that hold only ids, statuses and the names of definitions.
 _PLAIN = """
     after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index
-    key_ids keys names notice numbers of of_name of_tenant of_workflow open positions prefix queues route runs
-    statuses step_name taker turn user was workflows""".split()  # noqa: SIM905
+    key_ids keys names notice numbers of of_name of_tenant of_workflow open positions prefix queues reader_roles
+    reader_tenant route runs statuses step_name taker turn user was workflows""".split()  # noqa: SIM905
 RECORD_SETS = ("rows", "steps", "new_keys", "children")  # lists of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
 

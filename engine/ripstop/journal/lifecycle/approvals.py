@@ -110,7 +110,9 @@ class _Ballot:
         # The next approver must see the edit as the step will get it, with the defaults of its type.
         if tally.approvers is None or (changes_the_call and tally.approvers > 1):
             tally.is_reviewed = False
-        self._record(approvers=tally.approvers, approved_by=[*tally.names, self.decision.by], voids=voided)
+        names = [*tally.names, self.decision.by]
+        is_known = tally.is_reviewed or len(names) < (tally.approvers or 0)  # else the review says if they are enough
+        self._record(approvers=tally.approvers if is_known else None, approved_by=names, voids=voided)
         if changes_the_call or (edit and tally.approvers == 1):
             tally.add_edit(Packed(edit, self.decision.types))
             tally.edited_by = self.decision.by

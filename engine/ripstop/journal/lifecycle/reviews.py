@@ -104,8 +104,8 @@ def _passed(tx: Transaction, step: StepRow, review: Review) -> Move:
         tally.edit, tally.approvals, voided = whole, tally.approvals[:1], tally.names[1:]  # they saw only part of it
     if request["recounts"] and review.rule_failure is None:
         tally.approvers = review.approvers if review.is_counted else _at_least(request["approvers"], review.approvers)
-    if request["recounts"] or voided:
-        counted = {"approvers": tally.approvers, "approved_by": tally.names, "voids": voided}
+    if step.waits_for == Wait.REVIEW or request["recounts"]:
+        counted = {"approvers": tally.approvers, "approved_by": tally.names} | ({"voids": voided} if voided else {})
         entries.append(tx, step.run_id, step.key, "recount", **counted)
     error = error_text("RuleFailed", review.rule_failure) if review.rule_failure and request["recounts"] else step.error
     return move_by(tx, step, tally, tally=tally.text(), error=error)
