@@ -56,7 +56,7 @@ async def invoice(ctx, payee: str, amount: Decimal, currency: str = "EUR", refer
 async def month_end(ctx, size: int) -> list[str]:
     """The amounts are 100.10, 101.10 and so on."""
     calls = [(f"Supplier {n:03}", Decimal("100.10") + n, "EUR", f"INV-{n}") for n in range(size)]
-    return await asyncio.gather(*(ctx.step(pay, *call) for call in calls))
+    return await asyncio.gather(*(invoice.function(ctx, *call) for call in calls))
 
 
 @app.workflow

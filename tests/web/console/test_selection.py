@@ -23,7 +23,7 @@ def test_counts_are_true_and_every_page_is_reached(desk):
     first = visit("/")
     second = visit(next(given["href"] for _, given in first.tags if given.get("rel") == "next"))
     assert "130 waiting for you" in first.text and "101 to 130 of 130" in second.text
-    assert "On this page 14,960.00 currency EUR sum of amount in 100 pay calls" in first.text
+    assert "On this page 14,960.00 EUR sum of amount in 100 pay calls" in first.text
     assert re.findall(r"Supplier (\d+)", first.text + second.text) == [f"{n:03}" for n in range(130)]
     assert "page=2" in str(second.press("approve").response.url) and "of 129" in visit("/?page=99").text
 
@@ -94,7 +94,7 @@ def test_a_confirmation_lists_every_argument_and_decides_only_what_it_lists(desk
     page = review(desk.logged_in()("/"))
     late = invoice(desk, "Late")
     assert "R" * 500 in page.text and "N" * 300 in page.text and "Send money from" in page.text
-    assert "20 currency EUR sum" in page.text and "30 currency USD sum" in page.text and not payables.paid
+    assert "20 EUR sum" in page.text and "30 USD sum" in page.text and not payables.paid
     outcome = page.press("approve", {"comment": "June"})
     assert "You approved 2" in outcome.text and outcome.forms[1:] == []
     assert "You approved 2" in page.press("approve", {"comment": "June"}).text

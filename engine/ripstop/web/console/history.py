@@ -6,12 +6,13 @@ from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import console
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
-from ripstop.web.console.filters import counted
+from ripstop.web.console.filters import counted, words
 
 MOST = 50
 _ATTEMPTS = {"unknown": "had an unknown outcome", "not_started": "did not start"}
 _VERDICTS = {"approve": "approved", "reject": "rejected", "answer": "answered"}
 _RESOLUTIONS = {"happened": "it happened", "retry": "it did not happen, and ran it again", "fail": "it did not happen"}
+_DELIVERIES = {"sent": "was sent", "failed": "failed", "gave_up": "was given up"}
 _RESTORES = {"restored": "the journal had lost commits", "nothing_lost": "the journal had lost nothing"}
 
 
@@ -42,6 +43,9 @@ def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
             return "Its rule failed to say how many must approve", None
         case "recount":
             return f"Its rule was asked again, and needs {counted(data['approvers'], 'approver')}", None
+        case "delivery":
+            outcome, about = _DELIVERIES[data["outcome"]], data["about"] or "the run"
+            return f"A notice to {data['channel']} about {about} {outcome}: {words(data['event'])}", data["error"]
         case "reminder":
             return "A reminder was due", None
         case "escalation":
