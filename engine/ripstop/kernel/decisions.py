@@ -7,10 +7,10 @@ from typing import Any
 
 def same_person(one: str | None, other: str | None) -> bool:
     """Letter case, spacing and Unicode's equivalent forms do not make a second person."""
-    return one is not None and other is not None and _folded(one) == _folded(other)
+    return one is not None and other is not None and folded(one) == folded(other)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 

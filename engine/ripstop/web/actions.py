@@ -72,8 +72,8 @@ def has_role(bearer: Bearer, approval: ApprovalInfo) -> bool:
     return not _lacks(bearer, approval.role, approval.escalated_to)
 
 
-def is_own(bearer: Bearer, run: RunRow) -> bool:
-    return _is_own(bearer, run, "decide in it") is not None
+def may_self_approve(bearer: Bearer) -> bool:
+    return not _lacks(bearer, SELF_APPROVE_ROLE)
 
 
 def decidable(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
@@ -182,7 +182,7 @@ def _lacks(bearer: Bearer, role: str | None, escalated_to: str | None = None) ->
 
 
 def _is_own(bearer: Bearer, run: RunRow, act: str) -> str | None:
-    if not _lacks(bearer, SELF_APPROVE_ROLE):
+    if may_self_approve(bearer):
         return None
     if same_person(bearer.name, run.started_by):
         return f"{bearer.name} started this run, and so may not {act}. {_ASK_ANOTHER}"

@@ -60,6 +60,11 @@ async def month_end(ctx, size: int) -> list[str]:
 
 
 @app.workflow
+async def insist(ctx) -> list[str]:
+    return [await invoice.function(ctx, "Acme", Decimal(amount)) for amount in (500, 400)]
+
+
+@app.workflow
 async def quarter_end(ctx) -> str:
     return await ctx.child(invoice, {"payee": "Acme", "amount": "20"})
 

@@ -117,6 +117,15 @@ def test_what_must_be_read_alone_is_left_out_of_an_approval_but_may_be_rejected(
     assert payables.paid == [("Acme", "20")] and not desk.harness.client.approvals()
 
 
+def test_a_call_that_was_rejected_before_must_be_read_alone(desk):
+    desk.start(payables.insist)
+    visit = desk.logged_in()
+    visit("/").press("reject")
+    desk.catch_up()
+    page = review(visit("/"))
+    assert "It must be read on its own page" in page.text and not page.offers("approve")
+
+
 def test_each_call_of_a_selection_has_its_own_outcome(desk):
     for payee, amount in [("Plain", "20"), ("Taken", "20"), ("Edited", "9000"), ("Large", "9000")]:
         invoice(desk, payee, amount)

@@ -17,19 +17,19 @@ class Waiting(NamedTuple):
     created_at: float
     run_id: str
     position: int
-    approval_id: str | None
     kind: str
     name: str
     role: str | None
     escalated_to: str | None
-    tally: str | None
     workflow: str
     tenant: str
+    approval_id: str | None
     parent_id: str | None
     started_by: str | None
     user_id: str | None
-    input: str = ""
-    request: str | None = None
+    tally: str | None
+    input: str
+    request: str | None
 
 
 def _waiting(tenant: str | None, roles: list[str] | None) -> str:
@@ -41,11 +41,14 @@ def _waiting(tenant: str | None, roles: list[str] | None) -> str:
 @query
 def waiting(tx: Transaction, tenant: str | None, roles: list[str] | None, search: bool, limit: int) -> list[Waiting]:
     """The oldest of the steps that such a person has a say in."""
-    sql = f"""SELECT steps.created_at, run_id, position, kind, name, role, escalated_to, tally, runs.workflow, tenant,
-                     CASE WHEN steps.status = 'held' THEN approval_id END AS approval_id, parent_id, started_by, user_id
-                     {", input, request" * search}
+    sql = f"""SELECT steps.created_at, run_id, position, kind, name, role, escalated_to, runs.workflow, tenant,
+                     CASE WHEN steps.status = 'held' THEN approval_id END AS approval_id, parent_id, started_by,
+                     user_id, tally, {"input, request" if search else "'' AS input, '' AS request"}
               {_waiting(tenant, roles)} ORDER BY steps.created_at LIMIT :limit"""
-    return tx.all(Waiting, sql, tenant=tenant, roles=roles, limit=limit)
+    if tx.keyring.first:
+        return tx.all(Waiting, sql, tenant=tenant, roles=roles, limit=limit)
+    tx.run(sql, tenant=tenant, roles=roles, limit=limit)
+    return list(map(Waiting._make, tx.cursor.fetchall()))  # `all` makes a dict of each, which doubles the time
 
 
 @query

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from fastapi import Depends
 
@@ -14,9 +14,8 @@ from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import inbox
 from ripstop.journal.reads.inbox import Waiting
-from ripstop.journal.tables import RunRow
 from ripstop.kernel import codec
-from ripstop.kernel.decisions import same_person
+from ripstop.kernel.decisions import folded
 from ripstop.kernel.records import Kind
 from ripstop.web import actions
 
@@ -91,7 +90,8 @@ def find(journal: Journal, viewer: Bearer, place: Place) -> Found:
         steps = _search(steps, words)
     chosen = {name: value for name, value in place.filters.items() if name in _FACETS}
     facets = {name: _choices(steps, name, chosen) for name in _FACETS}
-    steps = sorted(_having(steps, chosen), key=lambda step: (step.approval_id is not None, step[:3]))
+    steps = sorted(_having(steps, chosen))
+    steps.sort(key=lambda step: step.approval_id is not None)  # steps in doubt come first
 
     pages = max(math.ceil(len(steps) / PAGE), 1)
     page = min(max(place.page, 1), pages)
@@ -101,12 +101,16 @@ def find(journal: Journal, viewer: Bearer, place: Place) -> Found:
 
 def _divide(viewer: Bearer, steps: list[Waiting]) -> tuple[list[Waiting], list[Waiting]]:
     """What the viewer may decide, and what waits for someone else: their own runs, and what they have approved."""
+    person = folded(viewer.name)
+    tallies = {step.approval_id: codec.loads(step.tally) for step in steps if step.tally and step.approval_id}
+    approved = {id for id, tally in tallies.items() if any(folded(it["by"]) == person for it in tally["approvals"])}
+    named = {name for step in steps for name in (step.started_by, step.user_id) if name}
+    names = set() if actions.may_self_approve(viewer) else {name for name in named if folded(name) == person}
     own: list[Waiting] = []
     others: list[Waiting] = []
     for step in steps:
-        approvals = codec.loads(step.tally)["approvals"] if step.tally and step.approval_id else ()
-        is_theirs = (step.started_by or step.user_id) and actions.is_own(viewer, cast(RunRow, step))
-        (others if is_theirs or any(same_person(viewer.name, it["by"]) for it in approvals) else own).append(step)
+        is_others = step.approval_id in approved or step.started_by in names or step.user_id in names
+        (others if is_others else own).append(step)
     return own, others
 
 
@@ -123,17 +127,18 @@ def _choices(steps: list[Waiting], name: str, chosen: dict[str, str]) -> dict[st
 
 def _search(steps: list[Waiting], words: list[str]) -> list[Waiting]:
     """Those that have every word. It looks in the stored JSON, so the words are escaped as they would be there."""
-    words = [codec.dumps(word)[1:-1] for word in words]
 
     @cache
     def wording(request: str | None) -> str:
         terms = codec.loads(request) or {}
         return codec.dumps([terms.get("summary") or "", terms.get("question") or ""])
 
-    def has_all(step: Waiting) -> bool:
+    def text_of(step: Waiting) -> str:
         edit = codec.dumps(codec.loads(step.tally)["edit"]) if step.tally else ""
         arguments = codec.lines_of(step.input)[0]
-        text = f"{step.run_id} {step.parent_id or ''} {step.name} {arguments} {edit} {wording(step.request)}".casefold()
-        return all(word in text for word in words)
+        return f"{step.run_id} {step.parent_id or ''} {step.name} {arguments} {edit} {wording(step.request)}".casefold()
 
-    return list(filter(has_all, steps))
+    found = [(step, text_of(step)) for step in steps]
+    for word in {codec.dumps(word)[1:-1] for word in words}:
+        found = [each for each in found if word in each[1]]
+    return [step for step, _ in found]
