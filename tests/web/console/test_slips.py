@@ -180,6 +180,7 @@ def test_a_receipt_stays_with_its_own_payment(browser, served, scripts):
     maria.sees("Your answer is stored")
     browser.back()
     browser.back()
+    browser.refresh()  # a page from the cache would move its rows when it next looks for news
     maria.tap("Globex")
     maria.sees("It happened")
     assert [control.get_property("value") for control in maria.controls("field")] == [""]
