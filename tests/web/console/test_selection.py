@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from ripstop.errors import DatabaseUnavailable
+from ripstop.web import actions
 from ripstop.web.console import totals, waiting
 from tests.web.console import payables
 
@@ -141,6 +143,23 @@ def test_each_call_of_a_selection_has_its_own_outcome(desk):
         assert words in text
     desk.catch_up()
     assert payables.paid == [("Plain", "20")] and client.approval(edited.id).approved_by == ["omar"]
+
+
+def test_a_selection_that_an_outage_cuts_short_can_be_sent_again(desk, monkeypatch):
+    desk.start(payables.month_end, {"size": 3})
+    page, decide, second = review(desk.logged_in()("/")), actions.decide, desk.harness.client.approvals()[1]
+
+    def away_at_the_second(client, bearer, id, *given, **named):
+        if id == second.id:
+            raise DatabaseUnavailable("It is away.")
+        return decide(client, bearer, id, *given, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(actions, "decide", away_at_the_second)
+        assert "Some of the selection may be decided" in page.press("approve").text
+    assert "You approved 3" in page.press("approve").text
+    desk.catch_up()
+    assert len(payables.paid) == 3
 
 
 def test_ones_own_run_and_what_one_has_approved_wait_for_someone_else(desk):
