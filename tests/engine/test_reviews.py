@@ -147,6 +147,7 @@ def test_the_next_approver_must_have_seen_the_defaults_that_an_edit_brings(app, 
     with app.worker():
         whole = reviewed(client, id)
         assert (whole.arguments["order"], whole.approved_by) == ({"amount": "6000", "currency": "EUR"}, ["ann"])
+        client.approve(id, by="ann", edit={"order": {"amount": "6000"}})  # a repeat is no new edit
         client.approve(id, by="bob", revision=whole.revision)
         assert run.result(30) == "6000 EUR re_1"
     told = [each for each in client.export(run.id) if each["record"] in ("partial_approval", "recount", "decision")]
@@ -177,3 +178,27 @@ def test_a_refused_edit_leaves_the_one_before_it(app, client, transfer, approver
             client.approve(id, by="bob", edit={"receipt": "re_2"})
         client.approve(id, by="ann")
         assert run.result(30) == "600 JPY re_2"
+
+
+def test_an_editor_has_not_approved_the_defaults_of_an_earlier_edit(app, client, transfer):
+    _, id = transfer(lambda receipt: 1 if receipt == "re_2" else 2)
+    client.approve(id, by="ann", edit={"order": {"amount": "6000"}})
+    client.approve(id, by="bob", edit={"receipt": "re_2"})
+    with app.worker():
+        whole = reviewed(client, id)
+    assert (whole.arguments["order"]["currency"], whole.approvers, whole.approved_by) == ("EUR", 1, [])
+
+
+def test_an_edit_may_come_back_in_another_order(app, client):
+    @app.step(approval=Approval(editable="amounts"))
+    def split(amounts: set[float]) -> float:
+        return sum(amounts)
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(split, {1.0})
+
+    with app.worker():
+        run = client.start(main)
+        client.approve(open_approvals(client, 1)[0].id, by="ann", edit={"amounts": [30, 2, 10]})
+        assert run.result(30) == 42

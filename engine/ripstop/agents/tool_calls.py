@@ -183,7 +183,7 @@ def _for_review(command: Command, review: Request, tool: Tool) -> Request:
     if (own := command.standby) is None:
         return replace(review, description=description_of(tool["description"]))
     # Its rule lets this call pass. An edit could make it one that needs the rule's role, so there is none.
-    terms = replace(own, expires=review.expires, schema=None, recounts=False)
+    terms = replace(own, expires=review.expires, schema=None)
     if review.role in (None, own.role):
         return terms
     return replace(terms, role=review.role, escalate_after=None, escalate_to=None)

@@ -164,7 +164,8 @@ def _event(kind: str, data: dict[str, Any]) -> str:
         case "recount" if data["approvers"] is None:
             return "its rule could not say how many approvers the edited call needs"
         case "recount":
-            return f"the edited call needs {data['approvers']} approvers"
+            voided = ", and approvals of its unchecked form are void" if "voids" in data else ""
+            return f"the edited call needs {data['approvers']} approvers{voided}"
         case "resolution":
             return f"resolved by {by} ({_RESOLUTIONS[data['resolution']]}){comment}"
         case "attempt":

@@ -1,6 +1,8 @@
 """A validator, perhaps a newly deployed one, must not turn what a person saw or typed into something else."""
 
+from collections import Counter
 from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 from ripstop.errors import InvalidValue
@@ -22,16 +24,18 @@ def _keeps_amounts(validated: Any, typed: Any, is_part: bool = False) -> bool:
     """Text in an edit may come back in another spelling, as a time does. An amount must come back as it is."""
     if isinstance(typed, dict) and isinstance(validated, dict):
         return all(_keeps_amounts(validated[name], typed[name], True) for name in typed.keys() & validated.keys())
-    if isinstance(typed, list) and isinstance(validated, list):  # a set comes back in any order
-        return len(typed) != len(validated) or _in_any_order(validated, typed)
+    if isinstance(typed, list) and isinstance(validated, list):
+        if len(typed) != len(validated) or all(map(_keeps_amounts, validated, typed, repeat(True))):
+            return True
+        return not _numbers(typed) - _numbers(validated)  # a set, or a list that is sorted, comes back in another order
     is_amount = codec.is_number(typed) and not (is_part and isinstance(validated, str))
     return not is_amount or _contains(validated, typed)
 
 
-def _in_any_order(validated: list[Any], typed: list[Any]) -> bool:
-    if all(_keeps_amounts(one, other, True) for one, other in zip(validated, typed, strict=True)):
-        return True
-    return sorted(map(str, validated)) == sorted(map(str, typed))
+def _numbers(value: Any) -> Counter[Decimal]:
+    leaves: list[Any] = []
+    codec.map_leaves(value, leaves.append)
+    return Counter(Decimal(str(leaf)) for leaf in leaves if isinstance(leaf, Decimal) or codec.is_number(leaf))
 
 
 def _contains(validated: Any, stored: Any) -> bool:

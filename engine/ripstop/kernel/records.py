@@ -92,6 +92,7 @@ class Request:
     approvers: int | None = 1  # different people; None if its rule failed
     rule_failure: str | None = None
     recounts: bool = False  # an edit may change how many are needed
+    takes_json: bool = False  # the tool is remote, so an edit keeps no Python types
     needs_review: bool = False  # a question's type may refuse an answer that fits its schema
     summary: str | None = None  # a template
     description: str | None = None  # what the step does

@@ -156,7 +156,8 @@ class RemoteSource(ToolSource):
         command = step.command(visible, visible, start)
         if command.standby and step.approval:
             schema = schemas.only(tool["parameters"], step.approval.editable) if step.approval.editable else None
-            command.standby = replace(command.standby, schema=schema, description=description_of(tool["description"]))
+            description = description_of(tool["description"])
+            command.standby = replace(command.standby, schema=schema, takes_json=True, description=description)
             command.request = command.request and command.standby
         return command
 

@@ -114,13 +114,15 @@ class _Ballot:
         is_known = tally.is_reviewed or len(names) < (tally.approvers or 0)  # else the review says if they are enough
         self._record(approvers=tally.approvers if is_known else None, approved_by=names, voids=voided)
         if changes_the_call or (edit and tally.approvers == 1):
-            tally.add_edit(Packed(edit, self.decision.types))
+            tally.add_edit(Packed(edit, None if self.request.get("takes_json") else self.decision.types))
             tally.edited_by = self.decision.by
         tally.approvals.append({name: value for name, value in self.made.items() if name != "decision"})
         return reviews.move_by(self.tx, step, tally, error=None)
 
     def _differs(self, name: str, value: Any) -> bool:
         was = self.arguments.get(name, ...)
+        if name in self.tally.typed and codec.digest(self.tally.typed[name]) == codec.digest(value):
+            return False
         if name in self.request.get("amounts", ()) and codec.is_number(was) and codec.is_number(value):
             return Decimal(str(was)) != Decimal(str(value))
         return was is ... or codec.digest(was) != codec.digest(value)

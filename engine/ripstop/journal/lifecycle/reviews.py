@@ -9,7 +9,7 @@ from typing import Unpack
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.lifecycle import entries, moves, reminders, runs, steps, unknown_outcomes
 from ripstop.journal.lifecycle.moves import Changes, Move
-from ripstop.journal.lifecycle.tallies import Tally, revision_of
+from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Kind, Proposal, Review, error_text
@@ -98,13 +98,12 @@ def store(tx: Transaction, id: str, reviewed: list[tuple[Proposal, Review]]) -> 
 def _passed(tx: Transaction, step: StepRow, review: Review) -> Move:
     if step.result is not None:
         return moves.to(step, StepStatus.SUCCEEDED, result=step.result)
-    tally, request, voided = Tally.of(step), codec.loads(step.request), []
+    tally, request = Tally.of(step), codec.loads(step.request)
     tally.is_reviewed, tally.undo = True, tally.undo[-1:]  # the step's own worker may yet refuse it
-    if review.edit and revision_of((whole := Packed.of(review.edit)).plain) != revision_of(tally.edit.plain):
-        tally.edit, tally.approvals, voided = whole, tally.approvals[:1], tally.names[1:]  # they saw only part of it
+    voided = tally.complete(Packed.of(review.edit)) if review.edit else []
     if request["recounts"] and review.rule_failure is None:
         tally.approvers = review.approvers if review.is_counted else _at_least(request["approvers"], review.approvers)
-    if step.waits_for == Wait.REVIEW or request["recounts"]:
+    if step.waits_for == Wait.REVIEW or request["recounts"] or voided:
         counted = {"approvers": tally.approvers, "approved_by": tally.names} | ({"voids": voided} if voided else {})
         entries.append(tx, step.run_id, step.key, "recount", **counted)
     error = error_text("RuleFailed", review.rule_failure) if review.rule_failure and request["recounts"] else step.error

@@ -17,6 +17,7 @@ class Tally:
     approvers: int | None
     approvals: list[dict[str, Any]] = field(default_factory=list)
     edit: Packed = field(default_factory=lambda: Packed({}, None))
+    typed: dict[str, Any] = field(default_factory=dict)  # the edit before a review completed it
     edited_by: str | None = None
     is_reviewed: bool = True
     undo: list[str] = field(default_factory=list)  # how it stood before each edit that has yet to pass a review
@@ -56,11 +57,21 @@ class Tally:
 
     def add_edit(self, edit: Packed) -> None:
         self.edit = joined(members_of(self.edit) | members_of(edit))
+        self.typed = self.typed | edit.plain
 
     def void(self) -> None:
         """An edit is about to change the call."""
         self.approvals = []
         self.undo.append(replace(self, undo=[]).text())
+
+    def complete(self, whole: Packed) -> list[str]:
+        """Take the edit as the step will get it. Gives those who had approved another's part of it as it was typed."""
+        changed = {
+            name for name, now in whole.plain.items() if codec.digest(now) != codec.digest(self.edit.plain[name])
+        }
+        self.edit, before = whole if changed else self.edit, self.names
+        self.approvals = [each for each in self.approvals if changed <= each.get("edit", {}).keys()]
+        return [name for name in before if name not in self.names]
 
     def without_last_edit(self) -> Self | None:
         """Approvals that it voided stay void."""

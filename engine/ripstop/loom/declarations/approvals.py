@@ -75,8 +75,11 @@ def governing(script: Script, name: str, step: str | None = None) -> list[Script
     """The rules for the tool `name`, which may be `Server.tool`, and for the app's `step`. The narrowest is first."""
     rules = rules_of(script)
     named = [rule for each in dict.fromkeys([name, name.partition(".")[0]]) for rule in rules if rule.name == each]
-    of_step = [rule for rule in rules if step and spelling(rule.name) == spelling(step) and rule not in named]
-    return named + of_step
+    return named + [rule for rule in rules if step and rule not in named and _stands_for(script, rule.name, step)]
+
+
+def _stands_for(script: Script, name: str, step: str) -> bool:
+    return spelling(step) in map(spelling, (name, step_behind(script, name) or name))
 
 
 def is_approved(script: Script, run: Run) -> bool:
