@@ -14,7 +14,7 @@ import pytest
 import ripstop
 from ripstop import Budget
 from ripstop.autonomy.decision import Verdict
-from ripstop.client.info import SessionInfo
+from ripstop.client.session_info import SessionInfo
 from ripstop.guards.pii import Span
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.states import RunStatus

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 
@@ -131,7 +132,7 @@ def test_a_server_that_dies_in_a_workflows_call_leaves_it_in_doubt(tmp_path):
 
 def test_an_mcp_tool_has_the_whole_policy_and_its_description(tmp_path):
     rule = Approval(approvers=lambda amount: 2 if amount > 100 else 1, summary="Pay {amount}", editable="amount")
-    asked, people = [], approve(by=["ann", "bob"], edit={"amount": 500})
+    asked, people = [], approve(by=["ann", "bob"], edit={"amount": Decimal(500)})
     payment = {"order": "81", "amount": 5, "request_id": "r"}
     script = {"model": [call("pay", payment), "Done"], "decisions": lambda it: asked.append(it) or people}
     with closing(bank_server(tmp_path, approve={"pay": rule})) as bank, Harness(desk(bank), **script) as harness:

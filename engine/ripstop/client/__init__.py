@@ -3,21 +3,12 @@
 from ripstop.client.agents import AgentInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
-from ripstop.client.info import (
-    ApprovalInfo,
-    DoubtInfo,
-    Event,
-    MemoryInfo,
-    RunInfo,
-    SessionInfo,
-    StepInfo,
-    TurnInfo,
-    Usage,
-)
+from ripstop.client.info import ApprovalInfo, DoubtInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.keys import KeyInfo, ReleaseInfo
 from ripstop.client.knowledge import IndexInfo
 from ripstop.client.run import Run
 from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks
+from ripstop.client.session_info import MemoryInfo, SessionInfo, TurnInfo
 from ripstop.client.tools import ServerInfo, ToolInfo
 from ripstop.knowledge.indexing import Indexed
 from ripstop.knowledge.passages import Passage

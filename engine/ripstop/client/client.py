@@ -9,19 +9,20 @@ from itertools import chain
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.base.durations import Duration, age
-from ripstop.client import audit_trail, keys
+from ripstop.client import audit_trail, filters, keys
 from ripstop.client.agents import Agents
 from ripstop.client.connection import Connection, check_comment, person
-from ripstop.client.info import ApprovalInfo, MemoryInfo, RunInfo, SessionInfo, TurnInfo
+from ripstop.client.info import ApprovalInfo, RunInfo
 from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
 from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks, skipped_ticks
+from ripstop.client.session_info import MemoryInfo, SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.tools import Tools
-from ripstop.errors import InvalidValue, NotFound, suggestion
+from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import pruning
 from ripstop.journal.lifecycle import approvals, key_releases, runs
 from ripstop.journal.lifecycle.approvals import HumanDecision, Verdict
@@ -32,14 +33,12 @@ from ripstop.kernel.names import check_label, check_labels, check_name
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import pack_unchecked
-from ripstop.kernel.states import RunStatus
 from ripstop.kernel.workflows import Workflow, check_inputs
 from ripstop.memory import store as memory_store
 from ripstop.sessions import store as session_store
 from ripstop.settings import Settings
 
 R = TypeVar("R")
-_LONGEST_PAGE = 10_000
 
 
 class Client:
@@ -126,7 +125,7 @@ class Client:
         rows = views.runs(
             journal,
             reader=self._connection.reader._replace(tenant=tenant),
-            statuses=[_status(each) for each in _several(status)],
+            statuses=[filters.status(each) for each in filters.several(status)],
             workflow=None if workflow is None else check_name(workflow, "workflow"),
             labels=check_labels(labels or {}),
             parent=None if parent is None else check_label(parent, "parent"),
@@ -135,7 +134,7 @@ class Client:
             prefix=check_label(prefix, "prefix") if prefix else None,
             search=check_label(search, "search") if search and search.strip() else None,
             before=None if after is None else self._connection.run(after),
-            limit=_page(limit),
+            limit=filters.page(limit),
         )
         return self._connection.describe(rows)
 
@@ -156,9 +155,9 @@ class Client:
         start = None if since is None else audit_trail.epoch_of(since, journal)
         rows = audit.runs(
             journal,
-            ids=None if runs is None else [self._connection.run(id).id for id in _several(runs)],
+            ids=None if runs is None else [self._connection.run(id).id for id in filters.several(runs)],
             tenant=tenant,
-            statuses=[_status(each) for each in _several(status)] or None,
+            statuses=[filters.status(each) for each in filters.several(status)] or None,
             workflows=None if workflow is None else [check_name(workflow, "workflow")],
             since=start,
         )
@@ -186,7 +185,7 @@ class Client:
             run=None if run is None else check_label(run, "A run's id"),
             roles=[roles] if isinstance(roles, str) else roles,
             after=None if after is None else self._approval_row(after),
-            limit=_page(limit),
+            limit=filters.page(limit),
         )
         return [ApprovalInfo.of(row) for row in rows]
 
@@ -292,10 +291,12 @@ class Client:
     ) -> list[SessionInfo]:
         """This tenant's sessions, by name. For the next page, pass the last name as `after`, and its `after_user`."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
-        last = session_store.checked(after) if after else "", _user(after_user or user) or ""
+        last = session_store.checked(after) if after else "", filters.user(after_user or user) or ""
         return [
             SessionInfo.of(row)
-            for row in session_store.listed(journal, tenant, _agent(agent), _user(user), last, _page(limit))
+            for row in session_store.listed(
+                journal, tenant, filters.agent(agent), filters.user(user), last, filters.page(limit)
+            )
         ]
 
     def session(self, name: str, *, user: str | None = None) -> SessionInfo:
@@ -305,7 +306,7 @@ class Client:
     def session_turns(self, name: str, *, user: str | None = None, limit: int = 100) -> list[TurnInfo]:
         """A session's newest turns with their messages, oldest first. Raises NotFound."""
         turns, (tenant, name, user) = self.session(name, user=user).turns, self._session_key(name, user)
-        rows = session_store.newest_turns(self._connection.journal, tenant, name, turns, _page(limit), user)
+        rows = session_store.newest_turns(self._connection.journal, tenant, name, turns, filters.page(limit), user)
         return [TurnInfo.of(row) for row in rows]
 
     def clear_session(self, name: str, *, user: str | None = None) -> int:
@@ -318,7 +319,7 @@ class Client:
         """The facts that agents have saved in this tenant, by id. For the next page, pass the last id as `after`."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
         last = check_label(after, "after") if after else ""
-        rows = memory_store.listed(journal, tenant, _user(user), _agent(agent), last, _page(limit))
+        rows = memory_store.listed(journal, tenant, filters.user(user), filters.agent(agent), last, filters.page(limit))
         return [MemoryInfo.of(row) for row in rows]
 
     def forget_memory(self, id: str) -> None:
@@ -330,7 +331,7 @@ class Client:
     def forget_memories(self, *, user: str, agent: str | None = None) -> int:
         """Remove all facts about a user, or those that one agent has, and give their number."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
-        return memory_store.forget_user(journal, tenant, check_label(user, "A user's id"), _agent(agent))
+        return memory_store.forget_user(journal, tenant, check_label(user, "A user's id"), filters.agent(agent))
 
     @property
     def knowledge(self) -> KnowledgeIndexes:
@@ -359,7 +360,7 @@ class Client:
         return Pruned(**counts, records=self.ladders.prune(dry_run=dry_run))
 
     def _session_key(self, name: str, user: str | None) -> tuple[str, str, str]:
-        return self._connection.tenant or "", session_store.checked(name), _user(user) or ""
+        return self._connection.tenant or "", session_store.checked(name), filters.user(user) or ""
 
     def _schedule(self, name: str) -> ScheduleInfo:
         return ScheduleInfo.of(schedules.find(self._connection.journal, *self._schedule_key(name)))
@@ -377,28 +378,3 @@ class Client:
         decision = HumanDecision(verdict, person(by), check_comment(comment), **given)
         id = check_label(id, "An approval's id").lower()
         approvals.decide(self._connection.journal, id, self._connection.tenant, decision, fit)
-
-
-def _several(given: str | Sequence[str] | None) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given or ()
-
-
-def _user(user: str | None) -> str | None:
-    return None if user is None else check_label(user, "A user's id")
-
-
-def _agent(agent: str | None) -> str | None:
-    return None if agent is None else check_name(agent, "agent")
-
-
-def _status(text: str) -> str:
-    status = str(text).strip().lower().replace("-", "_").replace(" ", "_").replace("canceled", "cancelled")
-    if status not in (known := [each.value for each in RunStatus]):
-        raise InvalidValue(f"There is no status {text!r}. {suggestion(status, known)}")
-    return status
-
-
-def _page(limit: int) -> int:
-    if not isinstance(limit, int) or not 0 < limit <= _LONGEST_PAGE:
-        raise InvalidValue(f"limit is {limit!r}. Give a number from 1 to {_LONGEST_PAGE:,}.")
-    return limit

@@ -198,3 +198,8 @@ def test_one_tool_of_a_server_has_its_own_rule_and_the_servers(harness):
     assert (approval.role, approval.approvers, bool(approval.expires_at)) == ("treasurer", 2, True)
     with pytest.raises(RunFailed, match=r"Did you mean 'Bank\.pay'"):
         harness(script % "pya").run("Main")
+
+
+def test_a_rule_on_a_tool_binds_its_step_under_the_steps_own_name(harness):
+    desk = harness('tool Send { use: class  class: "pay" } approval Send { approvers: 2 }' + RUN, pay_step())
+    assert held(desk, 5)[1].approvers == 2
