@@ -29,7 +29,7 @@ SNAPSHOT = Path(__file__).with_name("surface.txt")
 PUBLIC_MODULES = re.findall(r"^\| `(ripstop[\w.]*)` \|", (ROOT / "docs/compatibility.md").read_text(), re.MULTILINE)
 # Patterns of paths whose last word the manual has in another sense, or names as private.
 NOT_MEANT = (
-    r"ripstop\.(tools\..*|Knowledge|App\.step\(\))\.(check|command|id|kind|needs_approval|step)",
+    r"ripstop\.(tools\..*|Knowledge|App\.step\(\))\.(check|command|id|kind|needs_approval|review|step)",
     r".*\.(register|registry|store|pin)",
     r"ripstop\.client\.\w+\.of",
     r"ripstop\.Context\.budget\(\)\.(budget|free|key|resume|top_up)",
