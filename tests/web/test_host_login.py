@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import httpx
 import pytest
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.testclient import TestClient
+from starlette.authentication import UnauthenticatedUser
 from starlette.middleware.sessions import SessionMiddleware
 
 from ripstop import App, Approval, Context
@@ -87,7 +89,7 @@ async def awaited(identity, request):
     "authenticate",
     [
         lambda request: Identity("ana", {"manager"}),
-        lambda request: SimpleNamespace(name=" ana ", roles=("manager",), email="ana@shop.test"),
+        lambda request: SimpleNamespace(name=" ana ", roles=("manager",), tenant=None, email="ana@shop.test"),
         partial(awaited, ANA),
     ],
     ids=["identity", "object", "async"],
@@ -109,6 +111,9 @@ def test_an_unclear_caller_gets_nothing(app, caplog):
         {"name": "ana"},
         {"name": "ana", "roles": [], "tenant_id": "north"},
         SimpleNamespace(name="ana", roles=["manager"], tenantId="north"),
+        ANA | {"scopes": ["decide"]},
+        SimpleNamespace(name="ana", roles=["manager"], org_id="north"),
+        SimpleNamespace(**ANA, is_authenticated=lambda: False),
         Identity("ana", "manager"),
         *(ANA | {"name": name} for name in ("", 7, None)),
         *(ANA | {"roles": roles} for roles in ("manager", {"manager": False}, True, [None], [["manager"]])),
@@ -124,6 +129,11 @@ def test_an_unclear_caller_gets_nothing(app, caplog):
         problem(http.post(f"/ops/api/approvals/{approval.id}", json=APPROVE), 403)
     with pytest.raises(UsageError, match="must be a function"):
         create_app(app, authenticate=ANA)
+
+
+def test_a_user_who_is_not_authenticated_is_nobody(app):
+    for stranger in (SimpleNamespace(**ANA, is_authenticated=False), UnauthenticatedUser()):
+        problem(browser(app, authenticate=partial(awaited, stranger)).get("/ops/api/runs"), 401)
 
 
 def test_a_scope_narrows_a_caller_as_it_does_a_token(app):
@@ -152,6 +162,10 @@ def test_the_host_may_send_a_stranger_to_its_own_login(app):
     for path in ("/ops/runs", "/ops/api/runs"):
         assert (http.get(path).status_code, http.get(path).headers["location"]) == (303, f"/sign-in?next={path}")
     assert http.get("/ops/healthz").status_code == 200
+    ended = http.post("/ops/selection", data={"decision": "approve"})
+    assert ended.status_code == 401 and "location" not in ended.headers
+    assert "Your login has ended, so nothing was done" in ended.text
+    assert 'href="/sign-in?next=/ops/selection"' in ended.text
 
 
 def test_a_ripstop_token_stands_for_itself_and_any_other_is_the_hosts(app):
@@ -181,6 +195,29 @@ def test_the_api_refuses_what_another_site_could_send(app):
     assert app.client().approval(approval.id).open
     for headers in ({"Origin": "https://shop.test"}, {"Sec-Fetch-Site": "same-origin", "Origin": "https://proxy.test"}):
         assert http.post(path, content=json.dumps(APPROVE), headers=as_json | headers).status_code == 200
+
+
+def test_behind_a_proxy_that_rewrites_host_the_public_url_names_the_origin(app):
+    path, behind = f"/ops/api/approvals/{held(app).id}", {"Origin": "http://ops.test"}
+    assert "RIPSTOP_PUBLIC_URL" in problem(browser(app).post(path, json=APPROVE, headers=behind), 403)["detail"]
+    http = browser(replace(app.settings, public_url="http://Ops.test:80/ops"))
+    for other in ({"Origin": "http://ops.test:81"}, {"Origin": "null"}, behind | {"Sec-Fetch-Site": "same-site"}):
+        problem(http.post(path, json=APPROVE, headers=other), 403)
+    assert http.post(path, json=APPROVE, headers=behind).status_code == 200
+
+
+def test_a_signaller_is_found_in_a_real_journal(app):
+    @app.workflow
+    async def order(ctx: Context) -> str:
+        await ctx.receive("go")
+        return await ctx.child("payment", {})
+
+    http = browser(app)
+    with app.worker():
+        assert http.post(f"/ops/api/runs/{app.client().start('order').id}/signals/go", json=1).status_code == 200
+        (approval,) = wait_until(app.client().approvals)
+    assert "sent a signal" in problem(http.post(f"/ops/api/approvals/{approval.id}", json=APPROVE), 403)["detail"]
+    assert "0 waiting for you" in http.get("/ops/").text
 
 
 def test_a_form_works_on_any_server_process_and_only_for_its_person(app):

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from ripstop import App, Approval, Budget, Escalate, OutcomeUnknown
 from ripstop.journal import api_tokens
 from ripstop.testing import Harness, call
+from ripstop.web import actions
 from tests.web.console.visiting import Console
 from tests.web.desk import APPROVE, problem
 
@@ -78,7 +79,51 @@ async def desk(ctx, how: str) -> str:
     return await (ctx.child(payout, {}) if how == "to a parent" else ctx.step(wire, amount))
 
 
+boss = app.agent("boss", model="openai/gpt-5", tools=[clerk])
+
+
+@app.workflow
+async def helpdesk(ctx, how: str) -> str:
+    if how == "child":
+        return await ctx.child(clerk, {"prompt": "Pay me", "user": "bo"})
+    return await (ctx.agent(clerk, "Pay me", user="bo") if how == "inline" else ctx.agent(boss, "Delegate", user="bo"))
+
+
+@app.workflow
+async def siblings(ctx) -> str:
+    await ctx.child(till, {})
+    return await ctx.child(payout, {})
+
+
+@app.workflow
+async def counter(ctx, by_child: bool) -> None:
+    await ctx.step(wire, await (ctx.child(till, {}) if by_child else ctx.receive("pay")))
+    ctx.continue_as_new({"by_child": by_child})
+
+
+@app.workflow
+async def returns(ctx) -> None:
+    await ctx.step(refund, await ctx.receive("order"), 150)
+    await ctx.sleep(1)
+    ctx.continue_as_new({})
+
+
+@app.step(key="pay:{month}", approval=Approval(role="payroll"))
+def salary(month: str, iban: str) -> None: ...
+
+
+@app.step(key="pay:{month}", approval=Approval(role="manager"))
+def bonus(month: str) -> None: ...
+
+
+@app.workflow
+async def payday(ctx, kind: str) -> None:
+    await (ctx.step(salary, "may", "DE89") if kind == "salary" else ctx.step(bonus, "may"))
+
+
 def model(messages):
+    if messages[-1]["content"] == "Delegate":
+        return call("clerk", {"prompt": "Pay me"})
     return call("wire", {"amount": 5}) if messages[-1]["content"] == "Pay me" else "Done."
 
 
@@ -151,6 +196,17 @@ def test_an_agents_user_is_its_runs(office):
     assert office.client.start(clerk, {"prompt": "Hello", "user": "bo"}, user="cy").info().user == "cy"
 
 
+@pytest.mark.parametrize("how", ["child", "inline", "sub-agent", "another user"])
+def test_the_user_of_a_conversation_does_not_decide_its_calls(office, how):
+    if how == "another user":
+        run = office.start("clerk", inputs={"prompt": "Pay me", "user": "bo"}, user="di")
+    else:
+        run = office.start("helpdesk", inputs={"how": how})
+    assert "is the user" in problem(office.post(office.asked, APPROVE, "Bo"), 403)["detail"]
+    assert "0 waiting for you" in office.logged_in("bo")("/").text
+    assert office.post(office.asked, APPROVE, "cy").status_code == 200 and run.status() == "succeeded"
+
+
 def test_resolving_needs_the_declared_role_and_another_person(office):
     run, retry = office.start("ticket", inputs={"order": "lost"}), {"step": "refund", "resolution": "retry"}
     assert run.status() == "in_doubt" and run.steps()[0].approval is None
@@ -181,6 +237,67 @@ def test_whoever_asked_by_a_signal_does_not_decide(office, how):
     assert "sent a signal" in problem(office.post(office.asked, APPROVE, "Bo"), 403)["detail"]
     assert office.post("runs/r/signals/later", None, "cy").status_code == 200
     assert office.post(office.asked, APPROVE, "cy").status_code == 200
+
+
+def test_a_signal_to_a_sibling_counts(office):
+    office.start("siblings")
+    office.post(f"runs/{office.client.runs(workflow='till')[0].id}/signals/pay", 5, "bo")
+    assert "sent a signal" in problem(office.post(office.asked, APPROVE, "bo"), 403)["detail"]
+
+
+@pytest.mark.parametrize("by_child", [False, True])
+def test_a_signal_counts_only_in_its_generation(office, by_child):
+    office.start("counter", inputs={"by_child": by_child})
+    for sender, other in (("bo", "cy"), ("cy", "bo"), ("bo", "cy")):
+        (receiver,) = office.client.runs(workflow="till" if by_child else "counter", status="sleeping")
+        office.post(f"runs/{receiver.id}/signals/pay", 5, sender)
+        problem(office.post(office.asked, APPROVE, sender), 403)
+        assert office.post(office.asked, APPROVE, other).status_code == 200
+
+
+def test_a_signaller_does_not_release_the_key_even_in_a_later_generation(office):
+    office.start("returns")
+    office.post("runs/r/signals/order", "81", "bo")
+    for _ in range(2):
+        assert "sent a signal" in problem(office.post("keys/refund:81/release", {}, "bo", "manager"), 403)["detail"]
+        office.harness.skip(2)
+    assert office.post("keys/refund:81/release", {}, "cy", "manager").status_code == 200
+
+
+def test_the_inbox_offers_a_signaller_only_what_they_may_decide(office):
+    office.start("desk", inputs={"how": "to the run"})
+    office.post("runs/r/signals/pay", 7, "Bo")
+    barred = office.client.approvals()[0]
+    office.harness.start(payout)
+    visit = office.logged_in("bo")
+    inbox = visit("/")
+    assert "1 waiting for you · 1 for someone else" in inbox.text and len(inbox.picks) == 1
+    review = inbox.press("approve_selected", inbox.picks | {f"pick.{barred.id}": barred.revision})
+    assert "sent a signal" in review.text and f"pick.{barred.id}" not in review.forms[-1]["fields"]
+    assert not visit(f"/approvals/{barred.id}").offers("approve")
+
+
+def test_a_decision_checks_its_rights_once(office, monkeypatch):
+    checks, decidable = [], actions.decidable
+    monkeypatch.setattr(actions, "decidable", lambda *given: checks.append(1) or decidable(*given))
+    office.start("payout")
+    assert office.post(office.asked, APPROVE, "cy").status_code == 200 and checks == [1]
+
+
+def test_a_shared_key_tells_another_role_only_that_a_call_was_rejected(office):
+    def read(path, *roles):
+        token = api_tokens.create(office.journal, "reader", roles, scope="decide")
+        return office.http.get(f"/ops/api/{path}", headers={"Authorization": f"Bearer {token}"}).text
+
+    office.start("payday", inputs={"kind": "salary"})
+    office.post(office.asked, {"decision": "reject", "comment": "On leave"}, "pat", "payroll")
+    run = office.harness.start(payday, {"kind": "bonus"})
+    for text in (read("keys/pay:may", "manager"), read(office.asked, "manager")):
+        assert "rejected by pat" in text and "DE89" not in text and "On leave" not in text
+    assert "On leave" in read("keys/pay:may", "manager", "payroll")
+    office.post(f"runs/{run.id}/cancel", {}, "cy", "manager")
+    office.harness.start(payday, {"kind": "salary"})
+    assert all(part in read(office.asked, "payroll") for part in ("DE89", "On leave"))
 
 
 def test_the_role_of_an_escalation_decides_and_cancels_but_does_not_resolve(office):

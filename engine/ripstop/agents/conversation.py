@@ -211,6 +211,7 @@ class Conversation:
             return answer
         command = extension.internal_command(self._ctx, self._steps.confirm, {"answer": answer_of(reply)})
         command.request = confidence.with_editable_answer(request, self._spec["output"])
+        command.user = self._spec.get("user")
         confirmed = extension.issue_comparing(self._ctx, command, compared=None)
         reply = await confirmed
         was_edited = (confirmed.decision or {}).get("edit")

@@ -9,7 +9,7 @@ from ripstop.agents.confidence import review_request, split_call
 from ripstop.agents.earlier_calls import REPEATED, RepeatGuard
 from ripstop.agents.guard import enforce
 from ripstop.agents.observations import observe, shorten_error
-from ripstop.agents.records import Admission, Observation, Reply, Spec
+from ripstop.agents.records import Admission, Observation, Reply, Setup
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.toolbox import DELEGATE, Toolbox, parse_arguments
 from ripstop.errors import InvalidValue, RipstopError, UsageError
@@ -32,7 +32,7 @@ _PARTLY = "It may have done part of the work."
 class Actions:
     """The calls of one reply, which run at once."""
 
-    def __init__(self, ctx: Context, handle: AgentHandle, spec: Spec, repeats: RepeatGuard, consult: Consult) -> None:
+    def __init__(self, ctx: Context, handle: AgentHandle, spec: Setup, repeats: RepeatGuard, consult: Consult) -> None:
         self._ctx, self._agent, self._spec, self._repeats, self._consult = ctx, handle, spec, repeats, consult
         self._calls: list[tuple[asyncio.Future[Any], bool]] = []  # each with whether it repeats an earlier call
         self._started: list[tuple[Tool, Arguments, StepFuture]] = []
@@ -96,7 +96,7 @@ class Actions:
             admission = await gate.admit(self._ctx, setup, began, tool, arguments, is_held)
         if earlier := self._earlier(tool, spellings):  # also one that another agent made in the meantime
             return earlier, True
-        future = call_tool(self._ctx, self._agent, tool, arguments, unsure, admission, again())
+        future = call_tool(self._ctx, self._agent, tool, arguments, unsure, admission, again(), self._spec.get("user"))
         if meaning is not None:
             self._repeats.by_tool.add(tool, arguments, future)
         if gate and admission and admission["ticket"]:
@@ -144,6 +144,7 @@ def call_tool(
     review: Request | None = None,
     admission: Admission | None = None,
     again: str | None = None,
+    user: str | None = None,
 ) -> StepFuture:
     """With a `review`, a call that has an effect is held, under the tool's own rule if that holds it too.
 
@@ -173,6 +174,7 @@ def call_tool(
         if review:
             reason = f"{review.reason}\n{again}" if again else review.reason
             command.request = replace(_for_review(command, review, tool), reason=reason)
+    command.user = user
     return extension.issue_comparing(ctx, command, compared=arguments)
 
 

@@ -10,9 +10,9 @@ from typing import Any, Literal, Self
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
 from ripstop.errors import NotFound
-from ripstop.journal.lifecycle import key_releases
+from ripstop.journal.lifecycle import earlier_calls, key_releases
 from ripstop.journal.reads import views
-from ripstop.journal.tables import RunRow
+from ripstop.journal.reads.causes import Cause
 from ripstop.journal.tables.keys_and_limits import KeyRow, ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label
@@ -71,7 +71,10 @@ def describe(connection: Connection, typed: str) -> KeyInfo:
     if known.get("expires_at") is None or (row.expires_at or 0) > views.now(connection.journal):
         known |= {"state": key_releases.state_of(row), "idempotency_key": row.idempotency_key}
         known |= {"result": codec.loads(row.result), "error": error_line(row.error)}
-        known["earlier"] = codec.loads(row.earlier)
+        if earlier := earlier_calls.recalled(row.earlier):
+            journal, reader = connection.journal, connection.reader
+            sees = reader.roles is None or views.sees_call(journal, reader, earlier.run, earlier.step, key)
+            known["earlier"] = earlier.told(in_full=sees)
     return KeyInfo(key, connection.tenant, **known)
 
 
@@ -97,7 +100,7 @@ def release(
     by: str | None,
     comment: str | None,
     id: str | None,
-    permit: Callable[[str | None, RunRow | None], None] = lambda role, run: None,
+    permit: Callable[[str | None, Cause | None], None] = lambda role, cause: None,
 ) -> KeyInfo:
     id = secrets.token_hex(16) if id is None else check_label(id, "A release's id")
     journal, tenant = connection.journal, connection.tenant or ""

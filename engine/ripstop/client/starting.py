@@ -57,7 +57,10 @@ def new_run(
 
 
 def _agents_user(inputs: Mapping[str, Any]) -> str | None:
-    """The user that an agent is given. A client may know only a name, so it tells an agent by its inputs."""
+    """The user that an agent is given. A client may know only a name, so it tells an agent by its inputs.
+
+    Its tool calls record their user themselves. This covers the run's top-ups, which belong to no conversation.
+    """
     if inputs.keys() - {"session", OVERRIDES} == {"prompt", "user"}:
         with suppress(InvalidValue):  # the workflow's own signature judges it
             return check_label(inputs["user"], "user")

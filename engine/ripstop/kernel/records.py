@@ -151,6 +151,7 @@ class Command:
     budgets: str | None = None  # for a child's Start
     wants: str | None = None  # what a receive asks of senders: an object with the JSON Schema as `schema`
     renews: str | None = None  # the key of a receive that waits on in this step, and whose `delay` began then
+    user: str | None = None  # of the conversation that asks for it; replay does not compare it
     key: str = ""
     cause: int = 0  # the seq that the workflow had reached
 

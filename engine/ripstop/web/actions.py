@@ -13,11 +13,9 @@ from ripstop.base.typed.exact_json import typed
 from ripstop.client import ApprovalInfo, Client, KeyInfo, Run, keys
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer, Scope
-from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.approvals import Verdict
-from ripstop.journal.reads import views
-from ripstop.journal.tables import RunRow
-from ripstop.kernel.decisions import same_person
+from ripstop.journal.reads import causes, views
+from ripstop.journal.reads.causes import Cause
 from ripstop.web.access import Caller
 
 Operation = Literal[
@@ -36,6 +34,11 @@ Operation = Literal[
 AUTO_APPROVE_ROLE, SELF_APPROVE_ROLE = "auto-approve", "self-approve"
 
 _ASK_ANOTHER = f"Someone else must, or a caller with the role {SELF_APPROVE_ROLE}."
+_PARTS: dict[Cause, str] = {
+    "starter": "started this run",
+    "user": "is the user that this is for",
+    "signaller": "sent a signal that may have led to this step",
+}
 _ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start", "read agents", "read metrics"}}
 _PURPOSES: dict[Scope, str] = {"decide": "decide approvals", "start": "start and read runs"}
 _PHRASES: dict[Operation, str] = {
@@ -59,12 +62,12 @@ def approval_for(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
     return approval
 
 
-def cannot_decide(bearer: Bearer, approval: ApprovalInfo, run: RunRow) -> str | None:
-    """Why not, as far as can be told with no query. `run` needs only its `started_by` and `user_id`."""
+def cannot_decide(bearer: Bearer, approval: ApprovalInfo, cause: Cause | None) -> str | None:
+    """Why not, or None. `cause` is the bearer's part in the request."""
     return (
         refusal(bearer, "decide")
         or _lacks(bearer, approval.role, approval.escalated_to)
-        or _is_own(bearer, run, "decide in it")
+        or _has_caused(bearer, cause, "decide it")
     )
 
 
@@ -78,9 +81,9 @@ def may_self_approve(bearer: Bearer) -> bool:
 
 def decidable(client: Client, bearer: Bearer, id: str) -> ApprovalInfo:
     """Like `approval_for`, and it answers 403 to whoever caused the request."""
-    approval, connection = approval_for(client, bearer, id), client._connection
-    reason = cannot_decide(bearer, approval, connection.run(approval.run))
-    if reason := reason or _has_signalled(bearer, connection.journal, approval.run, approval.step, "decide"):
+    approval = approval_for(client, bearer, id)
+    cause = causes.read_one(client._connection.journal, bearer.name, approval.run, approval.step)
+    if reason := cannot_decide(bearer, approval, cause):
         raise HTTPException(403, reason)
     return approval
 
@@ -120,11 +123,8 @@ def refusal(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, s
         return next((reason for each in awaited if (reason := _lacks(bearer, each.role, each.escalated_to))), None)
     if operation == "resolve":
         assert run is not None and step is not None
-        return (
-            _lacks(bearer, views.role_of(run._journal, run.id, step))
-            or _is_own(bearer, run._connection.run(run.id), "resolve a step of it")
-            or _has_signalled(bearer, run._journal, run.id, step, "resolve")
-        )
+        cause = causes.read_one(run._journal, bearer.name, run.id, step)
+        return _lacks(bearer, views.role_of(run._journal, run.id, step)) or _has_caused(bearer, cause, "resolve it")
     return None
 
 
@@ -159,8 +159,8 @@ def resolve(bearer: Bearer, run: Run[Any], step: str, **outcome: Any) -> None:
 def release_key(client: Client, bearer: Bearer, key: str, comment: str | None, id: str | None) -> KeyInfo:
     """It lets the effect happen again, as "retry" does. The rights are checked under the key's lock."""
 
-    def permit_call(role: str | None, run: RunRow | None) -> None:
-        if reason := _lacks(bearer, role) or (run and _is_own(bearer, run, "release its key")):
+    def permit_call(role: str | None, cause: Cause | None) -> None:
+        if reason := _lacks(bearer, role) or _has_caused(bearer, cause, "release its key"):
             raise HTTPException(403, reason)
 
     permit(bearer, "release")
@@ -181,19 +181,7 @@ def _lacks(bearer: Bearer, role: str | None, escalated_to: str | None = None) ->
     return f"This needs the role {either}, which {bearer.name} lacks."
 
 
-def _is_own(bearer: Bearer, run: RunRow, act: str) -> str | None:
-    if may_self_approve(bearer):
+def _has_caused(bearer: Bearer, cause: Cause | None, act: str) -> str | None:
+    if cause is None or may_self_approve(bearer):
         return None
-    if same_person(bearer.name, run.started_by):
-        return f"{bearer.name} started this run, and so may not {act}. {_ASK_ANOTHER}"
-    if same_person(bearer.name, run.user_id):
-        return f"{bearer.name} is the user that this run is for, and so may not {act}. {_ASK_ANOTHER}"
-    return None
-
-
-def _has_signalled(bearer: Bearer, journal: Journal, run: str, step: str, act: str) -> str | None:
-    """A signal can ask a run that is already there for a payment, just as inputs ask a new one."""
-    senders = views.signallers(journal, run, step) if _lacks(bearer, SELF_APPROVE_ROLE) else []
-    if any(same_person(bearer.name, sender) for sender in senders):
-        return f"{bearer.name} sent a signal that may have led to this step, and so may not {act} it. {_ASK_ANOTHER}"
-    return None
+    return f"{bearer.name} {_PARTS[cause]}, and so may not {act}. {_ASK_ANOTHER}"

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from ripstop.client import ApprovalInfo
+from ripstop.errors import InvalidValue
 from ripstop.web import actions
 from ripstop.web.access import Caller, CallersClient, client_of
 from ripstop.web.bodies import Decide, JsonBody
@@ -44,8 +45,11 @@ def decide(id: str, caller: Caller, client: CallersClient, body: JsonBody) -> Js
     A call that still lacks approvers stays `open`, with those so far in `approved_by`. One rejection ends it.
     Whoever started the run, is its user or signalled it gets 403, unless they have the role self-approve.
     """
-    actions.decidable(client, caller, id)  # 404 and 403 come before 422
-    given = Decide.parse(body)
+    try:
+        given = Decide.parse(body)
+    except InvalidValue:
+        actions.decidable(client, caller, id)  # 404 and 403 come before 422
+        raise
     made = actions.decide(
         client,
         caller,

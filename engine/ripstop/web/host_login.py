@@ -3,8 +3,8 @@
 import inspect
 import logging
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
 from typing import Any, cast, get_args
+from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -16,7 +16,8 @@ from ripstop.kernel.names import check_label
 Authenticate = Callable[[Request], Any]
 
 NOT_LOGGED_IN = "Log in to the application first."
-_ABSENT = object()
+_FIELDS = ("name", "roles", "tenant", "scope")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 log = logging.getLogger("ripstop.web")
 
 
@@ -30,32 +31,62 @@ async def caller(request: Request) -> Bearer | None:
     if inspect.isawaitable(found):
         found = await found
     try:
-        return None if found is None else _bearer(found)
+        return None if _is_nobody(found) else _bearer(found)
     except InvalidValue as error:
         log.error("authenticate= returned a %s that is refused. %s", type(found).__name__, error)
         raise HTTPException(500, "The application's login gave no usable caller. Its log has the cause.") from None
 
 
+def _is_nobody(found: Any) -> bool:
+    """Frameworks give a stranger a user object too."""
+    if callable(is_authenticated := getattr(found, "is_authenticated", True)):
+        raise InvalidValue("Its is_authenticated is a method. Call it, and return a ripstop.web.Identity or None.")
+    return found is None or not is_authenticated
+
+
+def _fields(found: Any) -> Mapping[str, Any]:
+    """A tenant or a scope under another name must not pass for none, which gives the most."""
+    if isinstance(found, Mapping):
+        if unknown := sorted(str(key) for key in found if key not in _FIELDS):
+            raise InvalidValue(f"It has the unknown key {unknown[0]!r:.80}. Its keys may be: {', '.join(_FIELDS)}.")
+        given, needed = found, ["name", "roles"]
+    else:
+        given = {field: getattr(found, field) for field in _FIELDS if hasattr(found, field)}
+        needed = ["name", "roles", "tenant"]
+    if missing := [field for field in needed if field not in given]:
+        raise InvalidValue(f"It has no {missing[0]}. Return a ripstop.web.Identity, or None for a stranger.")
+    return given
+
+
 def _bearer(found: Any) -> Bearer:
     """Anything unclear is refused, since a guess could give a caller more than was meant."""
-    get: Callable[[str, Any], Any] = found.get if isinstance(found, Mapping) else partial(getattr, found)
-    name, roles, tenant, scope = get("name", None), get("roles", _ABSENT), get("tenant", _ABSENT), get("scope", "all")
-    if name is None or roles is _ABSENT:
-        raise InvalidValue("It needs a name and roles. Return a ripstop.web.Identity, or None for a stranger.")
+    given = _fields(found)
+    name, roles, tenant, scope = given["name"], given["roles"], given.get("tenant"), given.get("scope", "all")
     if isinstance(roles, str | bytes | Mapping) or not isinstance(roles, Collection | None):
         raise InvalidValue(f'Its roles are a {type(roles).__name__}. Give a list of names, such as ["manager"].')
-    if tenant is _ABSENT:
-        for field in map(str, found if isinstance(found, Mapping) else dir(found)):
-            if field.lower().startswith("tenant"):
-                raise InvalidValue(f"It has {field} and no tenant, and so would see every tenant. Give it a tenant.")
     if scope not in get_args(Scope):
         raise InvalidValue(f"Its scope must be one of: {', '.join(get_args(Scope))}.")
     return Bearer(
         check_label(name, "Its name"),
         tuple(sorted({check_label(role, "A role") for role in roles or ()})),
-        None if tenant is None or tenant is _ABSENT else check_label(tenant, "Its tenant"),
+        None if tenant is None else check_label(tenant, "Its tenant"),
         cast(Scope, scope),
     )
+
+
+def is_marked_foreign(request: Request) -> bool:
+    """Whether the browser says that another origin made the request. It says so only over HTTPS and to localhost."""
+    return request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
+
+
+def _is_own_origin(request: Request, origin: str) -> bool:
+    """A proxy may rewrite Host, so the address at which people reach the server counts too."""
+    if origin.partition("://")[2] == request.headers.get("host"):
+        return True
+    if (public_url := request.app.state.settings.public_url) is None:
+        return False
+    public = urlsplit(public_url.lower())
+    return origin == f"{public.scheme}://{public.netloc.removesuffix(_DEFAULT_PORTS[public.scheme])}"
 
 
 def refuse_other_sites(request: Request) -> None:
@@ -63,12 +94,14 @@ def refuse_other_sites(request: Request) -> None:
     if request.method in ("GET", "HEAD"):
         return
     headers = request.headers
-    if site := headers.get("sec-fetch-site"):
-        from_here = site in ("same-origin", "none")
-    else:  # a browser sends that header only over HTTPS and to localhost
-        from_here = "origin" not in headers or headers["origin"].partition("://")[2] == headers.get("host")
-    if not from_here:
+    if is_marked_foreign(request):
         raise HTTPException(403, "This request came from another site. Send it from the application's own pages.")
+    if "sec-fetch-site" not in headers and "origin" in headers and not _is_own_origin(request, headers["origin"]):
+        raise HTTPException(
+            403,
+            "This request's Origin is not the server's. If it came from the application's own pages through a proxy, "
+            "set RIPSTOP_PUBLIC_URL to the address at which people reach ripstop, or have the proxy keep Host.",
+        )
     # No form can send this type, and another site's script must ask first.
     is_json = headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
     if request.method == "POST" and not is_json:

@@ -26,6 +26,7 @@ def upgrade() -> None:
     for counter in ("asks", "inquiry_crashes"):
         op.add_column("ripstop_steps", sa.Column(counter, sa.Integer(), nullable=False, server_default=sa.text("0")))
     _add("ripstop_signals", sent_by=sa.Text())
+    _index("ripstop_signals_by_sender", "ripstop_signals", ["sent_by"], "sent_by IS NOT NULL")
     _add("ripstop_keys", earlier=sa.Text(), role=sa.Text(), inherited_until=sa.Double())
     _index("ripstop_runs_of_format_1", "ripstop_runs", ["id"], "format = 1 AND ended_at IS NULL")
     _index("ripstop_runs_ended", "ripstop_runs", ["created_at", "id"], "ended_at IS NOT NULL")
@@ -162,7 +163,7 @@ def _add_seats_of_runs() -> None:
 
 
 def _add_approvers() -> None:
-    _add("ripstop_steps", escalated_to=sa.Text(), reminders=sa.Text(), tally=sa.Text())
+    _add("ripstop_steps", escalated_to=sa.Text(), reminders=sa.Text(), tally=sa.Text(), for_user=sa.Text())
     _index("ripstop_steps_by_role", "ripstop_steps", ["role", "run_id"], "approval_id IS NOT NULL")
     _index("ripstop_steps_escalated", "ripstop_steps", ["escalated_to"], "escalated_to IS NOT NULL")
     _add("ripstop_runs", user_id=sa.Text(), started_by=sa.Text())
@@ -228,7 +229,7 @@ def _carry_over_rejections() -> None:
     op.execute(
         """INSERT INTO ripstop_keys (tenant, key, state, run_id, step, idempotency_key, asked, approved, role, earlier)
            SELECT tenant, business_key, 'freed', run_id, key, idempotency_key, '', '', role,
-                  '"An earlier call with this key was rejected."'
+                  '{"brief": "An earlier call with this key was rejected."}'
            FROM (
                SELECT tenant, business_key, run_id, key, idempotency_key, role,
                       row_number() OVER (PARTITION BY tenant, business_key ORDER BY settled_at DESC) AS nth

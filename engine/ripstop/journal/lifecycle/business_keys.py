@@ -117,7 +117,7 @@ KEEP_RESULT = Clause(
 class Acquired:
     idempotency_key: str
     unsure: bool = False  # an earlier call under this idempotency key may have had the effect
-    earlier: str | None = None  # why a person should see this call
+    earlier: earlier_calls.Earlier | None = None  # why a person should see this call
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ def _acquire(tx: Transaction, key: KeyRow, call: dict[str, Any], taken_over: lis
     taken_over.append(
         call | {"idempotency_key": identity, "earlier": key.earlier, "inherited_until": key.inherited_until}
     )
-    acquired = Acquired(identity, key.state == "unsure", codec.loads(key.earlier))
+    acquired = Acquired(identity, key.state == "unsure", earlier_calls.recalled(key.earlier))
     key.state, key.run_id, key.step = "open", call["run"], call["step"]
     return acquired
 
@@ -258,7 +258,7 @@ def _outcome(tx: Transaction, run: RunRow, step: StepRow) -> dict[str, Any]:
     once = steps.policy_of(step.policy).effect == "once"
     unsure = step.unsure or (once and (run.restored_at or 0) > (step.called_until or 0))
     done, rejected = happened(step), step.status == StepStatus.REJECTED
-    row["earlier"] = codec.dumps(earlier_calls.describe(step)) if not done and (unsure or rejected) else None
+    row["earlier"] = codec.dumps(earlier_calls.describe(step)._asdict()) if not done and (unsure or rejected) else None
     if done or unsure:
         row |= {"state": "done" if done else "unsure", "approved": _fingerprint(run.format, step, edited=True)}
         return row | {"result": step.result, "error": step.error, "decision": step.decision}

@@ -10,10 +10,10 @@ from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.dialect import SetStatement, lookup, record_set
 from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.encryption import lookups
-from ripstop.journal.lifecycle import moves
+from ripstop.journal.lifecycle import earlier_calls, moves
 from ripstop.journal.lifecycle.moves import Move
-from ripstop.journal.reads import audit
-from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.reads import audit, causes
+from ripstop.journal.tables import StepRow
 from ripstop.journal.tables.keys_and_limits import KeyRow, ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
@@ -23,7 +23,6 @@ from ripstop.kernel.templates import stored_form
 _THIS = "tenant = :tenant AND key = :key"
 _COLUMNS = "state, run_id, step, idempotency_key, role, result, error, earlier, expires_at"
 _KEY = f"SELECT {_COLUMNS} FROM ripstop_keys WHERE {_THIS}"
-_ITS_RUN = "SELECT id, started_by, user_id FROM ripstop_runs WHERE id = :id AND tenant = :tenant"
 _NAME = {"tenant": "text", "business_key": "text"}
 _LOCK = SetStatement(f"""
     SELECT new.tenant, key, {_COLUMNS}
@@ -72,9 +71,9 @@ def release(
     id: str,
     by: str,
     comment: str | None,
-    permit: Callable[[str | None, RunRow | None], None],
+    permit: Callable[[str | None, causes.Cause | None], None],
 ) -> None:
-    """Free a key, once for one `id`. `permit` is given the role and the run of the key's call, and may raise."""
+    """Free a key, once per `id`. `permit` is given the role of the key's call and `by`'s part in it, and may raise."""
     this = {"tenant": tenant, "key": _spelling(tx, tenant, typed)}
     id = hashlib.sha256(codec.dumps([*this.values(), id]).encode()).hexdigest()
     # The lock comes first. After it, a try whose reply was lost has either committed or never will.
@@ -83,7 +82,7 @@ def release(
         return
     if key is None:
         raise Conflict(f"The key {this['key']} is free already. See who released it with: ripstop keys show")
-    permit(key.role, tx.first(RunRow, _ITS_RUN, id=key.run_id, tenant=tenant))
+    permit(key.role, causes.of_step(tx, by, key.run_id, key.step, tenant))
     if key.state == "open":
         raise Conflict(_in_use(key))
     _free(tx, [_Release(key, id, {"by": by, "comment": comment})])
@@ -134,7 +133,8 @@ def _free(tx: Transaction, releases: list[_Release]) -> None:
     calls = {call.pop("n"): call for call in tx.run_set(dict, _CALLS, rows)}  # their runs may have been pruned
     for row, (key, id, by) in zip(rows, releases, strict=True):
         was = {"state": state_of(key), "run": key.run_id, "step": key.step, "idempotency_key": key.idempotency_key}
-        kept = {name: codec.loads(getattr(key, name)) for name in ("result", "error", "earlier")}
+        kept = {name: codec.loads(getattr(key, name)) for name in ("result", "error")}
+        kept["earlier"] = earlier.told(in_full=True) if (earlier := earlier_calls.recalled(key.earlier)) else None
         row |= {"id": id, "data": codec.dumps(by | was | kept | calls.get(row["n"], {}))}
     tx.run_set(dict, _FREE, rows)
 

@@ -119,6 +119,8 @@ def _new_step(
         step.request, step.approval_id = codec.dumps(asdict(request)), steps.approval_id(at.seed, command.key)
     if rule := request or command.standby:
         step.role = rule.role
+    if request or command.kind == Kind.TOOL:  # what a person may come to decide or resolve
+        step.for_user = command.user
 
     state, due_in = first_state(command, tx.is_batch), None
     if command.standby and (state == Wait.KEY or command.standby.role != step.role):

@@ -10,6 +10,7 @@ from ripstop.journal.lifecycle import entries, moves, runs, steps
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.runs import EntryRow, SignalRow
 from ripstop.kernel import codec
+from ripstop.kernel.decisions import folded
 from ripstop.kernel.records import Advance, Declined, Kind
 from ripstop.kernel.states import StepStatus
 
@@ -51,7 +52,7 @@ def send(tx: Transaction, id: str, name: str, value: str, dedup: str, by: str | 
            VALUES (:run, :name, :dedup, :value, {now}, :sent_by)""",
         **mine,
         value=value,
-        sent_by=by,
+        sent_by=by and folded(by),
     )
     _deliver(tx, run, name, wake=True)
     return True

@@ -6,7 +6,6 @@ from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.reads.readers import HAS_SAY, Reader
 from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, EntryRow, StepRow
 
-_OF_TENANT = "EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run_id AND tenant = :tenant)"
 _LOOK_BACK = 1000  # how many of a run's steps are searched for the conversation before a decision
 # Trimming every character but the slash leaves a key's scope, which is one conversation.
 _LEADING = """
@@ -62,11 +61,12 @@ def run_counts(tx: Transaction, reader: Reader, statuses: list[str]) -> dict[str
 @query
 def gated_calls(tx: Transaction, reader: Reader, within: float, limit: int) -> list[StepRow]:
     """The newest calls that needed approval in the last `within` seconds."""
+    of_tenant = f"EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run_id AND {reader.of_tenant})"
     sql = f"""SELECT name, status, waits_for, decision, created_at FROM ripstop_steps
               WHERE approval_id IS NOT NULL AND kind IN ('step', 'tool') AND created_at >= {{now}} - :within
-              {"" if reader.tenant is None else f"AND {_OF_TENANT}"} {"" if reader.roles is None else f"AND {HAS_SAY}"}
+              {"" if reader.tenant is None else f"AND {of_tenant}"} {"" if reader.roles is None else f"AND {HAS_SAY}"}
               ORDER BY created_at DESC LIMIT :limit"""
-    return tx.all(StepRow, sql, **reader.values, tenant=reader.tenant, within=within, limit=limit)
+    return tx.all(StepRow, sql, **reader.values, within=within, limit=limit)
 
 
 @query

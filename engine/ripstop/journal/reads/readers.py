@@ -4,8 +4,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Text, TextClause, bindparam, text
 
-# A condition on a step that is or was an approval or a question. With no role, it is anyone's to decide.
-HAS_SAY = "approval_id IS NOT NULL AND (role IS NULL OR role IN :reader_roles OR escalated_to IN :reader_roles)"
+
+def for_roles(parameter: str, escalated_to: str = "escalated_to") -> str:
+    """A condition on a step: it is for one of the roles in that parameter. With no role, it is anyone's."""
+    return f"(role IS NULL OR role IN :{parameter} OR {escalated_to} IN :{parameter})"
+
+
+# A condition on a step that is or was an approval or a question.
+HAS_SAY = f"approval_id IS NOT NULL AND {for_roles('reader_roles')}"
 
 
 class Reader(NamedTuple):
@@ -15,16 +21,18 @@ class Reader(NamedTuple):
     roles: tuple[str, ...] | None = None
 
     @property
+    def of_tenant(self) -> str:
+        """The part of `sees` that is about the tenant, for a query that chooses steps by their roles itself."""
+        return "TRUE" if self.tenant is None else "ripstop_runs.tenant = :reader_tenant"
+
+    @property
     def sees(self) -> str:
         """A condition on a row of ripstop_runs, which must have no alias. Its parameters are `values`."""
-        conditions = []
-        if self.tenant is not None:
-            conditions.append("ripstop_runs.tenant = :reader_tenant")
-        if self.roles is not None:
-            # IS TRUE has PostgreSQL hash the reader's runs once. As a join, a page that few fill reads all runs' steps.
-            asked = f"SELECT 1 FROM ripstop_steps AS asked WHERE asked.run_id = ripstop_runs.id AND {HAS_SAY}"
-            conditions.append(f"EXISTS ({asked}) IS TRUE")
-        return " AND ".join(conditions) or "TRUE"
+        if self.roles is None:
+            return self.of_tenant
+        # IS TRUE has PostgreSQL hash the reader's runs once. As a join, a page that few fill reads all runs' steps.
+        asked = f"SELECT 1 FROM ripstop_steps AS asked WHERE asked.run_id = ripstop_runs.id AND {HAS_SAY}"
+        return f"{self.of_tenant} AND EXISTS ({asked}) IS TRUE"
 
     @property
     def values(self) -> dict[str, Any]:

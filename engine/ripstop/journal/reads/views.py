@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import and_, func, literal, or_, text, tuple_
+from sqlalchemy import Text, and_, bindparam, func, literal, or_, text, tuple_
 from sqlmodel import Session, col, select
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.encryption import payloads
-from ripstop.journal.reads.readers import OPERATOR, Reader
+from ripstop.journal.reads.readers import OPERATOR, Reader, for_roles
 from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.tables.keys_and_limits import KeyRow
@@ -168,8 +168,8 @@ def open_approvals(
     if run is not None:
         selection = selection.where(StepRow.run_id == run)
     if roles is not None:
-        role = col(StepRow.role)
-        selection = selection.where(or_(role.is_(None), role.in_(roles), col(StepRow.escalated_to).in_(roles)))
+        given = bindparam("roles", list(roles), type_=Text, expanding=True)
+        selection = selection.where(text(for_roles("roles")).bindparams(given))
     order = col(StepRow.created_at), col(StepRow.run_id), col(StepRow.position)
     if after is not None:
         place = after.created_at, after.run_id, after.position
@@ -210,18 +210,6 @@ def roles_awaited(tx: Transaction, run: str) -> list[StepRow]:
               FROM ripstop_steps steps JOIN family ON run_id = family.id
               WHERE steps.status IN ('held', 'in_doubt') AND role IS NOT NULL ORDER BY role"""
     return tx.all(StepRow, sql, run=run)
-
-
-@query
-def signallers(tx: Transaction, run: str, step: str) -> list[str]:
-    """Who may have caused a step, by a signal to its run, an ancestor or a descendant before it was asked for."""
-    sql = f"""{FAMILY % "id = :run"}, line (id, parent_id) AS (
-                  SELECT id, parent_id FROM ripstop_runs WHERE id = :run
-                  UNION SELECT up.id, up.parent_id FROM ripstop_runs up JOIN line ON up.id = line.parent_id)
-              SELECT DISTINCT sent_by FROM ripstop_signals
-              WHERE run_id IN (SELECT id FROM family UNION SELECT id FROM line) AND sent_by IS NOT NULL
-                AND sent_at <= (SELECT created_at FROM ripstop_steps WHERE run_id = :run AND key = :key)"""
-    return tx.column(str, sql, run=run, key=step)
 
 
 @query

@@ -155,6 +155,7 @@ class StepRow(Table, table=True):
     approval_id: str | None = string()
     role: str | None = string()  # that it takes to decide or resolve it, even if its rule did not hold the call
     escalated_to: str | None = string()  # another role that may decide it
+    for_user: str | None = string()  # the user of the conversation that asked for it
     reminders: str | None = string()  # see `lifecycle.reminders`
     tally: str | None = payload()  # see `lifecycle.tallies`
     decision: str | None = payload()
@@ -205,6 +206,7 @@ class SignalRow(Table, table=True):
         index("signals_by_run", "run_id", "id"),
         index("signals_kept", "run_id", "name", "id", where="seq IS NULL"),
         index("signals_taken", "run_id", "seq", "id", where="seq IS NOT NULL"),
+        index("signals_by_sender", "sent_by", where="sent_by IS NOT NULL"),
     )
 
     id: int = serial()
@@ -214,7 +216,7 @@ class SignalRow(Table, table=True):
     value: str = payload()
     seq: int | None  # of the step that received it
     sent_at: float = moment()
-    sent_by: str | None = string()  # over HTTP
+    sent_by: str | None = string()  # over HTTP; folded, so that an index finds a person's
 
 
 class LabelRow(Table, table=True):

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from ripstop.client import ApprovalInfo
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import inbox
+from ripstop.journal.reads import causes, inbox
+from ripstop.journal.reads.readers import Reader
 from ripstop.journal.tables import RunRow
 from ripstop.kernel import codec, summaries
 from ripstop.kernel.decisions import same_person
@@ -129,16 +130,20 @@ def _value(text: str, field: str, spec: str | None, arguments: dict[str, Any]) -
 
 def read(journal: Journal, reader: Bearer, ids: Sequence[str]) -> list[Call]:
     """Those of the approvals that are in the reader's tenant, in the order of `ids`."""
-    found = {}
-    for step, run in inbox.approvals(journal, list(ids), reader.tenant) if ids else []:
+    if not ids:
+        return []
+    found, rows = {}, inbox.approvals(journal, Reader(reader.tenant), list(ids))
+    caused = causes.read(journal, reader.name, [run.id for _, run in rows])
+    for step, run in rows:
         approval = ApprovalInfo.of(step)
+        cause = caused.of(causes.Asked(run.id, step.created_at, run.started_by, run.user_id, step.for_user))
         found[approval.id] = Call(
             approval=approval,
             run=run,
             status=step.status,
             is_top_up=step.kind == Kind.BUDGET,
             has_role=actions.has_role(reader, approval),
-            barred=actions.cannot_decide(reader, approval, run),
+            barred=actions.cannot_decide(reader, approval, cause),
             has_approved=any(same_person(reader.name, name) for name in approval.approved_by),
             order=(step.created_at, step.run_id, step.position),
         )

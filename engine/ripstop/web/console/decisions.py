@@ -4,7 +4,6 @@ It has one card, and what follows a decision has no other. So no slip of a finge
 """
 
 import time
-from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import HTTPException, Query, Request, Response
@@ -139,11 +138,6 @@ def _page(
         raise NotFound(f"There is no approval {id!r}.")
     call, typed, refused = found[0], form or {}, None
     card = cards.of(journal, call.approval)
-    if call.is_open(now) and not call.barred:
-        try:
-            actions.decidable(visit.client, visit.bearer, id)  # it knows more reasons than a list does
-        except HTTPException as refusal:
-            call = replace(call, barred=refusal.detail)
     if error and call.is_open(now) and typed.get("revision") == call.approval.revision and not call.has_approved:
         refused = Refused(str(error), {}, "")
     elif error:  # what was typed for another call must not go into this one's form

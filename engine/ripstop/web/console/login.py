@@ -13,6 +13,8 @@ from urllib.parse import parse_qsl
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException as StarletteHTTPException
 from starlette.requests import ClientDisconnect
 
 from ripstop.client import Client
@@ -49,7 +51,7 @@ def proof_of(secret: str) -> str:
 
 
 def check_origin(request: Request, form: dict[str, str], secret: str | None) -> None:
-    from_here = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    from_here = not host_login.is_marked_foreign(request)
     if not (from_here and secret and hmac.compare_digest(form.get("csrf", "").encode(), proof_of(secret).encode())):
         raise HTTPException(403, "This form is out of date or came from another site. Reload its page and try again.")
 
@@ -68,7 +70,17 @@ async def _viewer(request: Request) -> api_tokens.Bearer:
 
 
 async def _hosts_viewer(request: Request) -> api_tokens.Bearer:
-    if (bearer := await host_login.caller(request)) is None:
+    try:
+        bearer = await host_login.caller(request)
+    except StarletteHTTPException as error:
+        if request.method != "POST" or not (location := Headers(error.headers or {}).get("location")):
+            raise
+        # A browser would block this redirect if it leaves the site, and otherwise drop the form with no word.
+        ended = page(request, "refusal", 401, title="You are not logged in", detail=_ENDED, log_in=location)
+        ended.headers.update({name: value for name, value in Headers(error.headers).items() if name != "location"})
+        ended.headers.update(_CHALLENGE)
+        raise Interruption(ended) from None
+    if bearer is None:
         raise HTTPException(401, _ENDED if request.method == "POST" else host_login.NOT_LOGGED_IN, _CHALLENGE)
     if bearer.scope == "start":
         raise HTTPException(403, f"{bearer.name} may only start and read runs, and may not use the console.")

@@ -12,8 +12,9 @@ from fastapi import Depends
 
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import inbox
+from ripstop.journal.reads import causes, inbox
 from ripstop.journal.reads.inbox import Waiting
+from ripstop.journal.reads.readers import Reader
 from ripstop.kernel import codec
 from ripstop.kernel.decisions import folded
 from ripstop.kernel.records import Kind
@@ -76,12 +77,12 @@ class Found:
 
 
 def find(journal: Journal, viewer: Bearer, place: Place) -> Found:
-    roles, words = None if viewer.roles is None else list(viewer.roles), place.q.casefold().split()
-    steps = inbox.waiting(journal, viewer.tenant, roles, bool(words), MOST)
-    unread = max(inbox.count(journal, viewer.tenant, roles) - MOST, 0) if len(steps) == MOST else 0
+    reader, words = Reader(viewer.tenant, viewer.roles), place.q.casefold().split()
+    steps = inbox.waiting(journal, reader, bool(words), MOST)
+    unread = max(inbox.count(journal, reader) - MOST, 0) if len(steps) == MOST else 0
     if viewer.scope != "all":  # only such a token resolves
         steps = [step for step in steps if step.approval_id]
-    own, others = _divide(viewer, steps)
+    own, others = _divide(journal, viewer, steps)
 
     steps = others if place.others else own
     if place.run:
@@ -99,17 +100,16 @@ def find(journal: Journal, viewer: Bearer, place: Place) -> Found:
     return Found(len(own), len(others), unread, facets, len(steps), page, pages, skipped, steps[skipped:][:PAGE])
 
 
-def _divide(viewer: Bearer, steps: list[Waiting]) -> tuple[list[Waiting], list[Waiting]]:
-    """What the viewer may decide, and what waits for someone else: their own runs, and what they have approved."""
+def _divide(journal: Journal, viewer: Bearer, steps: list[Waiting]) -> tuple[list[Waiting], list[Waiting]]:
+    """What the viewer may decide, and what waits for someone else: what they caused or have approved."""
     person = folded(viewer.name)
     tallies = {step.approval_id: codec.loads(step.tally) for step in steps if step.tally and step.approval_id}
     approved = {id for id, tally in tallies.items() if any(folded(it["by"]) == person for it in tally["approvals"])}
-    named = {name for step in steps for name in (step.started_by, step.user_id) if name}
-    names = set() if actions.may_self_approve(viewer) else {name for name in named if folded(name) == person}
+    caused = None if actions.may_self_approve(viewer) else causes.read(journal, viewer.name, None)
     own: list[Waiting] = []
     others: list[Waiting] = []
     for step in steps:
-        is_others = step.approval_id in approved or step.started_by in names or step.user_id in names
+        is_others = step.approval_id in approved or (caused and caused.of(step))
         (others if is_others else own).append(step)
     return own, others
 
