@@ -101,9 +101,10 @@ class Person:
         self.controls(prefix)[0].send_keys(text)
 
     def aim(self, target):
-        """The middle of an element, or of the one with these words, once the page takes taps."""
+        """The middle of an element, or of the one with these words, once the page takes taps. The pointer travels."""
         element = self.find(target) if isinstance(target, str) else target
         wait_until(lambda: self.browser.execute_script("return !document.getAnimations().length"))
+        self.browser.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": 0, "y": 0})
         return self.browser.execute_script(
             """arguments[0].scrollIntoView({block: "center"});
                const box = arguments[0].getBoundingClientRect();
@@ -125,6 +126,9 @@ class Person:
         self.touch(point := self.aim(target))
         time.sleep(gap)  # the slip itself
         self.touch(point)
+
+    def drafts(self):
+        return self.browser.execute_script("return Object.keys(sessionStorage).filter((key) => key.includes('draft'))")
 
     def has_in_sight(self, selector):
         script = """const box = document.querySelector(arguments[0]).getBoundingClientRect();

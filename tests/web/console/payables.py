@@ -33,6 +33,29 @@ def send(payee: str) -> str:
     raise OutcomeUnknown("The bank did not answer within 30 s.")
 
 
+class Money(BaseModel):
+    amount: Decimal
+    currency: str
+
+
+@app.step(approval=Approval(summary="Wire {money.amount} {money.currency} to {payee}", editable=["money"]))
+def abroad(payee: str, money: Money) -> None:
+    paid.append((payee, str(money.amount)))
+
+
+@app.step(approval=Approval())
+def charge(amount_cents: int, currency: str) -> None:
+    pass
+
+
+@app.workflow
+async def mixed(ctx) -> None:
+    await asyncio.gather(
+        *(ctx.step(abroad, payee, Money(amount=50000, currency="EUR")) for payee in ("Wayne", "Stark")),
+        ctx.step(charge, 12345, "EUR"),
+    )
+
+
 class Account(BaseModel):
     iban: str
 

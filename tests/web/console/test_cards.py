@@ -50,11 +50,12 @@ def test_a_second_approver_sees_the_first_with_their_edit_and_an_escalation(desk
     desk.harness.client.approve(approval.id, by="omar", edit={"amount": "8000"}, comment="Less the discount")
     desk.harness.skip("25h")
     card = (visit := desk.logged_in("dana", ["director"]))("/").open()
-    for words in ("1 of 2 approvals", "omar changed amount from 9000 to 8000", "Less the discount", "to director"):
+    for words in ("1 of 2 approvals", "omar changed amount from 9,000 to 8,000", "Less the discount", "to director"):
         assert words in card.text
-    assert old.press("approve").status == 409
+    stale = old.press("approve", {"comment": "Checked"})
+    assert stale.status == 409 and "You had typed" not in stale.text and "Checked" in stale.forms[-1]["fields"].values()
     assert "pay 0 0 0 0 1" in visit("/gates").text
-    assert "Approved with changes by omar and dana Pay 8000 EUR to Acme" in card.press("approve").text
+    assert "Approved with changes by omar and dana Pay 8,000 EUR to Acme" in card.press("approve").text
     assert "pay 1 100% 1 0 0 0" in visit("/gates").text
     history = desk.logged_in("sam")(f"/runs/{approval.run}").text
     assert all(words in history for words in ("needs 2 approvers", "escalated to the role director", "as one of 2"))
@@ -90,7 +91,7 @@ def test_an_answer_that_its_type_refuses_comes_back_with_the_problem(working):
         assert page.status == 422 and "only German" in page.text and "FR76" in page.forms[-1]["fields"].values()
     open_approvals(client, 1)
     card = visit(f"/approvals/{question.id}")
-    assert "only German" in card.text
+    assert "only German" in card.text and "InvalidAnswer" not in card.text
     card.press("answer", {"field.0": "DE89"})
     assert run.result(30) == {"iban": "DE89"}
 
@@ -111,3 +112,11 @@ def test_a_link_cannot_approve_for_one_of_several_people(desk):
     assert not page.offers("approve") and "Log in to approve it" in page.text
     assert page.press("reject", {"decision": "approve"}).status == 409 and run.status() == "paused"
     assert "Rejected by link:finance" in page.press("reject").text
+
+
+def test_a_link_offers_no_edit_that_could_need_more_approvers(desk):
+    desk.start(payables.invoice, {"payee": "Acme", "amount": "20"})
+    (approval,) = desk.harness.client.approvals()
+    page = desk.visitor()("/decide/" + links.make(desk.settings, approval.id, "link:finance", time.time() + 60))
+    assert "Log in to edit" in page.text and not any(name.startswith("field.") for name in page.forms[-1]["fields"])
+    assert "Approved by link:finance" in page.press("approve").text

@@ -1,5 +1,6 @@
 """What the pages and the API say of a step whose outcome is unknown."""
 
+import pytest
 from fastapi.testclient import TestClient
 
 from ripstop import App
@@ -83,7 +84,28 @@ def test_a_result_is_refused_with_any_answer_but_that_it_happened(console):
 
 def test_the_page_after_an_answer_never_offers_the_next_attempt(console):
     run, visit = console.start(paperwork.mail), console.logged_in()
-    after = visit(f"/runs/{run.id}").press("retry").response.url
+    after = visit(f"/runs/{run.id}").press("retry").confirm("retry").response.url
     console.catch_up()
     page = visit(f"{after.path}?{after.query.decode()}")
     assert "Attempt 2 is in doubt too" in page.text and not page.offers("retry")
+
+
+@pytest.mark.parametrize("answer", ["retry", "fail"])
+def test_that_it_did_not_happen_needs_a_tick_on_a_page_of_its_own(console, answer):
+    run, visit = console.start(paperwork.mail), console.logged_in()
+    card = visit("/").open()
+    assert card.text.index("could repeat its effect") < card.text.index("It happened")
+    assert "OutcomeUnknown" not in card.text
+    page = card.press(answer, {"comment": "Not in the outbox"}).press(answer)
+    assert "I have checked" in page.text and not page.offers("happened")
+    assert not any(event.type == "resolution" for event in run.events(follow=False))
+    text = page.confirm(answer).text
+    assert "Your answer is stored" in text and "Not in the outbox" in text
+
+
+def test_a_second_result_is_shown_to_whoever_typed_it(console):
+    run = console.start(paperwork.pay_each, {"payees": ["Ana"]})
+    card = console.logged_in()("/").open()
+    run.resolve("send_money", result="tx-1", by="ben")
+    text = card.press("happened", {"field.0": "tx-2", "comment": "Seen"}).text
+    assert "You had typed: The result tx-2 Your comment was not stored: Seen" in text and "ripstop show" not in text

@@ -85,6 +85,10 @@ def test_after_back_a_receipt_is_not_in_the_next_card(browser, served, has_scrip
 def test_two_taps_answer_for_one_payment(browser, served):
     run, person = open_page(browser, served, paperwork.pay_each, {"payees": ["Ana", "Ben"]}, waiting=2)
     person.tap_twice("No: run it again", 0.475)
+    assert person.sees("Run it again?") and fits(browser)
+    if not (box := browser.find_element(By.NAME, "confirmed")).is_selected():
+        person.tap(box)
+    person.tap_twice("Run it again", 0.475)
     wait_until(lambda: [(step.status, step.attempts) for step in run.steps()] == [("in_doubt", 2), ("in_doubt", 1)])
     assert sum(event.type == "resolution" for event in run.events(follow=False)) == 1
 
@@ -143,3 +147,10 @@ def test_pickers_give_back_what_nobody_touched(browser, served):
     assert fits(browser)
     person.tap("Approve with changes")
     assert run.result(30).model_dump_json() == delivery.model_copy(update={"carrier": "courier"}).model_dump_json()
+
+
+def test_a_half_typed_date_does_not_block_a_rejection(browser, served):
+    _, person = open_page(browser, served, paperwork.deliver)
+    controls(browser, "Day")[0].send_keys("12")
+    person.tap("Reject")
+    assert person.sees("Rejected by ana")

@@ -41,7 +41,7 @@ def test_hidden_characters_are_marked_and_markup_is_text(console):
     page = console.logged_in()("/").open()
     assert "é<mark>\\u202e\\udb40\\udc41</mark>&lt;script&gt;" in page.response.text
     assert "holds hidden characters" in page.text and "\u202e" not in page.response.text
-    assert [given.keys() for tag, given in page.tags if tag == "script"] == [{"src", "defer"}]
+    assert [given.keys() for tag, given in page.tags if tag == "script"] == [{"src", "defer"}] * 3
 
 
 def test_long_arguments_are_approved_only_where_they_are_whole(console):
@@ -68,6 +68,7 @@ def test_a_question_is_answered_in_a_form_made_from_its_schema(console):
     run = console.start(shop.ship)
     page = console.logged_in()("/").press("answer", {"field.0": "courier"})
     assert page.status == 422 and "Insured is empty" in page.text
+    assert page.response.text.partition('class="reasons"')[2].partition("</ul>")[0].count("<li>") == 2
     page.press("answer", {"field.1": "no", "field.2": "19.90", "field.3": '["glass"]'})
     console.catch_up()
     assert run.result() == {"carrier": "courier", "insured": False, "value": "19.90", "tags": ["glass"]}
@@ -105,9 +106,10 @@ def test_a_step_in_doubt_is_resolved_for_the_attempt_that_was_shown(console):
     run = console.start(shop.transfer)
     old, visit = console.logged_in("erin")("/").open(), console.logged_in()
     assert "The bank did not answer" in old.text
-    visit("/").press("retry")
+    erins = old.press("retry")
+    visit("/").press("retry").confirm("retry")
     console.catch_up()
-    assert old.press("retry").status == 409
+    assert old.press("retry").status == erins.confirm("retry").status == 409
     page = visit("/").press("happened", {"field.0": ""})
     assert page.status == 422 and "The result is empty" in page.text
     page = page.press("happened", {"field.0": "sent"})

@@ -25,7 +25,7 @@ def test_counts_are_true_and_every_page_is_reached(desk):
     first = visit("/")
     second = visit(next(given["href"] for _, given in first.tags if given.get("rel") == "next"))
     assert "130 waiting for you" in first.text and "101 to 130 of 130" in second.text
-    assert "On this page 14,960.00 EUR sum of amount in 100 pay calls" in first.text
+    assert "On this page 14,960.00 EUR total of 100 calls to pay" in first.text
     assert re.findall(r"Supplier (\d+)", first.text + second.text) == [f"{n:03}" for n in range(130)]
     assert "page=2" in str(second.press("approve").response.url) and "of 129" in visit("/?page=99").text
 
@@ -52,6 +52,8 @@ def test_past_its_limit_the_inbox_says_how_many_it_has_not_read(desk, monkeypatc
         ("q=müller+99.5", 1),
         ("q=%22best%22", 1),
         ("q=which+account", 1),
+        ("q=payee", 0),
+        ("q=amount", 0),
         ("q=%00&tool=%00", 0),
     ],
 )
@@ -75,7 +77,7 @@ def test_each_choice_is_counted_under_the_other_filters(desk):
 
 def sums(*calls):
     found = totals.of(SimpleNamespace(name=name, arguments=given, amounts=["amount"]) for name, given in calls)
-    return [(total.tool, total.units, total.figure, total.unsummed) for total in found]
+    return [(total.tool, total.units, total.figure, total.unsummed) for total in found.sums]
 
 
 def test_totals_are_exact_and_keep_tools_and_currencies_apart():
@@ -90,13 +92,39 @@ def test_totals_are_exact_and_keep_tools_and_currencies_apart():
     assert sums(*(("a", {"amount": it}) for it in (5, None, True, "NaN", "1e999999", "x"))) == [("a", {}, "5", 5)]
 
 
+def test_amounts_inside_arguments_are_summed_each_in_its_own_currency():
+    lines = [{"amount": n, "currency": code, "price_id": "7"} for n, code in [(1, "EUR"), (2, "JPY"), (4, "EUR")]]
+    assert [figure for _, _, figure, _ in sums(("a", {"lines": lines}))] == ["5", "2"]
+    assert sums(("a", {"amount": {"value": "1000", "currency": "EUR"}})) == [
+        ("a", {"amount.currency": "EUR"}, "1,000", 0)
+    ]
+
+
+def test_totals_name_their_argument_and_count_what_is_in_none(desk):
+    desk.start(payables.mixed)
+    desk.start(payables.onboard)
+    inbox = desk.logged_in()("/")
+    for page in (inbox, review(inbox, "reject")):
+        assert "100,000 money.amount EUR total of 2 calls to abroad" in page.text and "Wire 50,000 EUR" in page.text
+        assert "12,345 amount_cents currency EUR total" in page.text and "1 of these is in no total" in page.text
+
+
+@pytest.mark.parametrize(
+    ("amount", "figure"),
+    [("1499.00", "1,499.00"), ("1E+3", "1,000"), ("1" + "0" * 30 + ".005", "1" + ",000" * 10 + ".005")],
+)
+def test_an_amount_is_grouped_exactly_and_found_as_it_is_shown(desk, amount, figure):
+    invoice(desk, "123456", amount)
+    assert f"Pay {figure} EUR to 123456" in desk.logged_in()(f"/?q={figure}").text
+
+
 def test_a_confirmation_lists_every_argument_and_decides_only_what_it_lists(desk):
     invoice(desk, "Acme", reference="R" * 500)
     invoice(desk, "N" * 300, "30", currency="USD")
     page = review(desk.logged_in()("/"))
     late = invoice(desk, "Late")
     assert "R" * 500 in page.text and "N" * 300 in page.text and "Send money from" in page.text
-    assert "20 EUR sum" in page.text and "30 USD sum" in page.text and not payables.paid
+    assert "20 EUR total" in page.text and "30 USD total" in page.text and not payables.paid
     outcome = page.press("approve", {"comment": "June"})
     assert "You approved 2" in outcome.text and outcome.forms[1:] == []
     assert "You approved 2" in page.press("approve", {"comment": "June"}).text
@@ -139,7 +167,14 @@ def test_each_call_of_a_selection_has_its_own_outcome(desk):
     again = review(inbox).text
     assert "2 left out" in again and "edited after you selected it" in again
     text = page.press("approve", {"comment": "All checked"}).text
-    for words in ("You approved 2 of 4", "omar chose to reject", "edited by omar", "All checked", "1 of 2 approvals"):
+    for words in (
+        "You approved 2 of 4",
+        "not approve these 2 calls",
+        "omar chose to reject",
+        "edited by omar",
+        "All checked",
+        "1 of 2 approvals",
+    ):
         assert words in text
     desk.catch_up()
     assert payables.paid == [("Plain", "20")] and client.approval(edited.id).approved_by == ["omar"]

@@ -71,6 +71,39 @@ def test_a_tap_that_was_meant_for_the_page_before_decides_nothing(browser, serve
         browser.execute_cdp_cmd("Animation.setPlaybackRate", {"playbackRate": 1})
 
 
+def bring_under(maria, words, point):
+    """Put a button where the last tap landed, as another layout would."""
+    maria.find(words)
+    wait_until(lambda: maria.browser.execute_script("return !document.getAnimations().length"))
+    script = """const [button, {x, y}] = arguments;
+                Object.assign(button.style, {position: "fixed", left: `${x - 20}px`, top: `${y - 20}px`})"""
+    maria.browser.execute_script(script, maria.find(words), point)
+
+
+@pytest.mark.parametrize(
+    ("path", "opener", "button", "then"),
+    [("/", "Supplier 000", "Approve", "scrolls"), ("/?all=1", "Approve…", "Approve this one", "waits")],
+)
+def test_taps_on_the_spot_of_the_page_before_decide_nothing(browser, served, path, opener, button, then):
+    maria = at_desk(browser, served, 1)
+    maria.go(path)
+    maria.touch(point := maria.aim(opener))
+    maria.sees("← Inbox")
+    bring_under(maria, button, point)
+    for _ in range(3):
+        browser.execute_script("tappedAt -= 2000")  # a pause between taps
+        maria.touch(point)
+    assert maria.sees("That tap did nothing") and still_open(served) == ["Supplier 000"]
+    if then == "scrolls":
+        wheel = {"type": "mouseWheel", "deltaX": 0, "deltaY": 1, **point}
+        browser.execute_cdp_cmd("Input.dispatchMouseEvent", wheel)
+        wait_until(lambda: not browser.find_element("id", "slip").is_displayed())
+    else:
+        browser.execute_script("tappedAt -= 5001")
+    maria.touch(point)
+    assert wait_until(lambda: payables.paid) == [("Supplier 000", "100.10")]
+
+
 @with_and_without_scripts
 def test_a_held_enter_key_decides_one_call(browser, served, scripts):
     maria = at_desk(browser, served, 3, scripts)
@@ -118,6 +151,7 @@ def mistype(maria):
     maria.tap("Approve")
     maria.sees("Your decision was not stored")
     maria.type("field", "300")
+    read_the_run(maria)  # Back must not ask to send the refused form again
 
 
 def decide_another(maria):
@@ -133,12 +167,12 @@ def decide_another(maria):
 @pytest.mark.parametrize("detour", [read_the_run, meet_an_error_page, mistype, decide_another])
 def test_an_edit_and_its_comment_survive_a_detour(browser, served, detour):
     detour(maria := lower_the_amount(browser, served))
-    assert maria.sees("Pay 1499.00300 EUR to Acme") and maria.controls("comment")[0].is_displayed()
+    assert maria.sees("Pay 1,499.00300 EUR to Acme") and maria.controls("comment")[0].is_displayed()
     maria.tap("Approve with changes")
-    assert maria.sees("Approved with changes by maria Pay 300 EUR to Acme Changed: amount from 1499.00 to 300")
+    assert maria.sees("Approved with changes by maria Pay 300 EUR to Acme Changed: amount from 1,499.00 to 300")
     assert wait_until(lambda: payables.paid) == [("Acme", "300")]
     assert served.client.get("acme").steps()[0].decision["comment"] == "Only the first delivery"
-    assert not any("delivery" in draft for draft in browser.execute_script("return Object.values(sessionStorage)"))
+    assert not maria.drafts()
 
 
 def test_with_no_script_the_amount_that_will_be_paid_is_in_sight_after_back(browser, served):
@@ -192,4 +226,62 @@ def test_the_second_to_decide_is_shown_the_comment_that_was_not_stored(browser, 
     served.client.approve(served.client.approvals("acme")[0].id, by="omar")
     maria.tap("Approve with changes")
     assert maria.sees("omar chose to approve") and maria.sees("Your comment was not stored: Only the first delivery")
-    assert maria.sees("Approved by omar Pay 1499.00 EUR to Acme")
+    assert maria.sees("Approved by omar Pay 1,499.00 EUR to Acme")
+
+
+def test_a_selection_leaves_out_a_call_with_an_unsent_edit(browser, served):
+    maria = lower_the_amount(browser, served)
+    maria.tap("← Inbox")
+    assert maria.sees("to Acme typed, not sent")
+    maria.tap("Select all")
+    maria.tap("Approve…")
+    assert maria.sees("to Acme You typed an edit or a comment on its card")
+    maria.tap("Approve this one")
+    assert maria.sees("You approved 1") and wait_until(lambda: payables.paid) == [("Globex", "75")]
+    maria.go("/runs")
+    browser.back()  # to the outcomes, which must not ask to send their form again
+    assert maria.sees("Inbox")
+    maria.go("/")
+    maria.tap("Acme")
+    assert maria.sees("Pay 1,499.00300 EUR")
+
+
+def test_what_was_typed_outlasts_another_persons_edit_and_decision(browser, served):
+    maria = lower_the_amount(browser, served)
+    (approval,) = served.client.approvals("acme")
+    served.client.approve(approval.id, by="omar", edit={"amount": "7000"})
+    wait_until(lambda: served.client.approval(approval.id).approvers == 2)
+    browser.refresh()
+    assert maria.sees("will not be sent: amount 300 Discard")
+    assert [it.get_property("value") for it in maria.controls("field")] == ["7000"]
+    assert maria.controls("comment")[0].get_property("value") == "Only the first delivery"
+    served.client.reject(approval.id, by="dana")
+    maria.go("/")
+    assert maria.sees("You had typed something on these cards")
+    maria.tap("Acme")
+    assert maria.sees("Comment Only the first delivery amount 300")
+    maria.tap("Discard")
+    assert not maria.drafts()
+
+
+def test_ticks_on_another_page_are_counted_and_listed_and_end_with_their_selection(browser, served):
+    maria = at_desk(browser, served, 3)
+    for n in (0, 1):
+        maria.go(f"/?q=INV-{n}")
+        maria.tap(maria.controls("pick")[0])
+    assert maria.sees("1 ticked on other pages") and maria.sees("2 selected")
+    maria.tap("Approve…")
+    maria.tap("Approve these 2")
+    assert maria.sees("You approved 2") and still_open(served) == ["Supplier 002"]
+    maria.go("/")
+    assert not browser.find_elements("css selector", "main input:checked")
+
+
+def test_an_edit_inside_an_argument_strikes_out_only_that_value(browser, served):
+    served.client.start(payables.mixed)
+    open_approvals(served.client, 3)
+    maria = Person(browser, served)
+    maria.tap("Wayne")
+    maria.sees("Your decision")
+    maria.type("field", "300")
+    assert maria.sees("Wire 50,000300 EUR to Wayne") and maria.sees("amount → 300")

@@ -73,6 +73,10 @@ class Page(HTMLParser):
             self.http, self.http.post(urljoin(str(self.response.url), form["action"]), data=sent, headers=headers)
         )
 
+    def confirm(self, button):
+        """Tick the box of a confirmation, and press its button."""
+        return self.press(button, self.picks)
+
 
 class Console:
     """The console, mounted under /ops, on a journal."""

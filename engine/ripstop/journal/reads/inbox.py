@@ -73,7 +73,7 @@ def approvals(tx: Transaction, reader: Reader, ids: list[str]) -> list[tuple[Ste
 @query
 def doubts(tx: Transaction, places: list[tuple[str, int]]) -> list[StepRow]:
     """The steps in doubt that have these runs and positions."""
-    sql = f"""SELECT run_id, key, position, name, input, decision, created_at FROM ripstop_steps steps
+    sql = f"""SELECT run_id, attempt, key, position, name, input, decision, created_at FROM ripstop_steps steps
               WHERE run_id IN :runs AND position IN :positions AND status = 'in_doubt' AND {_NEEDING}"""
     runs, positions = map(list, zip(*places, strict=True))
     found = {(it.run_id, it.position): it for it in tx.all(StepRow, sql, runs=runs, positions=positions)}

@@ -1,4 +1,4 @@
-"""The stylesheet, the script and the icon."""
+"""The stylesheet, the scripts and the icon."""
 
 import hashlib
 from importlib.resources import files
@@ -9,6 +9,8 @@ _TYPES = {
     "console.css": "text/css",
     "forms.css": "text/css",
     "console.js": "text/javascript",
+    "drafts.js": "text/javascript",
+    "taps.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 _CONTENT = {name: (files(__package__) / "static" / name).read_bytes() for name in _TYPES}

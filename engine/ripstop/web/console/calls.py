@@ -17,13 +17,14 @@ from ripstop.kernel import codec, summaries
 from ripstop.kernel.decisions import same_person
 from ripstop.kernel.records import Kind
 from ripstop.web import actions
+from ripstop.web.console import amounts
 from ripstop.web.console.filters import hides
 
 LONGEST_IN_A_SELECTION = 2000  # characters of one call
 
 
 class Part(NamedTuple):
-    """A summary's own words, or a value from `argument`. `is_whole` says that the value is all of that argument."""
+    """A summary's own words, or the value at a dotted path. `is_whole` says that the value is all of an argument."""
 
     text: Any
     argument: str | None = None
@@ -32,7 +33,10 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
-    """`barred` says why the reader may not decide it at all. `order` is its place in the inbox."""
+    """`barred` says why the reader may not decide it at all. `order` is its place in the inbox.
+
+    `is_their_decision` says that the reader has approved, rejected or answered it.
+    """
 
     approval: ApprovalInfo
     run: RunRow
@@ -41,6 +45,8 @@ class Call:
     has_role: bool
     barred: str | None
     has_approved: bool
+    is_their_decision: bool
+    request: str | None
     order: tuple[Any, ...]
 
     def seconds_left(self, now: float) -> float | None:
@@ -68,8 +74,13 @@ class Call:
     @property
     def replaced(self) -> dict[str, Any]:
         """What the workflow asked for, of each argument that an edit has changed."""
-        asked = self.approval.asked
-        return {name: asked.get(name) for name, value in self.arguments.items() if asked.get(name) != value}
+        asked, shown = self.approval.asked, self._with_figures(self.approval.asked)
+        return {name: shown.get(name) for name, value in self.arguments.items() if asked.get(name) != value}
+
+    @property
+    def recounts(self) -> bool:
+        """Whether an edit may change how many must approve."""
+        return bool(codec.loads(self.request).get("recounts"))
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -77,6 +88,18 @@ class Call:
         it = self.approval
         arguments = it.arguments | ((self.decided or {}).get("edit") or {})
         return {name: arguments[name] for name in it.editable} if self.is_top_up else arguments
+
+    @cached_property
+    def shown(self) -> dict[str, Any]:
+        """The arguments, with their amounts written for people."""
+        return self._with_figures(self.arguments)
+
+    @cached_property
+    def amount_paths(self) -> set[amounts.Path]:
+        return {each.path for each in amounts.find(self.arguments, self.approval.amounts)}
+
+    def _with_figures(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {name: amounts.with_figures(value, self.amount_paths, (name,)) for name, value in arguments.items()}
 
     @property
     def words(self) -> list[dict[str, Any]]:
@@ -89,15 +112,22 @@ class Call:
         template, arguments = self.approval.summary_template or "", self.approval.arguments
         fields = iter([(field, spec) for _, field, spec, _ in Formatter().parse(template) if field is not None])
         return [
-            _value(part.text, *next(fields), arguments) if part.is_value else Part(part.text)
+            self._value(part.text, *next(fields)) if part.is_value else Part(part.text)
             for part in summaries.parts(template, arguments)
         ]
+
+    def _value(self, text: str, field: str, spec: str | None) -> Part:
+        if field in self.shown and not spec:
+            return Part(self.shown[field], field, True)
+        path = ".".join(re.findall(r"\w+", field))
+        is_amount = any(".".join(map(str, each)) == path for each in self.amount_paths)
+        return Part(amounts.figure(text) if is_amount else text, path, field in self.shown and not text.endswith("…"))
 
     @property
     def unsaid(self) -> dict[str, Any]:
         """The arguments that the summary does not give in full."""
         said = {part.argument for part in self.summary if part.is_whole}
-        return {name: value for name, value in self.arguments.items() if name not in said}
+        return {name: value for name, value in self.shown.items() if name not in said}
 
     @cached_property
     def hides(self) -> bool:
@@ -122,12 +152,6 @@ class Call:
         return None
 
 
-def _value(text: str, field: str, spec: str | None, arguments: dict[str, Any]) -> Part:
-    if field not in arguments:
-        return Part(text, re.split(r"\W", field)[0])
-    return Part(text, field, not text.endswith("…")) if spec else Part(arguments[field], field, True)
-
-
 def read(journal: Journal, reader: Bearer, ids: Sequence[str]) -> list[Call]:
     """Those of the approvals that are in the reader's tenant, in the order of `ids`."""
     if not ids:
@@ -137,6 +161,7 @@ def read(journal: Journal, reader: Bearer, ids: Sequence[str]) -> list[Call]:
     for step, run in rows:
         approval = ApprovalInfo.of(step)
         cause = caused.of(causes.Asked(run.id, step.created_at, run.started_by, run.user_id, step.for_user))
+        has_approved = any(same_person(reader.name, name) for name in approval.approved_by)
         found[approval.id] = Call(
             approval=approval,
             run=run,
@@ -144,7 +169,9 @@ def read(journal: Journal, reader: Bearer, ids: Sequence[str]) -> list[Call]:
             is_top_up=step.kind == Kind.BUDGET,
             has_role=actions.has_role(reader, approval),
             barred=actions.cannot_decide(reader, approval, cause),
-            has_approved=any(same_person(reader.name, name) for name in approval.approved_by),
+            has_approved=has_approved,
+            is_their_decision=has_approved or same_person(reader.name, (approval.decision or {}).get("by") or ""),
+            request=step.request,
             order=(step.created_at, step.run_id, step.position),
         )
     return [found[id] for id in ids if id in found]

@@ -40,14 +40,6 @@ class Visit(NamedTuple):
     back: Back | None
 
 
-class Refused(NamedTuple):
-    """Why a decision was not stored, with what was typed for it that the form no longer holds."""
-
-    why: str
-    fields: dict[str, str]
-    comment: str
-
-
 @router.get("/approvals/{id}")
 def approval_page(
     request: Request, id: str, viewer: Viewer, client: ViewersClient, place: ViewersPlace, origin: Origin = ""
@@ -138,11 +130,18 @@ def _page(
         raise NotFound(f"There is no approval {id!r}.")
     call, typed, refused = found[0], form or {}, None
     card = cards.of(journal, call.approval)
-    if error and call.is_open(now) and typed.get("revision") == call.approval.revision and not call.has_approved:
-        refused = Refused(str(error), {}, "")
-    elif error:  # what was typed for another call must not go into this one's form
-        lost = {it.label: typed[it.id] for each in card.fields for it in each.controls if it.is_changed(typed)}
-        refused, typed = Refused(str(error), lost, fields.comment_from(typed, id)), {}
+    if error:
+        has_form = call.is_open(now) and not call.refusal
+        lost, comment = {}, "" if has_form else fields.comment_from(typed, id)
+        is_old = typed.get("revision") != call.approval.revision
+        if is_old or not has_form:
+            # An edit of another revision must not go into this one's form. A comment may.
+            served = card.fields
+            if is_old and call.replaced:
+                served = fields.for_edit(call.approval.schema, call.approval.asked, id)
+            lost = fields.typed_in(served, typed)
+            typed = {f"comment.{id}": fields.comment_from(typed, id)} if has_form else {}
+        refused = fields.Refused(fields.problems_in(error), lost, comment)
     return page(
         request,
         "approval",

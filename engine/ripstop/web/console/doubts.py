@@ -45,11 +45,16 @@ class Doubt:
 
     @property
     def id(self) -> str:
-        return _card(self.step.run_id, self.step.key, self.step.attempt)
+        return card_of(self.step)
 
 
-def _card(run: str, step: str, attempt: int) -> str:
-    return "doubt-" + hashlib.sha256(repr((run, step, attempt)).encode()).hexdigest()[:16]
+def card_of(step: StepRow, attempt: int | None = None) -> str:
+    return f"{_cards_of(step)}{attempt or step.attempt}-"
+
+
+def _cards_of(step: StepRow) -> str:
+    """How the ids of the cards for all its attempts begin."""
+    return f"doubt-{hashlib.sha256(repr((step.run_id, step.key)).encode()).hexdigest()[:16]}-"
 
 
 def list_doubts(journal: Journal, run: str, limit: int) -> list[Doubt]:
@@ -72,7 +77,10 @@ def doubt_page(
 
 @router.post("/resolve")
 def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, form: ViewersForm) -> Response:
-    """The form names the attempt that its page showed, so that an old page cannot answer for a later one."""
+    """The form names the attempt that its page showed, so that an old page cannot answer for a later one.
+
+    That it did not happen is taken only from a second form, with a tick. No taps on one spot can give both.
+    """
     handle = client.get(run)
     step, given = _step(request, handle, form.get("step", "")), form.get("attempt", "")
     actions.permit(viewer, "resolve", handle, step.key)
@@ -84,7 +92,11 @@ def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, f
 
     attempt = int(given)
     try:
-        actions.resolve(viewer, handle, step.key, attempt=attempt, **_outcome(step, attempt, form))
+        outcome = _outcome(step, attempt, form)
+        if form["operation"] not in ("happened", form.get("confirmed")):
+            _require_doubt(step, attempt)
+            return _page(request, step, attempt, form, confirming=True)
+        actions.resolve(viewer, handle, step.key, attempt=attempt, **outcome)
     except (InvalidValue, Conflict) as error:
         return _page(request, look(), attempt, form, error)
     now = reviews.after_review(look, lambda row: row.waits_for == Wait.REVIEW)
@@ -100,7 +112,7 @@ def _step(request: Request, run: Run[Any], key: str) -> StepRow:
 
 
 def _outcome(step: StepRow, attempt: int, form: dict[str, str]) -> dict[str, Any]:
-    card, schema = _card(step.run_id, step.key, attempt), reviews.result_schema(step)
+    card, schema = card_of(step, attempt), reviews.result_schema(step)
     outcome = {form["operation"]: True, "comment": fields.comment_from(form, card)}
     if form["operation"] != "happened":
         if any(each.is_changed(form) for each in fields.for_result(schema, card)):
@@ -109,9 +121,13 @@ def _outcome(step: StepRow, attempt: int, form: dict[str, str]) -> dict[str, Any
     try:
         return outcome | {"result": fields.result_from(schema, form, card)}
     except InvalidValue:
-        if is_unknown(step) and step.attempt == attempt:
-            raise
-        raise Conflict(f"Attempt {attempt} is no longer in doubt. What you sent was not stored.") from None
+        _require_doubt(step, attempt)
+        raise
+
+
+def _require_doubt(step: StepRow, attempt: int) -> None:
+    if not is_unknown(step) or step.attempt != attempt:
+        raise Conflict(f"Attempt {attempt} is no longer in doubt. What you sent was not stored.")
 
 
 def _page(
@@ -121,9 +137,17 @@ def _page(
     typed: dict[str, str] | None = None,
     error: Exception | None = None,
     refusal: str | None = None,
+    confirming: bool = False,
 ) -> Response:
     journal = journal_of(request)
     is_open = is_unknown(step) and answered in (0, step.attempt)
+    card, typed, refused = card_of(step, answered), typed or {}, None
+    if error and is_open:
+        refused = fields.Refused(fields.problems_in(error), {}, "")
+    elif error:  # a step that has ended no longer has the schema that its form was made from
+        texts = [text for name, text in typed.items() if name.startswith(f"field.{card}.") and text]
+        lost = {"The result": ", ".join(texts)} if texts else {}
+        refused = fields.Refused(fields.problems_in(error), lost, fields.comment_from(typed, card))
     return page(
         request,
         "doubt",
@@ -136,8 +160,9 @@ def _page(
         arguments=conversation.arguments_used(step),
         result=codec.loads(step.result),
         history=[] if is_open else history.of(journal, step.run_id, step.key),
-        typed=typed or {},
-        error=error,
+        typed=typed,
+        refused=refused,
+        confirming=confirming,
         refusal=refusal,
-        card=_card(step.run_id, step.key, answered),
+        cards=_cards_of(step),
     )

@@ -16,6 +16,25 @@ _DEEPEST = 3  # of objects that get fields; a type may hold itself
 _MOST_CONTROLS = 200  # with more, the form is JSON: a posted form has a limit on its fields
 
 
+class InvalidFields(InvalidValue):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(" ".join(problems))
+        self.problems = problems
+
+
+def problems_in(error: Exception) -> list[str]:
+    return error.problems if isinstance(error, InvalidFields) else [str(error)]
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Why a form was not stored, with what was typed in it that the page's form does not hold."""
+
+    problems: list[str]
+    fields: dict[str, str]
+    comment: str
+
+
 @dataclass(frozen=True)
 class Field:
     """A value in a form: one `control`, or for an object its `members`.
@@ -106,6 +125,17 @@ def result_from(schema: Schema, form: Mapping[str, str], card: str) -> Any:
     return None if value is NOTHING else value
 
 
+def typed_in(fields: Sequence[Field], form: Mapping[str, str], within: str = "") -> dict[str, str]:
+    """The text of each control that was changed, by its label."""
+    typed = {}
+    for each in fields:
+        if each.control and each.is_changed(form):
+            zone = form.get(f"{each.control.id}.zone", "")
+            typed[within + each.label] = f"{form.get(each.control.id, '')} {zone}".strip()
+        typed |= typed_in(each.members, form, f"{within}{each.label}: ")
+    return typed
+
+
 def comment_from(form: Mapping[str, str], card: str) -> str:
     return form.get(f"comment.{card}", "").strip()
 
@@ -117,9 +147,9 @@ def _values(fields: Sequence[Field], form: Mapping[str, str]) -> dict[str, Any]:
         try:
             values[each.name] = each.value(form)
         except InvalidValue as refusal:
-            problems.append(str(refusal))
+            problems += problems_in(refusal)
     if problems:
-        raise InvalidValue(" ".join(problems))
+        raise InvalidFields(problems)
     return {name: value for name, value in values.items() if value is not NOTHING}
 
 

@@ -16,6 +16,10 @@ from ripstop.client.info import describe_doubt
 
 _TIME = "{time}"
 _FOREMOST = 5
+# The engine's own names for errors, and its advice to someone at a terminal.
+_FOR_PROGRAMMERS = re.compile(
+    r"(?:^|(?<= after ))(?:Invalid(?:Answer|Edit|Result|Value)|RuleFailed|OutcomeUnknown): | See: ripstop show .*$"
+)
 _UNUSUAL = re.compile(r"[^ -~\n\t]+")
 
 
@@ -34,6 +38,10 @@ def _marked(unusual: re.Match[str]) -> str:
         return unusual[0]
     runs = groupby(unusual[0], lambda character: visible(character) != character)
     return "".join(f"<mark>{visible(''.join(run))}</mark>" if hidden else "".join(run) for hidden, run in runs)
+
+
+def plain(message: Any) -> str:
+    return _FOR_PROGRAMMERS.sub("", str(message))
 
 
 def as_json(value: Any) -> str:
@@ -119,4 +127,4 @@ def words(name: str) -> str:
 FILTERS = {
     each.__name__: each
     for each in (text, visible, data, inline, foremost, brief, hides, span, when, explained, dollars, words, counted)
-}
+} | {"plain": plain}

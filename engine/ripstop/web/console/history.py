@@ -6,7 +6,7 @@ from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import console
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_line
-from ripstop.web.console.filters import counted, words
+from ripstop.web.console.filters import counted, plain, words
 
 MOST = 50
 _ATTEMPTS = {"unknown": "had an unknown outcome", "not_started": "did not start"}
@@ -33,7 +33,7 @@ def _told(kind: str, data: dict[str, Any]) -> tuple[str, Any]:
     match kind:
         case "attempt":
             outcome = _ATTEMPTS.get(data["outcome"], data["outcome"])
-            return f"Attempt {data['attempt']} {outcome}", error_line(codec.dumps(data["error"]))
+            return f"Attempt {data['attempt']} {outcome}", plain(error_line(codec.dumps(data["error"])) or "")
         case "decision":
             edit = f" with the edit {codec.dumps(data['edit'])}" if data.get("edit") else ""
             needed = f", as one of {data['approvers']}" if (data.get("approvers") or 1) > 1 else ""

@@ -11,6 +11,7 @@ from ripstop.kernel.states import RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import calls, conversation, totals, waiting
+from ripstop.web.console.doubts import card_of
 from ripstop.web.console.login import Viewer, ViewersClient
 from ripstop.web.console.pages import new_router, page
 from ripstop.web.console.waiting import ViewersPlace
@@ -45,6 +46,8 @@ def inbox_page(
         totals=totals.of(call.approval for call in shown),
         watch=" ".join([*(f"{step.run_id}:{step.key}" for step in doubts), *(call.state for call in shown)]),
         arguments_used=conversation.arguments_used,
+        card_of=card_of,
+        doubts=len(doubts),
         stuck=console.run_counts(journal, client._connection.reader, [RunStatus.STUCK.value]).get(RunStatus.STUCK, 0),
         now=time.time(),
     )

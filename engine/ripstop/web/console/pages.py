@@ -64,7 +64,7 @@ class Interruption(Exception):
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     state = request.state
     shared = {"url": Urls(request), "viewer": getattr(state, "viewer", None), "csrf": getattr(state, "csrf", "")}
-    shared["host_login"] = host_login.is_used(request)
+    shared |= {"host_login": host_login.is_used(request), "posted": request.method == "POST"}
     html = _templates.get_template(f"{template}.html").render(shared | values)
     return HTMLResponse(html.encode(errors="backslashreplace"), status)
 

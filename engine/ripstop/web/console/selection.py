@@ -18,6 +18,7 @@ from ripstop.web.console.waiting import PAGE, ViewersPlace
 from ripstop.web.responses import refusal_of
 
 _REVIEWS = {"approve_selected": "approve", "reject_selected": "reject"}
+_UNSENT = "You typed an edit or a comment on its card, and did not send it. Decide it there, or clear what you typed."
 
 router = new_router()
 
@@ -36,7 +37,7 @@ def select(request: Request, viewer: Viewer, client: ViewersClient, place: Viewe
     if verdict not in ("approve", "reject"):
         raise HTTPException(422, "Choose to approve or reject.")
     if not 0 < len(picks) <= PAGE:
-        raise HTTPException(422, f"Select from 1 to {PAGE} calls in the inbox first.")
+        raise HTTPException(422, f"You selected {len(picks)} calls. Select from 1 to {PAGE} in the inbox.")
     journal, now = journal_of(request), time.time()
     picked = calls.read(journal, viewer, [id for id in picks if id.isprintable()])
     if len(picked) < len(picks) or not all(call.has_role for call in picked):
@@ -44,7 +45,7 @@ def select(request: Request, viewer: Viewer, client: ViewersClient, place: Viewe
     shared = {"place": place, "verdict": verdict, "now": now}
 
     if "review" in form:
-        reasons = [(call, _why_not(call, picks[call.approval.id], verdict, now)) for call in picked]
+        reasons = [(call, _why_not(call, form, verdict, now)) for call in picked]
         chosen = [call for call, why in reasons if not why]
         return page(
             request,
@@ -57,8 +58,8 @@ def select(request: Request, viewer: Viewer, client: ViewersClient, place: Viewe
             **shared,
         )
 
-    comment = fields.comment_from(form, card := _card(picked))
-    refusals = _decide(client, viewer, picked, picks, verdict, comment)
+    comment = fields.comment_from(form, _card(picked))
+    refusals = _decide(client, viewer, picked, form, verdict, comment)
     picked = calls.read(journal, viewer, list(picks))
     stored = [call for call in picked if call.approval.id not in refusals]
     return page(
@@ -67,7 +68,6 @@ def select(request: Request, viewer: Viewer, client: ViewersClient, place: Viewe
         stored=stored,
         refused=[(call, refusals[call.approval.id]) for call in picked if call.approval.id in refusals],
         unfinished=sum(call.approval.open for call in stored),
-        card=card,
         comment=comment,
         totals=totals.of(call.approval for call in stored),
         **shared,
@@ -79,28 +79,35 @@ def _card(chosen: list[Call]) -> str:
     return "selection-" + hashlib.sha256(" ".join(call.approval.id for call in chosen).encode()).hexdigest()[:16]
 
 
-def _why_not(call: Call, revision: str, verdict: str, now: float) -> str | None:
+def _why_not(call: Call, form: dict[str, str], verdict: str, now: float) -> str | None:
     if call.decided:
         return f"It is already decided: {call.decided['by']} chose to {call.decided['decision']}."
     if not call.is_open(now):
         return "It no longer waits for a decision."
-    if revision != call.approval.revision:
+    if form[f"pick.{call.approval.id}"] != call.approval.revision:
         return "It was edited after you selected it. Read it again."
-    return call.refusal or (call.why_alone if verdict == "approve" else None)
+    return call.refusal or _why_alone(call, form, verdict)
+
+
+def _why_alone(call: Call, form: dict[str, str], verdict: str) -> str | None:
+    """The script names the calls for which the tab holds a draft."""
+    if f"unsent.{call.approval.id}" in form:
+        return _UNSENT
+    return call.why_alone if verdict == "approve" else None
 
 
 def _decide(
-    client: Client, viewer: Bearer, picked: list[Call], revisions: dict[str, str], verdict: Any, comment: str
+    client: Client, viewer: Bearer, picked: list[Call], form: dict[str, str], verdict: Any, comment: str
 ) -> dict[str, str]:
     """Each call is a decision of its own. Gives the reasons for those that are refused, by id."""
     refusals = {}
     for call in picked:
         id = call.approval.id
-        if verdict == "approve" and call.why_alone:
-            refusals[id] = call.why_alone
+        if why := _why_alone(call, form, verdict):
+            refusals[id] = why
             continue
         try:
-            actions.decide(client, viewer, id, verdict, comment=comment, revision=revisions[id])
+            actions.decide(client, viewer, id, verdict, comment=comment, revision=form[f"pick.{id}"])
         except Exception as error:
             if (refusal := refusal_of(error)) is None:
                 raise

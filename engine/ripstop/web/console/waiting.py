@@ -1,11 +1,13 @@
 """Counts, filters and pages all that waits for a viewer's roles."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
+from string import Formatter
 from typing import Annotated, Any
 
 from fastapi import Depends
@@ -19,8 +21,12 @@ from ripstop.kernel import codec
 from ripstop.kernel.decisions import folded
 from ripstop.kernel.records import Kind
 from ripstop.web import actions
+from ripstop.web.console import amounts
 
 PAGE, MOST = 100, 25_000
+_GROUPED = re.compile(r"-?[0-9]{1,3}(,[0-9]{3})+(\.[0-9]*)?")
+_PLAIN_WORD = re.compile(r"[a-z][a-z0-9_-]*")
+_EXPONENT = re.compile(r"[0-9][eE]")
 _KINDS: dict[str, str] = {Kind.QUESTION: "question", Kind.BUDGET: "top-up"}
 # What each filter compares.
 _FACETS: dict[str, Callable[[Waiting], str | None]] = {
@@ -126,19 +132,37 @@ def _choices(steps: list[Waiting], name: str, chosen: dict[str, str]) -> dict[st
 
 
 def _search(steps: list[Waiting], words: list[str]) -> list[Waiting]:
-    """Those that have every word. It looks in the stored JSON, so the words are escaped as they would be there."""
+    """Those that have every word. A number may be written as a row shows it."""
 
     @cache
     def wording(request: str | None) -> str:
         terms = codec.loads(request) or {}
-        return codec.dumps([terms.get("summary") or "", terms.get("question") or ""])
+        own_words = [part[0] for part in Formatter().parse(terms.get("summary") or "")]
+        return " ".join([*own_words, terms.get("question") or ""])
+
+    def stored_text_of(step: Waiting) -> str:
+        return f"{step.run_id} {step.parent_id} {step.name} {step.input} {step.tally} {step.request}"
 
     def text_of(step: Waiting) -> str:
-        edit = codec.dumps(codec.loads(step.tally)["edit"]) if step.tally else ""
-        arguments = codec.lines_of(step.input)[0]
-        return f"{step.run_id} {step.parent_id or ''} {step.name} {arguments} {edit} {wording(step.request)}".casefold()
+        edit = codec.loads(step.tally)["edit"] if step.tally else {}
+        values = _values([codec.loads(codec.lines_of(step.input)[0]), edit])
+        return " ".join([step.run_id, step.parent_id or "", step.name, wording(step.request), *values]).casefold()
 
+    # Reading JSON is slow. A word of plain letters is in the stored text too, which rules most steps out first.
+    for word in filter(_PLAIN_WORD.fullmatch, words):
+        steps = [step for step in steps if word in stored_text_of(step).casefold()]
     found = [(step, text_of(step)) for step in steps]
-    for word in {codec.dumps(word)[1:-1] for word in words}:
-        found = [each for each in found if word in each[1]]
+    for word in set(words):
+        digits = word.replace(",", "") if _GROUPED.fullmatch(word) else word
+        found = [each for each in found if word in each[1] or digits in each[1]]
     return [step for step, _ in found]
+
+
+def _values(within: dict[str, Any] | list[Any]) -> Iterator[str]:
+    for value in within.values() if isinstance(within, dict) else within:
+        if isinstance(value, dict | list):
+            yield from _values(value)
+        elif value is not None:
+            yield (text := str(value))
+            if _EXPONENT.search(text) and (number := amounts.number(text)) is not None:
+                yield f"{number:f}"

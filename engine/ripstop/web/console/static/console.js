@@ -1,8 +1,24 @@
-// Comforts only: every decision works without this script.
+// Every decision works without the scripts. This one logs in from a link, and keeps pages up to date.
 "use strict";
 
 const QUICKEST = 1500, SLOWEST = 10000; // milliseconds between looks at a live page
-const RESEND = 5000; // milliseconds before a page that got no answer may send a form again
+
+// The tab's storage, which the other scripts use. If it is off or full, each control still shows what it will send.
+const stored = {
+  use(action, otherwise = null) {
+    try {
+      return action(sessionStorage);
+    } catch {
+      return otherwise;
+    }
+  },
+  get: (key) => stored.use((storage) => JSON.parse(storage.getItem(key))),
+  set: (key, value) => stored.use((storage) => storage.setItem(key, JSON.stringify(value))),
+  remove: (key) => stored.use((storage) => storage.removeItem(key)),
+  keys: (prefix) => stored.use(Object.keys, []).filter((key) => key.startsWith(prefix)).sort(),
+  entries: (prefix) => stored.keys(prefix).map((key) => [key, stored.get(key)]).filter(([, value]) => value !== null),
+  clear: (prefix) => stored.keys(prefix).forEach(stored.remove),
+};
 
 // The token of /login#TOKEN is in the fragment, which reaches no server's log.
 function logInFromLink() {
@@ -21,124 +37,6 @@ function showLocalTimes(root) {
     time.textContent = moment.toLocaleString([], { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
   }
 }
-
-// What is typed is kept in this tab until its card is decided. A control's name holds its card's id, and its key holds
-// the revision too, so a draft returns only to the very call for which it was typed.
-const DRAFT = "ripstop draft ";
-const isTicked = (control) => control.type === "checkbox";
-const cardControls = () => [...document.querySelectorAll("form[method=post] [name*='.']:not([type=hidden])")];
-const draftKey = (control) => `${DRAFT}${control.name} ${control.form.elements.revision?.value ?? ""}`;
-
-function withDrafts(use) {
-  try {
-    use(sessionStorage);
-  } catch {
-    // Storage is off or full. Each control still shows what it will send.
-  }
-}
-
-function keepDraft(control) {
-  withDrafts((drafts) => drafts.setItem(draftKey(control), isTicked(control) && !control.checked ? "" : control.value));
-}
-
-function forgetDrafts(card = "") {
-  withDrafts((drafts) => {
-    for (const key of Object.keys(drafts)) if (key.startsWith(DRAFT) && key.includes(card)) drafts.removeItem(key);
-  });
-}
-
-function restoreDrafts() {
-  for (const part of document.querySelectorAll("[data-decided]")) forgetDrafts(part.dataset.decided);
-  withDrafts((drafts) => {
-    for (const control of cardControls()) {
-      const draft = drafts.getItem(draftKey(control));
-      if (draft === null) continue;
-      if (isTicked(control)) control.checked = draft === control.value;
-      else control.value = draft;
-    }
-  });
-}
-
-function isChanged(control) {
-  if (control.options) return control.selectedIndex !== Math.max([...control.options].findIndex((o) => o.defaultSelected), 0);
-  return isTicked(control) ? control.checked !== control.defaultChecked : control.value !== control.defaultValue;
-}
-
-// Nothing that will be sent may be out of sight.
-function unfoldChanges() {
-  for (const control of cardControls().filter(isChanged)) {
-    for (let fold = control.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
-  }
-}
-
-// Wherever the card shows an argument that is being edited, the old value is struck out and the new one follows it.
-function showEdits() {
-  const button = document.querySelector("[data-edited]");
-  if (!button) return;
-  const edits = new Map();
-  for (const field of button.form.querySelectorAll("[data-edits]")) {
-    const controls = [...field.querySelectorAll("[name]")];
-    if (!("changed" in field.dataset || controls.some(isChanged))) continue;
-    edits.set(field.dataset.edits, controls.map((control) => control.value).filter(Boolean).join(" · "));
-  }
-  for (const value of document.querySelectorAll("article [data-argument]")) {
-    const typed = edits.get(value.dataset.argument);
-    if (value.nextElementSibling?.matches("ins")) value.nextElementSibling.remove();
-    value.classList.toggle("replaced", typed !== undefined);
-    if (typed !== undefined) value.after(Object.assign(document.createElement("ins"), { textContent: typed || "(empty)" }));
-  }
-  button.dataset.plain ??= button.textContent;
-  button.textContent = edits.size ? button.dataset.edited : button.dataset.plain;
-}
-
-const picks = () => [...document.querySelectorAll("input[name^='pick.']")];
-
-function showSelection() {
-  const all = document.getElementById("all");
-  if (!all) return;
-  const count = picks().filter((pick) => pick.checked).length;
-  all.dataset.plain ??= all.textContent;
-  all.textContent = count === picks().length ? "Select none" : all.dataset.plain;
-  document.getElementById("selected").textContent = `${count} selected`;
-}
-
-function showForms() {
-  unfoldChanges();
-  showEdits();
-  showSelection();
-}
-
-document.getElementById("all")?.addEventListener("click", (event) => {
-  event.preventDefault();
-  const checked = !picks().every((pick) => pick.checked);
-  for (const pick of picks()) keepDraft(Object.assign(pick, { checked }));
-  showSelection();
-});
-
-document.addEventListener("input", ({ target }) => {
-  if (!cardControls().includes(target)) return;
-  keepDraft(target);
-  showForms();
-});
-
-// A fold that holds a change stays open.
-document.addEventListener("toggle", unfoldChanges, true);
-
-// A second tap or a held key would drop the answer to the first, or reach the other button.
-let sentAt = -Infinity;
-document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
-  if (event.timeStamp - sentAt < RESEND) return event.preventDefault();
-  sentAt = event.timeStamp;
-  if (event.target.action.endsWith("/logout")) forgetDrafts();
-});
-
-// This also runs when Back brings the page out of the browser's cache.
-addEventListener("pageshow", () => {
-  sentAt = -Infinity;
-  restoreDrafts();
-  showForms();
-});
 
 // Parts marked data-live are replaced when they change. What is being decided is never one of them, so nothing moves
 // under a finger: a part marked data-watch only shows that there is news.
@@ -182,7 +80,7 @@ async function follow(address) {
 logInFromLink();
 addEventListener("hashchange", logInFromLink);
 showLocalTimes(document);
-restoreDrafts();
-showForms();
+// Back and a reload then ask for the page at this address, and do not send the form again.
+if ("posted" in document.body.dataset) history.replaceState(null, "", location.href);
 const followed = document.querySelector("[data-follow]");
 if (followed) follow(followed.dataset.follow);
