@@ -67,15 +67,15 @@ def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, red
     assert start("migrate").wait() == 0
     running = {name: start(name) for name in ("worker", "web", "flower")}
     maker = start("web", ["ripstop", "token", "create", "approver", "--role", "manager"])
+    shop = start("web", ["ripstop", "token", "create", "shop", "--start-only"])
     for name, process in running.items():
         process.wait_for("ready")
         wait_until(lambda name=name: is_healthy(services[name]))
-    assert maker.wait() == 0
+    assert maker.wait() == shop.wait() == 0
 
     api, approver = f"http://127.0.0.1:{web_port}/api", {"Authorization": f"Bearer {maker.output().strip()}"}
-    http.post(
-        f"{api}/runs", json={"workflow": "hello", "inputs": {}, "id": "first"}, headers=approver
-    ).raise_for_status()
+    first, starter = {"workflow": "hello", "id": "first"}, {"Authorization": f"Bearer {shop.output().strip()}"}
+    http.post(f"{api}/runs", json=first, headers=starter).raise_for_status()
     [approval] = wait_until(lambda: http.get(f"{api}/approvals", headers=approver).json())
     http.post(f"{api}/approvals/{approval['id']}", json={"decision": "approve"}, headers=approver).raise_for_status()
     assert wait_until(lambda: http.get(f"{api}/runs/first", headers=approver).json()["result"]) == "Hello, world"

@@ -108,7 +108,7 @@ def test_nothing_marked_is_in_a_dump(database_url, tmp_path):
             await ctx.step(pay, 2, "another note")
         await ctx.release_key(f"{SECRET}:2")
         with suppress(Rejected):
-            await ctx.step(pay, 3, text)
+            await ctx.step(pay.options(approval=Approval(approvers=2)), 3, text)
         return heard
 
     @app.workflow
@@ -138,6 +138,7 @@ def test_nothing_marked_is_in_a_dump(database_url, tmp_path):
         client.approve(approval.id, by="manager", edit={"note": f"{SECRET}!"}, comment=SECRET)
         (question,) = wait_until(client.approvals)
         client.answer(question.id, SECRET, by="manager")
+        client.approve(wait_until(client.approvals)[0].id, by="deputy", comment=SECRET)
         client.reject(wait_until(client.approvals)[0].id, by="manager", comment=SECRET)
         assert run.result(50) == [f"{SECRET}!"] * 2 + [SECRET] * 4
         assert (failed := client.start("broken")).wait(30) == failed.fork().wait(30) == "failed"
