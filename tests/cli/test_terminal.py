@@ -23,7 +23,7 @@ async def twice(ctx: Context) -> list[str]:
 
 TWO_APPROVERS = """
 @app.workflow
-async def large(ctx: Context) -> str:
+async def signed_by_two(ctx: Context) -> str:
     return await ctx.step(pay.options(approval=Approval(approvers=2, editable=["amount"])), "a", Decimal(5000))
 """
 
@@ -114,7 +114,7 @@ def test_a_decision_made_elsewhere_drops_what_was_being_typed(on_terminal, shop)
 
 def test_the_same_person_is_asked_once_when_two_must_approve(on_terminal, shop):
     shop.write_text(shop.read_text() + TWO_APPROVERS)
-    terminal = on_terminal("--workflow", "large", "--by", "ana")
+    terminal = on_terminal("--workflow", "signed_by_two", "--by", "ana")
     assert "0 of 2 approvals" in terminal.expect("[y/N]")
     terminal.type("y\n")
     terminal.expect("It has 1 of 2 approvals, and waits for someone else.")
@@ -124,7 +124,7 @@ def test_the_same_person_is_asked_once_when_two_must_approve(on_terminal, shop):
 
 def test_a_call_that_is_edited_meanwhile_is_shown_again(on_terminal, shop):
     shop.write_text(shop.read_text() + TWO_APPROVERS)
-    terminal, client = on_terminal("--workflow", "large", "--by", "ana"), Client()
+    terminal, client = on_terminal("--workflow", "signed_by_two", "--by", "ana"), Client()
     terminal.expect("[y/N]")
     client.approve(client.approvals()[0].id, by="ben", edit={"amount": "9000"})
     shown = terminal.expect("[y/N]")
