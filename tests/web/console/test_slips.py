@@ -285,3 +285,15 @@ def test_an_edit_inside_an_argument_strikes_out_only_that_value(browser, served)
     maria.sees("Your decision")
     maria.type("field", "300")
     assert maria.sees("Wire 50,000300 EUR to Wayne") and maria.sees("amount → 300")
+
+
+def test_the_next_person_in_a_tab_gets_nothing_that_was_typed_or_ticked(browser, served):
+    maria = lower_the_amount(browser, served)
+    maria.go("/")
+    maria.tap(maria.controls("pick")[1])
+    assert maria.sees("1 selected")
+    omar = Person(browser, served, "omar")
+    assert omar.sees("omar") and not any(it.is_selected() for it in omar.controls("pick"))
+    omar.tap("Acme")
+    omar.sees("Your decision")
+    assert [it.get_property("value") for it in omar.controls("field") + omar.controls("comment")] == ["1499.00", ""]

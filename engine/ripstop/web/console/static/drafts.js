@@ -4,7 +4,9 @@
 // call for which it was typed. A draft with no control to return to is shown as text.
 "use strict";
 
-const DRAFT = "ripstop draft ", TICK = "ripstop tick ";
+// Another person may log in in this tab, with no logout before.
+const OWNER = document.body.dataset.viewer ?? "link";
+const DRAFT = `ripstop ${OWNER} draft `, TICK = `ripstop ${OWNER} tick `;
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const make = (tag, properties, ...children) => {
   const element = Object.assign(document.createElement(tag), properties);
