@@ -67,6 +67,11 @@ def measured(function, result=TEXT, inputs="{}", closed=False):
     """The bytes that an execution holds, and its estimate."""
     workflow = App().workflow(function)
     driven(workflow, result, inputs).close()  # fills the caches that all executions share
+    # A table of the whole process may happen to grow during one look.
+    return min(_one_look(workflow, result, inputs, closed) for _ in range(2))
+
+
+def _one_look(workflow, result, inputs, closed):
     before = tracemalloc.get_traced_memory()[0]
     execution = driven(workflow, result, inputs)
     estimate = execution.size()

@@ -31,7 +31,7 @@ PUBLIC_MODULES = re.findall(r"^\| `(ripstop[\w.]*)` \|", (ROOT / "docs/compatibi
 NOT_MEANT = (
     r"ripstop\.(tools\..*|Knowledge|App\.step\(\))\.(check|command|id|kind|needs_approval|review|step)",
     r".*\.(register|registry|store|pin)",
-    r"ripstop\.client\.\w+\.of",
+    r"ripstop\.client\.\w+\.(of|total)",
     r"ripstop\.Context\.budget\(\)\.(budget|free|key|resume|top_up)",
     r"ripstop\.testing\.\w+\(\)\..*",
 )

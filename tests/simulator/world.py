@@ -30,6 +30,7 @@ class Call:
     reconciles: bool = False
     ended_at: float | None = None
     killed: bool = False
+    crashes: int = 0  # of its step, as it began
     approved_by: list[str] | None = None
     amount: int | None = None
     trouble: str | None = None
@@ -59,7 +60,7 @@ class World:
             ref, step.run, step.key, step.attempt, step.idempotency_key, now, getcurrent(), in_flight, [heard_at]
         )
         self.calls.append(call)
-        call.approved_by = step.approved_by
+        call.approved_by, call.crashes = step.approved_by, row.crashes
         sim.note(f"call {step.run} {step.key} for {ref}, attempt {step.attempt}")
         call.leased, call.reconciles = self._holds_lease(call), codec.loads(row.policy).get("reconciles")
         sim.limits.note_call(call, step.name)
@@ -76,7 +77,7 @@ class World:
             yield call
         finally:
             call.ended_at, call.killed = sim.scheduler.now, call.actor.process.dead
-            if not call.killed and self.was_undisturbed(call) and self._was_reaped(call, row.crashes):
+            if not call.killed and self.was_undisturbed(call) and self._was_reaped(call):
                 sim.violate("a_live_worker_keeps_its_leases", f"{step.run} {step.key}, attempt {step.attempt}")
 
     def hear(self, claims):
@@ -114,15 +115,16 @@ class World:
         """A call that has lost its lease, or run past its deadline, cannot be stopped and no longer counts."""
         if not call.running:
             return False
-        return self._holds_lease(call) or (self._given_up(call) and not self._row(call).withdrawn and call.leased)
+        cancelled_at_once = self._given_up(call) and not self._row(call).withdrawn
+        return self._holds_lease(call) or (cancelled_at_once and call.leased and not self._was_reaped(call))
 
     def _row(self, call):
         return self._sim.database.rows("SELECT * FROM every_step WHERE run_id = ? AND key = ?", call.run, call.key)[0]
 
-    def _was_reaped(self, call, crashes_before):
+    def _was_reaped(self, call):
         """A call can outlast its deadline, and then a crash may be that of the next attempt."""
         if (row := self._row(call)).attempt == call.attempt:
-            return row.crashes > crashes_before
+            return row.crashes > call.crashes
         sql = """SELECT data FROM every_entry
                  WHERE run_id = ? AND step = ? AND kind = 'attempt' AND data LIKE '%WorkerLost%'"""
         entries = self._sim.database.rows(sql, call.run, call.key)
