@@ -15,8 +15,9 @@ _UNSEEN = {
     "steps: new": "cancelled expired rejected",
     "steps: rate": "cancelled failed succeeded",
     "steps: ready": "failed succeeded",
-    "steps: reconcile": "held seat",
+    "steps: reconcile": "held review seat",
     "steps: retry": "failed succeeded",
+    "steps: review": "failed",
     "steps: running": "seat",
     "steps: seat": "failed succeeded",
     "steps: share": "cancelled",
@@ -26,13 +27,14 @@ _UNSEEN = {
 _RARE = {
     "steps: draw": "cancelled",
     "steps: held": "cancelled expired",
-    "steps: in_doubt": "cancelled reconcile retry seat",
+    "steps: in_doubt": "cancelled reconcile retry review seat",
     "steps: key": "cancelled failed",
     "steps: new": "failed",
     "steps: rate": "ready seat",
     "steps: ready": "rate",
     "steps: reconcile": "cancelled retry",
     "steps: retry": "cancelled seat",
+    "steps: review": "cancelled in_doubt rejected seat",
 }
 
 NOT_REQUIRED = {each for each in TRANSITIONS if _STATES.intersection(each.split())} | {
