@@ -50,13 +50,10 @@ class _Admission:
 
     def newly_held(self, step: StepRow) -> Move | None:
         """Its row has its expiry already."""
-        if approved := self.approved_in_advance(step):
-            return approved
-        return (
-            reminders.begin(self.tx, step, request)
-            if reminders.are_wanted(request := codec.loads(step.request))
-            else None
-        )
+        approved, request = self.approved_in_advance(step), codec.loads(step.request)
+        if approved is None and reminders.are_wanted(request):
+            return reminders.begin(self.tx, step, request)
+        return approved
 
     def approved_in_advance(self, step: StepRow, **changes: Unpack[Changes]) -> Move | None:
         """Let a tool call go on if somebody approved such calls when the run was started. Nobody is then notified."""

@@ -10,7 +10,6 @@ from ripstop.kernel import codec
 from ripstop.kernel.approvals import NAMES_A_SUM, description_of
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Command, Proposal, Request, Review
-from ripstop.kernel.shapes import Packed
 from ripstop.kernel.steps import Step
 from ripstop.loom.declarations.approvals import ScriptRule
 from ripstop.loom.running import conditions
@@ -94,10 +93,9 @@ class _Recount:
 
     def review(self, proposal: Proposal) -> Review:
         review = self.step.review(proposal)
-        if proposal.edit is None or review.rule_failure:
+        if review.edit is None or review.rule_failure:
             return review
-        signature = self.step.code.signature
-        edited = signature.dump(signature.edited(Packed.of(proposal.input), Packed.of(proposal.edit), "refuse"))
+        edited = codec.loads(proposal.input) | codec.loads(review.edit)
         counts = (_count(rule, edited) for rule in self.rules)
         is_counted = review.is_counted or any(rule.more for rule in self.rules)
         return review._replace(approvers=max(review.approvers or 1, *counts), is_counted=is_counted)
