@@ -22,7 +22,7 @@ def work(number: int) -> int:
             with Path("calls").open("a") as calls:
                 calls.write(f"{place} {os.getpid()} {number}\n")
             time.sleep(0.05)
-            while Path(f"hold-{number}").exists():
+            while Path("hold-all").exists() or Path(f"hold-{number}").exists():
                 time.sleep(0.01)
             return number
     raise RuntimeError("No place is free.")

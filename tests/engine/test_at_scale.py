@@ -21,9 +21,11 @@ def test_a_concurrency_limit_of_3_holds_across_4_workers_under_sigkill(postgres_
     workers = [processes.worker(seated_app.__file__, env=env, ready=False) for _ in range(4)]
     for worker in workers:
         worker.wait_for("ready")
-    for number in doomed:
+    for number in (*doomed, "all"):
         Path(f"hold-{number}").touch()
     runs = [client.start("batch", {"first": first}) for first in range(0, 60, 10)]
+    wait_until(lambda: len(calls()) >= seated_app.LIMIT)  # left to chance, the last seat may never be needed
+    Path("hold-all").unlink()
 
     for number in doomed:
         pid = wait_until(lambda number=number: [pid for _, pid, each in calls() if each == number])[-1]

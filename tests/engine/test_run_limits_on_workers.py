@@ -62,7 +62,10 @@ def test_a_run_keeps_its_seat_when_its_worker_is_killed(cluster):
 def test_runs_that_were_started_with_no_worker_up_go_in_order(cluster):
     _, client = cluster(0)
     runs = [client.start("post", {"account": "a"}, id=str(n), priority="high" if n >= 17 else None) for n in range(20)]
+    Path("hold-17").touch()  # a seat that came free sooner could only go to a run that had joined the line
     cluster(2)
+    wait_until(lambda: sum(run.info().waits_for == "seat" for run in runs) == 19)
+    Path("hold-17").unlink()
     assert {run.wait(60) for run in runs} == {"succeeded"}
     assert turns("a") == [str(n) for n in (17, 18, 19, *range(17))]
 
