@@ -79,8 +79,9 @@ def _confirm(verb: str, client: "Client", id: str, as_json: bool) -> None:
     """Says what was decided. It waits a moment for a review, and raises if that refuses the edit or the answer."""
     from ripstop.cli import requests
     from ripstop.cli.folding import folded, quoted
+    from ripstop.client import reviews
 
-    approval = requests.after_review(client, id)
+    approval = reviews.approval_after_review(client, id)
     if approval.open and approval.problem and not approval.approved_by:
         raise InvalidValue(f"It is refused, and {approval.id} is open again: {approval.problem}")
     if as_json:

@@ -14,13 +14,13 @@ from typing import Any, TextIO
 from ripstop.app import App
 from ripstop.base.database_urls import shown
 from ripstop.base.escaping import visible
-from ripstop.cli import prompts, requests, wording
+from ripstop.cli import prompts, wording
 from ripstop.cli.folding import folded
 from ripstop.cli.output import ExitCode, print_json, tell, write_line
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command
 from ripstop.cli.unknown_outcomes import Doubts
-from ripstop.client import ApprovalInfo, Client, Event, Run, StepInfo
+from ripstop.client import ApprovalInfo, Client, Event, Run, StepInfo, reviews
 from ripstop.client.connection import person
 from ripstop.errors import DatabaseUnavailable, NotFound
 from ripstop.kernel.records import Kind
@@ -197,7 +197,7 @@ class _Follower:
     def _next_decision(self) -> ApprovalInfo | None:
         after = None
         while page := self._client.approvals(self.run.id, after=after, limit=_APPROVALS_A_LOOK):
-            if new := [each for each in page if not requests.has_approved(person(self._by), each)]:
+            if new := [each for each in page if not reviews.has_approved(person(self._by), each)]:
                 return new[0]
             after = page[-1].id
         return None

@@ -13,7 +13,7 @@ from ripstop.cli import requests, values
 from ripstop.cli.folding import folded
 from ripstop.cli.output import tell
 from ripstop.cli.text import name
-from ripstop.client import ApprovalInfo, Client
+from ripstop.client import ApprovalInfo, Client, reviews
 from ripstop.client.connection import person
 from ripstop.client.input_validation import fit
 from ripstop.errors import Conflict, Expired, InvalidValue
@@ -41,7 +41,7 @@ def ask(client: Client, approval: ApprovalInfo, by: str | None) -> None:
         except (Conflict, Expired) as too_late:
             return _drop_typing(str(too_late))
         else:
-            remains = requests.what_remains(requests.after_review(client, approval.id))
+            remains = requests.what_remains(reviews.approval_after_review(client, approval.id))
             return tell(remains) if remains else None
     now = client.approval(approval.id)
     if decision := now.decision if "by" in (now.decision or {}) else None:

@@ -6,9 +6,8 @@ from typing import Any
 from ripstop.base.typed.descriptions import describe
 from ripstop.cli.folding import folded, quoted
 from ripstop.cli.text import command, literal, local_time, name, named
-from ripstop.client import ApprovalInfo, Client, reviews
+from ripstop.client import ApprovalInfo
 from ripstop.kernel import summaries
-from ripstop.kernel.decisions import same_person
 
 
 def lines(approval: ApprovalInfo) -> list[str]:
@@ -84,14 +83,6 @@ def how_to_decide(approval: ApprovalInfo) -> list[str]:
         edits = " ".join(f"--edit {name(each)}=VALUE" for each in approval.editable)
         found.append(f"  Edit:     {command('approve', approval.id, options=f'{seen} {edits}')}")
     return [*found, f"  Reject:   {command('reject', approval.id, options=seen)}"]
-
-
-def has_approved(person: str, approval: ApprovalInfo) -> bool:
-    return any(same_person(person, each) for each in approval.approved_by)
-
-
-def after_review(client: Client, id: str) -> ApprovalInfo:
-    return reviews.after_review(lambda: client.approval(id), lambda approval: approval.in_review)
 
 
 def what_remains(approval: ApprovalInfo) -> str | None:

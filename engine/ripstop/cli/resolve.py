@@ -70,7 +70,7 @@ def _happened(run: "Run[Any]", step: str, text: str, attempt: int | None, **word
     else:  # the client refuses it, unless it is a repeat
         result = read_result(text, schema) if text else None
     run.resolve(key, result=result, attempt=attempt, **word)
-    row = reviews.after_review(look, lambda row: row.waits_for == Wait.REVIEW)
+    row = reviews.step_after_review(look)
     if row.waits_for == Wait.REVIEW:
         return "happened, if its type takes the result. No worker has checked that yet. If not, it is in doubt again"
     if is_unknown(row) and (problem := reviews.refused_result(row)):

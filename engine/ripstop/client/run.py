@@ -232,7 +232,7 @@ class Run(Generic[R]):
         packed = self._connection.pack(read(schema), what)
         if schema:
             check_signal(packed, schema, what)
-        text = codec.with_types(codec.dumps(packed.plain), packed.types)
+        text = codec.dumps_typed(packed.plain, packed.types)
         return signals.send(self._journal, self.id, name, text, dedup, by) or id is None
 
     def cancel(self, *, by: str | None = None, reason: str | None = None) -> None:

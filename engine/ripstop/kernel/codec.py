@@ -53,6 +53,10 @@ def with_types(text: str, types: Any) -> str:
     return f"{text}\n{dumps(types)}" if types else text
 
 
+def dumps_typed(value: Any, types: Any) -> str:
+    return with_types(dumps(value), types)
+
+
 def types_of(text: str | None) -> Any:
     """What `with_types` added, or None."""
     return loads(lines_of(text)[1] or None) if text and "\n" in text else None

@@ -193,7 +193,7 @@ class Step(Generic[P, R]):
         check_as_approved(signature, asked, edit)
         edited = signature.edited(asked, edit, "refuse")
         plain, types = signature.pack({name: edited[name] for name in edit.plain})
-        return (rule.count(edited) if rule else Review())._replace(edit=codec.with_types(codec.dumps(plain), types))
+        return (rule.count(edited) if rule else Review())._replace(edit=codec.dumps_typed(plain, types))
 
     def _lane(self, option: str, checked: Arguments, tenant: str) -> str:
         return lane_of(self.name, self.templates.get(option), checked, tenant)

@@ -70,6 +70,14 @@ def alternatives_of(schema: Any, root: Schema) -> list[Schema]:
     return [branch | _mark(schema) for each in alternatives for branch in alternatives_of(each, root)]
 
 
+def non_null_of(schema: Any, root: Schema) -> list[Schema]:
+    return [each for each in alternatives_of(schema, root) if each.get("type") != "null"]
+
+
+def is_nullable(schema: Any, root: Schema) -> bool:
+    return any(each.get("type") == "null" for each in alternatives_of(schema, root))
+
+
 def choices_of(branch: Schema) -> list[Any]:
     return [branch["const"]] if "const" in branch else list(branch.get("enum", ()))
 

@@ -17,7 +17,7 @@ from ripstop.cli import prompts, requests, wording
 from ripstop.cli.chat.display import Display
 from ripstop.cli.output import ExitCode, complain, tell
 from ripstop.cli.unknown_outcomes import LOOK_EVERY, Doubts
-from ripstop.client import ApprovalInfo, Event, Run
+from ripstop.client import ApprovalInfo, Event, Run, reviews
 from ripstop.client.connection import person
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.kernel.names import check_label
@@ -191,7 +191,7 @@ class Chat:
             if not self._on_terminal:
                 if self._ask_the_pipe(approval):
                     return
-            elif not requests.has_approved(self._by, approval):
+            elif not reviews.has_approved(self._by, approval):
                 return prompts.ask(self._client, approval, self._by)
             else:  # it waits for someone else, and says so once
                 if (which := (approval.id, approval.revision)) not in self._handed_on:
@@ -207,7 +207,7 @@ class Chat:
         """Whether that closed it. Only one line is read: asking again could take a yes meant for a later call."""
         for line in requests.lines(approval):
             tell(line)
-        if not requests.has_approved(self._by, approval):
+        if not reviews.has_approved(self._by, approval):
             tell("Approve? [y/N]")
             decide = self._client.approve if input().strip().lower() in ("y", "yes") else self._client.reject
             try:

@@ -89,7 +89,7 @@ class _Ballot:
 
     def answer(self) -> Move:
         self._record()
-        result = codec.with_types(codec.dumps(self.made["value"]), self.decision.types)
+        result = codec.dumps_typed(self.made["value"], self.decision.types)
         changes = Changes(decision=codec.dumps(self.made), result=result, error=None)
         if self.request.get("needs_review", True):  # format 1 did not say
             return reviews.ask_for(self.tx, self.step, **changes)

@@ -65,9 +65,9 @@ def _resolve(tx: Transaction, id: str, key: str, attempt: int, word: Word, fit: 
     said = {"attempt": attempt, "resolution": word.resolution, "by": word.by}
     entries.append(tx, id, key, "resolution", **said, result=result, comment=word.comment, sent=sent)
     made = (codec.loads(step.decision) or {}) | {"resolved": word.resolution, "resolved_by": word.by}
-    decision = codec.with_types(codec.dumps(made), codec.types_of(step.decision))
+    decision = codec.dumps_typed(made, codec.types_of(step.decision))
     if word.resolution == "happened":
-        outcome = Changes(result=codec.with_types(codec.dumps(result), word.result.types), decision=decision)
+        outcome = Changes(result=codec.dumps_typed(result, word.result.types), decision=decision)
         needs_review = schema.get(NEEDS_REVIEW) or run.format == 1  # format 1 did not say
         if needs_review and run.ended_at is None and not is_running:
             move = reviews.ask_for(tx, step, **outcome)

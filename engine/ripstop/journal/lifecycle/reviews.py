@@ -54,7 +54,7 @@ def let_go(tx: Transaction, step: StepRow, tally: Tally, /, **changes: Unpack[Ch
     made |= {"comment": last["comment"], "at": last["at"]}
     if len(tally.approvals) > 1 or last.get("edit") != made.get("edit"):
         made["approvals"] = tally.approvals
-    changes |= Changes(decision=codec.with_types(codec.dumps(made), tally.edit.types), error=None)
+    changes |= Changes(decision=codec.dumps_typed(made, tally.edit.types), error=None)
     # It may have been held for another reason than its rule, whose role it still takes to resolve it.
     if step.standby and (declared := codec.loads(step.standby)["role"]):
         changes["role"] = declared
@@ -78,7 +78,7 @@ def _proposal(step: StepRow) -> Proposal:
     if step.result is not None:
         return Proposal(step.key, step.input, result=step.result)
     plain, types = Tally.of(step).edit
-    return Proposal(step.key, step.input, edit=codec.with_types(codec.dumps(plain), types))
+    return Proposal(step.key, step.input, edit=codec.dumps_typed(plain, types))
 
 
 @transaction
@@ -123,7 +123,7 @@ def _refused(tx: Transaction, step: StepRow, problem: str) -> Move:
     message = f"{decision.pop('resolved_by')} says that it happened, but the result is refused: {problem}"
     del decision["resolved"]
     changes = Changes(result=None, error=unknown_outcomes.with_news(step, "InvalidResult", message, refusal=message))
-    changes["decision"] = codec.with_types(codec.dumps(decision), codec.types_of(step.decision)) if decision else None
+    changes["decision"] = codec.dumps_typed(decision, codec.types_of(step.decision)) if decision else None
     # Reconcile is not asked again: if it found nothing, it would overrule the person and have the call made.
     return unknown_outcomes.leave_to_person(tx, step, **changes)
 

@@ -34,7 +34,7 @@ class Tally:
         return cls(**stored | {"edit": Packed(stored["edit"], codec.types_of(text))})
 
     def text(self) -> str:
-        return codec.with_types(codec.dumps(vars(self) | {"edit": self.edit.plain}), self.edit.types)
+        return codec.dumps_typed(vars(self) | {"edit": self.edit.plain}, self.edit.types)
 
     @property
     def lacks_approvers(self) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 from string import Formatter
 from typing import Any, NamedTuple
 
-from ripstop.client import ApprovalInfo
+from ripstop.client import ApprovalInfo, reviews
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import causes, inbox
@@ -161,7 +161,7 @@ def read(journal: Journal, reader: Bearer, ids: Sequence[str]) -> list[Call]:
     for step, run in rows:
         approval = ApprovalInfo.of(step)
         cause = caused.of(causes.Asked(run.id, step.created_at, run.started_by, run.user_id, step.for_user))
-        has_approved = any(same_person(reader.name, name) for name in approval.approved_by)
+        has_approved = reviews.has_approved(reader.name, approval)
         found[approval.id] = Call(
             approval=approval,
             run=run,

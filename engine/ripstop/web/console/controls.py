@@ -10,7 +10,15 @@ from typing import Any, Literal
 from ripstop.base.escaping import visible
 from ripstop.base.typed import times
 from ripstop.base.typed.descriptions import describe
-from ripstop.base.typed.schemas import Schema, alternatives_of, choices_of, has_type, is_decimal
+from ripstop.base.typed.schemas import (
+    Schema,
+    alternatives_of,
+    choices_of,
+    has_type,
+    is_decimal,
+    is_nullable,
+    non_null_of,
+)
 from ripstop.base.typed.values import read, read_json
 from ripstop.client.input_validation import fit
 from ripstop.errors import InvalidValue
@@ -53,7 +61,7 @@ class Control:
 
     @property
     def nullable(self) -> bool:
-        return any(each.get("type") == "null" for each in alternatives_of(self.schema, self.root))
+        return is_nullable(self.schema, self.root)
 
     @property
     def zones(self) -> dict[str, str]:
@@ -75,7 +83,7 @@ class Control:
             return ""
         if self.kind == "any":
             return "text, or JSON"
-        branches = [each for each in alternatives_of(self.schema, self.root) if each.get("type") != "null"]
+        branches = non_null_of(self.schema, self.root)
         if self.kind == "list":
             return f"one on each line: {describe(branches[0]['items'], self.root)}".removesuffix(": text")
         wanted = describe({"anyOf": branches, "examples": _examples(self.schema)}, self.root)
@@ -179,7 +187,7 @@ def _to_the_minute(text: str) -> str:
 
 def _only(schema: Any, root: Schema) -> Schema:
     """The schema's one branch apart from null, if it has just one."""
-    branches = [each for each in alternatives_of(schema, root) if each.get("type") != "null"]
+    branches = non_null_of(schema, root)
     return branches[0] if len(branches) == 1 else {}
 
 

@@ -11,7 +11,6 @@ from fastapi import HTTPException, Query, Request, Response
 from ripstop.client import ApprovalInfo, Client, reviews
 from ripstop.errors import Conflict, Expired, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
-from ripstop.kernel.decisions import same_person
 from ripstop.notices import links
 from ripstop.web import actions
 from ripstop.web.access import journal_of
@@ -114,8 +113,8 @@ def _decide(request: Request, visit: Visit, form: dict[str, str]) -> Response | 
         actions.decide(
             client, bearer, id, verdict, edit=edit, value=value, comment=comment, revision=revision, anonymous=not back
         )
-        now = reviews.after_review(lambda: client.approval(id), lambda it: it.in_review)
-        if now.problem and not any(same_person(bearer.name, name) for name in now.approved_by):
+        now = reviews.approval_after_review(client, id)
+        if now.problem and not reviews.has_approved(bearer.name, now):
             raise InvalidValue(now.problem)
     except (InvalidValue, Conflict, Expired) as error:
         return _page(request, visit, form, error)

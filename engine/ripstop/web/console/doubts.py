@@ -99,7 +99,7 @@ def resolve(request: Request, run: str, viewer: Viewer, client: ViewersClient, f
         actions.resolve(viewer, handle, step.key, attempt=attempt, **outcome)
     except (InvalidValue, Conflict) as error:
         return _page(request, look(), attempt, form, error)
-    now = reviews.after_review(look, lambda row: row.waits_for == Wait.REVIEW)
+    now = reviews.step_after_review(look)
     if is_unknown(now) and now.attempt == attempt and (problem := reviews.refused_result(now)):
         return _page(request, now, attempt, form, InvalidValue(problem))
     return see(Urls(request)("/resolve", run=step.run_id, step=step.key, answered=attempt))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripstop.base.typed.descriptions import description_of, own_title
-from ripstop.base.typed.schemas import Schema, alternatives_of
+from ripstop.base.typed.schemas import Schema, is_nullable, non_null_of
 from ripstop.errors import InvalidValue
 from ripstop.web.console.controls import NOTHING, Control, control_for
 
@@ -176,7 +176,7 @@ def _field(
 ) -> Field:
     has_default = value is NOTHING and not required and isinstance(schema, dict)
     shown = schema.get("default", NOTHING) if has_default else value
-    nullable = any(each.get("type") == "null" for each in alternatives_of(schema, root))
+    nullable = is_nullable(schema, root)
     about = (name, label, description_of(schema), required, nullable, value, shown)
     if depth < _DEEPEST and (record := _record(schema, root, shown)):
         given = shown if isinstance(shown, dict) else {}
@@ -200,7 +200,7 @@ def _field(
 
 def _record(schema: Any, root: Schema, value: Any) -> Schema | None:
     """The object that the schema wants, if fields for its members would show all of `value`."""
-    branches = [each for each in alternatives_of(schema, root) if each.get("type") != "null"]
+    branches = non_null_of(schema, root)
     if len(branches) != 1 or not (members := branches[0].get("properties")):
         return None
     is_shown = value is NOTHING or value is None or (isinstance(value, dict) and value.keys() <= members.keys())
