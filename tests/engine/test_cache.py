@@ -9,6 +9,7 @@ import pytest
 from ripstop import App
 from ripstop.journal.reads import replay
 from ripstop.testing import Harness
+from tests.support.memory import traced_bytes
 
 KB = 1024
 WAITING_RUN = 13_400  # the estimated bytes of a run of `listens`
@@ -69,23 +70,18 @@ def misses_in_rotation(test, runs, rows):
 
 @pytest.mark.parametrize("count", [6, 60])
 def test_paused_runs_hold_no_more_than_the_cache_size(count):
-    # A table of the whole process may happen to grow during one look.
-    assert any(held_by_paused_runs(count) < 2048 * KB for _ in range(2))
-
-
-def held_by_paused_runs(count):
     with harness(1024 * KB) as test:
         test.start("listens")
         tracemalloc.start()
         try:
             runs = [test.start("listens", {"size": 200 * KB}) for _ in range(count)]
-            held, _ = tracemalloc.get_traced_memory()
+            held = traced_bytes()
         finally:
             tracemalloc.stop()
         for run in runs:
             run.signal("go", False)
         assert {run.result() for run in runs} == {200 * KB}
-    return held
+    assert held < 2048 * KB
 
 
 @pytest.mark.parametrize(("count", "most_misses"), [(57, 0), (63, 0.2), (75, 0.55)])

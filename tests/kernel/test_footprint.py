@@ -14,6 +14,7 @@ from ripstop.errors import StepFailed
 from ripstop.kernel import footprint
 from ripstop.kernel.execution import Execution
 from ripstop.kernel.records import Settlement, Start, error_text
+from tests.support.memory import traced_bytes
 
 LARGE = 200_000
 TEXT = json.dumps("x" * LARGE)
@@ -67,17 +68,17 @@ def measured(function, result=TEXT, inputs="{}", closed=False):
     """The bytes that an execution holds, and its estimate."""
     workflow = App().workflow(function)
     driven(workflow, result, inputs).close()  # fills the caches that all executions share
-    # A table of the whole process may happen to grow during one look.
+    # Other threads may allocate during one look.
     return min(_one_look(workflow, result, inputs, closed) for _ in range(2))
 
 
 def _one_look(workflow, result, inputs, closed):
-    before = tracemalloc.get_traced_memory()[0]
+    before = traced_bytes()
     execution = driven(workflow, result, inputs)
     estimate = execution.size()
     if closed:
         execution.close()
-    held = tracemalloc.get_traced_memory()[0] - before
+    held = traced_bytes() - before
     execution.close()
     return held, estimate
 

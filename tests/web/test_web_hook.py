@@ -124,6 +124,7 @@ def test_a_call_stays_open_for_its_second_approver_who_must_have_seen_the_edit(d
         problem(desk.http.post(path, json={"decision": decision} | stale, headers=bo), 409)
     fresh = APPROVE | {"revision": now["revision"]}
     assert desk.http.post(path, json=fresh, headers=desk.token("Ana")).json()["approved_by"] == ["ana"]
+    wait_until(lambda: not desk.http.get(path, headers=bo).json()["in_review"])  # until then it stays open
     assert desk.http.post(path, json=fresh, headers=bo).json()["open"] is False
     assert run.result(30) == ["ana", "bo"]
 
