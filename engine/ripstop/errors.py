@@ -159,12 +159,21 @@ class MissingKey(UsageError):
     """The journal holds payloads that this process's encryption keys cannot read."""
 
 
-class RunFailed(RipstopError):
-    """A run ended without a result. `error` is the run's error as text."""
+class WorkerTraceback(Exception):
+    """Never raised. As another error's cause, it has Python print a traceback that a worker stored."""
 
-    def __init__(self, run: str, status: str, error: str | None) -> None:
+    def __str__(self) -> str:
+        return f"the innermost call is first.\n{self.args[0]}"
+
+
+class RunFailed(RipstopError):
+    """A run ended without a result. `error` is the run's error as text, and `traceback` says where it was raised."""
+
+    def __init__(self, run: str, status: str, error: str | None, traceback: str | None = None) -> None:
         super().__init__(run, status, error)
-        self.run, self.status, self.error = run, status, error
+        self.run, self.status, self.error, self.traceback = run, status, error, traceback
+        if traceback:
+            self.__cause__ = WorkerTraceback(traceback)
 
     def __str__(self) -> str:
         return f"Run {self.run} {self.status}" + (f": {self.error}" if self.error else ".")

@@ -1,9 +1,10 @@
 """Starts, follows and decides runs. It needs the database and the broker, and none of the workflows' code."""
 
 from ripstop.client.agents import AgentInfo
+from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.client import Client
-from ripstop.client.info import ApprovalInfo, DoubtInfo, Event, RunInfo, StepInfo, Usage
+from ripstop.client.info import DoubtInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.keys import KeyInfo, ReleaseInfo
 from ripstop.client.knowledge import IndexInfo
 from ripstop.client.run import Run

@@ -11,8 +11,9 @@ from typing import Any, Self, TypeVar, Unpack, overload
 from ripstop.base.durations import Duration, age
 from ripstop.client import audit_trail, filters, keys
 from ripstop.client.agents import Agents
+from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.connection import Connection, check_comment, person
-from ripstop.client.info import ApprovalInfo, RunInfo
+from ripstop.client.info import RunInfo
 from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes

@@ -31,6 +31,7 @@ class Connection:
     _roles: tuple[str, ...] | None = None
     servers: "Mapping[str, RemoteSource]" = MappingProxyType({})  # an app's client asks these for their tools itself
     declared_servers = False
+    shows_tracebacks = True
 
     def __init__(self, settings: Settings, tenant: str | None) -> None:
         from ripstop_workers import connect
@@ -45,9 +46,12 @@ class Connection:
         return Reader(self.tenant, self._roles)
 
     def narrowed_to(self, roles: tuple[str, ...] | None) -> Self:
-        """The same connection, reading only the runs in which these roles have a say. None is every role."""
+        """The same connection for one who only decides, and so sees no code.
+
+        It reads only the runs in which these roles have a say. None is every role.
+        """
         narrowed = copy.copy(self)
-        narrowed._roles = roles
+        narrowed._roles, narrowed.shows_tracebacks = roles, False
         return narrowed
 
     def run(self, id: str) -> RunRow:
@@ -61,7 +65,10 @@ class Connection:
         labels: dict[str, dict[str, str]] = defaultdict(dict)
         for label in views.labels(self.journal, ids):
             labels[label.run_id][label.name] = label.value
-        return [RunInfo.of(row, Usage.total(usages[row.id]), labels[row.id]) for row in rows]
+        return [
+            RunInfo.of(row, Usage.total(usages[row.id]), labels[row.id], tracebacks=self.shows_tracebacks)
+            for row in rows
+        ]
 
     def wait_for_status(self, run: str, wanted: Collection[str], deadline: float) -> str | None:
         """The run's status once it is one of `wanted`, or None at `deadline`. The test harness overrides this."""

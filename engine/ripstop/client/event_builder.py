@@ -128,6 +128,8 @@ class Reading:
         if entry.type == "attempt":
             yield from self._started(entry, data["attempt"], data.pop("started_at"), data["worker"])
             data["error"] = error_line(codec.dumps(data["error"]))
+        elif entry.type == "operation" and "error" in data:  # that of a run which is retried
+            data["error"] = error_line(codec.dumps(data["error"]))
         elif type in ("decision", "partial_approval"):
             del data["at"]  # the event has it
         elif entry.type == "signal_returned":

@@ -1,4 +1,4 @@
-"""What a client sees of runs, steps and approvals."""
+"""What a client sees of runs, steps and events."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -6,14 +6,12 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
-from ripstop.journal.lifecycle import reviews, unknown_outcomes
-from ripstop.journal.lifecycle.approvals import is_open
+from ripstop.journal.lifecycle import unknown_outcomes
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.lifecycle.steps import is_unknown, policy_of
-from ripstop.journal.lifecycle.tallies import Tally, revision_of
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.kernel import codec, decisions, summaries
-from ripstop.kernel.records import Kind, error_line
+from ripstop.kernel import codec
+from ripstop.kernel.records import error_line, place_of, traceback_of
 from ripstop.kernel.states import StepStatus
 from ripstop.kernel.workflows import OVERRIDES
 
@@ -83,6 +81,7 @@ class RunInfo(_Info):
 
     One that `waits_for` a seat is held back by its workflow's `concurrency`.
     One with `restored_at` was open when the journal lost commits, so its `once` steps ask before they run.
+    `place` is the line of the user's code that raised its `error`, in a step or a child if it came from there.
     """
 
     id: str
@@ -92,6 +91,8 @@ class RunInfo(_Info):
     inputs: dict[str, Any]
     result: Any
     error: str | None
+    traceback: str | None
+    place: str | None
     usage: Usage
     tenant: str | None
     queue: str
@@ -110,7 +111,7 @@ class RunInfo(_Info):
     started_by: str | None
 
     @classmethod
-    def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str]) -> Self:
+    def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str], *, tracebacks: bool = False) -> Self:
         return cls(
             id=row.id,
             workflow=row.workflow,
@@ -119,6 +120,8 @@ class RunInfo(_Info):
             inputs=shown_inputs(row.inputs),
             result=codec.loads(row.result),
             error=error_line(row.error),
+            traceback=traceback_of(row.error) if tracebacks else None,
+            place=place_of(row.error) if tracebacks else None,
             usage=usage,
             tenant=row.tenant or None,
             queue=row.queue,
@@ -198,6 +201,8 @@ class StepInfo(_Info):
     input: dict[str, Any]
     result: Any
     error: str | None
+    traceback: str | None
+    place: str | None
     effect: str | None
     business_key: str | None
     child: str | None
@@ -212,8 +217,8 @@ class StepInfo(_Info):
     unsure: bool
 
     @classmethod
-    def of(cls, row: StepRow, now: float) -> Self:
-        """`now` is the journal's time."""
+    def of(cls, row: StepRow, now: float, *, tracebacks: bool = False) -> Self:
+        """`now` is the journal's time. `tracebacks` is the connection's `shows_tracebacks`."""
         doubt = DoubtInfo.of(row, now)
         timed = moment(row.due_at) if row.waits_for in ("time", "signal", "retry", "rate") else None
         return cls(
@@ -227,11 +232,13 @@ class StepInfo(_Info):
             input=codec.loads(row.input),
             result=codec.loads(row.result),
             error=error_line(row.error),
+            traceback=traceback_of(row.error) if tracebacks else None,
+            place=place_of(row.error) if tracebacks else None,
             effect=row.policy and codec.loads(row.policy)["effect"],
             business_key=row.business_key,
             child=row.child_id,
             approval=row.approval_id,
-            decision=_decision(row),
+            decision=shown_decision(row),
             usage=Usage.total([row.usage]) if row.usage else None,
             worker=worker_of(row.holder),
             created_at=moment(row.created_at),
@@ -240,103 +247,6 @@ class StepInfo(_Info):
             doubt=doubt,
             unsure=row.status == StepStatus.FAILED and bool(row.unsure),
         )
-
-
-@dataclass(frozen=True)
-class ApprovalInfo(_Info):
-    """An approval or a question, as `kind` says. `schema` is the JSON Schema of an edit or an answer.
-
-    `arguments` is the call as it stands, with the edit of an earlier approver, `edited_by`. `asked` is the workflow's.
-    `revision` changes with them. `amounts` names those that are worth adding up.
-    It needs `approvers` different people, and has `approvals` from those in `approved_by`. The number is None until the
-    rule has said. They need `role`, or the role that it was `escalated_to`.
-    `question` is what the workflow asks, which an approval has only from a script's `approve`.
-    `reason` is why a ladder or a lack of confidence holds the call, or tells of an earlier call like it. `why` is that
-    or else the rule's reason. One that `insists` must be read by a person: no approval in advance covers it, and no
-    script of yours should.
-    While it is `in_review`, a worker has yet to look at an edit or an answer. `problem` says why it sent one back.
-    """
-
-    id: str
-    kind: Literal["approval", "question"]
-    run: str
-    step: str
-    name: str
-    arguments: dict[str, Any]
-    question: str | None
-    reason: str | None
-    role: str | None
-    editable: list[str]
-    schema: dict[str, Any] | None
-    open: bool
-    problem: str | None
-    decision: dict[str, Any] | None
-    created_at: datetime
-    expires_at: datetime | None
-    insists: bool
-    summary: str | None
-    summary_template: str | None
-    description: str | None
-    why: str | None
-    asked: dict[str, Any]
-    amounts: list[str]
-    revision: str
-    edited_by: str | None
-    approvers: int | None
-    approved_by: list[str]
-    approvals: list[dict[str, Any]]
-    escalated_to: str | None
-    in_review: bool
-
-    @classmethod
-    def of(cls, row: StepRow) -> Self:
-        request, is_question, tally = codec.loads(row.request), row.kind == Kind.QUESTION, Tally.of(row)
-        arguments, template = tally.arguments(row), request.get("summary")
-        approvals = decisions.approvals_in(codec.loads(row.decision)) or tally.approvals
-        problem = error_line(row.error) or (request.get("rule_failure") if tally.approvers is None else None)
-        return cls(
-            id=row.approval_id or "",
-            kind="question" if is_question else "approval",
-            run=row.run_id,
-            step=row.key,
-            name=row.name,
-            arguments={} if is_question else arguments,
-            question=request["question"] or None,  # a script's `approve` may have no words
-            reason=request.get("reason"),
-            role=request["role"],
-            editable=list(request["schema"]["properties"]) if request["schema"] and not is_question else [],
-            schema=request["schema"],
-            open=is_open(row),
-            problem=problem if row.status == StepStatus.HELD else None,
-            decision=_decision(row),
-            created_at=moment(row.created_at),
-            expires_at=moment(row.expires_at),
-            insists=request.get("insist", False),
-            summary=template and summaries.fill(template, arguments),
-            summary_template=template,
-            description=request.get("description"),
-            why=None if is_question else request.get("reason") or _why(row, request),
-            asked={} if is_question else codec.loads(row.input),
-            amounts=request.get("amounts", []),
-            revision=revision_of(arguments),
-            edited_by=tally.edited_by,
-            approvers=tally.approvers,
-            approved_by=[each["by"] for each in approvals],
-            approvals=[_dated({part: each[part] for part in ("by", "comment", "at")}) for each in approvals],
-            escalated_to=row.escalated_to,
-            in_review=reviews.is_awaited(row) and (is_question or row.decision is None),
-        )
-
-
-def _why(row: StepRow, request: dict[str, Any]) -> str:
-    if row.kind == Kind.BUDGET:
-        return "The run's budget is spent."
-    if request["question"] is not None:
-        return "The script asks for approval of this call."
-    if names := request.get("held_for"):
-        return f"The rule of {row.name} holds this call because of its {' and '.join(names)}."
-    is_always = "held_for" in request and names is None
-    return f"Every call of {row.name} needs approval." if is_always else f"The rule of {row.name} holds this call."
 
 
 @dataclass(frozen=True)
@@ -358,14 +268,14 @@ def moment(epoch: float | None) -> datetime | None:
     return None if epoch is None else datetime.fromtimestamp(epoch, UTC)
 
 
-def _decision(row: StepRow) -> dict[str, Any] | None:
+def shown_decision(row: StepRow) -> dict[str, Any] | None:
     if (decision := codec.loads(row.decision)) is None:
         return None
-    each = {"approvals": [_dated(it) for it in decision["approvals"]]} if "approvals" in decision else {}
-    return _dated(decision) | each
+    each = {"approvals": [dated(it) for it in decision["approvals"]]} if "approvals" in decision else {}
+    return dated(decision) | each
 
 
-def _dated(made: dict[str, Any]) -> dict[str, Any]:
+def dated(made: dict[str, Any]) -> dict[str, Any]:
     return made | {"at": moment(made["at"]).isoformat()} if "at" in made else made
 
 

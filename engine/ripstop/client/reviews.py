@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ripstop.base.typed.schemas import Schema
+from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.client import Client
-from ripstop.client.info import ApprovalInfo
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.decisions import same_person

@@ -9,9 +9,10 @@ from typing import Any, Generic, TypeVar
 
 from ripstop.base.durations import Duration
 from ripstop.base.escaping import visible
+from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.feed import feed
-from ripstop.client.info import ApprovalInfo, Event, RunInfo, StepInfo, describe_doubt
+from ripstop.client.info import Event, RunInfo, StepInfo, describe_doubt
 from ripstop.client.input_validation import check_signal, fit
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
@@ -23,7 +24,7 @@ from ripstop.journal.reads import views
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.names import check_label, check_name
-from ripstop.kernel.records import MARKERS, Kind, error_line
+from ripstop.kernel.records import MARKERS, Kind, error_line, traceback_of
 from ripstop.kernel.shapes import Packed, Shape
 from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
 
@@ -64,7 +65,7 @@ class Run(Generic[R]):
 
     def _described(self, rows: list[StepRow]) -> list[StepInfo]:
         now = views.now(self._journal) if any(map(is_unknown, rows)) else 0.0  # only unknown outcomes need it
-        return [StepInfo.of(row, now) for row in rows]
+        return [StepInfo.of(row, now, tracebacks=self._connection.shows_tracebacks) for row in rows]
 
     def wait(self, timeout: Duration | None = None) -> str:
         """The status, once the run has ended or needs a person. Raises TimeoutError."""
@@ -111,7 +112,8 @@ class Run(Generic[R]):
             pause = min(pause * 2, _LONGEST_LOOK)
         row = self._connection.run(self.id)
         if row.status != RunStatus.SUCCEEDED:
-            raise RunFailed(self.id, row.status, error_line(row.error))
+            traceback = traceback_of(row.error) if self._connection.shows_tracebacks else None
+            raise RunFailed(self.id, row.status, error_line(row.error), traceback)
         packed = Packed.of(row.result)
         return self._result_shape.unpack(packed) if self._result_shape else packed.plain  # type: ignore[no-any-return]
 

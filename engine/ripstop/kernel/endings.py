@@ -38,9 +38,13 @@ def ending_of(main: asyncio.Task[Any], at: int) -> Ending:
         error = error.exceptions[0]  # they have one cause
     if isinstance(error, ContinueAsNew):
         return Ending(RunStatus.QUEUED, result=error.args[0], at=at)
-    if error is not None:
-        return Ending(RunStatus.HALTED if isinstance(error, Halt) else RunStatus.FAILED, error=exception_text(error))
-    return Ending(RunStatus.SUCCEEDED, result=main.result())
+    if isinstance(error, Halt):
+        return Ending(RunStatus.HALTED, error=exception_text(error))
+    return Ending(RunStatus.SUCCEEDED, result=main.result()) if error is None else failed_by(error)
+
+
+def failed_by(error: BaseException) -> Ending:
+    return Ending(RunStatus.FAILED, error=exception_text(error), raised=error)
 
 
 class Stop:

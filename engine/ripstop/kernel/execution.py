@@ -14,7 +14,7 @@ from ripstop.kernel import codec, ordering
 from ripstop.kernel.asyncio_internals import running_loop
 from ripstop.kernel.budgets.bookkeeper import ACCOUNTS, RUN, Bookkeeper
 from ripstop.kernel.budgets.budget import Spend
-from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of
+from ripstop.kernel.endings import ContinueAsNew, Stop, ending_of, failed_by
 from ripstop.kernel.footprint import Footprint
 from ripstop.kernel.forgotten_effects import ForgottenEffects
 from ripstop.kernel.futures import StepFuture
@@ -31,7 +31,6 @@ from ripstop.kernel.records import (
     Settlement,
     Start,
     error_text,
-    exception_text,
 )
 from ripstop.kernel.replay import Carrier, Defaults, DoesIO, Mismatch, Unmatched, not_asked_for
 from ripstop.kernel.shapes import Packed, Shape, explain_refusal, refuse_hidden_secret
@@ -364,7 +363,7 @@ class Execution:
                 if not self.open and not self._stop.under_way and not self._main.done():
                     raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
             except UsageError as error:
-                self.ending = self._stop.failure or self.ending or Ending(RunStatus.FAILED, error=exception_text(error))
+                self.ending = self._stop.failure or self.ending or failed_by(error)
                 self._unwind()
                 self._stop.begin()
                 return

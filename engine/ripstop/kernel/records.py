@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, NotRequired, Protocol, TypedDict
 
 from ripstop.errors import DetailedError, StepFailed
 from ripstop.kernel import codec
@@ -195,6 +195,7 @@ class Ending:
     error: str | None = None
     at: int = 0  # the seq that the workflow had reached
     budgets: str | None = None  # for the next Start
+    raised: BaseException | None = field(default=None, compare=False, repr=False)  # what failed it; not stored
 
 
 @dataclass(slots=True)
@@ -208,6 +209,15 @@ class Advance:
     ending: Ending | None = None
     deadline: float | None = None  # the workflow's own, in a run's first advance
     declined: list[Declined] = field(default_factory=list)
+
+
+class Traceback(TypedDict):
+    """The `traceback` of a stored error."""
+
+    text: str
+    place: str | None
+    reported: bool  # it was logged as an error, so a run that only passes it on is not
+    call: NotRequired["Traceback | None"]  # if this one is a reconcile function's: that of the call in doubt
 
 
 def error_text(type: str, message: str, **details: Any) -> str:
@@ -233,3 +243,26 @@ def error_line(stored: str | None) -> str | None:
     if error["type"] in ("Stuck", "Halt"):
         return str(error["message"])
     return f"{error['type']}: {error['message']}" if error["message"] else str(error["type"])
+
+
+def with_traceback(stored: str, traceback: Traceback | None) -> str:
+    """It stands beside the details, since workflow code and models are given those."""
+    return codec.dumps(codec.loads(stored) | {"traceback": traceback}) if traceback else stored
+
+
+def stored_traceback(stored: str | None) -> Traceback | None:
+    traceback: Traceback | None = (codec.loads(stored) or {}).get("traceback")
+    return traceback
+
+
+def traceback_of(stored: str | None) -> str | None:
+    """Where a stored error was raised, and its causes, as lines of text."""
+    if (traceback := stored_traceback(stored)) is None:
+        return None
+    call = traceback.get("call")
+    return traceback["text"] + (f"\n\nThe call itself had raised {call['text']}" if call else "")
+
+
+def place_of(stored: str | None) -> str | None:
+    """The innermost line of the user's code in a stored error's traceback, as `shop/refunds.py:12 in iban_of`."""
+    return traceback["place"] if (traceback := stored_traceback(stored)) else None
