@@ -66,6 +66,7 @@ def upgrade() -> None:
     _add_lookups()
     _count_in_keys_and_lanes()
     _add_approvers()
+    _add_times_of_asking()
     _add_skips()
     _tell_folders_apart()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
@@ -169,6 +170,25 @@ def _add_approvers() -> None:
     _add("ripstop_runs", user_id=sa.Text(), started_by=sa.Text())
     op.add_column(
         "ripstop_runs", sa.Column("has_reviews", sa.Boolean(), nullable=False, server_default=sa.text("false"))
+    )
+
+
+def _add_times_of_asking() -> None:
+    """Format 1 asked when the calls ahead of one had left its key, and again when it refused an edit."""
+    _add("ripstop_steps", asked_at=sa.Double())
+    op.execute(
+        """UPDATE ripstop_steps SET asked_at = asked.at FROM (
+               SELECT run_id, step, max(at) AS at FROM (
+                   SELECT run_id, step, at FROM ripstop_entries WHERE kind = 'bad_edit'
+                   UNION ALL
+                   SELECT mine.run_id, mine.key, ahead.settled_at FROM ripstop_steps AS mine
+                   JOIN ripstop_steps AS ahead ON ahead.business_key = mine.business_key
+                   JOIN ripstop_runs AS my_run ON my_run.id = mine.run_id
+                   JOIN ripstop_runs AS its_run ON its_run.id = ahead.run_id AND its_run.tenant = my_run.tenant
+                   WHERE mine.approval_id IS NOT NULL AND ahead.settled_at > mine.created_at
+                     AND (ahead.created_at, ahead.position) < (mine.created_at, mine.position)) AS times
+               GROUP BY run_id, step) AS asked
+           WHERE ripstop_steps.run_id = asked.run_id AND key = asked.step"""
     )
 
 

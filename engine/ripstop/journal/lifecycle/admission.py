@@ -12,6 +12,8 @@ from ripstop.kernel import codec
 from ripstop.kernel.records import Kind
 from ripstop.kernel.states import StepStatus, Wait
 
+IN_ADVANCE = "Approved in advance, for the whole run."  # the comment of a decision that nobody was asked for
+
 
 def admit_all(tx: Transaction, waiting: list[StepRow]) -> list[Move]:
     """The moves of steps that wait for their keys, or are newly held. Any number take the same few statements."""
@@ -67,8 +69,7 @@ class _Admission:
         approvers = [by for by, roles in self.advance_approvals(run) if role is None or roles is None or role in roles]
         if not approvers:
             return None
-        comment = "Approved in advance, for the whole run."
-        made = {"decision": "approve", "by": approvers[0], "comment": comment, "at": self.tx.now}
+        made = {"decision": "approve", "by": approvers[0], "comment": IN_ADVANCE, "at": self.tx.now}
         seen = {"name": step.name, "arguments": codec.loads(step.input), "role": role}
         self.entries.append(entries.entry(run, step.key, "decision", approval=step.approval_id, seen=seen, **made))
         tally.approvals.append(made)

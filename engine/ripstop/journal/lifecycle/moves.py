@@ -40,6 +40,7 @@ class Changes(TypedDict, total=False):
     role: str | None
     escalated_to: str | None
     reminders: str | None
+    asked_at: float
     tally: str | None
     decision: str | None
     result: str | None

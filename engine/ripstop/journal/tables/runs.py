@@ -156,6 +156,7 @@ class StepRow(Table, table=True):
     role: str | None = string()  # that it takes to decide or resolve it, even if its rule did not hold the call
     escalated_to: str | None = string()  # another role that may decide it
     for_user: str | None = string()  # the user of the conversation that asked for it
+    asked_at: float | None = moment()  # when it last came before people, if that was after it was created
     reminders: str | None = string()  # see `lifecycle.reminders`
     tally: str | None = payload()  # see `lifecycle.tallies`
     decision: str | None = payload()
