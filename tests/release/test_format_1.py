@@ -171,3 +171,19 @@ def test_runs_go_on_under_a_limit_that_a_deploy_has_added(app):
     with ScriptedModel(desk.scripted_model), app.worker():
         assert [client.get(id).result(60) for id in ("python-queued", "python-sleeping")] == ["paid 20.10"] * 2
     assert query(Transaction.exists)(client._connection.journal, "SELECT 1 FROM ripstop_lanes WHERE queued > 0")
+
+
+AS_IF_ASKED_LATER = [
+    "UPDATE ripstop_steps SET business_key = 'k', settled_at = 2e9 WHERE business_key = 'refund:python-finished'",
+    "UPDATE ripstop_steps SET business_key = 'k' WHERE business_key = 'refund:python-paused'",
+    """INSERT INTO ripstop_entries (id, run_id, step, kind, data, at)
+       SELECT 9999, run_id, key, 'bad_edit', '{}', 3e9 FROM ripstop_steps
+       WHERE run_id = 'agent-paused' AND status = 'held'""",
+]
+
+
+@pytest.mark.parametrize("changes", [AS_IF_ASKED_LATER])
+def test_a_call_was_asked_about_when_it_got_its_key_or_was_held_again(app, empty_database_url):
+    with Database(empty_database_url).connection() as connection:
+        asked = connection.execute("SELECT run_id, asked_at FROM ripstop_steps WHERE asked_at >= 2e9").fetchall()
+    assert dict(asked) == {"python-paused": 2e9, "agent-paused": 3e9}

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any, Literal
 
 from ripstop.errors import AlreadyDecided, Conflict, Expired, InvalidValue, NotFound
 from ripstop.journal.db.transactions import Transaction, transaction
-from ripstop.journal.lifecycle import entries, moves, reviews, runs, steps
+from ripstop.journal.lifecycle import edits, entries, moves, reviews, runs, steps
 from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.lifecycle.tallies import Tally, revision_of
 from ripstop.journal.tables import RunRow, StepRow
@@ -76,6 +75,12 @@ class _Ballot:
         self.made: dict[str, Any] = checked | {"comment": decision.comment, "at": tx.now}
         self.request, self.tally = codec.loads(step.request), Tally.of(step)
         self.arguments = self.tally.arguments(step)
+        sent = Packed(checked.get("edit", {}), None if self.request.get("takes_json") else decision.types)
+        self.changes = self._changes(sent)
+        # To say an earlier approver's edit again is to stand behind it, which counts if a review completes it.
+        meant = {*self.changes.plain, *edits.changes(step, sent).plain}
+        if edit := {name: value for name, value in self.made.pop("edit", {}).items() if name in meant}:
+            self.made["edit"] = edit
 
     def reject(self) -> Move:
         self._record()
@@ -96,8 +101,7 @@ class _Ballot:
         return moves.to(self.step, StepStatus.SUCCEEDED, **changes)
 
     def approve(self) -> Move | None:
-        step, tally, edit = self.step, self.tally, self.made.get("edit", {})
-        changes_the_call = any(self._differs(name, value) for name, value in edit.items())
+        step, tally, changes_the_call = self.step, self.tally, bool(self.changes.plain)
         if not changes_the_call and (own := tally.approval_of(self.decision.by)):
             return self._again(own)
         recounts = changes_the_call and self.request.get("recounts", False)
@@ -113,19 +117,16 @@ class _Ballot:
         names = [*tally.names, self.decision.by]
         is_known = tally.is_reviewed or len(names) < (tally.approvers or 0)  # else the review says if they are enough
         self._record(approvers=tally.approvers if is_known else None, approved_by=names, voids=voided)
-        if changes_the_call or (edit and tally.approvers == 1):
-            tally.add_edit(Packed(edit, None if self.request.get("takes_json") else self.decision.types))
+        if changes_the_call:
+            tally.add_edit(self.changes)
             tally.edited_by = self.decision.by
         tally.approvals.append({name: value for name, value in self.made.items() if name != "decision"})
         return reviews.move_by(self.tx, step, tally, error=None)
 
-    def _differs(self, name: str, value: Any) -> bool:
-        was = self.arguments.get(name, ...)
-        if name in self.tally.typed and codec.digest(self.tally.typed[name]) == codec.digest(value):
-            return False
-        if name in self.request.get("amounts", ()) and codec.is_number(was) and codec.is_number(value):
-            return Decimal(str(was)) != Decimal(str(value))
-        return was is ... or codec.digest(was) != codec.digest(value)
+    def _changes(self, sent: Packed) -> Packed:
+        """What it changes of the call as it stands. An earlier edit counts as it was typed, and as it was completed."""
+        news = edits.changes(self.step, sent, self.tally.edit)
+        return edits.changes(self.step, news, Packed(self.tally.edit.plain | self.tally.typed, self.tally.edit.types))
 
     def _again(self, own: dict[str, Any]) -> Move | None:
         if self.decision.comment not in (None, own["comment"]):
@@ -185,9 +186,13 @@ def _repeats(first: dict[str, Any], step: StepRow, decision: HumanDecision, fit:
         again = _checked(step, decision, fit)
     except InvalidValue:
         return False
+
+    def edit_of(made: dict[str, Any]) -> Any:
+        return edits.changes(step, Packed(made.get("edit") or {}, None)).plain
+
     return first["decision"] == again["decision"] and any(
         same_person(own["by"], again["by"])
-        and all(own.get(part) == again.get(part) for part in ("edit", "value"))
+        and (edit_of(own), own.get("value")) == (edit_of(again), again.get("value"))
         and decision.comment in (None, own.get("comment"))
         for own in approvals_in(first) or [first]
     )

@@ -28,6 +28,8 @@ def begin(tx: Transaction, step: StepRow, request: dict[str, Any], /, **changes:
 
 def hold(tx: Transaction, step: StepRow, /, **changes: Unpack[Changes]) -> Move:
     """Keep a step held, or hold it again. Its times still count from when its request first opened."""
+    if step.status != StepStatus.HELD:
+        changes["asked_at"] = tx.now
     times = [step.expires_at, _escalation(step), _next_reminder(step, tx.now)]
     return moves.to(step, StepStatus.HELD, min((at for at in times if at is not None), default=None), **changes)
 

@@ -7,7 +7,7 @@ asked the code. The step waits for `review` meanwhile, unless it is known to nee
 from typing import Unpack
 
 from ripstop.journal.db.transactions import Transaction, query, transaction
-from ripstop.journal.lifecycle import entries, moves, reminders, runs, steps, unknown_outcomes
+from ripstop.journal.lifecycle import edits, entries, moves, reminders, runs, steps, unknown_outcomes
 from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
@@ -49,12 +49,12 @@ def move_by(tx: Transaction, step: StepRow, tally: Tally, /, **changes: Unpack[C
 
 def let_go(tx: Transaction, step: StepRow, tally: Tally, /, **changes: Unpack[Changes]) -> Move:
     """The move of a call that has all its approvals."""
-    last = tally.approvals[-1]
-    made = {"decision": "approve", "by": last["by"]} | ({"edit": tally.edit.plain} if tally.edit.plain else {})
+    last, edit = tally.approvals[-1], edits.changes(step, tally.edit)  # one edit may have undone another
+    made = {"decision": "approve", "by": last["by"]} | ({"edit": edit.plain} if edit.plain else {})
     made |= {"comment": last["comment"], "at": last["at"]}
     if len(tally.approvals) > 1 or last.get("edit") != made.get("edit"):
         made["approvals"] = tally.approvals
-    changes |= Changes(decision=codec.dumps_typed(made, tally.edit.types), error=None)
+    changes |= Changes(decision=codec.dumps_typed(made, edit.types), error=None)
     # It may have been held for another reason than its rule, whose role it still takes to resolve it.
     if step.standby and (declared := codec.loads(step.standby)["role"]):
         changes["role"] = declared

@@ -62,11 +62,20 @@ def run_counts(tx: Transaction, reader: Reader, statuses: list[str]) -> dict[str
 def gated_calls(tx: Transaction, reader: Reader, within: float, limit: int) -> list[StepRow]:
     """The newest calls that needed approval in the last `within` seconds."""
     of_tenant = f"EXISTS (SELECT 1 FROM ripstop_runs WHERE id = run_id AND {reader.of_tenant})"
-    sql = f"""SELECT name, status, waits_for, decision, created_at FROM ripstop_steps
+    sql = f"""SELECT approval_id, name, status, waits_for, attempt, decision, coalesce(asked_at, created_at) AS asked_at
+              FROM ripstop_steps
               WHERE approval_id IS NOT NULL AND kind IN ('step', 'tool') AND created_at >= {{now}} - :within
               {"" if reader.tenant is None else f"AND {of_tenant}"} {"" if reader.roles is None else f"AND {HAS_SAY}"}
               ORDER BY created_at DESC LIMIT :limit"""
     return tx.all(StepRow, sql, **reader.values, within=within, limit=limit)
+
+
+@query
+def requests(tx: Transaction, approvals: list[str]) -> dict[str | None, StepRow]:
+    """What each of these approvals asked about."""
+    sql = """SELECT approval_id, input, request FROM ripstop_steps
+             WHERE approval_id IN :approvals AND approval_id IS NOT NULL"""
+    return {step.approval_id: step for step in tx.all(StepRow, sql, approvals=approvals)}
 
 
 @query
