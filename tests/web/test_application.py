@@ -214,17 +214,6 @@ def test_a_tenant_cannot_stop_a_schedule_by_taking_its_next_id(app):
     assert run.id.startswith("nightly-next-") and owner.schedules()[0].last_run == run.id
 
 
-def test_search_finds_ids_workflows_and_labels(database_url):
-    client = Client(database_url, "")
-    for id, workflow, labels in (("Café-1", "pay", {}), ("b", "Payroll", {}), ("c", "mail", {"order": "81"})):
-        client.start(workflow, id=id, labels=labels, delay="1h")
-    for search, found in (("CAFé", ["Café-1"]), (" PAY ", ["b", "Café-1"]), ("81", ["c"]), ("8", []), ("_", [])):
-        assert [run.id for run in client.runs(search=search)] == found
-    assert [run.id for run in client.runs(search="pay", after="b")] == ["Café-1"]
-    assert [run.id for run in client.runs(search="c", limit=1)] == ["c"]
-    assert [run.id for run in client.runs(search="a", limit=2)] == ["c", "b"]
-
-
 def test_a_signal_is_held_to_the_schema_of_the_receive_that_waits(app):
     @app.workflow
     async def till(ctx):

@@ -13,12 +13,12 @@ from ripstop.client import audit_trail, filters, keys
 from ripstop.client.agents import Agents
 from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.connection import Connection, check_comment, person
-from ripstop.client.info import RunInfo
 from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
 from ripstop.client.run import Run
+from ripstop.client.run_query import RunList, RunQuery
 from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks, skipped_ticks
 from ripstop.client.session_info import MemoryInfo, SessionInfo, TurnInfo
 from ripstop.client.starting import StartOptions, new_run
@@ -30,7 +30,7 @@ from ripstop.journal.lifecycle.approvals import HumanDecision, Verdict
 from ripstop.journal.reads import audit, views
 from ripstop.journal.schedules import schedules
 from ripstop.journal.tables import StepRow
-from ripstop.kernel.names import check_label, check_labels, check_name
+from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.schedules import Schedule, ScheduleOptions
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.signatures import pack_unchecked
@@ -111,33 +111,34 @@ class Client:
         until: datetime | timedelta | str | None = None,
         prefix: str | None = None,
         search: str | None = None,
+        user: str | None = None,
+        error: str | None = None,
+        failed_tool: str | None = None,
         after: str | None = None,
         limit: int = 100,
-    ) -> list[RunInfo]:
+    ) -> RunList:
         """The runs that match every filter, newest first. For the next page, pass the last run's id as `after`.
 
         `since` and `until` bound when a run was created: each is a time, or a duration before now.
-        `search` is a part of an id or a workflow's name, in any case, or the whole value of a label.
+        `search` is a part of an id, a workflow's name, a user or a label, or words of the inputs and business keys.
+        `error` is the id of a group of failures in `overview()`. `failed_tool` finds the runs that succeeded although
+        that tool failed.
         """
-        journal, own = self._connection.journal, self._connection.tenant
-        tenant = own if tenant is None else check_label(tenant, "tenant")
-        if own not in (None, tenant):
-            return []
-        rows = views.runs(
-            journal,
-            reader=self._connection.reader._replace(tenant=tenant),
-            statuses=[filters.status(each) for each in filters.several(status)],
-            workflow=None if workflow is None else check_name(workflow, "workflow"),
-            labels=check_labels(labels or {}),
-            parent=None if parent is None else check_label(parent, "parent"),
-            since=None if since is None else audit_trail.epoch_of(since, journal),
-            until=None if until is None else audit_trail.epoch_of(until, journal, "until"),
-            prefix=check_label(prefix, "prefix") if prefix else None,
-            search=check_label(search, "search") if search and search.strip() else None,
-            before=None if after is None else self._connection.run(after),
-            limit=filters.page(limit),
-        )
-        return self._connection.describe(rows)
+        return RunQuery(
+            self._connection,
+            status,
+            workflow=workflow,
+            labels=labels,
+            parent=parent,
+            tenant=tenant,
+            since=since,
+            until=until,
+            prefix=prefix,
+            search=search,
+            user=user,
+            error=error,
+            failed_tool=failed_tool,
+        ).page(after, limit)
 
     def export(
         self,
@@ -358,6 +359,7 @@ class Client:
         """Remove the runs that ended this long ago or earlier and that nothing needs, and expired business keys."""
         journal, tenant = self._connection.journal, self._connection.tenant
         counts = sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter[str]())
+        del counts["search"]  # an index, and nothing that the user stored
         return Pruned(**counts, records=self.ladders.prune(dry_run=dry_run))
 
     def _session_key(self, name: str, user: str | None) -> tuple[str, str, str]:

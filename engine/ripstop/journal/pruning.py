@@ -10,7 +10,7 @@ from ripstop.journal.tables import RunRow
 
 _RUNS_A_BATCH = 50
 _ROWS_A_BATCH = 500
-_PARTS_OF_A_RUN = ("steps", "entries", "signals", "labels")
+PARTS_OF_A_RUN = ("steps", "entries", "signals", "labels", "search")  # tables with a `run_id`
 
 # A freed key is one whose effect may yet be reported, and that report needs its step.
 _IS_NEEDED = """
@@ -73,7 +73,7 @@ def batches(journal: Journal, age: float, tenant: str | None, *, dry_run: bool =
 def _count_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[list[RunRow], Counter[str]]:
     found = tx.all(RunRow, sql, **values, limit=_RUNS_A_BATCH)
     counts, ids = Counter(runs=len(found)), [run.id for run in found]
-    for table in _PARTS_OF_A_RUN:
+    for table in PARTS_OF_A_RUN:
         counts[table] = tx.value(int, f"SELECT count(*) FROM ripstop_{table} WHERE run_id IN :ids", ids=ids)
     return found, counts
 
@@ -87,7 +87,7 @@ def _remove_runs(tx: Transaction, sql: str, values: dict[str, object]) -> tuple[
         tx.run(
             "UPDATE ripstop_journal SET pruned_through = :before WHERE coalesce(pruned_through, 0) < :before", **values
         )
-        for table in _PARTS_OF_A_RUN:
+        for table in PARTS_OF_A_RUN:
             counts[table] = tx.run(f"DELETE FROM ripstop_{table} WHERE run_id IN :ids", ids=ids)
         counts["runs"] = tx.run("DELETE FROM ripstop_runs WHERE id IN :ids", ids=ids)
     return found, counts

@@ -69,6 +69,8 @@ def upgrade() -> None:
     _add_times_of_asking()
     _add_skips()
     _tell_folders_apart()
+    _add_search()
+    _add_workers()
     op.execute("UPDATE ripstop_agents SET tools_digest = tools_digest || '/' || owner WHERE owner IS NOT NULL")
 
 
@@ -218,6 +220,45 @@ def _tell_folders_apart() -> None:
     op.drop_index("ripstop_indexes_by_key", "ripstop_indexes")
     key = ["name", "embedding", "chunk_size", "overlap", "version", "folder", "nth"]
     op.create_index("ripstop_indexes_by_key", "ripstop_indexes", key, unique=True)
+
+
+def _add_search() -> None:
+    """Every run begins with no entry. Workers make them, and a search reads the runs that have none."""
+    op.add_column(
+        "ripstop_runs", sa.Column("indexed_revision", sa.Double(), nullable=False, server_default=sa.text("0"))
+    )
+    unindexed = "indexed_revision <> (coalesce(ended_at, 0) + issued + generation)"
+    _index("ripstop_runs_unindexed", "ripstop_runs", ["created_at", "id"], unindexed)
+    _index("ripstop_runs_by_user", "ripstop_runs", ["user_id", "created_at", "id"], "user_id IS NOT NULL")
+    bytewise = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+    op.create_table(
+        "ripstop_search",
+        sa.Column("run_id", sa.Text(), primary_key=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("failure", sa.Text()),
+        sa.Column("failed_tool", sa.Text()),
+        sa.Column("names", bytewise, nullable=False),
+        sa.Column("words", bytewise, nullable=False),
+    )
+    for name, column in (("failures", "failure"), ("failed_tools", "failed_tool")):
+        columns = [column, "created_at", "run_id", "tenant"]
+        _index(f"ripstop_search_{name}", "ripstop_search", columns, f"{column} IS NOT NULL")
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute("CREATE INDEX ripstop_search_words ON ripstop_search USING gin (string_to_array(words, ' '))")
+
+
+def _add_workers() -> None:
+    op.create_table(
+        "ripstop_workers",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("served", sa.Text(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("busy", sa.Integer(), nullable=False),
+        sa.Column("draining", sa.Boolean(), nullable=False, server_default=sa.text("false")),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+    )
 
 
 def _carry_over_open_work() -> None:

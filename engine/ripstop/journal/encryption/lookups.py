@@ -74,6 +74,9 @@ def begin_encrypting(tx: Statements) -> LookupCipher:
                 cipher = LookupCipher(secrets.token_hex(4), secret := secrets.token_hex(64))
                 insert = "INSERT INTO ripstop_lookup_keys (fingerprint, secret) VALUES (:fingerprint, :secret)"
                 tx.run(insert, fingerprint=cipher.fingerprint, secret=codec.dumps(secret))
+                # The search index has the words of inputs and keys. It is made again, in its encrypted form.
+                tx.run("DELETE FROM ripstop_search")
+                tx.run("UPDATE ripstop_runs SET indexed_revision = 0 WHERE indexed_revision <> 0")
                 if count := sum(_encrypt_table(tx, cipher, table) for table in tables):
                     log.info("Encrypted the business keys, limits' keys and signals' ids in %s rows.", f"{count:,}")
             tx.cursor.connection.commit()

@@ -1,11 +1,10 @@
 """Reads for people and clients, through SQLModel."""
 
 import hashlib
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Text, and_, bindparam, func, literal, or_, text, tuple_
+from sqlalchemy import Text, bindparam, text, tuple_
 from sqlmodel import Session, col, select
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
@@ -47,88 +46,6 @@ def _all(journal: Journal, selection: Any) -> list[Any]:
 @query
 def run(tx: Transaction, id: str, reader: Reader) -> RunRow | None:
     return tx.first(RunRow, f"{_RUN} AND {reader.sees}", id=id, **reader.values)
-
-
-def runs(
-    journal: Journal,
-    *,
-    reader: Reader,
-    statuses: Sequence[str],
-    workflow: str | None,
-    labels: Mapping[str, str],
-    parent: str | None,
-    since: float | None,
-    until: float | None,
-    prefix: str | None,
-    search: str | None,
-    before: RunRow | None,
-    limit: int,
-) -> list[RunRow]:
-    """Newest first, from just after `before`."""
-    created, id = col(RunRow.created_at), col(RunRow.id)
-    selection = select(RunRow).where(reader.clause()).order_by(created.desc(), id.desc()).limit(limit)
-    if reader.tenant:
-        selection = selection.where(text("tenant <> ''"))  # the condition of its index
-    if statuses:
-        selection = selection.where(col(RunRow.status).in_(statuses))
-    if workflow is not None:
-        selection = selection.where(RunRow.workflow == workflow)
-    for name, value in labels.items():
-        selection = selection.where(
-            id.in_(select(LabelRow.run_id).where(LabelRow.name == name, LabelRow.value == value))
-        )
-    if parent is not None:
-        selection = selection.where(RunRow.parent_id == parent)
-    if since is not None:
-        selection = selection.where(created >= since)
-    if until is not None:
-        selection = selection.where(created < until)
-    if prefix is not None:
-        selection = selection.where(func.substr(id, 1, len(prefix)) == prefix)
-        if journal.database.is_sqlite:  # PostgreSQL orders ids by its locale, in which a prefix is not a range
-            selection = selection.where(id >= prefix, id < prefix + chr(sys.maxunicode))
-    if before is not None:
-        selection = selection.where(
-            and_(created <= before.created_at, or_(created < before.created_at, id < before.id))
-        )
-    if search is not None:
-        selection = selection.where(id.in_(_found(journal, selection, search, limit)))
-    return _all(journal, selection)
-
-
-def _found(journal: Journal, page: Any, search: str, limit: int) -> list[str]:
-    """A page of ids for each way to match. As separate queries each reads one index; joined by OR, they would scan."""
-    id = col(RunRow.id)
-    if journal.database.is_sqlite:
-        place = func.instr(func.lower(id), func.lower(search))
-    else:  # a locale's rules of case are slow
-        place = func.strpos(func.lower(id.collate("C")), func.lower(literal(search).collate("C")))
-    workflows = [name for name in _workflows(journal) if search.casefold() in name.casefold()]
-    ways: list[Any] = [col(RunRow.workflow).in_(workflows)] if workflows else []
-    ways += [id.in_(select(LabelRow.run_id).where(LabelRow.value == search)), place > 0]
-    page, found = page.with_only_columns(id, col(RunRow.created_at)), []
-    for way in ways:
-        found += (rows := _rows(journal, page.where(way)))
-        if len(rows) == limit:  # nothing older can be on the page
-            page = page.where(RunRow.created_at >= rows[-1].created_at)
-    return [row.id for row in found]
-
-
-def _rows(journal: Journal, selection: Any) -> list[Any]:
-    return read(journal, lambda session: list(session.connection().execute(selection)))
-
-
-@query
-def _workflows(tx: Transaction) -> list[str]:
-    """The workflows' names. The query jumps through the index from name to name, where DISTINCT would read it all."""
-    return tx.column(
-        str,
-        """WITH RECURSIVE names (name) AS (
-               SELECT min(workflow) FROM ripstop_runs
-               UNION ALL SELECT (SELECT min(workflow) FROM ripstop_runs WHERE workflow > name) FROM names
-               WHERE name IS NOT NULL)
-           SELECT name FROM names WHERE name IS NOT NULL""",
-    )
 
 
 def labels(journal: Journal, runs: Sequence[str]) -> list[LabelRow]:

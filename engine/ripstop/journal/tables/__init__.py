@@ -4,7 +4,16 @@ Times are seconds since the epoch by the database's clock.
 Payloads are JSON in TEXT, because JSONB refuses NUL, reorders keys and rewrites numbers.
 """
 
-from ripstop.journal.tables import access, encryption, identity, keys_and_limits, outbox, schedules  # noqa: F401
+from ripstop.journal.tables import (  # noqa: F401
+    access,
+    encryption,
+    identity,
+    keys_and_limits,
+    outbox,
+    schedules,
+    search,
+    workers,
+)
 from ripstop.journal.tables.columns import Table
 from ripstop.journal.tables.runs import LabelRow, RunRow, StepRow
 

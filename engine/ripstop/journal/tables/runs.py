@@ -1,6 +1,6 @@
 """A run and all that is pruned with it."""
 
-from sqlalchemy import BigInteger, Index, text
+from sqlalchemy import BigInteger, Double, Index, text
 from sqlmodel import Field
 
 from ripstop.journal.tables.columns import Table, counter, flag, index, lookup, moment, path, payload, serial, string
@@ -24,6 +24,9 @@ SEATED = "seat_lane IS NOT NULL AND in_line_at IS NULL"
 ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
 # Any worker can sweep these. SQLite would not see that a query for one status fits `<> 'ready'` or `IN`.
 TIMED = "due_at IS NOT NULL AND (status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt')"
+# It changes whenever a run's search entry would. So a start or a step need not say that the entry is out of date.
+REVISION = "(coalesce(ended_at, 0) + issued + generation)"
+UNINDEXED = f"indexed_revision <> {REVISION}"
 
 
 def _by_route(name: str, route: str, tenant: str, time: str, where: str) -> tuple[Index, Index]:
@@ -45,6 +48,8 @@ class RunRow(Table, table=True):
         index("runs_by_status", "status", "created_at", "id"),
         index("runs_by_workflow", "workflow", "created_at", "id"),
         index("runs_by_tenant", "tenant", "created_at", "id", where="tenant <> ''"),
+        index("runs_by_user", "user_id", "created_at", "id", where="user_id IS NOT NULL"),
+        index("runs_unindexed", "created_at", "id", where=UNINDEXED),
         index("runs_of_format_1", "id", where="format = 1 AND ended_at IS NULL"),
         index("runs_forks", "forked_from", where="forked_from IS NOT NULL"),
         index("runs_by_parent", "parent_id", "created_at", "id", where="parent_id IS NOT NULL"),
@@ -99,6 +104,7 @@ class RunRow(Table, table=True):
     advance_crashes: int = counter()  # a claim is counted in advance, and taken back if its worker lives
     restored_at: float | None = moment()  # it was open when the journal was found to have lost commits
     ended_at: float | None = moment()
+    indexed_revision: float = counter(sa_type=Double)  # the REVISION that its search entry was made from
 
 
 OUTCOME_UNKNOWN = "(status = 'in_doubt' OR waits_for = 'reconcile')"  # a condition on a step

@@ -1,4 +1,4 @@
-"""The list of runs, and the pages of one run and one step."""
+"""The pages of one run and one step."""
 
 import time
 from functools import partial
@@ -12,7 +12,7 @@ from ripstop.errors import Conflict, InvalidValue, NotFound
 from ripstop.journal.api_tokens import Bearer
 from ripstop.journal.reads import console, views
 from ripstop.journal.reads.readers import OPERATOR
-from ripstop.kernel.states import ENDED, RunStatus
+from ripstop.kernel.states import RunStatus
 from ripstop.web import actions
 from ripstop.web.access import journal_of
 from ripstop.web.console import calls, history, timeline
@@ -20,36 +20,9 @@ from ripstop.web.console.doubts import list_doubts
 from ripstop.web.console.login import Viewer, ViewersClient, ViewersForm
 from ripstop.web.console.pages import Urls, new_router, page, see, status_of
 
-_PAGE, _MOST_ROWS = 50, 10
-_OPEN = [status.value for status in RunStatus if status not in ENDED]  # ended runs are too many to count
+_MOST_ROWS = 10
 
 router = new_router()
-
-
-@router.get("/runs")
-def runs_page(
-    request: Request,
-    viewer: Viewer,
-    client: ViewersClient,
-    status: str = "",
-    q: str = "",
-    parent: str = "",
-    after: str = "",
-) -> Response:
-    filters = {"status": status, "q": q.strip(), "parent": parent}
-    runs = client.runs(
-        status or None, search=filters["q"] or None, parent=parent or None, after=after or None, limit=_PAGE + 1
-    )
-    return page(
-        request,
-        "runs",
-        runs=runs[:_PAGE],
-        filters=filters,
-        statuses=list(RunStatus),
-        counts=console.run_counts(journal_of(request), client._connection.reader, _OPEN),
-        after=after,
-        next=runs[_PAGE - 1].id if len(runs) > _PAGE else None,
-    )
 
 
 @router.get("/runs/{id:path}")

@@ -1,0 +1,82 @@
+"""Brings the search index up to date, in batches that never wait for a lock."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ripstop.errors import DatabaseUnavailable
+from ripstop.journal.db.dialect import record_set
+from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
+from ripstop.journal.encryption import lookups
+from ripstop.journal.search import entries
+from ripstop.journal.search.entries import Entry
+from ripstop.journal.tables import RunRow
+from ripstop.journal.tables.columns import sql_types
+from ripstop.journal.tables.runs import REVISION, UNINDEXED
+from ripstop.journal.tables.search import SearchRow
+
+BATCH = 200
+FAR_BEHIND = 1000  # runs. A search reads fewer than this in less time than it would take to index them.
+# A young run that is open will soon change again.
+_NEXT = f"""
+    SELECT id, created_at FROM ripstop_runs
+    WHERE {UNINDEXED} AND (created_at, id) > (:created_at, :id)
+      AND (ended_at IS NOT NULL OR created_at <= {{now}} - :grace)
+    ORDER BY created_at, id LIMIT {BATCH}"""
+_LOCK = f"""
+    SELECT id, created_at, {REVISION} AS revision, indexed_revision FROM ripstop_runs
+    WHERE id IN :ids {{unless_locked}}"""
+_COLUMNS = list(SearchRow.model_fields)
+_STORE = f"""
+    INSERT INTO ripstop_search ({", ".join(_COLUMNS)})
+    SELECT {", ".join(_COLUMNS)} FROM {record_set("rows", "new", sql_types(SearchRow))} WHERE TRUE
+    ON CONFLICT (run_id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _COLUMNS[1:])}"""
+
+
+@query
+def is_behind_by(tx: Transaction, runs: int) -> bool:
+    sql = f"SELECT 1 FROM ripstop_runs WHERE {UNINDEXED} ORDER BY created_at, id LIMIT 1 OFFSET :count"
+    return tx.exists(sql, count=runs - 1)
+
+
+def batches(journal: Journal, grace: float = 0.0) -> Iterator[int]:
+    """One pass, oldest first. Each iteration indexes a batch, and gives its size. Open runs get `grace` seconds."""
+    after = {"created_at": -math.inf, "id": ""}
+    while found := query(Transaction.all)(journal, RunRow, _NEXT, **after, grace=grace):
+        yield _store(journal, *entries.read(journal, [run.id for run in found], to_store=True))
+        if len(found) < BATCH:
+            return
+        after = {"created_at": found[-1].created_at, "id": found[-1].id}
+
+
+def catch_up(journal: Journal) -> None:
+    """Before a search. If no worker has kept the index, one search does, so that the next is quick."""
+    if is_behind_by(journal, FAR_BEHIND) and _may_write(journal):
+        with suppress(DatabaseUnavailable):  # the search is right without it
+            for _ in batches(journal):
+                pass
+
+
+@query
+def _may_write(tx: Transaction) -> bool:
+    if tx.keyring.first and tx.lookups is None:  # a write would begin to encrypt the journal
+        return False
+    sql = """SELECT 1 WHERE current_setting('transaction_read_only') = 'off'
+             AND has_table_privilege('ripstop_search', 'INSERT') AND has_table_privilege('ripstop_runs', 'UPDATE')"""
+    return tx.database.is_sqlite or tx.exists(sql)
+
+
+@transaction
+def _store(tx: Transaction, made: list[Entry], fingerprint: str) -> int:
+    """It leaves out the runs that are locked, or have changed or been removed since they were read."""
+    locked = tx.all(dict, _LOCK, ids=[entry.run_id for entry in made])
+    # Encryption begins with every run locked, so no plain word can be stored after it has emptied the index.
+    if not tx.exists(f"SELECT 1 WHERE {lookups.IN_FORM}", fingerprint=fingerprint):
+        return 0
+    due = {
+        (run["id"], run["created_at"], run["revision"]) for run in locked if run["indexed_revision"] != run["revision"]
+    }
+    fresh = [entry for entry in made if (entry.run_id, entry.created_at, entry.revision) in due]
+    tx.write_set(_STORE, [entry._asdict() for entry in fresh])
+    ids = [entry.run_id for entry in fresh]
+    return tx.run(f"UPDATE ripstop_runs SET indexed_revision = {REVISION} WHERE id IN :ids", ids=ids)

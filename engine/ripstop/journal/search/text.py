@@ -1,0 +1,65 @@
+"""Turns values, errors and what people type into the forms that are compared."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_LONGEST_WORD = 100  # a longer one is compared by its start, since an index row has a limit
+_LONGEST_MESSAGE = 300
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, Japanese and Chinese: each character is a word
+_LETTER, _EITHER = rf"[^\W\d_{_UNSPACED}]", rf"[^\W_{_UNSPACED}]"
+# ORD4711 is two words, and a hash is one.
+_WORD = re.compile(rf"{_LETTER}++(?=\d++(?!{_EITHER}))|\d++(?={_LETTER}++(?!{_EITHER}))|{_EITHER}++|[{_UNSPACED}]")
+_BASE64 = re.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{1000,}")
+_STATUS_CODE = r"(?i:\b(http|status|code|error)\W{1,3}[45]\d\d\b)"
+_FIELD_NAME = r"""(?<!\w)(?:'[a-z_]+'|"[a-z_]+")"""
+_QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")"""
+_TOKEN = r"[\w@+-]+(?:[.,:/][\w@+-]+)*"
+_PART_OF_A_MESSAGE = re.compile(f"(?P<kept>{_STATUS_CODE}|{_FIELD_NAME})|(?P<quoted>{_QUOTED})|{_TOKEN}")
+_VARIES = re.compile(r"[\d@]")
+_GAPS = re.compile(r"…(?:[, ]+…)+")
+
+
+def fold(text: str) -> str:
+    """Without case or accents. The databases' own rules for these depend on a locale, or know only ASCII."""
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
+    return unicodedata.normalize("NFC", bare).replace("\N{LATIN SMALL LETTER DOTLESS I}", "i")
+
+
+def phrases(texts: Iterable[str]) -> list[str]:
+    """Each different stretch between spaces, as its words: `Refund:A-17` gives `refund a 17`."""
+    whole = " ".join(_BASE64.sub(" ", text) if len(text) >= 1000 else text for text in texts)
+    found = (
+        part[:_LONGEST_WORD]
+        if part.isascii() and (part.isalpha() or part.isdigit())
+        else " ".join([word[:_LONGEST_WORD] for word in _WORD.findall(part)])
+        for part in dict.fromkeys(fold(whole).split())
+    )
+    return [phrase for phrase in dict.fromkeys(found) if phrase]
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The text and numbers of a JSON value, with its fields' names, so that `order 17` finds `{"order_id": 17}`."""
+    left = [value]
+    while left:
+        each = left.pop()
+        if isinstance(each, dict):
+            left += [part for pair in reversed(each.items()) for part in reversed(pair)]
+        elif isinstance(each, list):
+            left += reversed(each)
+        elif each is not None and not isinstance(each, bool):
+            yield str(each)
+
+
+def pattern_of(error: str) -> str:
+    """An error's first line without what differs from run to run: numbers, ids, addresses and quoted values."""
+
+    def general(part: re.Match[str]) -> str:
+        return "…" if part["quoted"] or (not part["kept"] and _VARIES.search(part[0])) else part[0]
+
+    line = error.strip().partition("\n")[0][: 10 * _LONGEST_MESSAGE]
+    return _GAPS.sub("…", _PART_OF_A_MESSAGE.sub(general, line))[:_LONGEST_MESSAGE]
