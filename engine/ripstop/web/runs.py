@@ -60,7 +60,12 @@ class RunFilters(Page):
     since: str | None = Field(None, description="A time, or a duration before now.")
     until: str | None = Field(None, description="A time, or a duration before now.")
     prefix: str | None = Field(None, description="The start of an id.")
-    search: str | None = Field(None, description="A part of an id or a workflow's name, or a label's whole value.")
+    search: str | None = Field(
+        None, description="A part of an id, workflow, user or label, or words of inputs or keys."
+    )
+    user: str | None = None
+    error: str | None = Field(None, description="The id of a group of failures in the overview.")
+    failed_tool: str | None = Field(None, description="A tool that failed in a run that succeeded.")
 
 
 def _run(id: str, client: CallersClient) -> Run[Any]:
@@ -75,14 +80,20 @@ CallersRun = Annotated[Run[Any], Depends(_run)]
 
 @router.get("", response_model=list[RunInfo], responses=problems(404))
 def list_runs(request: Request, client: CallersClient, given: Annotated[RunFilters, Query()]) -> Json:
-    """The runs that match every filter, newest first."""
+    """The runs that match every filter, newest first.
+
+    If a search did not read all encrypted inputs, the header Ripstop-Inputs-Searched-Since has the `until` to go on at.
+    """
     found = client.runs(
         [status for several in given.status for status in several.split(",") if status],
         labels={name: value for name, _, value in (label.partition("=") for label in given.label)},
         limit=given.limit + 1,
         **given.model_dump(exclude={"status", "label", "limit"}),
     )
-    return given.answer(request, found)
+    answer = given.answer(request, found)
+    if found.searched_since:
+        answer.headers["Ripstop-Inputs-Searched-Since"] = found.searched_since.isoformat()
+    return answer
 
 
 @router.post(
