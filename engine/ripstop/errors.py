@@ -129,15 +129,21 @@ class AlreadyDecided(Conflict):
 
 
 class WouldRepeat(Conflict):
-    """A fork would repeat the effects of the steps in `effects`, which have no business key in force."""
+    """A fork would repeat the `effects`, which have no business key in force, or a retry would go on despite them."""
 
-    def __init__(self, run: str, effects: list[str]) -> None:
-        super().__init__(run, effects)
-        self.run, self.effects = run, effects
+    def __init__(self, run: str, effects: list[str], operation: str = "fork") -> None:
+        super().__init__(run, effects, operation)
+        self.run, self.effects, self.operation = run, effects, operation
 
     def __str__(self) -> str:
         listed = ", ".join(self.effects[:20]) + (f" and {len(self.effects) - 20} more" if self.effects[20:] else "")
-        return f"A fork of {self.run} would repeat the effects of {listed}. To allow that, pass repeat_effects=True."
+        risk = f"A fork of {self.run} would repeat the effects of {listed}."
+        if self.operation == "retry":
+            risk = (
+                f"The failure of {self.run} was followed by {listed}. A retry undoes none of that, "
+                "and may redo work that was undone or done in another way."
+            )
+        return f"{risk} To allow that, pass repeat_effects=True."
 
 
 class DatabaseUnavailable(RipstopError):

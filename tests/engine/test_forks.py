@@ -200,3 +200,45 @@ def test_a_fork_is_not_pruned_while_its_source_is_kept(app, client):
             run.fork()
         client.release_key("hold:0", by="ops")
         assert client.prune("0s").runs == 3
+
+
+@pytest.mark.parametrize("is_passed_on", [True, False])
+def test_a_fork_keeps_its_labels_and_sees_the_id_that_its_kept_steps_were_given(app, client, is_passed_on):
+    calls, broken = [], {"b", "c"}
+
+    @app.step
+    def work(name: str, callback: str) -> str:
+        if name in broken:
+            raise NotDone(name)
+        calls.append(name)
+        return callback
+
+    @app.workflow
+    async def main(ctx):
+        at_first = ctx.run_id
+        return at_first, [await ctx.step(work, name, ctx.run_id.upper() if is_passed_on else "") for name in "abc"]
+
+    with app.worker():
+        run = client.start(main, id="one", labels={"customer": "7"})
+        for mended, id in (("b", "two"), ("c", "three")):
+            assert run.wait(30) == "failed"
+            broken.remove(mended)
+            run = run.fork(id=id)
+        assert run.result(30) == (("one", ["ONE", "TWO", "THREE"]) if is_passed_on else ("three", [""] * 3))
+    assert (calls, run.info().labels) == (["a", "b", "c"], {"customer": "7"})
+    assert (client.get("two").info().forked_from, client.get("two").info().forks) == ("one", ["three"])
+
+
+def test_a_key_that_is_made_from_the_runs_id_does_not_stop_a_fork(app, client):
+    @app.step(key="refund:{reference}")
+    def pay(reference: str) -> None:
+        pass
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(pay, ctx.run_id)
+
+    with app.worker():
+        (run := client.start(main)).result(30)
+    with pytest.raises(WouldRepeat, match="pay#1"):
+        run.fork("pay")

@@ -13,7 +13,7 @@ from ripstop.agents.spans import Rounds
 from ripstop.agents.steps import AgentHandle
 from ripstop.agents.tool_calls import Actions
 from ripstop.errors import InvalidValue, StepFailed, TurnLimitReached
-from ripstop.kernel import extension
+from ripstop.kernel import extension, origins
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.names import check_label
@@ -66,6 +66,10 @@ class Conversation:
                 reached = await self._reason_and_act()
                 await self._check_bias(reached.step)
                 answer = await self._confirm(reached)
+            except Exception as error:
+                if self._reply is None:  # nothing rests on the pinned setup yet, so a retry takes the newest
+                    origins.blame(error, [self._turn["setup"]])
+                raise
             finally:
                 await self._end_turn(session, answer)
             return await self._reshape(answer)

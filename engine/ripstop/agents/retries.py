@@ -7,7 +7,7 @@ from typing import Any
 
 from ripstop.agents.records import Attempt, Patience
 from ripstop.errors import BudgetExceeded, NotDone, StepFailed, UsageError
-from ripstop.kernel import extension
+from ripstop.kernel import extension, origins
 from ripstop.kernel.budgets.accounts import Call
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
@@ -42,6 +42,7 @@ class ModelChain:
         """The first step that succeeds. `bound` gives the most input tokens that a model can count."""
         candidates = list(range(len(self._models)))
         failures, narrowings = Counter[int](), Counter[int]()
+        tried: list[str] = []
         while True:
             model = await self._first_ready(candidates, failures)
             try:
@@ -51,11 +52,13 @@ class ModelChain:
             except StepFailed as failure:
                 if "findings" in failure.details:  # a guard blocked it, and would for every model
                     raise
+                tried.append(failure.step)
                 if self._narrow(model, failure, narrowings) or self._rest(model, failure, failures):
                     continue
                 error = as_raised(failure)
             candidates.remove(model)
             if not candidates:
+                origins.blame(error, tried)  # so that a retry of the run has every model and try again
                 raise error
 
     async def _first_ready(self, candidates: list[int], failures: Counter[int]) -> int:
@@ -132,14 +135,16 @@ async def call_retrying(
     ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any], compared: Any = None
 ) -> StepFuture:
     """Call `step` until a try succeeds. Each try is a step of its own, and a pause occupies no worker."""
-    pauses = iter(_STEP_PAUSES)
+    pauses, tried = iter(_STEP_PAUSES), []
     while True:
         future = extension.call(ctx, step, arguments, compared)
         try:
             await future
         except StepFailed as failure:
+            tried.append(future.key)
             if not is_transient(failure) or (pause := next(pauses, None)) is None:
-                raise as_raised(failure) from None
+                origins.blame(error := as_raised(failure), tried)
+                raise error from None
             await ctx.sleep(pause)
         else:
             return future

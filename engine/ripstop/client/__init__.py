@@ -11,6 +11,7 @@ from ripstop.client.run import Run
 from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks
 from ripstop.client.session_info import MemoryInfo, SessionInfo, TurnInfo
 from ripstop.client.tools import ServerInfo, ToolInfo
+from ripstop.journal.lifecycle.retries import RetryPlan
 from ripstop.knowledge.indexing import Indexed
 from ripstop.knowledge.passages import Passage
 
@@ -29,6 +30,7 @@ __all__ = [
     "Passage",
     "Pruned",
     "ReleaseInfo",
+    "RetryPlan",
     "Run",
     "RunInfo",
     "ScheduleInfo",

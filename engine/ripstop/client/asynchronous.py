@@ -104,6 +104,8 @@ class AsyncRun(_Twin, Generic[R]):
     signal = _awaited(Run.signal)
     cancel = _awaited(Run.cancel)
     terminate = _awaited(Run.terminate)
+    retry = _awaited(Run.retry)
+    retry_plan = _awaited(Run.retry_plan)
     fork = _giving_run(Run.fork)
 
     async def wait(self, timeout: Duration | None = None) -> str:

@@ -61,12 +61,14 @@ class Connection:
 
     def describe(self, rows: Sequence[RunRow]) -> list[RunInfo]:
         ids = [row.id for row in rows]
-        usages = views.usages(self.journal, ids)
+        usages, forks = views.usages(self.journal, ids), views.forks(self.journal, ids, self.reader)
         labels: dict[str, dict[str, str]] = defaultdict(dict)
         for label in views.labels(self.journal, ids):
             labels[label.run_id][label.name] = label.value
         return [
-            RunInfo.of(row, Usage.total(usages[row.id]), labels[row.id], tracebacks=self.shows_tracebacks)
+            RunInfo.of(
+                row, Usage.total(usages[row.id]), labels[row.id], forks[row.id], tracebacks=self.shows_tracebacks
+            )
             for row in rows
         ]
 

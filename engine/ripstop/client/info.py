@@ -99,6 +99,8 @@ class RunInfo(_Info):
     served: bool
     parent: str | None
     forked_from: str | None
+    forks: list[str]
+    retries: int
     labels: dict[str, str]
     created_at: datetime
     starts_at: datetime | None
@@ -111,7 +113,9 @@ class RunInfo(_Info):
     started_by: str | None
 
     @classmethod
-    def of(cls, row: RunRow, usage: Usage, labels: Mapping[str, str], *, tracebacks: bool = False) -> Self:
+    def of(
+        cls, row: RunRow, usage: Usage, labels: Mapping[str, str], forks: list[str], *, tracebacks: bool = False
+    ) -> Self:
         return cls(
             id=row.id,
             workflow=row.workflow,
@@ -128,6 +132,8 @@ class RunInfo(_Info):
             served=row.applied >= 0 or row.generation > 1 or row.in_line_at is not None,
             parent=row.parent_id,
             forked_from=row.forked_from,
+            forks=forks,
+            retries=row.retries,
             labels=dict(labels),
             starts_at=moment(row.began_at)
             if row.applied < 0 and row.generation == 1 and row.began_at > row.created_at + _NO_DELAY
@@ -189,6 +195,7 @@ class StepInfo(_Info):
     """`input` is as the workflow asked. An approver's changes are in `decision`, with who decided and when.
 
     An open step whose outcome is unknown has a `doubt`. One that failed and may have taken effect is `unsure`.
+    One that a retry of its run has replaced is `superseded`.
     """
 
     key: str
@@ -215,6 +222,7 @@ class StepInfo(_Info):
     settled_at: datetime | None
     doubt: DoubtInfo | None
     unsure: bool
+    superseded: bool
 
     @classmethod
     def of(cls, row: StepRow, now: float, *, tracebacks: bool = False) -> Self:
@@ -246,6 +254,7 @@ class StepInfo(_Info):
             settled_at=moment(row.settled_at),
             doubt=doubt,
             unsure=row.status == StepStatus.FAILED and bool(row.unsure),
+            superseded=row.superseded is not None,
         )
 
 

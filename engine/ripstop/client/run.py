@@ -17,7 +17,8 @@ from ripstop.client.input_validation import check_signal, fit
 from ripstop.client.starting import run_id
 from ripstop.client.waiting import Plan, Wait, deadline_after, resume
 from ripstop.errors import InvalidValue, NotFound, RunFailed, suggestion
-from ripstop.journal.lifecycle import forks, parking, resolutions, signals, stops
+from ripstop.journal.lifecycle import forks, parking, resolutions, retries, signals, stops
+from ripstop.journal.lifecycle.retries import RetryPlan
 from ripstop.journal.lifecycle.run_seats import Rule
 from ripstop.journal.lifecycle.steps import is_unknown
 from ripstop.journal.reads import views
@@ -245,6 +246,25 @@ class Run(Generic[R]):
         """End the run and its children now, with no `finally`. For a run that cannot go on."""
         stops.terminate(self._journal, self.id, person(by), check_comment(reason))
 
+    def retry(self, step: str | None = None, *, repeat_effects: bool = False, by: str | None = None) -> None:
+        """Have this failed run go on from its failure, or from an earlier `step`, on the newest code.
+
+        A `once` call that may have taken effect is not made again: it goes in doubt.
+        Raises WouldRepeat if effects followed the failure, such as a compensation, unless `repeat_effects` allows it.
+        """
+        seen = self._connection.run(self.id).retries
+        retries.retry(self._journal, self.id, self._key_to_retry(step), seen, repeat_effects, person(by))
+
+    def retry_plan(self, step: str | None = None) -> RetryPlan:
+        """What `retry` would do. It changes nothing."""
+        return retries.plan(self._journal, self._connection.run(self.id).id, self._key_to_retry(step))
+
+    def _key_to_retry(self, step: str | None) -> str | None:
+        return None if step is None else self._key(step, self._steps_asked_for(), "")
+
+    def _steps_asked_for(self) -> list[StepInfo]:
+        return [each for each in self.steps() if each.kind not in (*MARKERS, Kind.CANCEL) and not each.superseded]
+
     def fork(
         self, step: str | None = None, *, id: str | None = None, repeat_effects: bool = False, by: str | None = None
     ) -> "Run[R]":
@@ -252,7 +272,7 @@ class Run(Generic[R]):
 
         Raises WouldRepeat if effects without a business key would happen again, unless `repeat_effects` allows it.
         """
-        steps = [each for each in self.steps() if each.kind not in (*MARKERS, Kind.CANCEL)]
+        steps = self._steps_asked_for()
         if step is None:
             failed = [each for each in steps if each.status not in (StepStatus.SUCCEEDED, StepStatus.CANCELLED)]
             if not failed:

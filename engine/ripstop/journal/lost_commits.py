@@ -38,6 +38,9 @@ _RECORD = """
     SELECT id, 'operation', :data, {now} FROM ripstop_runs WHERE status IN :open AND restored_at IS NOT NULL"""
 _SET_HOME = "UPDATE ripstop_journal SET home = :home, seed = coalesce(seed, :seed)"
 _CLAIMS = "SELECT run_id, key, idempotency_key, attempt FROM ripstop_steps WHERE run_id IN :runs AND key IN :keys"
+_SUPERSEDED = """
+    SELECT run_id, key, idempotency_key, attempt FROM ripstop_steps
+    WHERE run_id IN :runs AND superseded IS NOT NULL ORDER BY attempt"""
 log = logging.getLogger("ripstop.journal")
 
 
@@ -129,4 +132,8 @@ def _missing(tx: Transaction, claims: list[_OwnClaim]) -> list[_OwnClaim]:
         return []
     rows = tx.all(StepRow, _CLAIMS, runs=[each.step[0] for each in claims], keys=[each.step[1] for each in claims])
     attempts = {(row.run_id, row.key, row.idempotency_key): row.attempt for row in rows}
-    return [each for each in claims if attempts.get(each.step, 0) < each.attempt]
+    if not (missing := [each for each in claims if attempts.get(each.step, 0) < each.attempt]):
+        return []
+    rows = tx.all(StepRow, _SUPERSEDED, runs=[each.step[0] for each in missing])  # a retry gives steps other keys
+    attempts = {(row.run_id, row.key.partition("/")[2], row.idempotency_key): row.attempt for row in rows}
+    return [each for each in missing if attempts.get(each.step, 0) < each.attempt]

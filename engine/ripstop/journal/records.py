@@ -151,6 +151,7 @@ class Position:
     status: str = RunStatus.QUEUED
     applied: int = -1
     issued: int = 0
+    is_retried: bool = False
 
 
 @dataclass(slots=True)

@@ -90,7 +90,12 @@ class Context:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._start, self._bookkeeper = execution.start, execution.bookkeeper
-        self.run_id, self.tenant = self._start.run, self._start.tenant or None
+        self.tenant = self._start.tenant or None
+
+    @property
+    def run_id(self) -> str:
+        """A fork whose kept steps were given its source's id has that id until it has replayed them."""
+        return next((id for until, id in self._start.former_ids if self._execution.fed < until), self._start.run)
 
     @overload
     def step(self, step: Step[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs) -> StepResult[T]: ...

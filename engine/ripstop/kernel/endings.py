@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from ripstop.errors import BudgetExceeded
-from ripstop.kernel import codec
+from ripstop.kernel import codec, origins
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.records import Ending, Kind, Settlement, exception_text
@@ -40,11 +40,11 @@ def ending_of(main: asyncio.Task[Any], at: int) -> Ending:
         return Ending(RunStatus.QUEUED, result=error.args[0], at=at)
     if isinstance(error, Halt):
         return Ending(RunStatus.HALTED, error=exception_text(error))
-    return Ending(RunStatus.SUCCEEDED, result=main.result()) if error is None else failed_by(error)
+    return Ending(RunStatus.SUCCEEDED, result=main.result()) if error is None else failed_by(error, at)
 
 
-def failed_by(error: BaseException) -> Ending:
-    return Ending(RunStatus.FAILED, error=exception_text(error), raised=error)
+def failed_by(error: BaseException, at: int) -> Ending:
+    return Ending(RunStatus.FAILED, error=origins.with_origin(exception_text(error), error, at), raised=error)
 
 
 class Stop:

@@ -20,6 +20,7 @@ from ripstop.kernel.forgotten_effects import ForgottenEffects
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import WorkflowLoop
 from ripstop.kernel.masks import Masks
+from ripstop.kernel.quota import Quota
 from ripstop.kernel.records import (
     REFUSED,
     Advance,
@@ -41,8 +42,6 @@ from ripstop.kernel.workflows import Workflow
 SCOPE: ContextVar[str] = ContextVar("ripstop_scope", default="")
 # Where a caller has set a list, it gets each step that is asked for in that context.
 WATCHED: ContextVar[list[tuple[Command, StepFuture]] | None] = ContextVar("ripstop_watched", default=None)
-MOST_STEPS = 100_000
-MOST_CHILDREN = 10_000
 
 
 class Execution:
@@ -57,7 +56,7 @@ class Execution:
         self._make_context = make_context
         self._root = "" if start.generation == 1 else f"generation#{start.generation}/"
         self._counts: Counter[str] = Counter()
-        self._kinds: Counter[Kind] = Counter()
+        self._quota = Quota()
         self.open: dict[str, StepFuture] = {}  # by key
         self._effects = ForgottenEffects(self.loop)
         self._working = 0  # open steps that a worker performs
@@ -91,7 +90,7 @@ class Execution:
     def _feed(self, applied: int, issued: Sequence[Issued], settlements: Sequence[Settlement]) -> None:
         self._applied = applied
         self._unmatched.add(issued)
-        self._forked = applied < 0 and bool(issued)
+        self._forked = applied < self.start.seq and bool(issued)
         if self.fed < self.start.seq:
             self._begin()
         for note in [each for each in self._late_notes if each.key in self._unmatched]:  # another worker was first
@@ -175,7 +174,7 @@ class Execution:
             raise UsageError("A workflow's context works only inside that workflow, not in a step or a thread.")
         self.masks.check(command)
         command.shielded = self.loop.cleaning_up()
-        self._count(command)
+        self._quota.take(command)
         future = self._open_step(self.next_key(command.name), command, shape)
         self._effects.add(future)
         if (watched := WATCHED.get()) is not None:
@@ -246,17 +245,10 @@ class Execution:
                 self._commands.append(Command(Kind.PATCH, name, key=key, cause=self.fed))
         return self._patches[name]
 
-    def _count(self, command: Command) -> None:
-        if self._kinds.total() >= MOST_STEPS + MOST_STEPS // 10 * command.shielded:  # room is left to clean up
-            raise UsageError(f"A run has at most {MOST_STEPS:,} steps. Use ctx.continue_as_new or child runs.")
-        if command.kind == Kind.CHILD and self._kinds[Kind.CHILD] >= MOST_CHILDREN:
-            raise UsageError(f"A run has at most {MOST_CHILDREN:,} children. Use ctx.continue_as_new, or nest them.")
-        self._kinds[command.kind] += 1
-
     # Running the workflow.
 
     def _begin(self) -> None:
-        self.fed, self.loop.now = self.start.seq, self.start.at
+        self.fed, self.loop.seq, self.loop.now = self.start.seq, self.start.seq, self.start.at
         # An empty context: nothing of the thread that happens to replay may leak in.
         self._main = self.loop.create_task(self._run(), context=Context())
         self._drain()
@@ -288,10 +280,13 @@ class Execution:
         self.loop.close()
 
     def _deliver(self, settlement: Settlement) -> None:
+        self.fed = self.loop.seq = settlement.seq
+        if settlement.kind == Kind.SUPERSEDED:
+            return
         future = self.open.pop(settlement.key, None)
         if future is None and settlement.kind != Kind.CANCEL:
             raise not_asked_for(settlement.key, self.ending)
-        self.fed, self.loop.now = settlement.seq, max(self.loop.now, settlement.at)
+        self.loop.now = max(self.loop.now, settlement.at)
         if future is None:
             self._stop.request(settlement.error, workflow_is_over=self.ending is not None)
             self._drain()
@@ -363,7 +358,7 @@ class Execution:
                 if not self.open and not self._stop.under_way and not self._main.done():
                     raise UsageError("The workflow waits for something that no step, timer or signal can bring.")
             except UsageError as error:
-                self.ending = self._stop.failure or self.ending or failed_by(error)
+                self.ending = self._stop.failure or self.ending or failed_by(error, self.fed)
                 self._unwind()
                 self._stop.begin()
                 return
@@ -388,7 +383,7 @@ class Execution:
     def _match_stored(self) -> None:
         if self._stuck:
             raise self._stuck
-        if self._forked:  # a fork keeps only some of another run's steps
+        if self._forked:  # a fork or a retry keeps only some of the steps that were asked for
             kept = [command for command in self._commands if command.key in self._unmatched]
             self._commands = deque(command for command in self._commands if command.key not in self._unmatched)
             for command in kept:

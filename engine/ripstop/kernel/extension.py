@@ -55,7 +55,9 @@ def issue_comparing(ctx: Context, command: Command, compared: Any) -> StepFuture
 
 def internal_command(ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any]) -> Command:
     """The command for one of ripstop's own steps. The arguments are not validated."""
-    return replace(step.command(dict(arguments), (), start_of(ctx)), internal=True)
+    command = step.command(dict(arguments), (), start_of(ctx))
+    command.policy = command.policy and replace(command.policy, internal=True)
+    return command
 
 
 def call(ctx: Context, step: Step[..., Any], arguments: Mapping[str, Any], compared: Any = None) -> StepFuture:

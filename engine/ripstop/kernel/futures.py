@@ -6,7 +6,7 @@ from contextvars import Context
 from typing import Any, TypeVar
 
 from ripstop.errors import ChildFailed, Expired, InvalidValue, KeyConflict, Rejected, StepFailed
-from ripstop.kernel import codec
+from ripstop.kernel import codec, origins
 from ripstop.kernel.decisions import approved_by
 from ripstop.kernel.loop import Future, Task, WorkflowLoop
 from ripstop.kernel.records import Command, Kind, Proposal, Review, Settlement
@@ -96,7 +96,11 @@ class StepFuture(Future):
         elif settlement.status == StepStatus.SUCCEEDED:
             self._succeed(settlement)
         else:
-            self.set_exception(self._refusal(settlement))
+            self._fail(self._refusal(settlement))
+
+    def _fail(self, error: Exception) -> None:
+        origins.blame(error, [self.key])
+        self.set_exception(error)
 
     def _value(self, settlement: Settlement, from_outside: bool) -> Any:
         """The result. With no shape it is plain JSON, except that a signal or a child's result keeps its types."""
@@ -116,7 +120,7 @@ class StepFuture(Future):
                 self.set_result(None)
             else:
                 message = f"the value that was given does not fit its type: {error}"
-                self.set_exception(StepFailed(self.key, "UnusableResult", message, {"happened": self.works}))
+                self._fail(StepFailed(self.key, "UnusableResult", message, {"happened": self.works}))
 
     def _refusal(self, settlement: Settlement) -> Exception:
         if settlement.status == StepStatus.EXPIRED and self.kind == Kind.RECEIVE:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from ripstop.errors import UsageError
+from ripstop.kernel import origins
 from ripstop.kernel.asyncio_internals import running_loop, set_running_loop
 from ripstop.kernel.awaiters import Relays, Tracked
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
@@ -35,6 +36,7 @@ class Future(Tracked):
 
     def __init__(self, loop: "WorkflowLoop") -> None:
         self._number = next(loop.numbers)
+        loop.note_exception(sys.exception())
         super().__init__(loop=loop)
 
     def __hash__(self) -> int:
@@ -51,7 +53,9 @@ class Task(Tracked, asyncio.Task[Any]):
         self.interrupted = False  # it was cancelled because its run is stopping
         self.cancel_due = False  # a cancellation was put off, and must still be delivered
         self.only_read: bool | None = None  # it began with a read, and has yet to ask for an effect
+        self.timeout: str | None = None  # the key of the timer that last ran out for it
         self._put_off = 0  # cancellations that asyncio's own count does not include
+        loop.note_exception(sys.exception())
         super().__init__(coroutine, loop=loop, **options)
 
     def __hash__(self) -> int:
@@ -96,7 +100,7 @@ class _Loop:
     """The part of the event loop's interface that workflows can use."""
 
     def __init__(self, start_timer: Callable[[float], asyncio.Future[Any]], ordered: bool) -> None:
-        self.now = 0.0
+        self.now, self.seq = 0.0, 0  # of the last settlement
         self.ordered = ordered  # see `ordering`; a run of format 1 keeps the order of its futures' hashes
         self.numbers = itertools.count()
         self.places: WeakKeyDictionary[Any, int] = WeakKeyDictionary()  # the numbers of bare futures
@@ -117,6 +121,11 @@ class _Loop:
     def time(self) -> float:
         return self.now
 
+    def note_exception(self, error: BaseException | None) -> None:
+        """What is asked for from now on may be because of it."""
+        if error is not None:
+            origins.note(error, self.seq, self.task.timeout if self.task else None)
+
     def create_future(self: Any) -> Future:
         return Future(self)
 
@@ -132,12 +141,14 @@ class _Loop:
         return handle
 
     def call_later(self: Any, delay: float, callback: Any, *args: Any, context: Context | None = None) -> Any:
-        handle = asyncio.TimerHandle(self.now + delay, callback, args, self, context)
+        handle, task = asyncio.TimerHandle(self.now + delay, callback, args, self, context), self.task
 
         def fire(timer: asyncio.Future[Any]) -> None:
             del self._timers[id(handle)]
             if not (handle.cancelled() or timer.cancelled()):
                 self.firing = timer
+                if task and callback is not _END_OF_SLEEP:
+                    task.timeout = timer.key  # type: ignore[attr-defined]
                 try:
                     handle._run()
                 finally:
@@ -193,6 +204,7 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                     task = self.task = owner if isinstance(owner, Task) else None
                     with suppress(SystemExit):  # the task that raised it keeps it as its exception
                         handle._run()
+                    self.note_exception(task._exception if task else None)  # `exception()` would count as reading it
                     self.task, self.last_task = None, task or self.last_task
                     if task and self.relays.unread:
                         self.relays.look(task)

@@ -26,7 +26,7 @@ class Masks:
         return marked(text) if self.source and MASK in text else text
 
     def check(self, command: Command) -> None:
-        has_effect = command.policy and command.policy.effect != "read" and not command.internal
+        has_effect = command.policy and command.policy.effect != "read" and not command.policy.internal
         if self.source and has_effect and MASK in command.input:
             raise InvalidValue(
                 f"An argument of {command.name} holds {MASK}, and a secret was masked that way in {self.source}. "

@@ -39,6 +39,7 @@ class Kind(StrEnum):
     CHILD = "child"
     RELEASE = "release"  # frees a business key
     CANCEL = "cancel"  # not asked for by the workflow: a request to stop, or the run's deadline
+    SUPERSEDED = "superseded"  # not stored: what a replay is told of a step that a retry has replaced
 
 
 MARKERS = (Kind.PATCH, Kind.NOTE)  # stored as succeeded and never settled: nothing waits for them
@@ -59,6 +60,7 @@ class Start:
     seq: int = 0
     budgets: str | None = None  # whether it shares its parent's, and what earlier generations spent
     format: int = FORMAT
+    former_ids: Sequence[tuple[int, str]] = ()  # of a fork: the id that its workflow sees before each seq
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +76,7 @@ class Policy:
     concurrency: int | None = None
     rate: int | None = None  # starts in any `rate_window` seconds
     rate_window: float = 1.0
+    internal: bool = False  # ripstop's own record keeping, which touches nothing outside the journal
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +150,6 @@ class Command:
     seat_lane: str | None = None  # the steps that share its concurrency limit
     rate_lane: str | None = None  # and its rate limit
     shielded: bool = False  # asked for in a `finally`, so cancelling the run does not stop it
-    internal: bool = False  # ripstop's own record keeping, which touches nothing outside the journal
     budgets: str | None = None  # for a child's Start
     wants: str | None = None  # what a receive asks of senders: an object with the JSON Schema as `schema`
     renews: str | None = None  # the key of a receive that waits on in this step, and whose `delay` began then

@@ -60,7 +60,7 @@ class Unmatched:
         return step.input if (step := self._steps.get(key)) else None
 
     def add(self, steps: Iterable[Issued]) -> None:
-        self._steps.update((step.key, step) for step in steps)
+        self._steps.update((step.key, step) for step in steps if step.kind != Kind.SUPERSEDED)
 
     def admit(self, key: str, format: int) -> str:
         """Refuse a step's or a scope's key that is too long, unless the run has stored it or began with no limit."""

@@ -41,6 +41,13 @@ class Wait(StrEnum):
     RELEASE = "release"  # the freeing of a business key, in the transaction that stores the step
 
 
+class Superseded(StrEnum):
+    """A step that a retry of its run has replaced. It is history, and no replay sees it."""
+
+    SET_ASIDE = "set_aside"
+    TAKEN_UP = "taken_up"  # by a later step, which answers for its effect
+
+
 class Priority(StrEnum):
     """A run's place in a backlog."""
 
@@ -101,7 +108,7 @@ def _of(*states: str) -> frozenset[str]:
 NEW = "new"  # the row does not exist yet
 _S, _R = StepStatus, RunStatus
 
-SETTLED = _of(_S.SUCCEEDED, _S.FAILED, _S.REJECTED, _S.EXPIRED, _S.CANCELLED)  # such a step never changes again
+SETTLED = _of(_S.SUCCEEDED, _S.FAILED, _S.REJECTED, _S.EXPIRED, _S.CANCELLED)  # its outcome never changes again
 _GOES_ON = _of(_S.READY, Wait.SEAT)  # a step under a concurrency limit queues for a seat before it is ready
 _PAUSES = _of(Wait.RETRY, Wait.RATE, Wait.CODE)
 _UNKNOWN = _of(Wait.RECONCILE, _S.IN_DOUBT)
@@ -148,4 +155,6 @@ RUN_TRANSITIONS = (
     Transition("replay differs", _OPEN, _of(_R.STUCK)),
     Transition("resume", _of(_R.STUCK), _of(_R.RUNNING)),
     Transition("end", _OPEN, ENDED),
+    # A child that its parent's failure cancelled is retried with it.
+    Transition("retry", _of(_R.FAILED, _R.CANCELLED, _R.STUCK), _of(_R.QUEUED)),
 )

@@ -3,6 +3,7 @@
 import shlex
 
 from ripstop.journal.db.transactions import Journal
+from ripstop.journal.lifecycle import runs
 from ripstop.journal.reads import replay
 from ripstop.journal.records import Position
 from ripstop.journal.tables import RunRow
@@ -33,9 +34,10 @@ def begin(journal: Journal, registry: Registry, head: RunRow) -> Warm | None:
         seq=head.start_seq,
         budgets=head.budgets,
         format=head.format,
+        former_ids=runs.former_ids(head),
     )
     position = Position(head.id, head.seed, head.workflow, workflow.version, head.queue, head.depth > 0, head.format)
-    position.issued = head.start_position
+    position.issued, position.is_retried = head.start_position, head.retries > 0
     return Warm(Execution(workflow, start, Context), position, journal.settings.advance_timeout)
 
 

@@ -67,6 +67,7 @@ def upgrade() -> None:
     _count_in_keys_and_lanes()
     _add_approvers()
     _add_times_of_asking()
+    _add_retries()
     _add_skips()
     _tell_folders_apart()
     _add_search()
@@ -192,6 +193,12 @@ def _add_times_of_asking() -> None:
                GROUP BY run_id, step) AS asked
            WHERE ripstop_steps.run_id = asked.run_id AND key = asked.step"""
     )
+
+
+def _add_retries() -> None:
+    _add("ripstop_steps", superseded=sa.Text())
+    _add("ripstop_runs", former_ids=sa.Text())
+    op.add_column("ripstop_runs", sa.Column("retries", sa.Integer(), nullable=False, server_default=sa.text("0")))
 
 
 def _add_skips() -> None:

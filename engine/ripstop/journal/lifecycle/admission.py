@@ -48,6 +48,8 @@ class _Admission:
             return moves.go_on(tx, step, **changes)
         changes["approval_id"] = step.approval_id = step.approval_id or steps.approval_id(run.seed, step.key)
         changes["role"] = step.role = request["role"]
+        if step.decision is not None:  # it was approved before a retry, and the key's earlier call outweighs that
+            changes["decision"] = step.decision = None
         return self.approved_in_advance(step, **changes) or reminders.begin(tx, step, request, **changes)
 
     def newly_held(self, step: StepRow) -> Move | None:

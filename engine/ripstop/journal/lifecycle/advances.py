@@ -23,6 +23,7 @@ from ripstop.journal.lifecycle import (
     seats,
     signals,
     steps,
+    take_ups,
     withdrawals,
 )
 from ripstop.journal.lifecycle.new_steps import HandOver, NewStep
@@ -81,13 +82,14 @@ class Advancing:
         # Being stuck, or resumed, hides whether the run also waits for a person.
         self.may_be_unstuck = at.status == RunStatus.STUCK or advance.applied == at.applied
         self.keys = [command.business_key for command in advance.commands if command.business_key is not None]
+        self.take_ups: dict[str, take_ups.TakeUp] = {}  # by the key of the new step
 
     def fits_a_batch(self) -> bool:
         """Whether one statement can store it, provided that its keys are new and no earlier call holds a step back."""
         advance, commands = self.advance, self.advance.commands
         limits = {(it.seat_lane, it.policy and it.policy.concurrency) for it in commands if it.seat_lane is not None}
         return (
-            not (self.continues or self.may_be_unstuck or advance.withdrawals or advance.declined)
+            not (self.continues or self.at.is_retried or self.may_be_unstuck or advance.withdrawals or advance.declined)
             and all(new_steps.fits_a_batch(command, self.at.is_child) for command in commands)
             and len(limits) <= (0 if self.ending else 1)
             and len(set(self.keys)) == len(self.keys)
@@ -219,12 +221,18 @@ def _kept_back(tx: Transaction, item: Advancing) -> Hint | None:
 
 
 def _new_steps(tx: Transaction, item: Advancing) -> list[NewStep]:
-    commands = item.advance.commands if tx.is_batch else earlier_calls.applied(tx, item.at.id, item.advance.commands)
-    new = new_steps.of(tx, item.at, commands, item.hand_over)
+    commands = item.advance.commands
+    if item.at.is_retried:
+        item.take_ups = take_ups.find(tx, item.at.id, [each for each in commands if each.key not in item.withdrawn])
+    if not tx.is_batch:
+        commands = earlier_calls.applied(tx, item.at.id, commands, but=take_ups.unsure(item.take_ups))
+    if earlier := item.take_ups:
+        commands = [take_ups.adapt(it, earlier[it.key]) if it.key in earlier else it for it in commands]
+    new = new_steps.of(tx, item.at, commands, None if earlier else item.hand_over)
     for step in new:
         if step.row.key in item.withdrawn:
             step.row.child_id = None  # it is never started
-    return new
+    return [take_ups.prepare(it, earlier[it.row.key]) if it.row.key in earlier else it for it in new]
 
 
 def _in_slices(new: list[tuple[int, NewStep]]) -> list[list[tuple[int, NewStep]]]:
@@ -255,6 +263,8 @@ def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[StepRow
     signals.apply(tx, run, advance)
     seats.fill(tx, {it.seat_lane or "": steps.policy_of(it.policy) for it in live if it.waits_for == Wait.SEAT})
     held = [step for step in live if step.status == StepStatus.HELD]
+    taking = [(step, item.take_ups[step.key]) for step in live if step.key in item.take_ups]
+    moves.apply(tx, take_ups.follow_up(tx, run, taking), wake=False)
     moves.apply(tx, _first_moves(tx, run, live), wake=False)
     children.pass_on_budgets(tx, run, live)
     held = [step for step in held if step.status == StepStatus.HELD]

@@ -26,6 +26,7 @@ _LISTENING = """
 _NEW = f"""
     SELECT key, name, position, input FROM ripstop_steps
     WHERE run_id = :run AND position > :after AND kind IN ('budget', 'note') AND name IN ('{DRAW}', '{SPEND}')
+      AND superseded IS NULL
     ORDER BY position"""
 _WITH_CHILD = f"""
     SELECT steps.*, parent.workflow AS parent_workflow, parent.queue AS parent_queue, child.budgets AS child_budgets,

@@ -10,13 +10,14 @@ from ripstop.journal.lifecycle.tallies import Tally
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import Command, Request, error_line
-from ripstop.kernel.states import StepStatus
+from ripstop.kernel.states import StepStatus, Superseded
 
 _LONGEST = 300  # characters of the earlier call's arguments, and of what was said about it
 _STOPPED = "(status = 'rejected' OR status = 'failed' AND unsure)"
 _LAST_STOPPED = f"""
     SELECT run_id, key, name, role, status, input, decision, tally, error FROM ripstop_steps
     WHERE run_id IN ({runs.lineage(":run")}) AND name = :name AND {_STOPPED}
+      AND (status = 'rejected' OR coalesce(superseded, '') <> '{Superseded.TAKEN_UP}')
     ORDER BY settled_at DESC, position DESC LIMIT 1"""
 # A step that settled while the statement waited for the run's lock cannot be seen, and may be such a call.
 _FOLLOWS_ONE = f"""
@@ -55,10 +56,13 @@ def _is_guarded(command: Command) -> bool:
     return command.standby is not None and command.business_key is None
 
 
-def applied(tx: Transaction, run: str, commands: list[Command]) -> list[Command]:
-    """With those held that follow such a call in their run or its source."""
+def applied(tx: Transaction, run: str, commands: list[Command], but: set[str]) -> list[Command]:
+    """With those held that follow such a call in their run or its source, `but` for the commands with these keys."""
     stopped = {name: tx.first(StepRow, _LAST_STOPPED, run=run, name=name) for name in names_to_check(commands)}
-    return [_held(it, earlier) if _is_guarded(it) and (earlier := stopped[it.name]) else it for it in commands]
+    return [
+        _held(it, earlier) if _is_guarded(it) and it.key not in but and (earlier := stopped[it.name]) else it
+        for it in commands
+    ]
 
 
 def _held(command: Command, earlier: StepRow) -> Command:

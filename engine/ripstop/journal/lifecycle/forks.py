@@ -1,43 +1,32 @@
 """A new run that reuses what an ended one recorded before some step."""
 
+from bisect import bisect_left
+
 from ripstop.errors import Conflict, WouldRepeat
 from ripstop.journal.db.transactions import Transaction, transaction
-from ripstop.journal.lifecycle import business_keys, entries, runs, signals, steps
+from ripstop.journal.lifecycle import entries, repeats, runs, signals
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import DEFAULTS, LIMITED, MARKERS, Kind
+from ripstop.kernel.records import LIMITED, MARKERS, Kind
 from ripstop.kernel.states import StepStatus
 
 _SOURCE = """
     SELECT workflow, coalesce(next_inputs, inputs) AS inputs, tenant, queue, entropy, generation, start_position,
-           cancel_seq, began_at, parent_id, budgets, format, priority, user_id, started_by
+           cancel_seq, began_at, parent_id, budgets, format, priority, user_id, started_by, start_seq, former_ids
     FROM ripstop_runs WHERE id = :id"""
-_STEPS = """
-    SELECT key, position, cause, seq, kind, name, status, policy, business_key, unsure, idempotency_key, child_id,
-           CASE WHEN status = 'failed' THEN error END AS error,
-           CASE WHEN business_key IS NOT NULL THEN input END AS input
-    FROM ripstop_steps WHERE run_id = :id AND position > :after ORDER BY position"""
-# The runs that one was forked from, and every other fork of any of them.
-_RELATIVES = """
-    WITH RECURSIVE family (id, forked_from) AS (
-        SELECT id, forked_from FROM ripstop_runs WHERE id = :id
-        UNION SELECT runs.id, runs.forked_from FROM family JOIN ripstop_runs AS runs
-              ON runs.id = family.forked_from OR runs.forked_from IN (family.id, family.forked_from))
-    SELECT id, tenant, generation, start_position, restored_at, ended_at FROM ripstop_runs
-    WHERE id IN (SELECT id FROM family) AND id <> :id AND tenant = :tenant ORDER BY created_at, id"""
-_KEY_IN_FORCE = """
-    SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key = :key AND state <> 'freed'
-       AND (state = 'open' OR NOT :lapses OR expires_at IS NULL OR expires_at > {now})"""
 _KEPT = """key, kind, name, handler, queue, status, input, digest, policy, idempotency_key, business_key, decision,
            result, error, unsure, child_id, created_at, started_at, settled_at"""
-_IDENTITY = "status", "unsure", "idempotency_key", "child_id"  # the same in a step and its copies
 _COPY = f"""
     INSERT INTO ripstop_steps (run_id, position, seq, cause, {_KEPT})
     SELECT :fork, :position, :seq, :cause, {_KEPT} FROM ripstop_steps WHERE run_id = :id AND key = :key"""
 _RESUME_FROM = """
     UPDATE ripstop_runs SET entropy = :entropy, generation = :generation, began_at = :began_at, issued = :issued,
-                            settled = :settled, format = :format
+                            settled = :settled, format = :format, former_ids = :former_ids
     WHERE id = :fork"""
+_LABELS = """
+    INSERT INTO ripstop_labels (run_id, name, value) SELECT :fork, name, value FROM ripstop_labels WHERE run_id = :id"""
+_UNTRIED = "SELECT former_ids FROM ripstop_runs WHERE id = :id AND applied < 0 AND former_ids IS NOT NULL"
+_TRY_AGAIN = "UPDATE ripstop_runs SET former_ids = :former_ids, seed = :seed, due_at = {now} + :grace WHERE id = :id"
 
 
 @transaction
@@ -49,16 +38,23 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
             raise Conflict(f"The id {fork_id} is taken. Choose another.")
         return
     source = tx.one(RunRow, _SOURCE, id=id)
-    history = tx.all(StepRow, _STEPS, id=id, after=source.start_position)
+    every = repeats.history(tx, id, source.start_position)
+    history = [step for step in every if step.superseded is None]
     point = _fork_point(run, source, history, key)
     # What was said with a child that starts afresh goes with it.
     afresh = tuple(f"{step.key}/" for step in history if step.kind == Kind.CHILD and not _is_kept(step, point))
     kept = [step for step in history if _is_kept(step, point) and not step.key.startswith(afresh)]
     passed_on = signals.taken_again(tx, id, kept, point.cause or 0)
-    kept = _with_their_defaults(history, {step.key for step in kept} - passed_on)
+    kept = repeats.with_their_defaults(history, {step.key for step in kept} - passed_on)
     copies = {step.key: step for step in kept}
-    again = [step.key for step in history if step.key not in copies and _would_repeat(tx, run, step)]
-    again += _done_by_relatives(tx, run, source, copies, set(again), repeat_effects)
+    again = [step.key for step in every if step.key not in copies and repeats.would_repeat(tx, run, step)]
+    others = repeats.relatives(tx, run)
+    if not repeat_effects and (rival := next((other for other in others if other.ended_at is None), None)):
+        raise Conflict(
+            f"Run {rival.id} is another fork of this run and has not ended, so both could have the same effect. "
+            "Wait for it or cancel it, or fork with repeat_effects."
+        )
+    again += repeats.done_by(tx, others, source.generation, copies, set(again))
     if again and not repeat_effects:
         raise WouldRepeat(id, again)
 
@@ -72,29 +68,30 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
         tx.run(_COPY, id=id, key=step.key, fork=fork_id, **place)
     signals.copy_received(tx, id, fork_id, kept, seqs)
     replay = {"entropy": source.entropy, "generation": source.generation, "began_at": source.began_at}
+    replay["former_ids"] = _former_ids(id, source, sorted(seqs))
+    tx.run(_LABELS, id=id, fork=fork_id)
     # The steps that it keeps replay only under the rules that they were recorded with.
     tx.run(_RESUME_FROM, fork=fork_id, issued=len(kept), settled=len(seqs), format=source.format, **replay)
     entries.append(tx, fork_id, None, "operation", operation="fork", by=by, run=id, step=key, repeats=again)
 
 
-def _done_by_relatives(
-    tx: Transaction, run: RunRow, source: RunRow, copies: dict[str, StepRow], counted: set[str], repeat_effects: bool
-) -> list[str]:
-    again = {}
-    for other in tx.all(RunRow, _RELATIVES, id=run.id, tenant=run.tenant):
-        if other.ended_at is None and not repeat_effects:
-            raise Conflict(
-                f"Run {other.id} is another fork of this run and has not ended, so both could have the same effect. "
-                "Wait for it or cancel it, or fork with repeat_effects."
-            )
-        after = other.start_position if other.generation == source.generation else 0
-        for step in tx.all(StepRow, _STEPS, id=other.id, after=after):
-            if step.key in counted or step.key in again:
-                continue
-            copy = copies.get(step.key)
-            if _contradicts(tx, other, step, copy) if copy else _would_repeat(tx, other, step):
-                again[step.key] = f"{step.key} (in run {other.id})"
-    return list(again.values())
+def _former_ids(id: str, source: RunRow, kept: list[int]) -> str | None:
+    """What `ctx.run_id` gives before each seq: at `first`, and `otherwise` if the fork does not replay with that."""
+    inherited = [(until, it) for until, it in runs.former_ids(source) if until > source.start_seq]
+    first = [(min(bisect_left(kept, until) + 1, len(kept)), it) for until, it in inherited]
+    return codec.dumps({"first": first, "otherwise": [*first, (len(kept), id)]}) if kept else None
+
+
+def try_source_id(tx: Transaction, run: RunRow) -> bool:
+    """Have a new fork that does not replay try again with its source's id. False if it is no such fork."""
+    untried = tx.first(RunRow, _UNTRIED, id=run.id)
+    if untried is None or (ids := codec.loads(untried.former_ids).get("otherwise")) is None:
+        return False
+    # The new seed voids what other workers have found with the fork's own id.
+    seed = runs.secrets_of(run.seed)["seed"]
+    tx.run(_TRY_AGAIN, id=run.id, former_ids=codec.dumps({"first": ids}), seed=seed, grace=tx.grace)
+    tx.news.hints.append(runs.hint(run))
+    return True
 
 
 def _fork_point(run: RunRow, source: RunRow, history: list[StepRow], key: str) -> StepRow:
@@ -118,44 +115,3 @@ def _is_kept(step: StepRow, point: StepRow) -> bool:
         return (step.cause or 0) <= (point.cause or 0)
     cut_short = step.status == StepStatus.CANCELLED and (step.seq or 0) > (point.cause or 0)
     return (step.position or 0) < (point.position or 0) and not cut_short
-
-
-def _with_their_defaults(history: list[StepRow], kept: set[str]) -> list[StepRow]:
-    """The note of what a value drew goes with that value's step, though it may have been made much later."""
-    keys = {step.key for step in history}
-
-    def is_kept(step: StepRow) -> bool:
-        source, is_note, _ = step.key.rpartition(f"/{DEFAULTS}#")
-        if is_note and step.kind == Kind.NOTE:
-            return source in kept or source not in keys  # the run's input is no step
-        return step.key in kept
-
-    return list(filter(is_kept, history))
-
-
-def _contradicts(tx: Transaction, run: RunRow, step: StepRow, copy: StepRow) -> bool:
-    """The fork would keep a failure of a step that a relative has done since. No key stops what it does instead."""
-    if business_keys.happened(copy) or all(vars(step)[name] == vars(copy)[name] for name in _IDENTITY):
-        return False
-    return _may_have_happened(tx, run, step)
-
-
-def _would_repeat(tx: Transaction, run: RunRow, step: StepRow) -> bool:
-    if not _may_have_happened(tx, run, step):
-        return False
-    if (codec.types_of(step.input) or {}).get("key_was_drawn"):  # the fork may draw another
-        return True
-    lapses = tx.settings.key_retention is not None
-    return not tx.exists(_KEY_IN_FORCE, tenant=run.tenant, key=step.business_key, lapses=lapses)
-
-
-def _may_have_happened(tx: Transaction, run: RunRow, step: StepRow) -> bool:
-    if step.kind == Kind.CHILD:
-        return True
-    if step.kind == Kind.RELEASE:  # again, it would free the outcome of whichever call came next
-        return step.status == StepStatus.SUCCEEDED
-    if steps.policy_of(step.policy).effect == "read":
-        return False
-    late = "SELECT id FROM ripstop_entries WHERE run_id = :run AND step = :key AND kind = 'late_result'"
-    unsure = step.unsure or step.seq is None or run.restored_at is not None
-    return bool(unsure or business_keys.happened(step) or tx.exists(late, run=run.id, key=step.key))

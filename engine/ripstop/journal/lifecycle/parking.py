@@ -6,7 +6,7 @@ crash until its worker stores the advance or gives the claim back.
 
 from ripstop.errors import Conflict
 from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
-from ripstop.journal.lifecycle import entries, outbox, runs
+from ripstop.journal.lifecycle import entries, forks, outbox, runs
 from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
 from ripstop.journal.records import Bulletin, Claim, Position
 from ripstop.journal.tables import RunRow
@@ -71,6 +71,8 @@ def mark_stuck(tx: Transaction, at: RunRow | Position, explanation: str, reason:
     """Stop a run that cannot get beyond `at`, unless it has gone on or begun anew. Whether that is news."""
     run = runs.lock(tx, at.id)
     if (run.seed, run.applied) != (at.seed, at.applied):
+        return False
+    if reason == Stuck.MISMATCH and run.ended_at is None and forks.try_source_id(tx, run):
         return False
     return _stick(tx, run, explanation, reason, _LEFT_ALONE if reason in PARKED else _REVIEWED)
 

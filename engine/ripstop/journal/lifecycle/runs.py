@@ -11,6 +11,7 @@ from ripstop.journal.db.transactions import Journal, Transaction, statement, tra
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.columns import row_of
+from ripstop.kernel import codec
 from ripstop.kernel.records import DEFAULT_QUEUE, FORMAT, Ending, Kind
 from ripstop.kernel.states import Priority, RunStatus, StepStatus
 from ripstop.kernel.values import fingerprints
@@ -18,7 +19,7 @@ from ripstop.kernel.values import fingerprints
 # What a replay needs of its run, but for the inputs.
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
                   generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at,
-                  created_at, seat_lane, seat_rule, in_line_at, stuck_for"""
+                  created_at, seat_lane, seat_rule, in_line_at, stuck_for, retries, former_ids"""
 _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
@@ -106,6 +107,11 @@ def secrets_of(source: str | None) -> dict[str, str]:
     return {"seed": made[:32], "entropy": made[32:]}
 
 
+def former_ids(run: RunRow) -> list[tuple[int, str]]:
+    """For `Start`."""
+    return [(until, id) for until, id in codec.loads(run.former_ids)["first"]] if run.former_ids else []
+
+
 def continue_as_new(tx: Transaction, run: RunRow, ending: Ending) -> None:
     tx.run(_CONTINUE, id=run.id, inputs=ending.result, budgets=ending.budgets, grace=tx.grace, **secrets_of(run.seed))
     tx.news.hints.append(hint(run))
@@ -122,8 +128,12 @@ def lock_all(tx: Transaction, ids: Iterable[str]) -> None:
 def lock(tx: Transaction, id: str) -> RunRow:
     lock_all(tx, [id])
     if id not in tx.runs:
-        raise NotFound(f"There is no run {id!r}. List them with: ripstop runs")
+        raise not_found(id)
     return tx.runs[id]
+
+
+def not_found(id: str) -> NotFound:
+    return NotFound(f"There is no run {id!r}. List them with: ripstop runs")
 
 
 def hint(run: RunRow) -> Hint:

@@ -30,6 +30,7 @@ _BEGAN = """
 _KEEP_TIMEOUT = "UPDATE ripstop_steps SET due_at = :due_at WHERE run_id = :run AND key = :key AND seq IS NULL"
 _RECEIVED = "SELECT id, seq FROM ripstop_signals WHERE run_id = :run AND seq IS NOT NULL"
 _RETURNED = "SELECT step, data FROM ripstop_entries WHERE run_id = :run AND kind = 'signal_returned'"
+_HAND_TO = "UPDATE ripstop_signals SET seq = :seq WHERE id = :id"
 _COPY = """
     INSERT INTO ripstop_signals (run_id, name, dedup, value, seq, sent_at, sent_by)
     SELECT :fork, name, dedup, value, :seq, sent_at, sent_by FROM ripstop_signals WHERE id = :id RETURNING id"""
@@ -89,7 +90,7 @@ def _decline(tx: Transaction, run: RunRow, declined: Declined) -> str | None:
     if declined.problem is not None:
         entries.append(tx, run.id, step.key, "signal_set_aside", problem=declined.problem)
     elif step.status == StepStatus.SUCCEEDED and (signal := tx.first(SignalRow, _TAKEN, run=run.id, seq=step.seq)):
-        tx.run("UPDATE ripstop_signals SET seq = NULL WHERE id = :id", id=signal.id)
+        tx.run(_HAND_TO, id=signal.id, seq=None)
         entries.append(tx, run.id, step.key, "signal_returned", signal=signal.id)
         return step.name
     return None
@@ -107,13 +108,26 @@ def _deliver(tx: Transaction, run: RunRow, name: str, wake: bool) -> bool:
     if signal is None or (receiver := tx.first(StepRow, _RECEIVER, run=run.id, name=name)) is None:
         return False
     moves.apply(tx, [moves.to(steps.lock(tx, run, receiver.key), StepStatus.SUCCEEDED, result=signal.value)], wake=wake)
-    tx.run("UPDATE ripstop_signals SET seq = :seq WHERE id = :id", id=signal.id, seq=run.settled)
+    tx.run(_HAND_TO, id=signal.id, seq=run.settled)
     return True
 
 
 def put_back(tx: Transaction, run: RunRow, after: int) -> None:
     """Signals that were delivered after the workflow had chosen to continue as new belong to its next generation."""
     tx.run("UPDATE ripstop_signals SET seq = NULL WHERE run_id = :run AND seq > :after", run=run.id, after=after)
+
+
+def rewind(tx: Transaction, id: str, kept: list[StepRow], dropped: list[StepRow]) -> None:
+    """For a retry: signals go back from the `dropped` steps, and stay with the last of the `kept` that took them."""
+    if not any(step.kind == Kind.RECEIVE for step in (*kept, *dropped)):
+        return
+    takers = _takers(tx, id, kept)
+    for signal in _takers(tx, id, dropped).keys() - takers.keys():
+        tx.run(_HAND_TO, id=signal, seq=None)
+    held = {signal.id: signal.seq for signal in tx.all(SignalRow, _RECEIVED, run=id)}
+    for signal, (*_, last) in takers.items():
+        if held.get(signal) != last.seq:  # a replay puts it back again, if the workflow does so before the failure
+            tx.run(_HAND_TO, id=signal, seq=last.seq)
 
 
 def taken_again(tx: Transaction, id: str, kept: list[StepRow], after: int) -> set[str]:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.lifecycle.runs import HEAD_COLUMNS
+from ripstop.journal.reads.replay import KIND
 from ripstop.journal.reads.views import FAMILY
 from ripstop.journal.tables import RunRow, StepRow
 
@@ -27,8 +28,8 @@ _STEPS = """
     FROM ripstop_steps WHERE run_id = :run AND """
 _SETTLED = _STEPS + "seq > :seq AND seq <= :last ORDER BY seq LIMIT :limit"
 _UNSETTLED = _STEPS + "position > :position AND (seq IS NULL OR seq > :last) ORDER BY position LIMIT :limit"
-_HISTORIES = """
-    SELECT run_id, key, position, seq, kind, digest, handler, status, settled_at, result, error, decision, withdrawn,
+_HISTORIES = f"""
+    SELECT run_id, key, position, seq, {KIND}, digest, handler, status, settled_at, result, error, decision, withdrawn,
            CASE WHEN seq IS NULL THEN input END AS input
     FROM ripstop_steps WHERE run_id IN :runs ORDER BY run_id, position"""
 

@@ -17,9 +17,11 @@ _BY_KEY = SetStatement(
 # With seq in the WHERE or an ORDER BY, a planner may take the index on seq, and read the whole run.
 _BY_NAME = """
     SELECT seq, key, input, result FROM ripstop_steps
-    WHERE run_id = :id AND key >= :prefix AND key < :beyond AND name = :name AND result IS NOT NULL"""
+    WHERE run_id = :id AND key >= :prefix AND key < :beyond AND name = :name AND result IS NOT NULL
+      AND superseded IS NULL"""
 _COUNT = """
-    SELECT count(seq) AS settled FROM ripstop_steps WHERE run_id = :id AND name = :name AND result IS NOT NULL"""
+    SELECT count(seq) AS settled FROM ripstop_steps
+    WHERE run_id = :id AND name = :name AND result IS NOT NULL AND superseded IS NULL"""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.lifecycle.runs import HEAD_COLUMNS
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.kernel.records import Issued, Settlement
+from ripstop.kernel.records import Issued, Kind, Settlement
 from ripstop.kernel.values.fingerprints import has_drawn
 
 _INPUTS = "coalesce(next_inputs, inputs)"
@@ -13,13 +13,15 @@ _HEAD = f"""
            has_reviews, takes, advance_crashes, advancer,
            CASE WHEN advancer_until > {{now}} THEN advancer_until END AS advancer_until
     FROM ripstop_runs WHERE id = :id"""
-_ISSUED = """
-    SELECT key, kind, digest FROM ripstop_steps
+KIND = f"CASE WHEN superseded IS NULL THEN kind ELSE '{Kind.SUPERSEDED}' END AS kind"  # as a replay sees it
+_ISSUED = f"""
+    SELECT key, {KIND}, digest FROM ripstop_steps
     WHERE run_id = :id AND position > :after AND position <= :last ORDER BY position"""
 _GIVEN = "SELECT key, input FROM ripstop_steps WHERE run_id = :id AND position BETWEEN :first AND :last"
-_SETTLED = """
-    SELECT seq, key, kind, status, settled_at AS at, result, error, decision FROM ripstop_steps
-    WHERE run_id = :id AND seq > :after AND seq <= :last ORDER BY seq"""
+_SETTLED = f"""
+    SELECT seq, key, {KIND}, status,
+           settled_at AS at, result, error, decision
+    FROM ripstop_steps WHERE run_id = :id AND seq > :after AND seq <= :last ORDER BY seq"""
 
 
 @query

@@ -67,6 +67,16 @@ def usages(tx: Transaction, runs: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
+@query
+def forks(tx: Transaction, runs: Sequence[str], reader: Reader) -> dict[str, list[str]]:
+    """By run, the ids of its forks, oldest first."""
+    found: dict[str, list[str]] = {run: [] for run in runs}
+    sql = f"SELECT id, forked_from FROM ripstop_runs WHERE forked_from IN :runs AND {reader.sees} ORDER BY created_at"
+    for fork in tx.all(RunRow, sql, runs=list(runs), **reader.values):
+        found[fork.forked_from or ""].append(fork.id)
+    return found
+
+
 def approval(journal: Journal, id: str, reader: Reader) -> StepRow | None:
     return next(iter(_all(journal, _steps_of(reader).where(StepRow.approval_id == id))), None)
 

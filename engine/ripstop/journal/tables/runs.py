@@ -89,6 +89,8 @@ class RunRow(Table, table=True):
     depth: int = counter()
     budgets: str | None = string()  # whether it shares its parent's, and what earlier generations spent
     forked_from: str | None = string()
+    former_ids: str | None = string()  # those of the runs that a fork came from; see `forks`
+    retries: int = counter()
     seat_lane: str | None = lookup()  # in which it has a seat, or waits for one
     seat_rule: str | None = string()  # the limit that it asked under; see `run_seats`
     in_line_at: float | None = moment()  # set while it waits, to the time from which its age counts
@@ -137,7 +139,7 @@ class StepRow(Table, table=True):
     key: str = path(primary_key=True)
     position: int | None  # the order in which the workflow asked
     cause: int | None  # the seq that the workflow had reached then
-    seq: int | None  # the order of settling; a row that has one never changes
+    seq: int | None  # the order of settling; a row that has one keeps its outcome
     kind: str = string()
     name: str = string()
     handler: str | None = string()
@@ -181,6 +183,7 @@ class StepRow(Table, table=True):
     asks: int = counter()  # inquiries about this attempt
     withdrawn: bool = flag()  # the workflow gave up on it, and waits only for the true outcome
     shielded: bool = flag()  # part of a `finally`, so cancelling the run does not withdraw it
+    superseded: str | None = string()  # a `Superseded`, once a retry has replaced it
     holder: str | None = string()  # the worker and claim of the last attempt
     due_at: float | None = moment()  # when the sweeper looks: a lease's end, a timer, an expiry or a lost message
     expires_at: float | None = moment()

@@ -1,0 +1,436 @@
+"""A failed run goes on under its own id, and no effect is made twice."""
+
+import asyncio
+import json
+from dataclasses import dataclass, field
+
+import pytest
+
+from ripstop import Approval, Conflict, NotDone, RunFailed, StepFailed, WouldRepeat, current_step
+from ripstop.journal import lost_commits
+from ripstop.journal.db.transactions import query, statement
+from tests.support.waiting import wait_until
+
+
+@dataclass
+class Shop:
+    """`broken` stands for a bad deploy, which a test mends by emptying it."""
+
+    broken: set = field(default_factory=set)
+    done: list = field(default_factory=list)
+    keys: list = field(default_factory=list)
+
+    def check(self, name):
+        if name in self.broken:
+            raise KeyError(name)
+
+
+@pytest.fixture
+def shop(app):
+    shop = Shop()
+
+    def do(name: str) -> str:
+        if name in shop.broken:
+            raise NotDone(name)
+        shop.done.append(name)
+        return name
+
+    def crash(name: str) -> str:
+        shop.keys.append(current_step().idempotency_key)
+        shop.check("crash")
+        shop.done.append(name)
+        return name
+
+    shop.do, shop.crash = app.step(do), app.step(crash)
+    shop.put = app.step(name="put", effect="idempotent", retries=0)(crash)
+    shop.guarded = app.step(name="guarded", approval=Approval(role="boss", editable=["name"]))(do)
+    return shop
+
+
+def failed(run):
+    assert run.wait(30) == "failed"
+    return run
+
+
+def mended(shop, run, **options):
+    shop.broken.clear()
+    run.retry(**options)
+    return run
+
+
+def test_it_goes_on_with_its_id_labels_signals_and_fresh_tries(app, client, shop):
+    tries = []
+
+    @app.step(effect="read", retries=1, backoff=0)
+    def flaky() -> int:
+        tries.append(current_step().attempt)
+        if len(tries) < 4:
+            raise OSError("down")
+        return len(tries)
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.do, ctx.run_id), await ctx.step(flaky), await ctx.receive("go")
+
+    run = client.start(main, id="order-81", labels={"customer": "7"})
+    run.signal("go", "sent early")
+    with app.worker():
+        assert failed(run).retry_plan().again == ["flaky#1"]
+        run.retry(by="ann")
+        assert run.result(30) == ("order-81", 4, "sent early")
+    assert (shop.done, tries) == (["order-81"], [1, 2, 1, 2])
+    assert (run.info().labels, run.info().retries, run.info().error) == ({"customer": "7"}, 1, None)
+    assert [(step.key, step.status, step.superseded) for step in run.steps()][1:3] == [
+        ("retried:1/flaky#1", "failed", True),
+        ("flaky#1", "succeeded", False),
+    ]
+    with pytest.raises(Conflict, match="is succeeded, and only a failed run"):
+        run.retry()
+
+
+def test_it_takes_the_newest_version_and_its_arguments(app, client, shop):
+    shop.broken = {"wrong"}
+
+    @app.workflow(name="main")
+    async def first(ctx):
+        return await ctx.step(shop.do, "pay"), await ctx.step(shop.do, "wrong")
+
+    with app.worker():
+        run = failed(client.start("main"))
+
+    @app.workflow(name="main", version=2)
+    async def second(ctx):
+        return await ctx.step(shop.do, "pay"), await ctx.step(shop.do, "right")
+
+    run.retry()
+    with app.worker():
+        assert run.result(30) == ["pay", "right"]
+    assert (shop.done, run.info().version) == (["pay", "right"], 2)
+
+
+@pytest.mark.parametrize("changes_arguments", [False, True])
+@pytest.mark.parametrize("word", ["happened", "retry"])
+def test_an_unsure_call_goes_in_doubt_whatever_is_allowed(app, client, shop, word, changes_arguments):
+    shop.broken = {"crash"}
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.crash, "new" if changes_arguments and not shop.broken else "old")
+
+    with app.worker():
+        run = failed(client.start(main))
+        assert run.retry_plan().unsure == ["crash#1"]
+        assert mended(shop, run, repeat_effects=True).wait(30) == "in_doubt"
+        assert len(shop.keys) == 1
+        run.resolve("crash", **({"happened": "found"} if word == "happened" else {"retry": True}))
+        assert run.result(30) == ("found" if word == "happened" else "new" if changes_arguments else "old")
+    assert shop.keys == shop.keys[:1] * (1 if word == "happened" else 2)
+
+
+def test_an_idempotent_call_keeps_its_idempotency_key_over_two_retries(app, client, shop):
+    shop.broken = {"crash"}
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.put, "a")
+
+    with app.worker():
+        (run := failed(client.start(main))).retry()
+        assert mended(shop, failed(run)).result(30) == "a"
+    assert shop.keys == shop.keys[:1] * 3
+
+
+def test_a_handled_failure_is_not_tried_again_after_its_fallback(app, client, shop):
+    shop.broken = {"card", "bug"}
+
+    @app.workflow
+    async def main(ctx):
+        try:
+            await ctx.step(shop.do, "card")
+        except StepFailed:
+            await ctx.step(shop.do, "invoice")
+            shop.check("bug")
+        return await ctx.step(shop.do, "ship")
+
+    with app.worker():
+        assert mended(shop, failed(client.start(main))).result(30) == "ship"
+    assert shop.done == ["invoice", "ship"]
+
+
+@pytest.mark.parametrize("fault", ["ship", "bug"])
+def test_it_asks_before_it_goes_on_after_a_compensation(app, client, shop, fault):
+    shop.broken = {fault}
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(shop.do, "charge")
+        try:
+            shop.check("bug")
+            return await ctx.step(shop.do, "ship")
+        except Exception:
+            await ctx.step(shop.do, "give back")
+            raise
+        finally:
+            await ctx.step(shop.do, "tell")
+
+    with app.worker():
+        run = failed(client.start(main))
+        with pytest.raises(WouldRepeat, match="was followed by do#") as refusal:
+            mended(shop, run)
+        assert (len(refusal.value.effects), run.status()) == (2, "failed")
+        assert mended(shop, run, repeat_effects=True).result(30) == "ship"
+    assert shop.done == ["charge", "give back", "tell", "ship"]
+
+
+def test_branches_that_are_numbered_anew_pay_once_each_under_keys_of_their_own(app, client, shop):
+    shop.broken = {"check a"}
+
+    @app.workflow
+    async def main(ctx):
+        async def branch(name):
+            await ctx.step(shop.do, f"check {name}")
+            await (ctx.receive("go") if name == "b" else asyncio.sleep(0))
+            await ctx.sleep(0)
+            return await ctx.step(shop.crash, name)
+
+        first = asyncio.create_task(branch("a"))
+        await asyncio.wait([first])
+        return await branch("b"), await first
+
+    with app.worker():
+        (run := client.start(main)).signal("go")
+        assert mended(shop, failed(run), repeat_effects=True).result(30) == ("b", "a")
+    assert sorted(shop.done) == ["a", "b", "check a", "check b"]
+    assert len(set(shop.keys)) == 2
+
+
+@pytest.mark.parametrize("how", ["gather", "collect", "group"])
+def test_every_failed_branch_is_tried_again_and_no_other(app, client, shop, how):
+    shop.broken = {"b", "d"}
+
+    @app.workflow
+    async def main(ctx):
+        async def branch(name):
+            return await ctx.step(shop.do, name)
+
+        if how == "group":
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(branch(name)) for name in "abcde"]
+            return [task.result() for task in tasks]
+        results = await asyncio.gather(*map(branch, "abcde"), return_exceptions=how == "collect")
+        if any(isinstance(each, Exception) for each in results):
+            raise ValueError("some failed")
+        return results
+
+    with app.worker():
+        assert mended(shop, failed(client.start(main))).result(30) == list("abcde")
+    assert sorted(shop.done) == list("abcde")
+
+
+def test_a_bug_in_one_task_gives_back_what_its_group_cancelled(app, client, shop):
+    shop.broken = {"bug"}
+
+    @app.workflow
+    async def main(ctx):
+        async def faulty():
+            await ctx.step(shop.do, "a")
+            shop.check("bug")
+
+        async def waiting():
+            return await ctx.receive("go")
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(faulty())
+            other = group.create_task(waiting())
+        return other.result()
+
+    with app.worker():
+        (run := mended(shop, failed(client.start(main)))).signal("go", 5)
+        assert run.result(30) == 5
+    assert shop.done == ["a"]
+
+
+@pytest.mark.parametrize("limit", ["timeout", "receive", "deadline"])
+def test_a_wait_that_ran_out_begins_again(app, client, shop, limit):
+    shop.broken = {"hurry"}
+
+    @app.workflow
+    async def main(ctx):
+        await ctx.step(shop.do, "pay")
+        patience = 0.01 if shop.broken and limit != "deadline" else 600
+        if limit == "timeout":
+            return await asyncio.wait_for(ctx.receive("go"), patience)
+        return await ctx.receive("go", timeout=patience)
+
+    with app.worker():
+        run = failed(client.start(main, deadline=0.5 if limit == "deadline" else None))
+        mended(shop, run).signal("go", 5)
+        assert run.result(30) == 5
+    assert shop.done == ["pay"]
+
+
+def test_an_approval_and_its_edit_stand_for_the_same_call_only(app, client, shop):
+    shop.broken = {"edited", "old"}
+
+    @app.workflow
+    async def main(ctx, changes: bool):
+        call = ctx.step(shop.guarded, "new" if changes and not shop.broken else "old")
+        return await call, call.approved_by
+
+    with app.worker():
+        runs = [client.start(main, {"changes": changes}) for changes in (False, True)]
+        for run in runs:
+            assert run.wait(30) == "paused"
+            client.approve(client.approvals(run.id)[0].id, by="ann", edit={"name": "edited"})
+        same, changed = [mended(shop, run) for run in [failed(run) for run in runs]]
+        assert same.result(30) == ("edited", ["ann"])
+        assert changed.wait(30) == "paused"
+    assert shop.done == ["edited"]
+
+
+def test_a_rejected_call_is_put_to_a_person_again(app, client, shop):
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.guarded, "pay")
+
+    with app.worker():
+        run = client.start(main)
+        assert run.wait(30) == "paused"
+        client.reject(client.approvals()[0].id, by="ann", comment="fraud")
+        assert mended(shop, failed(run)).wait(30) == "paused"
+    assert "was rejected by ann: fraud" in client.approvals()[0].reason
+    assert shop.done == []
+
+
+def test_children_go_on_in_place_with_their_parent(app, client, shop):
+    shop.broken = {"ship a"}
+
+    @app.workflow
+    async def order(ctx, name: str, note: str):
+        await ctx.step(shop.do, f"pay {name}")
+        await ctx.receive("go")
+        return await ctx.step(shop.do, f"ship {name}") + note
+
+    @app.workflow
+    async def main(ctx):
+        note = "" if shop.broken else "!"
+        return await asyncio.gather(*(ctx.child(order, {"name": name, "note": note}) for name in "ab"))
+
+    with app.worker():
+        run = client.start(main)
+        wait_until(lambda: len(shop.done) == 2)
+        a, b = [client.get(step.child) for step in run.steps()]
+        a.signal("go")
+        assert (failed(run).retry_plan().again, b.status()) == (["order#1", f"do#2 (in run {a.id})"], "cancelled")
+        mended(shop, run)
+        wait_until(lambda: b.status() != "cancelled")
+        b.signal("go")
+        assert run.result(30) == ["ship a!", "ship b!"]
+    assert sorted(shop.done) == ["pay a", "pay b", "ship a", "ship b"]
+    assert len(client.runs(parent=run.id)) == 2
+
+
+@pytest.mark.parametrize("falls_back", [False, True])
+def test_a_child_is_retried_alone_unless_its_parent_did_its_work(app, client, shop, falls_back):
+    shop.broken = {"card"}
+
+    @app.workflow
+    async def by_card(ctx):
+        return await ctx.step(shop.do, "card")
+
+    @app.workflow
+    async def main(ctx):
+        await asyncio.wait([child := ctx.child(by_card)])
+        return await (ctx.step(shop.do, "invoice") if falls_back else child)
+
+    with app.worker():
+        (run := client.start(main)).wait(30)
+        child = client.get(run.steps()[0].child)
+        if falls_back:
+            with pytest.raises(WouldRepeat, match=f"do#1 .in run {run.id}"):
+                mended(shop, child)
+        else:
+            assert mended(shop, child).result(30) == mended(shop, run).result(30) == "card"
+    assert shop.done == ["invoice" if falls_back else "card"]
+
+
+def test_a_retry_and_a_fork_each_count_what_the_other_did(app, client, shop):
+    shop.broken = {"pay"}
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.do, "pay")
+
+    with app.worker():
+        forked, retried = failed(client.start(main)), failed(client.start(main))
+        shop.broken.clear()
+        assert forked.fork().result(30) == mended(shop, retried).result(30) == "pay"
+        for repeat in (forked.retry, lambda: retried.fork("do")):
+            with pytest.raises(WouldRepeat, match="do#1"):
+                repeat()
+    assert shop.done == ["pay", "pay"]
+
+
+def test_a_retry_that_cannot_replay_is_retried_from_an_earlier_step(app, client, shop):
+    shop.broken = {"pay 1"}
+
+    @app.step(effect="read")
+    def look_up(table: int) -> int:
+        return table
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.do, f"pay {await ctx.step(look_up, 1 if shop.broken else 2)}")
+
+    with app.worker():
+        run = mended(shop, failed(client.start(main)))
+        assert run.wait(30) == "stuck"
+        run.retry("look_up")
+        assert run.result(30) == "pay 2"
+
+
+def test_a_later_generation_is_retried_from_its_own_failure(app, client, shop):
+    shop.broken = {"b2"}
+
+    @app.workflow(concurrency=1)
+    async def main(ctx, n: int = 1):
+        await ctx.step(shop.do, f"a{n}")
+        await ctx.step(shop.do, f"b{n}")
+        return ctx.continue_as_new({"n": n + 1}) if n < 3 else n
+
+    with app.worker():
+        assert mended(shop, failed(client.start(main))).result(30) == 3
+    assert shop.done == ["a1", "b1", "a2", "b2", "a3", "b3"]
+
+
+def test_a_failure_that_format_1_stored_is_found_by_its_message(app, client, shop):
+    shop.broken = {"ship"}
+
+    @app.workflow
+    async def main(ctx):
+        try:
+            return await ctx.step(shop.do, "pay"), await ctx.step(shop.do, "ship")
+        finally:
+            await ctx.sleep(0)
+
+    with app.worker():
+        with pytest.raises(RunFailed) as failure:
+            (run := client.start(main)).result(30)
+        error = json.dumps({"type": "StepFailed", "message": failure.value.error.partition(": ")[2], "details": {}})
+        statement(lambda tx: tx.run("UPDATE ripstop_runs SET error = :error", error=error))(client._connection.journal)
+        assert mended(shop, run).result(30) == ("pay", "ship")
+    assert shop.done == ["pay", "ship"]
+
+
+def test_a_worker_does_not_take_a_superseded_claim_for_a_lost_commit(app, client, shop):
+    shop.broken = {"crash"}
+
+    @app.workflow
+    async def main(ctx):
+        return await ctx.step(shop.crash, "a")
+
+    with app.worker():
+        run = failed(client.start(main))
+    run.retry()
+    claims = [lost_commits._OwnClaim((run.id, "crash#1", shop.keys[0]), attempt, 0.0) for attempt in (1, 2)]
+    assert query(lost_commits._missing)(client._connection.journal, claims) == claims[1:]
