@@ -1,20 +1,22 @@
 """Every decision and operation of the API and the console passes here, where its bearer's rights are checked.
 
 There are two rules. A step that names a role is ended only by a bearer of that role, whether by deciding it, resolving
-it or cancelling its run, and only such a bearer releases its key. And whoever caused a step does not decide it, resolve
-it or release its key. All else is open to any bearer of the tenant, as far as the token's scope goes.
+it or stopping its run, and only such a bearer releases its key or retries its run despite effects. And whoever caused a
+step does none of these, but for stopping. All else is open to any bearer of the tenant, as far as the scope goes.
 """
 
+import re
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from fastapi import Depends, HTTPException
 
 from ripstop.base.typed.exact_json import typed
 from ripstop.client import ApprovalInfo, Client, KeyInfo, Run, keys
-from ripstop.errors import InvalidValue, NotFound
+from ripstop.errors import InvalidValue, NotFound, WouldRepeat
 from ripstop.journal.api_tokens import Bearer, Scope
 from ripstop.journal.lifecycle.approvals import Verdict
-from ripstop.journal.reads import causes, views
+from ripstop.journal.reads import causes, stakes, views
 from ripstop.journal.reads.causes import Cause
 from ripstop.web.access import Caller
 
@@ -24,6 +26,8 @@ Operation = Literal[
     "signal",
     "resume",
     "cancel",
+    "terminate",
+    "retry",
     "resolve",
     "release",
     "read agents",
@@ -33,6 +37,7 @@ Operation = Literal[
 
 AUTO_APPROVE_ROLE, SELF_APPROVE_ROLE = "auto-approve", "self-approve"
 
+_IN_RUN = re.compile(r" \(in run (.+)\)$")  # after the key of another run's effect
 _ASK_ANOTHER = f"Someone else must, or a caller with the role {SELF_APPROVE_ROLE}."
 _PARTS: dict[Cause, str] = {
     "starter": "started this run",
@@ -114,10 +119,10 @@ def decide(
 
 
 def refusal(bearer: Bearer, operation: Operation, run: Run[Any] | None = None, step: str | None = None) -> str | None:
-    """Why the bearer may not do this, or None if they may. To cancel give `run`; to resolve, the step's key too."""
+    """Why the bearer may not do this, or None if they may. To stop a run give it; to resolve, the step's key too."""
     if reason := _is_outside_scope(bearer, operation):
         return reason
-    if operation == "cancel":  # one's own run too, since that pays nothing
+    if operation in ("cancel", "terminate"):  # one's own run too, since that pays nothing
         assert run is not None
         awaited = views.roles_awaited(run._journal, run.id)
         return next((reason for each in awaited if (reason := _lacks(bearer, each.role, each.escalated_to))), None)
@@ -154,6 +159,37 @@ def resolve(bearer: Bearer, run: Run[Any], step: str, **outcome: Any) -> None:
     key = run._key_in_doubt(step)
     permit(bearer, "resolve", run, key)
     run.resolve(key, by=bearer.name, **outcome)
+
+
+def terminate(bearer: Bearer, run: Run[Any], reason: str | None = None) -> None:
+    permit(bearer, "terminate", run)
+    run.terminate(by=bearer.name, reason=reason)
+
+
+def retry(bearer: Bearer, run: Run[Any], repeat_effects: bool = False, step: str | None = None) -> None:
+    """`Run.retry` in the bearer's name. Leave to repeat is asked for only where there is something to repeat."""
+    permit(bearer, "retry")
+    try:
+        run.retry(step, by=bearer.name)
+    except WouldRepeat as refused:
+        if not repeat_effects:
+            raise
+        if reason := cannot_repeat(bearer, run, refused.effects):
+            raise HTTPException(403, reason) from None
+        run.retry(step, repeat_effects=True, by=bearer.name)
+
+
+def cannot_repeat(bearer: Bearer, run: Run[Any], effects: Sequence[str]) -> str | None:
+    """Why the bearer may not retry the run despite these `effects` of its plan, or None if they may.
+
+    A compensation may have undone any earlier step, so every role in the run counts, and not only the effects' own.
+    """
+    if (reason := refusal(bearer, "retry")) or not effects:
+        return reason
+    runs = {run.id, *(found[1] for effect in effects if (found := _IN_RUN.search(effect)))}
+    lacking = (_lacks(bearer, role) for role in stakes.roles(run._journal, sorted(runs)))
+    cause = stakes.cause(run._journal, bearer.name, run.id)
+    return next(filter(None, lacking), None) or _has_caused(bearer, cause, "let its effects happen again")
 
 
 def release_key(client: Client, bearer: Bearer, key: str, comment: str | None, id: str | None) -> KeyInfo:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import Depends, HTTPException, Request
-from pydantic import BaseModel, BeforeValidator, Field, StrictInt, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, StrictBool, StrictInt, ValidationError, model_validator
 from starlette.requests import ClientDisconnect
 
 from ripstop.base.typed import exact_json
@@ -86,6 +86,11 @@ class Start(Body):
 
 class Cancel(Body):
     reason: str | None = None
+
+
+class Retry(Body):
+    step: str | None = Field(None, description="An earlier step to go on from: its key, or its name.")
+    repeat_effects: StrictBool = Field(False, description="Go on although effects followed the failure.")
 
 
 class Release(Body):

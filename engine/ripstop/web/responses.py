@@ -73,7 +73,10 @@ class Page(BaseModel, extra="forbid"):
 
 
 class ProblemDetails(BaseModel, title="Problem"):
-    """An error, as in RFC 9457. A decision that came second is told the first's `by` and `decision`."""
+    """An error, as in RFC 9457. A decision that came second is told the first's `by` and `decision`.
+
+    A retry that is refused because it would repeat effects is told those `effects`.
+    """
 
     type: str
     title: str
@@ -81,6 +84,7 @@ class ProblemDetails(BaseModel, title="Problem"):
     detail: str
     by: str | None = None
     decision: str | None = None
+    effects: list[str] | None = None
 
 
 class Problem(Json):
@@ -124,8 +128,9 @@ def refusal_of(error: Exception) -> Refusal | None:
 
 async def as_problem(request: Request, error: Exception) -> Problem:
     winner = {"by": error.by, "decision": error.decision} if isinstance(error, errors.AlreadyDecided) else {}
+    effects = {"effects": error.effects} if isinstance(error, errors.WouldRepeat) else {}
     status, detail, headers = refusal_of(error) or Refusal(500, "The server failed. Its log has the cause.")
-    return Problem(status, detail, headers, **winner)
+    return Problem(status, detail, headers, **winner, **effects)
 
 
 ERROR_HANDLERS: dict[Any, Any] = dict.fromkeys(

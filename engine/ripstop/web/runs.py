@@ -16,7 +16,7 @@ from ripstop.errors import InvalidValue, NotFound
 from ripstop.kernel.workflows import Registry
 from ripstop.web import actions, events
 from ripstop.web.access import Caller, CallersClient, Login
-from ripstop.web.bodies import Cancel, JsonBody, Resolve, Start
+from ripstop.web.bodies import Cancel, JsonBody, Resolve, Retry, Start
 from ripstop.web.responses import Json, Page, problems
 
 
@@ -36,6 +36,7 @@ router = APIRouter(prefix="/runs", tags=["runs"], route_class=_RunRoute)
 _RUN = "/{id:path}"  # an id may have slashes, so the route of the run itself comes last
 _REFUSALS = problems(403, 404, 409)
 _SIGNAL, _CANCEL, _RESOLVE, _RESUME = ([actions.needs(it)] for it in ("signal", "cancel", "resolve", "resume"))
+_TERMINATE, _RETRY = [actions.needs("terminate")], [actions.needs("retry")]
 _ANY_JSON: dict[str, Any] = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
 
 
@@ -152,6 +153,29 @@ def cancel_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
     """Ask the run to stop. It ends once its effects and its `finally` blocks have finished."""
     actions.permit(caller, "cancel", run)
     run.cancel(by=caller.name, reason=Cancel.parse(body).reason)
+    return Json(run.info().as_json())
+
+
+@router.post(
+    f"{_RUN}/terminate",
+    response_model=RunInfo,
+    responses=_REFUSALS,
+    openapi_extra=Cancel.documented(),
+    dependencies=_TERMINATE,
+)
+def terminate_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
+    """End the run and its children now, with no `finally`."""
+    actions.terminate(caller, run, Cancel.parse(body).reason)
+    return Json(run.info().as_json())
+
+
+@router.post(
+    f"{_RUN}/retry", response_model=RunInfo, responses=_REFUSALS, openapi_extra=Retry.documented(), dependencies=_RETRY
+)
+def retry_run(caller: Caller, run: CallersRun, body: JsonBody) -> Json:
+    """Have a failed run go on from its failure. If that would repeat effects, the 409 lists them as `effects`."""
+    given = Retry.parse(body)
+    actions.retry(caller, run, given.repeat_effects, given.step)
     return Json(run.info().as_json())
 
 
