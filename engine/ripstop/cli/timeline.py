@@ -9,8 +9,9 @@ from rich.text import Text
 from ripstop.base.escaping import visible
 from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, local_time, name, named, shorten
-from ripstop.cli.wording import awaited, cost, is_accounting, labels, script_note, spent
+from ripstop.cli.wording import cost, is_accounting, labels, script_note, spent
 from ripstop.client import Event, RunInfo, StepInfo, Usage
+from ripstop.client.waits import awaited
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind
 from ripstop.kernel.states import Priority, RunStatus, StepStatus
@@ -121,7 +122,7 @@ def _asked(step: StepInfo) -> Iterator[Text]:
 
 def _outcome(step: StepInfo) -> Iterator[Text]:
     if step.waits_for:
-        yield Text(visible(f"waits  {awaited(step)}"), "yellow")
+        yield Text(visible(f"waits  {awaited(step, local_time)}"), "yellow")
     elif step.child:
         yield Text(visible(f"child  {step.child}"), "dim")
     if step.status != StepStatus.SUCCEEDED or step.kind == Kind.CANCEL:

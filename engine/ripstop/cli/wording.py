@@ -1,17 +1,16 @@
 """What several commands say of runs and steps. The lines are raw: printing makes them safe."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from ripstop.cli import requests
 from ripstop.cli.folding import folded, quoted
 from ripstop.cli.text import command, local_time, name, shorten
-from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage
+from ripstop.client import ApprovalInfo, RunInfo, StepInfo, Usage, waits
 from ripstop.client.info import describe_doubt
 from ripstop.kernel.records import BOUND, DEFAULTS, DRAW, GRANT, LIMITED, NOTE, OBSERVE, SHARE, SPEND, Kind
-from ripstop.kernel.states import ENDED, RunStatus, StepStatus
+from ripstop.kernel.states import RunStatus, StepStatus
 
 
 def run_as_json(run: RunInfo, steps: Sequence[StepInfo]) -> dict[str, Any]:
@@ -36,24 +35,6 @@ def is_accounting(kind: str, name: str) -> bool:
 
 def labels(run: RunInfo) -> str:
     return ", ".join(f"{name(label)}={name(value)}" for label, value in run.labels.items())
-
-
-def awaited(step: StepInfo) -> str:
-    """What a waiting step waits for."""
-    what = {
-        "time": "its timer",
-        "signal": f"the signal {step.name}",
-        "child": f"its child run {step.child}",
-        "key": f"another call with the key {step.business_key} (`ripstop keys show` names it)",
-        "seat": "a place under its concurrency limit",
-        "rate": "its turn under its rate limit",
-        "retry": "its next attempt",
-        "reconcile": "evidence of whether it happened",
-        "review": "a worker to check what a person gave",
-        "draw": "room in its parent's budget",
-        "code": "a worker whose code takes its arguments",
-    }.get(step.waits_for or "", step.waits_for)
-    return f"for {what}" + (f", until {local_time(step.waits_until)}" if step.waits_until else "")
 
 
 def script_note(kind: str, name: str, facts: Any) -> str | None:
@@ -85,8 +66,8 @@ def needs(run: RunInfo, steps: Sequence[StepInfo], approvals: Sequence[ApprovalI
     if run.status == RunStatus.STUCK:
         lines += [f"Run {name(run.id)} is stuck.", *(quoted(run.error) if run.error else ())]
         lines.append(f"  Once the code is fixed:  {command('resume', run.id)}")
-    elif not run.served and run.status not in ENDED and not (run.starts_at and run.starts_at > datetime.now(UTC)):
-        lines.append(f"No worker has served this run. Start one that has {run.workflow} and the queue {run.queue}:")
+    elif unserved := waits.lacks_a_worker(run):
+        lines.append(f"{unserved}:")
         lines.append(f"  ripstop worker SOURCE --queue {run.queue}")
     for step in steps:
         if step.doubt:

@@ -11,7 +11,7 @@ from typing import Any
 from markupsafe import Markup, escape
 
 from ripstop.base.escaping import visible
-from ripstop.client import DoubtInfo
+from ripstop.client import DoubtInfo, StepInfo, waits
 from ripstop.client.info import describe_doubt
 
 _TIME = "{time}"
@@ -103,13 +103,18 @@ def when(moment: float | str | datetime) -> Markup:
         moment = datetime.fromisoformat(moment)
     elif not isinstance(moment, datetime):
         moment = datetime.fromtimestamp(moment, UTC)
-    return Markup('<time datetime="%s">%s</time>') % (moment.isoformat(), f"{moment:%Y-%m-%d %H:%M} UTC")
+    return Markup('<time datetime="%s">%s</time>') % (moment.isoformat(), f"{moment:%Y-%m-%d %H:%M:%S} UTC")
 
 
 def explained(doubt: DoubtInfo) -> Markup:
     """What a step with an unknown outcome waits for, with its time in the reader's zone."""
     words = text(" ".join(describe_doubt(doubt, lambda _: _TIME)))
     return words.replace(_TIME, when(doubt.until)) if doubt.until else words
+
+
+def awaited(step: StepInfo) -> Markup:
+    """What a waiting step waits for. Its time, if it has one, comes last."""
+    return text(waits.awaited(step, lambda _: ""), 1000) + (when(step.waits_until) if step.waits_until else "")
 
 
 def dollars(usd: Decimal) -> str:
@@ -127,4 +132,4 @@ def words(name: str) -> str:
 FILTERS = {
     each.__name__: each
     for each in (text, visible, data, inline, foremost, brief, hides, span, when, explained, dollars, words, counted)
-} | {"plain": plain}
+} | {"plain": plain, "awaited": awaited}
