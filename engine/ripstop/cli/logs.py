@@ -75,6 +75,8 @@ class _LogHandler(logging.Handler):
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
 
     def emit(self, record: logging.LogRecord) -> None:
+        if self._brief and record.name == "ripstop.failure":  # such a command tells of failures in its own words
+            return
         try:
             text = record.getMessage() if self._brief else self.format(record)
             sys.stderr.write(_as_one_record(text, "  | ") + "\n")  # nor for an argument, above a prompt

@@ -7,6 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from ripstop.base.escaping import visible
+from ripstop.cli.folding import quoted
 from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, local_time, name, named, shorten
 from ripstop.cli.wording import cost, is_accounting, labels, script_note, spent
@@ -60,6 +61,16 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
         yield from (Text(), *ending)
     if charged:
         yield Text(f"Children {_as_spent(sum(charged.values(), Spend()))}")
+    yield from _traceback(run, steps)
+
+
+def _traceback(run: RunInfo, steps: Sequence[StepInfo]) -> Iterator[Text]:
+    """The run's, or else that of the last step that has one. --json has them all."""
+    last = next((step for step in reversed(steps) if step.traceback), None)
+    if traceback := run.traceback or (last and last.traceback):
+        whose = "" if run.traceback or not last else f" of {last.key}"
+        yield from (Text(), Text(visible(f"Traceback{whose}, innermost call first"), "bold"))
+        yield from map(Text, quoted(traceback))
 
 
 def _as_spent(total: Spend) -> str:
@@ -128,6 +139,8 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
     if step.status != StepStatus.SUCCEEDED or step.kind == Kind.CANCEL:
         if step.error:
             yield _detail("error", step.error, "red")
+        if step.place:
+            yield Text(visible(f"at     {step.place}"), "red")
         if step.unsure:
             yield _detail("unsure", "it may have taken effect", "yellow")
     elif step.kind == Kind.AGENT:
@@ -170,8 +183,7 @@ def _event(kind: str, data: dict[str, Any]) -> str:
         case "resolution":
             return f"resolved by {by} ({_RESOLUTIONS[data['resolution']]}){comment}"
         case "attempt":
-            cause = f": {shorten(data['error'], _WIDTH)}" if data["error"] else ""
-            return f"attempt {data['attempt']} {_ATTEMPTS.get(data['outcome'], data['outcome'])}{cause}"
+            return f"attempt {data['attempt']} {_ATTEMPTS.get(data['outcome'], data['outcome'])}{_cause(data)}"
         case "reconciled":
             return "reconciled: it had happened, so it was not run again"
         case "reused":
@@ -196,6 +208,11 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             reason = f": {shorten(literal(data['reason']), _WIDTH)}" if data.get("reason") else ""
             return f"{_OPERATIONS.get(data['operation'], data['operation'])} by {by}{reason}"
     return f"{kind}: {shorten(named(data), _WIDTH)}"
+
+
+def _cause(data: dict[str, Any]) -> str:
+    place = f", at {data['place']}" if data["place"] else ""
+    return f": {shorten(data['error'], _WIDTH)}{place}" if data["error"] else ""
 
 
 def _tally(data: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from ripstop.journal.reads import events
 from ripstop.journal.tables.runs import SignalRow, StepRow
 from ripstop.kernel import codec, summaries
 from ripstop.kernel.decisions import approved_by
-from ripstop.kernel.records import error_line
+from ripstop.kernel.records import error_line, place_of, traceback_of
 from ripstop.kernel.states import RunStatus, StepStatus
 
 _OfStep = StepRow | events.Entry
@@ -22,12 +22,13 @@ _OfStep = StepRow | events.Entry
 class Reading:
     """One pass, from a cursor to the run's present. The cursor moves just before each event is made."""
 
-    def __init__(self, journal: Journal, cursor: Cursor) -> None:
+    def __init__(self, journal: Journal, cursor: Cursor, tracebacks: bool) -> None:
         running, head = events.head(journal, cursor.run, cursor.status is None)
         if head is None:
             raise NotFound(f"Run {cursor.run} is no longer in the journal.")
         self.run_has_ended = head.run.ended_at is not None
         self._journal, self._cursor, self._head = journal, cursor, head
+        self._tracebacks = tracebacks
         self._running = {step.position: step for step in running}
 
     def running(self) -> Iterator[StepRow]:
@@ -127,15 +128,20 @@ class Reading:
         type, data = type_and_data(self._journal, self._cursor.run, entry)
         if entry.type == "attempt":
             yield from self._started(entry, data["attempt"], data.pop("started_at"), data["worker"])
-            data["error"] = error_line(codec.dumps(data["error"]))
+            data |= self._failure(data["error"])
         elif entry.type == "operation" and "error" in data:  # that of a run which is retried
-            data["error"] = error_line(codec.dumps(data["error"]))
+            data |= self._failure(data["error"])
         elif type in ("decision", "partial_approval"):
             del data["at"]  # the event has it
         elif entry.type == "signal_returned":
             del data["signal"]  # a row's id, which only a fork needs
         self._cursor.entry = entry.id
         yield self._event(type, entry.at, entry if entry.key else None, **data)
+
+    def _failure(self, error: dict[str, Any] | None) -> dict[str, str | None]:
+        stored = codec.dumps(error)
+        shown = stored if self._tracebacks else None
+        return {"error": error_line(stored), "place": place_of(shown), "traceback": traceback_of(shown)}
 
     def _settled(self, step: StepRow) -> Iterator[Event]:
         yield from self._started(step, step.attempt, step.started_at, worker_of(step.holder))

@@ -23,7 +23,7 @@ _Part = list[Event] | Wait
 def feed(connection: Connection, run: str, after: str | None, follow: bool, deadline: float) -> Iterator[_Part]:
     """Batches of events, and the waits between them, which the caller does in its own way."""
     if not follow:
-        yield from _batches(Reading(connection.journal, Cursor.load(run, after)))
+        yield from _batches(Reading(connection.journal, Cursor.load(run, after), connection.shows_tracebacks))
         return
     with connection.broker.relay.listen(run) as inbox:
         yield from _follow(connection, run, StreamedText(inbox, connection.journal.keyring, after), deadline)
@@ -35,7 +35,7 @@ def _follow(connection: Connection, run: str, tokens: StreamedText, deadline: fl
         told = tokens.cursor
         try:
             tokens.before_reading()
-            reading = Reading(connection.journal, Cursor.load(run, told))
+            reading = Reading(connection.journal, Cursor.load(run, told), connection.shows_tracebacks)
             for batch in _batches(tokens.among(reading, reading.running())):
                 told, pause = batch[-1].cursor, _SHORTEST_PAUSE
                 yield batch

@@ -21,6 +21,7 @@ from ripstop.kernel.workflows import Registry
 from ripstop.runtime import advance_claims, replayer, run_limits, stuck_reasons, watchdog
 from ripstop.runtime.advance_claims import AdvanceClaim
 from ripstop.runtime.cache import Cache, Warm
+from ripstop.runtime.failures import reports
 from ripstop.runtime.isolation import Isolation
 from ripstop.runtime.watchdog import Overrun, Watch
 
@@ -260,7 +261,10 @@ class _Turn:
     def _store(self, warm: Warm, choose: ChooseHandOver) -> None:
         execution, position = warm.execution, warm.position
         self.hint = Hint(self.run, None, "workflow", execution.workflow.name, position.queue)
-        advance = execution.pending()
+        advance, failed = execution.pending(), None
+        if advance.ending and advance.status == RunStatus.FAILED:
+            failed = reports.of_run(self.journal, self.run, advance.ending, execution.workflow.function)
+            advance.ending = failed.ending
         hand_over = None if self.isolation.is_closed else choose(advance, position.queue)
         stored = advances.store(self.journal, position, advance, hand_over)
         if stored is None:
@@ -268,6 +272,8 @@ class _Turn:
             if hand_over:  # the commit may have been ours, with its reply lost
                 self.claim = claims.claim(self.journal, self.hint._replace(step=hand_over.key), hand_over.holder)
             return
+        if failed:
+            failed.log()
         execution.stored()
         position.status, position.applied = stored.status, advance.applied
         position.issued += len(advance.commands)

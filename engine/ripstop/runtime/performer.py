@@ -1,12 +1,16 @@
 """Runs one attempt at a step, or one inquiry about it, outside any transaction, and says how it ended."""
 
 import inspect
-import logging
+import math
+import time
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from types import FrameType
 from typing import Any
 
+from ripstop.base.frames import frame_of
 from ripstop.base.shared_loop import SharedLoop
 from ripstop.errors import InvalidValue, MissingKey, NotDone
 from ripstop.journal import lost_commits
@@ -23,6 +27,7 @@ from ripstop.kernel.signatures import Arguments
 from ripstop.kernel.steps import Step
 from ripstop.redaction import redact, scrub
 from ripstop.runtime.dispatch import Broker
+from ripstop.runtime.failures import reports
 from ripstop.runtime.streaming import Stream
 from ripstop.runtime.telemetry import tracing
 from ripstop.runtime.unknown_outcome import is_refusal, leaves_outcome_unknown
@@ -34,7 +39,6 @@ Stores = Mapping[Callable[..., Any], Callable[[Journal, Claim], Any]]
 ASYNC_STEPS = SharedLoop("async-steps")  # one for the process, so that steps can share clients and connection pools
 _CANCEL_MARGIN = 1.0  # seconds past the deadline, so that the heartbeat has fenced the attempt first
 _EMPTY = ("null", "false", "[]", "{}", '""')  # what a lookup gives when it finds nothing
-log = logging.getLogger("ripstop.step")
 
 
 def perform(
@@ -68,6 +72,21 @@ def perform(
         stream.close()
 
 
+def call_in(thread: int) -> tuple[Callable[..., Any], list[FrameType]] | None:
+    """The step's function that a thread is calling or waiting for, and its frames, innermost first."""
+    frames: list[FrameType] = []
+    for frame, _ in traceback.walk_stack(top) if (top := frame_of(thread)) else ():
+        if frame.f_code is _Attempt._call.__code__:  # read from its frame, so that a call in time pays nothing
+            if inspect.iscoroutine(awaited := frame.f_locals.get("result")):
+                frames.clear()  # this thread only waits for the shared loop
+            while inspect.iscoroutine(awaited) and awaited.cr_frame:
+                frames.insert(0, awaited.cr_frame)
+                awaited = awaited.cr_await
+            return frame.f_locals["function"], frames
+        frames.append(frame)
+    return None
+
+
 class _Attempt:
     def __init__(self, step: Step[..., Any], claim: Claim, settings: Settings) -> None:
         self.code, self.claim, self.settings = step.code, claim, settings
@@ -94,11 +113,18 @@ class _Attempt:
             )
         if not lease_holds():
             return NotStarted(still_unsure=claim.step.unsure)
+        began = time.monotonic()
         try:
             result = self._call(self.code.function, arguments)
         except BaseException as error:
-            return self._after(error)
-        return self._keep(result)
+            return self._after(error, took=time.monotonic() - began)
+        try:
+            return self._keep(result)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
+            message = f"it finished, and will not be run again, but its result is refused: {cause}"
+            failed = Failed(error_text("UnusableResult", message, happened=True), final=True, happened=True)
+            return reports.of_attempt(claim, failed, error, self.code.function)
 
     def ask(self) -> Outcome:
         """What the reconcile function finds."""
@@ -109,15 +135,18 @@ class _Attempt:
         except Exception as misfit:
             return self._unknown("CodeChanged", f"its reconcile function cannot be given its arguments: {misfit}")
         try:
-            outcome = self._keep(self._call(self.code.reconciler, arguments))
+            result = self._call(self.code.reconciler, arguments)
         except BaseException as error:
             if isinstance(error, NotDone) and not leaves_outcome_unknown(error):  # else it never reached the receiver
                 return Absent(self.settings.in_flight if self.code.in_flight is None else self.code.in_flight)
             raised = codec.loads(exception_text(error))
-            return self._unknown(raised["type"], f"its reconcile function raised: {raised['message']}")
-        if not isinstance(outcome, Succeeded):
+            unknown = self._unknown(raised["type"], f"its reconcile function raised: {raised['message']}")
+            return reports.of_attempt(self.claim, unknown, error, self.code.reconciler)
+        try:
+            outcome = self._keep(result)
+        except BaseException as error:
             problem = "its reconcile function gave no usable result. It must return one or raise NotDone"
-            return self._unknown("UnusableResult", problem)
+            return reports.of_attempt(self.claim, self._unknown("UnusableResult", problem), error, self.code.reconciler)
         if codec.lines_of(outcome.result)[0] in _EMPTY and self.code.signature.result.schema().get("type") != "null":
             problem = (
                 f"its reconcile function gave {codec.loads(outcome.result)!r}, which proves nothing. It must return "
@@ -163,36 +192,33 @@ class _Attempt:
         timeout = None if self.once and not self.claim.inquiry else self.claim.timeout
         return ASYNC_STEPS.run(result, timeout and timeout + _CANCEL_MARGIN)
 
-    def _after(self, error: BaseException) -> Outcome:
+    def _after(self, error: BaseException, took: float) -> Outcome:
         """What an exception from the step means."""
         if isinstance(error, MissingKey) and self.claim.step.kind == Kind.MODEL:  # from reading its transcript
             return NotStarted()
-        text = exception_text(error)
-        raised = codec.loads(text)
-        log.info(
-            "Step %r of run %r raised %.500r", self.claim.key, self.claim.run, "{type}: {message}".format_map(raised)
-        )
-        if is_refusal(error, self.code.refusals):
-            return Failed(text, final=True)
+        text, refusals = exception_text(error), self.code.refusals
+        refused = is_refusal(error, refusals) or (isinstance(error, NotDone) and isinstance(error, refusals))
+        outcome = Failed(text, final=True) if refused else self._failure(error, text)
+        is_late = not self.once and took > (self.claim.timeout or math.inf)  # its deadline has failed it already
+        return reports.of_attempt(self.claim, outcome, error, self.code.function, is_quiet=refused or is_late)
+
+    def _failure(self, error: BaseException, text: str) -> Failed | Unknown:
         if isinstance(error, NotDone):
-            return Failed(text, final=isinstance(error, self.code.refusals))
+            return Failed(text)
         if not self.once:
             return Failed(text, unsure=True)
         lost, keyed = leaves_outcome_unknown(error), self.claim.step.business_key is not None
         if lost or keyed or self.code.reconciler:
+            raised = codec.loads(text)
             return self._unknown(raised["type"], raised["message"], raised=raised["details"])
         return Failed(text, final=True, unsure=True)
 
-    def _keep(self, result: Any) -> Succeeded | Failed:
+    def _keep(self, result: Any) -> Succeeded:
+        """It raises whatever refuses the result, which may be the user's validator."""
         shape = self.code.signature.result
-        try:
-            packed = shape.pack(shape.check(result))
-            if (text := scrub(whole := packed.text(self.settings.max_payload))) is not whole:
-                shape.unpack(Packed.of(text := masks.marked(text)))  # as the workflow will, on every replay
-        except Exception as error:
-            cause = str(error) if isinstance(error, InvalidValue) else redact(repr(error))
-            message = f"it finished, and will not be run again, but its result is refused: {cause}"
-            return Failed(error_text("UnusableResult", message, happened=True), final=True, happened=True)
+        packed = shape.pack(shape.check(result))
+        if (text := scrub(whole := packed.text(self.settings.max_payload))) is not whole:
+            shape.unpack(Packed.of(text := masks.marked(text)))  # as the workflow will, on every replay
         return Succeeded(text, usage=codec.dumps(packed.plain["usage"]) if self.claim.step.kind == Kind.MODEL else None)
 
     def _unknown(self, type: str, message: str, *, called: bool = True, **details: Any) -> Unknown:

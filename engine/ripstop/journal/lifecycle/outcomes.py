@@ -21,7 +21,7 @@ from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.records import Absent, Claim, Failed, Inquiry, NotStarted, Outcome, Settled, Succeeded, Unknown
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import error_text
+from ripstop.kernel.records import Traceback, error_text, stored_traceback, with_traceback
 from ripstop.kernel.states import Alibi, StepStatus, Wait
 
 POISONED_AFTER = 3  # crashes of the call itself
@@ -103,9 +103,9 @@ def _after_empty_lookup(tx: Transaction, step: StepRow, inquiry: Inquiry, absent
     assert step.called_until is not None
     if inquiry.began_at < (in_flight_until := step.called_until + absent.in_flight):
         return unknown_outcomes.ask_again(tx, step, in_flight_until=in_flight_until)
-    error = codec.loads(unknown_outcomes.first_error(step))
+    error = codec.loads(first := unknown_outcomes.first_error(step))
     if not step.withdrawn and (raised := error["details"].get("raised")) is not None:
-        failure = Failed(error_text(error["type"], error["message"], **raised))
+        failure = Failed(with_traceback(error_text(error["type"], error["message"], **raised), stored_traceback(first)))
         return _fail(tx, step, failure, step.failures < steps.policy_of(step.policy).retries, noted=True)
     if not step.withdrawn and error["type"] == "Poisoned":
         return _fail(tx, step, Failed(error_text("Poisoned", error["message"])), may_retry=False)
@@ -145,17 +145,20 @@ def _give_back(tx: Transaction, step: StepRow, outcome: NotStarted) -> Move:
 
 
 @transaction
-def overrun(tx: Transaction, claim: Claim, result_schema: dict[str, Any]) -> None:
-    """An attempt or inquiry is still going at its deadline."""
+def overrun(tx: Transaction, claim: Claim, result_schema: dict[str, Any], at: Traceback | None = None) -> bool:
+    """An attempt or inquiry is still going at its deadline, and `at` says where. False if it no longer counts."""
     (step,) = _lock_claimed(tx, [claim])
-    if step and (move := _overrun(tx, step, claim, result_schema)):
+    if move := _overrun(tx, step, claim, result_schema, at) if step else None:
         moves.apply(tx, [move])
+    return move is not None
 
 
-def _overrun(tx: Transaction, step: StepRow, claim: Claim, result_schema: dict[str, Any]) -> Move | None:
+def _overrun(
+    tx: Transaction, step: StepRow, claim: Claim, result_schema: dict[str, Any], at: Traceback | None
+) -> Move | None:
     deadline = describe(claim.timeout or 0)
     if claim.inquiry:
-        late = error_text("TimeoutError", f"its reconcile function gave no answer in {deadline}")
+        late = with_traceback(error_text("TimeoutError", f"its reconcile function gave no answer in {deadline}"), at)
         is_current = unknown_outcomes.is_current(step, claim)
         return unknown_outcomes.ask_again_after_failure(tx, step, late) if is_current else None
     if step.attempt != claim.step.attempt or step.status != StepStatus.RUNNING:
@@ -163,11 +166,11 @@ def _overrun(tx: Transaction, step: StepRow, claim: Claim, result_schema: dict[s
     message = f"it was still running at its deadline of {deadline}"
     if claim.policy.effect == "once":
         # It keeps its lease: reconcile must not be asked while the call may yet have its effect.
-        error = error_text("TimeoutError", message, result_schema=result_schema)
+        error = with_traceback(error_text("TimeoutError", message, result_schema=result_schema), at)
         entries.append_attempt(tx, step, "unknown", error)
         return moves.to(step, StepStatus.IN_DOUBT, step.due_at, error=error, unsure=True, asks=0, called_until=tx.now)
     details = {} if claim.policy.reruns else {"interrupted": True}
-    failure = Failed(error_text("TimeoutError", message, **details), unsure=True)
+    failure = Failed(with_traceback(error_text("TimeoutError", message, **details), at), unsure=True)
     return _fail(tx, step, failure, may_retry=claim.policy.reruns and step.failures < max(claim.policy.retries, 1))
 
 

@@ -21,7 +21,7 @@ from ripstop.journal.lifecycle.moves import Changes, Move
 from ripstop.journal.records import Claim
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import error_text
+from ripstop.kernel.records import error_text, stored_traceback, with_traceback
 from ripstop.kernel.states import StepStatus, Wait
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 300.0
@@ -81,6 +81,9 @@ def ask_again(tx: Transaction, step: StepRow, *, in_flight_until: float) -> Move
 def ask_again_after_failure(tx: Transaction, step: StepRow, failure: str) -> Move:
     """Reconcile could not say. The step's error tells both why it is in doubt and why that lasts."""
     error = with_news(step, (last := codec.loads(failure))["type"], last["message"], "asked after")
+    if traceback := stored_traceback(failure):
+        traceback["call"] = stored_traceback(error)
+    error = with_traceback(error, traceback)
     return moves.to(step, StepStatus.IN_DOUBT, error=error, ask_at=tx.now + _pause(step), in_flight_until=None)
 
 
@@ -88,13 +91,15 @@ def with_news(step: StepRow, type: str, message: str, link: str = "in doubt afte
     """An error that still tells what left the outcome unknown."""
     first = codec.loads(first_error(step))
     details = first["details"] | more | {"first": {"type": first["type"], "message": first["message"]}}
-    return error_text(type, f"{message} ({link} {first['type']}: {first['message']})", **details)
+    error = error_text(type, f"{message} ({link} {first['type']}: {first['message']})", **details)
+    return with_traceback(error, first.get("traceback"))
 
 
 def first_error(step: StepRow) -> str:
     """What left the outcome unknown, whatever reconcile has raised since."""
     error = codec.loads(step.error)
-    return codec.dumps(error | error["details"].pop("first", {}))
+    traceback = error.pop("traceback", {})
+    return with_traceback(codec.dumps(error | error["details"].pop("first", {})), traceback.get("call", traceback))
 
 
 def _pause(step: StepRow) -> float:
