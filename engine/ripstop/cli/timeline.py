@@ -12,6 +12,7 @@ from ripstop.cli.output import aligned, styled_status
 from ripstop.cli.text import length_of_time, literal, local_time, name, named, shorten
 from ripstop.cli.wording import cost, is_accounting, labels, script_note, spent
 from ripstop.client import Event, RunInfo, StepInfo, Usage
+from ripstop.client.info import key_as_asked
 from ripstop.client.waits import awaited
 from ripstop.kernel.budgets.budget import Spend
 from ripstop.kernel.records import DRAW, SCRIPT_KEY, SHARE, Kind
@@ -38,7 +39,8 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
     for event in history:
         if not event.type.startswith(_TOLD_BY_ROWS):
             line = f"{_offset(event.time.timestamp() - start)} {_event(event.type, event.data)}"
-            events[event.step].append(Text(visible(line), "bold red" if event.type == "duplicate" else "yellow"))
+            key = event.data.get("superseded_as", event.step)
+            events[key].append(Text(visible(line), "bold red" if event.type == "duplicate" else "yellow"))
 
     yield Text.assemble((f"Run {visible(name(run.id))}", "bold"), f" of {run.workflow}: ", styled_status(run.status))
     took = f", took {length_of_time(run.ended_at.timestamp() - start)}" if run.ended_at else ""
@@ -66,7 +68,7 @@ def lines(run: RunInfo, steps: Sequence[StepInfo], history: Iterable[Event]) -> 
 
 def _traceback(run: RunInfo, steps: Sequence[StepInfo]) -> Iterator[Text]:
     """The run's, or else that of the last step that has one. --json has them all."""
-    last = next((step for step in reversed(steps) if step.traceback), None)
+    last = next((step for step in reversed(steps) if step.traceback and not step.superseded), None)
     if traceback := run.traceback or (last and last.traceback):
         whose = "" if run.traceback or not last else f" of {last.key}"
         yield from (Text(), Text(visible(f"Traceback{whose}, innermost call first"), "bold"))
@@ -97,6 +99,8 @@ def _facts(run: RunInfo) -> dict[str, str | None]:
         else None,
         "Parent": run.parent,
         "Fork of": run.forked_from,
+        "Forks": ", ".join(map(name, run.forks)),
+        "Retries": str(run.retries or ""),
         "Labels": labels(run),
     }
 
@@ -105,7 +109,8 @@ def _row(step: StepInfo, start: float) -> tuple[str | Text, ...]:
     at, took = _offset(step.created_at.timestamp() - start), ""
     if step.settled_at:
         took = length_of_time((step.settled_at - (step.started_at or step.created_at)).total_seconds())
-    return at, step.kind, step.key, styled_status(step.status), str(step.attempts or ""), took
+    key = f"{key_as_asked(step.key)} (earlier try)" if step.superseded else step.key
+    return at, step.kind, key, styled_status(step.status), str(step.attempts or ""), took
 
 
 def _offset(seconds: float) -> str:
@@ -124,7 +129,7 @@ def _asked(step: StepInfo) -> Iterator[Text]:
     elif (note := script_note(step.kind, step.name, step.input)) is not None:
         yield from (Text(visible(f"{'     | ' if n else 'says   '}{line}")) for n, line in enumerate(note.split("\n")))
     elif (
-        step.kind != Kind.MODEL and step.key != SCRIPT_KEY and step.input
+        step.kind != Kind.MODEL and key_as_asked(step.key) != SCRIPT_KEY and step.input
     ):  # a model's input only points at earlier steps
         yield _detail("in", named(step.input))
     if step.business_key:
@@ -148,7 +153,7 @@ def _outcome(step: StepInfo) -> Iterator[Text]:
         yield _detail("uses", f"{step.result['model']} with {tools}")
     elif step.kind == Kind.RELEASE:
         yield _detail("out", "released" if step.result else "the key held nothing, so nothing was released")
-    elif step.key == SCRIPT_KEY:
+    elif key_as_asked(step.key) == SCRIPT_KEY:
         yield _detail("pins", ", ".join(step.result["bundle"]["files"]))
     elif step.kind == Kind.MODEL:
         message = step.result["message"]
@@ -186,6 +191,10 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             return f"attempt {data['attempt']} {_ATTEMPTS.get(data['outcome'], data['outcome'])}{_cause(data)}"
         case "reconciled":
             return "reconciled: it had happened, so it was not run again"
+        case "reused" if key_as_asked(data["step"]) != data["step"]:
+            return (
+                f"not run again: it has the outcome of {key_as_asked(data['step'])} (earlier try) of run {data['run']}"
+            )
         case "reused":
             return f"its key was already used by step {data['step']} of run {data['run']}"
         case "late_result":
@@ -201,6 +210,10 @@ def _event(kind: str, data: dict[str, Any]) -> str:
             return "the workflow did not look at this signal, so it went back"
         case "signal_set_aside":
             return f"this signal does not fit, and was set aside: {shorten(data['problem'], 3 * _WIDTH)}"
+        case "operation" if data["operation"] == "retry":
+            where = f" from step {data['step']}" if data["step"] else ""
+            despite = f", despite {shorten(', '.join(data['repeats']), _WIDTH)}" if data["repeats"] else ""
+            return f"retried by {by}{where}{despite}. It had ended with{_cause(data).removeprefix(':') or ' no error'}"
         case "operation" if data["operation"] == "fork":
             repeats = f", repeating {shorten(', '.join(data['repeats']), _WIDTH)}" if data["repeats"] else ""
             return f"forked by {by} from step {data['step']} of run {data['run']}{repeats}"

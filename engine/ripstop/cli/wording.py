@@ -66,6 +66,8 @@ def needs(run: RunInfo, steps: Sequence[StepInfo], approvals: Sequence[ApprovalI
     if run.status == RunStatus.STUCK:
         lines += [f"Run {name(run.id)} is stuck.", *(quoted(run.error) if run.error else ())]
         lines.append(f"  Once the code is fixed:  {command('resume', run.id)}")
+    elif run.status == RunStatus.FAILED:
+        lines.append(f"Once the cause is mended, go on from the failure:  {command('retry', run.id)}")
     elif unserved := waits.lacks_a_worker(run):
         lines.append(f"{unserved}:")
         lines.append(f"  ripstop worker SOURCE --queue {run.queue}")

@@ -9,7 +9,7 @@ from typing import Any
 from ripstop.base.durations import seconds
 from ripstop.base.typed.times import moment_or_age
 from ripstop.client.decision_entries import type_and_data
-from ripstop.client.info import moment
+from ripstop.client.info import key_as_asked, moment
 from ripstop.errors import InvalidValue
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.entries import worker_of
@@ -84,14 +84,15 @@ def _of_run(run: RunRow) -> Record:
         "input": codec.loads(run.inputs),
         "result": codec.loads(run.result),
         "error": error_line(run.error),
-        "details": {"version": run.version or None, "queue": run.queue, "parent": run.parent_id},
+        "details": {"version": run.version or None, "queue": run.queue, "parent": run.parent_id}
+        | ({"retries": run.retries} if run.retries else {}),
     }
 
 
 def _of_step(journal: Journal, run: str, step: StepRow) -> Iterator[Record]:
     decision = codec.loads(step.decision) or {}
     which = {"at": step.settled_at or step.created_at, "step": step.key, "kind": step.kind, "name": step.name}
-    record = which | {
+    record: Record = which | {
         "record": "expiry" if step.status == StepStatus.EXPIRED else "step",
         "outcome": step.status,
         "by": decision.get("by"),
@@ -108,6 +109,8 @@ def _of_step(journal: Journal, run: str, step: StepRow) -> Iterator[Record]:
     }
     if step.status == StepStatus.FAILED and step.unsure:
         record["details"] = {"unsure": True}
+    if key_as_asked(step.key) != step.key:
+        record["details"] = (record["details"] or {}) | {"superseded": True}
     # A step that is cancelled between attempts has an entry for each. One that is cancelled during its last has not.
     was_cancelled = step.attempt and step.status == StepStatus.CANCELLED
     cut_short = was_cancelled and step.attempt > audit.attempts_recorded(journal, run, step.key)
@@ -132,6 +135,7 @@ def _of_release(release: ReleaseRow) -> Record:
 def _of_entry(journal: Journal, run: str, entry: events.Entry) -> Iterator[Record]:
     type, data = type_and_data(journal, run, entry)
     which = {"at": entry.at, "step": entry.key, "kind": entry.kind, "name": entry.name}
+    data.pop("reached", None)  # a retry's place among the events
     if data.pop("recounted", False):
         yield _in_columns(which | {"record": "recount"}, codec.loads(entry.data))
     for person in data.pop("voids", ()) if type != "recount" else ():

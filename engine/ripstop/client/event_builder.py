@@ -1,11 +1,13 @@
 """Turns what is new in a run's journal into events, causes before their effects and otherwise by time."""
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import takewhile
+from math import inf
+from typing import Any, NamedTuple
 
 from ripstop.client.cursor import Cursor
 from ripstop.client.decision_entries import type_and_data
-from ripstop.client.info import Event, Usage, moment, shown_inputs
+from ripstop.client.info import Event, Usage, key_as_asked, moment, shown_inputs
 from ripstop.errors import NotFound
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle.entries import worker_of
@@ -17,6 +19,16 @@ from ripstop.kernel.records import error_line, place_of, traceback_of
 from ripstop.kernel.states import RunStatus, StepStatus
 
 _OfStep = StepRow | events.Entry
+_RETRIED = "retried"  # as a cursor's status it is no run's, so the next one is told, even if the run has failed again
+
+
+class _Limit(NamedTuple):
+    """How far a run had got."""
+
+    position: int
+    seq: int
+    entry: int
+    at: float
 
 
 class Reading:
@@ -43,7 +55,10 @@ class Reading:
             yield self._event("run_started", run.created_at, workflow=run.workflow, **given)
         for step in events.issued_at(self._journal, run.id, sorted(cursor.unasked)):
             yield from self._requested(step)
-        yield from self._merged()
+        for retry in self._retries():  # the next try may use the same keys, so nothing passes a retry
+            yield from self._merged(retry._replace(entry=retry.entry - 1))
+            yield from self._merged(retry)
+        yield from self._merged(_Limit(run.issued, run.settled, self._head.entry, inf))
         for step in self._running.values():
             yield from self._started(step, step.attempt, step.started_at, worker_of(step.holder))
         if run.status != cursor.status:
@@ -54,10 +69,17 @@ class Reading:
             else:
                 yield self._event("status_changed", self._head.now, status=run.status)
 
-    def _merged(self) -> Iterator[Event]:
+    def _retries(self) -> Iterator[_Limit]:
+        cursor, head = self._cursor, self._head
+        for entry in events.operations(self._journal, cursor.run, cursor.entry, head.entry) if head.run.retries else ():
+            if reached := codec.loads(entry.data).get("reached"):
+                yield _Limit(reached[0], reached[1], entry.id or 0, entry.at)
+
+    def _merged(self, limit: _Limit) -> Iterator[Event]:
         journal, cursor, head, run = self._journal, self._cursor, self._head, self._head.run
-        last_entries = events.last_entries(journal, run.id, cursor.entry, head.entry)
+        last_entries = events.last_entries(journal, run.id, cursor.entry, limit.entry)
         received = events.received(journal, run.id, cursor.signal, head.signal)
+        signals = events.signals(journal, run.id, cursor.signal, head.signal)
 
         def rank_issued(step: StepRow) -> tuple[bool, float]:
             return (step.cause or 0) > cursor.seq, step.created_at
@@ -72,10 +94,10 @@ class Reading:
         # Each source has its rows in order, what turns a row into events, and a row's rank among the sources.
         # A rank is whether some cause of the row has had no event yet, and then the row's time.
         sources: list[Any] = [
-            (events.issued(journal, run.id, cursor.position, run.issued), self._issued, rank_issued),
-            (events.signals(journal, run.id, cursor.signal, head.signal), self._signal, lambda it: (False, it.sent_at)),
-            (events.entries(journal, run.id, cursor.entry, head.entry), self._entry, rank_entry),
-            (events.settled(journal, run.id, cursor.seq, run.settled), self._settled, rank_settled),
+            (events.issued(journal, run.id, cursor.position, limit.position), self._issued, rank_issued),
+            (takewhile(lambda it: it.sent_at <= limit.at, signals), self._signal, lambda it: (False, it.sent_at)),
+            (events.entries(journal, run.id, cursor.entry, limit.entry), self._entry, rank_entry),
+            (events.settled(journal, run.id, cursor.seq, limit.seq), self._settled, rank_settled),
         ]
         fronts = {n: row for n, (rows, _, _) in enumerate(sources) if (row := next(rows, None))}
         while fronts:
@@ -129,7 +151,9 @@ class Reading:
         if entry.type == "attempt":
             yield from self._started(entry, data["attempt"], data.pop("started_at"), data["worker"])
             data |= self._failure(data["error"])
-        elif entry.type == "operation" and "error" in data:  # that of a run which is retried
+        elif entry.type == "operation" and data["operation"] == "retry":
+            self._cursor.status = _RETRIED
+            data.pop("reached", None)
             data |= self._failure(data["error"])
         elif type in ("decision", "partial_approval"):
             del data["at"]  # the event has it
@@ -165,4 +189,8 @@ class Reading:
 
     def _event(self, type: str, at: float, step: _OfStep | None = None, /, **data: Any) -> Event:
         which = {"kind": step.kind, "name": step.name} if step else {}
-        return Event(type, moment(at), step.key if step else None, which | data, self._cursor.dump())
+        # A step keeps one key in all its events, though a retry may rename it between two of them.
+        key = key_as_asked(step.key) if step and step.key else None
+        if step and key != step.key:
+            which["superseded_as"] = step.key
+        return Event(type, moment(at), key, which | data, self._cursor.dump())

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Literal, Self, overload
 
-from ripstop.journal.lifecycle import unknown_outcomes
+from ripstop.journal.lifecycle import retries, unknown_outcomes
 from ripstop.journal.lifecycle.entries import worker_of
 from ripstop.journal.lifecycle.steps import is_unknown, policy_of
 from ripstop.journal.tables import RunRow, StepRow
@@ -45,6 +45,11 @@ def shown_inputs(stored: str) -> dict[str, Any]:
     if options := {name: value for name, value in inputs.pop(OVERRIDES, {}).items() if name not in _PINNED}:
         inputs[OVERRIDES] = options
     return inputs
+
+
+def key_as_asked(key: str) -> str:
+    """The key that a step had before a retry superseded it."""
+    return key.partition("/")[2] if key.startswith(retries.PREFIX) else key
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ PREFIX = "retried:"  # of a superseded step's key. No name of a user's has a col
 _KEYS_A_STATEMENT = 10_000
 _RUN = """
     SELECT id, workflow, queue, tenant, seed, status, error, retries, generation, start_position, start_seq, applied,
-           cancel_seq, parent_id, parent_step, budgets, restored_at, ended_at
+           cancel_seq, parent_id, parent_step, budgets, restored_at, ended_at, issued, settled
     FROM ripstop_runs WHERE id = :id"""
 _HEARD = "SELECT seq FROM ripstop_steps WHERE run_id = :run AND key = :key AND child_id = :id AND superseded IS NULL"
 _RENAMES = (
@@ -234,6 +234,7 @@ def _reopen(tx: Transaction, run: RunRow, cut: _Cut, **told: object) -> None:
             tx.run(sql, **values, keys=keys[first : first + _KEYS_A_STATEMENT])
     tx.run(_REOPEN, id=run.id, seed=runs.secrets_of(f"{run.seed}/retry")["seed"], cancel_seq=cancel_seq, grace=tx.grace)
     del tx.runs[run.id]
+    told["reached"] = [run.issued, run.settled]  # events tell the steps before it from those after
     entries.append(tx, run.id, None, "operation", operation="retry", error=codec.loads(run.error), **told)
     tx.news.hints.append(runs.hint(run))
     tx.news.bulletins.append(Bulletin(run.id, run.workflow, RunStatus.QUEUED.value))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.reads.audit import paged
-from ripstop.journal.tables.runs import RunRow, SignalRow, StepRow
+from ripstop.journal.tables.runs import EntryRow, RunRow, SignalRow, StepRow
 
 # It starts from all running steps, which are no more than the workers' slots. The run's own steps may be far more.
 _RUNNING = """
@@ -20,7 +20,7 @@ _RUNNING = """
 _LAST = "WHERE run_id BETWEEN :run AND :run ORDER BY run_id DESC, id DESC LIMIT 1"
 _HEAD = f"""
     SELECT id, workflow, status, issued, settled, result, error, created_at, ended_at, {{now}} AS now,
-           user_id, started_by,
+           user_id, started_by, retries,
            CASE WHEN :with_inputs THEN inputs END AS inputs,
            coalesce((SELECT id FROM ripstop_entries {_LAST}), 0) AS entry,
            coalesce((SELECT id FROM ripstop_signals {_LAST}), 0) AS signal
@@ -40,6 +40,9 @@ _ENTRIES = f"""
     SELECT id, step AS key, kind AS type, data, at, (SELECT position {_ITS_STEP}) AS position,
            (SELECT kind {_ITS_STEP}) AS kind, (SELECT name {_ITS_STEP}) AS name
     FROM ripstop_entries AS entries WHERE run_id = :run AND id > :id AND id <= :last ORDER BY id LIMIT :limit"""
+_OPERATIONS = """
+    SELECT id, data, at FROM ripstop_entries
+    WHERE run_id = :run AND kind = 'operation' AND id > :id AND id <= :last ORDER BY id"""
 _LAST_DECISION = """
     SELECT data FROM ripstop_entries
     WHERE run_id = :run AND step = :step AND kind = 'decision' AND id < :id ORDER BY id DESC LIMIT 1"""
@@ -95,6 +98,11 @@ def entries(journal: Journal, run: str, after: int = 0, last: int = sys.maxsize)
 
 def signals(journal: Journal, run: str, after: int, last: int) -> Iterator[SignalRow]:
     return paged(journal, SignalRow, _SIGNALS, {"id": after}, run=run, last=last) if last > after else iter(())
+
+
+@query
+def operations(tx: Transaction, run: str, after: int, last: int) -> list[EntryRow]:
+    return tx.all(EntryRow, _OPERATIONS, run=run, id=after, last=last) if last > after else []
 
 
 @query
