@@ -116,7 +116,8 @@ def test_a_value_that_cannot_be_stored_is_one_line(ripstop):
     failed = ripstop("run", "shop.py", "--workflow", "lossy")
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
     lines = failed.stderr.splitlines()
-    assert [line for line in lines if "cannot be stored" in line] == lines[-1:]
+    assert [line for line in lines if "cannot be stored" in line] == lines[-2:-1]
+    assert lines[-1].startswith("Raised at shop.py:")
 
 
 def test_a_worker_serves_a_run_that_came_first(inline, processes):

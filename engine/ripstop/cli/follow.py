@@ -15,7 +15,7 @@ from ripstop.app import App
 from ripstop.base.database_urls import shown
 from ripstop.base.escaping import visible
 from ripstop.cli import prompts, wording
-from ripstop.cli.folding import folded, quoted
+from ripstop.cli.folding import folded
 from ripstop.cli.output import ExitCode, print_json, tell, write_line
 from ripstop.cli.progress import Progress
 from ripstop.cli.text import command
@@ -58,8 +58,8 @@ def follow_to_end(
     if info.status in ENDED:
         for line in folded(f"Run {run.id} {info.status}" + (f": {info.error}" if info.error else ".")):
             tell(line)
-        for line in quoted(info.traceback) if info.traceback and info.place else ():
-            tell(line)
+        if info.place:
+            tell(f"Raised at {info.place}. For the traceback:  {command('show', run.id)}")
         if _OUT_OF_BUDGET.match(info.error or ""):
             return ExitCode.OUT_OF_BUDGET
         return ExitCode.HALTED if info.status == RunStatus.HALTED else ExitCode.FAILED

@@ -12,8 +12,8 @@ class ScriptLine(NamedTuple):
 
 def script_lines(error: BaseException) -> list[ScriptLine]:
     """Innermost first."""
-    return list(vars(error).get("_script_lines", ()))
+    return list(vars(error).get("_ripstop_lines", ()))
 
 
 def add_script_line(error: BaseException, line: ScriptLine) -> None:
-    vars(error).setdefault("_script_lines", []).append(line)
+    vars(error).setdefault("_ripstop_lines", []).append(line)

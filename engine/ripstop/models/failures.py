@@ -25,6 +25,7 @@ _NO_CREDIT = re.compile(r"insufficient_quota|OpenAIException - You exceeded your
 _RETRY_DELAY = re.compile(r"retryDelay\W{1,8}(\d{1,9}(\.\d+)?)s")
 # By name, since providers' clients use httpx or httpx2.
 _NEVER_CONNECTED = {"ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol"}
+_MOST_CAUSES = 3
 
 
 class ModelError(DetailedError):
@@ -46,13 +47,12 @@ def model_error(model: str, error: Exception, *, key: str | None, answered: bool
     refusal: Any = next((getattr(each, "response", None) for each in causes if _is(each, {"HTTPStatusError"})), None)
     status = getattr(error if refusal is None else refusal, "status_code", None) or 500
     headers = getattr(error, "litellm_response_headers", None) or getattr(refusal, "headers", None) or {}
-    text = str(error).partition("Traceback (most recent call last)")[0]
-    text = " ".join(redact(text.replace(key, MASK) if key else text).split())
+    text = _text(error, key)
     # With no response, 408 is LiteLLM's own timeout and 422 a reply that it could not read.
     broken_off = answered or status == 408 or (status == 422 and refusal is None)
     too_long = bool((_OVER_ALLOWANCE if status == 429 else _TOO_LONG).search(text))
     passing = broken_off or status == 429 or status >= 500 or status < 400
-    return ModelError(
+    failure = ModelError(
         f"{model}: {text:.2000}",
         transient=passing and not too_long and not _NO_CREDIT.search(text),
         status=status,
@@ -60,6 +60,14 @@ def model_error(model: str, error: Exception, *, key: str | None, answered: bool
         context_window=too_long,
         unbilled=(400 <= status < 500 and not broken_off) or any(_is(each, _NEVER_CONNECTED) for each in causes),
     )
+    for cause in causes[1:][-_MOST_CAUSES:]:  # as notes, since the exceptions themselves may hold the key
+        failure.add_note(f"caused by {type(cause).__module__}.{type(cause).__name__}: {_text(cause, key):.300}")
+    return failure
+
+
+def _text(error: BaseException, key: str | None) -> str:
+    text = str(error).partition("Traceback (most recent call last)")[0]
+    return " ".join(redact(text.replace(key, MASK) if key else text).split())
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

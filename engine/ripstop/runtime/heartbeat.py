@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ripstop.errors import DatabaseUnavailable
@@ -14,6 +14,8 @@ from ripstop.journal.db.transactions import Journal
 from ripstop.journal.lifecycle import leases, outcomes
 from ripstop.journal.records import Claim
 from ripstop.redaction import redact
+from ripstop.runtime.failures import reports
+from ripstop.runtime.performer import call_in
 
 _STUCK_AFTER = 60.0  # seconds past its deadline
 log = logging.getLogger("ripstop.worker")
@@ -27,6 +29,7 @@ class Lease:
     began_at: float
     overrun: bool = False
     lost: bool = False
+    thread: int = field(default_factory=threading.get_ident)
 
 
 class Call(NamedTuple):
@@ -90,7 +93,12 @@ class Heartbeat:
         for lease in self._leases.copy():
             if not lease.overrun and self._clock() >= lease.deadline:
                 lease.overrun = True
-                outcomes.overrun(self._journal, lease.claim, self._result_schema(lease.claim.handler))
+                self._tell_of_overrun(lease)
+
+    def _tell_of_overrun(self, lease: Lease) -> None:
+        overdue = reports.of_overdue(claim := lease.claim, call_in(lease.thread))
+        if outcomes.overrun(self._journal, claim, self._result_schema(claim.handler), overdue.traceback):
+            overdue.log()
 
     def calls(self) -> list[Call]:
         now = self._clock()

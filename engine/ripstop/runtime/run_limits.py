@@ -11,10 +11,12 @@ from ripstop.journal.lifecycle import run_lines
 from ripstop.journal.lifecycle.run_lines import Seat
 from ripstop.journal.lifecycle.run_seats import Rule
 from ripstop.journal.tables import RunRow
-from ripstop.kernel.records import FORMAT, exception_text
+from ripstop.kernel.endings import failed_by
+from ripstop.kernel.records import FORMAT
 from ripstop.kernel.workflows import Registry, Workflow
 from ripstop.runtime import watchdog
 from ripstop.runtime.cache import Warm
+from ripstop.runtime.failures import reports
 
 _REVIEW_EVERY = 5.0
 _LANES_A_SWEEP = 20
@@ -36,7 +38,9 @@ def may_advance(journal: Journal, registry: Registry, head: RunRow, warm: Warm) 
     except watchdog.Overrun:
         raise
     except Exception as error:  # validators are the user's code
-        run_lines.refuse(journal, head, exception_text(error))
+        failed = reports.of_run(journal, head.id, failed_by(error, head.start_seq), workflow.function)
+        if run_lines.refuse(journal, head, failed.ending.error or ""):
+            failed.log()
         return False
     # A run that continues as new is under way, so a lower limit does not take its seat.
     if lane == head.seat_lane and (head.seat_rule == rule.text or head.generation > 1):

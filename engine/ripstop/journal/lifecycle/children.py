@@ -14,7 +14,19 @@ from ripstop.journal.lifecycle.moves import Move
 from ripstop.journal.records import Hint, News, Position, Settled
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
-from ripstop.kernel.records import DRAW, FORMAT, GRANT, SHARE, SPEND, Command, Kind, error_line, error_text
+from ripstop.kernel.records import (
+    DRAW,
+    FORMAT,
+    GRANT,
+    SHARE,
+    SPEND,
+    Command,
+    Kind,
+    error_line,
+    error_text,
+    stored_traceback,
+    with_traceback,
+)
 from ripstop.kernel.states import RunStatus, StepStatus
 
 _LOOK_AGAIN_AFTER = 1.0
@@ -125,7 +137,7 @@ def look_at(tx: Transaction, step: StepRow) -> Move | None:
         return moves.to(step, StepStatus.CANCELLED)
     cause = error_line(child.error)
     error = error_text("ChildFailed", cause or child.status, run=child.id, status=child.status, error=cause)
-    return moves.to(step, StepStatus.FAILED, error=error)
+    return moves.to(step, StepStatus.FAILED, error=with_traceback(error, stored_traceback(child.error)))
 
 
 def pass_on_budgets(tx: Transaction, run: RunRow, new: list[StepRow]) -> None:

@@ -12,7 +12,7 @@ from ripstop.journal.lifecycle.moves import Changes
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.decisions import same_person
-from ripstop.kernel.records import error_text
+from ripstop.kernel.records import error_text, stored_traceback, with_traceback
 from ripstop.kernel.shapes import Packed
 from ripstop.kernel.states import StepStatus
 
@@ -75,7 +75,7 @@ def _resolve(tx: Transaction, id: str, key: str, attempt: int, word: Word, fit: 
             move = moves.to(step, StepStatus.SUCCEEDED, **outcome)
     elif word.resolution == "fail":
         found = f"{word.by} found that it did not happen" + (f": {word.comment}" if word.comment else "")
-        error = error_text("NotDone", found)
+        error = with_traceback(error_text("NotDone", found), stored_traceback(unknown_outcomes.first_error(step)))
         move = moves.to(step, StepStatus.FAILED, error=error, decision=decision, unsure=False, called_until=tx.now)
     else:
         afresh = Changes(decision=decision) if step.withdrawn else Changes(crashes=0, inquiry_crashes=0)

@@ -104,10 +104,11 @@ def stay(tx: Transaction, id: str) -> None:
 
 
 @transaction
-def refuse(tx: Transaction, head: RunRow, error: str) -> None:
-    """Fail a run whose inputs give no key."""
-    if _has_yet_to_begin(run := runs.lock(tx, head.id), head):
+def refuse(tx: Transaction, head: RunRow, error: str) -> bool:
+    """Fail a run whose inputs give no key. False if it has moved on."""
+    if is_refused := _has_yet_to_begin(run := runs.lock(tx, head.id), head):
         _fail(tx, run, error)
+    return is_refused
 
 
 def _has_yet_to_begin(run: RunRow, head: RunRow) -> bool:

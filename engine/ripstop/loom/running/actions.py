@@ -47,6 +47,7 @@ class Frame:
     calls: int = 0
     blocks: int = 0
     beside: tree.Block = ()
+    workflow: str = ""
 
     def screen(self, value: T, what: str) -> T:
         if self.screened and (findings := personal_data_in(self.ctx, value)):

@@ -19,6 +19,7 @@ from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.endings import Halt
 from ripstop.kernel.records import NOTE, OBSERVE, Kind
+from ripstop.kernel.script_lines import ScriptLine, add_script_line, script_lines
 from ripstop.kernel.steps import Step
 from ripstop.loom.anatomy import all_statements, names_set_by, names_set_in, statements
 from ripstop.loom.running import conditions, format_1
@@ -73,7 +74,8 @@ class Interpreter:
         return exported(await self._workflow(workflow, Frame(self._ctx, variables)))
 
     async def _workflow(self, workflow: tree.Workflow, at: Frame) -> Any:
-        at = replace(at, variables=replace(at.variables, own=_own_names(self._script, workflow.name.text)))
+        name = workflow.name.text
+        at = replace(at, variables=replace(at.variables, own=_own_names(self._script, name)), workflow=name)
         with suppress(_Leave):
             await self._block(workflow.body, at)
         return "" if at.variables.was_missed("result") else at.variables.shared.get("result", "")
@@ -89,11 +91,17 @@ class Interpreter:
             try:
                 at.variables.meter.count(1)
                 await self._statement(statement, at)
-            except (ScriptFailed, LimitReached, TimedOut, TooManyItems) as error:
-                if not hasattr(error, "__notes__"):  # only the innermost statement is named
-                    error.add_note(where := f"{statement.file}:{statement.line}")
-                    error.args = (f"{where}: {error}",)
+            except Exception as error:
+                self._locate(error, statement, at)
                 raise
+
+    def _locate(self, error: Exception, statement: Statement, at: Frame) -> None:
+        """Its traceback has the innermost statement, and the calls that led there."""
+        is_innermost, file, line = not script_lines(error), statement.file, statement.line
+        if is_innermost or isinstance(statement, tree.Call):
+            add_script_line(error, ScriptLine(file, line, at.workflow, self._script.sources.get(file, "")))
+        if is_innermost and isinstance(error, ScriptFailed | LimitReached | TimedOut | TooManyItems):
+            error.args = (f"{file}:{line}: {error}",)
 
     async def _statement(self, statement: Statement, at: Frame) -> None:
         actions, variables = self._actions, at.variables

@@ -16,8 +16,8 @@ from ripstop.errors import ChildFailed, RipstopError, StepFailed
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.reads import failed_steps
 from ripstop.journal.records import Claim, Failed, Unknown
-from ripstop.kernel import codec
 from ripstop.kernel.records import Ending, Kind, Traceback, error_line, stored_traceback, with_traceback
+from ripstop.kernel.states import StepStatus
 from ripstop.runtime import stuck_reasons
 from ripstop.runtime.failures.rendering import text_of
 from ripstop.runtime.failures.snapshots import Snapshot, snapshot_of
@@ -41,7 +41,7 @@ def of_attempt(
 
 def _level(claim: Claim, outcome: Failed | Unknown, error: BaseException) -> int:
     if claim.inquiry:  # it is asked again without end, so only its first failure is news
-        is_routine = "first" in codec.loads(claim.step.error)["details"]
+        is_routine = claim.inquiry.number > 1 and claim.step.status == StepStatus.IN_DOUBT
     elif isinstance(outcome, Unknown):
         is_routine = outcome.reconciles and claim.step.failures < claim.policy.retries
     else:

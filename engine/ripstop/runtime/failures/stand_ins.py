@@ -30,8 +30,8 @@ def _copy(snapshot: Snapshot) -> BaseException | None:
         return BaseExceptionGroup(snapshot.message, [stand_in(each) for each in snapshot.members])
     if (error := copy.copy(snapshot.error)) is snapshot.error or str(error) != snapshot.message:
         return None
-    for name in ("__notes__", "_script_lines"):
-        vars(error).pop(name, None)
+    for name in [name for name in vars(error) if name.startswith(("__notes__", "_ripstop_"))]:
+        del vars(error)[name]
     error.__cause__ = error.__context__ = None
     said = "".join([repr(error), repr(error.args), repr(vars(error)), *traceback.format_exception_only(error)])
     return error if redact(said) == said and error else None  # logging ignores an exception that is false
