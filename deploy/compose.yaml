@@ -9,12 +9,12 @@ x-service: &service
   logging:
     driver: local # rotates
 
-x-broker: &broker
+x-urls: &urls
   RIPSTOP_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+  RIPSTOP_DATABASE_URL: postgresql://ripstop:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/ripstop
 
 x-settings: &settings
-  <<: *broker
-  RIPSTOP_DATABASE_URL: postgresql://ripstop:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/ripstop
+  <<: *urls
   RIPSTOP_SIGNING_KEY: ${RIPSTOP_SIGNING_KEY:?set it in .env}
   RIPSTOP_PUBLIC_URL: ${RIPSTOP_PUBLIC_URL:-http://127.0.0.1:8000}
   RIPSTOP_FLOWER_URL: ${RIPSTOP_FLOWER_URL:-http://127.0.0.1:5555}
@@ -98,13 +98,11 @@ services:
   flower:
     <<: *ripstop
     command: [ripstop, flower, --host, 0.0.0.0, --port, "5555", --read-only, --purge_offline_workers=3600]
-    env_file: [] # it needs neither the journal nor your keys
+    env_file: [] # it needs none of your keys
     environment:
-      <<: *broker
+      <<: *urls
       RIPSTOP_FLOWER_PASSWORD: ${RIPSTOP_FLOWER_PASSWORD:?set it in .env}
     ports: ["127.0.0.1:5555:5555"]
-    depends_on:
-      redis: {condition: service_healthy}
     healthcheck:
       <<: *checks
       test: [CMD, python, -c, "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:5555/healthcheck')"]

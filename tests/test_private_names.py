@@ -54,6 +54,8 @@ USES = {
         )
     },
     "ripstop_workers.consumer": {"celery.worker:WorkController": "_shutdown(warm)"},
+    "ripstop_workers.dashboard.pages": {"tornado.template:Loader": "_create_template(name)"},
+    "ripstop_workers.dashboard.rows": {"celery.events.state:State": "_seen_types"},
     "ripstop_workers.local_transport": {
         "kombu.transport.virtual:Channel": (
             "_active_queues _tag_to_queue _queue_bind _delete(queue,args,kwargs) _get(queue,timeout) _size(queue) "

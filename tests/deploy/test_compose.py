@@ -84,6 +84,9 @@ def test_the_services_take_a_run_through_an_approval(postgres, postgres_url, red
     assert http.get(f"{flower}/tasks").status_code == 401
     assert http.get(f"{flower}/tasks", auth=("ripstop", "wrong")).status_code == 401
     wait_until(lambda: "run hello" in http.get(f"{flower}/api/tasks", auth=login).text)
+    assert http.get(f"{flower}/api/task/info/run:default:first", auth=login).json()["state"] == "SUCCESS"
+    assert http.get(f"{flower}/task/run:default:first").status_code == http.get(f"{flower}/warning").status_code == 401
+    assert http.get(f"{flower}/warning", auth=login).json() == {"warning": ""}
     worker = "ripstop@" + running["worker"].wait_for("ready").split()[1]
     assert http.post(f"{flower}/api/worker/shutdown/{worker}", auth=login).status_code == 403
     wait_until(lambda: "Busy slots" in http.get(f"{flower}/worker/{worker}", auth=login).text)
@@ -112,7 +115,11 @@ def test_docker_compose_accepts_the_file_only_with_every_secret(tmp_path):
         assert refused.returncode and name in refused.stderr
     services = json.loads(config(EXAMPLE | SECRETS).stdout)["services"]
     assert {port["host_ip"] for service in services.values() for port in service.get("ports", ())} == {"127.0.0.1"}
-    assert set(services["flower"]["environment"]) == {"RIPSTOP_BROKER_URL", "RIPSTOP_FLOWER_PASSWORD"}
+    assert set(services["flower"]["environment"]) == {
+        "RIPSTOP_BROKER_URL",
+        "RIPSTOP_DATABASE_URL",
+        "RIPSTOP_FLOWER_PASSWORD",
+    }
     worker = services["worker"]
     assert seconds(worker["stop_grace_period"], "grace") > seconds(worker["environment"]["RIPSTOP_DRAIN"], "drain") + 15
 

@@ -18,7 +18,6 @@ class ScriptedRuntime:
         self.name = f"scripted-{uuid.uuid4().hex[:6]}"
         self.script = script or (lambda job: None)
         self.begun = []  # (step, Celery's task id, thread)
-        self.waiting = []
 
     def work(self, job):
         self.begun.append((job.hint.step, current_task.request.id, threading.get_ident()))
@@ -26,9 +25,6 @@ class ScriptedRuntime:
 
     def steps(self):
         return [step for step, _, _ in self.begun]
-
-    def waiting_bulletins(self):
-        return self.waiting
 
     def start(self, pool):
         self.pool = pool

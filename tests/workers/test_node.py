@@ -68,21 +68,16 @@ def test_each_hand_over_is_a_task_with_its_own_row(settings, monitor, start_work
     assert len({thread for _, _, thread in worker.begun}) == 1
     rows = [monitor.tasks[task_id] for _, task_id, _ in worker.begun]
     assert [row.state for row in rows] == ["SUCCESS"] * 1199 + ["FAILURE"]
-    assert {(row.name, row.parent_id) for row in rows} == {("tool refund", run_row_id("run-1"))}
+    assert {(row.name, row.root_id) for row in rows} == {("tool refund", run_row_id("run-1"))}
 
 
-def test_a_runs_row_follows_its_status_and_hides_secrets(settings, monitor, start_worker, monkeypatch):
+def test_a_bulletin_hides_secrets_and_is_no_workers_task(settings, monitor, monkeypatch):
     monkeypatch.setenv("BANK_TOKEN", "very-secret-value")
-    start_worker()
-    publish(settings, hint("first"))
-    for status, state in [("paused", "WAITING"), ("running", "RUNNING"), ("stuck", "WAITING"), ("failed", "FAILURE")]:
-        bulletin = Bulletin("run-1", "ticket", status, "very-secret-value")
-
-        def shown(bulletin=bulletin, state=state):
-            connect(settings).announce(bulletin)
-            return (row := monitor.tasks.get(run_row_id("run-1"))) and row.state == state and row
-
-        assert wait_until(shown).result == f"{status}: ***"
+    heard = []
+    monitor.handlers["run"] = lambda _, event: heard.append(event)
+    wait_until(lambda: connect(settings).announce(Bulletin("run-1", "ticket", "paused", "very-secret-value")) or heard)
+    assert (heard[0]["run"], heard[0]["status"], heard[0]["reason"]) == ("run-1", "paused", "***")
+    assert not monitor.workers and not monitor.tasks
 
 
 def test_stopping_waits_for_running_steps_but_not_for_ever(settings, start_worker):

@@ -26,7 +26,6 @@ from ripstop_workers.sender import Outbox, Sender
 
 log = logging.getLogger("ripstop.broker")
 
-CLIENTS = "clients"  # Flower files every event under a worker; processes without one share this name
 _WAKING = ENDED | NEEDS_PERSON
 _RESUBSCRIBE_AFTER = 0.5
 
@@ -40,7 +39,6 @@ class CeleryBroker:
 
     def reset(self) -> None:
         """Start afresh, with no connection, thread or listener. A forked child has to."""
-        self.hostname = CLIENTS
         self._app = CeleryApp(self.settings)
         # Loaded now: a fork while a background thread imports either would leave the child half a module.
         codecs.lookup("idna")  # a socket asks for it at its first connection
@@ -54,7 +52,7 @@ class CeleryBroker:
         return not hints or self._hints.send(hints)
 
     def announce(self, bulletin: Bulletin) -> None:
-        event = events.run_changed(self.hostname, bulletin, self.settings.app_name)
+        event = events.run_changed(bulletin, self.settings.app_name)
         if bulletin.status in _WAKING:
             event["wakes"] = bulletin.run
             self._wake(bulletin.run)

@@ -27,7 +27,6 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
 
     connection: Any
     on_hint: Callable[[str, Hint], None]
-    on_monitor: Callable[[], None]  # called when a monitor that has missed earlier events may be listening
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -37,8 +36,8 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self._transport: Any = None
         self.failure: Exception | None = None  # what keeps it from reading the broker
         for step in self.steps:
-            if isinstance(step, consumer.Control):  # Flower asks for a heartbeat whenever it connects
-                step.box.node.handlers = {**step.box.node.handlers, "heartbeat": lambda _: self.on_monitor()}
+            if isinstance(step, consumer.Control):  # Flower asks for a heartbeat, and `Node` sends one each second
+                step.box.node.handlers = {**step.box.node.handlers, "heartbeat": lambda _: None}
 
     def interrupt(self) -> None:
         """Have the loop look again at the slots, and at whether to stop."""
@@ -55,7 +54,6 @@ class Consumer(consumer.Consumer):  # type: ignore[misc]
         self.task_consumer.consume()
         self._transport = transport = self.connection.transport
         began = time.monotonic()
-        self.on_monitor()
         self.has_tried.set()
         while not self._stopping.is_set():
             self.perform_pending_operations()

@@ -1,43 +1,75 @@
-"""Celery's monitoring events, made by hand: a row in Flower for each step, and one for its run.
+"""Celery's monitoring events, made by hand, and the ids of Flower's rows.
 
 Names hold no ids, since Flower turns them into Prometheus labels. Nothing here holds a payload.
 """
 
 import time
-import uuid
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
 
 from celery.utils.time import utcoffset
 
 from ripstop.base.app_names import DEFAULT_APP
-from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus
 from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Bulletin, Hint, Report
 
 Event = dict[str, Any]
 
-_RUN_NAMESPACE = uuid.uuid5(uuid.NAMESPACE_OID, "ripstop.run")
+RUN_CHANGED = "run-changed"  # not a task's event, which Celery would file under a worker and count
 _LONGEST_REASON = 200
 
-# Flower shows an unknown type as a state of that name, and lets any such state replace another.
-_RUN_EVENT_TYPES: dict[str, str] = {
-    **dict.fromkeys(NEEDS_PERSON, "task-waiting"),
-    **dict.fromkeys(ENDED, "task-failed"),
-    RunStatus.SUCCEEDED: "task-succeeded",
-    RunStatus.QUEUED: "task-sent",
-    RunStatus.SLEEPING: "task-sleeping",
-}
+
+class RunName(NamedTuple):
+    """One Flower shows all the apps of a broker, whose runs may have the same ids."""
+
+    app: str
+    run: str
 
 
 @lru_cache(maxsize=1024)
 def run_row_id(run: str, app: str | None = None) -> str:
-    return str(uuid.uuid5(_RUN_NAMESPACE, ascii(run) + _named(app).get("app", "")))
+    """It can be read back, so that a Flower which lacks the row knows what to look up."""
+    return f"run:{app or DEFAULT_APP}:{_escaped(run)}"
 
 
-def _named(app: str | None) -> dict[str, str]:
-    """One Flower shows all the apps of a broker, whose runs may have the same ids."""
-    return {"app": app} if app and app != DEFAULT_APP else {}
+def step_row_id(name: RunName, key: str) -> str:
+    return f"{run_row_id(name.run, name.app)}:{_escaped(key)}"
+
+
+@lru_cache(maxsize=1024)
+def run_of(row_id: str | None) -> RunName | None:
+    """The run that a row of a run or a step is about. None for any other id."""
+    parts = _parts(row_id or "")
+    return RunName(parts[1], parts[2]) if len(parts) in (3, 4) and parts[0] == "run" else None
+
+
+def step_of(row_id: str) -> str | None:
+    return next(iter(_parts(row_id)[3:]), None)
+
+
+def _escaped(text: str) -> str:
+    """With ~ for %, so that a link works whether or not a proxy decodes it."""
+    return quote(text, safe="", errors="replace").replace("~", "%7E").replace("%", "~")
+
+
+def _parts(row_id: str) -> list[str]:
+    parts = [unquote(part.replace("~", "%")) for part in row_id.split(":")]
+    return [] if any("\0" in part for part in parts) else parts
+
+
+def about(app: str | None, run: str, **more: object) -> str:
+    """A row's keyword arguments. Flower searches a dict literal by its pairs."""
+    fields = {"app": None if app == DEFAULT_APP else app, "run": run, **more}
+    return repr({name: value for name, value in fields.items() if value is not None})
+
+
+def hostname_of(worker: str) -> str:
+    return f"ripstop@{worker}"
+
+
+def job_name(hint: Hint) -> str:
+    return f"{'advance' if hint.step is None else hint.kind} {hint.name}"
 
 
 def event(type: str, hostname: str, **fields: Any) -> Event:
@@ -52,33 +84,25 @@ def _utc_offset(minute: float) -> float:
 
 def job_began(hostname: str, task_id: str, hint: Hint, app: str | None) -> tuple[Event, Event]:
     started = event("task-started", hostname, uuid=task_id)
-    row = run_row_id(hint.run, app)
     received = started | {
         "type": "task-received",
-        "name": f"{'advance' if hint.step is None else hint.kind} {hint.name}",
+        "name": job_name(hint),
         "args": "()",
-        "kwargs": repr(_named(app) | {"run": hint.run} | ({} if hint.step is None else {"step": hint.step})),
-        "root_id": row,
-        "parent_id": row,
+        "kwargs": about(app, hint.run, step=hint.step),
+        "root_id": run_row_id(hint.run, app),
+        "step": hint.step,
     }
     return received, started
 
 
-def job_ended(hostname: str, task_id: str, report: Report, runtime: float) -> Event:
+def job_ended(hostname: str, task_id: str, row: str, report: Report, runtime: float) -> Event:
+    fields = {"uuid": task_id, "root_id": row, "result": report.outcome}
     if report.failed:
-        return event("task-failed", hostname, uuid=task_id, result=report.outcome, exception=report.outcome)
-    return event("task-succeeded", hostname, uuid=task_id, result=report.outcome, runtime=runtime)
+        return event("task-failed", hostname, **fields, exception=report.outcome)
+    return event("task-succeeded", hostname, **fields, runtime=runtime)
 
 
-def run_changed(hostname: str, bulletin: Bulletin, app: str | None) -> Event:
-    """The run's whole row, since Flower may have missed every earlier event. It is dated by its last change."""
-    type = _RUN_EVENT_TYPES.get(bulletin.status, "task-running")
-    words = (
-        f"{bulletin.status}: {redact(bulletin.reason)[:_LONGEST_REASON]}" if bulletin.reason else f"{bulletin.status}"
-    )
-    row, about = run_row_id(bulletin.run, app), _named(app) | {"run": bulletin.run}
-    fields = {"name": f"run {bulletin.workflow}", "args": "()", "kwargs": repr(about), "root_id": row}
-    if type == "task-sent":  # Flower keeps the fields of a late event, so this one must not describe the state
-        return event(type, hostname, uuid=row, received=time.time(), **fields)
-    exception = words if type == "task-failed" else None
-    return event(type, hostname, uuid=row, received=time.time(), result=words, exception=exception, **fields)
+def run_changed(bulletin: Bulletin, app: str | None) -> Event:
+    """Any process may send it, so it names no worker."""
+    reason = bulletin.reason and redact(bulletin.reason)[:_LONGEST_REASON]
+    return event(RUN_CHANGED, "", app=app or DEFAULT_APP, **bulletin._replace(reason=reason)._asdict())

@@ -135,7 +135,7 @@ def run_flower(
             "Set RIPSTOP_BROKER_URL to redis://host:6379/0, here and for the workers, or use: ripstop dev"
         )
     from ripstop_workers.celery_app import CeleryApp
-    from ripstop_workers.dashboard import serve
+    from ripstop_workers.dashboard.server import serve
 
     serve(CeleryApp(settings), host, port, extra_args, password)
 
@@ -143,7 +143,7 @@ def run_flower(
 def background_flower(settings: Settings, port: int) -> AbstractContextManager[str]:
     """Keep a read-only Flower going on loopback, in background threads. Gives its URL."""
     from ripstop_workers.celery_app import CeleryApp
-    from ripstop_workers.dashboard import in_background
+    from ripstop_workers.dashboard.server import in_background
 
     return in_background(CeleryApp(settings), port)
 

@@ -13,7 +13,7 @@ from ripstop.redaction import redact
 from ripstop.runtime.dispatch import Hint, Job
 from ripstop.runtime.worker import Worker
 from ripstop_workers import events
-from ripstop_workers.brokers import CLIENTS, CeleryBroker
+from ripstop_workers.brokers import CeleryBroker
 from ripstop_workers.celery_app import CeleryApp
 from ripstop_workers.consumer import Controller
 from ripstop_workers.tasks import Runner
@@ -22,7 +22,6 @@ log = logging.getLogger("ripstop.worker")
 
 _HEARTBEAT_EVERY = 1.0
 _SILENCE_ALLOWED = 5.0  # Flower calls a worker offline after twice this
-_TIME_TO_SUBSCRIBE = 0.25  # Flower asks for a heartbeat just before it listens
 _WAIT_FOR_BROKER = 2.0
 
 
@@ -43,19 +42,16 @@ class Node:
         self._runtime = runtime
         self._broker = broker
         self._on_end = on_end
-        self._celery = Controller(app, f"ripstop@{self.name}", concurrency)
+        self._celery = Controller(app, events.hostname_of(self.name), concurrency)
         self._celery.consumer.on_hint = self._accept
-        self._celery.consumer.on_monitor = self._plan_announcement
         self._runner = Runner(app, self._celery.hostname, runtime.work, broker)
         self._celery.count_tasks = lambda: self._runner.processed
         self._consuming = threading.Thread(target=self._consume, name="ripstop-consumer", daemon=True)
         self._beating = threading.Thread(target=self._beat, name="ripstop-monitor", daemon=True)
         self._stopped = threading.Event()
-        self._announce_at: float | None = None
 
     def start(self) -> None:
         """Returns once the worker consumes or, if the broker is away, works from the journal alone."""
-        self._broker.hostname = self._celery.hostname
         self._report("worker-online")
         self._runtime.start(self)
         self._consuming.start()
@@ -75,8 +71,6 @@ class Node:
         finally:
             self._stopped.set()
             self._runtime.stop()
-        if self._broker.hostname == self._celery.hostname:
-            self._broker.hostname = CLIENTS
         self._report("worker-offline")
         self._broker.flush()
         return drained
@@ -121,26 +115,9 @@ class Node:
         else:
             self._on_end(None)
 
-    def _plan_announcement(self) -> None:
-        self._announce_at = time.monotonic() + _TIME_TO_SUBSCRIBE
-
     def _beat(self) -> None:
         while not self._stopped.wait(_HEARTBEAT_EVERY):
             self._report("worker-heartbeat")
-            if self._announce_at is not None and time.monotonic() >= self._announce_at:
-                self._announce_at = None
-                self._announce_waiting_runs()
-
-    def _announce_waiting_runs(self) -> None:
-        """Events are not stored, so a Flower that came later, or lost Redis, knows nothing of these runs."""
-        try:
-            bulletins, app = self._runtime.waiting_bulletins(), self._broker.settings.app_name
-            self._broker.emit(
-                [events.run_changed(self._celery.hostname, bulletin, app) for bulletin in bulletins], urgent=True
-            )
-        except Exception as error:
-            log.debug("Could not read the waiting runs: %r", error)
-            self._plan_announcement()
 
     def _active(self) -> int:
         return min(self._celery.pool.load, self.slots)

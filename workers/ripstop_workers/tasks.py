@@ -47,7 +47,7 @@ class Runner:
             # Without `headers`, Celery would search the request for some, which takes a third of its time.
             request = {"id": task_id, "root_id": row, "hostname": self._hostname, "headers": {}}
             self._trace(task_id, (call,), {}, request)
-            self._emit([events.job_ended(self._hostname, task_id, call.report, monotonic() - began)])
+            self._emit([events.job_ended(self._hostname, task_id, row, call.report, monotonic() - began)])
             self.processed += 1
             job, task_id = call.report.successor, None
 

@@ -8,6 +8,8 @@ from ripstop.kernel.records import Policy, Settlement
 from ripstop.kernel.states import RunStatus
 
 _TIME_TO_RECONCILE = 60.0  # seconds, at least
+# The reasons of bulletins that name no step.
+WAITS_FOR_CODE, WAITS_FOR_SEAT = "code that can take it further", "a seat under its concurrency limit"
 
 
 class Hint(NamedTuple):

@@ -8,7 +8,7 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from ripstop.base.typed.schemas import NEEDS_REVIEW
 from ripstop.errors import NotFound
 from ripstop.journal.db.apps import open_app
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.lifecycle import children, claims, due, new_steps, outcomes, parking, timers
+from ripstop.journal.lifecycle import children, claims, new_steps, outcomes, parking, timers
 from ripstop.journal.lifecycle.backlogs import Served
 from ripstop.journal.lifecycle.new_steps import HandOver
 from ripstop.journal.lost_commits import RestoreDetector
@@ -27,7 +27,7 @@ from ripstop.kernel.workflows import Registry
 from ripstop.redaction import redact
 from ripstop.runtime import stuck_reasons, worker_presence
 from ripstop.runtime.advancer import Advancer
-from ripstop.runtime.dispatch import Broker, Bulletin, Job, Pool, Report
+from ripstop.runtime.dispatch import Broker, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
 from ripstop.runtime.lockout import check_keys
 from ripstop.runtime.performer import Stores, perform
@@ -43,7 +43,6 @@ from ripstop.settings import Settings
 # many steps, if their calls are quick.
 _LONGEST_STREAK = 0.5
 _QUICK_CALLS = 25
-_MOST_BULLETINS = 1000
 _MOST_REFUSALS = 10_000
 _RETRY_EVERY = 0.3  # seconds, for the advances that were put off
 _OUTCOME_WORDS = {
@@ -262,9 +261,6 @@ class Worker:
             for run in list(self.advancer.put_off):
                 self._pool.deliver(Job(self.advancer.put_off.pop(run)))
         return self.heartbeat.interval
-
-    def waiting_bulletins(self) -> Iterable[Bulletin]:
-        return due.waiting_bulletins(self.journal, _MOST_BULLETINS)
 
     def begin_drain(self) -> None:
         """Start nothing more. Leases are renewed until `stop`."""

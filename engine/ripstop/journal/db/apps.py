@@ -2,11 +2,11 @@
 
 import logging
 import sqlite3
+import time
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,7 +75,12 @@ def _read_only_database(url: str, number: int) -> Database:
     database = Database(url, number=number, refuses_writes=True)
     if database.is_sqlite:
         uri = f"{Path(url.removeprefix('sqlite:///')).as_uri()}?mode=ro"
-        connect = partial(sqlite3.connect, uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
+
+        def connect() -> sqlite3.Connection:
+            connection = sqlite3.connect(uri, uri=True, timeout=10, isolation_level=None, check_same_thread=False)
+            connection.create_function("ripstop_now", 0, time.time)
+            return connection
+
         database.use(sqlalchemy.create_engine("sqlite://", creator=connect, poolclass=sqlalchemy.StaticPool))
     return database
 

@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.encryption import required_keys
-from ripstop.journal.lifecycle import parking, runs
 from ripstop.journal.lifecycle.backlogs import SOURCES, Backlog, Served, earliest
-from ripstop.journal.records import Bulletin
 from ripstop.journal.schedules import ticks
 from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, STEP_ROUTE, TIMED, VERSIONED, RunRow
 
@@ -110,18 +108,3 @@ def waiting_on(
     rows = tx.all(RunRow, _UNSERVED, **route, workflows=served.workflows, after=after, until=until)
     last = (rows[-1].due_at if rows else None) or after
     return rows, last if len(rows) == _MOST_REVIEWED else max(last, until - _SLOWEST_COMMIT)
-
-
-@query
-def waiting_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
-    """The newest runs that wait for a person."""
-    rows = tx.all(
-        dict,
-        """SELECT id, runs.workflow, steps.status, kind, name
-           FROM ripstop_steps AS steps JOIN ripstop_runs AS runs ON id = run_id
-           WHERE steps.status IN ('held', 'in_doubt') ORDER BY steps.created_at DESC LIMIT :limit""",
-        limit=limit,
-    )
-    stuck = tx.all(RunRow, "SELECT id, workflow FROM ripstop_runs WHERE status = 'stuck' LIMIT :limit", limit=limit)
-    bulletins = {row["id"]: Bulletin(row.pop("id"), row.pop("workflow"), *runs.need_of(**row)) for row in rows}
-    return list((bulletins | {row.id: parking.stuck_bulletin(row) for row in stuck}).values())

@@ -8,7 +8,7 @@ from ripstop.errors import Conflict
 from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
 from ripstop.journal.lifecycle import entries, forks, outbox, runs
 from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
-from ripstop.journal.records import Bulletin, Claim, Position
+from ripstop.journal.records import WAITS_FOR_CODE, Bulletin, Claim, Position
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.records import error_text
 from ripstop.kernel.states import PARKED, Alibi, RunStatus, Stuck
@@ -97,13 +97,9 @@ def _stick(tx: Transaction, run: RunRow, explanation: str, reason: Stuck, more: 
     if run.ended_at is not None or not tx.run(_STICK.replace("<more>", more), **values):
         return False
     if is_news := run.status != RunStatus.STUCK or reason in PARKED:
-        tx.news.bulletins.append(stuck_bulletin(run))
+        tx.news.bulletins.append(Bulletin(run.id, run.workflow, RunStatus.STUCK.value, WAITS_FOR_CODE))
         outbox.notify(tx, run, RunStatus.STUCK.value)
     return is_news
-
-
-def stuck_bulletin(run: RunRow) -> Bulletin:
-    return Bulletin(run.id, run.workflow, RunStatus.STUCK.value, "code that can take it further")
 
 
 @statement

@@ -7,7 +7,7 @@ from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.lifecycle import advances, deadlocks, lanes, run_seats, runs
 from ripstop.journal.lifecycle.run_seats import LEAVE, Rule
 from ripstop.journal.lifecycle.steps import SUSPECT_AFTER
-from ripstop.journal.records import Bulletin
+from ripstop.journal.records import WAITS_FOR_SEAT, Bulletin
 from ripstop.journal.tables import RunRow
 from ripstop.journal.tables.runs import IN_LINE
 from ripstop.kernel.records import Ending, error_text
@@ -117,7 +117,7 @@ def _has_yet_to_begin(run: RunRow, head: RunRow) -> bool:
 
 def _wait(tx: Transaction, run: RunRow) -> bool:
     status = tx.value(str, _WAIT, id=run.id)
-    tx.news.bulletins.append(Bulletin(run.id, run.workflow, status, "a seat under its concurrency limit"))
+    tx.news.bulletins.append(Bulletin(run.id, run.workflow, status, WAITS_FOR_SEAT))
     return False
 
 

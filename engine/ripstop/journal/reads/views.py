@@ -10,7 +10,6 @@ from sqlmodel import Session, col, select
 from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.encryption import payloads
 from ripstop.journal.reads.readers import OPERATOR, Reader, for_roles
-from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.tables.keys_and_limits import KeyRow
 from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, SEATED
@@ -121,12 +120,6 @@ def sees_call(tx: Transaction, reader: Reader, run: str, step: str, business_key
 @query
 def statuses(tx: Transaction, runs: list[str]) -> dict[str, str]:
     return tx.mapping(str, str, "SELECT id, status FROM ripstop_runs WHERE id IN :runs", runs=runs)
-
-
-@query
-def newest_bulletins(tx: Transaction, limit: int) -> list[Bulletin]:
-    sql = "SELECT id AS run, workflow, status FROM ripstop_runs ORDER BY created_at DESC LIMIT :limit"
-    return tx.all(Bulletin, sql, limit=limit)
 
 
 @query

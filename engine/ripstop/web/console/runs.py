@@ -112,5 +112,5 @@ def _in_flower(request: Request, connection: Connection, run: str) -> str | None
     """Flower lists every run, so a viewer who reads only some gets no link to it."""
     from ripstop_workers.events import run_row_id
 
-    flower = request.app.state.flower_url
-    return f"{flower.rstrip('/')}/task/{run_row_id(run)}" if flower and connection.reader == OPERATOR else None
+    flower, row = request.app.state.flower_url, run_row_id(run, connection.settings.app_name)
+    return f"{flower.rstrip('/')}/task/{row}" if flower and connection.reader == OPERATOR else None

@@ -6,12 +6,11 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from flower import command
-from flower.app import Flower
 from flower.urls import settings as web_settings
 from flower.views import BaseHandler
 from kombu.exceptions import ChannelError
@@ -19,24 +18,18 @@ from tornado.ioloop import IOLoop
 from tornado.options import Error as OptionError
 from tornado.options import options
 
+from ripstop.base.database_urls import shown
 from ripstop.errors import UsageError
-from ripstop.journal.db.apps import open_app
-from ripstop.journal.lifecycle import due
-from ripstop.journal.reads import views
-from ripstop.kernel.states import RunStatus
-from ripstop.runtime.publish import journal_with_broker
-from ripstop.settings import Settings
-from ripstop_workers import events
-from ripstop_workers.brokers import broker_for
+from ripstop.journal.reads.outlines import Outlines
 from ripstop_workers.celery_app import CeleryApp
+from ripstop_workers.dashboard.listener import Listener
+from ripstop_workers.dashboard.mirror import Mirror
+from ripstop_workers.dashboard.pages import Dashboard
 
 _COLUMNS = "name,state,kwargs,result,received,runtime,worker"
 _USER = "ripstop"
 _LOOPBACK = "127.0.0.1"
-log = logging.getLogger("ripstop.broker")
-
-_MIRROR_EVERY = 1.0
-_MOST_RUNS = 200
+_TIME_TO_STOP = 5.0
 
 
 def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], password: str | None) -> None:
@@ -44,20 +37,20 @@ def serve(app: CeleryApp, host: str, port: int, extra_args: Sequence[str], passw
     _configure([f"--address={host}", f"--port={port}", *extra_args])
     _require_login(password)
     flower, url = _listen(app, IOLoop.current(), "--host or --port")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        print(f"Flower is ready at {url}", flush=True)
-        flower.start()
-    flower.stop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: flower.request_stop())
+    print(f"Flower checks its rows against {shown(app.settings.database_url)}")
+    print(f"Flower is ready at {url}", flush=True)
+    flower.start()
 
 
 @contextmanager
 def in_background(app: CeleryApp, port: int) -> Iterator[str]:
     """A read-only Flower on loopback, and its URL. With an in-process broker it sees the workers of this process."""
     _configure([f"--address={_LOOPBACK}", f"--port={port}", "--read_only", "--logging=none", f"--conf={os.devnull}"])
-    loop, stopped = IOLoop(make_current=False), threading.Event()
+    loop = IOLoop(make_current=False)
 
-    async def listen() -> tuple[Flower, str]:  # tornado joins its sockets to the loop that is running
+    async def listen() -> tuple[Dashboard, str]:  # tornado joins its sockets to the loop that is running
         return _listen(app, loop, "--flower-port")
 
     def run() -> None:
@@ -65,14 +58,12 @@ def in_background(app: CeleryApp, port: int) -> Iterator[str]:
         flower.start()
 
     flower, url = loop.run_sync(listen)
-    threading.Thread(target=run, name="ripstop-flower", daemon=True).start()
-    arguments = app.settings, flower.events.state.tasks, stopped
-    threading.Thread(target=_mirror_runs, args=arguments, name="ripstop-mirror", daemon=True).start()
+    (thread := threading.Thread(target=run, name="ripstop-flower", daemon=True)).start()
     try:
         yield url
     finally:
-        stopped.set()
-        loop.add_callback(flower.stop)
+        flower.request_stop()
+        thread.join(_TIME_TO_STOP)
 
 
 def _configure(arguments: Sequence[str]) -> None:
@@ -130,9 +121,20 @@ class _QueueCounter:
         return [{"name": name, "messages": count} for name, count in counts.items()]
 
 
-def _listen(app: CeleryApp, loop: IOLoop, option: str) -> tuple[Flower, str]:
+def _listen(app: CeleryApp, loop: IOLoop, option: str) -> tuple[Dashboard, str]:
     BaseHandler.get_broker = lambda handler: _QueueCounter(handler.capp)
-    flower = Flower(capp=app, options=options, io_loop=loop, **web_settings)
+    listener = Listener(
+        app,
+        loop,
+        db=options.db,
+        persistent=options.persistent,
+        enable_events=options.enable_events,
+        state_save_interval=options.state_save_interval,
+        max_workers_in_memory=options.max_workers,
+        max_tasks_in_memory=options.max_tasks,
+    )
+    mirror = Mirror(listener.rows, Outlines(app.settings))
+    flower = Dashboard(listener, mirror, capp=app, options=options, io_loop=loop, **web_settings)
     host = f"[{options.address}]" if ":" in options.address else options.address
     try:
         return flower, f"http://{host}:{flower.start_http_server()}"
@@ -140,28 +142,3 @@ def _listen(app: CeleryApp, loop: IOLoop, option: str) -> tuple[Flower, str]:
         raise UsageError(
             f"Flower cannot listen on {host}:{options.port}: {error.strerror}. Choose another {option}."
         ) from error
-
-
-def _mirror_runs(settings: Settings, rows: Mapping[str, Any], stopped: threading.Event) -> None:
-    """Announce each of the newest runs that Flower's `rows` lack, or show with another status.
-
-    Flower has had no event of earlier runs, of runs that no worker serves, or of other processes' runs.
-    """
-    broker, app = broker_for(settings), settings.app_name
-    while not stopped.wait(_MIRROR_EVERY):
-        try:
-            journal = journal_with_broker(open_app(settings)[1], settings, broker, patient=False)
-            runs = views.newest_bulletins(journal, _MOST_RUNS)
-            if changed := [
-                run for run in runs if _shown_status(rows.get(events.run_row_id(run.run, app))) != run.status
-            ]:
-                with_reason = {bulletin.run: bulletin for bulletin in due.waiting_bulletins(journal, _MOST_RUNS)}
-                broker.emit(
-                    [events.run_changed(broker.hostname, with_reason.get(run.run, run), app) for run in changed]
-                )
-        except Exception as error:
-            log.debug("Could not read the newest runs: %r", error)
-
-
-def _shown_status(row: Any) -> str | None:
-    return None if row is None else (row.result or RunStatus.QUEUED).partition(":")[0]

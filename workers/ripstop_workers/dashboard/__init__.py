@@ -1,0 +1,1 @@
+"""Flower, with rows that events change at once and the journal corrects."""
