@@ -1,10 +1,10 @@
-"""The commands of an operator: resume, prune, db and token."""
+"""The commands of an operator: prune, db and token."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ripstop.cli.options import AsJson, By, OnlyTenant, RunId
+from ripstop.cli.options import AsJson, By, OnlyTenant
 from ripstop.cli.output import ExitCode, aligned, print_json, print_lines, say
 from ripstop.errors import UsageError
 from ripstop.settings import Settings
@@ -18,18 +18,6 @@ db = typer.Typer(no_args_is_help=True, help="Manage the journal's schema, encryp
 token = typer.Typer(no_args_is_help=True, help="Manage the web hook's tokens.")
 commands.add_typer(db, name="db")
 commands.add_typer(token, name="token")
-
-
-@commands.command()
-def resume(run: RunId, by: By = None, as_json: AsJson = False) -> None:
-    """Replay a stuck run again, once its code is fixed."""
-    from ripstop.client import Client
-
-    (handle := Client().get(run)).resume(by=by)
-    if as_json:
-        print_json(handle.info().as_json())
-    else:
-        say(f"Run {run} will be replayed by the next worker that has its workflow.")
 
 
 @commands.command()

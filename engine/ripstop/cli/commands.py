@@ -21,8 +21,8 @@ _SECTIONS = {
         "export": "export",
     },
     "Steer runs": {
-        **dict.fromkeys(["start", "signal", "cancel", "terminate", "fork"], "control"),
-        "resume": "admin",
+        **dict.fromkeys(["start", "signal", "cancel", "terminate", "resume", "fork"], "control"),
+        "retry": "retry",
         "keys": "keys",
         "schedules": "schedules",
     },

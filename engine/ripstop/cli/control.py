@@ -1,11 +1,11 @@
-"""The commands that act on a run without its code: start, signal, cancel, terminate and fork."""
+"""The commands that act on a run without its code: start, signal, cancel, terminate, resume and fork."""
 
-import sys
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from ripstop.cli.filter_options import Filters, Manner, RunIds, on_many, only_run
 from ripstop.cli.options import (
     VALUES_MAY_BE_NEGATIVE,
     AsJson,
@@ -92,18 +92,53 @@ def _signal_value(text: str | None, schema: dict[str, Any] | None) -> Any:
 
 
 @commands.command()
+@on_many
 def cancel(
-    run: RunId,
+    runs: RunIds = None,
     reason: Reason = None,
-    at_once: Annotated[bool, typer.Option("--terminate", help="End it now, with no `finally`.")] = False,
+    at_once: Annotated[bool, typer.Option("--terminate", help="End them now, with no `finally`.")] = False,
     by: By = None,
     as_json: AsJson = False,
+    *,
+    filters: Filters,
+    manner: Manner,
 ) -> None:
-    """Stop a run, and let its `finally` blocks compensate."""
-    from ripstop.client import Client
+    """Stop runs, and let their `finally` blocks compensate."""
+    _stop("terminate" if at_once else "cancel", runs, reason, by, as_json, filters, manner)
 
+
+@commands.command()
+@on_many
+def terminate(
+    runs: RunIds = None,
+    reason: Reason = None,
+    by: By = None,
+    as_json: AsJson = False,
+    *,
+    filters: Filters,
+    manner: Manner,
+) -> None:
+    """End runs and their children now, with no `finally`."""
+    _stop("terminate", runs, reason, by, as_json, filters, manner)
+
+
+def _stop(
+    action: Literal["cancel", "terminate"],
+    runs: list[str] | None,
+    reason: str | None,
+    by: str | None,
+    as_json: bool,
+    filters: Filters,
+    manner: Manner,
+) -> None:
+    from ripstop.cli import bulk
+    from ripstop.client import Client
+    from ripstop.client.bulk.orders import Order
+
+    if (run := only_run(runs, filters, manner)) is None:
+        return bulk.operate(Order(action, comment=reason), runs, filters, manner, by, as_json)
     handle = Client().get(run)
-    (handle.terminate if at_once else handle.cancel)(by=by, reason=reason)
+    (handle.terminate if action == "terminate" else handle.cancel)(by=by, reason=reason)
     if as_json:
         print_json(handle.info().as_json())
     elif handle.info().ended_at:
@@ -113,9 +148,20 @@ def cancel(
 
 
 @commands.command()
-def terminate(run: RunId, reason: Reason = None, by: By = None, as_json: AsJson = False) -> None:
-    """End a run and its children now, with no `finally`."""
-    cancel(run, reason, at_once=True, by=by, as_json=as_json)
+@on_many
+def resume(runs: RunIds = None, by: By = None, as_json: AsJson = False, *, filters: Filters, manner: Manner) -> None:
+    """Replay stuck runs again, once their code is fixed."""
+    from ripstop.cli import bulk
+    from ripstop.client import Client
+    from ripstop.client.bulk.orders import Order
+
+    if (run := only_run(runs, filters, manner)) is None:
+        return bulk.operate(Order("resume"), runs, filters, manner, by, as_json)
+    (handle := Client().get(run)).resume(by=by)
+    if as_json:
+        print_json(handle.info().as_json())
+    else:
+        say(f"Run {run} will be replayed by the next worker that has its workflow.")
 
 
 @commands.command()
@@ -147,9 +193,10 @@ def fork(
 
 
 def _ask_to_repeat() -> None:
-    if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
+    from ripstop.cli import prompts
+
+    if not prompts.can_ask():
         raise Conflict("Nothing was forked. To repeat those effects, add --yes.")
-    print("Repeat them? [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+    if not prompts.agrees("Repeat them?"):
         tell("Nothing was forked.")
         raise typer.Exit(ExitCode.FAILED)

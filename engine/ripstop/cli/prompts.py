@@ -25,6 +25,22 @@ _LEFT_OUT = object()
 _YES, _NO = ("y", "yes"), ("", "n", "no")
 
 
+def can_ask() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def agrees(question: str) -> bool:
+    return choice(f"{question} [y/N] ") in _YES
+
+
+def choice(prompt: str) -> str:
+    """The reply in lower case. Ctrl-D gives an empty one."""
+    try:
+        return (_read_line(prompt, lambda: True) or "").strip().lower()
+    except EOFError:
+        return ""
+
+
 def ask(client: Client, approval: ApprovalInfo, by: str | None) -> None:
     """Returns once this person has decided, or the request has closed or changed. It may then still be open.
 

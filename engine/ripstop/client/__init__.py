@@ -3,6 +3,7 @@
 from ripstop.client.agents import AgentInfo
 from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
+from ripstop.client.bulk import BulkPlan, BulkReport
 from ripstop.client.client import Client
 from ripstop.client.info import DoubtInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.keys import KeyInfo, ReleaseInfo
@@ -20,6 +21,8 @@ __all__ = [
     "ApprovalInfo",
     "AsyncClient",
     "AsyncRun",
+    "BulkPlan",
+    "BulkReport",
     "Client",
     "DoubtInfo",
     "Event",

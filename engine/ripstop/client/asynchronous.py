@@ -15,6 +15,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, 
 from ripstop.base.durations import Duration
 from ripstop.client import waiting
 from ripstop.client.agents import Agents
+from ripstop.client.bulk import Bulk, BulkPlan, BulkReport
 from ripstop.client.client import Client
 from ripstop.client.feed import feed
 from ripstop.client.info import Event
@@ -230,6 +231,10 @@ class AsyncClient(_Twin):
         return await _giving_run(Client.start)(self, workflow, inputs, **options)
 
     @property
+    def bulk(self) -> "AsyncBulk":
+        return AsyncBulk(lambda: self._blocking().bulk, self._threads)
+
+    @property
     def knowledge(self) -> "AsyncKnowledgeIndexes":
         return AsyncKnowledgeIndexes(lambda: self._blocking().knowledge, self._threads)
 
@@ -249,6 +254,24 @@ class AsyncClient(_Twin):
 class _Part(_Twin):
     def __init__(self, blocking: Callable[[], Any], threads: ThreadPoolExecutor) -> None:
         self._blocking, self._threads = blocking, threads
+
+
+class AsyncBulk(_Part):
+    """`client.bulk`, with methods to await."""
+
+    _blocking_class = Bulk
+
+    plan = _awaited(Bulk.plan)
+
+    async def apply(
+        self, plan: BulkPlan, *, by: str | None = None, progress: Callable[[BulkReport], object] | None = None
+    ) -> BulkReport:
+        """As `Bulk.apply`. Cancelling it stops after the run in hand."""
+        acts = await self._in_thread(lambda: self._blocking()._act(plan, by))
+        while await self._in_thread(next, acts, None):
+            if progress:
+                progress(plan.report)
+        return plan.report
 
 
 class AsyncKnowledgeIndexes(_Part):

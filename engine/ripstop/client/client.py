@@ -12,6 +12,7 @@ from ripstop.base.durations import Duration, age
 from ripstop.client import audit_trail, filters, keys
 from ripstop.client.agents import Agents
 from ripstop.client.approval_info import ApprovalInfo
+from ripstop.client.bulk import Bulk
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
@@ -334,6 +335,11 @@ class Client:
         """Remove all facts about a user, or those that one agent has, and give their number."""
         journal, tenant = self._connection.journal, self._connection.tenant or ""
         return memory_store.forget_user(journal, tenant, check_label(user, "A user's id"), filters.agent(agent))
+
+    @property
+    def bulk(self) -> Bulk:
+        """Operations on every run that matches a filter."""
+        return Bulk(self._connection)
 
     @property
     def knowledge(self) -> KnowledgeIndexes:

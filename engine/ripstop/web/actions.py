@@ -28,6 +28,7 @@ Operation = Literal[
     "cancel",
     "terminate",
     "retry",
+    "bulk",
     "resolve",
     "release",
     "read agents",
@@ -48,6 +49,7 @@ _ALLOWED: dict[Scope, set[Operation]] = {"decide": {"decide"}, "start": {"start"
 _PURPOSES: dict[Scope, str] = {"decide": "decide approvals", "start": "start and read runs"}
 _PHRASES: dict[Operation, str] = {
     "decide": "see or decide approvals",
+    "bulk": "act on many runs",
     "release": "release a key",
     "read agents": "see agents or tools",
     "read metrics": "read the metrics, which count every run",

@@ -11,7 +11,7 @@ from ripstop.app import App
 from ripstop.client import Client
 from ripstop.journal.reads import views
 from ripstop.settings import Settings
-from ripstop.web import actions, agents, approvals, console, keys, runs, tools
+from ripstop.web import actions, agents, approvals, bulk, console, keys, runs, tools
 from ripstop.web.access import CallersClient, authenticate, journal_of
 from ripstop.web.host_login import Authenticate
 from ripstop.web.limits import Guesses, Limits
@@ -43,7 +43,7 @@ def build(settings: Settings, code: App | None, flower_url: str | None, host_log
         "/metrics", metrics, response_class=PlainTextResponse, responses=problems(403), dependencies=counts_all
     )
     guarded.add_api_route("/openapi.json", openapi, response_model=dict[str, Any])
-    for part in (approvals, runs, keys, agents, tools):
+    for part in (approvals, runs, bulk, keys, agents, tools):
         guarded.include_router(part.router, prefix="/api")
     app.include_router(guarded)
     console.install(app)

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException, Response
 _TYPES = {
     "console.css": "text/css",
     "forms.css": "text/css",
+    "bulk.js": "text/javascript",
     "console.js": "text/javascript",
     "drafts.js": "text/javascript",
     "taps.js": "text/javascript",
