@@ -21,6 +21,7 @@ from benchmarks.speed import seeding
 from ripstop import App, Approval, Context
 from ripstop.client.connection import Connection
 from ripstop.journal import api_tokens
+from ripstop.journal.search import indexing
 from tests.support.processes import Processes
 from tests.support.services import Postgres
 
@@ -90,8 +91,9 @@ def seed(database_url: str, runs: int) -> dict[str, str]:
         seeding.copy_run(database_url, status, round(runs * share) - 1)
     with psycopg.connect(database_url) as database:
         database.execute(_SPREAD)
-    seeding.settle(database_url)
     journal = Connection(app.settings, None).journal
+    sum(indexing.batches(journal))
+    seeding.settle(database_url)
     deciding = {name: api_tokens.create(journal, name, *rights, scope="decide") for name, rights in DECIDERS.items()}
     return deciding | {name: api_tokens.create(journal, name, *rights) for name, rights in BEARERS.items()}
 

@@ -17,6 +17,7 @@ _FRESH = {
     "approval_id": "approval_id || '-' || number",
     "idempotency_key": "md5(idempotency_key || number)",
     "business_key": _scattered("business_key"),
+    "indexed_revision": "0",  # a copy has no search entry
 }
 # Each table, the column that names its rows' run, and what differs.
 _COPIED = (

@@ -15,6 +15,7 @@ from ripstop.base.app_names import check_app_name
 _SECTIONS = {
     "Start here": {"demo": "projects", "init": "projects", "run": "run", "dev": "serve", "show": "show"},
     "Look and decide": {
+        "status": "status",
         **dict.fromkeys(["runs", "events", "approvals"], "show"),
         **dict.fromkeys(["approve", "reject", "answer"], "decide"),
         "resolve": "resolve",

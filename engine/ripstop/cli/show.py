@@ -1,13 +1,17 @@
 """The commands that only read: runs, show, events and approvals."""
 
 import json
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.text import Text
 
 from ripstop.cli.options import AsJson, Labels, Limit, OnlyTenant, RunId, Statuses, listed
-from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell_of_more
+from ripstop.cli.output import aligned, print_json, print_lines, say, styled_status, tell, tell_of_more
 from ripstop.cli.text import named, shorten
+
+if TYPE_CHECKING:
+    from ripstop.client import RunInfo
 
 _MOST_DESCENDANTS = 10
 
@@ -25,17 +29,21 @@ def runs(
     until: Annotated[str | None, typer.Option(metavar="WHEN", help="Created before a time, or 7d ago.")] = None,
     prefix: Annotated[str | None, typer.Option(metavar="TEXT", help="Only with an id that begins so.")] = None,
     search: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A part of an id or a workflow's name, or a label's whole value.")
+        str | None, typer.Option(metavar="TEXT", help="Words of inputs or keys, or part of an id, user or label.")
+    ] = None,
+    user: Annotated[str | None, typer.Option("--user", metavar="USER", help="Only for this user.")] = None,
+    error: Annotated[str | None, typer.Option(metavar="ID", help="Only this failure of `ripstop status`.")] = None,
+    failed_tool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only those that succeeded although this tool failed.")
     ] = None,
     after: Annotated[str | None, typer.Option(metavar="RUN", help="Start after this run: the next page.")] = None,
     limit: Limit = 100,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from ripstop.cli.text import local_time
     from ripstop.cli.values import pairs
-    from ripstop.cli.wording import labels, spent
     from ripstop.client import Client
+    from ripstop.client.run_query import WHAT_IS_SEARCHED
 
     found = Client().runs(
         listed(status),
@@ -47,6 +55,9 @@ def runs(
         until=until,
         prefix=prefix,
         search=search,
+        user=user,
+        error=error,
+        failed_tool=failed_tool,
         after=after,
         limit=limit,
     )
@@ -54,14 +65,32 @@ def runs(
         print_json([run.as_json() for run in found])
     elif not found:
         say("No runs.")
+        if search:
+            tell(WHAT_IS_SEARCHED)
     else:
-        rows = [
-            (run.id, run.workflow, styled_status(run.status), local_time(run.created_at), spent(run.usage), labels(run))
-            for run in found
-        ]
-        print_lines(aligned([("RUN", "WORKFLOW", "STATUS", "STARTED", "USAGE", "LABELS"), *rows]))
+        print_lines(_table(found, search))
+    if found.searched_since:
+        tell(f"{found.unsearched} Search their inputs with --until {found.searched_since.isoformat()}")
     if len(found) == limit:
         tell_of_more("--after", found[-1].id)
+
+
+def _table(found: "list[RunInfo]", search: str | None) -> list[Text]:
+    """A line for each run, so that grep and awk work. The columns that no run fills are left out."""
+    from ripstop.cli.text import local_time, one_line
+    from ripstop.cli.wording import labels, spent
+    from ripstop.client.input_summary import summary
+
+    rows: list[tuple[str | Text, ...]] = [
+        (
+            *(run.id, run.workflow, styled_status(run.status), local_time(run.created_at), spent(run.usage)),
+            *(run.user or "", labels(run), summary(run.inputs, search), one_line(run.error or "", 120)),
+        )
+        for run in found
+    ]
+    heads = "RUN", "WORKFLOW", "STATUS", "STARTED", "USAGE", "USER", "LABELS", "INPUTS", "ERROR"
+    filled = [column for column in zip(heads, *rows, strict=True) if any(column[1:])]
+    return aligned(list(zip(*filled, strict=True)))
 
 
 @commands.command()

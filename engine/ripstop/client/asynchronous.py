@@ -192,6 +192,7 @@ class AsyncClient(_Twin):
 
     get = _giving_run(Client.get)
     runs = _awaited(Client.runs)
+    overview = _awaited(Client.overview)
     export = _iterated(Client.export)
     approvals = _awaited(Client.approvals)
     approval = _awaited(Client.approval)

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.base.durations import Duration, age
-from ripstop.client import audit_trail, filters, keys
+from ripstop.client import audit_trail, filters, keys, overview
 from ripstop.client.agents import Agents
 from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.bulk import Bulk
@@ -18,6 +18,7 @@ from ripstop.client.input_validation import fit
 from ripstop.client.keys import KeyInfo
 from ripstop.client.knowledge import KnowledgeIndexes
 from ripstop.client.ladders import Ladders
+from ripstop.client.overview import Overview
 from ripstop.client.run import Run
 from ripstop.client.run_query import RunList, RunQuery
 from ripstop.client.schedules import Pruned, ScheduleInfo, SkippedTicks, skipped_ticks
@@ -168,6 +169,10 @@ class Client:
         skipped = () if runs is not None or status else skipped_ticks(self._connection, None, since, workflow)
         records = audit_trail.whole(journal, rows, key_releases.every(journal, tenant, start), only_theirs=chosen)
         return chain(records, (each.as_record() for each in skipped))
+
+    def overview(self, *, since: datetime | timedelta | str | None = None) -> Overview:
+        """What needs attention. `since` bounds the runs that are counted, but not the backlog."""
+        return overview.read(self._connection, since)
 
     def metrics(self) -> str:
         """The journal's figures in Prometheus's text format."""

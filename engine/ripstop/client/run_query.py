@@ -14,6 +14,10 @@ from ripstop.journal.search.finding import Found, RunFilter
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.names import LONGEST_KEY, check_label, check_labels, check_name
 
+WHAT_IS_SEARCHED = (
+    "A search finds any part of an id, workflow, user or label, and whole words of inputs and business keys. "
+    "It does not look in results, errors or steps' arguments."
+)
 _GROUP = re.compile(r"[0-9a-f]{16}")
 
 

@@ -29,10 +29,12 @@ from ripstop.runtime import stuck_reasons, worker_presence
 from ripstop.runtime.advancer import Advancer
 from ripstop.runtime.dispatch import Broker, Job, Pool, Report
 from ripstop.runtime.heartbeat import Heartbeat
+from ripstop.runtime.indexer import Indexer
 from ripstop.runtime.lockout import check_keys
 from ripstop.runtime.performer import Stores, perform
 from ripstop.runtime.publish import journal_with_broker
 from ripstop.runtime.repeater import Repeater
+from ripstop.runtime.roll_call import RollCall
 from ripstop.runtime.run_limits import LimitReview
 from ripstop.runtime.sweeper import Sweeper
 from ripstop.runtime.telemetry import log_context, tracing
@@ -217,7 +219,7 @@ class Worker:
     def attach(self, pool: Pool) -> None:
         every = self.registry.workflows | self.registry.built_in
         workflows = [f"{name}@{n}" for name, versions in every.items() for n in (0, *versions)]
-        served = Served(list(self.registry.steps), workflows, self.queues)
+        self._served = served = Served(list(self.registry.steps), workflows, self.queues)
         self._pool = pool
         schedules = list(self.registry.schedules.values())
         limits = LimitReview(self.journal, self.registry, self.queues)
@@ -234,6 +236,10 @@ class Worker:
         self.repeat("sweeper", self.sweeper.keep_time)
         self.repeat("feeder", self.sweeper.feeder.feed)
         self.repeat("advances", self._watch_advances, while_draining=True)
+        self.repeat("indexer", Indexer(self.journal, self._is_open, lambda: pool.free_slots() < pool.slots).index)
+        roll_call = RollCall(self.journal, self.name, self._served, pool, self._is_open)
+        self.repeat("roll-call", roll_call.report, while_draining=True)
+        self.on_stop.append(roll_call.leave)
 
     def repeat(self, name: str, turn: Callable[[], float], *, while_draining: bool = False) -> None:
         """Call `turn` again and again on a thread of its own. It returns the seconds to pause before the next call."""

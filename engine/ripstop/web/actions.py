@@ -33,6 +33,7 @@ Operation = Literal[
     "release",
     "read agents",
     "change agents",
+    "read overview",
     "read metrics",
 ]
 
@@ -53,6 +54,7 @@ _PHRASES: dict[Operation, str] = {
     "release": "release a key",
     "read agents": "see agents or tools",
     "read metrics": "read the metrics, which count every run",
+    "read overview": "see the overview, which counts every run",
     "change agents": "change agents, their sessions or the catalogue",
 }
 

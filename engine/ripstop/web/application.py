@@ -9,6 +9,7 @@ from fastapi.responses import PlainTextResponse
 
 from ripstop.app import App
 from ripstop.client import Client
+from ripstop.client.overview import Overview
 from ripstop.journal.reads import views
 from ripstop.settings import Settings
 from ripstop.web import actions, agents, approvals, bulk, console, keys, runs, tools
@@ -42,6 +43,10 @@ def build(settings: Settings, code: App | None, flower_url: str | None, host_log
     guarded.add_api_route(
         "/metrics", metrics, response_class=PlainTextResponse, responses=problems(403), dependencies=counts_all
     )
+    sees_all = [actions.needs("read overview")]
+    guarded.add_api_route(
+        "/api/overview", overview, response_model=Overview, responses=problems(403), dependencies=sees_all
+    )
     guarded.add_api_route("/openapi.json", openapi, response_model=dict[str, Any])
     for part in (approvals, runs, bulk, keys, agents, tools):
         guarded.include_router(part.router, prefix="/api")
@@ -59,6 +64,11 @@ def health(request: Request) -> Json:
 def metrics(client: CallersClient) -> Response:
     """The journal's figures for Prometheus, or those of the token's tenant."""
     return Response(client.metrics(), media_type="text/plain; version=0.0.4")
+
+
+def overview(client: CallersClient, since: str | None = None) -> Json:
+    """What needs attention. `since` is a time, or a duration before now."""
+    return Json(client.overview(since=since).as_json())
 
 
 def openapi(request: Request) -> Json:

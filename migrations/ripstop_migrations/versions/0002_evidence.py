@@ -234,7 +234,7 @@ def _add_search() -> None:
     op.add_column(
         "ripstop_runs", sa.Column("indexed_revision", sa.Double(), nullable=False, server_default=sa.text("0"))
     )
-    unindexed = "indexed_revision <> (coalesce(ended_at, 0) + issued + generation)"
+    unindexed = "indexed_revision <> (coalesce(ended_at, 0) + issued + generation + retries)"
     _index("ripstop_runs_unindexed", "ripstop_runs", ["created_at", "id"], unindexed)
     _index("ripstop_runs_by_user", "ripstop_runs", ["user_id", "created_at", "id"], "user_id IS NOT NULL")
     bytewise = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")

@@ -77,6 +77,8 @@ class Person:
         self.browser, self.url, self.taps = browser, served.url, 0
         token = api_tokens.create(served.client._connection.journal, name, ["manager"])
         browser.get(f"{self.url}/login#{token}")
+        shows(browser, "Log out")
+        self.go("/")
         shows(browser, "waiting for you")
 
     def turn_scripts_off(self):

@@ -38,7 +38,7 @@ def test_a_login_link_and_a_run_page_that_follows_its_run(browser, served):
     run = served.client.start(shop.payout)
     assert run.wait(timeout=30) == "paused"
     browser.get(f"{served.url}/login#{api_tokens.for_this_process('dev')}")
-    assert shows(browser, "waiting for you") and browser.current_url == f"{served.url}/" and fits(browser)
+    assert shows(browser, "Open the inbox") and browser.current_url == f"{served.url}/overview" and fits(browser)
     assert "ripstop_login" not in browser.execute_script("return document.cookie")
 
     browser.get(f"{served.url}/runs/{run.id}")

@@ -34,7 +34,7 @@ def test_a_login_leads_only_to_the_console(console, elsewhere):
     page = console.visitor()("/login").press(
         None, {"token": api_tokens.create(console.journal, "approver"), "next": elsewhere}
     )
-    assert page.response.url == "https://console.test/ops/"
+    assert page.response.url == "https://console.test/ops/overview"
 
 
 def test_revoking_the_token_or_logging_out_ends_the_login(console):

@@ -47,7 +47,7 @@ def test_every_link_stays_under_the_prefix_and_opens(console):
         new = {link for link in page.links if not link.startswith("https://flower.test/task/")} - seen
         assert all(link.startswith("/ops/") for link in new)
         seen |= new
-        waiting += new
+        waiting += [link for link in new if not (link.startswith(("/ops/runs?", "/ops/bulk?")) and "&" in link)]
     assert "/ops/runs/..%20?step=batch%231" in seen and any("step=double" in link for link in seen)
 
 

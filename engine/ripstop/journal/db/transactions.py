@@ -63,9 +63,10 @@ class Journal:
         """How long a message gets before its work counts as a backlog. None is needed if no message is sent."""
         return _MESSAGE_GRACE if self.settings.broker_url and not self.keep_hints else 0.0
 
-    def apart(self) -> "Journal":
-        """For writes with no payload that must depend on nothing else. It has its own connections, and tries once."""
-        other = Journal(self.database.apart(), self.settings, self.tell, patience=0)
+    def apart(self, own_connections: bool = True) -> "Journal":
+        """For writes with no payload that must depend on nothing else. It tries once."""
+        database = self.database.apart() if own_connections else self.database
+        other = Journal(database, self.settings, self.tell, patience=0)
         other._key_watch.needed, other._longest_silence = False, self.settings.lease
         return other
 

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ripstop.journal.db.transactions import Transaction, query
+from ripstop.journal.db.transactions import Journal, Transaction, query
 from ripstop.journal.encryption import lookups
-from ripstop.journal.encryption.keyring import LookupCipher
+from ripstop.journal.encryption.keyring import DamagedPayload, LookupCipher
 from ripstop.journal.search import text
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
 from ripstop.journal.tables.runs import REVISION
@@ -17,12 +17,14 @@ from ripstop.kernel.records import error_line
 from ripstop.kernel.states import RunStatus
 from ripstop.kernel.workflows import OVERRIDES
 
+_BATCH = 250
 _RUNS = f"""
-    SELECT id, workflow, tenant, user_id, status, created_at, inputs, next_inputs,
-           CASE WHEN status = 'failed' THEN error END AS error, {REVISION} AS revision
+    SELECT id, workflow, tenant, user_id, status, created_at, {REVISION} AS revision, %s
     FROM ripstop_runs WHERE id IN :ids"""
+_PAYLOADS = "inputs, next_inputs, CASE WHEN status = 'failed' THEN error END AS error"
+_NO_PAYLOADS = "NULL AS inputs, NULL AS next_inputs, NULL AS error"
 _STEPS = """
-    SELECT run_id, business_key, name, kind, status, seq FROM ripstop_steps
+    SELECT run_id, business_key, name, kind, status, seq, superseded FROM ripstop_steps
     WHERE run_id IN :ids AND (business_key IS NOT NULL OR kind = 'tool' AND status = 'failed')"""
 
 
@@ -68,7 +70,7 @@ def read(tx: Transaction, ids: list[str], *, to_store: bool = False) -> tuple[li
 
     Under encryption, an entry `to_store` leaves out the inputs: equal digests would show which runs share a word.
     """
-    runs = tx.all(_Run, _RUNS, ids=ids)  # first, so that what follows is no older than its revision
+    runs = _runs(tx, ids)  # first, so that what follows is no older than its revision
     labels, steps = defaultdict[str, list[str]](list), defaultdict[str, list[StepRow]](list)
     for label in tx.all(LabelRow, "SELECT run_id, name, value FROM ripstop_labels WHERE run_id IN :ids", ids=ids):
         labels[label.run_id].append(f"{label.name}={label.value}")
@@ -87,12 +89,26 @@ def read(tx: Transaction, ids: list[str], *, to_store: bool = False) -> tuple[li
     return entries, lookups.fingerprint(tx)
 
 
+def in_batches(journal: Journal, ids: list[str]) -> Iterator[list[Entry]]:
+    for start in range(0, len(ids), _BATCH):
+        yield read(journal, ids[start : start + _BATCH])[0]
+
+
+def _runs(tx: Transaction, ids: list[str]) -> list[_Run]:
+    try:
+        return tx.all(_Run, _RUNS % _PAYLOADS, ids=ids)
+    except DamagedPayload:  # one damaged run must not stop every search
+        if len(ids) == 1:
+            return tx.all(_Run, _RUNS % _NO_PAYLOADS, ids=ids)
+        return _runs(tx, ids[: len(ids) // 2]) + _runs(tx, ids[len(ids) // 2 :])
+
+
 def _inputs(stored: str | None) -> Iterable[str]:
     """Without the options that travel among them, such as a whole script."""
     try:
         inputs = codec.loads(stored) or {}
         inputs.pop(OVERRIDES, None)
-    except (ValueError, TypeError, AttributeError):  # one damaged run must not stop every search
+    except (ValueError, TypeError, AttributeError):  # it is damaged
         return [stored or ""]
     return text.texts_in(inputs)
 
@@ -104,5 +120,6 @@ def _failure(cipher: LookupCipher | None, run: RunRow) -> str | None:
 
 
 def _failed_tool(run: RunRow, steps: list[StepRow]) -> str | None:
-    failed = [(step.seq or 0, step.name) for step in steps if step.kind == "tool" and step.status == "failed"]
+    tools = (step for step in steps if step.kind == "tool" and step.superseded is None)
+    failed = [(step.seq or 0, step.name) for step in tools if step.status == "failed"]
     return max(failed)[1] if failed and run.status == RunStatus.SUCCEEDED else None

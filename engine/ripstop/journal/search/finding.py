@@ -9,7 +9,9 @@ from sqlalchemy import Text, and_, any_, func, literal, literal_column, or_, tex
 from sqlalchemy.dialects.postgresql import ARRAY
 from sqlmodel import col, select
 
-from ripstop.journal.db.transactions import Journal, query
+from ripstop.journal.db.transactions import Journal, Transaction, query
+from ripstop.journal.encryption.keyring import LookupCipher
+from ripstop.journal.encryption.required_keys import require_every_key
 from ripstop.journal.reads import views
 from ripstop.journal.reads.readers import Reader
 from ripstop.journal.search import entries, indexing
@@ -22,7 +24,6 @@ from ripstop.kernel import codec
 
 DECRYPTED = 1000  # how many runs' inputs a search reads under encryption
 _GLANCE = 1000  # rows that are tried before a plan that reads more
-_BATCH = 500
 _ID, _CREATED = col(RunRow.id), col(RunRow.created_at)
 _NEWEST_FIRST = _CREATED.desc(), _ID.desc()
 
@@ -129,20 +130,26 @@ def _ids(journal: Journal, selection: Any) -> list[str]:
     return [row[0] for row in _rows(journal, selection)]
 
 
+@query
+def _cipher(tx: Transaction) -> LookupCipher | None:
+    require_every_key(tx)  # a client from before the journal was encrypted would just find nothing
+    return tx.lookups
+
+
 class _Search:
     """The part of a filter that is about entries, as a test of one entry and as SQL."""
 
     def __init__(self, journal: Journal, wanted: RunFilter, before: RunRow | None, limit: int | None) -> None:
         self._journal, self._wanted, self._before, self._limit = journal, wanted, before, limit
-        self._cipher = query(lambda tx: tx.lookups)(journal) if journal.keyring.first else None
+        self._cipher = _cipher(journal)
         self._name = fold(wanted.search or "") or wanted.search
         self._phrases = phrases([wanted.search or ""])
 
     def among(self, ids: list[str]) -> Iterator[str]:
         """Those that match, by reading the runs themselves, until a page is full."""
         count = 0
-        for start in range(0, len(ids), _BATCH):
-            for entry in filter(self._matches, entries.read(self._journal, ids[start : start + _BATCH])[0]):
+        for batch in entries.in_batches(self._journal, ids):
+            for entry in filter(self._matches, batch):
                 count += 1
                 yield entry.run_id
             if self._is_full(count):

@@ -1,27 +1,30 @@
 """Brings the search index up to date, in batches that never wait for a lock."""
 
-import math
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
+from typing import Any
 
 from ripstop.errors import DatabaseUnavailable
 from ripstop.journal.db.dialect import record_set
 from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.encryption import lookups
+from ripstop.journal.reads import views
 from ripstop.journal.search import entries
 from ripstop.journal.search.entries import Entry
-from ripstop.journal.tables import RunRow
 from ripstop.journal.tables.columns import sql_types
 from ripstop.journal.tables.runs import REVISION, UNINDEXED
 from ripstop.journal.tables.search import SearchRow
 
 BATCH = 200
 FAR_BEHIND = 1000  # runs. A search reads fewer than this in less time than it would take to index them.
+_BYTES_A_BATCH = 1_000_000
 # A young run that is open will soon change again.
 _NEXT = f"""
-    SELECT id, created_at FROM ripstop_runs
-    WHERE {UNINDEXED} AND (created_at, id) > (:created_at, :id)
-      AND (ended_at IS NOT NULL OR created_at <= {{now}} - :grace)
+    SELECT id, created_at, %s(inputs) AS size FROM ripstop_runs
+    WHERE {UNINDEXED} AND (created_at, id) > (:created_at, :id) AND created_at <= :until
+      AND (ended_at IS NOT NULL OR created_at <= :until - :grace)
     ORDER BY created_at, id LIMIT {BATCH}"""
 _LOCK = f"""
     SELECT id, created_at, {REVISION} AS revision, indexed_revision FROM ripstop_runs
@@ -41,12 +44,16 @@ def is_behind_by(tx: Transaction, runs: int) -> bool:
 
 def batches(journal: Journal, grace: float = 0.0) -> Iterator[int]:
     """One pass, oldest first. Each iteration indexes a batch, and gives its size. Open runs get `grace` seconds."""
-    after = {"created_at": -math.inf, "id": ""}
-    while found := query(Transaction.all)(journal, RunRow, _NEXT, **after, grace=grace):
-        yield _store(journal, *entries.read(journal, [run.id for run in found], to_store=True))
-        if len(found) < BATCH:
-            return
-        after = {"created_at": found[-1].created_at, "id": found[-1].id}
+    after = {"created_at": -1.0, "id": "", "until": views.now(journal)}  # or new runs would keep it from ending
+    while found := _next(journal, after, grace):
+        yield _store(journal, *entries.read(journal, [run["id"] for run in found], to_store=True))
+        after |= {"created_at": found[-1]["created_at"], "id": found[-1]["id"]}
+
+
+@query
+def _next(tx: Transaction, after: dict[str, Any], grace: float) -> list[dict[str, Any]]:
+    found = tx.all(dict, _NEXT % ("length" if tx.database.is_sqlite else "octet_length"), **after, grace=grace)
+    return found[: bisect(list(accumulate(run["size"] for run in found)), _BYTES_A_BATCH) + 1]
 
 
 def catch_up(journal: Journal) -> None:

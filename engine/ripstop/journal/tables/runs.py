@@ -25,7 +25,7 @@ ASKING = "ask_at IS NOT NULL AND due_at IS NULL"
 # Any worker can sweep these. SQLite would not see that a query for one status fits `<> 'ready'` or `IN`.
 TIMED = "due_at IS NOT NULL AND (status = 'running' OR status = 'waiting' OR status = 'held' OR status = 'in_doubt')"
 # It changes whenever a run's search entry would. So a start or a step need not say that the entry is out of date.
-REVISION = "(coalesce(ended_at, 0) + issued + generation)"
+REVISION = "(coalesce(ended_at, 0) + issued + generation + retries)"
 UNINDEXED = f"indexed_revision <> {REVISION}"
 
 

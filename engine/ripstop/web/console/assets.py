@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Response
 
 _TYPES = {
     "console.css": "text/css",
+    "overview.css": "text/css",
     "forms.css": "text/css",
     "bulk.js": "text/javascript",
     "console.js": "text/javascript",

@@ -127,7 +127,8 @@ def log_in(request: Request, form: Form) -> Response:
     if bearer.scope == "start":
         return _form(request, 403, asked, "This token is for a service that starts runs. Log in with a person's token.")
     is_ours = _OWN_PATH.fullmatch(asked) and asked.startswith(home) and asked != Urls(request)("/logout")
-    response = see(asked if is_ours else home)
+    first = home if bearer.scope == "decide" else Urls(request)("/overview")
+    response = see(asked if is_ours and asked != home else first)
     _set_cookie(request, response, _LOGIN, api_tokens.begin_login(journal_of(request), token, _LASTS), _LASTS)
     return response
 

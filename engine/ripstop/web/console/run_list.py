@@ -6,15 +6,19 @@ from urllib.parse import urlencode
 
 from fastapi import Depends, Query, Request, Response
 
-from ripstop.client import Client
-from ripstop.client.run_query import RunQuery
+from ripstop.client import Client, RunInfo
+from ripstop.client.input_summary import summary
+from ripstop.client.run_query import WHAT_IS_SEARCHED, RunList, RunQuery
+from ripstop.errors import InvalidValue
 from ripstop.journal.reads import console
 from ripstop.kernel.states import ENDED, RunStatus
 from ripstop.web.access import journal_of
 from ripstop.web.console.login import Viewer, ViewersClient
 from ripstop.web.console.pages import new_router, page
 
+PERIODS = {"1h": "Last hour", "24h": "24 hours", "7d": "7 days", "30d": "30 days", "": "All time"}
 _PAGE = 50
+_HAVE_CONTROLS = ("status", "q", "since", "until")
 _OPEN = [status.value for status in RunStatus if status not in ENDED]  # ended runs are too many to count
 
 router = new_router()
@@ -55,6 +59,13 @@ class ListFilters:
     def but(self, **changes: Any) -> "ListFilters":
         return replace(self, **changes)
 
+    def with_label(self, name: str, value: str) -> "ListFilters":
+        return self.but(label=tuple(dict.fromkeys([*self.label, f"{name}={value}"])))
+
+    def without(self, name: str, value: str) -> "ListFilters":
+        rest = tuple(each for each in self.label if each.strip() != value)
+        return self.but(**{name: rest if name == "label" else ""})
+
     def link(self, path: str, **more: str) -> str:
         """`path` with these filters, and `more` parameters."""
         pairs = [*((name, value) for name, value in more.items() if value), *self.pairs()]
@@ -68,14 +79,33 @@ GivenFilters = Annotated[ListFilters, Depends()]
 def runs_page(
     request: Request, viewer: Viewer, client: ViewersClient, filters: GivenFilters, after: str = ""
 ) -> Response:
-    runs = filters.query(client).page(after or None, _PAGE + 1)
+    found, problem = RunList(), None
+    try:
+        found = filters.query(client).page(after or None, _PAGE + 1)
+    except InvalidValue as error:  # the form stays, so that it can be put right
+        problem = error
+    runs, is_narrowed = found[:_PAGE], bool(filters.but(status="").pairs())
     return page(
         request,
         "runs",
-        runs=runs[:_PAGE],
-        filters={"status": filters.status, "q": filters.q.strip(), "parent": filters.parent},
+        422 if problem else 200,
+        found=found,
+        runs=runs,
+        problem=problem,
+        filters=filters,
+        narrowed=[(*pair, filters.without(*pair)) for pair in filters.pairs() if pair[0] not in _HAVE_CONTROLS],
         statuses=list(RunStatus),
-        counts=console.run_counts(journal_of(request), client._connection.reader, _OPEN),
+        periods=PERIODS,
+        counts={} if is_narrowed else console.run_counts(journal_of(request), client._connection.reader, _OPEN),
+        steering=_steering(runs) if filters.pairs() and viewer.scope == "all" else [],
+        summary=summary,
+        what_is_searched=WHAT_IS_SEARCHED,
         after=after,
-        next=runs[_PAGE - 1].id if len(runs) > _PAGE else None,
+        next=runs[-1].id if len(found) > _PAGE else None,
     )
+
+
+def _steering(runs: list[RunInfo]) -> list[str]:
+    """The bulk actions that apply to some of these runs."""
+    applies = {"retry": ["failed"], "resume": ["stuck"], "resolve": ["in_doubt"], "cancel": _OPEN}
+    return [action for action, statuses in applies.items() if any(run.status in statuses for run in runs)]

@@ -1,0 +1,171 @@
+"""Each search is made twice: by reading runs that have no entry yet, and through the index."""
+
+from contextlib import suppress
+
+import pytest
+
+from ripstop import App, Client, InvalidValue, KeyConflict, MissingKey
+from ripstop.client.input_summary import summary
+from ripstop.client.run_query import RunQuery
+from ripstop.features import rotate_keys
+from ripstop.journal.db.transactions import Transaction, query, transaction
+from ripstop.journal.encryption import rotation
+from ripstop.journal.encryption.keyring import new_key
+from ripstop.journal.search import entries, finding, indexing
+from ripstop.journal.search.text import pattern_of
+from tests.support.waiting import wait_until
+
+
+def shop(url, *keys):
+    app = App(url, "", encryption_keys=keys)
+
+    @app.step(key="refund:{order}")
+    def refund(order: int, amount: int) -> None: ...
+
+    @app.workflow
+    async def ticket(ctx, half: int, amount: int = 5, note: str = "", waits: bool = False) -> None:
+        if waits:
+            await ctx.receive("go")
+        with suppress(KeyConflict):
+            await ctx.step(refund, 2 * half, amount)  # so that the order is in the key alone
+
+    @app.workflow
+    async def family(ctx) -> None:
+        await ctx.child(ticket, {"half": 50, "note": "heirloom"})
+
+    return app
+
+
+def index(client):
+    return sum(indexing.batches(client._connection.journal))
+
+
+def ids(client, search=None, **filters):
+    return [run.id for run in client.runs(search=search, **filters)]
+
+
+def stored_entries(client):
+    return query(Transaction.all)(client._connection.journal, dict, "SELECT * FROM ripstop_search")
+
+
+def test_names_are_found_by_any_part_and_inputs_by_their_words(client, database_url):
+    order = {"order_id": 4711, "lines": [{"sku": "ORD815", "price": 12.5}], "to": "ann@example.com"}
+    client.start("pay", {"order": order}, id="Café-1", user="Bo.Lind")
+    client.start("Payroll", {"text": "Where is\norder #4712? 東京都に送って", "cc": "bo@example.com"}, id="b")
+    client.start("mail", {"scan": "QUJD" * 500, "odd": "\x00\ud800"}, id="c", labels={"customer": "Große Ölmühle"})
+    Client(database_url, tenant="north").start("pay", {"city": "İSTANBUL", "order": 4711}, id="d")
+    expected = {
+        **dict.fromkeys(["CAFÉ", "cafe\u0301", "815", "ord815", "12.5", "ANN@example.com", "o.lin"], "Café-1"),
+        **dict.fromkeys(["order 4712", "4712 where", "京都", "bo@example.com", "roll"], "b"),
+        **dict.fromkeys(["GROSSE", "LMÜH", "customer=gro"], "c"),
+        **dict.fromkeys(["471", "%", "_", "'", "ann@example.org", "4711 4712", "都京", "QUJD" * 25], ""),
+        "istanbul": "d",
+        "order 4711": "d Café-1",
+        " PAY ": "d b Café-1",
+        "lind 4711": "Café-1",
+    }
+    for indexed in (4, 0):
+        assert {search: " ".join(ids(client, search)) for search in expected} == expected
+        assert ids(client, "pay", after="d", limit=1) == ["b"] and ids(client, user="Bo.Lind") == ["Café-1"]
+        assert ids(Client(database_url, tenant="north"), "4711") == ["d"] and not client.runs(search="x").unsearched
+        assert index(client) == indexed
+    for filters in ({"search": "\x00"}, {"search": ["a"]}, {"error": "KeyError"}):
+        with pytest.raises(InvalidValue, match=f"{next(iter(filters))} is"):
+            client.runs(**filters)
+
+
+def test_a_key_finds_the_runs_that_took_reused_or_were_refused_it(database_url):
+    client = (app := shop(database_url)).client()
+    late = client.start("ticket", {"half": 2356, "waits": True}, id="late")
+    assert index(client) == 1
+    with app.worker():
+        for id, amount in (("took", 5), ("refused", 6)):
+            client.start("ticket", {"half": 2356, "amount": amount}, id=id).result(30)
+        late.signal("go")
+        late.result(30)
+        (family := client.start("family")).result(30)
+        between = family.info().created_at  # later ids are random, and may hold any digits
+        (child,) = client.runs(workflow="ticket", limit=1)
+        (fork := client.get(child.id).fork("refund")).result(30)
+    for _ in range(2):
+        assert ids(client, "4712", until=between) == ids(client, "Refund:4712") == ["refused", "took", "late"]
+        assert ids(client, "heirloom") == [fork.id, child.id]
+        index(client)
+    client.prune(0)
+    assert stored_entries(client) == []
+
+
+def test_every_plan_gives_the_same_pages(client, monkeypatch):
+    for n in range(24):
+        client.start("rare" if n % 8 == 0 else "usual", {"text": f"all {'old' * (n < 12)} n{n}"}, id=f"r{n:02}")
+    transaction(Transaction.run)(client._connection.journal, "UPDATE ripstop_runs SET created_at = 1 WHERE id < 'r10'")
+    filters = [{"search": it} for it in ("all", "old", "n3", "r0", "none")] + [{"search": "all", "workflow": "rare"}]
+    expected = [ids(client, **each) for each in filters]
+    assert list(map(len, expected)) == [24, 12, 1, 10, 0, 3]
+    monkeypatch.setattr(indexing, "FAR_BEHIND", 24)  # so the next search makes the index
+    monkeypatch.setattr(finding, "_GLANCE", 3)
+    for each, whole in zip(filters, expected, strict=True):
+        paged = []
+        while page := ids(client, **each, after=paged[-1] if paged else None, limit=2):
+            paged += page
+        assert paged == whole == RunQuery(client._connection, **each).ids()
+    assert len(stored_entries(client)) == 24
+
+
+def test_a_worker_keeps_the_index(database_url, monkeypatch):
+    monkeypatch.setattr(indexing, "BATCH", 1)
+    monkeypatch.setattr("ripstop.runtime.indexer._LOOK_EVERY", 0.01)
+    with (app := shop(database_url)).worker():
+        app.run("ticket", {"half": 4})
+        assert wait_until(lambda: [it for it in stored_entries(app.client()) if " refund 8 " in it["words"]])
+
+
+def test_encryption_empties_the_index_and_a_search_says_what_it_left_out(database_url, monkeypatch):
+    old, new = new_key(), new_key()
+    with (app := shop(database_url)).worker():
+        for n in range(3):
+            inputs = {"half": 2356 + n, "note": "zebra"}
+            app.client().start("ticket", inputs, id=f"r{n}", labels={"team": f"Red{n}"}).result(30)
+    made, _ = entries.read(app.client()._connection.journal, ["r0"], to_store=True)
+    keyless = app.client()
+    assert index(app.client()) == 3
+    client = shop(database_url, old).client()
+    client.start("ticket", {"half": 1, "note": "zebra"}, id="r3")
+    assert stored_entries(client) == []
+    assert indexing._store(client._connection.journal, made, "") == 0 and index(client) == 4
+    with pytest.raises(MissingKey):
+        keyless.runs(search="4712")
+    assert not {"zebra", "refund", "4712", "2356"} & set(str(stored_entries(client)).split())
+    assert ids(client, "zebra") == ["r3", "r2", "r1", "r0"] and not client.runs(search="zebra").unsearched
+
+    monkeypatch.setattr(finding, "DECRYPTED", 2)
+    monkeypatch.setattr(rotation, "_QUIET", 0)
+    assert rotate_keys(shop(database_url, new, old).client()._connection.journal).done
+    client = shop(database_url, new).client()
+    assert ids(client, "4712") == ids(client, "refund:4712") == ids(client, "RED0") == ["r0"]
+    found = client.runs(search="zebra")
+    assert [run.id for run in found] == ["r3", "r2"] and "only those of the newest 2 runs" in found.unsearched
+    assert {"r1", "r0"} <= set(ids(client, "zebra", until=found.searched_since))
+
+    damage = "UPDATE ripstop_runs SET inputs = substr(inputs, 1, 40) WHERE id = 'r3'"
+    transaction(Transaction.run)(client._connection.journal, damage)
+    assert ids(client, "zebra") == ["r2"]
+
+
+@pytest.mark.parametrize(
+    ("error", "pattern"),
+    [
+        ("KeyError: 'iban'", "KeyError: 'iban'"),
+        ("ValueError: order A-17 of ann@example.com is 12.50 short.", "ValueError: order … of … is … short."),
+        ("NotFound: can't find 'Ann Lee' in [1, 2, 3]\nat all", "NotFound: can't find … in […]"),
+        ("HTTP 503 from 10.0.0.1:80 after 503 ms", "HTTP 503 from … after … ms"),
+    ],
+)
+def test_an_errors_pattern_has_nothing_that_differs_between_runs(error, pattern):
+    assert pattern_of(error) == pattern
+
+
+def test_a_summary_shows_what_was_searched_for():
+    inputs = {"order": {"lines": [1, None]}, "text": f"{'blah ' * 40}about order 4711 {'blah ' * 40}"}
+    assert summary(inputs).startswith('order.lines[0]=1, order.lines[1]=null, text="blah blah')
+    assert summary(inputs, "order 4711").startswith('text="…ah blah about order 4711 blah')
