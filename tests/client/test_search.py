@@ -145,7 +145,7 @@ def test_encryption_empties_the_index_and_a_search_says_what_it_left_out(databas
     assert ids(client, "4712") == ids(client, "refund:4712") == ids(client, "RED0") == ["r0"]
     found = client.runs(search="zebra")
     assert [run.id for run in found] == ["r3", "r2"] and "only those of the newest 2 runs" in found.unsearched
-    assert {"r1", "r0"} <= set(ids(client, "zebra", until=found.searched_since))
+    assert ids(client, "zebra", until=found.searched_since) == ["r1", "r0"]
 
     damage = "UPDATE ripstop_runs SET inputs = substr(inputs, 1, 40) WHERE id = 'r3'"
     transaction(Transaction.run)(client._connection.journal, damage)

@@ -74,7 +74,7 @@ class RunQuery:
         """Newest first, from just after the run `after`, which need not match any more."""
         found = self._find(None if after is None else self._connection.run(after), filters.page(limit))
         runs = RunList(self._connection.describe(finding.rows(self._connection.journal, found.ids, self.filter.reader)))
-        runs.searched_since = _moment(found.unread_before)
+        runs.searched_since = _moment(found.first_unread)
         return runs
 
     def ids(self) -> list[str]:
@@ -83,7 +83,7 @@ class RunQuery:
 
     def _find(self, before: RunRow | None, limit: int | None) -> Found:
         found = Found([]) if self._is_foreign else finding.find(self._connection.journal, self.filter, before, limit)
-        self.unsearched = _unsearched(_moment(found.unread_before))
+        self.unsearched = _unsearched(_moment(found.first_unread))
         return found
 
 

@@ -52,7 +52,7 @@ class RunFilter:
 
 class Found(NamedTuple):
     ids: list[str]  # newest first
-    unread_before: float | None = None  # the encrypted inputs of the runs that were created earlier were not searched
+    first_unread: float | None = None  # the time of the newest run whose encrypted inputs were not searched
 
 
 def find(journal: Journal, wanted: RunFilter, before: RunRow | None = None, limit: int | None = None) -> Found:
@@ -64,9 +64,9 @@ def find(journal: Journal, wanted: RunFilter, before: RunRow | None = None, limi
     search = _Search(journal, wanted, before, limit)
     # These come first. A run that is indexed meanwhile is then found twice, and not missed.
     behind = _ids(journal, _after(runs, before).where(text(UNINDEXED)))
-    newest, unread_before = search.to_decrypt(runs)
+    newest, first_unread = search.to_decrypt(runs)
     ids = {*search.among(behind), *search.among(newest), *search.indexed(_after(runs, before))}
-    return Found(_ids(journal, _after(runs, before).where(_among(journal, ids)).limit(limit)), unread_before)
+    return Found(_ids(journal, _after(runs, before).where(_among(journal, ids)).limit(limit)), first_unread)
 
 
 def rows(journal: Journal, ids: Sequence[str], reader: Reader) -> list[RunRow]:
@@ -166,14 +166,15 @@ class _Search:
         return self._limit is not None and count >= self._limit
 
     def to_decrypt(self, runs: Any) -> tuple[list[str], float | None]:
-        """Under encryption, the newest runs, which are the same for every page. Also the time that they go back to."""
+        """Under encryption, the newest runs, which are the same for every page. Also the time of the next one."""
         if self._cipher is None or not self._phrases:
             return [], None
-        newest = _rows(self._journal, runs.add_columns(_CREATED).limit(DECRYPTED + 1))
-        if len(newest) <= DECRYPTED:
-            return _ids(self._journal, _after(runs, self._before)), None
-        oldest = newest[DECRYPTED - 1][1]  # runs of one moment stay together, or `until` would skip some
-        return _ids(self._journal, _after(runs, self._before).where(oldest <= _CREATED)), oldest
+        times, shown = runs.with_only_columns(_CREATED), _after(runs, self._before)
+        if not (last := _rows(self._journal, times.offset(DECRYPTED - 1).limit(1))):
+            return _ids(self._journal, shown), None
+        ((oldest,),) = last  # runs of one moment stay together, so that `until` can go on from here
+        unread = _rows(self._journal, times.where(oldest > _CREATED).limit(1))
+        return _ids(self._journal, shown.where(oldest <= _CREATED)), unread[0][0] if unread else None
 
     def indexed(self, runs: Any) -> list[str]:
         """A planner cannot tell a rare word from a common one, so three plans are tried, the cheapest first."""
