@@ -75,7 +75,11 @@ GUARDS = {
         "runtime.performer", "Failed(text, final=True, unsure=True)", "Failed(text)", TWICE, "fan_out"
     ),
     "a declared refusal": Guard(
-        "runtime.performer", "return Failed(text, final=True)", "pass", "a_declared_refusal_fails_its_step", "payouts"
+        "runtime.performer",
+        "final=True) if refused",
+        "final=True) if False",
+        "a_declared_refusal_fails_its_step",
+        "payouts",
     ),
     "a timeout is no refusal": Guard(
         "runtime.unknown_outcome", " and not leaves_outcome_unknown(error)", "", TRUTH, "payouts"

@@ -168,5 +168,7 @@ class _ErrorLog(logging.Handler):
         self._sim = sim
 
     def emit(self, record):
+        if record.name == "ripstop.failure":  # the workloads' own
+            return
         if not any(fault in record.getMessage() for fault in ("went silent", "one worker after another stopped")):
             self._sim.violate("the_engine_logs_no_error", record.getMessage())
