@@ -19,6 +19,7 @@ from ripstop.web import Identity, create_app
 from tests.support.waiting import wait_until
 
 HERE = "test_tracebacks.py"
+KEY = "k" * 43 + "="
 
 
 def iban_of(order):
@@ -80,6 +81,12 @@ def test_the_users_frames_come_before_a_librarys_and_causes_follow():
     parts += ["Error 2 of the group: OSError: disk", "|   shop.py:1 in forged"]
     assert (found := [step.traceback.index(part) for part in parts]) == sorted(found)
     assert is_at(step.place, "iban_of")
+
+
+def test_an_installed_package_is_the_users_own_if_the_step_is_in_it():
+    module = {"__name__": "shop.refunds"}
+    exec(compile("def pay():\n    1 / 0", "/venv/site-packages/shop/refunds.py", "exec"), module)
+    assert failure_of(module["pay"])[1].place == "shop/refunds.py:2 in pay"
 
 
 def recurse():
@@ -148,8 +155,9 @@ def test_any_exception_is_kept_and_logged_within_bounds(function, kept, caplog):
     assert len("".join(traceback.format_exception(logged))) < 30_000
 
 
-def test_a_parent_leads_to_the_line_in_its_child_and_so_does_an_uncaught_error():
-    app = App()
+def test_a_parent_leads_to_the_line_in_its_child_and_so_does_an_uncaught_error(database_url, monkeypatch):
+    monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", KEY)
+    app = App(database_url)
 
     @app.workflow
     async def inner(ctx):
@@ -159,8 +167,12 @@ def test_a_parent_leads_to_the_line_in_its_child_and_so_does_an_uncaught_error()
     async def outer(ctx):
         await ctx.child(inner, {})
 
-    with Harness(app) as harness, pytest.raises(RunFailed) as raised:
-        harness.run(outer)
+    with app.worker(), pytest.raises(RunFailed) as raised:
+        (run := app.client().start(outer)).result(30)
+    run.retry()
+    assert [it.data["traceback"] for it in run.events(follow=False) if it.type == "operation"] == [
+        raised.value.traceback
+    ]
     assert str(raised.value).endswith("failed: KeyError: 'iban'")
     assert is_at(raised.value.traceback.splitlines()[1], "iban_of")
     assert "Passed on as ChildFailed" in raised.value.traceback
@@ -280,7 +292,7 @@ def test_neither_a_model_nor_a_workflow_is_given_it():
 
 
 def test_one_who_only_decides_sees_none_and_the_database_holds_none_in_clear(monkeypatch):
-    monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", "k" * 43 + "=")
+    monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", KEY)
     app = App("sqlite:///journal.db", "")
     step = app.step(effect="read", retries=1, backoff=0, approval=Approval(role="manager"))(look)
 
