@@ -50,10 +50,10 @@ def release(
     found = Client(tenant=tenant).release_key(key, by=by, comment=comment, id=id)
     if as_json:
         print_json(found.as_json())
-    elif found.run is None:
+    elif found.run is None and not found.erased:
         say(f"Released {found.key}{_freed(found.releases[-1])}. The next call with it runs.")
     else:
-        say(f"Released {found.key} earlier. Since then, step {found.step} of run {found.run} has used it.")
+        say(f"Released {found.key} earlier. Since then, {_call(found)} has used it.")
 
 
 def _lines(key: "KeyInfo") -> Iterator[str]:
@@ -61,20 +61,22 @@ def _lines(key: "KeyInfo") -> Iterator[str]:
     from ripstop.cli.text import local_time
 
     state = "free, and remembers an earlier call." if key.state == "free" and key.earlier else _STATES[key.state]
+    if key.erased and key.state == "done":
+        state = "done. Its effect happened, so a later call does not run. It fails with ResultErased."
     yield f"Key {key.key} is {state}"
     facts = {
         "Tenant": key.tenant,
-        "Call": key.run and f"step {key.step} of run {key.run}",
+        "Call": (key.run or key.erased) and _call(key),
         "Sent as": key.idempotency_key,
         "Result": shorten(literal(key.result), _WIDTH) if key.state == "done" and not key.error else None,
-        "Error": key.error and shorten(key.error, _WIDTH),
+        "Error": key.error and not key.erased and shorten(key.error, _WIDTH),
         "Earlier": key.earlier,
         "Lapses": key.expires_at and local_time(key.expires_at),
     }
     yield from folded(*(f"{label:<10}{value}" for label, value in facts.items() if value))
     for each in key.releases:
         comment = f": {shorten(literal(each.comment), _WIDTH)}" if each.comment else ""
-        by = name(each.by) if each.by else f"run {each.by_run}"
+        by = name(each.by) if each.by else f"run {each.by_run}" if each.by_run else "(erased)"
         yield from folded(f"Released  {local_time(each.at)} by {by}{_freed(each)}{comment}")
     if key.earlier and key.state != "in_use":
         yield "If the step has an approval rule, its next call with this key is held for a person."
@@ -86,4 +88,8 @@ def _lines(key: "KeyInfo") -> Iterator[str]:
 
 
 def _freed(release: "ReleaseInfo") -> str:
-    return f" from step {release.step} of run {release.run}"
+    return f" from {_call(release)}"
+
+
+def _call(held: "KeyInfo | ReleaseInfo") -> str:
+    return f"step {held.step} of run {held.run}" if held.run else "an erased call"

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from ripstop.client.connection import Connection, check_comment, person
 from ripstop.client.info import _Info, moment
 from ripstop.errors import NotFound
-from ripstop.journal.lifecycle import earlier_calls, key_releases
+from ripstop.journal.lifecycle import earlier_calls, erased, key_releases
 from ripstop.journal.reads import views
 from ripstop.journal.reads.causes import Cause
 from ripstop.journal.tables.keys_and_limits import KeyRow, ReleaseRow
@@ -22,7 +22,10 @@ from ripstop.kernel.templates import check_key
 
 @dataclass(frozen=True)
 class ReleaseInfo(_Info):
-    """A person released the key (`by`), or a workflow did (`by_run`). The rest is what the key held until then."""
+    """A person released the key (`by`), or a workflow did (`by_run`). The rest is what the key held until then.
+
+    If that call was erased, `run` and `step` are empty.
+    """
 
     at: datetime
     by: str | None
@@ -44,7 +47,7 @@ class KeyInfo(_Info):
     """`run` and `step` are of the call that holds the key, or last did. That run may have been pruned.
 
     `earlier` tells of a call that was rejected or may have taken effect, which is why the next needs approval.
-    `expires_at` is set only with a key retention.
+    `expires_at` is set only with a key retention. An `erased` key binds as before, and has no call or result.
     """
 
     key: str
@@ -58,6 +61,7 @@ class KeyInfo(_Info):
     error: str | None = None
     earlier: str | None = None
     expires_at: datetime | None = None
+    erased: bool = False
 
 
 def describe(connection: Connection, typed: str) -> KeyInfo:
@@ -65,7 +69,7 @@ def describe(connection: Connection, typed: str) -> KeyInfo:
     known: dict[str, Any] = {"state": "free", "releases": [ReleaseInfo.of(each) for each in past]}
     if row is None:
         return KeyInfo(key, connection.tenant, **known)
-    known |= {"run": row.run_id, "step": row.step}
+    known |= {"run": row.run_id or None, "step": row.step or None, "erased": row.key.startswith(erased.MARK)}
     if connection.settings.key_retention is not None and row.state != "open":
         known["expires_at"] = moment(row.expires_at)
     if known.get("expires_at") is None or (row.expires_at or 0) > views.now(connection.journal):

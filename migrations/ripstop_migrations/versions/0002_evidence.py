@@ -69,6 +69,7 @@ def upgrade() -> None:
     _add_times_of_asking()
     _add_retries()
     _add_skips()
+    _add_erasures()
     _tell_folders_apart()
     _add_search()
     _add_workers()
@@ -215,6 +216,21 @@ def _add_skips() -> None:
         sa.Column("cron", sa.Text()),
         sa.Column("every", sa.BigInteger()),
         sa.Column("timezone", sa.Text(), nullable=False),
+    )
+
+
+def _add_erasures() -> None:
+    op.create_table(
+        "ripstop_erasures",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+    )
+    op.create_table(
+        "ripstop_erased_runs",
+        sa.Column("erased_id", sa.Text(), primary_key=True),
+        sa.Column("tenant", sa.Text(), nullable=False),
     )
 
 

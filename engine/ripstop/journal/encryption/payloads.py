@@ -21,6 +21,7 @@ _PLAIN = """
     after agent approvals beyond cases declared ends first fork graph group handlers hashes identity ids index
     key_ids keys names notice numbers of of_name of_tenant of_workflow open positions prefix queues reader_roles
     reader_tenant route runs statuses step_name taker turn user was workflows""".split()  # noqa: SIM905
+_LOOKUPS = ("spellings",)  # the same, for lists of lookups
 RECORD_SETS = ("rows", "steps", "new_keys", "children")  # lists of rows, whose fields are named like parameters
 _NOT_TEXT = int | float | None
 
@@ -118,6 +119,8 @@ def _kind_named(name: str, tables: set[str]) -> Stored | None:
         return own.pop() if len(own) == 1 else None
     if name in _PLAIN:
         return Stored.PLAIN
+    if name in _LOOKUPS:
+        return Stored.LOOKUP
     in_core = _kinds_in(CORE_TABLES, name)
     return next((kind for kind in (Stored.PAYLOAD, Stored.PLAIN, Stored.LOOKUP) if kind in in_core), None)
 

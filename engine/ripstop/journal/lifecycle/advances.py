@@ -174,7 +174,8 @@ def _in_the_same_statement(
             row["names"] = names
         if item.keys:
             needed.add(business_keys.TAKE_NEW)
-            row["business_key"], keyed = item.keys, [it.row for it in its_steps if it.row.business_key is not None]
+            row["business_key"] = business_keys.spellings(*item.keys)
+            keyed = [it.row for it in its_steps if it.row.business_key is not None]
             sets["new_keys"] += [{"n": n} | business_keys.call_of(step, item.at.format) for step in keyed]
         if seated := [step.row for step in its_steps if step.place]:
             needed.add(seats.TAKE)

@@ -2,6 +2,8 @@
 
 A step whose key is in use waits in line, and marks the key as `awaited`. When the key gets its outcome the whole line
 is woken, and when it is freed only the first. A woken step that leaves the line without the key wakes the next.
+
+An erased key has its row under `erased.name_of` its text. It has one row or the other, never both.
 """
 
 from dataclasses import dataclass
@@ -11,7 +13,7 @@ from ripstop.errors import KeyConflict
 from ripstop.journal.db.dialect import Clause, SetStatement, any_of, lookup, or_fail, record_set, sorted_by
 from ripstop.journal.db.transactions import Transaction, statement
 from ripstop.journal.encryption import lookups
-from ripstop.journal.lifecycle import earlier_calls, steps
+from ripstop.journal.lifecycle import earlier_calls, erased, steps
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.columns import row_of
 from ripstop.journal.tables.keys_and_limits import KeyRow
@@ -30,14 +32,28 @@ _IS_HELD = """keys.tenant = new.tenant AND key = business_key
               AND keys.state = 'open' AND run_id = run AND keys.step = new.step"""
 _INSERT = """
     INSERT INTO ripstop_keys (tenant, key, state, run_id, step, idempotency_key, asked, approved, awaited)
-    SELECT tenant, new.business_key, 'open', new.run, new.step, idempotency_key, asked, asked, {awaited}
+    SELECT tenant, new.business_key, {state}, new.run, new.step, idempotency_key, asked, asked, {awaited}
     FROM {rows} WHERE TRUE ORDER BY tenant, new.business_key"""
+_HAS_ROW = "(SELECT 1 FROM ripstop_keys WHERE tenant = new.tenant AND key = value) IS NOT NULL"
+_HELD = """state, run_id, step, idempotency_key, asked, approved, result, error, decision, earlier, inherited_until,
+           expires_at"""
+# If the insert succeeds although the statement saw a row, the key is erased, or was released or erased while it waited.
+_MOVED = "moved"
+_NEW_STATE = f"CASE WHEN {any_of('new.spellings', _HAS_ROW)} THEN '{_MOVED}' ELSE 'open' END"
+_WANTED = record_set("rows", "new", _NAME | _CALL | {"awaited": "boolean", "spellings": "text[]"})
 # The update also locks and returns the row that is there, with no gap in which it could vanish.
 _TAKE = SetStatement(f"""
-    {_INSERT.format(awaited="awaited", rows=record_set("rows", "new", _NAME | _CALL | {"awaited": "boolean"}))}
-    ON CONFLICT (tenant, key) DO UPDATE SET awaited = TRUE
-    RETURNING tenant, key, state, run_id, step, idempotency_key, asked, approved, result, error, decision, earlier,
-              inherited_until, expires_at, {lookups.FORM}""")
+    {_INSERT.format(state=_NEW_STATE, awaited="awaited", rows=_WANTED)}
+    ON CONFLICT (tenant, key) DO UPDATE SET awaited = TRUE RETURNING tenant, key, {_HELD}, {lookups.FORM}""")
+_ERASED = SetStatement(f"""
+    SELECT new.tenant, key, {_HELD}
+    FROM (SELECT * FROM {record_set("rows", "given", _NAME)} ORDER BY tenant, business_key) AS new
+    {lookup("keys", "keys.tenant = new.tenant AND key = business_key", "*")}""")
+_DROP = SetStatement(
+    f"SELECT * FROM {record_set('rows', 'new', _NAME)}",
+    f"DELETE FROM ripstop_keys USING found WHERE {_NAMED.format('found')}",
+    "SELECT tenant FROM found",
+)
 _CARRIED = {"earlier": "text", "inherited_until": "float8"}
 _TAKE_OVER = f"""
     UPDATE ripstop_keys
@@ -86,7 +102,7 @@ _FORMAT_1_IS_OPEN = "SELECT id FROM ripstop_runs WHERE format = 1 AND ended_at I
 _RESPELL = f"""
     UPDATE ripstop_steps SET business_key = new.business_key
     FROM {record_set("rows", "new", _CALL)} WHERE run_id = ANY(ARRAY[run]) AND key = step"""
-_HOLDER = f"SELECT state, run_id, step FROM ripstop_keys WHERE {_THIS} {{locked}}"
+_HOLDER = f"SELECT key, state, run_id, step FROM ripstop_keys WHERE {_THIS} {{locked}}"
 _DONE_LATE = f"""
     UPDATE ripstop_keys SET state = 'done', run_id = :run, step = :step, asked = :asked, approved = :approved,
                             result = :result, error = NULL, decision = :decision, earlier = NULL
@@ -96,12 +112,11 @@ _WARN_HOLDER = """
     WHERE run_id = :run AND key = :step AND status IN ('waiting', 'held', 'ready') AND NOT unsure"""
 
 # An advance takes keys that have no rows. If another worker has just taken one, the statement fails whole.
-_HAS_ROW = "(SELECT 1 FROM ripstop_keys WHERE tenant = new.tenant AND key = value) IS NOT NULL"
 _NEW_KEYS = f"found JOIN {record_set('new_keys', 'new', {'n': 'int', **_CALL})} ON new.n = found.n"
 TAKE_NEW = Clause(
     {"business_key": "text[]"},
     f"SELECT * FROM (<rows>) AS new WHERE {lookups.IN_FORM} AND NOT {any_of('new.business_key', _HAS_ROW)}",
-    (f"{_INSERT.format(awaited='FALSE', rows=_NEW_KEYS)} {or_fail('tenant, key', 'state')}",),
+    (_INSERT.format(state="'open'", awaited="FALSE", rows=_NEW_KEYS) + f" {or_fail('tenant, key', 'state')}",),
 )
 # A step that succeeds leaves its outcome with its key. It is left out if others want the key, since they must be woken.
 KEEP_RESULT = Clause(
@@ -146,6 +161,11 @@ def call_of(step: StepRow, format: int) -> dict[str, Any]:
     return call | {"idempotency_key": step.idempotency_key, "asked": _fingerprint(format, step, edited=False)}
 
 
+def spellings(*keys: str) -> list[str]:
+    """The names that these keys' rows may have."""
+    return [*keys, *map(erased.name_of, keys)]
+
+
 def may_have_former_spelling(input: str) -> bool:
     return '"former_keys"' in input
 
@@ -159,14 +179,27 @@ def acquire_all(tx: Transaction, wanting: list[StepRow]) -> list[Acquisition]:
         # The rest of the line may be behind a step that was woken.
         others_wait = step.due_at is not None or _name(call) in first
         first.setdefault(_name(call), call)["awaited"] = others_wait
-    found = tx.run_set(dict, _TAKE, list(first.values()))
+    found = tx.run_set(dict, _TAKE, [call | {"spellings": spellings(key)} for (_, key), call in first.items()])
     for call in calls:
         lookups.check(tx, call["business_key"], found[0]["form"])
     keys = {(row["tenant"], row["key"]): row_of(KeyRow, row) for row in found}
+    moved = _follow(tx, [key for key in keys.values() if key.state == _MOVED])
     taken_over: list[dict[str, Any]] = []
     acquisitions = [_acquire(tx, keys[_name(call)], call, taken_over) for call in calls]
     tx.write_set(_TAKE_OVER, taken_over)
+    # A call that takes an erased key over holds it under its text again. Otherwise the text is not kept.
+    spare = [(key.tenant, erased.name_of(key.key) if key.state == "open" else key.key) for key in moved]
+    tx.run_set(dict, _DROP, [{"tenant": tenant, "business_key": name} for tenant, name in spare])
     return acquisitions
+
+
+def _follow(tx: Transaction, moved: list[KeyRow]) -> list[KeyRow]:
+    """Give keys what their erased rows hold. One that has none was released."""
+    names = [{"tenant": key.tenant, "business_key": erased.name_of(key.key)} for key in moved]
+    rows = {(row["tenant"], row.pop("key")): row for row in tx.run_set(dict, _ERASED, names)}
+    for key, name in zip(moved, names, strict=True):
+        vars(key).update(rows.get(_name(name), {"state": "freed"}))
+    return moved
 
 
 def _name(call: dict[str, Any]) -> tuple[str, str]:
@@ -179,7 +212,8 @@ def _acquire(tx: Transaction, key: KeyRow, call: dict[str, Any], taken_over: lis
         return Acquired(key.idempotency_key) if (key.run_id, key.step) == (call["run"], call["step"]) else Taken()
     if tx.settings.key_retention is not None and key.expires_at is not None and key.expires_at <= tx.now:
         key.state, key.earlier, key.inherited_until = "freed", None, None
-    if key.state != "freed" and not any(fingerprints.same(call["asked"], each) for each in (key.asked, key.approved)):
+    known = [each for each in (key.asked, key.approved) if each]  # an erased key has no arguments to compare
+    if key.state != "freed" and known and not any(fingerprints.same(call["asked"], each) for each in known):
         message = (
             f"The key {key.key} was already used with other arguments, by step {key.step} "
             f"of run {key.run_id}. Nothing was done this time."
@@ -200,19 +234,20 @@ def _acquire(tx: Transaction, key: KeyRow, call: dict[str, Any], taken_over: lis
 
 def _keep_former_spellings(tx: Transaction, wanting: list[StepRow]) -> None:
     """A key that format 1 spelled otherwise for the same values still holds, and its open runs may yet take one."""
-    spellings = [
+    choices = [
         (step, tx.runs[step.run_id], [step.business_key or "", *former])
         for step in wanting
         if (former := (codec.types_of(step.input) or {}).get("former_keys"))
     ]
-    if not spellings:
+    if not choices:
         return
-    names = [{"tenant": run.tenant, "business_key": key} for _, run, keys in spellings for key in keys]
+    names = [{"tenant": run.tenant, "business_key": key} for _, run, keys in choices for key in spellings(*keys)]
     used, format_1_is_open = set(map(_name, tx.run_set(dict, _USED, names))), tx.exists(_FORMAT_1_IS_OPEN)
     respelled, left = [], []
-    for step, run, keys in spellings:
+    for step, run, keys in choices:
         unused = keys[-1] if run.format > 1 and format_1_is_open else keys[0]
-        if (key := next((key for key in keys if (run.tenant, key) in used), unused)) != step.business_key:
+        in_use = (key for key in keys if any((run.tenant, name) in used for name in spellings(key)))
+        if (key := next(in_use, unused)) != step.business_key:
             left += [_line(tx, step, 1)] if step.due_at is not None else []
             step.business_key = key
             respelled.append({"run": run.id, "step": step.key, "business_key": key})
@@ -268,12 +303,14 @@ def _outcome(tx: Transaction, run: RunRow, step: StepRow) -> dict[str, Any]:
 
 def note_late_effect(tx: Transaction, run: RunRow, step: StepRow, result: str | None) -> tuple[str, str] | None:
     """A step that was taken not to have happened did happen. Gives the run and step that have called since, if any."""
-    this = {"tenant": run.tenant, "key": step.business_key}
-    if step.business_key is None or (key := tx.first(KeyRow, _HOLDER, **this)) is None:
+    names = spellings(step.business_key) if step.business_key else []
+    if (
+        key := next((row for it in names if (row := tx.first(KeyRow, _HOLDER, tenant=run.tenant, key=it))), None)
+    ) is None:
         return None
     if key.state in ("freed", "unsure"):
         call = call_of(step, run.format) | {"approved": _fingerprint(run.format, step, edited=True)}
-        tx.run(_DONE_LATE, **this, **call, result=result, decision=step.decision)
+        tx.run(_DONE_LATE, tenant=run.tenant, key=key.key, **call, result=result, decision=step.decision)
         return None
     if key.state == "open" and tx.run(_WARN_HOLDER, run=key.run_id, step=key.step):  # it has yet to call, and won't
         return None

@@ -10,7 +10,8 @@ from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.dialect import SetStatement, lookup, record_set
 from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
 from ripstop.journal.encryption import lookups
-from ripstop.journal.lifecycle import earlier_calls, moves
+from ripstop.journal.lifecycle import earlier_calls, erased, moves
+from ripstop.journal.lifecycle.business_keys import spellings
 from ripstop.journal.lifecycle.moves import Move
 from ripstop.journal.reads import audit, causes
 from ripstop.journal.tables import StepRow
@@ -20,9 +21,9 @@ from ripstop.kernel.records import error_text
 from ripstop.kernel.states import StepStatus
 from ripstop.kernel.templates import stored_form
 
-_THIS = "tenant = :tenant AND key = :key"
+_THIS = "tenant = :tenant AND key IN :spellings"
 _COLUMNS = "state, run_id, step, idempotency_key, role, result, error, earlier, expires_at"
-_KEY = f"SELECT {_COLUMNS} FROM ripstop_keys WHERE {_THIS}"
+_KEY = f"SELECT key, {_COLUMNS} FROM ripstop_keys WHERE {_THIS}"
 _NAME = {"tenant": "text", "business_key": "text"}
 _LOCK = SetStatement(f"""
     SELECT new.tenant, key, {_COLUMNS}
@@ -54,8 +55,8 @@ class _Release(NamedTuple):
 @query
 def find(tx: Transaction, tenant: str, typed: str) -> tuple[str, KeyRow | None, list[ReleaseRow]]:
     """The key as it is stored, its row if it has one, and its releases, oldest first. Raises NotFound."""
-    this = {"tenant": tenant, "key": _spelling(tx, tenant, typed)}
-    return this["key"], tx.first(KeyRow, _KEY, **this), tx.all(ReleaseRow, _PAST, **this)
+    this = {"tenant": tenant, "spellings": spellings(key := _spelling(tx, tenant, typed))}
+    return key, tx.first(KeyRow, _KEY, **this), tx.all(ReleaseRow, _PAST, **this)
 
 
 def state_of(key: KeyRow) -> str:
@@ -113,8 +114,15 @@ def every(journal: Journal, tenant: str | None, since: float | None) -> Iterator
 
 
 def _lock(tx: Transaction, tenant: str, names: list[str]) -> dict[str, KeyRow]:
-    rows = [{"tenant": tenant, "business_key": name} for name in names]
-    return {key.key: key for key in tx.run_set(KeyRow, _LOCK, rows)}
+    """An erased row is looked for second, since the key may be erased while this waits for its lock."""
+
+    def lock(names: list[str]) -> dict[str, KeyRow]:
+        rows = [{"tenant": tenant, "business_key": name} for name in names]
+        return {key.key: key for key in tx.run_set(KeyRow, _LOCK, rows)}
+
+    found = lock(names)
+    missing = {erased.name_of(name): name for name in names if name not in found}
+    return found | {missing[name]: key for name, key in lock(list(missing)).items()}
 
 
 def _in_use(key: KeyRow) -> str:
@@ -141,13 +149,13 @@ def _free(tx: Transaction, releases: list[_Release]) -> None:
 
 def _spelling(tx: Transaction, tenant: str, typed: str) -> str:
     """People copy a key as it is shown, with its escapes, or type it as their code made it."""
-    spellings = [stored_form(typed), stored_form(typed.strip())]
+    guesses = [stored_form(typed), stored_form(typed.strip())]
     with suppress(ValueError):
-        spellings.append(stored_form(json.loads(f'"{typed.strip()}"')))
-    for key in dict.fromkeys(spellings):
-        if tx.exists(_KNOWN, tenant=tenant, key=key):
+        guesses.append(stored_form(json.loads(f'"{typed.strip()}"')))
+    for key in dict.fromkeys(guesses):
+        if tx.exists(_KNOWN, tenant=tenant, spellings=spellings(key)):
             return key
-    lookups.read_and_check(tx, spellings[0])
+    lookups.read_and_check(tx, guesses[0])
     whose = f"Tenant {tenant} has" if tenant else "There is"
     hint = "" if tenant else " If its run has a tenant, name that tenant."
     raise NotFound(f"{whose} no key {typed!r:.200}. Keys are case-sensitive; `ripstop show RUN` has a step's.{hint}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
+from ripstop.journal.lifecycle import erased
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.columns import row_of
@@ -24,9 +25,10 @@ _INSERT = """
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
                               deadline_at, budgets, restored_at, priority, user_id, started_by)
-    VALUES (:id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
-            :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
-            {now} + :delay + :deadline, :budgets, :restored_at, :priority, :user_id, :started_by)
+    SELECT :id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
+           :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
+           {now} + :delay + :deadline, :budgets, :restored_at, :priority, :user_id, :started_by
+    WHERE NOT EXISTS (SELECT 1 FROM ripstop_erased_runs WHERE erased_id = :erased_id)
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
@@ -74,8 +76,10 @@ def _create(tx: Transaction, new: NewRun) -> None:
 def check_same(tx: Transaction, new: NewRun) -> None:
     """Raise Conflict unless the run that has this id is the one asked for."""
     id = new.id
-    other = tx.one(RunRow, "SELECT workflow, tenant, format, inputs, user_id FROM ripstop_runs WHERE id = :id", id=id)
-    if other.tenant != new.tenant:
+    other = tx.first(RunRow, "SELECT workflow, tenant, format, inputs, user_id FROM ripstop_runs WHERE id = :id", id=id)
+    if other is None and erased.tenant_of(tx, id) == new.tenant:
+        raise Conflict(f"Run {id} ended and was erased. To do its work again, effects and all, choose another id.")
+    if other is None or other.tenant != new.tenant:
         raise Conflict(f"The id {id} is taken. Choose another.")
     if other.workflow != new.workflow:
         raise Conflict(f"Run {id} exists, as a run of {other.workflow}. Choose another id.")
@@ -91,7 +95,7 @@ def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: An
     A run that the engine starts by itself has a `source`, so that it is the same if a restored journal starts it again.
     """
     columns: dict[str, Any] = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None, "budgets": None}
-    columns |= {"restored_at": None} | vars(new) | origin
+    columns |= {"restored_at": None, "erased_id": erased.id_of(new.id)} | vars(new) | origin
     if not tx.run(_INSERT, **columns, **secrets_of(source), format=FORMAT, due_in=new.delay or tx.grace):
         return False
     for name, value in new.labels.items():
@@ -100,6 +104,12 @@ def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: An
     if not new.delay:
         tx.news.hints.append(Hint(new.id, None, "workflow", new.workflow, new.queue))
     return True
+
+
+def tenant_of(tx: Transaction, id: str) -> str | None:
+    """Who has taken this id, if anybody has."""
+    run = tx.first(RunRow, "SELECT tenant FROM ripstop_runs WHERE id = :id", id=id)
+    return run.tenant if run else erased.tenant_of(tx, id)
 
 
 def secrets_of(source: str | None) -> dict[str, str]:

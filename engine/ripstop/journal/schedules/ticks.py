@@ -97,7 +97,7 @@ def start(tx: Transaction, schedule: ScheduleRow, id: str, at: float) -> None:
     may_have_run = journal.restored_at if at <= (journal.restored_at or 0) else None
     if runs.insert(tx, new, journal.seed and f"{journal.seed}/{id}", restored_at=may_have_run):
         tx.run("UPDATE ripstop_runs SET began_at = :at WHERE id = :id", id=id, at=at)
-    elif tx.value(str, "SELECT tenant FROM ripstop_runs WHERE id = :id", id=id) != schedule.tenant:
+    elif runs.tenant_of(tx, id) != schedule.tenant:
         # A tick's id can be foreseen, and another tenant must not stop the schedule by taking it.
         return start(tx, schedule, f"{id}-{secrets.token_hex(8)}", at)
     update(tx, schedule, last_run=id)

@@ -7,6 +7,7 @@ Payloads are JSON in TEXT, because JSONB refuses NUL, reorders keys and rewrites
 from ripstop.journal.tables import (  # noqa: F401
     access,
     encryption,
+    erasures,
     identity,
     keys_and_limits,
     outbox,
