@@ -3,21 +3,26 @@
 Whatever needs a slow import (numpy for knowledge, an HTTP client for notices) is imported when it is first used.
 """
 
+from ripstop.autonomy import erasure as erasure_of_cases
 from ripstop.autonomy.protocol import Ledgers
 from ripstop.autonomy.store import LedgerStore
 from ripstop.factory import catalogue
+from ripstop.factory import erasure as erasure_of_agents
 from ripstop.factory.records import Examples
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.encryption import rotation
+from ripstop.journal.erasure.erasing import Erasers
 from ripstop.journal.reads import views
 from ripstop.journal.records import Claim
 from ripstop.journal.tables import Table
 from ripstop.kernel.current import RunIdentity
 from ripstop.knowledge import tables  # noqa: F401 (the other features' stores import their own tables)
 from ripstop.knowledge.protocol import Indexes
+from ripstop.memory import erasure as erasure_of_facts
 from ripstop.memory.memory import Memories
 from ripstop.memory.store import MemoryStore
 from ripstop.runtime.worker import Features, Worker
+from ripstop.sessions import erasure as erasure_of_sessions
 from ripstop.sessions.protocol import Sessions
 from ripstop.sessions.store import SessionStore
 
@@ -45,6 +50,11 @@ FEATURES = Features(
         Examples: lambda journal, claim: catalogue.examples(journal),
     },
     starters=[_start_couriers, catalogue.start_cataloguer],
+)
+ERASERS = Erasers(
+    user_tables=[("ripstop_turns", "ended_at"), ("ripstop_memories", "created_at"), ("ripstop_agent_sessions", None)],
+    # Ledgers are first, since a user's pruned runs are known only from the others.
+    planners=[each.add_tasks for each in (erasure_of_cases, erasure_of_facts, erasure_of_sessions, erasure_of_agents)],
 )
 SCHEMA = Table.metadata  # it is whole only once this module has been imported
 

@@ -144,6 +144,8 @@ def test_nothing_marked_is_in_a_dump(database_url, tmp_path):
         assert (failed := client.start("broken")).wait(30) == failed.fork().wait(30) == "failed"
         assert client.trigger_schedule("yearly").result(30) == SECRET
         assert wait_until(client.start(seated, {"text": SECRET}).steps)
+        assert client.start("twice", {"text": SECRET}, id="erased").result(30) == SECRET
+        client.erase(run="erased")
         case = client.start("judged")
         client.answer(wait_until(client.approvals)[0].id, "yes", by="manager")
         assert case.result(30) == "yes"

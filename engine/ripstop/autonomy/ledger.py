@@ -70,6 +70,17 @@ class Ledger:
         self.book.append(entry := entry._replace(seal=head["tip"]))
         self._pages = {(entry.number, entry.number): [entry]}  # a reversal outdates the others
 
+    def sealed_anew(self, entries: list[Entry]) -> list[Entry]:
+        """Chain changed entries again, for the caller to store. They run to the last, and were read through this."""
+        if not entries:
+            return []
+        first, head, sealed = entries[0].number, self.head, []
+        seal = head["base"] if first == head["first"] else self._page(first - 1, first - 1)[0].seal
+        for entry in entries:
+            sealed.append(entry._replace(seal=(seal := self._seal(seal, entry))))
+        head["tip"], self._pages = seal, {}
+        return sealed
+
     def remove_through(self, entry: Entry) -> None:
         self.head["first"], self.head["base"] = entry.number + 1, entry.seal
         self.book.remove_before(entry.number + 1)

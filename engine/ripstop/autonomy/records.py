@@ -54,6 +54,7 @@ class Case(TypedDict):
     dangerous: bool | None
     template: NotRequired[str]  # a digest of what `task` was filled from
     edited: NotRequired[bool]  # a tool call was approved with other arguments
+    erased: NotRequired[bool]  # its task and texts are gone
 
 
 class Ticket(TypedDict):

@@ -39,6 +39,7 @@ _SECTIONS = {
         "check-deploy": "check_deploy",
         "package": "projects",
         **dict.fromkeys(["db", "token", "prune"], "admin"),
+        "erase": "erase",
         "apps": "apps",
     },
     "For editors and other programs": {"guide": "projects", "lsp": "inspecting", "mcp": "mcp"},

@@ -27,6 +27,7 @@ _OPERATIONS = {
     "cancel": "asked to cancel",
     "terminate": "terminated",
     "resume": "resumed",
+    "erase": "erased",
     "restored": "the journal was found to have lost commits",
     "nothing_lost": "the journal was found to have lost nothing",
 }

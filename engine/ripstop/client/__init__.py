@@ -5,6 +5,7 @@ from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.asynchronous import AsyncClient, AsyncRun
 from ripstop.client.bulk import BulkPlan, BulkReport
 from ripstop.client.client import Client
+from ripstop.client.erasing import Erasure
 from ripstop.client.info import DoubtInfo, Event, RunInfo, StepInfo, Usage
 from ripstop.client.keys import KeyInfo, ReleaseInfo
 from ripstop.client.knowledge import IndexInfo
@@ -25,6 +26,7 @@ __all__ = [
     "BulkReport",
     "Client",
     "DoubtInfo",
+    "Erasure",
     "Event",
     "IndexInfo",
     "Indexed",

@@ -213,6 +213,7 @@ class AsyncClient(_Twin):
     key = _awaited(Client.key)
     release_key = _awaited(Client.release_key)
     prune = _awaited(Client.prune)
+    erase = _awaited(Client.erase)
     trigger_schedule = _giving_run(Client.trigger_schedule)
     reject = _awaited(Client.reject)
     answer = _awaited(Client.answer)

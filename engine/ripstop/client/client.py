@@ -5,11 +5,10 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import chain
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from ripstop.base.durations import Duration, age
-from ripstop.client import audit_trail, filters, keys, overview
+from ripstop.client import erasing, exporting, filters, keys, overview
 from ripstop.client.agents import Agents
 from ripstop.client.approval_info import ApprovalInfo
 from ripstop.client.bulk import Bulk
@@ -27,9 +26,9 @@ from ripstop.client.starting import StartOptions, new_run
 from ripstop.client.tools import Tools
 from ripstop.errors import InvalidValue, NotFound
 from ripstop.journal import pruning
-from ripstop.journal.lifecycle import approvals, key_releases, runs
+from ripstop.journal.lifecycle import approvals, runs
 from ripstop.journal.lifecycle.approvals import HumanDecision, Verdict
-from ripstop.journal.reads import audit, views
+from ripstop.journal.reads import views
 from ripstop.journal.schedules import schedules
 from ripstop.journal.tables import StepRow
 from ripstop.kernel.names import check_label, check_name
@@ -153,22 +152,9 @@ class Client:
         """The audit trail as flat records of JSON values, oldest run first, read as it is iterated.
 
         `runs` come with their descendants. `since` is a time, or a duration before now. It keeps the runs that were
-        open or had news then or later. Released keys and skipped ticks follow the runs.
+        open or had news then or later. Released keys, erasures and skipped ticks follow the runs.
         """
-        journal, tenant = self._connection.journal, self._connection.tenant
-        start = None if since is None else audit_trail.epoch_of(since, journal)
-        rows = audit.runs(
-            journal,
-            ids=None if runs is None else [self._connection.run(id).id for id in filters.several(runs)],
-            tenant=tenant,
-            statuses=[filters.status(each) for each in filters.several(status)] or None,
-            workflows=None if workflow is None else [check_name(workflow, "workflow")],
-            since=start,
-        )
-        chosen = runs is not None or bool(status) or workflow is not None
-        skipped = () if runs is not None or status else skipped_ticks(self._connection, None, since, workflow)
-        records = audit_trail.whole(journal, rows, key_releases.every(journal, tenant, start), only_theirs=chosen)
-        return chain(records, (each.as_record() for each in skipped))
+        return exporting.records(self._connection, runs, since, status, workflow)
 
     def overview(self, *, since: datetime | timedelta | str | None = None) -> Overview:
         """What needs attention. `since` bounds the runs that are counted, but not the backlog."""
@@ -372,6 +358,18 @@ class Client:
         counts = sum(pruning.batches(journal, age(older_than, "The age"), tenant, dry_run=dry_run), Counter[str]())
         del counts["search"]  # an index, and nothing that the user stored
         return Pruned(**counts, records=self.ladders.prune(dry_run=dry_run))
+
+    def erase(
+        self,
+        *,
+        run: str | None = None,
+        user: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        by: str | None = None,
+        dry_run: bool = False,
+    ) -> erasing.Erasure:
+        """Remove all that is stored about a run, a user, or the runs with these labels. Open runs raise Conflict."""
+        return erasing.erase(self._connection, run, user, labels, by, dry_run)
 
     def _session_key(self, name: str, user: str | None) -> tuple[str, str, str]:
         return self._connection.tenant or "", session_store.checked(name), filters.user(user) or ""

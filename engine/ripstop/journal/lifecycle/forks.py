@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from ripstop.errors import Conflict, WouldRepeat
 from ripstop.journal.db.transactions import Transaction, transaction
-from ripstop.journal.lifecycle import entries, repeats, runs, signals
+from ripstop.journal.lifecycle import entries, erased, repeats, runs, signals
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import LIMITED, MARKERS, Kind
@@ -37,6 +37,7 @@ def fork(tx: Transaction, id: str, key: str, fork_id: str, repeat_effects: bool,
         if existing.forked_from != id:
             raise Conflict(f"The id {fork_id} is taken. Choose another.")
         return
+    erased.check_whole(tx, id)
     source = tx.one(RunRow, _SOURCE, id=id)
     every = repeats.history(tx, id, source.start_position)
     history = [step for step in every if step.superseded is None]

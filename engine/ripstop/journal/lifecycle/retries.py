@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ripstop.errors import BudgetExceeded, Conflict, WouldRepeat
 from ripstop.journal.db.transactions import Transaction, query, transaction
-from ripstop.journal.lifecycle import business_keys, entries, repeats, runs, signals, steps
+from ripstop.journal.lifecycle import business_keys, entries, erased, repeats, runs, signals, steps
 from ripstop.journal.records import Bulletin
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
@@ -99,6 +99,7 @@ def carry_on_child(tx: Transaction, step: StepRow, earlier: StepRow, inputs: str
 def _retryable(tx: Transaction, id: str) -> RunRow:
     if (run := tx.first(RunRow, _RUN, id=id)) is None:
         raise runs.not_found(id)
+    erased.check_whole(tx, id)
     # If the newest code cannot replay what a retry has kept, a retry from an earlier step is the way on.
     could_not_begin = run.status == RunStatus.STUCK and run.retries and run.applied < run.start_seq
     if run.status != RunStatus.FAILED and not could_not_begin:
@@ -115,7 +116,7 @@ def _unfinished_child(tx: Transaction, step: StepRow) -> RunRow | None:
     if child is None or not (child.status == RunStatus.FAILED or (child.status == "cancelled" and step.withdrawn)):
         return None
     is_settled = all(each.seq or each.kind in MARKERS for each in repeats.history(tx, child.id, child.start_position))
-    return child if is_settled else None
+    return child if is_settled and erased.tenant_of(tx, child.id) is None else None
 
 
 def _cut(tx: Transaction, run: RunRow, key: str | None) -> _Cut:

@@ -61,7 +61,7 @@ class Trial:
     def blind_cases(self, since: datetime) -> Iterator[tuple["Trial", LedgerEntry]]:
         entries = self.ladders.entries(self.standing.decision, self.standing.group)
         for entry in takewhile(lambda each: each.at >= since, entries):
-            if entry.kind in ("case", "uncounted") and entry.facts["route"] == "blind":
+            if entry.kind in ("case", "uncounted") and entry.facts["route"] == "blind" and "erased" not in entry.facts:
                 yield self, entry
 
     def add(self, entry: LedgerEntry, proposal: str | None, confidence: float | None) -> None:

@@ -1,0 +1,38 @@
+"""Erases the agents that a user owns, and frees the names of erased sessions."""
+
+from functools import partial
+
+from ripstop.factory.tables import AgentRow, AgentSessionRow
+from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.erasure.plan import Plan, parts
+from ripstop.memory import store as memories
+
+_THESE = "tenant = :tenant AND name IN :names AND (user_id = :user OR run IN :ids)"
+_FREE = f"""
+    DELETE FROM ripstop_agent_sessions WHERE {_THESE} AND NOT EXISTS (
+        SELECT 1 FROM ripstop_sessions AS kept WHERE kept.tenant = :tenant
+           AND kept.name = ripstop_agent_sessions.name AND kept.user_id = ripstop_agent_sessions.user_id)"""
+
+
+def add_tasks(plan: Plan) -> None:
+    """Call it after that of sessions."""
+    user, theirs = plan.subject.user, "tenant = :of_tenant AND (user_id = :user OR run IN :ids)"
+    sessions = list(plan.rows(AgentSessionRow, "run", theirs, user=user, ids=plan.ids))
+    plan.claim(AgentSessionRow, sessions)
+    for part in parts(sessions):
+        plan.add(partial(_free, plan, part), names=len(part))
+    agents = list(plan.rows(AgentRow, "", "tenant = :of_tenant AND owner = :user", user=user))
+    plan.claim(AgentRow, agents)
+    for agent in agents:
+        plan.add(partial(_remove, plan.tenant, agent.id), agents=1)
+
+
+def _free(plan: Plan, sessions: list[AgentSessionRow], tx: Transaction) -> None:
+    names, ids = [it.name for it in sessions], [it.run for it in sessions if plan.covers(it.run)]
+    for sql in (_FREE, f"UPDATE ripstop_agent_sessions SET run = '' WHERE {_THESE}"):
+        tx.run(sql, tenant=plan.tenant, names=names, user=plan.subject.user, ids=ids)
+
+
+def _remove(tenant: str, id: str, tx: Transaction) -> None:
+    tx.run("DELETE FROM ripstop_agents WHERE id = :id", id=id)
+    memories.forget_agent(tx, tenant, id)
