@@ -102,6 +102,16 @@ def test_the_key_of_another_run_stays_and_that_of_a_pruned_one_is_found_by_its_t
     assert f"welcome:jo.{ANA}" in done.left[0]
 
 
+def test_a_result_that_was_reused_before_its_key_went_to_another_call_is_erased(shop):
+    shop.start("join", "first", email=ANA)
+    shop.start("join", "reuser", email=ANA)
+    shop.client.release_key(KEY)
+    shop.start("join", "later", email=ANA)
+    done = shop.client.erase(run="first")
+    assert (done.copies, done.keys, done.counts["releases"]) == (["welcome#1 of run reuser"], [], 1)
+    assert (shop.client.key(KEY).run, shop.client.key(KEY).releases[0].result) == ("later", None)
+
+
 def is_waiting(journal):
     sql = """SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"""
     return query(Transaction.exists)(journal, sql)

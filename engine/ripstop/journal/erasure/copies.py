@@ -5,9 +5,11 @@ from functools import partial
 
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.erasure import finding
+from ripstop.journal.erasure.keys import Keys
 from ripstop.journal.erasure.plan import ERASED, OF_TENANT, Plan, parts, some
 from ripstop.journal.lifecycle import business_keys, entries, erased, runs
 from ripstop.journal.tables import RunRow, StepRow
+from ripstop.journal.tables.runs import EntryRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
 
@@ -17,6 +19,7 @@ _FORKS = "SELECT id FROM ripstop_runs WHERE forked_from IN :ids AND tenant = :of
 _CHILD_STEPS = f"SELECT {_COLUMNS} FROM ripstop_steps WHERE run_id IN :ids AND child_id IS NOT NULL"
 _KEYED = f"""
     SELECT {_COLUMNS} FROM ripstop_steps WHERE business_key IN :business_key AND seq IS NOT NULL AND {OF_TENANT}"""
+_REUSES = "SELECT run_id, step, data FROM ripstop_entries WHERE run_id IN :ids AND kind = 'reused'"
 _THIS = "run_id = :run AND key = :key"
 _BLANK = f"""
     UPDATE ripstop_steps
@@ -28,8 +31,9 @@ _BLANK = f"""
 _OUTDATE = "UPDATE ripstop_runs SET indexed_revision = 0, ended_at = ended_at + 0.00001 WHERE id IN :ids"
 
 
-def add_tasks(plan: Plan, keys: list[str], by: str) -> None:
-    found = [step for step in (*_of_children(plan), *with_keys(plan, keys)) if step.run_id not in plan.runs]
+def add_tasks(plan: Plan, keys: Keys, by: str) -> None:
+    every = [*_of_children(plan), *with_keys(plan, keys.erased), *_reusing(plan, keys.shared)]
+    found = [step for step in every if step.run_id not in plan.runs]
     holders = {run.id: run for run in plan.among(RunRow, finding.RUNS, {step.run_id for step in found})}
     steps = [step for step in found if step.run_id in holders]
     # An earlier generation is never replayed.
@@ -55,6 +59,14 @@ def with_keys(plan: Plan, keys: list[str]) -> Iterator[StepRow]:
     """The settled steps that have these keys."""
     for part in parts([key for key in keys if not key.startswith(erased.MARK)], _KEYS_A_QUERY):
         yield from query(Transaction.all)(plan.journal, StepRow, _KEYED, business_key=part, of_tenant=plan.tenant)
+
+
+def _reusing(plan: Plan, keys: list[str]) -> list[StepRow]:
+    """The steps that got an erased call's result, before its key was released and another call took it."""
+    steps = list(with_keys(plan, keys))
+    reuses = plan.among(EntryRow, _REUSES, {step.run_id for step in steps})
+    answered = {(entry.run_id, entry.step) for entry in reuses if plan.covers(codec.loads(entry.data)["run"])}
+    return [step for step in steps if (step.run_id, step.key) in answered]
 
 
 def _of_children(plan: Plan) -> list[StepRow]:

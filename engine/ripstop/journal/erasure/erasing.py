@@ -52,9 +52,9 @@ class Erasure:
         self._by = "(the person)" if same_person(by, subject.user) or subject.may_be_in(by) else by
         self.plan = plan = Plan(journal, tenant, subject, views.now(journal))
         finding.find(plan, erasers.user_tables)
-        self._keys, with_rows = keys.find(plan)
+        self._keys = keys.find(plan)
         copies.add_tasks(plan, self._keys, self._by)
-        keys.add_tasks(plan, with_rows)
+        keys.add_tasks(plan, self._keys)
         traces.add_tasks(plan)
         for add_tasks in erasers.planners:
             add_tasks(plan)
@@ -109,7 +109,7 @@ class Erasure:
 
     def _arrivals(self) -> list[str]:
         """Runs that began, or were answered by a key, while this was at work."""
-        reused = {step.run_id for step in copies.with_keys(self.plan, self._keys) if step.status == "succeeded"}
+        reused = {step.run_id for step in copies.with_keys(self.plan, self._keys.erased) if step.status == "succeeded"}
         late = sorted({*finding.matching(self.plan), *reused})
         return [f"These runs came meanwhile, and stay: {some(late)}. Erase them once they have ended."] * bool(late)
 

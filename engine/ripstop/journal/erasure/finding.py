@@ -89,7 +89,10 @@ def _find_by_user(plan: Plan, user: str, user_tables: Sequence[UserTable]) -> No
             f"SELECT DISTINCT tenant, user_id FROM {table} WHERE user_id = :user OR tenant = :tenant AND user_id <> ''"
         )
         for row in read(plan.journal, dict, sql, tenant=plan.tenant, user=user):
-            known.add(row["user_id"]) if row["tenant"] == plan.tenant else tenants.add(row["tenant"])
+            if row["tenant"] == plan.tenant:
+                known.add(row["user_id"])
+            else:
+                tenants.add(row["tenant"])
     _add(plan, found)
     _tell_of_near(plan, "user", [each for each in known if each != user and folded(each) == folded(user)])
     _tell_of_tenants(plan, tenants)
@@ -102,7 +105,7 @@ def _users_of(setup: StepRow) -> set[str]:
         return value.get(name) if isinstance(value, dict) else None
 
     task, pinned = codec.loads(setup.input), codec.loads(setup.result)
-    users = [member(each, "user") for each in (task, member(task, "task"), pinned, member(pinned, "memory"))]
+    users = [member(each, "user") for each in (task, pinned, member(pinned, "memory"))]
     return {each for each in users if isinstance(each, str)}
 
 
@@ -128,7 +131,10 @@ def _add(plan: Plan, seen_at: dict[str, float | None]) -> list[str]:
     for id, at in seen_at.items():
         if plan.covers(id) or (id in rows and at is not None and rows[id].created_at > at):
             continue
-        plan.runs.update({id: rows[id]}) if id in rows else plan.pruned.add(id)
+        if id in rows:
+            plan.runs[id] = rows[id]
+        else:
+            plan.pruned.add(id)
         added.append(id)
     return added
 

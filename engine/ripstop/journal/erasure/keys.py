@@ -1,8 +1,9 @@
 """Erases business keys and their releases. A key's row stays, under a digest, so that it binds as before."""
 
+from collections import Counter
 from collections.abc import Collection
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.encryption import lookups
@@ -33,8 +34,13 @@ _FORGET_EARLIER = "UPDATE ripstop_keys SET earlier = :earlier WHERE tenant = :te
 _REWRITE_RELEASE = "UPDATE ripstop_releases SET key = :key, data = :data WHERE id = :id"
 
 
-def find(plan: Plan) -> tuple[list[str], list[str]]:
-    """The keys whose calls are erased, and all that have a row to change."""
+class Keys(NamedTuple):
+    erased: list[str]  # with their calls
+    shared: list[str]  # which an erased run used, and another run holds
+    releases: list[str]  # the key of each that changes
+
+
+def find(plan: Plan) -> Keys:
     used = {step.business_key or "" for step in plan.among(StepRow, _USED, plan.runs)}
     subject, texts = plan.subject, ", step, result, error, decision, earlier" * bool(plan.subject.texts)
     keys = [
@@ -60,15 +66,13 @@ def find(plan: Plan) -> tuple[list[str], list[str]]:
     plan.claim(KeyRow, own)
     plan.claim(ReleaseRow, releases)
     plan.listed["keys"] = [key.key for key in own]
-    plan.listed["releases"] = [release.key for release in releases]
-    erasing = (used - kept.keys()) | set(plan.listed["keys"])
-    return sorted(erasing), sorted(erasing | used | set(plan.listed["releases"]))
+    return Keys(sorted((used - kept.keys()).union(plan.listed["keys"])), sorted(kept), [it.key for it in releases])
 
 
-def add_tasks(plan: Plan, names: list[str]) -> None:
-    keys, releases = set(plan.listed["keys"]), plan.listed.pop("releases")
-    for part in parts(names):
-        counts = {"keys": len(keys.intersection(part)), "releases": sum(map(set(part).__contains__, releases))}
+def add_tasks(plan: Plan, found: Keys) -> None:
+    with_rows, releases = set(plan.listed["keys"]), Counter(found.releases)
+    for part in parts(sorted({*found.erased, *found.shared, *releases})):
+        counts = {"keys": len(with_rows.intersection(part)), "releases": sum(releases[key] for key in part)}
         plan.add(partial(_erase, plan, part), **counts)
 
 

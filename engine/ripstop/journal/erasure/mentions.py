@@ -68,4 +68,5 @@ def _is_planned(plan: Plan, table: type[Table], name: str, row: dict[str, Any]) 
     run = row["id"] if name == "runs" else row["run_id"] if name in PARTS_OF_A_RUN else None
     is_of_a_copy = name == "entries" and ("ripstop_steps", run, row["step"]) in plan.claimed
     key = (table.__tablename__, *(row[column] for column in key_of(table)))
-    return run in plan.runs or is_of_a_copy or key in plan.claimed
+    has_only_an_id = not plan.subject.may_be_in(*(value for value in row.values() if not plan.covers(value)))
+    return run in plan.runs or is_of_a_copy or key in plan.claimed or has_only_an_id

@@ -50,7 +50,8 @@ def _add_schedules(plan: Plan) -> None:
         plan.add(partial(_run, sql, tenant=plan.tenant, name=name), skips=len(its))
     places = (("schedules", "last_run", schedules), ("schedules", "waits_for", schedules), ("skips", "run", skips))
     for table, column, rows in places:
-        if ids := sorted({id for row in rows if plan.covers(id := getattr(row, column))}):
+        named = {getattr(row, column) for row in rows} - {None}
+        if ids := sorted({*filter(plan.covers, named), *plan.orphans(filter(plan.subject.is_in, named), str)}):
             sql = f"UPDATE ripstop_{table} SET {column} = NULL WHERE tenant = :tenant AND {column} IN :ids"
             plan.add(partial(_run, sql, tenant=plan.tenant, ids=ids))
 
