@@ -185,8 +185,9 @@ def test_the_address_is_in_no_table(shop, database_url):
     for name, by in ((f"digest-{ANA}", None), ("nightly", run.id)):
         transaction(Transaction.run)(
             shop.journal,
-            """INSERT INTO ripstop_skips (tenant, schedule, first_at, last_at, ticks, cause, run, workflow, timezone)
-               VALUES ('', :name, 1, 1, 1, 'overlap', :run, 'join', 'UTC')""",
+            """INSERT INTO ripstop_skips (tenant, schedule, first_at, last_at, ticks, cause, run, workflow, every,
+                                          timezone)
+               VALUES ('', :name, 1, 1, 1, 'overlap', :run, 'join', 60, 'UTC')""",
             name=name,
             run=by,
         )

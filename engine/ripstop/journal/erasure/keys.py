@@ -14,11 +14,9 @@ from ripstop.journal.tables.keys_and_limits import KeyRow, ReleaseRow
 from ripstop.kernel import codec
 from ripstop.kernel.records import error_text
 
-RESULT_ERASED = error_text(
-    "ResultErased",
+_HAPPENED = (
     "An earlier call with this key had its effect, and its arguments and result were erased. "
-    "Nothing was done this time. To have the effect again, release the key",
-    happened=True,
+    "Nothing was done this time. To have the effect again, release the key."
 )
 _EARLIER = earlier_calls.Earlier("An earlier call with this key was rejected or may have taken effect. It was erased.")
 _USED = "SELECT DISTINCT business_key FROM ripstop_steps WHERE run_id IN :ids AND business_key IS NOT NULL"
@@ -90,7 +88,8 @@ def _erase(plan: Plan, names: list[str], tx: Transaction) -> None:
             # A late report of the effect would need its step, so the next call has to ask first.
             state = "unsure" if key["state"] == "freed" and key["may_yet_happen"] else key["state"]
             this |= {"key": erased.name_of(key["key"]), "business_key": key["key"], "state": state, "asked": ""}
-            tx.run(_ERASE, **this, error=RESULT_ERASED if state == "done" else None)
+            error = error_text("ResultErased", _HAPPENED, happened=True) if state == "done" else None
+            tx.run(_ERASE, **this, error=error)
         elif (earlier := earlier_calls.recalled(key["earlier"])) and plan.covers(earlier.run):
             tx.run(_FORGET_EARLIER, **this, key=key["key"])
     for release in releases:
