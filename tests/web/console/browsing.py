@@ -19,7 +19,7 @@ from ripstop.web import create_app
 from tests.support.loopback import Site
 from tests.support.services import MissingProgram
 from tests.support.waiting import wait_until
-from tests.web.console import payables, shop
+from tests.web.console import mishaps, payables, shop
 
 SECRET = base64.b64encode(b"s" * 32).decode()
 PHONE = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": False}
@@ -49,6 +49,7 @@ def serving(folder):
         app = App(f"sqlite:///{folder / 'journal.db'}", "", **notices)
         app.registry.include(shop.app.registry)
         app.registry.include(payables.app.registry)
+        app.registry.include(mishaps.app.registry)
         server = uvicorn.Server(uvicorn.Config(create_app(app.settings), log_config=None))
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

@@ -4,7 +4,7 @@ import pytest
 
 from ripstop.testing import Harness
 from tests.conftest import installed
-from tests.web.console import browsing, payables, shop
+from tests.web.console import browsing, mishaps, payables, shop
 from tests.web.console.visiting import Console
 
 
@@ -41,3 +41,15 @@ def served(browser, tmp_path):
             browser.get("about:blank")
             logged = [entry for entry in browser.get_log("browser") if entry["source"] != "network"]
     assert logged == []  # a breach of the content security policy would be there
+
+
+@pytest.fixture
+def mishap():
+    """A console on the app in which things go wrong. Its `script` is what the model will say."""
+    mishaps.accounts.clear()
+    mishaps.paid.clear()
+    script = []
+    with Harness(mishaps.app, model=lambda messages: script.pop(0), now=datetime.now(UTC)) as harness:
+        console = Console(harness._journal, harness)
+        console.script = script
+        yield console

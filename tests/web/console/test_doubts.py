@@ -24,7 +24,7 @@ def test_a_wait_for_reconcile_is_on_the_runs_page_and_not_in_the_inbox(database_
         until = wait_for_doubt(by_page, "in_flight").waits_until
         assert "Nothing waits for you" in visit("/").text and "reconciling" in visit("/runs/page").text
         for page in (visit("/runs/page"), visit("/runs/page?step=refund%231")):
-            assert f"can still arrive until {until:%Y-%m-%d %H:%M} UTC" in page.text and "in_flight=" in page.text
+            assert f"can still arrive until {until:%Y-%m-%d %H:%M:%S} UTC" in page.text and "in_flight=" in page.text
             assert ("time", {"datetime": until.isoformat()}) in page.tags
         visit("/runs/page").press("happened", {"field.0": "by hand"})
         assert by_page.result(30) == "by hand"

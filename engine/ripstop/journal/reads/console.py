@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.journal.reads.readers import HAS_SAY, Reader
-from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, EntryRow, StepRow
+from ripstop.journal.tables.runs import OUTCOME_UNKNOWN, StepRow
 
 _LOOK_BACK = 1000  # how many of a run's steps are searched for the conversation before a decision
 # Trimming every character but the slash leaves a key's scope, which is one conversation.
 _LEADING = """
-    SELECT nearness, steps.key, kind, name, status, input, result, error, decision
+    SELECT nearness, steps.key, position, kind, name, status, waits_for, attempt, unsure, business_key, input, result,
+           error, decision
     FROM (SELECT earlier.run_id, earlier.key, earlier.kind = 'agent' AS opens,
                  row_number() OVER (ORDER BY earlier.position DESC) AS nearness
           FROM ripstop_steps asked JOIN ripstop_steps earlier ON earlier.run_id = asked.run_id
@@ -24,17 +25,6 @@ _LEADING = """
 class Earlier(NamedTuple):
     step: StepRow
     nearness: int  # 1 for the last step before the approval's call
-
-
-class Band(NamedTuple):
-    """Consecutive steps, from position `first` to `last`. `open` and `bad` are counts."""
-
-    first: int
-    last: int
-    began: float
-    ended: float
-    open: int
-    bad: int
 
 
 @query
@@ -76,38 +66,6 @@ def requests(tx: Transaction, approvals: list[str]) -> dict[str | None, StepRow]
     sql = """SELECT approval_id, input, request FROM ripstop_steps
              WHERE approval_id IN :approvals AND approval_id IS NOT NULL"""
     return {step.approval_id: step for step in tx.all(StepRow, sql, approvals=approvals)}
-
-
-@query
-def stretch(tx: Transaction, run: str, first: int, last: int) -> list[StepRow]:
-    """The steps at these positions. Only those of a conversation come with their payloads."""
-    spoken = ", ".join(
-        f"CASE WHEN kind IN ('agent', 'model', 'tool') THEN {column} END AS {column}"
-        for column in ("input", "result", "error", "decision")
-    )
-    sql = f"""SELECT key, kind, name, status, waits_for, attempt, unsure, created_at, started_at, settled_at, {spoken}
-              FROM ripstop_steps WHERE run_id = :run AND position >= :first AND position <= :last ORDER BY position"""
-    return tx.all(StepRow, sql, run=run, first=first, last=last)
-
-
-@query
-def bands(tx: Transaction, run: str, size: int) -> list[Band]:
-    """The whole run, in bands of `size` steps."""
-    sql = """SELECT min(position) AS first, max(position) AS last, min(created_at) AS began,
-                    max(coalesce(settled_at, created_at)) AS ended,
-                    count(CASE WHEN status IN ('waiting', 'held', 'ready', 'running', 'in_doubt') THEN 1 END) AS open,
-                    count(CASE WHEN status IN ('failed', 'in_doubt', 'rejected', 'expired') THEN 1 END) AS bad
-             FROM ripstop_steps WHERE run_id = :run AND position IS NOT NULL
-             GROUP BY (position - 1) / :size ORDER BY 1"""
-    return tx.all(Band, sql, run=run, size=size)
-
-
-@query
-def history(tx: Transaction, run: str, step: str | None, limit: int) -> list[EntryRow]:
-    """The newest entries of a run, or of one of its steps, newest first."""
-    of_step = "" if step is None else "AND step = :step"
-    sql = f"SELECT step, kind, data, at FROM ripstop_entries WHERE run_id = :run {of_step} ORDER BY id DESC LIMIT :most"
-    return tx.all(EntryRow, sql, run=run, step=step, most=limit)
 
 
 @query

@@ -31,7 +31,7 @@ def of(journal: Journal, approval: ApprovalInfo) -> Card:
         inputs=shown_inputs(run.inputs) if run else {},
         usage=Usage.total(views.usages(journal, [approval.run])[approval.run]),
         fields=_fields(approval),
-        conversation=list(conversation.lines(each.step for each in leading)),
+        conversation=conversation.lines(each.step for each in leading),
         skips=_skips_steps(leading),
     )
 

@@ -1,6 +1,7 @@
 """What every page shares: its template, its headers, its URLs and how it shows an error."""
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -49,6 +50,10 @@ class Urls:
     def run(self, id: str, **query: Any) -> str:
         # A browser would resolve the ids "." and ".." as folders. The space is stripped when the id is read.
         return self("/runs/" + quote(f"{id} " if id in (".", "..") else id, safe=""), **query)
+
+    def within(self, id: str, **query: Any) -> Callable[..., str]:
+        """Makes addresses of a run's page that have these parameters, and more."""
+        return partial(self.run, id, **query)
 
     def asset(self, name: str) -> str:
         return self(f"/static/{name}", v=assets.VERSION)

@@ -8,12 +8,14 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Journal
-from ripstop.journal.reads import console
+from ripstop.journal.reads import run_page
 from ripstop.journal.tables import RunRow, StepRow
-from ripstop.kernel.records import MARKERS
+from ripstop.kernel.records import MARKERS, Kind
 from ripstop.web.console import conversation
+from ripstop.web.console.rounds import Surroundings
 
 STRETCH = 100
+_LEAD = 50  # steps that are shown before the one that is looked for
 _MOST_BANDS = 25
 _LONG_WAIT = 60.0
 _THINNEST = 0.5  # percent, so that the quickest step can be seen
@@ -56,7 +58,7 @@ class Lane(NamedTuple):
 
 
 class Band(NamedTuple):
-    steps: console.Band
+    steps: run_page.Band
     bar: Bar
 
 
@@ -73,11 +75,17 @@ class Timeline:
     transcript: list[conversation.Line]
 
 
-def of(journal: Journal, run: RunRow, first: int | None, now: float) -> Timeline:
-    """With no `first`, the newest steps."""
+def first_around(run: RunRow, position: int | None) -> int | None:
+    """Where a stretch that has this position begins. None if the newest has it."""
+    return max(position - _LEAD, 1) if position and position <= run.issued - STRETCH else None
+
+
+def of(journal: Journal, run: RunRow, first: int | None, focus: int | None, now: float) -> Timeline:
+    """With no `first`, the newest steps, unless the one at the position `focus` is not among them."""
+    first = first_around(run, focus) if first is None else first
     first = max(run.issued - STRETCH + 1 if first is None else min(first, run.issued), 1)
     last, end = min(first + STRETCH - 1, run.issued), run.ended_at or now
-    steps = [step for step in console.stretch(journal, run.id, first, last) if step.kind not in MARKERS]
+    steps = [step for step in run_page.stretch(journal, run.id, first, last) if step.kind not in MARKERS]
     times = [(step.created_at, step.started_at or step.created_at, step.settled_at or end) for step in steps]
     scale = Scale(moment for three in times for moment in three)
     lanes = [
@@ -85,11 +93,13 @@ def of(journal: Journal, run: RunRow, first: int | None, now: float) -> Timeline
         for step, (asked, began, ended) in zip(steps, times, strict=True)
     ]
     bands = _bands(journal, run, end) if last - first + 1 < run.issued else []
-    return Timeline(first, last, run.issued, scale, lanes, bands, list(conversation.lines(steps)))
+    spoken = [step for step in steps if step.kind in (Kind.AGENT, Kind.MODEL, Kind.TOOL) and not step.superseded]
+    transcript = conversation.lines(spoken, Surroundings.read(journal, run, spoken, last))
+    return Timeline(first, last, run.issued, scale, lanes, bands, transcript)
 
 
 def _bands(journal: Journal, run: RunRow, end: float) -> list[Band]:
-    rows = console.bands(journal, run.id, STRETCH * math.ceil(run.issued / STRETCH / _MOST_BANDS))
+    rows = run_page.bands(journal, run.id, STRETCH * math.ceil(run.issued / STRETCH / _MOST_BANDS))
     times = [(row.began, end if row.open else row.ended) for row in rows]
     scale = Scale((moment for pair in times for moment in pair), math.inf)  # a band hides the moments inside it
     return [Band(row, scale.bar(*pair)) for row, pair in zip(rows, times, strict=True)]
