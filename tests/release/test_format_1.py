@@ -11,7 +11,7 @@ from ripstop.journal.db.schema import migrate
 from ripstop.journal.db.transactions import Transaction, query
 from ripstop.kernel.limits import RunLimit
 from ripstop.testing import ScriptedModel
-from ripstop.web import create_app
+from ripstop.web import Identity, create_app
 from tests.release import journals
 from tests.release.format_1 import desk
 
@@ -69,6 +69,14 @@ def test_the_journal_opens_whole(app, saved):
     with TestClient(create_app(app), "http://127.0.0.1", headers={"Authorization": f"Bearer {saved['token']}"}) as web:
         assert web.get("/api/approvals").status_code == 200
         assert web.post("/api/runs", json={"workflow": "ticket"}).status_code == 403
+
+
+def test_the_console_shows_every_run(app, saved):
+    with TestClient(create_app(app, authenticate=lambda request: Identity("lead", [], scope="all"))) as web:
+        pages = {run: web.get(f"/runs/{run}") for run in saved["seen"]["runs"]}
+    assert {page.status_code for page in pages.values()} == {200}
+    assert "Transcript" in pages["agent-finished"].text and "Not made" not in pages["agent-finished"].text
+    assert pages["agent-paused"].text.count("Not made yet") == 1 and "its timer" in pages["python-sleeping"].text
 
 
 def test_every_waiting_run_goes_on_and_nothing_is_paid_twice(app, payments):

@@ -9,7 +9,7 @@ from ripstop.client.connection import Connection
 from ripstop.testing import Harness
 from ripstop.web.console.timeline import Scale
 from tests.support.waiting import wait_until
-from tests.web.console import shop
+from tests.web.console import mishaps, shop
 from tests.web.console.visiting import Console
 
 
@@ -125,7 +125,8 @@ def test_the_pages_on_postgresql(postgres_url):
 
 def test_the_pages_read_an_encrypted_journal():
     app = App(encryption_keys=base64.urlsafe_b64encode(b"k" * 32).decode())
-    app.registry = shop.app.registry
+    app.registry.include(shop.app.registry)
+    app.registry.include(mishaps.app.registry)
     with Harness(app, model=shop.SCRIPT, now=datetime.now(UTC)) as harness:
         console = Console(harness._journal, harness)
         console.start(shop.ticket, {"text": "It came broken."}, id="t")
@@ -136,6 +137,8 @@ def test_the_pages_read_an_encrypted_journal():
         visit("/").press("approve")
         assert all(words in visit("/runs/t").text for words in ("a full refund is due", "approver approved"))
         assert "refund 1 100%" in visit("/gates").text
+        console.start(mishaps.unsure, id="u")
+        assert "Attempt 1 failed ValueError: no answer Traceback" in visit("/runs/u").text
 
 
 def test_a_priority_is_shown_unless_it_is_normal(console):

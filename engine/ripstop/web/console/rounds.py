@@ -56,7 +56,8 @@ class Surroundings:
 
     def following(self, reply: StepRow) -> StepRow | None:
         """The step that told the model what came of the reply's calls."""
-        return self._steps.get(_next_key(reply))
+        step = self._steps.get(_next_key(reply))
+        return step if step and codec.loads(step.input).get("after") == reply.key else None
 
     def calls_after(self, reply: StepRow) -> list[StepRow]:
         """Its conversation's later tool calls, and the setups of the sub-agents that it then asked."""

@@ -95,7 +95,7 @@ function showContact(state, since) {
   contact.hidden = !state;
   contact.className = `note ${state === "back" ? "good" : "bad"}`;
   words.textContent = CONTACT[state]?.replace("{time}", since.toLocaleTimeString([], CLOCK));
-  logIn.hidden = state !== "login";
+  if (logIn) logIn.hidden = state !== "login";
 }
 
 async function follow(address) {
