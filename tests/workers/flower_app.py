@@ -1,5 +1,6 @@
 """An app for worker processes, with a workflow for each way in which a run can wait or end."""
 
+import os
 import time
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from ripstop import App
 from ripstop.kernel.endings import Halt
 from ripstop_workers import node
 
-node._SILENCE_ALLOWED = 1.5  # so that a killed worker is soon offline
+node._SILENCE_ALLOWED = float(os.environ.get("_SILENCE_ALLOWED", node._SILENCE_ALLOWED))
 
 app = App()
 IS_DEPLOYED_AGAIN = Path("began").exists()

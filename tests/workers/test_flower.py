@@ -71,6 +71,7 @@ def deployment(postgres_url, redis_url, monkeypatch):
     monkeypatch.setenv("RIPSTOP_DATABASE_URL", postgres_url)
     monkeypatch.setenv("RIPSTOP_BROKER_URL", redis_url)
     monkeypatch.setenv("RIPSTOP_LEASE", "3s")
+    monkeypatch.setenv("_SILENCE_ALLOWED", "1.5")  # so that a killed worker is soon offline
     monkeypatch.setenv("RIPSTOP_APP_NAME", "default")
     monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", "k" * 43)  # which Flower is not given
 
@@ -114,12 +115,13 @@ def test_it_agrees_with_the_journal_after_kills_of_workers_redis_and_itself(depl
     assert flower.shows(expected)
     worker.kill()
 
-    before = flower.states()
     assert CARD not in flower.get("/api/tasks").text + flower.process.output()
     flower.process.kill()
     flower = Flower(processes)
     assert all(flower.get(f"/task/{run_row_id(id)}").status_code == 200 for id in runs)
-    wait_until(lambda: flower.states() == before)
+    steps = {f"{id}:{step.key}" for id in (*runs, "fork") for step in client.get(id).steps() if step.kind != "cancel"}
+    wait_until(lambda: flower.states().keys() == {*runs, "fork", *steps})
+    assert flower.shows(expected)
     rows = {id: flower.rows()[run_row_id(id)] for id in (*runs, "fork")}
     assert all(row["result"].partition(":")[0] == client.get(id).status() for id, row in rows.items())
     assert rows["paying"]["result"] == "in_doubt: the outcome of pay"
@@ -154,6 +156,19 @@ def test_it_says_when_the_journal_is_away_and_keeps_its_rows(deployment, postgre
         assert flower.shows({"early": "CANCELLED", "late": "PENDING"})
         wait_until(lambda: flower.warning() == "")
         flower.stop()
+
+
+def test_a_step_in_the_users_own_worker_is_corrected_too(deployment, redis_url, processes):
+    attach = f"import celery\napp.attach(host := celery.Celery(broker={redis_url!r}))"
+    Path("host.py").write_text(APP.read_text() + attach)
+    flower, options = Flower(processes), ["--task-events", "--pool=threads", "--without-mingle", "--without-gossip"]
+    worker = processes.python("-m", "celery", "-A", "host:host", "worker", "--hostname=theirs@here", *options)
+    wait_until(flower.workers)
+    Client().start("paying", {}, id="r")
+    wait_until(lambda: Path("began").exists() and flower.rows(workername="theirs@here", taskname="step pay"))
+    worker.kill()
+    assert flower.shows({"r:pay#1": "LOST"})
+    wait_until(lambda: not flower.rows(state="STARTED"))
 
 
 @pytest.mark.parametrize("settings", ["redis"], indirect=True)

@@ -16,7 +16,6 @@ from ripstop_workers.dashboard import mirror as mirroring
 from ripstop_workers.dashboard.listener import Listener
 from ripstop_workers.dashboard.mirror import Mirror
 from ripstop_workers.events import RunName, run_row_id
-from ripstop_workers.messages import TASK_NAME
 
 
 @pytest.fixture
@@ -98,14 +97,12 @@ def test_tasks_whose_end_was_lost_do_not_stay_started(flower, database_url, monk
     listener, mirror = flower()
     advance = Hint("r", None, "workflow", "unserved", "default")
     hear(listener, *events.job_began("ripstop@a", "ours", advance, None))
-    theirs = {"uuid": "theirs", "name": TASK_NAME, "kwargs": repr(advance._asdict() | {"app": "default"})}
-    hear(listener, *(events.event(type, "celery@b", **theirs) for type in ("task-received", "task-started")))
     correct(mirror)
-    assert states(listener) == {"ours": "STARTED", "theirs": "STARTED", run_row_id("r"): "PENDING"}
+    assert states(listener) == {"ours": "STARTED", run_row_id("r"): "PENDING"}
 
     monkeypatch.setattr(mirroring, "_UNCLAIMED_ADVANCE", 0)
     correct(mirror)
-    assert states(listener) == {"ours": "UNKNOWN", "theirs": "UNKNOWN", run_row_id("r"): "PENDING"}
+    assert states(listener) == {"ours": "UNKNOWN", run_row_id("r"): "PENDING"}
     hear(listener, events.job_ended("ripstop@a", "ours", run_row_id("r"), Report("advanced"), 9.0))
     assert states(listener)["ours"] == "SUCCESS"
 
@@ -127,7 +124,8 @@ def test_a_full_table_keeps_open_runs_and_forgets_what_it_evicts(flower, databas
     listener, mirror = flower(max_tasks=20)
     for number in range(40):
         hear(listener, events.run_changed(Bulletin(f"r{number}", "ticket", "succeeded"), "stranger"))
-        hear(listener, events.event("task-received", "celery@b", uuid=f"theirs-{number}", name="greet"))
+        sent_by_a_step = {"name": "greet", "root_id": run_row_id("open"), "kwargs": "{'step': 1}"}
+        hear(listener, events.event("task-received", "celery@b", uuid=f"theirs-{number}", **sent_by_a_step))
         if number % 5 == 0:
             correct(mirror)
     shown = states(listener)

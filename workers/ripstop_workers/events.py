@@ -3,6 +3,7 @@
 Names hold no ids, since Flower turns them into Prometheus labels. Nothing here holds a payload.
 """
 
+import ast
 import time
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -64,6 +65,17 @@ def about(app: str | None, run: str, **more: object) -> str:
     return repr({name: value for name, value in fields.items() if value is not None})
 
 
+def work_of(root_id: str | None, kwargs: str | None) -> tuple[RunName, str | None] | None:
+    """The run and step of one of ripstop's tasks. A task that a step sends to the user's own app has that root too."""
+    if (name := run_of(root_id)) is None:
+        return None
+    try:
+        key = ast.literal_eval(kwargs or "").get("step")
+    except (AttributeError, SyntaxError, TypeError, ValueError):
+        return None
+    return (name, key) if kwargs == about(*name, step=key) else None
+
+
 def hostname_of(worker: str) -> str:
     return f"ripstop@{worker}"
 
@@ -90,7 +102,6 @@ def job_began(hostname: str, task_id: str, hint: Hint, app: str | None) -> tuple
         "args": "()",
         "kwargs": about(app, hint.run, step=hint.step),
         "root_id": run_row_id(hint.run, app),
-        "step": hint.step,
     }
     return received, started
 

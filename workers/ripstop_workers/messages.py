@@ -9,6 +9,7 @@ from typing import Any
 
 from ripstop.base.app_names import DEFAULT_APP
 from ripstop.runtime.dispatch import Hint
+from ripstop_workers import events
 
 TASK_NAME = "ripstop.work"  # never change it: a worker discards tasks whose name it does not know
 _NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
@@ -40,10 +41,12 @@ def new_task_id() -> str:
 def send(producer: Any, hint: Hint, app: str | None) -> None:
     """Publish straight to the hint's queue: that needs no binding, which Redis forgets when it restarts."""
     task_id = new_task_id()
+    # The user's own Celery worker puts these in its events, from which Flower knows the task's run and step.
+    shown = {"root_id": events.run_row_id(hint.run, app), "kwargsrepr": events.about(app, hint.run, step=hint.step)}
     producer.publish(
         ((), {**hint._asdict(), "app": app or DEFAULT_APP}, _NO_CANVAS),
         routing_key=queue_name(hint.queue, app),
-        headers={"lang": "py", "task": TASK_NAME, "id": task_id},
+        headers={"lang": "py", "task": TASK_NAME, "id": task_id, **shown},
         correlation_id=task_id,
         serializer="json",
     )

@@ -1,6 +1,5 @@
 """Takes the broker's events into Flower's rows. They are quick but may be lost, so each has its run looked up."""
 
-import ast
 import logging
 import threading
 import time
@@ -16,7 +15,6 @@ from ripstop_workers.dashboard import wording
 from ripstop_workers.dashboard.rows import Listed, Rows
 from ripstop_workers.dashboard.wording import Fields
 from ripstop_workers.events import Event, RunName
-from ripstop_workers.messages import TASK_NAME, hint_from
 
 log = logging.getLogger("ripstop.flower")
 
@@ -83,7 +81,7 @@ class Listener(Events):  # type: ignore[misc]
             self.state.event(event)
         elif job := self._job_of(event):
             self._hear_of_job(job, event)
-        elif name := events.run_of(event.get("root_id")):  # the end of a task whose beginning was missed
+        elif "result" in event and (name := events.run_of(event.get("root_id"))):  # its beginning was missed
             self._count(event, self.state.Task(event["uuid"]))
             if name in self.rows.runs:
                 self.rows.changed[name] = None
@@ -107,9 +105,8 @@ class Listener(Events):  # type: ignore[misc]
 
     def _job_of(self, event: Event) -> _Job | None:
         id = event["uuid"]
-        if event["type"] == "task-received" and (found := _work_of(event)):
-            name, run, key = found
-            self._jobs[id] = _Job(self.state.Task(id, name=name), run, key, {})
+        if event["type"] == "task-received" and (work := events.work_of(event.get("root_id"), event.get("kwargs"))):
+            self._jobs[id] = _Job(self.state.Task(id, name=event["name"]), *work, {})
         job: _Job | None = self._jobs.data.get(id)
         if event["type"] not in ("task-received", "task-started"):
             self._jobs.data.pop(id, None)
@@ -125,9 +122,11 @@ class Listener(Events):  # type: ignore[misc]
         row = self.rows.get(id)
         fields = {name: getattr(task, name) for name in _STATE}
         fields |= {"worker": worker, "result": outcome or None, "runtime": event.get("runtime"), "timestamp": now}
-        if type == "task-started" and row:
-            job.before.update({name: getattr(row, name) for name in _STATE})
-        elif type != "task-started" and job.key is not None and type != "task-failed" and outcome != "succeeded":
+        if outcome == "failed":  # that worker's task succeeds whatever became of the step
+            fields["state"] = "FAILURE"
+        if type == "task-started":
+            job.before.update({name: getattr(row, name) for name in _STATE} if row else {})
+        elif job.key is not None and type != "task-failed" and outcome not in ("succeeded", "failed"):
             if not row or (row.state, row.started) != ("STARTED", task.started):
                 return
             if not (fields := job.before):
@@ -146,17 +145,3 @@ class Listener(Events):  # type: ignore[misc]
         self.state.counter[event["hostname"]][event["type"]] += 1
         self.state.metrics.observe_task(event["hostname"], event, task)
         return self.state.get_or_create_worker(event["hostname"])[0]
-
-
-def _work_of(received: Event) -> tuple[str, RunName, str | None] | None:
-    """The name, run and step of one of ripstop's tasks."""
-    try:
-        if run := events.run_of(received.get("root_id")):
-            return received["name"], run, received["step"]
-        if received["name"] == TASK_NAME:  # from the user's own worker, whose events Celery makes
-            fields = ast.literal_eval(received["kwargs"])
-            hint = hint_from(fields)
-            return events.job_name(hint), RunName(fields["app"], hint.run), hint.step
-    except (KeyError, SyntaxError, TypeError, ValueError):  # Celery cuts long arguments short
-        pass
-    return None

@@ -54,7 +54,7 @@ class Mirror:
         self._reader = ThreadPoolExecutor(1, "ripstop-mirror")
         self._task: asyncio.Task[None] | None = None
         self._failure: str | None = None
-        self._asked_at = math.inf  # when the read that is under way began
+        self._asked_at = math.inf  # of the first read since the last answer
 
     @property
     def is_cut_off(self) -> bool:
@@ -212,11 +212,10 @@ class Mirror:
 
     async def _read(self, read: Callable[..., T], *arguments: object) -> T:
         def timed() -> T:
-            self._asked_at = time.monotonic()
-            try:
-                return read(*arguments)
-            finally:
-                self._asked_at = math.inf
+            self._asked_at = min(self._asked_at, time.monotonic())
+            answer = read(*arguments)
+            self._asked_at = math.inf
+            return answer
 
         return await asyncio.wrap_future(self._reader.submit(timed))
 

@@ -17,7 +17,7 @@ from ripstop_workers.dashboard.listener import Listener
 from ripstop_workers.dashboard.mirror import Mirror
 
 _JOURNAL_READABLE = Gauge("flower_journal_readable", "Whether Flower can correct its rows from the journal")
-_NO_JOURNAL = "Flower cannot read the journal, and its log says why."
+_NO_JOURNAL = "Flower cannot read the journal. Its log has any error."
 _SEARCH_FOR_RUN = re.compile(r'(?:kwargs:run=)?"?([^"\0]{1,200})"?')
 _WARNING = """
 <div id="ripstop-warning" class="alert alert-warning m-3" role="alert"

@@ -3,7 +3,6 @@
 Rows are written straight into the table. Events would pass through Flower's counters, and could not undo an ending.
 """
 
-import ast
 import math
 from collections import OrderedDict
 from dataclasses import dataclass, field
@@ -37,9 +36,10 @@ class Rows:
         self.open: OrderedDict[RunName, None] = OrderedDict()
         self.changed: OrderedDict[RunName, None] = OrderedDict()
         for id, task in self._tasks.items():  # what --persistent has kept
-            if name := events.run_of(task.root_id):
+            is_ours = events.run_of(id) or events.work_of(task.root_id, task.kwargs)
+            if is_ours and (name := events.run_of(task.root_id)):
                 run = self.listed(name)
-                run.rows[id], run.unsure[id] = ast.literal_eval(task.kwargs).get("step"), 0.0
+                run.rows[id], run.unsure[id] = events.step_of(id), 0.0
                 self.changed[name] = None
 
     def listed(self, name: RunName) -> Listed:

@@ -31,6 +31,7 @@ def of_run(app: str, run: RunOutline) -> Fields:
     return {
         **of_status(run.workflow, run.status, run.reason),
         **_times(run.status, run.created_at, run.created_at, run.ended_at),
+        "started": None,  # the journal does not keep when it left the queue
         "kwargs": about(app, run.id, **history),
         "retries": run.retries or None,
         "parent_id": run.parent_id and run_row_id(run.parent_id, app),
