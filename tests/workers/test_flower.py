@@ -129,6 +129,8 @@ def test_it_agrees_with_the_journal_after_kills_of_workers_redis_and_itself(depl
     assert (rows["failing"]["retries"], len(rows["failing"]["children"])) == (1, 3)
     assert flower.workers() == [] and "flower_events_total{" not in flower.get("/metrics").text
 
+    client.erase(run="asking")
+    wait_until(lambda: run_row_id("asking") not in flower.get("/api/tasks").text)
     client.prune("0s")
     wait_until(lambda: {name.partition(":")[0] for name in flower.states()} == {run.id for run in client.runs()})
     assert "pruned or erased" in (gone := flower.get(f"/task/{run_row_id('asking')}")).text and gone.status_code == 404
