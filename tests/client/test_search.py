@@ -11,7 +11,7 @@ from ripstop.features import rotate_keys
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption import rotation
 from ripstop.journal.encryption.keyring import new_key
-from ripstop.journal.search import entries, finding, indexing
+from ripstop.journal.search import finding, indexing
 from ripstop.journal.search.text import pattern_of
 from tests.support.waiting import wait_until
 
@@ -126,7 +126,7 @@ def test_encryption_empties_the_index_and_a_search_says_what_it_left_out(databas
         for n in range(3):
             inputs = {"half": 2356 + n, "note": "zebra"}
             app.client().start("ticket", inputs, id=f"r{n}", labels={"team": f"Red{n}"}).result(30)
-    made, _ = entries.read(app.client()._connection.journal, ["r0"], to_store=True)
+    made, _ = indexing._make(app.client()._connection.journal, ["r0"])
     keyless = app.client()
     assert index(app.client()) == 3
     client = shop(database_url, old).client()

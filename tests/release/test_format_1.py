@@ -9,6 +9,7 @@ from starlette.testclient import TestClient
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
 from ripstop.journal.db.transactions import Transaction, query
+from ripstop.journal.search import indexing
 from ripstop.kernel.limits import RunLimit
 from ripstop.testing import ScriptedModel
 from ripstop.web import Identity, create_app
@@ -195,3 +196,14 @@ def test_a_call_was_asked_about_when_it_got_its_key_or_was_held_again(app, empty
     with Database(empty_database_url).connection() as connection:
         asked = connection.execute("SELECT run_id, asked_at FROM ripstop_steps WHERE asked_at >= 2e9").fetchall()
     assert dict(asked) == {"python-paused": 2e9, "agent-paused": 3e9}
+
+
+def test_its_runs_are_found_by_their_keys_and_inputs(app):
+    client = app.client()
+    journal = client._connection.journal
+    keyed = query(Transaction.all)(journal, dict, "SELECT run_id, business_key FROM ripstop_steps")
+    sought = [(step["run_id"], step["business_key"]) for step in keyed if step["business_key"]][:3]
+    sought += [(id, str(next(iter(client.get(id).info().inputs.values())))) for id in ("python-paused", "loom-paused")]
+    for _ in range(2):
+        assert len(sought) == 5 and all(id in [run.id for run in client.runs(search=text)] for id, text in sought)
+        sum(indexing.batches(journal))

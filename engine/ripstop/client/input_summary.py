@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ripstop.journal.search.entries import spaced
-from ripstop.journal.search.text import fold, phrases
+from ripstop.journal.search.text import fold, has_all, phrases
 from ripstop.kernel.workflows import OVERRIDES
 
 _WIDTH, _LONGEST_VALUE, _LEAD = 120, 60, 20
@@ -20,7 +19,7 @@ def summary(inputs: Mapping[str, Any], search: str | None = None) -> str:
     # The longest phrase with a digit is likely to be the one that tells runs apart.
     sought = max(phrases([search or ""]), key=lambda it: (any(map(str.isdigit, it)), len(it)), default="")
     if sought:
-        values.sort(key=lambda pair: not _holds(str(pair[1]), sought))
+        values.sort(key=lambda pair: not has_all([str(pair[1])], [sought]))
     line = ", ".join(f"{path}={_excerpt(value, sought)}" for path, value in values[: _WIDTH // 4])
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
 
@@ -34,10 +33,6 @@ def _leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
             yield from _leaves(f"{path}[{n}]", item)
     else:
         yield path, value
-
-
-def _holds(text: str, phrase: str) -> bool:
-    return phrase.split()[0] in fold(text) and f" {phrase} " in spaced(phrases([text]))
 
 
 def _excerpt(value: Any, sought: str) -> str:

@@ -92,3 +92,12 @@ async def batch(ctx, size: int) -> int:
 @app.workflow
 async def family(ctx) -> int:
     return await ctx.child(batch, {"size": 2})
+
+
+def iban_of(order: dict) -> str:
+    return order["customer"]["iban"]
+
+
+@app.workflow
+async def reimburse(ctx, order: dict) -> str:
+    return iban_of(order)

@@ -2,12 +2,11 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Journal, Transaction, query
-from ripstop.journal.encryption import lookups
 from ripstop.journal.encryption.keyring import DamagedPayload, LookupCipher
 from ripstop.journal.search import text
 from ripstop.journal.tables import LabelRow, RunRow, StepRow
@@ -29,7 +28,7 @@ _STEPS = """
 
 
 class Entry(NamedTuple):
-    """A `SearchRow`, with the revision of the run that it was made from."""
+    """A `SearchRow`, with the texts that its words come from, and the revision of the run that it was made from."""
 
     run_id: str
     tenant: str
@@ -37,18 +36,13 @@ class Entry(NamedTuple):
     failure: str | None
     failed_tool: str | None
     names: str
-    words: str
+    texts: list[str]
     revision: float
 
 
 class _Run(NamedTuple):
     row: RunRow
     revision: float
-
-
-def spaced(phrases: Iterable[str]) -> str:
-    """With a space at each end, so that a whole word is found as a part of the text."""
-    return f" {' '.join(phrases)} "
 
 
 def sealer(cipher: LookupCipher | None) -> Callable[[str], str]:
@@ -64,34 +58,29 @@ def _digest(cipher: LookupCipher | None, plain: str) -> str:
     return hashlib.sha256((cipher.encrypt(plain) if cipher else plain).encode()).hexdigest()[:16]
 
 
-@query
-def read(tx: Transaction, ids: list[str], *, to_store: bool = False) -> tuple[list[Entry], str]:
-    """The entries of the runs that exist, and the fingerprint of the lookup key that they were made under.
-
-    Under encryption, an entry `to_store` leaves out the inputs: equal digests would show which runs share a word.
-    """
+def read(tx: Transaction, ids: list[str], only_keys: bool = False) -> list[Entry]:
+    """The entries of those runs that exist."""
     runs = _runs(tx, ids)  # first, so that what follows is no older than its revision
     labels, steps = defaultdict[str, list[str]](list), defaultdict[str, list[StepRow]](list)
     for label in tx.all(LabelRow, "SELECT run_id, name, value FROM ripstop_labels WHERE run_id IN :ids", ids=ids):
         labels[label.run_id].append(f"{label.name}={label.value}")
     for step in tx.all(StepRow, _STEPS, ids=ids):
         steps[step.run_id].append(step)
-    is_sealed = to_store and tx.lookups is not None
-    seal, entries = sealer(tx.lookups if to_store else None), []
+    entries = []
     for run, revision in runs:
         about = [*filter(None, [run.user_id]), *labels[run.id]]
         texts = [step.business_key for step in steps[run.id] if step.business_key]
-        if not is_sealed:
+        if not only_keys:
             texts += [*about, *_inputs(run.inputs), *_inputs(run.next_inputs)]
-        names, words = text.fold("\n".join([run.id, run.workflow, *about])), spaced(map(seal, text.phrases(texts)))
+        names = text.fold("\n".join([run.id, run.workflow, *about]))
         failure, failed_tool = _failure(tx.lookups, run), _failed_tool(run, steps[run.id])
-        entries.append(Entry(run.id, run.tenant, run.created_at, failure, failed_tool, names, words, revision))
-    return entries, lookups.fingerprint(tx)
+        entries.append(Entry(run.id, run.tenant, run.created_at, failure, failed_tool, names, texts, revision))
+    return entries
 
 
 def in_batches(journal: Journal, ids: list[str]) -> Iterator[list[Entry]]:
     for start in range(0, len(ids), _BATCH):
-        yield read(journal, ids[start : start + _BATCH])[0]
+        yield query(read)(journal, ids[start : start + _BATCH])
 
 
 def _runs(tx: Transaction, ids: list[str]) -> list[_Run]:
@@ -103,13 +92,15 @@ def _runs(tx: Transaction, ids: list[str]) -> list[_Run]:
         return _runs(tx, ids[: len(ids) // 2]) + _runs(tx, ids[len(ids) // 2 :])
 
 
-def _inputs(stored: str | None) -> Iterable[str]:
+def _inputs(stored: str | None) -> list[str]:
     """Without the options that travel among them, such as a whole script."""
+    if stored is None:
+        return []
     try:
-        inputs = codec.loads(stored) or {}
+        inputs = codec.loads(stored)
         inputs.pop(OVERRIDES, None)
     except (ValueError, TypeError, AttributeError):  # it is damaged
-        return [stored or ""]
+        return [stored]
     return text.texts_in(inputs)
 
 

@@ -16,7 +16,7 @@ from ripstop.journal.reads import views
 from ripstop.journal.reads.readers import Reader
 from ripstop.journal.search import entries, indexing
 from ripstop.journal.search.entries import Entry
-from ripstop.journal.search.text import fold, phrases
+from ripstop.journal.search.text import fold, has_all, phrases
 from ripstop.journal.tables import LabelRow, RunRow
 from ripstop.journal.tables.runs import UNINDEXED
 from ripstop.journal.tables.search import WORD_ARRAY, SearchRow
@@ -65,7 +65,9 @@ def find(journal: Journal, wanted: RunFilter, before: RunRow | None = None, limi
     # These come first. A run that is indexed meanwhile is then found twice, and not missed.
     behind = _ids(journal, _after(runs, before).where(text(UNINDEXED)))
     newest, first_unread = search.to_decrypt(runs)
-    ids = {*search.among(behind), *search.among(newest), *search.indexed(_after(runs, before))}
+    read = set(newest)
+    ids = {*search.among(newest), *search.among([id for id in behind if id not in read])}
+    ids.update(search.indexed(_after(runs, before)))
     return Found(_ids(journal, _after(runs, before).where(_among(journal, ids)).limit(limit)), first_unread)
 
 
@@ -159,8 +161,9 @@ class _Search:
         wanted = self._wanted
         if wanted.error not in (None, entry.failure) or wanted.failed_tool not in (None, entry.failed_tool):
             return False
-        has_words = bool(self._phrases) and all(f" {phrase} " in entry.words for phrase in self._phrases)
-        return not self._name or self._name in entry.names or has_words
+        if not self._name or self._name in entry.names:
+            return True
+        return bool(self._phrases) and has_all(entry.texts, self._phrases)
 
     def _is_full(self, count: int) -> bool:
         return self._limit is not None and count >= self._limit

@@ -12,7 +12,7 @@ from ripstop.journal.db.transactions import Journal, Transaction, query, transac
 from ripstop.journal.encryption import lookups
 from ripstop.journal.reads import views
 from ripstop.journal.search import entries
-from ripstop.journal.search.entries import Entry
+from ripstop.journal.search.text import phrases, spaced
 from ripstop.journal.tables.columns import sql_types
 from ripstop.journal.tables.runs import REVISION, UNINDEXED
 from ripstop.journal.tables.search import SearchRow
@@ -46,7 +46,7 @@ def batches(journal: Journal, grace: float = 0.0) -> Iterator[int]:
     """One pass, oldest first. Each iteration indexes a batch, and gives its size. Open runs get `grace` seconds."""
     after = {"created_at": -1.0, "id": "", "until": views.now(journal)}  # or new runs would keep it from ending
     while found := _next(journal, after, grace):
-        yield _store(journal, *entries.read(journal, [run["id"] for run in found], to_store=True))
+        yield _store(journal, *_make(journal, [run["id"] for run in found]))
         after |= {"created_at": found[-1]["created_at"], "id": found[-1]["id"]}
 
 
@@ -73,17 +73,30 @@ def _may_write(tx: Transaction) -> bool:
     return tx.database.is_sqlite or tx.exists(sql)
 
 
+@query
+def _make(tx: Transaction, ids: list[str]) -> tuple[list[dict[str, Any]], str]:
+    """The runs' rows, and the fingerprint of the lookup key that they were made under.
+
+    Under encryption they leave out the inputs: equal digests would show which runs share a word.
+    """
+    seal, rows = entries.sealer(tx.lookups), []
+    for entry in entries.read(tx, ids, only_keys=tx.lookups is not None):
+        rows.append(row := entry._asdict())
+        row["words"] = spaced(map(seal, phrases(row.pop("texts"))))
+    return rows, lookups.fingerprint(tx)
+
+
 @transaction
-def _store(tx: Transaction, made: list[Entry], fingerprint: str) -> int:
+def _store(tx: Transaction, made: list[dict[str, Any]], fingerprint: str) -> int:
     """It leaves out the runs that are locked, or have changed or been removed since they were read."""
-    locked = tx.all(dict, _LOCK, ids=[entry.run_id for entry in made])
+    locked = tx.all(dict, _LOCK, ids=[row["run_id"] for row in made])
     # Encryption begins with every run locked, so no plain word can be stored after it has emptied the index.
     if not tx.exists(f"SELECT 1 WHERE {lookups.IN_FORM}", fingerprint=fingerprint):
         return 0
     due = {
         (run["id"], run["created_at"], run["revision"]) for run in locked if run["indexed_revision"] != run["revision"]
     }
-    fresh = [entry for entry in made if (entry.run_id, entry.created_at, entry.revision) in due]
-    tx.write_set(_STORE, [entry._asdict() for entry in fresh])
-    ids = [entry.run_id for entry in fresh]
+    fresh = [row for row in made if (row["run_id"], row["created_at"], row["revision"]) in due]
+    tx.write_set(_STORE, fresh)
+    ids = [row["run_id"] for row in fresh]
     return tx.run(f"UPDATE ripstop_runs SET indexed_revision = {REVISION} WHERE id IN :ids", ids=ids)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 _LONGEST_WORD = 100  # a longer one is compared by its start, since an index row has a limit
@@ -42,17 +43,31 @@ def phrases(texts: Iterable[str]) -> list[str]:
     return [phrase for phrase in dict.fromkeys(found) if phrase]
 
 
-def texts_in(value: Any) -> Iterator[str]:
+def spaced(phrases: Iterable[str]) -> str:
+    """With a space at each end, so that a whole word is found as a part of the text."""
+    return f" {' '.join(phrases)} "
+
+
+def has_all(texts: list[str], sought: list[str]) -> bool:
+    """Whether each of the phrases `sought` is among the texts' words."""
+    whole = fold(" ".join(texts))
+    if not all(word in whole for phrase in sought for word in phrase.split()):  # the usual case, and far quicker
+        return False
+    words = spaced(phrases(texts))
+    return all(f" {phrase} " in words for phrase in sought)
+
+
+def texts_in(value: Any) -> list[str]:
     """The text and numbers of a JSON value, with its fields' names, so that `order 17` finds `{"order_id": 17}`."""
-    left = [value]
-    while left:
-        each = left.pop()
-        if isinstance(each, dict):
-            left += [part for pair in reversed(each.items()) for part in reversed(pair)]
-        elif isinstance(each, list):
-            left += reversed(each)
-        elif each is not None and not isinstance(each, bool):
-            yield str(each)
+    texts, left = [], [value]
+    for each in left:
+        if (kind := type(each)) is dict:
+            left += chain.from_iterable(each.items())
+        elif kind is list:
+            left += each
+        elif kind in (str, int, float):
+            texts.append(str(each))
+    return texts
 
 
 def pattern_of(error: str) -> str:
