@@ -5,17 +5,21 @@ From the repository's root: python -m benchmarks.search [RUNS] [--words N] [--on
 """
 
 import argparse
+import logging
 import random
 import statistics
 import string
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import accumulate
 from typing import Any
+
+import psutil
 
 from ripstop import App, Client, Context
 from ripstop.features import SCHEMA
@@ -109,18 +113,15 @@ def _copy(journal: Journal, connection: Any, count: int, words: int) -> None:
             connection.execute(f"INSERT INTO ripstop_labels SELECT run, '{label}', {label} FROM fill")
 
 
-def index(client: Client) -> float:
-    """Gives the seconds that it took. It then leaves the index as far behind as an idle worker would."""
-    journal, began = client._connection.journal, time.perf_counter()
-    sum(indexing.batches(journal))
-    took = time.perf_counter() - began
+def index(client: Client) -> None:
+    """It leaves the index as far behind as an idle worker would."""
+    sum(indexing.batches(journal := client._connection.journal))
     newest = f"SELECT id FROM ripstop_runs ORDER BY created_at DESC LIMIT {BEHIND}"
     with journal.database.connection() as connection, journal.database.however_long(connection):
         connection.execute(f"DELETE FROM ripstop_search WHERE run_id IN ({newest})")
         connection.execute(f"UPDATE ripstop_runs SET indexed_revision = 0 WHERE id IN ({newest})")
         if not journal.database.is_sqlite:
             connection.execute("VACUUM ANALYZE")
-    return took
 
 
 @transaction
@@ -130,26 +131,30 @@ def _encrypt_newest(tx: Transaction) -> None:
     tx.run_many("UPDATE ripstop_runs SET inputs = :inputs WHERE id = :id", map(vars, tx.all(RunRow, sql)))
 
 
-def milliseconds(call: Callable[[], object]) -> float:
-    """The median, after a first call."""
-    times = []
-    for _ in range(REPEATS + 1):
-        began = time.perf_counter()
-        call()
-        times.append((time.perf_counter() - began) * 1000)
-    return statistics.median(times[1:])
+def _cpu_clock(client: Client) -> Callable[[], float]:
+    """The seconds of CPU that this process and the database's own have used. Other load on the machine adds none."""
+    database = client._connection.journal.database
+    if database.is_sqlite:
+        return time.process_time
+    with database.connection() as connection:  # the pool gives the same one to each call
+        server = psutil.Process(connection.execute("SELECT pg_backend_pid()").fetchone()[0])
+    return lambda: time.process_time() + sum(server.cpu_times()[:2])
 
 
 def report(title: str, client: Client) -> bool:
     """Print a table, and give whether every median meets the target."""
-    print(f"\n{title}: indexed in {index(client):.0f} s\n\n| Call | Runs found | Median ms |\n|---|---|---|")
-    group = {"A group of failures": {"error": client.overview().failures[0].id}}
+    cpu = _cpu_clock(client)
+    began = cpu()
+    index(client)
+    print(f"\n{title}: indexed in {cpu() - began:.0f} s of CPU\n\n| Call | Median ms | CPU ms |\n|---|---|---|")
+    searches = SEARCHES | {"A group of failures": {"error": client.overview().failures[0].id}}
+    calls = {name: partial(client.runs, **filters, limit=PAGE) for name, filters in searches.items()}
     medians = []
-    for name, filters in (SEARCHES | group).items():
-        medians.append(milliseconds(search := partial(client.runs, **filters, limit=PAGE)))
-        print(f"| {name} | {len(search())} | {medians[-1]:.0f} |", flush=True)
-    medians.append(milliseconds(client.overview))
-    print(f"| The overview | | {medians[-1]:.0f} |", flush=True)
+    for name, call in {**calls, "The overview": client.overview}.items():
+        call()  # it compiles the queries
+        began, times = cpu(), timeit.repeat(call, number=1, repeat=REPEATS)
+        medians.append(statistics.median(times) * 1000)
+        print(f"| {name} | {medians[-1]:.0f} | {(cpu() - began) / REPEATS * 1000:.0f} |", flush=True)
     return max(medians) < TARGET_MS
 
 
@@ -158,6 +163,7 @@ def main() -> bool:
     parser.add_argument("runs", type=int, nargs="?", default=100_000)
     parser.add_argument("--words", type=int, default=30, help="in each prompt")
     parser.add_argument("--only", choices=["sqlite", "postgresql"])
+    logging.getLogger("ripstop.failure").disabled = True  # one run fails on purpose
     given, met = parser.parse_args(), []
     for kind in [given.only] if given.only else ["sqlite", "postgresql"]:
         with ExitStack() as stack:

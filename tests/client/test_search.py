@@ -58,7 +58,7 @@ def test_names_are_found_by_any_part_and_inputs_by_their_words(client, database_
         **dict.fromkeys(["CAFÉ", "cafe\u0301", "815", "ord815", "12.5", "ANN@example.com", "o.lin"], "Café-1"),
         **dict.fromkeys(["order 4712", "4712 where", "京都", "bo@example.com", "roll"], "b"),
         **dict.fromkeys(["GROSSE", "LMÜH", "customer=gro"], "c"),
-        **dict.fromkeys(["471", "%", "_", "'", "ann@example.org", "4711 4712", "都京", "QUJD" * 25], ""),
+        **dict.fromkeys(["471", "%", "_", "*", "[z]?", "'", "ann@example.org", "4711 4712", "都京", "QUJD" * 25], ""),
         "istanbul": "d",
         "order 4711": "d Café-1",
         " PAY ": "d b Café-1",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from ripstop.journal.search.text import fold, has_all, phrases
+from ripstop.journal.search.text import fold, has_all, phrases, rarest_first
 from ripstop.kernel.workflows import OVERRIDES
 
 _WIDTH, _LONGEST_VALUE, _LEAD = 120, 60, 20
@@ -16,8 +16,7 @@ def summary(inputs: Mapping[str, Any], search: str | None = None) -> str:
     """Its values by their paths, as `order.id=17`. Those that hold what was searched for come first."""
     shown = {name: value for name, value in inputs.items() if name != OVERRIDES}
     values = list(islice(_leaves("", shown), _MOST_VALUES))
-    # The longest phrase with a digit is likely to be the one that tells runs apart.
-    sought = max(phrases([search or ""]), key=lambda it: (any(map(str.isdigit, it)), len(it)), default="")
+    sought = next(iter(rarest_first(phrases([search or ""]))), "")
     if sought:
         values.sort(key=lambda pair: not has_all([str(pair[1])], [sought]))
     line = ", ".join(f"{path}={_excerpt(value, sought)}" for path, value in values[: _WIDTH // 4])

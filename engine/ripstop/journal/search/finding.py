@@ -1,5 +1,6 @@
 """The runs that match a filter. What is looked up in the index is also looked for in the runs that it is behind on."""
 
+import glob
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from ripstop.journal.reads import views
 from ripstop.journal.reads.readers import Reader
 from ripstop.journal.search import entries, indexing
 from ripstop.journal.search.entries import Entry
-from ripstop.journal.search.text import fold, has_all, phrases
+from ripstop.journal.search.text import fold, has_all, phrases, rarest_first
 from ripstop.journal.tables import LabelRow, RunRow
 from ripstop.journal.tables.runs import UNINDEXED
 from ripstop.journal.tables.search import WORD_ARRAY, SearchRow
@@ -144,8 +145,8 @@ class _Search:
     def __init__(self, journal: Journal, wanted: RunFilter, before: RunRow | None, limit: int | None) -> None:
         self._journal, self._wanted, self._before, self._limit = journal, wanted, before, limit
         self._cipher = _cipher(journal)
-        self._name = fold(wanted.search or "") or wanted.search
-        self._phrases = phrases([wanted.search or ""])
+        self._name = fold(wanted.search or "") or wanted.search or ""
+        self._phrases = rarest_first(phrases([wanted.search or ""]))
 
     def among(self, ids: list[str]) -> Iterator[str]:
         """Those that match, by reading the runs themselves, until a page is full."""
@@ -225,7 +226,13 @@ class _Search:
 
     def _ways(self) -> list[Any]:
         """The conditions that the text is among the names, and that its words are among the words."""
-        place = func.instr if self._journal.database.is_sqlite else func.strpos
-        seal = entries.sealer(self._cipher)
-        in_words = [place(SearchRow.words, f" {seal(phrase)} ") > 0 for phrase in self._phrases]
-        return [place(SearchRow.names, self._name) > 0, *([and_(*in_words)] if in_words else [])]
+        names, words = col(SearchRow.names), col(SearchRow.words)
+        sought = list(map(entries.sealer(self._cipher), self._phrases))
+        if self._journal.database.is_sqlite:  # GLOB skips to a first character far faster than instr, if that is rare
+            in_names = names.bool_op("GLOB")(f"*{glob.escape(self._name)}*")
+            in_words = [words.bool_op("GLOB")(f"*{phrase} *") for phrase in sought]
+            in_words += [func.instr(words, f" {phrase} ") > 0 for phrase in sought]
+        else:
+            in_names = func.strpos(names, self._name) > 0
+            in_words = [func.strpos(words, f" {phrase} ") > 0 for phrase in sought]
+        return [in_names, and_(*in_words)] if in_words else [in_names]

@@ -43,6 +43,11 @@ def phrases(texts: Iterable[str]) -> list[str]:
     return [phrase for phrase in dict.fromkeys(found) if phrase]
 
 
+def rarest_first(sought: list[str]) -> list[str]:
+    """A guess: the longest phrase with a digit is likely to be the one that tells runs apart."""
+    return sorted(sought, key=lambda phrase: (any(map(str.isdigit, phrase)), len(phrase)), reverse=True)
+
+
 def spaced(phrases: Iterable[str]) -> str:
     """With a space at each end, so that a whole word is found as a part of the text."""
     return f" {' '.join(phrases)} "
