@@ -228,6 +228,8 @@ class _Search:
         """The conditions that the text is among the names, and that its words are among the words."""
         names, words = col(SearchRow.names), col(SearchRow.words)
         sought = list(map(entries.sealer(self._cipher), self._phrases))
+        in_names: Any
+        in_words: list[Any]
         if self._journal.database.is_sqlite:  # GLOB skips to a first character far faster than instr, if that is rare
             in_names = names.bool_op("GLOB")(f"*{glob.escape(self._name)}*")
             in_words = [words.bool_op("GLOB")(f"*{phrase} *") for phrase in sought]
