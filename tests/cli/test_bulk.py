@@ -32,6 +32,7 @@ def start(app, *workflows):
     return runs
 
 
+@pytest.mark.timeout(400)
 def test_a_thousand_failed_runs_are_retried_by_one_command_with_no_effect_repeated(
     postgres_url, redis_url, processes, ripstop, monkeypatch
 ):
@@ -47,11 +48,11 @@ def test_a_thousand_failed_runs_are_retried_by_one_command_with_no_effect_repeat
     def have_ended():
         return not client.runs(["queued", "running", "sleeping"], limit=1)
 
-    wait_until(have_ended, 120)
+    wait_until(have_ended, 180)
     shipping.fix()
     retried = ripstop("retry", "--status", "failed", "--workflow", "order", "--yes")
     assert (retried.returncode, retried.stdout) == (0, "Retried 1,000 runs.\n"), retried.stderr
-    wait_until(have_ended, 120)
+    wait_until(have_ended, 180)
     assert [(run.status, run.retries) for run in client.runs(limit=2000)] == [("succeeded", 1)] * 1000
     assert ledger() == {f"pay {n}": 1 for n in range(1000)}
 

@@ -106,6 +106,24 @@ def test_a_run_that_has_left_the_chosen_status_is_not_cancelled(shop):
     assert shop.client.get("delayed").info().error == "Cancelled: by ana: a mistake"
 
 
+def test_stuck_runs_are_resumed_and_a_cancel_says_that_it_cannot_end_them(shop):
+    runs, changed = start(shop, "idle", 1, 2), App()
+
+    @changed.workflow
+    async def idle(ctx, n: int) -> None:
+        await ctx.receive("go")
+
+    shop.deploy(changed)
+    shop.skip("2h")
+    assert shop.client.bulk.plan("cancel", workflow="idle").stuck == 2
+    plan = shop.client.bulk.plan("resume", workflow="idle")
+    runs[0].terminate()
+    shop.deploy(shipping.app)
+    report = shop.client.bulk.apply(plan)
+    shop.work()
+    assert (plan.count, reasons(report)["It is cancelled, not stuck"], runs[1].status()) == (2, ["idle-1"], "succeeded")
+
+
 def test_resolve_covers_only_calls_that_wait_for_a_person_at_the_attempt_that_was_counted(shop):
     _, again, ended = start(shop, "doubt", 1, 2, 3)
     start(shop, "doubt", 4, call="wire")

@@ -23,6 +23,7 @@ from ripstop.client.connection import person
 from ripstop.errors import Conflict, DatabaseUnavailable, SchemaMismatch
 
 WORDS = "--happened, --retry or --fail"
+STAYS_STUCK = "A stuck run cannot stop until its code is fixed and it is resumed."
 _MOST_NAMED = 5
 _GO_ON = "To go on, run the command again. It counts afresh."
 
@@ -141,6 +142,8 @@ def _described(plan: BulkPlan, is_certain: bool = False) -> Iterator[str]:
     yield from (f"  {count:>7,}  {name(step)}" for step, count in plan.steps.most_common())
     if plan.count:
         yield order.meaning
+    if plan.stuck:
+        yield f"Stuck: {plan.stuck:,} of them. {STAYS_STUCK} To end such runs now, use: ripstop terminate"
     if plan.unsure:
         yield (
             f"In {plan.unsure:,} of them a call may have taken effect. It is not made again: it goes in doubt, for "

@@ -24,7 +24,7 @@ from ripstop.cli.options import (
     not_an_option,
 )
 from ripstop.cli.output import ExitCode, print_json, say, tell
-from ripstop.cli.text import named, shorten
+from ripstop.cli.text import command, named, shorten
 from ripstop.errors import Conflict, WouldRepeat
 
 commands = typer.Typer()
@@ -137,12 +137,14 @@ def _stop(
 
     if (run := only_run(runs, filters, manner)) is None:
         return bulk.operate(Order(action, comment=reason), runs, filters, manner, by, as_json)
-    handle = Client().get(run)
+    was_stuck = (handle := Client().get(run)).status() == "stuck"
     (handle.terminate if action == "terminate" else handle.cancel)(by=by, reason=reason)
     if as_json:
         print_json(handle.info().as_json())
     elif handle.info().ended_at:
         say(f"Run {run} has ended: {handle.status()}.")
+    elif was_stuck:
+        say(f"Run {run} is asked to stop. {bulk.STAYS_STUCK} To end it now: {command('terminate', run)}")
     else:
         say(f"Run {run} is asked to stop. It ends once a worker has finished its effects and its `finally` blocks.")
 

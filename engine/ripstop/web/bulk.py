@@ -76,6 +76,7 @@ class BulkPlan:
     count: int
     steps: dict[str, int]
     unsure: int
+    stuck: int
     repeating: int
     effects: dict[str, int]
     skipped: list[Skipped]

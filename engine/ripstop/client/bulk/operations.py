@@ -30,9 +30,9 @@ _PAGE = 5000
 _NO_SUCH_RUN = Skip("There is no such run.")
 _NO_DOUBT = Skip("It has no such call in doubt.")
 _WITH_ANCESTOR = {
-    "retry": Skip("It is below a run that matches too. That run's retry retries it, if it is needed.", refused=False),
-    "cancel": Skip("It is below a run that matches too. That run cancels it, unless it is a cleanup.", refused=False),
-    "terminate": Skip("It is below a run that matches too, and ends with that run.", refused=False),
+    "retry": Skip("Its parent or an ancestor matches too, and retries it if it needs it.", refused=False),
+    "cancel": Skip("Its parent or an ancestor matches too, and cancels it unless it is a cleanup.", refused=False),
+    "terminate": Skip("Its parent or an ancestor matches too, and takes it along.", refused=False),
 }
 
 
@@ -60,6 +60,7 @@ class BulkPlan:
     `steps` counts those calls by name. `unsure` counts the runs in which a retry puts calls in doubt. `repeating`
     counts the runs in which effects followed the failure, and `effects` those runs by the effects' names: without
     `repeat_effects` they are among the `skipped`. `unsearched` says what a search could not look at.
+    `stuck` counts the runs that a cancel cannot end until their code is fixed.
     """
 
     _order: Order = field(repr=False)
@@ -70,6 +71,7 @@ class BulkPlan:
     count: int = 0
     steps: Counter[str] = field(default_factory=Counter)
     unsure: int = 0
+    stuck: int = 0
     repeating: int = 0
     effects: Counter[str] = field(default_factory=Counter)
     skipped: list[Skipped] = field(default_factory=list)
@@ -102,6 +104,7 @@ class BulkPlan:
         self._work.add_target(found.target)
         self.count += 1
         self.unsure += bool(found.unsure)
+        self.stuck += found.stays_stuck
         self.steps.update([found.call.name] if found.call else [])
 
 

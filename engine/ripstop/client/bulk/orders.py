@@ -113,6 +113,8 @@ class Order:
     def meaning(self) -> str:
         if self.resolution == "happened":
             return f"{_RESOLUTIONS['happened']} Its workflow goes on with the result {codec.preview(self.result)}."
+        if self.action == "retry" and self.step:
+            return f"Each goes on from its step {self.step}, on the newest code."
         return _RESOLUTIONS[self.resolution] if self.resolution else _MEANINGS[self.action]
 
     def check_count(self, count: int) -> None:
@@ -138,6 +140,7 @@ class Finding(NamedTuple):
     call: StepRow | None = None  # that is in doubt
     effects: Sequence[str] = ()  # that a retry goes on despite
     unsure: Sequence[str] = ()  # the calls that a retry puts in doubt
+    stays_stuck: bool = False  # a cancel needs the run's code, so it cannot end a stuck run
 
 
 def skipped(run: str, skip: Skip, step: str | None = None) -> Finding:
@@ -172,7 +175,8 @@ def examine(order: Order, run: Run[Any], head: Head) -> Iterator[Finding]:
         target = Target(run.id, None, _revision(head, plan.effects))
         yield Finding(target, skip, effects=plan.effects, unsure=plan.unsure)
     else:
-        yield Finding(Target(run.id, None, _revision(head)), _cannot_steer(order, head))
+        stays_stuck = order.action == "cancel" and head.status == RunStatus.STUCK
+        yield Finding(Target(run.id, None, _revision(head)), _cannot_steer(order, head), stays_stuck=stays_stuck)
 
 
 def _revision(head: Head, *more: Any) -> str:
