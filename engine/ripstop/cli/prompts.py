@@ -35,10 +35,8 @@ def agrees(question: str) -> bool:
 
 def choice(prompt: str) -> str:
     """The reply in lower case. Ctrl-D gives an empty one."""
-    try:
-        return (_read_line(prompt, lambda: True) or "").strip().lower()
-    except EOFError:
-        return ""
+    print(prompt, end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower()
 
 
 def ask(client: Client, approval: ApprovalInfo, by: str | None) -> None:

@@ -92,7 +92,7 @@ def test_with_no_script_a_person_goes_on_by_hand_even_after_an_outage(shop, monk
     for n, workflow in enumerate(["order", "letter", "saga"]):
         shop.start(workflow, {"n": n}, id=f"<b>{workflow}")
     visit = shop.logged_in()
-    assert shop.logged_in(scope="decide")("/bulk?action=retry&status=failed").status == 403
+    assert shop.logged_in(scope="decide")("/bulk?action=bad").status == 403
     asked = visit(link(visit("/bulk?action=retry&q="), "status=failed"))
     assert "Retry 2 runs?" in asked.text and "In 1 of them a call" in asked.text and "<b>saga" in asked.text
     assert asked.press("retry", {"csrf": "stale"}).status == 403

@@ -60,11 +60,15 @@ class Choice:
 GivenChoice = Annotated[Choice, Depends()]
 
 
-@router.get("/bulk")
+def _permit(viewer: Viewer) -> None:
+    """As a dependency, so that 403 comes before the request is looked at."""
+    actions.permit(viewer, "bulk")
+
+
+@router.get("/bulk", dependencies=[Depends(_permit)])
 def bulk_page(
     request: Request, viewer: Viewer, client: ViewersClient, filters: GivenFilters, choice: GivenChoice
 ) -> Response:
-    actions.permit(viewer, "bulk")
     order, bulk, plan = choice.order(filters), bulk_for(viewer, client), None
     if given := {name: value for name, value in filters.keywords().items() if value}:
         plan = bulk._count_page(bulk._match(order, None, given), choice.counted_to or None, PAGE)
@@ -81,7 +85,7 @@ def bulk_page(
     )
 
 
-@router.post("/bulk")
+@router.post("/bulk", dependencies=[Depends(_permit)])
 def act(
     request: Request,
     viewer: Viewer,
@@ -90,7 +94,6 @@ def act(
     choice: GivenChoice,
     form: ViewersForm,
 ) -> Response:
-    actions.permit(viewer, "bulk")
     if choice.lacks_word or (choice.needs_tick and form.get("confirmed") != "yes"):
         raise HTTPException(422, "Nothing was done. Go back, and tick the box to confirm it.")
     try:
