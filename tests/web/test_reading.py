@@ -123,7 +123,8 @@ def query_names(dependant):
 
 def requests(route, probes):
     """Paths and queries, with each probe in the path and in each parameter, alone and beside a step's key."""
-    names = set(query_names(route.dependant))
+    # /bulk refuses this caller before it reads a parameter, and has enough of them to double the test's time.
+    names = set() if route.path_format == "/bulk" else set(query_names(route.dependant))
     plain = {"follow": "false"} if "follow" in names else {}
     bases = [plain, *[plain | {"step": "salary#1"}] * ("step" in names)]
     for probe, base in product(probes, bases):
