@@ -145,3 +145,27 @@ def test_a_fork_counts_the_children_that_it_keeps_and_a_child_cannot_be_forked_o
         child = harness.client.get(next(step.child for step in run.steps() if step.child))
         with pytest.raises(Conflict, match="Fork that run instead"):
             child.fork("metered#1/model#1")
+
+
+@pytest.mark.parametrize(("calls", "ending"), [(4, "succeeded"), (3, "failed")])
+def test_what_a_child_spent_still_counts_when_its_parent_is_retried(app, agent, calls, ending):
+    is_broken = [True]
+
+    @app.workflow
+    async def part(ctx):
+        await ctx.agent(agent, {"turns": 2})
+        assert not is_broken[0]
+        await ctx.agent(agent, {"turns": 2})
+
+    @app.workflow(budget=Budget(calls=calls))
+    async def main(ctx):
+        await ctx.child(part)
+
+    with Harness(app) as harness:
+        run = harness.start(main)
+        assert run.wait() == "failed"
+        is_broken[0] = False
+        with pytest.raises(Conflict, match="Retry that run instead"):
+            harness.client.get(harness.client.runs(parent=run.id)[0].id).retry()
+        run.retry()
+        assert (run.wait(), agent.billed.calls) == (ending, calls)

@@ -28,6 +28,7 @@ from ripstop.kernel.names import check_label, check_name
 from ripstop.kernel.records import MARKERS, Kind, error_line, traceback_of
 from ripstop.kernel.shapes import Packed, Shape
 from ripstop.kernel.states import ENDED, NEEDS_PERSON, RunStatus, StepStatus
+from ripstop.sessions.retries import later_turns
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
@@ -252,12 +253,12 @@ class Run(Generic[R]):
         A `once` call that may have taken effect is not made again: it goes in doubt.
         Raises WouldRepeat if effects followed the failure, such as a compensation, unless `repeat_effects` allows it.
         """
-        seen = self._connection.run(self.id).retries
-        retries.retry(self._journal, self.id, self._key_to_retry(step), seen, repeat_effects, person(by))
+        seen, key = self._connection.run(self.id).retries, self._key_to_retry(step)
+        retries.retry(self._journal, self.id, key, seen, repeat_effects, person(by), later_turns)
 
     def retry_plan(self, step: str | None = None) -> RetryPlan:
         """What `retry` would do. It changes nothing."""
-        return retries.plan(self._journal, self._connection.run(self.id).id, self._key_to_retry(step))
+        return retries.plan(self._journal, self._connection.run(self.id).id, self._key_to_retry(step), later_turns)
 
     def _key_to_retry(self, step: str | None) -> str | None:
         return None if step is None else self._key(step, self._steps_asked_for(), "")

@@ -19,7 +19,7 @@ _SESSIONS = """
 _ITS_TURNS = "tenant = :tenant AND session = :name AND user_id = :user"
 # An attempt that outlives its step or its run finds no row.
 _RUN_OF_STEP = """
-    SELECT tenant, seed FROM ripstop_runs WHERE id = :run AND ended_at IS NULL
+    SELECT tenant, seed, created_at, retries, forked_from FROM ripstop_runs WHERE id = :run AND ended_at IS NULL
        AND EXISTS (SELECT 1 FROM ripstop_steps WHERE run_id = :run AND key = :key AND seq IS NULL)"""
 _MAKE_AND_LOCK = """
     INSERT INTO ripstop_sessions (tenant, name, user_id, agent, created_at, updated_at)
@@ -34,6 +34,11 @@ _CLOSE = f"""
 _ADD_TURN = """
     INSERT INTO ripstop_turns (tenant, session, user_id, number, agent, run, messages, ended_at)
     VALUES (:tenant, :name, :user, :turns, :agent, :run, :messages, {now})"""
+_OWN_TURNS = f"""
+    SELECT number, messages FROM ripstop_turns
+    WHERE {_ITS_TURNS} AND run = :run AND ended_at >= :created_at ORDER BY number DESC"""
+_REWRITE = f"UPDATE ripstop_turns SET messages = :messages WHERE {_ITS_TURNS} AND number = :number"
+_COUNT = f"UPDATE ripstop_sessions SET turns = turns + 1, updated_at = {{now}} WHERE {_THIS} RETURNING turns, agent"
 _BETWEEN = "number > :after AND number <= :last ORDER BY number"
 _TURNS = f"SELECT number, agent, run, messages, ended_at FROM ripstop_turns WHERE {_ITS_TURNS} AND {_BETWEEN}"
 _TURNS_FOR_RUN = """
@@ -60,7 +65,7 @@ class SessionStore:
     def end(
         self, name: str, turn: str, messages: list[Message] | None, user: str = "", calls: Calls | None = None
     ) -> None:
-        content = None if messages is None else codec.dumps({"messages": messages, "calls": calls})
+        content = None if messages is None else codec.dumps({"messages": messages, "calls": calls, "turn": turn})
         _end(self.journal, self.claim, checked(name), turn, content, user)
 
 
@@ -97,6 +102,20 @@ def _end(tx: Transaction, claim: Claim, name: str, turn: str, messages: str | No
         tx.run(_ADD_TURN, **this, **vars(closed), messages=messages)
     elif closed and not closed.turns:
         tx.run(f"DELETE FROM ripstop_sessions WHERE {_THIS}", **this)
+    elif not closed and messages is not None and (run.retries or run.forked_from):
+        _end_again(tx, this, run, turn, messages)
+
+
+def _end_again(tx: Transaction, this: dict[str, str], run: RunRow, turn: str, messages: str) -> None:
+    """A retry or a fork goes on with a turn that has been closed. It takes the place of the run's unfinished one."""
+    if not tx.exists(f"SELECT 1 FROM ripstop_sessions WHERE {_THIS} {{locked}}", **this):
+        return  # it has been cleared
+    for stored in tx.all(TurnRow, _OWN_TURNS, **this, created_at=run.created_at):
+        content = codec.loads(stored.messages)
+        if isinstance(content, dict) and content.get("turn") == turn:
+            tx.run(_REWRITE, **this, number=stored.number, messages=messages)
+            return
+    tx.run(_ADD_TURN, **this, **vars(tx.one(SessionRow, _COUNT, **this)), messages=messages)
 
 
 @query

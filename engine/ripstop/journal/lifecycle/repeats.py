@@ -10,7 +10,7 @@ from ripstop.kernel.states import StepStatus, Superseded
 # A step that was taken up is told by the one that took it.
 _STEPS = f"""
     SELECT key, position, cause, seq, kind, name, status, policy, business_key, unsure, idempotency_key, child_id,
-           superseded, withdrawn, shielded, CASE WHEN status = 'failed' THEN error END AS error,
+           handler, superseded, withdrawn, shielded, CASE WHEN status = 'failed' THEN error END AS error,
            CASE WHEN business_key IS NOT NULL THEN input END AS input
     FROM ripstop_steps
     WHERE run_id = :id AND position > :after AND coalesce(superseded, '') <> '{Superseded.TAKEN_UP}'

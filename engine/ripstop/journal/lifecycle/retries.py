@@ -5,6 +5,7 @@ and a replay passes over them. The run's next advance replays the rest as a fork
 for what is missing. `take_ups` then ties each new step to the superseded one that it stands for.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,20 +65,24 @@ class _Cut(NamedTuple):
     dropped: list[StepRow]
 
 
+# What a feature knows to have followed the failure of a run, given the steps that a retry supersedes.
+Sequels = Callable[[Transaction, RunRow, list[StepRow]], list[str]]
+
+
 @query
-def plan(tx: Transaction, id: str, key: str | None) -> RetryPlan:
+def plan(tx: Transaction, id: str, key: str | None, sequels: Sequels) -> RetryPlan:
     run = _retryable(tx, id)
-    return _plan(tx, run, _cut(tx, run, key))
+    return _plan(tx, run, _cut(tx, run, key), sequels)
 
 
 @transaction
-def retry(tx: Transaction, id: str, key: str | None, seen: int, repeat_effects: bool, by: str) -> None:
+def retry(tx: Transaction, id: str, key: str | None, seen: int, repeat_effects: bool, by: str, sequels: Sequels) -> None:
     """Does nothing if the run has had more than `seen` retries: one may be this very call, whose reply was lost."""
     runs.lock(tx, id)
     if tx.one(RunRow, _RUN, id=id).retries != seen:
         return
     cut = _cut(tx, run := _retryable(tx, id), key)
-    if (effects := _plan(tx, run, cut).effects) and not repeat_effects:
+    if (effects := _plan(tx, run, cut, sequels).effects) and not repeat_effects:
         raise WouldRepeat(id, effects, "retry")
     _reopen(tx, run, cut, by=by, step=key, repeats=effects)
 
@@ -185,26 +190,27 @@ def _waited_for_budget(step: StepRow) -> bool:
     return step.kind == Kind.BUDGET or (step.kind, step.name) == (Kind.TIMER, "window")
 
 
-def _plan(tx: Transaction, run: RunRow, cut: _Cut) -> RetryPlan:
+def _plan(tx: Transaction, run: RunRow, cut: _Cut, sequels: Sequels) -> RetryPlan:
     made = RetryPlan(effects=_done_by_parent(tx, run))
-    _add_to(tx, made, run, cut, "")
+    _add_to(tx, made, run, cut, sequels, "")
     return made
 
 
-def _add_to(tx: Transaction, made: RetryPlan, run: RunRow, cut: _Cut, where: str) -> None:
+def _add_to(tx: Transaction, made: RetryPlan, run: RunRow, cut: _Cut, sequels: Sequels, where: str) -> None:
     for step in cut.dropped:
         name, is_late = step.key + where, (step.cause or 0) >= cut.at
         if step.status in (StepStatus.FAILED, StepStatus.REJECTED, StepStatus.EXPIRED) and not is_late:
             made.again.append(name)
         if step.kind == Kind.CHILD and step.child_id and not is_late:
             if child := _unfinished_child(tx, step):
-                _add_to(tx, made, child, _cut(tx, child, None), f" (in run {child.id})")
+                _add_to(tx, made, child, _cut(tx, child, None), sequels, f" (in run {child.id})")
             elif tx.first(RunRow, _RUN, id=step.child_id) is None:
                 made.effects.append(f"{name}, whose run {step.child_id} is no longer stored")
         elif (is_late or step.status == StepStatus.SUCCEEDED) and repeats.may_have_happened(tx, run, step):
             made.effects.append(name)
         if step.unsure and steps.policy_of(step.policy).effect == "once" and not business_keys.happened(step):
             made.unsure.append(name)
+    made.effects.extend(sequels(tx, run, cut.dropped))
     others = repeats.relatives(tx, run)
     made.effects.extend(f"run {other.id}, a fork that has not ended" for other in others if other.ended_at is None)
     made.effects.extend(repeats.done_by(tx, others, run.generation, {step.key: step for step in cut.kept}, set()))
