@@ -10,52 +10,12 @@ from ripstop import Approval, Conflict, NotDone, RunFailed, StepFailed, WouldRep
 from ripstop.journal import lost_commits
 from ripstop.journal.db.transactions import query, statement
 from tests.support.waiting import wait_until
-
-
-@dataclass
-class Shop:
-    """`broken` stands for a bad deploy, which a test mends by emptying it."""
-
-    broken: set = field(default_factory=set)
-    done: list = field(default_factory=list)
-    keys: list = field(default_factory=list)
-
-    def check(self, name):
-        if name in self.broken:
-            raise KeyError(name)
+from tests.engine.retrying import failed, mended, open_shop
 
 
 @pytest.fixture
 def shop(app):
-    shop = Shop()
-
-    def do(name: str) -> str:
-        if name in shop.broken:
-            raise NotDone(name)
-        shop.done.append(name)
-        return name
-
-    def crash(name: str) -> str:
-        shop.keys.append(current_step().idempotency_key)
-        shop.check("crash")
-        shop.done.append(name)
-        return name
-
-    shop.do, shop.crash = app.step(do), app.step(crash)
-    shop.put = app.step(name="put", effect="idempotent", retries=0)(crash)
-    shop.guarded = app.step(name="guarded", approval=Approval(role="boss", editable=["name"]))(do)
-    return shop
-
-
-def failed(run):
-    assert run.wait(30) == "failed"
-    return run
-
-
-def mended(shop, run, **options):
-    shop.broken.clear()
-    run.retry(**options)
-    return run
+    return open_shop(app)
 
 
 def test_it_goes_on_with_its_id_labels_signals_and_fresh_tries(app, client, shop):
@@ -302,75 +262,6 @@ def test_a_rejected_call_is_put_to_a_person_again(app, client, shop):
     assert shop.done == []
 
 
-def test_children_go_on_in_place_with_their_parent(app, client, shop):
-    shop.broken = {"ship a"}
-
-    @app.workflow
-    async def order(ctx, name: str, note: str):
-        await ctx.step(shop.do, f"pay {name}")
-        await ctx.receive("go")
-        return await ctx.step(shop.do, f"ship {name}") + note
-
-    @app.workflow
-    async def main(ctx):
-        note = "" if shop.broken else "!"
-        return await asyncio.gather(*(ctx.child(order, {"name": name, "note": note}) for name in "ab"))
-
-    with app.worker():
-        run = client.start(main)
-        wait_until(lambda: len(shop.done) == 2)
-        a, b = [client.get(step.child) for step in run.steps()]
-        a.signal("go")
-        assert (failed(run).retry_plan().again, b.status()) == (["order#1", f"do#2 (in run {a.id})"], "cancelled")
-        mended(shop, run)
-        wait_until(lambda: b.status() != "cancelled")
-        b.signal("go")
-        assert run.result(30) == ["ship a!", "ship b!"]
-    assert sorted(shop.done) == ["pay a", "pay b", "ship a", "ship b"]
-    assert len(client.runs(parent=run.id)) == 2
-
-
-@pytest.mark.parametrize("falls_back", [False, True])
-def test_a_child_is_retried_alone_unless_its_parent_did_its_work(app, client, shop, falls_back):
-    shop.broken = {"card"}
-
-    @app.workflow
-    async def by_card(ctx):
-        return await ctx.step(shop.do, "card")
-
-    @app.workflow
-    async def main(ctx):
-        await asyncio.wait([child := ctx.child(by_card)])
-        return await (ctx.step(shop.do, "invoice") if falls_back else child)
-
-    with app.worker():
-        (run := client.start(main)).wait(30)
-        child = client.get(run.steps()[0].child)
-        if falls_back:
-            with pytest.raises(WouldRepeat, match=f"do#1 .in run {run.id}"):
-                mended(shop, child)
-        else:
-            assert mended(shop, child).result(30) == mended(shop, run).result(30) == "card"
-    assert shop.done == ["invoice" if falls_back else "card"]
-
-
-def test_a_retry_and_a_fork_each_count_what_the_other_did(app, client, shop):
-    shop.broken = {"pay"}
-
-    @app.workflow
-    async def main(ctx):
-        return await ctx.step(shop.do, "pay")
-
-    with app.worker():
-        forked, retried = failed(client.start(main)), failed(client.start(main))
-        shop.broken.clear()
-        assert forked.fork().result(30) == mended(shop, retried).result(30) == "pay"
-        for repeat in (forked.retry, lambda: retried.fork("do")):
-            with pytest.raises(WouldRepeat, match="do#1"):
-                repeat()
-    assert shop.done == ["pay", "pay"]
-
-
 def test_a_retry_that_cannot_replay_is_retried_from_an_earlier_step(app, client, shop):
     shop.broken = {"pay 1"}
 
@@ -434,3 +325,22 @@ def test_a_worker_does_not_take_a_superseded_claim_for_a_lost_commit(app, client
     run.retry()
     claims = [lost_commits._OwnClaim((run.id, "crash#1", shop.keys[0]), attempt, 0.0) for attempt in (1, 2)]
     assert query(lost_commits._missing)(client._connection.journal, claims) == claims[1:]
+
+
+def test_a_cancellation_stands_when_the_cleanup_that_failed_is_retried(app, client, shop):
+    shop.broken = {"tidy"}
+
+    @app.workflow
+    async def main(ctx):
+        try:
+            await ctx.step(shop.guarded, "pay")
+        finally:
+            await ctx.step(shop.do, "tidy")
+
+    with app.worker():
+        run = client.start(main)
+        assert run.wait(30) == "paused"
+        run.cancel()
+        wait_until(lambda: run.status() == "failed")
+        assert mended(shop, run).wait(30) == "cancelled"
+    assert shop.done == ["tidy"]

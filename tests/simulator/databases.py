@@ -47,13 +47,13 @@ _TRIGGERS = [
     _Trigger(
         "settled_rows_never_change",
         "UPDATE ON ripstop_steps",
-        "old.seq IS NOT NULL",
+        "old.seq IS NOT NULL AND (new.superseded IS NULL OR old.status != new.status OR old.seq != new.seq)",
         f"SELECT violate('settled_rows_never_change', {_STEP})",
     ),
     _Trigger(
         "applied_never_goes_back",
         "UPDATE ON ripstop_runs",
-        "new.applied < old.applied AND new.generation = old.generation",
+        "new.applied < old.applied AND new.generation = old.generation AND new.retries = old.retries",
         "SELECT violate('applied_never_goes_back', new.id)",
     ),
     _Trigger(

@@ -294,6 +294,16 @@ GUARDS = {
     "a fork refuses to repeat": Guard(
         "journal.lifecycle.forks", "if again and not repeat_effects:", "if False:", TWICE, "forked"
     ),
+    "a retry asks about an unsure call": Guard(
+        "journal.lifecycle.take_ups",
+        "row.unsure = bool(step.unsure or business_keys.happened(step))",
+        "pass",
+        TWICE,
+        "retried",
+    ),
+    "a retry goes on with the same child": Guard(
+        "journal.lifecycle.take_ups", "command.kind in (Kind.CHILD, Kind.RELEASE)", "False", TWICE, "retried"
+    ),
     "a delayed start": Guard("journal.lifecycle.runs", "if not new.delay:", "if True:", "no_run_starts_early"),
     "a timer's due time": Guard(
         "journal.lifecycle.new_steps", "due_in = command.delay", "due_in = 0", "no_timer_fires_early", "timers"

@@ -1,4 +1,4 @@
-"""What a run's owner does through the real client: starts it, perhaps late, then signals, stops or forks it."""
+"""What a run's owner does through the real client: starts it, then signals, stops, forks or retries it."""
 
 from contextlib import suppress
 from functools import partial
@@ -25,6 +25,8 @@ def look_after(sim, workflow, id):
         _send_signals(sim, run)
     if workflow == "forked":
         _fork(sim, run)
+    if workflow == "retried":
+        _retry(sim, run)
 
 
 def resume_parked(sim):
@@ -72,9 +74,34 @@ def _await_last_moment(sim, run):
         sim.scheduler.pause(0.001)
 
 
-def _fork(sim, run):
+def _await_end(sim, run):
     while sim.database.rows("SELECT 1 FROM ripstop_runs WHERE id = ? AND ended_at IS NULL", run.id):
         sim.scheduler.pause(0.5)
+
+
+def _retry(sim, run):
+    for _ in range(3):
+        _await_end(sim, run)
+        try:
+            sim.retried = True
+            run.retry(repeat_effects=True, by="operator")
+            sim.seen["retry"] += 1
+        except Conflict:  # it did not fail
+            return
+
+
+def follow_superseded(sim):
+    """What was seen of a step goes with it to its new key."""
+    for step in sim.database.rows("SELECT run_id, key FROM ripstop_steps WHERE superseded IS NOT NULL"):
+        if (now := (step.run_id, step.key)) not in sim.superseded:
+            sim.superseded.add(now)
+            for call in sim.world.calls:
+                if (call.run, call.key) == (step.run_id, step.key.partition("/")[2]):
+                    call.key = step.key
+
+
+def _fork(sim, run):
+    _await_end(sim, run)
     steps = sim.database.rows("SELECT key FROM ripstop_steps WHERE run_id = ? AND kind = 'step' ORDER BY key", run.id)
     if steps:
         try:

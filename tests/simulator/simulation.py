@@ -24,7 +24,7 @@ from tests.simulator import (  # noqa: F401
 from tests.simulator.cluster import Cluster
 from tests.simulator.databases import empty_database
 from tests.simulator.faults import STORM, Faults
-from tests.simulator.operators import resume_parked
+from tests.simulator.operators import follow_superseded, resume_parked
 from tests.simulator.people import People
 from tests.simulator.provider import Provider
 from tests.simulator.receiver import Receiver
@@ -82,6 +82,7 @@ class Simulation:
         self.receiver, self.provider, self.people = Receiver(self), Provider(self), People(self)
         self.stopped = set()  # runs that someone meant to stop
         self.parked = set()  # runs that someone is about to resume
+        self.retried, self.superseded = False, set()
         self.limits = control_invariants.LimitWatch(self)
         self._all_ended = False
 
@@ -115,6 +116,8 @@ class Simulation:
         return _EPOCH + self.scheduler.now + self.faults.skew
 
     def committed(self):
+        if self.retried:
+            follow_superseded(self)
         with self.database.reading_together():
             self._check(invariants.AFTER_EACH_COMMIT)
             self.limits.look()

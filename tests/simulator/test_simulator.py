@@ -20,7 +20,7 @@ POSTGRES_SEEDS = 20
 NOTABLE = ["hand_over", "held", "in_doubt", "reconciled", "reconciled_not_done", "AlreadyDecided", "Expired"]
 ENDINGS = ["step_succeeded", "step_failed", "step_cancelled", "step_rejected", "step_expired"]
 ENDINGS += ["run_Cancelled", "run_Terminated", "run_DeadlineExceeded", "fork", "WouldRepeat", "delayed"]
-ENDINGS += ["tick", "pruned"]
+ENDINGS += ["tick", "pruned", "retry"]
 ENDINGS += ["child_Abandoned", "child_BudgetExceeded", "child_Cancelled", "child_Terminated", "grandchild"]
 # That a fault struck does not show that it bit.
 BITES = ["booked_after_timeout", "booked_after_death", "lookup_before_booking", "paid_and_failed_unsure"]

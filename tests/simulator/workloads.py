@@ -18,8 +18,9 @@ APPROVAL_ABOVE = 100
 BAD_AMOUNT = 999  # it fits the schema that a client checks, and only a worker's validator refuses it
 SEATS, RATE, SIGNALS = 2, 2, 4
 REMIND_EVERY, ESCALATE_AFTER = 0.7, 1.5
-# By workflow: the errors that it may fail with. Only children do.
+# By workflow: the errors that it may fail with.
 FAILURES = {"descendant": ("Abandoned",), "spender": ("BudgetExceeded", "StepFailed")}
+FAILURES |= {"errand": ("StepFailed",), "retried": ("StepFailed", "ChildFailed")}
 app = App()
 _parts = set()
 
@@ -309,6 +310,21 @@ async def forked(ctx: Context) -> list:
     """A fork draws the same refs, so a repeated effect shows as a second payment."""
     steps = [look, PLAIN[4], *KEYED]
     return [await asyncio.gather(*(outcome(start(ctx, steps)) for _ in range(2))), await outcome(start(ctx, KEYED))]
+
+
+@part
+@app.workflow
+async def errand(ctx: Context, refs: list[str]) -> list:
+    steps = [look, *PLAIN[3:], KEYED[2]]
+    return [await ctx.step(steps[int(ref, 16) % len(steps)], ref, 10) for ref in refs]
+
+
+@app.workflow
+async def retried(ctx: Context) -> list:
+    """It fails wherever a step does, with its other branch and its child under way, and an operator retries it."""
+    refs = [[ctx.uuid().hex[:6] for _ in range(2)] for _ in range(3)]
+    branches = [errand.function(ctx, each) for each in refs[1:]]
+    return await asyncio.gather(ctx.child(errand, {"refs": refs[0]}), *branches)
 
 
 @part

@@ -8,6 +8,11 @@ set_running_loop = asyncio._set_running_loop
 GatheringFuture: Any = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
 
 
+def unread_exception(future: asyncio.Future[Any]) -> BaseException | None:
+    """Its exception, if it has one yet. `exception()` would count as the workflow having seen it."""
+    return future._exception
+
+
 def drop_children(future: object) -> None:
     """Empty a gather's list of children. Any other future is left as it is.
 

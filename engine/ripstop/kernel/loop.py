@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from ripstop.errors import UsageError
 from ripstop.kernel import origins
-from ripstop.kernel.asyncio_internals import running_loop, set_running_loop
+from ripstop.kernel.asyncio_internals import running_loop, set_running_loop, unread_exception
 from ripstop.kernel.awaiters import Relays, Tracked
 from ripstop.kernel.cleanup import called_from_cleanup, suspended_in_cleanup
 from ripstop.kernel.unstarted import Unstarted
@@ -204,7 +204,7 @@ class WorkflowLoop(_Loop, asyncio.AbstractEventLoop):  # type: ignore[misc]
                     task = self.task = owner if isinstance(owner, Task) else None
                     with suppress(SystemExit):  # the task that raised it keeps it as its exception
                         handle._run()
-                    self.note_exception(task._exception if task else None)  # `exception()` would count as reading it
+                    self.note_exception(unread_exception(task) if task else None)
                     self.task, self.last_task = None, task or self.last_task
                     if task and self.relays.unread:
                         self.relays.look(task)

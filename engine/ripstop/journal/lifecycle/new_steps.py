@@ -55,6 +55,8 @@ def insert(fields: frozenset[str]) -> Clause:
     values |= {"run_tenant": "found.tenant", "run_priority": "found.priority"}
     values |= {"created_at": "now", "started_at": "CASE WHEN new.status = 'running' THEN now END"}
     values |= {"due_at": "now + due_in", "expires_at": "CASE WHEN new.status = 'held' THEN now + due_in END"}
+    if "unsure" in fields:  # only a step that takes up another has it
+        values["unsure"] = "coalesce(new.unsure, FALSE)"
     if "place" in fields:
         for name, otherwise in _WITHOUT_SEAT.items():
             values[name] = f"CASE WHEN place > room THEN {otherwise} ELSE {values.get(name, 'NULL')} END"

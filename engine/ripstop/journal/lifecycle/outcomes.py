@@ -49,7 +49,10 @@ def _lock_claimed(tx: Transaction, claims: list[Claim]) -> list[StepRow | None]:
     """Each claim's step, or None if it was pruned. Another run may have its id and key by now."""
     locked = steps.lock_all(tx, [(claim.run, claim.key) for claim in claims])
     found = [(locked.get((claim.run, claim.key)), claim) for claim in claims]
-    return [step if step and step.idempotency_key == claim.idempotency_key else None for step, claim in found]
+    return [
+        step if step and step.idempotency_key == claim.idempotency_key else steps.lock_successor(tx, claim)
+        for step, claim in found
+    ]
 
 
 def _judge(tx: Transaction, step: StepRow, claim: Claim, outcome: Outcome) -> Move | None:

@@ -25,6 +25,7 @@ _RUN = """
     SELECT id, workflow, queue, tenant, seed, status, error, retries, generation, start_position, start_seq, applied,
            cancel_seq, parent_id, parent_step, budgets, restored_at, ended_at, issued, settled
     FROM ripstop_runs WHERE id = :id"""
+_STOP = "SELECT error FROM ripstop_steps WHERE run_id = :id AND key = 'cancel'"
 _HEARD = "SELECT seq FROM ripstop_steps WHERE run_id = :run AND key = :key AND child_id = :id AND superseded IS NULL"
 _RENAMES = (
     """UPDATE ripstop_keys SET step = :prefix || step
@@ -76,10 +77,11 @@ def plan(tx: Transaction, id: str, key: str | None, sequels: Sequels) -> RetryPl
 
 
 @transaction
-def retry(tx: Transaction, id: str, key: str | None, seen: int, repeat_effects: bool, by: str, sequels: Sequels) -> None:
+def retry(
+    tx: Transaction, id: str, key: str | None, seen: int, repeat_effects: bool, by: str, sequels: Sequels
+) -> None:
     """Does nothing if the run has had more than `seen` retries: one may be this very call, whose reply was lost."""
-    runs.lock(tx, id)
-    if tx.one(RunRow, _RUN, id=id).retries != seen:
+    if runs.lock(tx, id).retries != seen:
         return
     cut = _cut(tx, run := _retryable(tx, id), key)
     if (effects := _plan(tx, run, cut, sequels).effects) and not repeat_effects:
@@ -94,7 +96,7 @@ def carry_on_child(tx: Transaction, step: StepRow, earlier: StepRow, inputs: str
     tx.run("UPDATE ripstop_runs SET parent_step = :key WHERE id = :id", id=id, key=step.key)
     if (child := _unfinished_child(tx, earlier)) is None:
         return
-    cut = _cut(tx, child, None)
+    cut = _cut(tx, child, None, earlier.withdrawn)
     if inputs is not None and child.generation == 1:
         tx.run("UPDATE ripstop_runs SET inputs = :inputs WHERE id = :id", id=id, inputs=inputs)
         cut.dropped.extend(each for each in cut.kept if each.key.startswith(f"input/{DEFAULTS}#"))
@@ -124,7 +126,8 @@ def _unfinished_child(tx: Transaction, step: StepRow) -> RunRow | None:
     return child if is_settled and erased.tenant_of(tx, child.id) is None else None
 
 
-def _cut(tx: Transaction, run: RunRow, key: str | None) -> _Cut:
+def _cut(tx: Transaction, run: RunRow, key: str | None, by_parent: bool = False) -> _Cut:
+    """A stop by its deadline or `by_parent` is lifted, even if something else failed the run while it stopped."""
     history = [step for step in repeats.history(tx, run.id, run.start_position) if step.superseded is None]
     if unsettled := [step.key for step in history if step.seq is None and step.kind not in MARKERS]:
         raise Conflict(f"The outcome of step {unsettled[0]} of run {run.id} is not known yet. Wait, or resolve it.")
@@ -132,6 +135,8 @@ def _cut(tx: Transaction, run: RunRow, key: str | None) -> _Cut:
         raise Conflict(f"Step {key} is from before run {run.id} last continued as new or was retried. Choose another.")
     error = codec.loads(run.error)
     at, blamed = _origin(run, history, error)
+    if run.cancel_seq is not None and (by_parent or _stop_of(tx, run)["type"] == DEADLINE_EXCEEDED):
+        at = min(at, run.cancel_seq)
     if key is not None or not blamed:
         blamed |= {key} if key else _last_failures(history, at)
     at = min([at, *(step.seq for step in history if step.key in blamed and step.seq)])
@@ -144,6 +149,11 @@ def _cut(tx: Transaction, run: RunRow, key: str | None) -> _Cut:
     kept = repeats.with_their_defaults(history, {step.key for step in history} - dropped)
     keys = {step.key for step in kept}
     return _Cut(at, kept, [step for step in history if step.key not in keys])
+
+
+def _stop_of(tx: Transaction, run: RunRow) -> dict[str, str]:
+    """The error with which the run was asked to stop."""
+    return dict(codec.loads(tx.value(str, _STOP, id=run.id)))
 
 
 def _origin(run: RunRow, history: list[StepRow], error: dict[str, object] | None) -> tuple[int, set[str]]:
@@ -192,6 +202,8 @@ def _waited_for_budget(step: StepRow) -> bool:
 
 def _plan(tx: Transaction, run: RunRow, cut: _Cut, sequels: Sequels) -> RetryPlan:
     made = RetryPlan(effects=_done_by_parent(tx, run))
+    if run.cancel_seq is not None and run.cancel_seq >= cut.at and (stop := _stop_of(tx, run))["type"] == "Cancelled":
+        made.effects.append(f"a cancellation {stop['message']}")
     _add_to(tx, made, run, cut, sequels, "")
     return made
 
@@ -203,7 +215,7 @@ def _add_to(tx: Transaction, made: RetryPlan, run: RunRow, cut: _Cut, sequels: S
             made.again.append(name)
         if step.kind == Kind.CHILD and step.child_id and not is_late:
             if child := _unfinished_child(tx, step):
-                _add_to(tx, made, child, _cut(tx, child, None), sequels, f" (in run {child.id})")
+                _add_to(tx, made, child, _cut(tx, child, None, step.withdrawn), sequels, f" (in run {child.id})")
             elif tx.first(RunRow, _RUN, id=step.child_id) is None:
                 made.effects.append(f"{name}, whose run {step.child_id} is no longer stored")
         elif (is_late or step.status == StepStatus.SUCCEEDED) and repeats.may_have_happened(tx, run, step):

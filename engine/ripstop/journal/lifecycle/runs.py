@@ -33,7 +33,7 @@ _INSERT = """
 _LOCK = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
            parent_id, parent_step, depth, trace, deadline_at, restored_at, ended_at, seat_lane, seat_rule,
-           in_line_at, {now} AS now
+           in_line_at, retries, {now} AS now
     FROM ripstop_runs WHERE id IN :ids ORDER BY id {locked}"""
 _CONTINUE = """
     UPDATE ripstop_runs

@@ -10,7 +10,7 @@ from ripstop.journal.db.dialect import SetStatement, for_each, lookup, record_se
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.encryption import payloads
 from ripstop.journal.lifecycle import runs
-from ripstop.journal.records import Hint
+from ripstop.journal.records import Claim, Hint
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.journal.tables.columns import Stored, sql_types
 from ripstop.kernel import codec
@@ -25,6 +25,8 @@ PAYLOADS_IF_KEYED = ", ".join(
     f"CASE WHEN business_key IS NOT NULL THEN {it} END AS {it}" if it in _PAYLOADS else it for it in TYPES
 )
 _WHOLE_ROW = ", ".join(TYPES)
+_SAME_CALL = """
+    SELECT key, superseded FROM ripstop_steps WHERE run_id = :run AND idempotency_key = :identity ORDER BY position"""
 HINTED = ("run_id", "key", "kind", "name", "queue", "handler", "crashes", "workflow", "policy")  # what `hint` reads
 
 
@@ -51,6 +53,14 @@ def lock(tx: Transaction, run: RunRow, key: str) -> StepRow:
     if (step := lock_all(tx, [(run.id, key)]).get((run.id, key))) is None:
         raise NotFound(f"Run {run.id} has no step {key!r}. See its steps with: ripstop show {run.id}")
     return step
+
+
+def lock_successor(tx: Transaction, claim: Claim) -> StepRow | None:
+    """The row that answers for a claim which a retry has superseded: the last with its idempotency key."""
+    if claim.run not in tx.runs:
+        return None
+    rows = tx.all(StepRow, _SAME_CALL, run=claim.run, identity=claim.idempotency_key)
+    return lock(tx, tx.runs[claim.run], rows[-1].key) if any(row.superseded for row in rows) else None
 
 
 def first_in_line(fields: Mapping[str, str], condition: str, change: str, order: str = "created_at") -> SetStatement:

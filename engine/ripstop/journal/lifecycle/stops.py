@@ -14,15 +14,15 @@ _REQUEST = """
     INSERT INTO ripstop_steps (run_id, key, kind, name, queue, status, waits_for, input, digest, created_at)
     VALUES (:run, 'cancel', 'cancel', 'cancel', :queue, 'waiting', 'time', :input, :digest, {now})"""
 _WITHDRAWN_CHILD = """
-    SELECT child_id, ended_at FROM ripstop_steps JOIN ripstop_runs ON id = run_id
+    SELECT child_id, ended_at, (SELECT retries FROM ripstop_runs WHERE id = child_id) AS retries
+    FROM ripstop_steps JOIN ripstop_runs ON id = run_id
     WHERE run_id = :run AND key = :key AND withdrawn AND seq IS NULL"""
 _OPEN = """
     SELECT key, shielded FROM ripstop_steps
     WHERE run_id = :run AND status IN ('waiting', 'held', 'ready', 'running', 'in_doubt') ORDER BY position"""
 
 
-@transaction
-def cancel(tx: Transaction, id: str, by: str, reason: str | None) -> None:
+def _cancel(tx: Transaction, id: str, by: str, reason: str | None) -> None:
     """Ask a run to stop. Asking again changes nothing, however it has ended since."""
     run = runs.lock(tx, id)
     if run.cancel_seq is None and _is_live(run):
@@ -30,13 +30,15 @@ def cancel(tx: Transaction, id: str, by: str, reason: str | None) -> None:
         _request(tx, run, RunStatus.CANCELLED, error_text("Cancelled", _by(by, reason)))
 
 
+cancel = transaction(_cancel)
+
+
 def cancel_if_open(journal: Journal, id: str, by: str, reason: str | None) -> None:
     with suppress(Conflict, NotFound):
         cancel(journal, id, by, reason)
 
 
-@transaction
-def terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
+def _terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
     """End a run now, with no more of its workflow's code. Effects under way are still recorded."""
     run = runs.lock(tx, id)
     if _is_live(run):
@@ -45,11 +47,21 @@ def terminate(tx: Transaction, id: str, by: str, reason: str | None) -> None:
         advances.end_now(tx, run, _open_steps(tx, run), ending)
 
 
+terminate = transaction(_terminate)
+
+
 def pass_on_to_child(journal: Journal, parent: str, key: str) -> None:
     """Cancel the child of a withdrawn step, or terminate it if its parent was terminated."""
     if found := query(Transaction.first)(journal, dict, _WITHDRAWN_CHILD, run=parent, key=key):
         with suppress(Conflict):  # it has just ended by itself
-            (cancel if found["ended_at"] is None else terminate)(journal, found["child_id"], f"run {parent}", None)
+            _stop_child(journal, found["child_id"], found["retries"], parent, found["ended_at"] is not None)
+
+
+@transaction
+def _stop_child(tx: Transaction, id: str, retries: int, parent: str, terminates: bool) -> None:
+    """A child that has been retried since its parent gave up on it is wanted again."""
+    if runs.lock(tx, id).retries == retries:
+        (_terminate if terminates else _cancel)(tx, id, f"run {parent}", None)
 
 
 @transaction

@@ -26,7 +26,7 @@ from ripstop.kernel.values import fingerprints
 _KEYS_A_STATEMENT = 10_000
 _SET_ASIDE = f"""
     SELECT key, kind, name, cause, digest, status, policy, business_key, idempotency_key, child_id, role, decision,
-           result, error, unsure, called_until, withdrawn
+           result, error, unsure, called_until, withdrawn, attempt
     FROM ripstop_steps
     WHERE run_id = :run AND key > :prefix AND key < :beyond AND superseded = '{Superseded.SET_ASIDE}' AND name IN :names
     ORDER BY position"""
@@ -116,6 +116,8 @@ def prepare(new: NewStep, earlier: TakeUp) -> NewStep:
     if earlier.gives_outcome:  # `follow_up` settles it, as a key's outcome would
         row.status, row.waits_for = StepStatus.WAITING, Wait.KEY
         return new._replace(due_in=None)
+    if step.called_until is not None:  # a worker that was taken for dead may yet report under an earlier number
+        row.attempt = step.attempt
     # A business key carries the doubt itself, and knows whether it has been ended since.
     is_keyed = step.business_key is not None and step.business_key == command.business_key
     if not is_keyed and (step.unsure or step.called_until is not None or business_keys.happened(step)):
