@@ -1,16 +1,12 @@
 """Retries of runs that have children, a parent or a fork."""
 
 import asyncio
-import json
-from dataclasses import dataclass, field
 
 import pytest
 
-from ripstop import Approval, Conflict, NotDone, RunFailed, StepFailed, WouldRepeat, current_step
-from ripstop.journal import lost_commits
-from ripstop.journal.db.transactions import query, statement
-from tests.support.waiting import wait_until
+from ripstop import WouldRepeat
 from tests.engine.retrying import failed, mended, open_shop
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture

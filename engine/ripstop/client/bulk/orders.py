@@ -17,6 +17,7 @@ from ripstop.journal.reads.heads import Head
 from ripstop.journal.tables import StepRow
 from ripstop.kernel import codec
 from ripstop.kernel.states import ENDED, RunStatus
+from ripstop.sessions.retries import later_turns
 
 Action = Literal["retry", "cancel", "terminate", "resume", "resolve"]
 
@@ -170,7 +171,7 @@ def examine(order: Order, run: Run[Any], head: Head) -> Iterator[Finding]:
     if order.action == "resolve":
         yield from _calls(order, run, head)
     elif order.action == "retry":
-        plan = run.retry_plan(order.step) if order.step else retries.plan(run._journal, run.id, None)
+        plan = retries.plan(run._journal, run.id, run._key_to_retry(order.step), later_turns)
         skip = WOULD_REPEAT if plan.effects and not order.repeat_effects else None
         target = Target(run.id, None, _revision(head, plan.effects))
         yield Finding(target, skip, effects=plan.effects, unsure=plan.unsure)
@@ -218,7 +219,7 @@ def perform(order: Order, run: Run[Any], head: Head, found: Finding, by: str) ->
     """The journal checks the number of retries and of the attempt again, under the run's lock."""
     if order.action == "retry":
         key = run._key_to_retry(order.step)
-        retries.retry(run._journal, run.id, key, head.retries, bool(found.effects), by)
+        retries.retry(run._journal, run.id, key, head.retries, bool(found.effects), by, later_turns)
     elif order.action == "resume":
         run.resume(by=by)
     elif found.call is None:
