@@ -23,6 +23,7 @@ USES = {
     "ripstop.kernel.asyncio_internals": {
         "asyncio": "_get_running_loop() _set_running_loop(loop)",
         "asyncio.tasks": "_GatheringFuture",
+        "asyncio:Future": "_exception",
     },
     "ripstop.kernel.awaiters": {"asyncio:Future": "_callbacks _loop", "asyncio.tasks": "_outer_done_callback"},
     "ripstop.kernel.cleanup": {"contextlib": "_AsyncGeneratorContextManager"},
