@@ -97,11 +97,17 @@ def test_a_key_finds_the_runs_that_took_reused_or_were_refused_it(database_url):
 
 def test_every_plan_gives_the_same_pages(client, monkeypatch):
     for n in range(24):
-        client.start("rare" if n % 8 == 0 else "usual", {"text": f"all {'old' * (n < 12)} n{n}"}, id=f"r{n:02}")
+        client.start(
+            "rare" if n % 8 == 0 else "usual",
+            {"text": f"all {'old' * (n < 12)} n{n}"},
+            id=f"r{n:02}",
+            labels={"k": str(n % 2)},
+        )
     transaction(Transaction.run)(client._connection.journal, "UPDATE ripstop_runs SET created_at = 1 WHERE id < 'r10'")
     filters = [{"search": it} for it in ("all", "old", "n3", "r0", "none")] + [{"search": "all", "workflow": "rare"}]
+    filters.append({"search": "old", "labels": {"k": "1"}, "prefix": "r0", "status": "queued"})
     expected = [ids(client, **each) for each in filters]
-    assert list(map(len, expected)) == [24, 12, 1, 10, 0, 3]
+    assert list(map(len, expected)) == [24, 12, 1, 10, 0, 3, 5]
     monkeypatch.setattr(indexing, "FAR_BEHIND", 24)  # so the next search makes the index
     monkeypatch.setattr(finding, "_GLANCE", 3)
     for each, whole in zip(filters, expected, strict=True):

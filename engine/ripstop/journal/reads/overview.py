@@ -70,7 +70,7 @@ def groups(journal: Journal, scope: Scope, most: int) -> dict[_Column, tuple[lis
     indexing.catch_up(journal)
     behind = _behind(journal, scope)
     ended = [run.id for run in behind if run.status in ("failed", "succeeded")]
-    fresh = [entry for batch in entries.in_batches(journal, ended) for entry in batch]
+    fresh = [entry for batch in entries.in_batches(journal, ended, inputs=False, errors=True) for entry in batch]
     names = codec.dumps(dict.fromkeys(run.id for run in behind))
     columns: tuple[_Column, ...] = "failure", "failed_tool"
     return {column: _groups(journal, scope, column, names, fresh, most) for column in columns}

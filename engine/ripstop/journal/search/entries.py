@@ -20,8 +20,7 @@ _BATCH = 250
 _RUNS = f"""
     SELECT id, workflow, tenant, user_id, status, created_at, {REVISION} AS revision, %s
     FROM ripstop_runs WHERE id IN :ids"""
-_PAYLOADS = "inputs, next_inputs, CASE WHEN status = 'failed' THEN error END AS error"
-_NO_PAYLOADS = "NULL AS inputs, NULL AS next_inputs, NULL AS error"
+_PAYLOADS = {"inputs": "inputs", "next_inputs": "next_inputs", "error": "CASE WHEN status = 'failed' THEN error END"}
 _STEPS = """
     SELECT run_id, business_key, name, kind, status, seq, superseded FROM ripstop_steps
     WHERE run_id IN :ids AND (business_key IS NOT NULL OR kind = 'tool' AND status = 'failed')"""
@@ -58,9 +57,10 @@ def _digest(cipher: LookupCipher | None, plain: str) -> str:
     return hashlib.sha256((cipher.encrypt(plain) if cipher else plain).encode()).hexdigest()[:16]
 
 
-def read(tx: Transaction, ids: list[str], only_keys: bool = False) -> list[Entry]:
-    """The entries of those runs that exist."""
-    runs = _runs(tx, ids)  # first, so that what follows is no older than its revision
+def read(tx: Transaction, ids: list[str], *, inputs: bool, errors: bool) -> list[Entry]:
+    """The entries of those runs that exist. Without `inputs` their texts are only the business keys."""
+    payloads = ["inputs", "next_inputs"] * inputs + ["error"] * errors
+    runs = _runs(tx, ids, payloads)  # first, so that what follows is no older than its revision
     labels, steps = defaultdict[str, list[str]](list), defaultdict[str, list[StepRow]](list)
     for label in tx.all(LabelRow, "SELECT run_id, name, value FROM ripstop_labels WHERE run_id IN :ids", ids=ids):
         labels[label.run_id].append(f"{label.name}={label.value}")
@@ -70,26 +70,27 @@ def read(tx: Transaction, ids: list[str], only_keys: bool = False) -> list[Entry
     for run, revision in runs:
         about = [*filter(None, [run.user_id]), *labels[run.id]]
         texts = [step.business_key for step in steps[run.id] if step.business_key]
-        if not only_keys:
+        if inputs:
             texts += [*about, *_inputs(run.inputs), *_inputs(run.next_inputs)]
         names = text.fold("\n".join([run.id, run.workflow, *about]))
-        failure, failed_tool = _failure(tx.lookups, run), _failed_tool(run, steps[run.id])
+        failure, failed_tool = _failure(tx.lookups, run) if errors else None, _failed_tool(run, steps[run.id])
         entries.append(Entry(run.id, run.tenant, run.created_at, failure, failed_tool, names, texts, revision))
     return entries
 
 
-def in_batches(journal: Journal, ids: list[str]) -> Iterator[list[Entry]]:
+def in_batches(journal: Journal, ids: list[str], *, inputs: bool, errors: bool) -> Iterator[list[Entry]]:
     for start in range(0, len(ids), _BATCH):
-        yield query(read)(journal, ids[start : start + _BATCH])
+        yield query(read)(journal, ids[start : start + _BATCH], inputs=inputs, errors=errors)
 
 
-def _runs(tx: Transaction, ids: list[str]) -> list[_Run]:
+def _runs(tx: Transaction, ids: list[str], payloads: list[str]) -> list[_Run]:
+    columns = ", ".join(f"{sql if name in payloads else 'NULL'} AS {name}" for name, sql in _PAYLOADS.items())
     try:
-        return tx.all(_Run, _RUNS % _PAYLOADS, ids=ids)
+        return tx.all(_Run, _RUNS % columns, ids=ids)
     except DamagedPayload:  # one damaged run must not stop every search
         if len(ids) == 1:
-            return tx.all(_Run, _RUNS % _NO_PAYLOADS, ids=ids)
-        return _runs(tx, ids[: len(ids) // 2]) + _runs(tx, ids[len(ids) // 2 :])
+            return _runs(tx, ids, [])
+        return _runs(tx, ids[: len(ids) // 2], payloads) + _runs(tx, ids[len(ids) // 2 :], payloads)
 
 
 def _inputs(stored: str | None) -> list[str]:

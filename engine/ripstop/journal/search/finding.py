@@ -64,12 +64,12 @@ def find(journal: Journal, wanted: RunFilter, before: RunRow | None = None, limi
     indexing.catch_up(journal)
     search = _Search(journal, wanted, before, limit)
     # These come first. A run that is indexed meanwhile is then found twice, and not missed.
-    behind = _ids(journal, _after(runs, before).where(text(UNINDEXED)))
+    behind = _ids(journal, search.sieve.where(text(UNINDEXED)))
     newest, first_unread = search.to_decrypt(runs)
     read = set(newest)
     ids = {*search.among(newest), *search.among([id for id in behind if id not in read])}
     ids.update(search.indexed(_after(runs, before)))
-    return Found(_ids(journal, _after(runs, before).where(_among(journal, ids)).limit(limit)), first_unread)
+    return Found(_ids(journal, search.sieve.where(_among(journal, ids)).limit(limit)), first_unread)
 
 
 def rows(journal: Journal, ids: Sequence[str], reader: Reader) -> list[RunRow]:
@@ -78,13 +78,20 @@ def rows(journal: Journal, ids: Sequence[str], reader: Reader) -> list[RunRow]:
     return views.read(journal, lambda session: list(session.exec(selection, params=values)))
 
 
-def _selection(journal: Journal, wanted: RunFilter) -> Any:
-    """The ids of the runs that match what needs no search entry."""
+def _selection(journal: Journal, wanted: RunFilter, is_sieve: bool = False) -> Any:
+    """The ids of the runs that match what needs no search entry.
+
+    A sieve is for runs that another condition finds. It can use no index, or a planner might read a whole status.
+    """
+
+    def tested(column: Any) -> Any:
+        return col(column).concat("") if is_sieve else col(column)
+
     selection = select(_ID).where(wanted.reader.clause()).order_by(*_NEWEST_FIRST)
-    if wanted.reader.tenant:
+    if wanted.reader.tenant and not is_sieve:
         selection = selection.where(text("ripstop_runs.tenant <> ''"))  # the condition of its index
     if wanted.statuses:
-        selection = selection.where(col(RunRow.status).in_(wanted.statuses))
+        selection = selection.where(tested(RunRow.status).in_(wanted.statuses))
     for column, value in (
         (RunRow.workflow, wanted.workflow),
         (RunRow.parent_id, wanted.parent),
@@ -93,13 +100,13 @@ def _selection(journal: Journal, wanted: RunFilter) -> Any:
         (RunRow.status, wanted.failed_tool and "succeeded"),
     ):
         if value is not None:
-            selection = selection.where(column == value)
+            selection = selection.where(tested(column) == value)
     for name, value in wanted.labels.items():
         labelled = select(LabelRow.run_id).where(LabelRow.name == name, LabelRow.value == value)
-        selection = selection.where(_ID.in_(labelled))
+        selection = selection.where(labelled.where(LabelRow.run_id == _ID).exists() if is_sieve else _ID.in_(labelled))
     if prefix := wanted.prefix:
         selection = selection.where(func.substr(_ID, 1, len(prefix)) == prefix)
-        if journal.database.is_sqlite:  # PostgreSQL orders ids by its locale, in which a prefix is not a range
+        if journal.database.is_sqlite and not is_sieve:  # in PostgreSQL's order of ids, a prefix is not a range
             selection = selection.where(_ID.between(prefix, prefix + chr(sys.maxunicode)))
     return selection.where(*_in_time(_CREATED, wanted))
 
@@ -144,14 +151,16 @@ class _Search:
 
     def __init__(self, journal: Journal, wanted: RunFilter, before: RunRow | None, limit: int | None) -> None:
         self._journal, self._wanted, self._before, self._limit = journal, wanted, before, limit
-        self._cipher = _cipher(journal)
+        self._cipher, self.sieve = _cipher(journal), _after(_selection(journal, wanted, is_sieve=True), before)
         self._name = fold(wanted.search or "") or wanted.search or ""
         self._phrases = rarest_first(phrases([wanted.search or ""]))
 
     def among(self, ids: list[str]) -> Iterator[str]:
         """Those that match, by reading the runs themselves, until a page is full."""
         count = 0
-        for batch in entries.in_batches(self._journal, ids):
+        for batch in entries.in_batches(
+            self._journal, ids, inputs=bool(self._phrases), errors=bool(self._wanted.error)
+        ):
             for entry in filter(self._matches, batch):
                 count += 1
                 yield entry.run_id
@@ -182,9 +191,9 @@ class _Search:
 
     def indexed(self, runs: Any) -> list[str]:
         """A planner cannot tell a rare word from a common one, so three plans are tried, the cheapest first."""
-        journal, limit = self._journal, self._limit
+        journal, limit, sieve = self._journal, self._limit, self.sieve
         if self._wanted.error or self._wanted.failed_tool:  # a retry outdates these, where text is only added to
-            runs = runs.where(text(f"NOT ({UNINDEXED})"))
+            runs, sieve = (each.where(text(f"NOT ({UNINDEXED})")) for each in (runs, sieve))
         matches = and_(*self._of_outcome(), *([or_(*self._ways())] if self._name else []))
         joined = runs.join(SearchRow, col(SearchRow.run_id) == _ID).where(matches)
         if limit is None:
@@ -196,11 +205,11 @@ class _Search:
         if len(found := [id for id, hit in glanced if hit]) >= limit or len(glanced) < _GLANCE:
             return found
         hits = _rows(journal, self._newest_hits())
-        found = _ids(journal, runs.where(_among(journal, [id for id, _ in hits])).limit(limit))
+        sieve = sieve.where(_among(journal, [id for id, _ in hits])).limit(limit)
         if len(hits) < _GLANCE:
-            return found
+            return _ids(journal, sieve)
         last = hits[-1][1]  # some of that moment may be left out
-        sure = _ids(journal, runs.where(_among(journal, found), last < _CREATED))
+        sure = _ids(journal, sieve.where(last < _CREATED))
         return sure if len(sure) >= limit else sure + _ids(journal, joined.where(last >= _CREATED).limit(limit))
 
     def _newest_hits(self) -> Any:

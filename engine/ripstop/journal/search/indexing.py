@@ -80,7 +80,7 @@ def _make(tx: Transaction, ids: list[str]) -> tuple[list[dict[str, Any]], str]:
     Under encryption they leave out the inputs: equal digests would show which runs share a word.
     """
     seal, rows = entries.sealer(tx.lookups), []
-    for entry in entries.read(tx, ids, only_keys=tx.lookups is not None):
+    for entry in entries.read(tx, ids, inputs=tx.lookups is None, errors=True):
         rows.append(row := entry._asdict())
         row["words"] = spaced(map(seal, phrases(row.pop("texts"))))
     return rows, lookups.fingerprint(tx)
