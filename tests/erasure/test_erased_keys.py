@@ -112,6 +112,13 @@ def test_a_result_that_was_reused_before_its_key_went_to_another_call_is_erased(
     assert (shop.client.key(KEY).run, shop.client.key(KEY).releases[0].result) == ("later", None)
 
 
+def test_a_fork_counts_an_erased_key_as_in_force(shop):
+    shop.start("join", user=ANA, email=ANA)
+    shop.client.erase(user=ANA)
+    shop.work(fork := shop.start("join", email=ANA).fork("welcome#1"))
+    assert (fork.result(), shop.sent) == (ERASED, [ANA])
+
+
 def is_waiting(journal):
     sql = """SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"""
     return query(Transaction.exists)(journal, sql)

@@ -24,7 +24,7 @@ _RELATIVES = """
     SELECT id, tenant, generation, start_position, restored_at, ended_at FROM ripstop_runs
     WHERE id IN (SELECT id FROM family) AND id <> :id AND tenant = :tenant ORDER BY created_at, id"""
 _KEY_IN_FORCE = """
-    SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key = :key AND state <> 'freed'
+    SELECT state FROM ripstop_keys WHERE tenant = :tenant AND key IN :spellings AND state <> 'freed'
        AND (state = 'open' OR NOT :lapses OR expires_at IS NULL OR expires_at > {now})"""
 _LATE = "SELECT id FROM ripstop_entries WHERE run_id = :run AND step = :key AND kind = 'late_result'"
 _IDENTITY = "status", "unsure", "idempotency_key", "child_id"  # the same in a step and its copies
@@ -82,7 +82,8 @@ def would_repeat(tx: Transaction, run: RunRow, step: StepRow) -> bool:
     if (codec.types_of(step.input) or {}).get("key_was_drawn") or _is_keyed_by_run(tx, run, step):
         return True
     lapses = tx.settings.key_retention is not None
-    return not tx.exists(_KEY_IN_FORCE, tenant=run.tenant, key=step.business_key, lapses=lapses)
+    spellings = business_keys.spellings(step.business_key) if step.business_key else []
+    return not tx.exists(_KEY_IN_FORCE, tenant=run.tenant, spellings=spellings, lapses=lapses)
 
 
 def _is_keyed_by_run(tx: Transaction, run: RunRow, step: StepRow) -> bool:
