@@ -377,8 +377,8 @@ GUARDS = {
     ),
     "passing on a termination": Guard(
         "journal.lifecycle.stops",
-        "else terminate)",
-        "else cancel)",
+        "_terminate if terminates",
+        "_cancel if terminates",
         "a_terminated_parent_leaves_no_child_running",
         "stubborn",
     ),
