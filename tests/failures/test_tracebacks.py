@@ -291,7 +291,7 @@ def test_neither_a_model_nor_a_workflow_is_given_it():
     assert "KeyError" in seen and "iban_of" not in seen and HERE not in seen
 
 
-def test_one_who_only_decides_sees_none_and_the_database_holds_none_in_clear(monkeypatch):
+def test_one_who_only_decides_or_starts_sees_none_and_the_database_holds_none_in_clear(monkeypatch):
     monkeypatch.setenv("RIPSTOP_ENCRYPTION_KEYS", KEY)
     app = App("sqlite:///journal.db", "")
     step = app.step(effect="read", retries=1, backoff=0, approval=Approval(role="manager"))(look)
@@ -310,10 +310,11 @@ def test_one_who_only_decides_sees_none_and_the_database_holds_none_in_clear(mon
         with TestClient(create_app(app, authenticate=lambda _: Identity("mia", ["manager"], scope=scope))) as http:
             return {HERE in http.get(path).raise_for_status().text for path in paths}
 
-    assert shown("all", paths) == {True}
+    assert (shown("all", paths), shown("start", paths)) == ({True}, {False})
     assert shown("decide", [*paths, "/runs", "/runs/r", "/runs/r?step=look%231"]) == {False}
     run.retry()
     assert shown("decide", [*paths, "/runs/r", "/runs/r?step=retried:1/look%231"]) == {False}
+    assert shown("start", paths) == {False} and HERE not in json.dumps(list(client.export()))
     database = sqlite3.connect("journal.db")
     assert "iban" not in "".join(database.iterdump())
     database.close()

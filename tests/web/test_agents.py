@@ -183,6 +183,13 @@ def test_narrow_tokens_and_links_get_only_their_routes(app, caller):
         assert service.request(method, url).status_code == expected
 
 
+def test_a_services_requests_ask_the_server_for_its_tools_once(caller, server):
+    service = caller(scope="start")
+    before = names(service.get("/api/tools"))
+    server.schema = 200, [{"name": "list_customers"}]
+    assert names(service.get("/api/tools")) == before != []
+
+
 def test_the_catalogue_is_grouped_and_refreshed(caller, server):
     http = caller()
     assert [(each["tools"], each["problem"]) for each in http.post("/api/tools/refresh").json()] == [(4, None)]

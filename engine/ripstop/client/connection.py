@@ -30,13 +30,13 @@ class Connection:
 
     _roles: tuple[str, ...] | None = None
     servers: "Mapping[str, RemoteSource]" = MappingProxyType({})  # an app's client asks these for their tools itself
-    declared_servers = False
     shows_tracebacks = True
 
     def __init__(self, settings: Settings, tenant: str | None) -> None:
         from ripstop_workers import connect
 
         self.tenant = None if tenant is None else check_label(tenant, "tenant")
+        self.declared_servers: set[str] = set()  # its narrowed copies share it
         self.settings, database = open_app(settings)
         self.broker = connect(self.settings)
         self.journal = journal_with_broker(database, self.settings, self.broker, patient=False)
@@ -46,12 +46,14 @@ class Connection:
         return Reader(self.tenant, self._roles)
 
     def narrowed_to(self, roles: tuple[str, ...] | None) -> Self:
-        """The same connection for one who only decides, and so sees no code.
-
-        It reads only the runs in which these roles have a say. None is every role.
-        """
+        """The same connection, reading only the runs in which these roles have a say. None is every role."""
         narrowed = copy.copy(self)
-        narrowed._roles, narrowed.shows_tracebacks = roles, False
+        narrowed._roles = roles
+        return narrowed
+
+    def without_tracebacks(self) -> Self:
+        narrowed = copy.copy(self)
+        narrowed.shows_tracebacks = False
         return narrowed
 
     def run(self, id: str) -> RunRow:

@@ -112,7 +112,7 @@ class Tools:
         if connection.servers and not connection.declared_servers:
             served = {row.id for row in catalogue.states(self._journal) if row.served}
             catalogue.mark_stale(self._journal, [id for id in connection.servers if id not in served])
-            connection.declared_servers = True
+            connection.declared_servers.update(connection.servers)
 
     def _current(self) -> list[catalogue.Listing]:
         """The servers, once each list that is out of date has been made anew, where some process can do that."""

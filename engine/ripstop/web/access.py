@@ -78,7 +78,10 @@ class Login:
 def client_of(request: Request, caller: api_tokens.Bearer, tenant: str | None = None) -> Client:
     """The client for all that a caller reads. Their own tenant wins over `tenant`."""
     client: Client = request.app.state.clients(tenant=caller.tenant or tenant)
-    return Client._from_connection(client._connection.narrowed_to(caller.roles)) if caller.scope == "decide" else client
+    if caller.scope == "all":
+        return client
+    connection = client._connection.without_tracebacks()  # an approver or a front end has no need of the source
+    return Client._from_connection(connection.narrowed_to(caller.roles) if caller.scope == "decide" else connection)
 
 
 def _client(request: Request, caller: Caller) -> Client:
