@@ -7,6 +7,7 @@ import pytest
 from flower.options import options
 
 from ripstop import App, Client
+from ripstop.errors import DatabaseUnavailable, SchemaMismatch
 from ripstop.journal.db import apps
 from ripstop.journal.reads.outlines import Outlines
 from ripstop.runtime.dispatch import Bulletin, Hint, Report
@@ -19,8 +20,10 @@ from ripstop_workers.events import RunName, run_row_id
 
 
 @pytest.fixture
-def flower(database_url):
+def flower(database_url, monkeypatch):
     made = []
+    for limit in ("_LONGEST_WAIT", "_UNCLAIMED_ADVANCE"):  # which a slow machine would reach
+        monkeypatch.setattr(mirroring, limit, 600)
 
     def make(max_tasks=options.max_tasks):
         listener = Listener(None, None, max_tasks_in_memory=max_tasks)
@@ -67,6 +70,30 @@ def test_each_app_has_its_own_rows_and_a_stranger_keeps_those_of_its_events(flow
     apps.rename(database_url, "shop", "store")
     correct(mirror)
     assert states(listener) == {"run:store:same": "PENDING", **others}
+
+
+def test_it_notices_a_journal_that_is_not_the_workers_but_not_one_that_was_pruned(flower, database_url):
+    client, (listener, mirror) = Client(database_url), flower()
+
+    def after_hearing(run):
+        hear(listener, events.run_changed(Bulletin(run, "unserved", "queued"), None))
+        correct(mirror)
+        return list(states(listener)), mirror.lacks_heard_run
+
+    client.runs()
+    assert after_hearing("elsewhere") == ([], True)
+    run = client.start("unserved", {}, id="here")
+    assert after_hearing("here") == ([run_row_id("here")], False)
+    run.terminate()
+    client.prune("0s")
+    assert after_hearing("here") == ([], False)
+
+
+def test_a_new_cause_of_not_reading_is_logged_once(caplog):
+    mirror, away, old = Mirror(None, None), DatabaseUnavailable("It is away."), SchemaMismatch("Upgrade it.")
+    for error in (None, away, away, old, old, None):
+        mirror._note(error)
+    assert [message.rpartition(". ")[2] for message in caplog.messages] == [str(away), str(old), "The journal is back."]
 
 
 def test_a_round_is_bounded_and_any_other_run_or_step_is_found_when_asked_for(flower, database_url, monkeypatch):

@@ -50,10 +50,11 @@ class Mirror:
     def __init__(self, rows: Rows, journal: Outlines) -> None:
         self.apps: list[str] = []
         self.other_apps: set[str] = set()  # that have rows, and are not in this journal
+        self.lacks_heard_run = False  # the last new one that a bulletin named, so it may not be the workers' journal
         self._rows, self._journal = rows, journal
         self._reader = ThreadPoolExecutor(1, "ripstop-mirror")
         self._task: asyncio.Task[None] | None = None
-        self._failure: str | None = None
+        self._failure: type[Exception] | None = None
         self._asked_at = math.inf  # of the first read since the last answer
 
     @property
@@ -136,9 +137,13 @@ class Mirror:
             for number, id in enumerate(ids):
                 if number % 20 == 0:
                     await asyncio.sleep(0)
-                if (outline := outlines.get(id)) is None:
-                    if (name := RunName(app, id)) not in rows.changed:  # or else it may have been started since
-                        await self._remove(name)
+                outline, name = outlines.get(id), RunName(app, id)
+                if outline is None and name in rows.changed:  # it may have been started since
+                    continue
+                if (heard := rows.runs.get(name)) and heard.status and heard.outline is None:
+                    self.lacks_heard_run = outline is None
+                if outline is None:
+                    await self._remove(name)
                     continue
                 run = self._show_run(app, outline, began, is_asked_for)
                 since = 0 if is_asked_for else run.issued if run.issued < outline.issued else None
@@ -220,12 +225,15 @@ class Mirror:
         return await asyncio.wrap_future(self._reader.submit(timed))
 
     def _note(self, error: Exception | None) -> None:
-        failure = error and redact(str(error) if isinstance(error, RipstopError) else repr(error))
-        if failure and not self._failure:
-            log.warning("Flower cannot correct its rows from the journal. %s", failure)
-        elif self._failure and not failure:
+        """Log each change of cause, as when a database that was away turns out to need an upgrade."""
+        before, self._failure = self._failure, None if error is None else type(error)
+        if self._failure is before:
+            return
+        if error is None:
             log.warning("The journal is back.")
-        self._failure = failure or None
+        else:
+            cause = redact(str(error) if isinstance(error, RipstopError) else repr(error))
+            log.warning("Flower cannot correct its rows from the journal. %s", cause)
 
 
 def _in_turn(queue: OrderedDict[RunName, Any], count: int) -> list[RunName]:

@@ -67,6 +67,11 @@ class Dashboard(Flower):  # type: ignore[misc]
             warnings.append(f"{_NO_JOURNAL} Rows come from events alone, so they may be wrong or missing.")
         if self.listener.is_cut_off:
             warnings.append("Flower cannot hear the broker, so workers that it shows as offline may be at work.")
+        if self.mirror.lacks_heard_run:
+            warnings.append(
+                "Flower heard of a run that its journal lacks, and does not list such runs. Unless it was just pruned "
+                "or erased, set Flower's RIPSTOP_DATABASE_URL to that of the workers."
+            )
         if apps := ", ".join(sorted(self.mirror.other_apps)):
             warnings.append(f"Flower's journal lacks these apps, so their rows come from events alone: {apps}.")
         return " ".join(warnings)
