@@ -52,7 +52,8 @@ def test_each_need_and_each_end_is_announced_with_no_payload(database_url, recei
     assert links.read(app.settings, token) == (approval.id, "link:webhook")
     doubt = next(hook for hook in receiver.hooks() if hook["type"] == "run.in_doubt")
     assert doubt["data"]["url"] == "https://ops.example.com/ripstop/runs/ticket%2F81"
-    assert not any(b"private" in request.body for request in receiver.requests)
+    assert "desk.py" in client.runs("failed")[0].traceback
+    assert not any(word in request.body for request in receiver.requests for word in (b"private", b"desk.py"))
     assert [record["outcome"] for record in trail(app)] == ["sent"] * 6
     assert [event.type for event in run.events(follow=False)].count("delivery") == 4
     assert sql(app, PENDING) == []

@@ -1,18 +1,25 @@
 """What the first release stored opens whole in this one, and its waiting runs go on."""
 
+import asyncio
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from starlette.testclient import TestClient
 
+from ripstop.journal.db import apps
 from ripstop.journal.db.database import Database
 from ripstop.journal.db.schema import migrate
 from ripstop.journal.db.transactions import Transaction, query
+from ripstop.journal.reads.outlines import Outlines
 from ripstop.journal.search import indexing
 from ripstop.kernel.limits import RunLimit
 from ripstop.testing import ScriptedModel
 from ripstop.web import Identity, create_app
+from ripstop_workers.dashboard.listener import Listener
+from ripstop_workers.dashboard.mirror import Mirror
 from tests.release import journals
 from tests.release.format_1 import desk
 
@@ -78,6 +85,19 @@ def test_the_console_shows_every_run(app, saved):
     assert {page.status_code for page in pages.values()} == {200}
     assert "Transcript" in pages["agent-finished"].text and "Not made" not in pages["agent-finished"].text
     assert pages["agent-paused"].text.count("Not made yet") == 1 and "its timer" in pages["python-sleeping"].text
+
+
+def test_flower_lists_every_run_and_the_console_links_to_it_under_a_new_name(app, saved, empty_database_url):
+    apps.rename(empty_database_url, "default", "desk")
+    settings, listener = replace(app.settings, app_name="desk"), Listener(None, None, max_tasks_in_memory=10_000)
+    mirror = Mirror(listener.rows, Outlines(settings))
+    asyncio.run(mirror.round(with_open=True))
+    asyncio.run(mirror.stop())
+    with TestClient(create_app(settings, flower_url="http://f", authenticate=lambda _: Identity("lead", []))) as web:
+        row = listener.rows.get(re.search('"http://f/task/(.+?)"', web.get("/runs/python-paused").text)[1])
+    assert (row.result, len(row.children)) == ("paused: approval of refund", 3)
+    statuses = {name.run: run.status for name, run in listener.rows.runs.items()}
+    assert statuses == {id: run["status"] for id, run in saved["seen"]["runs"].items()}
 
 
 def test_every_waiting_run_goes_on_and_nothing_is_paid_twice(app, payments):

@@ -105,7 +105,7 @@ def test_model_and_tool_spans_have_genai_attributes(monkeypatch):
     assert (first["gen_ai.operation.name"], first["gen_ai.agent.name"]) == ("chat", "desk")
     assert (tool["gen_ai.tool.name"], tool["error.type"]) == ("look", "LookupError")
     assert last["gen_ai.response.finish_reasons"] == ("stop",)
-    assert not any("private words" in span.to_json() for span in spans)
+    assert not any(word in span.to_json() for span in spans for word in ("private words", Path(__file__).name))
 
 
 def test_a_text_line_cannot_be_forged():

@@ -36,6 +36,10 @@ class Flower:
     def get(self, path, **query):
         return self._http.get(self.url + path, params=query)
 
+    def page(self, run):
+        """It answers 503 while the journal is slow, as on a busy machine."""
+        return wait_until(lambda: (page := self.get(f"/task/{run_row_id(run)}")).status_code != 503 and page)
+
     def rows(self, **query):
         return self.get("/api/tasks", **query).json()
 
@@ -115,10 +119,11 @@ def test_it_agrees_with_the_journal_after_kills_of_workers_redis_and_itself(depl
     assert flower.shows(expected)
     worker.kill()
 
-    assert CARD not in flower.get("/api/tasks").text + flower.process.output()
+    assert APP.name in client.get("fork").info().traceback
+    assert not re.search(f"{CARD}|{APP.name}", flower.get("/api/tasks").text + flower.process.output())
     flower.process.kill()
     flower = Flower(processes)
-    assert all(flower.get(f"/task/{run_row_id(id)}").status_code == 200 for id in runs)
+    assert all(flower.page(id).status_code == 200 for id in runs)
     steps = {f"{id}:{step.key}" for id in (*runs, "fork") for step in client.get(id).steps() if step.kind != "cancel"}
     wait_until(lambda: flower.states().keys() == {*runs, "fork", *steps})
     assert flower.shows(expected)
@@ -133,7 +138,7 @@ def test_it_agrees_with_the_journal_after_kills_of_workers_redis_and_itself(depl
     wait_until(lambda: run_row_id("asking") not in flower.get("/api/tasks").text)
     client.prune("0s")
     wait_until(lambda: {name.partition(":")[0] for name in flower.states()} == {run.id for run in client.runs()})
-    assert "pruned or erased" in (gone := flower.get(f"/task/{run_row_id('asking')}")).text and gone.status_code == 404
+    assert "pruned or erased" in (gone := flower.page("asking")).text and gone.status_code == 404
     flower.stop()
 
 
