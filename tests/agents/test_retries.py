@@ -77,3 +77,12 @@ def test_a_run_that_spent_its_budget_goes_on_under_a_raised_one(app, new_app, ha
     kit.deploy(newer)
     run.retry()
     assert (run.result(), paid) == ("Done", ["81"])
+
+
+def test_a_model_that_gave_no_usable_answer_is_asked_afresh(app, harness):
+    agent = app.agent("desk", output=dict[str, int])
+    replies = iter(["no", "no", "no", "no", '{"total": 5}'])
+    run = harness(lambda messages: next(replies)).start(agent, {"prompt": "Go"})
+    assert run.wait() == "failed"
+    run.retry()
+    assert run.result() == {"total": 5}

@@ -138,22 +138,25 @@ class Conversation:
         return asked.key
 
     async def _reason_and_act(self) -> Answer:
-        corrections = 0
+        corrections, unusable = 0, list[str]()
         for turns_left in reversed(range(self._spec["max_turns"])):
             asked = await self._reason()
             reply: Reply = asked.result()
             if reply.get("masked"):
                 extension.report_mask(self._ctx, asked.key)
             if reply["refusals"]:  # one for each call
+                unusable.clear()
                 if turns_left:  # otherwise the model would never hear what its calls did
                     await self._act(reply)
                 continue
             try:
                 return Answer(self._accept(reply, asked.key), asked)
             except InvalidValue as error:
+                unusable.append(asked.key)
                 if corrections == _MOST_CORRECTIONS or not turns_left:
                     problem = f"Agent {self._agent.name} gave no usable answer; of its last, {error}."
-                    raise StepFailed(asked.key, "InvalidAnswer", problem) from None
+                    origins.blame(failure := StepFailed(asked.key, "InvalidAnswer", problem), unusable)
+                    raise failure from None
                 corrections += 1
                 self._turn["correction"] = f"That answer cannot be used: {error}. Answer again."
         raise TurnLimitReached(

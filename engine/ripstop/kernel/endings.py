@@ -56,6 +56,10 @@ class Stop:
         self._asked: Ending | None = None
         self._cancelled: list[tuple[StepFuture, Settlement]] = []
 
+    @property
+    def is_asked(self) -> bool:
+        return self._asked is not None
+
     def request(self, error: str | None, workflow_is_over: bool) -> None:
         """The run was cancelled, or has reached its deadline."""
         overdue = codec.loads(error)["type"] == DEADLINE_EXCEEDED

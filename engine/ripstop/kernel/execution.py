@@ -117,7 +117,7 @@ class Execution:
             if isinstance(receive := self.open.get(command.key), Receive):
                 command.wants = receive.wants
         withdrawals = [key for key in self._withdrawals if key in self.open]
-        deadline = self.workflow.deadline if self._applied < 0 else None
+        deadline = self.workflow.deadline if self._applied < self.start.seq and not self._stop.is_asked else None
         declined = [each for cause, each in self._declined if cause > self._applied]
         if status in (RunStatus.SUCCEEDED, RunStatus.QUEUED):
             declined += self._signals.left_over()

@@ -71,7 +71,7 @@ class Policy:
     retries: int = 0
     backoff: float = 1.0
     timeout: float | None = None
-    reconciles: bool = False
+    reconciles: bool | None = False  # None leaves a doubt to a person even if a worker's code has such a function
     reruns: bool = True  # after a crash or a deadline; if not, it fails with the detail `interrupted`
     concurrency: int | None = None
     rate: int | None = None  # starts in any `rate_window` seconds

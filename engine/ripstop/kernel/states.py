@@ -44,7 +44,9 @@ class Wait(StrEnum):
 class Superseded(StrEnum):
     """A step that a retry of its run has replaced. It is history, and no replay sees it."""
 
-    SET_ASIDE = "set_aside"
+    OWED = "owed"  # asked for before the failure, so the same code asks for it again at once
+    SET_ASIDE = "set_aside"  # asked for after the failure
+    STOOD_IN_FOR = "stood_in_for"  # by a step with other arguments, so one with its own must still be told of its doubt
     TAKEN_UP = "taken_up"  # by a later step, which answers for its effect
 
 

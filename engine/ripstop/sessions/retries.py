@@ -1,6 +1,7 @@
 """Tells a retry whether the session of a failed turn has gone on without it."""
 
 from ripstop.journal.db.transactions import Transaction
+from ripstop.journal.lifecycle import repeats
 from ripstop.journal.tables import RunRow, StepRow
 from ripstop.kernel import codec
 
@@ -20,7 +21,7 @@ def later_turns(tx: Transaction, run: RunRow, superseded: list[StepRow]) -> list
         return tx.one(StepRow, _STEP, run=run.id, key=key)
 
     names = []
-    for end in [read(step.key) for step in superseded if (step.handler or "").endswith(":end_turn")]:
+    for end in [read(step.key) for step in superseded if repeats.ends_turn(step)]:
         name, turn = (codec.loads(end.input)[each] for each in ("session", "turn"))
         this = {"tenant": run.tenant, "name": name, "user": codec.loads(read(turn["setup"]).input).get("user") or ""}
         before = codec.loads(read(turn["history"]).result)["turns"] if "history" in turn else 0

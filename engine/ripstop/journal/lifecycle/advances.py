@@ -157,7 +157,9 @@ def _apart(items: list[Advancing]) -> Iterator[tuple[int, Advancing]]:
 def _inserts(items: list[Advancing], new: list[tuple[int, NewStep]]) -> tuple[list[Clause], dict[str, Any]]:
     """The clauses that insert steps and their child runs, and their record sets. Each step has its item's index."""
     records = [step.parameters(n) for n, step in new]
-    started = [{"n": n} | children.new_run(items[n].at, it.row, it.command) for n, it in new if it.row.child_id]
+    # A step that is given an earlier one's result has that one's child, which may have been pruned.
+    parents = [(n, it) for n, it in new if it.row.child_id and it.row.waits_for == Wait.CHILD]
+    started = [{"n": n} | children.new_run(items[n].at, it.row, it.command) for n, it in parents]
     clauses = [new_steps.insert(frozenset().union(*records))] if records else []
     return clauses + [children.START] * bool(started), {"steps": records, "children": started}
 
@@ -284,7 +286,7 @@ def _follow_up(tx: Transaction, run: RunRow, item: Advancing, live: list[StepRow
 def _first_moves(tx: Transaction, run: RunRow, live: list[StepRow]) -> list[moves.Move]:
     """Let new steps go on, if what they wait for is already there. Keys are taken and released in the order asked."""
     # The digest of a share is the key of the child's step. A child that has only just been started has no news.
-    new = {step.key for step in live}
+    new = {step.key for step in live if step.waits_for == Wait.CHILD}
     shares = [step for step in live if step.waits_for == Wait.SHARE and step.digest not in new]
     made = [move for step in shares if (move := children.look_at(tx, steps.lock(tx, run, step.digest)))]
     gated = [step for step in live if step.waits_for in (Wait.KEY, Wait.RELEASE) or step.status == StepStatus.HELD]

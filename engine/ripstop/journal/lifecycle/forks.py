@@ -25,7 +25,8 @@ _RESUME_FROM = """
     WHERE id = :fork"""
 _LABELS = """
     INSERT INTO ripstop_labels (run_id, name, value) SELECT :fork, name, value FROM ripstop_labels WHERE run_id = :id"""
-_UNTRIED = "SELECT former_ids FROM ripstop_runs WHERE id = :id AND applied < 0 AND former_ids IS NOT NULL"
+_UNTRIED = """
+    SELECT former_ids FROM ripstop_runs WHERE id = :id AND applied < 0 AND retries = 0 AND former_ids IS NOT NULL"""
 _TRY_AGAIN = "UPDATE ripstop_runs SET former_ids = :former_ids, seed = :seed, due_at = {now} + :grace WHERE id = :id"
 
 

@@ -82,7 +82,7 @@ def _judge(tx: Transaction, step: StepRow, claim: Claim, outcome: Outcome) -> Mo
             # A call that this attempt did not make ended before the restore, or at the latest by now.
             ended = tx.runs[step.run_id].restored_at if not outcome.called and not claim.step.unsure else None
             changes = Changes(error=outcome.error, called_until=ended or tx.now)
-            reconciles = outcome.reconciles or claim.policy.reconciles
+            reconciles = claim.policy.reconciles is not None and (outcome.reconciles or claim.policy.reconciles)
             return unknown_outcomes.begin(tx, step, "unknown", reconciles=reconciles, **changes)
         case NotStarted():
             return _give_back(tx, step, outcome)
@@ -204,7 +204,7 @@ def _reaped(tx: Transaction, step: StepRow, result_schema: dict[str, Any]) -> Mo
         error = error_text(cause, message, result_schema=result_schema)
         changes = counts | Changes(error=error, called_until=tx.now)
         word = "crashed" if policy.reconciles else "unknown"
-        return unknown_outcomes.begin(tx, step, word, reconciles=policy.reconciles, **changes)
+        return unknown_outcomes.begin(tx, step, word, reconciles=bool(policy.reconciles), **changes)
     if poisoned or not policy.reruns or (step.withdrawn and policy.effect == "read"):
         error = error_text(cause, message) if poisoned else error_text(cause, message, interrupted=True)
         move = _fail(tx, step, Failed(error, unsure=True), may_retry=False)

@@ -1,5 +1,6 @@
 """Which effects a fork or a retry could make a second time."""
 
+from ripstop.errors import NotDone
 from ripstop.journal.db.transactions import Transaction
 from ripstop.journal.lifecycle import business_keys, steps
 from ripstop.journal.tables import RunRow, StepRow
@@ -10,7 +11,7 @@ from ripstop.kernel.states import StepStatus, Superseded
 # A step that was taken up is told by the one that took it.
 _STEPS = f"""
     SELECT key, position, cause, seq, kind, name, status, policy, business_key, unsure, idempotency_key, child_id,
-           handler, superseded, withdrawn, shielded, CASE WHEN status = 'failed' THEN error END AS error,
+           handler, superseded, withdrawn, shielded, attempt, CASE WHEN status = 'failed' THEN error END AS error,
            CASE WHEN business_key IS NOT NULL THEN input END AS input
     FROM ripstop_steps
     WHERE run_id = :id AND position > :after AND coalesce(superseded, '') <> '{Superseded.TAKEN_UP}'
@@ -93,12 +94,33 @@ def _is_keyed_by_run(tx: Transaction, run: RunRow, step: StepRow) -> bool:
     return run.id not in tx.value(str, "SELECT inputs FROM ripstop_runs WHERE id = :id", id=run.id)
 
 
+def was_never_doubted(step: StepRow) -> bool:
+    """Format 1 took most exceptions for proof that nothing had happened. Its policies have no `internal`."""
+    if step.status != StepStatus.FAILED or not step.attempt or "internal" in codec.loads(step.policy or "{}"):
+        return False
+    policy, error = steps.policy_of(step.policy), codec.loads(step.error)
+    is_known = policy.reconciles or error["type"] == NotDone.__name__ or business_keys.happened(step)
+    return policy.effect != "read" and not (is_known or (step.unsure and step.business_key))
+
+
+def lacks_result(step: StepRow) -> bool:
+    """Whether a `once` call had its effect and gave no usable result. A business key would give the failure again."""
+    is_once = step.status == StepStatus.FAILED and steps.policy_of(step.policy).effect == "once"
+    return is_once and step.business_key is None and business_keys.happened(step)
+
+
+def ends_turn(step: StepRow) -> bool:
+    """Whether it closes an agent's turn of a session, as a turn that fails does. Format 1 did not mark it internal."""
+    owner, _, name = (step.handler or "").rpartition(":")
+    return bool(owner) and name == "end_turn"
+
+
 def may_have_happened(tx: Transaction, run: RunRow, step: StepRow) -> bool:
     if step.kind == Kind.CHILD:
         return True
     if step.kind == Kind.RELEASE:  # again, it would free the outcome of whichever call came next
         return step.status == StepStatus.SUCCEEDED
-    if (policy := steps.policy_of(step.policy)).effect == "read" or policy.internal:
+    if (policy := steps.policy_of(step.policy)).effect == "read" or policy.internal or ends_turn(step):
         return False
     unsure = step.unsure or step.seq is None or run.restored_at is not None
     return bool(unsure or business_keys.happened(step) or tx.exists(_LATE, run=run.id, key=step.key))

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ripstop.errors import BudgetExceeded, Conflict, WouldRepeat
+from ripstop.errors import BudgetExceeded, Conflict, Expired, Rejected, WouldRepeat
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.lifecycle import business_keys, entries, erased, repeats, runs, signals, steps
 from ripstop.journal.records import Bulletin
@@ -27,15 +27,24 @@ _RUN = """
     FROM ripstop_runs WHERE id = :id"""
 _STOP = "SELECT error FROM ripstop_steps WHERE run_id = :id AND key = 'cancel'"
 _HEARD = "SELECT seq FROM ripstop_steps WHERE run_id = :run AND key = :key AND child_id = :id AND superseded IS NULL"
+# A fork's kept step has the child of its source.
+_ADOPT = "UPDATE ripstop_runs SET parent_id = :run, parent_step = :key WHERE id = :id"
 _RENAMES = (
     """UPDATE ripstop_keys SET step = :prefix || step
        WHERE tenant = :tenant AND run_id = :id AND step IN :keys
          AND key IN (SELECT business_key FROM ripstop_steps WHERE run_id = :id AND key IN :keys)""",
     "UPDATE ripstop_entries SET step = :prefix || step WHERE run_id = :id AND step IN :keys",
     "UPDATE ripstop_runs SET parent_step = :prefix || parent_step WHERE parent_id = :id AND parent_step IN :keys",
-    f"""UPDATE ripstop_steps SET key = :prefix || key, superseded = '{Superseded.SET_ASIDE}'
+    f"""UPDATE ripstop_steps SET key = :prefix || key,
+            superseded = CASE WHEN cause < :seq THEN '{Superseded.OWED}' ELSE '{Superseded.SET_ASIDE}' END
         WHERE run_id = :id AND key IN :keys""",
 )
+_ERRORS_OF_WAITS: dict[tuple[str, str], str] = {
+    **{(kind, StepStatus.REJECTED): Rejected.__name__ for kind in Kind},
+    **{(kind, StepStatus.EXPIRED): Expired.__name__ for kind in Kind},
+    (Kind.RECEIVE, StepStatus.EXPIRED): TimeoutError.__name__,
+    (Kind.TIMER, StepStatus.SUCCEEDED): TimeoutError.__name__,
+}
 # With a new seed, no worker takes up an execution from before, and no new step gets the ids of an old one.
 _REOPEN = """
     UPDATE ripstop_runs
@@ -93,7 +102,7 @@ def carry_on_child(tx: Transaction, step: StepRow, earlier: StepRow, inputs: str
     """Make the child of a superseded step that of a new one, and retry it. `inputs` are given if they have changed."""
     id = step.child_id or ""
     runs.lock_all(tx, [id])
-    tx.run("UPDATE ripstop_runs SET parent_step = :key WHERE id = :id", id=id, key=step.key)
+    tx.run(_ADOPT, id=id, run=step.run_id, key=step.key)
     if (child := _unfinished_child(tx, earlier)) is None:
         return
     cut = _cut(tx, child, None, earlier.withdrawn)
@@ -164,13 +173,21 @@ def _origin(run: RunRow, history: list[StepRow], error: dict[str, object] | None
         return run.cancel_seq, set()
     if run.applied < run.start_seq:  # it never began, or never began again
         return max((step.seq or 0 for step in history), default=run.start_seq) + 1, set()
-    # The engine failed the run, or format 1 did. Its last steps may be a cleanup, or have been cut short.
+    return _guess_origin(run, history, error or {})
+
+
+def _guess_origin(run: RunRow, history: list[StepRow], error: dict[str, object]) -> tuple[int, set[str]]:
+    """The engine failed the run, or format 1 did. Its last steps may be a cleanup, or have been cut short."""
     work = [step for step in history if step.seq and step.status != StepStatus.CANCELLED]
     while work and work[-1].shielded:
         work.pop()
-    message = str(error and error["message"])
+    asked = max((step.cause or 0 for step in work), default=0)
+    cut_short = [it.seq for it in history if it.status == StepStatus.CANCELLED and it.seq and it.seq > asked]
+    at = min([max((step.seq or 0 for step in work), default=run.start_seq), *cut_short])
+    message = str(error.get("message"))
     named = {it.key for it in work if f"Step {it.key} failed" in message or f"Child run {it.child_id} " in message}
-    return max((step.seq or 0 for step in work), default=run.start_seq), named
+    waits = [step for step in work if _ERRORS_OF_WAITS.get((step.kind, step.status)) == error.get("type")]
+    return at, named or {step.key for step in sorted(waits, key=lambda step: step.seq or 0)[-1:]}
 
 
 def _last_failures(history: list[StepRow], at: int) -> set[str]:
@@ -202,13 +219,15 @@ def _waited_for_budget(step: StepRow) -> bool:
 
 def _plan(tx: Transaction, run: RunRow, cut: _Cut, sequels: Sequels) -> RetryPlan:
     made = RetryPlan(effects=_done_by_parent(tx, run))
-    if run.cancel_seq is not None and run.cancel_seq >= cut.at and (stop := _stop_of(tx, run))["type"] == "Cancelled":
-        made.effects.append(f"a cancellation {stop['message']}")
     _add_to(tx, made, run, cut, sequels, "")
     return made
 
 
 def _add_to(tx: Transaction, made: RetryPlan, run: RunRow, cut: _Cut, sequels: Sequels, where: str) -> None:
+    stop = _stop_of(tx, run) if run.cancel_seq is not None and run.cancel_seq >= cut.at else None
+    # A child's cancellation by its parent is part of the failure.
+    if stop and stop["type"] == "Cancelled" and not (where and stop["message"].startswith("by run ")):
+        made.effects.append(f"a cancellation {stop['message']}{where}")
     for step in cut.dropped:
         name, is_late = step.key + where, (step.cause or 0) >= cut.at
         if step.status in (StepStatus.FAILED, StepStatus.REJECTED, StepStatus.EXPIRED) and not is_late:
@@ -220,7 +239,8 @@ def _add_to(tx: Transaction, made: RetryPlan, run: RunRow, cut: _Cut, sequels: S
                 made.effects.append(f"{name}, whose run {step.child_id} is no longer stored")
         elif (is_late or step.status == StepStatus.SUCCEEDED) and repeats.may_have_happened(tx, run, step):
             made.effects.append(name)
-        if step.unsure and steps.policy_of(step.policy).effect == "once" and not business_keys.happened(step):
+        is_unsure = (step.unsure or repeats.was_never_doubted(step)) and not business_keys.happened(step)
+        if (is_unsure and steps.policy_of(step.policy).effect == "once") or repeats.lacks_result(step):
             made.unsure.append(name)
     made.effects.extend(sequels(tx, run, cut.dropped))
     others = repeats.relatives(tx, run)
@@ -247,7 +267,7 @@ def _reopen(tx: Transaction, run: RunRow, cut: _Cut, **told: object) -> None:
     if cancel_seq is not None and cancel_seq >= cut.at:
         keys, cancel_seq = [*keys, Kind.CANCEL.value], None
     signals.rewind(tx, run.id, cut.kept, cut.dropped)
-    values = {"id": run.id, "tenant": run.tenant, "prefix": f"{PREFIX}{run.retries + 1}/"}
+    values = {"id": run.id, "tenant": run.tenant, "seq": cut.at, "prefix": f"{PREFIX}{run.retries + 1}/"}
     for first in range(0, len(keys), _KEYS_A_STATEMENT):
         for sql in _RENAMES:
             tx.run(sql, **values, keys=keys[first : first + _KEYS_A_STATEMENT])

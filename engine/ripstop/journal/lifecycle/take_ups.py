@@ -4,17 +4,19 @@
 |---|---|
 | Had its effect | Gets its outcome |
 | May have had it | Is unsure, under the same idempotency key: a `once` call asks reconcile or a person first |
+| Had it with no usable result, or may have had it in another place | Is unsure, and only a person can say |
 | Was approved, and did not have it | Keeps the approval |
 | Is a child that did not succeed | Waits for the same child, which is retried |
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
+from enum import Enum, auto
 from typing import NamedTuple
 
 from ripstop.journal.db.transactions import Transaction
-from ripstop.journal.lifecycle import business_keys, children, entries, moves, retries, steps
+from ripstop.journal.lifecycle import business_keys, children, entries, moves, repeats, retries, steps
 from ripstop.journal.lifecycle.moves import Move
 from ripstop.journal.lifecycle.new_steps import NewStep
 from ripstop.journal.tables import RunRow, StepRow
@@ -24,28 +26,50 @@ from ripstop.kernel.states import StepStatus, Superseded, Wait
 from ripstop.kernel.values import fingerprints
 
 _KEYS_A_STATEMENT = 10_000
+# Only a doubt outlasts a continue_as_new. A later generation's call is another one, though its arguments are the same.
 _SET_ASIDE = f"""
     SELECT key, kind, name, cause, digest, status, policy, business_key, idempotency_key, child_id, role, decision,
-           result, error, unsure, called_until, withdrawn, attempt
+           result, error, unsure, called_until, withdrawn, attempt, superseded
     FROM ripstop_steps
-    WHERE run_id = :run AND key > :prefix AND key < :beyond AND superseded = '{Superseded.SET_ASIDE}' AND name IN :names
+    WHERE run_id = :run AND key > :prefix AND key < :beyond AND superseded <> '{Superseded.TAKEN_UP}' AND name IN :names
+      AND (unsure OR position > (SELECT start_position FROM ripstop_runs WHERE id = :run))
     ORDER BY position"""
 _LATE = "SELECT step FROM ripstop_entries WHERE run_id = :run AND kind = 'late_result'"
-_TAKE = f"UPDATE ripstop_steps SET superseded = '{Superseded.TAKEN_UP}' WHERE run_id = :run AND key IN :keys"
+_TAKE = "UPDATE ripstop_steps SET superseded = :state WHERE run_id = :run AND key IN :keys"
+
+
+class Match(Enum):
+    """What a new step shares with a superseded one."""
+
+    ARGUMENTS = auto()
+    PLACE = auto()
+    NAME = auto()  # so it may be another call altogether
 
 
 class TakeUp(NamedTuple):
-    """A superseded step. The new one `is_same` if it has the same arguments, and not just the same place."""
-
     step: StepRow
-    is_same: bool
+    match: Match
+
+    @property
+    def is_same(self) -> bool:
+        return self.match == Match.ARGUMENTS
 
     @property
     def gives_outcome(self) -> bool:
-        """A business key gives its own. An idempotent call whose result was unusable can be made again."""
-        step, repeatable = self.step, steps.policy_of(self.step.policy).effect == "idempotent"
-        happened = step.status == StepStatus.SUCCEEDED or (business_keys.happened(step) and not repeatable)
-        return happened and step.business_key is None
+        """A business key gives its own."""
+        return self.step.status == StepStatus.SUCCEEDED and self.step.business_key is None
+
+    @property
+    def needs_person(self) -> bool:
+        """Reconcile could take one call's effect for another's, or miss one that is known to have happened."""
+        if self.gives_outcome or self.step.kind == Kind.CHILD:
+            return False
+        return self.match == Match.NAME or repeats.lacks_result(self.step)
+
+    @property
+    def leaves(self) -> Superseded:
+        keeps_doubt = not self.is_same and _may_have_happened(self.step)
+        return Superseded.STOOD_IN_FOR if keeps_doubt else Superseded.TAKEN_UP
 
 
 def find(tx: Transaction, run: str, commands: list[Command]) -> dict[str, TakeUp]:
@@ -55,29 +79,48 @@ def find(tx: Transaction, run: str, commands: list[Command]) -> dict[str, TakeUp
     bounds = {"prefix": retries.PREFIX, "beyond": retries.PREFIX + "\U0010ffff"}
     rows = tx.all(StepRow, _SET_ASIDE, run=run, names=sorted({each.name for each in wanting}), **bounds)
     late = set(tx.column(str, _LATE, run=run) if rows else ())
-    by_digest, by_place, found, taken = defaultdict(list), {}, {}, set()
     for step in rows:
-        step.unsure = step.unsure or step.key in late
-        by_place[step.key.partition("/")[2], step.cause] = step
+        step.unsure = step.unsure or step.key in late or repeats.was_never_doubted(step)
+    # Of identical calls, those that did something go first, in case the code now makes fewer.
+    rows.sort(key=lambda step: not _may_have_happened(step))
+    index = defaultdict[tuple[object, ...], list[StepRow]](list)
+    for step in rows:
         for part in step.digest.split(" "):
-            by_digest[step.kind, step.name, part].append(step)
+            index[Match.ARGUMENTS, step.kind, step.name, part].append(step)
+        if step.status != StepStatus.SUCCEEDED and step.superseded != Superseded.STOOD_IN_FOR:
+            index[Match.PLACE, step.kind, step.key.partition("/")[2], step.cause].append(step)
+            if _must_be_taken_up(step):
+                index[Match.NAME, step.kind, step.name].append(step)
 
-    def candidates(command: Command) -> Iterator[StepRow]:
-        yield from filter(None, [by_place.get((command.key, command.cause))])
-        for part in command.digest.split(" "):
-            yield from by_digest.get((command.kind, command.name, part), ())
+    def candidates(match: Match, command: Command) -> Iterable[StepRow]:
+        if match == Match.PLACE:
+            return index[match, command.kind, command.key, command.cause]
+        if match == Match.NAME:
+            return index[match, command.kind, command.name]
+        alike = (it for part in command.digest.split(" ") for it in index[match, command.kind, command.name, part])
+        return (it for it in alike if it.key not in taken and fingerprints.same(it.digest, command.digest))
 
-    for command in wanting:
-        alike = (it for it in candidates(command) if it.key not in taken and it.kind == command.kind)
-        if same := next((it for it in alike if fingerprints.same(it.digest, command.digest)), None):
-            found[command.key] = TakeUp(same, is_same=True)
-            taken.add(same.key)
-    for command in wanting:
-        placed = by_place.get((command.key, command.cause))
-        is_free = placed and placed.key not in taken and command.key not in found
-        if placed and is_free and placed.kind == command.kind and placed.status != StepStatus.SUCCEEDED:
-            found[command.key] = TakeUp(placed, is_same=False)
+    found: dict[str, TakeUp] = {}
+    taken: set[str] = set()
+    for match in Match:
+        for command in [each for each in wanting if each.key not in found]:
+            if earlier := next((it for it in candidates(match, command) if it.key not in taken), None):
+                found[command.key] = TakeUp(earlier, match)
+                taken.add(earlier.key)
     return found
+
+
+def _may_have_happened(step: StepRow) -> bool:
+    return step.kind != Kind.CHILD and (step.unsure or business_keys.happened(step))
+
+
+def _must_be_taken_up(step: StepRow) -> bool:
+    """A retry does not warn of these, so a call that the newest code has both changed and moved must not pass them."""
+    is_owed = step.superseded == Superseded.OWED
+    if step.kind == Kind.CHILD:
+        return is_owed and step.child_id is not None
+    is_once = steps.policy_of(step.policy).effect == "once"
+    return _may_have_happened(step) and step.business_key is None and (is_owed or is_once)
 
 
 def unsure(found: dict[str, TakeUp]) -> set[str]:
@@ -95,13 +138,17 @@ def adapt(command: Command, earlier: TakeUp) -> Command:
     """The command without what the earlier step has been through already."""
     if earlier.gives_outcome:
         return replace(command, request=None, standby=None, business_key=None, seat_lane=None, rate_lane=None)
+    if earlier.needs_person and command.policy:
+        command = replace(command, policy=replace(command.policy, effect="once", reconciles=None))
     return replace(command, request=None) if _keeps_approval(command, earlier) else command
 
 
 def _keeps_approval(command: Command, earlier: TakeUp) -> bool:
-    """It holds for the very same call, unless the rule now wants another role or more people."""
+    """It holds for the very same call, once, unless the rule now wants more, or an earlier call holds this one back."""
     decision, request = codec.loads(earlier.step.decision), command.request
     if not (earlier.is_same and decision and decision.get("decision") == "approve"):
+        return False
+    if earlier.step.status == StepStatus.SUCCEEDED or (request and request.insist):
         return False
     if request is None:
         return True
@@ -116,10 +163,14 @@ def prepare(new: NewStep, earlier: TakeUp) -> NewStep:
     if earlier.gives_outcome:  # `follow_up` settles it, as a key's outcome would
         row.status, row.waits_for = StepStatus.WAITING, Wait.KEY
         return new._replace(due_in=None)
+    if earlier.match == Match.NAME:  # the other call's idempotency key could have the receiver drop this one
+        row.unsure = earlier.needs_person
+        return new
     if step.called_until is not None:  # a worker that was taken for dead may yet report under an earlier number
         row.attempt = step.attempt
     # A business key carries the doubt itself, and knows whether it has been ended since.
     is_keyed = step.business_key is not None and step.business_key == command.business_key
+    is_keyed = is_keyed and not repeats.was_never_doubted(step)
     if not is_keyed and (step.unsure or step.called_until is not None or business_keys.happened(step)):
         row.idempotency_key, row.called_until = step.idempotency_key, step.called_until
         row.unsure = bool(step.unsure or business_keys.happened(step))
@@ -130,15 +181,15 @@ def prepare(new: NewStep, earlier: TakeUp) -> NewStep:
 
 def follow_up(tx: Transaction, run: RunRow, taking: list[tuple[StepRow, TakeUp]]) -> list[Move]:
     """Call it once the new steps are stored."""
-    keys, made, reused = [earlier.step.key for _, earlier in taking], [], []
-    for first in range(0, len(keys), _KEYS_A_STATEMENT):
-        tx.run(_TAKE, run=run.id, keys=keys[first : first + _KEYS_A_STATEMENT])
+    made, reused = [], []
+    for state in (Superseded.TAKEN_UP, Superseded.STOOD_IN_FOR):
+        keys = [earlier.step.key for _, earlier in taking if earlier.leaves == state]
+        for first in range(0, len(keys), _KEYS_A_STATEMENT):
+            tx.run(_TAKE, run=run.id, state=state.value, keys=keys[first : first + _KEYS_A_STATEMENT])
     for step, earlier in taking:
         if earlier.gives_outcome:
-            outcome = moves.Changes(
-                result=earlier.step.result, error=earlier.step.error, decision=earlier.step.decision
-            )
-            made.append(moves.to(step, StepStatus(earlier.step.status), **outcome))
+            outcome = moves.Changes(result=earlier.step.result, decision=earlier.step.decision)
+            made.append(moves.to(step, StepStatus.SUCCEEDED, **outcome))
             reused.append(entries.entry(run.id, step.key, "reused", run=run.id, step=earlier.step.key, conflict=False))
         elif earlier.step.child_id is not None:
             retries.carry_on_child(tx, step, earlier.step, None if earlier.is_same else step.input)
