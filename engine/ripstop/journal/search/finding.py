@@ -23,7 +23,7 @@ from ripstop.journal.tables.runs import UNINDEXED
 from ripstop.journal.tables.search import WORD_ARRAY, SearchRow
 from ripstop.kernel import codec
 
-DECRYPTED = 1000  # how many runs' inputs a search reads under encryption
+DECRYPTED = 500  # how many runs' inputs a search reads under encryption
 _GLANCE = 1000  # rows that are tried before a plan that reads more
 _ID, _CREATED = col(RunRow.id), col(RunRow.created_at)
 _NEWEST_FIRST = _CREATED.desc(), _ID.desc()
