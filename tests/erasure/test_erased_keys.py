@@ -2,10 +2,12 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from ripstop import RunFailed
+from ripstop.errors import MissingKey
 from ripstop.features import rotate_keys
 from ripstop.journal.db.transactions import Transaction, query, transaction
 from ripstop.journal.encryption import rotation
@@ -47,6 +49,21 @@ def test_it_holds_through_encryption_and_rotation_until_it_is_released(shop, dat
     with Shop(database_url, new) as later:
         assert "releases.key" not in later.places(ANA)
         assert later.start("join", email=ANA).result() == f"Sent to {ANA}"
+
+
+def test_a_client_from_before_encryption_neither_revives_an_erased_run_nor_erases(shop, database_url):
+    shop.start("join", "one", email=ANA)
+    reuser = shop.start("join", email=ANA, fail=True)
+    unkeyed = shop.client.start("join", {"email": BO})
+    unkeyed.terminate()
+    shop.client.erase(run="one")
+    with Shop(database_url, new_key()) as later:
+        later.client.start("join", {"email": BO})
+        erase = partial(shop.client.erase, run=unkeyed.id)
+        for act in (partial(shop.start, "join", "one", email=ANA), reuser.retry, erase):
+            with pytest.raises(MissingKey):
+                act()
+        assert (len(later.client.runs()), later.client.get(reuser.id).status()) == (3, "failed")
 
 
 @pytest.mark.parametrize("state", ["unsure", "freed"])

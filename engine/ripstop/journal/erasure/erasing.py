@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ripstop.errors import Conflict
 from ripstop.journal.db.transactions import Journal, Transaction, query, transaction
+from ripstop.journal.encryption import lookups
 from ripstop.journal.erasure import copies, finding, keys, mentions, traces
 from ripstop.journal.erasure.plan import PAGE, Plan, Task, parts, some
 from ripstop.journal.erasure.subject import Subject
@@ -92,6 +93,7 @@ class Erasure:
             forks = [run for run in later if run.forked_from in plan.holders and run.created_at > plan.made_at]
             changed += [run.id for run in forks]
             tx.run_many(_MARK, [{"erased_id": erased.id_of(id), "tenant": plan.tenant} for id in part])
+        lookups.read_and_check(tx, erased.MARK)
         if changed:
             raise Conflict(
                 f"Nothing was erased. These runs were retried or forked just now: {some(changed)}. "

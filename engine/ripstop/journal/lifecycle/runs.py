@@ -8,6 +8,7 @@ from typing import Any
 
 from ripstop.errors import Conflict, NotFound
 from ripstop.journal.db.transactions import Journal, Transaction, statement, transaction
+from ripstop.journal.encryption import lookups
 from ripstop.journal.lifecycle import erased
 from ripstop.journal.records import Bulletin, Hint
 from ripstop.journal.tables import RunRow, StepRow
@@ -21,14 +22,14 @@ from ripstop.kernel.values import fingerprints
 HEAD_COLUMNS = """id, workflow, version, format, tenant, queue, seed, entropy, status, issued, settled, applied,
                   generation, start_seq, start_position, depth, budgets, began_at, due_at, ended_at,
                   created_at, seat_lane, seat_rule, in_line_at, stuck_for, retries, former_ids"""
-_INSERT = """
+_INSERT = f"""
     INSERT INTO ripstop_runs (id, workflow, version, format, tenant, queue, seed, entropy, status, inputs, applied,
                               parent_id, parent_step, depth, forked_from, trace, created_at, began_at, due_at,
                               deadline_at, budgets, restored_at, priority, user_id, started_by)
     SELECT :id, :workflow, :version, :format, :tenant, :queue, :seed, :entropy, 'queued', :inputs, -1,
-           :parent_id, :parent_step, :depth, :forked_from, :trace, {now}, {now} + :delay, {now} + :due_in,
-           {now} + :delay + :deadline, :budgets, :restored_at, :priority, :user_id, :started_by
-    WHERE NOT EXISTS (SELECT 1 FROM ripstop_erased_runs WHERE erased_id = :erased_id)
+           :parent_id, :parent_step, :depth, :forked_from, :trace, {{now}}, {{now}} + :delay, {{now}} + :due_in,
+           {{now}} + :delay + :deadline, :budgets, :restored_at, :priority, :user_id, :started_by
+    WHERE {erased.IS_FREE}
     ON CONFLICT (id) DO NOTHING"""
 _LOCK = """
     SELECT id, workflow, version, format, tenant, queue, seed, status, settled, applied, start_seq, cancel_seq,
@@ -95,7 +96,8 @@ def insert(tx: Transaction, new: NewRun, source: str | None = None, **origin: An
     A run that the engine starts by itself has a `source`, so that it is the same if a restored journal starts it again.
     """
     columns: dict[str, Any] = {"parent_id": None, "parent_step": None, "depth": 0, "forked_from": None, "budgets": None}
-    columns |= {"restored_at": None, "erased_id": erased.id_of(new.id)} | vars(new) | origin
+    columns |= {"restored_at": None, "erased_id": erased.id_of(new.id), "fingerprint": lookups.fingerprint(tx)}
+    columns |= vars(new) | origin
     if not tx.run(_INSERT, **columns, **secrets_of(source), format=FORMAT, due_in=new.delay or tx.grace):
         return False
     for name, value in new.labels.items():
