@@ -107,7 +107,7 @@ def test_it_holds_in_the_spelling_of_format_1(monkeypatch):
 
 
 def test_the_key_of_another_run_stays_and_that_of_a_pruned_one_is_found_by_its_text(shop):
-    for email in (ANA, f"jo.{ANA}", f"{ANA}.au"):
+    for email in (ANA, f"{ANA}.au", *(f"jo{joiner}{ANA}" for joiner in ".-_'")):
         shop.start("join", email=email)
     shop.client.prune(0)
     shop.start("join", "first", email=BO)
@@ -116,7 +116,7 @@ def test_the_key_of_another_run_stays_and_that_of_a_pruned_one_is_found_by_its_t
     assert shop.client.key(f"welcome:{BO}").result == f"Sent to {BO}"
     done = shop.client.erase(user=ANA)
     assert done.keys == [KEY]
-    assert f"welcome:jo.{ANA}" in done.left[0]
+    assert [f"welcome:jo.{ANA}" in line and "another person's" in line for line in done.left] == [True]
 
 
 def test_a_result_that_was_reused_before_its_key_went_to_another_call_is_erased(shop):

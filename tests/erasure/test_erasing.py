@@ -126,6 +126,24 @@ def test_a_tenant_erases_only_its_own(shop):
 
 
 @on_sqlite
+def test_the_listing_owns_up_to_an_address_without_spaces_around_it_and_to_a_tenants_limit(shop):
+    @shop.app.step(rate="9/h", rate_key="{email}")
+    def pay(email: str) -> None: ...
+
+    @shop.app.workflow
+    async def paying(ctx) -> None:
+        await ctx.step(pay, ANA)
+
+    acme = Client(shop.url, tenant="acme")
+    shop.start("paying", client=acme)
+    acme.prune(0)
+    for number, note in enumerate([f"请联系{ANA}获取", "mailto%3Aana%40example.com", f"\\u003c{ANA}", f"di{ANA}"]):
+        shop.start("join", f"r{number}", client=acme, email=BO, note=note)
+    limits, runs = acme.erase(user=ANA).left
+    assert ["limits that still bind (1)" in limits, "in these runs: r0, r1, r2." in runs] == [True, True]
+
+
+@on_sqlite
 def test_what_people_mistype_is_refused_or_named(shop):
     erase = shop.client.erase
     shop.start("join", "one", user="Ana Lee", labels={"Order": "A 81"}, email=ANA)
@@ -214,6 +232,22 @@ def test_a_ledger_is_not_sealed_anew_with_another_key():
         assert harness.client.erase(run="one").counts["cases"] == 1
         assert harness.client.ladders.verify("choice") == 1
         assert ANA not in repr(stored_rows(keyless._connection.settings.database_url))
+
+
+def test_only_the_group_with_the_users_very_name_is_removed():
+    desk = App()
+    agent, ladder = desk.agent("judge", model=ScriptedModel.model), Ladder([Rung("watch", "blind")])
+    choice = desk.decision("choice", agent=agent, choices=["yes", "no"], ladder=ladder, group_by="who")
+
+    @desk.workflow
+    async def judged(ctx, who: str) -> None:
+        await ctx.decide(choice, who=who)
+
+    with Harness(desk, model='{"choice": "yes", "reasoning": "So."}', decisions={"choice": answer("yes")}) as harness:
+        for who in ("acme-1234", "big-acme-1234"):
+            harness.run(judged, {"who": who}, user=who)
+        harness.client.erase(user="acme-1234")
+        assert [each.group for each in harness.client.ladders.standings("choice")] == ["big-acme-1234"]
 
 
 def test_what_format_1_stored_is_erased(app, empty_database_url):  # noqa: F811

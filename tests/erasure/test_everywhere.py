@@ -182,7 +182,7 @@ def test_the_address_is_in_no_table(shop, database_url):
         app.use(RestServer("orders", server.url))
         stored, _ = app.client().agents.create("desk", f"Find orders for {ANA}", owner=ANA, selection="keyword")
     client.agents.run(stored.id, "Hello", user=ANA, session=f"desk-{ANA}").terminate()
-    for name, by in ((f"digest-{ANA}", None), ("nightly", run.id)):
+    for name, by in ((f"digest:{ANA}", None), ("nightly", run.id)):
         transaction(Transaction.run)(
             shop.journal,
             """INSERT INTO ripstop_skips (tenant, schedule, first_at, last_at, ticks, cause, run, workflow, every,

@@ -17,7 +17,7 @@ _REWRITE = f"UPDATE ripstop_ledger SET run = :run, facts = :facts, seal = :seal 
 
 def add_tasks(plan: Plan) -> None:
     subject = plan.subject
-    own = {(it.ladder, it.group_name): it for it in plan.rows(StandingRow, "") if subject.is_in(it.group_name)}
+    own = {(it.ladder, it.group_name): it for it in plan.rows(StandingRow, "") if subject.is_called(it.group_name)}
     found, named = defaultdict[tuple[str, str], list[LedgerRow]](list), []
     for row in plan.rows(LedgerRow, "run, facts" if subject.texts else "run"):
         if plan.covers(row.run) or (row.ladder, row.group_name) in own:

@@ -32,7 +32,7 @@ def remaining(plan: Plan, *, is_done: bool) -> list[str]:
     """Before the plan `is_done`, this passes over the rows that it will remove or blank."""
     if not plan.subject.texts:
         return []
-    places, unread = defaultdict[tuple[str, str], dict[str, None]](dict), []
+    places, unread = defaultdict[tuple[str, str], dict[str, bool]](dict), []
     for table in Table.__subclasses__():
         name = str(table.__tablename__).removeprefix("ripstop_")
         what, column, fix = _PLACES.get(name, (f"rows of {table.__tablename__}", key_of(table)[-1], ""))
@@ -41,13 +41,20 @@ def remaining(plan: Plan, *, is_done: bool) -> list[str]:
         try:
             for row in _naming(plan, table, name):
                 if is_done or not _is_planned(plan, table, name, row):
-                    places[what, fix][str(row[column])] = None
+                    found, id = places[what, fix], str(row[column])
+                    found[id] = found.get(id) or plan.subject.is_in(*row.values())
         except DamagedPayload:
             unread.append(f"{table.__tablename__} has a damaged payload, so it was not read to its end.")
-    named = " or ".join(plan.subject.texts)
-    return [
-        f"{named} stays in these {what}: {some([*it])}. {fix}".strip() for (what, fix), it in places.items()
-    ] + unread
+    named, lines = " or ".join(plan.subject.texts), []
+    for (what, fix), found in places.items():
+        if sure := [id for id, is_sure in found.items() if is_sure]:
+            lines.append(f"{named} stays in these {what}: {some(sure)}. {fix}")
+        if unsure := [id for id, is_sure in found.items() if not is_sure]:
+            lines.append(
+                f"{named} is part of a longer address or word in these {what}: {some(unsure)}. "
+                f"Check that they are not another person's. {fix}"
+            )
+    return [line.strip() for line in lines] + unread
 
 
 def _naming(plan: Plan, table: type[Table], name: str) -> Iterator[dict[str, Any]]:

@@ -8,9 +8,9 @@ from functools import cached_property
 from urllib.parse import quote
 
 _SHORTEST = 8
-# An escape in JSON, such as that of a line break, ends in a letter too.
+# An escape, such as that of a line break, ends in a letter or a digit too. Some scripts put no space around an address.
+_MAY_BEGIN = r"(?:(?<![a-z0-9])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})|(?<=\\x[0-9a-f]{2})|(?<=%[0-9a-f]{2}))"
 _BEGINS = r"(?:(?<![^\W_])|(?<=\\[nrt]))"
-_ENDS = r"(?![^\W_])"
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,11 @@ class Subject:
         return self._is_found(self._loose, stored)
 
     def is_in(self, *stored: object) -> bool:
-        """Enough to erase a row. Neither jo.ana@example.com nor ana@example.com.au is ana@example.com."""
+        """Enough to erase a row. Neither jo-ana@example.com nor ana@example.com.au is ana@example.com."""
         return self._is_found(self._strict, stored)
+
+    def is_called(self, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.texts)
 
     def _is_found(self, pattern: re.Pattern[str], stored: tuple[object, ...]) -> bool:
         if not self.texts:
@@ -57,8 +60,14 @@ class Subject:
 
     @cached_property
     def _loose(self) -> re.Pattern[str]:
-        return re.compile(f"{_BEGINS}(?:{'|'.join(map(re.escape, self._spellings))}){_ENDS}")
+        return re.compile(f"{_MAY_BEGIN}{self._any}(?![a-z0-9])")
 
     @cached_property
     def _strict(self) -> re.Pattern[str]:
-        return re.compile(rf"(?<!\w[.+]){self._loose.pattern}(?![.-][^\W_])")
+        # Unlike an address, an id seldom has a longer one that ends in it, and often follows a word: refund-cus_81234.
+        joiners = ".+'_-" if any("@" in text for text in self.texts) else ".+"
+        return re.compile(rf"(?<!\w[{joiners}]){_BEGINS}{self._any}(?![._-]?[^\W_])")
+
+    @property
+    def _any(self) -> str:
+        return f"(?:{'|'.join(map(re.escape, self._spellings))})"

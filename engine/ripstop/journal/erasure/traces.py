@@ -61,10 +61,11 @@ def _add_lanes(plan: Plan) -> None:
     used = {lane for step in plan.among(StepRow, _LANES, plan.runs) for lane in (step.seat_lane, step.rate_lane)}
     of_runs = tuple({f"runs of {run.workflow}/" for run in plan.runs.values()})  # an ended run keeps no lane's name
     counting = {row.lane for row in plan.rows(StartRow, "lane", "counts_until > {now}")}
-    idle, own, busy = [], [], []
+    idle, own, busy, shared = [], [], [], 0
     for lane in plan.rows(LaneRow, "seated, booked_until", "TRUE"):
         is_named, is_unused = plan.subject.is_in(lane.name), not lane.seated and lane.booked_until <= plan.made_at
-        if "/" not in lane.name or not (is_named or lane.name in used or lane.name.startswith(of_runs)):
+        may_be_named = plan.subject.may_be_in(lane.name)
+        if "/" not in lane.name or not (may_be_named or lane.name in used or lane.name.startswith(of_runs)):
             continue
         if is_unused and lane.name not in counting:
             idle.append(lane)
@@ -72,12 +73,19 @@ def _add_lanes(plan: Plan) -> None:
             own.append(lane)
         elif lane.name in used:
             busy.append(lane.name)
+        elif may_be_named and plan.tenant:  # it may be another tenant's, so its name is not told
+            shared += 1
     plan.claim(LaneRow, [*idle, *own])
     for lanes, condition in ((idle, _IDLE), (own, _UNUSED)):
         for part in parts([lane.name for lane in lanes], PAGE):
             plan.add(partial(_remove_lanes, part, condition), limits=len(part))
     if busy:
         plan.left.append(f"These limits still bind, and keep their keys until they lapse and are pruned: {some(busy)}.")
+    if shared:
+        plan.left.append(
+            f"{' or '.join(plan.subject.texts)} may stay in the keys of limits that still bind ({shared:,}), "
+            "since tenants share limits. Erase again once they have lapsed."
+        )
 
 
 def _remove_lanes(names: list[str], condition: str, tx: Transaction) -> None:
