@@ -182,6 +182,12 @@ def test_the_address_is_in_no_table(shop, database_url):
         app.use(RestServer("orders", server.url))
         stored, _ = app.client().agents.create("desk", f"Find orders for {ANA}", owner=ANA, selection="keyword")
     client.agents.run(stored.id, "Hello", user=ANA, session=f"desk-{ANA}").terminate()
+    transaction(Transaction.run)(
+        shop.journal,
+        """INSERT INTO ripstop_memories (tenant, id, user_id, agent, fact, embedding, vector, run, created_at)
+           SELECT tenant, 'other', 'cy', :agent, fact, embedding, vector, '', created_at FROM ripstop_memories""",
+        agent=stored.id,
+    )
     for name, by in ((f"digest:{ANA}", None), ("nightly", run.id)):
         transaction(Transaction.run)(
             shop.journal,
@@ -202,6 +208,10 @@ def test_the_address_is_in_no_table(shop, database_url):
     assert shop.places(ANA) == set()
     assert (listing.counts, listing.left, listing.obstacles) == (done.counts, done.left, [])
     assert not [line for line in done.left if "stays in" in line]
+    assert (done.counts["facts"], "desk is removed, with the facts that it saved about cy" in str(done.left)) == (
+        2,
+        True,
+    )
     assert shop.places(BO) == others
     assert {each.id for each in client.runs()} == {"another", "kept", "reuser"}
     assert [step.result for step in reuser.steps()] == ["(erased)"]
