@@ -3,7 +3,10 @@
 import asyncio
 import io
 import json
+import sqlite3
+from contextlib import closing
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -158,6 +161,18 @@ def test_what_people_mistype_is_refused_or_named(shop):
     done = erase(user=" Ana Lee ")
     assert done.runs == ["one"]
     assert ["'ana lee' differs" in done.left[0], "not searched" in done.left[1]] == [True, True]
+
+
+@on_sqlite
+def test_writers_get_their_turns_while_a_reader_keeps_the_wal_from_being_emptied(shop, monkeypatch):
+    shop.start("join", "one", email=ANA)
+    with closing(sqlite3.connect(shop.url.removeprefix("sqlite:///"), isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM ripstop_runs").fetchone()
+        monkeypatch.setattr(erasing, "_CHECKPOINT_TRIES", 2)
+        monkeypatch.setattr(erasing, "time", SimpleNamespace(sleep=lambda _: shop.client.start("join", {"email": BO})))
+        assert "another process is reading it" in shop.client.erase(run="one").left[0]
+    assert len(shop.client.runs()) == 2
 
 
 @on_sqlite

@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from ripstop.kernel import codec
 from ripstop.kernel.decisions import same_person
 
 _PATIENCE = 30.0  # seconds
+_CHECKPOINT_TRIES = 20
 _MARK = "INSERT INTO ripstop_erased_runs (erased_id, tenant) VALUES (:erased_id, :tenant) ON CONFLICT DO NOTHING"
 _RECORD = """
     INSERT INTO ripstop_erasures (id, tenant, data, at) VALUES (:id, :tenant, :data, {now})
@@ -163,11 +165,21 @@ def _purge_file(journal: Journal) -> list[str]:
     if not database.is_sqlite:
         return []
     try:
-        with database.connection() as connection, database.write_lock:
-            connection.execute("VACUUM")
-            is_busy = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        why = "another process is reading it" if is_busy else None
+        with closing(database.connect()) as connection:
+            with database.write_lock:
+                connection.execute("VACUUM")
+            why = None if _empty_wal(connection) else "another process is reading it"
     except sqlite3.OperationalError as error:
         why = str(error)
     fix = "To rewrite it, run this in sqlite3: VACUUM; PRAGMA wal_checkpoint(TRUNCATE);"
     return [f"Removed rows may stay in the free space of the journal's file, since {why}. {fix}"] if why else []
+
+
+def _empty_wal(connection: sqlite3.Connection) -> bool:
+    """A checkpoint holds up writers while it waits for readers, so it waits only briefly each time."""
+    connection.execute("PRAGMA busy_timeout = 100")
+    for _ in range(_CHECKPOINT_TRIES):
+        if not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+            return True
+        time.sleep(0.2)
+    return False
