@@ -112,6 +112,19 @@ def test_a_schedule_is_named_and_does_not_repeat_an_erased_tick(shop):
         assert [each.result for each in harness.client.runs()] == ["ResultErased, happened=True"]
 
 
+@on_sqlite
+def test_the_ancestors_that_an_erased_childs_error_reached_are_named(shop):
+    @shop.app.workflow
+    async def nest(ctx, depth: int) -> None:
+        await (ctx.child("nest", {"depth": depth - 1}) if depth else ctx.child("join", {"email": ANA, "fail": True}))
+
+    shop.start("nest", "top", depth=1)
+    (middle,), (child,) = shop.client.runs(parent="top"), shop.client.runs(workflow="join")
+    assert f"stays there: {middle.id}, top." in shop.client.erase(run=child.id).left[1]
+    shop.client.erase(run="top")
+    assert shop.places(ANA) == set()
+
+
 def test_a_tenant_erases_only_its_own(shop):
     acme, zeta = Client(shop.url, tenant="acme"), Client(shop.url, tenant="zeta")
     for id, client in {"none": None, "acme": acme, "zeta": zeta}.items():

@@ -49,6 +49,11 @@ def add_tasks(plan: Plan, keys: Keys, by: str) -> None:
             f"These runs lose their copies, and can no longer be retried or forked: {some(sorted(holders))}. "
             "They keep whatever their own code took from those. To remove that too: ripstop erase RUN"
         )
+    if told := _with_ancestors(plan, {step.run_id for step in steps if step.child_id and step.error}):
+        plan.left.append(
+            f"An erased child's error, with its traceback, may have been passed up to these runs, and stays there: "
+            f"{some(told)}. Remove each with: ripstop erase RUN"
+        )
     plan.claim(StepRow, steps)
     plan.listed["copies"] = [f"{step.key} of run {step.run_id}" for step in steps]
     for part in parts(steps):
@@ -75,6 +80,14 @@ def _of_children(plan: Plan) -> list[StepRow]:
     while newest := {run.id for run in plan.among(RunRow, _FORKS, newest)} - parents:
         parents = parents | newest
     return [step for step in plan.among(StepRow, _CHILD_STEPS, parents) if plan.covers(step.child_id)]
+
+
+def _with_ancestors(plan: Plan, ids: set[str]) -> list[str]:
+    found: list[str] = []
+    while level := plan.among(RunRow, finding.RUNS, sorted(ids.difference(found, plan.runs))):
+        found += [run.id for run in level]
+        ids = {run.parent_id for run in level if run.parent_id}
+    return found
 
 
 def _blank(steps: list[StepRow], by: str, tx: Transaction) -> None:
