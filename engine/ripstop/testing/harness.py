@@ -238,7 +238,7 @@ class _DrivingConnection(Connection):
 
     def __init__(self, journal: Journal, broker: Broker, drive: Callable[[str, Collection[str]], str]) -> None:
         self.settings, self.tenant, self.journal, self.broker = journal.settings, None, journal, broker
-        self._drive = drive
+        self._drive, self.declared_servers = drive, set()
 
     def wait_for_status(self, run: str, wanted: Collection[str], deadline: float) -> str:
         return self._drive(run, wanted)
