@@ -27,7 +27,7 @@ USES = {
     },
     "ripstop.kernel.awaiters": {"asyncio:Future": "_callbacks _loop", "asyncio.tasks": "_outer_done_callback"},
     "ripstop.kernel.cleanup": {"contextlib": "_AsyncGeneratorContextManager"},
-    "ripstop.kernel.forgotten_effects": {"asyncio:Future": "_exception _log_traceback"},
+    "ripstop.kernel.forgotten_effects": {"asyncio:Future": "_log_traceback"},
     "ripstop.kernel.loop": {
         "asyncio:Handle": "_callback",
         "asyncio.futures": "_set_result_unless_cancelled(fut,result)",

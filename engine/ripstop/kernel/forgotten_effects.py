@@ -8,6 +8,7 @@ passes for background work, like a reminder, if it began by waiting or has asked
 """
 
 from ripstop.errors import UsageError
+from ripstop.kernel.asyncio_internals import unread_exception
 from ripstop.kernel.awaiters import Relay, Tracked
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.loop import Task, WorkflowLoop
@@ -90,7 +91,7 @@ def _name(task: Task) -> str:
 
 def _was_read(effect: StepFuture) -> bool:
     """Whether the effect succeeded and some task waited for it."""
-    return bool(effect.readers) and effect.done() and not effect.cancelled() and effect._exception is None
+    return bool(effect.readers) and effect.done() and not effect.cancelled() and unread_exception(effect) is None
 
 
 def _is_forgotten(effect: StepFuture, main: Tracked) -> bool:
@@ -144,6 +145,6 @@ def _dropped(effect: StepFuture, reader: Tracked | Relay) -> bool:
 def _outcome(effect: StepFuture) -> str:
     if effect.cancelled():
         return "it was cancelled" if effect.kind == Kind.CHILD else "it did not run"
-    if (error := effect._exception) is None:
+    if (error := unread_exception(effect)) is None:
         return "it succeeded"
     return f"{error!s:.200}".rstrip(".")
