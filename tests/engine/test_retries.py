@@ -163,7 +163,7 @@ def test_branches_that_are_numbered_anew_pay_once_each_under_keys_of_their_own(a
     assert len(set(shop.keys)) == 2
 
 
-@pytest.mark.parametrize("how", ["gather", "collect", "group"])
+@pytest.mark.parametrize("how", ["gather", "collect", "last", "group"])
 def test_every_failed_branch_is_tried_again_and_no_other(app, client, shop, how):
     shop.broken = {"b", "d"}
 
@@ -176,9 +176,9 @@ def test_every_failed_branch_is_tried_again_and_no_other(app, client, shop, how)
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(branch(name)) for name in "abcde"]
             return [task.result() for task in tasks]
-        results = await asyncio.gather(*map(branch, "abcde"), return_exceptions=how == "collect")
-        if any(isinstance(each, Exception) for each in results):
-            raise ValueError("some failed")
+        results = await asyncio.gather(*map(branch, "abcde"), return_exceptions=how != "gather")
+        if errors := [each for each in results if isinstance(each, Exception)]:
+            raise errors[-1] if how == "last" else ValueError("some failed")
         return results
 
     with app.worker():

@@ -17,6 +17,16 @@ def blame(error: BaseException, steps: Iterable[str]) -> None:
     vars(error)[_STEPS] = [*steps_of(error), *steps]
 
 
+def blame_timeout(error: BaseException) -> None:
+    """The exception stands for the timeout that last ran out for the running task, as that of `asyncio.wait`."""
+    blame(error, filter(None, [getattr(asyncio.current_task(), "timeout", None)]))
+
+
+def blame_too(error: BaseException, others: Iterable[BaseException]) -> None:
+    """The exception is raised for itself and for others that failed beside it."""
+    blame(error, [key for other in others for each in _sources(other) for key in steps_of(each)])
+
+
 def steps_of(error: BaseException) -> list[str]:
     return list(vars(error).get(_STEPS, ()))
 

@@ -146,8 +146,7 @@ def _cut(tx: Transaction, run: RunRow, key: str | None, by_parent: bool = False)
     at, blamed = _origin(run, history, error)
     if run.cancel_seq is not None and (by_parent or _stop_of(tx, run)["type"] == DEADLINE_EXCEEDED):
         at = min(at, run.cancel_seq)
-    if key is not None or not blamed:
-        blamed |= {key} if key else _last_failures(history, at)
+    blamed |= {key} if key else _last_failures(history, at)
     at = min([at, *(step.seq for step in history if step.key in blamed and step.seq)])
     dropped = {step.key for step in history if step.key in blamed or _is_after(step, at)}
     # What was said with a child goes with its step.

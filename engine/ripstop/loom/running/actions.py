@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from ripstop.agents.guard import personal_data_in
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, InvalidValue, suggestion
 from ripstop.guards import screening
-from ripstop.kernel import codec, extension
+from ripstop.kernel import codec, extension, origins
 from ripstop.kernel.budgets.accounts import Account
 from ripstop.kernel.context import Context
 from ripstop.kernel.workflows import Registry
@@ -208,5 +208,6 @@ async def all_to_their_end(branches: Iterable[Coroutine[Any, Any, T]]) -> list[T
 
     results = await asyncio.gather(*(finish(*each) for each in enumerate(branches)))
     if failures:
-        raise failures[min(failures)]
+        origins.blame_too(first := failures.pop(min(failures)), failures.values())
+        raise first
     return results

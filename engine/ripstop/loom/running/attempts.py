@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextvars import copy_context
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from ripstop.errors import BudgetExceeded, Expired, GuardBlocked, Rejected, RipstopError, StepFailed
-from ripstop.kernel import extension
+from ripstop.kernel import extension, origins
 from ripstop.kernel.context import Context
 from ripstop.kernel.futures import StepFuture
 from ripstop.kernel.records import Command, Kind
@@ -63,8 +63,16 @@ async def _in_time(task: asyncio.Task[Any], timeout: float | None, asked: Asked,
     if task.cancel():  # an effect that is under way, or in doubt, is still awaited
         await asyncio.wait([task])
         if task.cancelled():
-            raise TimedOut(f"The agent had no answer after {timeout:g} s.")
+            origins.blame_timeout(error := TimedOut(f"The agent had no answer after {timeout:g} s."))
+            origins.blame(error, _failed_tries(asked))  # else a retry would wait out the same pauses again
+            raise error
     return task.result()
+
+
+def _failed_tries(asked: Asked) -> list[str]:
+    """The model calls that have failed since the last reply."""
+    calls = [it for _, it in asked if it.kind == Kind.MODEL and it.done() and not it.cancelled()]
+    return [it.key for it in takewhile(lambda it: it.exception() is not None, reversed(calls))]
 
 
 async def _waited_for_a_person(asked: Asked, format: int) -> bool:
