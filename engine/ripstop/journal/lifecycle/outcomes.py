@@ -204,7 +204,7 @@ def _reaped(tx: Transaction, step: StepRow, result_schema: dict[str, Any]) -> Mo
         error = error_text(cause, message, result_schema=result_schema)
         changes = counts | Changes(error=error, called_until=tx.now)
         word = "crashed" if policy.reconciles else "unknown"
-        return unknown_outcomes.begin(tx, step, word, reconciles=bool(policy.reconciles), **changes)
+        return unknown_outcomes.begin(tx, step, word, reconciles=policy.reconciles, **changes)
     if poisoned or not policy.reruns or (step.withdrawn and policy.effect == "read"):
         error = error_text(cause, message) if poisoned else error_text(cause, message, interrupted=True)
         move = _fail(tx, step, Failed(error, unsure=True), may_retry=False)

@@ -32,7 +32,7 @@ _IN_FLIGHT = (
 log = logging.getLogger("ripstop.step")
 
 
-def begin(tx: Transaction, step: StepRow, outcome: str, *, reconciles: bool, **changes: Unpack[Changes]) -> Move:
+def begin(tx: Transaction, step: StepRow, outcome: str, *, reconciles: bool | None, **changes: Unpack[Changes]) -> Move:
     """An attempt has ended with its outcome unknown. `outcome` is its word in the history."""
     if step.status == StepStatus.RUNNING:
         entries.append_attempt(tx, step, outcome, changes["error"])
