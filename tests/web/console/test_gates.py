@@ -1,13 +1,14 @@
 """What the gates count, and from when they time it."""
 
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from ripstop import App, Approval, Rejected
 from ripstop.journal.db.transactions import Transaction, transaction
+from ripstop.testing import Harness
 
 app = App()
 
@@ -94,6 +95,46 @@ def test_only_what_changes_the_call_is_an_edit(console, harness, edit, kept):
     assert run.result() == "10" and run.steps()[0].decision.get("edit") == kept
     assert next(each.data.get("edit") for each in run.events() if each.type == "decision") == kept
     assert f"pay 1 100% {int(bool(kept))} 0" in console.logged_in()("/gates").text
+
+
+class Gift(Line): ...
+
+
+class Patch(BaseModel):
+    email: str | None = None
+    cost: int = Field(0, exclude=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new"),
+    [
+        (Any, {"a": [1]}, {"a": [True]}),
+        (Decimal | str, "10", Decimal(10)),
+        (Any | Decimal, "007", "7"),
+        (dict[str, Decimal] | dict[str, str], {"a": "007"}, {"a": "7"}),
+        (list[Line | Gift], [Line(price=1), Gift(price=1)], [Gift(price=1), Line(price=1)]),
+        (Patch, Patch(), Patch(email=None)),
+        (Patch, Patch(cost=1), Patch(cost=2)),
+    ],
+)
+def test_an_edit_that_looks_like_the_call_still_reaches_the_step(kind, old, new):
+    own, got = App(), []
+
+    def shown(value):
+        return repr(value), getattr(value, "model_fields_set", None)
+
+    @own.step(approval=Approval(editable=["value"]))
+    def use(value: kind) -> None:
+        got.append(shown(value))
+
+    @own.workflow
+    async def using(ctx) -> None:
+        await ctx.step(use, old)
+
+    with Harness(own) as harness:
+        approve(harness, run := harness.start(using), edit={"value": new})
+        run.result()
+        assert "edit" in run.steps()[0].decision and got != [shown(old)]
 
 
 def test_an_edit_that_is_undone_is_none(harness):

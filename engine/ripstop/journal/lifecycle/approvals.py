@@ -187,12 +187,12 @@ def _repeats(first: dict[str, Any], step: StepRow, decision: HumanDecision, fit:
     except InvalidValue:
         return False
 
-    def edit_of(made: dict[str, Any]) -> Any:
-        return edits.changes(step, Packed(made.get("edit") or {}, None)).plain
+    def said(made: dict[str, Any]) -> str:
+        return codec.digest([edits.changes(step, Packed(made.get("edit") or {}, None)).plain, made.get("value")])
 
     return first["decision"] == again["decision"] and any(
         same_person(own["by"], again["by"])
-        and (edit_of(own), own.get("value")) == (edit_of(again), again.get("value"))
+        and said(own) == said(again)
         and decision.comment in (None, own.get("comment"))
         for own in approvals_in(first) or [first]
     )
