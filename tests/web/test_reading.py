@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from itertools import product
 from urllib.parse import quote, urlencode
 
@@ -9,7 +10,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 from limits import parse
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ripstop import App, Approval, Escalate, OutcomeUnknown
 from ripstop.journal import api_tokens
@@ -113,50 +114,84 @@ def caller(app, scope="decide"):
     return TestClient(create_app(app, authenticate=lambda request: Identity("mia", ["manager"], scope=scope)))
 
 
-def query_names(dependant):
+def takes_text(annotation):
+    """A number, a flag or a choice is refused by its type, and can name nothing."""
+    for text in ("payroll", ["payroll"]):
+        with suppress(ValidationError):
+            return TypeAdapter(annotation).validate_python(text)
+    return False
+
+
+def parameters(dependant):
     for parameter in dependant.query_params:
         model = parameter.field_info.annotation
-        yield from model.model_fields if isinstance(model, type) and issubclass(model, BaseModel) else [parameter.alias]
+        if isinstance(model, type) and issubclass(model, BaseModel):
+            yield from ((name, field.annotation) for name, field in model.model_fields.items())
+        else:
+            yield parameter.alias, model
     for inner in dependant.dependencies:
-        yield from query_names(inner)
+        yield from parameters(inner)
 
 
-def requests(route, probes):
-    """Paths and queries, with each probe in the path and in each parameter, alone and beside a step's key."""
-    # /bulk refuses this caller before it reads a parameter, and has enough of them to double the test's time.
-    names = set() if route.path_format == "/bulk" else set(query_names(route.dependant))
-    plain = {"follow": "false"} if "follow" in names else {}
-    bases = [plain, *[plain | {"step": "salary#1"}] * ("step" in names)]
-    for probe, base in product(probes, bases):
-        yield re.sub(r"\{\w+\}", quote(probe, safe=""), route.path_format), urlencode(base)
-        for name in names - base.keys():
-            yield re.sub(r"\{\w+\}", "lead", route.path_format), urlencode(base | {name: probe})
+def requests(route, probes, one_by_one):
+    """Paths and queries, with each probe in the path and in each parameter, alone and beside a step's key.
+
+    Unless `one_by_one`, the parameters are probed all at once: that is for a route that refuses the rest anyway.
+    """
+    types = dict(parameters(route.dependant))
+    plain = {"follow": "false"} if "follow" in types else {}
+    names = [name for name, annotation in types.items() if takes_text(annotation)]
+    groups = [[name] for name in names] if one_by_one else [names]
+    for probe, base in product(probes, [plain, *[plain | {"step": "salary#1"}] * ("step" in types)]):
+        yield path_of(route, probe), urlencode(base)
+        for group in groups:
+            yield path_of(route, "lead"), urlencode(dict.fromkeys(group, probe) | base)
 
 
-def answers(app, probes):
-    with caller(app) as http:
-        csrf, found = re.search(r'name="csrf" value="(\w+)"', http.get("/").text)[1], {}
-        for route in iter_route_contexts(http.app.routes):
-            for method, (path, query) in product(route.methods, set(requests(route, probes))):
-                body = {} if method == "GET" else {"json": {}} if path.startswith("/api") else {"data": {"csrf": csrf}}
-                found[method, path, query] = http.request(method, f"{path}?{query}", **body)
-        for probe in probes:  # the one form that names what it reads
-            form = {"csrf": csrf, "review": "approve_selected", f"pick.{probe}": ""}
-            found["POST", "/selection", probe] = http.post("/selection", data=form)
+def path_of(route, probe):
+    return re.sub(r"\{\w+\}", quote(probe, safe=""), route.path_format)
+
+
+@pytest.fixture
+def ask(app, monkeypatch):
+    """Gives the status and the text of an answer."""
     now = re.compile(r'(?<="status_changed", "time": )"[^"]*"')
-    return {asked: (answer.status_code, now.sub("now", answer.text)) for asked, answer in found.items()}
+    monkeypatch.setattr(views, "now", lambda journal: 2e9)
+    monkeypatch.setattr(time, "time", lambda: 2e9)
+    monkeypatch.setattr(limits, "REQUESTS", parse("100000 per second"))
+    with caller(app) as http:
+        csrf = re.search(r'name="csrf" value="(\w+)"', http.get("/").text)[1]
+
+        def ask(method, path, query, form=()):
+            body = {"json": {}} if path.startswith("/api") else {"data": {"csrf": csrf, **dict(form)}}
+            answer = http.request(method, f"{path}?{query}", **({} if method == "GET" else body))
+            return answer.status_code, now.sub("now", answer.text)
+
+        ask.routes = list(iter_route_contexts(http.app.routes))
+        yield ask
 
 
-def test_no_route_tells_whether_the_other_runs_exist(app, monkeypatch):
+def questions(ask, probes):
+    for route in ask.routes:
+        for method in route.methods:
+            query = "follow=false" * ("follow" in dict(parameters(route.dependant)))
+            status, text = ask(*(plain := (method, path_of(route, "lead"), query)))
+            if status == 403 and "may only decide approvals" in text:  # the scope is checked before all else
+                yield from (plain, (method, path_of(route, "payroll"), ""))
+            else:
+                one_by_one = status == 200 or (method == "GET" and "{" not in route.path_format)
+                yield from ((method, *each) for each in set(requests(route, probes, one_by_one)))
+    for probe in probes:  # the one form that names what it reads
+        yield "POST", "/selection", "", (("review", "approve_selected"), (f"pick.{probe}", ""))
+
+
+def test_no_route_tells_whether_the_other_runs_exist(app, ask):
     """A new route is covered as it is: its answers must not change when those runs are removed."""
     (approval,) = app.client().approvals("payroll")
     mine = [app.client().approvals(id)[0].id for id in ("refund", child_of(app, "batch"))]
     probes = ["payroll", "batch", "lead", child_of(app, "batch"), "wages", "team=payroll", approval.id, *mine]
     probes += ["salary:DE01", "salary:DE02", "refund:small", "stuck"]
-    monkeypatch.setattr(views, "now", lambda journal: 2e9)
-    monkeypatch.setattr(time, "time", lambda: 2e9)
-    monkeypatch.setattr(limits, "REQUESTS", parse("100000 per second"))
-    before = answers(app, probes)
+    before = {asked: ask(*asked) for asked in questions(ask, probes)}
     assert [asked for asked, (_, text) in before.items() if "DE0" in text and "DE0" not in str(asked)] == []
     assert "DE01" in caller(app, "all").get("/api/runs/payroll").text
     others = f"IN {(*OTHERS, child_of(app, 'lead'))}"
@@ -166,7 +201,7 @@ def test_no_route_tells_whether_the_other_runs_exist(app, monkeypatch):
         f"DELETE FROM ripstop_runs WHERE id {others}",
         "DELETE FROM ripstop_releases",
     )
-    after = answers(app, probes)
+    after = {asked: ask(*asked) for asked in before}
     assert {asked: answer for asked, answer in before.items() if answer != after[asked]} == {}
     assert {status for status, _ in after.values()} >= {200, 403, 404} and len(after) > 300
 
