@@ -12,8 +12,7 @@ import tempfile
 import time
 
 from ripstop import App, Context
-from ripstop.journal.db.transactions import transaction
-from ripstop.journal.tables import RunRow, StepRow
+from tests.support.copies import copy_run
 from tests.support.services import Postgres
 
 shop = App()
@@ -48,12 +47,7 @@ def fill(url: str, runs: int) -> None:
     app.registry.include(shop.registry)
     with app.worker():
         assert app.client().start(order, id="order-0").wait(60) == "failed"
-    for table, id in ((RunRow, "id"), (StepRow, "run_id")):
-        others = ", ".join(name for name in table.model_fields if name != id)
-        copy = f"""WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {runs - 1})
-                   INSERT INTO {table.__tablename__} ({id}, {others})
-                   SELECT 'order-' || n, {others} FROM numbers, {table.__tablename__}"""
-        transaction(lambda tx, copy=copy: tx.run(copy))(app.client()._connection.journal)
+    copy_run(app.client()._connection.journal, "order-0", runs - 1)
 
 
 def measure(url: str, runs: int, dry_run: bool) -> None:

@@ -9,8 +9,10 @@ import pytest
 from ripstop import App, Client
 from ripstop.client.bulk import orders
 from ripstop.errors import DatabaseUnavailable
+from ripstop.journal.db.transactions import Transaction, transaction
 from tests.cli.test_terminal import on_terminal  # noqa: F401
 from tests.support import shipping
+from tests.support.copies import copy_run
 from tests.support.shipping import ledger
 from tests.support.waiting import wait_until
 
@@ -32,29 +34,19 @@ def start(app, *workflows):
     return runs
 
 
-@pytest.mark.timeout(400)
-def test_a_thousand_failed_runs_are_retried_by_one_command_with_no_effect_repeated(
-    postgres_url, redis_url, processes, ripstop, monkeypatch
-):
-    monkeypatch.setenv("RIPSTOP_DATABASE_URL", postgres_url)
-    monkeypatch.setenv("RIPSTOP_BROKER_URL", redis_url)
-    assert ripstop("db", "upgrade").returncode == 0
-    client = Client()
-    for _ in range(2):
-        processes.worker(shipping.__file__, "--concurrency", 8)
-    for n in range(1000):
-        client.start("order", {"n": n})
-
-    def have_ended():
-        return not client.runs(["queued", "running", "sleeping"], limit=1)
-
-    wait_until(have_ended, 180)
+def test_a_thousand_failed_runs_are_retried_by_one_command_with_no_effect_repeated(app, ripstop):
+    (order,), client = start(app, "order"), Client()
+    for table in ("runs", "steps"):  # the suite's own check would refuse a row that begins as failed
+        transaction(Transaction.run)(client._connection.journal, f"DROP TRIGGER ripstop_check_{table}_insert")
+    copy_run(client._connection.journal, order.id, 999)
     shipping.fix()
     retried = ripstop("retry", "--status", "failed", "--workflow", "order", "--yes")
     assert (retried.returncode, retried.stdout) == (0, "Retried 1,000 runs.\n"), retried.stderr
-    wait_until(have_ended, 180)
+    with app.worker(concurrency=2):  # more threads would only wait for SQLite
+        for run in client.runs(limit=2000):
+            client.get(run.id).wait(150)
     assert [(run.status, run.retries) for run in client.runs(limit=2000)] == [("succeeded", 1)] * 1000
-    assert ledger() == {f"pay {n}": 1 for n in range(1000)}
+    assert ledger() == {"pay 0": 1}  # each copy has paid already, so any call of `pay` would be a second line
 
 
 def test_yes_confirms_the_count_and_allows_no_repeated_effect(app, inline):
@@ -111,6 +103,30 @@ def test_a_terminal_is_asked_about_effects_and_then_the_count(app, on_terminal):
         terminal.expect(f"Retry {count}? [y/N]")
         terminal.type(f"{reply}\n")
         assert terminal.finish() == outcome
+
+
+@pytest.mark.parametrize("others", [[], ["saga-1"]])
+def test_a_yes_to_effects_does_not_cover_those_that_came_while_it_was_asked(app, inline, monkeypatch, others):
+    saga, _ = start(app, "saga", "saga")
+
+    def answer(prompt):
+        if "happen again" not in prompt:
+            return "n"
+        saga.fork("ship", repeat_effects=True)
+        return "y"
+
+    monkeypatch.setattr("ripstop.cli.prompts.can_ask", lambda: True)
+    monkeypatch.setattr("ripstop.cli.prompts.choice", answer)
+    assert (inline("retry", saga.id, *others).returncode, saga.status()) == (1, "failed")
+
+
+def test_a_cancel_of_named_runs_says_which_stay_stuck(inline):
+    for id in ("begun", "not-begun"):
+        Client().start("idle", id=id)
+    stuck = "UPDATE ripstop_runs SET status = 'stuck', applied = start_seq - (id = 'not-begun')"
+    transaction(Transaction.run)(Client()._connection.journal, stuck)
+    assert "Stuck: 1 of them" in inline("cancel", "begun", "not-begun").stdout
+    assert [run.id for run in Client().runs("cancelled")] == ["not-begun"]
 
 
 def test_one_runs_unsure_call_is_asked_about_there_and_then(app, inline, monkeypatch):

@@ -84,6 +84,10 @@ def test_effects_are_repeated_only_with_leave_and_only_those_that_were_counted(s
     assert set(ledger().values()) == {1}
 
 
+def test_a_cancellations_reason_is_no_part_of_an_effects_name():
+    assert orders.name_of("a cancellation by ana: see tickets/refund#2") == "a cancellation"
+
+
 def test_a_child_is_left_to_its_parent(shop):
     (parent,), (sleeper,) = start(shop, "basket", 1), start(shop, "basket", 2, of="idle")
     shipping.fix()
@@ -131,6 +135,7 @@ def test_resolve_covers_only_calls_that_wait_for_a_person_at_the_attempt_that_wa
     ended.terminate()
     bulk = shop.client.bulk
     assert bulk.plan("resolve", workflow="doubt", resolution="fail").steps == {"notify": 3, "wire": 1}
+    assert "no such call" in bulk.plan("resolve", "doubt-1", step="wire", resolution="fail").skipped[0].reason
     with pytest.raises(InvalidValue, match="4 different calls"):
         bulk.plan("resolve", workflow="doubt", resolution="happened", result="tx-1")
     plan = bulk.plan("resolve", workflow="doubt", resolution="happened")

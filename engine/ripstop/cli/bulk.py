@@ -31,16 +31,18 @@ _GO_ON = "To go on, run the command again. It counts afresh."
 def operate(
     order: Order, runs: Sequence[str] | None, filters: Filters, manner: Manner, by: str | None, as_json: bool
 ) -> None:
-    """Runs that are named need no confirmation."""
+    """Runs that are named need no confirmation, unless their effects have changed since those were agreed to."""
     bulk, by, out = Client().bulk, person(by), tell if as_json else say
     plan = _count(bulk, order, runs, filters, out if manner.verbose and manner.dry_run else None)
+    is_confirmed = bool(runs)
     if plan.repeating and not order.repeat_effects and prompts.can_ask() and not (manner.yes or manner.dry_run):
         tell(f"In {_counted(plan.repeating, 'run')}, effects followed the failure: {_by_name(plan)}.")
         if prompts.agrees("Retry those too, though effects may then happen again?"):
-            plan = _count(bulk, order := replace(order, repeat_effects=True), runs, filters, None)
+            agreed, plan = plan, _count(bulk, order := replace(order, repeat_effects=True), runs, filters, None)
+            is_confirmed &= plan.effects == agreed.effects
     if manner.dry_run:
         return print_json(plan.as_json()) if as_json else _print(say, [*_described(plan), "Nothing was changed."])
-    if plan.count and not runs:
+    if plan.count and not is_confirmed:
         _confirm(plan, manner.yes)
     elif plan.unsearched:
         tell(plan.unsearched)
@@ -142,8 +144,7 @@ def _described(plan: BulkPlan, is_certain: bool = False) -> Iterator[str]:
     yield from (f"  {count:>7,}  {name(step)}" for step, count in plan.steps.most_common())
     if plan.count:
         yield order.meaning
-    if plan.stuck:
-        yield f"Stuck: {plan.stuck:,} of them. {STAYS_STUCK} To end such runs now, use: ripstop terminate"
+    yield from _stuck(plan)
     if plan.unsure:
         yield (
             f"In {plan.unsure:,} of them a call may have taken effect. It is not made again: it goes in doubt, for "
@@ -163,8 +164,15 @@ def _summary(plan: BulkPlan, filters: Filters) -> Iterator[str]:
         return
     left = f" {report.left:,} had not had their turn." if report.left else ""
     yield f"{DONE[order.action].capitalize()} {_counted(report.done, order.noun)}.{left}"
+    if plan._is_named:  # no count has said it
+        yield from _stuck(plan)
     yield from _skips(plan, report.skipped, "Skipped")
     yield from _doubts(report, filters)
+
+
+def _stuck(plan: BulkPlan) -> Iterator[str]:
+    if plan.stuck:
+        yield f"Stuck: {plan.stuck:,} of them. {STAYS_STUCK} To end such runs now, use: ripstop terminate"
 
 
 def _skips(plan: BulkPlan, groups: list[Skipped], title: str) -> Iterator[str]:

@@ -47,8 +47,11 @@ def retry(
         order = Order("retry", step=step, repeat_effects=repeat_effects)
         return bulk.operate(order, runs, filters, manner, by, as_json)
     run, may_ask = (client := Client()).get(id), prompts.can_ask() and not manner.yes
-    if (plan := run.retry_plan(step)).effects:
+    tries, plan = run.info().retries, run.retry_plan(step)
+    if plan.effects:
         _ask_to_repeat(run, plan.effects, repeat_effects, may_ask)
+        if (run.retry_plan(step), run.info().retries) != (plan, tries):  # a person may take long to answer
+            raise Conflict(f"Run {run.id} has changed meanwhile, so nothing was retried. Run the command again.")
     run.retry(step, repeat_effects=repeat_effects or bool(plan.effects), by=by)
     out = tell if as_json else say
     out(f"Run {name(run.id)} is queued, and goes on from {', '.join(plan.again[:5]) or 'its failure'}.")

@@ -67,6 +67,7 @@ class BulkPlan:
     _work: Worklist = field(default_factory=Worklist, repr=False)
     _last: str | None = field(default=None, repr=False)  # the last run that was counted, if more match
     _report: BulkReport | None = field(default=None, repr=False)
+    _is_named: bool = field(default=False, repr=False)  # its runs were given by their ids
     matched: int = 0
     count: int = 0
     steps: Counter[str] = field(default_factory=Counter)
@@ -170,11 +171,10 @@ class Bulk:
     def _named(self, plan: BulkPlan, ids: list[str]) -> BulkPlan:
         for first in range(0, len(ids), _PAGE):
             plan.matched += plan._work.add_matches(self._heads(ids[first : first + _PAGE]))
+        plan._is_named = True
         for id in dict.fromkeys(ids):
             if plan._work.match(id) is None:
                 plan._note(orders.skipped(id, _NO_SUCH_RUN))
-            elif plan._order.action == "resolve" and not heads.with_unknown_outcomes(self._connection.journal, [id]):
-                plan._note(orders.skipped(id, _NO_DOUBT))
         return plan
 
     def _count(self, plan: BulkPlan, after: str | None = None, limit: int | None = None) -> Iterator[list[Finding]]:
@@ -191,6 +191,8 @@ class Bulk:
                 findings = [orders.skipped(head.id, _WITH_ANCESTOR[plan._order.action])]
             else:
                 findings = self._examine(plan._order, head)
+            if plan._is_named and not findings:
+                findings = [orders.skipped(head.id, _NO_DOUBT)]
             for found in findings:
                 plan._note(found)
             seen, last = seen + max(len(findings), 1), head.id

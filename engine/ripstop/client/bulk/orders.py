@@ -39,7 +39,10 @@ DONE = {
 }
 _MEANINGS = {
     "retry": "Each goes on from its failure, on the newest code. What it finished before then is not done again.",
-    "cancel": "Each stops once its effects under way have ended, and its `finally` blocks run. This cannot be undone.",
+    "cancel": (
+        "Each stops once its effects under way have ended and its calls in doubt are resolved, and its `finally` "
+        "blocks run. This cannot be undone."
+    ),
     "terminate": "Each ends now with its children, and no `finally` block runs. This cannot be undone.",
     "resume": "Each is replayed by the next worker that has its workflow.",
 }
@@ -56,6 +59,7 @@ _TAKES: dict[str, tuple[Action, ...]] = {
     "comment": ("cancel", "terminate", "resolve"),
 }
 _ELSEWHERE = re.compile(r"(.+?) \(in run (.+)\)")  # how a retry's plan names another run's step
+_PHRASES = ("a cancellation", "a later turn")  # what follows them is a person's reason, or a session's name
 
 
 class Skip(NamedTuple):
@@ -141,7 +145,7 @@ class Finding(NamedTuple):
     call: StepRow | None = None  # that is in doubt
     effects: Sequence[str] = ()  # that a retry goes on despite
     unsure: Sequence[str] = ()  # the calls that a retry puts in doubt
-    stays_stuck: bool = False  # a cancel needs the run's code, so it cannot end a stuck run
+    stays_stuck: bool = False  # a cancel needs the run's code, so it cannot end a stuck run that has begun
 
 
 def skipped(run: str, skip: Skip, step: str | None = None) -> Finding:
@@ -163,6 +167,9 @@ def name_of(listed: str) -> str:
     """What a retry's plan lists, with nothing of one run in it: a step's name, or a phrase such as "its parent"."""
     if listed.startswith("run "):
         return listed.partition(", ")[2]
+    for phrase in _PHRASES:
+        if listed.startswith(phrase):
+            return phrase
     return place_of(listed, "")[1].partition(", ")[0].rpartition("/")[2].partition("#")[0]
 
 
@@ -176,7 +183,7 @@ def examine(order: Order, run: Run[Any], head: Head) -> Iterator[Finding]:
         target = Target(run.id, None, _revision(head, plan.effects))
         yield Finding(target, skip, effects=plan.effects, unsure=plan.unsure)
     else:
-        stays_stuck = order.action == "cancel" and head.status == RunStatus.STUCK
+        stays_stuck = order.action == "cancel" and head.status == RunStatus.STUCK and head.has_begun
         yield Finding(Target(run.id, None, _revision(head)), _cannot_steer(order, head), stays_stuck=stays_stuck)
 
 

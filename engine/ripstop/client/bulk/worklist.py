@@ -23,7 +23,8 @@ class Worklist:
 
     def add_matches(self, found: Iterable[Head]) -> int:
         """Gives the number of those that are new."""
-        return self._file.executemany("INSERT OR IGNORE INTO matches VALUES (?, ?, ?, ?, ?, ?)", found).rowcount
+        sql = f"INSERT OR IGNORE INTO matches VALUES ({', '.join('?' for _ in Head._fields)})"
+        return self._file.executemany(sql, found).rowcount
 
     def match(self, id: str) -> Head | None:
         row = self._file.execute("SELECT * FROM matches WHERE id = ?", [id]).fetchone()

@@ -14,6 +14,12 @@ class Head(NamedTuple):
     retries: int
     parent_id: str | None
     cancel_seq: int | None
+    applied: int
+    start_seq: int
+
+    @property
+    def has_begun(self) -> bool:
+        return self.applied >= self.start_seq
 
 
 @query
