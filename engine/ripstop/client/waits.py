@@ -30,4 +30,5 @@ def lacks_a_worker(run: RunInfo) -> str | None:
     is_delayed = run.starts_at and run.starts_at > datetime.now(UTC)
     if run.served or is_delayed or run.status in (*ENDED, RunStatus.STUCK):
         return None
-    return f"No worker has served this run. Start one that has {run.workflow} and the queue {run.queue}"
+    since = " since it was retried" if run.retries else ""
+    return f"No worker has served this run{since}. Start one that has {run.workflow} and the queue {run.queue}"

@@ -108,6 +108,7 @@ def test_with_no_script_a_person_goes_on_by_hand_even_after_an_outage(shop, monk
     assert cut.status == 503 and "1 to go" in cut.text
     ended = cut.press("go_on")
     assert "Retried 2 runs" in ended.text and "Effects followed its failure" in ended.text
+    assert "No worker has served this run since it was retried" in visit("/runs/<b>order").text
 
     shipping.fix()
     repeating = visit(link(asked, "repeat_effects"))
