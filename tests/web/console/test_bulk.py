@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 import pytest
 from fastapi.testclient import TestClient
 
-from ripstop import App
 from ripstop.client.bulk import orders
 from ripstop.errors import DatabaseUnavailable
 from ripstop.journal import api_tokens
@@ -14,6 +13,7 @@ from ripstop.web.console import bulk
 from tests.support import shipping
 from tests.support.shipping import ledger
 from tests.support.waiting import wait_until
+from tests.web.console import mishaps
 from tests.web.console.browsing import Person, fits
 from tests.web.console.visiting import Console
 from tests.web.desk import problem
@@ -124,17 +124,16 @@ def test_with_no_script_a_person_goes_on_by_hand_even_after_an_outage(shop, monk
 
 def test_thirty_runs_that_failed_after_a_bad_deploy_are_restarted_in_a_browser(browser, served, monkeypatch):
     monkeypatch.setattr(bulk, "_MOST_AT_ONCE", 8)
-    app = App(served.client._connection.settings.database_url, "")
-    app.registry.include(shipping.app.registry)
-    with app.worker():
-        for n in range(30):
-            served.client.start("order", {"n": n}, labels={"deploy": "7"})
-        wait_until(lambda: len(served.client.runs("failed")) == 30)
-        shipping.fix()
-        person = Person(browser, served)
-        person.go("/bulk?action=retry&status=failed&label=deploy=7")
-        assert person.sees("Retry 30 runs?") and fits(browser)
-        person.tap("Retry 30 runs")
-        assert person.sees("Retried 30 runs") and fits(browser)
-        wait_until(lambda: len(served.client.runs("succeeded")) == 30)
-    assert set(ledger().values()) == {1}
+    monkeypatch.setattr(mishaps, "accounts", {})
+    monkeypatch.setattr(mishaps, "paid", [])
+    for _ in range(30):
+        served.client.start("order", labels={"deploy": "7"})
+    wait_until(lambda: len(served.client.runs("failed")) == 30)
+    mishaps.accounts["4711"] = {"iban": "DE02"}
+    person = Person(browser, served)
+    person.go("/bulk?action=retry&status=failed&label=deploy=7")
+    assert person.sees("Retry 30 runs?") and fits(browser)
+    person.tap("Retry 30 runs")
+    assert person.sees("Retried 30 runs") and fits(browser)
+    wait_until(lambda: len(served.client.runs("succeeded")) == 30)
+    assert len(mishaps.paid) == 30
