@@ -5,6 +5,7 @@ import pytest
 from ripstop import App, Client
 from ripstop.cli import main
 from ripstop.journal import roster
+from ripstop.journal.db.transactions import Transaction, transaction
 from ripstop.journal.encryption.keyring import new_key
 from ripstop.journal.lifecycle.backlogs import Served
 from ripstop.journal.search import indexing
@@ -71,6 +72,16 @@ def test_failures_are_grouped_and_follow_retries(database_url, keys):
     assert groups() == [["t3", "t2"], ["t1"]]
     for other in (client.overview(since="2999-01-01"), app.client(tenant="north").overview()):
         assert not (other.failures or other.failed_tools or any(other.runs.values()))
+
+
+def test_a_damaged_run_does_not_stop_the_overview(database_url):
+    client = (app := desk(database_url, {1: KeyError("iban")}, [new_key()])).client()
+    with app.worker():
+        client.start("ticket", {"order": 1}).wait(30)
+    for column, error in (("inputs", "KeyError: 'iban'"), ("error", "Its error is damaged.")):
+        damage = f"UPDATE ripstop_runs SET {column} = substr({column}, 1, 40)"
+        transaction(Transaction.run)(client._connection.journal, damage)
+        assert client.overview().failures[0].error.endswith(error)
 
 
 def test_workers_and_the_work_that_none_of_them_serves(database_url, monkeypatch, capsys):

@@ -74,6 +74,56 @@ def test_names_are_found_by_any_part_and_inputs_by_their_words(client, database_
             client.runs(**filters)
 
 
+def test_values_are_found_as_people_type_them(client):
+    order = {"order": {"id": 17}, "qty": 17, "customerName": "Søren Łoś", "paid": True, "at": "2026-03-01T09:30:00Z"}
+    client.start("refund", order | {"sum": 12.5, "fee": "3.00", "host": "10.0.0.1"}, id="case-4711")
+    hits = ["case 4711", "refund 17", "order.id=17", "qty=17", "customer soren los", "customerName", "paid=true"]
+    hits += ["2026-03-01", "2026-03-01 09:30", "2026-03-01T09:30", "12.50", "fee=3", "10.0.0.1", "\u200eSøren\u200b"]
+    misses = ["qty=3", "12.05", "2026-03-02", "\u200e", " ".join(map(str, range(200)))]
+    for _ in range(2):
+        assert [search for search in hits + misses if ids(client, search)] == hits
+        index(client)
+    with pytest.raises(InvalidValue, match="more than 200 words"):
+        client.runs(search=" ".join(map(str, range(201))))
+
+
+def test_a_search_that_indexes_does_not_bring_its_key_into_use(database_url, monkeypatch):
+    old, new = new_key(), new_key()
+    monkeypatch.setattr(indexing, "FAR_BEHIND", 1)
+    for n, (before, after) in enumerate([((), (old,)), ((old,), (new, old))]):
+        shop(database_url, *before).client().start("ticket", {"note": "zebra"}, id=f"r{n}")
+        searcher = shop(database_url, *after).client()
+        assert len(ids(searcher, "zebra")) == len(stored_entries(searcher)) == n + 1
+        assert shop(database_url, *before).client().get("r0").info().inputs == {"note": "zebra"}
+
+
+def test_a_read_only_file_is_searched_without_its_index(tmp_path, monkeypatch):
+    (client := Client(f"sqlite:///{tmp_path}/journal.db", "")).start("ticket", {"note": "zebra"}, id="a")
+    monkeypatch.setattr(indexing, "FAR_BEHIND", 1)
+    query(Transaction.run)(client._connection.journal, "PRAGMA query_only = ON")  # root may write to any file
+    assert ids(client, "zebra") == ["a"] and stored_entries(client) == []
+
+
+def test_an_entry_that_was_made_before_an_erasure_is_not_stored(database_url):
+    client = (app := shop(database_url)).client()
+
+    @app.workflow
+    async def watch(ctx, again: bool = False) -> None:
+        if not again:
+            await ctx.step(app.registry.steps["refund"], 4712, 5)
+            ctx.continue_as_new({"again": True})
+        await ctx.sleep("1h")
+
+    with app.worker():
+        client.start("ticket", {"half": 2356}, id="paid").result(30)
+        run = client.start("watch", id="open")
+        wait_until(lambda: run.info().status == "sleeping")
+    made = indexing._make(journal := client._connection.journal, ["open"])
+    client.erase(run="paid")
+    assert " refund 4712 " in made[0][0]["words"] and indexing._store(journal, *made) == 0
+    assert index(client) == 1 and ids(client, "4712") == []
+
+
 def test_a_key_finds_the_runs_that_took_reused_or_were_refused_it(database_url):
     client = (app := shop(database_url)).client()
     late = client.start("ticket", {"half": 2356, "waits": True}, id="late")
@@ -164,6 +214,7 @@ def test_encryption_empties_the_index_and_a_search_says_what_it_left_out(databas
         ("KeyError: 'iban'", "KeyError: 'iban'"),
         ("ValueError: order A-17 of ann@example.com is 12.50 short.", "ValueError: order … of … is … short."),
         ("NotFound: can't find 'Ann Lee' in [1, 2, 3]\nat all", "NotFound: can't find … in […]"),
+        ("SyntaxError: \n  no table 7\n  here", "SyntaxError: no table …"),
         ("HTTP 503 from 10.0.0.1:80 after 503 ms", "HTTP 503 from … after … ms"),
     ],
 )

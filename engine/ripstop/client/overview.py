@@ -13,8 +13,8 @@ from ripstop.journal import roster
 from ripstop.journal.lifecycle.backlogs import Served
 from ripstop.journal.reads import overview, views
 from ripstop.journal.reads.overview import Group, Scope, Waiting
-from ripstop.journal.search import finding
-from ripstop.journal.search.text import pattern_of
+from ripstop.journal.search import entries
+from ripstop.journal.search.text import first_line, pattern_of
 from ripstop.journal.tables.workers import WorkerRow
 from ripstop.kernel.records import error_line, place_of
 from ripstop.kernel.states import RunStatus
@@ -138,12 +138,12 @@ def read(connection: Connection, since: datetime | timedelta | str | None) -> Ov
 
 
 def _failures(connection: Connection, groups: Sequence[Group]) -> Iterator[FailureGroup]:
-    rows = finding.rows(connection.journal, [group.newest for group in groups], connection.reader)
-    newest = {row.id: row for row in rows if row.status == RunStatus.FAILED}
+    rows = entries.with_errors(connection.journal, [group.newest for group in groups])
+    newest = {row.id: row for row in rows if row.status == RunStatus.FAILED and connection.tenant in (None, row.tenant)}
     for group in groups:
         if run := newest.get(group.newest):  # unless it was retried or pruned a moment ago
-            error = error_line(run.error) or ""
-            shown = pattern_of(error) if group.runs > 1 else error.strip().partition("\n")[0][:300]
+            error = error_line(run.error) or "Its error is damaged."
+            shown = pattern_of(error) if group.runs > 1 else first_line(error)[:300]
             times = moment(group.first), moment(group.last)
             yield FailureGroup(group.name, run.workflow, shown, place_of(run.error), group.runs, run.id, *times)
 

@@ -11,6 +11,7 @@ from ripstop.client.info import RunInfo
 from ripstop.errors import InvalidValue
 from ripstop.journal.search import finding
 from ripstop.journal.search.finding import Found, RunFilter
+from ripstop.journal.search.text import fold, phrases
 from ripstop.journal.tables import RunRow
 from ripstop.kernel.names import LONGEST_KEY, check_label, check_labels, check_name
 
@@ -18,6 +19,7 @@ WHAT_IS_SEARCHED = (
     "A search finds any part of an id, workflow, user or label, and whole words of inputs and business keys. "
     "It does not look in results, errors or steps' arguments."
 )
+_MOST_WORDS = 200  # SQLite limits the depth of a condition
 _GROUP = re.compile(r"[0-9a-f]{16}")
 
 
@@ -91,8 +93,10 @@ def _search(given: object) -> str | None:
     if given is None:
         return None
     text = str(given).strip() if isinstance(given, str | int) else None
-    if text is None or len(text) > LONGEST_KEY or not "".join(text.split()).isprintable():
+    if text is None or len(text) > LONGEST_KEY or not "".join(fold(text).split()).isprintable():
         raise InvalidValue(f"search is {given!r:.80}. Use text of at most {LONGEST_KEY:,} printable characters.")
+    if len(phrases([text])) > _MOST_WORDS:
+        raise InvalidValue(f"search has more than {_MOST_WORDS} words. Keep a few that tell the run from others.")
     return " ".join(text.splitlines()) or None
 
 

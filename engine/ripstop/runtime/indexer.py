@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+from ripstop.errors import DatabaseUnavailable
 from ripstop.journal.db.transactions import Journal
 from ripstop.journal.search import indexing
 
@@ -28,6 +30,7 @@ class Indexer:
                 self._batches = indexing.batches(self._journal, _YOUNG)
             return _LOOK_EVERY
         began = time.monotonic()
-        if next(self._batches, None) is None:
-            self._batches = None
+        with suppress(DatabaseUnavailable):  # it ends the pass. The worker's other threads tell of an outage.
+            if next(self._batches, None) is None:
+                self._batches = None
         return min((time.monotonic() - began) * (_REST_IF_BUSY if self._is_busy() else _REST), _LONGEST_REST)

@@ -18,7 +18,7 @@ from ripstop.kernel.workflows import OVERRIDES
 
 _BATCH = 250
 _RUNS = f"""
-    SELECT id, workflow, tenant, user_id, status, created_at, {REVISION} AS revision, %s
+    SELECT id, workflow, tenant, user_id, status, created_at, indexed_revision, {REVISION} AS revision, %s
     FROM ripstop_runs WHERE id IN :ids"""
 _PAYLOADS = {"inputs": "inputs", "next_inputs": "next_inputs", "error": "CASE WHEN status = 'failed' THEN error END"}
 _STEPS = """
@@ -27,7 +27,7 @@ _STEPS = """
 
 
 class Entry(NamedTuple):
-    """A `SearchRow`, with the texts that its words come from, and the revision of the run that it was made from."""
+    """A `SearchRow`, with the texts that its words come from, and the revisions of the run when it was read."""
 
     run_id: str
     tenant: str
@@ -37,6 +37,7 @@ class Entry(NamedTuple):
     names: str
     texts: list[str]
     revision: float
+    indexed_revision: float
 
 
 class _Run(NamedTuple):
@@ -68,19 +69,26 @@ def read(tx: Transaction, ids: list[str], *, inputs: bool, errors: bool) -> list
         steps[step.run_id].append(step)
     entries = []
     for run, revision in runs:
-        about = [*filter(None, [run.user_id]), *labels[run.id]]
+        about = [run.id, run.workflow, *filter(None, [run.user_id]), *labels[run.id]]
         texts = [step.business_key for step in steps[run.id] if step.business_key]
         if inputs:
             texts += [*about, *_inputs(run.inputs), *_inputs(run.next_inputs)]
-        names = text.fold("\n".join([run.id, run.workflow, *about]))
+        names = text.fold("\n".join(about))
         failure, failed_tool = _failure(tx.lookups, run) if errors else None, _failed_tool(run, steps[run.id])
-        entries.append(Entry(run.id, run.tenant, run.created_at, failure, failed_tool, names, texts, revision))
+        revisions = revision, run.indexed_revision
+        entries.append(Entry(run.id, run.tenant, run.created_at, failure, failed_tool, names, texts, *revisions))
     return entries
 
 
 def in_batches(journal: Journal, ids: list[str], *, inputs: bool, errors: bool) -> Iterator[list[Entry]]:
     for start in range(0, len(ids), _BATCH):
         yield query(read)(journal, ids[start : start + _BATCH], inputs=inputs, errors=errors)
+
+
+@query
+def with_errors(tx: Transaction, ids: list[str]) -> list[RunRow]:
+    """Without their inputs, and without an error that is damaged."""
+    return [run.row for run in _runs(tx, ids, ["error"])]
 
 
 def _runs(tx: Transaction, ids: list[str], payloads: list[str]) -> list[_Run]:

@@ -1,9 +1,11 @@
 """Brings the search index up to date, in batches that never wait for a lock."""
 
+import sqlite3
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any
 
 from ripstop.errors import DatabaseUnavailable
@@ -29,6 +31,7 @@ _NEXT = f"""
 _LOCK = f"""
     SELECT id, created_at, {REVISION} AS revision, indexed_revision FROM ripstop_runs
     WHERE id IN :ids {{unless_locked}}"""
+_STATE = itemgetter("created_at", "revision", "indexed_revision")  # an erasure changes only the last
 _COLUMNS = list(SearchRow.model_fields)
 _STORE = f"""
     INSERT INTO ripstop_search ({", ".join(_COLUMNS)})
@@ -45,8 +48,10 @@ def is_behind_by(tx: Transaction, runs: int) -> bool:
 def batches(journal: Journal, grace: float = 0.0) -> Iterator[int]:
     """One pass, oldest first. Each iteration indexes a batch, and gives its size. Open runs get `grace` seconds."""
     after = {"created_at": -1.0, "id": "", "until": views.now(journal)}  # or new runs would keep it from ending
+    # Entries are no payloads. If this counted as a use of its key, a search with a new key would lock out the workers.
+    writer = journal.apart(own_connections=False)
     while found := _next(journal, after, grace):
-        yield _store(journal, *_make(journal, [run["id"] for run in found]))
+        yield _store(writer, *_make(journal, [run["id"] for run in found]))
         after |= {"created_at": found[-1]["created_at"], "id": found[-1]["id"]}
 
 
@@ -59,17 +64,18 @@ def _next(tx: Transaction, after: dict[str, Any], grace: float) -> list[dict[str
 def catch_up(journal: Journal) -> None:
     """Before a search. If no worker has kept the index, one search does, so that the next is quick."""
     if is_behind_by(journal, FAR_BEHIND) and _may_write(journal):
-        with suppress(DatabaseUnavailable):  # the search is right without it
+        with suppress(
+            DatabaseUnavailable, sqlite3.OperationalError
+        ):  # as of a read-only file. The search is still right.
             for _ in batches(journal):
                 pass
 
 
 @query
 def _may_write(tx: Transaction) -> bool:
-    if tx.keyring.first and tx.lookups is None:  # a write would begin to encrypt the journal
-        return False
     sql = """SELECT 1 WHERE current_setting('transaction_read_only') = 'off'
-             AND has_table_privilege('ripstop_search', 'INSERT') AND has_table_privilege('ripstop_runs', 'UPDATE')"""
+             AND has_table_privilege('ripstop_search', 'INSERT') AND has_table_privilege('ripstop_search', 'UPDATE')
+             AND has_table_privilege('ripstop_runs', 'UPDATE')"""
     return tx.database.is_sqlite or tx.exists(sql)
 
 
@@ -93,10 +99,8 @@ def _store(tx: Transaction, made: list[dict[str, Any]], fingerprint: str) -> int
     # Encryption begins with every run locked, so no plain word can be stored after it has emptied the index.
     if not tx.exists(f"SELECT 1 WHERE {lookups.IN_FORM}", fingerprint=fingerprint):
         return 0
-    due = {
-        (run["id"], run["created_at"], run["revision"]) for run in locked if run["indexed_revision"] != run["revision"]
-    }
-    fresh = [row for row in made if (row["run_id"], row["created_at"], row["revision"]) in due]
+    now = {run["id"]: _STATE(run) for run in locked if run["indexed_revision"] != run["revision"]}
+    fresh = [row for row in made if now.get(row["run_id"]) == _STATE(row)]
     tx.write_set(_STORE, fresh)
     ids = [row["run_id"] for row in fresh]
     return tx.run(f"UPDATE ripstop_runs SET indexed_revision = {REVISION} WHERE id IN :ids", ids=ids)
