@@ -27,8 +27,8 @@ _BLANK = f"""
         error = :error, seat_lane = NULL, rate_lane = NULL, child_id = NULL, request = NULL, standby = NULL,
         approval_id = NULL, tally = NULL, for_user = NULL
     WHERE {_THIS}"""
-# A later end makes a new revision, so an entry that is being made from the old steps is not stored.
-_OUTDATE = "UPDATE ripstop_runs SET indexed_revision = 0, ended_at = ended_at + 0.00001 WHERE id IN :ids"
+# A value that it has never had, so that an entry that is being made from the old steps is not stored.
+_OUTDATE = "UPDATE ripstop_runs SET indexed_revision = -{now} WHERE id IN :ids"
 
 
 def add_tasks(plan: Plan, keys: Keys, by: str) -> None:
