@@ -18,7 +18,7 @@ def summary(inputs: Mapping[str, Any], search: str | None = None) -> str:
     values = list(islice(_leaves("", shown), _MOST_VALUES))
     sought = next(iter(rarest_first(phrases([search or ""]))), "")
     if sought:
-        values.sort(key=lambda pair: not has_all([str(pair[1])], [sought]))
+        values.sort(key=lambda pair: not has_all([f"{pair[0]}={pair[1]}"], [sought]))
     line = ", ".join(f"{path}={_excerpt(value, sought)}" for path, value in values[: _WIDTH // 4])
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
 

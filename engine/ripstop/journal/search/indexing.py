@@ -64,9 +64,8 @@ def _next(tx: Transaction, after: dict[str, Any], grace: float) -> list[dict[str
 def catch_up(journal: Journal) -> None:
     """Before a search. If no worker has kept the index, one search does, so that the next is quick."""
     if is_behind_by(journal, FAR_BEHIND) and _may_write(journal):
-        with suppress(
-            DatabaseUnavailable, sqlite3.OperationalError
-        ):  # as of a read-only file. The search is still right.
+        # The search is right without it. SQLite tells that a file is read-only when it is written to.
+        with suppress(DatabaseUnavailable, sqlite3.OperationalError):
             for _ in batches(journal):
                 pass
 
