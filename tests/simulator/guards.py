@@ -108,7 +108,7 @@ GUARDS = {
         "journal.lifecycle.outcomes", "if crashes < 2 * POISONED_AFTER:", "if False:", ALONE, "payouts"
     ),
     "a lookup that gives None proves nothing": Guard(
-        "runtime.performer", 'return self._unknown("UnusableResult", problem)', "return outcome", TRUTH, "payouts"
+        "runtime.performer", "outcome = self._keep(result)", "return Succeeded(codec.dumps(result))", TRUTH, "payouts"
     ),
     "inquiry fencing": Guard(
         "journal.lifecycle.outcomes",
