@@ -8,7 +8,7 @@ from ripstop.errors import UsageError
 from ripstop.notices import links
 from ripstop.settings import Settings
 from ripstop.web import server
-from ripstop_workers import dashboard
+from ripstop_workers.dashboard import server as dashboard
 
 echo = FastAPI()
 

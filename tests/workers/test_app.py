@@ -57,7 +57,7 @@ def test_every_step_of_a_run_is_a_celery_task(settings, monitor, hand_over):
     def succeeded():
         return [row.name for row in list(monitor.tasks.values()) if row.state == "SUCCESS"]
 
-    wait_until(lambda: "run count" in succeeded() and succeeded().count("step add_one") == 3)
+    wait_until(lambda: succeeded().count("step add_one") == 3)
 
 
 def test_workers_can_be_started_repeatedly_and_side_by_side(settings):

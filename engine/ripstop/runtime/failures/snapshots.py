@@ -108,4 +108,5 @@ def _text(value: object, longest: int) -> str:
         text = redact(text if len(text) == len(whole) else text[: secret_may_start(text)])
     except (Exception, SystemExit):
         return "(its text cannot be read)"
+    text = text.encode(errors="backslashreplace").decode()  # a log's stream would refuse a lone surrogate
     return text if len(text) <= longest else f"{text[:longest]}... ({len(whole):,} characters in all)"
