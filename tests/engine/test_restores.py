@@ -4,7 +4,7 @@ import json
 import shutil
 import sqlite3
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psycopg
 import pytest
@@ -70,10 +70,16 @@ def back_up(database_url, tmp_path, request):
                 connection.execute("VACUUM INTO ?", [str(tmp_path / "copy.db")])
             return f"sqlite:///{tmp_path / 'copy.db'}"
         postgres = request.getfixturevalue("postgres")
-        with psycopg.connect(postgres.url, autocommit=True) as connection:
-            ending = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
-            connection.execute(ending, [database_url.rpartition("/")[2]])
-        url = postgres.new_database(like=database_url)
+
+        def alone():
+            """A thread of the stopped worker may still be connecting."""
+            with psycopg.connect(postgres.url, autocommit=True) as connection:
+                ending = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+                connection.execute(ending, [database_url.rpartition("/")[2]])
+            with suppress(psycopg.errors.ObjectInUse):
+                return postgres.new_database(like=database_url)
+
+        url = wait_until(alone)
         request.addfinalizer(lambda: postgres.drop_database(url))
         return url
 
