@@ -84,6 +84,13 @@ def test_effects_are_repeated_only_with_leave_and_only_those_that_were_counted(s
     assert set(ledger().values()) == {1}
 
 
+def test_an_effect_just_before_the_retrys_own_transaction_is_not_covered(shop, monkeypatch):
+    (run,), perform = start(shop, "saga", 1), orders.perform
+    plan = shop.client.bulk.plan("retry", status="failed", repeat_effects=True)
+    monkeypatch.setattr(orders, "perform", lambda *given: (run.fork("ship", repeat_effects=True), perform(*given)))
+    assert (shop.client.bulk.apply(plan).refused, run.info().retries) == (1, 0)
+
+
 def test_a_cancellations_reason_is_no_part_of_an_effects_name():
     assert orders.name_of("a cancellation by ana: see tickets/refund#2") == "a cancellation"
 

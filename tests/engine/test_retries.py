@@ -83,7 +83,8 @@ def test_an_unsure_call_goes_in_doubt_whatever_is_allowed(app, client, shop, wor
         assert len(shop.keys) == 1
         run.resolve("crash", **({"happened": "found"} if word == "happened" else {"retry": True}))
         assert run.result(30) == ("found" if word == "happened" else "new" if changes_arguments else "old")
-    assert shop.keys == shop.keys[:1] * (1 if word == "happened" else 2)
+    assert len(shop.keys) == (1 if word == "happened" else 2)
+    assert len(set(shop.keys)) == (2 if word == "retry" and changes_arguments else 1)
 
 
 def test_an_idempotent_call_keeps_its_idempotency_key_over_two_retries(app, client, shop):

@@ -34,7 +34,7 @@ def test_an_unsure_call_that_is_changed_and_moved_is_left_to_a_person(app, shop,
 
     @app.workflow
     async def main(ctx):
-        name = "old" if shop.broken else await ctx.step(shop.do, "new")
+        name = "old" if shop.broken else await ctx.sleep(0) or await ctx.step(shop.do, "new")
         return await ctx.step(getattr(shop, step), name)
 
     with Harness(app) as kit:

@@ -52,7 +52,7 @@ def retry(
         _ask_to_repeat(run, plan.effects, repeat_effects, may_ask)
         if (run.retry_plan(step), run.info().retries) != (plan, tries):  # a person may take long to answer
             raise Conflict(f"Run {run.id} has changed meanwhile, so nothing was retried. Run the command again.")
-    run.retry(step, repeat_effects=repeat_effects or bool(plan.effects), by=by)
+    run._retry(step, plan.effects, by)
     out = tell if as_json else say
     out(f"Run {name(run.id)} is queued, and goes on from {', '.join(plan.again[:5]) or 'its failure'}.")
     unsure = [place_of(each, run.id) for each in plan.unsure]

@@ -253,8 +253,11 @@ class Run(Generic[R]):
         A `once` call that may have taken effect is not made again: it goes in doubt.
         Raises WouldRepeat if effects followed the failure, such as a compensation, unless `repeat_effects` allows it.
         """
+        self._retry(step, bool(repeat_effects), by)
+
+    def _retry(self, step: str | None, despite: retries.Leave, by: str | None) -> None:
         seen, key = self._connection.run(self.id).retries, self._key_to_retry(step)
-        retries.retry(self._journal, self.id, key, seen, repeat_effects, person(by), later_turns)
+        retries.retry(self._journal, self.id, key, seen, despite, person(by), later_turns)
 
     def retry_plan(self, step: str | None = None) -> RetryPlan:
         """What `retry` would do. It changes nothing."""

@@ -47,6 +47,7 @@ class Superseded(StrEnum):
     OWED = "owed"  # asked for before the failure, so the same code asks for it again at once
     SET_ASIDE = "set_aside"  # asked for after the failure
     STOOD_IN_FOR = "stood_in_for"  # by a step with other arguments, so one with its own must still be told of its doubt
+    QUESTIONED = "questioned"  # a step that may stand for it was put to a person, and did not take it up
     TAKEN_UP = "taken_up"  # by a later step, which answers for its effect
 
 

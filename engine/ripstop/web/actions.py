@@ -170,7 +170,7 @@ def terminate(bearer: Bearer, run: Run[Any], reason: str | None = None) -> None:
     run.terminate(by=bearer.name, reason=reason)
 
 
-def retry(bearer: Bearer, run: Run[Any], repeat_effects: bool = False, step: str | None = None) -> None:
+def retry(bearer: Bearer, run: Run[Any], repeat_effects: bool | Sequence[str] = False, step: str | None = None) -> None:
     """`Run.retry` in the bearer's name. Leave to repeat is asked for only where there is something to repeat."""
     permit(bearer, "retry")
     try:
@@ -180,7 +180,7 @@ def retry(bearer: Bearer, run: Run[Any], repeat_effects: bool = False, step: str
             raise
         if reason := cannot_repeat(bearer, run, refused.effects):
             raise HTTPException(403, reason) from None
-        run.retry(step, repeat_effects=True, by=bearer.name)
+        run._retry(step, refused.effects if repeat_effects is True else repeat_effects, bearer.name)
 
 
 def cannot_repeat(bearer: Bearer, run: Run[Any], effects: Sequence[str]) -> str | None:

@@ -226,7 +226,7 @@ def perform(order: Order, run: Run[Any], head: Head, found: Finding, by: str) ->
     """The journal checks the number of retries and of the attempt again, under the run's lock."""
     if order.action == "retry":
         key = run._key_to_retry(order.step)
-        retries.retry(run._journal, run.id, key, head.retries, bool(found.effects), by, later_turns)
+        retries.retry(run._journal, run.id, key, head.retries, found.effects, by, later_turns)
     elif order.action == "resume":
         run.resume(by=by)
     elif found.call is None:

@@ -5,7 +5,7 @@ and a replay passes over them. The run's next advance replays the rest as a fork
 for what is missing. `take_ups` then ties each new step to the superseded one that it stands for.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -77,6 +77,8 @@ class _Cut(NamedTuple):
 
 # What a feature knows to have followed the failure of a run, given the steps that a retry supersedes.
 Sequels = Callable[[Transaction, RunRow, list[StepRow]], list[str]]
+# The effects that a person has been shown and has agreed to go on despite, or True for any.
+Leave = bool | Collection[str]
 
 
 @query
@@ -86,14 +88,13 @@ def plan(tx: Transaction, id: str, key: str | None, sequels: Sequels) -> RetryPl
 
 
 @transaction
-def retry(
-    tx: Transaction, id: str, key: str | None, seen: int, repeat_effects: bool, by: str, sequels: Sequels
-) -> None:
+def retry(tx: Transaction, id: str, key: str | None, seen: int, despite: Leave, by: str, sequels: Sequels) -> None:
     """Does nothing if the run has had more than `seen` retries: one may be this very call, whose reply was lost."""
     if runs.lock(tx, id).retries != seen:
         return
     cut = _cut(tx, run := _retryable(tx, id), key)
-    if (effects := _plan(tx, run, cut, sequels).effects) and not repeat_effects:
+    effects = _plan(tx, run, cut, sequels).effects
+    if despite is not True and not set(effects) <= set(despite or ()):
         raise WouldRepeat(id, effects, "retry")
     _reopen(tx, run, cut, by=by, step=key, repeats=effects)
 
@@ -110,6 +111,31 @@ def carry_on_child(tx: Transaction, step: StepRow, earlier: StepRow, inputs: str
         tx.run("UPDATE ripstop_runs SET inputs = :inputs WHERE id = :id", id=id, inputs=inputs)
         cut.dropped.extend(each for each in cut.kept if each.key.startswith(f"input/{DEFAULTS}#"))
     _reopen(tx, child, cut, by=f"run {step.run_id}", step=None, repeats=[])
+
+
+def takes_other_inputs(tx: Transaction, step: StepRow) -> bool:
+    """Otherwise the step's child would give the outcome of the inputs that it has."""
+    return (child := _unfinished_child(tx, step)) is not None and child.generation == 1
+
+
+def has_nothing_to_keep(tx: Transaction, id: str) -> bool:
+    """Whether a new child can take this one's place: it has had no effect, and no person has said no to it."""
+    child = tx.first(RunRow, _RUN, id=id)
+    if child is None or child.ended_at is None or erased.tenant_of(tx, id) is not None:
+        return False
+    if child.cancel_seq is not None and _is_by_a_person(_stop_of(tx, child), in_child=True):
+        return False
+    return child.status in (RunStatus.FAILED, RunStatus.CANCELLED) and not any(
+        step.status == StepStatus.REJECTED
+        or repeats.may_have_happened(tx, child, step)
+        or repeats.was_never_doubted(step)
+        for step in repeats.history(tx, id, 0)
+    )
+
+
+def _is_by_a_person(stop: dict[str, str], in_child: bool) -> bool:
+    """A child's cancellation by its parent is part of the failure."""
+    return stop["type"] == "Cancelled" and not (in_child and stop["message"].startswith("by run "))
 
 
 def _retryable(tx: Transaction, id: str) -> RunRow:
@@ -224,14 +250,15 @@ def _plan(tx: Transaction, run: RunRow, cut: _Cut, sequels: Sequels) -> RetryPla
 
 def _add_to(tx: Transaction, made: RetryPlan, run: RunRow, cut: _Cut, sequels: Sequels, where: str) -> None:
     stop = _stop_of(tx, run) if run.cancel_seq is not None and run.cancel_seq >= cut.at else None
-    # A child's cancellation by its parent is part of the failure.
-    if stop and stop["type"] == "Cancelled" and not (where and stop["message"].startswith("by run ")):
+    if stop and _is_by_a_person(stop, in_child=bool(where)):
         made.effects.append(f"a cancellation {stop['message']}{where}")
     for step in cut.dropped:
         name, is_late = step.key + where, (step.cause or 0) >= cut.at
         if step.status in (StepStatus.FAILED, StepStatus.REJECTED, StepStatus.EXPIRED) and not is_late:
             made.again.append(name)
-        if step.kind == Kind.CHILD and step.child_id and not is_late:
+        if step.kind == Kind.CHILD and step.child_id is None and step.status == StepStatus.FAILED:  # it was refused
+            made.effects.append(f"{name}, whose work run {codec.loads(step.error)['details']['run']} may have begun")
+        elif step.kind == Kind.CHILD and step.child_id and not is_late:
             if child := _unfinished_child(tx, step):
                 _add_to(tx, made, child, _cut(tx, child, None, step.withdrawn), sequels, f" (in run {child.id})")
             elif tx.first(RunRow, _RUN, id=step.child_id) is None:

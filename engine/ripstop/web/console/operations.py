@@ -91,4 +91,4 @@ def _retry(viewer: Bearer, run: Run[Any], row: RunRow, form: dict[str, str]) -> 
         raise Conflict("The run has changed since you read what a retry would do, so it was not retried.")
     if retry.plan.effects and not retry.refusal and "repeat_effects" not in form:
         raise InvalidValue("It was not retried. To go on despite these effects, tick the box.")
-    actions.retry(viewer, run, bool(retry.plan.effects))
+    actions.retry(viewer, run, retry.plan.effects)
