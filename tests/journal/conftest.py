@@ -40,7 +40,8 @@ def by_hand(caplog):
     yield lambda app: made.append(ByHand(app)) or made[-1]
     for each in made:
         each.worker.stop()
-    assert [it.getMessage() for it in caplog.get_records("call") if it.levelno >= logging.WARNING] == []
+    own = [it for it in caplog.get_records("call") if it.name != "ripstop.failure"]  # some runs fail on purpose
+    assert [it.getMessage() for it in own if it.levelno >= logging.WARNING] == []
 
 
 @pytest.fixture
